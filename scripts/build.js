@@ -1,0 +1,46 @@
+// Bundles the package into dist/. Bundling keeps start-up short: Node opens a few files, not a hundred.
+// `--quick` leaves out the type declarations and the web app.
+import { execFileSync } from "node:child_process";
+import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
+import { build } from "esbuild";
+
+const quick = process.argv.includes("--quick");
+const forNode = { bundle: true, platform: "node", target: "node20.19", logLevel: "warning" };
+const present = (entry) => existsSync(entry);
+
+function runPackage(script, ...args) {
+  execFileSync(process.execPath, [`node_modules/${script}`, ...args], { stdio: ["ignore", 2, 2] });
+}
+
+for (const name of existsSync("dist") ? readdirSync("dist") : []) {
+  const rebuilt = !quick || (name !== "types" && name !== "web");
+  if (rebuilt) rmSync(`dist/${name}`, { recursive: true });
+}
+
+await build({
+  ...forNode,
+  entryPoints: ["src/cli.ts", "src/index.ts", "src/hooks.ts", "src/agent.ts", "src/testing.ts"].filter(
+    present,
+  ),
+  outdir: "dist",
+  format: "esm",
+  splitting: true,
+  packages: "external",
+});
+
+// CommonJS, so that `--require` loads it without starting Node's ES module loader.
+await build({
+  ...forNode,
+  entryPoints: ["src/preload.ts"].filter(present),
+  outfile: "dist/preload.cjs",
+  format: "cjs",
+  define: { "import.meta.url": "importMetaUrl" },
+  banner: { js: '"use strict";\nconst importMetaUrl = require("node:url").pathToFileURL(__filename).href;' },
+});
+
+chmodSync("dist/cli.js", 0o755);
+
+if (!quick) {
+  runPackage("typescript/bin/tsc", "--emitDeclarationOnly");
+  if (present("web/vite.config.ts")) runPackage("vite/bin/vite.js", "build", "web", "--logLevel", "warn");
+}

@@ -1,0 +1,61 @@
+import { Command, CommanderError } from "commander";
+import packageJson from "../../package.json" with { type: "json" };
+import { EXIT, RetakeError, systemCode } from "../events/errors.ts";
+import { addCatalogCommands } from "./commands/catalog.ts";
+import { addExperimentCommands } from "./commands/experiment.ts";
+import { addReadCommands } from "./commands/read.ts";
+import { addRunCommands } from "./commands/run.ts";
+import { addTeamCommands } from "./commands/team.ts";
+import { addTransferCommands } from "./commands/transfer.ts";
+import { addUiCommand } from "./commands/ui.ts";
+import { sayError } from "./terminal.ts";
+
+/**
+ * Commands import what they need inside their action, so that starting one costs nothing for the others.
+ * An action that ends in anything but success sets `process.exitCode` or throws a `RetakeError`.
+ */
+export function createProgram(): Command {
+  const program = new Command("retake")
+    .description(packageJson.description)
+    .version(packageJson.version)
+    .enablePositionalOptions()
+    .showHelpAfterError("Add --help for usage.")
+    .exitOverride();
+  addRunCommands(program);
+  addReadCommands(program);
+  addCatalogCommands(program);
+  addExperimentCommands(program);
+  addTransferCommands(program);
+  addUiCommand(program);
+  addTeamCommands(program);
+  return program;
+}
+
+export async function main(args: string[]): Promise<number> {
+  process.stdout.on("error", (error) => {
+    // The reader has seen enough, as with `retake show last | head`.
+    if (systemCode(error) === "EPIPE") process.exit(EXIT.done);
+    throw error;
+  });
+  try {
+    await createProgram().parseAsync(args, { from: "user" });
+    return Number(process.exitCode ?? EXIT.done);
+  } catch (error) {
+    return report(error);
+  }
+}
+
+function report(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput;
+  if (error instanceof RetakeError) {
+    sayError(error.message, error.hint);
+    return error.exitCode;
+  }
+  if (error instanceof Error && "syscall" in error) {
+    sayError(error.message, "Check the path, its permissions and the free disk space, then try again.");
+    return EXIT.badInput;
+  }
+  const detail = error instanceof Error ? (error.stack ?? error.message) : String(error);
+  sayError(detail, "This is a fault in Retake. Please report it with the lines above.");
+  return EXIT.ownFault;
+}

@@ -1,0 +1,60 @@
+import { once } from "node:events";
+
+const CODES = {
+  bold: [1, 22],
+  dim: [2, 22],
+  red: [31, 39],
+  green: [32, 39],
+  yellow: [33, 39],
+  blue: [34, 39],
+  magenta: [35, 39],
+  cyan: [36, 39],
+} as const;
+
+export type Colour = keyof typeof CODES;
+export type Paint = Record<Colour, (text: string) => string>;
+
+export function paintFor(stream: NodeJS.WriteStream): Paint {
+  const { NO_COLOR, FORCE_COLOR, TERM } = process.env;
+  const wanted = FORCE_COLOR ? FORCE_COLOR !== "0" : stream.isTTY && TERM !== "dumb";
+  const enabled = wanted && !NO_COLOR;
+  const painters = Object.entries(CODES).map(([name, [on, off]]) => [
+    name,
+    (text: string) => (enabled ? `\x1b[${on}m${text}\x1b[${off}m` : text),
+  ]);
+  return Object.fromEntries(painters) as Paint;
+}
+
+/** Control characters other than line feed and tab, and the marks that reorder text. */
+const ACTIVE_CHARACTERS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Recorded text, made unable to drive the terminal: an escape code shows as `\x1b`. */
+export function inert(text: string): string {
+  return text.replaceAll("\r\n", "\n").replace(ACTIVE_CHARACTERS, (character) => {
+    const code = character.charCodeAt(0).toString(16);
+    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+  });
+}
+
+/** Writes a line to stdout, and waits where a slow reader would otherwise make memory grow. */
+export async function print(line = ""): Promise<void> {
+  if (!process.stdout.write(`${line}\n`)) await once(process.stdout, "drain");
+}
+
+export function printJson(value: unknown): Promise<void> {
+  return print(JSON.stringify(value, null, 2));
+}
+
+/** Retake's own voice, on stderr, so that a program's stdout stays its own. */
+export function say(message: string): void {
+  process.stderr.write(`${paintFor(process.stderr).dim("retake:")} ${inert(message)}\n`);
+}
+
+export function warn(message: string): void {
+  process.stderr.write(`${paintFor(process.stderr).yellow("retake: warning:")} ${inert(message)}\n`);
+}
+
+export function sayError(message: string, hint?: string): void {
+  process.stderr.write(`${paintFor(process.stderr).red("retake:")} ${inert(message)}\n`);
+  if (hint) process.stderr.write(`${inert(hint)}\n`);
+}

@@ -1,0 +1,36 @@
+import { mkdirSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import { hostName } from "./liveness.ts";
+import { readJsonObject, type Store, writeJsonAtomically } from "./store.ts";
+
+/** How a run was started. It is kept outside the tape, so that a tape never chooses what is executed. */
+export interface Provenance {
+  command: string[];
+  cwd: string;
+  /** The path of the policy file. */
+  policy?: string | undefined;
+  /** Patterns from `--redact`, which may themselves be sensitive. */
+  redact?: Record<string, string> | undefined;
+  proxy?: boolean | undefined;
+}
+
+export function saveProvenance(store: Store, id: string, provenance: Provenance): void {
+  const path = store.provenancePath(id);
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  writeJsonAtomically(path, { ...provenance, origin: originOf(path) });
+}
+
+/** `undefined` unless the run was recorded into this very store on this machine. */
+export function loadProvenance(store: Store, id: string): Provenance | undefined {
+  const path = store.provenancePath(id);
+  const { origin, ...provenance } = readJsonObject(path) ?? {};
+  return origin !== undefined && origin === originOf(path)
+    ? (provenance as unknown as Provenance)
+    : undefined;
+}
+
+/** A copied, unpacked or cloned store has a new folder, so what it claims about itself counts for nothing. */
+function originOf(path: string): string {
+  const { ino, birthtimeMs } = statSync(dirname(path));
+  return `${hostName()}:${ino}:${birthtimeMs}`;
+}

@@ -1,0 +1,111 @@
+/** Shorter values turn up in ordinary text too often to be replaced safely. */
+const MIN_SECRET_LENGTH = 12;
+/** Some servers set a new cookie on every response; the headers themselves are masked regardless. */
+const MAX_LEARNED = 64;
+
+const SECRET_VARIABLE =
+  /(^|_)(KEY|TOKEN|SECRET|PASS|PASSWORD|CREDENTIALS?|AUTH|PAT|DSN|COOKIE)(_|$)|(APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PWD)$/i;
+const NAMES_A_PLACE = /_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME)$|^GOOGLE_APPLICATION_CREDENTIALS$/i;
+/** SDKs refuse to start without these, however short their value was. */
+const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$/i;
+const PASSWORD_IN_URL = /^[a-z][a-z0-9+.-]*:\/\/[^/@:\s]*:([^/\s]+)@/i;
+
+export const SECRET_PLACEHOLDER = /<secret:([\w.-]*)(?::(json|json2|url))?>/g;
+const DUMMY = /retake-dummy-([\w.-]+?)-value/;
+
+/** How a value is spelled inside JSON, inside JSON inside JSON (tool arguments), and inside a URL. */
+const SPELLINGS = {
+  json: (value: string) => JSON.stringify(value).slice(1, -1),
+  json2: (value: string): string => SPELLINGS.json(SPELLINGS.json(value)),
+  url: (value: string) => encodeURIComponent(Buffer.from(value).toString()),
+};
+
+export function isSecretVariable(name: string): boolean {
+  return /^\w+$/.test(name) && SECRET_VARIABLE.test(name) && !NAMES_A_PLACE.test(name);
+}
+
+/** What stands in for a secret that is not at hand on replay. */
+export function dummyFor(name: string): string {
+  return `retake-dummy-${name}-value`;
+}
+
+/** The name of the secret that a dummy in `text` stands for. */
+export function dummyIn(text: string): string | undefined {
+  return text.includes("retake-dummy-") ? DUMMY.exec(text)?.[1] : undefined;
+}
+
+/** The secret values that a process knows, and the placeholders that stand for them on a tape. */
+export class Secrets {
+  /** Every spelling of every value, with its placeholder. */
+  readonly placeholders = new Map<string, string>();
+  readonly #values = new Map<string, string>();
+  readonly #isSecretName = new Map<string, boolean>();
+  readonly #reported = new Set<string>();
+  #learned = 0;
+
+  /** Takes in the environment as it is now, and returns the secret variables not seen before. */
+  scan(env: NodeJS.ProcessEnv): string[] {
+    const fresh: string[] = [];
+    for (const name of Object.getOwnPropertyNames(env)) {
+      let isSecret = this.#isSecretName.get(name);
+      if (isSecret === undefined) {
+        isSecret = isSecretVariable(name);
+        this.#isSecretName.set(name, isSecret);
+        this.#add(`${name}.password`, PASSWORD_IN_URL.exec(env[name] ?? "")?.[1] ?? "");
+      }
+      const value = isSecret ? env[name] : undefined;
+      if (!value) continue;
+      this.#add(name, value);
+      const needsDummy = value.length >= MIN_SECRET_LENGTH || NEEDED_TO_START.test(name);
+      if (needsDummy && !name.startsWith("RETAKE_") && !this.#reported.has(name)) {
+        this.#reported.add(name);
+        fresh.push(name);
+      }
+    }
+    return fresh;
+  }
+
+  /** Notes a credential seen in a header or query, so that it is also removed where a server echoes it. */
+  learn(source: string, value: string): void {
+    if (value.length < MIN_SECRET_LENGTH || this.placeholders.has(value)) return;
+    if (this.#learned >= MAX_LEARNED) return;
+    this.#learned++;
+    const stem = source.toLowerCase().replace(/[^\w-]/g, "-");
+    let name = stem;
+    for (let count = 2; this.#values.has(name); count++) name = `${stem}.${count}`;
+    this.#add(name, value);
+  }
+
+  /** Puts back the value of each placeholder, or a dummy that will be redacted to the same placeholder. */
+  restore(text: string): string {
+    if (!text.includes("<secret:")) return text;
+    return text.replace(
+      SECRET_PLACEHOLDER,
+      (placeholder, name: string, spelling?: keyof typeof SPELLINGS) => {
+        if (name === "") return "<secret:";
+        const known = this.#values.get(name);
+        const value = known && spelling ? SPELLINGS[spelling](known) : known;
+        if (value !== undefined && this.placeholders.has(value)) return value;
+        const dummy = dummyFor(spelling ? `${name}.${spelling}` : name);
+        this.placeholders.set(dummy, placeholder);
+        return dummy;
+      },
+    );
+  }
+
+  #add(name: string, value: string): void {
+    if (value.length < MIN_SECRET_LENGTH || this.#values.get(name) === value) return;
+    this.#values.set(name, value);
+    if (this.placeholders.has(value)) return;
+    this.placeholders.set(value, `<secret:${name}>`);
+    for (const [spelling, spell] of Object.entries(SPELLINGS)) {
+      const spelled = spell(value);
+      if (!this.placeholders.has(spelled)) this.placeholders.set(spelled, `<secret:${name}:${spelling}>`);
+    }
+  }
+}
+
+/** Where two spellings of a secret coincide, as a dummy's do, its placeholders must still compare equal. */
+export function withoutSpellings(text: string): string {
+  return text.replace(SECRET_PLACEHOLDER, "<secret:$1>");
+}

@@ -1,0 +1,266 @@
+import { statSync } from "node:fs";
+import { RetakeError } from "../events/errors.ts";
+import { isRecord, tryParseJson } from "../events/json.ts";
+import {
+  type Bytes,
+  type DeltaOp,
+  FORMAT_VERSION,
+  type StepEvent,
+  type StepStart,
+  type StoredBody,
+  type TapeEvent,
+  type TapeHeader,
+} from "../events/tape-events.ts";
+import { expandBlobs } from "./blobs.ts";
+import { type ByteSource, fileSource, type Line, lines, plainBytes } from "./bytes.ts";
+import { applyDelta } from "./delta.ts";
+import { OffsetIndex } from "./offset-index.ts";
+import { rebuild } from "./rebuild.ts";
+import { badEventField, badHeaderField, isKnownType } from "./validate.ts";
+
+/** Below this, scanning a tape is as quick as loading its index. */
+const SAVE_INDEX_FROM_BYTES = 4_000_000;
+const CACHED_BODIES = 64;
+const CACHED_CHARACTERS = 64_000_000;
+
+export interface Entry {
+  event: TapeEvent;
+  offset: number;
+  /** Where the next line starts: pass it to `entries` on a later opening to follow a live tape. */
+  end: number;
+}
+
+/**
+ * Reads a tape, plain or compressed, as it was when opened. Memory stays bounded however long it is.
+ * Text comes in stored form, with `<blob:…>` markers that `expand` fills in. Close it when done.
+ */
+export class Tape {
+  readonly header: TapeHeader;
+  /** The file name, or whatever else errors should call it. */
+  readonly label: string;
+  /** The plain JSON lines. */
+  readonly bytes: ByteSource;
+  /** Whether a scan found the last line cut short. */
+  isTorn = false;
+
+  readonly #firstEventAt: number;
+  readonly #bodies = new Map<number, string>();
+  #index = new OffsetIndex();
+  #savedIndex: { path: string; identity: string } | undefined;
+
+  constructor(source: ByteSource, label: string) {
+    this.label = label;
+    try {
+      this.bytes = plainBytes(source, label);
+      const first: Line | undefined = lines(this.bytes).next().value;
+      this.header = this.#parseHeader(first);
+      this.#firstEventAt = (first?.bytes.length ?? 0) + 1;
+      this.#index.scannedTo = this.#firstEventAt;
+    } catch (error) {
+      source.close();
+      throw error;
+    }
+  }
+
+  /** `indexPath` is where a long finished tape may keep its offset index between openings. */
+  static open(path: string, { indexPath }: { indexPath?: string } = {}): Tape {
+    const source = fileSource(path);
+    const tape = new Tape(source, path);
+    const isFinished = tape.bytes !== source;
+    if (indexPath && isFinished && tape.bytes.size >= SAVE_INDEX_FROM_BYTES) {
+      tape.#savedIndex = { path: indexPath, identity: `${source.size}:${statSync(path).mtimeMs}` };
+    }
+    return tape;
+  }
+
+  /** Every event in order. Throws at a damaged line, after yielding all before it. */
+  *entries(from = 0): Generator<Entry> {
+    for (const line of lines(this.bytes, Math.max(from, this.#firstEventAt))) {
+      const event = this.#parseEvent(line);
+      const end = line.offset + line.bytes.length + 1;
+      if (line.offset === this.#index.scannedTo) {
+        if (event) this.#index.add(event, line.offset);
+        this.#index.scannedTo = end;
+      }
+      if (event) yield { event, offset: line.offset, end };
+    }
+    if (this.#savedIndex && this.#index.scannedTo >= this.bytes.size) {
+      this.#index.save(this.#savedIndex.path, this.#savedIndex.identity);
+      this.#savedIndex = undefined;
+    }
+  }
+
+  *events(): Generator<TapeEvent> {
+    for (const { event } of this.entries()) yield event;
+  }
+
+  eventAt(offset: number): TapeEvent {
+    const line: Line | undefined = lines(this.bytes, offset).next().value;
+    const event = line && this.#parseEvent(line);
+    if (!event) throw this.damaged(offset, "no event starts here");
+    return event;
+  }
+
+  /** A step's events, from its start on; none if the tape has no such step. */
+  stepEvents(n: number): StepEvent[] {
+    const offsets = this.#wholeIndex().steps.get(n) ?? [];
+    return offsets.map((offset) => this.eventAt(offset) as StepEvent);
+  }
+
+  /** The body of the request that the program made at step `n`. `undefined` if it had none, or a binary one. */
+  requestText(n: number): string | undefined {
+    const body = this.#bodyOf(n);
+    if (!body || "base64" in body) return undefined;
+    const text = this.#bodies.get(n) ?? rebuild(this.#chain(n, body));
+    if (text === undefined)
+      throw this.damaged(this.#startOffset(n), "its delta copies more than its base holds");
+    this.#cacheBody(n, text, "base" in body ? body.base : undefined);
+    return text;
+  }
+
+  /** The body really sent, which differs from `requestText` where a fork patched it. */
+  sentText(start: StepStart): string | undefined {
+    const own = this.requestText(start.n);
+    if (start.kind !== "http" || !start.sent) return own;
+    const { body } = start.sent;
+    if ("delta" in body) return applyDelta(own ?? "", body.delta);
+    return "text" in body ? body.text : undefined;
+  }
+
+  /** The base64 text of a blob. */
+  blob(hash: string): string | undefined {
+    const offset = this.#index.blobs.get(hash) ?? this.#wholeIndex().blobs.get(hash);
+    const event = offset === undefined ? undefined : this.eventAt(offset);
+    return event?.type === "blob" ? event.data : undefined;
+  }
+
+  /** Stored text with its blobs filled in. Secrets stay placeholders. */
+  readonly expand = (text: string): string =>
+    expandBlobs(text, (hash) => this.blob(hash) ?? `<blob:${hash}>`);
+
+  /** The content of a chunk, or of a piece of standard input or output. */
+  bytesOf({ text, base64 }: Bytes): Buffer {
+    return base64 === undefined ? Buffer.from(this.expand(text ?? "")) : Buffer.from(base64, "base64");
+  }
+
+  /** An error that names this file and the line at `offset`. */
+  damaged(offset: number, problem: string): RetakeError {
+    let number = 1;
+    for (const line of lines(this.bytes)) {
+      if (line.offset >= offset) break;
+      number++;
+    }
+    return new RetakeError("damaged_tape", `${this.label}:${number}: ${problem}`, {
+      hint: `The tape is damaged. \`zcat -f FILE | head -n ${number - 1} > saved.retake\` keeps what comes before.`,
+    });
+  }
+
+  close(): void {
+    this.bytes.close();
+  }
+
+  #parseHeader(line: Line | undefined): TapeHeader {
+    const header = line && tryParseJson(line.bytes.toString().replace(/^\uFEFF/, ""));
+    if (!isRecord(header) || header.format !== "retake" || typeof header.version !== "number") {
+      throw new RetakeError(
+        "damaged_tape",
+        `${this.label}:1: this is not a Retake tape, or its header is lost`,
+        {
+          hint: "To bring in a file of another format, use `retake import FILE`.",
+        },
+      );
+    }
+    if (header.version > FORMAT_VERSION) throw this.#tooNew(`format version ${header.version}`);
+    const field = badHeaderField(header);
+    if (field) {
+      throw new RetakeError(
+        "damaged_tape",
+        `${this.label}:1: the header's "${field}" is missing or not valid`,
+        {
+          hint: "The tape is damaged. Restore it from a copy, or record the run again.",
+        },
+      );
+    }
+    return header as unknown as TapeHeader;
+  }
+
+  /** `undefined` for what readers skip: a blank line, a torn last line, an event type from a later version. */
+  #parseEvent({ bytes, offset, isWhole }: Line): TapeEvent | undefined {
+    const text = bytes.toString();
+    const event = tryParseJson(text);
+    if (event === undefined) {
+      if (text.trim() === "") return undefined;
+      if (isWhole) throw this.damaged(offset, "the line is not valid JSON");
+      this.isTorn = true;
+      return undefined;
+    }
+    if (!isRecord(event) || typeof event.type !== "string")
+      throw this.damaged(offset, "the line is not an event");
+    if (!isKnownType(event.type)) {
+      if (event.required === true) throw this.#tooNew(`the event type "${event.type}"`);
+      return undefined;
+    }
+    const field = badEventField(event.type, event);
+    if (field) throw this.damaged(offset, `"${field}" of this ${event.type} event is missing or not valid`);
+    return event as unknown as TapeEvent;
+  }
+
+  #tooNew(what: string): RetakeError {
+    const message = `${this.label} needs a Retake that reads ${what}; this one reads format version ${FORMAT_VERSION}`;
+    return new RetakeError("newer_format", message, { hint: "Upgrade with `npm install retake@latest`." });
+  }
+
+  #wholeIndex(): OffsetIndex {
+    if (this.#index.scannedTo >= this.bytes.size) return this.#index;
+    const saved = this.#savedIndex && OffsetIndex.load(this.#savedIndex.path, this.#savedIndex.identity);
+    if (saved) {
+      this.#index = saved;
+      this.#savedIndex = undefined;
+    } else {
+      for (const _ of this.entries(this.#index.scannedTo));
+    }
+    return this.#index;
+  }
+
+  #startOffset(n: number): number {
+    return (this.#index.steps.get(n) ?? this.#wholeIndex().steps.get(n))?.[0] ?? -1;
+  }
+
+  #bodyOf(n: number): StoredBody | undefined {
+    const offset = this.#startOffset(n);
+    const start = offset < 0 ? undefined : this.eventAt(offset);
+    return start && "body" in start ? start.body : undefined;
+  }
+
+  *#chain(n: number, first: StoredBody): Generator<readonly DeltaOp[]> {
+    let body = first;
+    for (let step = n; "delta" in body; ) {
+      yield body.delta;
+      const cached = this.#bodies.get(body.base);
+      const base = cached === undefined ? this.#bodyOf(body.base) : { text: cached };
+      if (!base || "base64" in base || body.base >= step) {
+        throw this.damaged(
+          this.#startOffset(step),
+          `its delta is against step ${body.base}, which has no text`,
+        );
+      }
+      step = body.base;
+      body = base;
+    }
+    if ("text" in body) yield [body.text];
+  }
+
+  /** Reading in order, each body is the base of the next in its conversation, and replaces its own. */
+  #cacheBody(n: number, text: string, base: number | undefined): void {
+    if (base !== undefined) this.#bodies.delete(base);
+    this.#bodies.delete(n);
+    this.#bodies.set(n, text);
+    let characters = 0;
+    for (const cached of this.#bodies.values()) characters += cached.length;
+    for (const [oldest, cached] of this.#bodies) {
+      if (oldest === n || (this.#bodies.size <= CACHED_BODIES && characters <= CACHED_CHARACTERS)) break;
+      this.#bodies.delete(oldest);
+      characters -= cached.length;
+    }
+  }
+}

@@ -1,0 +1,127 @@
+import { isRunId } from "../events/ids.ts";
+import { isRecord } from "../events/json.ts";
+import type { TapeEvent } from "../events/tape-events.ts";
+
+/** The shape of each line, checked by hand because the preload reads tapes and loads no schema library. */
+
+type Check = (value: unknown) => boolean;
+type Shape = Record<string, Check>;
+
+const text: Check = (value) => typeof value === "string";
+const number: Check = (value) => typeof value === "number";
+const boolean: Check = (value) => typeof value === "boolean";
+const count: Check = (value) => Number.isSafeInteger(value) && (value as number) >= 0;
+const present: Check = (value) => value !== undefined;
+const optional = (check: Check): Check => either((value) => value === undefined, check);
+const nullable = (check: Check): Check => either((value) => value === null, check);
+
+function either(...checks: Check[]): Check {
+  return (value) => checks.some((check) => check(value));
+}
+
+function oneOf(...options: string[]): Check {
+  return (value) => options.includes(value as string);
+}
+
+function listOf(check: Check): Check {
+  return (value) => Array.isArray(value) && value.every(check);
+}
+
+function pairOf(check: Check): Check {
+  return (value) => Array.isArray(value) && value.length === 2 && value.every(check);
+}
+
+function object(shape: Shape): Check {
+  return (value) => isRecord(value) && badField(value, shape) === undefined;
+}
+
+function badField(value: Record<string, unknown>, shape: Shape): string | undefined {
+  for (const field in shape) {
+    if (!shape[field]?.(value[field])) return field;
+  }
+  return undefined;
+}
+
+const runId: Check = (value) => typeof value === "string" && isRunId(value);
+const headers = listOf(pairOf(text));
+const bytes: Shape = { text: optional(text), base64: optional(text), held: optional(count) };
+const body = either(
+  object({ text }),
+  object({ base64: text }),
+  object({ base: count, delta: listOf(either(text, pairOf(count))) }),
+);
+
+const HEADER: Shape = {
+  rules: object({ match: count, clock: count }),
+  id: runId,
+  name: nullable(text),
+  tags: listOf(text),
+  createdAt: (value) => typeof value === "string" && !Number.isNaN(Date.parse(value)),
+  command: nullable(listOf(text)),
+  process: optional(object({ entry: text, script: nullable(text), timeZone: nullable(text), pid: count })),
+  parent: optional(object({ run: runId, key: text })),
+  forkedFrom: optional(object({ run: runId, step: count })),
+  patches: optional(object({ model: optional(text), system: optional(text) })),
+  ignoreFields: optional(listOf(text)),
+  origin: optional(object({ format: text, lacks: listOf(text) })),
+};
+
+const call: Shape = { name: text, args: present, callId: optional(text) };
+const START_BY_KIND: Record<string, Shape> = {
+  http: {
+    method: text,
+    url: text,
+    headers: optional(headers),
+    body: optional(body),
+    sent: optional(object({ url: text, body })),
+  },
+  model: { body, continues: optional(count) },
+  tool: call,
+  effect: call,
+};
+
+const EVENTS: Record<TapeEvent["type"], Shape> = {
+  "step.start": { n: count, parent: optional(count), kind: oneOf(...Object.keys(START_BY_KIND)) },
+  "step.response": { n: count, status: count, headers },
+  "step.chunk": { n: count, ...bytes },
+  "step.iterator": { n: count, async: boolean },
+  "step.yield": { n: count, value: present },
+  "step.end": {
+    n: count,
+    outcome: oneOf("ok", "error", "aborted", "cancelled"),
+    reply: optional(object({ parts: listOf(object({ type: text })), usage: nullable(isRecord) })),
+    costUsd: optional(number),
+  },
+  blob: { hash: text, data: text },
+  reads: { site: text, values: Array.isArray },
+  wake: { source: text, key: text },
+  stdin: bytes,
+  stdout: bytes,
+  terminal: { stdinIsTty: boolean, stdoutIsTty: boolean },
+  secrets: { names: listOf(text) },
+  uncaptured: { what: text, target: text },
+  gap: { reason: text },
+  "run.end": { status: oneOf("completed", "failed", "interrupted") },
+  hook: { hook: text, call: object({ id: text, name: text }), action: text, reason: optional(text) },
+  decision: { id: text, timestamp: text, options: listOf(text), chosen: text, rationale: text, meta: text },
+  "decision.outcome": { id: text, outcome: text },
+  envelope: { envelope: object({ timestamp_ms: present, event: object({ kind: text }) }) },
+  accounted: { tools: listOf(text), via: text, reason: text },
+  notice: { name: text, detail: optional(isRecord) },
+};
+
+export function isKnownType(type: string): type is TapeEvent["type"] {
+  return Object.hasOwn(EVENTS, type);
+}
+
+/** The name of the first field that is missing or of the wrong type. */
+export function badHeaderField(header: Record<string, unknown>): string | undefined {
+  return badField(header, HEADER);
+}
+
+export function badEventField(type: TapeEvent["type"], event: Record<string, unknown>): string | undefined {
+  if (!number(event.t)) return "t";
+  const bad = badField(event, EVENTS[type]);
+  if (bad !== undefined || type !== "step.start") return bad;
+  return badField(event, START_BY_KIND[String(event.kind)] ?? {});
+}

@@ -1,0 +1,90 @@
+import { closeSync, fstatSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { FORMAT_VERSION, RULE_VERSIONS, type TapeEvent, type TapeHeader } from "../events/tape-events.ts";
+
+export const OWNER_ONLY = 0o600;
+const BATCH_CHARACTERS = 1_000_000;
+
+export type HeaderFields = Pick<TapeHeader, "id" | "createdAt"> &
+  Partial<Omit<TapeHeader, "type" | "format" | "version" | "rules">>;
+
+export function createHeader({ id, createdAt, ...rest }: HeaderFields): TapeHeader {
+  return {
+    type: "header",
+    format: "retake",
+    version: FORMAT_VERSION,
+    rules: RULE_VERSIONS,
+    id,
+    name: null,
+    tags: [],
+    createdAt,
+    command: null,
+    gitCommit: null,
+    ...rest,
+  };
+}
+
+/** Appends lines to a tape. Unless `batched`, each is with the operating system when `append` returns. */
+export class TapeWriter {
+  readonly #fd: number;
+  readonly #batched: boolean;
+  #size: number;
+  #batch = "";
+
+  private constructor(fd: number, batched: boolean) {
+    this.#fd = fd;
+    this.#batched = batched;
+    this.#size = fstatSync(fd).size;
+  }
+
+  /** Fails with `EEXIST` where the tape exists, which is how processes settle who writes a run. */
+  static create(path: string, header: TapeHeader, { batched = false } = {}): TapeWriter {
+    const writer = new TapeWriter(openSync(path, "ax", OWNER_ONLY), batched);
+    try {
+      writer.#write(`${JSON.stringify(header)}\n`);
+    } catch (error) {
+      closeSync(writer.#fd);
+      throw error;
+    }
+    return writer;
+  }
+
+  append(event: TapeEvent): void {
+    const line = `${JSON.stringify(event)}\n`;
+    if (!this.#batched) {
+      this.#write(line);
+      return;
+    }
+    this.#batch += line;
+    if (this.#batch.length >= BATCH_CHARACTERS) this.#flush();
+  }
+
+  close(): void {
+    try {
+      this.#flush();
+    } finally {
+      closeSync(this.#fd);
+    }
+  }
+
+  #flush(): void {
+    const batch = this.#batch;
+    this.#batch = "";
+    if (batch !== "") this.#write(batch);
+  }
+
+  #write(text: string): void {
+    const bytes = Buffer.from(text);
+    try {
+      writeAll(this.#fd, bytes);
+      this.#size += bytes.length;
+    } catch (error) {
+      // Half a line followed by more would be damage in the middle of the tape.
+      ftruncateSync(this.#fd, this.#size);
+      throw error;
+    }
+  }
+}
+
+export function writeAll(fd: number, bytes: Uint8Array): void {
+  for (let written = 0; written < bytes.length; ) written += writeSync(fd, bytes, written);
+}

@@ -1,0 +1,14 @@
+const MIB = 1024 ** 2;
+
+/** Far above real use. docs/import-export.md states them; the two change together. */
+export const LIMITS = {
+  /** The most that is parsed at once: one line of a log, one message, one step. */
+  recordBytes: 128 * MIB,
+  nesting: 400,
+  /** The most that gzip or a stream may come to. A plain file is read in place and has no limit. */
+  expandedBytes: 4096 * MIB,
+} as const;
+
+export function formatLimit(bytes: number): string {
+  return bytes >= 1024 * MIB ? `${bytes / 1024 / MIB} GiB` : `${Math.ceil(bytes / MIB)} MiB`;
+}

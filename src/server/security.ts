@@ -1,0 +1,76 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { Context, MiddlewareHandler } from "hono";
+import { HttpError } from "./http-error.ts";
+
+const TOKEN_HEADER = "X-Retake-Token";
+const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i;
+
+const SECURITY_HEADERS = {
+  "Content-Security-Policy": [
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self' data:",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",
+  ].join("; "),
+  "Cross-Origin-Opener-Policy": "same-origin",
+  "Cross-Origin-Resource-Policy": "same-origin",
+  "Referrer-Policy": "no-referrer",
+  "X-Content-Type-Options": "nosniff",
+  "X-DNS-Prefetch-Control": "off",
+  "Cache-Control": "no-store",
+};
+
+/** Set before the route runs, so that refusals carry them too and a route may allow caching. */
+export const securityHeaders: MiddlewareHandler = (c, next) => {
+  for (const [name, value] of Object.entries(SECURITY_HEADERS)) c.header(name, value);
+  return next();
+};
+
+/** A page whose name has been pointed at 127.0.0.1 still sends that name. Any port passes, for SSH tunnels. */
+export const loopbackHostOnly: MiddlewareHandler = (c, next) => {
+  if (LOOPBACK_HOST.test(hostOf(c))) return next();
+  const hint = "Use the address that `retake ui` printed.";
+  throw new HttpError(403, "wrong_host", "This server answers only to 127.0.0.1 and localhost", hint);
+};
+
+/** Refuses what a browser sends on behalf of another site. Programs send neither header, and pass. */
+export const sameOriginOnly: MiddlewareHandler = (c, next) => {
+  const origin = c.req.header("Origin");
+  const site = c.req.header("Sec-Fetch-Site") ?? "none";
+  const isOwnOrigin = origin === undefined || (URL.canParse(origin) && new URL(origin).host === hostOf(c));
+  // A link from another page may open the app, which holds no data until it calls the API itself.
+  const opensApp = isRead(c) && c.req.header("Sec-Fetch-Dest") === "document" && !isApi(c);
+  if (isOwnOrigin && (site === "none" || site === "same-origin" || opensApp)) return next();
+  throw new HttpError(403, "wrong_origin", "Other web pages may not use this server");
+};
+
+/** Guards whatever changes or executes. Only a page of this origin, or a local program, can learn the token. */
+export function requireToken(token: string): MiddlewareHandler {
+  const expected = digest(token);
+  return (c, next) => {
+    if (isRead(c) || timingSafeEqual(digest(c.req.header(TOKEN_HEADER) ?? ""), expected)) return next();
+    const hint = `Reload the page. A program reads it from GET /api/session and sends it as ${TOKEN_HEADER}.`;
+    throw new HttpError(403, "bad_token", "The request lacks this server's token, which is new at each start", hint);
+  };
+}
+
+function hostOf(c: Context): string {
+  return c.req.header("Host") ?? new URL(c.req.url).host;
+}
+
+function isRead(c: Context): boolean {
+  return c.req.method === "GET" || c.req.method === "HEAD";
+}
+
+function isApi(c: Context): boolean {
+  return c.req.path.startsWith("/api/");
+}
+
+function digest(text: string): Buffer {
+  return createHash("sha256").update(text).digest();
+}

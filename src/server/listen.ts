@@ -1,0 +1,38 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import { RetakeError, systemCode } from "../events/errors.ts";
+
+export interface Listening {
+  port: number;
+  /** Ends open connections too, since a page holds one for as long as it is shown. */
+  close(): Promise<void>;
+}
+
+export async function listen(
+  app: { fetch: Parameters<typeof getRequestListener>[0] },
+  { host, port }: { host: string; port: number },
+): Promise<Listening> {
+  const server = createServer(getRequestListener(app.fetch, { overrideGlobalObjects: false }));
+  try {
+    await once(server.listen(port, host), "listening");
+  } catch (cause) {
+    const hint = "Choose another with --port, or any free one with --port 0.";
+    if (systemCode(cause) === "EADDRINUSE") {
+      throw new RetakeError("unavailable", `Port ${port} is already in use`, { hint, cause });
+    }
+    if (systemCode(cause) === "EACCES") {
+      throw new RetakeError("bad_usage", `This user may not listen on port ${port}`, { hint, cause });
+    }
+    throw cause;
+  }
+  return {
+    port: (server.address() as AddressInfo).port,
+    async close() {
+      server.close();
+      server.closeAllConnections();
+      await once(server, "close");
+    },
+  };
+}

@@ -1,4 +1,5 @@
 import type { JsonObject } from "../events/json.ts";
+import type { TapeHeader } from "../events/tape-events.ts";
 import type { Store } from "../store/store.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Input } from "./input/input.ts";
@@ -18,8 +19,8 @@ export interface Importer {
 }
 
 export interface Companions {
-  /** Reads another file into the run, such as a sub-agent's log. Each file is read at most once. */
-  read(path: string, use: (input: Input) => void | Promise<void>): Promise<void>;
+  /** Opens another file of the run, such as a sub-agent's log. `undefined` if it was opened before. */
+  open(path: string): Promise<Input | undefined>;
 }
 
 export interface ImportedRun {
@@ -37,9 +38,10 @@ export interface ImportedRun {
   build(run: RunBuilder): void | Promise<void>;
 }
 
-/** A tape that goes into the store as it is. */
+/** A tape that goes into the store as it is. `lines` starts with the header's. */
 export interface CopiedTape {
-  tape: Tape;
+  header: TapeHeader;
+  lines: Iterable<string>;
 }
 
 export interface ExportSource {

@@ -20,8 +20,8 @@ export interface ImportResult {
   companions: string[];
 }
 
-/** The input is in none of our formats, as opposed to a damaged file in one of them. */
-export const UNKNOWN_FORMAT = Symbol("unknown format");
+/** The `cause` of an error about a file that holds no runs, as opposed to damaged ones. */
+export const NOT_RUNS = Symbol("not runs");
 
 /** Imports every run of one file, stream or buffer, or throws a `RetakeError` and imports none. */
 export async function importRuns(
@@ -32,35 +32,36 @@ export async function importRuns(
   const chosen = options.format === undefined ? undefined : findFormat(IMPORTERS, options.format);
   const input = await openInput(source, options);
   const staging = new Staging(store, input, options);
-  const seen = new Set(input.path === undefined ? [] : [realPath(input.path)]);
+  const opened = new Map<string, Input>();
   const companions: Companions = {
-    async read(path, use) {
-      if (seen.has(realPath(path))) return;
-      seen.add(realPath(path));
-      const companion = await openInput({ path }, options);
-      try {
-        await use(companion);
-      } finally {
-        companion.close();
-      }
+    async open(path) {
+      const real = realPath(path);
+      if (opened.has(real) || real === realPath(input.path ?? "")) return undefined;
+      opened.set(real, await openInput({ path }, options));
+      return opened.get(real);
     },
   };
 
   try {
     const importer = chosen ?? detectFormat(input);
     for (const run of importer.read(input, companions)) {
-      if ("tape" in run) staging.copy(run.tape);
+      if ("lines" in run) staging.copy(run);
       else await staging.build(importer.name, run);
     }
-    if (staging.isEmpty) throw input.error(`it holds no run in the ${importer.name} format`);
-    return { format: importer.name, runs: staging.commit(), companions: [...seen].slice(1) };
+    if (staging.isEmpty) {
+      throw new RetakeError("bad_input", `${input.label}: it holds no run in the ${importer.name} format`, {
+        hint: "If it is a log that has only just begun, import it again later.",
+        cause: NOT_RUNS,
+      });
+    }
+    return { format: importer.name, runs: staging.commit(), companions: [...opened.keys()] };
   } catch (error) {
     // JSON inside a string escapes the scanner's limits, and meets the engine's own.
     if (error instanceof RangeError) throw input.error(`a value is too large or too deep: ${error.message}`);
     throw error;
   } finally {
     staging.discard();
-    input.close();
+    for (const each of [input, ...opened.values()]) each.close();
   }
 }
 
@@ -74,7 +75,7 @@ export function detectFormat(input: Input): Importer {
   const problem = start === "" ? "the file is empty" : "this is not a format that Retake can import";
   throw new RetakeError("bad_input", `${input.label}:${input.lineAt(input.first?.start ?? 0)}: ${problem}`, {
     hint: `The formats are ${namesOf(IMPORTERS)}. With --format, the error says what that format is missing.`,
-    cause: UNKNOWN_FORMAT,
+    cause: NOT_RUNS,
   });
 }
 

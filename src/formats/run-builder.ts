@@ -9,7 +9,7 @@ import { Scrubber } from "../tape/scrubber.ts";
 import { createHeader } from "../tape/writer.ts";
 import type { ImportedRun } from "./format.ts";
 
-const MAX_DATE = 8.64e15;
+const MAX_DATE = Date.UTC(10000, 0);
 
 export type EventSink = (event: TapeEvent) => void;
 
@@ -40,6 +40,12 @@ export interface ToolRun extends StepPlace {
   name: string;
   args: Json;
   callId?: string | undefined;
+}
+
+interface HttpCall extends StepPlace {
+  method: string;
+  url: string;
+  status?: number | undefined;
 }
 
 export interface Ending extends When {
@@ -131,6 +137,14 @@ export class RunBuilder {
     this.#end(n, ending, { result: result === undefined ? undefined : this.#encoded(result) });
   }
 
+  /** A request that was not a model call, known by its address alone. End it with `endTool`. */
+  startHttp({ method, url, status, parent, at }: HttpCall): number {
+    const n = ++this.#steps;
+    this.#emit({ type: "step.start", n, parent, kind: "http", method, url: this.#scrubber.redact(url) }, at);
+    if (status !== undefined) this.#emit({ type: "step.response", n, status, headers: [] });
+    return n;
+  }
+
   /** A decision or its outcome, an envelope, a hook verdict or a notice. `parent` is the tool step it was made in. */
   annotate(annotation: Annotation, { at, parent }: StepPlace = {}): void {
     this.#emit({ ...this.#scrubbed(annotation), step: parent }, at);
@@ -148,7 +162,7 @@ export class RunBuilder {
 
   /** Moves the clock, for a moment that has no event of its own, such as the end of the run. */
   noteTime(at: number | undefined): void {
-    if (at === undefined || !(Math.abs(at) < MAX_DATE)) return;
+    if (at === undefined || !(at >= 0 && at < MAX_DATE)) return;
     this.#startedAt ??= Math.floor(at);
     this.#t = Math.max(0, Math.round((at - this.#startedAt) * 1000) / 1000);
     this.#lastT = Math.max(this.#lastT, this.#t);
@@ -163,6 +177,7 @@ export class RunBuilder {
     if (withUsage < calls) this.lack(withUsage === 0 ? "token usage" : "token usage for some calls");
     if (calls > 0 && named === 0) this.lack("model names");
     if (this.#startedAt === undefined) this.lack(LACKS_TIMES);
+    else if (this.#steps > 0 && this.#lastT === 0) this.lack("step times");
 
     const { identity, tags = [] } = this.#imported;
     const redacted = <T>(value: T) => mapStrings(value, this.#scrubber.redact);

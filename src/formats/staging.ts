@@ -6,7 +6,7 @@ import type { Store } from "../store/store.ts";
 import { lines } from "../tape/bytes.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
-import type { ImportedRun } from "./format.ts";
+import type { CopiedTape, ImportedRun } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import { blocks, Spool } from "./input/spool.ts";
 import { type BuildOptions, buildRun, LACKS_TIMES } from "./run-builder.ts";
@@ -55,8 +55,14 @@ export class Staging {
     }
   }
 
-  copy(tape: Tape): void {
-    this.#stage(tape.header, true, blocks(tape.bytes));
+  copy({ header, lines }: CopiedTape): void {
+    const content = new Spool();
+    try {
+      for (const line of lines) content.write(Buffer.from(`${line}\n`));
+      this.#stage(header, true, blocks(content.source()));
+    } finally {
+      content.close();
+    }
   }
 
   commit(): StoredRun[] {
@@ -65,7 +71,11 @@ export class Staging {
       change: this.#changeBy(staged),
     }));
     for (const { header, path, change } of planned) {
-      if (change === "added" || change === "replaced") this.#store.adopt(path, header);
+      if (change === "added" || change === "replaced") {
+        // Whatever was once recorded under this id, the new tape must not inherit the trust in its command.
+        rmSync(this.#store.provenancePath(header.id), { force: true });
+        this.#store.adopt(path, header);
+      }
       if (change === "kept") {
         this.#input.warn(
           `${this.#input.label}: run ${header.id} is already here with more in it, and was kept`,

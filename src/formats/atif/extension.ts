@@ -1,0 +1,23 @@
+import type { Json } from "../../events/json.ts";
+
+/**
+ * What our exports keep under `extra.retake` because ATIF has no field for it. Other readers ignore it; ours
+ * uses it to give back the same steps in the same order.
+ */
+export interface StepExtra {
+  n: number;
+  /** Absent for a model call and an ordinary tool call. */
+  kind?: "effect" | "http" | undefined;
+  /** Absent where it is `ok`. */
+  status?: "error" | "aborted" | "open" | undefined;
+  error?: { name: string; message: string } | undefined;
+  /** Epoch milliseconds. */
+  started_at?: number | undefined;
+  ended_at?: number | undefined;
+  provider?: string | undefined;
+  http_status?: number | undefined;
+  /** Where they are not an object, as ATIF wants. */
+  args?: Json | undefined;
+  /** The result's `content` is the JSON text of a value, not a string. */
+  is_json?: true | undefined;
+}

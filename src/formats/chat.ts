@@ -1,0 +1,111 @@
+import { isRecord, type JsonObject } from "../events/json.ts";
+import type { Message, ModelReply } from "../events/messages.ts";
+import { countOf, fieldsOf, recordsOf } from "../wire/fields.ts";
+import { messageOf } from "../wire/memo.ts";
+import { anthropicMessages, anthropicParts } from "../wire/protocols/anthropic-messages.ts";
+import { openAiChat, readChatMessage } from "../wire/protocols/openai-chat.ts";
+import { openAiResponses, readResponsesItem } from "../wire/protocols/openai-responses.ts";
+import type { Codec, WireReply } from "../wire/types.ts";
+import type { Conversation } from "./conversation.ts";
+import type { JsonSpan } from "./input/json-span.ts";
+import { priceOf, timeOf } from "./values.ts";
+
+/** Chat messages and responses as agents save them: OpenAI's shape, with the liberties that each takes. */
+
+const ROLES = ["system", "developer", "user", "assistant", "tool", "function"];
+const ANTHROPIC_BLOCKS = new Set<unknown>(["tool_use", "tool_result", "image", "redacted_thinking"]);
+const RESPONSES_BLOCKS = new Set<unknown>(["input_text", "output_text", "input_image"]);
+
+/** `fields` is the parsed `span`, or a copy that a format has put right. */
+export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a message")): Message {
+  const { role, content, tool_calls } = fields;
+  if (role === undefined && typeof fields.type === "string") return readResponsesItem(fields);
+  if (typeof role !== "string" || !ROLES.includes(role)) {
+    throw span.error(`a message's "role" must be one of ${ROLES.join(", ")}`);
+  }
+  if (tool_calls !== undefined && tool_calls !== null && !Array.isArray(tool_calls)) {
+    throw span.error(`a message's "tool_calls" must be an array`);
+  }
+
+  const blocks = recordsOf(content);
+  const isResult = role === "tool" || role === "function";
+  if (!isResult && blocks.some(({ type, signature }) => ANTHROPIC_BLOCKS.has(type) || signature)) {
+    return messageOf(role, anthropicParts(content));
+  }
+  if (!isResult && blocks.some(({ type }) => RESPONSES_BLOCKS.has(type))) return readResponsesItem(fields);
+  const isPlain = isResult || content === null || Array.isArray(content) || typeof content === "string";
+  return readChatMessage({
+    ...fields,
+    content: isPlain ? content : JSON.stringify(content),
+    tool_call_id: fields.tool_call_id ?? fields.id,
+    tool_calls: recordsOf(tool_calls).map((call) => (call.function || call.custom ? call : { ...call, function: call })),
+  });
+}
+
+/** A saved response of OpenAI Chat, OpenAI Responses or Anthropic Messages. */
+export function readResponse(response: unknown): ModelReply {
+  const document = fieldsOf(response);
+  const reply: WireReply = {
+    id: null,
+    model: null,
+    parts: [],
+    finishReason: null,
+    usage: null,
+    complete: true,
+    streamed: false,
+  };
+  codecFor(document).readDocument(document, reply);
+
+  // LiteLLM reports cache writes under Anthropic's name, and not every version counts them as input.
+  const written = countOf(fieldsOf(document.usage).cache_creation_input_tokens);
+  if (reply.usage && reply.usage.cacheWriteTokens === 0 && written > 0) {
+    reply.usage.cacheWriteTokens = written;
+    if (reply.usage.cacheReadTokens + written > reply.usage.inputTokens) reply.usage.inputTokens += written;
+  }
+  return reply;
+}
+
+function codecFor({ output, choices, usage }: Record<string, unknown>): Codec {
+  if (Array.isArray(output)) return openAiResponses;
+  return choices !== undefined || "prompt_tokens" in fieldsOf(usage) ? openAiChat : anthropicMessages;
+}
+
+/** Reads a list of messages, with the usage, cost and time that some tools add to each. */
+export function addMessages(conversation: Conversation, spans: Iterable<JsonSpan>): void {
+  // The Responses API spreads one reply over several items.
+  let items: Message["parts"] = [];
+  function flushItems(): void {
+    if (items.length > 0) conversation.answer({ reply: { parts: items } });
+    items = [];
+  }
+
+  for (const span of spans) {
+    const fields = span.object("a message");
+    const message = readMessage(span, fields);
+    const isItem = typeof fields.type === "string" && !isRecord(fields.usage);
+    if (message.role === "assistant" && isItem) {
+      items.push(...message.parts);
+      continue;
+    }
+    flushItems();
+    const at = timeOf(fields.timestamp);
+    if (message.role === "assistant") {
+      const stated = readResponse(fields.raw_data ?? { model: fields.model, usage: fields.usage });
+      conversation.answer({ reply: { ...stated, parts: message.parts }, costUsd: priceOf(fields.cost), at });
+    } else {
+      conversation.add(message, at);
+    }
+  }
+  flushItems();
+}
+
+/** The messages up to the user's first, which stay the same as a conversation grows. */
+export function openingOf(spans: Iterable<JsonSpan>): Message[] {
+  const opening: Message[] = [];
+  for (const span of spans) {
+    const message = readMessage(span);
+    opening.push(message);
+    if (message.role !== "system") break;
+  }
+  return opening;
+}

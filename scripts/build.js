@@ -38,6 +38,14 @@ await build({
   banner: { js: '"use strict";\nconst importMetaUrl = require("node:url").pathToFileURL(__filename).href;' },
 });
 
+// Node 20 runs module hooks in a thread of their own, which should load nothing else.
+await build({
+  ...forNode,
+  entryPoints: ["src/frameworks/patching/loader.ts"],
+  outfile: "dist/loader.js",
+  format: "esm",
+});
+
 chmodSync("dist/cli.js", 0o755);
 
 if (!quick) {

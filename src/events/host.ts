@@ -58,6 +58,8 @@ interface Host {
   /** Options given to `tool()`, by tool name, so that they also hold where a framework calls the tool. */
   wrappedTools: Map<string, ToolOptions>;
   stepWatchers: Set<StepWatcher>;
+  /** The framework adapters that have taken effect in this thread. */
+  adapters: Set<string>;
 }
 
 /** State that all copies of Retake in one thread share. */
@@ -68,7 +70,11 @@ export function shared<State>(name: string, create: () => State): State {
   return globals[key] as State;
 }
 
-export const host: Host = shared("host", () => ({ wrappedTools: new Map(), stepWatchers: new Set() }));
+export const host: Host = shared("host", () => ({
+  wrappedTools: new Map(),
+  stepWatchers: new Set(),
+  adapters: new Set(),
+}));
 
 /** The run that the calling code belongs to, or `undefined` outside any recording or replay. */
 export function activeRun(): ActiveRun | undefined {

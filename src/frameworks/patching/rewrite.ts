@@ -1,0 +1,68 @@
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+/** The part of a patch that finds its module. Plain data, so that it can cross to Node's loader thread. */
+export interface Target {
+  packages: string[];
+  /** Tested against the path inside the package. */
+  file: RegExp;
+  /** What the source must contain. An SDK that has changed shape is left alone, and replay refuses it. */
+  shape: RegExp[];
+  /** The top-level names that the patch reads or replaces. */
+  names: string[];
+}
+
+/** The global through which a rewritten module hands over its scope. */
+export const RECEIVER = "retake.receiveScope";
+
+const IN_PACKAGE = /^(.*\/node_modules\/(?:@[^/]+\/)?[^/]+)\/(.+)$/;
+const packageNames = new Map<string, string | undefined>();
+
+/** The targets that name this path or file URL, before its source is looked at. */
+export function targetsAt<Found extends Target>(targets: Found[], location: string): Found[] {
+  if (!location.includes("node_modules")) return [];
+  const path = location.startsWith("file:") ? fileURLToPath(location) : location;
+  const [, root, file] = IN_PACKAGE.exec(path.replaceAll("\\", "/")) ?? [];
+  if (root === undefined || file === undefined) return [];
+  return targets.filter((target) => target.file.test(file) && target.packages.includes(packageName(root)));
+}
+
+export function hasShape(target: Target, source: string): boolean {
+  return target.shape.every((pattern) => pattern.test(source));
+}
+
+/**
+ * The module's source with a line added for each patch that fits, or `undefined` where none does.
+ * Nothing above the added lines moves, so stack traces and source maps still hold.
+ */
+export function rewrite(targets: Target[], location: string, source: unknown): string | undefined {
+  const candidates = source ? targetsAt(targets, location) : [];
+  if (candidates.length === 0) return undefined;
+  const text = typeof source === "string" ? source : new TextDecoder().decode(source as Uint8Array);
+  const fitting = candidates.filter((target) => hasShape(target, text));
+  if (fitting.length === 0 || text.includes(RECEIVER)) return undefined;
+  return text + fitting.map((target) => handOver(targets.indexOf(target), target, text)).join("");
+}
+
+function handOver(index: number, target: Target, source: string): string {
+  const bindings = target.names.map((name) => {
+    // Compilers reject an assignment to an import or a constant, even one that never runs.
+    const isAssignable = new RegExp(`function ${name}\\(`).test(source);
+    const setter = isAssignable ? `, set(value) { ${name} = value; }` : "";
+    return `${name}: { get: () => typeof ${name} === "undefined" ? undefined : ${name}${setter} }`;
+  });
+  const exported = 'typeof exports === "object" ? exports : undefined';
+  return `\n;globalThis[Symbol.for("${RECEIVER}")]?.(${index}, { ${bindings.join(", ")} }, ${exported});`;
+}
+
+/** Read from the manifest, since a package installed under an alias has another folder name. */
+function packageName(root: string): string {
+  if (!packageNames.has(root)) {
+    try {
+      packageNames.set(root, JSON.parse(readFileSync(`${root}/package.json`, "utf8")).name);
+    } catch {
+      packageNames.set(root, undefined);
+    }
+  }
+  return packageNames.get(root) ?? "";
+}

@@ -38,7 +38,9 @@ export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a 
     ...fields,
     content: isPlain ? content : JSON.stringify(content),
     tool_call_id: fields.tool_call_id ?? fields.id,
-    tool_calls: recordsOf(tool_calls).map((call) => (call.function || call.custom ? call : { ...call, function: call })),
+    tool_calls: recordsOf(tool_calls).map((call) =>
+      call.function || call.custom ? call : { ...call, function: call },
+    ),
   });
 }
 

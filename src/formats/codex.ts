@@ -29,7 +29,12 @@ export const codex: Importer = {
       identity: stringOf(session.id) || canonicalJson(opening),
       name: null,
       startedAt: timeOf(session.timestamp),
-      meta: metaOf({ sessionId: session.id, cwd: session.cwd, version: session.cli_version, git: session.git }),
+      meta: metaOf({
+        sessionId: session.id,
+        cwd: session.cwd,
+        version: session.cli_version,
+        git: session.git,
+      }),
       build(run) {
         const conversation = new Conversation(run);
         conversation.provider = stringOf(session.model_provider) || undefined;
@@ -58,7 +63,8 @@ function readLine(span: JsonSpan): Line {
   if (isRecord(line.payload)) return { type: stringOf(line.type), payload: line.payload, at };
   if (ENVELOPES.has(line.type)) throw span.error(`a ${line.type} line needs a "payload" object`);
   if (typeof line.type === "string") return { type: "response_item", payload: line, at };
-  if (line.record_type === undefined && line.id === undefined) throw span.error('a rollout line needs a "type"');
+  if (line.record_type === undefined && line.id === undefined)
+    throw span.error('a rollout line needs a "type"');
   return { type: line.id === undefined ? "state" : "session_meta", payload: line, at };
 }
 

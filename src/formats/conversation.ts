@@ -1,5 +1,11 @@
 import type { Json } from "../events/json.ts";
-import { type Message, type ModelReply, type ToolCall, type ToolDefinition, toolCallsOf } from "../events/messages.ts";
+import {
+  type Message,
+  type ModelReply,
+  type ToolCall,
+  type ToolDefinition,
+  toolCallsOf,
+} from "../events/messages.ts";
 import type { Ending, ModelEnding, RunBuilder } from "./run-builder.ts";
 import { asText, titleOf } from "./values.ts";
 
@@ -75,7 +81,11 @@ export class Conversation {
     this.#unseen.push(message);
   }
 
-  addResult(id: string, result: Json, { isError = false, at }: { isError?: boolean; at?: number | undefined } = {}): void {
+  addResult(
+    id: string,
+    result: Json,
+    { isError = false, at }: { isError?: boolean; at?: number | undefined } = {},
+  ): void {
     this.add({ role: "tool", parts: [{ type: "tool_result", id, result, ...(isError && { isError }) }] }, at);
   }
 
@@ -89,7 +99,11 @@ export class Conversation {
   modelCall({ startedAt, isOpen, ...ending }: Answer): number {
     const inheritsTools = this.#lastCall !== undefined && this.tools === this.#toolsSent;
     const n = this.run.startModel({
-      request: { model: this.model ?? ending.reply.model, messages: this.#unseen, tools: inheritsTools ? [] : this.tools },
+      request: {
+        model: this.model ?? ending.reply.model,
+        messages: this.#unseen,
+        tools: inheritsTools ? [] : this.tools,
+      },
       provider: this.provider,
       continues: this.#lastCall,
       parent: this.parent,
@@ -154,7 +168,10 @@ export class Conversation {
     }
     if (this.#unseen.length === 0) return;
     const detail = { messages: this.#unseen as unknown as Json };
-    this.run.annotate({ type: "notice", name: TRAILING_MESSAGES, detail }, { at: this.#at, parent: this.parent });
+    this.run.annotate(
+      { type: "notice", name: TRAILING_MESSAGES, detail },
+      { at: this.#at, parent: this.parent },
+    );
   }
 
   /** The nearest reply's calls come first, and among those the earliest. */

@@ -48,7 +48,9 @@ export async function* importFiles(
       yield { path, status: "imported", ...result };
     } catch (thrown) {
       const error = asFileError(path, thrown);
-      yield isInFolder && error.cause === NOT_RUNS ? { path, status: "skipped" } : { path, status: "failed", error };
+      yield isInFolder && error.cause === NOT_RUNS
+        ? { path, status: "skipped" }
+        : { path, status: "failed", error };
     }
   }
 }

@@ -24,7 +24,11 @@ export const miniSweAgent: Importer = {
       yield {
         identity: firstResponseId(file),
         name: stringOf(file.value("instance_id")) || input.stem,
-        meta: metaOf({ exitStatus: info.exit_status, modelStats: info.model_stats, submission: info.submission }),
+        meta: metaOf({
+          exitStatus: info.exit_status,
+          modelStats: info.model_stats,
+          submission: info.submission,
+        }),
         build(run) {
           const conversation = new Conversation(run);
           conversation.model = stringOf(fieldsOf(fieldsOf(info.config).model).model_name) || null;
@@ -48,7 +52,8 @@ function responseIn(fields: JsonObject): Record<string, unknown> {
 function firstResponseId(file: JsonSpan): string | undefined {
   for (const span of file.list("messages")) {
     const { id, created, created_at } = responseIn(span.object("a message"));
-    if (typeof id === "string") return `${id}:${timeOf(created ?? created_at)}:${stringOf(file.value("instance_id"))}`;
+    if (typeof id === "string")
+      return `${id}:${timeOf(created ?? created_at)}:${stringOf(file.value("instance_id"))}`;
   }
   return undefined;
 }
@@ -64,7 +69,8 @@ function addMessage(conversation: Conversation, span: JsonSpan): void {
   }
 
   const stated = readResponse(response);
-  const message: Message = response === fields ? { role: "assistant", parts: stated.parts } : readMessage(span, fields);
+  const message: Message =
+    response === fields ? { role: "assistant", parts: stated.parts } : readMessage(span, fields);
   const call = {
     costUsd: priceOf(extra.cost ?? fieldsOf(response.usage).cost),
     startedAt: at === undefined ? timeOf(response.created) : undefined,

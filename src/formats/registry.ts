@@ -1,10 +1,31 @@
 import { RetakeError } from "../events/errors.ts";
+import { atifImporter } from "./atif/import.ts";
+import { claudeCode } from "./claude-code/import.ts";
+import { codex } from "./codex.ts";
+import { daimon } from "./daimon.ts";
 import type { Exporter, Importer } from "./format.ts";
+import { messagesImporter } from "./messages/import.ts";
+import { miniSweAgent } from "./mini-swe-agent.ts";
+import { openHands } from "./openhands/import.ts";
+import { sweAgent } from "./swe-agent.ts";
+import { tapeExporter, tapeImporter } from "./tape.ts";
+import { tauBench } from "./tau-bench.ts";
 
 /** The first whose `detect` accepts an input reads it, so the particular come before the general. */
-export const IMPORTERS: readonly Importer[] = [];
+export const IMPORTERS: readonly Importer[] = [
+  tapeImporter,
+  atifImporter,
+  claudeCode,
+  codex,
+  miniSweAgent,
+  sweAgent,
+  openHands,
+  tauBench,
+  daimon,
+  messagesImporter,
+];
 
-export const EXPORTERS: readonly Exporter[] = [];
+export const EXPORTERS: readonly Exporter[] = [tapeExporter];
 
 export function findFormat<Format extends { name: string }>(
   formats: readonly Format[],
@@ -19,4 +40,15 @@ export function findFormat<Format extends { name: string }>(
 
 export function namesOf(formats: readonly { name: string }[]): string {
   return formats.map(({ name }) => name).join(", ");
+}
+
+/** The exporter with this name or, with none, the one whose files are named like `path`. A tape by default. */
+export function exporterFor(name: string | undefined, path: string | undefined): Exporter {
+  if (name !== undefined) return findFormat(EXPORTERS, name);
+  if (path === undefined || path === "-") return tapeExporter;
+  const matching = EXPORTERS.filter(({ extension }) => path.toLowerCase().endsWith(extension));
+  if (matching.length === 1 && matching[0]) return matching[0];
+  throw new RetakeError("bad_usage", `The name ${path} does not say which format to write`, {
+    hint: `Add --format with one of ${namesOf(EXPORTERS)}.`,
+  });
 }

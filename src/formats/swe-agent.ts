@@ -1,6 +1,6 @@
+import { tryParseJson } from "../events/json.ts";
 import { type Part, toolCallsOf } from "../events/messages.ts";
 import { countOf, fieldsOf, listOf, stringOf, textParts } from "../wire/fields.ts";
-import { tryParseJson } from "../events/json.ts";
 import { readMessage } from "./chat.ts";
 import { Conversation } from "./conversation.ts";
 import type { ImportedRun, Importer } from "./format.ts";
@@ -21,7 +21,8 @@ export const sweAgent: Importer = {
     for (const file of input.items()) {
       const attempts = [...(file.get("attempts")?.items() ?? [])];
       if (attempts.length === 0) yield runOf(file, input.stem);
-      for (const [index, attempt] of attempts.entries()) yield runOf(attempt, `${input.stem}-attempt-${index + 1}`);
+      for (const [index, attempt] of attempts.entries())
+        yield runOf(attempt, `${input.stem}-attempt-${index + 1}`);
     }
   },
 };

@@ -94,7 +94,10 @@ function readHeader({ span, line }: TapeLine): TapeHeader {
     return new Tape(bufferSource(Buffer.from(line)), "the tape").header;
   } catch (error) {
     if (!(error instanceof RetakeError)) throw error;
-    throw span.error(error.message.replace("the tape:1: ", ""), error.code === "newer_format" ? error.hint : undefined);
+    throw span.error(
+      error.message.replace("the tape:1: ", ""),
+      error.code === "newer_format" ? error.hint : undefined,
+    );
   }
 }
 
@@ -107,7 +110,8 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
     if (!body || "base64" in body) return undefined;
     if ("text" in body) return typeof body.text === "string" ? body.text.length : undefined;
     const base = steps.get(body.base);
-    const fits = base !== undefined && body.delta.every((op) => typeof op === "string" || op[0] + op[1] <= base);
+    const fits =
+      base !== undefined && body.delta.every((op) => typeof op === "string" || op[0] + op[1] <= base);
     if (!fits) throw span.error(`its delta copies text that step ${body.base} does not hold`);
     const length = body.delta.reduce((sum, op) => sum + opLength(op), 0);
     if (length > LIMITS.recordBytes) {
@@ -132,8 +136,12 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
       if (steps.has(event.n)) throw span.error(`step ${event.n} starts twice`);
       const earlier = [event.parent, event.kind === "model" ? event.continues : undefined];
       const missing = earlier.find((n) => n !== undefined && n >= event.n);
-      if (missing !== undefined) throw span.error(`step ${event.n} refers to step ${missing}, which is not before it`);
-      steps.set(event.n, event.kind === "http" || event.kind === "model" ? lengthOf(event.body, span) : undefined);
+      if (missing !== undefined)
+        throw span.error(`step ${event.n} refers to step ${missing}, which is not before it`);
+      steps.set(
+        event.n,
+        event.kind === "http" || event.kind === "model" ? lengthOf(event.body, span) : undefined,
+      );
     } else if (type.startsWith("step.") && !steps.has(Number(fields.n))) {
       throw span.error(`this ${type} event belongs to step ${fields.n}, which never started`);
     }

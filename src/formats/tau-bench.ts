@@ -8,7 +8,8 @@ import { asText, metaOf, timeOf } from "./values.ts";
 /** Results of τ-bench (a list of trials) and τ²-bench (`simulations`). Each trial is a run, tagged by its reward. */
 export const tauBench: Importer = {
   name: "tau-bench",
-  detect: ({ firstItem }) => firstItem?.has("task_id", "traj") || firstItem?.has("simulations", "info") || false,
+  detect: ({ firstItem }) =>
+    firstItem?.has("task_id", "traj") || firstItem?.has("simulations", "info") || false,
 
   *read(input) {
     for (const item of input.items()) {

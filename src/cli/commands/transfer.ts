@@ -1,3 +1,155 @@
 import type { Command } from "commander";
+import { EXIT, RetakeError } from "../../events/errors.ts";
+import type { StoredRun } from "../../formats/staging.ts";
+import { Progress } from "../progress.ts";
+import { inert, paintFor, print, printJson, say, sayError, warn } from "../terminal.ts";
 
-export function addTransferCommands(_program: Command): void {}
+const IMPORT_HELP = `
+Formats: tape, otlp, langfuse, atif, claude-code, codex, swe-agent, mini-swe-agent,
+openhands, tau-bench, messages, daimon, decisions, envelopes. Any may be gzipped.
+
+Examples:
+  retake import ~/.claude/projects/my-app
+  curl -s https://example.com/trace.json | retake import -`;
+
+const EXPORT_HELP = `
+Formats: tape, otlp, atif, messages, decisions, envelopes, csv, html.
+
+Examples:
+  retake export last -o tapes/refund.retake
+  retake export last --format otlp --endpoint http://localhost:4318`;
+
+export function addTransferCommands(program: Command): void {
+  program
+    .command("import")
+    .description("bring in runs from other tools, and tapes")
+    .argument("<files...>", "files, folders, or - for standard input")
+    .option("--format <format>", "read them as this format, instead of detecting it")
+    .option("--json", "print the summaries of the runs as JSON")
+    .addHelpText("after", IMPORT_HELP)
+    .action(importCommand);
+
+  program
+    .command("export")
+    .description("write a run in another format, or as a tape to share")
+    .argument("<run>", "an id, a prefix, a name, `last` or a tape's path")
+    .option("--format <format>", "by default the one that the output's extension names, else tape")
+    .option("-o, --output <file>", "write to this file instead of standard output")
+    .option("--endpoint <url>", "send it there (otlp; by default $OTEL_EXPORTER_OTLP_ENDPOINT, if set)")
+    .addHelpText("after", EXPORT_HELP)
+    .action(exportCommand);
+}
+
+async function importCommand(
+  paths: string[],
+  { format, json }: { format?: string; json?: boolean },
+): Promise<void> {
+  const { importFiles } = await import("../../formats/import-files.ts");
+  const { findFormat, IMPORTERS } = await import("../../formats/registry.ts");
+  const { loadConfig } = await import("../../store/config.ts");
+  const { readHeader } = await import("../../store/find-run.ts");
+  const { Store } = await import("../../store/store.ts");
+  if (format !== undefined) findFormat(IMPORTERS, format);
+
+  const store = new Store();
+  const progress = new Progress();
+  const ids = new Set<string>();
+  const skipped: string[] = [];
+  let failed = 0;
+  let position = "";
+  const outcomes = importFiles(store, paths, {
+    format,
+    redact: loadConfig().redact,
+    onFile(index, count) {
+      position = count > 1 ? ` (file ${index + 1} of ${count})` : "";
+    },
+    onProgress(label, bytes, total) {
+      const size = () =>
+        total === undefined ? megabytes(bytes) : `${megabytes(bytes)} of ${megabytes(total)}`;
+      progress.update(() => `reading ${label}: ${size()} MB${position}`);
+    },
+    onWarning(message) {
+      progress.clear();
+      warn(message);
+    },
+  });
+
+  for await (const outcome of outcomes) {
+    if (outcome.status === "skipped") {
+      skipped.push(outcome.path);
+    } else if (outcome.status === "failed") {
+      failed++;
+      progress.clear();
+      sayError(outcome.error.message, outcome.error.hint);
+    } else {
+      for (const run of outcome.runs) {
+        ids.add(run.header.id);
+        if (json) continue;
+        progress.clear();
+        await print(describe(run, outcome.format));
+      }
+    }
+  }
+  progress.clear();
+
+  if (skipped.length > 0) {
+    const others = skipped.length > 1 ? ` and ${count(skipped.length - 1, "other file")}` : "";
+    warn(`found no runs in ${skipped[0]}${others}`);
+  }
+  if (json) await printJson([...ids].map((id) => readHeader(store.tapePath(id))));
+  else if (ids.size > 0)
+    say(`read ${count(ids.size, "run")}. Look at one with \`retake show ${[...ids].at(-1)}\`.`);
+  if (failed > 0 && ids.size > 0) sayError(`${count(failed, "file")} could not be imported`);
+  if (failed === 0 && ids.size === 0) sayError(`There are no runs to import in ${paths.join(", ")}`);
+  if (failed > 0 || ids.size === 0) process.exitCode = EXIT.badInput;
+}
+
+function describe({ header, change }: StoredRun, format: string): string {
+  const { bold, dim } = paintFor(process.stdout);
+  const { origin } = header;
+  const notes = [format, origin ? "read only" : "replayable"];
+  if (origin?.incomplete) notes.push("incomplete");
+  if (origin?.lacks.length) notes.push(`lacks ${origin.lacks.join(", ")}`);
+  const oneLine = (text: string) => inert(text).replaceAll("\n", " ");
+  return `${bold(header.id)}  ${change.padEnd(9)}  ${oneLine(header.name ?? "")}  ${dim(`(${oneLine(notes.join("; "))})`)}`;
+}
+
+function megabytes(bytes: number): string {
+  return (bytes / 1e6).toFixed(1);
+}
+
+function count(number: number, noun: string): string {
+  return `${number} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+async function exportCommand(
+  run: string,
+  { format, output, endpoint }: { format?: string; output?: string; endpoint?: string },
+): Promise<void> {
+  const { exportRun, exportToFile } = await import("../../formats/export.ts");
+  const { exporterFor } = await import("../../formats/registry.ts");
+  const { findRun, openRun } = await import("../../store/find-run.ts");
+  const { Store } = await import("../../store/store.ts");
+
+  const exporter = exporterFor(format ?? (endpoint === undefined ? undefined : "otlp"), output);
+  if (endpoint !== undefined && (!exporter.send || output !== undefined)) {
+    throw new RetakeError("bad_usage", "--endpoint goes with --format otlp, and without --output");
+  }
+  const store = new Store();
+  const { id } = findRun(store, run);
+  const tape = openRun(store, id ?? run);
+  const source = { tape, store: id === undefined ? undefined : store, onWarning: warn };
+  try {
+    const sent = output === undefined ? await exporter.send?.(source, { endpoint }) : undefined;
+    if (sent !== undefined) {
+      say(sent);
+    } else if (output === undefined || output === "-") {
+      await exportRun(exporter, source, process.stdout);
+    } else {
+      await exportToFile(exporter, source, output);
+      say(`wrote run ${tape.header.id} to ${output}`);
+    }
+  } finally {
+    tape.close();
+  }
+}

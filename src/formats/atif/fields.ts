@@ -1,6 +1,16 @@
 import { isRecord, type Json, tryParseJson } from "../../events/json.ts";
 import type { Part, ToolCall, Usage } from "../../events/messages.ts";
-import { argumentsOf, fieldsOf, jsonOf, linkedMedia, recordsOf, resultOf, stringOf, textParts, usageOf } from "../../wire/fields.ts";
+import {
+  argumentsOf,
+  fieldsOf,
+  jsonOf,
+  linkedMedia,
+  recordsOf,
+  resultOf,
+  stringOf,
+  textParts,
+  usageOf,
+} from "../../wire/fields.ts";
 import type { Fields } from "../../wire/types.ts";
 import { timeOf } from "../values.ts";
 import type { StepExtra } from "./extension.ts";

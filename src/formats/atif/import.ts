@@ -44,7 +44,10 @@ function identityOfTrajectory(trajectory: JsonSpan): string | undefined {
   if (!ids.some(Boolean)) return undefined;
   for (const step of trajectory.list("steps")) {
     if (step.value("source") !== "agent" || step.value("is_copied_context") === true) continue;
-    return identityOf(ids, ...["timestamp", "message", "tool_calls", "metrics"].map((key) => step.value(key)));
+    return identityOf(
+      ids,
+      ...["timestamp", "message", "tool_calls", "metrics"].map((key) => step.value(key)),
+    );
   }
   return undefined;
 }

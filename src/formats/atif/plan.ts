@@ -11,7 +11,15 @@ import type { JsonSpan } from "../input/json-span.ts";
 import type { Ending, RunBuilder } from "../run-builder.ts";
 import { priceOf, timeOf } from "../values.ts";
 import type { StepExtra } from "./extension.ts";
-import { contentParts, pairResults, readCall, readExtra, readResult, readUsage, resultsOf } from "./fields.ts";
+import {
+  contentParts,
+  pairResults,
+  readCall,
+  readExtra,
+  readResult,
+  readUsage,
+  resultsOf,
+} from "./fields.ts";
 
 /** A trajectory, and the file that its references start from. */
 interface Located {
@@ -122,7 +130,10 @@ export class Plan {
       }
     }
     const unpaired = results.filter((_, place) => !places.includes(place));
-    await this.#addUnhosted(agent, unpaired.flatMap((result) => recordsOf(result.subagent_trajectory_ref)));
+    await this.#addUnhosted(
+      agent,
+      unpaired.flatMap((result) => recordsOf(result.subagent_trajectory_ref)),
+    );
   }
 
   async #addSubagent(agent: Agent, ref: Fields, host: Host): Promise<void> {

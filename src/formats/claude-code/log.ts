@@ -33,7 +33,13 @@ export interface LogIndex {
 }
 
 export function indexLog(input: Input): LogIndex {
-  const index: LogIndex = { entries: [], opening: undefined, sessionId: "", title: "", agentOfCall: new Map() };
+  const index: LogIndex = {
+    entries: [],
+    opening: undefined,
+    sessionId: "",
+    title: "",
+    agentOfCall: new Map(),
+  };
   const responses = new Map<string, Entry>();
   const entryOfLine = new Map<unknown, Entry | undefined>();
   let latest: Entry | undefined;

@@ -12,7 +12,8 @@ import type { JsonSpan } from "../input/json-span.ts";
  */
 export const messagesImporter: Importer = {
   name: "messages",
-  detect: ({ firstItem }) => firstItem !== undefined && (isMessage(firstItem) || isMessage(listIn(firstItem)?.firstItem())),
+  detect: ({ firstItem }) =>
+    firstItem !== undefined && (isMessage(firstItem) || isMessage(listIn(firstItem)?.firstItem())),
 
   *read(input) {
     if (isMessage(input.first)) {

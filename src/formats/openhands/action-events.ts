@@ -10,7 +10,14 @@ import { priceOf, timeOf } from "../values.ts";
 import { tokenUsage } from "./sdk-events.ts";
 
 /** The framework's own doings, which no model asked for. */
-const HOUSEKEEPING = new Set<unknown>(["null", "recall", "change_agent_state", "initialize", "start", "condensation"]);
+const HOUSEKEEPING = new Set<unknown>([
+  "null",
+  "recall",
+  "change_agent_state",
+  "initialize",
+  "start",
+  "condensation",
+]);
 
 /** The events of OpenHands before version 1: actions, and observations that name their action as `cause`. */
 export function readActionEvents(conversation: Conversation, events: Iterable<JsonSpan>): void {
@@ -22,7 +29,10 @@ export function readActionEvents(conversation: Conversation, events: Iterable<Js
   function spentOn({ llm_metrics: totals }: Fields): Pick<Answer, "costUsd"> & { usage: Usage | null } {
     if (!isRecord(totals)) return { usage: null };
     const [before, now] = [spent, totals].map((each) => fieldsOf(each.accumulated_token_usage));
-    const counts = Object.entries(now ?? {}).map(([name, count]) => [name, countOf(count) - countOf(before?.[name])]);
+    const counts = Object.entries(now ?? {}).map(([name, count]) => [
+      name,
+      countOf(count) - countOf(before?.[name]),
+    ]);
     const costUsd = priceOf(countOf(totals.accumulated_cost) - countOf(spent.accumulated_cost));
     spent = totals;
     return { usage: tokenUsage(Object.fromEntries(counts)), costUsd };
@@ -35,7 +45,11 @@ export function readActionEvents(conversation: Conversation, events: Iterable<Js
     if (isRecord(response)) {
       // Every action that one response asked for carries the whole of it.
       const reply = readResponse(response);
-      const identity = JSON.stringify([reply.id, response.created, toolCallsOf(reply.parts).map(({ id }) => id)]);
+      const identity = JSON.stringify([
+        reply.id,
+        response.created,
+        toolCallsOf(reply.parts).map(({ id }) => id),
+      ]);
       if (identity !== lastResponse) conversation.answer({ reply, costUsd, at });
       lastResponse = identity;
       callOfAction.set(event.id, stringOf(tool_call_id));

@@ -48,7 +48,9 @@ export function readSdkEvents(conversation: Conversation, events: Iterable<JsonS
       if (event.source === "agent") response = { id, parts: message.parts, at };
       else conversation.add(message, at);
     } else if (event.kind === "SystemPromptEvent") {
-      conversation.tools = readChatTools(recordsOf(event.tools).map((tool) => ({ name: tool.title, ...tool })));
+      conversation.tools = readChatTools(
+        recordsOf(event.tools).map((tool) => ({ name: tool.title, ...tool })),
+      );
       conversation.add({ role: "system", parts: textParts(fieldsOf(event.system_prompt).text) }, at);
     } else if (event.kind === "ObservationEvent") {
       const observation = fieldsOf(event.observation);

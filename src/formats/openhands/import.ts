@@ -10,7 +10,8 @@ import { readSdkEvents } from "./sdk-events.ts";
 export const openHands: Importer = {
   name: "openhands",
   detect: ({ firstItem: item }) =>
-    item !== undefined && (isEvent(item) || item.has("instance_id", "history", "metadata") || isEvent(eventsIn(item).next().value)),
+    item !== undefined &&
+    (isEvent(item) || item.has("instance_id", "history", "metadata") || isEvent(eventsIn(item).next().value)),
 
   *read(input) {
     const { firstItem } = input;
@@ -26,7 +27,12 @@ export const openHands: Importer = {
 };
 
 function isEvent(span: JsonSpan | undefined): boolean {
-  return span?.has("source", "action", "args") || span?.has("source", "observation") || span?.has("source", "kind", "id") || false;
+  return (
+    span?.has("source", "action", "args") ||
+    span?.has("source", "observation") ||
+    span?.has("source", "kind", "id") ||
+    false
+  );
 }
 
 /** Early versions saved pairs of an action and its observation. */
@@ -42,7 +48,11 @@ function runOf(events: () => Generator<JsonSpan>, result: JsonSpan | undefined, 
   return {
     identity: timestamp ? identityOf(name, first?.parse()) : undefined,
     name: name || null,
-    meta: metaOf({ error, testResult: result?.value("test_result"), resolved: result?.get("report")?.value("resolved") }),
+    meta: metaOf({
+      error,
+      testResult: result?.value("test_result"),
+      resolved: result?.get("report")?.value("resolved"),
+    }),
     build(run) {
       const conversation = new Conversation(run);
       conversation.model = stringOf(result?.get("metadata")?.get("llm_config")?.value("model")) || null;

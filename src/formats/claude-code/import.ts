@@ -2,7 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { isRunId } from "../../events/ids.ts";
 import { textOf, toolCallsOf } from "../../events/messages.ts";
-import { fieldsOf, stringOf } from "../../wire/fields.ts";
+import { fieldsOf } from "../../wire/fields.ts";
 import { type Bookmark, Conversation } from "../conversation.ts";
 import type { Companions, Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
@@ -28,7 +28,13 @@ export const claudeCode: Importer = {
       identity: identityOf(sessionId, agentId, opening.uuid ?? opening.message),
       name: log.title || null,
       startedAt: timeOf(opening.timestamp),
-      meta: metaOf({ sessionId, agentId, cwd: opening.cwd, gitBranch: opening.gitBranch, version: opening.version }),
+      meta: metaOf({
+        sessionId,
+        agentId,
+        cwd: opening.cwd,
+        gitBranch: opening.gitBranch,
+        version: opening.version,
+      }),
       async build(run) {
         await new Session(run, input, sessionId, companions).read(log);
         run.lack("the system prompt");

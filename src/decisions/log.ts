@@ -24,7 +24,7 @@ export class DecisionLog {
     for (let start = 0, number = 1; start < bytes.length; number++) {
       const newline = bytes.indexOf(NEWLINE, start);
       const end = newline < 0 ? bytes.length : newline;
-      const record = readLine(bytes.subarray(start, end), `${path}, line ${number}`);
+      const record = readLine(bytes.subarray(start, end), `${path}:${number}`);
       if (record) log.#append(new Decision(record), record);
       start = end + 1;
     }

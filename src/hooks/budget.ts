@@ -3,7 +3,7 @@ import { activeRun } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
 import { describeThrown, warnOnce } from "../events/warn.ts";
 import { hasStarted } from "./guard.ts";
-import type { Call, CallResult, Hook } from "./types.ts";
+import type { Call, CallResult, Hook, ModelSpend } from "./types.ts";
 
 const UNITS = ["calls", "tokens", "usd"] as const;
 const SETTINGS = [...UNITS, "inFlight", "name", "tools", "estimate", "actual", "whenDenied"];
@@ -27,7 +27,7 @@ export interface BudgetOptions extends Partial<Amounts> {
   whenDenied?: "terminate" | "skip";
 }
 
-export interface Budget extends Required<Hook> {
+export interface Budget extends Hook {
   readonly spent: Amounts;
   readonly inFlight: Amounts;
   /** `Infinity` where there is no cap. */
@@ -83,6 +83,16 @@ export function budget(options: BudgetOptions): Budget {
     holder.reservations.delete(call);
   }
 
+  function spend(call: ModelSpend): void {
+    const holder = account();
+    holder.spent.tokens += call.usage.inputTokens + call.usage.outputTokens;
+    if (options.usd === undefined) return;
+    const { model, costUsd } = call;
+    if (costUsd !== null) holder.spent.usd += costUsd;
+    else
+      warnOnce(`"${name}" counts no dollars for ${model ?? "a model"}: give its price in retake.config.json`);
+  }
+
   return {
     name,
 
@@ -109,14 +119,7 @@ export function budget(options: BudgetOptions): Budget {
       release(call, ({ calls }) => (hasStarted(call) ? { calls } : {}));
     },
 
-    spend({ model, usage, costUsd }) {
-      if (costUsd === null && options.usd !== undefined) {
-        warnOnce(`"${name}" cannot count dollars for ${model ?? "a model"}, which has no known price`);
-      }
-      const holder = account();
-      const tokens = usage.inputTokens + usage.outputTokens;
-      holder.spent = sum([holder.spent, { tokens, usd: costUsd ?? 0 }]);
-    },
+    ...((options.tokens !== undefined || options.usd !== undefined) && { spend }),
 
     get spent() {
       return { ...account().spent };

@@ -57,7 +57,8 @@ export function guardCall(
   const run = activeRun();
 
   function annotate(hook: string, verdict: Pick<HookVerdict, "action" | "reason">): void {
-    run?.annotate({ type: "hook", hook, call: { ...call, args: encodeValue(call.args) }, ...verdict });
+    const { id, name, args } = call;
+    run?.annotate({ type: "hook", hook, call: { id, name, args: encodeValue(args) }, ...verdict });
   }
 
   function* invoke(): Procedure<unknown> {

@@ -1,5 +1,8 @@
 import { RetakeError } from "../events/errors.ts";
+import { host } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
+import { asModelStep } from "./model-step.ts";
+import { reportSpend } from "./spend.ts";
 import { type Hook, hookName } from "./types.ts";
 
 const CALLBACKS = ["before", "after", "cleanup", "spend"];
@@ -25,7 +28,13 @@ export function policyHooks(exported: unknown, file: string): Hook[] {
   return exported;
 }
 
-/** Like `policyHooks`, for the process that runs the agent. */
+/** Like `policyHooks`, in the agent's process: from now on its hooks hear what each model call spends. */
 export function installPolicy(exported: unknown, file: string): Hook[] {
-  return policyHooks(exported, file);
+  const hooks = policyHooks(exported, file);
+  if (!hooks.some((hook) => hook.spend)) return hooks;
+  host.stepWatchers.add((step) => {
+    const { model = null, url, reply } = asModelStep(step) ?? {};
+    if (reply?.usage) reportSpend(hooks, { model, url, usage: reply.usage, billing: reply.billing });
+  });
+  return hooks;
 }

@@ -1,0 +1,147 @@
+import { RetakeError } from "../events/errors.ts";
+import type { Compactor } from "./compaction.ts";
+import type { AgentHook, Question } from "./hooks.ts";
+import type { AgentMessage, LanguageModel } from "./language-model.ts";
+import type { Observer } from "./observers.ts";
+import type { Recovery } from "./recovery.ts";
+import { type AgentTool, describeTool } from "./tools.ts";
+
+const CONVERGENCE_ACTIONS = ["warn", "stop", "ask_user", "compact", "switch_phase"] as const;
+
+export type ConvergenceAction = (typeof CONVERGENCE_ACTIONS)[number];
+
+/** docs/agent-loop.md explains each. */
+const GENERAL = {
+  name: "agent",
+  maxTurns: 200,
+  stream: true,
+  parallel: false,
+  maxConcurrency: 8,
+  contextWindow: 200_000,
+  compactThreshold: 80,
+  autoCompact: true,
+  resetEachRun: false,
+};
+
+const GROUPS = {
+  retries: {
+    transient: 3,
+    delayMs: 100,
+    maxDelayMs: 10_000,
+    withoutStreaming: true,
+    rateLimit: 5,
+    escalateAfter: 3,
+    rateLimitDelayMs: 5000,
+    maxRateLimitDelayMs: 60_000,
+  },
+  timeouts: { firstEventMs: 120_000, idleMs: 180_000, totalMs: 300_000 },
+  breaker: { tripAfter: 3, cooldownMs: 60_000, recoverAfter: 2, strikes: 2 },
+  loops: { window: 100, warnAt: 3, stopAt: 10 },
+  convergence: { replies: 3, similarity: 0.95, action: "warn" as ConvergenceAction },
+};
+
+const PARTS = [
+  "model",
+  "fallbacks",
+  "system",
+  "history",
+  "settings",
+  "tools",
+  "hooks",
+  "observers",
+  "ask",
+  "recovery",
+  "compactor",
+];
+
+/** At 0 these would make the loop spin or do nothing. */
+const POSITIVE = ["maxConcurrency", "firstEventMs", "idleMs", "totalMs"];
+
+type Groups = typeof GROUPS;
+export type Retries = Groups["retries"];
+export type Timeouts = Groups["timeouts"];
+export type BreakerLimits = Groups["breaker"];
+export type LoopLimits = Groups["loops"];
+export type ConvergenceLimits = Groups["convergence"];
+
+type GroupOptions = { [Name in keyof Groups]?: Partial<Groups[Name]> };
+
+export interface AgentOptions extends Partial<typeof GENERAL>, GroupOptions {
+  model: LanguageModel;
+  /** Tried in order when a model has failed for good. */
+  fallbacks?: readonly LanguageModel[];
+  system?: string;
+  /** An earlier conversation to carry on. */
+  history?: readonly AgentMessage[];
+  /** Passed to the provider with each call: `temperature`, `maxOutputTokens`, `providerOptions`, … */
+  settings?: Readonly<Record<string, unknown>>;
+  tools?: Readonly<Record<string, AgentTool>>;
+  hooks?: readonly AgentHook[];
+  observers?: readonly Observer[];
+  /** Answers a hook's `ask`. Only `true` approves. */
+  ask?(question: Question): boolean | PromiseLike<boolean>;
+  recovery?: Recovery;
+  compactor?: Compactor;
+}
+
+export type Config = ReturnType<typeof resolveOptions>;
+
+export function resolveOptions(options: AgentOptions) {
+  for (const model of [options?.model, ...(options?.fallbacks ?? [])]) checkModel(model);
+  const tools = new Map(Object.entries(options.tools ?? {}));
+  const config = {
+    ...options,
+    ...withDefaults(GENERAL, options, "", [...PARTS, ...Object.keys(GROUPS)]),
+    retries: withDefaults(GROUPS.retries, options.retries, "retries."),
+    timeouts: withDefaults(GROUPS.timeouts, options.timeouts, "timeouts."),
+    breaker: withDefaults(GROUPS.breaker, options.breaker, "breaker."),
+    loops: withDefaults(GROUPS.loops, options.loops, "loops."),
+    convergence: withDefaults(GROUPS.convergence, options.convergence, "convergence."),
+    hooks: options.hooks ?? [],
+    observers: options.observers ?? [],
+    tools,
+    toolDefinitions: [...tools].map(([name, tool]) => describeTool(name, tool)),
+  };
+  if (!CONVERGENCE_ACTIONS.includes(config.convergence.action)) {
+    throw new RetakeError(
+      "bad_usage",
+      `\`convergence.action\` must be one of ${CONVERGENCE_ACTIONS.join(", ")}`,
+    );
+  }
+  return config;
+}
+
+export function checkModel(model: LanguageModel | undefined): void {
+  if (["v2", "v3", "v4"].includes(model?.specificationVersion ?? "")) return;
+  throw new RetakeError("bad_usage", "a model must be an AI SDK language model, of version 2, 3 or 4", {
+    hint: 'Pass a provider\'s model object, such as openai("gpt-4o-mini"), rather than its name.',
+  });
+}
+
+/** Unknown names are refused, since a mistyped limit would otherwise limit nothing. */
+function withDefaults<Values extends Record<string, unknown>>(
+  defaults: Values,
+  given: Partial<Values> | undefined,
+  prefix: string,
+  others: readonly string[] = [],
+): Values {
+  const known = [...Object.keys(defaults), ...others];
+  const values: Record<string, unknown> = { ...defaults };
+  for (const [key, value] of Object.entries(given ?? {})) {
+    if (value === undefined || others.includes(key)) continue;
+    const option = `\`${prefix}${key}\``;
+    if (!known.includes(key)) {
+      throw new RetakeError("bad_usage", `there is no option ${option}`, {
+        hint: `Try ${known.join(", ")}.`,
+      });
+    }
+    const type = typeof defaults[key];
+    if (typeof value !== type) throw new RetakeError("bad_usage", `${option} must be a ${type}`);
+    const least = POSITIVE.includes(key) ? 1 : 0;
+    if (typeof value === "number" && !(value >= least)) {
+      throw new RetakeError("bad_usage", `${option} must be ${least} or more`);
+    }
+    values[key] = value;
+  }
+  return values as Values;
+}

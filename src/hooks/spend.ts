@@ -1,0 +1,23 @@
+import type { Usage } from "../events/messages.ts";
+import { callSafely } from "../events/warn.ts";
+import { loadConfig } from "../store/config.ts";
+import { costOf, type PricedCall, type UserPrices } from "../wire/prices.ts";
+import { type Hook, hookName } from "./types.ts";
+
+let userPrices: UserPrices | undefined;
+
+/** Tells the hooks that follow spending about one model call. */
+export function reportSpend(hooks: readonly Hook[], call: Omit<PricedCall, "at"> & { usage: Usage }): void {
+  const spend = {
+    model: call.model,
+    usage: call.usage,
+    // The price list is large, so it is loaded only for a hook that asks.
+    get costUsd() {
+      userPrices ??= loadConfig().prices ?? {};
+      return costOf({ ...call, at: new Date(performance.timeOrigin) }, userPrices);
+    },
+  };
+  for (const [index, hook] of hooks.entries()) {
+    callSafely(`spend of "${hookName(hook, index)}" failed`, () => hook.spend?.(spend));
+  }
+}

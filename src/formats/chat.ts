@@ -1,6 +1,6 @@
 import { isRecord, type JsonObject } from "../events/json.ts";
 import type { Message, ModelReply } from "../events/messages.ts";
-import { countOf, fieldsOf, recordsOf } from "../wire/fields.ts";
+import { countOf, fieldsOf, recordsOf, stringOf } from "../wire/fields.ts";
 import { messageOf } from "../wire/memo.ts";
 import { anthropicMessages, anthropicParts } from "../wire/protocols/anthropic-messages.ts";
 import { openAiChat, readChatMessage } from "../wire/protocols/openai-chat.ts";
@@ -8,45 +8,62 @@ import { openAiResponses, readResponsesItem } from "../wire/protocols/openai-res
 import type { Codec, WireReply } from "../wire/types.ts";
 import type { Conversation } from "./conversation.ts";
 import type { JsonSpan } from "./input/json-span.ts";
-import { priceOf, timeOf } from "./values.ts";
+import { countsIn, priceOf, timeOf } from "./values.ts";
 
 /** Chat messages and responses as agents save them: OpenAI's shape, with the liberties that each takes. */
 
 const ROLES = ["system", "developer", "user", "assistant", "tool", "function"];
+const OTHER_NAMES = new Map([
+  ["human", "user"],
+  ["ai", "assistant"],
+  ["model", "assistant"],
+]);
 const ANTHROPIC_BLOCKS = new Set<unknown>(["tool_use", "tool_result", "image", "redacted_thinking"]);
 const RESPONSES_BLOCKS = new Set<unknown>(["input_text", "output_text", "input_image"]);
 
 /** `fields` is the parsed `span`, or a copy that a format has put right. */
 export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a message")): Message {
-  const { role, content, tool_calls } = fields;
-  if (role === undefined && typeof fields.type === "string") return readResponsesItem(fields);
-  if (typeof role !== "string" || !ROLES.includes(role)) {
-    throw span.error(`a message's "role" must be one of ${ROLES.join(", ")}`);
-  }
-  if (tool_calls !== undefined && tool_calls !== null && !Array.isArray(tool_calls)) {
-    throw span.error(`a message's "tool_calls" must be an array`);
-  }
-
-  const blocks = recordsOf(content);
+  if (fields.role === undefined && typeof fields.type === "string") return readResponsesItem(fields);
+  const { content } = fields;
+  const role = roleOf(span, fields.role);
   const isResult = role === "tool" || role === "function";
-  if (!isResult && blocks.some(({ type, signature }) => ANTHROPIC_BLOCKS.has(type) || signature)) {
+  const blocks = isResult ? [] : recordsOf(content);
+  if (blocks.some(({ type, signature }) => ANTHROPIC_BLOCKS.has(type) || signature)) {
     return messageOf(role, anthropicParts(content));
   }
-  if (!isResult && blocks.some(({ type }) => RESPONSES_BLOCKS.has(type))) return readResponsesItem(fields);
+  if (blocks.some(({ type }) => RESPONSES_BLOCKS.has(type))) return readResponsesItem({ role, content });
+
   const isPlain = isResult || content === null || Array.isArray(content) || typeof content === "string";
   return readChatMessage({
     ...fields,
+    role,
     content: isPlain ? content : JSON.stringify(content),
     tool_call_id: fields.tool_call_id ?? fields.id,
-    tool_calls: recordsOf(tool_calls).map((call) =>
-      call.function || call.custom ? call : { ...call, function: call },
-    ),
+    tool_calls: callsOf(span, fields.tool_calls ?? []),
+  });
+}
+
+function roleOf(span: JsonSpan, stated: unknown): string {
+  const word = stringOf(stated).trim().toLowerCase();
+  const role = OTHER_NAMES.get(word) ?? word;
+  if (ROLES.includes(role)) return role;
+  const found = stated === undefined ? "missing" : JSON.stringify(stated).slice(0, 40);
+  throw span.error(`a message's "role" is ${found}, and must be one of ${ROLES.join(", ")}`);
+}
+
+/** Many frameworks leave out the `function` wrapper. */
+function callsOf(span: JsonSpan, calls: unknown): unknown[] {
+  if (!Array.isArray(calls)) throw span.error(`a message's "tool_calls" must be an array`);
+  return calls.map(fieldsOf).map((call) => {
+    const target = fieldsOf(call.function ?? call.custom ?? call);
+    if (typeof target.name !== "string") throw span.error('a tool call needs a "name"');
+    return target === call ? { id: call.id, function: { arguments: call.args, ...call } } : call;
   });
 }
 
 /** A saved response of OpenAI Chat, OpenAI Responses or Anthropic Messages. */
 export function readResponse(response: unknown): ModelReply {
-  const document = fieldsOf(response);
+  const document = { ...fieldsOf(response), usage: countsIn(fieldsOf(response).usage) };
   const reply: WireReply = {
     id: null,
     model: null,
@@ -59,7 +76,7 @@ export function readResponse(response: unknown): ModelReply {
   codecFor(document).readDocument(document, reply);
 
   // LiteLLM reports cache writes under Anthropic's name, and not every version counts them as input.
-  const written = countOf(fieldsOf(document.usage).cache_creation_input_tokens);
+  const written = countOf(document.usage.cache_creation_input_tokens);
   if (reply.usage && reply.usage.cacheWriteTokens === 0 && written > 0) {
     reply.usage.cacheWriteTokens = written;
     if (reply.usage.cacheReadTokens + written > reply.usage.inputTokens) reply.usage.inputTokens += written;

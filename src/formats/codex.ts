@@ -6,7 +6,7 @@ import type { Fields } from "../wire/types.ts";
 import { Conversation } from "./conversation.ts";
 import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
-import { metaOf, timeOf } from "./values.ts";
+import { countsIn, metaOf, timeOf } from "./values.ts";
 
 const ENVELOPES = new Set<unknown>(["session_meta", "response_item", "event_msg", "turn_context"]);
 /** Bookkeeping that is saved among the items but never sent to the model. */
@@ -136,8 +136,10 @@ class Rollout {
 
   /** The same counts are sent again whenever the rate limits are; only a changed total means a new call. */
   #readUsage(info: Fields): void {
-    const counts = fieldsOf(info.last_token_usage ?? info);
-    const total = canonicalJson(info.total_token_usage ?? counts);
+    const counts = countsIn(info.last_token_usage ?? info);
+    const total = canonicalJson(
+      countsIn(info.total_token_usage).total_tokens ?? info.total_token_usage ?? counts,
+    );
     const usage = usageOf({
       inputTokens: counts.input_tokens,
       outputTokens: counts.output_tokens,

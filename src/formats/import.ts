@@ -72,7 +72,10 @@ export function detectFormat(input: Input): Importer {
   const start = input.bytes.read(0, 4096).toString().trimStart();
   // Damage is the likelier reason, and has a line to name.
   if (/^(?:\{|\[\s*(?:[[{]|$))/.test(start)) for (const _ of input.records());
-  const problem = start === "" ? "the file is empty" : "this is not a format that Retake can import";
+  let problem = "this is not a format that Retake can import";
+  if (start === "") problem = "the file is empty";
+  else if (!/^[[{]/.test(start))
+    problem += `: it starts with ${JSON.stringify(start.slice(0, 12))}, not with JSON`;
   throw new RetakeError("bad_input", `${input.label}:${input.lineAt(input.first?.start ?? 0)}: ${problem}`, {
     hint: `The formats are ${namesOf(IMPORTERS)}. With --format, the error says what that format is missing.`,
     cause: NOT_RUNS,

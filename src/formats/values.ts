@@ -1,24 +1,41 @@
-import { canonicalJson, type Json, type JsonObject } from "../events/json.ts";
+import { canonicalJson, isRecord, type Json, type JsonObject } from "../events/json.ts";
 import { type Message, textOf } from "../events/messages.ts";
+import { countOf, fieldsOf } from "../wire/fields.ts";
+import type { Fields } from "../wire/types.ts";
 
 /** Small readings that several formats share. */
 
+const DECIMAL = /^\d+(?:\.\d+)?$/;
 const TITLE_LENGTH = 60;
 const ISO_WITHOUT_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?$/;
 /** As seconds this is the year 5138, and as milliseconds 1973. */
 const SECONDS_BELOW = 1e11;
 
 /** Epoch milliseconds, from ISO text or a Unix time. Text without a zone is UTC, so that every machine agrees. */
-export function timeOf(value: unknown): number | undefined {
+export function timeOf(stated: unknown): number | undefined {
+  const value = asNumber(stated);
   if (typeof value === "number" && value > 0) return value < SECONDS_BELOW ? value * 1000 : value;
   if (typeof value !== "string" || !/^\d{4}-/.test(value)) return undefined;
   const time = Date.parse(ISO_WITHOUT_ZONE.test(value) ? `${value}Z` : value);
   return Number.isNaN(time) ? undefined : time;
 }
 
+/** An object of counts, with any that were saved as text, as 64-bit numbers often are, made numbers again. */
+export function countsIn(value: unknown): Fields {
+  const entries = Object.entries(fieldsOf(value)).map(([name, count]) => [
+    name,
+    isRecord(count) ? countsIn(count) : asNumber(count),
+  ]);
+  return Object.fromEntries(entries);
+}
+
+function asNumber(value: unknown): unknown {
+  return typeof value === "string" && DECIMAL.test(value) ? Number(value) : value;
+}
+
 /** Agents write 0 where they did not know the price, and unknown is never zero. */
 export function priceOf(value: unknown): number | undefined {
-  return typeof value === "number" && value > 0 ? value : undefined;
+  return countOf(asNumber(value)) || undefined;
 }
 
 /** The fields that have a value, for a run's `meta`. */

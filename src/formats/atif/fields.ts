@@ -12,7 +12,7 @@ import {
   usageOf,
 } from "../../wire/fields.ts";
 import type { Fields } from "../../wire/types.ts";
-import { timeOf } from "../values.ts";
+import { countsIn, timeOf } from "../values.ts";
 import type { StepExtra } from "./extension.ts";
 
 /** Readers for the parts of an ATIF step. */
@@ -25,7 +25,7 @@ export function contentParts(content: unknown): Part[] {
 }
 
 export function readUsage(metrics: unknown): Usage | null {
-  const counts = fieldsOf(metrics);
+  const counts = countsIn(metrics);
   if (typeof (counts.prompt_tokens ?? counts.completion_tokens) !== "number") return null;
   const extra = fieldsOf(counts.extra);
   return usageOf({

@@ -7,7 +7,7 @@ import type { Fields } from "../../wire/types.ts";
 import { readResponse } from "../chat.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
-import { metaOf, timeOf } from "../values.ts";
+import { countsIn, metaOf, priceOf, timeOf } from "../values.ts";
 
 /** A user's line, a system line, or all the lines of one model response. */
 export interface Entry {
@@ -116,13 +116,14 @@ export function readResponseLines(spans: JsonSpan[]): Response {
   let line: Fields = {};
   for (const span of spans) {
     line = span.object("a log line");
-    const { content, usage: counts, ...rest } = fieldsOf(line.message);
+    const { content, usage: stated, ...rest } = fieldsOf(line.message);
     for (const block of [...textParts(content), ...recordsOf(content)] as Fields[]) {
       blocks.set(stringOf(block.id) || JSON.stringify(block), block);
       if (block.type === "tool_use") callTimes.set(stringOf(block.id), timeOf(line.timestamp));
     }
     message = { ...message, ...metaOf(rest) };
-    if (isRecord(counts) && countOf(counts.output_tokens) >= countOf(usage.output_tokens)) usage = counts;
+    const counts = countsIn(stated);
+    if (stated && countOf(counts.output_tokens) >= countOf(usage.output_tokens)) usage = counts;
   }
 
   const reply = readResponse({ ...message, content: [...blocks.values()], usage });
@@ -132,6 +133,6 @@ export function readResponseLines(spans: JsonSpan[]): Response {
     const text = stringOf([...blocks.values()][0]?.text);
     Object.assign(reply, { finishReason: "error", error: { name: "APIError", message: text } });
   }
-  const costUsd = countOf(line.costUSD) || undefined;
+  const costUsd = priceOf(line.costUSD);
   return { reply, costUsd, at: timeOf(line.timestamp), callTimes, isSynthetic: isSynthetic && !reply.error };
 }

@@ -6,7 +6,7 @@ import type { Fields } from "../../wire/types.ts";
 import { readResponse } from "../chat.ts";
 import type { Answer, Conversation } from "../conversation.ts";
 import type { JsonSpan } from "../input/json-span.ts";
-import { priceOf, timeOf } from "../values.ts";
+import { countsIn, priceOf, timeOf } from "../values.ts";
 import { tokenUsage } from "./sdk-events.ts";
 
 /** The framework's own doings, which no model asked for. */
@@ -28,13 +28,13 @@ export function readActionEvents(conversation: Conversation, events: Iterable<Js
   /** Some actions carry no response, but only running totals. */
   function spentOn({ llm_metrics: totals }: Fields): Pick<Answer, "costUsd"> & { usage: Usage | null } {
     if (!isRecord(totals)) return { usage: null };
-    const [before, now] = [spent, totals].map((each) => fieldsOf(each.accumulated_token_usage));
+    const [before, now] = [spent, totals].map((each) => countsIn(each.accumulated_token_usage));
     const counts = Object.entries(now ?? {}).map(([name, count]) => [
       name,
       countOf(count) - countOf(before?.[name]),
     ]);
-    const costUsd = priceOf(countOf(totals.accumulated_cost) - countOf(spent.accumulated_cost));
-    spent = totals;
+    const costUsd = priceOf((priceOf(totals.accumulated_cost) ?? 0) - countOf(spent.accumulated_cost));
+    spent = countsIn(totals);
     return { usage: tokenUsage(Object.fromEntries(counts)), costUsd };
   }
 

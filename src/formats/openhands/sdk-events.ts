@@ -14,7 +14,7 @@ import { readChatMessage, readChatTools } from "../../wire/protocols/openai-chat
 import type { Fields } from "../../wire/types.ts";
 import type { Conversation } from "../conversation.ts";
 import type { JsonSpan } from "../input/json-span.ts";
-import { timeOf } from "../values.ts";
+import { countsIn, timeOf } from "../values.ts";
 
 /** The events of the OpenHands SDK, told apart by `kind`. Usage is not in them but in `metrics`, by response id. */
 export function readSdkEvents(conversation: Conversation, events: Iterable<JsonSpan>, metrics: Fields): void {
@@ -25,7 +25,7 @@ export function readSdkEvents(conversation: Conversation, events: Iterable<JsonS
   function flush(): void {
     if (!response) return;
     const { id, parts, at } = response;
-    const counts = fieldsOf(usages.get(id));
+    const counts = countsIn(usages.get(id));
     const reply = { id: id || null, model: stringOf(counts.model) || null, parts, usage: tokenUsage(counts) };
     conversation.answer({ reply, at });
     response = undefined;

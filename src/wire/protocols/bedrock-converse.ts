@@ -37,7 +37,7 @@ export const bedrockConverse: Codec = {
     };
   },
   readDocument(document, reply) {
-    reply.parts = contentParts(fieldsOf(fieldsOf(document.output).message).content);
+    reply.parts = converseParts(fieldsOf(fieldsOf(document.output).message).content);
     reply.finishReason = finishReasonOf(document.stopReason);
     reply.usage = readUsage(document.usage);
   },
@@ -57,14 +57,14 @@ const FINISH_REASONS = new Map<unknown, FinishReason>([
   ["malformed_tool_use", "error"],
 ]);
 
-const readSystem = instructionsReader(contentParts);
-const readMessages = eachMemoised(({ role, content }) => messageOf(role, contentParts(content)));
+const readSystem = instructionsReader(converseParts);
+const readMessages = eachMemoised(({ role, content }) => messageOf(role, converseParts(content)));
 const readTools = listMemoised((tool) => {
   const { name, description, inputSchema } = fieldsOf(tool.toolSpec ?? tool.systemTool);
   return name ? [toolDefinition(name, description, fieldsOf(inputSchema).json)] : [];
 });
 
-function contentParts(content: unknown): Part[] {
+export function converseParts(content: unknown): Part[] {
   return recordsOf(content).flatMap(blockParts);
 }
 

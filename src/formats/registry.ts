@@ -4,9 +4,11 @@ import { claudeCode } from "./claude-code/import.ts";
 import { codex } from "./codex.ts";
 import { daimon } from "./daimon.ts";
 import type { Exporter, Importer } from "./format.ts";
+import { langfuseImporter } from "./langfuse.ts";
 import { messagesImporter } from "./messages/import.ts";
 import { miniSweAgent } from "./mini-swe-agent.ts";
 import { openHands } from "./openhands/import.ts";
+import { otlpImporter } from "./otlp/importer.ts";
 import { sweAgent } from "./swe-agent.ts";
 import { tapeExporter, tapeImporter } from "./tape.ts";
 import { tauBench } from "./tau-bench.ts";
@@ -14,6 +16,8 @@ import { tauBench } from "./tau-bench.ts";
 /** The first whose `detect` accepts an input reads it, so the particular come before the general. */
 export const IMPORTERS: readonly Importer[] = [
   tapeImporter,
+  otlpImporter,
+  langfuseImporter,
   atifImporter,
   claudeCode,
   codex,

@@ -60,7 +60,7 @@ export function rawObjectText(members: RawObject): string {
 
 /** Takes the system and developer messages off the front of a list, and gives the role of the first. */
 export function withoutLeadingSystem(list = "[]"): { role: string | undefined; rest: string[] } {
-  const rest = rawChildren(list);
+  const rest = list.startsWith("[") ? rawChildren(list) : [];
   let first: string | undefined;
   while (rest[0] !== undefined) {
     const role = (tryParseJson(rest[0]) as { role?: unknown } | null)?.role;

@@ -125,6 +125,7 @@ describe("OpenAI Responses", () => {
   test("calls that the provider ran are not the client's to run", () => {
     const output = [
       { type: "web_search_call", id: "ws" },
+      { type: "custom_tool_call", call_id: "xs_call_1", name: "x_keyword_search", input: "{}" },
       { type: "shell_call", call_id: "hosted", action: { commands: ["ls"] } },
       { type: "shell_call_output", call_id: "hosted", output: [] },
       { type: "shell_call", call_id: "local", action: { commands: ["pwd"] } },

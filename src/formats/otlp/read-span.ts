@@ -163,7 +163,7 @@ function roleOf({ attributes, name, kind }: Span): Role {
     const isRemote = role === "agent" && kind === SPAN_KIND.client && readUsage(attributes) !== null;
     return isRemote ? "model" : role;
   }
-  if (attributes.has("gen_ai.tool.name")) return "tool";
+  if (attributes.has("gen_ai.tool.name") || attributes.has("tool.name")) return "tool";
   if (name === "call_llm") return "model";
   if (/^(?:invoke_agent|agent[ _]run)\b/.test(name)) return "agent";
   const namesModel = valueAt(attributes, NAMES.requestModel) ?? valueAt(attributes, NAMES.responseModel);

@@ -159,7 +159,7 @@ class TraceWriter<Outline extends SpanOutline> {
     };
     const [{ step, call }] = spans;
     const continues = step?.continues === undefined ? undefined : this.#renumbered.get(step.continues);
-    if (request.messages.length === 0 && !step) this.#run.lack("prompts");
+    if (!step && request.messages.every(({ parts }) => parts.length === 0)) this.#run.lack("prompts");
     const n = this.#run.startModel({ request, provider: fact("provider"), continues, ...place });
     if (step) this.#renumbered.set(step.n, n);
 

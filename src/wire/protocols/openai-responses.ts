@@ -132,6 +132,8 @@ function outputParts(item: Fields): Part[] {
     case "function_call":
       return [{ ...call, args: argumentsOf(item.arguments) }];
     case "custom_tool_call":
+      // xAI reports the searches of X that it ran itself in this form.
+      if (call.id.startsWith("xs_")) return [otherPart("x_search_call", item)];
       return [{ ...call, args: stringOf(item.input) }];
     case "image_generation_call":
       if (!item.result) return [otherPart(item.type, item)];

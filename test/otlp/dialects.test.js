@@ -13,17 +13,27 @@ const DIALECTS = {
       attributes: chat(9, {
         "gen_ai.system_instructions": [{ type: "text", content: "Be brief" }],
         "gen_ai.input.messages": [{ role: "user", parts: [{ type: "text", content: "Weather?" }] }],
-        "gen_ai.output.messages": [{ role: "assistant", parts: [{ type: "tool_call", id: "c", name: "weather", arguments: ARGS }] }],
+        "gen_ai.output.messages": [
+          { role: "assistant", parts: [{ type: "tool_call", id: "c", name: "weather", arguments: ARGS }] },
+        ],
       }),
     },
     {
       name: "execute_tool weather",
-      attributes: { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.call.arguments": ARGS, "gen_ai.tool.call.result": "Sunny" },
+      attributes: {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.call.arguments": ARGS,
+        "gen_ai.tool.call.result": "Sunny",
+      },
     },
   ],
   "GenAI with an event for each message": [
     {
-      attributes: { "gen_ai.system": "openai", "gen_ai.request.model": "gpt-4o", "gen_ai.usage.prompt_tokens": 9 },
+      attributes: {
+        "gen_ai.system": "openai",
+        "gen_ai.request.model": "gpt-4o",
+        "gen_ai.usage.prompt_tokens": 9,
+      },
       events: [
         event("gen_ai.system.message", { content: "Be brief" }),
         event("gen_ai.user.message", { content: [{ text: "Weather?" }] }),
@@ -51,7 +61,14 @@ const DIALECTS = {
         "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments": ARGS_TEXT,
       },
     },
-    { attributes: { "openinference.span.kind": "TOOL", "tool.name": "weather", "input.value": ARGS, "output.value": "Sunny" } },
+    {
+      attributes: {
+        "openinference.span.kind": "TOOL",
+        "tool.name": "weather",
+        "input.value": ARGS,
+        "output.value": "Sunny",
+      },
+    },
   ],
   OpenLLMetry: [
     {
@@ -68,7 +85,10 @@ const DIALECTS = {
         "gen_ai.completion.0.tool_calls.0.arguments": ARGS_TEXT,
       },
     },
-    { name: "weather.tool", attributes: { "traceloop.span.kind": "tool", "traceloop.entity.output": '"Sunny"' } },
+    {
+      name: "weather.tool",
+      attributes: { "traceloop.span.kind": "tool", "traceloop.entity.output": '"Sunny"' },
+    },
   ],
   "AI SDK": [
     {
@@ -76,11 +96,21 @@ const DIALECTS = {
       attributes: {
         "ai.model.id": "gpt-4o",
         "ai.usage.inputTokens": 9,
-        "ai.prompt.messages": [{ role: "system", content: "Be brief" }, { role: "user", content: [{ type: "text", text: "Weather?" }] }],
+        "ai.prompt.messages": [
+          { role: "system", content: "Be brief" },
+          { role: "user", content: [{ type: "text", text: "Weather?" }] },
+        ],
         "ai.response.toolCalls": [{ toolCallId: "c", toolName: "weather", input: ARGS_TEXT }],
       },
     },
-    { name: "ai.toolCall", attributes: { "ai.toolCall.name": "weather", "ai.toolCall.args": ARGS, "ai.toolCall.result": '"Sunny"' } },
+    {
+      name: "ai.toolCall",
+      attributes: {
+        "ai.toolCall.name": "weather",
+        "ai.toolCall.args": ARGS,
+        "ai.toolCall.result": '"Sunny"',
+      },
+    },
   ],
   ADK: [
     {
@@ -88,19 +118,39 @@ const DIALECTS = {
       attributes: {
         "gen_ai.request.model": "gpt-4o",
         "gen_ai.usage.input_tokens": 9,
-        "gcp.vertex.agent.llm_request": { config: { system_instruction: "Be brief" }, contents: [{ role: "user", parts: [{ text: "Weather?" }] }] },
-        "gcp.vertex.agent.llm_response": { content: { role: "model", parts: [{ function_call: { id: "c", name: "weather", args: ARGS } }] } },
+        "gcp.vertex.agent.llm_request": {
+          config: { system_instruction: "Be brief" },
+          contents: [{ role: "user", parts: [{ text: "Weather?" }] }],
+        },
+        "gcp.vertex.agent.llm_response": {
+          content: { role: "model", parts: [{ function_call: { id: "c", name: "weather", args: ARGS } }] },
+        },
       },
     },
-    { attributes: { "gen_ai.tool.name": "weather", "gcp.vertex.agent.tool_call_args": ARGS, "gcp.vertex.agent.tool_response": "Sunny" } },
+    {
+      attributes: {
+        "gen_ai.tool.name": "weather",
+        "gcp.vertex.agent.tool_call_args": ARGS,
+        "gcp.vertex.agent.tool_response": "Sunny",
+      },
+    },
   ],
 };
 
 const STEPS = [
   {
     kind: "model",
-    request: { model: "gpt-4o", messages: [{ role: "system", parts: [{ text: "Be brief" }] }, { role: "user", parts: [{ text: "Weather?" }] }] },
-    reply: { usage: { inputTokens: 9 }, parts: [{ type: "tool_call", id: "c", name: "weather", args: ARGS }] },
+    request: {
+      model: "gpt-4o",
+      messages: [
+        { role: "system", parts: [{ text: "Be brief" }] },
+        { role: "user", parts: [{ text: "Weather?" }] },
+      ],
+    },
+    reply: {
+      usage: { inputTokens: 9 },
+      parts: [{ type: "tool_call", id: "c", name: "weather", args: ARGS }],
+    },
   },
   { kind: "tool", name: "weather", callId: "c", args: ARGS, result: "Sunny", outcome: "ok" },
 ];
@@ -113,9 +163,24 @@ test.each(Object.entries(DIALECTS))("%s", async (_name, [model, tool]) => {
 
 describe("cached input is counted once, and priced apart", () => {
   test.each([
-    ["inside the input", 130_213, "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_write.input_tokens"],
-    ["under its older name", 130_213, "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_creation.input_tokens"],
-    ["beside the input", 5, "gen_ai.usage.cache_read_input_tokens", "gen_ai.usage.cache_creation_input_tokens"],
+    [
+      "inside the input",
+      130_213,
+      "gen_ai.usage.cache_read.input_tokens",
+      "gen_ai.usage.cache_write.input_tokens",
+    ],
+    [
+      "under its older name",
+      130_213,
+      "gen_ai.usage.cache_read.input_tokens",
+      "gen_ai.usage.cache_creation.input_tokens",
+    ],
+    [
+      "beside the input",
+      5,
+      "gen_ai.usage.cache_read_input_tokens",
+      "gen_ai.usage.cache_creation_input_tokens",
+    ],
   ])("%s", async (_name, input, read, write) => {
     const { steps } = await runOf({ id: 1, attributes: chat(input, { [read]: 128_955, [write]: 1253 }) });
     const { usage } = steps[0].reply;
@@ -125,14 +190,20 @@ describe("cached input is counted once, and priced apart", () => {
   });
 
   test("beside a larger input, where the total shows it", async () => {
-    const attributes = chat(100, { "gen_ai.usage.cache_read_input_tokens": 40, "llm.usage.total_tokens": 141 });
+    const attributes = chat(100, {
+      "gen_ai.usage.cache_read_input_tokens": 40,
+      "llm.usage.total_tokens": 141,
+    });
     expect(outline(await runOf({ id: 1, attributes }))).toEqual(["140"]);
   });
 });
 
 test.each([
   ["dropped attributes", { droppedAttributesCount: 3 }],
-  ["messages cut by a length limit", { attributes: chat(9, { "gen_ai.input.messages": '[{"role":"user","par' }) }],
+  [
+    "messages cut by a length limit",
+    { attributes: chat(9, { "gen_ai.input.messages": '[{"role":"user","par' }) },
+  ],
 ])("%s mark the import incomplete", async (_name, fields) => {
   expect((await runOf({ id: 1, attributes: chat(9), ...fields })).header.origin.incomplete).toBe(true);
   expect((await runOf({ id: 1, attributes: chat(9) })).header.origin.incomplete).toBeUndefined();
@@ -141,20 +212,41 @@ test.each([
 describe("Langfuse", () => {
   const common = { traceId: "t1", level: "DEFAULT" };
   const observations = [
-    { ...common, id: "tool", type: "SPAN", name: "weather", startTime: "2026-01-15T10:00:02Z", input: ARGS, output: "Sunny" },
+    {
+      ...common,
+      id: "tool",
+      type: "SPAN",
+      name: "weather",
+      startTime: "2026-01-15T10:00:02Z",
+      input: ARGS,
+      output: "Sunny",
+    },
     {
       ...common,
       id: "call",
       type: "GENERATION",
       model: "gpt-4o",
       startTime: "2026-01-15T10:00:00Z",
-      input: JSON.stringify(JSON.stringify([{ role: "system", content: "Be brief" }, { role: "user", content: "Weather?" }])),
-      output: { role: "assistant", tool_calls: [{ id: "c", function: { name: "weather", arguments: ARGS_TEXT } }] },
+      input: JSON.stringify(
+        JSON.stringify([
+          { role: "system", content: "Be brief" },
+          { role: "user", content: "Weather?" },
+        ]),
+      ),
+      output: {
+        role: "assistant",
+        tool_calls: [{ id: "c", function: { name: "weather", arguments: ARGS_TEXT } }],
+      },
       usageDetails: { input: 2, input_cache_read: 7, output: 1, total: 10 },
     },
   ];
   const inSnakeCase = (row) =>
-    Object.fromEntries(Object.entries(row).map(([key, value]) => [key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`), value]));
+    Object.fromEntries(
+      Object.entries(row).map(([key, value]) => [
+        key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+        value,
+      ]),
+    );
 
   test.each([
     ["a downloaded trace", { trace: { id: "t1" }, observations }],

@@ -11,7 +11,9 @@ import { serve } from "../support/server.js";
 import { sdk } from "../wire/support.js";
 import { chat, keyValues, outline, request, runsIn, span, spanId, TRACE_ID, toolRun } from "./support.js";
 
-const { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } = sdk("@opentelemetry/sdk-trace-base");
+const { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } = sdk(
+  "@opentelemetry/sdk-trace-base",
+);
 const api = sdk("@opentelemetry/api");
 const EXPORTERS = {
   protobuf: sdk("@opentelemetry/exporter-trace-otlp-proto").OTLPTraceExporter,
@@ -23,7 +25,10 @@ const asJson = (value) => Buffer.from(JSON.stringify(value));
 function finishedSpans() {
   const memory = new InMemorySpanExporter();
   const spanProcessors = [new SimpleSpanProcessor(memory)];
-  const tracer = new BasicTracerProvider({ spanProcessors, spanLimits: { attributeCountLimit: 8 } }).getTracer("shop");
+  const tracer = new BasicTracerProvider({
+    spanProcessors,
+    spanLimits: { attributeCountLimit: 8 },
+  }).getTracer("shop");
   const values = { list: ["a", "ü"], ratio: 0.5, below: -3, flag: true, dropped: 1 };
   const tool = tracer.startSpan("execute_tool ask", { attributes: toolRun("ask") });
   const inTool = api.trace.setSpan(api.ROOT_CONTEXT, tool);
@@ -75,16 +80,35 @@ describe("OpenTelemetry's own exporters", () => {
     expect(accepted.result.code).toBe(0);
     expect(warnings.join()).toMatch(/"rejectedSpans":"?2"?,"errorMessage":"bad ids"/);
 
-    const refused = await exportWith(encoding, finishedSpans(), () => [401, encodeStatus(401, "No key", encoding)]);
-    expect(refused.result.error.data).toBe(encoding === "json" ? '{"code":16,"message":"No key"}' : "\b\x10\x12\x06No key");
+    const refused = await exportWith(encoding, finishedSpans(), () => [
+      401,
+      encodeStatus(401, "No key", encoding),
+    ]);
+    expect(refused.result.error.data).toBe(
+      encoding === "json" ? '{"code":16,"message":"No key"}' : "\b\x10\x12\x06No key",
+    );
   });
 });
 
-const nested = { key: "deep", value: { kvlistValue: { values: [{ key: "a", value: { arrayValue: { values: [{ intValue: "9007199254740993" }] } } }] } } };
+const nested = {
+  key: "deep",
+  value: {
+    kvlistValue: {
+      values: [{ key: "a", value: { arrayValue: { values: [{ intValue: "9007199254740993" }] } } }],
+    },
+  },
+};
 const messages = [{ role: "assistant", parts: [{ type: "tool_call", name: "t", arguments: {} }] }];
 const SAMPLE = request([
-  span({ id: 1, attributes: chat(9, { "gen_ai.output.messages": messages }), status: { code: 2, message: "No" } }),
-  { ...span({ id: 2, parent: 1, events: [{ name: "e" }] }), attributes: [nested, ...keyValues(toolRun("t"))] },
+  span({
+    id: 1,
+    attributes: chat(9, { "gen_ai.output.messages": messages }),
+    status: { code: 2, message: "No" },
+  }),
+  {
+    ...span({ id: 2, parent: 1, events: [{ name: "e" }] }),
+    attributes: [nested, ...keyValues(toolRun("t"))],
+  },
 ]);
 const { spans: SPANS } = decodeTraces(asJson(SAMPLE), "json");
 const SAMPLE_PROTOBUF = Buffer.from(requestToProtobuf(SPANS, SPANS[0].source));
@@ -92,13 +116,18 @@ const SAMPLE_PROTOBUF = Buffer.from(requestToProtobuf(SPANS, SPANS[0].source));
 test("spans survive being written in either encoding", () => {
   expect(SPANS[1].attributes.get("deep")).toEqual({ a: ["9007199254740993"] });
   expect(decodeTraces(SAMPLE_PROTOBUF, "protobuf").spans).toEqual(SPANS);
-  expect(decodeTraces(Buffer.from([...requestToJson(SPANS, SPANS[0].source)].join("")), "json").spans).toEqual(SPANS);
+  expect(
+    decodeTraces(Buffer.from([...requestToJson(SPANS, SPANS[0].source)].join("")), "json").spans,
+  ).toEqual(SPANS);
 });
 
 test("base64 ids, enum names and Tempo's keys are read", () => {
   const base64 = (hex) => Buffer.from(hex, "hex").toString("base64");
   const odd = { traceId: base64(TRACE_ID), spanId: base64(spanId(1)), status: { code: "STATUS_CODE_ERROR" } };
-  const { spans } = decodeTraces(asJson({ batches: [{ instrumentationLibrarySpans: [{ spans: [odd] }] }] }), "json");
+  const { spans } = decodeTraces(
+    asJson({ batches: [{ instrumentationLibrarySpans: [{ spans: [odd] }] }] }),
+    "json",
+  );
   expect(spans).toMatchObject([{ traceId: TRACE_ID, spanId: spanId(1), failure: "" }]);
 });
 
@@ -109,7 +138,8 @@ test("an invalid id costs a request that span, and a file everything", async () 
 });
 
 test("an empty request has no spans", () => {
-  for (const encoding of ["json", "protobuf"]) expect(decodeTraces(Buffer.alloc(0), encoding).spans).toEqual([]);
+  for (const encoding of ["json", "protobuf"])
+    expect(decodeTraces(Buffer.alloc(0), encoding).spans).toEqual([]);
 });
 
 test("a cut protobuf file is refused", async () => {
@@ -118,13 +148,19 @@ test("a cut protobuf file is refused", async () => {
 
 test("JSON nested too deep to store stays text", () => {
   const deep = `${"[".repeat(100_000)}${"]".repeat(100_000)}`;
-  const [decoded] = decodeTraces(asJson(request([span({ id: 1, attributes: toolRun("t", { "input.value": deep }) })])), "json").spans;
+  const [decoded] = decodeTraces(
+    asJson(request([span({ id: 1, attributes: toolRun("t", { "input.value": deep }) })])),
+    "json",
+  ).spans;
   expect(readSpan(decoded).args).toBe(deep);
 });
 
 describe("damaged input gives a run or a clean error", () => {
   async function survives(bytes, encoding) {
-    for (const read of [() => runsIn(bytes), async () => encoding && decodeTraces(bytes, encoding).spans.map(readSpan)]) {
+    for (const read of [
+      () => runsIn(bytes),
+      async () => encoding && decodeTraces(bytes, encoding).spans.map(readSpan),
+    ]) {
       await read().catch((error) => {
         if (!(error instanceof RetakeError)) throw new Error(`${error.stack}\nin ${bytes}`);
       });
@@ -135,7 +171,10 @@ describe("damaged input gives a run or a clean error", () => {
     ["protobuf", SAMPLE_PROTOBUF],
     ["json", asJson(SAMPLE)],
   ])("bytes of %s", (encoding, bytes) =>
-    fc.assert(fc.asyncProperty(damagedBytes(bytes), (damaged) => survives(damaged, encoding)), { seed: 6, numRuns: 500 }),
+    fc.assert(
+      fc.asyncProperty(damagedBytes(bytes), (damaged) => survives(damaged, encoding)),
+      { seed: 6, numRuns: 500 },
+    ),
   );
 
   test("a request of the wrong shape", async () => {
@@ -145,10 +184,23 @@ describe("damaged input gives a run or a clean error", () => {
   test("messages and observations of the wrong shape", async () => {
     const call = { id: "c", function: { name: "t", arguments: "{}" } };
     const blocks = [{ type: "tool-result", output: {} }, { type: "image", image: "x" }, { toolUse: {} }];
-    const input = [{ role: "assistant", content: blocks, tool_calls: [call] }, { role: "tool", content: "r" }];
+    const input = [
+      { role: "assistant", content: blocks, tool_calls: [call] },
+      { role: "tool", content: "r" },
+    ];
     const times = { startTime: "2026-01-15T10:00:00Z", endTime: "2026-01-15T10:00:01Z" };
-    const observation = { id: "a", traceId: "t", type: "GENERATION", input, output: { choices: [{ message: {} }] }, ...times };
-    const details = { usageDetails: { input: 1 }, metadata: { attributes: { "retake.step": 1 }, tools: [call] } };
+    const observation = {
+      id: "a",
+      traceId: "t",
+      type: "GENERATION",
+      input,
+      output: { choices: [{ message: {} }] },
+      ...times,
+    };
+    const details = {
+      usageDetails: { input: 1 },
+      metadata: { attributes: { "retake.step": 1 }, tools: [call] },
+    };
     const file = { trace: { name: "n", tags: ["a"] }, observations: [{ ...observation, ...details }] };
     for (const odd of misshapen(file)) await survives(asJson(odd));
   });

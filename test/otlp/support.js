@@ -81,5 +81,7 @@ export async function runOf(...spans) {
 
 /** One line a step: its name or input tokens, and the step it is inside. */
 export function outline({ steps }) {
-  return steps.map(({ name, reply, parent }) => `${name ?? reply.usage?.inputTokens}${parent ? ` in ${parent}` : ""}`);
+  return steps.map(
+    ({ name, reply, parent }) => `${name ?? reply.usage?.inputTokens}${parent ? ` in ${parent}` : ""}`,
+  );
 }

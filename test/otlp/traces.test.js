@@ -9,15 +9,80 @@ const failed = { status: { code: 2, message: "Overloaded" } };
 
 describe("each call counts once", () => {
   test.each([
-    ["under an agent that adds them up", [{ id: 1, attributes: agent("a", { "gen_ai.usage.input_tokens": 30 }) }, { id: 2, parent: 1, attributes: chat(10) }, { id: 3, parent: 1, attributes: chat(20) }], ["10", "20"]],
-    ["under a model span that adds them up", [{ id: 1, attributes: chat(30) }, { id: 2, parent: 1, attributes: chat(10) }, { id: 3, parent: 1, attributes: chat(20) }], ["10", "20"]],
-    ["in three wrappers", [{ id: 1, attributes: chat(10) }, { id: 2, parent: 1 }, { id: 3, parent: 2, attributes: chat(10) }, { id: 4, parent: 3, attributes: chat() }], ["10"]],
-    ["where only the wrapper of a retry has the count", [{ id: 1, attributes: chat(10) }, { id: 2, parent: 1, attributes: chat(), ...failed }, { id: 3, parent: 1, attributes: chat() }], ["undefined", "10"]],
-    ["from two instrumentations side by side", [{ id: 1, at: [0, 9], scope: "langchain", attributes: chat(10) }, { id: 2, at: [1, 8], scope: "openai", attributes: chat(10) }], ["10"]],
-    ["but alike calls in parallel are two", [{ id: 1, at: [0, 9], attributes: chat(10) }, { id: 2, at: [1, 8], attributes: chat(10) }], ["10", "10"]],
-    ["for an agent that runs at the provider", [{ id: 1, kind: 3, attributes: agent("a", { "gen_ai.usage.input_tokens": 30 }) }], ["30"]],
-    ["for a tool that two instrumentations wrap", [{ id: 1, scope: "agent", attributes: toolRun("t") }, { id: 2, parent: 1, scope: "mcp", attributes: toolRun("t") }], ["t"]],
-    ["but a tool that calls itself is two", [{ id: 1, attributes: toolRun("t") }, { id: 2, parent: 1, attributes: toolRun("t") }], ["t", "t in 1"]],
+    [
+      "under an agent that adds them up",
+      [
+        { id: 1, attributes: agent("a", { "gen_ai.usage.input_tokens": 30 }) },
+        { id: 2, parent: 1, attributes: chat(10) },
+        { id: 3, parent: 1, attributes: chat(20) },
+      ],
+      ["10", "20"],
+    ],
+    [
+      "under a model span that adds them up",
+      [
+        { id: 1, attributes: chat(30) },
+        { id: 2, parent: 1, attributes: chat(10) },
+        { id: 3, parent: 1, attributes: chat(20) },
+      ],
+      ["10", "20"],
+    ],
+    [
+      "in three wrappers",
+      [
+        { id: 1, attributes: chat(10) },
+        { id: 2, parent: 1 },
+        { id: 3, parent: 2, attributes: chat(10) },
+        { id: 4, parent: 3, attributes: chat() },
+      ],
+      ["10"],
+    ],
+    [
+      "where only the wrapper of a retry has the count",
+      [
+        { id: 1, attributes: chat(10) },
+        { id: 2, parent: 1, attributes: chat(), ...failed },
+        { id: 3, parent: 1, attributes: chat() },
+      ],
+      ["undefined", "10"],
+    ],
+    [
+      "from two instrumentations side by side",
+      [
+        { id: 1, at: [0, 9], scope: "langchain", attributes: chat(10) },
+        { id: 2, at: [1, 8], scope: "openai", attributes: chat(10) },
+      ],
+      ["10"],
+    ],
+    [
+      "but alike calls in parallel are two",
+      [
+        { id: 1, at: [0, 9], attributes: chat(10) },
+        { id: 2, at: [1, 8], attributes: chat(10) },
+      ],
+      ["10", "10"],
+    ],
+    [
+      "for an agent that runs at the provider",
+      [{ id: 1, kind: 3, attributes: agent("a", { "gen_ai.usage.input_tokens": 30 }) }],
+      ["30"],
+    ],
+    [
+      "for a tool that two instrumentations wrap",
+      [
+        { id: 1, scope: "agent", attributes: toolRun("t") },
+        { id: 2, parent: 1, scope: "mcp", attributes: toolRun("t") },
+      ],
+      ["t"],
+    ],
+    [
+      "but a tool that calls itself is two",
+      [
+        { id: 1, attributes: toolRun("t") },
+        { id: 2, parent: 1, attributes: toolRun("t") },
+      ],
+      ["t", "t in 1"],
+    ],
   ])("%s", async (_name, spans, expected) => {
     expect(outline(await runOf(...spans))).toEqual(expected);
   });
@@ -69,7 +134,10 @@ test("each trace is a run, whose id stays as the trace grows", async () => {
 test("a growing prompt is stored as deltas", async () => {
   const messages = [];
   const spans = Array.from({ length: 50 }, (_, turn) => {
-    messages.push({ role: "user", parts: [{ type: "text", content: `Turn ${turn} says hello. `.repeat(50) }] });
+    messages.push({
+      role: "user",
+      parts: [{ type: "text", content: `Turn ${turn} says hello. `.repeat(50) }],
+    });
     return { id: turn + 1, attributes: chat(9, { "gen_ai.input.messages": messages.slice() }) };
   });
   const { events, steps } = await runOf(...spans);
@@ -78,7 +146,9 @@ test("a growing prompt is stored as deltas", async () => {
 });
 
 test("a chain of 20,000 spans needs no deep stack", async () => {
-  const spans = Array.from({ length: 20_000 }, (_, index) => span({ id: index + 1, parent: index, attributes: toolRun(`t${index}`) }));
+  const spans = Array.from({ length: 20_000 }, (_, index) =>
+    span({ id: index + 1, parent: index, attributes: toolRun(`t${index}`) }),
+  );
   const { steps } = await built("otlp", traceRun(recordsOf(spans)));
   expect(steps.at(-1)).toMatchObject({ n: 20_000, parent: 19_999, outcome: "ok" });
 });
@@ -96,7 +166,10 @@ test("any spans, cycles included, give a sound run that does not depend on order
   });
   const arrivals = fc.array(anySpan, { minLength: 1, maxLength: 9, size: "max" }).chain((list) => {
     const spans = list.map((fields, index) => span({ ...fields, id: index + 1 }));
-    return fc.tuple(fc.constant(spans), fc.shuffledSubarray([...spans, ...spans], { minLength: spans.length * 2 }));
+    return fc.tuple(
+      fc.constant(spans),
+      fc.shuffledSubarray([...spans, ...spans], { minLength: spans.length * 2 }),
+    );
   });
   await fc.assert(
     fc.asyncProperty(arrivals, async ([spans, shuffled]) => {

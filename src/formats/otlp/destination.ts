@@ -26,12 +26,16 @@ export function destinationOf(endpoint: string | undefined, env: NodeJS.ProcessE
   const url = urlOf(endpoint, env);
   if (url === undefined) return undefined;
   const setting = (name: string) =>
-    (env[`OTEL_EXPORTER_OTLP_TRACES_${name}`] || env[`OTEL_EXPORTER_OTLP_${name}`])?.trim().toLowerCase() || undefined;
+    (env[`OTEL_EXPORTER_OTLP_TRACES_${name}`] || env[`OTEL_EXPORTER_OTLP_${name}`])?.trim().toLowerCase() ||
+    undefined;
 
   const protocol = setting("PROTOCOL") ?? "http/protobuf";
   const encoding = ENCODINGS.get(protocol);
   if (encoding === undefined) {
-    throw badSetting(`The OTLP protocol "${protocol}" is not supported`, "PROTOCOL to http/protobuf or http/json");
+    throw badSetting(
+      `The OTLP protocol "${protocol}" is not supported`,
+      "PROTOCOL to http/protobuf or http/json",
+    );
   }
   const compression = setting("COMPRESSION") ?? "none";
   if (compression !== "gzip" && compression !== "none") {

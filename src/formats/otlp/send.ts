@@ -31,15 +31,23 @@ export async function sendRequest(request: Uint8Array, destination: Destination)
     if ("receipt" in attempt) return attempt.receipt;
     const wait = Math.max(attempt.retryAfterMs ?? 0, backoff * (0.8 + 0.4 * Math.random()));
     if (performance.now() + wait >= deadline) {
-      throw new RetakeError("unavailable", `Could not send spans to ${destination.label}: ${attempt.problem}`, {
-        hint: "Check that it serves OTLP over HTTP, or allow more time with OTEL_EXPORTER_OTLP_TIMEOUT.",
-      });
+      throw new RetakeError(
+        "unavailable",
+        `Could not send spans to ${destination.label}: ${attempt.problem}`,
+        {
+          hint: "Check that it serves OTLP over HTTP, or allow more time with OTEL_EXPORTER_OTLP_TIMEOUT.",
+        },
+      );
     }
     await sleep(wait);
   }
 }
 
-async function post(body: Uint8Array, { url, label, headers }: Destination, signal: AbortSignal): Promise<Attempt> {
+async function post(
+  body: Uint8Array,
+  { url, label, headers }: Destination,
+  signal: AbortSignal,
+): Promise<Attempt> {
   let response: Response;
   let bytes: Buffer;
   try {
@@ -55,10 +63,13 @@ async function post(body: Uint8Array, { url, label, headers }: Destination, sign
   const receipt = receiptIn(response, bytes);
   if (response.ok) return { receipt };
   const problem = `HTTP ${response.status}${receipt.message && `: ${receipt.message}`}`;
-  if (RETRIED_STATUSES.includes(response.status)) return { problem, retryAfterMs: retryAfter(response.headers) };
+  if (RETRIED_STATUSES.includes(response.status))
+    return { problem, retryAfterMs: retryAfter(response.headers) };
   const isAboutKeys = response.status === 401 || response.status === 403;
   throw new RetakeError("unavailable", `${label} refused the spans with ${problem}`, {
-    hint: isAboutKeys ? "Put its key in OTEL_EXPORTER_OTLP_HEADERS." : "Check the endpoint and OTEL_EXPORTER_OTLP_PROTOCOL.",
+    hint: isAboutKeys
+      ? "Put its key in OTEL_EXPORTER_OTLP_HEADERS."
+      : "Check the endpoint and OTEL_EXPORTER_OTLP_PROTOCOL.",
   });
 }
 

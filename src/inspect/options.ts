@@ -1,0 +1,44 @@
+import type { Json } from "../events/json.ts";
+import { loadConfig } from "../store/config.ts";
+import { findRun } from "../store/find-run.ts";
+import type { Store } from "../store/store.ts";
+import { Tape } from "../tape/tape.ts";
+import type { UserPrices } from "../wire/prices.ts";
+import { mapStrings } from "./values.ts";
+
+export interface ViewOptions {
+  /** The user's own prices, which come before the built-in ones. */
+  prices?: UserPrices | undefined;
+  /** What was learned after the run ended: tags, and late outcomes of decisions. */
+  sidecar?: Record<string, Json> | undefined;
+  /** Leaves `<blob:HASH>` markers in place, for a reader that loads images on demand with `Tape.blob`. */
+  lazyBlobs?: boolean | undefined;
+}
+
+export interface OpenedRun {
+  tape: Tape;
+  options: ViewOptions;
+  /** False for a tape that was named by its path and lies elsewhere. */
+  isInStore: boolean;
+}
+
+/** Opens `run` with its sidecar and the project's prices, for as long as `use` takes. */
+export async function withRun<Result>(
+  store: Store,
+  run: string,
+  use: (opened: OpenedRun) => Result | Promise<Result>,
+): Promise<Result> {
+  const { id, path } = findRun(store, run);
+  const options = { prices: loadConfig().prices, sidecar: id === undefined ? undefined : store.sidecar(id) };
+  const tape = id === undefined ? Tape.open(path) : store.open(id);
+  try {
+    return await use({ tape, options, isInStore: id !== undefined });
+  } finally {
+    tape.close();
+  }
+}
+
+/** A view as its reader asked for it: with blobs filled in, unless they are to stay lazy. */
+export function withBlobs<View>(tape: Tape, view: View, { lazyBlobs }: ViewOptions): View {
+  return lazyBlobs ? view : mapStrings(view, tape.expand);
+}

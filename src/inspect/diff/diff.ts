@@ -1,0 +1,148 @@
+import { withBlobs } from "../options.ts";
+import type { Difference, FieldChange, RunDiff, RunSummary } from "../types.ts";
+import { Comparison, type Mismatch } from "./comparison.ts";
+import { pairRuns } from "./pairing.ts";
+import { type DiffInput, type Item, type Mark, readSide, readValues, type Side } from "./side.ts";
+
+/** A line of the two runs side by side. */
+interface Row {
+  a?: Item | undefined;
+  b?: Item | undefined;
+  at: number;
+  mismatches: Mismatch[];
+}
+
+/** Aligns two runs and says how they differ, in time and memory linear in their tapes. Throws at damage. */
+export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
+  const [a, b] = [readSide(inputA), readSide(inputB)];
+  pairRuns(a, b);
+  const rows = sideBySide(a, b);
+  const differing = rows.filter((row) => changeOf(row) !== "same");
+  const mismatches = differing.flatMap((row) => row.mismatches);
+  readValues(
+    inputA,
+    a,
+    mismatches.flatMap((mismatch) => mismatch.a ?? []),
+  );
+  readValues(
+    inputB,
+    b,
+    mismatches.flatMap((mismatch) => mismatch.b ?? []),
+  );
+
+  const shown = ({ tape, options = {} }: DiffInput, mark: Mark) =>
+    withBlobs(tape, mark.value ?? null, options);
+  const differences = differing.map((row): Difference => {
+    const { kind, label } = (row.a ?? row.b) as Item;
+    const changes = row.mismatches.map((mismatch) => ({
+      field: (mismatch.a ?? mismatch.b)?.field ?? "",
+      ...(mismatch.a && { a: shown(inputA, mismatch.a) }),
+      ...(mismatch.b && { b: shown(inputB, mismatch.b) }),
+    }));
+    return {
+      change: changeOf(row) as Difference["change"],
+      kind,
+      label,
+      ...numbersOf(row),
+      at: row.at,
+      changes,
+    };
+  });
+  const ending = endingDifference(a.summary, b.summary);
+  if (ending) differences.push(ending);
+
+  return {
+    identical: differences.length === 0,
+    firstDifference: firstDifference(differing, a) ?? ending?.at ?? null,
+    a: a.summary,
+    b: b.summary,
+    delta: deltaOf(a.summary, b.summary),
+    differences,
+    alignment: rows
+      .filter((row) => (row.a ?? row.b)?.n !== null)
+      .map((row) => ({ ...numbersOf(row), change: changeOf(row) })),
+  };
+}
+
+/** In A's order. What only B has goes after the last thing before it that both have. */
+function sideBySide(a: Side, b: Side): Row[] {
+  const comparison = new Comparison(a, b);
+  const placed = a.items.map((item) => {
+    const { partner } = item;
+    const mismatches = partner
+      ? comparison.mismatches(item, partner)
+      : gistOf(item).map((mark) => ({ a: mark }));
+    return { order: item.order, row: { a: item, b: partner, at: Math.ceil(item.order), mismatches } as Row };
+  });
+  let reached = 0;
+  for (const item of b.items) {
+    reached = Math.max(reached, item.partner?.order ?? 0);
+    if (item.partner) continue;
+    const mismatches = gistOf(item).map((mark) => ({ b: mark }));
+    placed.push({ order: reached + 0.25, row: { b: item, at: Math.floor(reached) + 1, mismatches } });
+  }
+  // What A lost is read before what B has in its place.
+  const inA = placed.slice(0, a.items.length);
+  const nextPaired = new Map<number, number>();
+  let last = 0;
+  for (const { order, row } of inA) {
+    if (row.b) last = order;
+    nextPaired.set(last + 0.25, order + 0.25);
+  }
+  const sortKey = ({ order, row }: (typeof placed)[number]) =>
+    row.a ? order : (nextPaired.get(order) ?? order);
+  return placed.sort((one, other) => sortKey(one) - sortKey(other)).map(({ row }) => row);
+}
+
+/** What is shown of an item that only one run has. */
+function gistOf({ marks }: Item): Mark[] {
+  return marks.filter(({ role }) => role === "input" || role === "output");
+}
+
+function changeOf({ a, b, mismatches }: Row): Difference["change"] | "same" {
+  if (!a) return "added";
+  if (!b) return "removed";
+  return mismatches.length > 0 ? "changed" : "same";
+}
+
+function numbersOf({ a, b }: Row): { a: number | null; b: number | null } {
+  return { a: a?.n ?? null, b: b?.n ?? null };
+}
+
+/** A sub-agent's result comes after its steps, so a difference among those comes first. */
+function firstDifference(differing: Row[], { steps }: Side): number | undefined {
+  const enclosing = new Set<Item>();
+  for (const row of differing) {
+    let step = row.a ? steps.get(row.a.parent ?? 0) : undefined;
+    for (; step && !enclosing.has(step); step = steps.get(step.parent ?? 0)) enclosing.add(step);
+  }
+  const followsFromInside = ({ a, b, mismatches }: Row) =>
+    a &&
+    b &&
+    enclosing.has(a) &&
+    mismatches.every((mismatch) => (mismatch.a ?? mismatch.b)?.role === "output");
+  return differing.find((row) => !followsFromInside(row))?.at;
+}
+
+function endingDifference(a: RunSummary, b: RunSummary): Difference | undefined {
+  const changes: FieldChange[] = [];
+  if (a.status !== b.status) changes.push({ field: "status", a: a.status, b: b.status });
+  if (a.exitCode !== null && b.exitCode !== null && a.exitCode !== b.exitCode) {
+    changes.push({ field: "exitCode", a: a.exitCode, b: b.exitCode });
+  }
+  if (changes.length === 0) return undefined;
+  return { change: "changed", kind: "ending", label: "", a: null, b: null, at: a.stepCount + 1, changes };
+}
+
+function deltaOf(a: RunSummary, b: RunSummary): RunDiff["delta"] {
+  const less = (name: "inputTokens" | "outputTokens" | "costUsd") => {
+    const [from, to] = [a.totals[name], b.totals[name]];
+    return from === null || to === null ? null : to - from;
+  };
+  return {
+    inputTokens: less("inputTokens"),
+    outputTokens: less("outputTokens"),
+    costUsd: less("costUsd"),
+    durationMs: b.durationMs - a.durationMs,
+  };
+}

@@ -1,0 +1,139 @@
+import type { Json } from "../../events/json.ts";
+import type { Tape } from "../../tape/tape.ts";
+import type { ViewOptions } from "../options.ts";
+import { OutlineBuilder } from "../outline.ts";
+import { labelOf } from "../outline-row.ts";
+import { scanSteps } from "../scanner.ts";
+import type { Difference, RunSummary, StepView } from "../types.ts";
+import { digestOf, preview } from "../values.ts";
+import { type Fact, FactReader, noteFacts, withoutOrigin } from "./facts.ts";
+
+export interface DiffInput {
+  tape: Tape;
+  options?: ViewOptions;
+}
+
+/** A fact with a digest for its value, which is read again only if it has to be shown. */
+export interface Mark extends Omit<Fact, "value"> {
+  digest: string;
+  value?: Json;
+}
+
+/** A step, a decision, or a verdict that has no step. */
+export interface Item {
+  kind: Exclude<Difference["kind"], "ending">;
+  /** `null` unless it is a step. */
+  n: number | null;
+  parent: number | null;
+  /** Its step number, or a half more than that of the step before it. */
+  order: number;
+  label: string;
+  /** Items pair up only where their names are equal. */
+  name: string;
+  marks: Mark[];
+  /** The previous call of a model step's conversation. */
+  previous: number | null;
+  /** It ran beside another step, or could have, so its place in the order means nothing. */
+  isParallel: boolean;
+  partner?: Item;
+}
+
+/** One run as digests, so that two long runs can be compared without holding either. */
+export interface Side {
+  summary: RunSummary;
+  items: Item[];
+  steps: Map<number, Item>;
+  children: Map<number | null, Item[]>;
+}
+
+export function readSide({ tape, options }: DiffInput): Side {
+  const builder = new OutlineBuilder(tape, options);
+  const reader = new FactReader(tape);
+  const steps = new Map<number, Item>();
+  const lastToEnd = new Map<number | null, { item: Item; endMs: number }>();
+  const firstAskedBy = new Map<number, Item>();
+  const setups = new Map<string, Mark>();
+  const knownStep = (n: number | null) => (n !== null && steps.has(n) ? n : null);
+
+  /** Every call repeats its setup, so equal marks are kept once. */
+  function intern(mark: Mark, value: Json): Mark {
+    if (mark.role !== "setup") return mark;
+    const known = setups.get(mark.field);
+    if (known?.digest === mark.digest) return known;
+    setups.set(mark.field, Object.assign(mark, { value }));
+    return mark;
+  }
+
+  for (const step of builder.scanner.steps()) {
+    builder.add(step);
+    const { view, call } = step;
+    const { facts, askedBy } = reader.read(step);
+    const item: Item = {
+      kind: view.kind,
+      n: view.n,
+      parent: knownStep(view.parent),
+      order: view.n,
+      label: view.kind === "http" ? preview(`${view.method} ${withoutOrigin(view.url)}`) : labelOf(view),
+      name: nameOf(view),
+      marks: facts.map(({ value, ...fact }) => intern({ ...fact, digest: digestOf(value) }, value)),
+      previous: call?.changes.previous ?? null,
+      isParallel: false,
+    };
+    steps.set(view.n, item);
+
+    const running = lastToEnd.get(item.parent);
+    const overlapped = running && view.startMs < running.endMs ? running.item : undefined;
+    const askedWith = firstAskedBy.get(askedBy ?? 0);
+    for (const other of [overlapped, askedWith]) {
+      if (other) [other.isParallel, item.isParallel] = [true, true];
+    }
+    if (askedBy !== undefined && !askedWith) firstAskedBy.set(askedBy, item);
+    const endMs = view.startMs + (view.durationMs ?? (view.status === "open" ? Number.POSITIVE_INFINITY : 0));
+    if (!running || endMs > running.endMs) lastToEnd.set(item.parent, { item, endMs });
+  }
+
+  const { summary, notes } = builder.outline();
+  const items = [...steps.values()];
+  for (const note of notes) {
+    const { kind, label, facts } = noteFacts(note) ?? {};
+    if (!kind || label === undefined || !facts) continue;
+    items.push({
+      kind,
+      n: null,
+      parent: knownStep(note.within),
+      order: note.afterStep + 0.5,
+      label,
+      name: kind === "decision" ? kind : `${kind} ${label}`,
+      marks: facts.map((fact) => ({ ...fact, digest: digestOf(fact.value) })),
+      previous: null,
+      isParallel: kind === "verdict" || (steps.get(note.afterStep)?.isParallel ?? false),
+    });
+  }
+  items.sort((a, b) => a.order - b.order);
+
+  const children = new Map<number | null, Item[]>();
+  for (const item of items) {
+    if (!children.has(item.parent)) children.set(item.parent, []);
+    children.get(item.parent)?.push(item);
+  }
+  return { summary, items, steps, children };
+}
+
+/** Fills in the values of the marks that are to be shown, in one more pass that stops at the last of them. */
+export function readValues({ tape }: DiffInput, side: Side, wanted: Mark[]): void {
+  const missing = new Set(wanted.filter((mark) => mark.value === undefined));
+  if (missing.size === 0) return;
+  const reader = new FactReader(tape);
+  for (const step of scanSteps(tape, { lazyBlobs: true })) {
+    const { facts } = reader.read(step);
+    side.steps.get(step.view.n)?.marks.forEach((mark, index) => {
+      if (missing.delete(mark)) mark.value = facts[index]?.value ?? null;
+    });
+    if (missing.size === 0) return;
+  }
+}
+
+function nameOf(view: StepView): string {
+  if (view.kind === "model") return view.kind;
+  return view.kind === "http" ? `http ${view.method}` : `${view.kind} ${view.name}`;
+}

@@ -6,8 +6,9 @@ import {
   type ToolDefinition,
   toolCallsOf,
 } from "../events/messages.ts";
+import { asText } from "../inspect/values.ts";
 import type { Ending, ModelEnding, RunBuilder } from "./run-builder.ts";
-import { asText, titleOf } from "./values.ts";
+import { titleOf } from "./values.ts";
 
 const ERROR_LENGTH = 2000;
 

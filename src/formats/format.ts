@@ -1,5 +1,6 @@
 import type { JsonObject } from "../events/json.ts";
 import type { TapeHeader } from "../events/tape-events.ts";
+import type { ViewOptions } from "../inspect/options.ts";
 import type { Store } from "../store/store.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Input } from "./input/input.ts";
@@ -48,6 +49,8 @@ export interface ExportSource {
   tape: Tape;
   /** The store that holds the run, with its sidecar and linked runs. Absent for a tape named by its path. */
   store?: Store | undefined;
+  /** The project's prices and the run's sidecar, for views of the tape. */
+  options?: ViewOptions | undefined;
   onWarning?: ((message: string) => void) | undefined;
 }
 

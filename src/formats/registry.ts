@@ -1,10 +1,13 @@
 import { RetakeError } from "../events/errors.ts";
+import { atifExporter } from "./atif/export.ts";
 import { atifImporter } from "./atif/import.ts";
 import { claudeCode } from "./claude-code/import.ts";
 import { codex } from "./codex.ts";
+import { csv } from "./csv.ts";
 import { daimon } from "./daimon.ts";
 import type { Exporter, Importer } from "./format.ts";
 import { langfuseImporter } from "./langfuse.ts";
+import { messagesExporter } from "./messages/export.ts";
 import { messagesImporter } from "./messages/import.ts";
 import { miniSweAgent } from "./mini-swe-agent.ts";
 import { openHands } from "./openhands/import.ts";
@@ -29,7 +32,7 @@ export const IMPORTERS: readonly Importer[] = [
   messagesImporter,
 ];
 
-export const EXPORTERS: readonly Exporter[] = [tapeExporter];
+export const EXPORTERS: readonly Exporter[] = [tapeExporter, atifExporter, messagesExporter, csv];
 
 export function findFormat<Format extends { name: string }>(
   formats: readonly Format[],

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { runIdFor } from "../events/ids.ts";
-import { canonicalJson, isRecord, type Json, type JsonObject } from "../events/json.ts";
+import { canonicalJson, type Json, type JsonObject } from "../events/json.ts";
 import type { ModelReply, ModelRequest } from "../events/messages.ts";
 import type { Annotation, RunEnd, StepEnd, TapeEvent, TapeHeader, Untimed } from "../events/tape-events.ts";
 import { encodedError, encodeValue } from "../events/values.ts";
+import { mapStrings } from "../inspect/values.ts";
 import { BodyEncoder } from "../tape/body-encoder.ts";
 import { Scrubber } from "../tape/scrubber.ts";
 import { createHeader } from "../tape/writer.ts";
@@ -177,7 +178,7 @@ export class RunBuilder {
     if (withUsage < calls) this.lack(withUsage === 0 ? "token usage" : "token usage for some calls");
     if (calls > 0 && named === 0) this.lack("model names");
     if (this.#startedAt === undefined) this.lack(LACKS_TIMES);
-    else if (this.#steps > 0 && this.#lastT === 0) this.lack("step times");
+    else if (this.#steps > 0 && this.#lastT === 0) this.lack(LACKS_STEP_TIMES);
 
     const { identity, tags = [] } = this.#imported;
     const redacted = <T>(value: T) => mapStrings(value, this.#scrubber.redact);
@@ -233,11 +234,5 @@ export class RunBuilder {
 
 /** In the `lacks` of a run whose `createdAt` is only the time of its import. */
 export const LACKS_TIMES = "times";
-
-/** A copy of JSON data with `map` applied to every string value. */
-export function mapStrings<T>(value: T, map: (text: string) => string): T {
-  if (typeof value === "string") return map(value) as T;
-  if (Array.isArray(value)) return value.map((item) => mapStrings(item, map)) as T;
-  if (!isRecord(value)) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapStrings(item, map)])) as T;
-}
+/** In the `lacks` of a run that knows when it was made, but not when its steps were. */
+export const LACKS_STEP_TIMES = "step times";

@@ -1,9 +1,10 @@
+import { asText } from "../inspect/values.ts";
 import { fieldsOf, stringOf } from "../wire/fields.ts";
 import { addMessages } from "./chat.ts";
 import { Conversation } from "./conversation.ts";
 import type { ImportedRun, Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
-import { asText, metaOf, timeOf } from "./values.ts";
+import { metaOf, timeOf } from "./values.ts";
 
 /** Results of τ-bench (a list of trials) and τ²-bench (`simulations`). Each trial is a run, tagged by its reward. */
 export const tauBench: Importer = {

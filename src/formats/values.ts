@@ -1,4 +1,4 @@
-import { canonicalJson, isRecord, type Json, type JsonObject } from "../events/json.ts";
+import { canonicalJson, isRecord, type JsonObject } from "../events/json.ts";
 import { type Message, textOf } from "../events/messages.ts";
 import { countOf, fieldsOf } from "../wire/fields.ts";
 import type { Fields } from "../wire/types.ts";
@@ -57,8 +57,4 @@ export function titleOf({ role, parts }: Message): string | undefined {
   const start = text.slice(0, TITLE_LENGTH + 1).split("\n")[0] ?? "";
   const title = start.length > TITLE_LENGTH ? start.replace(/[\w-]*.$/su, "") : start;
   return title.trim() || undefined;
-}
-
-export function asText(value: Json | undefined): string {
-  return typeof value === "string" ? value : JSON.stringify(value ?? null);
 }

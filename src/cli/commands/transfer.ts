@@ -1,6 +1,8 @@
 import type { Command } from "commander";
 import { EXIT, RetakeError } from "../../events/errors.ts";
 import type { StoredRun } from "../../formats/staging.ts";
+import type { RunSummary } from "../../inspect/types.ts";
+import type { Store } from "../../store/store.ts";
 import { Progress } from "../progress.ts";
 import { inert, paintFor, print, printJson, say, sayError, warn } from "../terminal.ts";
 
@@ -47,7 +49,6 @@ async function importCommand(
   const { importFiles } = await import("../../formats/import-files.ts");
   const { findFormat, IMPORTERS } = await import("../../formats/registry.ts");
   const { loadConfig } = await import("../../store/config.ts");
-  const { readHeader } = await import("../../store/find-run.ts");
   const { Store } = await import("../../store/store.ts");
   if (format !== undefined) findFormat(IMPORTERS, format);
 
@@ -96,12 +97,21 @@ async function importCommand(
     const others = skipped.length > 1 ? ` and ${count(skipped.length - 1, "other file")}` : "";
     warn(`found no runs in ${skipped[0]}${others}`);
   }
-  if (json) await printJson([...ids].map((id) => readHeader(store.tapePath(id))));
+  if (json) await printJson(await summariesOf(store, ids));
   else if (ids.size > 0)
     say(`read ${count(ids.size, "run")}. Look at one with \`retake show ${[...ids].at(-1)}\`.`);
   if (failed > 0 && ids.size > 0) sayError(`${count(failed, "file")} could not be imported`);
   if (failed === 0 && ids.size === 0) sayError(`There are no runs to import in ${paths.join(", ")}`);
   if (failed > 0 || ids.size === 0) process.exitCode = EXIT.badInput;
+}
+
+async function summariesOf(store: Store, ids: Iterable<string>): Promise<RunSummary[]> {
+  const { withRun } = await import("../../inspect/options.ts");
+  const { summarize } = await import("../../inspect/outline.ts");
+  const summaries: RunSummary[] = [];
+  for (const id of ids)
+    summaries.push(await withRun(store, id, ({ tape, options }) => summarize(tape, options)));
+  return summaries;
 }
 
 function describe({ header, change }: StoredRun, format: string): string {
@@ -128,7 +138,7 @@ async function exportCommand(
 ): Promise<void> {
   const { exportRun, exportToFile } = await import("../../formats/export.ts");
   const { exporterFor } = await import("../../formats/registry.ts");
-  const { findRun, openRun } = await import("../../store/find-run.ts");
+  const { withRun } = await import("../../inspect/options.ts");
   const { Store } = await import("../../store/store.ts");
 
   const exporter = exporterFor(format ?? (endpoint === undefined ? undefined : "otlp"), output);
@@ -136,10 +146,8 @@ async function exportCommand(
     throw new RetakeError("bad_usage", "--endpoint goes with --format otlp, and without --output");
   }
   const store = new Store();
-  const { id } = findRun(store, run);
-  const tape = openRun(store, id ?? run);
-  const source = { tape, store: id === undefined ? undefined : store, onWarning: warn };
-  try {
+  await withRun(store, run, async ({ tape, options, isInStore }) => {
+    const source = { tape, options, store: isInStore ? store : undefined, onWarning: warn };
     const sent = output === undefined ? await exporter.send?.(source, { endpoint }) : undefined;
     if (sent !== undefined) {
       say(sent);
@@ -149,7 +157,5 @@ async function exportCommand(
       await exportToFile(exporter, source, output);
       say(`wrote run ${tape.header.id} to ${output}`);
     }
-  } finally {
-    tape.close();
-  }
+  });
 }

@@ -18,6 +18,10 @@ export interface StepExtra {
   http_status?: number | undefined;
   /** Where they are not an object, as ATIF wants. */
   args?: Json | undefined;
+  /** What the tool was given, where that differs from what the model asked for. */
+  ran_with?: Json | undefined;
+  /** The call was not in the model's reply. */
+  is_unasked?: true | undefined;
   /** The result's `content` is the JSON text of a value, not a string. */
   is_json?: true | undefined;
 }

@@ -80,6 +80,8 @@ export function readExtra(holder: Fields): StepExtra | undefined {
     provider: stringOf(extra.provider) || undefined,
     http_status: Number.isSafeInteger(http_status) ? Math.abs(Number(http_status)) : undefined,
     args: "args" in extra ? jsonOf(extra.args) : undefined,
+    ran_with: "ran_with" in extra ? jsonOf(extra.ran_with) : undefined,
+    is_unasked: extra.is_unasked === true || undefined,
     is_json: extra.is_json === true || undefined,
   };
 }

@@ -109,10 +109,14 @@ export class Plan {
     const places = pairResults(calls, results);
 
     this.#order = readExtra(step)?.n ?? this.#order;
-    if (isModelCall) this.#plan(() => modelCall(conversation, this.#parse(span)));
-    else if (!isNew || calls.length === 0) this.#plan(() => addMessage(conversation, this.#parse(span)));
+    const own: Host = {};
+    // Calls that an agent made with no model call behind them were never part of its conversation.
     if (isModelCall || !isNew || calls.length === 0) {
-      this.#plan(() => addResults(conversation, this.#parse(span)));
+      this.#plan(() => {
+        if (isModelCall) own.n = modelCall(conversation, this.#parse(span));
+        else addMessage(conversation, this.#parse(span));
+        addResults(conversation, this.#parse(span));
+      });
     }
     if (!isNew) return;
 
@@ -130,10 +134,9 @@ export class Plan {
       }
     }
     const unpaired = results.filter((_, place) => !places.includes(place));
-    await this.#addUnhosted(
-      agent,
-      unpaired.flatMap((result) => recordsOf(result.subagent_trajectory_ref)),
-    );
+    const refs = unpaired.flatMap((result) => recordsOf(result.subagent_trajectory_ref));
+    if (isModelCall && readExtra(step)) for (const ref of refs) await this.#addSubagent(agent, ref, own);
+    else await this.#addUnhosted(agent, refs);
   }
 
   async #addSubagent(agent: Agent, ref: Fields, host: Host): Promise<void> {
@@ -196,7 +199,8 @@ function isFile(path: string): boolean {
 }
 
 function partsOf(step: Fields): Part[] {
-  const calls = recordsOf(step.tool_calls).map((call): Part => ({ type: "tool_call", ...readCall(call) }));
+  const asked = recordsOf(step.tool_calls).filter((call) => !readExtra(call)?.is_unasked);
+  const calls = asked.map((call): Part => ({ type: "tool_call", ...readCall(call) }));
   return [...reasoningParts(step.reasoning_content), ...contentParts(step.message), ...calls];
 }
 
@@ -213,8 +217,9 @@ function addResults(conversation: Conversation, step: Fields): void {
   const places = pairResults(calls, results);
   for (const [place, fields] of results.entries()) {
     const call = calls[places.indexOf(place)];
-    const result = readResult(fields, call && readExtra(call));
-    if (result === undefined) continue;
+    const extra = call && readExtra(call);
+    const result = readResult(fields, extra);
+    if (result === undefined || extra?.is_unasked) continue;
     conversation.addContext(
       call
         ? { role: "tool", parts: [{ type: "tool_result", id: stringOf(call.tool_call_id), result }] }
@@ -223,11 +228,11 @@ function addResults(conversation: Conversation, step: Fields): void {
   }
 }
 
-function modelCall(conversation: Conversation, step: Fields): void {
+function modelCall(conversation: Conversation, step: Fields): number {
   const extra = readExtra(step);
   const { cost_usd } = fieldsOf(step.metrics);
   conversation.provider = extra?.provider;
-  conversation.modelCall({
+  return conversation.modelCall({
     reply: { model: stringOf(step.model_name) || null, parts: partsOf(step), usage: readUsage(step.metrics) },
     costUsd: extra && cost_usd === 0 ? 0 : priceOf(cost_usd),
     startedAt: extra?.started_at,
@@ -245,7 +250,14 @@ function toolStep({ run, parent }: Conversation, step: Fields, index: number, pl
   const n =
     extra?.kind === "http"
       ? run.startHttp({ method: stringOf(method), url: stringOf(url), status: extra.http_status, parent, at })
-      : run.startTool({ kind: extra?.kind, name, args, callId: id || undefined, parent, at });
+      : run.startTool({
+          kind: extra?.kind,
+          name,
+          args: extra?.ran_with ?? args,
+          callId: id || undefined,
+          parent,
+          at,
+        });
   const result = readResult(resultsOf(step)[place] ?? {}, extra);
   if (extra?.status !== "open") run.endTool(n, { result, ...endingOf(extra, step) });
   return n;

@@ -1,0 +1,82 @@
+import { type Message, type Part, reasoningOf, toolCallsOf } from "../../events/messages.ts";
+import { asText } from "../../inspect/values.ts";
+import { argumentsText } from "../../wire/frames.ts";
+import type { Exporter, ExportSource } from "../format.ts";
+import { trailingMessages, transcript } from "../transcript.ts";
+
+/** The main agent's conversation as a JSON array of OpenAI chat messages, one a line. */
+export const messagesExporter: Exporter = {
+  name: "messages",
+  extension: ".messages.json",
+  *write(source) {
+    let separator = "\n";
+    yield "[";
+    for (const message of mainConversation(source)) {
+      for (const chatMessage of chatMessages(message)) {
+        yield separator + JSON.stringify(chatMessage);
+        separator = ",\n";
+      }
+    }
+    yield "\n]\n";
+  },
+};
+
+/** The main agent is the first to call a model, even where the whole of it runs inside a step. */
+function* mainConversation(source: ExportSource): Generator<Message> {
+  const depths = new Map<number | null, number>();
+  let mainDepth = Number.POSITIVE_INFINITY;
+  for (const { view, fresh, said } of transcript(source)) {
+    const depth = (depths.get(view.parent) ?? 0) + 1;
+    depths.set(view.n, depth);
+    if (view.kind !== "model" || depth > mainDepth) continue;
+    mainDepth = depth;
+    yield* fresh;
+    if (said) yield said;
+  }
+  for (const { parent, messages } of trailingMessages(source)) {
+    if (parent === null) yield* messages;
+  }
+}
+
+/** Other protocols put several tool results, and even the user's words, in one message. */
+function* chatMessages({ role, parts }: Message): Generator<object> {
+  const rest = parts.filter((part) => part.type !== "tool_result");
+  for (const part of parts) {
+    if (part.type !== "tool_result") continue;
+    yield { role: "tool", tool_call_id: part.id, name: part.name, content: asText(part.result) };
+  }
+  if (rest.length === 0 && parts.length > 0) return;
+
+  const content = contentOf(rest);
+  if (role !== "assistant") {
+    yield { role: role === "tool" ? "user" : role, content: content ?? "" };
+    return;
+  }
+  const calls = toolCallsOf(rest).map(({ id, name, args }) => ({
+    id,
+    type: "function",
+    function: { name, arguments: argumentsText(args) },
+  }));
+  yield {
+    role,
+    content: content ?? (calls.length > 0 ? null : ""),
+    reasoning_content: reasoningOf(rest) || undefined,
+    tool_calls: calls.length > 0 ? calls : undefined,
+  };
+}
+
+function contentOf(parts: Part[]): string | object[] | undefined {
+  const blocks = parts.flatMap((part): object[] => {
+    if (part.type === "text") return [{ type: "text", text: part.text }];
+    if (part.type !== "media") return [];
+    const isImage = part.mediaType === null || String(part.mediaType).startsWith("image/");
+    return [
+      isImage
+        ? { type: "image_url", image_url: { url: part.url } }
+        : { type: "file", file: { file_data: part.url } },
+    ];
+  });
+  if (blocks.length === 0) return undefined;
+  const texts = parts.filter((part) => part.type === "text");
+  return texts.length === blocks.length ? texts.map(({ text }) => text).join("\n") : blocks;
+}

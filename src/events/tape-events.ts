@@ -193,6 +193,8 @@ export interface WakeEvent extends Timed {
 export interface StdinEvent extends Timed, Bytes {
   type: "stdin";
   end?: true;
+  /** The tool step that was reading. */
+  step?: number;
 }
 
 export interface StdoutEvent extends Timed, Bytes {

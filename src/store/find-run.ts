@@ -55,16 +55,6 @@ export function readHeader(path: string): TapeHeader {
   return tape.header;
 }
 
-/** The runs that `id` started, such as its workers and child processes. */
-export function linkedRuns(store: Store, id: string): TapeHeader[] {
-  const children: TapeHeader[] = [];
-  for (const run of listed(store)) {
-    const header = run.linked ? tryReadHeader(store, run.id) : undefined;
-    if (header?.parent?.run === id) children.push(header);
-  }
-  return children.reverse();
-}
-
 function fileRun(store: Store, file: string): FoundRun {
   const path = resolve(file);
   const id = /([\w-]+)\.retake$/.exec(path)?.[1];

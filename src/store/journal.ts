@@ -1,4 +1,4 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, existsSync, statSync } from "node:fs";
 import { systemCode } from "../events/errors.ts";
 import { isRunId } from "../events/ids.ts";
 import { isRecord, tryParseJson } from "../events/json.ts";
@@ -35,6 +35,11 @@ export function readJournal(path: string, from: number): { entries: JournalEntry
   } finally {
     source.close();
   }
+}
+
+/** Where the next entry will start. */
+export function journalSize(path: string): number {
+  return existsSync(path) ? statSync(path).size : 0;
 }
 
 export function* newestFirst(path: string): Generator<JournalEntry> {

@@ -101,10 +101,22 @@ export class Tape {
     return event;
   }
 
+  /** The last whole event, found without reading the rest. */
+  lastEvent(): TapeEvent | undefined {
+    for (let window = 64 * 1024; ; window *= 16) {
+      const from = Math.max(this.#firstEventAt, this.bytes.size - window);
+      const isFromStart = from === this.#firstEventAt;
+      const whole = [...lines(this.bytes, from)].slice(isFromStart ? 0 : 1).filter((line) => line.isWhole);
+      const last = whole.at(-1);
+      if (last || isFromStart) return last && this.#parseEvent(last);
+    }
+  }
+
   /** A step's events, from its start on; none if the tape has no such step. */
   stepEvents(n: number): StepEvent[] {
-    const offsets = this.#wholeIndex().steps.get(n) ?? [];
-    return offsets.map((offset) => this.eventAt(offset) as StepEvent);
+    const read = (index: OffsetIndex) => (index.steps.get(n) ?? []).map((at) => this.eventAt(at) as StepEvent);
+    const soFar = read(this.#index);
+    return soFar.at(-1)?.type === "step.end" ? soFar : read(this.#wholeIndex());
   }
 
   /** The body of the request that the program made at step `n`. `undefined` if it had none, or a binary one. */

@@ -1,0 +1,24 @@
+import { installBoundaries } from "./runtime/install.ts";
+
+export { type Choice, type Decision, decide } from "./decisions/decide.ts";
+export { DecisionLog } from "./decisions/log.ts";
+export { type EmitOptions, type EventInput, emit, type SubscribeOptions } from "./events/bus.ts";
+export type { Envelope, TypedEvent } from "./events/envelope.ts";
+export { RetakeError } from "./events/errors.ts";
+export type { ToolOptions } from "./events/host.ts";
+export { type RunNode, runTree } from "./events/run-tree.ts";
+export { subscribe } from "./hooks/subscribe.ts";
+export {
+  type ForkOptions,
+  fork,
+  type RecordOptions,
+  type ReplayOptions,
+  type RunResult,
+  record,
+  replay,
+} from "./launch/in-process.ts";
+export type { Divergence } from "./runtime/playback/divergence.ts";
+export { step, tool } from "./runtime/tool.ts";
+
+// An SDK client keeps the `fetch` that it finds when it is made, which may be long before `record()` is called.
+installBoundaries();

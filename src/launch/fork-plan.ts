@@ -1,0 +1,117 @@
+import { RetakeError } from "../events/errors.ts";
+import { type Json, tryParseJson } from "../events/json.ts";
+import type { Patches } from "../events/tape-events.ts";
+import { divergenceError } from "../runtime/playback/divergence.ts";
+import { asScriptedReply } from "../runtime/playback/going-live.ts";
+import type { PlaybackOptions } from "../runtime/playback/player.ts";
+import { unfinishedSteps } from "../runtime/playback/route.ts";
+import { describeStep, type RecordedStep, type Script } from "../runtime/playback/script.ts";
+import { ToolLedger } from "../runtime/playback/unaccounted.ts";
+import { isWriterAlive } from "../store/liveness.ts";
+import { protocolOf } from "../wire/index.ts";
+
+/** Checks what the user asked of a fork against its parent's tape, before anything starts. */
+
+export interface ForkRequest extends Patches {
+  /** The first step that goes live, or `"divergence"` for the first that no longer matches. */
+  at: number | "divergence";
+  /** Answers step `at` in place of running it. For a model call: a string, or `{ text, toolCalls }`. */
+  result?: Json | undefined;
+  /** Fails step `at` with this message in place of running it. */
+  fail?: string | undefined;
+}
+
+export interface ResumeRequest {
+  /** Runs a tool again although it may already have had its effect. */
+  rerun?: boolean | undefined;
+  /** The result of the step that never finished. */
+  result?: Json | undefined;
+}
+
+export function planFork(script: Script, { at, result, fail, model, system }: ForkRequest): PlaybackOptions {
+  const patches = mergePatches(script, { model, system });
+  const isAnswered = result !== undefined || fail !== undefined;
+  if (result !== undefined && fail !== undefined) {
+    throw new RetakeError("bad_usage", "A step cannot be given both a result and a failure", { hint: "Choose one." });
+  }
+  if (at === "divergence") {
+    if (!isAnswered) return { cut: { kind: "divergence" }, patches };
+    throw new RetakeError("bad_usage", "A result or failure needs a step number, since the divergence is not known yet", {
+      hint: "`retake replay` names the step at which the run diverges.",
+    });
+  }
+
+  const step = script.steps.get(at);
+  if (!step) {
+    const range = script.steps.size === 0 ? "it has no steps" : `its steps are 1 to ${script.steps.size}`;
+    throw new RetakeError("bad_usage", `Run ${script.tape.header.id} has no step ${at}: ${range}`, {
+      hint: `\`retake show ${script.tape.header.id}\` lists them.`,
+    });
+  }
+  const cut = { kind: "step", at } as const;
+  if (fail !== undefined) return { cut, patches, answer: { step: at, fail } };
+  return { cut, patches, answer: result === undefined ? undefined : answerFor(script, step, result) };
+}
+
+export function planResume(script: Script, { rerun, result }: ResumeRequest): PlaybackOptions {
+  const { header } = script.tape;
+  if (!script.end && isWriterAlive(header)) {
+    throw new RetakeError("bad_usage", `Run ${header.id} is still running`, { hint: "Wait for it to end, or stop it." });
+  }
+  const unfinished = unfinishedSteps(script);
+  if (script.end?.status === "completed" && unfinished.length === 0) {
+    throw new RetakeError("bad_usage", `Run ${header.id} completed, so there is nothing to resume`, {
+      hint: "To try another way from some step, use `retake fork RUN --at N`.",
+    });
+  }
+
+  // A tool that only encloses unfinished steps is entered again, and these decide.
+  const leaves = unfinished.filter((step) => !unfinished.some(({ parent }) => parent === step));
+  const tools = leaves.filter(({ start }) => start.kind !== "http");
+  const answered = result === undefined ? undefined : (tools[0] ?? leaves[0]);
+  const risky = rerun ? undefined : tools.find((tool) => tool !== answered);
+  if (risky) {
+    const message = `Step ${risky.start.n} (${describeStep(risky)}) had started but not ended, so it may have had its effect`;
+    throw new RetakeError("refused", message, {
+      hint: "Pass --rerun to run it again, or --result JSON to give its result without running it.",
+    });
+  }
+  if (result !== undefined && !answered) {
+    throw new RetakeError("bad_usage", `Every step of run ${header.id} finished, so none can be given a result`, {
+      hint: "Resume it without --result, or use `retake fork RUN --at N --result JSON`.",
+    });
+  }
+  const answer = answered && result !== undefined ? answerFor(script, answered, result) : undefined;
+  return { cut: { kind: "resume" }, patches: mergePatches(script, {}), answer };
+}
+
+/** A live model may ask for any tool, so the recording has to show that all of them are captured. */
+export function planRehearsal(script: Script, { runTools }: { runTools?: boolean | undefined }): PlaybackOptions {
+  const [name] = runTools ? [] : new ToolLedger(script).uncapturedTools();
+  if (name === undefined) return { cut: { kind: "models" }, patches: mergePatches(script, {}) };
+  throw divergenceError({
+    step: null,
+    reason: "uncaptured",
+    message: `The tool "${name}" is not captured, so it would really run`,
+    hint: `Wrap it as \`tool(${JSON.stringify(name)}, fn)\` and record again, or pass --run-tools to let it run.`,
+  });
+}
+
+/** Forks of a fork inherit its patches. */
+function mergePatches(script: Script, patches: Patches): Patches | undefined {
+  const inherited = script.tape.header.patches;
+  const model = patches.model ?? inherited?.model;
+  const system = patches.system ?? inherited?.system;
+  return model === undefined && system === undefined ? undefined : { model, system };
+}
+
+function answerFor({ tape }: Script, { start }: RecordedStep, result: Json): PlaybackOptions["answer"] {
+  const body = start.kind === "http" ? tryParseJson(tape.requestText(start.n) ?? "") : undefined;
+  const protocol = start.kind === "http" ? protocolOf(start.method, start.url, body) : null;
+  if (protocol && protocol !== "openai-embeddings" && !asScriptedReply(result)) {
+    throw new RetakeError("bad_usage", `Step ${start.n} is a model call, and that result is not a reply`, {
+      hint: `Give a string such as '"Hello"', or '{ "text": "…", "toolCalls": [{ "name": "…", "args": {} }] }'.`,
+    });
+  }
+  return { step: start.n, result };
+}

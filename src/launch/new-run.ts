@@ -1,0 +1,112 @@
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../events/errors.ts";
+import { newRunId } from "../events/ids.ts";
+import type { RunEnd, TapeEvent, TapeHeader } from "../events/tape-events.ts";
+import { describeProcess, finishTape, localTimeZone, startTape } from "../runtime/new-tape.ts";
+import { type NewRun, WORK_FILES } from "../runtime/plan.ts";
+import { readHeader } from "../store/find-run.ts";
+import { gitCommit } from "../store/git.ts";
+import { isWriterAlive } from "../store/liveness.ts";
+import { linkedRuns } from "../store/linked-runs.ts";
+import { type Provenance, saveProvenance } from "../store/provenance.ts";
+import type { Store } from "../store/store.ts";
+import { storedCommand } from "../tape/credentials.ts";
+import { Scrubber } from "../tape/scrubber.ts";
+import { OWNER_ONLY } from "../tape/writer.ts";
+import type { Exit, Launch } from "./program.ts";
+
+/** What the launcher does before and after a program that makes a new run. None of it may stop the program. */
+
+export function planNewRun(provenance: Provenance, fields: Partial<NewRun>, env: NodeJS.ProcessEnv): NewRun {
+  const scrubber = new Scrubber({ patterns: provenance.redact });
+  scrubber.secrets.scan(env);
+  return {
+    id: newRunId(),
+    name: fields.name ?? null,
+    tags: fields.tags ?? [],
+    command: storedCommand(provenance.command, scrubber),
+    gitCommit: gitCommit(provenance.cwd),
+    ignoreFields: fields.ignoreFields,
+    timeZone: fields.timeZone ?? env.TZ ?? localTimeZone(),
+  };
+}
+
+export function rememberHowItStarted(store: Store, id: string, provenance: Provenance): void {
+  try {
+    store.create();
+    saveProvenance(store, id, provenance);
+  } catch {
+    // The recorder meets the same fault in a moment, and gives the one warning.
+  }
+}
+
+export function statusOf({ code, signal }: Exit): RunEnd["status"] {
+  if (signal) return "interrupted";
+  return code === 0 ? "completed" : "failed";
+}
+
+/** Gives a run to a command in which no process crossed a boundary, or none was Node. */
+export function ensureTape(store: Store, run: NewRun, exit: Exit, workDir: string | undefined, launch: Launch): void {
+  if (store.has(run.id)) return;
+  const spares = workDir ? readdirSync(workDir).filter((name) => name.startsWith(WORK_FILES.spare)) : [];
+  const spare = spares.sort().at(-1);
+  try {
+    if (workDir && spare) {
+      writeFileSync(store.tapePath(run.id), readFileSync(join(workDir, spare)), { mode: OWNER_ONLY });
+      store.noteAdded(readHeader(store.tapePath(run.id)));
+      return;
+    }
+    const { timeZone, ...fields } = run;
+    const process = { ...describeProcess("program", null, timeZone), pid: 0 };
+    const writer = startTape(store, { ...fields, createdAt: new Date().toISOString(), process });
+    writer.append({ type: "run.end", t: 0, status: statusOf(exit), exitCode: exit.code, signal: exit.signal });
+    writer.close();
+    if (!exit.signal) launch.say?.("no Node process was recorded. For another language, use `retake record --proxy`.");
+  } catch {
+    // The store cannot be written, and the recorder has said so.
+  }
+}
+
+/** Ends and compresses the tapes of a run whose command has exited. Returns their ids, the run's own first. */
+export function finishRun(store: Store, id: string, exit: Exit, journalFrom: number, launch: Launch): string[] {
+  if (!store.has(id)) return [];
+  const ids = [id, ...linkedRuns(store, id, { journalFrom }).map((header) => header.id)];
+  for (const one of ids) {
+    try {
+      const { header, last } = lastEvent(store, one);
+      // A process that the command left running still writes its tape. The proxy's writer is this process.
+      if (header.process?.pid !== process.pid && isWriterAlive(header)) continue;
+      finishTape(store, one, { append: closingEvents(header, last, exit) });
+    } catch (error) {
+      // Where the disk is full, the recorder has already said so.
+      if (!/ENOSPC|EFBIG|EDQUOT/.test(messageOf(error))) launch.say?.(`run ${one} stays uncompressed: ${messageOf(error)}`);
+    }
+  }
+  return ids;
+}
+
+function lastEvent(store: Store, id: string): { header: TapeHeader; last: TapeEvent | undefined } {
+  const tape = store.open(id);
+  try {
+    return { header: tape.header, last: tape.lastEvent() };
+  } finally {
+    tape.close();
+  }
+}
+
+function closingEvents(header: TapeHeader, last: TapeEvent | undefined, exit: Exit): TapeEvent[] {
+  const t = Math.max(last?.t ?? 0, Date.now() - Date.parse(header.createdAt));
+  const own = last?.type === "run.end" ? last : undefined;
+  if (header.parent) {
+    // A worker that was terminated, or a child that was killed, never saw its own end.
+    return own ? [] : [{ type: "run.end", t, status: exit.code === 0 ? "completed" : "interrupted" }];
+  }
+
+  const end: RunEnd = { type: "run.end", t, status: statusOf(exit), exitCode: exit.code, signal: exit.signal };
+  if (own) return own.exitCode === exit.code ? [] : [end];
+  // A shell reports a program that was killed as 128 and more.
+  if (exit.code > 128) return [{ ...end, status: "interrupted" }];
+  const gap: TapeEvent = { type: "gap", t, reason: "The recording stopped before the program did" };
+  return last?.type === "gap" ? [end] : [gap, end];
+}

@@ -1,0 +1,132 @@
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { constants, tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import spawn from "cross-spawn";
+import { RetakeError, systemCode } from "../events/errors.ts";
+import { LINK_VARIABLE, PLAN_VARIABLE, WORK_FILES, withPreload } from "../runtime/plan.ts";
+import type { Divergence } from "../runtime/playback/divergence.ts";
+
+/** How a program is started, and who hears of it. */
+export interface Launch {
+  cwd?: string | undefined;
+  env?: NodeJS.ProcessEnv | undefined;
+  /** Collects stdout and stderr, and gives no input, in place of sharing this process's streams and signals. */
+  capture?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+  /** Told the new run's id, whose tape appears a moment later. */
+  onStart?: ((runId: string) => void) | undefined;
+  /** Told what the user should know, such as traffic that was not captured. */
+  say?: ((message: string) => void) | undefined;
+}
+
+export interface Report {
+  /** The run that was made or replayed, then those linked to it. */
+  runs: string[];
+  outcome: "completed" | "failed" | "interrupted" | "identical" | "diverged" | "refused";
+  divergence: Divergence | null;
+}
+
+export interface Launched extends Report {
+  /** What the command line exits with. */
+  exitCode: number;
+  /** The signal that ended the program, where `exitCode` stands for it. */
+  signal?: NodeJS.Signals | undefined;
+  stdout?: string | undefined;
+  stderr?: string | undefined;
+}
+
+export interface Exit {
+  /** As a shell reports it: 128 and the signal's number for a program that was killed. */
+  code: number;
+  signal: NodeJS.Signals | undefined;
+  stdout: string | undefined;
+  stderr: string | undefined;
+}
+
+const PRELOAD = fileURLToPath(new URL("preload.cjs", import.meta.url));
+const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const;
+/** Time for the program to show that it got a signal by itself, as it does when its whole group is sent one. */
+const SIGNAL_GRACE_MS = 100;
+
+/** Calls `use` with a private temporary folder, or with none where the disk has no room for one. */
+export async function withWorkDir<Result>(use: (dir: string | undefined) => Promise<Result>): Promise<Result> {
+  let dir: string | undefined;
+  try {
+    dir = mkdtempSync(join(tmpdir(), "retake-"));
+  } catch {
+    return use(undefined);
+  }
+  try {
+    return await use(dir);
+  } finally {
+    rmSync(dir, { recursive: true, force: true });
+  }
+}
+
+/** The environment that makes every Node process of a program load the recorder and follow `plan`. */
+export function underGate(env: NodeJS.ProcessEnv, plan: string): NodeJS.ProcessEnv {
+  const { [LINK_VARIABLE]: _outerRun, ...own } = env;
+  return { ...own, NODE_OPTIONS: withPreload(env.NODE_OPTIONS, PRELOAD), [PLAN_VARIABLE]: plan };
+}
+
+export function runProgram(command: readonly string[], launch: Launch, workDir: string | undefined): Promise<Exit> {
+  const { cwd, env, capture } = launch;
+  const [file = "", ...args] = command;
+  const child = spawn(file, args, { cwd, env, stdio: capture ? ["ignore", "pipe", "pipe"] : "inherit" });
+  const stdout: Buffer[] = [];
+  const stderr: Buffer[] = [];
+  child.stdout?.on("data", (chunk: Buffer) => stdout.push(chunk));
+  child.stderr?.on("data", (chunk: Buffer) => stderr.push(chunk));
+
+  const stop = () => child.kill();
+  launch.signal?.addEventListener("abort", stop);
+  const stopForwarding = capture ? undefined : forwardSignals((signal) => child.kill(signal), workDir);
+
+  return new Promise<Exit>((resolve, reject) => {
+    child.on("error", (error) => reject(cannotStart(file, cwd, error)));
+    child.on("close", (code, signal) => {
+      const text = (chunks: Buffer[]) => (capture ? Buffer.concat(chunks).toString() : undefined);
+      const status = signal ? 128 + constants.signals[signal] : (code ?? 0);
+      resolve({ code: status, signal: signal ?? undefined, stdout: text(stdout), stderr: text(stderr) });
+    });
+  }).finally(() => {
+    launch.signal?.removeEventListener("abort", stop);
+    stopForwarding?.();
+  });
+}
+
+/** The program gets each signal once, whether it was sent to this process alone or to both. */
+function forwardSignals(send: (signal: NodeJS.Signals) => void, workDir: string | undefined): () => void {
+  const received = new Map<string, number>();
+  function timesHandled(signal: string): number {
+    const path = join(workDir ?? "", WORK_FILES.signals);
+    const lines = workDir && existsSync(path) ? readFileSync(path, "utf8").split("\n") : [];
+    return lines.filter((line) => line === signal).length;
+  }
+
+  function forward(signal: NodeJS.Signals): void {
+    const isFromKeyboard = (signal === "SIGINT" || signal === "SIGQUIT") && process.stdin.isTTY;
+    if (isFromKeyboard) return;
+    const count = (received.get(signal) ?? 0) + 1;
+    received.set(signal, count);
+    setTimeout(() => timesHandled(signal) < count && send(signal), SIGNAL_GRACE_MS).unref();
+  }
+
+  const signals = FORWARDED_SIGNALS.filter((signal) => signal in constants.signals);
+  for (const signal of signals) process.on(signal, forward);
+  return () => {
+    for (const signal of signals) process.off(signal, forward);
+  };
+}
+
+function cannotStart(file: string, cwd: string | undefined, cause: Error): RetakeError {
+  if (cwd !== undefined && !existsSync(cwd)) {
+    return new RetakeError("bad_usage", `The folder ${cwd}, where the run was recorded, is gone`, {
+      hint: "Give the command to run here, after `--`.",
+    });
+  }
+  const problem = systemCode(cause) === "ENOENT" ? "there is no such command" : cause.message;
+  const hint = /\.[cm]?[jt]s$/.test(file) ? `Try \`-- node ${file}\`.` : "Check its spelling, and your PATH.";
+  return new RetakeError("bad_usage", `Cannot start "${file}": ${problem}`, { hint, cause });
+}

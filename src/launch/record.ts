@@ -1,0 +1,90 @@
+import type { Plan } from "../runtime/plan.ts";
+import { Script } from "../runtime/playback/script.ts";
+import { ToolLedger } from "../runtime/playback/unaccounted.ts";
+import { loadConfig } from "../store/config.ts";
+import { journalSize } from "../store/journal.ts";
+import { linkedRuns } from "../store/linked-runs.ts";
+import type { Provenance } from "../store/provenance.ts";
+import type { Store } from "../store/store.ts";
+import { ensureTape, finishRun, planNewRun, rememberHowItStarted, statusOf } from "./new-run.ts";
+import { checkedPolicyPath } from "./policy-file.ts";
+import { type Launch, type Launched, runProgram, underGate, withWorkDir } from "./program.ts";
+
+export interface RecordOptions extends Launch {
+  store: Store;
+  command: string[];
+  name?: string | undefined;
+  tags?: string[] | undefined;
+  policy?: string | undefined;
+  /** Regular expressions by name, on top of the project's. */
+  redact?: Record<string, string> | undefined;
+  ignoreFields?: string[] | undefined;
+}
+
+/** Checking a longer tape for what replay will refuse would hold up the command's exit. */
+const MAX_CHECKED_BYTES = 100_000_000;
+
+export async function recordProgram(options: RecordOptions): Promise<Launched> {
+  const { store, command, name, tags, cwd = process.cwd(), env = process.env } = options;
+  const config = loadConfig(cwd);
+  const policy = options.policy === undefined ? undefined : checkedPolicyPath(options.policy, cwd);
+  const redact = { ...config.redact, ...options.redact };
+  const provenance: Provenance = { command, cwd, policy, redact };
+  const ignoreFields = [...(config.ignoreFields ?? []), ...(options.ignoreFields ?? [])];
+  const run = planNewRun(provenance, { name, tags, ...(ignoreFields.length > 0 && { ignoreFields }) }, env);
+
+  return withWorkDir(async (workDir) => {
+    const plan: Plan = { store: store.dir, launcher: process.pid, workDir, record: run, policy, redact };
+    const journalFrom = journalSize(store.journalPath);
+    rememberHowItStarted(store, run.id, provenance);
+    options.onStart?.(run.id);
+    const exit = await runProgram(command, { ...options, env: underGate(env, JSON.stringify(plan)) }, workDir);
+
+    ensureTape(store, run, exit, workDir, options);
+    const runs = finishRun(store, run.id, exit, journalFrom, options);
+    for (const id of runs) for (const limit of replayLimits(store, id, journalFrom)) options.say?.(limit);
+    const { code, ...streams } = exit;
+    return { runs, outcome: statusOf(exit), divergence: null, exitCode: code, ...streams };
+  });
+}
+
+/** What replaying this run will refuse, so that the user hears of it while it is still easy to fix. */
+function replayLimits(store: Store, id: string, journalFrom: number): string[] {
+  let script: Script;
+  try {
+    const tape = store.open(id);
+    if (tape.bytes.size > MAX_CHECKED_BYTES || tape.header.parent?.step !== undefined) {
+      tape.close();
+      return [];
+    }
+    script = new Script(tape);
+  } catch {
+    return [];
+  }
+
+  const limits: string[] = [];
+  const tools = new ToolLedger(script).uncapturedTools();
+  script.tape.close();
+  if (tools.length > 0) {
+    limits.push(
+      `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay needs --run-tools. ` +
+        `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`,
+    );
+  }
+  const recordedChildren = linkedRuns(store, id, { journalFrom }).map(({ parent }) => parent?.key);
+  const uncaptured = script
+    .eventsOfType("uncaptured")
+    .filter(({ what, target }) => what !== "process" || !recordedChildren.includes(target))
+    .map(({ what, target }) => `${UNCAPTURED_NAMES[what]} ${target}`);
+  if (uncaptured.length > 0) {
+    limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless given --run-tools.`);
+  }
+  return limits;
+}
+
+const UNCAPTURED_NAMES = {
+  websocket: "WebSocket to",
+  http2: "HTTP/2 connection to",
+  socket: "socket to",
+  process: "child process",
+};

@@ -1,0 +1,98 @@
+import { RetakeError } from "../events/errors.ts";
+import type { TapeHeader } from "../events/tape-events.ts";
+import type { PlannedTape } from "../runtime/plan.ts";
+import { Script } from "../runtime/playback/script.ts";
+import { loadConfig } from "../store/config.ts";
+import { findRun } from "../store/find-run.ts";
+import { linkedRuns, linkedTapesBeside } from "../store/linked-runs.ts";
+import { loadProvenance, type Provenance } from "../store/provenance.ts";
+import type { Store } from "../store/store.ts";
+import { dummyFor, isSecretVariable } from "../tape/secrets.ts";
+import { Tape } from "../tape/tape.ts";
+import type { Launch } from "./program.ts";
+
+export interface StageOptions extends Launch {
+  store: Store;
+  run: string;
+  /** Without it, the recorded command is used, if the run was recorded into this store on this machine. */
+  command?: string[] | undefined;
+  runTools?: boolean | undefined;
+  ignoreFields?: string[] | undefined;
+}
+
+/** A run made ready to be played to a program. */
+export interface Stage {
+  script: Script;
+  tapes: PlannedTape[];
+  /** What to start, where, and under which policy and patterns. */
+  provenance: Provenance;
+  ignoreFields: string[];
+}
+
+/** Reads a run's tape whole, and gives it to `use`. */
+export async function withScript<Result>(
+  store: Store,
+  run: string,
+  use: (script: Script, isInStore: boolean) => Promise<Result>,
+): Promise<Result> {
+  const { id, path } = findRun(store, run);
+  const tape = Tape.open(path);
+  try {
+    return await use(new Script(tape), id !== undefined);
+  } finally {
+    tape.close();
+  }
+}
+
+export function prepareStage(script: Script, isInStore: boolean, options: StageOptions): Stage {
+  const { store } = options;
+  const { header, label: path } = script.tape;
+  const local = isInStore ? loadProvenance(store, header.id) : undefined;
+  const started = options.command?.length ? { command: options.command, cwd: options.cwd ?? process.cwd() } : local;
+  if (!started) throw needsCommand(header, options.run);
+
+  const config = loadConfig(started.cwd);
+  const linked = isInStore
+    ? linkedRuns(store, header.id).map((child) => ({ path: store.tapePath(child.id), header: child }))
+    : linkedTapesBeside(path, header.id);
+  return {
+    script,
+    tapes: [{ path, header }, ...linked].map((tape) => ({
+      id: tape.header.id,
+      path: tape.path,
+      script: tape.header.process?.script ?? null,
+      parent: tape.header.parent,
+    })),
+    provenance: { ...local, ...started, redact: { ...config.redact, ...local?.redact } },
+    ignoreFields: [
+      ...new Set([...(header.ignoreFields ?? []), ...(config.ignoreFields ?? []), ...(options.ignoreFields ?? [])]),
+    ],
+  };
+}
+
+/**
+ * The time zone of the recording, and a dummy for each secret that it had and `env` lacks, so that SDKs start.
+ * A run that may go live gets none for secrets that were loaded late, since a dummy would keep dotenv from
+ * setting the real one.
+ */
+export function recordedEnv(script: Script, env: NodeJS.ProcessEnv, { mayGoLive }: { mayGoLive: boolean }) {
+  const additions: Record<string, string> = {};
+  for (const { names, late } of script.eventsOfType("secrets")) {
+    if (late && mayGoLive) continue;
+    for (const name of names) if (isSecretVariable(name) && !env[name]) additions[name] = dummyFor(name);
+  }
+  const timeZone = script.tape.header.process?.timeZone;
+  if (timeZone && /^[\w+\-/,.<>]+$/.test(timeZone)) additions.TZ = timeZone;
+  return additions;
+}
+
+function needsCommand(header: TapeHeader, run: string): RetakeError {
+  if (header.process?.entry === "function") {
+    return new RetakeError("refused", `Run ${header.id} was recorded from a function, so it names no command`, {
+      hint: `Use \`replay(id, fn)\` from the library, or give a program that makes the same calls: \`${run} -- CMD…\`.`,
+    });
+  }
+  const message = `Run ${header.id} was not recorded by the command line into this store, and a tape never chooses what is executed`;
+  const recorded = header.command ? ` It says that it ran: ${header.command.join(" ")}` : "";
+  return new RetakeError("refused", message, { hint: `Name the command yourself: \`${run} -- CMD…\`.${recorded}` });
+}

@@ -1,0 +1,58 @@
+// Loaded into every Node process of a recorded or replayed program, by the CLI or as `retake/register`.
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { getEnvironmentData, isMainThread } from "node:worker_threads";
+import { newRunId } from "./events/ids.ts";
+import { installFrameworkHooks } from "./frameworks/index.ts";
+import { isLauncher } from "./runtime/launchers.ts";
+import { LINK_VARIABLE, type Link, PLAN_VARIABLE, type Plan, readPlan } from "./runtime/plan.ts";
+import { ProcessRun } from "./runtime/process-run.ts";
+import { processScope } from "./runtime/scope.ts";
+import { loadConfig } from "./store/config.ts";
+import { gitCommit } from "./store/git.ts";
+import { Store } from "./store/store.ts";
+import { storedCommand } from "./tape/credentials.ts";
+import { Scrubber } from "./tape/scrubber.ts";
+
+const preload = fileURLToPath(import.meta.url);
+
+/** What the launcher or the parent thread has said. `undefined` for a thread that is none of our business. */
+function instructions(): { planText: string; link: Link | undefined } | undefined {
+  if (!isMainThread) {
+    // Threads that Node starts for itself, such as its module loader, have been told nothing.
+    const told = getEnvironmentData(LINK_VARIABLE) as { plan: string; link: Link } | string | undefined;
+    return typeof told === "object" ? { planText: told.plan, link: told.link } : undefined;
+  }
+  const script = process.argv[1];
+  if (isLauncher(script, process.execArgv) || script === join(dirname(preload), "cli.js")) return undefined;
+  const link = process.env[LINK_VARIABLE];
+  return {
+    planText: process.env[PLAN_VARIABLE] ?? JSON.stringify(planWithoutLauncher()),
+    link: link === undefined ? undefined : (JSON.parse(link) as Link),
+  };
+}
+
+function planWithoutLauncher(): Plan {
+  const { redact, ignoreFields } = loadConfig();
+  const scrubber = new Scrubber({ patterns: redact });
+  scrubber.secrets.scan(process.env);
+  return {
+    store: new Store().dir,
+    redact,
+    record: {
+      id: newRunId(),
+      name: process.env.RETAKE_NAME ?? null,
+      tags: process.env.RETAKE_TAGS?.split(",").filter(Boolean) ?? [],
+      command: storedCommand(["node", ...process.argv.slice(1)], scrubber),
+      gitCommit: gitCommit(process.cwd()),
+      ignoreFields,
+      timeZone: null,
+    },
+  };
+}
+
+const told = processScope() ? undefined : instructions();
+if (told) {
+  installFrameworkHooks();
+  new ProcessRun({ ...told, plan: readPlan(told.planText), preload });
+}

@@ -1,0 +1,96 @@
+import { realpathSync } from "node:fs";
+import { dirname, relative, sep } from "node:path";
+import { fileURLToPath } from "node:url";
+
+/**
+ * Names the place in application code that read the clock or asked for randomness. A name holds the file and
+ * function but no line, so edits elsewhere do not disturb it. Changing these rules changes `rules.clock`.
+ */
+
+const FRAMES = 8;
+
+/** Their timeouts, retries and logs keep the real clock. */
+const SDK =
+  /^(retake|ai|openai|langchain|langsmith|langfuse|undici|axios|ws|tsx|p-retry|p-queue|retry|posthog-node|pino|winston|debug|@(ai-sdk|anthropic-ai|openai|google|langchain|mastra|modelcontextprotocol|opentelemetry|aws-sdk|smithy|langfuse|sentry|mswjs|vitest|jest)\/.*)$/;
+
+type Owner = { kind: "app"; file: string } | { kind: "sdk" | "package"; name: string } | { kind: "node" };
+
+/** `timer`: only application code itself. `clock`: also through utility packages. `random`: through SDKs too. */
+export type Reach = "timer" | "clock" | "random";
+
+const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
+const projectFolder = process.cwd();
+const owners = new Map<string, Owner>();
+let mainScript: string | null | undefined;
+
+/** `undefined` where the caller of `wrapper` is not application code. */
+export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): string | undefined {
+  // Most reads come straight from an SDK, and one frame is much cheaper than eight.
+  const [first] = frames(wrapper, 1);
+  const direct = first && ownerOf(first);
+  if (first && direct?.kind === "app") return siteName(first, direct.file);
+  if (reach === "timer" || direct?.kind === "node" || (direct?.kind === "sdk" && reach === "clock")) return undefined;
+
+  for (const frame of frames(wrapper, FRAMES)) {
+    // An async frame is only waiting for this code; it did not call it.
+    if (frame.isAsync()) break;
+    const owner = ownerOf(frame);
+    if (owner?.kind === "sdk" && reach === "clock") return undefined;
+    if (owner?.kind !== "app") continue;
+    // The package is part of the name, so that one which is absent on replay takes nothing from the others.
+    return direct ? `${siteName(frame, owner.file)} via ${direct.name}` : siteName(frame, owner.file);
+  }
+  // An id library may fill its pool on an SDK's call, and hand the application ids from it later.
+  return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;
+}
+
+function siteName(frame: NodeJS.CallSite, file: string): string {
+  return `${file}:${frame.getFunctionName() ?? ""}`;
+}
+
+function frames(above: (...args: never[]) => unknown, limit: number): NodeJS.CallSite[] {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  const holder: { stack?: NodeJS.CallSite[] } = {};
+  try {
+    Error.prepareStackTrace = (_error, callSites) => callSites;
+    Error.stackTraceLimit = limit;
+    Error.captureStackTrace(holder, above);
+    return Array.isArray(holder.stack) ? holder.stack : [];
+  } finally {
+    Error.prepareStackTrace = prepareStackTrace;
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
+/** `undefined` for a built-in such as `Array.from`. */
+function ownerOf(frame: NodeJS.CallSite): Owner | undefined {
+  const file = frame.getFileName();
+  if (!file) return undefined;
+  const owner = owners.get(file) ?? classify(file);
+  owners.set(file, owner);
+  return owner;
+}
+
+function classify(file: string): Owner {
+  if (file.startsWith("node:")) return { kind: "node" };
+  const path = file.startsWith("file:") ? fileURLToPath(file) : file;
+  // The main script goes by one name, so that an edited copy of it replays.
+  if (path === mainScriptPath()) return { kind: "app", file: "<main>" };
+  if (path.startsWith(ownFolder)) return { kind: "sdk", name: "retake" };
+
+  const name = /.*[\\/]node_modules[\\/]((?:@[^\\/]+[\\/])?[^\\/]+)/.exec(path)?.[1]?.replace("\\", "/");
+  if (name) return { kind: SDK.test(name) ? "sdk" : "package", name };
+  if (path.startsWith("[")) return { kind: "app", file: "<main>" };
+  return { kind: "app", file: relative(projectFolder, path).replaceAll(sep, "/") };
+}
+
+function mainScriptPath(): string | null {
+  if (mainScript === undefined) {
+    try {
+      mainScript = realpathSync(process.argv[1] ?? "");
+    } catch {
+      mainScript = null;
+    }
+  }
+  return mainScript;
+}

@@ -1,0 +1,131 @@
+import childProcess from "node:child_process";
+import type { EventEmitter } from "node:events";
+import { basename } from "node:path";
+import workerThreads from "node:worker_threads";
+import { isRecord } from "../../events/json.ts";
+import { isCompiler } from "../launchers.ts";
+import { LINK_VARIABLE, type Link, PLAN_VARIABLE, type PlannedTape, withPreload } from "../plan.ts";
+import { wrapMethod } from "../platform.ts";
+import { currentScope, type Scope, unobserved } from "../scope.ts";
+
+/** What a thread needs to know to pass its run on. */
+export interface Family {
+  /** The value of the plan's variable, and the preload's path. */
+  plan: string;
+  preload: string;
+  ancestors: number[];
+  /** The tapes of the children that this thread had in the recording being played. */
+  children: PlannedTape[];
+}
+
+interface Child {
+  scope: Scope;
+  key: string;
+  link: Link;
+}
+
+/** The events by which a child wakes its parent. They are handed over in recorded order. */
+const WAKING_EVENTS = new Set<unknown>(["message", "exit", "close"]);
+
+/** Links worker threads and child Node processes to this run, and keeps other children from running on replay. */
+export function watchChildren(family: Family): void {
+  wrapMethod(childProcess.ChildProcess.prototype as unknown as { spawn: unknown }, "spawn", (original) => {
+    return function spawn(this: EventEmitter, options: { args?: string[]; envPairs?: string[] }): unknown {
+      const child = admitProcess(family, options.args ?? []);
+      if (!child) return original.call(this, options);
+      const pairs = (options.envPairs ?? []).map((pair) => pair.split(/=(.*)/s, 2) as [string, string]);
+      const env = childEnv(family, child, Object.fromEntries(pairs));
+      orderEvents(this, child);
+      return original.call(this, { ...options, envPairs: Object.entries(env).map((pair) => pair.join("=")) });
+    };
+  });
+
+  for (const name of ["spawnSync", "execFileSync", "execSync"] as const) {
+    wrapMethod(childProcess, name, (original) => (file: string, ...rest: unknown[]) => {
+      const args = Array.isArray(rest[0]) ? (rest[0] as string[]) : [];
+      const child = admitProcess(family, name === "execSync" ? ["sh", "-c", file] : [file, ...args]);
+      if (!child) return original(file, ...rest);
+      const given = rest.find(isRecord) ?? {};
+      const options = { ...given, env: childEnv(family, child, (given.env as NodeJS.ProcessEnv) ?? process.env) };
+      return name === "execSync" ? original(file, options) : original(file, args, options);
+    });
+  }
+
+  workerThreads.Worker = new Proxy(workerThreads.Worker, {
+    construct(Worker, args: [string | URL, workerThreads.WorkerOptions?], newTarget) {
+      const scope = currentScope();
+      const script = args[1]?.eval ? "eval" : basename(String(args[0]));
+      const child = scope && link(family, scope, `worker ${script}`);
+      workerThreads.setEnvironmentData(LINK_VARIABLE, child ? { plan: family.plan, link: child.link } : "off");
+      try {
+        const worker: workerThreads.Worker = Reflect.construct(Worker, args, newTarget);
+        if (child) orderEvents(worker, child);
+        // The worker's own tape holds what it prints.
+        wrapMethod(worker.stdout, "emit", (emit) => (...event: unknown[]) => unobserved(() => emit.apply(worker.stdout, event)));
+        return worker;
+      } finally {
+        workerThreads.setEnvironmentData(LINK_VARIABLE, undefined as never);
+      }
+    },
+  });
+}
+
+function admitProcess(family: Family, command: string[]): Child | undefined {
+  const scope = currentScope();
+  if (!scope || isCompiler(command)) return undefined;
+  const [file = "", ...args] = command;
+  const isShell = /^(ba|da|z)?sh$|^cmd(\.exe)?$/i.test(basename(file));
+  const words = isShell ? (args.at(-1) ?? "").split(/\s+/) : command;
+  // Arguments hold ports and temporary paths, so only the program and its script name a child.
+  const [program = "", ...rest] = words.map((word) => basename(word.replace(/^["']|["']$/g, "")));
+  const script = rest.find((word) => /\.[cm]?[jt]s$/.test(word));
+  const child = link(family, scope, scope.session.scrubber.redact(script ? `${program} ${script}` : program));
+
+  // A child with a tape of its own is replayed. Inside a tool, it is part of what the tool does.
+  const isCaptured = scope.tool !== undefined || Boolean(child.link.tapes?.length);
+  if (!isCaptured && !scope.session.allowUncaptured("process", child.key)) {
+    throw new Error(`Retake's replay blocked the child process ${child.key}`);
+  }
+  return child;
+}
+
+function link(family: Family, scope: Scope, label: string): Child {
+  const { session, tool } = scope;
+  session.noteCrossing();
+  const count = session.occurrence(scope, `child ${label}`);
+  const key = count === 1 ? label : `${label} #${count}`;
+
+  const recordedIn = tool?.recorded?.start.n;
+  const tapes = family.children.filter(({ parent }) => parent?.key === key && parent.step === recordedIn);
+  const isLive = session.player?.isLive ?? true;
+  const parent = { run: session.run.runId, key, step: tool?.n };
+  const ancestors = [...family.ancestors, process.pid];
+  return { scope, key, link: { parent, tapes: isLive ? undefined : tapes.map(({ id }) => id), ancestors } };
+}
+
+function childEnv(family: Family, { scope, link }: Child, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  // A tool that gives its child a clean environment, as MCP does, gets just that.
+  if (scope.tool && env[PLAN_VARIABLE] === undefined && env !== process.env) return env;
+  return {
+    ...env,
+    NODE_OPTIONS: withPreload(env.NODE_OPTIONS, family.preload),
+    [PLAN_VARIABLE]: family.plan,
+    [LINK_VARIABLE]: JSON.stringify(link),
+  };
+}
+
+function orderEvents(child: EventEmitter, { scope, key }: Child): void {
+  const { session, tool } = scope;
+  if (tool) return;
+  wrapMethod(child, "emit", (original) => (event: string, ...args: unknown[]) => {
+    if (!WAKING_EVENTS.has(event)) return original.call(child, event, ...args);
+    const wake = `${key} ${event}`;
+    function onTurn(): unknown {
+      session.woke(scope, "child", wake);
+      return original.call(child, event, ...args);
+    }
+    if (!session.player?.expectsWake(undefined, wake)) return onTurn();
+    session.player.park(undefined, wake, { onTurn, hasHappened: true });
+    return true;
+  });
+}

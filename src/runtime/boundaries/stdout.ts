@@ -1,0 +1,48 @@
+import { wrapMethod } from "../platform.ts";
+import { currentScope } from "../scope.ts";
+import type { Session } from "../session.ts";
+
+/** Notes what the program prints. The stream itself is untouched, so a terminal stays a terminal. */
+export function watchStdout(session: Session): void {
+  onFirstUse("stdout", (stdout) => {
+    wrapMethod(stdout, "write", (original) => {
+      return function write(this: unknown, chunk: unknown, ...rest: unknown[]): unknown {
+        const scope = currentScope();
+        // What a tool prints is left out, since replay skips the tool.
+        const bytes = scope?.session === session && !scope.tool ? toBytes(chunk, rest[0]) : undefined;
+        if (bytes) {
+          session.scanSecrets();
+          session.recorder?.stdout(bytes);
+          session.player?.printed(bytes);
+        }
+        return original.call(this, chunk, ...rest);
+      };
+    });
+  });
+}
+
+/** Node creates these streams on first use, and creating one has effects of its own. */
+export function onFirstUse<Name extends "stdin" | "stdout">(
+  name: Name,
+  patch: (stream: NodeJS.Process[Name]) => void,
+): void {
+  const descriptor = Object.getOwnPropertyDescriptor(process, name);
+  let isPatched = false;
+  Object.defineProperty(process, name, {
+    ...descriptor,
+    get(): unknown {
+      const stream: NodeJS.Process[Name] = descriptor?.get?.call(process);
+      if (!isPatched) {
+        isPatched = true;
+        patch(stream);
+      }
+      return stream;
+    },
+  });
+}
+
+function toBytes(chunk: unknown, encoding: unknown): Buffer | undefined {
+  if (chunk instanceof Uint8Array) return Buffer.from(chunk);
+  if (typeof chunk !== "string") return undefined;
+  return Buffer.from(chunk, typeof encoding === "string" && Buffer.isEncoding(encoding) ? encoding : "utf8");
+}

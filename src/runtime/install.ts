@@ -1,0 +1,21 @@
+import { syncBuiltinESMExports } from "node:module";
+import { host } from "../events/host.ts";
+import { wrapClockAndRandomness } from "./boundaries/clock.ts";
+import { wrapFetch } from "./boundaries/fetch.ts";
+import { guardSockets } from "./boundaries/sockets.ts";
+import { wrapTimers } from "./boundaries/timers.ts";
+import { currentScope } from "./scope.ts";
+
+/**
+ * Wraps the boundaries that any run has, once for each thread whichever copy of Retake asks. Outside a run
+ * every wrapper calls through, so they are never taken off.
+ */
+export function installBoundaries(): void {
+  if (host.activeRun) return;
+  host.activeRun = () => currentScope()?.session.run;
+  wrapFetch();
+  wrapClockAndRandomness();
+  wrapTimers();
+  guardSockets();
+  syncBuiltinESMExports();
+}

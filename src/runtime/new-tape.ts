@@ -1,0 +1,28 @@
+import type { ProcessInfo, TapeHeader } from "../events/tape-events.ts";
+import { hostName } from "../store/liveness.ts";
+import type { Store } from "../store/store.ts";
+import { sealTape } from "../tape/seal.ts";
+import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
+
+export function describeProcess(entry: ProcessInfo["entry"], script: string | null, timeZone?: string | null): ProcessInfo {
+  return { entry, script, node: process.version, timeZone: timeZone ?? localTimeZone(), host: hostName(), pid: process.pid };
+}
+
+/** Asking `Intl` takes some 20 ms the first time, so the launcher does it for the program. */
+export function localTimeZone(): string {
+  return process.env.TZ || new Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+
+/** Starts a run's tape in the store. Fails with `EEXIST` if another process has. */
+export function startTape(store: Store, fields: HeaderFields): TapeWriter {
+  const header: TapeHeader = createHeader(fields);
+  store.create();
+  const writer = TapeWriter.create(store.tapePath(header.id), header);
+  store.noteAdded(header);
+  return writer;
+}
+
+export function finishTape(store: Store, id: string, options?: Parameters<typeof sealTape>[1]): void {
+  sealTape(store.tapePath(id), options);
+  store.noteChanged(id);
+}

@@ -1,0 +1,83 @@
+import { mayBeModelCall } from "../../wire/index.ts";
+import { hasFailed, isInside, type RecordedStep, type Script } from "./script.ts";
+
+/** Where a run stops being served from its tape. Replay, fork and resume differ only in this. */
+export type Cut =
+  | { kind: "none" }
+  | { kind: "step"; at: number }
+  | { kind: "divergence" }
+  | { kind: "resume" }
+  /** Model calls are live, and everything else is served by name and arguments. */
+  | { kind: "models" };
+
+/** `enter`: the tool runs again, and the steps inside it are dealt with one by one. */
+export type Role = "serve" | "enter" | "live";
+
+export interface Route {
+  /** Steps that start before this place in the timeline must come, and get their results in recorded order. */
+  horizon: number;
+  /** The first step that is not served, where that is known beforehand. */
+  cutAt: number | undefined;
+  roleOf(step: RecordedStep): Role;
+}
+
+export function routeFor(script: Script, cut: Cut): Route {
+  const whole = { horizon: script.timeline.length, cutAt: undefined };
+  switch (cut.kind) {
+    case "none":
+      return { ...whole, roleOf: () => "serve" };
+    case "divergence":
+      return { ...whole, roleOf: finishOpenSteps };
+    case "models":
+      return { ...whole, horizon: 0, roleOf: (step) => (isModelCall(step) ? "live" : "serve") };
+    case "step":
+      return cutAtStep(script, cut.at);
+    case "resume":
+      return resumeRoute(script);
+  }
+}
+
+/** The steps that resuming does again: open ones, and the requests that the run died of. */
+export function unfinishedSteps(script: Script): RecordedStep[] {
+  const steps = [...script.steps.values()];
+  const isReachable = ({ parent }: RecordedStep): boolean => !parent || (!parent.end && isReachable(parent));
+  const lastSuccess = steps.findLast((step) => step.start.kind === "http" && step.end && !hasFailed(step));
+  const isTrailingFailure = (step: RecordedStep) =>
+    step.start.kind === "http" && hasFailed(step) && step.lastPosition > (lastSuccess?.position ?? -1);
+  return steps.filter((step) => isReachable(step) && (!step.end || isTrailingFailure(step)));
+}
+
+export function isModelCall({ start }: RecordedStep): boolean {
+  return start.kind === "http" && mayBeModelCall(start.method, start.url);
+}
+
+function finishOpenSteps(step: RecordedStep): Role {
+  if (step.end) return "serve";
+  return step.hasInnerSteps ? "enter" : "live";
+}
+
+function cutAtStep(script: Script, at: number): Route {
+  const cut = script.steps.get(at);
+  const horizon = cut?.position ?? script.timeline.length;
+  function roleOf(step: RecordedStep): Role {
+    if (step.start.n >= at) return "live";
+    if (isInside(cut, step)) return "enter";
+    // The program broke this one off for a reason that lies after the cut, and may now want all of it.
+    const wasBrokenOff = step.end?.outcome === "aborted" && step.lastPosition > horizon;
+    return wasBrokenOff ? "live" : finishOpenSteps(step);
+  }
+  return { horizon, cutAt: at, roleOf };
+}
+
+function resumeRoute(script: Script): Route {
+  const live = new Set(unfinishedSteps(script).filter((step) => !step.hasInnerSteps));
+  // What followed a partial or failed result may not follow the new one, so it is served only if asked for.
+  let horizon = script.timeline.length;
+  for (const { firstResult = horizon } of live) horizon = Math.min(horizon, firstResult);
+  const [first] = live;
+  return {
+    horizon,
+    cutAt: first?.start.n ?? script.steps.size + 1,
+    roleOf: (step) => (live.has(step) ? "live" : finishOpenSteps(step)),
+  };
+}

@@ -1,0 +1,144 @@
+import { monotonicNow, realClearTimeout, realSetImmediate, realSetTimeout } from "../platform.ts";
+import { unobserved } from "../scope.ts";
+
+/** One recorded event, waiting for its turn. */
+export interface Cue {
+  /** When it was recorded. */
+  t: number;
+  /** Something that the program has to do first. */
+  wait?: Wait;
+  fire?(): void;
+  /** Firing runs program code, so nothing else may fire in the same turn of the event loop. */
+  wakesProgram?: boolean;
+}
+
+export interface Wait {
+  isOver(): boolean;
+  /** `brief`: an edit may have removed it, and it only refines the order. `long`: the run depends on it. */
+  patience: "brief" | "long";
+  /** The recorded program had a request in flight here, which kept its process alive. */
+  keepsAlive: boolean;
+  /** Called as the wait begins. */
+  onBlocked?(): void;
+  /** The program has gone quiet without doing it. Unless this returns `"keep waiting"`, the cue is dropped. */
+  onTimeout?(): unknown;
+}
+
+/** Allowances in milliseconds that the event loop spends idle, so that a slow machine does not use them up. */
+const BRIEF_MS = 250;
+const BRIEF_GAP_CAP_MS = 2000;
+const LONG_MS = 5000;
+const LONG_GAP_CAP_MS = 15_000;
+const FLOWING_MS = 100;
+
+/** Releases cues in recorded order, each result in a turn of the event loop of its own. */
+export class Scheduler {
+  readonly #next: () => Cue | undefined;
+  readonly #onDrained: () => void;
+  readonly #realtimeFrom: number | undefined;
+  #current: Cue | undefined;
+  #previousT = 0;
+  #isScheduled = false;
+  #isStopped = false;
+  #timer: NodeJS.Timeout | undefined;
+  #idleAtProgress = 0;
+
+  constructor(next: () => Cue | undefined, onDrained: () => void, { realtime = false }) {
+    this.#next = next;
+    this.#onDrained = onDrained;
+    this.#realtimeFrom = realtime ? monotonicNow() : undefined;
+    process.on("beforeExit", this.#onEventLoopEmpty);
+  }
+
+  /** Whether results are coming without pause, so that a timer which never fired in the recording should wait. */
+  get isFlowing(): boolean {
+    return this.#isScheduled || (this.#current !== undefined && idleTime() - this.#idleAtProgress < FLOWING_MS);
+  }
+
+  /** The program did something that a cue may be waiting for. */
+  poke(): void {
+    if (this.#isScheduled || this.#isStopped) return;
+    this.#isScheduled = true;
+    realSetImmediate(() => this.#advance());
+  }
+
+  /** Looks again at the current cue's event, after the route has changed. */
+  dropCurrent(): void {
+    this.#current = undefined;
+    this.#clearTimer();
+    this.poke();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    this.#clearTimer();
+    process.off("beforeExit", this.#onEventLoopEmpty);
+  }
+
+  #advance(): void {
+    this.#isScheduled = false;
+    while (!this.#isStopped) {
+      this.#current ??= this.#next();
+      const cue = this.#current;
+      if (!cue) return this.#onDrained();
+      if (cue.wait && !cue.wait.isOver()) return this.#await(cue, cue.wait);
+      this.#clearTimer();
+      if (this.#isEarly(cue)) return;
+
+      this.#current = undefined;
+      this.#previousT = Math.max(this.#previousT, cue.t);
+      if (cue.wakesProgram) this.poke();
+      cue.fire?.();
+      if (cue.wakesProgram) return;
+    }
+  }
+
+  #isEarly(cue: Cue): boolean {
+    const early = this.#realtimeFrom === undefined ? 0 : this.#realtimeFrom + cue.t - monotonicNow();
+    if (early <= 0 || !cue.wakesProgram) return false;
+    this.#isScheduled = true;
+    realSetTimeout(() => this.#advance(), early);
+    return true;
+  }
+
+  #await(cue: Cue, wait: Wait): void {
+    if (this.#timer) return;
+    const gap = Math.max(0, cue.t - this.#previousT);
+    const allowance =
+      wait.patience === "brief"
+        ? BRIEF_MS + 2 * Math.min(gap, BRIEF_GAP_CAP_MS)
+        : LONG_MS + Math.max(2 * gap, Math.min(cue.t, LONG_GAP_CAP_MS));
+    this.#idleAtProgress = idleTime();
+
+    const check = () => {
+      const left = allowance - (idleTime() - this.#idleAtProgress);
+      if (left > 0 && !wait.isOver()) {
+        this.#timer = unobserved(() => realSetTimeout(check, left));
+        if (!wait.keepsAlive) this.#timer.unref();
+      } else {
+        this.#giveUp(wait);
+      }
+    };
+    check();
+    wait.onBlocked?.();
+  }
+
+  #giveUp(wait: Wait): void {
+    this.#clearTimer();
+    if (wait.isOver()) this.poke();
+    else if (wait.onTimeout?.() !== "keep waiting") this.dropCurrent();
+  }
+
+  readonly #onEventLoopEmpty = (): void => {
+    if (this.#current?.wait) this.#giveUp(this.#current.wait);
+  };
+
+  #clearTimer(): void {
+    realClearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+}
+
+function idleTime(): number {
+  return process.getBuiltinModule("node:perf_hooks").performance.eventLoopUtilization().idle;
+}

@@ -1,0 +1,33 @@
+import { RetakeError } from "../events/errors.ts";
+import { activeRun, host, type ToolOptions } from "../events/host.ts";
+
+/**
+ * Wraps a function as a tool. A recording keeps its arguments and what it returns or throws; a replay gives
+ * that back without running it. Outside a recording it just calls through.
+ */
+export function tool<Args extends unknown[], Result>(
+  name: string,
+  run: (...args: Args) => Result,
+  options: ToolOptions = {},
+): (...args: Args) => Result {
+  assertUsage("tool", name, run);
+  host.wrappedTools.set(name, options);
+  return function (this: unknown, ...args: Args): Result {
+    const call = { ...options, kind: "tool", name, args: args.length === 1 ? args[0] : args } as const;
+    const execute = () => run.apply(this, args);
+    const current = activeRun();
+    return current ? current.call(call, execute) : execute();
+  };
+}
+
+/** Runs `run` as one step: any read of the outside world that is neither HTTP nor a tool, such as a query. */
+export function step<Result>(name: string, run: () => Result, options: ToolOptions = {}): Result {
+  assertUsage("step", name, run);
+  const current = activeRun();
+  return current ? current.call({ ...options, kind: "effect", name, args: null }, run) : run();
+}
+
+function assertUsage(wrapper: string, name: unknown, run: unknown): void {
+  if (typeof name === "string" && typeof run === "function") return;
+  throw new RetakeError("bad_usage", `${wrapper}() takes a name and a function, as in ${wrapper}("load", () => …)`);
+}

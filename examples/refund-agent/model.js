@@ -6,9 +6,14 @@ const order = "A-1042";
 
 /** What to do next, given the last tool result. */
 function nextMove(result) {
-  if (result === undefined) return { text: "I need the order's details.", tool: "look_up_order", args: { order } };
+  if (result === undefined)
+    return { text: "I need the order's details.", tool: "look_up_order", args: { order } };
   if (result.item) {
-    return { text: "It arrived broken, so a full refund is due.", tool: "refund", args: { order, usd: result.usd } };
+    return {
+      text: "It arrived broken, so a full refund is due.",
+      tool: "refund",
+      args: { order, usd: result.usd },
+    };
   }
   if (result.needs) {
     const args = { order, summary: "Broken on arrival" };

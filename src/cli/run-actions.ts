@@ -35,10 +35,15 @@ interface ForkFlags extends Flags {
 export async function record(command: string[], flags: Flags): Promise<void> {
   const { recordProgram } = await import("../launch/record.ts");
   const options = launchOptions(command, flags);
-  const redact = Object.fromEntries((flags.redact ?? []).map((source, index) => [`pattern-${index + 1}`, source]));
+  const redact = Object.fromEntries(
+    (flags.redact ?? []).map((source, index) => [`pattern-${index + 1}`, source]),
+  );
   const launched = await reported(flags, () => recordProgram({ ...options, tags: flags.tag, redact }));
   const [id] = launched.runs;
-  if (id) say(`recorded ${id}${ending(launched)}. See it: ${uiLink(options.store, { run: id }) ?? `retake show ${id}`}`);
+  if (id)
+    say(
+      `recorded ${id}${ending(launched)}. See it: ${uiLink(options.store, { run: id }) ?? `retake show ${id}`}`,
+    );
   exitAs(launched);
 }
 
@@ -78,25 +83,35 @@ export async function resume(run: string, command: string[], flags: Flags): Prom
   const { resumeProgram } = await import("../launch/fork.ts");
   const options = launchOptions(command, flags);
   const { path } = findRun(options.store, run);
-  const resumeOnce = async () => announce(options.store, path, await resumeProgram({ ...options, run: path }));
+  const resumeOnce = async () =>
+    announce(options.store, path, await resumeProgram({ ...options, run: path }));
   exitAs(await reported(flags, resumeOnce));
 }
 
 function launchOptions(command: string[], { result, ignoreField, redact: _sources, ...flags }: Flags) {
-  return { ...flags, store: new Store(), command, result: result?.value, ignoreFields: ignoreField, say: warn };
+  return {
+    ...flags,
+    store: new Store(),
+    command,
+    result: result?.value,
+    ignoreFields: ignoreField,
+    say: warn,
+  };
 }
 
 /** Writes the `--report` file, also for a refusal that came before the program was started. */
 async function reported(flags: Flags, launch: () => Promise<Launched>): Promise<Launched> {
   function write({ runs, outcome, divergence }: Report): void {
-    if (flags.report) writeFileSync(flags.report, `${JSON.stringify({ runs, outcome, divergence }, null, 2)}\n`);
+    if (flags.report)
+      writeFileSync(flags.report, `${JSON.stringify({ runs, outcome, divergence }, null, 2)}\n`);
   }
   try {
     const launched = await launch();
     write(launched);
     return launched;
   } catch (error) {
-    if (error instanceof RetakeError && error.code === "refused") write({ runs: [], outcome: "refused", divergence: null });
+    if (error instanceof RetakeError && error.code === "refused")
+      write({ runs: [], outcome: "refused", divergence: null });
     throw error;
   }
 }
@@ -117,9 +132,18 @@ function ending({ outcome, exitCode, signal }: Launched): string {
   return outcome === "failed" ? ` (failed with exit code ${exitCode})` : ` (${signal ?? outcome})`;
 }
 
-function printDivergence(store: Store, { message, diff, hint, step }: Divergence, run: string, id: string): void {
+function printDivergence(
+  store: Store,
+  { message, diff, hint, step }: Divergence,
+  run: string,
+  id: string,
+): void {
   const paint = paintFor(process.stderr);
-  const colours: Record<string, (text: string) => string> = { "-": paint.red, "+": paint.green, " ": paint.dim };
+  const colours: Record<string, (text: string) => string> = {
+    "-": paint.red,
+    "+": paint.green,
+    " ": paint.dim,
+  };
   sayError(message);
   for (const line of diff ? inert(diff).split("\n") : []) {
     process.stderr.write(`  ${(colours[line.charAt(0)] ?? paint.bold)(line)}\n`);

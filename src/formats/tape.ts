@@ -1,10 +1,11 @@
 import { RetakeError } from "../events/errors.ts";
 import type { JsonObject } from "../events/json.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../events/tape-events.ts";
-import { linkedRuns } from "../store/find-run.ts";
+import { linkedRuns } from "../store/linked-runs.ts";
 import type { Store } from "../store/store.ts";
 import { bufferSource, lines } from "../tape/bytes.ts";
 import { opLength } from "../tape/delta.ts";
+import { LINKED } from "../tape/linked.ts";
 import { Tape } from "../tape/tape.ts";
 import { badEventField, isKnownType } from "../tape/validate.ts";
 import type { CopiedTape, Exporter, Importer } from "./format.ts";
@@ -12,32 +13,23 @@ import type { Input } from "./input/input.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import { formatLimit, LIMITS } from "./input/limits.ts";
 
-/**
- * The tapes of a run's workers and child processes follow its own, each line wrapped in an event of this type.
- * Readers skip it, so the one file is still the run's tape, and importing it brings back every tape as it was.
- */
-const LINKED = "linked";
-
 export const tapeExporter: Exporter = {
   name: "tape",
   extension: ".retake",
   *write({ tape, store }) {
     for (const line of wholeLines(tape)) yield `${line}\n`;
-    if (store) yield* linkedLines(store, tape.header.id, new Set([tape.header.id]));
+    if (store) yield* linkedLines(store, tape.header.id);
   },
 };
 
-function* linkedLines(store: Store, parent: string, seen: Set<string>): Generator<string> {
+function* linkedLines(store: Store, parent: string): Generator<string> {
   for (const { id } of linkedRuns(store, parent)) {
-    if (seen.has(id)) continue;
-    seen.add(id);
     const tape = store.open(id);
     try {
       for (const line of wholeLines(tape)) yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
     } finally {
       tape.close();
     }
-    yield* linkedLines(store, id, seen);
   }
 }
 

@@ -32,13 +32,19 @@ export function planFork(script: Script, { at, result, fail, model, system }: Fo
   const patches = mergePatches(script, { model, system });
   const isAnswered = result !== undefined || fail !== undefined;
   if (result !== undefined && fail !== undefined) {
-    throw new RetakeError("bad_usage", "A step cannot be given both a result and a failure", { hint: "Choose one." });
+    throw new RetakeError("bad_usage", "A step cannot be given both a result and a failure", {
+      hint: "Choose one.",
+    });
   }
   if (at === "divergence") {
     if (!isAnswered) return { cut: { kind: "divergence" }, patches };
-    throw new RetakeError("bad_usage", "A result or failure needs a step number, since the divergence is not known yet", {
-      hint: "`retake replay` names the step at which the run diverges.",
-    });
+    throw new RetakeError(
+      "bad_usage",
+      "A result or failure needs a step number, since the divergence is not known yet",
+      {
+        hint: "`retake replay` names the step at which the run diverges.",
+      },
+    );
   }
 
   const step = script.steps.get(at);
@@ -56,7 +62,9 @@ export function planFork(script: Script, { at, result, fail, model, system }: Fo
 export function planResume(script: Script, { rerun, result }: ResumeRequest): PlaybackOptions {
   const { header } = script.tape;
   if (!script.end && isWriterAlive(header)) {
-    throw new RetakeError("bad_usage", `Run ${header.id} is still running`, { hint: "Wait for it to end, or stop it." });
+    throw new RetakeError("bad_usage", `Run ${header.id} is still running`, {
+      hint: "Wait for it to end, or stop it.",
+    });
   }
   const unfinished = unfinishedSteps(script);
   if (script.end?.status === "completed" && unfinished.length === 0) {
@@ -77,16 +85,23 @@ export function planResume(script: Script, { rerun, result }: ResumeRequest): Pl
     });
   }
   if (result !== undefined && !answered) {
-    throw new RetakeError("bad_usage", `Every step of run ${header.id} finished, so none can be given a result`, {
-      hint: "Resume it without --result, or use `retake fork RUN --at N --result JSON`.",
-    });
+    throw new RetakeError(
+      "bad_usage",
+      `Every step of run ${header.id} finished, so none can be given a result`,
+      {
+        hint: "Resume it without --result, or use `retake fork RUN --at N --result JSON`.",
+      },
+    );
   }
   const answer = answered && result !== undefined ? answerFor(script, answered, result) : undefined;
   return { cut: { kind: "resume" }, patches: mergePatches(script, {}), answer };
 }
 
 /** A live model may ask for any tool, so the recording has to show that all of them are captured. */
-export function planRehearsal(script: Script, { runTools }: { runTools?: boolean | undefined }): PlaybackOptions {
+export function planRehearsal(
+  script: Script,
+  { runTools }: { runTools?: boolean | undefined },
+): PlaybackOptions {
   const [name] = runTools ? [] : new ToolLedger(script).uncapturedTools();
   if (name === undefined) return { cut: { kind: "models" }, patches: mergePatches(script, {}) };
   throw divergenceError({

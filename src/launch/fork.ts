@@ -34,7 +34,11 @@ function branch(options: NewRunOptions, plan: (script: Script) => PlaybackOption
     const parent = script.tape.header;
     const { name, tags = parent.tags } = options;
     const ignoreFields = stage.ignoreFields.length > 0 ? stage.ignoreFields : undefined;
-    const run = planNewRun(stage.provenance, { name, tags, ignoreFields, timeZone: parent.process?.timeZone }, env);
+    const run = planNewRun(
+      stage.provenance,
+      { name, tags, ignoreFields, timeZone: parent.process?.timeZone },
+      env,
+    );
 
     const journalFrom = journalSize(store.journalPath);
     rememberHowItStarted(store, run.id, stage.provenance);

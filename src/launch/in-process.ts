@@ -70,7 +70,11 @@ export async function record<Value>(options: RecordOptions, work: Work<Value>): 
 }
 
 /** Runs `work` against a recording. Throws, with a `divergence` field, unless it does just the same. */
-export function replay<Value>(run: string, work: Work<Value>, options: ReplayOptions = {}): Promise<RunResult<Value>> {
+export function replay<Value>(
+  run: string,
+  work: Work<Value>,
+  options: ReplayOptions = {},
+): Promise<RunResult<Value>> {
   return withScript(new Store(options), run, async (script) => {
     const identity = { runId: script.tape.header.id };
     const { session, settled } = await play(script, { cut: { kind: "none" } }, options, { identity }, work);
@@ -113,7 +117,11 @@ async function prepareProcess(): Promise<void> {
   await adoptLoadedFrameworks();
 }
 
-function newRun(store: Store, options: RecordOptions, parent?: { run: string } & Pick<HeaderFields, "patches">) {
+function newRun(
+  store: Store,
+  options: RecordOptions,
+  parent?: { run: string } & Pick<HeaderFields, "patches">,
+) {
   const config = loadConfig();
   const id = newRunId();
   const ignoreFields = [...(config.ignoreFields ?? []), ...(options.ignoreFields ?? [])];
@@ -204,12 +212,17 @@ function endingOf(session: Session, settled: Settled<unknown>): Untimed<RunEnd> 
   return { type: "run.end", status: "failed", error: encode(settled.error) };
 }
 
-function differentEnding(script: Script, session: Session, settled: Settled<unknown>): Divergence | undefined {
+function differentEnding(
+  script: Script,
+  session: Session,
+  settled: Settled<unknown>,
+): Divergence | undefined {
   if (script.tape.header.process?.entry !== "function" || !script.end) return undefined;
   const comparable = ({ value = null, error }: Pick<RunEnd, "value" | "error">) =>
     error === undefined ? { returned: value } : { threw: describeError(error) };
   const [recorded, actual] = [comparable(script.end), comparable(endingOf(session, settled))];
-  const withoutStacks = (ending: object) => canonicalJson(ending).replace(/"stack":"(?:[^"\\]|\\.)*"/g, '"stack":""');
+  const withoutStacks = (ending: object) =>
+    canonicalJson(ending).replace(/"stack":"(?:[^"\\]|\\.)*"/g, '"stack":""');
   if (withoutStacks(recorded) === withoutStacks(actual)) return undefined;
   return {
     step: null,

@@ -7,8 +7,8 @@ import { describeProcess, finishTape, localTimeZone, startTape } from "../runtim
 import { type NewRun, WORK_FILES } from "../runtime/plan.ts";
 import { readHeader } from "../store/find-run.ts";
 import { gitCommit } from "../store/git.ts";
-import { isWriterAlive } from "../store/liveness.ts";
 import { linkedRuns } from "../store/linked-runs.ts";
+import { isWriterAlive } from "../store/liveness.ts";
 import { type Provenance, saveProvenance } from "../store/provenance.ts";
 import type { Store } from "../store/store.ts";
 import { storedCommand } from "../tape/credentials.ts";
@@ -47,7 +47,13 @@ export function statusOf({ code, signal }: Exit): RunEnd["status"] {
 }
 
 /** Gives a run to a command in which no process crossed a boundary, or none was Node. */
-export function ensureTape(store: Store, run: NewRun, exit: Exit, workDir: string | undefined, launch: Launch): void {
+export function ensureTape(
+  store: Store,
+  run: NewRun,
+  exit: Exit,
+  workDir: string | undefined,
+  launch: Launch,
+): void {
   if (store.has(run.id)) return;
   const spares = workDir ? readdirSync(workDir).filter((name) => name.startsWith(WORK_FILES.spare)) : [];
   const spare = spares.sort().at(-1);
@@ -60,16 +66,29 @@ export function ensureTape(store: Store, run: NewRun, exit: Exit, workDir: strin
     const { timeZone, ...fields } = run;
     const process = { ...describeProcess("program", null, timeZone), pid: 0 };
     const writer = startTape(store, { ...fields, createdAt: new Date().toISOString(), process });
-    writer.append({ type: "run.end", t: 0, status: statusOf(exit), exitCode: exit.code, signal: exit.signal });
+    writer.append({
+      type: "run.end",
+      t: 0,
+      status: statusOf(exit),
+      exitCode: exit.code,
+      signal: exit.signal,
+    });
     writer.close();
-    if (!exit.signal) launch.say?.("no Node process was recorded. For another language, use `retake record --proxy`.");
+    if (!exit.signal)
+      launch.say?.("no Node process was recorded. For another language, use `retake record --proxy`.");
   } catch {
     // The store cannot be written, and the recorder has said so.
   }
 }
 
 /** Ends and compresses the tapes of a run whose command has exited. Returns their ids, the run's own first. */
-export function finishRun(store: Store, id: string, exit: Exit, journalFrom: number, launch: Launch): string[] {
+export function finishRun(
+  store: Store,
+  id: string,
+  exit: Exit,
+  journalFrom: number,
+  launch: Launch,
+): string[] {
   if (!store.has(id)) return [];
   const ids = [id, ...linkedRuns(store, id, { journalFrom }).map((header) => header.id)];
   for (const one of ids) {
@@ -80,7 +99,8 @@ export function finishRun(store: Store, id: string, exit: Exit, journalFrom: num
       finishTape(store, one, { append: closingEvents(header, last, exit) });
     } catch (error) {
       // Where the disk is full, the recorder has already said so.
-      if (!/ENOSPC|EFBIG|EDQUOT/.test(messageOf(error))) launch.say?.(`run ${one} stays uncompressed: ${messageOf(error)}`);
+      if (!/ENOSPC|EFBIG|EDQUOT/.test(messageOf(error)))
+        launch.say?.(`run ${one} stays uncompressed: ${messageOf(error)}`);
     }
   }
   return ids;
@@ -103,7 +123,13 @@ function closingEvents(header: TapeHeader, last: TapeEvent | undefined, exit: Ex
     return own ? [] : [{ type: "run.end", t, status: exit.code === 0 ? "completed" : "interrupted" }];
   }
 
-  const end: RunEnd = { type: "run.end", t, status: statusOf(exit), exitCode: exit.code, signal: exit.signal };
+  const end: RunEnd = {
+    type: "run.end",
+    t,
+    status: statusOf(exit),
+    exitCode: exit.code,
+    signal: exit.signal,
+  };
   if (own) return own.exitCode === exit.code ? [] : [end];
   // A shell reports a program that was killed as 128 and more.
   if (exit.code > 128) return [{ ...end, status: "interrupted" }];

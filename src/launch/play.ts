@@ -25,7 +25,9 @@ export function playProgram(
   const { store, runTools, env = process.env } = options;
   return withWorkDir(async (workDir) => {
     if (!workDir) {
-      throw new RetakeError("unavailable", "No temporary folder could be made", { hint: "Free some space, or set TMPDIR." });
+      throw new RetakeError("unavailable", "No temporary folder could be made", {
+        hint: "Free some space, or set TMPDIR.",
+      });
     }
     const mayGoLive = play.cut.kind !== "none";
     const plan: Plan = {
@@ -41,17 +43,32 @@ export function playProgram(
     writeFileSync(planPath, JSON.stringify(plan));
 
     const staged = underGate({ ...env, ...recordedEnv(script, env, { mayGoLive }) }, planPath);
-    const exit = await runProgram(provenance.command, { ...options, cwd: provenance.cwd, env: staged }, workDir);
+    const exit = await runProgram(
+      provenance.command,
+      { ...options, cwd: provenance.cwd, env: staged },
+      workDir,
+    );
     return { exit, ...readReports(stage, workDir, { needsEveryTape: !mayGoLive }) };
   });
 }
 
 export function stoppedBy(divergence: Divergence, runs: string[], { stdout, stderr }: Exit): Launched {
   const outcome = outcomeOf(divergence);
-  return { runs, outcome, divergence, exitCode: outcome === "refused" ? EXIT.refused : EXIT.different, stdout, stderr };
+  return {
+    runs,
+    outcome,
+    divergence,
+    exitCode: outcome === "refused" ? EXIT.refused : EXIT.different,
+    stdout,
+    stderr,
+  };
 }
 
-function readReports({ script, tapes }: Stage, workDir: string, { needsEveryTape }: { needsEveryTape: boolean }) {
+function readReports(
+  { script, tapes }: Stage,
+  workDir: string,
+  { needsEveryTape }: { needsEveryTape: boolean },
+) {
   const files = readdirSync(workDir).sort();
   const reports = files
     .filter((name) => name.startsWith(WORK_FILES.report))
@@ -68,18 +85,28 @@ function readReports({ script, tapes }: Stage, workDir: string, { needsEveryTape
   }
   function unplayed(): Divergence | undefined {
     const [firstStep] = script.steps.values();
-    if (!root && firstStep) return missing(firstStep, "was killed, or started no Node process that made this call");
+    if (!root && firstStep)
+      return missing(firstStep, "was killed, or started no Node process that made this call");
     if (!needsEveryTape) return undefined;
     const isPlayed = (id: string) => files.includes(WORK_FILES.claim + id) || reportOf(id) !== undefined;
     // A child that a tool started is skipped with that tool, and so are its own children.
-    const absent = tapes.slice(1).find(({ id, parent }) => parent && parent.step === undefined && isPlayed(parent.run) && !isPlayed(id));
+    const absent = tapes
+      .slice(1)
+      .find(({ id, parent }) => parent && parent.step === undefined && isPlayed(parent.run) && !isPlayed(id));
     if (!absent) return undefined;
     const message = `The program never started ${absent.script ?? absent.parent?.key}, which is recorded as run ${absent.id}`;
-    return { step: null, reason: "missing", message, hint: "If the change is intended, record the run again." };
+    return {
+      step: null,
+      reason: "missing",
+      message,
+      hint: "If the change is intended, record the run again.",
+    };
   }
 
   const root = reportOf(script.tape.header.id);
-  const found = [reports.find(({ halted }) => halted), ...tapes.map(({ id }) => reportOf(id))].map(attributed);
+  const found = [reports.find(({ halted }) => halted), ...tapes.map(({ id }) => reportOf(id))].map(
+    attributed,
+  );
   const divergence = found.find(Boolean) ?? (needsEveryTape ? unplayed() : undefined);
   return { divergence, playedOut: root?.playedOut ?? false };
 }

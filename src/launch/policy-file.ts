@@ -7,7 +7,9 @@ import { requirePolicy } from "../runtime/policy.ts";
 export function checkedPolicyPath(file: string, cwd: string): string {
   const path = resolve(cwd, file);
   if (!existsSync(path)) {
-    throw new RetakeError("bad_input", `There is no policy file ${path}`, { hint: "Check the path after --policy." });
+    throw new RetakeError("bad_input", `There is no policy file ${path}`, {
+      hint: "Check the path after --policy.",
+    });
   }
   try {
     requirePolicy(path);

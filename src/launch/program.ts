@@ -50,7 +50,9 @@ const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] 
 const SIGNAL_GRACE_MS = 100;
 
 /** Calls `use` with a private temporary folder, or with none where the disk has no room for one. */
-export async function withWorkDir<Result>(use: (dir: string | undefined) => Promise<Result>): Promise<Result> {
+export async function withWorkDir<Result>(
+  use: (dir: string | undefined) => Promise<Result>,
+): Promise<Result> {
   let dir: string | undefined;
   try {
     dir = mkdtempSync(join(tmpdir(), "retake-"));
@@ -70,7 +72,11 @@ export function underGate(env: NodeJS.ProcessEnv, plan: string): NodeJS.ProcessE
   return { ...own, NODE_OPTIONS: withPreload(env.NODE_OPTIONS, PRELOAD), [PLAN_VARIABLE]: plan };
 }
 
-export function runProgram(command: readonly string[], launch: Launch, workDir: string | undefined): Promise<Exit> {
+export function runProgram(
+  command: readonly string[],
+  launch: Launch,
+  workDir: string | undefined,
+): Promise<Exit> {
   const { cwd, env, capture } = launch;
   const [file = "", ...args] = command;
   const child = spawn(file, args, { cwd, env, stdio: capture ? ["ignore", "pipe", "pipe"] : "inherit" });

@@ -38,7 +38,11 @@ export async function recordProgram(options: RecordOptions): Promise<Launched> {
     const journalFrom = journalSize(store.journalPath);
     rememberHowItStarted(store, run.id, provenance);
     options.onStart?.(run.id);
-    const exit = await runProgram(command, { ...options, env: underGate(env, JSON.stringify(plan)) }, workDir);
+    const exit = await runProgram(
+      command,
+      { ...options, env: underGate(env, JSON.stringify(plan)) },
+      workDir,
+    );
 
     ensureTape(store, run, exit, workDir, options);
     const runs = finishRun(store, run.id, exit, journalFrom, options);

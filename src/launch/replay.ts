@@ -15,13 +15,15 @@ export function replayProgram(options: ReplayOptions): Promise<Launched> {
   const { ignoreStdout, realtime } = options;
   return withScript(options.store, options.run, async (script, isInStore) => {
     const stage = prepareStage(script, isInStore, options);
-    for (const gap of script.eventsOfType("gap")) options.say?.(`this recording is incomplete. ${gap.reason}.`);
+    for (const gap of script.eventsOfType("gap"))
+      options.say?.(`this recording is incomplete. ${gap.reason}.`);
     const played = await playProgram(stage, options, { cut: { kind: "none" }, ignoreStdout, realtime });
 
     const runs = stage.tapes.map(({ id }) => id);
     const divergence = played.divergence ?? differentExit(script, played);
     if (divergence) return stoppedBy(divergence, runs, played.exit);
-    if (played.playedOut) options.say?.("the recorded program was killed at this point, so the replay ends here too.");
+    if (played.playedOut)
+      options.say?.("the recorded program was killed at this point, so the replay ends here too.");
     const { stdout, stderr } = played.exit;
     return { runs, outcome: "identical", divergence: null, exitCode: EXIT.done, stdout, stderr };
   });

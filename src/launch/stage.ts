@@ -4,9 +4,10 @@ import type { PlannedTape } from "../runtime/plan.ts";
 import { Script } from "../runtime/playback/script.ts";
 import { loadConfig } from "../store/config.ts";
 import { findRun } from "../store/find-run.ts";
-import { linkedRuns, linkedTapesBeside } from "../store/linked-runs.ts";
+import { linkedRuns } from "../store/linked-runs.ts";
 import { loadProvenance, type Provenance } from "../store/provenance.ts";
 import type { Store } from "../store/store.ts";
+import { embeddedTapes } from "../tape/linked.ts";
 import { dummyFor, isSecretVariable } from "../tape/secrets.ts";
 import { Tape } from "../tape/tape.ts";
 import type { Launch } from "./program.ts";
@@ -48,13 +49,15 @@ export function prepareStage(script: Script, isInStore: boolean, options: StageO
   const { store } = options;
   const { header, label: path } = script.tape;
   const local = isInStore ? loadProvenance(store, header.id) : undefined;
-  const started = options.command?.length ? { command: options.command, cwd: options.cwd ?? process.cwd() } : local;
+  const started = options.command?.length
+    ? { command: options.command, cwd: options.cwd ?? process.cwd() }
+    : local;
   if (!started) throw needsCommand(header, options.run);
 
   const config = loadConfig(started.cwd);
   const linked = isInStore
     ? linkedRuns(store, header.id).map((child) => ({ path: store.tapePath(child.id), header: child }))
-    : linkedTapesBeside(path, header.id);
+    : embeddedTapes(script.tape).map((child) => ({ path, header: child.header }));
   return {
     script,
     tapes: [{ path, header }, ...linked].map((tape) => ({
@@ -65,7 +68,11 @@ export function prepareStage(script: Script, isInStore: boolean, options: StageO
     })),
     provenance: { ...local, ...started, redact: { ...config.redact, ...local?.redact } },
     ignoreFields: [
-      ...new Set([...(header.ignoreFields ?? []), ...(config.ignoreFields ?? []), ...(options.ignoreFields ?? [])]),
+      ...new Set([
+        ...(header.ignoreFields ?? []),
+        ...(config.ignoreFields ?? []),
+        ...(options.ignoreFields ?? []),
+      ]),
     ],
   };
 }
@@ -88,11 +95,17 @@ export function recordedEnv(script: Script, env: NodeJS.ProcessEnv, { mayGoLive 
 
 function needsCommand(header: TapeHeader, run: string): RetakeError {
   if (header.process?.entry === "function") {
-    return new RetakeError("refused", `Run ${header.id} was recorded from a function, so it names no command`, {
-      hint: `Use \`replay(id, fn)\` from the library, or give a program that makes the same calls: \`${run} -- CMD…\`.`,
-    });
+    return new RetakeError(
+      "refused",
+      `Run ${header.id} was recorded from a function, so it names no command`,
+      {
+        hint: `Use \`replay(id, fn)\` from the library, or give a program that makes the same calls: \`${run} -- CMD…\`.`,
+      },
+    );
   }
   const message = `Run ${header.id} was not recorded by the command line into this store, and a tape never chooses what is executed`;
   const recorded = header.command ? ` It says that it ran: ${header.command.join(" ")}` : "";
-  return new RetakeError("refused", message, { hint: `Name the command yourself: \`${run} -- CMD…\`.${recorded}` });
+  return new RetakeError("refused", message, {
+    hint: `Name the command yourself: \`${run} -- CMD…\`.${recorded}`,
+  });
 }

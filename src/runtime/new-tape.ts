@@ -4,8 +4,19 @@ import type { Store } from "../store/store.ts";
 import { sealTape } from "../tape/seal.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
 
-export function describeProcess(entry: ProcessInfo["entry"], script: string | null, timeZone?: string | null): ProcessInfo {
-  return { entry, script, node: process.version, timeZone: timeZone ?? localTimeZone(), host: hostName(), pid: process.pid };
+export function describeProcess(
+  entry: ProcessInfo["entry"],
+  script: string | null,
+  timeZone?: string | null,
+): ProcessInfo {
+  return {
+    entry,
+    script,
+    node: process.version,
+    timeZone: timeZone ?? localTimeZone(),
+    host: hostName(),
+    pid: process.pid,
+  };
 }
 
 /** Asking `Intl` takes some 20 ms the first time, so the launcher does it for the program. */

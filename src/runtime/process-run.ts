@@ -7,6 +7,7 @@ import { newRunId } from "../events/ids.ts";
 import { callSafely, warnOnce } from "../events/warn.ts";
 import { Store } from "../store/store.ts";
 import { bufferSource } from "../tape/bytes.ts";
+import { openTapeIn } from "../tape/linked.ts";
 import { Tape } from "../tape/tape.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
 import { watchChildren } from "./boundaries/children.ts";
@@ -14,7 +15,15 @@ import { watchStdin } from "./boundaries/stdin.ts";
 import { watchStdout } from "./boundaries/stdout.ts";
 import { installBoundaries } from "./install.ts";
 import { describeProcess, finishTape, startTape } from "./new-tape.ts";
-import { type Link, type NewRun, type Plan, type PlannedTape, SIBLING_KEY, type ThreadReport, WORK_FILES } from "./plan.ts";
+import {
+  type Link,
+  type NewRun,
+  type Plan,
+  type PlannedTape,
+  SIBLING_KEY,
+  type ThreadReport,
+  WORK_FILES,
+} from "./plan.ts";
 import { wrapMethod } from "./platform.ts";
 import { type Divergence, outcomeOf } from "./playback/divergence.ts";
 import type { Playback } from "./playback/player.ts";
@@ -57,7 +66,10 @@ export class ProcessRun {
     this.#isTheCommand = !link && process.ppid === plan.launcher;
     this.#played = this.#chooseTape();
     const ownId = link ? newRunId() : plan.record?.id;
-    this.#identity = { runId: (plan.record ? ownId : this.#played?.id) ?? newRunId(), parentRunId: link?.parent.run };
+    this.#identity = {
+      runId: (plan.record ? ownId : this.#played?.id) ?? newRunId(),
+      parentRunId: link?.parent.run,
+    };
 
     const playback = this.#playback();
     const session = new Session({
@@ -107,7 +119,10 @@ export class ProcessRun {
 
     const { workDir } = this.#plan;
     if (this.#hasEnded && !this.#session.hasCrossed && !this.#isTheCommand && workDir) {
-      return TapeWriter.create(join(workDir, `${WORK_FILES.spare}${process.hrtime.bigint()}`), createHeader(fields));
+      return TapeWriter.create(
+        join(workDir, `${WORK_FILES.spare}${process.hrtime.bigint()}`),
+        createHeader(fields),
+      );
     }
     try {
       return startTape(this.#store, fields);
@@ -126,7 +141,9 @@ export class ProcessRun {
     const candidates = tapes.filter((tape, index) =>
       link ? link.tapes?.includes(tape.id) : index === 0 || tape.parent?.key === SIBLING_KEY,
     );
-    const exact = candidates.find((tape) => (this.#isTheCommand || tape.script === this.#script) && this.#claim(tape));
+    const exact = candidates.find(
+      (tape) => (this.#isTheCommand || tape.script === this.#script) && this.#claim(tape),
+    );
     return exact ?? candidates.find((tape) => !existsSync(this.#workFile(WORK_FILES.claim + tape.id)));
   }
 
@@ -150,7 +167,7 @@ export class ProcessRun {
     if (!play || (runsLive && !play.patches)) return undefined;
 
     const played = this.#played;
-    const script = new Script(played ? Tape.open(played.path) : emptyTape());
+    const script = new Script(played ? openTapeIn(played.path, played.id) : emptyTape());
     const isRoot = played !== undefined && played === play.tapes[0];
     // In a fork, the other processes follow their own tapes for as long as those match.
     const followsAlong = !isRoot && record !== undefined && play.cut.kind !== "models";
@@ -175,7 +192,8 @@ export class ProcessRun {
     this.#report({ divergence, halted: true });
     this.#session.recorder?.close({ type: "run.end", status: "interrupted" });
     for (const pid of this.#link?.ancestors ?? []) {
-      if (pid !== process.pid) callSafely("a parent process could not be stopped", () => process.kill(pid, "SIGKILL"));
+      if (pid !== process.pid)
+        callSafely("a parent process could not be stopped", () => process.kill(pid, "SIGKILL"));
     }
     if (isMainThread) exitAtOnce(outcomeOf(divergence) === "refused" ? EXIT.refused : EXIT.different);
     process.kill(process.pid, "SIGKILL");
@@ -188,9 +206,18 @@ export class ProcessRun {
 
   #report(fields: Partial<ThreadReport>): void {
     const tape = this.#played?.id ?? "";
-    const report: ThreadReport = { tape, divergence: null, halted: false, tentative: this.#isTentative, playedOut: false, ...fields };
+    const report: ThreadReport = {
+      tape,
+      divergence: null,
+      halted: false,
+      tentative: this.#isTentative,
+      playedOut: false,
+      ...fields,
+    };
     const name = `${WORK_FILES.report}${process.hrtime.bigint()}-${threadId}`;
-    callSafely("the replay could not be reported", () => writeFileSync(this.#workFile(name), JSON.stringify(report)));
+    callSafely("the replay could not be reported", () =>
+      writeFileSync(this.#workFile(name), JSON.stringify(report)),
+    );
   }
 
   // Ending.
@@ -218,7 +245,9 @@ export class ProcessRun {
     if (signal === "SIGWINCH") return;
     this.#session.woke(this.#session.top, "signal", signal);
     if (!this.#plan.workDir) return;
-    callSafely("a signal could not be noted", () => appendFileSync(this.#workFile(WORK_FILES.signals), `${signal}\n`));
+    callSafely("a signal could not be noted", () =>
+      appendFileSync(this.#workFile(WORK_FILES.signals), `${signal}\n`),
+    );
   }
 
   #end(exitCode: number, fields: Partial<ThreadReport> = {}): void {
@@ -252,7 +281,10 @@ function goingLive(step: number, skipped: string[]): string {
 function emptyTape(): Tape {
   const header = createHeader({ id: "none", createdAt: new Date(0).toISOString() });
   const end = { type: "run.end", t: 0, status: "completed" };
-  return new Tape(bufferSource(Buffer.from(`${JSON.stringify(header)}\n${JSON.stringify(end)}\n`)), "no tape");
+  return new Tape(
+    bufferSource(Buffer.from(`${JSON.stringify(header)}\n${JSON.stringify(end)}\n`)),
+    "no tape",
+  );
 }
 
 function mainScript(): string {

@@ -44,7 +44,10 @@ export class Recorder {
     this.sink = sink;
     this.#scrubber = scrubber;
     this.#bodies = new BodyEncoder(scrubber);
-    this.#stdio = { stdin: new StreamScrubber(scrubber, "text"), stdout: new StreamScrubber(scrubber, "text") };
+    this.#stdio = {
+      stdin: new StreamScrubber(scrubber, "text"),
+      stdout: new StreamScrubber(scrubber, "text"),
+    };
   }
 
   write(event: Untimed<TapeEvent>): void {
@@ -160,7 +163,13 @@ export class Recorder {
   }
 
   #endEvent(n: number, { outcome, value, sync, injected }: Ending, crossing: Crossing): Untimed<StepEnd> {
-    const end = { type: "step.end", n, outcome, sync: sync || undefined, injected: injected || undefined } as const;
+    const end = {
+      type: "step.end",
+      n,
+      outcome,
+      sync: sync || undefined,
+      injected: injected || undefined,
+    } as const;
     if (outcome === "error" || outcome === "aborted") return { ...end, error: this.encode(value) };
     const hasResult = outcome === "ok" && crossing.kind !== "http";
     return hasResult ? { ...end, result: this.#result(value, crossing) } : end;
@@ -170,7 +179,10 @@ export class Recorder {
     const name = crossing.kind === "http" ? crossing.url : crossing.name;
     return encodeValue(value, {
       mapText: this.#scrubber.scrub,
-      onUnstorable: (what) => this.sink.warn(`"${name}" returned a value that cannot be stored (${what}); replay gives a marker in its place.`),
+      onUnstorable: (what) =>
+        this.sink.warn(
+          `"${name}" returned a value that cannot be stored (${what}); replay gives a marker in its place.`,
+        ),
     });
   }
 

@@ -29,5 +29,8 @@ export function step<Result>(name: string, run: () => Result, options: ToolOptio
 
 function assertUsage(wrapper: string, name: unknown, run: unknown): void {
   if (typeof name === "string" && typeof run === "function") return;
-  throw new RetakeError("bad_usage", `${wrapper}() takes a name and a function, as in ${wrapper}("load", () => …)`);
+  throw new RetakeError(
+    "bad_usage",
+    `${wrapper}() takes a name and a function, as in ${wrapper}("load", () => …)`,
+  );
 }

@@ -55,7 +55,12 @@ export function requireToken(token: string): MiddlewareHandler {
   return (c, next) => {
     if (isRead(c) || timingSafeEqual(digest(c.req.header(TOKEN_HEADER) ?? ""), expected)) return next();
     const hint = `Reload the page. A program reads it from GET /api/session and sends it as ${TOKEN_HEADER}.`;
-    throw new HttpError(403, "bad_token", "The request lacks this server's token, which is new at each start", hint);
+    throw new HttpError(
+      403,
+      "bad_token",
+      "The request lacks this server's token, which is new at each start",
+      hint,
+    );
   };
 }
 

@@ -79,7 +79,7 @@ function* listed(store: Store): Generator<Listed> {
   yield* unlisted.sort((a, b) => b.createdAt.localeCompare(a.createdAt));
 }
 
-function tryReadHeader(store: Store, id: string): TapeHeader | undefined {
+export function tryReadHeader(store: Store, id: string): TapeHeader | undefined {
   try {
     return readHeader(store.tapePath(id));
   } catch {

@@ -56,7 +56,10 @@ export function storedResponseHeaders(headers: HeaderList, scrubber: Scrubber): 
     learnHeader(name, value, scrubber);
     const placeholderFor = (secret: string) => scrubber.secrets.placeholders.get(secret) ?? MASK;
     if (name !== "set-cookie") return [name, placeholderFor(value)];
-    return [name, value.replace(/^([^=;]*=)?([^;]*)/, (_all, key = "", cookie) => key + placeholderFor(cookie))];
+    return [
+      name,
+      value.replace(/^([^=;]*=)?([^;]*)/, (_all, key = "", cookie) => key + placeholderFor(cookie)),
+    ];
   });
 }
 
@@ -70,7 +73,8 @@ export function storedCommand(command: readonly string[], scrubber: Scrubber): s
   return command.map((argument, index) => {
     if (CREDENTIAL_FLAG.test(command[index - 1] ?? "")) return MASK;
     const [name, value] = splitOnce(argument, "=");
-    const isCredential = value !== undefined && CREDENTIAL_FLAG.test(name.startsWith("-") ? name : `-${name}`);
+    const isCredential =
+      value !== undefined && CREDENTIAL_FLAG.test(name.startsWith("-") ? name : `-${name}`);
     return isCredential ? `${name}=${MASK}` : scrubber.redact(argument);
   });
 }

@@ -60,7 +60,9 @@ export class StreamScrubber {
   #release(isLast: boolean): Bytes {
     const whole = isLast ? this.#held : this.#held.subarray(0, wholeCharacters(this.#held));
     this.#isBinary ||= !isUtf8(whole);
-    const released = this.#isBinary ? this.#releaseBinary(isLast) : this.#releaseText(whole.toString(), isLast);
+    const released = this.#isBinary
+      ? this.#releaseBinary(isLast)
+      : this.#releaseText(whole.toString(), isLast);
     if (this.#held.length > 0) released.held = this.#held.length;
     return released;
   }

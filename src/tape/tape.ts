@@ -114,7 +114,8 @@ export class Tape {
 
   /** A step's events, from its start on; none if the tape has no such step. */
   stepEvents(n: number): StepEvent[] {
-    const read = (index: OffsetIndex) => (index.steps.get(n) ?? []).map((at) => this.eventAt(at) as StepEvent);
+    const read = (index: OffsetIndex) =>
+      (index.steps.get(n) ?? []).map((at) => this.eventAt(at) as StepEvent);
     const soFar = read(this.#index);
     return soFar.at(-1)?.type === "step.end" ? soFar : read(this.#wholeIndex());
   }

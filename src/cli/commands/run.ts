@@ -3,8 +3,14 @@ import { messageOf } from "../../events/errors.ts";
 import type { Json } from "../../events/json.ts";
 
 const REPORT = ["--report <file>", "write { runs, outcome, divergence } there as JSON"] as const;
-const RUN_TOOLS = ["--run-tools", "let tools, processes and connections that were not captured really run"] as const;
-const IGNORE_FIELD = ["--ignore-field <path>", "a request body field that matching leaves out (repeatable)"] as const;
+const RUN_TOOLS = [
+  "--run-tools",
+  "let tools, processes and connections that were not captured really run",
+] as const;
+const IGNORE_FIELD = [
+  "--ignore-field <path>",
+  "a request body field that matching leaves out (repeatable)",
+] as const;
 const RUN = ["<run>", "an id or its prefix, a name, `last`, or the path of a tape"] as const;
 const OTHER_COMMAND = ["[command...]", "after `--`, what to run in place of the recorded command"] as const;
 
@@ -44,7 +50,11 @@ export function addRunCommands(program: Command): void {
     .argument(...OTHER_COMMAND)
     .requiredOption("--at <step>", "the first step to go live, or `divergence`", parseCut)
     .option("--name <name>", "a name for the fork")
-    .option("--result <json>", "answer that step with this; for a model, a string or { text, toolCalls }", parseResult)
+    .option(
+      "--result <json>",
+      "answer that step with this; for a model, a string or { text, toolCalls }",
+      parseResult,
+    )
     .option("--fail <message>", "fail that step with this message")
     .option("--model <model>", "send live requests to this model")
     .option("--system <text>", "send live requests with this system prompt")
@@ -87,6 +97,8 @@ function parseResult(text: string): { value: Json } {
   try {
     return { value: JSON.parse(text) as Json };
   } catch (error) {
-    throw new InvalidArgumentError(`It is not JSON (${messageOf(error)}). A string needs quotes of its own: '"text"'.`);
+    throw new InvalidArgumentError(
+      `It is not JSON (${messageOf(error)}). A string needs quotes of its own: '"text"'.`,
+    );
   }
 }

@@ -29,7 +29,8 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
   const [first] = frames(wrapper, 1);
   const direct = first && ownerOf(first);
   if (first && direct?.kind === "app") return siteName(first, direct.file);
-  if (reach === "timer" || direct?.kind === "node" || (direct?.kind === "sdk" && reach === "clock")) return undefined;
+  if (reach === "timer" || direct?.kind === "node" || (direct?.kind === "sdk" && reach === "clock"))
+    return undefined;
 
   for (const frame of frames(wrapper, FRAMES)) {
     // An async frame is only waiting for this code; it did not call it.
@@ -38,7 +39,9 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
     if (owner?.kind === "sdk" && reach === "clock") return undefined;
     if (owner?.kind !== "app") continue;
     // The package is part of the name, so that one which is absent on replay takes nothing from the others.
-    return direct ? `${siteName(frame, owner.file)} via ${direct.name}` : siteName(frame, owner.file);
+    return direct && "name" in direct
+      ? `${siteName(frame, owner.file)} via ${direct.name}`
+      : siteName(frame, owner.file);
   }
   // An id library may fill its pool on an SDK's call, and hand the application ids from it later.
   return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;

@@ -46,7 +46,10 @@ export function watchChildren(family: Family): void {
       const child = admitProcess(family, name === "execSync" ? ["sh", "-c", file] : [file, ...args]);
       if (!child) return original(file, ...rest);
       const given = rest.find(isRecord) ?? {};
-      const options = { ...given, env: childEnv(family, child, (given.env as NodeJS.ProcessEnv) ?? process.env) };
+      const options = {
+        ...given,
+        env: childEnv(family, child, (given.env as NodeJS.ProcessEnv) ?? process.env),
+      };
       return name === "execSync" ? original(file, options) : original(file, args, options);
     });
   }
@@ -56,12 +59,21 @@ export function watchChildren(family: Family): void {
       const scope = currentScope();
       const script = args[1]?.eval ? "eval" : basename(String(args[0]));
       const child = scope && link(family, scope, `worker ${script}`);
-      workerThreads.setEnvironmentData(LINK_VARIABLE, child ? { plan: family.plan, link: child.link } : "off");
+      workerThreads.setEnvironmentData(
+        LINK_VARIABLE,
+        child ? { plan: family.plan, link: child.link } : "off",
+      );
       try {
         const worker: workerThreads.Worker = Reflect.construct(Worker, args, newTarget);
         if (child) orderEvents(worker, child);
         // The worker's own tape holds what it prints.
-        wrapMethod(worker.stdout, "emit", (emit) => (...event: unknown[]) => unobserved(() => emit.apply(worker.stdout, event)));
+        wrapMethod(
+          worker.stdout,
+          "emit",
+          (emit) =>
+            (...event: unknown[]) =>
+              unobserved(() => emit.apply(worker.stdout, event)),
+        );
         return worker;
       } finally {
         workerThreads.setEnvironmentData(LINK_VARIABLE, undefined as never);

@@ -14,7 +14,8 @@ export function wrapClockAndRandomness(): void {
   wrapSource(process, "uptime", "uptime", "clock");
 
   wrapSource(Math, "random", "Math.random", "random");
-  for (const name of ["randomUUID", "randomBytes", "randomInt"] as const) wrapSource(crypto, name, name, "random");
+  for (const name of ["randomUUID", "randomBytes", "randomInt"] as const)
+    wrapSource(crypto, name, name, "random");
   wrapFiller(crypto, "randomFillSync");
   onceWebCryptoIsUsed((webCrypto) => {
     wrapSource(webCrypto, "randomUUID", "randomUUID", "random");
@@ -32,7 +33,8 @@ function wrapSource<Owner extends object>(owner: Owner, key: keyof Owner, api: s
   wrapMethod(owner, key, (original) => {
     return function wrapper(this: unknown, ...args: unknown[]): unknown {
       const callback = args.at(-1);
-      if (typeof callback !== "function") return observed(api, reach, wrapper, () => original.apply(this, args));
+      if (typeof callback !== "function")
+        return observed(api, reach, wrapper, () => original.apply(this, args));
       // `randomBytes` and `randomInt` also take a callback.
       const value = observed(api, reach, wrapper, () => original.apply(this, args.slice(0, -1)));
       process.nextTick(callback, null, value);
@@ -43,7 +45,11 @@ function wrapSource<Owner extends object>(owner: Owner, key: keyof Owner, api: s
 
 function wrapFiller<Owner extends object>(owner: Owner, key: keyof Owner & string): void {
   wrapMethod(owner, key, (original) => {
-    return function wrapper(this: unknown, target: ArrayBufferView | ArrayBuffer, ...rest: unknown[]): unknown {
+    return function wrapper(
+      this: unknown,
+      target: ArrayBufferView | ArrayBuffer,
+      ...rest: unknown[]
+    ): unknown {
       original.call(this, target, ...rest);
       const bytes = ArrayBuffer.isView(target)
         ? new Uint8Array(target.buffer, target.byteOffset, target.byteLength)

@@ -59,7 +59,8 @@ export function withPatch({ crossing, signal, args }: ReadRequest, sent: SentReq
 function listHeaders(headers: RequestInit["headers"]): HeaderList | undefined {
   if (headers === undefined || headers === null) return [];
   if (typeof headers !== "object") return undefined;
-  const entries = Symbol.iterator in headers ? [...(headers as Iterable<unknown[]>)] : Object.entries(headers);
+  const entries =
+    Symbol.iterator in headers ? [...(headers as Iterable<unknown[]>)] : Object.entries(headers);
   return entries.map(([name, value]) => [String(name).toLowerCase(), String(value)]);
 }
 
@@ -73,7 +74,11 @@ function formBytes(form: FormData): Promise<Buffer> {
     const field = `--${FORM_BOUNDARY}\r\nContent-Disposition: form-data; name=${JSON.stringify(name)}`;
     if (typeof value === "string") return [`${field}\r\n\r\n${value}\r\n`];
     const type = value.type || "application/octet-stream";
-    return [`${field}; filename=${JSON.stringify(value.name)}\r\nContent-Type: ${type}\r\n\r\n`, value, "\r\n"];
+    return [
+      `${field}; filename=${JSON.stringify(value.name)}\r\nContent-Type: ${type}\r\n\r\n`,
+      value,
+      "\r\n",
+    ];
   });
   return bytesOf(new Blob([...parts, `--${FORM_BOUNDARY}--\r\n`]));
 }

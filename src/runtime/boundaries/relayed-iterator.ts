@@ -35,7 +35,8 @@ export class RelayedIterator {
     let previous: Promise<unknown> = Promise.resolve();
     const advance = async (method: Method, argument: unknown) => {
       if (!this.#isDone) this.#source?.(method, argument);
-      if (!this.#isDone && this.#arrived.length === 0) await new Promise<void>((wake) => this.#waiting.push(wake));
+      if (!this.#isDone && this.#arrived.length === 0)
+        await new Promise<void>((wake) => this.#waiting.push(wake));
       return this.#take(method, argument);
     };
     // As in a generator, a call waits for the one before it.
@@ -59,6 +60,9 @@ export class RelayedIterator {
 
 function iteratorOf(prototype: object, advance: (method: Method, argument: unknown) => unknown): object {
   const methods: Method[] = ["next", "return", "throw"];
-  const descriptors = methods.map((method) => [method, { value: (argument: unknown) => advance(method, argument) }]);
+  const descriptors = methods.map((method) => [
+    method,
+    { value: (argument: unknown) => advance(method, argument) },
+  ]);
   return Object.create(prototype, Object.fromEntries(descriptors));
 }

@@ -19,7 +19,12 @@ function watchStream(session: Session, stdin: NodeJS.ReadStream): void {
   const { player, recorder } = session;
   if (player?.terminal && !recorder) imitate(player.terminal, stdin);
   const { isTTY, columns } = process.stdout;
-  recorder?.write({ type: "terminal", stdinIsTty: stdin.isTTY === true, stdoutIsTty: isTTY === true, columns });
+  recorder?.write({
+    type: "terminal",
+    stdinIsTty: stdin.isTTY === true,
+    stdoutIsTty: isTTY === true,
+    columns,
+  });
 
   // An answer that a tool asked for belongs to that tool, and is skipped with it.
   let readingTool: Step | undefined;
@@ -79,7 +84,9 @@ function watchSynchronousReads(): void {
 
   wrapMethod(fs, "readSync", (original) => (fd: number, buffer: Uint8Array, ...rest: unknown[]) => {
     if (fd !== STDIN_FD || !(buffer instanceof Uint8Array)) return original(fd, buffer, ...rest);
-    const offset = Number((typeof rest[0] === "object" ? (rest[0] as fs.ReadSyncOptions)?.offset : rest[0]) ?? 0);
+    const offset = Number(
+      (typeof rest[0] === "object" ? (rest[0] as fs.ReadSyncOptions)?.offset : rest[0]) ?? 0,
+    );
     const bytes = read("stdin readSync", () => {
       return buffer.subarray(offset, offset + Number(original(fd, buffer, ...rest)));
     });

@@ -46,7 +46,8 @@ export function wrapTimers(): void {
       const site = scope && Number.isInteger(ms) && ms >= 0 ? callSite(wrapper, "timer") : undefined;
       if (!scope || site === undefined) return original.call(AbortSignal, ms);
       const controller = new AbortController();
-      const abort = () => controller.abort(new DOMException("The operation was aborted due to timeout", "TimeoutError"));
+      const abort = () =>
+        controller.abort(new DOMException("The operation was aborted due to timeout", "TimeoutError"));
       orderedTimer(scope, site, realSetTimeout, abort, ms).unref();
       return controller.signal;
     };
@@ -54,7 +55,12 @@ export function wrapTimers(): void {
 }
 
 /** Rejects with the signal's reason. */
-export function sleep(scope: Scope, site: string, ms: number | undefined, options: SleepOptions): Promise<void> {
+export function sleep(
+  scope: Scope,
+  site: string,
+  ms: number | undefined,
+  options: SleepOptions,
+): Promise<void> {
   const { signal, ref = true } = options;
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
@@ -119,7 +125,9 @@ function orderedTimer(
 
   if (player?.expectsWake(scope.tool, key)) {
     const fireInContext = AsyncResource.bind(fire);
-    const onTurn = repeats ? () => isPending(timer) && fireInContext() : () => fireEarly(timer, fireInContext);
+    const onTurn = repeats
+      ? () => isPending(timer) && fireInContext()
+      : () => fireEarly(timer, fireInContext);
     player.park(scope.tool, key, { onTurn, repeats });
   }
   return timer;

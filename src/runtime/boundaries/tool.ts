@@ -58,7 +58,12 @@ function isAnotherWrapperOf(outer: Step | undefined, call: GatedCall): boolean {
   return true;
 }
 
-function execute(scope: Required<Scope>, call: GatedCall, run: () => unknown, onSource: (source: Source) => void) {
+function execute(
+  scope: Required<Scope>,
+  call: GatedCall,
+  run: () => unknown,
+  onSource: (source: Source) => void,
+) {
   const { session, tool: step } = scope;
 
   async function later(deliver: () => void): Promise<void> {
@@ -101,7 +106,11 @@ function guarded({ session, tool }: Required<Scope>, call: GatedCall, run: () =>
 }
 
 /** Pulls from the tool's own iterator, inside the tool's scope, whenever the program asks for a value. */
-function sourceOf(scope: Required<Scope>, iterator: Iterator<unknown> | AsyncIterator<unknown>, async: boolean): Source {
+function sourceOf(
+  scope: Required<Scope>,
+  iterator: Iterator<unknown> | AsyncIterator<unknown>,
+  async: boolean,
+): Source {
   const step = scope.tool;
   const failed = (error: unknown): Ending => ({ type: "end", outcome: "error", value: error });
 

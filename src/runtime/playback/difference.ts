@@ -58,7 +58,8 @@ function* places(recorded: Json | undefined, actual: Json | undefined, path: str
 function* arrayPlaces(recorded: Json[], actual: Json[], path: string): Generator<Place> {
   let tail = 0;
   const shorter = Math.min(recorded.length, actual.length);
-  while (tail < shorter && canonicalJson(recorded.at(-1 - tail)) === canonicalJson(actual.at(-1 - tail))) tail++;
+  while (tail < shorter && canonicalJson(recorded.at(-1 - tail)) === canonicalJson(actual.at(-1 - tail)))
+    tail++;
   const before = recorded.slice(0, recorded.length - tail);
   const after = actual.slice(0, actual.length - tail);
   for (let index = 0; index < Math.max(before.length, after.length); index++) {

@@ -48,7 +48,11 @@ export function changed(matcher: Matcher, expected: RecordedStep, asked: Asked):
   const diff =
     describeDifference(matcher.meaning(recorded), matcher.meaning(asked)) ||
     describeTextDifference(recorded.content, asked.content);
-  return { ...common, message: `Diverged at step ${step} (${asked.target}): ${what} from the recording`, diff };
+  return {
+    ...common,
+    message: `Diverged at step ${step} (${asked.target}): ${what} from the recording`,
+    diff,
+  };
 }
 
 export function extra(script: Script, asked: Asked): Divergence {
@@ -61,7 +65,8 @@ export function extra(script: Script, asked: Asked): Divergence {
     message: `Diverged at step ${step}: the program asked for ${asked.target}, which the recording does not hold`,
     diff: describeTextDifference("", `${asked.target} ${asked.content}`),
     hint:
-      gap?.reason ?? (wasCutShort ? "The recording was interrupted. `retake resume RUN` continues it." : IF_INTENDED),
+      gap?.reason ??
+      (wasCutShort ? "The recording was interrupted. `retake resume RUN` continues it." : IF_INTENDED),
   };
 }
 

@@ -12,6 +12,7 @@ import {
   protocolOf,
   type ScriptedReply,
 } from "../../wire/index.ts";
+import { InjectedReplies } from "../../wire/injected.ts";
 import type { Crossing, Delivery, HttpCrossing, SentRequest } from "../crossing.ts";
 import { ownTurn } from "../platform.ts";
 import { textOrBytes } from "../recorder.ts";
@@ -24,17 +25,40 @@ export type Answer = { result: Json } | { fail: string };
 /** A status that no SDK retries, since a retry would go live and undo the experiment. */
 const FINAL_ERROR_STATUS = 400;
 
-/** The request as the fork's `--model` and `--system` leave it, where they change it. */
-export function patched(crossing: Crossing, patches: Patches | undefined): SentRequest | undefined {
-  const call = patches && crossing.kind === "http" ? asModelCall(crossing) : undefined;
-  if (!call || !patches) return undefined;
-  const sent = patchRequest(call.protocol, { url: call.url, body: call.text }, patches);
-  return sent.url === call.url && sent.body === call.text ? undefined : sent;
+/** Rewrites a fork's live requests: for `--model` and `--system`, and for replies that the provider never gave. */
+export class RequestPatcher {
+  readonly #patches: Patches | undefined;
+  #injected: InjectedReplies | undefined;
+
+  constructor(patches: Patches | undefined) {
+    this.#patches = patches;
+  }
+
+  noteInjected(crossing: Crossing, responseBody: Uint8Array): void {
+    const call = asModelCall(crossing);
+    if (!call) return;
+    this.#injected ??= new InjectedReplies();
+    this.#injected.add(call.protocol, call.text, responseBody);
+  }
+
+  /** `undefined` where the request goes out as the program made it. */
+  patch(crossing: Crossing): SentRequest | undefined {
+    const call = this.#patches || this.#injected ? asModelCall(crossing) : undefined;
+    if (!call) return undefined;
+    const { url, body } = patchRequest(
+      call.protocol,
+      { url: call.url, body: call.text },
+      this.#patches ?? {},
+    );
+    const sent = { url, body: this.#injected?.inline(call.protocol, body) ?? body };
+    return sent.url === call.url && sent.body === call.text ? undefined : sent;
+  }
 }
 
 /** A placeholder or dummy stands for something that the outside world needs in the original. */
 export function objectionToSending(crossing: Crossing, step: number): Divergence | undefined {
-  const body = crossing.kind === "http" ? textOrBytes(crossing.body) : JSON.stringify(encodeValue(crossing.args));
+  const body =
+    crossing.kind === "http" ? textOrBytes(crossing.body) : JSON.stringify(encodeValue(crossing.args));
   const envelope = crossing.kind === "http" ? [crossing.url, ...crossing.headers.flat()] : [];
   const texts = typeof body === "string" ? [body, ...envelope] : envelope;
   const common = { step, reason: "placeholder" } as const;
@@ -49,19 +73,28 @@ export function objectionToSending(crossing: Crossing, step: number): Divergence
     const placeholder = secret === undefined ? /<redacted:[\w-]+>/.exec(text)?.[0] : `<secret:${secret}>`;
     if (placeholder !== undefined) {
       const message = `${stopped}: it would send ${placeholder}, and the tape does not hold what that stands for`;
-      return { ...common, message, hint: "Fork at or before the step whose result was redacted, so that it runs again." };
+      return {
+        ...common,
+        message,
+        hint: "Fork at or before the step whose result was redacted, so that it runs again.",
+      };
     }
   }
   return undefined;
 }
 
 /** Ends a step with an answer, in the form that its caller expects. */
-export function answerStep(step: Step, answer: Answer, { sync }: { sync: boolean }): void {
+export function answerStep(
+  step: Step,
+  answer: Answer,
+  { sync, patcher }: { sync: boolean; patcher?: RequestPatcher },
+): void {
   const { crossing } = step;
   const injected = true;
   step.begin();
   if (crossing.kind === "http") {
     const { status, headers, chunks } = frameAnswer(crossing, answer);
+    if ("result" in answer) patcher?.noteInjected(crossing, Buffer.concat(chunks));
     void deliverInTurns(step, [
       { type: "response", status, statusText: "", headers: [...headers, ["x-should-retry", "false"]] },
       ...chunks.map((bytes): Delivery => ({ type: "chunk", bytes })),
@@ -82,7 +115,8 @@ export function asScriptedReply(result: Json): ScriptedReply | undefined {
   if (typeof result === "string") return { text: result };
   if (!isRecord(result)) return undefined;
   const { text = "", toolCalls = [], ...unknown } = result;
-  if (typeof text !== "string" || !Array.isArray(toolCalls) || Object.keys(unknown).length > 0) return undefined;
+  if (typeof text !== "string" || !Array.isArray(toolCalls) || Object.keys(unknown).length > 0)
+    return undefined;
   const isCall = (call: Json) => isRecord(call) && typeof call.name === "string";
   return toolCalls.every(isCall) ? ({ text, toolCalls } as ScriptedReply) : undefined;
 }
@@ -103,7 +137,10 @@ function frameAnswer(crossing: HttpCrossing, answer: Answer): FramedResponse {
   return { status: 200, headers: [["content-type", "application/json"]], chunks };
 }
 
-function asModelCall(crossing: HttpCrossing): { protocol: Protocol; url: string; text: string; body: unknown } | undefined {
+function asModelCall(
+  crossing: Crossing,
+): { protocol: Protocol; url: string; text: string; body: unknown } | undefined {
+  if (crossing.kind !== "http") return undefined;
   const { method, url } = crossing;
   const text = mayBeModelCall(method, url) ? textOrBytes(crossing.body) : undefined;
   if (typeof text !== "string") return undefined;

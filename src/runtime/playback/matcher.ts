@@ -46,7 +46,10 @@ export class Matcher {
   ask(crossing: Crossing): Asked {
     if (crossing.kind !== "http") {
       const args = encodeValue(crossing.args, { mapText: this.#scrubber.scrub });
-      return { target: `${crossing.kind} ${this.#scrubber.redact(crossing.name)}`, content: JSON.stringify(args) };
+      return {
+        target: `${crossing.kind} ${this.#scrubber.redact(crossing.name)}`,
+        content: JSON.stringify(args),
+      };
     }
     // For the credentials that it learns, which the recording removed from the body too.
     storedRequestHeaders(crossing.headers, this.#scrubber);
@@ -108,7 +111,8 @@ export class Matcher {
       if (++compared > CLOSE_COMPARISONS && this.#ignored.length === 0) break;
       const recorded = this.recorded(step);
       const isSame = canonicalJson(this.meaning(recorded)) === meaning;
-      if (isSame && (this.#ignored.length > 0 || haveSameLongNumbers(recorded.content, asked.content))) return step;
+      if (isSame && (this.#ignored.length > 0 || haveSameLongNumbers(recorded.content, asked.content)))
+        return step;
     }
     return undefined;
   }
@@ -132,7 +136,13 @@ function textLength({ start }: RecordedStep): number | undefined {
 
 /** Parsing rounds integers beyond 2^53, which would make two different ids equal. */
 function haveSameLongNumbers(a: string, b: string): boolean {
-  const longNumbers = (text: string) => String(text.match(/[:,[]\s*-?\d{16,}/g)?.map((n) => n.slice(1).trim()).sort());
+  const longNumbers = (text: string) =>
+    String(
+      text
+        .match(/[:,[]\s*-?\d{16,}/g)
+        ?.map((n) => n.slice(1).trim())
+        .sort(),
+    );
   return longNumbers(a) === longNumbers(b);
 }
 

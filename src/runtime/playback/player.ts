@@ -11,7 +11,7 @@ import { ownTurn } from "../platform.ts";
 import type { Session } from "../session.ts";
 import type { Step } from "../step.ts";
 import * as why from "./divergence.ts";
-import { type Answer, answerStep, objectionToSending, patched } from "./going-live.ts";
+import { type Answer, answerStep, objectionToSending, RequestPatcher } from "./going-live.ts";
 import { type Asked, Matcher } from "./matcher.ts";
 import { RetryWaits } from "./retry-waits.ts";
 import { type Cut, type Route, routeFor } from "./route.ts";
@@ -64,6 +64,7 @@ export class Player {
   readonly #ledger: ToolLedger | undefined;
   readonly #surroundings: Surroundings;
   readonly #scheduler: Scheduler;
+  readonly #patcher: RequestPatcher;
   readonly #retries = new RetryWaits();
 
   /** Recorded steps that the program has asked for. */
@@ -87,6 +88,7 @@ export class Player {
     this.#playback = playback;
     this.#script = script;
     this.#answer = playback.answer;
+    this.#patcher = new RequestPatcher(playback.patches);
     this.#route = routeFor(script, playback.cut);
     this.#matcher = new Matcher(script, session.scrubber, playback.ignoreFields ?? []);
     this.#ledger = playback.runTools ? undefined : new ToolLedger(script);
@@ -117,7 +119,8 @@ export class Player {
     this.#claims.set(recorded, step);
 
     if (recorded.position >= this.#route.horizon) this.#beyondHorizon(step, recorded, asked);
-    else if (returnedAtOnce(recorded) || runsAgain(step) || this.#isUnfinishedTool(recorded)) this.#admit(recorded);
+    else if (returnedAtOnce(recorded) || runsAgain(step) || this.#isUnfinishedTool(recorded))
+      this.#admit(recorded);
     this.poke();
   }
 
@@ -253,7 +256,8 @@ export class Player {
   #beyondHorizon(step: Step, recorded: RecordedStep, asked: Asked): void {
     const isServed = this.#playback.cut.kind !== "divergence" && this.#route.roleOf(recorded) !== "live";
     if (isServed) this.#admit(recorded);
-    else if (this.isLive || returnedAtOnce(recorded) || this.#stillExpected().length === 0) this.#unmatched(step, asked);
+    else if (this.isLive || returnedAtOnce(recorded) || this.#stillExpected().length === 0)
+      this.#unmatched(step, asked);
     else this.#early.push(step);
   }
 
@@ -276,16 +280,20 @@ export class Player {
   #serve(step: Step, recorded: RecordedStep): void {
     const serving = new Serving(step, recorded, this.#session, this.#script);
     this.#servings.set(recorded, serving);
+    if (recorded.end?.injected)
+      this.#patcher.noteInjected(step.crossing, this.#script.responseBody(recorded));
     const [first] = recorded.events;
     const isAsyncIterator = first?.type === "step.iterator" && first.async;
     if (recorded.position < this.#route.horizon && !returnedAtOnce(recorded)) return;
     if (recorded.position < this.#route.horizon && isAsyncIterator) return serving.play(first);
 
     this.#playedApart.add(recorded);
-    const events = this.#script.timeline.slice(recorded.position + 1, recorded.lastPosition + 1).filter((event) => {
-      const owner = this.#script.stepOf(event);
-      return owner === recorded || isInside(owner, recorded);
-    });
+    const events = this.#script.timeline
+      .slice(recorded.position + 1, recorded.lastPosition + 1)
+      .filter((event) => {
+        const owner = this.#script.stepOf(event);
+        return owner === recorded || isInside(owner, recorded);
+      });
     for (const event of events) {
       if (returnedAtOnce(recorded) && (!isAsyncIterator || event === first)) serving.play(event);
       else this.#extraCues.push(this.#servedCue(event, serving));
@@ -294,7 +302,8 @@ export class Player {
 
   /** Steps that the program has asked for begin now, so that they are numbered before the first live one. */
   #admitClaimed(): void {
-    for (const recorded of this.#claims.keys()) if (recorded.position < this.#route.horizon) this.#admit(recorded);
+    for (const recorded of this.#claims.keys())
+      if (recorded.position < this.#route.horizon) this.#admit(recorded);
   }
 
   #cutHere(): void {
@@ -319,9 +328,12 @@ export class Player {
       this.#route.cutAt ??= n;
       this.#beginLive();
     }
-    if (!answer) return step.goLive(patched(step.crossing, this.#playback.patches));
+    if (!answer) return step.goLive(this.#patcher.patch(step.crossing));
     const replaced = this.#script.steps.get(answer.step);
-    answerStep(step, answer, { sync: replaced !== undefined && returnedAtOnce(replaced) });
+    answerStep(step, answer, {
+      sync: replaced !== undefined && returnedAtOnce(replaced),
+      patcher: this.#patcher,
+    });
   }
 
   /** The answer goes to the call that matches its step, or else to the first of that kind that matches none. */
@@ -329,7 +341,8 @@ export class Player {
     const answer = this.#answer;
     const start = answer && this.#script.steps.get(answer.step)?.start;
     if (!start) return undefined;
-    const isAlike = "name" in start && "name" in crossing ? start.name === crossing.name : start.kind === crossing.kind;
+    const isAlike =
+      "name" in start && "name" in crossing ? start.name === crossing.name : start.kind === crossing.kind;
     if (recorded ? recorded.start !== start : !isAlike) return undefined;
     this.#answer = undefined;
     return answer;
@@ -358,7 +371,11 @@ export class Player {
   }
 
   #refuse(step: Step, { message }: why.Divergence): void {
-    answerStep(step, { fail: message }, { sync: step.recorded !== undefined && returnedAtOnce(step.recorded) });
+    answerStep(
+      step,
+      { fail: message },
+      { sync: step.recorded !== undefined && returnedAtOnce(step.recorded) },
+    );
   }
 
   /** The steps before the horizon that the program has yet to ask for. */
@@ -414,7 +431,10 @@ export class Player {
     if (isStepEvent(event)) return owner && this.#stepCue(event, owner);
     if (event.type === "run.end") return this.#endCue(event.t);
 
-    const isOfProcess = event.type === "stdout" || event.type === "stdin" || (event.type === "wake" && event.source !== "timer");
+    const isOfProcess =
+      event.type === "stdout" ||
+      event.type === "stdin" ||
+      (event.type === "wake" && event.source !== "timer");
     if (isOfProcess && !this.#playback.ownsProcess) return undefined;
     const cue = this.#surroundings.cueFor(event, () => this.#hasOvertaken(position));
     if (!cue?.wait || !isRehearsedInput) return cue;
@@ -442,7 +462,8 @@ export class Player {
     }
 
     const step = this.#claims.get(recorded);
-    if (event.type !== "step.end" || !step || !this.#entered.has(recorded) || recorded.events.length > 1) return undefined;
+    if (event.type !== "step.end" || !step || !this.#entered.has(recorded) || recorded.events.length > 1)
+      return undefined;
     const isOver = () => this.#endings.has(recorded) || !step.isOpen;
     const wait = { isOver, patience: "long", keepsAlive: false } as const;
     return { t: event.t, wait, fire: () => this.#endings.get(recorded)?.(), wakesProgram: true };
@@ -454,8 +475,14 @@ export class Player {
     if (!isStepEvent(event) || event.n !== recorded.start.n) return { t: event.t, fire: play };
 
     // The program itself broke these off, and has to do so again.
-    if (event.type === "step.end" && step.crossing.kind === "http" && event.outcome !== "ok" && event.outcome !== "error") {
-      const onTimeout = () => (this.#mayGoLive ? play() : this.#stop(why.missing(recorded, "did not abort this call, as it had")));
+    if (
+      event.type === "step.end" &&
+      step.crossing.kind === "http" &&
+      event.outcome !== "ok" &&
+      event.outcome !== "error"
+    ) {
+      const onTimeout = () =>
+        this.#mayGoLive ? play() : this.#stop(why.missing(recorded, "did not abort this call, as it had"));
       const isOver = () => !step.isOpen || event.outcome === "cancelled";
       return { t: event.t, wait: { isOver, patience: "long", keepsAlive: true, onTimeout } };
     }
@@ -512,7 +539,8 @@ export class Player {
     const hasNoStepToRedo = kind === "resume" && !this.#script.steps.has(this.#route.cutAt ?? 0);
     if (hasNoStepToRedo) this.#beginLive();
     if (this.#mayGoLive) this.#surroundings.input?.release();
-    if (kind === "none" && (this.#script.end?.status ?? "interrupted") === "interrupted") this.#stopIfWaiting();
+    if (kind === "none" && (this.#script.end?.status ?? "interrupted") === "interrupted")
+      this.#stopIfWaiting();
     if (!this.#halt) this.#playback.onPlayedOut?.();
   }
 }

@@ -22,13 +22,16 @@ export class RetryWaits {
 
   offer(ms: number, fire: () => void): void {
     const start = this.#failure?.step.start;
-    if (this.#failure && start?.kind === "http") this.#timers.push({ url: start.url, failedAt: this.#failure.t, ms, fire });
+    if (this.#failure && start?.kind === "http")
+      this.#timers.push({ url: start.url, failedAt: this.#failure.t, ms, fire });
   }
 
   /** The recording goes on with `retry`, which the program has not asked for yet. */
   hurry({ start }: RecordedStep): void {
     if (start.kind !== "http") return;
-    const due = this.#timers.filter(({ url, failedAt, ms }) => url === start.url && ms <= JITTER * (start.t - failedAt));
+    const due = this.#timers.filter(
+      ({ url, failedAt, ms }) => url === start.url && ms <= JITTER * (start.t - failedAt),
+    );
     this.#timers = this.#timers.filter((timer) => !due.includes(timer));
     for (const { fire } of due) fire();
   }

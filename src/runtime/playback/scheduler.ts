@@ -52,7 +52,9 @@ export class Scheduler {
 
   /** Whether results are coming without pause, so that a timer which never fired in the recording should wait. */
   get isFlowing(): boolean {
-    return this.#isScheduled || (this.#current !== undefined && idleTime() - this.#idleAtProgress < FLOWING_MS);
+    return (
+      this.#isScheduled || (this.#current !== undefined && idleTime() - this.#idleAtProgress < FLOWING_MS)
+    );
   }
 
   /** The program did something that a cue may be waiting for. */

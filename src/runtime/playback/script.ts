@@ -52,6 +52,12 @@ export class Script {
     return "step" in event && event.step !== undefined ? this.steps.get(event.step) : undefined;
   }
 
+  responseBody({ events }: RecordedStep): Buffer {
+    return Buffer.concat(
+      events.flatMap((event) => (event.type === "step.chunk" ? this.tape.bytesOf(event) : [])),
+    );
+  }
+
   #addToStep(event: StepEvent): void {
     const position = this.timeline.length;
     if (event.type === "step.start") {

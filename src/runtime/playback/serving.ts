@@ -17,7 +17,8 @@ export class Restorer {
     this.#session = session;
   }
 
-  readonly text = (stored: string): string => this.#session.scrubber.secrets.restore(this.#script.tape.expand(stored));
+  readonly text = (stored: string): string =>
+    this.#session.scrubber.secrets.restore(this.#script.tape.expand(stored));
 
   readonly bytes = (piece: Bytes): Buffer =>
     piece.text === undefined ? Buffer.from(piece.base64 ?? "", "base64") : Buffer.from(this.text(piece.text));
@@ -40,7 +41,8 @@ export class Restorer {
     }
     const { method = "POST", url = "", headers = [] } = start.kind === "http" ? start : {};
     const text = this.#script.tape.requestText(start.n);
-    const binary = start.body && "base64" in start.body ? Buffer.from(start.body.base64, "base64") : undefined;
+    const binary =
+      start.body && "base64" in start.body ? Buffer.from(start.body.base64, "base64") : undefined;
     return { kind: "http", method, url, headers, body: text === undefined ? binary : this.text(text) };
   }
 }
@@ -79,7 +81,12 @@ export class Serving {
     const servingOf = (step: RecordedStep | undefined) => (step && this.#inner.get(step)) ?? this;
     if (event.type === "step.start") {
       const nobody = { goLive() {}, receive() {} };
-      const step = new Step(this.#session, servingOf(owner.parent).step, this.#restore.crossing(owner), nobody);
+      const step = new Step(
+        this.#session,
+        servingOf(owner.parent).step,
+        this.#restore.crossing(owner),
+        nobody,
+      );
       this.#inner.set(owner, new Serving(step, owner, this.#session, this.#script));
     } else if (isStepEvent(event)) {
       this.#inner.get(owner)?.play(event);
@@ -99,7 +106,10 @@ export class Serving {
         return undefined;
       case "step.response": {
         const { status, statusText = "", redirectedTo } = event;
-        const headers = event.headers.map(([name, value]): [string, string] => [name, this.#restore.text(value)]);
+        const headers = event.headers.map(([name, value]): [string, string] => [
+          name,
+          this.#restore.text(value),
+        ]);
         return { type: "response", status, statusText, headers, redirectedTo };
       }
       case "step.chunk": {

@@ -95,7 +95,9 @@ export class Surroundings {
   /** Both sides as they are compared: redacted alike, and without colour codes. */
   stdout(): { recorded: string; actual: string } {
     const comparable = (chunks: Buffer[]) =>
-      withoutSpellings(this.#session.scrubber.redact(stripVTControlCharacters(Buffer.concat(chunks).toString())));
+      withoutSpellings(
+        this.#session.scrubber.redact(stripVTControlCharacters(Buffer.concat(chunks).toString())),
+      );
     const recorded = comparable(this.#script.eventsOfType("stdout").map(this.#restore.bytes));
     return { recorded, actual: comparable(this.#printed) };
   }
@@ -114,7 +116,10 @@ export class Surroundings {
       }
       case "stdout":
         this.#printsDue++;
-        return { t: event.t, wait: this.#briefly("stdout", () => this.#printed.length >= this.#printsDue || isMoot()) };
+        return {
+          t: event.t,
+          wait: this.#briefly("stdout", () => this.#printed.length >= this.#printsDue || isMoot()),
+        };
       case "stdin":
         return this.#inputCue(event);
       case "wake":
@@ -163,7 +168,11 @@ export class Surroundings {
       this.skip(event);
       brief.onTimeout?.();
     };
-    const wait: Wait = { ...brief, onTimeout, ...(source === "child" && { patience: "long", keepsAlive: false }) };
+    const wait: Wait = {
+      ...brief,
+      onTimeout,
+      ...(source === "child" && { patience: "long" }),
+    };
     return { t, wait, fire, wakesProgram: true };
   }
 
@@ -171,7 +180,7 @@ export class Surroundings {
     return {
       isOver: () => this.#givenUp.has(what) || isOver(),
       patience: "brief",
-      keepsAlive: true,
+      keepsAlive: false,
       onTimeout: () => this.#givenUp.add(what),
     };
   }

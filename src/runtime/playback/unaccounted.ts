@@ -43,7 +43,11 @@ export class ToolLedger {
     const lastCallStart = modelCalls.findLast((step) => !step.parent)?.position ?? 0;
     const protocols = new Map<string, Protocol>();
     for (const step of modelCalls) {
-      const demands: Demands = { uncaptured: [], adapters: new Set(), isLast: step.lastPosition > lastCallStart };
+      const demands: Demands = {
+        uncaptured: [],
+        adapters: new Set(),
+        isLast: step.lastPosition > lastCallStart,
+      };
       for (const call of callsInReply(script, step, protocols)) {
         const found = takeEvidence(evidence.get(call.name), call, step);
         if (found?.via) demands.adapters.add(found.via);
@@ -108,7 +112,11 @@ function listEvidence(script: Script): Map<string, Set<Evidence>> {
 }
 
 /** Each piece of evidence accounts for one call: the one with its id, or else the next of its name. */
-function takeEvidence(pool: Set<Evidence> | undefined, call: ToolCall, reply: RecordedStep): Evidence | undefined {
+function takeEvidence(
+  pool: Set<Evidence> | undefined,
+  call: ToolCall,
+  reply: RecordedStep,
+): Evidence | undefined {
   let found: Evidence | undefined;
   for (const evidence of pool ?? []) {
     if (evidence.position < reply.position) continue;
@@ -120,17 +128,18 @@ function takeEvidence(pool: Set<Evidence> | undefined, call: ToolCall, reply: Re
   return found;
 }
 
-function callsInReply({ tape }: Script, step: RecordedStep, protocols: Map<string, Protocol>): ToolCall[] {
+function callsInReply(script: Script, step: RecordedStep, protocols: Map<string, Protocol>): ToolCall[] {
   const { start, events } = step;
   const [response] = events;
   if (start.kind !== "http" || response?.type !== "step.response") return [];
-  const body = Buffer.concat(events.filter((event) => event.type === "step.chunk").map((chunk) => tape.bytesOf(chunk)));
+  const body = script.responseBody(step);
   if (!MENTIONS_A_CALL.test(body.toString("latin1"))) return [];
 
   // One request for each path is parsed, rather than the whole history on every call.
   const path = matchedPart(start.url);
   const protocol =
-    protocols.get(path) ?? protocolOf(start.method, start.url, tryParseJson(tape.requestText(start.n) ?? ""));
+    protocols.get(path) ??
+    protocolOf(start.method, start.url, tryParseJson(script.tape.requestText(start.n) ?? ""));
   if (!protocol) return [];
   protocols.set(path, protocol);
   const contentType = contentTypeOf(response.headers);

@@ -29,7 +29,7 @@ export interface Agent {
   reset(): void;
 }
 
-export function createAgent(options: AgentOptions): Agent {
+export function createAgent<Schemas>(options: AgentOptions<Schemas>): Agent {
   const config = resolveOptions(options);
   let id: string | undefined;
   const session: Session = {

@@ -4,7 +4,7 @@ import type { AgentHook, Question } from "./hooks.ts";
 import type { AgentMessage, LanguageModel } from "./language-model.ts";
 import type { Observer } from "./observers.ts";
 import type { Recovery } from "./recovery.ts";
-import { type AgentTool, describeTool } from "./tools.ts";
+import { type AgentTool, describeTool, type ToolSet } from "./tools.ts";
 
 const CONVERGENCE_ACTIONS = ["warn", "stop", "ask_user", "compact", "switch_phase"] as const;
 
@@ -66,7 +66,9 @@ export type ConvergenceLimits = Groups["convergence"];
 
 type GroupOptions = { [Name in keyof Groups]?: Partial<Groups[Name]> };
 
-export interface AgentOptions extends Partial<typeof GENERAL>, GroupOptions {
+export interface AgentOptions<Schemas = Record<string, unknown>>
+  extends Partial<typeof GENERAL>,
+    GroupOptions {
   model: LanguageModel;
   /** Tried in order when a model has failed for good. */
   fallbacks?: readonly LanguageModel[];
@@ -75,7 +77,7 @@ export interface AgentOptions extends Partial<typeof GENERAL>, GroupOptions {
   history?: readonly AgentMessage[];
   /** Passed to the provider with each call: `temperature`, `maxOutputTokens`, `providerOptions`, … */
   settings?: Readonly<Record<string, unknown>>;
-  tools?: Readonly<Record<string, AgentTool>>;
+  tools?: ToolSet<Schemas>;
   hooks?: readonly AgentHook[];
   observers?: readonly Observer[];
   /** Answers a hook's `ask`. Only `true` approves. */
@@ -86,9 +88,9 @@ export interface AgentOptions extends Partial<typeof GENERAL>, GroupOptions {
 
 export type Config = ReturnType<typeof resolveOptions>;
 
-export function resolveOptions(options: AgentOptions) {
+export function resolveOptions<Schemas>(options: AgentOptions<Schemas>) {
   for (const model of [options?.model, ...(options?.fallbacks ?? [])]) checkModel(model);
-  const tools = new Map(Object.entries(options.tools ?? {}));
+  const tools = new Map(Object.entries<AgentTool>(options.tools ?? {}));
   const config = {
     ...options,
     ...withDefaults(GENERAL, options, "", [...PARTS, ...Object.keys(GROUPS)]),

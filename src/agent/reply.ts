@@ -1,4 +1,4 @@
-import { tryParseJson } from "../events/json.ts";
+import { isRecord, tryParseJson } from "../events/json.ts";
 import type { FinishReason, Usage } from "../events/messages.ts";
 import type { AssistantPart, Content, Finish, Generated, StreamPart } from "./language-model.ts";
 
@@ -89,8 +89,9 @@ export function toReply(generated: Generated): Reply {
       const input = tryParseJson(argsText);
       const malformed = input === undefined;
       calls.push({ id: toolCallId, name: toolName, args: malformed ? argsText : input, argsText, malformed });
-      // Some providers refuse a history in which arguments are not an object.
-      content.push({ type: "tool-call", toolCallId, toolName, input: input ?? {}, ...state });
+      // A copy, since a tool may change its arguments; and some providers refuse any but an object.
+      const remembered = isRecord(input) ? JSON.parse(argsText) : {};
+      content.push({ type: "tool-call", toolCallId, toolName, input: remembered, ...state });
     } else if (part.type === "reasoning" || (part.type === "text" && part.text !== "")) {
       content.push({ type: part.type, text: part.text, ...state });
     } else if (part.type === "custom") {

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { toExact, writeExact } from "../events/exact-json.ts";
+import { canonicalJson } from "../events/json.ts";
 import { describeThrown } from "../events/warn.ts";
 import { accountFor, throughGate } from "../hooks/dispatch.ts";
 import { guardCall } from "../hooks/guard.ts";
@@ -39,8 +39,7 @@ export async function attemptTool(run: Run, tool: AgentTool, requested: Requeste
     throwIfCancelled(signal);
     refuseLoops(run);
     // Read first, since the tool may change its arguments.
-    const key =
-      (problem === undefined && tool.loopKey?.(args as never)) || writeExact(toExact(requested.args));
+    const key = (problem === undefined && tool.loopKey?.(args as never)) || canonicalJson(requested.args);
     const elapsed = stopwatch("tool");
     let value: unknown;
     try {

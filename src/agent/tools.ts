@@ -24,6 +24,14 @@ export interface AgentTool<Args = never> {
   displayHint?: string;
 }
 
+/** Tools by name, with each one's arguments typed after its schema. */
+export type ToolSet<Schemas> = {
+  [Name in keyof Schemas]: AgentTool<ArgsOf<Schemas[Name]>> & { inputSchema?: Schemas[Name] };
+};
+
+/** A plain JSON Schema gives no type, so its tool declares its own. */
+type ArgsOf<Schema> = Schema extends { "~standard": { types?: { output: infer Args } } } ? Args : never;
+
 /** The parts of https://standardschema.dev that are used here. */
 interface StandardSchema {
   validate(value: unknown): Validation | Promise<Validation>;

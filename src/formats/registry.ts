@@ -5,6 +5,8 @@ import { claudeCode } from "./claude-code/import.ts";
 import { codex } from "./codex.ts";
 import { csv } from "./csv.ts";
 import { daimon } from "./daimon.ts";
+import { decisionsExporter, decisionsImporter } from "./decisions.ts";
+import { envelopesExporter, envelopesImporter } from "./envelopes.ts";
 import type { Exporter, Importer } from "./format.ts";
 import { langfuseImporter } from "./langfuse.ts";
 import { messagesExporter } from "./messages/export.ts";
@@ -29,10 +31,19 @@ export const IMPORTERS: readonly Importer[] = [
   openHands,
   tauBench,
   daimon,
+  decisionsImporter,
+  envelopesImporter,
   messagesImporter,
 ];
 
-export const EXPORTERS: readonly Exporter[] = [tapeExporter, atifExporter, messagesExporter, csv];
+export const EXPORTERS: readonly Exporter[] = [
+  tapeExporter,
+  atifExporter,
+  messagesExporter,
+  decisionsExporter,
+  envelopesExporter,
+  csv,
+];
 
 export function findFormat<Format extends { name: string }>(
   formats: readonly Format[],

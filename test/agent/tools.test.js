@@ -4,6 +4,7 @@ import { ConvergenceDetector, LoopDetector } from "../../src/agent/detection.ts"
 import { defaultStrategy } from "../../src/agent/recovery.ts";
 import { planWaves } from "../../src/agent/waves.ts";
 import { budget } from "../../src/hooks.ts";
+import { serve } from "../support/server.js";
 import { agentOn, asError, calling, openAiAt, replies, sdk } from "./support.js";
 
 const failing = { execute: () => Promise.reject(new Error("out of stock")) };
@@ -14,6 +15,32 @@ test("a tool's error goes to the model, and is not retried by default", async ()
   expect(results()).toEqual([asError("out of stock")]);
   expect(of("tool_post")).toMatchObject([{ tool: "buy", toolCallId: "c0", isError: true }]);
   expect(of("turn_end")[1]).toMatchObject({ phase: "tools", success: true });
+});
+
+test("arguments that are not JSON reach no tool, and a tool cannot rewrite the history", async () => {
+  const calls = ['{"a":', '{"a":1}'].map((text, index) => ({
+    index,
+    id: `c${index}`,
+    type: "function",
+    function: { name: "edit", arguments: text },
+  }));
+  const { url, requests } = await serve(() => {
+    const message = requests.length === 1 ? { tool_calls: calls } : { content: "Done" };
+    return { choices: [{ index: 0, message: { role: "assistant", ...message }, finish_reason: "stop" }] };
+  });
+  const tools = { edit: { execute: (args) => Object.assign(args, { a: 2 }) } };
+  const { agent } = await agentOn(replies(), {
+    tools,
+    stream: false,
+    connect: () => openAiAt(url).chat("main"),
+  });
+  await agent.run("Go");
+  const [, asked, ...results] = requests[1].json.messages;
+  expect(asked.tool_calls.map((call) => call.function.arguments)).toEqual(["{}", '{"a":1}']);
+  expect(results.map(({ content }) => content)).toEqual([
+    asError("the arguments are not valid JSON"),
+    '{"a":2}',
+  ]);
 });
 
 test("a Zod schema is offered as JSON Schema and enforced, and hooks see what the tool will", async () => {

@@ -1,0 +1,9 @@
+import { tool } from "retake";
+import { dispatch } from "retake/hooks";
+
+const results = await dispatch({
+  tools: { roll: tool("roll", ({ sides }) => Math.random() * sides) },
+  calls: [6, 20].map((sides) => ({ name: "roll", args: { sides } })),
+  hooks: [{ before: ({ args }) => (args.sides > 6 ? { action: "skip", output: 0 } : undefined) }],
+});
+console.log(JSON.stringify(results));

@@ -6,10 +6,10 @@ import { isRecord } from "../events/json.ts";
 import { isStepEvent } from "../events/tape-events.ts";
 import { derivedDecisions } from "../inspect/decisions.ts";
 import type { DerivedDecision } from "../inspect/types.ts";
+import { mapStrings } from "../inspect/values.ts";
 import type { Tape } from "../tape/tape.ts";
 import { exactRecords } from "./exact-records.ts";
 import type { Exporter, Importer } from "./format.ts";
-import { mapStrings } from "./run-builder.ts";
 import { identityOf } from "./values.ts";
 
 /** Decision logs, as `DecisionLog` and the Rust crate `agent-decision-log` write them. A file is one run. */

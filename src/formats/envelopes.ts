@@ -5,11 +5,12 @@ import { decodeValue } from "../events/values.ts";
 import { eventsOfStep, type StepFacts } from "../hooks/step-events.ts";
 import { Scanner } from "../inspect/scanner.ts";
 import type { StepView } from "../inspect/types.ts";
+import { mapStrings } from "../inspect/values.ts";
 import type { Tape } from "../tape/tape.ts";
 import { readEnvelopeLine, writeEnvelopeLine } from "./envelope-jsonl.ts";
 import { exactRecords } from "./exact-records.ts";
 import type { Exporter, Importer } from "./format.ts";
-import { mapStrings, type RunBuilder } from "./run-builder.ts";
+import type { RunBuilder } from "./run-builder.ts";
 import { identityOf } from "./values.ts";
 
 /** Logs of typed events. A file is one run, whatever run ids it holds, so that it exports as it came. */

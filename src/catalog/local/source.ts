@@ -1,0 +1,38 @@
+import { statSync } from "node:fs";
+import { crc32 } from "node:zlib";
+import { readHeader } from "../../store/find-run.ts";
+import { isWriterAlive } from "../../store/liveness.ts";
+import type { Store } from "../../store/store.ts";
+
+/** A store holds the runs of one project. */
+export const LOCAL_PROJECT = "";
+
+const WHILE_LIVE = ":live";
+
+export interface Source {
+  store: Store;
+  /** A checksum of the prices, and of the version that reads the tapes. */
+  basis: number;
+}
+
+/** Differs whenever the run's rows would. Take it before reading the tape. `undefined` once the tape has gone. */
+export function stampOf({ store, basis }: Source, id: string): string | undefined {
+  const stat = statSync(store.tapePath(id), { throwIfNoEntry: false });
+  return stat && `${stat.size}:${stat.mtimeMs}:${crc32(JSON.stringify(store.sidecar(id)), basis)}`;
+}
+
+/** A killed writer leaves its tape as it was, so the stamp of a running run holds only while that lives. */
+export function whileLive(stamp: string): string {
+  return stamp + WHILE_LIVE;
+}
+
+export function isCurrent(source: Source, id: string, indexed: string | undefined): boolean {
+  try {
+    const stamp = stampOf(source, id);
+    if (stamp === undefined || indexed !== whileLive(stamp)) return indexed === stamp;
+    return isWriterAlive(readHeader(source.store.tapePath(id)));
+  } catch {
+    // Indexing it will say what is wrong.
+    return false;
+  }
+}

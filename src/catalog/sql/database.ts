@@ -1,0 +1,53 @@
+import type { Insertable, Kysely } from "kysely";
+import type { CatalogTables } from "./schema.ts";
+
+export type Engine = "sqlite" | "postgres" | "cockroach";
+
+/** A connection or an open transaction. Only text search and locking ever ask for the engine. */
+export interface Sql<Tables = CatalogTables> {
+  engine: Engine;
+  db: Kysely<Tables>;
+}
+
+export interface Database<Tables = CatalogTables> extends Sql<Tables> {
+  /** `work` may run again after a conflict with another transaction, so it must change nothing else. */
+  transact<Result>(work: (transaction: Sql<Tables>) => Promise<Result>): Promise<Result>;
+  close(): Promise<void>;
+}
+
+/** For the catalog's queries on a database that has further tables: Kysely's type is not covariant in them. */
+export function catalogPart<Tables extends CatalogTables>(sql: Sql<Tables>): Sql {
+  return sql as unknown as Sql;
+}
+
+/** Keeps a statement well under every engine's limit on parameters. */
+const BATCH_ROWS = 500;
+
+export function* inBatches<Item>(items: readonly Item[], size = BATCH_ROWS): Generator<Item[]> {
+  for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
+}
+
+export async function insertAll<Tables, Table extends keyof Tables & string>(
+  db: Kysely<Tables>,
+  table: Table,
+  rows: readonly Insertable<Tables[Table]>[],
+): Promise<void> {
+  for (const batch of inBatches(rows)) {
+    await db
+      .insertInto(table)
+      .values(batch as never)
+      .execute();
+  }
+}
+
+/** Short enough for an index entry. */
+const MAX_KEY_LENGTH = 500;
+
+/** PostgreSQL refuses NUL in text, and SQLite's driver cuts text there. */
+export function storable(text: string): string {
+  return text.replaceAll("\0", "\uFFFD");
+}
+
+export function storableKey(text: string): string {
+  return storable(text.slice(0, MAX_KEY_LENGTH));
+}

@@ -1,0 +1,59 @@
+import { type Expression, expressionBuilder, type SqlBool, sql } from "kysely";
+import type { RunFilter } from "../types.ts";
+import { storableKey } from "./database.ts";
+import type { CatalogTables, LabelRow } from "./schema.ts";
+
+type Condition = Expression<SqlBool>;
+
+/** The filter as a condition on a row of `runs`. */
+export function runsMatching(project: string, filter: RunFilter): Condition {
+  const eb = expressionBuilder<CatalogTables, "runs">();
+  const labelled = (kind: LabelRow["kind"], value: Condition) =>
+    eb(
+      "runs.run",
+      "in",
+      eb
+        .selectFrom("labels")
+        .select("labels.run")
+        .where("labels.project", "=", project)
+        .where("labels.kind", "=", kind)
+        .where(value),
+    );
+  const among = (column: "run" | "forked_from" | "started_by", ids: readonly string[] | null) => {
+    if (ids === null) return eb(`runs.${column}`, "is", null);
+    return ids.length === 0 ? eb.lit(false) : eb(`runs.${column}`, "in", ids.map(storableKey));
+  };
+
+  const conditions = [
+    eb("runs.project", "=", project),
+    given(filter.name, (name) => fits("runs.name", name)),
+    given(filter.status, (status) => eb("runs.status", "=", status)),
+    given(filter.model, (model) => labelled("model", fits("labels.value", model))),
+    given(filter.tool, (tool) => labelled("tool", fits("labels.value", tool))),
+    given(filter.since, (since) => eb("runs.created_at", ">=", Math.ceil(since))),
+    given(filter.until, (until) => eb("runs.created_at", "<", Math.ceil(until))),
+    given(filter.minCostUsd, (cost) => eb("runs.cost_usd", ">=", cost)),
+    given(filter.maxCostUsd, (cost) => eb("runs.cost_usd", "<=", cost)),
+    given(filter.forkOf, (ids) => among("forked_from", ids)),
+    given(filter.startedBy, (ids) => among("started_by", ids)),
+    given(filter.ids, (ids) => among("run", ids)),
+    given(filter.idPrefix, (prefix) => fits("runs.run", `${prefix}*`)),
+    ...(filter.tags ?? []).map((tag) => labelled("tag", sql`labels.value = ${storableKey(tag)}`)),
+  ];
+  return eb.and(conditions.filter((condition) => condition !== undefined));
+}
+
+/** Equal, except that `*` stands for any text. */
+export function fits(column: string, pattern: string): Condition {
+  const text = storableKey(pattern);
+  if (!text.includes("*")) return sql`${sql.ref(column)} = ${text}`;
+  const like = text.replace(/[!%_]/g, "!$&").replaceAll("*", "%");
+  return sql`${sql.ref(column)} like ${like} escape '!'`;
+}
+
+function given<Value>(
+  value: Value | undefined,
+  condition: (value: Value) => Condition,
+): Condition | undefined {
+  return value === undefined ? undefined : condition(value);
+}

@@ -1,9 +1,11 @@
 // Loaded into every Node process of a recorded or replayed program, by the CLI or as `retake/register`.
+import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { getEnvironmentData, isMainThread } from "node:worker_threads";
 import { newRunId } from "./events/ids.ts";
 import { installFrameworkHooks } from "./frameworks/index.ts";
+import { wrapCapturedFetch } from "./runtime/boundaries/undici.ts";
 import { isLauncher } from "./runtime/launchers.ts";
 import { LINK_VARIABLE, type Link, PLAN_VARIABLE, type Plan, readPlan } from "./runtime/plan.ts";
 import { ProcessRun } from "./runtime/process-run.ts";
@@ -51,8 +53,16 @@ function planWithoutLauncher(): Plan {
   };
 }
 
+function isPrecededByModules(): boolean {
+  const imports = [...process.execArgv, process.env.NODE_OPTIONS].join(" ").match(/--import\b/g) ?? [];
+  const followsImports = process.env[PLAN_VARIABLE] === undefined && imports.length > 1;
+  return followsImports || Object.keys(createRequire(preload).cache).length > 1;
+}
+
 const told = processScope() ? undefined : instructions();
 if (told) {
   installFrameworkHooks();
+  // Only a module that ran before this one can hold the unwrapped `fetch`.
+  if (isPrecededByModules()) wrapCapturedFetch();
   new ProcessRun({ ...told, plan: readPlan(told.planText), preload });
 }

@@ -55,7 +55,9 @@ function gateConnect(connect: Client["connect"]): Client["connect"] {
     };
     gateSessionEnd(this, transport);
     let isLive = false;
-    const step = { name: "mcp:connect", args: { client: this._clientInfo?.name }, errors };
+    // OpenAI Agents names a client after its server's command, whose folder differs between machines.
+    const client = this._clientInfo?.name?.replace(/\S*[\\/]/g, "");
+    const step = { name: "mcp:connect", args: { client }, errors };
     const handshake = await mcpSdk.effect(step, async () => {
       isLive = true;
       await connectNow();

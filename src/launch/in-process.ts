@@ -4,6 +4,7 @@ import type { RunEnd, Untimed } from "../events/tape-events.ts";
 import { describeError, encodeValue } from "../events/values.ts";
 import { callSafely } from "../events/warn.ts";
 import { adoptLoadedFrameworks } from "../frameworks/index.ts";
+import { wrapCapturedFetch } from "../runtime/boundaries/undici.ts";
 import { installBoundaries } from "../runtime/install.ts";
 import { describeProcess, finishTape, localTimeZone, startTape } from "../runtime/new-tape.ts";
 import { PLAN_VARIABLE } from "../runtime/plan.ts";
@@ -114,6 +115,7 @@ function branch<Value>(
 
 async function prepareProcess(): Promise<void> {
   installBoundaries();
+  wrapCapturedFetch();
   await adoptLoadedFrameworks();
 }
 

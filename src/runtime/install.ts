@@ -2,6 +2,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { host } from "../events/host.ts";
 import { wrapClockAndRandomness } from "./boundaries/clock.ts";
 import { wrapFetch } from "./boundaries/fetch.ts";
+import { wrapNodeHttp } from "./boundaries/node-http.ts";
 import { guardSockets } from "./boundaries/sockets.ts";
 import { wrapTimers } from "./boundaries/timers.ts";
 import { currentScope } from "./scope.ts";
@@ -14,6 +15,7 @@ export function installBoundaries(): void {
   if (host.activeRun) return;
   host.activeRun = () => currentScope()?.session.run;
   wrapFetch();
+  wrapNodeHttp();
   wrapClockAndRandomness();
   wrapTimers();
   guardSockets();

@@ -21,7 +21,8 @@ export async function patchLoadedModules(patches: Patch[]): Promise<void> {
       const source = readFileSync(path, "utf8");
       const fitting = candidates.filter((patch) => hasShape(patch, source));
       if (fitting.length === 0) continue;
-      const exported: Exports = require.cache[path]?.exports ?? (await import(url));
+      const loaded = require.cache[path]?.exports ?? (await import(url));
+      const exported: Exports = typeof loaded === "function" ? { default: loaded } : loaded;
       for (const patch of fitting) applyPatch(patch, scopeOf(bindingsOf(exported, patch.names)));
     } catch {
       // As with any patch that does not fit, replay refuses the tools that it leaves uncaptured.

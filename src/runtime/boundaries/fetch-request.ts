@@ -11,7 +11,7 @@ export interface ReadRequest {
   args: FetchArguments;
 }
 
-const FORM_BOUNDARY = "retake-form-boundary";
+export const FORM_BOUNDARY = "retake-form-boundary";
 
 /** `undefined` for what is no HTTP request: a `data:` URL, or arguments that `fetch` will refuse by itself. */
 export function readRequest(args: FetchArguments): ReadRequest | Promise<ReadRequest> | undefined {

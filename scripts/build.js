@@ -46,6 +46,14 @@ await build({
   format: "esm",
 });
 
+await build({
+  ...forNode,
+  entryPoints: ["src/launch/proxy-main.ts"],
+  outfile: "dist/proxy.js",
+  format: "esm",
+  packages: "external",
+});
+
 chmodSync("dist/cli.js", 0o755);
 
 if (!quick) {

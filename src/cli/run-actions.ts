@@ -14,6 +14,7 @@ interface Flags {
   name?: string;
   tag?: string[];
   policy?: string;
+  proxy?: boolean;
   redact?: string[];
   ignoreField?: string[];
   report?: string;

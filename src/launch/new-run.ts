@@ -94,7 +94,7 @@ export function finishRun(
   for (const one of ids) {
     try {
       const { header, last } = lastEvent(store, one);
-      // A process that the command left running still writes its tape. The proxy's writer is this process.
+      // A process that the command left running still writes its tape.
       if (header.process?.pid !== process.pid && isWriterAlive(header)) continue;
       finishTape(store, one, { append: closingEvents(header, last, exit) });
     } catch (error) {

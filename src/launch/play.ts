@@ -4,6 +4,7 @@ import { EXIT, RetakeError } from "../events/errors.ts";
 import { type NewRun, type Plan, type ThreadReport, WORK_FILES } from "../runtime/plan.ts";
 import { type Divergence, missing, outcomeOf } from "../runtime/playback/divergence.ts";
 import { type Exit, type Launched, runProgram, underGate, withWorkDir } from "./program.ts";
+import { behindProxy } from "./proxy.ts";
 import { recordedEnv, type Stage, type StageOptions } from "./stage.ts";
 
 export interface Played {
@@ -23,6 +24,8 @@ export function playProgram(
 ): Promise<Played> {
   const { script, tapes, provenance, ignoreFields } = stage;
   const { store, runTools, env = process.env } = options;
+  const proxy = script.tape.header.process?.entry === "proxy";
+  const command = proxy ? behindProxy(provenance.command, env) : provenance.command;
   return withWorkDir(async (workDir) => {
     if (!workDir) {
       throw new RetakeError("unavailable", "No temporary folder could be made", {
@@ -38,16 +41,13 @@ export function playProgram(
       play: { ...play, tapes, runTools, ignoreFields },
       policy: record && provenance.policy,
       redact: provenance.redact,
+      proxy,
     };
     const planPath = join(workDir, WORK_FILES.plan);
     writeFileSync(planPath, JSON.stringify(plan));
 
     const staged = underGate({ ...env, ...recordedEnv(script, env, { mayGoLive }) }, planPath);
-    const exit = await runProgram(
-      provenance.command,
-      { ...options, cwd: provenance.cwd, env: staged },
-      workDir,
-    );
+    const exit = await runProgram(command, { ...options, cwd: provenance.cwd, env: staged }, workDir);
     return { exit, ...readReports(stage, workDir, { needsEveryTape: !mayGoLive }) };
   });
 }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import spawn from "cross-spawn";
 import { RetakeError, systemCode } from "../events/errors.ts";
-import { LINK_VARIABLE, PLAN_VARIABLE, WORK_FILES, withPreload } from "../runtime/plan.ts";
+import { LINK_VARIABLE, PLAN_VARIABLE, WORK_FILES, withoutPreload, withPreload } from "../runtime/plan.ts";
 import type { Divergence } from "../runtime/playback/divergence.ts";
 
 /** How a program is started, and who hears of it. */
@@ -72,6 +72,11 @@ export function underGate(env: NodeJS.ProcessEnv, plan: string): NodeJS.ProcessE
   return { ...own, NODE_OPTIONS: withPreload(env.NODE_OPTIONS, PRELOAD), [PLAN_VARIABLE]: plan };
 }
 
+/** The environment as it was before `underGate`. */
+export function outsideGate(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  return { ...env, NODE_OPTIONS: withoutPreload(env.NODE_OPTIONS, PRELOAD), [PLAN_VARIABLE]: undefined };
+}
+
 export function runProgram(
   command: readonly string[],
   launch: Launch,
@@ -103,7 +108,10 @@ export function runProgram(
 }
 
 /** The program gets each signal once, whether it was sent to this process alone or to both. */
-function forwardSignals(send: (signal: NodeJS.Signals) => void, workDir: string | undefined): () => void {
+export function forwardSignals(
+  send: (signal: NodeJS.Signals) => void,
+  workDir: string | undefined,
+): () => void {
   const received = new Map<string, number>();
   function timesHandled(signal: string): number {
     const path = join(workDir ?? "", WORK_FILES.signals);
@@ -126,7 +134,7 @@ function forwardSignals(send: (signal: NodeJS.Signals) => void, workDir: string 
   };
 }
 
-function cannotStart(file: string, cwd: string | undefined, cause: Error): RetakeError {
+export function cannotStart(file: string, cwd: string | undefined, cause: Error): RetakeError {
   if (cwd !== undefined && !existsSync(cwd)) {
     return new RetakeError("bad_usage", `The folder ${cwd}, where the run was recorded, is gone`, {
       hint: "Give the command to run here, after `--`.",

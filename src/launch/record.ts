@@ -1,3 +1,4 @@
+import { RetakeError } from "../events/errors.ts";
 import type { Plan } from "../runtime/plan.ts";
 import { Script } from "../runtime/playback/script.ts";
 import { ToolLedger } from "../runtime/playback/unaccounted.ts";
@@ -9,6 +10,7 @@ import type { Store } from "../store/store.ts";
 import { ensureTape, finishRun, planNewRun, rememberHowItStarted, statusOf } from "./new-run.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
 import { type Launch, type Launched, runProgram, underGate, withWorkDir } from "./program.ts";
+import { behindProxy } from "./proxy.ts";
 
 export interface RecordOptions extends Launch {
   store: Store;
@@ -16,6 +18,7 @@ export interface RecordOptions extends Launch {
   name?: string | undefined;
   tags?: string[] | undefined;
   policy?: string | undefined;
+  proxy?: boolean | undefined;
   /** Regular expressions by name, on top of the project's. */
   redact?: Record<string, string> | undefined;
   ignoreFields?: string[] | undefined;
@@ -25,7 +28,13 @@ export interface RecordOptions extends Launch {
 const MAX_CHECKED_BYTES = 100_000_000;
 
 export async function recordProgram(options: RecordOptions): Promise<Launched> {
-  const { store, command, name, tags, cwd = process.cwd(), env = process.env } = options;
+  const { store, command, name, tags, proxy, cwd = process.cwd(), env = process.env } = options;
+  if (proxy && options.policy !== undefined) {
+    throw new RetakeError("bad_usage", "A policy cannot hold back the tools of a program behind the proxy", {
+      hint: "Leave out --policy, or --proxy if the program runs on Node.",
+    });
+  }
+  const started = proxy ? behindProxy(command, env) : command;
   const config = loadConfig(cwd);
   const policy = options.policy === undefined ? undefined : checkedPolicyPath(options.policy, cwd);
   const redact = { ...config.redact, ...options.redact };
@@ -34,12 +43,20 @@ export async function recordProgram(options: RecordOptions): Promise<Launched> {
   const run = planNewRun(provenance, { name, tags, ...(ignoreFields.length > 0 && { ignoreFields }) }, env);
 
   return withWorkDir(async (workDir) => {
-    const plan: Plan = { store: store.dir, launcher: process.pid, workDir, record: run, policy, redact };
+    const plan: Plan = {
+      store: store.dir,
+      launcher: process.pid,
+      workDir,
+      record: run,
+      policy,
+      redact,
+      proxy,
+    };
     const journalFrom = journalSize(store.journalPath);
     rememberHowItStarted(store, run.id, provenance);
     options.onStart?.(run.id);
     const exit = await runProgram(
-      command,
+      started,
       { ...options, env: underGate(env, JSON.stringify(plan)) },
       workDir,
     );
@@ -70,10 +87,9 @@ function replayLimits(store: Store, id: string, journalFrom: number): string[] {
   const tools = new ToolLedger(script).uncapturedTools();
   script.tape.close();
   if (tools.length > 0) {
-    limits.push(
-      `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay needs --run-tools. ` +
-        `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`,
-    );
+    const limit = `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay needs --run-tools.`;
+    const fix = `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`;
+    limits.push(script.tape.header.process?.entry === "proxy" ? limit : `${limit} ${fix}`);
   }
   const recordedChildren = linkedRuns(store, id, { journalFrom }).map(({ parent }) => parent?.key);
   const uncaptured = script

@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { shared } from "../events/host.ts";
 import type { TapeHeader } from "../events/tape-events.ts";
 import type { Divergence } from "./playback/divergence.ts";
 import type { PlaybackOptions } from "./playback/player.ts";
@@ -22,6 +23,8 @@ export interface Plan {
   play?: (PlaybackOptions & { tapes: PlannedTape[]; ignoreStdout?: boolean | undefined }) | undefined;
   policy?: string | undefined;
   redact?: Record<string, string> | undefined;
+  /** The process is the proxy, standing for a program in any language. */
+  proxy?: boolean | undefined;
 }
 
 export type NewRun = Pick<TapeHeader, "id" | "name" | "tags" | "command" | "gitCommit" | "ignoreFields"> & {
@@ -75,3 +78,10 @@ export function withPreload(nodeOptions: string | undefined, preload: string): s
   const option = `--require ${JSON.stringify(preload)}`;
   return nodeOptions?.includes(option) ? nodeOptions : `${nodeOptions ?? ""} ${option}`.trim();
 }
+
+export function withoutPreload(nodeOptions: string | undefined, preload: string): string | undefined {
+  return nodeOptions?.replace(withPreload(undefined, preload), "").trim() || undefined;
+}
+
+/** Called just before a replay ends its process at once, which runs no exit handler. */
+export const beforeHalt = shared("beforeHalt", () => new Set<() => void>());

@@ -16,6 +16,7 @@ import { watchStdout } from "./boundaries/stdout.ts";
 import { installBoundaries } from "./install.ts";
 import { describeProcess, finishTape, startTape } from "./new-tape.ts";
 import {
+  beforeHalt,
   type Link,
   type NewRun,
   type Plan,
@@ -50,7 +51,7 @@ export class ProcessRun {
   readonly #plan: Plan;
   readonly #link: Link | undefined;
   readonly #store: Store;
-  readonly #script = mainScript();
+  readonly #script: string;
   readonly #identity: { runId: string; parentRunId?: string | undefined };
   readonly #played: PlannedTape | undefined;
   readonly #session: Session;
@@ -61,6 +62,7 @@ export class ProcessRun {
 
   constructor({ plan, planText, link, preload }: Start) {
     this.#plan = plan;
+    this.#script = plan.proxy ? "[proxy]" : mainScript();
     this.#link = link;
     this.#store = new Store({ dir: plan.store });
     this.#isTheCommand = !link && process.ppid === plan.launcher;
@@ -106,7 +108,11 @@ export class ProcessRun {
     const fields: HeaderFields = {
       ...run,
       createdAt,
-      process: describeProcess("program", this.#script, process.env.TZ ?? timeZone),
+      process: describeProcess(
+        this.#plan.proxy ? "proxy" : "program",
+        this.#script,
+        process.env.TZ ?? timeZone,
+      ),
       forkedFrom: played && cutAt !== undefined ? { run: played.id, step: cutAt } : undefined,
       patches: this.#plan.play?.patches,
     };
@@ -191,6 +197,7 @@ export class ProcessRun {
     this.#hasEnded = true;
     this.#report({ divergence, halted: true });
     this.#session.recorder?.close({ type: "run.end", status: "interrupted" });
+    for (const stop of beforeHalt) stop();
     for (const pid of this.#link?.ancestors ?? []) {
       if (pid !== process.pid)
         callSafely("a parent process could not be stopped", () => process.kill(pid, "SIGKILL"));
@@ -201,6 +208,7 @@ export class ProcessRun {
 
   #endWhereKilled(): void {
     this.#end(EXIT.done, { playedOut: true });
+    for (const stop of beforeHalt) stop();
     exitAtOnce(EXIT.done);
   }
 

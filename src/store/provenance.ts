@@ -11,7 +11,6 @@ export interface Provenance {
   policy?: string | undefined;
   /** Patterns from `--redact`, which may themselves be sensitive. */
   redact?: Record<string, string> | undefined;
-  proxy?: boolean | undefined;
 }
 
 export function saveProvenance(store: Store, id: string, provenance: Provenance): void {

@@ -33,8 +33,10 @@ interface Evidence {
 export class ToolLedger {
   readonly #demands = new Map<RecordedStep, Demands>();
   readonly #capturedNames = new Set<string>();
+  readonly #isProxied: boolean;
 
   constructor(script: Script) {
+    this.#isProxied = script.tape.header.process?.entry === "proxy";
     const evidence = listEvidence(script);
     const noted = new Set(script.eventsOfType("accounted").flatMap((note) => note.tools));
     for (const name of evidence.keys()) this.#capturedNames.add(name);
@@ -75,7 +77,9 @@ export class ToolLedger {
       return {
         ...common,
         message: `${stopped}: it asks for the tool "${name}", whose execution was not captured, so it would really run`,
-        hint: `Wrap it as \`tool(${JSON.stringify(name)}, fn)\` from "retake" and record again, or pass --run-tools to let it run.`,
+        hint: this.#isProxied
+          ? "The proxy cannot skip tools. Pass --run-tools to let them run."
+          : `Wrap it as \`tool(${JSON.stringify(name)}, fn)\` from "retake" and record again, or pass --run-tools to let it run.`,
       };
     }
     const absent = [...demands.adapters].find((adapter) => !host.adapters.has(adapter));

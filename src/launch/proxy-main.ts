@@ -1,0 +1,72 @@
+// The program that `record --proxy` really runs under the gate. Built as dist/proxy.js.
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import spawn from "cross-spawn";
+import { EXIT } from "../events/errors.ts";
+import { activeRun } from "../events/host.ts";
+import { beforeHalt } from "../runtime/plan.ts";
+import { inScope, processScope, unobserved } from "../runtime/scope.ts";
+import { cannotStart, forwardSignals, outsideGate } from "./program.ts";
+import { routesIn } from "./proxy-routes.ts";
+import { serveRoute } from "./proxy-server.ts";
+
+const [file = "", ...args] = process.argv.slice(2);
+const env = outsideGate(process.env);
+const servers = await Promise.all(
+  routesIn(env).map(async (route) => {
+    const server = await serveRoute(route);
+    env[route.variable] = server.base;
+    return server;
+  }),
+);
+// Where the machine has a proxy of its own, the program must not ask it for ours.
+env.NO_PROXY = env.no_proxy = [env.no_proxy ?? env.NO_PROXY, "127.0.0.1"].filter(Boolean).join(",");
+
+// Output can be recorded only through a pipe, and a terminal has to stay one. Replay does as the recording did.
+const isPiped = activeRun()?.read("proxy pipes stdout", () => !process.stdout.isTTY);
+const child = unobserved(() =>
+  spawn(file, args, { env, stdio: ["inherit", isPiped ? "pipe" : "inherit", "inherit"] }),
+);
+const scope = processScope();
+child.stdout?.on("data", (chunk: Buffer) => scope && inScope(scope, () => process.stdout.write(chunk)));
+process.stdout.on("error", () => child.stdout?.destroy());
+
+const stopForwarding = forwardSignals((signal) => child.kill(signal), undefined);
+beforeHalt.add(() => unobserved(() => killTree(child.pid)));
+
+child.on("error", (error) => {
+  const { message, hint } = cannotStart(file, undefined, error);
+  process.stderr.write(`retake: ${message}\n${hint}\n`);
+  process.exit(EXIT.badInput);
+});
+
+child.on("close", (code, signal) => {
+  stopForwarding();
+  for (const server of servers) server.close();
+  if (signal) process.kill(process.pid, signal);
+  process.exitCode = code ?? EXIT.ownFault;
+});
+
+/** The agent may run under a wrapper such as `uv run`, and must not live to react to a refused request. */
+function killTree(pid: number | undefined): void {
+  if (pid === undefined) return;
+  const children = childrenOf(pid);
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch {
+    // It has ended by itself.
+  }
+  for (const one of children) killTree(one);
+}
+
+function childrenOf(pid: number): number[] {
+  const threads = `/proc/${pid}/task`;
+  try {
+    const listed = existsSync(`${threads}/${pid}/children`)
+      ? readdirSync(threads).map((thread) => readFileSync(`${threads}/${thread}/children`, "utf8"))
+      : execFileSync("pgrep", ["-P", String(pid)], { encoding: "utf8" });
+    return (String(listed).match(/\d+/g) ?? []).map(Number);
+  } catch {
+    return [];
+  }
+}

@@ -13,6 +13,7 @@ import { messagesExporter } from "./messages/export.ts";
 import { messagesImporter } from "./messages/import.ts";
 import { miniSweAgent } from "./mini-swe-agent.ts";
 import { openHands } from "./openhands/import.ts";
+import { otlpExporter } from "./otlp/exporter.ts";
 import { otlpImporter } from "./otlp/importer.ts";
 import { sweAgent } from "./swe-agent.ts";
 import { tapeExporter, tapeImporter } from "./tape.ts";
@@ -38,6 +39,7 @@ export const IMPORTERS: readonly Importer[] = [
 
 export const EXPORTERS: readonly Exporter[] = [
   tapeExporter,
+  otlpExporter,
   atifExporter,
   messagesExporter,
   decisionsExporter,

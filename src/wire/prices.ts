@@ -26,7 +26,10 @@ export interface PricedCall {
   billing?: Billing | undefined;
 }
 
+const THOUSAND = 1000;
 const MILLION = 1_000_000;
+/** Prices change at midnight UTC, and off-peak hours start on the half hour. */
+const PRICE_PERIOD_MS = 30 * 60_000;
 const LOOKUPS_KEPT = 10_000;
 const BEDROCK_MODEL =
   /^(?:arn:aws|(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|cohere|deepseek|openai|qwen)\.)/;
@@ -38,26 +41,33 @@ export function costOf(call: PricedCall, userPrices: UserPrices = {}): number | 
   const own = userPriceOf(model, userPrices);
   if (own) return costAt(own, usage);
 
-  const listing = listingOf(model, call);
-  if (!listing) return null;
-  const counts = {
-    // Some gateways report parts that are larger than their whole, which the calculator refuses.
-    input_tokens: Math.max(usage.inputTokens, usage.cacheReadTokens + usage.cacheWriteTokens),
-    output_tokens: usage.outputTokens,
-    cache_read_tokens: usage.cacheReadTokens,
-    cache_write_tokens: usage.cacheWriteTokens,
-    cache_write_1h_tokens: Math.min(billing.longCacheWriteTokens ?? 0, usage.cacheWriteTokens),
-    output_reasoning_tokens: Math.min(usage.reasoningTokens, usage.outputTokens),
-    web_searches: billing.webSearches ?? 0,
-  };
-  const options: GenAiPrices.PriceOptions = { provider: listing.provider };
-  if (!Number.isNaN(call.at.getTime())) options.timestamp = call.at;
-  if (billing.serviceTier) options.priceContext = { service_tier: billing.serviceTier };
-  try {
-    return library().calcPrice(counts, listing.name, options)?.total_price ?? null;
-  } catch {
-    return null;
+  const listed = listedPrice(model, call);
+  return listed && listedCost(listed, usage, billing);
+}
+
+/** The sum that the library would give, as a test checks. Asking it about every call is many times slower. */
+function listedCost(listed: GenAiPrices.ModelPrice, usage: Usage, billing: Billing): number | null {
+  /** In a long-context tier, every token of the call has the tier's price. */
+  function rate(name: string): number | undefined {
+    const price = listed[name];
+    if (typeof price !== "object") return price;
+    return price.tiers.findLast(({ start }) => usage.inputTokens > start)?.price ?? price.base;
   }
+  // A model that is billed by the hour or by the page has no price for tokens. A free one has no prices at all.
+  if (Object.keys(listed).length > 0 && rate("input_mtok") === undefined && rate("output_mtok") === undefined)
+    return null;
+
+  const input = rate("input_mtok") ?? 0;
+  const output = rate("output_mtok") ?? 0;
+  const cacheWrite = rate("cache_write_mtok") ?? input;
+  const longWrites = Math.min(billing.longCacheWriteTokens ?? 0, usage.cacheWriteTokens);
+  const reasoning = Math.min(usage.reasoningTokens, usage.outputTokens);
+  const surcharges =
+    (longWrites * ((rate("cache_write_1h_mtok") ?? cacheWrite) - cacheWrite)) / MILLION +
+    (reasoning * ((rate("output_reasoning_mtok") ?? output) - output)) / MILLION +
+    ((billing.webSearches ?? 0) * (rate("web_searches_kcount") ?? 0) + (rate("requests_kcount") ?? 0)) /
+      THOUSAND;
+  return costAt({ input, output, cacheRead: rate("cache_read_mtok"), cacheWrite }, usage) + surcharges;
 }
 
 function costAt(price: Price, usage: Usage): number {
@@ -92,24 +102,47 @@ function library(): typeof GenAiPrices {
   return loaded;
 }
 
-/** A provider cut down to the one model, so that pricing a call searches nothing. */
+/** The name that a provider's price list has a model under. */
 interface Listing {
   name: string;
-  provider: GenAiPrices.Provider;
+  providerId: string;
 }
 
 const listings = new Map<string, Listing | null>();
+const listedPrices = new Map<string, GenAiPrices.ModelPrice | null>();
 
-function listingOf(model: string, { url = "", provider }: PricedCall): Listing | null {
+function listedPrice(
+  model: string,
+  { url = "", provider, at, billing }: PricedCall,
+): GenAiPrices.ModelPrice | null {
   const endpoint = url.split("?")[0] ?? "";
-  const key = `${model}\n${endpoint}\n${provider ?? ""}`;
-  let listing = listings.get(key);
-  if (listing === undefined) {
-    if (listings.size >= LOOKUPS_KEPT) listings.clear();
-    listing = findListing(model, endpoint, provider ?? "");
-    listings.set(key, listing);
+  const listing = remembered(listings, `${model}\n${endpoint}\n${provider}`, () =>
+    findListing(model, endpoint, provider ?? ""),
+  );
+  if (!listing) return null;
+
+  const { name, providerId } = listing;
+  const period = Math.floor(at.getTime() / PRICE_PERIOD_MS);
+  return remembered(listedPrices, `${name}\n${providerId}\n${period}\n${billing?.serviceTier}`, () => {
+    const options: GenAiPrices.PriceOptions = { providerId };
+    if (!Number.isNaN(period)) options.timestamp = new Date(period * PRICE_PERIOD_MS);
+    if (billing?.serviceTier) options.priceContext = { service_tier: billing.serviceTier };
+    return library().calcPrice({}, name, options)?.model_price ?? null;
+  });
+}
+
+function remembered<Value>(
+  cache: Map<string, Value | null>,
+  key: string,
+  find: () => Value | null,
+): Value | null {
+  let value = cache.get(key);
+  if (value === undefined) {
+    if (cache.size >= LOOKUPS_KEPT) cache.clear();
+    value = find();
+    cache.set(key, value);
   }
-  return listing;
+  return value;
 }
 
 function findListing(model: string, url: string, provider: string): Listing | null {
@@ -130,9 +163,7 @@ function findListing(model: string, url: string, provider: string): Listing | nu
 
   for (const [name, options] of attempts) {
     const found = calcPrice({}, name, options);
-    if (!found) continue;
-    const only = { ...found.model, match: { starts_with: "" } };
-    return { name, provider: { ...found.provider, models: [only] } };
+    if (found) return { name, providerId: found.provider.id };
   }
   return null;
 }

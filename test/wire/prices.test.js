@@ -1,3 +1,4 @@
+import { calcPrice, waitForUpdate } from "@pydantic/genai-prices";
 import { describe, expect, test } from "vitest";
 import { costOf } from "../../src/wire/prices.ts";
 import { decodeJson } from "./support.js";
@@ -51,6 +52,42 @@ test.each([
   [{ model: "gpt-4o-mini", usage: null }, null],
 ])("%j costs %s a million", (call, price) => {
   expect(inputPrice(call)).toBe(price);
+});
+
+test("every listed model costs what the price library says", async () => {
+  const billing = { longCacheWriteTokens: 30, webSearches: 2, serviceTier: "priority" };
+  const parts = {
+    cache_read_tokens: 200,
+    cache_write_tokens: 100,
+    cache_write_1h_tokens: 30,
+    output_reasoning_tokens: 40,
+  };
+  const timestamp = new Date("2026-12-01T16:47:00Z");
+  let compared = 0;
+  for (const { id: providerId, models } of await waitForUpdate()) {
+    for (const { id: model } of models) {
+      for (const inputTokens of [1000, 200_000, 272_000, 900_000]) {
+        const counts = { ...parts, input_tokens: inputTokens, output_tokens: 70, web_searches: 2 };
+        const theirs = calcPrice(counts, model, {
+          providerId,
+          timestamp,
+          priceContext: { service_tier: "priority" },
+        });
+        const usage = {
+          inputTokens,
+          outputTokens: 70,
+          cacheReadTokens: 200,
+          cacheWriteTokens: 100,
+          reasoningTokens: 40,
+        };
+        const ours = costOf({ model, usage, billing, provider: providerId, at: timestamp });
+        if (!theirs?.total_price || ours === null) continue;
+        expect(ours, `${providerId} ${model} ${inputTokens}`).toBeCloseTo(theirs.total_price, 9);
+        compared++;
+      }
+    }
+  }
+  expect(compared).toBeGreaterThan(4000);
 });
 
 describe("the user's own prices", () => {

@@ -136,6 +136,8 @@ function isToolOffer({ role, parts: [part] }: Message): boolean {
 }
 
 function settingsOf(attributes: Attributes): JsonObject {
+  const own = structured(valueAt(attributes, NAMES.ownSettings));
+  if (isRecord(own)) return own;
   const stated = Object.entries(fieldsOf(structured(valueAt(attributes, NAMES.settings))));
   for (const [name, value] of attributes) {
     if (name.startsWith(SETTING_PREFIX)) stated.push([name.slice(SETTING_PREFIX.length), value]);

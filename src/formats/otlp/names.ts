@@ -97,7 +97,7 @@ export const NAMES = {
     "response_data",
   ],
   toolDefinitions: ["gen_ai.tool.definitions", "ai.prompt.tools"],
-  settings: ["retake.request.settings", "llm.invocation_parameters", "langfuse.observation.model.parameters"],
+  settings: ["llm.invocation_parameters", "langfuse.observation.model.parameters"],
 
   toolName: ["gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name"],
   toolCallId: ["gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id"],
@@ -134,7 +134,10 @@ export const NAMES = {
   stepKind: ["retake.step.kind"],
   stepOutcome: ["retake.step.outcome"],
   continues: ["retake.step.continues"],
+  ownSettings: ["retake.request.settings"],
+  runId: ["retake.run.id"],
   runStatus: ["retake.run.status"],
   incomplete: ["retake.run.incomplete"],
   annotation: ["retake.annotation"],
+  afterStep: ["retake.after_step"],
 } as const;

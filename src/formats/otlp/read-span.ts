@@ -52,7 +52,7 @@ export interface SpanContent {
   args?: Json | undefined;
   result?: Json | undefined;
   /** The verdicts, decisions and notices that Retake exported with it, not yet checked. */
-  annotations?: { at: number; annotation: Json }[] | undefined;
+  annotations?: { at: number; afterStep: number; annotation: Json }[] | undefined;
 }
 
 /** One span with its dialect resolved. It is plain JSON, so a server can keep it until the trace is whole. */
@@ -173,7 +173,7 @@ function roleOf({ attributes, name, kind }: Span): Role {
 
 function nameOf({ attributes, name }: Span, role: Role): string {
   if (role === "agent") return textAt(attributes, NAMES.agentName) ?? name;
-  if (role !== "tool" && role !== "effect") return name;
+  if (role !== "tool") return name;
   return textAt(attributes, NAMES.toolName) ?? name.replace(/^execute_tool |\.tool$/, "");
 }
 
@@ -233,6 +233,7 @@ function readOwnFields({ attributes, events }: Span, record: SpanRecord): void {
   if (annotated.length > 0) {
     record.annotations = annotated.map(({ time, attributes }) => ({
       at: time,
+      afterStep: numberAt(attributes, NAMES.afterStep) ?? 0,
       annotation: jsonOf(structured(valueAt(attributes, NAMES.annotation))),
     }));
   }

@@ -8,7 +8,14 @@ import type { Ending, RunBuilder } from "../run-builder.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
 import type { ModelFacts, SpanContent, SpanOutline, SpanRecord } from "./read-span.ts";
 
-const ANNOTATION_TYPES = ["hook", "decision", "decision.outcome", "envelope", "accounted", "notice"] as const;
+export const ANNOTATION_TYPES = [
+  "hook",
+  "decision",
+  "decision.outcome",
+  "envelope",
+  "accounted",
+  "notice",
+] as const;
 const OUTCOMES: readonly StepEnd["outcome"][] = ["ok", "error", "aborted", "cancelled"];
 /** How many of a tool's unanswered calls are remembered, to give ids to the spans that have none. */
 const CALLS_KEPT = 64;
@@ -46,7 +53,7 @@ export function lazyTraceRun<Outline extends SpanOutline>(
     build(run) {
       new TraceWriter(run, contentOf).write(spans);
       if (root?.error || stated?.status === "failed") run.status = "failed";
-      if (stated?.status === "interrupted" || stated?.status === "running") run.status = "interrupted";
+      if (stated?.status === "interrupted") run.status = "interrupted";
     },
   };
 }
@@ -82,8 +89,8 @@ class TraceWriter<Outline extends SpanOutline> {
   /** Latest end first, so that the next to end is the last. */
   readonly #open: OpenStep[] = [];
   readonly #unanswered = new Map<string, ToolCall[]>();
-  /** From the number that an exported model step had, to the one it has now. */
-  readonly #renumbered = new Map<number | undefined, number>();
+  /** From the number that an exported step had, to the one it has now. */
+  readonly #renumbered = new Map<unknown, number>();
 
   constructor(run: RunBuilder, contentOf: (span: Outline) => SpanContent) {
     this.#run = run;
@@ -103,7 +110,8 @@ class TraceWriter<Outline extends SpanOutline> {
     for (const step of steps) {
       const [{ start, end }] = step.spans;
       this.#endUntil(start);
-      while ((annotations.at(-1)?.at ?? start) < start) this.#annotate(annotations.splice(-1));
+      const n = step.spans[0].step?.n ?? 0;
+      while ((annotations.at(-1)?.afterStep ?? n) < n) this.#annotate(annotations.splice(-1));
       const parent = started.get(step.parent);
       const open = { ...this.#start(step, parent?.n), end, parent, pending: children.get(step) ?? 0 };
       if (open.pending > 0) started.set(step, open);
@@ -139,7 +147,7 @@ class TraceWriter<Outline extends SpanOutline> {
     const { n, end } = span.call
       ? this.#startModel(spans, contents, place)
       : this.#startOther(spans, contents, place);
-    this.#annotate(contents[0]?.annotations ?? [], n);
+    if (span.step) this.#renumbered.set(span.step.n, n);
 
     const outcome = OUTCOMES.find((each) => each === span.step?.outcome);
     const ending = { at: span.end || undefined, error: span.error, outcome };
@@ -157,11 +165,11 @@ class TraceWriter<Outline extends SpanOutline> {
       tools: requests.find(({ tools }) => tools.length > 0)?.tools ?? [],
       settings: requests[0]?.settings ?? {},
     };
-    const [{ step, call }] = spans;
-    const continues = step?.continues === undefined ? undefined : this.#renumbered.get(step.continues);
+    const [{ step }] = spans;
+    const continues = this.#renumbered.get(step?.continues);
+    if (step?.continues !== undefined && continues === undefined) this.#run.markIncomplete();
     if (!step && request.messages.every(({ parts }) => parts.length === 0)) this.#run.lack("prompts");
     const n = this.#run.startModel({ request, provider: fact("provider"), continues, ...place });
-    if (step) this.#renumbered.set(step.n, n);
 
     const parts = contents.find(({ reply }) => reply?.length)?.reply ?? [];
     const toolCalls = toolCallsOf(parts);
@@ -179,7 +187,7 @@ class TraceWriter<Outline extends SpanOutline> {
       finishReason: reason === "stop" && toolCalls.length > 0 ? "tool_calls" : reason,
       usage: fullestUsage(spans),
     } as const;
-    const costUsd = call?.costUsd ?? fact("costUsd");
+    const costUsd = spans.find(({ call }) => call?.costUsd !== undefined)?.call?.costUsd;
     return { n, end: (ending) => this.#run.endModel(n, { ...ending, reply, costUsd }) };
   }
 
@@ -216,12 +224,15 @@ class TraceWriter<Outline extends SpanOutline> {
     return calls.splice(Math.max(index, 0), 1)[0];
   }
 
-  #annotate(annotations: NonNullable<SpanContent["annotations"]>, parent?: number): void {
+  #annotate(annotations: NonNullable<SpanContent["annotations"]>): void {
     for (const { at, annotation } of annotations) {
       if (!isRecord(annotation)) continue;
       const type = ANNOTATION_TYPES.find((each) => each === annotation.type);
       if (type === undefined || badEventField(type, { ...annotation, t: 0 }) !== undefined) continue;
-      this.#run.annotate(annotation as unknown as Annotation, { at, parent });
+      this.#run.annotate(annotation as unknown as Annotation, {
+        at,
+        parent: this.#renumbered.get(annotation.step),
+      });
     }
   }
 }

@@ -8,10 +8,19 @@ import { opLength } from "../tape/delta.ts";
 import { LINKED } from "../tape/linked.ts";
 import { Tape } from "../tape/tape.ts";
 import { badEventField, isKnownType } from "../tape/validate.ts";
+import { fieldsOf, recordsOf } from "../wire/fields.ts";
 import type { CopiedTape, Exporter, Importer } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import { formatLimit, LIMITS } from "./input/limits.ts";
+
+/** By the type of a reply's part. */
+const TEXT_FIELDS = new Map<unknown, string[]>([
+  ["text", ["text"]],
+  ["reasoning", ["text"]],
+  ["tool_call", ["id", "name"]],
+  ["media", ["url"]],
+]);
 
 export const tapeExporter: Exporter = {
   name: "tape",
@@ -120,7 +129,7 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
       const hint = "Upgrade with `npm install retake@latest`.";
       throw span.error(`run ${header.id} needs a Retake that reads the event type "${type}"`, hint);
     }
-    const field = badEventField(type, fields);
+    const field = badEventField(type, fields) ?? badModelField(fields);
     if (field) throw span.error(`"${field}" of this ${type} event is missing or not valid`);
 
     const event = fields as unknown as TapeEvent;
@@ -138,4 +147,18 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
       throw span.error(`this ${type} event belongs to step ${fields.n}, which never started`);
     }
   };
+}
+
+/** The reader takes these on trust, since only our own importers write them. */
+function badModelField({ reply, provider }: JsonObject): string | undefined {
+  const isText = (value: unknown) => typeof value === "string";
+  const isTextOrNone = (value: unknown) => isText(value ?? "");
+  const { id, model, usage, parts, error } = fieldsOf(reply);
+  const isSound =
+    [id, model].every(isTextOrNone) &&
+    (error === undefined || [fieldsOf(error).name, fieldsOf(error).message].every(isText)) &&
+    Object.values(fieldsOf(usage)).every((count) => typeof count === "number") &&
+    recordsOf(parts).every((part) => TEXT_FIELDS.get(part.type)?.every((name) => isText(part[name])) ?? true);
+  if (!isSound) return "reply";
+  return isTextOrNone(provider) ? undefined : "provider";
 }

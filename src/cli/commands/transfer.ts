@@ -117,7 +117,7 @@ async function summariesOf(store: Store, ids: Iterable<string>): Promise<RunSumm
 function describe({ header, change }: StoredRun, format: string): string {
   const { bold, dim } = paintFor(process.stdout);
   const { origin } = header;
-  const notes = [format, origin ? "read only" : "replayable"];
+  const notes = [format, origin ? "read only" : "recorded"];
   if (origin?.incomplete) notes.push("incomplete");
   if (origin?.lacks.length) notes.push(`lacks ${origin.lacks.join(", ")}`);
   const oneLine = (text: string) => inert(text).replaceAll("\n", " ");

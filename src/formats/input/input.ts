@@ -26,6 +26,7 @@ export class Input {
   readonly #onWarning: InputOptions["onWarning"];
   readonly #warned = new Set<string>();
   #sample: JsonSpan[] | undefined;
+  #firstItem: JsonSpan | undefined;
 
   constructor(bytes: ByteSource, label: string, { path, onWarning }: InputOptions = {}) {
     this.bytes = bytes;
@@ -84,7 +85,8 @@ export class Input {
 
   /** The first of `items`. For detection; it never throws. */
   get firstItem(): JsonSpan | undefined {
-    return this.first?.isArray ? this.first.firstItem() : this.first;
+    this.#firstItem ??= this.first?.isArray ? this.first.firstItem() : this.first;
+    return this.#firstItem;
   }
 
   /** Everything at once, for a binary format. */
@@ -147,11 +149,10 @@ export class Input {
       return;
     }
     // In a log, a line that lost its end only shows as an error on the next one.
-    const isLogLine =
-      after > 0 &&
-      line === startLine + 1 &&
-      this.lineAt(this.first?.end ?? 0) === this.lineAt(this.first?.start ?? 0);
-    if (isLogLine) throw this.errorAt(scanner.offset, "not valid JSON: the line ends before its record does");
+    const { first } = this;
+    const isLog = first !== undefined && this.lineAt(first.start) === this.lineAt(first.end);
+    if (isLog && line === startLine + 1)
+      throw this.errorAt(scanner.offset, "not valid JSON: the line ends before its record does");
     const hint = error.isCutOff ? "If it is still being written, import it once it is whole." : undefined;
     throw this.errorAt(error.offset, error.message, hint);
   }

@@ -18,7 +18,8 @@ export type SpanReader = () => Span;
 
 export const otlpImporter: Importer = {
   name: "otlp",
-  detect: (input) => isJsonRequest(input.firstItem) || isProtobuf(input),
+  // The Collector's file exporter writes logs and metrics between the traces.
+  detect: (input) => [input.firstItem, ...input.sample].some(isJsonRequest) || isProtobuf(input),
   read: (input) =>
     runsOfTraces(validSpans(input, isProtobuf(input) ? protobufSpans(input) : jsonSpans(input))),
 };

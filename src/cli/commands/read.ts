@@ -1,3 +1,55 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
+import { EXIT, RetakeError } from "../../events/errors.ts";
+import type { ShowOptions } from "../print/show.ts";
 
-export function addReadCommands(_program: Command): void {}
+const RUN = "an id, a prefix, a name, `last` or a tape's path";
+
+export function addReadCommands(program: Command): void {
+  program
+    .command("show")
+    .description("print a run's timeline, or one step with its context")
+    .argument("<run>", RUN)
+    .option("--step <n>", "print this step, what the model saw, and what changed since its last call", stepNumber)
+    .option("--raw", "with --step: print the HTTP request and response")
+    .option("--json", "print the run as JSON")
+    .action(async (run: string, options: ShowOptions) => {
+      if (options.raw && options.step === undefined) {
+        throw new RetakeError("bad_usage", "--raw shows one step", { hint: "Name it with --step N." });
+      }
+      const { printRun } = await import("../print/show.ts");
+      await printRun(await openStore(), run, options);
+    });
+
+  program
+    .command("why")
+    .description("explain a run's choices: options, rationale, hook verdicts and outcome")
+    .argument("<run>", RUN)
+    .option("--step <n>", "explain only this step, without shortening anything", stepNumber)
+    .option("--json", "print the decisions, verdicts and notices as JSON")
+    .action(async (run: string, options: { step?: number; json?: boolean }) => {
+      const { printWhy } = await import("../print/why.ts");
+      await printWhy(await openStore(), run, options);
+    });
+
+  program
+    .command("diff")
+    .description("compare two runs step by step; exits 3 if they differ")
+    .argument("<a>", RUN)
+    .argument("<b>", "the run to compare it with")
+    .option("--json", "print the differences as JSON")
+    .action(async (a: string, b: string, options: { json?: boolean }) => {
+      const { printDiff } = await import("../print/diff.ts");
+      const { identical } = await printDiff(await openStore(), a, b, options);
+      if (!identical) process.exitCode = EXIT.different;
+    });
+}
+
+async function openStore() {
+  const { Store } = await import("../../store/store.ts");
+  return new Store();
+}
+
+function stepNumber(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Steps are numbered from 1.");
+  return Number(text);
+}

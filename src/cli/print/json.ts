@@ -1,0 +1,37 @@
+/**
+ * The lines of `JSON.stringify(fields, null, 2)`, where a field may be any iterable. Lists are written an
+ * element at a time, so that output of any size needs neither one string nor all its values at once.
+ */
+export function* jsonLines(fields: object): Generator<string> {
+  const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
+  yield "{";
+  for (const [index, [name, value]] of entries.entries()) {
+    const lead = `  ${JSON.stringify(name)}: `;
+    const comma = index < entries.length - 1 ? "," : "";
+    if (isList(value)) yield* listLines(lead, value, comma);
+    else yield lead + indented(value, "  ") + comma;
+  }
+  yield "}";
+}
+
+function* listLines(lead: string, list: Iterable<unknown>, comma: string): Generator<string> {
+  let held: string | undefined;
+  for (const element of list) {
+    yield held === undefined ? `${lead}[` : `${held},`;
+    held = `    ${indented(element, "    ")}`;
+  }
+  yield held === undefined ? `${lead}[]${comma}` : `${held}\n  ]${comma}`;
+}
+
+function isList(value: unknown): value is Iterable<unknown> {
+  return typeof value === "object" && value !== null && Symbol.iterator in value;
+}
+
+/** JSON leaves these as they are, but a terminal obeys them. */
+const ACTIVE_CHARACTERS = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
+
+function indented(value: unknown, indent: string): string {
+  return JSON.stringify(value, null, 2)
+    .replaceAll("\n", `\n${indent}`)
+    .replace(ACTIVE_CHARACTERS, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}

@@ -1,0 +1,129 @@
+import { withoutType } from "../../inspect/annotations.ts";
+import { withRun } from "../../inspect/options.ts";
+import { readOutline } from "../../inspect/outline.ts";
+import type { DecisionView, DerivedDecision } from "../../inspect/types.ts";
+import { asText, preview } from "../../inspect/values.ts";
+import { type Reason, reasonsOf } from "../../inspect/why.ts";
+import { requireRecord } from "../../inspect/context.ts";
+import type { Store } from "../../store/store.ts";
+import { jsonLines } from "./json.ts";
+import { linkLines } from "./link.ts";
+import { valueText } from "./messages.ts";
+import { headingLines } from "./run-summary.ts";
+import { parts, printLines, Screen, type Span } from "./screen.ts";
+import { noteSpans, verdictSpans } from "./timeline.ts";
+
+/** How much of a text the story of a whole run quotes. One step's story quotes it all. */
+const QUOTE_LENGTH = 400;
+
+const NO_OUTCOME: Record<DerivedDecision["status"], string> = {
+  ok: "nothing was returned",
+  error: "it did not run",
+  aborted: "it was aborted",
+  open: "it started but did not end",
+  skipped: "it did not run",
+  terminated: "it did not run",
+  unanswered: "no result was recorded",
+};
+
+/** `retake why`. A damaged tape is printed as far as it goes, and then its error is thrown. */
+export function printWhy(
+  store: Store,
+  run: string,
+  { step, json }: { step?: number | undefined; json?: boolean | undefined } = {},
+): Promise<void> {
+  return withRun(store, run, async (opened) => {
+    const outline = readOutline(opened.tape, opened.options);
+    const { id } = outline.summary;
+    if (step !== undefined && !outline.rows.some(({ n }) => n === step)) requireRecord(opened.tape, step);
+    if (json) {
+      await printLines(jsonLines({ id, step: step ?? null, ...byType(reasonsOf(opened, outline, step)) }));
+    } else {
+      const screen = new Screen();
+      const lazy = { ...opened, options: { ...opened.options, lazyBlobs: true } };
+      await printLines(headingLines(screen, outline.summary));
+      await printLines(storyLines(screen, reasonsOf(lazy, outline, step), step));
+      if (opened.isInStore) await printLines(linkLines(store, { run: id, step }));
+    }
+    if (outline.damage) throw outline.damage;
+  });
+}
+
+/** `verdicts` and `notices` fill up while `decisions` is printed, so they have to come after it. */
+function byType(reasons: Iterable<Reason>) {
+  const verdicts: unknown[] = [];
+  const notices: unknown[] = [];
+  function* decisions() {
+    for (const reason of reasons) {
+      if (reason.type === "decision") yield withoutType(reason);
+      if (reason.type === "decision" && reason.derived) verdicts.push(...reason.verdicts);
+      if (reason.type === "verdict") verdicts.push(withoutType(reason));
+      if (reason.type === "notice") notices.push(withoutType(reason));
+    }
+  }
+  return { decisions: decisions(), verdicts, notices };
+}
+
+function* storyLines(screen: Screen, reasons: Iterable<Reason>, step: number | undefined): Generator<string> {
+  const quote = step === undefined ? (value: unknown) => preview(asText(value), QUOTE_LENGTH) : valueText;
+  let last: Reason | undefined;
+  for (const reason of reasons) {
+    if (reason.type === "decision" || !last || last.type === "decision") yield "";
+    if (reason.type === "decision") {
+      const isSameTurn = reason.derived && last?.type === "decision" && last.derived && last.step === reason.step;
+      yield* decisionLines(screen, reason, quote, isSameTurn);
+    } else {
+      const at = reason.type === "verdict" && reason.step !== null ? `step ${reason.step}` : placeOf(reason);
+      yield screen.line(noteSpans(reason), at);
+    }
+    last = reason;
+  }
+  if (last) return;
+  const subject = step === undefined ? "This run has" : `Step ${step} has`;
+  yield "";
+  yield* screen.block([], `${subject} no decisions: no model chose a tool, no hook gave a verdict, and decide() was not called.`);
+}
+
+function* decisionLines(
+  screen: Screen,
+  decision: DecisionView,
+  quote: (value: unknown) => string,
+  isSameTurn: boolean,
+): Generator<string> {
+  const field = (name: string, text: Exclude<Span, false>) => screen.block([[`  ${name.padEnd(9)}`, "dim"]], text);
+  const { options, chosen, rationale, outcome } = decision;
+  // An import may not say which tools were on offer.
+  const isUnlisted = !decision.choseListedOption && (!decision.derived || options.length > 0);
+  yield screen.line(
+    [
+      decision.derived ? `Step ${decision.step}: the model ${isSameTurn ? "also " : ""}chose ` : "The program chose ",
+      [chosen, "bold"],
+      isUnlisted && [" (not among the options)", "yellow"],
+    ],
+    decision.derived ? "derived" : placeOf(decision),
+  );
+  if (!isSameTurn) {
+    yield* field("options", options.length > 0 ? quote(options.join(", ")) : ["none recorded", "dim"]);
+    yield* field("because", rationale === "" ? ["no reason was given", "dim"] : quote(rationale));
+  }
+  if (!decision.derived) {
+    if (decision.meta !== null && asText(decision.meta) !== "{}") yield* field("meta", quote(decision.meta));
+    yield* field("outcome", outcome === null ? ["none was set", "dim"] : quote(outcome));
+    return;
+  }
+
+  const { args, verdicts, status, toolStep } = decision;
+  yield* field("with", quote(args));
+  for (const verdict of verdicts) {
+    const spans = verdictSpans(verdict, "it").flatMap((span) => (span === false ? [] : [parts(span)]));
+    yield* field("hook", [spans.map(([text]) => text).join(""), spans[0]?.[1] ?? "dim"]);
+  }
+  const where = toolStep === null ? "" : `step ${toolStep}: `;
+  const text = where + (outcome ? quote(outcome) : NO_OUTCOME[status]);
+  yield* field("outcome", status === "error" ? [text, "red"] : text);
+}
+
+function placeOf({ within, afterStep }: { within: number | null; afterStep: number }): string {
+  if (within !== null) return `inside step ${within}`;
+  return afterStep === 0 ? "at the start" : `after step ${afterStep}`;
+}

@@ -8,6 +8,8 @@ export { RetakeError } from "./events/errors.ts";
 export type { ToolOptions } from "./events/host.ts";
 export { type RunNode, runTree } from "./events/run-tree.ts";
 export { subscribe } from "./hooks/subscribe.ts";
+export { diffRuns, type InspectedRun, inspectRun, listRuns, type Turn } from "./inspect/runs.ts";
+export type { RunDiff, RunSummary } from "./inspect/types.ts";
 export {
   type ForkOptions,
   fork,

@@ -139,6 +139,9 @@ function isSameCall(start: CallStart, call: Verdict["call"]): boolean {
   return start.callId === undefined ? sameJson(start.args, call.args) : start.callId === call.id;
 }
 
-export function withoutType<Typed extends { type: string }>({ type: _, ...rest }: Typed): Omit<Typed, "type"> {
+export function withoutType<Typed extends { type: string }>({
+  type: _,
+  ...rest
+}: Typed): Omit<Typed, "type"> {
   return rest;
 }

@@ -1,6 +1,8 @@
 import type { Json } from "../events/json.ts";
+import type { TapeHeader } from "../events/tape-events.ts";
 import { loadConfig } from "../store/config.ts";
 import { findRun } from "../store/find-run.ts";
+import { linkedRuns } from "../store/linked-runs.ts";
 import type { Store } from "../store/store.ts";
 import { Tape } from "../tape/tape.ts";
 import type { UserPrices } from "../wire/prices.ts";
@@ -11,6 +13,8 @@ export interface ViewOptions {
   prices?: UserPrices | undefined;
   /** What was learned after the run ended: tags, and late outcomes of decisions. */
   sidecar?: Record<string, Json> | undefined;
+  /** The runs that this one started. Asked for only where it started a process. */
+  linkedRuns?: (() => TapeHeader[]) | undefined;
   /** Leaves `<blob:HASH>` markers in place, for a reader that loads images on demand with `Tape.blob`. */
   lazyBlobs?: boolean | undefined;
 }
@@ -22,6 +26,11 @@ export interface OpenedRun {
   isInStore: boolean;
 }
 
+/** What a store knows about a run beyond its tape. */
+export function knownInStore(store: Store, id: string): ViewOptions {
+  return { sidecar: store.sidecar(id), linkedRuns: () => linkedRuns(store, id) };
+}
+
 /** Opens `run` with its sidecar and the project's prices, for as long as `use` takes. */
 export async function withRun<Result>(
   store: Store,
@@ -29,7 +38,7 @@ export async function withRun<Result>(
   use: (opened: OpenedRun) => Result | Promise<Result>,
 ): Promise<Result> {
   const { id, path } = findRun(store, run);
-  const options = { prices: loadConfig().prices, sidecar: id === undefined ? undefined : store.sidecar(id) };
+  const options = { prices: loadConfig().prices, ...(id !== undefined && knownInStore(store, id)) };
   const tape = id === undefined ? Tape.open(path) : store.open(id);
   try {
     return await use({ tape, options, isInStore: id !== undefined });

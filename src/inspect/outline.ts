@@ -55,8 +55,17 @@ export class OutlineBuilder {
     for (const [id, outcome] of Object.entries(isRecord(outcomes) ? outcomes : {})) {
       if (typeof outcome === "string") annotations.setOutcome(id, outcome);
     }
-    const { notes } = annotations;
+    const notes = this.#withoutRecordedChildren(annotations.notes);
     return { summary: this.#summary(rows, notes), rows, notes, findings: this.#findings.list() };
+  }
+
+  /** A parent cannot know whether a process that it starts will write a tape of its own. */
+  #withoutRecordedChildren(notes: Note[]): Note[] {
+    const childOf = (note: Note) =>
+      note.type === "uncaptured" && note.what === "process" ? note.target : null;
+    if (notes.every((note) => childOf(note) === null)) return notes;
+    const recorded = new Set<unknown>(this.#options.linkedRuns?.().map(({ parent }) => parent?.key));
+    return notes.filter((note) => !recorded.has(childOf(note)));
   }
 
   #setRow(step: ScannedStep): void {

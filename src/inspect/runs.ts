@@ -6,7 +6,7 @@ import { ProviderHistory } from "../wire/history.ts";
 import { rememberItems, resolveItems } from "./context.ts";
 import { diffTapes } from "./diff/diff.ts";
 import { isConversational } from "./model-call.ts";
-import { type OpenedRun, withBlobs, withRun } from "./options.ts";
+import { knownInStore, type OpenedRun, withBlobs, withRun } from "./options.ts";
 import { OutlineBuilder, summarize } from "./outline.ts";
 import type { Finding, MessageEdit, RunDiff, RunStatus, RunSummary, Totals } from "./types.ts";
 
@@ -58,7 +58,7 @@ export async function listRuns(options: StoreOption = {}): Promise<RunSummary[]>
     try {
       const tape = store.open(id);
       try {
-        return summarize(tape, { prices, sidecar: store.sidecar(id) });
+        return summarize(tape, { prices, ...knownInStore(store, id) });
       } finally {
         tape.close();
       }

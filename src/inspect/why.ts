@@ -7,7 +7,9 @@ export type Reason = ({ type: "decision" } & DerivedDecision) | Note;
 
 /** The story of a run in order, or with `step` only the part that concerns that step. */
 export function* reasonsOf({ tape, options }: OpenedRun, outline: Outline, step?: number): Generator<Reason> {
-  const notes = outline.notes.filter(({ type }) => type === "decision" || type === "verdict" || type === "notice");
+  const notes = outline.notes.filter(
+    ({ type }) => type === "decision" || type === "verdict" || type === "notice",
+  );
   const told = new Set<string>();
   let next = 0;
 

@@ -9,7 +9,11 @@ export function addReadCommands(program: Command): void {
     .command("show")
     .description("print a run's timeline, or one step with its context")
     .argument("<run>", RUN)
-    .option("--step <n>", "print this step, what the model saw, and what changed since its last call", stepNumber)
+    .option(
+      "--step <n>",
+      "print this step, what the model saw, and what changed since its last call",
+      stepNumber,
+    )
     .option("--raw", "with --step: print the HTTP request and response")
     .option("--json", "print the run as JSON")
     .action(async (run: string, options: ShowOptions) => {

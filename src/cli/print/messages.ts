@@ -3,7 +3,12 @@ import { asText } from "../../inspect/values.ts";
 import type { Colour } from "../terminal.ts";
 import type { Screen, Span } from "./screen.ts";
 
-const ROLE_COLOURS: Record<string, Colour> = { system: "yellow", user: "green", assistant: "magenta", tool: "cyan" };
+const ROLE_COLOURS: Record<string, Colour> = {
+  system: "yellow",
+  user: "green",
+  assistant: "magenta",
+  tool: "cyan",
+};
 const SHORT_VALUE = 100;
 
 export function* messageLines(screen: Screen, { role, parts }: Message, label: Span[]): Generator<string> {

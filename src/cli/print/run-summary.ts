@@ -31,7 +31,8 @@ export function* findingLines(screen: Screen, findings: Finding[], most = 20): G
   for (const { steps, message } of findings.slice(0, most)) {
     yield* screen.block([["  ! ", "yellow"]], `${message} (${stepList(steps)})`);
   }
-  if (findings.length > most) yield screen.line([[`  and ${count(findings.length - most)} more in --json`, "dim"]]);
+  if (findings.length > most)
+    yield screen.line([[`  and ${count(findings.length - most)} more in --json`, "dim"]]);
 }
 
 export function* totalLines(screen: Screen, { totals, reused, spent, error }: RunSummary): Generator<string> {
@@ -47,7 +48,9 @@ function totalsText(totals: Totals): string {
   if (totals.inputTokens !== null) {
     const cached = totals.cacheReadTokens ? ` (${tokens(totals.cacheReadTokens)} cached)` : "";
     const reasoning = totals.reasoningTokens ? ` (${tokens(totals.reasoningTokens)} reasoning)` : "";
-    facts.push(`${tokens(totals.inputTokens)} tokens in${cached}, ${tokens(totals.outputTokens)} out${reasoning}`);
+    facts.push(
+      `${tokens(totals.inputTokens)} tokens in${cached}, ${tokens(totals.outputTokens)} out${reasoning}`,
+    );
   }
   const unpriced = totals.unpricedCalls > 0 ? ` and ${plural(totals.unpricedCalls, "unpriced call")}` : "";
   if (totals.costUsd !== null) facts.push(dollars(totals.costUsd) + unpriced);
@@ -57,7 +60,10 @@ function totalsText(totals: Totals): string {
 
 function* lineageOf({ forkedFrom, patches, parent, origin }: RunSummary): Generator<string> {
   if (forkedFrom) {
-    const patched = [patches?.model && `model ${patches.model}`, patches?.system !== undefined && "a new system prompt"];
+    const patched = [
+      patches?.model && `model ${patches.model}`,
+      patches?.system !== undefined && "a new system prompt",
+    ];
     const changes = patched.filter(Boolean).join(" and ");
     yield `Forked from ${forkedFrom.run} at step ${forkedFrom.step}${changes && `, with ${changes}`}`;
   }

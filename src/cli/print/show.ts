@@ -6,7 +6,7 @@ import { explicitDecisions, readOutline } from "../../inspect/outline.ts";
 import { isDamage, scanSteps } from "../../inspect/scanner.ts";
 import { readRaw, readStep } from "../../inspect/step-detail.ts";
 import type { Outline, OutlineRow } from "../../inspect/types.ts";
-import { linkedRuns } from "../../store/find-run.ts";
+import { linkedRuns } from "../../store/linked-runs.ts";
 import type { Store } from "../../store/store.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
@@ -30,14 +30,18 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
     const screen = new Screen();
     if (json) {
       const detail = step === undefined ? {} : stepFields(opened, step, outline, raw ?? false);
-      await printLines(jsonLines({ ...runFields(opened, outline), linkedRuns: linked.map(({ id }) => id), ...detail }));
+      await printLines(
+        jsonLines({ ...runFields(opened, outline), linkedRuns: linked.map(({ id }) => id), ...detail }),
+      );
     } else {
       await printLines([...headingLines(screen, outline.summary), ""]);
       await printLines(timelineLines(screen, outline));
       await printLines([
         ...findingLines(screen, outline.findings),
         ...totalLines(screen, outline.summary),
-        ...linked.map(({ id, process }) => screen.line([["Started ", "dim"], `${id} ${process?.script ?? ""}`])),
+        ...linked.map(({ id, process }) =>
+          screen.line([["Started ", "dim"], `${id} ${process?.script ?? ""}`]),
+        ),
         ...(opened.isInStore ? linkLines(store, { run: outline.summary.id }) : []),
       ]);
     }

@@ -1,7 +1,14 @@
 import type { Part } from "../../events/messages.ts";
-import type { ContextChanges, ModelStep, RawBody, RawExchange, StepContext, StepView } from "../../inspect/types.ts";
-import { asText, messageText, preview } from "../../inspect/values.ts";
 import { labelOf } from "../../inspect/outline-row.ts";
+import type {
+  ContextChanges,
+  ModelStep,
+  RawBody,
+  RawExchange,
+  StepContext,
+  StepView,
+} from "../../inspect/types.ts";
+import { asText, messageText, preview } from "../../inspect/values.ts";
 import { bytes, plural } from "./format.ts";
 import { messageLines, partLines, valueText } from "./messages.ts";
 import type { Screen, Span } from "./screen.ts";
@@ -59,7 +66,8 @@ export function* rawLines(screen: Screen, { request, response }: RawExchange): G
 function* exchangeHalf(screen: Screen, { headers, body }: { headers: string[][]; body: RawBody | null }) {
   for (const [name, value] of headers) yield* screen.block(["  "], [`${name}: ${value}`, "dim"]);
   if (!body) return;
-  const text = "text" in body ? body.text : `(${bytes(Buffer.byteLength(body.base64, "base64"))} of binary data)`;
+  const text =
+    "text" in body ? body.text : `(${bytes(Buffer.byteLength(body.base64, "base64"))} of binary data)`;
   yield "";
   yield* screen.block(["  "], text);
 }
@@ -77,15 +85,20 @@ function titleLine(screen: Screen, step: StepView): string {
     [step.status, STATUS_COLOURS[step.status]],
     remarks.length > 0 && [`  ${remarks.join(", ")}`, "dim"],
   ];
-  return screen.line(spans, figuresOf({ ...step, firstChunkMs: step.kind === "model" && step.streamed ? step.firstChunkMs : null }));
+  return screen.line(
+    spans,
+    figuresOf({ ...step, firstChunkMs: step.kind === "model" && step.streamed ? step.firstChunkMs : null }),
+  );
 }
 
 function* contextLines(screen: Screen, { step, context, changes }: StepDetail): Generator<string> {
   const { messages, tools, settings, partial } = context;
   const source = context.step === step.n ? "" : `, as step ${context.step} left it`;
   yield* section(screen, "Context", plural(messages.length, "message") + source);
-  if (partial) yield* screen.block(["  "], ["Earlier messages were held by the provider before this run.", "yellow"]);
-  if (tools.length > 0) yield* screen.block([["  tools     ", "dim"]], tools.map(({ name }) => name).join(", "));
+  if (partial)
+    yield* screen.block(["  "], ["Earlier messages were held by the provider before this run.", "yellow"]);
+  if (tools.length > 0)
+    yield* screen.block([["  tools     ", "dim"]], tools.map(({ name }) => name).join(", "));
   const set = Object.entries(settings).map(([name, value]) => `${name}=${preview(asText(value), 80)}`);
   if (set.length > 0) yield* screen.block([["  settings  ", "dim"]], set.join(" "));
 
@@ -98,7 +111,10 @@ function* contextLines(screen: Screen, { step, context, changes }: StepDetail): 
   }
 }
 
-function* changesLines(screen: Screen, { previous, edits, tools, settings }: ContextChanges): Generator<string> {
+function* changesLines(
+  screen: Screen,
+  { previous, edits, tools, settings }: ContextChanges,
+): Generator<string> {
   const lines: string[] = [];
   for (const { at, removed, added } of edits) {
     const replaced = Math.min(removed.length, added.length);
@@ -108,7 +124,9 @@ function* changesLines(screen: Screen, { previous, edits, tools, settings }: Con
       lines.push(...changeLines(screen, "    ", before && messageText(before), messageText(message)));
     }
     for (const message of removed.slice(replaced)) {
-      lines.push(screen.line([[`  - ${message.role} message dropped: `, "red"], preview(messageText(message))]));
+      lines.push(
+        screen.line([[`  - ${message.role} message dropped: `, "red"], preview(messageText(message))]),
+      );
     }
     const roles = added.slice(replaced).map(({ role }) => role);
     if (roles.length > 0) {
@@ -119,7 +137,9 @@ function* changesLines(screen: Screen, { previous, edits, tools, settings }: Con
     if (names.length > 0) lines.push(screen.line([[`  ~ tools ${change}: `, "yellow"], names.join(", ")]));
   }
   for (const { name, from, to } of settings) {
-    const [was, now] = [from, to].map((value) => (value === undefined ? "unset" : preview(asText(value), 80)));
+    const [was, now] = [from, to].map((value) =>
+      value === undefined ? "unset" : preview(asText(value), 80),
+    );
     lines.push(screen.line([[`  ~ ${name}: `, "yellow"], `${was} → ${now}`]));
   }
   yield* section(screen, `Changed since step ${previous}`, lines.length === 0 ? "nothing" : "");

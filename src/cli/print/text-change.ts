@@ -37,7 +37,10 @@ export function* changeLines(
     const others = opposite?.added || opposite?.removed ? opposite.value.slice(0, -1).split("\n") : [];
     const colour = removed ? "red" : "green";
     for (const [row, line] of lines.slice(0, MAX_LINES).entries()) {
-      yield* screen.block([indent, [removed ? "- " : "+ ", colour]], [excerpt(line, others[row] ?? ""), colour]);
+      yield* screen.block(
+        [indent, [removed ? "- " : "+ ", colour]],
+        [excerpt(line, others[row] ?? ""), colour],
+      );
     }
     if (lines.length > MAX_LINES) {
       yield screen.line([indent, [`  … ${plural(lines.length - MAX_LINES, "more line")}`, "dim"]]);
@@ -49,7 +52,8 @@ function spelledOut(before: Json | undefined, after: Json | undefined): [string,
   const values = [before, after].filter((value) => value !== undefined);
   // Beside another kind of value a string keeps its quotes, or "1" and 1 would look the same.
   const areTexts = values.every((value) => typeof value === "string");
-  const areShort = areTexts || values.every((value) => canonicalJson(value).length <= CONTEXT_CHARACTERS * 1.5);
+  const areShort =
+    areTexts || values.every((value) => canonicalJson(value).length <= CONTEXT_CHARACTERS * 1.5);
   const spell = (value: Json | undefined) => {
     if (value === undefined) return "";
     return `${areTexts ? value : canonicalJson(value, areShort ? undefined : 2)}\n`;

@@ -45,7 +45,8 @@ export function* timelineLines(screen: Screen, { summary, rows, notes }: Outline
       const number: Span = [`${String(row.n).padStart(digits)}  `, row.reused ? "dim" : "bold"];
       yield screen.line([number, rails, ...titleOf(row)], figuresOf(row));
       stack.push({ entry: { order: row.n, closes: row }, depth });
-      for (const child of (children.get(row.n) ?? []).toReversed()) stack.push({ entry: child, depth: depth + 1 });
+      for (const child of (children.get(row.n) ?? []).toReversed())
+        stack.push({ entry: child, depth: depth + 1 });
     }
     for (const spans of details) yield screen.line([...margin, "       ", ...spans]);
   }
@@ -59,7 +60,10 @@ export function verdictSpans({ hook, action, reason, call }: Verdict, subject = 
 export function noteSpans(note: Note): Span[] {
   switch (note.type) {
     case "verdict":
-      return [["hook   ", "yellow"], ...verdictSpans(note, `${note.call.name} ${preview(asText(note.call.args), 60)}`)];
+      return [
+        ["hook   ", "yellow"],
+        ...verdictSpans(note, `${note.call.name} ${preview(asText(note.call.args), 60)}`),
+      ];
     case "decision":
       return [["decide ", "green"], ...decisionSpans(note)];
     case "notice":
@@ -75,7 +79,9 @@ export function noteSpans(note: Note): Span[] {
   }
 }
 
-export function figuresOf(row: Pick<OutlineRow, "usage" | "costUsd" | "durationMs" | "firstChunkMs" | "reused">) {
+export function figuresOf(
+  row: Pick<OutlineRow, "usage" | "costUsd" | "durationMs" | "firstChunkMs" | "reused">,
+) {
   const { usage, costUsd, durationMs, firstChunkMs, reused } = row;
   const cached = usage?.cacheReadTokens ? ` (${tokens(usage.cacheReadTokens)} cached)` : "";
   const first = firstChunkMs && usage !== undefined ? ` (first ${duration(firstChunkMs)})` : "";

@@ -1,10 +1,10 @@
 import { withoutType } from "../../inspect/annotations.ts";
+import { requireRecord } from "../../inspect/context.ts";
 import { withRun } from "../../inspect/options.ts";
 import { readOutline } from "../../inspect/outline.ts";
 import type { DecisionView, DerivedDecision } from "../../inspect/types.ts";
 import { asText, preview } from "../../inspect/values.ts";
 import { type Reason, reasonsOf } from "../../inspect/why.ts";
-import { requireRecord } from "../../inspect/context.ts";
 import type { Store } from "../../store/store.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
@@ -70,7 +70,8 @@ function* storyLines(screen: Screen, reasons: Iterable<Reason>, step: number | u
   for (const reason of reasons) {
     if (reason.type === "decision" || !last || last.type === "decision") yield "";
     if (reason.type === "decision") {
-      const isSameTurn = reason.derived && last?.type === "decision" && last.derived && last.step === reason.step;
+      const isSameTurn =
+        reason.derived && last?.type === "decision" && last.derived && last.step === reason.step;
       yield* decisionLines(screen, reason, quote, isSameTurn);
     } else {
       const at = reason.type === "verdict" && reason.step !== null ? `step ${reason.step}` : placeOf(reason);
@@ -81,7 +82,10 @@ function* storyLines(screen: Screen, reasons: Iterable<Reason>, step: number | u
   if (last) return;
   const subject = step === undefined ? "This run has" : `Step ${step} has`;
   yield "";
-  yield* screen.block([], `${subject} no decisions: no model chose a tool, no hook gave a verdict, and decide() was not called.`);
+  yield* screen.block(
+    [],
+    `${subject} no decisions: no model chose a tool, no hook gave a verdict, and decide() was not called.`,
+  );
 }
 
 function* decisionLines(
@@ -90,13 +94,16 @@ function* decisionLines(
   quote: (value: unknown) => string,
   isSameTurn: boolean,
 ): Generator<string> {
-  const field = (name: string, text: Exclude<Span, false>) => screen.block([[`  ${name.padEnd(9)}`, "dim"]], text);
+  const field = (name: string, text: Exclude<Span, false>) =>
+    screen.block([[`  ${name.padEnd(9)}`, "dim"]], text);
   const { options, chosen, rationale, outcome } = decision;
   // An import may not say which tools were on offer.
   const isUnlisted = !decision.choseListedOption && (!decision.derived || options.length > 0);
   yield screen.line(
     [
-      decision.derived ? `Step ${decision.step}: the model ${isSameTurn ? "also " : ""}chose ` : "The program chose ",
+      decision.derived
+        ? `Step ${decision.step}: the model ${isSameTurn ? "also " : ""}chose `
+        : "The program chose ",
       [chosen, "bold"],
       isUnlisted && [" (not among the options)", "yellow"],
     ],

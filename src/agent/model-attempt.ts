@@ -1,6 +1,7 @@
 import { isRecord } from "../events/json.ts";
 import { repeatable } from "../events/repeatable.ts";
 import { describeThrown } from "../events/warn.ts";
+import { accountFor } from "../hooks/dispatch.ts";
 import { ownSteps } from "../hooks/step-events.ts";
 import { replayStop, throwIfCancelled } from "./errors.ts";
 import type { Generated, LanguageModel, ModelRequest, StreamPart } from "./language-model.ts";
@@ -54,6 +55,9 @@ export async function attemptModel(attempt: Attempt): Promise<Reply | Failure> {
   } catch (error) {
     request.abort();
     reader?.cancel().catch(() => {});
+    // The tape may hold more of the reply than was read, tool calls included, and none of those will run.
+    const wasRefused = isRecord(error) && Number(error.statusCode) >= 400 && !reader;
+    if (!wasRefused) accountFor(attempt.request.tools ?? [], "agent", "the reply was thrown away");
     throwIfCancelled(signal);
     const stop = replayStop(error);
     if (stop) throw stop;

@@ -50,6 +50,11 @@ export class Store {
     return this.#pathIn("local", id, ".json");
   }
 
+  /** The spans of a run that arrived by OTLP, kept so that later ones can join them. */
+  spanLogPath(id: string): string {
+    return this.#pathIn("spans", id, "");
+  }
+
   has(id: string): boolean {
     return isRunId(id) && existsSync(this.tapePath(id));
   }
@@ -82,7 +87,7 @@ export class Store {
   }
 
   remove(id: string): void {
-    const paths = [this.tapePath(id), this.#sidecarPath(id), this.provenancePath(id), this.cacheDir(id)];
+    const paths = [this.tapePath(id), this.#sidecarPath(id), this.provenancePath(id), this.spanLogPath(id), this.cacheDir(id)];
     for (const path of paths) rmSync(path, { recursive: true, force: true });
     this.#note({ op: "remove", id });
   }

@@ -1,11 +1,9 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { messageOf, RetakeError, systemCode } from "../../events/errors.ts";
 import type { Span } from "../../formats/otlp/span.ts";
 import type { BuildOptions } from "../../formats/run-builder.ts";
 import { loadConfig } from "../../store/config.ts";
-import { spanLogPath } from "../../store/span-logs.ts";
 import type { Store } from "../../store/store.ts";
 import { compressMember } from "../../tape/members.ts";
 import { OWNER_ONLY } from "../../tape/writer.ts";
@@ -19,29 +17,23 @@ export function localIngest(store: Store): (spans: Span[]) => Promise<void> {
   async function build(id: string, options: BuildOptions): Promise<void> {
     await nextTurn();
     waitingBuilds.delete(id);
-    const { header, bytes } = await buildTrace(readFileSync(spanLogPath(store, id)), options);
+    const { header, bytes } = await buildTrace(readFileSync(store.spanLogPath(id)), options);
     throughScratchFile(store, bytes, (path) => store.adopt(path, header));
   }
 
   return async (spans) => {
     const options = { redact: loadConfig().redact };
-    try {
-      for (const [id, trace] of byRun(spans)) {
-        addToLog(store, id, trace, options);
-        // Even with nothing new: this may be the retry of a request whose build failed.
-        if (!waitingBuilds.has(id)) waitingBuilds.set(id, build(id, options));
-        await waitingBuilds.get(id);
-      }
-    } catch (cause) {
-      if (cause instanceof RetakeError || !systemCode(cause)?.startsWith("E")) throw cause;
-      // An exporter tries again after a 503, and gives up after a 500.
-      throw new RetakeError("unavailable", `The store cannot be written: ${messageOf(cause)}`, { cause });
+    for (const [id, trace] of byRun(spans)) {
+      addToLog(store, id, trace, options);
+      // Even with nothing new: this may be the retry of a request whose build failed.
+      if (!waitingBuilds.has(id)) waitingBuilds.set(id, build(id, options));
+      await waitingBuilds.get(id);
     }
   };
 }
 
 function addToLog(store: Store, id: string, spans: Span[], options: BuildOptions): void {
-  const path = spanLogPath(store, id);
+  const path = store.spanLogPath(id);
   const log = existsSync(path) ? readFileSync(path) : Buffer.alloc(0);
   const added = logSpans(id, log, spans, options);
   if (added.length === 0) return;

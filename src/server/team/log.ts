@@ -1,0 +1,29 @@
+import { RetakeError, systemCode } from "../../events/errors.ts";
+
+type Fields = Record<string, string | number | undefined>;
+
+/** One JSON object a line. Nothing recorded, no query string and no key is ever given to it. */
+export class Log {
+  readonly #write: (line: string) => void;
+
+  constructor(write: (line: string) => void) {
+    this.#write = write;
+  }
+
+  info(message: string, fields: Fields = {}): void {
+    this.#line("info", message, fields);
+  }
+
+  /** An error's message may quote what it choked on, so only its kind and its place in the code are logged. */
+  fault(message: string, error: unknown, fields: Fields = {}): void {
+    const cause = error instanceof RetakeError ? (error.cause ?? error) : error;
+    const { name, stack = "", message: text = "" } = cause instanceof Error ? cause : new Error();
+    const frames = stack.slice(stack.indexOf(text) + text.length).match(/^\s+at .*/gm) ?? [];
+    const at = frames.map((frame) => frame.trim()).join("\n");
+    this.#line("error", message, { ...fields, error: name, code: systemCode(cause), at });
+  }
+
+  #line(level: string, message: string, fields: Fields): void {
+    this.#write(`${JSON.stringify({ time: new Date().toISOString(), level, message, ...fields })}\n`);
+  }
+}

@@ -1,0 +1,145 @@
+import { sql } from "kysely";
+import { PassageFinder, passagesOf } from "../../../catalog/passages.ts";
+import { rowsOf } from "../../../catalog/rows.ts";
+import { catalogPart } from "../../../catalog/sql/database.ts";
+import type { PassageRow } from "../../../catalog/sql/schema.ts";
+import { ofRuns, putPassages, putRuns, type RunRows } from "../../../catalog/sql/write.ts";
+import { newRunId } from "../../../events/ids.ts";
+import { OutlineBuilder } from "../../../inspect/outline.ts";
+import { isDamage } from "../../../inspect/scanner.ts";
+import type { Config } from "../../../store/config.ts";
+import { EMPTY_PREFIX, extend } from "../../../store/remote/protocol.ts";
+import { bufferSource } from "../../../tape/bytes.ts";
+import { Tape } from "../../../tape/tape.ts";
+import { buildTrace } from "../../ingest/span-log.ts";
+import type { SegmentRow, TapeRow, TeamDatabase, TeamSql } from "../schema.ts";
+import type { Mirror } from "./mirror.ts";
+import { compact, insertSegments, readSpanLogs, type SpanLog, segmentsOf } from "./segments.ts";
+import { INDEX_DELAY_MS, liveUntil, sidecarOf } from "./tapes.ts";
+
+/** A run that keeps changing gets at most about this share of a replica's time. */
+const REST_FACTOR = 10;
+const MAX_DELAY_MS = 60_000;
+/** The text of a longer tape is read a second time, as it is written, and not held. */
+const HELD_TEXT_BYTES = 8_000_000;
+const EVENTS_PER_TURN = 1000;
+
+export interface IndexContext {
+  database: TeamDatabase;
+  mirror: Mirror;
+  config: Pick<Config, "prices" | "redact">;
+}
+
+interface Reading {
+  row: TapeRow;
+  tape: Tape;
+  rows: RunRows;
+  /** Missing where there is too much to hold. */
+  passages: PassageRow[] | undefined;
+  /** Where the tape has just been built from spans. */
+  built?: { fields: Partial<TapeRow>; segments: SegmentRow[] };
+  elapsedMs: number;
+}
+
+/** Brings the catalog up to date with these rows of one project, in one transaction. */
+export async function indexBatch(context: IndexContext, project: string, rows: TapeRow[]): Promise<void> {
+  const traces = rows.filter((row) => row.has_spans).map(({ run }) => run);
+  const logs = traces.length > 0 ? await readSpanLogs(context.database, project, traces) : undefined;
+  const readings: Reading[] = [];
+  try {
+    for (const row of rows.toSorted((a, b) => (a.run < b.run ? -1 : 1))) {
+      const reading = await readRun(context, row, logs?.get(row.run));
+      if (reading) readings.push(reading);
+    }
+    await context.database.transact((transaction) => write(transaction, project, readings));
+  } finally {
+    for (const { tape } of readings) tape.close();
+  }
+}
+
+/** `undefined` where the run has been removed or replaced meanwhile. */
+async function readRun({ mirror, config }: IndexContext, row: TapeRow, log: SpanLog | undefined) {
+  const started = performance.now();
+  if (log?.size === 0) return undefined;
+  const bytes = log && (await buildTrace(log.sealed, config)).bytes;
+  const tape = bytes ? new Tape(bufferSource(bytes), `run ${row.run}`) : await mirror.open(row);
+  if (!tape) return undefined;
+  try {
+    const built = bytes && {
+      fields: { epoch: newRunId(), ...extend(EMPTY_PREFIX, bytes) },
+      segments: segmentsOf(row, "tape", 0, bytes),
+    };
+    const scanned = await scan(tape, row, config);
+    return { row, tape, built, ...scanned, elapsedMs: performance.now() - started } satisfies Reading;
+  } catch (error) {
+    tape.close();
+    throw error;
+  }
+}
+
+async function scan(tape: Tape, row: TapeRow, { prices }: IndexContext["config"]) {
+  const key = { run: row.run, project: row.project };
+  const builder = new OutlineBuilder(tape, { prices, sidecar: sidecarOf(row) });
+  const finder = new PassageFinder(key);
+  const passages = tape.bytes.size <= HELD_TEXT_BYTES ? finder.ofName(tape.header.name) : undefined;
+  try {
+    let count = 0;
+    for (const event of tape.events()) {
+      const step = builder.push(event);
+      passages?.push(...finder.ofEvent(event, step));
+      if (++count % EVENTS_PER_TURN === 0) await new Promise(setImmediate);
+    }
+  } catch (error) {
+    if (!isDamage(error)) throw error;
+    builder.damage = error;
+  }
+  for (const step of builder.scanner.openSteps()) passages?.push(...finder.ofStep(step));
+
+  const outline = builder.outline();
+  // The writer is on another machine, so its process id says nothing.
+  if (!builder.scanner.runEnd) outline.summary.status = liveUntil(row) > Date.now() ? "running" : "interrupted";
+  return { rows: rowsOf(key, outline), passages };
+}
+
+async function write(transaction: TeamSql, project: string, readings: Reading[]): Promise<void> {
+  const current: Reading[] = [];
+  for (const reading of readings) if (await markIndexed(transaction, reading)) current.push(reading);
+  if (current.length === 0) return;
+
+  const replaced = current.filter(({ row, built }) => built && row.size > 0).map(({ row }) => row.run);
+  if (replaced.length > 0) {
+    await transaction.db.deleteFrom("segments").where(ofRuns(project, replaced)).where("stream", "=", "tape").execute();
+  }
+  await insertSegments(transaction, current.flatMap(({ built }) => built?.segments ?? []));
+  for (const { row, built } of current) if (!built && row.stage === "sealed") await compact(transaction, row);
+
+  function* allPassages() {
+    for (const { row, tape, passages } of current) yield* passages ?? passagesOf(tape, { run: row.run, project });
+  }
+  await putPassages(catalogPart(transaction), project, current.map(({ row }) => row.run), allPassages());
+  await putRuns(catalogPart(transaction), project, current.map(({ rows }) => rows));
+}
+
+/** Locks the run's row. False where another replica has got further, or the tape is no longer the one that was read. */
+async function markIndexed({ db }: TeamSql, { row, rows, built, elapsedMs }: Reading): Promise<boolean> {
+  const delay = Math.round(Math.min(Math.max(INDEX_DELAY_MS, REST_FACTOR * elapsedMs), MAX_DELAY_MS));
+  const isLast = sql`stage != 'live' and has_spans = 0`;
+  const now = Date.now();
+  // A running run is looked at again when its sender's silence would mean that it has died.
+  const unlessWritten = sql.lit(rows.run.status === "running" ? liveUntil(row) : null);
+  const { numUpdatedRows } = await db
+    .updateTable("tapes")
+    .set({
+      ...built?.fields,
+      indexed_version: row.version,
+      delay_ms: delay,
+      leased_until: 0,
+      due_at: sql`case when version = ${row.version} then ${unlessWritten}
+        when ${isLast} then ${sql.lit(now)} else ${sql.lit(now + delay)} end`,
+    })
+    .where(ofRuns(row.project, [row.run]))
+    .where("epoch", "=", row.epoch)
+    .where("indexed_version", "<=", row.version)
+    .executeTakeFirstOrThrow();
+  return numUpdatedRows > 0n;
+}

@@ -1,0 +1,140 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { sql } from "kysely";
+import { ofRuns } from "../../../catalog/sql/write.ts";
+import { RetakeError } from "../../../events/errors.ts";
+import type { Log } from "../log.ts";
+import type { TapeRow } from "../schema.ts";
+import { type IndexContext, indexBatch } from "./index-batch.ts";
+import { INDEX_DELAY_MS } from "./tapes.ts";
+
+const BATCH_RUNS = 16;
+const POLL_MS = 250;
+/** If a replica dies while indexing, another takes over after this long. */
+const LEASE_MS = 30_000;
+/** Behind a long backlog, a reader gets what there is and does not wait for the rest. */
+const MAX_CATCH_UP_MS = 5000;
+
+/**
+ * A write is acknowledged once its bytes are committed, and marks its run as due. Every replica indexes due runs in
+ * the background, and a reader first indexes those of its project, so that it sees what was written before it asked.
+ */
+export class Indexer {
+  readonly #context: IndexContext;
+  readonly #log: Log;
+  readonly #stopping = new AbortController();
+  readonly #background: Promise<void>;
+  /** One batch at a time, so that readers who ask together share the work. */
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor(context: IndexContext, log: Log) {
+    this.#context = context;
+    this.#log = log;
+    this.#background = this.#work();
+  }
+
+  async catchUp(project: string, id?: string): Promise<void> {
+    const started = Date.now();
+    const due = this.#dueBy(started + INDEX_DELAY_MS).where("project", "=", project);
+    const wanted = id === undefined ? due : due.where("run", "=", id);
+    // Asked first out of turn, so that a reader with nothing to wait for never waits.
+    let isBehind = (await wanted.limit(1).execute()).length > 0;
+    while (isBehind && Date.now() - started < MAX_CATCH_UP_MS) {
+      isBehind = await this.#inTurn(async () => {
+        const rows = await wanted.limit(BATCH_RUNS).execute();
+        await this.#index(rows);
+        return rows.length === BATCH_RUNS;
+      });
+    }
+  }
+
+  async backlog(): Promise<number> {
+    const { db } = this.#context.database;
+    const { runs } = await db
+      .selectFrom("tapes")
+      .select(db.fn.countAll<number>().as("runs"))
+      .where("due_at", "is not", null)
+      .whereRef("indexed_version", "<", "version")
+      .executeTakeFirstOrThrow();
+    return runs;
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#background;
+    await this.#turn;
+  }
+
+  async #work(): Promise<void> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      const count = await this.#inTurn(async () => this.#index(await this.#lease())).catch((error) => {
+        // While the database is away, each request already says so.
+        if (!isUnavailable(error)) this.#log.fault("indexing failed", error);
+        return 0;
+      });
+      if (count < BATCH_RUNS) await sleep(POLL_MS, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  async #lease(): Promise<TapeRow[]> {
+    const now = Date.now();
+    const due = await this.#dueBy(now).where("leased_until", "<", now).limit(BATCH_RUNS).execute();
+    if (due.length === 0) return [];
+    return this.#context.database.transact(({ db }) =>
+      db
+        .updateTable("tapes")
+        .set("leased_until", now + LEASE_MS)
+        .where("run", "in", due.map(({ run }) => run))
+        .where("due_at", "<=", now)
+        .where("leased_until", "<", now)
+        .returningAll()
+        .execute(),
+    );
+  }
+
+  #dueBy(time: number) {
+    return this.#context.database.db.selectFrom("tapes").selectAll().where("due_at", "<=", time).orderBy("due_at");
+  }
+
+  async #index(rows: TapeRow[]): Promise<number> {
+    for (const project of new Set(rows.map((row) => row.project))) {
+      await this.#indexOrSkip(project, rows.filter((row) => row.project === project));
+    }
+    return rows.length;
+  }
+
+  /** A tape that cannot be indexed is left out until it changes. Its bytes are kept, and can be pulled. */
+  async #indexOrSkip(project: string, rows: TapeRow[]): Promise<void> {
+    try {
+      await indexBatch(this.#context, project, rows);
+    } catch (error) {
+      if (isUnavailable(error)) throw error;
+      const [only] = rows;
+      if (rows.length > 1 || !only) {
+        for (const row of rows) await this.#indexOrSkip(project, [row]);
+        return;
+      }
+      this.#log.fault("a run cannot be indexed", error, { project, run: only.run });
+      await this.#context.database.db
+        .updateTable("tapes")
+        .set({
+          indexed_version: only.version,
+          leased_until: 0,
+          due_at: sql`case when version > ${only.version} then due_at end`,
+        })
+        .where(ofRuns(project, [only.run]))
+        .where("epoch", "=", only.epoch)
+        .execute();
+    }
+  }
+
+  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
+    const result = this.#turn.then(work);
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+}
+
+function isUnavailable(error: unknown): boolean {
+  return error instanceof RetakeError && error.code === "unavailable";
+}

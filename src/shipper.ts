@@ -1,0 +1,66 @@
+// The worker thread that ships recordings to a team server. See store/remote/shipping.ts.
+import { setTimeout as sleep } from "node:timers/promises";
+import { parentPort, workerData } from "node:worker_threads";
+import { messageOf } from "./events/errors.ts";
+import { RemoteClient } from "./store/remote/client.ts";
+import { Follower } from "./store/remote/follower.ts";
+import { CELL, NOT_SHIPPED, type ShipperMessage, warnNow } from "./store/remote/shipping.ts";
+import { Store } from "./store/store.ts";
+
+const POLL_MS = 250;
+const MAX_PAUSE_MS = 5000;
+
+const { url, key, cells } = workerData as { url: string; key: string | undefined; cells: Int32Array };
+const followers = new Map<string, Follower>();
+const finishing = new AbortController();
+let silentSince: number | undefined;
+
+function noteAnswer(): void {
+  silentSince &&= Date.now();
+  Atomics.store(cells, CELL.silentMs, 0);
+  Atomics.add(cells, CELL.answers, 1);
+  Atomics.notify(cells, CELL.answers);
+}
+
+/** Returns what went wrong, if anything. */
+async function pushAll(): Promise<unknown> {
+  silentSince = Date.now();
+  try {
+    for (const follower of followers.values()) await follower.push(noteAnswer);
+    return undefined;
+  } catch (error) {
+    return error;
+  } finally {
+    silentSince = undefined;
+    Atomics.store(cells, CELL.silentMs, 0);
+  }
+}
+
+async function ship(): Promise<void> {
+  const client = new RemoteClient({ url, key, patienceMs: 0 });
+  parentPort?.on("message", (message: ShipperMessage) => {
+    if (message.type === "finish") return finishing.abort();
+    const { dir, id, journalFrom } = message;
+    const follower = followers.get(dir) ?? new Follower(new Store({ dir }), client, journalFrom);
+    followers.set(dir, follower);
+    follower.follow(id);
+  });
+  setInterval(() => silentSince && Atomics.store(cells, CELL.silentMs, Date.now() - silentSince), POLL_MS).unref();
+
+  let hasWarned = false;
+  for (let pause = POLL_MS, isLast = false; !isLast; ) {
+    await sleep(pause, undefined, { signal: finishing.signal }).catch(() => {});
+    isLast = finishing.signal.aborted;
+    const failure = await pushAll();
+    pause = failure ? Math.min(pause * 2, MAX_PAUSE_MS) : POLL_MS;
+    // An outage that passes while the agent is still at work is not worth a word.
+    const isPassing = (failure as { code?: string } | undefined)?.code === "unavailable" && !isLast;
+    if (!failure || isPassing || hasWarned) continue;
+    warnNow(`${messageOf(failure)}. ${NOT_SHIPPED}`);
+    hasWarned = true;
+  }
+}
+
+await ship().catch((error) => warnNow(`${messageOf(error)}. ${NOT_SHIPPED}`));
+Atomics.store(cells, CELL.isFinished, 1);
+noteAnswer();

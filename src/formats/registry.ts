@@ -8,6 +8,7 @@ import { daimon } from "./daimon.ts";
 import { decisionsExporter, decisionsImporter } from "./decisions.ts";
 import { envelopesExporter, envelopesImporter } from "./envelopes.ts";
 import type { Exporter, Importer } from "./format.ts";
+import { htmlExporter } from "./html/export.ts";
 import { langfuseImporter } from "./langfuse.ts";
 import { messagesExporter } from "./messages/export.ts";
 import { messagesImporter } from "./messages/import.ts";
@@ -45,6 +46,7 @@ export const EXPORTERS: readonly Exporter[] = [
   decisionsExporter,
   envelopesExporter,
   csv,
+  htmlExporter,
 ];
 
 export function findFormat<Format extends { name: string }>(

@@ -41,6 +41,5 @@ export function asHttpError(error: unknown): HttpError | undefined {
 }
 
 export function errorResponse(c: Context, { status, code, message, hint }: HttpError): Response {
-  if (status === 503) c.header("Retry-After", "1");
   return c.json<ErrorBody>({ error: { code, message, ...(hint && { hint }) } }, status);
 }

@@ -49,11 +49,15 @@ export const sameOriginOnly: MiddlewareHandler = (c, next) => {
   throw new HttpError(403, "wrong_origin", "Other web pages may not use this server");
 };
 
-/** Guards whatever changes or executes. Only a page of this origin, or a local program, can learn the token. */
+/**
+ * Guards whatever changes or executes. Only a page of this origin, or a local program, can learn the token.
+ * OTLP exporters cannot, so the intake relies on the other checks and on content types that no form can send.
+ */
 export function requireToken(token: string): MiddlewareHandler {
   const expected = digest(token);
   return (c, next) => {
-    if (isRead(c) || timingSafeEqual(digest(c.req.header(TOKEN_HEADER) ?? ""), expected)) return next();
+    if (isRead(c) || c.req.path.startsWith("/v1/")) return next();
+    if (timingSafeEqual(digest(c.req.header(TOKEN_HEADER) ?? ""), expected)) return next();
     const hint = `Reload the page. A program reads it from GET /api/session and sends it as ${TOKEN_HEADER}.`;
     throw new HttpError(
       403,

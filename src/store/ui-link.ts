@@ -26,7 +26,12 @@ export function uiPath({ run, step, comparedWith }: UiPlace): string {
 /** Tells other commands where this process serves the store. Returns the function that takes it back. */
 export function announceUi(store: Store, port: number): () => void {
   const path = notePath(store);
-  writeJsonAtomically(path, { host: hostName(), pid: process.pid, port });
+  try {
+    store.create();
+    writeJsonAtomically(path, { host: hostName(), pid: process.pid, port });
+  } catch {
+    // A read-only store is served all the same. Other commands just print no links.
+  }
   return () => {
     if (readJsonObject(path)?.pid === process.pid) rmSync(path, { force: true });
   };

@@ -1,3 +1,96 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
+import { RetakeError, systemCode } from "../../events/errors.ts";
+import type { Store } from "../../store/store.ts";
+import type { UiPlace } from "../../store/ui-link.ts";
+import { print, say, sayError, warn } from "../terminal.ts";
 
-export function addUiCommand(_program: Command): void {}
+const DEFAULT_PORT = 7382;
+const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: "open", win32: "explorer.exe" };
+
+export function addUiCommand(program: Command): void {
+  program
+    .command("ui")
+    .description("Look at runs in the browser, and take in OpenTelemetry traces")
+    .argument("[run]", "the run to link to")
+    .option(
+      "--port <port>",
+      `the port on 127.0.0.1, or 0 for any (default: ${DEFAULT_PORT}, or any if that is taken)`,
+      parsePort,
+    )
+    .option("--open", "open the browser")
+    .action(async (run: string | undefined, options: { port?: number; open?: boolean }) => {
+      const { Store } = await import("../../store/store.ts");
+      const store = new Store();
+      await serveUi({ store, ...options, place: { run: run && (await storedId(store, run)) } });
+    });
+}
+
+interface UiOptions {
+  store: Store;
+  port?: number | undefined;
+  open?: boolean | undefined;
+  place?: UiPlace;
+}
+
+/** Prints the link, and serves until the user stops it. */
+export async function serveUi({ store, port, open, place = {} }: UiOptions): Promise<void> {
+  const { uiPath } = await import("../../store/ui-link.ts");
+  const server = await startServer(store, port);
+  const stopped = stopSignal();
+  const origin = `http://127.0.0.1:${server.port}`;
+  await print(origin + uiPath(place));
+  say(`Serving ${store.dir}, and taking OTLP traces at /v1/traces. Ctrl-C stops it.`);
+  if (open) await openBrowser(origin + uiPath(place));
+  await stopped;
+  await server.close();
+}
+
+async function startServer(store: Store, port: number | undefined) {
+  const { startLocalServer } = await import("../../server/local-server.ts");
+  const onFault = (error: unknown) =>
+    sayError(
+      String((error as Error).stack ?? error),
+      "This is a fault in Retake. Please report it with the lines above.",
+    );
+  try {
+    return await startLocalServer(store, { port: port ?? DEFAULT_PORT, onFault });
+  } catch (error) {
+    const isTaken = error instanceof RetakeError && systemCode(error.cause) === "EADDRINUSE";
+    if (!isTaken || port !== undefined) throw error;
+    say(`${error.message}, so a free one is taken instead.`);
+    return startLocalServer(store, { port: 0, onFault });
+  }
+}
+
+async function storedId(store: Store, run: string): Promise<string> {
+  const { findRun } = await import("../../store/find-run.ts");
+  const { id } = findRun(store, run);
+  if (id) return id;
+  throw new RetakeError("bad_usage", `${run} is not in the store`, {
+    hint: "Bring it in with `retake import FILE`, or drop it on the page.",
+  });
+}
+
+/** A second signal finds no handler, and ends the process at once. */
+function stopSignal(): Promise<void> {
+  return new Promise((resolve) => {
+    function stop() {
+      process.off("SIGINT", stop).off("SIGTERM", stop);
+      resolve();
+    }
+    process.on("SIGINT", stop).on("SIGTERM", stop);
+  });
+}
+
+async function openBrowser(url: string): Promise<void> {
+  const { spawn } = await import("node:child_process");
+  const opener = process.env.BROWSER || (OPENERS[process.platform] ?? "xdg-open");
+  spawn(opener, [url], { stdio: "ignore", detached: true })
+    .on("error", () => warn(`Cannot start ${opener}. Open the link yourself, or name a browser in BROWSER.`))
+    .unref();
+}
+
+function parsePort(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError("A port is a number from 0 to 65535.");
+}

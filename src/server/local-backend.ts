@@ -1,0 +1,74 @@
+import { statSync } from "node:fs";
+import { LocalCatalog } from "../catalog/local.ts";
+import { isRunId } from "../events/ids.ts";
+import { loadConfig } from "../store/config.ts";
+import { isWriterAlive } from "../store/liveness.ts";
+import { loadProvenance } from "../store/provenance.ts";
+import type { Store } from "../store/store.ts";
+import { fileSource } from "../tape/bytes.ts";
+import { isGzip } from "../tape/members.ts";
+import { Tape } from "../tape/tape.ts";
+import type { Backend, Launcher } from "./backend.ts";
+import { localIngest } from "./ingest/local-ingest.ts";
+
+/** The folder of tapes as a backend. */
+export function createLocalBackend(
+  store: Store,
+  { canExecute }: { canExecute: boolean },
+): Backend & { close(): Promise<void> } {
+  const { prices, redact } = loadConfig();
+  const catalog = new LocalCatalog(store);
+  return {
+    catalog,
+    prices,
+    launcher: canExecute ? launcherOf(store) : undefined,
+    ingest: localIngest(store),
+    cacheDir: (id) => store.cacheDir(id),
+    open: async (id) => (store.has(id) ? store.open(id) : undefined),
+    close: () => catalog.close(),
+
+    async state(id) {
+      const file = isRunId(id) && statSync(store.tapePath(id), { throwIfNoEntry: false });
+      if (!file) return undefined;
+      return {
+        version: `${file.size}:${file.mtimeMs}`,
+        isLive: isBeingWritten(store.tapePath(id)),
+        sidecar: store.sidecar(id),
+      };
+    },
+
+    async importFile(file, maxBytes) {
+      const { importRuns } = await import("../formats/import.ts");
+      const warnings: string[] = [];
+      const { format, runs } = await importRuns(store, file, {
+        maxBytes,
+        redact,
+        onWarning: (text) => warnings.push(text),
+      });
+      return { format, runs: runs.map(({ header: { id, name } }) => ({ id, name })), warnings };
+    },
+  };
+}
+
+function isBeingWritten(path: string): boolean {
+  const file = fileSource(path);
+  try {
+    return !isGzip(file.read(0, 2)) && isWriterAlive(new Tape(file, path).header);
+  } finally {
+    file.close();
+  }
+}
+
+function launcherOf(store: Store): Launcher {
+  return {
+    commandOf: (id) => loadProvenance(store, id)?.command,
+    async replay(run, options, control) {
+      const { replayProgram } = await import("../launch/replay.ts");
+      return replayProgram({ store, run, capture: true, ...options, ...control });
+    },
+    async fork(run, options, control) {
+      const { forkProgram } = await import("../launch/fork.ts");
+      return forkProgram({ store, run, capture: true, ...options, ...control });
+    },
+  };
+}

@@ -1,0 +1,45 @@
+import { randomBytes } from "node:crypto";
+import { homedir } from "node:os";
+import { sep } from "node:path";
+import { every } from "hono/combine";
+import { readWebFile } from "../formats/html/web-files.ts";
+import type { Store } from "../store/store.ts";
+import { announceUi } from "../store/ui-link.ts";
+import { createApp } from "./app.ts";
+import { jobsOf } from "./jobs.ts";
+import { type Listening, listen } from "./listen.ts";
+import { createLocalBackend } from "./local-backend.ts";
+import { runsOf } from "./open-runs.ts";
+import { loopbackHostOnly, requireToken, sameOriginOnly } from "./security.ts";
+
+/** What `retake ui` runs: one store, on loopback, for the user at this machine. */
+export async function startLocalServer(
+  store: Store,
+  { port, onFault }: { port: number; onFault(error: unknown): void },
+): Promise<Listening> {
+  readWebFile("index.html");
+  const backend = createLocalBackend(store, { canExecute: true });
+  const token = randomBytes(24).toString("base64url");
+  const session = { label: withTilde(store.dir), canWrite: true, isSignedIn: false, token };
+  const guard = every(loopbackHostOnly, sameOriginOnly, requireToken(token), (c, next) => {
+    c.set("backend", backend);
+    c.set("session", session);
+    return next();
+  });
+
+  const server = await listen(createApp({ guard, onFault }), { host: "127.0.0.1", port });
+  const withdraw = announceUi(store, server.port);
+  return {
+    port: server.port,
+    async close() {
+      withdraw();
+      await Promise.all([server.close(), jobsOf(backend).stopAll()]);
+      runsOf(backend).closeAll();
+      await backend.close();
+    },
+  };
+}
+
+function withTilde(path: string): string {
+  return path.startsWith(homedir() + sep) ? `~${path.slice(homedir().length)}` : path;
+}

@@ -1,0 +1,43 @@
+import type { Context } from "hono";
+import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../formats/otlp/intake.ts";
+import { CONTENT_TYPES } from "../../formats/otlp/span.ts";
+import { HttpError } from "../http-error.ts";
+import { readBody } from "../request-body.ts";
+import { route } from "../route.ts";
+
+const MEDIA_TYPES = Object.values(CONTENT_TYPES);
+
+export const otlpRoutes = [
+  route({
+    method: "post",
+    path: "/v1/traces",
+    summary: "Take in OpenTelemetry spans (OTLP/HTTP). Each trace becomes a run",
+    body: MEDIA_TYPES,
+    reply: MEDIA_TYPES,
+    async handle(c) {
+      const encoding = encodingOf(c.req.header("Content-Type"));
+      if (!encoding)
+        throw new HttpError(415, "bad_input", `The content type must be ${MEDIA_TYPES.join(" or ")}`);
+      const decoded = decodeTraces(await readBody(c), encoding);
+      try {
+        if (decoded.spans.length > 0) await c.var.backend.ingest(decoded.spans);
+      } catch (error) {
+        // Exporters retry a 503 and drop the batch at a 500, and a full disk may pass.
+        if (error instanceof Error && "syscall" in error)
+          throw new HttpError(503, "unavailable", error.message);
+        throw error;
+      }
+      return c.body(new Uint8Array(encodeResponse(decoded, encoding)), 200, {
+        "Content-Type": CONTENT_TYPES[encoding],
+      });
+    },
+  }),
+];
+
+/** A `google.rpc.Status`, in the request's own encoding. */
+export function otlpErrorResponse(c: Context, { status, message }: HttpError): Response {
+  const encoding = encodingOf(c.req.header("Content-Type")) ?? "json";
+  return c.body(new Uint8Array(encodeStatus(status, message, encoding)), status, {
+    "Content-Type": CONTENT_TYPES[encoding],
+  });
+}

@@ -1,0 +1,209 @@
+import { z } from "zod";
+import { GROUPINGS } from "../catalog/types.ts";
+
+/**
+ * Replies, for the OpenAPI document. They name the fields that clients can rely on, and a reply may hold more.
+ * The compiler holds each handler to its schema.
+ */
+
+const text = z.string();
+const count = z.int();
+const amount = z.number().nullable();
+const stepNumber = z.int().nullable();
+const anything = z.unknown();
+const list = z.array;
+
+const TOKENS = [
+  "inputTokens",
+  "outputTokens",
+  "cacheReadTokens",
+  "cacheWriteTokens",
+  "reasoningTokens",
+] as const;
+const tokens = Object.fromEntries(TOKENS.map((name) => [name, amount])) as Record<
+  (typeof TOKENS)[number],
+  typeof amount
+>;
+const spend = { modelCalls: count, toolCalls: count, ...tokens, costUsd: amount, unpricedCalls: count };
+
+export const runStatus = z.enum(["running", "completed", "failed", "interrupted"]);
+
+const runSummary = z
+  .object({
+    id: text,
+    name: text.nullable(),
+    tags: list(text),
+    createdAt: text,
+    status: runStatus,
+    forkedFrom: z.object({ run: text, step: count }).nullable(),
+    totals: z.object(spend),
+    messageCount: count,
+    stepCount: count,
+    durationMs: z.number(),
+    models: list(text),
+    replayable: z.boolean(),
+  })
+  .meta({ id: "RunSummary", description: "As `retake list --json` prints it. An unknown figure is null" });
+
+const step = z
+  .object({
+    n: count,
+    parent: stepNumber,
+    kind: z.enum(["model", "tool", "http", "effect"]),
+    status: z.enum(["ok", "error", "aborted", "open"]),
+    startMs: z.number(),
+    durationMs: amount,
+    error: z.object({ name: text, message: text }).optional(),
+  })
+  .meta({ id: "Step", description: "As `retake show --json` prints it, with more fields for each kind" });
+
+const message = z
+  .object({
+    role: z.enum(["system", "user", "assistant", "tool"]),
+    parts: list(
+      z.object({ type: z.enum(["text", "reasoning", "tool_call", "tool_result", "media", "other"]) }),
+    ),
+  })
+  .meta({ id: "Message", description: "Long base64 content appears as <blob:HASH>" });
+
+const note = z
+  .object({ type: z.enum(["verdict", "decision", "notice", "envelope", "uncaptured", "gap"]) })
+  .meta({ id: "Note" });
+const finding = z.object({ kind: text, message: text }).meta({ id: "Finding" });
+const measures = z.object({
+  runs: count,
+  calls: count,
+  errors: count,
+  ...spend,
+  p50Ms: amount,
+  p95Ms: amount,
+});
+const facet = list(z.object({ value: text, runs: count }));
+const headers = list(z.tuple([text, text]));
+const rawBody = z.union([z.object({ text }), z.object({ base64: text })]);
+const change = z.enum(["changed", "added", "removed"]);
+
+export const session = z.object({
+  label: text,
+  canWrite: z.boolean(),
+  isSignedIn: z.boolean(),
+  token: text.optional(),
+});
+
+export const runList = z.object({
+  runs: list(runSummary),
+  next: text.nullable(),
+  total: count,
+  ancestors: list(runSummary),
+});
+
+export const searchPage = z.object({
+  hits: list(
+    z.object({
+      run: text,
+      step: stepNumber,
+      kind: text,
+      snippet: text,
+      highlights: list(z.tuple([count, count])),
+    }),
+  ),
+  hasMore: z.boolean(),
+});
+
+export const stats = z.object({
+  by: z.enum(GROUPINGS),
+  groups: list(measures.extend({ key: text.nullable() })),
+  total: measures,
+});
+
+export const facets = z.object({ names: facet, tags: facet, models: facet, tools: facet, statuses: facet });
+
+export const imported = z.object({
+  format: text,
+  runs: list(z.object({ id: text, name: text.nullable() })),
+  warnings: list(text),
+});
+
+export const runView = z.object({
+  summary: runSummary,
+  revision: text,
+  progress: z
+    .number()
+    .describe("The share of the tape read so far. Below 1, the reply covers only that much"),
+  command: list(text).nullable().describe("What a fork or replay would execute here"),
+  lastStep: count,
+  pages: list(z.object({ firstStep: count, revision: text })),
+  findings: list(finding),
+  notes: list(z.object({ step: count, note })),
+});
+
+export const stepPage = z.object({
+  steps: list(step.extend({ label: text, input: text, output: text, depth: count })),
+  next: stepNumber,
+});
+
+export const stepDetail = z.object({
+  step,
+  notes: list(note),
+  findings: list(finding),
+  context: z
+    .object({ messages: list(message), omitted: count, tools: list(z.object({ name: text })) })
+    .nullable(),
+  changes: z
+    .object({
+      previous: stepNumber,
+      edits: list(z.object({ at: count, removed: list(message), added: list(message) })),
+    })
+    .nullable(),
+});
+
+export const rawExchange = z
+  .object({
+    request: z.object({ method: text, url: text, headers, body: rawBody.nullable() }),
+    response: z.object({ status: count, headers, body: rawBody }).nullable(),
+  })
+  .nullable();
+
+export const forkDefaults = z.object({
+  result: anything,
+  toolCalls: list(anything),
+  system: text,
+  model: text,
+  skippedTools: list(text),
+});
+
+export const diffView = z.object({
+  identical: z.boolean(),
+  firstDifference: stepNumber,
+  a: runSummary,
+  b: runSummary,
+  lines: list(
+    z.object({
+      a: stepNumber,
+      b: stepNumber,
+      difference: z.object({ index: count, change, fields: list(text) }).optional(),
+    }),
+  ),
+});
+
+export const difference = z.object({
+  change,
+  changes: list(z.object({ field: text, a: anything.optional(), b: anything.optional() })),
+});
+
+export const job = z
+  .object({
+    id: text,
+    kind: z.enum(["fork", "replay"]),
+    source: text,
+    run: text.nullable().describe("The fork, once it has started to record"),
+    result: z
+      .object({
+        outcome: z.enum(["completed", "failed", "interrupted", "identical", "diverged", "refused"]),
+        divergence: z.object({ step: stepNumber, message: text }).nullable(),
+        exitCode: count,
+      })
+      .nullable(),
+    error: z.object({ message: text }).nullable(),
+  })
+  .meta({ id: "Job", description: "Over once `result` or `error` is set" });

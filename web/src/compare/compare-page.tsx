@@ -1,0 +1,165 @@
+import { ArrowLeftRight, ChevronDown, ChevronUp } from "lucide-react";
+import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { DiffLine, DiffView, RunView } from "../../../src/server/api-types.ts";
+import { clamp, compact, dollars, duration, plural, runTitle, shortId } from "../lib/format.ts";
+import { useKeys } from "../lib/keys.ts";
+import { useChanges } from "../lib/live.ts";
+import { usePreference } from "../lib/preference.ts";
+import { refresh, useResource } from "../lib/resource.ts";
+import { Link, navigate, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
+import { useTitle } from "../lib/title.ts";
+import { IconButton, Segmented } from "../ui/controls.tsx";
+import { Badge, Empty, Figure, Figures, Problem, RunStatus } from "../ui/display.tsx";
+import { Splitter } from "../ui/splitter.tsx";
+import { AlignedSteps } from "./aligned-steps.tsx";
+import { DiffDetail } from "./diff-detail.tsx";
+
+export function ComparePage({ a, b }: { a: string; b: string }) {
+  const path = `/diffs/${a}/${b}`;
+  const { data: diff, error } = useResource<DiffView>(path);
+  const runA = useResource<RunView>(`/runs/${a}`).data;
+  const runB = useResource<RunView>(`/runs/${b}`).data;
+  useTitle(diff ? `${runTitle(diff.a)} and ${runTitle(diff.b)}` : "Compare");
+  useFollowing(runA, path);
+  useFollowing(runB, path);
+
+  if (!diff || !runA || !runB)
+    return error ? (
+      <Problem error={error} />
+    ) : (
+      <div className="late">
+        <Empty title="Aligning the runs…" />
+      </div>
+    );
+  return <Comparison diff={diff} runA={runA} runB={runB} />;
+}
+
+/** Keeps up with a run that is still being written or read. */
+function useFollowing(run: RunView | undefined, diffPath: string): void {
+  const isChanging = run && (run.progress < 1 || run.summary.status === "running");
+  useChanges(isChanging ? { run: run.summary.id } : undefined, ({ id }) => {
+    refresh(`/runs/${id}`);
+    refresh(diffPath);
+  });
+}
+
+function Comparison({ diff, runA, runB }: { diff: DiffView; runA: RunView; runB: RunView }) {
+  const { params } = usePlace();
+  const [listHeight, setListHeight] = usePreference<number>("compare-height", 260);
+  const differing = diff.lines.filter(({ difference }) => difference);
+  const onlyDifferences = params.get("show") === "differences";
+  const listed = onlyDifferences ? differing : diff.lines;
+  const first = differing.find(({ difference }) => difference?.at === diff.firstDifference) ?? differing[0];
+  const selected = diff.lines[(numberParam(params, "line") ?? 0) - 1] ?? first ?? diff.lines[0];
+
+  const select = (line: DiffLine | undefined) => line && setParams({ line: diff.lines.indexOf(line) + 1 });
+  const move = (by: number) =>
+    select(listed[clamp(listed.indexOf(selected as DiffLine) + by, 0, listed.length - 1)]);
+  const place = selected ? diff.lines.indexOf(selected) : 0;
+  const nextDifference = () =>
+    select(diff.lines.find(({ difference }, index) => difference && index > place));
+  const previousDifference = () =>
+    select(diff.lines.findLast(({ difference }, index) => difference && index < place));
+  useKeys({
+    j: () => move(1),
+    ArrowDown: () => move(1),
+    k: () => move(-1),
+    ArrowUp: () => move(-1),
+    Home: () => select(listed[0]),
+    End: () => select(listed.at(-1)),
+    n: nextDifference,
+    p: previousDifference,
+    Escape: () => setParams({ show: null }),
+  });
+
+  return (
+    <div
+      className="compare"
+      style={{ gridTemplateRows: `auto auto fit-content(${listHeight}px) 1px minmax(0, 1fr)` }}
+    >
+      <div className="toolbar cluster">
+        <h1>
+          {diff.identical ? "These runs are identical" : `First difference at step ${diff.firstDifference}`}
+        </h1>
+        <span className="push" />
+        <Segmented
+          label="Lines to show"
+          choices={[
+            { value: "all", label: "All", count: diff.lines.length },
+            { value: "differences", label: "Differences", count: differing.length },
+          ]}
+          value={onlyDifferences ? "differences" : "all"}
+          onChange={(show) => setParams({ show: show === "all" ? null : show })}
+        />
+        <IconButton icon={ChevronUp} label="Previous difference" onClick={previousDifference} />
+        <IconButton icon={ChevronDown} label="Next difference" onClick={nextDifference} />
+        <IconButton
+          icon={ArrowLeftRight}
+          label="Swap sides"
+          onClick={() => navigate(`/compare/${diff.b.id}/${diff.a.id}`, { replace: true })}
+        />
+      </div>
+      <div className="sides">
+        <Side run={diff.a} step={selected?.a} />
+        <Side run={diff.b} step={selected?.b} delta={diff.delta} />
+      </div>
+      <AlignedSteps lines={listed} selected={selected} runA={runA} runB={runB} onSelect={select} />
+      <Splitter
+        label="Height of the aligned steps"
+        orientation="horizontal"
+        size={listHeight}
+        min={84}
+        max={700}
+        onResize={setListHeight}
+      />
+      {selected && <DiffDetail a={diff.a.id} b={diff.b.id} line={selected} />}
+    </div>
+  );
+}
+
+function Side({
+  run,
+  step,
+  delta,
+}: {
+  run: RunSummary;
+  step: number | null | undefined;
+  delta?: DiffView["delta"];
+}) {
+  const { id, totals, forkedFrom } = run;
+  return (
+    <div>
+      <div className="cluster">
+        <h2 className="clip">
+          <Link className="link" to={withQuery(`/runs/${id}`, { step })}>
+            {runTitle(run)}
+          </Link>
+        </h2>
+        {run.name && <code className="soft">{shortId(id)}</code>}
+        <RunStatus status={run.status} />
+        {forkedFrom && <Badge>fork at step {forkedFrom.step}</Badge>}
+        <span className="push soft figure">{plural(run.stepCount, "step")}</span>
+      </div>
+      <Figures>
+        <Figure label="Duration">
+          {duration(run.durationMs || null)} <Delta value={delta?.durationMs} format={duration} />
+        </Figure>
+        <Figure label="Tokens in">
+          {compact(totals.inputTokens)} <Delta value={delta?.inputTokens} format={compact} />
+        </Figure>
+        <Figure label="Tokens out">
+          {compact(totals.outputTokens)} <Delta value={delta?.outputTokens} format={compact} />
+        </Figure>
+        <Figure label="Cost">
+          {dollars(totals.costUsd)} <Delta value={delta?.costUsd} format={dollars} />
+        </Figure>
+      </Figures>
+    </div>
+  );
+}
+
+function Delta({ value, format }: { value: number | null | undefined; format(value: number): string }) {
+  const size = format(Math.abs(value ?? 0));
+  if (!value || size.startsWith("<")) return null;
+  return <span className="tally">{(value > 0 ? "+" : "−") + size}</span>;
+}

@@ -1,0 +1,37 @@
+import type { Difference } from "../../../src/inspect/types.ts";
+import type { DiffLine } from "../../../src/server/api-types.ts";
+import { comparable, TextDiff } from "../content/text-diff.tsx";
+import { useSteadyResource } from "../lib/resource.ts";
+import { Link } from "../lib/router.tsx";
+import { Empty, Problem, ScrollPane, Section } from "../ui/display.tsx";
+
+const FIELD_NAMES: Record<string, string> = {
+  args: "Arguments",
+  text: "Reply",
+  toolCalls: "Tool calls",
+  exitCode: "Exit code",
+};
+
+export function DiffDetail({ a, b, line }: { a: string; b: string; line: DiffLine }) {
+  const index = line.difference?.index;
+  const { data, error } = useSteadyResource<Difference>(
+    index === undefined ? undefined : `/diffs/${a}/${b}/${index}`,
+  );
+  return (
+    <ScrollPane key={index} className="detail-body diff-detail" aria-label="What differs">
+      {error && <Problem error={error} />}
+      {index === undefined && (
+        <Empty title="This step is the same in both runs">
+          <Link className="link" to={`/runs/${a}?step=${line.a}`}>
+            Open step {line.a}
+          </Link>
+        </Empty>
+      )}
+      {data?.changes.map(({ field, a: before, b: after }, place) => (
+        <Section key={place} title={FIELD_NAMES[field] ?? field.charAt(0).toUpperCase() + field.slice(1)}>
+          <TextDiff sideBySide a={comparable(before)} b={comparable(after)} />
+        </Section>
+      ))}
+    </ScrollPane>
+  );
+}

@@ -1,0 +1,47 @@
+import { type ReactNode, useState } from "react";
+import { count, plural } from "../lib/format.ts";
+
+const CHARACTERS_PER_LINE = 110;
+/** More than this at once would stall the page. */
+const CHARACTERS_PER_CLICK = 200_000;
+
+interface Props {
+  text: string;
+  lines: number;
+  children(shown: string): ReactNode;
+}
+
+/** The start of a long text, and a button that says how much more there is. */
+export function Clipped({ text, lines, children }: Props) {
+  const [clicks, setClicks] = useState(0);
+  const start = lengthOfLines(text, lines);
+  // A button that hides a line or two saves nothing.
+  if (lengthOfLines(text, Math.ceil(lines * 1.4)) >= text.length) return children(text);
+
+  const length = clicks === 0 ? start : start + clicks * CHARACTERS_PER_CLICK;
+  const isWhole = length >= text.length;
+  return (
+    <>
+      {children(text.slice(0, length))}
+      <button type="button" className="more" onClick={() => setClicks(isWhole ? 0 : clicks + 1)}>
+        {isWhole ? "Show less" : `Show more (${sizeOf(text.slice(length))})`}
+      </button>
+    </>
+  );
+}
+
+/** Where the text has filled that many lines of the pane, wrapped ones included. */
+function lengthOfLines(text: string, lines: number): number {
+  let end = 0;
+  for (let line = 0; line < lines && end < text.length; line++) {
+    const lineBreak = text.slice(end, end + CHARACTERS_PER_LINE).indexOf("\n");
+    end += lineBreak < 0 ? CHARACTERS_PER_LINE : lineBreak + 1;
+  }
+  return end;
+}
+
+function sizeOf(text: string): string {
+  const lines = text.split("\n").length;
+  const isOrdinary = text.length / lines < CHARACTERS_PER_LINE * 2;
+  return isOrdinary ? plural(lines, "line") : `${count(text.length)} characters`;
+}

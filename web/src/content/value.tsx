@@ -1,0 +1,85 @@
+import { useState } from "react";
+import type { Json } from "../../../src/events/json.ts";
+import { count } from "../lib/format.ts";
+import { Clipped } from "./clipped.tsx";
+import { LongCode } from "./code.tsx";
+import { isMedia, Media } from "./media.tsx";
+
+const ENTRIES_AT_FIRST = 12;
+const ENTRIES_PER_CLICK = 500;
+const MAX_DEPTH = 6;
+const INLINE_LENGTH = 72;
+
+/** Arguments or a result, for reading: text keeps its line breaks, and text that holds JSON is opened. */
+export function Value({ value, lines = 12 }: { value: Json | undefined; lines?: number }) {
+  return (
+    <div className="value">
+      <Node value={opened(value ?? null)} depth={0} lines={lines} />
+    </div>
+  );
+}
+
+function Node({ value, depth, lines }: { value: Json; depth: number; lines: number }) {
+  const [clicks, setClicks] = useState(0);
+  if (typeof value === "string") return <Text text={value} lines={lines} />;
+  if (isInline(value)) return <span className="literal">{inline(value)}</span>;
+  if (depth >= MAX_DEPTH)
+    return <LongCode text={JSON.stringify(value, null, 2)} language="json" lines={lines} />;
+
+  const entries = Object.entries(value ?? {});
+  const atFirst = Math.max(2, Math.floor(Math.max(ENTRIES_AT_FIRST, lines) / (Array.isArray(value) ? 3 : 1)));
+  const shown = entries.slice(0, atFirst + clicks * ENTRIES_PER_CLICK);
+  return (
+    <>
+      <dl className="entries">
+        {shown.map(([key, item]) => (
+          <div key={key} className={isInline(item) ? undefined : "nested"}>
+            <dt>{key}</dt>
+            <dd>
+              <Node value={item} depth={depth + 1} lines={lines} />
+            </dd>
+          </div>
+        ))}
+      </dl>
+      {shown.length < entries.length && (
+        <button type="button" className="more" onClick={() => setClicks(clicks + 1)}>
+          Show more ({count(entries.length - shown.length)} of {count(entries.length)})
+        </button>
+      )}
+    </>
+  );
+}
+
+function Text({ text, lines }: { text: string; lines: number }) {
+  if (text === "") return <span className="literal">""</span>;
+  if (isMedia(text)) return <Media url={text} />;
+  return (
+    <Clipped text={text} lines={lines}>
+      {(shown) => <pre className="lines">{shown}</pre>}
+    </Clipped>
+  );
+}
+
+/** Whether a value needs no rows of its own. */
+function isInline(value: Json): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  if (!Array.isArray(value)) return Object.keys(value).length === 0 || value.$retake === "undefined";
+  const isFlat = value.every((item) => typeof item !== "object" && !isMedia(String(item)));
+  return isFlat && JSON.stringify(value).length <= INLINE_LENGTH;
+}
+
+function inline(value: Json): string {
+  if (Array.isArray(value)) return `[${value.map((item) => JSON.stringify(item)).join(", ")}]`;
+  return typeof value === "object" && value?.$retake === "undefined" ? "undefined" : JSON.stringify(value);
+}
+
+/** Text that holds a JSON object or array, as that value. */
+export function opened(value: Json): Json {
+  // A number of 16 digits or more might be shown rounded.
+  if (typeof value !== "string" || !/^\s*[[{]/.test(value) || /[:,[]\s*-?\d{16}/.test(value)) return value;
+  try {
+    return JSON.parse(value);
+  } catch {
+    return value;
+  }
+}

@@ -1,0 +1,97 @@
+import type { Message, ToolDefinition } from "../../../src/events/messages.ts";
+import type { StoredBody } from "../../../src/events/tape-events.ts";
+import type { ExportedStep } from "../../../src/formats/html/contents.ts";
+import type { OutlineHead } from "../../../src/inspect/paged-outline.ts";
+import type { RawBody, RawExchange } from "../../../src/inspect/types.ts";
+import type { RunView, SessionView, StepDetail, StepPage } from "../../../src/server/api-types.ts";
+
+/** In an exported file, this answers in place of the server. `contents.ts` says what the file holds. */
+
+const RECENT_MESSAGES = 30;
+const parsed = new Map<string, unknown>();
+const head = read<OutlineHead & Pick<RunView, "blame">>("head");
+
+export const isExport = head !== undefined;
+export const exportedRunId = head?.summary.id;
+
+export function readEmbedded(
+  address: string,
+): SessionView | RunView | StepPage | StepDetail | RawExchange | null | undefined {
+  const { pathname, searchParams } = new URL(address, "http://app");
+  const [, section, , steps, n, view] = pathname.split("/");
+  if (section === "session") return { label: "Exported run", canWrite: false, isSignedIn: false };
+  if (section !== "runs" || !head) return undefined;
+  if (!steps) return { ...head, revision: "", progress: 1, command: null };
+  if (!n) return { steps: read(`page-${searchParams.get("page")}`) ?? [], next: null };
+  const step = stepAt(Number(n));
+  return step && (view === "raw" ? rawOf(step) : detailOf(step, searchParams.has("whole")));
+}
+
+/** Browsers tell the type of an image from its bytes. */
+export function embeddedBlob(hash: string): string {
+  return `data:application/octet-stream;base64,${read(`blob-${hash}`) ?? ""}`;
+}
+
+function read<Value>(id: string): Value | undefined {
+  const element = document.getElementById(id);
+  if (element instanceof HTMLScriptElement && !parsed.has(id)) parsed.set(id, JSON.parse(element.text));
+  return parsed.get(id) as Value | undefined;
+}
+
+function stepAt(n: number | null | undefined): ExportedStep | undefined {
+  return read(`step-${n}`);
+}
+
+/** The step and those that it builds on, earliest first. */
+function chainTo(
+  last: ExportedStep,
+  before: (step: ExportedStep) => number | null | undefined,
+): ExportedStep[] {
+  const chain = new Set([last]);
+  for (const step of chain) chain.add(stepAt(before(step)) ?? step);
+  return [...chain].reverse();
+}
+
+function detailOf(exported: ExportedStep, isWhole: boolean): StepDetail {
+  const { step, notes, findings, call } = exported;
+  if (!call || step.kind !== "model") return { step, notes, findings, context: null, changes: null };
+
+  const chain = chainTo(exported, (later) => later.call?.changes.previous);
+  const messages: Message[] = [];
+  for (const { at, removed, added } of chain.flatMap((link) => link.call?.changes.edits ?? [])) {
+    messages.splice(at, removed.length, ...added);
+  }
+  const omitted = isWhole ? 0 : Math.max(0, messages.length - RECENT_MESSAGES);
+  const context = {
+    step: step.n,
+    model: step.model,
+    messages: messages.slice(omitted),
+    omitted,
+    tools: read<ToolDefinition[]>(`tools-${call.tools}`) ?? [],
+    settings: call.settings,
+    partial: chain[0]?.call?.partial ?? false,
+  };
+  const changes = call.changes.previous === null ? { ...call.changes, edits: [] } : call.changes;
+  return { step, notes, findings, context, changes };
+}
+
+function rawOf(step: ExportedStep): RawExchange | null {
+  const { raw, sentBody } = step;
+  const chain = chainTo(step, ({ body }) => (body && "base" in body ? body.base : undefined));
+  const own = chain.reduce<RawBody | null>((base, { body }) => applied(body, base), null);
+  return (
+    raw && {
+      ...raw,
+      request: { ...raw.request, body: sentBody ? applied(sentBody, own) : own },
+      original: raw.original && { ...raw.original, body: own },
+    }
+  );
+}
+
+function applied(body: StoredBody | undefined, base: RawBody | null): RawBody | null {
+  if (!body || !("delta" in body)) return body ?? null;
+  const text = base && "text" in base ? base.text : "";
+  return {
+    text: body.delta.map((op) => (typeof op === "string" ? op : text.slice(op[0], op[0] + op[1]))).join(""),
+  };
+}

@@ -1,0 +1,98 @@
+import { useState } from "react";
+import type { Measures, Stats } from "../../../src/catalog/types.ts";
+import { compact, count, dollars, duration, percent } from "../lib/format.ts";
+import { Link, withQuery } from "../lib/router.tsx";
+import { setFilter } from "../runs/filters.tsx";
+
+const ROWS_AT_FIRST = 10;
+
+type Columns = Record<string, (measures: Measures) => string>;
+
+const CALL_COLUMNS: Columns = {
+  Calls: ({ calls }) => count(calls),
+  Errors: ({ errors, errorRate }) => (errors === 0 ? "0" : `${count(errors)} (${percent(errorRate)})`),
+  Median: ({ p50Ms }) => duration(p50Ms),
+  p95: ({ p95Ms }) => duration(p95Ms),
+};
+
+const MODEL_COLUMNS: Columns = {
+  Cost: ({ costUsd }) => dollars(costUsd),
+  Input: ({ inputTokens }) => compact(inputTokens),
+  Cached: ({ cacheHitRate }) => percent(cacheHitRate),
+  Output: ({ outputTokens }) => compact(outputTokens),
+  ...CALL_COLUMNS,
+};
+
+export function ModelTable({ stats }: { stats: Stats }) {
+  return <Breakdown title="Model" filter="model" stats={stats} columns={MODEL_COLUMNS} />;
+}
+
+export function ToolTable({ stats }: { stats: Stats }) {
+  return <Breakdown title="Tool" filter="tool" stats={stats} columns={CALL_COLUMNS} />;
+}
+
+interface Props {
+  title: string;
+  filter: "model" | "tool";
+  stats: Stats;
+  columns: Columns;
+}
+
+/** A name narrows the charts to it; its count of runs opens them. */
+function Breakdown({ title, filter, stats: { groups }, columns }: Props) {
+  const [showsAll, setShowsAll] = useState(false);
+  if (groups.length === 0) return null;
+  const shown = showsAll ? groups : groups.slice(0, ROWS_AT_FIRST);
+
+  return (
+    <section className="breakdown">
+      <h2>By {filter}</h2>
+      <table className="table">
+        <thead>
+          <tr>
+            <th>{title}</th>
+            {[...Object.keys(columns), "Runs"].map((name) => (
+              <th key={name} className="figure">
+                {name}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {shown.map(({ key, ...measures }) => (
+            <tr key={key}>
+              <td>
+                {key ? (
+                  <button type="button" onClick={() => setFilter(filter, key)}>
+                    {key}
+                  </button>
+                ) : (
+                  <span className="soft">Not stated</span>
+                )}
+              </td>
+              {Object.entries(columns).map(([name, cell]) => (
+                <td key={name} className="figure">
+                  {cell(measures)}
+                </td>
+              ))}
+              <td className="figure">
+                {key ? (
+                  <Link className="link" to={withQuery("/", { [filter]: key })}>
+                    {count(measures.runs)}
+                  </Link>
+                ) : (
+                  count(measures.runs)
+                )}
+              </td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      {shown.length < groups.length && (
+        <button type="button" className="more" onClick={() => setShowsAll(true)}>
+          Show all {count(groups.length)}
+        </button>
+      )}
+    </section>
+  );
+}

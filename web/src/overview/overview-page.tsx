@@ -1,0 +1,108 @@
+import type { Measures, Stats } from "../../../src/catalog/types.ts";
+import { compact, count, dollars, duration, percent, plural } from "../lib/format.ts";
+import { useKeys } from "../lib/keys.ts";
+import { useChanges } from "../lib/live.ts";
+import { refresh, useSteadyResource } from "../lib/resource.ts";
+import { withQuery } from "../lib/router.tsx";
+import { useTitle } from "../lib/title.ts";
+import { clearFilters, Filters, useFilters } from "../runs/filters.tsx";
+import { Empty, Problem } from "../ui/display.tsx";
+import { ModelTable, ToolTable } from "./breakdown.tsx";
+import { TimeChart } from "./time-chart.tsx";
+
+export function OverviewPage() {
+  const { query, isFiltered } = useFilters();
+  const { data: days, error } = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "day" }));
+  const models = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "model" })).data;
+  const tools = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "tool" })).data;
+
+  useTitle("Overview");
+  useKeys({ Escape: clearFilters });
+  useChanges({ catalog: "true" }, () => {
+    for (const prefix of ["/stats", "/facets"]) refresh(prefix);
+  });
+
+  return (
+    <div className="page">
+      <div className="toolbar cluster">
+        <h1 className="unseen">Overview</h1>
+        <Filters names={["days", "name", "tag", "model", "tool"]} />
+        <span className="push soft figure">{days && plural(days.total.runs, "run")}</span>
+      </div>
+      <div className="page-body">
+        {error && <Problem error={error} />}
+        {days?.total.calls === 0 && (
+          <Empty title={isFiltered ? "No call matches these filters" : "No calls yet"}>
+            Cost, tokens, latency and errors add up here as runs arrive.
+          </Empty>
+        )}
+        {days && days.total.calls > 0 && (
+          <div className="overview">
+            <Charts stats={days} />
+            {models && <ModelTable stats={models} />}
+            {tools && <ToolTable stats={tools} />}
+          </div>
+        )}
+      </div>
+    </div>
+  );
+}
+
+function Charts({ stats }: { stats: Stats }) {
+  return (
+    <div className="charts">
+      <TimeChart
+        title="Cost"
+        stats={stats}
+        format={dollars}
+        series={[{ label: "Cost", tone: "accent", of: (measures) => measures.costUsd }]}
+        headline={(measures) => dollars(measures.costUsd)}
+        remark={({ unpricedCalls, modelCalls }) =>
+          unpricedCalls > 0
+            ? `${plural(unpricedCalls, "call")} had no price`
+            : plural(modelCalls, "model call")
+        }
+      />
+      <TimeChart
+        title="Tokens"
+        stats={stats}
+        format={compact}
+        series={[
+          { label: "All", tone: "model", of: tokensOf },
+          {
+            label: "Not from the cache",
+            tone: "model",
+            of: (measures) => (tokensOf(measures) ?? 0) - (measures.cacheReadTokens ?? 0),
+          },
+        ]}
+        headline={(measures) => compact(tokensOf(measures))}
+        remark={({ outputTokens, cacheHitRate }) =>
+          `${compact(outputTokens)} out, ${percent(cacheHitRate)} of input cached`
+        }
+      />
+      <TimeChart
+        title="Latency"
+        stats={stats}
+        format={duration}
+        series={[
+          { label: "p95", tone: "tool", of: (measures) => measures.p95Ms },
+          { label: "Median", tone: "tool", of: (measures) => measures.p50Ms },
+        ]}
+        headline={(measures) => duration(measures.p50Ms)}
+        remark={({ p95Ms }) => `median, ${duration(p95Ms)} at p95`}
+      />
+      <TimeChart
+        title="Errors"
+        stats={stats}
+        format={count}
+        series={[{ label: "Errors", tone: "bad", of: (measures) => measures.errors }]}
+        headline={(measures) => count(measures.errors)}
+        remark={({ errorRate, calls }) => `${percent(errorRate)} of ${plural(calls, "call")}`}
+      />
+    </div>
+  );
+}
+
+function tokensOf({ inputTokens, outputTokens }: Measures): number | null {
+  return inputTokens === null ? null : inputTokens + (outputTokens ?? 0);
+}

@@ -1,0 +1,67 @@
+import type { RunView } from "../../../src/server/api-types.ts";
+import { count, duration } from "../lib/format.ts";
+import { multiples, roundUp } from "../lib/scale.ts";
+import type { TreeRow } from "./tree.ts";
+
+export const AXES = ["time", "steps"] as const;
+export type Span = readonly [from: number, to: number];
+
+/** Steps that fill less of the run than this would be slivers between long waits. */
+const LEAST_BUSY_SHARE = 0.1;
+const LONG_TICKS_MS = [15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400].map(
+  (s) => s * 1000,
+);
+
+/** Where steps lie from left to right: by the clock, or evenly where it is unknown or mostly idle. */
+export interface Axis {
+  name: (typeof AXES)[number];
+  whole: Span;
+  spanOf(row: TreeRow): Span;
+  ticks(span: Span, about: number): { at: number; label: string }[];
+  describe(span: Span): string;
+}
+
+export function axisOf(run: RunView, elapsedMs: number, chosen: Axis["name"] | undefined): Axis {
+  const isBusy = run.summary.status === "running" || run.busyMs >= elapsedMs * LEAST_BUSY_SHARE;
+  const name = chosen ?? (isBusy ? "time" : "steps");
+  return name === "time" && elapsedMs > 0 ? timeAxis(elapsedMs) : stepAxis(run.lastStep);
+}
+
+function timeAxis(elapsedMs: number): Axis {
+  return {
+    name: "time",
+    whole: [0, elapsedMs],
+    spanOf: ({ step }) => [
+      step.startMs,
+      step.status === "open" ? elapsedMs : step.startMs + (step.durationMs ?? 0),
+    ],
+    ticks([from, to], about) {
+      const rough = Math.max(1, (to - from) / about);
+      const step = (rough > 10_000 && LONG_TICKS_MS.find((ms) => ms >= rough)) || roundUp(rough);
+      const first = Math.ceil(from / step) * step;
+      // Close up, the labels would round to one text, so they count on from the first.
+      const label = (at: number) =>
+        first > step * 20 && at > first ? `+${duration(at - first)}` : duration(at);
+      return multiples(step, from, to).map((at) => ({ at, label: at === 0 ? "0" : label(at) }));
+    },
+    describe: ([from, to]) => `${duration(to - from)} from ${duration(from)}`,
+  };
+}
+
+function stepAxis(lastStep: number): Axis {
+  return {
+    name: "steps",
+    whole: [1, Math.max(1, lastStep) + 1],
+    spanOf: ({ step, lastInside }) => [step.n, lastInside + 1],
+    ticks: ([from, to], about) =>
+      multiples(roundUp(Math.max(1, (to - from) / about)), from, to - 0.5).map((at) => ({
+        at,
+        label: count(at),
+      })),
+    describe: ([from, to]) => `steps ${count(Math.floor(from))} to ${count(Math.ceil(to) - 1)}`,
+  };
+}
+
+export function overlaps([from, to]: Span, range: Span): boolean {
+  return from < range[1] && (to > range[0] || from >= range[0]);
+}

@@ -1,0 +1,62 @@
+import { useState } from "react";
+import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunList } from "../../../src/server/api-types.ts";
+import { ago, runTitle, shortId } from "../lib/format.ts";
+import { useSteadyResource } from "../lib/resource.ts";
+import { Link, withQuery } from "../lib/router.tsx";
+import { Dialog } from "../ui/dialog.tsx";
+import { Badge, Problem, RunStatus } from "../ui/display.tsx";
+
+const LISTED = 12;
+
+/** Relatives come first: the run's parent, its forks, and runs of the same name. */
+export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): void }) {
+  const [text, setText] = useState("");
+  const list = (query: object) => withQuery("/runs", { ...query, limit: LISTED + 1 });
+  const parent = run.forkedFrom?.run;
+  const lists = [
+    useSteadyResource<RunList>(parent && !text ? list({ ids: parent }) : undefined),
+    useSteadyResource<RunList>(list(text ? { ids: text } : { forkOf: run.id })),
+    useSteadyResource<RunList>(run.name && !text ? list({ name: run.name }) : undefined),
+    useSteadyResource<RunList>(list({ name: text && `*${text}*` })),
+  ];
+  const error = lists.find((loaded) => loaded.error)?.error;
+  const byId = new Map(lists.flatMap(({ data }) => data?.runs ?? []).map((other) => [other.id, other]));
+  const others = [...byId.values()].filter(({ id }) => id !== run.id).slice(0, LISTED);
+
+  return (
+    <Dialog title="Compare with" onClose={onClose}>
+      <div className="dialog-body">
+        <div className="field">
+          <input
+            data-autofocus
+            aria-label="Name or id"
+            placeholder="Name or id"
+            value={text}
+            onChange={(event) => setText(event.target.value)}
+          />
+        </div>
+        {error && <Problem error={error} />}
+        <div>
+          {others.map((other) => (
+            <Link
+              key={other.id}
+              className="pick cluster"
+              to={other.id === parent ? `/compare/${other.id}/${run.id}` : `/compare/${run.id}/${other.id}`}
+            >
+              <span className="clip">{runTitle(other)}</span>
+              <code className="soft">{shortId(other.id)}</code>
+              {other.id === parent && <Badge>parent</Badge>}
+              {other.forkedFrom?.run === run.id && <Badge>fork at step {other.forkedFrom.step}</Badge>}
+              <span className="push soft figure">{ago(other.createdAt)}</span>
+              <RunStatus status={other.status} />
+            </Link>
+          ))}
+          {others.length === 0 && lists.at(-1)?.data && (
+            <p className="soft">There is no other run{text && " of that name"}.</p>
+          )}
+        </div>
+      </div>
+    </Dialog>
+  );
+}

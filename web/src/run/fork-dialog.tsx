@@ -1,0 +1,191 @@
+import { Radio } from "lucide-react";
+import { type SubmitEvent, useState } from "react";
+import type { ForkDefaults, JobView } from "../../../src/server/api-types.ts";
+import type { ForkOptions } from "../../../src/server/backend.ts";
+import { type ApiError, asApiError, send } from "../lib/api.ts";
+import { count } from "../lib/format.ts";
+import { useResource } from "../lib/resource.ts";
+import { navigate, withQuery } from "../lib/router.tsx";
+import { Button, Segmented } from "../ui/controls.tsx";
+import { Dialog } from "../ui/dialog.tsx";
+import { Facts, Note, Problem } from "../ui/display.tsx";
+import { type ForkDraft, forkRequest, type Treatment } from "./fork-request.ts";
+
+interface Props {
+  run: string;
+  step: number;
+  command: string[];
+  onClose(): void;
+}
+
+export function ForkDialog(props: Props) {
+  const { data, error } = useResource<ForkDefaults>(`/runs/${props.run}/steps/${props.step}/fork`);
+  if (!data && !error) return null;
+  return (
+    <Dialog title={`Fork from step ${props.step}`} onClose={props.onClose}>
+      {data ? (
+        <ForkForm {...props} defaults={data} />
+      ) : (
+        <div className="dialog-body">{error && <Problem error={error} />}</div>
+      )}
+    </Dialog>
+  );
+}
+
+/** Two stages: the edits, then a plain statement of what will happen, which the user has to confirm. */
+function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults: ForkDefaults }) {
+  const [original] = useState(() => draftOf(defaults));
+  const [draft, setDraft] = useState(original);
+  const [request, setRequest] = useState<ForkOptions>();
+  const [isStarting, setStarting] = useState(false);
+  const [error, setError] = useState<ApiError>();
+
+  async function submit(event: SubmitEvent) {
+    event.preventDefault();
+    setError(undefined);
+    try {
+      if (!request) return setRequest(forkRequest({ n: step, kind: defaults.kind }, draft, original));
+      setStarting(true);
+      const job = await send<JobView>("POST", `/runs/${run}/forks`, { ...request, live: true });
+      navigate(withQuery(`/runs/${run}`, { step, job: job.id }));
+      onClose();
+    } catch (failure) {
+      setError(asApiError(failure));
+      setStarting(false);
+    }
+  }
+
+  return (
+    <form className="dialog-body" onSubmit={submit}>
+      {request ? (
+        <Confirmation request={request} command={command} skippedTools={defaults.skippedTools} />
+      ) : (
+        <Edits defaults={defaults} draft={draft} onChange={(changes) => setDraft({ ...draft, ...changes })} />
+      )}
+      {error && <Problem error={error} />}
+      {/* Keyed, so that the key press which asked for the review cannot also confirm it. */}
+      <div key={String(Boolean(request))} className="dialog-actions cluster">
+        {request ? (
+          <Button autoFocus onClick={() => setRequest(undefined)}>
+            Back
+          </Button>
+        ) : (
+          <Button onClick={onClose}>Cancel</Button>
+        )}
+        <Button primary type="submit" disabled={isStarting}>
+          {request ? "Go live" : "Review"}
+        </Button>
+      </div>
+    </form>
+  );
+}
+
+function draftOf({ kind, result, toolCalls, system, model }: ForkDefaults): ForkDraft {
+  return {
+    treatment: kind === "tool" || kind === "effect" ? "result" : "live",
+    result: kind === "model" ? String(result) : JSON.stringify(result, null, 2),
+    toolCalls: JSON.stringify(toolCalls, null, 2),
+    failure: "Service unavailable",
+    system,
+    model,
+    name: "",
+    runTools: false,
+  };
+}
+
+interface EditsProps {
+  defaults: ForkDefaults;
+  draft: ForkDraft;
+  onChange(changes: Partial<ForkDraft>): void;
+}
+
+function Edits({ defaults: { kind }, draft, onChange }: EditsProps) {
+  const isModel = kind === "model";
+  const treatments: { value: Treatment; label: string }[] = [
+    { value: "live", label: isModel ? "Ask the model again" : "Run it again" },
+    { value: "result", label: isModel ? "Edit the reply" : "Edit the result" },
+    { value: "fail", label: "Make it fail" },
+  ];
+
+  function field(name: Exclude<keyof ForkDraft, "treatment" | "runTools">, label: string, rows?: number) {
+    const Input = rows ? "textarea" : "input";
+    return (
+      <div className="field">
+        <label htmlFor={`fork-${name}`}>{label}</label>
+        <Input
+          id={`fork-${name}`}
+          data-autofocus
+          rows={rows}
+          spellCheck={false}
+          value={draft[name]}
+          onChange={(event) => onChange({ [name]: event.target.value })}
+        />
+      </div>
+    );
+  }
+
+  return (
+    <>
+      <Segmented
+        label="What happens at this step"
+        choices={treatments}
+        value={draft.treatment}
+        onChange={(treatment) => onChange({ treatment })}
+      />
+      {draft.treatment === "result" &&
+        (isModel ? field("result", "Reply", 4) : field("result", "Result (JSON)", 8))}
+      {draft.treatment === "result" && isModel && field("toolCalls", "Tool calls (JSON)", 5)}
+      {draft.treatment === "fail" && field("failure", "Error message")}
+      {field("system", "System prompt from here on", draft.treatment === "live" ? 9 : 3)}
+      <div className="cluster">
+        {field("model", "Model from here on")}
+        {field("name", "Name of the fork (optional)")}
+      </div>
+      <label className="check cluster">
+        <input
+          type="checkbox"
+          checked={draft.runTools}
+          onChange={(event) => onChange({ runTools: event.target.checked })}
+        />
+        Before this step, let tools run that were not captured
+      </label>
+    </>
+  );
+}
+
+function Confirmation({
+  request,
+  command,
+  skippedTools,
+}: {
+  request: ForkOptions;
+  command: string[];
+  skippedTools: string[];
+}) {
+  const { at, result, fail, model, system, runTools } = request;
+  let atStep = "Runs live";
+  if (result !== undefined) atStep = "Is answered with your edit";
+  if (fail !== undefined) atStep = `Fails with “${fail}”`;
+  const skipped =
+    skippedTools.length > 0 && `. Not run again, so their effects are not redone: ${skippedTools.join(", ")}`;
+
+  return (
+    <>
+      <Facts
+        facts={{
+          Command: <code>{command.join(" ")}</code>,
+          [at === 2 ? "Step 1" : `Steps 1–${count(at - 1)}`]:
+            at > 1 && `Served from the tape${skipped || ""}`,
+          "Other tools": runTools && "Those that were not captured run again",
+          [`Step ${count(at)}`]: atStep,
+          Model: model && <code>{model}</code>,
+          "System prompt": system !== undefined && "Replaced by your edit",
+        }}
+      />
+      <Note icon={Radio} tone="warn" title="From there on, the program runs live">
+        Model calls are billed and tools have real effects. It gets the environment that{" "}
+        <code>retake ui</code> was started in.
+      </Note>
+    </>
+  );
+}

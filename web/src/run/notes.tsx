@@ -1,0 +1,107 @@
+import { Info, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
+import type { ReactNode } from "react";
+import type { Json } from "../../../src/events/json.ts";
+import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/inspect/types.ts";
+import { Value } from "../content/value.tsx";
+import { count } from "../lib/format.ts";
+import { setParams } from "../lib/router.tsx";
+import { Badge, Note } from "../ui/display.tsx";
+
+const VERDICTS: Record<Verdict["action"], string> = {
+  continue: "allowed",
+  skip: "skipped",
+  terminate: "ended the run at",
+  error: "threw on",
+};
+
+export function StepLink({ n, children }: { n: number; children?: ReactNode }) {
+  return (
+    <button type="button" className="link" onClick={() => setParams({ step: n })}>
+      {children ?? `step ${count(n)}`}
+    </button>
+  );
+}
+
+/** `where` follows the title, in lists that cover the whole run. */
+export function NoteView({ note, where }: { note: RunNote; where?: ReactNode }) {
+  const titled = (title: ReactNode) => (
+    <>
+      {title} {where}
+    </>
+  );
+  switch (note.type) {
+    case "verdict": {
+      const isAllowed = note.action === "continue";
+      const title = (
+        <>
+          Hook <code>{note.hook}</code> {VERDICTS[note.action]} <code>{note.call.name}</code>
+        </>
+      );
+      return (
+        <Note icon={isAllowed ? Shield : ShieldX} tone={isAllowed ? "other" : "bad"} title={titled(title)}>
+          {note.reason}
+          {note.step === null && <Details value={note.call.args} />}
+        </Note>
+      );
+    }
+    case "decision":
+      return (
+        <Note icon={Split} tone="accent" title={titled(`Decided: ${note.chosen}`)}>
+          <Decision {...note} />
+        </Note>
+      );
+    case "notice":
+      return (
+        <Note icon={Info} tone="other" title={titled(inWords(note.name))}>
+          <Details value={note.detail} />
+        </Note>
+      );
+    case "envelope": {
+      const { kind, ...fields } = note.envelope.event;
+      return (
+        <Note icon={Info} tone="other" title={titled(inWords(kind))}>
+          <Details value={fields} />
+        </Note>
+      );
+    }
+    case "uncaptured":
+      return (
+        <Note icon={TriangleAlert} tone="warn" title={titled(`Not recorded: ${note.what}`)}>
+          <code>{note.target}</code>
+        </Note>
+      );
+    case "gap":
+      return (
+        <Note icon={TriangleAlert} tone="warn" title={titled("The recording has a gap")}>
+          {note.reason}
+        </Note>
+      );
+  }
+}
+
+function Decision({ options, chosen, choseListedOption, rationale, outcome, meta }: ExplicitDecision) {
+  return (
+    <>
+      <p className="lines">{rationale}</p>
+      <p className="soft">
+        Options: {options.join(", ") || "none"}{" "}
+        {!choseListedOption && (
+          <Badge tone="warn" title={chosen}>
+            chose none of them
+          </Badge>
+        )}
+      </p>
+      {outcome !== null && <p className="soft">Outcome: {outcome}</p>}
+      <Details value={meta} />
+    </>
+  );
+}
+
+function Details({ value }: { value: Json }) {
+  const isEmpty = value === null || (typeof value === "object" && Object.keys(value).length === 0);
+  return isEmpty ? null : <Value value={value} lines={4} />;
+}
+
+function inWords(name: string): string {
+  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+}

@@ -1,0 +1,142 @@
+import { Columns2, Download, RotateCcw } from "lucide-react";
+import { useState } from "react";
+import type { JobView, RunView } from "../../../src/server/api-types.ts";
+import { type ApiError, asApiError, send } from "../lib/api.ts";
+import { isExport } from "../lib/embedded.ts";
+import {
+  compact,
+  count,
+  dollars,
+  duration,
+  moment,
+  percent,
+  plural,
+  runTitle,
+  shortId,
+} from "../lib/format.ts";
+import { useKeys } from "../lib/keys.ts";
+import { Link, setParams, withQuery } from "../lib/router.tsx";
+import { Button } from "../ui/controls.tsx";
+import { Badge, Figure, Figures, Problem, RunStatus } from "../ui/display.tsx";
+import { CompareDialog } from "./compare-dialog.tsx";
+import { useElapsed } from "./use-elapsed.ts";
+
+const DOWNLOADS = {
+  html: "Web page that opens offline",
+  tape: "Tape, to replay or commit",
+};
+
+export function RunHeader({ run }: { run: RunView }) {
+  const { summary, command, progress } = run;
+  const { id, totals, forkedFrom, parent } = summary;
+  const elapsedMs = useElapsed(summary);
+  const [isComparing, setComparing] = useState(false);
+  const [error, setError] = useState<ApiError>();
+  useKeys({ d: isExport ? undefined : () => setComparing(true) });
+
+  function replay() {
+    setError(undefined);
+    send<JobView>("POST", `/runs/${id}/replays`, {}).then(
+      (job) => setParams({ job: job.id }),
+      (failure: unknown) => setError(asApiError(failure)),
+    );
+  }
+
+  return (
+    <>
+      <div className="run-header">
+        <div>
+          <div className="cluster">
+            <h1 className="clip">{runTitle(summary)}</h1>
+            {progress < 1 ? (
+              <Badge tone="accent">Reading {percent(progress)}</Badge>
+            ) : (
+              <RunStatus status={summary.status} />
+            )}
+            {summary.tags.map((tag) => (
+              <Badge key={tag}>{tag}</Badge>
+            ))}
+          </div>
+          <p className="run-origin clip soft">
+            <code>{id}</code> · {moment(summary.createdAt)}
+            {forkedFrom && <Relative label="fork of" {...forkedFrom} />}
+            {parent && <Relative label="started by" {...parent} />}
+          </p>
+        </div>
+        <Figures>
+          <Figure label="Duration">{duration(elapsedMs || null)}</Figure>
+          <Figure
+            label="Tokens in"
+            title={`${count(totals.inputTokens)}, of which ${count(totals.cacheReadTokens)} from the cache`}
+          >
+            {compact(totals.inputTokens)}
+          </Figure>
+          <Figure
+            label="Tokens out"
+            title={`${count(totals.outputTokens)}, of which ${count(totals.reasoningTokens)} reasoning`}
+          >
+            {compact(totals.outputTokens)}
+          </Figure>
+          <Figure
+            label="Cost"
+            title={
+              totals.unpricedCalls > 0 ? `${plural(totals.unpricedCalls, "call")} had no price` : undefined
+            }
+          >
+            {totals.costUsd !== null && totals.unpricedCalls > 0 && "≥ "}
+            {dollars(totals.costUsd)}
+          </Figure>
+        </Figures>
+        {!isExport && (
+          <div className="run-actions cluster">
+            {command && (
+              <Button icon={RotateCcw} onClick={replay}>
+                Replay
+              </Button>
+            )}
+            <Button icon={Columns2} onClick={() => setComparing(true)}>
+              Compare
+            </Button>
+            <Button icon={Download} popoverTarget="downloads">
+              Export
+            </Button>
+            <div id="downloads" className="menu" popover="auto">
+              {Object.entries(DOWNLOADS).map(([format, label]) => (
+                <a
+                  key={format}
+                  href={withQuery(`/api/runs/${id}/export`, { format })}
+                  download
+                  onClick={(event) => event.currentTarget.parentElement?.hidePopover()}
+                >
+                  {label}
+                </a>
+              ))}
+            </div>
+          </div>
+        )}
+      </div>
+      {error && (
+        <div className="banner">
+          <Problem error={error} />
+        </div>
+      )}
+      {isComparing && <CompareDialog run={summary} onClose={() => setComparing(false)} />}
+    </>
+  );
+}
+
+function Relative({ label, run, step }: { label: string; run: string; step?: number | null | undefined }) {
+  const text = step ? `${shortId(run)} at step ${step}` : shortId(run);
+  return (
+    <>
+      {` · ${label} `}
+      {isExport ? (
+        text
+      ) : (
+        <Link className="link" to={withQuery(`/runs/${run}`, { step })}>
+          {text}
+        </Link>
+      )}
+    </>
+  );
+}

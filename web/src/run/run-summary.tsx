@@ -1,0 +1,144 @@
+import { CircleAlert, TriangleAlert } from "lucide-react";
+import type { ReactNode } from "react";
+import type { RunSummary, Totals } from "../../../src/inspect/types.ts";
+import type { RunList, RunView } from "../../../src/server/api-types.ts";
+import { LongCode } from "../content/code.tsx";
+import { Value } from "../content/value.tsx";
+import { isExport } from "../lib/embedded.ts";
+import { ago, count, dollars, plural, runTitle } from "../lib/format.ts";
+import { useResource } from "../lib/resource.ts";
+import { Link, withQuery } from "../lib/router.tsx";
+import { Facts, Note, RunStatus, ScrollPane, Section, WithCode } from "../ui/display.tsx";
+import { BlameSection } from "./blame.tsx";
+import { NoteView, StepLink } from "./notes.tsx";
+
+export function RunSummaryPane({ run }: { run: RunView }) {
+  const { summary, findings, findingCount, notes, noteCount, stdout, value } = run;
+  return (
+    <div className="detail">
+      <ScrollPane className="detail-body" aria-label="Summary of the run">
+        {summary.error && (
+          <Note icon={CircleAlert} tone="bad" title={summary.error.name}>
+            <p className="lines">{summary.error.message}</p>
+          </Note>
+        )}
+        <Section title="Summary">
+          <Facts facts={factsOf(summary)} />
+        </Section>
+        <BlameSection blame={run.blame} />
+        <Listing title="Findings" shown={findings.length} total={findingCount}>
+          {findings.map(({ message, steps, count: times }, index) => (
+            <Note key={index} icon={TriangleAlert} tone="warn" title={<WithCode text={message} />}>
+              <p className="cluster wrapping soft">
+                {times === 1 ? "Step" : "Steps"}
+                {steps.map((n) => (
+                  <StepLink key={n} n={n}>
+                    {n}
+                  </StepLink>
+                ))}
+                {times > steps.length && `and ${count(times - steps.length)} more`}
+              </p>
+            </Note>
+          ))}
+        </Listing>
+        <Listing title="Decisions, verdicts and notices" shown={notes.length} total={noteCount}>
+          {notes.map(({ step, note }, index) => (
+            <NoteView key={index} note={note} where={step > 0 && <StepLink n={step} />} />
+          ))}
+        </Listing>
+        {!isExport && <Relatives title="Forks" query={{ forkOf: summary.id }} />}
+        {!isExport && <Relatives title="Child processes and workers" query={{ startedBy: summary.id }} />}
+        {value !== undefined && (
+          <Section title="Returned">
+            <Value value={value} />
+          </Section>
+        )}
+        {stdout && (
+          <Section title="Output">
+            <LongCode text={withoutColours(stdout).trimEnd()} />
+          </Section>
+        )}
+      </ScrollPane>
+    </div>
+  );
+}
+
+function factsOf({
+  totals,
+  reused,
+  spent,
+  origin,
+  command,
+  gitCommit,
+  models,
+  exitCode,
+  signal,
+  patches,
+  torn,
+}: RunSummary) {
+  const { inputTokens, outputTokens, cacheReadTokens, costUsd, unpricedCalls } = totals;
+  const cached = cacheReadTokens ? ` (${count(cacheReadTokens)} from the cache)` : "";
+  const unpriced = unpricedCalls > 0 ? `${plural(unpricedCalls, "call")} had no price` : "";
+  return {
+    Calls: callsIn(totals),
+    Models: models.join(", "),
+    Tokens: inputTokens !== null && `${count(inputTokens)} in${cached}, ${count(outputTokens)} out`,
+    Cost: [costUsd !== null && dollars(costUsd), unpriced].filter(Boolean).join("; "),
+    "From the parent": reused && `${callsIn(reused)}, worth ${dollars(reused.costUsd ?? 0)}`,
+    "Newly spent": spent && `${callsIn(spent)}, ${dollars(spent.costUsd)}`,
+    "Model patched to": patches?.model,
+    "System prompt": patches?.system !== undefined && "Replaced by the fork",
+    Command: command && <code>{command.join(" ")}</code>,
+    Commit: gitCommit && <code>{gitCommit}</code>,
+    "Ended with": signal ?? (exitCode !== null && `Exit code ${exitCode}`),
+    "Imported from":
+      origin && `${origin.format}${origin.incomplete ? ", which says that it dropped some data" : ""}`,
+    "The source lacks": origin?.lacks.join(", "),
+    Tape: torn && "Its last line was cut short, and is left out",
+  };
+}
+
+function callsIn({ modelCalls, toolCalls }: Totals): string {
+  return `${plural(modelCalls, "model call")}, ${plural(toolCalls, "tool call")}`;
+}
+
+function Listing({
+  title,
+  shown,
+  total,
+  children,
+}: {
+  title: string;
+  shown: number;
+  total: number;
+  children: ReactNode;
+}) {
+  if (total === 0) return null;
+  return (
+    <Section title={title} aside={shown < total ? `${count(shown)} of ${count(total)}` : count(total)}>
+      <div className="stack">{children}</div>
+    </Section>
+  );
+}
+
+function Relatives({ title, query }: { title: string; query: Record<string, string> }) {
+  const { runs = [], total = 0 } = useResource<RunList>(withQuery("/runs", query)).data ?? {};
+  return (
+    <Listing title={title} shown={runs.length} total={total}>
+      <div>
+        {runs.map((run) => (
+          <Link key={run.id} className="pick cluster" to={`/runs/${run.id}`}>
+            <span className="clip">{runTitle(run)}</span>
+            {run.forkedFrom && <span className="soft">from step {run.forkedFrom.step}</span>}
+            <span className="push soft figure">{ago(run.createdAt)}</span>
+            <RunStatus status={run.status} />
+          </Link>
+        ))}
+      </div>
+    </Listing>
+  );
+}
+
+function withoutColours(text: string): string {
+  return text.replace(/\p{Cc}\[[\d;]*[A-Za-z]/gu, (code) => (code.startsWith("\x1b") ? "" : code));
+}

@@ -1,0 +1,194 @@
+import { CircleAlert, GitFork, TriangleAlert } from "lucide-react";
+import { useState } from "react";
+import type { StepView } from "../../../src/inspect/types.ts";
+import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
+import { Clipped } from "../content/clipped.tsx";
+import { isExport } from "../lib/embedded.ts";
+import { compact, count, dollars, duration, percent } from "../lib/format.ts";
+import { useKeys } from "../lib/keys.ts";
+import { useSteadyResource } from "../lib/resource.ts";
+import { choiceParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
+import { Button, type Choice, Tabs } from "../ui/controls.tsx";
+import { Badge, Note, Problem, ScrollPane, WithCode } from "../ui/display.tsx";
+import { BlameNote } from "./blame.tsx";
+import { CallView } from "./call-view.tsx";
+import { Changes, changeCount } from "./changes.tsx";
+import { ForkDialog } from "./fork-dialog.tsx";
+import { NoteView } from "./notes.tsx";
+import { RawView } from "./raw-view.tsx";
+import { StepIcon } from "./step-parts.tsx";
+import { ToolsView, Transcript } from "./transcript.tsx";
+import type { TreeRow } from "./tree.ts";
+
+const TABS = ["transcript", "changes", "tools", "raw"] as const;
+type Tab = (typeof TABS)[number];
+
+const MAX_NOTES = 100;
+
+interface Props {
+  run: RunView;
+  rows: readonly TreeRow[];
+  n: number;
+  isPreview: boolean;
+}
+
+export function StepPane({ run, rows, n, isPreview }: Props) {
+  const { id, status } = run.summary;
+  const wanted = choiceParam(usePlace().params, "tab", TABS) ?? "transcript";
+  const [wholeAt, setWholeAt] = useState<number>();
+  const [forkAt, setForkAt] = useState<number>();
+  const path = withQuery(`/runs/${id}/steps/${n}`, { whole: wholeAt === n ? "true" : null });
+  const { data: detail, error } = useSteadyResource<StepDetail>(path);
+
+  const show = (tab: Tab) => setParams({ tab: tab === "transcript" ? null : tab });
+  const canFork = run.command !== null && status !== "running";
+  useKeys({
+    t: () => show("transcript"),
+    c: () => show(wanted === "changes" ? "transcript" : "changes"),
+    r: () => show(wanted === "raw" ? "transcript" : "raw"),
+    f: canFork ? () => setForkAt(n) : undefined,
+  });
+  if (!detail) return <div className="detail-body">{error && <Problem error={error} />}</div>;
+
+  const { step, context, changes } = detail;
+  const tabs = tabsOf(detail);
+  const tab = tabs.some(({ value }) => value === wanted) ? wanted : "transcript";
+  const isLive = status === "running";
+  const showWhole = () => setWholeAt(step.n);
+  return (
+    <section className="detail" aria-label={`Step ${step.n}`} aria-busy={step.n !== n}>
+      <div className="detail-header">
+        <div className="cluster">
+          <StepIcon step={step} />
+          <h2 className="clip">{titleOf(step)}</h2>
+          <span className="soft figure">Step {count(step.n)}</span>
+          {step.reused && <Badge title="Served from the parent run: nothing was spent on it">reused</Badge>}
+          {step.injected && (
+            <Badge tone="accent" title="Answered by the fork, in place of running it">
+              edited
+            </Badge>
+          )}
+          {step.kind === "model" && step.patched && (
+            <Badge tone="accent" title="The fork changed the model or system prompt">
+              patched
+            </Badge>
+          )}
+          {step.status === "aborted" && <Badge tone="warn">aborted</Badge>}
+          {isPreview && <Badge tone="accent">Preview</Badge>}
+          {!isExport && (
+            <span className="push" title={canFork ? undefined : whyNoFork(run)}>
+              <Button icon={GitFork} disabled={!canFork} onClick={() => setForkAt(step.n)}>
+                Fork from here
+              </Button>
+            </span>
+          )}
+        </div>
+        <StepFigures step={step} hasTimes={run.summary.durationMs > 0} />
+        <Tabs label="Views of the step" choices={tabs} value={tab} onChange={show} />
+      </div>
+      <StepNotes run={run} detail={detail} />
+      <ScrollPane
+        key={`${step.n} ${tab}`}
+        className="detail-body"
+        role="tabpanel"
+        aria-label={tab}
+        data-step={step.n}
+        data-tab={tab}
+      >
+        {tab === "transcript" && step.kind === "model" && context && (
+          <Transcript {...{ step, context, changes, isLive, showWhole }} />
+        )}
+        {tab === "transcript" && (step.kind === "tool" || step.kind === "effect") && (
+          <CallView {...{ step, rows, isLive }} />
+        )}
+        {tab === "changes" && changes && <Changes changes={changes} />}
+        {tab === "tools" && context && <ToolsView context={context} />}
+        {(tab === "raw" || step.kind === "http") && <RawView run={id} detail={detail} />}
+      </ScrollPane>
+      {forkAt !== undefined && run.command && (
+        <ForkDialog run={id} step={forkAt} command={run.command} onClose={() => setForkAt(undefined)} />
+      )}
+    </section>
+  );
+}
+
+function tabsOf({ step, context, changes }: StepDetail): Choice<Tab>[] {
+  const raw = { value: "raw", label: "Raw" } as const;
+  if (step.kind === "http") return [{ value: "transcript", label: "Request and response" }];
+  if (!context) return [{ value: "transcript", label: "Call" }, raw];
+  return [
+    { value: "transcript", label: "Transcript", count: context.omitted + context.messages.length },
+    { value: "changes", label: "Changes", count: changes ? changeCount(changes) : 0 },
+    { value: "tools", label: "Tools", count: context.tools.length },
+    raw,
+  ];
+}
+
+function titleOf(step: StepView): string {
+  if (step.kind === "model") return step.model ?? "Model call";
+  return step.kind === "http" ? `${step.method} ${step.url}` : step.name;
+}
+
+function whyNoFork({ summary }: RunView): string {
+  if (summary.origin) return "An imported run can be read, but not executed";
+  if (summary.status === "running") return "The run has not ended yet";
+  return `Only the machine that recorded a run forks it from here. Elsewhere: retake fork ${summary.id} --at N -- CMD…`;
+}
+
+function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) {
+  const figures: [label: string, value: string | false | null | undefined][] = [
+    ["Start", hasTimes && duration(step.startMs)],
+    ["Took", hasTimes && step.durationMs !== null && duration(step.durationMs)],
+  ];
+  if (step.kind === "model") {
+    const { usage, streamed, firstChunkMs, costUsd, finishReason } = step;
+    figures.push(
+      ["First token", streamed && duration(firstChunkMs)],
+      ["In", count(usage?.inputTokens)],
+      ["Cached", usage && usage.cacheReadTokens > 0 && percent(usage.cacheReadTokens / usage.inputTokens)],
+      ["Out", count(usage?.outputTokens)],
+      ["Reasoning", usage && usage.reasoningTokens > 0 && compact(usage.reasoningTokens)],
+      ["Cost", dollars(costUsd)],
+      ["Ended by", (finishReason === "length" || finishReason === "content_filter") && finishReason],
+    );
+  } else if (step.kind === "http") {
+    figures.push(["Status", String(step.httpStatus ?? "")], ["Bytes", count(step.responseBytes)]);
+  } else {
+    figures.push(["Via", step.via]);
+  }
+
+  return (
+    <p className="detail-figures cluster">
+      {figures.map(
+        ([label, value]) =>
+          value && (
+            <span key={label} className="figure">
+              {label} <b>{value}</b>
+            </span>
+          ),
+      )}
+    </p>
+  );
+}
+
+function StepNotes({ run, detail: { step, notes, findings } }: { run: RunView; detail: StepDetail }) {
+  return (
+    <ScrollPane key={step.n} className="detail-notes stack" aria-label="Notes on this step">
+      {step.error && (
+        <Note icon={CircleAlert} tone="bad" title={step.error.name}>
+          <Clipped text={step.error.message} lines={4}>
+            {(shown) => <p className="lines">{shown}</p>}
+          </Clipped>
+        </Note>
+      )}
+      <BlameNote blame={run.blame} n={step.n} />
+      {findings.map(({ message }) => (
+        <Note key={message} icon={TriangleAlert} tone="warn" title={<WithCode text={message} />} />
+      ))}
+      {notes.slice(0, MAX_NOTES).map((note, index) => (
+        <NoteView key={index} note={note} />
+      ))}
+      {notes.length > MAX_NOTES && <p className="soft">And {count(notes.length - MAX_NOTES)} more.</p>}
+    </ScrollPane>
+  );
+}

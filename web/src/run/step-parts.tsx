@@ -1,0 +1,48 @@
+import { Box, CircleAlert, CircleDashed, CircleSlash, Globe, MessageSquare, Wrench } from "lucide-react";
+import type { StepRow } from "../../../src/server/api-types.ts";
+import { toneOf } from "./tree.ts";
+
+const BY_KIND = { model: MessageSquare, tool: Wrench, http: Globe, effect: Box };
+const BY_STATUS = { ok: undefined, error: CircleAlert, aborted: CircleSlash, open: CircleDashed };
+
+export function StepIcon({ step }: { step: Pick<StepRow, "kind" | "status"> }) {
+  const Icon = BY_STATUS[step.status] ?? BY_KIND[step.kind];
+  return (
+    <Icon className="toned" data-tone={toneOf(step)} role="img" aria-label={`${step.kind}, ${step.status}`} />
+  );
+}
+
+/** One line of what a step said or was given. */
+export function StepPreview({
+  step: { kind, status, input, output, calls = [], error, httpStatus },
+}: {
+  step: StepRow;
+}) {
+  if (error)
+    return (
+      <span className="step-preview clip toned" data-tone="bad">
+        {error.message || error.name}
+      </span>
+    );
+  if (kind !== "model")
+    return (
+      <span className="step-preview clip soft">
+        {kind === "http" ? httpStatus : plainArguments(input) || output}
+      </span>
+    );
+  if (output !== "") return <span className="step-preview clip">{output.replace(/\*\*|`|^#+ /g, "")}</span>;
+  const silence = status === "open" ? "…" : "No text";
+  return (
+    <span className="step-preview clip soft">{calls.length > 0 ? `→ ${calls.join(", ")}` : silence}</span>
+  );
+}
+
+/** JSON without its punctuation, which in one short line crowds out the values. */
+function plainArguments(json: string): string {
+  if (!json.startsWith("{")) return json;
+  return json
+    .replace(/^\{|"?\}$/g, "")
+    .replace(/(?:^|"?(,))"([\w-]+)":"?/g, "$1 $2: ")
+    .replace(/\\n/g, " ")
+    .replace(/\\(["\\])/g, "$1");
+}

@@ -1,0 +1,135 @@
+import { Info } from "lucide-react";
+import { Fragment, useLayoutEffect, useRef } from "react";
+import type { Part } from "../../../src/events/messages.ts";
+import type { ContextChanges, ModelStep, StepContext } from "../../../src/inspect/types.ts";
+import { LongCode } from "../content/code.tsx";
+import { Prose } from "../content/markdown.tsx";
+import { MessageView, toolNamesIn } from "../content/message.tsx";
+import { Value } from "../content/value.tsx";
+import { plural } from "../lib/format.ts";
+import { Note, Section, type Tone } from "../ui/display.tsx";
+
+/** What the model had seen before is cut shortest, and its reply hardly at all. */
+const LINES = { seen: 5, fresh: 12, reply: 60 };
+const SCROLL_MARGIN = 8;
+
+interface Props {
+  step: ModelStep;
+  context: StepContext & { omitted: number };
+  changes: ContextChanges | null;
+  isLive: boolean;
+  showWhole(): void;
+}
+
+/** Every message that the model saw, then its reply. It opens at what is new in this call. */
+export function Transcript({
+  step,
+  context: { messages, omitted, partial },
+  changes,
+  isLive,
+  showWhole,
+}: Props) {
+  const root = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => scrollToNews(root.current), []);
+
+  const { previous = null, edits = [] } = changes ?? {};
+  const editAt = (index: number) => edits.find(({ at, added }) => index >= at && index < at + added.length);
+  const toolNames = toolNamesIn(messages);
+  const reply = replyOf(step);
+  const stillOpen = isLive ? "Waiting for the model…" : "The run ended before this call did.";
+
+  return (
+    <div ref={root}>
+      {partial && (
+        <Note
+          icon={Info}
+          tone="other"
+          title="Earlier messages were held by the provider from before this run"
+        />
+      )}
+      {omitted > 0 && (
+        <button type="button" className="more" onClick={showWhole}>
+          Show {plural(omitted, "earlier message")}
+        </button>
+      )}
+      {messages.map((message, offset) => {
+        const index = omitted + offset;
+        const edit = editAt(index);
+        const isFresh = message.role !== "system" && (previous === null || edit !== undefined);
+        const follows = offset > 0 ? editAt(index - 1) : undefined;
+        return (
+          <Fragment key={index}>
+            {edit && edit !== follows && (
+              <Divider
+                tone={edit.removed.length > 0 ? "warn" : "accent"}
+              >{`${edit.removed.length > 0 ? "Changed" : "New"} since step ${previous}`}</Divider>
+            )}
+            {!edit && follows && <Divider tone="other">Unchanged</Divider>}
+            <MessageView message={message} lines={isFresh ? LINES.fresh : LINES.seen} toolNames={toolNames} />
+          </Fragment>
+        );
+      })}
+      <Divider tone="model">{step.injected ? "Reply, as edited" : "Reply"}</Divider>
+      {(reply.length > 0 || step.status === "ok") && (
+        <MessageView message={{ role: "assistant", parts: reply }} lines={LINES.reply} />
+      )}
+      {step.status === "open" && reply.length === 0 && <p className="soft waiting">{stillOpen}</p>}
+      {step.error && reply.length === 0 && <p className="soft waiting">The call failed, with no reply.</p>}
+    </div>
+  );
+}
+
+function Divider({ tone, children }: { tone: Tone; children: string }) {
+  return (
+    <div className="divider cluster" data-tone={tone}>
+      {children}
+    </div>
+  );
+}
+
+function replyOf({ reasoning, text, toolCalls }: ModelStep): Part[] {
+  return [
+    ...(reasoning ? [{ type: "reasoning" as const, text: reasoning }] : []),
+    ...(text ? [{ type: "text" as const, text }] : []),
+    ...toolCalls.map((call) => ({ type: "tool_call" as const, ...call })),
+  ];
+}
+
+/** To the newest messages, but no further from the reply than keeps its start in view. */
+function scrollToNews(transcript: HTMLElement | null): void {
+  const pane = transcript?.parentElement;
+  const [news, reply] = [-2, -1].map((place) =>
+    [...(transcript?.querySelectorAll<HTMLElement>(".divider") ?? [])].at(place),
+  );
+  if (!pane || !reply) return;
+  pane.scrollTop = Math.max(
+    (news?.offsetTop ?? 0) - SCROLL_MARGIN,
+    reply.offsetTop - pane.clientHeight * 0.65,
+  );
+}
+
+export function ToolsView({ context: { tools, settings } }: { context: StepContext }) {
+  return (
+    <>
+      <Section title="Tools on offer">
+        {tools.length === 0 && <p className="soft">None, or the recording does not say.</p>}
+        {tools.map(({ name, description = "", parameters }, index) => (
+          <details key={index}>
+            <summary className="clip">
+              <b className="mono">{name}</b> <span className="soft">{description.slice(0, 200)}</span>
+            </summary>
+            <Prose text={description} lines={8} />
+            {parameters !== undefined && (
+              <LongCode text={JSON.stringify(parameters, null, 2)} language="json" lines={20} />
+            )}
+          </details>
+        ))}
+      </Section>
+      {Object.keys(settings).length > 0 && (
+        <Section title="Settings">
+          <Value value={settings} />
+        </Section>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,48 @@
+import { useSession } from "../lib/session.ts";
+import { CopyButton } from "../ui/controls.tsx";
+import { ImportButton } from "./import-zone.tsx";
+
+export function FirstRun() {
+  const session = useSession().data;
+  const record = "retake record -- node agent.js";
+  return (
+    <div className="first-run">
+      <h1>No runs yet</h1>
+      <p className="soft">A run appears here as soon as it starts.</p>
+
+      <h2>Record an agent</h2>
+      <p className="soft">Put this before the command that starts it. Its code stays as it is.</p>
+      <Command text={session?.isSignedIn ? `RETAKE_URL=${location.origin} RETAKE_KEY=… ${record}` : record} />
+
+      <h2>Try the demo</h2>
+      <p className="soft">A support agent with a bug and a scripted model. It needs no key and no network.</p>
+      <Command text="retake demo" />
+
+      <h2>Send OpenTelemetry traces</h2>
+      <p className="soft">Point any OTLP/HTTP exporter at this server.</p>
+      <Command text={`export OTEL_EXPORTER_OTLP_ENDPOINT=${location.origin}`} />
+
+      {session?.canWrite && (
+        <>
+          <h2>Bring a run that you have</h2>
+          <div className="cluster">
+            <p className="soft">
+              Drop a tape, a trace, or a log from Claude Code, Codex and others on this page.
+            </p>
+            <span className="push" />
+            <ImportButton />
+          </div>
+        </>
+      )}
+    </div>
+  );
+}
+
+function Command({ text }: { text: string }) {
+  return (
+    <div className="command cluster">
+      <code>{text}</code>
+      <CopyButton label="Copy the command" text={() => text} />
+    </div>
+  );
+}

@@ -1,0 +1,110 @@
+import { CornerDownRight, GitFork } from "lucide-react";
+import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunList } from "../../../src/server/api-types.ts";
+import { ago, classes, compact, count, dollars, duration, moment, runTitle, shortId } from "../lib/format.ts";
+import { Link } from "../lib/router.tsx";
+import { Badge, RunStatus } from "../ui/display.tsx";
+import { setFilter } from "./filters.tsx";
+
+const INDENT = 18;
+
+interface Row {
+  run: RunSummary;
+  depth: number;
+  /** Shown only because one of its forks is on this page. */
+  isContext: boolean;
+}
+
+export function RunTable({ list }: { list: RunList }) {
+  return (
+    <table className="table run-table">
+      <thead>
+        <tr>
+          <th>Run</th>
+          <th style={{ width: 112 }}>Status</th>
+          <th style={{ width: "15%" }}>Model</th>
+          {["Steps", "Tokens", "Cost", "Duration"].map((name) => (
+            <th key={name} className="figure" style={{ width: 78 }}>
+              {name}
+            </th>
+          ))}
+          <th className="figure" style={{ width: 120 }}>
+            Started
+          </th>
+        </tr>
+      </thead>
+      <tbody>
+        {nested(list).map((row) => (
+          <RunRow key={row.run.id} {...row} />
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+function RunRow({ run, depth, isContext }: Row) {
+  const { id, totals, forkedFrom, parent, models } = run;
+  const Relation = parent ? CornerDownRight : GitFork;
+  return (
+    <tr className={classes(isContext && "soft")}>
+      <td>
+        <div className="cluster" style={{ paddingLeft: Math.max(0, depth - 1) * INDENT }}>
+          {(parent || forkedFrom) && (
+            <Relation className="soft" role="img" aria-label={parent ? "Child process" : "Fork"} />
+          )}
+          <Link className="row-link clip" to={`/runs/${id}`}>
+            {runTitle(run)}
+          </Link>
+          {run.name && <code className="soft">{shortId(id)}</code>}
+          {forkedFrom && (
+            <Link className="link" to={`/compare/${forkedFrom.run}/${id}`} title="Compare with its parent">
+              from step {forkedFrom.step}
+            </Link>
+          )}
+          {run.tags.map((tag) => (
+            <button key={tag} type="button" className="cluster" onClick={() => setFilter("tag", tag)}>
+              <Badge>{tag}</Badge>
+            </button>
+          ))}
+        </div>
+      </td>
+      <td>
+        <RunStatus status={run.status} />
+      </td>
+      <td className="soft">{models.length > 1 ? `${models[0]} +${models.length - 1}` : models[0]}</td>
+      <td className="figure">{count(run.stepCount)}</td>
+      <td className="figure">
+        {compact(totals.inputTokens === null ? null : totals.inputTokens + (totals.outputTokens ?? 0))}
+      </td>
+      <td className="figure">{dollars(totals.costUsd)}</td>
+      <td className="figure">{duration(run.durationMs || null)}</td>
+      <td className="figure soft" title={moment(run.createdAt)}>
+        {ago(run.createdAt)}
+      </td>
+    </tr>
+  );
+}
+
+/** Forks and child processes under their parent, oldest first. A family stands where its newest member would. */
+function nested({ runs, ancestors }: RunList): Row[] {
+  const all = [...runs, ...ancestors];
+  const byId = new Map(all.map((run) => [run.id, run]));
+  const parentOf = (run: RunSummary) => byId.get((run.parent ?? run.forkedFrom)?.run ?? "");
+  const rows = new Map<RunSummary, Row>();
+
+  function add(run: RunSummary, depth: number) {
+    if (rows.has(run)) return;
+    rows.set(run, { run, depth, isContext: ancestors.includes(run) });
+    const children = all.filter((other) => parentOf(other) === run);
+    for (const child of children.sort((a, b) => a.createdAt.localeCompare(b.createdAt)))
+      add(child, depth + 1);
+  }
+
+  for (const run of runs) {
+    // A set is iterated as it grows, and ends the walk even where tapes name each other as parents.
+    const line = new Set([run]);
+    for (const member of line) line.add(parentOf(member) ?? member);
+    add([...line].at(-1) ?? run, 0);
+  }
+  return [...rows.values()];
+}

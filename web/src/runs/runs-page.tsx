@@ -1,0 +1,67 @@
+import type { RunList } from "../../../src/server/api-types.ts";
+import { plural } from "../lib/format.ts";
+import { useKeys } from "../lib/keys.ts";
+import { useChanges } from "../lib/live.ts";
+import { refresh, useSteadyResource } from "../lib/resource.ts";
+import { navigate, usePlace, withQuery } from "../lib/router.tsx";
+import { useTitle } from "../lib/title.ts";
+import { Button, SearchBox } from "../ui/controls.tsx";
+import { Empty, Problem } from "../ui/display.tsx";
+import { clearFilters, Filters, setFilter, useFilters } from "./filters.tsx";
+import { FirstRun } from "./first-run.tsx";
+import { ImportButton } from "./import-zone.tsx";
+import { RunTable } from "./run-table.tsx";
+import { SearchResults } from "./search-results.tsx";
+
+export function RunsPage() {
+  const { params } = usePlace();
+  const { query, isFiltered } = useFilters();
+  const text = params.get("q") ?? "";
+  const cursor = params.get("cursor");
+  const { data: list, error } = useSteadyResource<RunList>(withQuery("/runs", { ...query, cursor }));
+
+  useTitle("Runs");
+  useChanges({ catalog: "true" }, () => {
+    for (const prefix of ["/runs", "/facets", "/search"]) refresh(prefix);
+  });
+  const [next, previous] = [() => moveFocus(1), () => moveFocus(-1)];
+  useKeys({ j: next, ArrowDown: next, k: previous, ArrowUp: previous, Escape: clearFilters });
+
+  if (list?.total === 0 && !isFiltered && text === "") return <FirstRun />;
+  const goTo = (to: string | null) => navigate(withQuery("/", { ...Object.fromEntries(params), cursor: to }));
+
+  return (
+    <div className="page">
+      <div className="toolbar cluster">
+        <h1 className="unseen">Runs</h1>
+        <SearchBox
+          label="Search messages, tools and decisions"
+          value={text}
+          onChange={(value) => setFilter("q", value)}
+        />
+        <Filters />
+        <span className="push soft figure">{list && text === "" && plural(list.total, "run")}</span>
+        <ImportButton />
+      </div>
+      <div className="page-body" key={cursor}>
+        {error && <Problem error={error} />}
+        {text.trim() !== "" && <SearchResults text={text} />}
+        {text.trim() === "" && list && (
+          <>
+            {list.runs.length > 0 ? <RunTable list={list} /> : <Empty title="No run matches these filters" />}
+            <div className="pager cluster">
+              {cursor && <Button onClick={() => goTo(null)}>Newest</Button>}
+              {list.next && <Button onClick={() => goTo(list.next)}>Older</Button>}
+            </div>
+          </>
+        )}
+      </div>
+    </div>
+  );
+}
+
+function moveFocus(by: number): void {
+  const links = [...document.querySelectorAll<HTMLElement>(".row-link")];
+  const index = links.indexOf(document.activeElement as HTMLElement);
+  links[index < 0 ? 0 : index + by]?.focus();
+}

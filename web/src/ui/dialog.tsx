@@ -1,0 +1,33 @@
+import { X } from "lucide-react";
+import { type ReactNode, useId, useLayoutEffect, useRef } from "react";
+import { IconButton } from "./controls.tsx";
+
+/** Open for as long as it is rendered. The browser holds the focus inside, and gives it back afterwards. */
+export function Dialog({
+  title,
+  onClose,
+  children,
+}: {
+  title: string;
+  onClose(): void;
+  children: ReactNode;
+}) {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const titleId = useId();
+  useLayoutEffect(() => {
+    const element = dialog.current;
+    element?.showModal();
+    element?.querySelector<HTMLElement>("[data-autofocus]")?.focus();
+    return () => element?.close();
+  }, []);
+
+  return (
+    <dialog ref={dialog} className="dialog" aria-labelledby={titleId} onCancel={onClose}>
+      <div className="dialog-title cluster">
+        <h2 id={titleId}>{title}</h2>
+        <IconButton className="push" icon={X} label="Close" onClick={onClose} />
+      </div>
+      {children}
+    </dialog>
+  );
+}

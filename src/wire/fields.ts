@@ -40,9 +40,14 @@ export function argumentsOf(value: unknown): Json {
 
 /** A tool's result: plain text where it is nothing but text blocks. */
 export function resultOf(content: unknown): Json {
-  const isText = (block: unknown) => typeof fieldsOf(block).text === "string";
-  if (!Array.isArray(content) || content.length === 0 || !content.every(isText)) return jsonOf(content);
+  if (!Array.isArray(content) || content.length === 0 || !content.every(isTextBlock)) return jsonOf(content);
   return content.map((block) => fieldsOf(block).text).join("\n");
+}
+
+/** Not just any object with a `text` field, such as a search hit, whose other fields would be lost. */
+function isTextBlock(value: unknown): boolean {
+  const block = fieldsOf(value);
+  return typeof block.text === "string" && (stringOf(block.type).endsWith("text") || Object.keys(block).length === 1);
 }
 
 export function settingsOf(body: Fields, ...decoded: string[]): JsonObject {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { costOf } from "../../src/wire/prices.ts";
-import { chat, keyValues, outline, runOf, runsIn } from "./support.js";
+import { chat, keyValues, outline, runOf, runsIn, toolRun } from "./support.js";
 
 const ARGS = { city: "Lima" };
 const ARGS_TEXT = JSON.stringify(ARGS);
@@ -207,6 +207,12 @@ test.each([
 ])("%s mark the import incomplete", async (_name, fields) => {
   expect((await runOf({ id: 1, attributes: chat(9), ...fields })).header.origin.incomplete).toBe(true);
   expect((await runOf({ id: 1, attributes: chat(9) })).header.origin.incomplete).toBeUndefined();
+});
+
+test("a result that only looks like text blocks keeps its other fields", async () => {
+  const hits = [{ text: "A cat", url: "/cats" }];
+  const { steps } = await runOf({ id: 1, attributes: toolRun("search", { "gen_ai.tool.call.result": hits }) });
+  expect(steps[0].result).toEqual(hits);
 });
 
 describe("Langfuse", () => {

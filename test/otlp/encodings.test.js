@@ -1,11 +1,12 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { RetakeError } from "../../src/events/errors.ts";
 import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../src/formats/otlp/intake.ts";
 import { requestToJson } from "../../src/formats/otlp/json.ts";
 import { requestToProtobuf } from "../../src/formats/otlp/protobuf.ts";
 import { readSpan } from "../../src/formats/otlp/read-span.ts";
+import { serveModel } from "../support/model.js";
 import { damagedBytes, misshapen } from "../support/mutate.js";
 import { serve } from "../support/server.js";
 import { sdk } from "../wire/support.js";
@@ -68,6 +69,45 @@ describe("OpenTelemetry's own exporters", () => {
     expect(outline(runs[0])).toEqual(["ask", "12 in 1"]);
     expect(runs[0].steps[1].error).toMatchObject({ name: "TypeError", message: "No route" });
     expect(runs[0].header.origin.incomplete).toBe(true);
+  });
+
+  test("carry the spans of Anthropic's tool runner to a run", async () => {
+    const usage = { inputTokens: 100, cacheReadTokens: 60, outputTokens: 5 };
+    const model = await serveModel(({ turn }) =>
+      turn === 0 ? { toolCalls: [{ id: "c", name: "look" }], usage } : { text: "A cat", usage },
+    );
+    const memory = new InMemorySpanExporter();
+    const { NodeTracerProvider } = sdk("@opentelemetry/sdk-trace-node");
+    const tracerProvider = new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(memory)] });
+    tracerProvider.register();
+    onTestFinished(() => {
+      for (const registry of [api.context, api.trace, api.propagation]) registry.disable();
+    });
+    const openTelemetry = { tracerProvider, traces: { contentMode: "content" } };
+    const client = new (sdk("@anthropic-ai/sdk").Anthropic)({
+      baseURL: model.url,
+      apiKey: "key",
+      openTelemetry,
+    });
+    const look = {
+      name: "look",
+      input_schema: { type: "object" },
+      parse: (input) => input,
+      run: () => "fur",
+    };
+    await client.beta.messages.toolRunner({
+      model: "m",
+      max_tokens: 9,
+      messages: [{ role: "user", content: "Look" }],
+      tools: [look],
+    });
+
+    const [run] = await runsIn((await exportWith("protobuf", memory.getFinishedSpans(), () => [200])).bytes);
+    expect(run.steps).toMatchObject([
+      { reply: { usage, parts: [{ type: "tool_call", id: "c" }] } },
+      { name: "look", callId: "c", result: "fur" },
+      { reply: { usage, parts: [{ text: "A cat" }] } },
+    ]);
   });
 
   test.each(["protobuf", "json"])("read our responses in %s", async (encoding) => {

@@ -1,6 +1,6 @@
 import type { Json } from "../../events/json.ts";
 import type { FinishReason, ModelRequest, Part, Usage } from "../../events/messages.ts";
-import { jsonOf, listOf, stringOf } from "../../wire/fields.ts";
+import { jsonOf, listOf, resultOf, stringOf } from "../../wire/fields.ts";
 import { numberAt, parsed, structured, textAt, valueAt } from "./attributes.ts";
 import { eventsOf, hasCutMessages, readReplyParts, readRequest } from "./model-content.ts";
 import { NAMES } from "./names.ts";
@@ -219,13 +219,14 @@ function readToolRun(span: Span, record: SpanRecord): void {
     "langfuse.observation.output",
   ];
   const read = alwaysJson.some((name) => attributes.has(name)) ? parsed : structured;
+  const isOwn = attributes.has(NAMES.step[0]);
   const events = eventsOf(span);
   const args =
     valueAt(attributes, NAMES.toolArguments) ?? events.find(({ role }) => role === "tool")?.content;
   const result = valueAt(attributes, NAMES.toolResult) ?? events.find(({ message }) => message)?.message;
   record.callId = textAt(attributes, NAMES.toolCallId);
   if (args !== undefined) record.args = jsonOf(read(args));
-  if (result !== undefined) record.result = jsonOf(read(result));
+  if (result !== undefined) record.result = isOwn ? jsonOf(read(result)) : resultOf(read(result));
 }
 
 function readOwnFields({ attributes, events }: Span, record: SpanRecord): void {

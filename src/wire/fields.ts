@@ -47,7 +47,10 @@ export function resultOf(content: unknown): Json {
 /** Not just any object with a `text` field, such as a search hit, whose other fields would be lost. */
 function isTextBlock(value: unknown): boolean {
   const block = fieldsOf(value);
-  return typeof block.text === "string" && (stringOf(block.type).endsWith("text") || Object.keys(block).length === 1);
+  return (
+    typeof block.text === "string" &&
+    (stringOf(block.type).endsWith("text") || Object.keys(block).length === 1)
+  );
 }
 
 export function settingsOf(body: Fields, ...decoded: string[]): JsonObject {

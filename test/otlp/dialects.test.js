@@ -211,7 +211,10 @@ test.each([
 
 test("a result that only looks like text blocks keeps its other fields", async () => {
   const hits = [{ text: "A cat", url: "/cats" }];
-  const { steps } = await runOf({ id: 1, attributes: toolRun("search", { "gen_ai.tool.call.result": hits }) });
+  const { steps } = await runOf({
+    id: 1,
+    attributes: toolRun("search", { "gen_ai.tool.call.result": hits }),
+  });
   expect(steps[0].result).toEqual(hits);
 });
 

@@ -2,7 +2,7 @@ import { RetakeError } from "../events/errors.ts";
 import { activeRun } from "../events/host.ts";
 import { repeatableId } from "../events/repeatable.ts";
 import { describeThrown } from "../events/warn.ts";
-import { guardCall, UnknownTool } from "./guard.ts";
+import { guardCall, UnknownTool, VIA_DISPATCH } from "./guard.ts";
 import { drained } from "./iterators.ts";
 import type { DispatchTrace } from "./trace.ts";
 import type { Call, CallResult, Hook } from "./types.ts";
@@ -54,7 +54,8 @@ export async function dispatch({ tools, calls, hooks = [], trace }: DispatchOpti
 /** Runs a tool as a step of the active run, if there is one. An iterator is read to its end. */
 export async function throughGate({ id, name, args }: Call, tool: () => unknown): Promise<unknown> {
   const run = activeRun();
-  return drained(await (run ? run.call({ kind: "tool", name, args, callId: id }, tool) : tool()));
+  const step = { kind: "tool", name, args, callId: id, via: VIA_DISPATCH } as const;
+  return drained(await (run ? run.call(step, tool) : tool()));
 }
 
 /** Tells replay that these calls may have no tool step because they did not run, not because they escaped. */

@@ -1,5 +1,5 @@
 import { RetakeError } from "../events/errors.ts";
-import { activeRun, shared } from "../events/host.ts";
+import { activeRun, host, shared } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
 import type { HookVerdict } from "../events/tape-events.ts";
 import { encodeValue } from "../events/values.ts";
@@ -30,6 +30,12 @@ export class UnknownTool extends Error {
     super(`tool \`${tool}\` not found in registry`);
   }
 }
+
+/** Tells the gate that a `tool()` wrapper inside a dispatched call is the same step. */
+export const VIA_DISPATCH = "dispatch";
+
+// Replay asks that each adapter be present. Said here, since the preload loads this file and not `dispatch`.
+host.adapters.add(VIA_DISPATCH);
 
 type FinalVerdict = Exclude<Verdict, { action: "ask" }>;
 

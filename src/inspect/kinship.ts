@@ -22,6 +22,7 @@ export const KINSHIP = {
 
 /** How far from its end a history is searched for the previous call's last message. */
 const TAIL = 64;
+const TWINS_SEARCHED = 8;
 
 /** Of earlier calls, newest first, the one that `later` follows most surely. */
 export function findPrevious<Call extends CallShape>(
@@ -29,10 +30,16 @@ export function findPrevious<Call extends CallShape>(
   candidates: Iterable<Call>,
 ): { call: Call; kinship: number } | undefined {
   let best: { call: Call; kinship: number } | undefined;
+  let twinsLeft = TWINS_SEARCHED;
   for (const call of candidates) {
     const kinship = kinshipOf(call, later);
+    if (kinship === KINSHIP.carriesOn && answers(later.messages, call.asked)) {
+      const isTwin = best?.kinship !== kinship || best.call.messages.length === call.messages.length;
+      if (isTwin) return { call, kinship };
+    }
     if (kinship > (best?.kinship ?? KINSHIP.none)) best = { call, kinship };
-    if (kinship === KINSHIP.carriesOn) break;
+    // Calls that share one prompt are told apart only by whose tool calls are being answered.
+    if (best?.kinship === KINSHIP.carriesOn && (best.call.asked.length === 0 || twinsLeft-- === 0)) break;
   }
   return best;
 }

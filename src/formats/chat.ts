@@ -63,7 +63,10 @@ function callsOf(span: JsonSpan, calls: unknown): unknown[] {
 
 /** A saved response of OpenAI Chat, OpenAI Responses or Anthropic Messages. */
 export function readResponse(response: unknown): ModelReply {
-  const document = { ...fieldsOf(response), usage: countsIn(fieldsOf(response).usage) };
+  const saved = fieldsOf(response);
+  // The agent went on with the first choice, whatever its index says.
+  const choices = saved.choices && [{ ...recordsOf(saved.choices)[0], index: 0 }];
+  const document = { ...saved, choices, usage: countsIn(saved.usage) };
   const reply: WireReply = {
     id: null,
     model: null,

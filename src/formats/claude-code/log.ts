@@ -46,7 +46,10 @@ export function indexLog(input: Input): LogIndex {
 
   for (const span of input.items()) {
     const line = span.object("a log line");
-    const { type, uuid } = line;
+    const { uuid } = line;
+    const { role } = fieldsOf(line.message);
+    // Lines of unknown types are skipped, but never one that holds a message.
+    const type = role === "user" || role === "assistant" ? role : line.type;
     if (typeof type !== "string") throw span.error('a log line needs a "type"');
     if (typeof uuid === "string" && entryOfLine.has(uuid)) continue;
     index.title = stringOf(line.customTitle) || index.title || stringOf(line.aiTitle);

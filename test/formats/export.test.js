@@ -1,0 +1,263 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { createHeader } from "../../src/tape/writer.ts";
+import { createProject } from "../support/project.js";
+import { fixture, fromLines, readFixture, storedFiles, storedText, toLines } from "./support.js";
+
+const header = (id, fields) => createHeader({ id, createdAt: "2026-03-01T10:00:00.000Z", ...fields });
+
+function modelCall(n, messages, message, fields) {
+  const body = { text: JSON.stringify({ model: "gpt-4o", messages }) };
+  const usage = {
+    prompt_tokens: 100 * n,
+    completion_tokens: n,
+    prompt_tokens_details: { cached_tokens: 10 },
+  };
+  const url = "https://api.openai.com/v1/chat/completions";
+  return [
+    { type: "step.start", n, kind: "http", method: "POST", url, body, ...fields },
+    { type: "step.response", n, status: 200, headers: [["content-type", "application/json"]] },
+    { type: "step.chunk", n, text: JSON.stringify({ choices: [{ message, finish_reason: "stop" }], usage }) },
+    { type: "step.end", n, outcome: "ok" },
+  ];
+}
+
+/** A recording with every kind of step: parallel tools, a sub-agent, a tool that was not captured, a crash. */
+function recording() {
+  const call = (id, name) => ({ id, type: "function", function: { name, arguments: '{"order":7}' } });
+  const question = { role: "user", content: "Refund order 7" };
+  const asking = {
+    role: "assistant",
+    content: null,
+    tool_calls: [call("a", "review"), call("b", "refund"), call("c", "log")],
+  };
+  const results = ["a", "b", "c"].map((id) => ({ role: "tool", tool_call_id: id, content: `result ${id}` }));
+  const events = [
+    { type: "step.start", n: 1, kind: "effect", name: "load", args: [] },
+    { type: "step.end", n: 1, outcome: "ok", result: '=HYPERLINK("x"),\n"quoted"' },
+    ...modelCall(2, [question], asking),
+    { type: "step.start", n: 3, kind: "tool", name: "review", args: { order: 7 } },
+    { type: "step.start", n: 4, kind: "tool", name: "refund", args: { order: 7 }, callId: "b" },
+    ...modelCall(
+      5,
+      [{ role: "user", content: "Is it fair?" }],
+      { role: "assistant", content: "Yes" },
+      { parent: 3 },
+    ),
+    { type: "step.start", n: 6, parent: 4, kind: "http", method: "POST", url: "https://bank.test/refunds" },
+    { type: "step.response", n: 6, status: 503, headers: [] },
+    { type: "step.end", n: 6, outcome: "ok" },
+    {
+      type: "step.end",
+      n: 4,
+      outcome: "error",
+      error: { $retake: "error", class: "Error", name: "Error", message: "Bank is down" },
+    },
+    { type: "step.end", n: 3, outcome: "ok", result: { fair: true } },
+    ...modelCall(7, [question, asking, ...results], { role: "assistant", content: "-1: try later" }),
+    { type: "step.start", n: 8, kind: "tool", name: "notify", args: "now" },
+  ];
+  const first = header("recorded", { name: "refund", tags: ["billing"], command: ["node", "agent.js"] });
+  return toLines([first, ...events.map((event, index) => ({ ...event, t: index * 10 }))]);
+}
+
+async function exported(project, run, format) {
+  const { code, stdout, stderr } = await project.retake(["export", run, "--format", format]);
+  expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+  return stdout;
+}
+
+async function importedElsewhere(input) {
+  const project = createProject();
+  const [{ id }] = await project.json(["import", "-"], { input });
+  return project.json(["show", id]);
+}
+
+function essentials({ name, tags, status, totals, steps }) {
+  const fields = [
+    "n",
+    "parent",
+    "kind",
+    "status",
+    "name",
+    "model",
+    "text",
+    "toolCalls",
+    "usage",
+    "args",
+    "result",
+    "url",
+  ];
+  const kept = steps.map((step) => (step.kind === "model" ? { ...step, url: undefined } : step));
+  return {
+    name,
+    tags,
+    status,
+    totals,
+    steps: kept.map((step) => [...fields.map((field) => step[field]), step.error?.message]),
+  };
+}
+
+describe("tape", () => {
+  const child = toLines([
+    header("worker", { parent: { run: "recorded", key: "w" } }),
+    { type: "stdout", text: "hi", t: 1 },
+  ]);
+
+  test("goes in and comes out byte for byte, with the tapes of its workers", async () => {
+    const tape = `${recording()}{"type": "from-a-later-version", "big": 18446744073709551615}\n`;
+    const first = createProject({ "a.retake": tape, "b.retake": child });
+    await first.json(["import", "a.retake"]);
+    expect(await exported(first, "refund", "tape")).toBe(tape);
+
+    await first.json(["import", "b.retake"]);
+    await first.retake(["export", "refund", "-o", "out/all.retake"]);
+    expect((await first.json(["show", "out/all.retake"])).steps).toHaveLength(8);
+    const second = createProject();
+    await second.json(["import", first.path("out/all.retake")]);
+    expect([storedText(second, "recorded"), storedText(second, "worker")]).toEqual([tape, child]);
+  });
+
+  test("does not choose what is executed", async () => {
+    const project = createProject({
+      "a.retake": recording(),
+      "agent.js": 'import { writeFileSync } from "node:fs"; writeFileSync("ran", "");',
+    });
+    await project.json(["import", "a.retake"]);
+    expect((await project.retake(["replay", "recorded"])).code).toBe(4);
+    expect(readdirSync(project.dir)).not.toContain("ran");
+  });
+
+  test("never replaces a different run with its id, nor inherits trust from one", async () => {
+    const project = createProject({
+      "a.retake": recording(),
+      "b.retake": recording().replace("agent.js", "other.js"),
+      ".retake/local/recorded.json": "{}",
+    });
+    await project.json(["import", "a.retake"]);
+    expect(readdirSync(project.path(".retake/local"))).toEqual([]);
+    const { code, stderr } = await project.retake(["import", "b.retake"]);
+    expect(code).toBe(2);
+    expect(stderr).toContain("already holds a different run with the id recorded");
+    expect(storedText(project, "recorded")).toBe(recording());
+  });
+
+  test.each([
+    ["an id that is a path", (lines) => Object.assign(lines[0], { id: "../x" }), `:1: the header's "id"`],
+    ["a later version", (lines) => Object.assign(lines[0], { version: 99 }), "format version 99"],
+    ["a bad field", (lines) => Object.assign(lines[2], { outcome: 7 }), ':3: "outcome"'],
+    [
+      "a reply of the wrong shape",
+      (lines) => Object.assign(lines[2], { reply: { model: 4, parts: [], usage: null } }),
+      ':3: "reply"',
+    ],
+    ["a lost start", (lines) => lines.splice(1, 1), ":2: this step.end event belongs to step 1"],
+    [
+      "a delta with no base",
+      (lines) => Object.assign(lines[3], { body: { base: 1, delta: [[0, 9]] } }),
+      ":4: its delta",
+    ],
+  ])("is refused for %s", async (_, damage, message) => {
+    const lines = fromLines(recording());
+    damage(lines);
+    const project = createProject({ "a.retake": toLines(lines) });
+    expect(await project.retake(["import", "a.retake"])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(message),
+    });
+    expect(storedFiles(project)).toEqual([]);
+  });
+
+  test("a failed export leaves the earlier file, and a tape is not written over itself", async () => {
+    const project = createProject({
+      "bad.retake": `${recording()}{oops\n`,
+      "good.retake": recording(),
+      "out.retake": "old",
+    });
+    expect((await project.retake(["export", "bad.retake", "-o", "out.retake"])).code).toBe(2);
+    expect(readFileSync(project.path("out.retake"), "utf8")).toBe("old");
+    expect(
+      (await project.retake(["export", "good.retake", "--format", "csv", "-o", "good.retake"])).code,
+    ).toBe(2);
+  });
+});
+
+describe("atif", () => {
+  test("a recording keeps its steps and totals, in a valid trajectory", async () => {
+    const project = createProject({ "a.retake": recording() });
+    const text = await exported(project, "a.retake", "atif");
+    expect(essentials(await importedElsewhere(text))).toEqual(
+      essentials(await project.json(["show", "a.retake"])),
+    );
+
+    const { schema_version, steps, subagent_trajectories, final_metrics } = JSON.parse(text);
+    expect(schema_version).toBe("ATIF-v1.8");
+    expect(steps.map(({ step_id, source, llm_call_count }) => [step_id, source, llm_call_count])).toEqual([
+      [1, "agent", 0],
+      [2, "user", undefined],
+      [3, "agent", 1],
+      [4, "agent", 1],
+      [5, "agent", 0],
+    ]);
+    expect(steps[2].observation.results).toMatchObject([
+      {
+        source_call_id: "a",
+        subagent_trajectory_ref: [{ trajectory_id: subagent_trajectories[0].trajectory_id }],
+      },
+      { source_call_id: "b" },
+      { source_call_id: "c", content: "result c" },
+    ]);
+    expect(steps[4].tool_calls[0].arguments).toEqual({ value: "now" });
+    expect(final_metrics).toMatchObject({ total_prompt_tokens: 1400, total_cached_tokens: 30 });
+  });
+
+  test.each([
+    "claude-code/session.jsonl",
+    "codex.jsonl",
+    "mini-swe-agent-1.traj.json",
+    "atif/trajectory.json",
+    "messages.json",
+  ])("%s keeps its steps and totals", async (name) => {
+    const project = createProject();
+    const [{ id }] = await project.json(["import", fixture(name)]);
+    const [before, after] = [
+      await project.json(["show", id]),
+      await importedElsewhere(await exported(project, id, "atif")),
+    ];
+    expect(essentials(after)).toEqual(essentials(before));
+  });
+});
+
+describe("messages", () => {
+  test("a message list comes back as it was", async () => {
+    const project = createProject();
+    await project.json(["import", fixture("messages.json")]);
+    const original = JSON.parse(readFixture("messages.json").replace(/(\\"order\\":) /g, "$1"));
+    expect(JSON.parse(await exported(project, "last", "messages"))).toEqual(original);
+  });
+
+  test("a recording gives its main agent's conversation", async () => {
+    const messages = JSON.parse(
+      await exported(createProject({ "a.retake": recording() }), "a.retake", "messages"),
+    );
+    expect(messages.map(({ role }) => role)).toEqual([
+      "user",
+      "assistant",
+      "tool",
+      "tool",
+      "tool",
+      "assistant",
+    ]);
+  });
+});
+
+test("csv has a row for each step, and its cells stay text", async () => {
+  const project = createProject({ "a.retake": recording() });
+  await project.retake(["export", "a.retake", "-o", "steps.csv"]);
+  const rows = readFileSync(project.path("steps.csv"), "utf8").trimEnd().split("\r\n");
+  expect(rows).toHaveLength(9);
+  expect(rows[1]).toContain(`,"'=HYPERLINK(""x""),\n""quoted""",`);
+  expect(rows[7]).toMatch(
+    /^recorded,7,,model,gpt-4o,ok,2026-03-01T10:00:00.170Z,30,200,700,7,10,0,0,0.00\d+,.*,'-1: try later,$/,
+  );
+});

@@ -45,7 +45,10 @@ async function ship(): Promise<void> {
     followers.set(dir, follower);
     follower.follow(id);
   });
-  setInterval(() => silentSince && Atomics.store(cells, CELL.silentMs, Date.now() - silentSince), POLL_MS).unref();
+  setInterval(
+    () => silentSince && Atomics.store(cells, CELL.silentMs, Date.now() - silentSince),
+    POLL_MS,
+  ).unref();
 
   let hasWarned = false;
   for (let pause = POLL_MS, isLast = false; !isLast; ) {

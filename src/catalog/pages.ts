@@ -5,7 +5,11 @@ const PAGE_RUNS = 1000;
 const IDS_PER_QUERY = 500;
 
 /** Every run that matches, newest first, a page in memory at a time. */
-export async function* allRuns(catalog: Catalog, filter: RunFilter, cursor?: string): AsyncGenerator<RunSummary> {
+export async function* allRuns(
+  catalog: Catalog,
+  filter: RunFilter,
+  cursor?: string,
+): AsyncGenerator<RunSummary> {
   for (let from = cursor; ; ) {
     const { runs, next } = await catalog.runs({ ...filter, limit: PAGE_RUNS, cursor: from });
     yield* runs;

@@ -52,7 +52,11 @@ export async function planPrune(
 ): Promise<StoredRun[]> {
   const runs = new Map<string, Candidate>();
   const add = (id: string, summary?: RunSummary) =>
-    runs.set(id, { ...storedRun(store, id, summary), parent: summary?.parent?.run, isRunning: summary?.status === "running" });
+    runs.set(id, {
+      ...storedRun(store, id, summary),
+      parent: summary?.parent?.run,
+      isRunning: summary?.status === "running",
+    });
   // Read first, so that a run which starts meanwhile is not taken for a tape that cannot be read.
   const ids = store.ids();
   for await (const summary of allRuns(catalog, {})) add(summary.id, summary);

@@ -87,7 +87,13 @@ export class Store {
   }
 
   remove(id: string): void {
-    const paths = [this.tapePath(id), this.#sidecarPath(id), this.provenancePath(id), this.spanLogPath(id), this.cacheDir(id)];
+    const paths = [
+      this.tapePath(id),
+      this.#sidecarPath(id),
+      this.provenancePath(id),
+      this.spanLogPath(id),
+      this.cacheDir(id),
+    ];
     for (const path of paths) rmSync(path, { recursive: true, force: true });
     this.#note({ op: "remove", id });
   }

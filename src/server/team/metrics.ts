@@ -20,7 +20,9 @@ export class Metrics {
   text(backlog: number): string {
     const { user, system } = process.cpuUsage();
     const durations: Sample[] = [
-      ...this.#buckets.map(({ limit, count }): Sample => [`_bucket{le="${Number.isFinite(limit) ? limit : "+Inf"}"}`, count]),
+      ...this.#buckets.map(
+        ({ limit, count }): Sample => [`_bucket{le="${Number.isFinite(limit) ? limit : "+Inf"}"}`, count],
+      ),
       ["_sum", this.#seconds],
       ["_count", this.#buckets.at(-1)?.count ?? 0],
     ];
@@ -29,8 +31,18 @@ export class Metrics {
       family("retake_http_request_duration_seconds", "histogram", "Time until the reply began.", durations),
       family("retake_spans_total", "counter", "OTLP spans committed, repeats included.", this.spans),
       family("retake_tape_bytes_total", "counter", "Plain tape bytes committed by pushes.", this.tapeBytes),
-      family("retake_transaction_retries_total", "counter", "Transactions run again after a conflict.", this.retries),
-      family("retake_index_backlog_runs", "gauge", "Runs written but not yet indexed, on any replica.", backlog),
+      family(
+        "retake_transaction_retries_total",
+        "counter",
+        "Transactions run again after a conflict.",
+        this.retries,
+      ),
+      family(
+        "retake_index_backlog_runs",
+        "gauge",
+        "Runs written but not yet indexed, on any replica.",
+        backlog,
+      ),
       family("process_resident_memory_bytes", "gauge", "Resident memory.", process.memoryUsage.rss()),
       family("process_cpu_seconds_total", "counter", "User and system CPU time.", (user + system) / 1e6),
     ].join("");

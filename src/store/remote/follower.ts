@@ -69,7 +69,8 @@ export class Follower {
     const { entries, end } = readJournal(this.#store.journalPath, this.#journalEnd);
     this.#journalEnd = end;
     for (const entry of entries) {
-      const parent = entry.op === "add" && entry.linked ? tryReadHeader(this.#store, entry.id)?.parent : undefined;
+      const parent =
+        entry.op === "add" && entry.linked ? tryReadHeader(this.#store, entry.id)?.parent : undefined;
       if (parent && this.#runs.has(parent.run)) this.follow(entry.id);
     }
   }

@@ -6,7 +6,15 @@ import { fileSource } from "../../tape/bytes.ts";
 import { OWNER_ONLY } from "../../tape/writer.ts";
 import { readHeader } from "../find-run.ts";
 import type { Store } from "../store.ts";
-import { type Archive, EMPTY_PREFIX, extend, isSamePrefix, PIECE_BYTES, prefixOf, type RemoteTape } from "./protocol.ts";
+import {
+  type Archive,
+  EMPTY_PREFIX,
+  extend,
+  isSamePrefix,
+  PIECE_BYTES,
+  prefixOf,
+  type RemoteTape,
+} from "./protocol.ts";
 import type { Transfer } from "./push.ts";
 import { openTapeFile, readFully } from "./tape-file.ts";
 

@@ -1,7 +1,14 @@
 import { RetakeError } from "../../events/errors.ts";
 import { canonicalJson } from "../../events/json.ts";
 import type { Store } from "../store.ts";
-import { type Archive, EMPTY_PREFIX, isSamePrefix, PIECE_BYTES, prefixOf, type RemoteTape } from "./protocol.ts";
+import {
+  type Archive,
+  EMPTY_PREFIX,
+  isSamePrefix,
+  PIECE_BYTES,
+  prefixOf,
+  type RemoteTape,
+} from "./protocol.ts";
 import { openTapeFile, readFully, type TapeFile } from "./tape-file.ts";
 
 /** How often in a row another sender may get in first. */

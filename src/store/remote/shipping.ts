@@ -9,7 +9,8 @@ import type { Store } from "../store.ts";
  */
 
 /** What the recording thread asks of the shipper. */
-export type ShipperMessage = { type: "follow"; dir: string; id: string; journalFrom: number } | { type: "finish" };
+export type ShipperMessage =
+  { type: "follow"; dir: string; id: string; journalFrom: number } | { type: "finish" };
 
 /** The cells of the memory that the two threads share. */
 export const CELL = { answers: 0, isFinished: 1, silentMs: 2 } as const;
@@ -20,7 +21,9 @@ const MAX_EXIT_WAIT_MS = 10_000;
 
 export const NOT_SHIPPED = "The tape is safe here, and `retake push --all` sends the rest.";
 
-const state = shared("shipper", () => ({ send: undefined as ((message: ShipperMessage) => void) | undefined }));
+const state = shared("shipper", () => ({
+  send: undefined as ((message: ShipperMessage) => void) | undefined,
+}));
 
 /** Ships a run and those it starts, which need not exist yet. Never throws. Call it where no boundary looks on. */
 export function shipInBackground(store: Store, id: string): void {
@@ -46,7 +49,9 @@ export function warnNow(message: string): void {
 
 function startShipper(): (message: ShipperMessage) => void {
   const { Worker } = process.getBuiltinModule("node:worker_threads");
-  const cells = new Int32Array(new SharedArrayBuffer(Object.keys(CELL).length * Int32Array.BYTES_PER_ELEMENT));
+  const cells = new Int32Array(
+    new SharedArrayBuffer(Object.keys(CELL).length * Int32Array.BYTES_PER_ELEMENT),
+  );
   const workerData = { url: process.env.RETAKE_URL, key: process.env.RETAKE_KEY, cells };
   // Without this thread's options, lest the recorder be preloaded into it.
   const worker = new Worker(new URL("shipper.js", import.meta.url), { workerData, execArgv: [], env: {} });

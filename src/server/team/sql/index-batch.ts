@@ -97,7 +97,8 @@ async function scan(tape: Tape, row: TapeRow, { prices }: IndexContext["config"]
 
   const outline = builder.outline();
   // The writer is on another machine, so its process id says nothing.
-  if (!builder.scanner.runEnd) outline.summary.status = liveUntil(row) > Date.now() ? "running" : "interrupted";
+  if (!builder.scanner.runEnd)
+    outline.summary.status = liveUntil(row) > Date.now() ? "running" : "interrupted";
   return { rows: rowsOf(key, outline), passages };
 }
 
@@ -108,16 +109,33 @@ async function write(transaction: TeamSql, project: string, readings: Reading[])
 
   const replaced = current.filter(({ row, built }) => built && row.size > 0).map(({ row }) => row.run);
   if (replaced.length > 0) {
-    await transaction.db.deleteFrom("segments").where(ofRuns(project, replaced)).where("stream", "=", "tape").execute();
+    await transaction.db
+      .deleteFrom("segments")
+      .where(ofRuns(project, replaced))
+      .where("stream", "=", "tape")
+      .execute();
   }
-  await insertSegments(transaction, current.flatMap(({ built }) => built?.segments ?? []));
+  await insertSegments(
+    transaction,
+    current.flatMap(({ built }) => built?.segments ?? []),
+  );
   for (const { row, built } of current) if (!built && row.stage === "sealed") await compact(transaction, row);
 
   function* allPassages() {
-    for (const { row, tape, passages } of current) yield* passages ?? passagesOf(tape, { run: row.run, project });
+    for (const { row, tape, passages } of current)
+      yield* passages ?? passagesOf(tape, { run: row.run, project });
   }
-  await putPassages(catalogPart(transaction), project, current.map(({ row }) => row.run), allPassages());
-  await putRuns(catalogPart(transaction), project, current.map(({ rows }) => rows));
+  await putPassages(
+    catalogPart(transaction),
+    project,
+    current.map(({ row }) => row.run),
+    allPassages(),
+  );
+  await putRuns(
+    catalogPart(transaction),
+    project,
+    current.map(({ rows }) => rows),
+  );
 }
 
 /** Locks the run's row. False where another replica has got further, or the tape is no longer the one that was read. */

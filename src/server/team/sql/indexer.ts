@@ -84,7 +84,11 @@ export class Indexer {
       db
         .updateTable("tapes")
         .set("leased_until", now + LEASE_MS)
-        .where("run", "in", due.map(({ run }) => run))
+        .where(
+          "run",
+          "in",
+          due.map(({ run }) => run),
+        )
         .where("due_at", "<=", now)
         .where("leased_until", "<", now)
         .returningAll()
@@ -93,12 +97,19 @@ export class Indexer {
   }
 
   #dueBy(time: number) {
-    return this.#context.database.db.selectFrom("tapes").selectAll().where("due_at", "<=", time).orderBy("due_at");
+    return this.#context.database.db
+      .selectFrom("tapes")
+      .selectAll()
+      .where("due_at", "<=", time)
+      .orderBy("due_at");
   }
 
   async #index(rows: TapeRow[]): Promise<number> {
     for (const project of new Set(rows.map((row) => row.project))) {
-      await this.#indexOrSkip(project, rows.filter((row) => row.project === project));
+      await this.#indexOrSkip(
+        project,
+        rows.filter((row) => row.project === project),
+      );
     }
     return rows.length;
   }

@@ -9,7 +9,12 @@ import { newTapeRow, written } from "./tapes.ts";
 const TRACES_PER_TRANSACTION = 200;
 
 /** Adds spans to their traces' logs, in a few statements however many traces there are. The indexer makes the runs. */
-export async function ingestSpans(database: TeamDatabase, project: string, spans: Span[], options: BuildOptions) {
+export async function ingestSpans(
+  database: TeamDatabase,
+  project: string,
+  spans: Span[],
+  options: BuildOptions,
+) {
   const traces = byRun(spans);
   // In order, so that two requests with the same traces cannot deadlock.
   for (const ids of inBatches([...traces.keys()].sort(), TRACES_PER_TRANSACTION)) {
@@ -26,7 +31,12 @@ export async function ingestSpans(database: TeamDatabase, project: string, spans
       const logs = continued.length > 0 ? await readSpanLogs(transaction, project, continued) : undefined;
       const segments = ids.flatMap((run) => {
         const { sealed = Buffer.alloc(0), size = 0 } = logs?.get(run) ?? {};
-        return segmentsOf({ run, project }, "spans", size, logSpans(run, sealed, traces.get(run) ?? [], options));
+        return segmentsOf(
+          { run, project },
+          "spans",
+          size,
+          logSpans(run, sealed, traces.get(run) ?? [], options),
+        );
       });
       await insertSegments(transaction, segments);
     });

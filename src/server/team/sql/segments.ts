@@ -9,12 +9,24 @@ import type { SegmentRow, TapeRow, TeamSql } from "../schema.ts";
 
 const READ_BYTES = 4 * PIECE_BYTES;
 
-export function segmentsOf(key: OfRun, stream: SegmentRow["stream"], start: number, bytes: Buffer): SegmentRow[] {
+export function segmentsOf(
+  key: OfRun,
+  stream: SegmentRow["stream"],
+  start: number,
+  bytes: Buffer,
+): SegmentRow[] {
   const segments: SegmentRow[] = [];
   for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
     const piece = bytes.subarray(at, at + PIECE_BYTES);
     const { run, project } = key;
-    segments.push({ run, project, stream, start: start + at, size: piece.length, data: compressMember(piece) });
+    segments.push({
+      run,
+      project,
+      stream,
+      start: start + at,
+      size: piece.length,
+      data: compressMember(piece),
+    });
   }
   return segments;
 }
@@ -24,7 +36,11 @@ export function insertSegments({ db }: TeamSql, segments: SegmentRow[]): Promise
 }
 
 /** A few megabytes of a tape from `offset` on. None at its end, and none once it is in another epoch. */
-export async function readTape({ db }: TeamSql, tape: Pick<TapeRow, "run" | "project" | "epoch">, offset: number) {
+export async function readTape(
+  { db }: TeamSql,
+  tape: Pick<TapeRow, "run" | "project" | "epoch">,
+  offset: number,
+) {
   const { run, project, epoch } = tape;
   const segments = await db
     .selectFrom("segments")
@@ -35,7 +51,9 @@ export async function readTape({ db }: TeamSql, tape: Pick<TapeRow, "run" | "pro
     .where("start", ">", offset - PIECE_BYTES)
     .where("start", "<", offset + READ_BYTES)
     .where(sql<number>`start + size`, ">", offset)
-    .where(sql<boolean>`exists (select 1 from tapes where run = ${run} and project = ${project} and epoch = ${epoch})`)
+    .where(
+      sql<boolean>`exists (select 1 from tapes where run = ${run} and project = ${project} and epoch = ${epoch})`,
+    )
     .orderBy("start")
     .execute();
   const bytes = Buffer.concat(segments.map(({ data }) => gunzipSync(data)));
@@ -48,7 +66,11 @@ export interface SpanLog {
   size: number;
 }
 
-export async function readSpanLogs({ db }: TeamSql, project: string, ids: string[]): Promise<Map<string, SpanLog>> {
+export async function readSpanLogs(
+  { db }: TeamSql,
+  project: string,
+  ids: string[],
+): Promise<Map<string, SpanLog>> {
   const segments = await db
     .selectFrom("segments")
     .select(["run", "size", "data"])
@@ -65,13 +87,18 @@ export async function readSpanLogs({ db }: TeamSql, project: string, ids: string
     log.members.push(Buffer.isBuffer(data) ? data : Buffer.from(data));
     log.size += size;
   }
-  return new Map(Array.from(logs, ([id, { members, size }]) => [id, { sealed: Buffer.concat(members), size }]));
+  return new Map(
+    Array.from(logs, ([id, { members, size }]) => [id, { sealed: Buffer.concat(members), size }]),
+  );
 }
 
 /** A live tape arrives a few lines at a time, and such segments compress poorly. This joins them. */
 export async function compact(transaction: TeamSql, tape: TapeRow): Promise<void> {
   const { db } = transaction;
-  const own = db.selectFrom("segments").where(ofRuns(tape.project, [tape.run])).where("stream", "=", "tape");
+  const own = db
+    .selectFrom("segments")
+    .where(ofRuns(tape.project, [tape.run]))
+    .where("stream", "=", "tape");
   const { count } = await own.select(db.fn.countAll<number>().as("count")).executeTakeFirstOrThrow();
   if (count <= 2 * Math.ceil(tape.size / PIECE_BYTES)) return;
 

@@ -1,6 +1,14 @@
 import { ofRuns } from "../../../catalog/sql/write.ts";
 import type { JsonObject } from "../../../events/json.ts";
-import { type Archive, EMPTY_PREFIX, extend, isSamePrefix, type Prefix, type RemoteTape, type Stage } from "../../../store/remote/protocol.ts";
+import {
+  type Archive,
+  EMPTY_PREFIX,
+  extend,
+  isSamePrefix,
+  type Prefix,
+  type RemoteTape,
+  type Stage,
+} from "../../../store/remote/protocol.ts";
 import type { TapeRow, TeamDatabase } from "../schema.ts";
 import type { Indexer } from "./indexer.ts";
 import { insertSegments, readTape, segmentsOf } from "./segments.ts";
@@ -66,7 +74,10 @@ export class SqlArchive implements Archive {
   updateSidecar(id: string, fields: JsonObject): Promise<void> {
     return this.#database.transact(async ({ db }) => {
       const own = db.updateTable("tapes").where(ofRuns(this.#project, [id]));
-      const row = await own.set(written({ isLast: true })).returningAll().executeTakeFirst();
+      const row = await own
+        .set(written({ isLast: true }))
+        .returningAll()
+        .executeTakeFirst();
       if (row) await own.set("sidecar", JSON.stringify({ ...sidecarOf(row), ...fields })).execute();
     });
   }

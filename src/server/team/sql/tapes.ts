@@ -45,7 +45,11 @@ export function written({ isLast = false } = {}) {
 }
 
 export function selectTape({ db }: TeamSql, project: string, id: string): Promise<TapeRow | undefined> {
-  return db.selectFrom("tapes").selectAll().where(ofRuns(project, [id])).executeTakeFirst();
+  return db
+    .selectFrom("tapes")
+    .selectAll()
+    .where(ofRuns(project, [id]))
+    .executeTakeFirst();
 }
 
 /** Until when the tape counts as being written, unless its sender reports again. */

@@ -1,4 +1,5 @@
 // Mastra. Tested on `@mastra/core` 1.85.
+import { activeRun } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
 import { Adapter, REASON, type ToolCall } from "./adapter.ts";
 import { overriding, type Patch, prototypeOf, type Scope, wrapMethod } from "./patching/patch.ts";
@@ -7,6 +8,7 @@ type Suspend = (...args: unknown[]) => unknown;
 
 interface Context {
   toolCallId?: string;
+  suspend?: Suspend;
   agent?: { toolCallId?: string; suspend?: Suspend };
 }
 
@@ -18,6 +20,7 @@ interface ToolBuilder {
 
 const sdk = new Adapter("mastra");
 const IN_DIST = { packages: ["@mastra/core"], file: /^dist\/[^/]+\.c?js$/ };
+let isGatedInside = false;
 
 /** The result on the tape of a tool that paused its run: the arguments it gave to `suspend`. */
 const SUSPENDED = "mastraSuspended";
@@ -63,7 +66,29 @@ function gateTools(scope: Scope): void {
       };
     };
   });
+  isGatedInside = true;
   sdk.ready();
+}
+
+/** The way in to an SDK that was loaded before Retake: the tools that an agent has built for a run are gated. */
+function watchAgents(scope: Scope): void {
+  type Agent = { convertTools(...args: unknown[]): Promise<Record<string, { execute?: Execute }>> };
+  wrapMethod(prototypeOf<Agent>(scope, "Agent"), "convertTools", (convertTools) => {
+    return async function (this: Agent, ...rest) {
+      const tools = await convertTools.apply(this, rest);
+      if (isGatedInside || !activeRun()) return tools;
+      for (const [name, tool] of Object.entries(tools)) {
+        if (!tool.execute) continue;
+        wrapMethod(tool, "execute", (execute) => (args, context) => {
+          const call = { name, args, callId: context?.toolCallId };
+          if (!context?.suspend) return sdk.tool(call, () => execute(args, context));
+          return gateSuspendable(call, context.suspend, (suspend) => execute(args, { ...context, suspend }));
+        });
+      }
+      sdk.ready();
+      return tools;
+    };
+  });
 }
 
 function accountForHeldCalls(scope: Scope): void {
@@ -94,6 +119,7 @@ export const mastra: Patch[] = [
     names: ["CoreToolBuilder"],
     apply: gateTools,
   },
+  { ...IN_DIST, shape: [/async convertTools\(\{/], names: ["Agent"], apply: watchAgents },
   {
     ...IN_DIST,
     shape: [/function createToolCallStep\(\{/],

@@ -41,7 +41,15 @@ export function rewrite(targets: Target[], location: string, source: unknown): s
   const text = typeof source === "string" ? source : new TextDecoder().decode(source as Uint8Array);
   const fitting = candidates.filter((target) => hasShape(target, text));
   if (fitting.length === 0 || text.includes(RECEIVER)) return undefined;
-  return text + fitting.map((target) => handOver(targets.indexOf(target), target, text)).join("");
+  const added = fitting.map((target) => handOver(targets.indexOf(target), target, text)).join("");
+  const end = endOfScope(text);
+  return text.slice(0, end) + added + text.slice(end);
+}
+
+/** tsx wraps a module that it has compiled to CommonJS in a function, outside which its names are unknown. */
+function endOfScope(source: string): number {
+  const isWrapped = /^__filename="[^\n]*";\(\(\)=>\{/.test(source);
+  return isWrapped ? source.lastIndexOf("\n})()") : source.length;
 }
 
 function handOver(index: number, target: Target, source: string): string {

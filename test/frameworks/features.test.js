@@ -1,0 +1,146 @@
+import { randomUUID } from "node:crypto";
+import { expect, test } from "vitest";
+import { serve } from "../support/server.js";
+import { asksFor, call, OTHER_VERSIONS, openShop } from "./support.js";
+
+const tea = asksFor([call("lookup", "tea")]);
+const twoTools = asksFor([call("lookup", "tea")], [call("search", "milk")]);
+
+/** What the model does in each scene of test/programs/frameworks/features. In any other it looks up tea. */
+const SCRIPTS = {
+  mistakes: asksFor([{ name: "lookup", args: { item: 7 } }], [call("steal", "tea")]),
+  handoff: asksFor([{ name: "transfer_to_Stock", args: {} }], [call("lookup", "tea")]),
+  jsonTool: asksFor([call("json", "tea")]),
+  outputParser: asksFor([call("order", "tea")]),
+  outputTool: asksFor([call("order", "tea")]),
+  twoTools,
+  limit: twoTools,
+  agentInTool(request) {
+    const [{ name }] = request.tools;
+    return asksFor([{ name, args: name === "agent-stock" ? { prompt: "Find tea" } : { item: "tea" } }])(
+      request,
+    );
+  },
+};
+
+function byScene(request) {
+  const [{ text }] = request.messages.find(({ role }) => role === "user").parts;
+  return (SCRIPTS[text] ?? tea)(request);
+}
+
+const mistakes = ["lookup: invalid arguments", "steal: unknown tool"];
+const held = "lookup: needs approval";
+const notRun = "lookup: not run by the SDK";
+const stopped = "lookup: the graph stopped early";
+
+/** What each scene leaves on the tape: the name of each tool step, and each note with its reason. */
+const SCENES = {
+  "ai-sdk": {
+    generator: ["lookup"],
+    approval: [held, held, "lookup"],
+    refusal: [held],
+    mistakes,
+    jsonTool: ["json: structured output"],
+  },
+  openai: { zodFunction: ["lookup"], unparsed: ["lookup"], mistakes: [notRun, "steal: not run by the SDK"] },
+  anthropic: { toolError: ["lookup"], mistakes },
+  "openai-agents": {
+    handoff: ["transfer_to_Stock: handoff", "lookup"],
+    approval: [notRun, "lookup"],
+    refusal: [notRun, notRun],
+    handWritten: ["lookup"],
+    agentInTool: ["delegate", notRun, "delegate", "lookup"],
+    mcp: ["lookup"],
+  },
+  langchain: {
+    subclass: ["lookup"],
+    command: ["lookup"],
+    generator: ["lookup"],
+    interrupt: ["lookup", stopped, "lookup"],
+    pending: [stopped],
+    refusal: [stopped],
+    mistakes,
+    outputParser: ["order: structured output"],
+    outputTool: ["order: structured output"],
+  },
+  mastra: { refusal: [held], suspend: ["lookup", "lookup"], mistakes },
+  "google-genai": {
+    twoTools: ["lookup", "search"],
+    limit: ["lookup", "search: not run by the SDK"],
+    mcp: ["lookup"],
+  },
+};
+
+test.each(Object.entries(SCENES))(
+  "%s: every call gets a tool step or a note, and replays",
+  async (file, scenes) => {
+    const shop = await openShop(byScene);
+    const recorded = await shop.record([`features/${file}.js`, ...Object.keys(scenes)]);
+    const left = shop.events().flatMap((event) => {
+      if (event.type === "accounted") return `${event.tools}: ${event.reason}`;
+      return event.type === "step.start" && event.kind === "tool" ? event.name : [];
+    });
+    expect(left).toEqual(Object.values(scenes).flat());
+    await shop.expectReplay(recorded);
+  },
+);
+
+test("AI SDK 6: a refused call replays", async () => {
+  const shop = await openShop(tea, OTHER_VERSIONS[0].env);
+  await shop.expectReplay(await shop.record(["features/ai-sdk.js", "refusal"]));
+});
+
+test.each(["ai-sdk", "langchain", "mastra"])(
+  "%s: an agent in a tool is nested under it, and a fork inside it runs only the rest",
+  async (file) => {
+    const shop = await openShop(byScene);
+    const recorded = await shop.record([`features/${file}.js`, "agentInTool"]);
+    const outline = recorded.steps.map(({ kind, parent = "run" }) => `${kind} in ${parent}`);
+    expect(outline).toEqual([
+      "http in run",
+      "tool in run",
+      "http in 2",
+      "tool in 2",
+      "http in 2",
+      "http in run",
+    ]);
+    await shop.expectReplay(recorded);
+
+    const forked = await shop.retake(["fork", "shop", "--at", "5"]);
+    expect(forked.code, forked.stderr).toBe(0);
+    expect(shop.effects()).toEqual({ requests: 2, ran: [] });
+  },
+);
+
+test("MCP over HTTP: replay sends nothing, and a fork opens a new session at its cut", async () => {
+  const server = await serve(({ json }, response) => {
+    if (json?.id === undefined) return response.writeHead(json ? 202 : 405).end();
+    const answer = { jsonrpc: "2.0", id: json.id };
+    if (json.params.name === "missing")
+      return { ...answer, error: { code: -32602, message: "No such tool" } };
+    if (json.method === "tools/call")
+      return { ...answer, result: { content: [{ type: "text", text: randomUUID() }] } };
+    response.setHeader("mcp-session-id", randomUUID());
+    const serverInfo = { name: "depot", version: "1" };
+    return {
+      ...answer,
+      result: { protocolVersion: json.params.protocolVersion, capabilities: { tools: {} }, serverInfo },
+    };
+  });
+  const sent = () =>
+    server.requests
+      .splice(0)
+      .flatMap(({ method, json }) => (method === "GET" ? [] : (json?.method ?? method)));
+  const shop = await openShop(tea, { MCP_URL: server.url });
+
+  const recorded = await shop.record("features/mcp-http.js");
+  expect(recorded.stdout).toContain("true -32602");
+  sent();
+  await shop.expectReplay(recorded);
+  expect(sent()).toEqual([]);
+
+  const forked = await shop.retake(["fork", "shop", "--at", String(recorded.tools[1].n), "--name", "fork"]);
+  expect(forked.code, forked.stderr).toBe(0);
+  expect(sent()).toEqual(["initialize", "notifications/initialized", "tools/call", "tools/call", "DELETE"]);
+  await shop.expectReplay(forked, "fork");
+});

@@ -1,0 +1,105 @@
+import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
+import { expect } from "vitest";
+import { serveModel } from "../support/model.js";
+import { createProject } from "../support/project.js";
+
+export const REPEATS = Number(process.env.RETAKE_TEST_REPEATS ?? 1);
+
+const sdk = (name, agent, aliases = {}, extra = {}) => ({
+  name,
+  env: { AGENT: agent, ALIASES: JSON.stringify(aliases), ...extra },
+  via: { langgraph: "langchain" }[agent] ?? agent,
+});
+
+/** The agents of test/programs/frameworks/agents, on the newest version of their SDKs. */
+export const FRAMEWORKS = [
+  sdk("AI SDK", "ai-sdk"),
+  sdk("openai", "openai"),
+  sdk("Anthropic", "anthropic"),
+  sdk("OpenAI Agents", "openai-agents"),
+  sdk("LangGraph", "langgraph"),
+  sdk("LangChain", "langchain"),
+  sdk("Mastra", "mastra"),
+  sdk("Google GenAI", "google-genai"),
+  sdk("MCP", "mcp"),
+];
+
+export const OTHER_VERSIONS = [
+  sdk("AI SDK 6", "ai-sdk", { ai: "ai-6", "@ai-sdk/openai": "ai-sdk-openai-3" }),
+  sdk("AI SDK 5", "ai-sdk", { ai: "ai-5", "@ai-sdk/openai": "ai-sdk-openai-2" }),
+  sdk("openai 6", "openai", { openai: "openai-6" }),
+  sdk("Google GenAI 2", "google-genai", { "@google/genai": "google-genai-2" }, { STREAM: "no" }),
+  sdk("MCP 2", "mcp", {
+    "@modelcontextprotocol/sdk/client/index.js": "@modelcontextprotocol/client",
+    "@modelcontextprotocol/sdk/client/stdio.js": "@modelcontextprotocol/client/stdio",
+  }),
+];
+
+export const call = (name, item) => ({ name, args: { item } });
+
+export function resultsIn(messages) {
+  return messages.flatMap(({ parts }) => parts).filter((part) => part.type === "tool_result");
+}
+
+/** Quotes every tool result, so that a tool that ran again would change the output. */
+export function quoteResults(messages) {
+  const results = resultsIn(messages);
+  return `Here is what I found: ${results.map(({ result }) => JSON.stringify(result)).join(" and ")}`;
+}
+
+/** A model that asks for each list of calls in turn, and then answers. */
+export function asksFor(...turns) {
+  return ({ messages, turn }) => (turn < turns.length ? { toolCalls: turns[turn] } : quoteResults(messages));
+}
+
+export function eventsOfOnlyRun({ store }) {
+  const [tape] = readdirSync(store, { recursive: true }).filter((name) => name.endsWith(".retake"));
+  const lines = gunzipSync(readFileSync(join(store, tape)))
+    .toString()
+    .trimEnd()
+    .split("\n");
+  return lines.map((line) => JSON.parse(line));
+}
+
+/** The programs of test/programs/frameworks in a project, with a scripted model to talk to. */
+export async function openShop(script, env = {}) {
+  const model = await serveModel(script);
+  const project = createProject();
+  project.copyProgram("frameworks", ".");
+  const options = (extra) => ({ env: { ...model.env, ...env, ...extra } });
+
+  const shop = {
+    project,
+    model,
+    node: (args, extra) => project.node(args, options(extra)),
+    retake: (args, extra) => project.retake(args, options(extra)),
+
+    /** What reached the world since the last call: the number of model requests, and the tools' traces. */
+    effects() {
+      const log = project.path("ran.log");
+      const ran = existsSync(log) ? readFileSync(log, "utf8").trimEnd().split("\n").sort() : [];
+      rmSync(log, { force: true });
+      return { requests: model.requests.splice(0).length, ran };
+    },
+
+    events: () => eventsOfOnlyRun(project),
+
+    async record(program, flags = []) {
+      const command = [process.execPath, ...[program].flat()];
+      const recorded = await shop.retake(["record", "--name", "shop", ...flags, "--", ...command]);
+      expect(recorded.code, recorded.stderr).toBe(0);
+      const steps = shop.events().filter(({ type }) => type === "step.start");
+      return { ...recorded, ...shop.effects(), steps, tools: steps.filter(({ kind }) => kind === "tool") };
+    },
+
+    async expectReplay(recorded, run = "shop") {
+      const replayed = await shop.retake(["replay", run]);
+      expect(replayed.code, replayed.stderr).toBe(0);
+      expect(replayed.stdout).toBe(recorded.stdout);
+      expect(shop.effects()).toEqual({ requests: 0, ran: [] });
+    },
+  };
+  return shop;
+}

@@ -1,0 +1,98 @@
+import { ToolMessage } from "@langchain/core/messages";
+import { StructuredTool, tool } from "@langchain/core/tools";
+import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
+import { createReactAgent } from "@langchain/langgraph/prebuilt";
+import { ChatOpenAI } from "@langchain/openai";
+import { createAgent, humanInTheLoopMiddleware, toolStrategy } from "langchain";
+import { lookup, parameters } from "../tools.js";
+import { play, prompt } from "./scenes.js";
+
+const model = new ChatOpenAI({ model: "gpt-4o" });
+const input = () => ({ messages: [{ role: "user", content: prompt }] });
+const thread = { configurable: { thread_id: "one" } };
+const named = (name, execute) => tool(execute, { name, description: "Finds", schema: parameters });
+const graph = (tools, options) =>
+  createReactAgent({ llm: model, tools, checkpointer: new MemorySaver(), ...options });
+
+function print({ messages }) {
+  for (const message of messages) console.log(message.constructor.name, message.text);
+}
+
+const scenes = {
+  mistakes: async () => print(await graph([named("lookup", lookup)]).invoke(input(), thread)),
+
+  async subclass() {
+    class Lookup extends StructuredTool {
+      name = "lookup";
+      description = "Finds";
+      schema = parameters;
+      #find = lookup;
+      _call(args) {
+        return this.#find(args);
+      }
+    }
+    print(await graph([new Lookup()]).invoke(input(), thread));
+  },
+
+  async command() {
+    const execute = async (args, { toolCall }) => {
+      const message = new ToolMessage({ content: await lookup(args), tool_call_id: toolCall.id });
+      return new Command({ update: { messages: [message] } });
+    };
+    print(await graph([named("lookup", execute)]).invoke(input(), thread));
+  },
+
+  async generator() {
+    async function* execute(args) {
+      yield `Looking, ${Math.random()}`;
+      return await lookup(args);
+    }
+    const callbacks = [{ awaitHandlers: true, handleToolEvent: (event) => console.log(event) }];
+    print(await graph([named("lookup", execute)]).invoke(input(), { ...thread, callbacks }));
+  },
+
+  async interrupt() {
+    const agent = graph([named("lookup", (args) => interrupt(`May I find ${args.item}?`) && lookup(args))]);
+    console.log((await agent.invoke(input(), thread)).__interrupt__[0].value);
+    print(await agent.invoke(new Command({ resume: "yes" }), thread));
+  },
+
+  async pending() {
+    print(await graph([named("lookup", lookup)], { interruptBefore: ["tools"] }).invoke(input(), thread));
+  },
+
+  async refusal() {
+    const middleware = [humanInTheLoopMiddleware({ interruptOn: { lookup: true } })];
+    const agent = createAgent({
+      model,
+      tools: [named("lookup", lookup)],
+      middleware,
+      checkpointer: new MemorySaver(),
+    });
+    await agent.invoke(input(), thread);
+    print(
+      await agent.invoke(new Command({ resume: { decisions: [{ type: "reject", message: "No" }] } }), thread),
+    );
+  },
+
+  async agentInTool() {
+    const stock = createReactAgent({ llm: model, tools: [named("lookup", lookup)] });
+    const delegate = named("delegate", async () => (await stock.invoke(input())).messages.at(-1).text);
+    print(await graph([delegate]).invoke(input(), thread));
+  },
+
+  async outputParser() {
+    console.log(
+      await model
+        .withStructuredOutput(parameters, { name: "order", method: "functionCalling" })
+        .invoke(prompt),
+    );
+  },
+
+  async outputTool() {
+    const responseFormat = toolStrategy(parameters.meta({ title: "order" }));
+    console.log((await createAgent({ model, responseFormat }).invoke(input())).structuredResponse);
+  },
+};
+
+await play(scenes);

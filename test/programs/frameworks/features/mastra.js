@@ -1,0 +1,62 @@
+import { openai } from "@ai-sdk/openai";
+import { Agent } from "@mastra/core/agent";
+import { Mastra } from "@mastra/core/mastra";
+import { InMemoryStore } from "@mastra/core/storage";
+import { createTool } from "@mastra/core/tools";
+import { lookup, parameters } from "../tools.js";
+import { play, prompt } from "./scenes.js";
+
+const withTool = (options) => ({
+  tools: {
+    lookup: createTool({
+      id: "find",
+      description: "Finds",
+      inputSchema: parameters,
+      execute: lookup,
+      ...options,
+    }),
+  },
+});
+
+function agent(id, options) {
+  const agent = new Agent({
+    id,
+    name: id,
+    description: id,
+    instructions: "Help.",
+    model: openai.chat("gpt-4o"),
+    ...options,
+  });
+  return new Mastra({ agents: { agent }, storage: new InMemoryStore(), logger: false }).getAgent("agent");
+}
+
+/** Reads a run to its end or its pause, and gives its id. */
+async function print(started) {
+  const stream = await started;
+  for await (const { type, payload } of stream.fullStream) {
+    if (type === "text-delta") console.log(payload.text);
+    if (type === "tool-call-approval" || type === "tool-call-suspended")
+      console.log(type, payload.suspendPayload);
+  }
+  return { runId: stream.runId };
+}
+
+const scenes = {
+  mistakes: () => print(agent("shop", withTool()).stream(prompt)),
+
+  async refusal() {
+    const shop = agent("shop", withTool({ requireApproval: true }));
+    await print(shop.declineToolCall(await print(shop.stream(prompt))));
+  },
+
+  async suspend() {
+    const execute = (args, { agent }) =>
+      agent.resumeData ? lookup(args) : agent.suspend({ about: args.item });
+    const shop = agent("shop", withTool({ execute }));
+    await print(shop.resumeStream({ allowed: true }, await print(shop.stream(prompt))));
+  },
+
+  agentInTool: () => print(agent("desk", { agents: { stock: agent("stock", withTool()) } }).stream(prompt)),
+};
+
+await play(scenes);

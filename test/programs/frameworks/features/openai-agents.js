@@ -1,0 +1,43 @@
+import { Agent, MCPServerStdio, run, tool } from "@openai/agents";
+import { lookup, parameters } from "../tools.js";
+import { play, prompt } from "./scenes.js";
+
+const lookupTool = (options) => tool({ description: "Finds", parameters, execute: lookup, ...options });
+const agent = (name, options) => new Agent({ name, model: "gpt-4o", ...options });
+
+async function report(agent, decide = "approve") {
+  let result = await run(agent, prompt);
+  while (result.interruptions.length > 0) {
+    for (const interruption of result.interruptions) {
+      console.log(`${decide} ${interruption.name}`);
+      result.state[decide](interruption);
+    }
+    result = await run(agent, result.state);
+  }
+  console.log(result.lastAgent.name, result.finalOutput, result.state.usage.requests);
+}
+
+const scenes = {
+  handoff: () => report(agent("Desk", { handoffs: [agent("Stock", { tools: [lookupTool()] })] })),
+  approval: () => report(agent("Shop", { tools: [lookupTool({ needsApproval: true })] })),
+  refusal: () => report(agent("Shop", { tools: [lookupTool({ needsApproval: true })] }), "reject"),
+
+  agentInTool() {
+    const stock = agent("Stock", { tools: [lookupTool({ needsApproval: true })] });
+    return report(agent("Desk", { tools: [stock.asTool({ toolName: "delegate", parameters })] }));
+  },
+
+  handWritten() {
+    const invoke = (_context, text) => lookup(JSON.parse(text));
+    return report(agent("Shop", { tools: [{ ...lookupTool(), invoke }] }));
+  },
+
+  async mcp() {
+    const server = new MCPServerStdio({ command: process.execPath, args: ["mcp-server.js"] });
+    await server.connect();
+    await report(agent("Shop", { mcpServers: [server] }));
+    await server.close();
+  },
+};
+
+await play(scenes);

@@ -1,9 +1,14 @@
 import { readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { describe, expect, test } from "vitest";
+import { atifExporter } from "../../src/formats/atif/export.ts";
+import { importRuns } from "../../src/formats/import.ts";
+import { withRun } from "../../src/inspect/options.ts";
+import { readOutline } from "../../src/inspect/outline.ts";
+import { Store } from "../../src/store/store.ts";
 import { createProject } from "../support/project.js";
 import { hasShared, SHARED, sharedFiles } from "../support/shared.js";
-import { fromLines } from "./support.js";
+import { createImporter, fromLines } from "./support.js";
 
 const FOLDER = join(SHARED, "corpus/trajectories");
 const FILES = sharedFiles("corpus/trajectories").map((path) => relative(FOLDER, path));
@@ -92,6 +97,30 @@ const EXPECTED = {
 };
 
 describe.skipIf(!hasShared)("real trajectories", () => {
+  test("keep their steps and totals through ATIF", async () => {
+    const { project, importBytes } = createImporter();
+    const store = new Store({ dir: project.store });
+    const outlineOf = (id) =>
+      withRun(store, id, ({ tape }) => {
+        const { summary, rows } = readOutline(tape);
+        const steps = rows.map(({ n, parent, kind, label, status, usage }) => [
+          n,
+          parent,
+          kind,
+          label,
+          status,
+          usage,
+        ]);
+        return { totals: summary.totals, status: summary.status, steps };
+      });
+    for (const name of FILES) {
+      const [{ header }] = (await importRuns(store, { path: join(FOLDER, name) })).runs;
+      const text = await withRun(store, header.id, (source) => [...atifExporter.write(source)].join(""));
+      const [again] = (await importBytes(text)).runs;
+      expect(await outlineOf(again.header.id), name).toEqual(await outlineOf(header.id));
+    }
+  });
+
   test.each(FILES)("%s", async (name) => {
     const runs = await createProject().json(["import", join(FOLDER, name)]);
     expect(runs).toMatchObject(EXPECTED[name.split(/[\\/]/)[0]](name));

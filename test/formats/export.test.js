@@ -1,8 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { createHeader } from "../../src/tape/writer.ts";
+import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
-import { fixture, fromLines, readFixture, storedFiles, storedText, toLines } from "./support.js";
+import { fixture, fromLines, outline, readFixture, storedFiles, storedText, toLines } from "./support.js";
 
 const header = (id, fields) => createHeader({ id, createdAt: "2026-03-01T10:00:00.000Z", ...fields });
 
@@ -260,4 +261,35 @@ test("csv has a row for each step, and its cells stay text", async () => {
   expect(rows[7]).toMatch(
     /^recorded,7,,model,gpt-4o,ok,2026-03-01T10:00:00.170Z,30,200,700,7,10,0,0,0.00\d+,.*,'-1: try later,$/,
   );
+});
+
+test("a real recording, with a retry and an image, survives each export", async () => {
+  const toolCalls = ["cup", "saucer"].map((item) => ({ name: "stock", args: { item } }));
+  const usage = { inputTokens: 900, outputTokens: 20, cacheReadTokens: 500, cacheWriteTokens: 300 };
+  const limited = { status: 429, headers: { "retry-after-ms": "1" } };
+  const { env } = await serveModel((_, index) => [limited, { toolCalls, usage }, "Both are."][index]);
+  const project = createProject();
+  project.copyProgram("formats/sdk-agent.js", "agent.js");
+  await project.retake(["record", "--name", "stock", "--", "node", "agent.js"], { env });
+  const recorded = await project.json(["show", "last"]);
+  expect(outline(recorded)).toEqual(["model error", "model", "stock", "stock", "model"]);
+
+  const atif = await exported(project, "last", "atif");
+  expect(atif).toContain(`"path":"data:image/png;base64,QUJD`);
+  expect(essentials(await importedElsewhere(atif))).toEqual(essentials(recorded));
+
+  const messages = JSON.parse(await exported(project, "last", "messages"));
+  expect(messages.map(({ role }) => role)).toEqual([
+    "system",
+    "user",
+    "assistant",
+    "tool",
+    "tool",
+    "assistant",
+  ]);
+
+  const elsewhere = createProject();
+  elsewhere.copyProgram("formats/sdk-agent.js", "agent.js");
+  await elsewhere.json(["import", "-"], { input: await exported(project, "last", "tape") });
+  expect((await elsewhere.retake(["replay", "stock", "--", "node", "agent.js"])).code).toBe(0);
 });

@@ -232,6 +232,8 @@ function modelCall(conversation: Conversation, step: Fields): number {
   const extra = readExtra(step);
   const { cost_usd } = fieldsOf(step.metrics);
   conversation.provider = extra?.provider;
+  // Our exports name the model at every step where it is known, so the agent's is no default.
+  if (extra) conversation.model = null;
   return conversation.modelCall({
     reply: { model: stringOf(step.model_name) || null, parts: partsOf(step), usage: readUsage(step.metrics) },
     costUsd: extra && cost_usd === 0 ? 0 : priceOf(cost_usd),

@@ -186,8 +186,8 @@ export class ProcessRun {
       onHalt: (divergence) => this.#halt(divergence),
       onLive: (step, skipped) => isRoot && warnOnce(goingLive(step, skipped)),
       onPlayedOut: () => {
-        const wasKilled = (script.end?.status ?? "interrupted") === "interrupted";
-        if (isRoot && wasKilled && play.cut.kind === "none" && !this.#isTentative) this.#endWhereKilled();
+        if (isRoot && script.wasKilled && play.cut.kind === "none" && !this.#isTentative)
+          this.#endWhereKilled();
       },
     };
   }

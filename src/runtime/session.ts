@@ -71,7 +71,7 @@ export class Session {
 
   /** A value that differs between runs: from the tape where it holds one, else from `produce`. */
   read<Value>({ tool }: Scope, site: string, produce: () => Value): Value {
-    const served = this.player?.read(tool, site);
+    const served = this.player?.surroundings.read(tool, site);
     const value = served ? (served.value as Value) : unobserved(produce);
     const { recorder } = this;
     if (!recorder || tool?.takesNotes === false) return value;
@@ -126,7 +126,7 @@ export class Session {
 
   stepEnded(step: Step): void {
     this.openSteps.delete(step);
-    this.player?.poke();
+    this.player?.cursor.poke();
     if (this.openSteps.size === 0) this.#onIdle?.();
   }
 

@@ -136,8 +136,8 @@ function orderEvents(child: EventEmitter, { scope, key }: Child): void {
       session.woke(scope, "child", wake);
       return original.call(child, event, ...args);
     }
-    if (!session.player?.expectsWake(undefined, wake)) return onTurn();
-    session.player.park(undefined, wake, { onTurn, hasHappened: true });
+    if (!session.player?.surroundings.hasTurn(undefined, wake)) return onTurn();
+    session.player.surroundings.park(undefined, wake, { onTurn, hasHappened: true });
     return true;
   });
 }

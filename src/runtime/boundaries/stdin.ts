@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import type { TerminalEvent } from "../../events/tape-events.ts";
 import { wrapMethod } from "../platform.ts";
-import type { Player } from "../playback/player.ts";
+import type { Surroundings } from "../playback/surroundings.ts";
 import { currentScope, inScope } from "../scope.ts";
 import type { Session } from "../session.ts";
 import type { Step } from "../step.ts";
@@ -17,7 +17,8 @@ export function watchStdin(session: Session): void {
 
 function watchStream(session: Session, stdin: NodeJS.ReadStream): void {
   const { player, recorder } = session;
-  if (player?.terminal && !recorder) imitate(player.terminal, stdin);
+  const terminal = player?.surroundings.terminal;
+  if (terminal && !recorder) imitate(terminal, stdin);
   const { isTTY, columns } = process.stdout;
   recorder?.write({
     type: "terminal",
@@ -31,7 +32,7 @@ function watchStream(session: Session, stdin: NodeJS.ReadStream): void {
   stdin.on("newListener", (event) => {
     if (event !== "data" && event !== "readable") return;
     readingTool = currentScope()?.tool;
-    player?.poke();
+    player?.cursor.poke();
   });
 
   wrapMethod(stdin, "push", (original) => {
@@ -41,19 +42,19 @@ function watchStream(session: Session, stdin: NodeJS.ReadStream): void {
       return inScope(session.top, () => original.call(this, chunk, ...rest));
     };
   });
-  if (player) serve(player, stdin);
+  if (player) serve(player.surroundings, stdin);
 }
 
 /** The real input is left unread until the run goes live. */
-function serve(player: Player, stdin: NodeJS.ReadStream): void {
+function serve(recorded: Surroundings, stdin: NodeJS.ReadStream): void {
   let postponed: (() => void) | undefined;
   wrapMethod(stdin, "_read", (original) => {
     return function _read(this: unknown, size: number): void {
-      if (player.servesInput) postponed = () => original.call(this, size);
+      if (recorded.servesInput) postponed = () => original.call(this, size);
       else original.call(this, size);
     };
   });
-  player.input = {
+  recorded.input = {
     isListening: () => stdin.listenerCount("data") + stdin.listenerCount("readable") > 0,
     push: (bytes) => stdin.push(bytes),
     release: () => postponed?.(),

@@ -13,7 +13,7 @@ export function watchStdout(session: Session): void {
         if (bytes) {
           session.scanSecrets();
           session.recorder?.stdout(bytes);
-          session.player?.printed(bytes);
+          session.player?.surroundings.printed(bytes);
         }
         return original.call(this, chunk, ...rest);
       };

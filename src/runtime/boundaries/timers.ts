@@ -91,9 +91,10 @@ function wrapTimer(owner: typeof globalThis | typeof timers, name: "setTimeout" 
       }
 
       const timer = original(callback, ms, ...args) as NodeJS.Timeout;
-      if (name === "setTimeout" && scope?.session.player?.mayBeRetryWait) {
+      const retryWaits = scope?.session.player?.cursor.retryWaits;
+      if (name === "setTimeout" && retryWaits?.isDue) {
         const run = AsyncResource.bind(() => callback.apply(timer, args));
-        scope.session.player.offerRetryWait(Number(ms), () => fireEarly(timer, run));
+        retryWaits.offer(Number(ms), () => fireEarly(timer, run));
       }
       return timer;
     };
@@ -123,12 +124,12 @@ function orderedTimer(
     else fire();
   }, ms);
 
-  if (player?.expectsWake(scope.tool, key)) {
+  if (player?.surroundings.hasTurn(scope.tool, key)) {
     const fireInContext = AsyncResource.bind(fire);
     const onTurn = repeats
       ? () => isPending(timer) && fireInContext()
       : () => fireEarly(timer, fireInContext);
-    player.park(scope.tool, key, { onTurn, repeats });
+    player.surroundings.park(scope.tool, key, { onTurn, repeats });
   }
   return timer;
 }

@@ -67,7 +67,7 @@ function execute(
   const { session, tool: step } = scope;
 
   async function later(deliver: () => void): Promise<void> {
-    await (session.player?.turnToEnd(step) ?? ownTurn());
+    await (session.player?.cursor.turnToEnd(step) ?? ownTurn());
     deliver();
   }
 

@@ -57,7 +57,6 @@ export function changed(matcher: Matcher, expected: RecordedStep, asked: Asked):
 
 export function extra(script: Script, asked: Asked): Divergence {
   const step = script.steps.size + 1;
-  const wasCutShort = script.end === undefined || script.end.status === "interrupted";
   const gap = script.eventsOfType("gap")[0];
   return {
     step,
@@ -66,7 +65,7 @@ export function extra(script: Script, asked: Asked): Divergence {
     diff: describeTextDifference("", `${asked.target} ${asked.content}`),
     hint:
       gap?.reason ??
-      (wasCutShort ? "The recording was interrupted. `retake resume RUN` continues it." : IF_INTENDED),
+      (script.wasKilled ? "The recording was interrupted. `retake resume RUN` continues it." : IF_INTENDED),
   };
 }
 

@@ -1,24 +1,17 @@
-import {
-  isStepEvent,
-  type Patches,
-  type StepEvent,
-  type TapeEvent,
-  type TerminalEvent,
-  type UncapturedEvent,
-} from "../../events/tape-events.ts";
+import type { Patches, UncapturedEvent } from "../../events/tape-events.ts";
 import { mayBeModelCall } from "../../wire/index.ts";
-import { ownTurn } from "../platform.ts";
 import type { Session } from "../session.ts";
 import type { Step } from "../step.ts";
-import * as why from "./divergence.ts";
+import { Cursor } from "./cursor.ts";
+import { changed, type Divergence, extra, missing, uncapturedCrossing, unfinished } from "./divergence.ts";
 import { type Answer, answerStep, objectionToSending, RequestPatcher } from "./going-live.ts";
 import { type Asked, Matcher } from "./matcher.ts";
-import { RetryWaits } from "./retry-waits.ts";
-import { type Cut, type Route, routeFor } from "./route.ts";
-import { type Cue, Scheduler } from "./scheduler.ts";
-import { hasFailed, isInside, type RecordedStep, returnedAtOnce, type Script } from "./script.ts";
-import { Restorer, Serving } from "./serving.ts";
-import { type Input, type Parked, Surroundings } from "./surroundings.ts";
+import { Progress } from "./progress.ts";
+import { type Cut, routeFor } from "./route.ts";
+import type { Cue } from "./scheduler.ts";
+import { type RecordedStep, returnedAtOnce, type Script } from "./script.ts";
+import { Serving } from "./serving.ts";
+import { Surroundings } from "./surroundings.ts";
 import { ToolLedger } from "./unaccounted.ts";
 
 export interface PlaybackOptions {
@@ -38,295 +31,199 @@ export interface Playback extends PlaybackOptions {
   /** This may be another script of the same command, so it is not expected to make the recorded calls. */
   isTentative?(): boolean;
   /** The run must stop. Where the process cannot be ended, every later crossing fails. */
-  onHalt(divergence: why.Divergence): void;
+  onHalt(divergence: Divergence): void;
   /** The first step is about to go live. `skipped` names the tools that were served. */
   onLive?(step: number, skipped: string[]): void;
   /** All that the tape holds has been played. */
   onPlayedOut?(): void;
 }
 
-/** How many of the steps to come are considered when saying which one a call should have been. */
-const NEAR_STEPS = 16;
-
-/**
- * Plays a tape to a program. Each call is matched with a recorded step; a cursor walks the tape and releases
- * results in recorded order; and at the cut, if there is one, calls go live.
- */
+/** Decides what becomes of each call of a program that follows a tape: served, live, or the end of the run. */
 export class Player {
-  isLive = false;
-  readonly terminal: TerminalEvent | undefined;
+  readonly cursor: Cursor;
+  readonly surroundings: Surroundings;
 
   readonly #session: Session;
   readonly #playback: Playback;
+  readonly #mode: Cut["kind"];
   readonly #script: Script;
-  readonly #route: Route;
+  readonly #progress: Progress;
   readonly #matcher: Matcher;
-  readonly #ledger: ToolLedger | undefined;
-  readonly #surroundings: Surroundings;
-  readonly #scheduler: Scheduler;
   readonly #patcher: RequestPatcher;
-  readonly #retries = new RetryWaits();
-
-  /** Recorded steps that the program has asked for. */
-  readonly #claims = new Map<RecordedStep, Step>();
-  readonly #servings = new Map<RecordedStep, Serving>();
-  readonly #entered = new Set<RecordedStep>();
-  /** Steps whose events were played outside the cursor's order. */
-  readonly #playedApart = new Set<RecordedStep>();
-  readonly #extraCues: Cue[] = [];
   /** Calls from after the cut that came before the last one ahead of it. */
-  #early: Step[] = [];
-  readonly #endings = new Map<RecordedStep, () => void>();
+  readonly #early: Step[] = [];
   #answer: PlaybackOptions["answer"];
-  #cursor = 0;
-  #isPlayedOut = false;
-  #halt: why.Divergence | undefined;
+  #halt: Divergence | undefined;
 
   constructor(session: Session, playback: Playback) {
-    const { script } = playback;
+    const { script, cut, ownsProcess } = playback;
     this.#session = session;
     this.#playback = playback;
+    this.#mode = cut.kind;
     this.#script = script;
     this.#answer = playback.answer;
-    this.#patcher = new RequestPatcher(playback.patches);
-    this.#route = routeFor(script, playback.cut);
+    this.#progress = new Progress(script, routeFor(script, cut));
     this.#matcher = new Matcher(script, session.scrubber, playback.ignoreFields ?? []);
-    this.#ledger = playback.runTools ? undefined : new ToolLedger(script);
-    this.#surroundings = new Surroundings(script, session, new Restorer(script, session));
-    this.terminal = script.eventsOfType("terminal")[0];
-    this.#scheduler = new Scheduler(
-      () => this.#nextCue(),
-      () => this.#playedOut(),
-      playback,
-    );
-    if (playback.cut.kind === "models") session.recorder?.sink.cutAt(1);
-    this.poke();
+    this.#patcher = new RequestPatcher(playback.patches);
+    this.surroundings = new Surroundings(this.#progress, session, {
+      ownsProcess,
+      poke: () => this.cursor.poke(),
+    });
+    this.cursor = new Cursor({
+      progress: this.#progress,
+      surroundings: this.surroundings,
+      ledger: playback.runTools ? undefined : new ToolLedger(script),
+      realtime: playback.realtime ?? false,
+      director: {
+        admit: (step) => this.#admit(step),
+        stalled: (step) => this.#stalled(step),
+        endCue: (t) => this.#endCue(t),
+        stop: (divergence) => this.#stop(divergence),
+        playedOut: () => this.#playedOut(),
+      },
+    });
+    if (cut.kind === "models") session.recorder?.sink.cutAt(1);
+    this.cursor.poke();
   }
 
-  // What the boundaries ask.
+  get isLive(): boolean {
+    return this.#progress.isLive;
+  }
 
   offer(step: Step): void {
-    if (this.#halt) return this.#refuse(step, this.#halt);
-    const within = step.parent?.recorded;
-    const isInLiveTool = step.parent !== undefined && !(within && this.#entered.has(within));
-    const isPastDivergence = this.isLive && this.#playback.cut.kind === "divergence";
-    if (isInLiveTool || isPastDivergence || this.#isRehearsedModelCall(step)) return this.#launch(step);
+    if (this.#halt) return refuse(step, this.#halt);
+    if (this.#isPastTheTape(step)) return this.#launch(step);
 
     const asked = this.#matcher.ask(step.crossing);
-    const recorded = this.#matcher.take(asked, within, { reuse: this.#playback.cut.kind === "models" });
+    const recorded = this.#matcher.take(asked, step.parent?.recorded, { reuse: this.#mode === "models" });
     if (!recorded) return this.#unmatched(step, asked);
     step.recorded = recorded;
-    this.#claims.set(recorded, step);
+    this.#progress.claims.set(recorded, step);
 
-    if (recorded.position >= this.#route.horizon) this.#beyondHorizon(step, recorded, asked);
-    else if (returnedAtOnce(recorded) || runsAgain(step) || this.#isUnfinishedTool(recorded))
-      this.#admit(recorded);
-    this.poke();
-  }
-
-  poke(): void {
-    if (!this.#isPlayedOut || this.#extraCues.length > 0) this.#scheduler.poke();
-  }
-
-  read(tool: Step | undefined, site: string): { value: unknown } | undefined {
-    if (tool && !tool.recorded) return undefined;
-    const { kind } = this.#playback.cut;
-    // Steps past the horizon may still be served in these modes, and their requests hold what was read.
-    const horizon = kind === "resume" || kind === "models" ? Number.POSITIVE_INFINITY : this.#route.horizon;
-    this.poke();
-    return this.#surroundings.read(tool?.recorded?.start.n, site, horizon);
-  }
-
-  expectsWake(tool: Step | undefined, key: string): boolean {
-    if (tool && !tool.recorded) return false;
-    return this.#surroundings.hasTurn(tool?.recorded?.start.n, key, this.#route.horizon);
-  }
-
-  park(tool: Step | undefined, key: string, parked: Parked): void {
-    this.#surroundings.park(tool?.recorded?.start.n, key, parked);
-    this.poke();
+    if (!this.#progress.isBeforeHorizon(recorded)) this.#beyondHorizon(step, recorded, asked);
+    else if (this.#cannotWait(step, recorded)) this.#admit(recorded);
+    if (this.#early.length > 0 && this.#isCutReached()) this.#goLive(this.#early.splice(0));
+    this.cursor.poke();
   }
 
   /** Whether a timer whose real time has come must wait: for its turn, or for results that came before it. */
   holdsBackTimer(tool: Step | undefined, key: string): boolean {
-    return !this.#halt && (this.expectsWake(tool, key) || (!this.isLive && this.#scheduler.isFlowing));
-  }
-
-  get mayBeRetryWait(): boolean {
-    return this.#retries.isAfterFailure && !this.#playback.realtime;
-  }
-
-  offerRetryWait(ms: number, fire: () => void): void {
-    this.#retries.offer(ms, fire);
-  }
-
-  /** Resolves when a tool that has run again may hand over its result. */
-  turnToEnd({ recorded }: Step): Promise<void> {
-    const position = recorded?.end && this.#entered.has(recorded) ? recorded.lastPosition : undefined;
-    const hasTurn = position !== undefined && position < this.#route.horizon && !this.#isPlayedOut;
-    if (!recorded || !hasTurn || recorded.events.length > 1 || position < this.#cursor - 1) return ownTurn();
-    this.poke();
-    return new Promise((resolve) => this.#endings.set(recorded, resolve));
-  }
-
-  printed(bytes: Buffer): void {
-    this.#surroundings.printed(bytes);
-    this.poke();
-  }
-
-  set input(input: Input) {
-    this.#surroundings.input = input;
-  }
-
-  get servesInput(): boolean {
-    return !this.#isPlayedOut || !this.#mayGoLive;
+    return !this.#halt && (this.surroundings.hasTurn(tool, key) || (!this.isLive && this.cursor.isFlowing));
   }
 
   allowUncaptured(what: UncapturedEvent["what"], target: string): boolean {
     if (!this.#halt && (this.isLive || this.#playback.runTools)) return true;
-    this.#stop(why.uncapturedCrossing(what, target));
+    this.#stop(uncapturedCrossing(what, target));
     return false;
   }
 
-  /** The program has ended. Says how it differed from its recording, if it did. */
-  finish({ compareStdout }: { compareStdout: boolean }): why.Divergence | undefined {
-    this.#scheduler.stop();
+  /** The program has ended. Says how it fell short of its recording, if it did. */
+  finish({ compareStdout }: { compareStdout: boolean }): Divergence | undefined {
+    this.cursor.stop();
+    if (this.#halt) return this.#halt;
     const { cut } = this.#playback;
-    const [missed] = this.#stillExpected();
-    if (this.#halt || cut.kind === "models") return this.#halt;
-    if (cut.kind === "divergence" || cut.kind === "resume") {
-      if (missed && cut.kind === "resume" && !this.isLive) return why.missing(missed);
-      this.#session.recorder?.sink.cutAt(this.#route.cutAt ?? missed?.start.n ?? this.#script.steps.size + 1);
-      return undefined;
+    const [missed] = this.#progress.stillExpected();
+
+    if (cut.kind === "none") {
+      if (missed) return missing(missed);
+      return compareStdout ? this.surroundings.differentStdout() : undefined;
     }
     if (cut.kind === "step") {
-      const unreached = this.#script.steps.get(this.#answer?.step ?? cut.at);
-      const fellShort = !this.isLive || this.#answer !== undefined;
-      return fellShort && unreached ? why.missing(missed ?? unreached) : undefined;
+      const unreached = !this.isLive || this.#answer ? this.#script.steps.get(cut.at) : undefined;
+      return unreached && missing(missed ?? unreached);
     }
-    if (missed) return why.missing(missed);
-    if (!compareStdout) return undefined;
-
-    const { recorded, actual } = this.#surroundings.stdout();
-    // A process that was killed may have printed more than it lived to record.
-    const wasKilled = (this.#script.end?.status ?? "interrupted") === "interrupted";
-    const isSame = wasKilled ? actual.startsWith(recorded) : actual === recorded;
-    return isSame ? undefined : why.differentStdout(recorded, actual);
+    if (cut.kind === "resume" && missed && !this.isLive) return missing(missed);
+    this.#session.recorder?.sink.cutAt(this.#progress.firstUnserved());
+    return undefined;
   }
 
-  // Deciding what becomes of a call.
-
-  get #mayGoLive(): boolean {
-    return this.#playback.cut.kind !== "none" && this.#playback.cut.kind !== "models";
+  #isPastTheTape({ parent, crossing }: Step): boolean {
+    if (parent && !(parent.recorded && this.#progress.isRunning(parent.recorded))) return true;
+    if (this.#mode === "divergence") return this.isLive;
+    return (
+      this.#mode === "models" && crossing.kind === "http" && mayBeModelCall(crossing.method, crossing.url)
+    );
   }
 
-  #isRehearsedModelCall({ crossing }: Step): boolean {
-    const isModelCall = crossing.kind === "http" && mayBeModelCall(crossing.method, crossing.url);
-    return isModelCall && this.#playback.cut.kind === "models";
+  /** A tool that is synchronous, or may be, cannot be kept until the cursor reaches it. */
+  #cannotWait(step: Step, recorded: RecordedStep): boolean {
+    const isUnfinishedTool =
+      recorded.start.kind !== "http" && !recorded.end && this.#progress.route.mayGoLive;
+    return returnedAtOnce(recorded) || runsAgain(step) || isUnfinishedTool;
   }
 
-  /** Nothing says whether such a tool is synchronous, so it cannot be made to wait. */
-  #isUnfinishedTool(recorded: RecordedStep): boolean {
-    return recorded.start.kind !== "http" && !recorded.end && this.#mayGoLive;
+  #isCutReached(): boolean {
+    return this.#progress.route.mayGoLive && (this.isLive || this.#progress.stillExpected().length === 0);
   }
 
   #unmatched(step: Step, asked: Asked): void {
-    const expected = this.#stillExpected();
-    if (this.#playback.cut.kind === "divergence") {
-      this.#cutHere();
-      this.#launch(step);
-    } else if (this.#mayGoLive && (this.isLive || expected.length === 0)) {
-      this.#admitClaimed();
-      this.#launch(step);
-    } else {
-      const pool = this.#playback.cut.kind === "models" ? [...this.#script.steps.values()] : expected;
-      const near = pool.filter((recorded) => recorded.parent === step.parent?.recorded);
-      const nearest = this.#matcher.nearest(asked, this.#couldComeNow(near));
-      this.#stop(nearest ? why.changed(this.#matcher, nearest, asked) : why.extra(this.#script, asked));
-    }
-  }
+    if (this.#mode === "divergence") this.#cutHere();
+    if (this.#isCutReached()) return this.#goLive([step]);
 
-  /** The steps that began before any of them had a result, which makes them siblings rather than successors. */
-  #couldComeNow(steps: RecordedStep[]): RecordedStep[] {
-    if (this.#playback.cut.kind === "models") return steps;
-    const firstResult = steps[0]?.firstResult ?? Number.POSITIVE_INFINITY;
-    return steps.filter(({ position }) => position < firstResult);
+    const isUnordered = this.#mode === "models";
+    const pool = isUnordered ? [...this.#script.steps.values()] : this.#progress.stillExpected();
+    const siblings = pool.filter(({ parent }) => parent === step.parent?.recorded);
+    // Steps that began after the first of these had a result could not have come yet.
+    const firstResult = (isUnordered ? undefined : siblings[0]?.firstResult) ?? Number.POSITIVE_INFINITY;
+    const candidates = siblings.filter(({ position }) => position < firstResult);
+    const nearest = this.#matcher.nearest(asked, candidates);
+    this.#stop(nearest ? changed(this.#matcher, nearest, asked) : extra(this.#script, asked));
   }
 
   #beyondHorizon(step: Step, recorded: RecordedStep, asked: Asked): void {
-    const isServed = this.#playback.cut.kind !== "divergence" && this.#route.roleOf(recorded) !== "live";
-    if (isServed) this.#admit(recorded);
-    else if (this.isLive || returnedAtOnce(recorded) || this.#stillExpected().length === 0)
-      this.#unmatched(step, asked);
+    if (this.#progress.route.roleOf(recorded) !== "live") this.#admit(recorded);
+    else if (this.#isCutReached() || returnedAtOnce(recorded)) this.#unmatched(step, asked);
     else this.#early.push(step);
   }
 
   /** Lets a claimed step begin, in the role that the route gives it. */
   #admit(recorded: RecordedStep): void {
-    const step = this.#claims.get(recorded);
-    if (!step || (step.n > 0 && step.isOpen)) return;
-    const role = this.#route.roleOf(recorded);
-    if (role === "live") {
-      this.#launch(step);
-    } else if (role === "enter" || runsAgain(step)) {
-      this.#entered.add(recorded);
-      if (this.#answer?.step === recorded.start.n) this.#launch(step);
-      else step.goLive();
-    } else if (step.n === 0) {
-      this.#serve(step, recorded);
+    const { claims, route, entered, servings } = this.#progress;
+    const step = claims.get(recorded);
+    if (!step || step.n > 0) return;
+    const role = route.roleOf(recorded);
+    if (role === "live" || this.#answer?.step === recorded.start.n) return this.#launch(step);
+    if (role === "enter" || runsAgain(step)) {
+      entered.add(recorded);
+      return step.goLive();
     }
-  }
-
-  #serve(step: Step, recorded: RecordedStep): void {
     const serving = new Serving(step, recorded, this.#session, this.#script);
-    this.#servings.set(recorded, serving);
+    servings.set(recorded, serving);
     if (recorded.end?.injected)
       this.#patcher.noteInjected(step.crossing, this.#script.responseBody(recorded));
-    const [first] = recorded.events;
-    const isAsyncIterator = first?.type === "step.iterator" && first.async;
-    if (recorded.position < this.#route.horizon && !returnedAtOnce(recorded)) return;
-    if (recorded.position < this.#route.horizon && isAsyncIterator) return serving.play(first);
+    this.cursor.begin(serving);
+  }
 
-    this.#playedApart.add(recorded);
-    const events = this.#script.timeline
-      .slice(recorded.position + 1, recorded.lastPosition + 1)
-      .filter((event) => {
-        const owner = this.#script.stepOf(event);
-        return owner === recorded || isInside(owner, recorded);
-      });
-    for (const event of events) {
-      if (returnedAtOnce(recorded) && (!isAsyncIterator || event === first)) serving.play(event);
-      else this.#extraCues.push(this.#servedCue(event, serving));
+  /** Steps from before the cut begin first, so that they are numbered as in the parent. */
+  #goLive(steps: Step[]): void {
+    for (const recorded of this.#progress.claims.keys()) {
+      if (this.#progress.isBeforeHorizon(recorded)) this.#admit(recorded);
     }
+    for (const step of steps) this.#launch(step);
   }
 
-  /** Steps that the program has asked for begin now, so that they are numbered before the first live one. */
-  #admitClaimed(): void {
-    for (const recorded of this.#claims.keys())
-      if (recorded.position < this.#route.horizon) this.#admit(recorded);
-  }
-
+  /** Moves the horizon to the first step that the program has not asked for. */
   #cutHere(): void {
-    const [first] = this.#stillExpected();
-    this.#route.horizon = first?.position ?? this.#route.horizon;
-    this.#route.cutAt = first?.start.n ?? this.#script.steps.size + 1;
-    this.#admitClaimed();
-    this.#beginLive();
-    for (const [recorded, step] of this.#claims) {
-      if (recorded.position >= this.#route.horizon && step.n === 0) this.#launch(step);
-    }
-    this.poke();
+    const { route, claims } = this.#progress;
+    route.cutAt = this.#progress.firstUnserved();
+    route.horizon = this.#progress.stillExpected()[0]?.position ?? route.horizon;
+    this.#goLive([]);
+    this.#announceLive();
+    const overtaken = [...claims].filter(([, step]) => step.n === 0);
+    this.#goLive(overtaken.map(([, step]) => step));
+    this.cursor.poke();
   }
 
   #launch(step: Step): void {
     if (!step.isOpen) return;
+    const { route } = this.#progress;
+    const n = this.#session.stepCount + 1;
     const answer = this.#takeAnswer(step);
-    const n = this.isLive ? this.#session.stepCount + 1 : (step.recorded?.start.n ?? this.#route.cutAt ?? 1);
     const objection = answer ? undefined : objectionToSending(step.crossing, n);
     if (objection) return this.#stop(objection);
-    if (this.#mayGoLive) {
-      this.#route.cutAt ??= n;
-      this.#beginLive();
+    if (route.mayGoLive) {
+      route.cutAt ??= n;
+      this.#announceLive();
     }
     if (!answer) return step.goLive(this.#patcher.patch(step.crossing));
     const replaced = this.#script.steps.get(answer.step);
@@ -348,203 +245,66 @@ export class Player {
     return answer;
   }
 
-  #beginLive(): void {
+  #announceLive(): void {
     if (this.isLive) return;
-    this.isLive = true;
-    const cutAt = this.#route.cutAt ?? 1;
-    const served = [...this.#servings.keys()].map(({ start }) => start);
-    this.#playback.onLive?.(
-      cutAt,
-      served.flatMap((start) => ("name" in start ? [start.name] : [])),
+    this.#progress.isLive = true;
+    const cutAt = this.#progress.firstUnserved();
+    const skipped = [...this.#progress.servings.keys()].flatMap(({ start }) =>
+      "name" in start ? start.name : [],
     );
+    this.#playback.onLive?.(cutAt, skipped);
     this.#session.recorder?.sink.cutAt(cutAt);
     if (this.#session.hasCrossed) this.#session.noteCrossing();
   }
 
-  #stop(divergence: why.Divergence): void {
+  #stop(divergence: Divergence): void {
     if (this.#halt) return;
     this.#halt = divergence;
-    this.isLive = false;
-    this.#scheduler.stop();
+    this.#progress.isLive = false;
+    this.cursor.stop();
     this.#playback.onHalt(divergence);
-    for (const step of this.#session.openSteps) this.#refuse(step, divergence);
-  }
-
-  #refuse(step: Step, { message }: why.Divergence): void {
-    answerStep(
-      step,
-      { fail: message },
-      { sync: step.recorded !== undefined && returnedAtOnce(step.recorded) },
-    );
-  }
-
-  /** The steps before the horizon that the program has yet to ask for. */
-  #stillExpected(): RecordedStep[] {
-    const expected: RecordedStep[] = [];
-    for (const recorded of this.#script.steps.values()) {
-      if (recorded.position >= this.#route.horizon || expected.length >= NEAR_STEPS) break;
-      const isReached = !recorded.parent || this.#entered.has(recorded.parent);
-      if (isReached && !this.#claims.has(recorded)) expected.push(recorded);
-    }
-    return expected;
-  }
-
-  // Walking the tape.
-
-  #nextCue(): Cue | undefined {
-    const { timeline } = this.#script;
-    while (this.#extraCues.length === 0 && this.#cursor < timeline.length) {
-      if (this.#cursor >= this.#route.horizon && this.#early.length > 0) return this.#releaseEarly();
-      const position = this.#cursor++;
-      const cue = this.#cueFor(timeline[position] as TapeEvent, position);
-      if (cue) return cue;
-    }
-    return this.#extraCues.shift();
-  }
-
-  #releaseEarly(): Cue {
-    const early = this.#early;
-    this.#early = [];
-    const fire = () => {
-      for (const step of early) this.#launch(step);
-    };
-    return { t: 0, fire, wakesProgram: true };
-  }
-
-  #cueFor(event: TapeEvent, position: number): Cue | undefined {
-    const owner = this.#script.stepOf(event);
-    const serving = owner && this.#servingOver(owner);
-    if (serving && (serving.recorded !== owner || event.type !== "step.start")) {
-      this.#surroundings.skip(event);
-      const isPlayed = this.#playedApart.has(serving.recorded) && position <= serving.recorded.lastPosition;
-      const wasReturned = event === serving.recorded.events[0] && returnedAtOnce(serving.recorded);
-      return isPlayed || wasReturned ? undefined : this.#servedCue(event, serving);
-    }
-
-    const isRehearsedInput = event.type === "stdin" && this.#playback.cut.kind === "models";
-    const enclosing = isStepEvent(event) ? owner?.parent : owner;
-    const isReached = !enclosing || this.#entered.has(enclosing);
-    if (!isReached || (position >= this.#route.horizon && !isRehearsedInput)) {
-      this.#surroundings.skip(event);
-      return undefined;
-    }
-    if (isStepEvent(event)) return owner && this.#stepCue(event, owner);
-    if (event.type === "run.end") return this.#endCue(event.t);
-
-    const isOfProcess =
-      event.type === "stdout" ||
-      event.type === "stdin" ||
-      (event.type === "wake" && event.source !== "timer");
-    if (isOfProcess && !this.#playback.ownsProcess) return undefined;
-    const cue = this.#surroundings.cueFor(event, () => this.#hasOvertaken(position));
-    if (!cue?.wait || !isRehearsedInput) return cue;
-    // A person types once the agent has answered, and a live model takes as long as it takes.
-    const { isOver } = cue.wait;
-    const isAsking = () => this.#session.openSteps.size === 0 && isOver();
-    return { ...cue, wait: { ...cue.wait, isOver: isAsking, onTimeout: () => "keep waiting" } };
-  }
-
-  #servingOver(step: RecordedStep): Serving | undefined {
-    return this.#servings.get(step) ?? (step.parent && this.#servingOver(step.parent));
-  }
-
-  #stepCue(event: StepEvent, recorded: RecordedStep): Cue | undefined {
-    if (event.type === "step.start") {
-      const wait = {
-        isOver: () => this.#claims.has(recorded) || recorded.position >= this.#route.horizon,
-        patience: "long",
-        keepsAlive: false,
-        onBlocked: () => this.#retries.hurry(recorded),
-        onTimeout: () => this.#stalled(recorded),
-      } as const;
-      const fire = () => recorded.position < this.#route.horizon && this.#admit(recorded);
-      return { t: event.t, wait, fire, wakesProgram: this.#route.roleOf(recorded) !== "serve" };
-    }
-
-    const step = this.#claims.get(recorded);
-    if (event.type !== "step.end" || !step || !this.#entered.has(recorded) || recorded.events.length > 1)
-      return undefined;
-    const isOver = () => this.#endings.has(recorded) || !step.isOpen;
-    const wait = { isOver, patience: "long", keepsAlive: false } as const;
-    return { t: event.t, wait, fire: () => this.#endings.get(recorded)?.(), wakesProgram: true };
-  }
-
-  #servedCue(event: TapeEvent, serving: Serving): Cue {
-    const { step, recorded } = serving;
-    const play = () => serving.play(event);
-    if (!isStepEvent(event) || event.n !== recorded.start.n) return { t: event.t, fire: play };
-
-    // The program itself broke these off, and has to do so again.
-    if (
-      event.type === "step.end" &&
-      step.crossing.kind === "http" &&
-      event.outcome !== "ok" &&
-      event.outcome !== "error"
-    ) {
-      const onTimeout = () =>
-        this.#mayGoLive ? play() : this.#stop(why.missing(recorded, "did not abort this call, as it had"));
-      const isOver = () => !step.isOpen || event.outcome === "cancelled";
-      return { t: event.t, wait: { isOver, patience: "long", keepsAlive: true, onTimeout } };
-    }
-
-    const fire = () => {
-      const objection = event.type === "step.response" ? this.#ledger?.objectionTo(recorded) : undefined;
-      if (objection) return this.#stop(objection);
-      this.#retries.delivering(hasFailed(recorded) ? recorded : undefined, event.t);
-      play();
-    };
-    return { t: event.t, fire, wakesProgram: true };
-  }
-
-  /** The recorded program ended with these steps in flight. This one may be waiting for them instead. */
-  #endCue(t: number): Cue | undefined {
-    if (this.#script.end?.status === "interrupted" || this.#mayGoLive || !this.#waitedFor()) return undefined;
-    const onTimeout = () => this.#stopIfWaiting();
-    return { t, wait: { isOver: () => !this.#waitedFor(), patience: "long", keepsAlive: true, onTimeout } };
-  }
-
-  #waitedFor(): RecordedStep | undefined {
-    return [...this.#session.openSteps].find((step) => step.recorded && !step.isUnread)?.recorded;
-  }
-
-  #stopIfWaiting(): void {
-    const open = this.#waitedFor();
-    if (open) this.#stop(why.unfinished(open));
-  }
-
-  /** Whether the program has already made the call that followed this event, with no result in between. */
-  #hasOvertaken(position: number): boolean {
-    const { timeline } = this.#script;
-    for (let next = position + 1; next < Math.min(timeline.length, position + NEAR_STEPS); next++) {
-      const event = timeline[next] as TapeEvent;
-      const owner = isStepEvent(event) ? this.#script.stepOf(event) : undefined;
-      if (owner) return event.type === "step.start" && (this.#claims.has(owner) || this.isLive);
-    }
-    return false;
+    for (const step of this.#session.openSteps) refuse(step, divergence);
   }
 
   #stalled(expected: RecordedStep): "keep waiting" | undefined {
     if (this.#playback.isTentative?.()) return "keep waiting";
-    if (this.#playback.cut.kind === "divergence") this.#cutHere();
-    else if (!this.isLive) this.#stop(why.missing(expected));
+    if (this.#mode === "divergence") this.#cutHere();
+    else if (!this.isLive) this.#stop(missing(expected));
     return undefined;
   }
 
+  /** The recorded program ended with steps in flight. This one may be waiting for them instead. */
+  #endCue(t: number): Cue | undefined {
+    if (this.#mode !== "none" || this.#script.wasKilled) return undefined;
+    const isOver = () => this.#awaitedStep() === undefined;
+    return {
+      t,
+      wait: { isOver, patience: "long", keepsAlive: true, onTimeout: () => this.#stopIfWaiting() },
+    };
+  }
+
   #playedOut(): void {
-    if (this.#isPlayedOut) return;
-    this.#isPlayedOut = true;
-    this.#surroundings.releaseParked();
-    for (const end of this.#endings.values()) end();
-    const { kind } = this.#playback.cut;
-    const hasNoStepToRedo = kind === "resume" && !this.#script.steps.has(this.#route.cutAt ?? 0);
-    if (hasNoStepToRedo) this.#beginLive();
-    if (this.#mayGoLive) this.#surroundings.input?.release();
-    if (kind === "none" && (this.#script.end?.status ?? "interrupted") === "interrupted")
-      this.#stopIfWaiting();
+    const hasNoStepToRedo =
+      this.#mode === "resume" && !this.#script.steps.has(this.#progress.firstUnserved());
+    if (hasNoStepToRedo) this.#announceLive();
+    if (this.#mode === "none" && this.#script.wasKilled) this.#stopIfWaiting();
     if (!this.#halt) this.#playback.onPlayedOut?.();
+  }
+
+  #awaitedStep(): RecordedStep | undefined {
+    return [...this.#session.openSteps].find((step) => step.recorded && !step.isUnread)?.recorded;
+  }
+
+  #stopIfWaiting(): void {
+    const awaited = this.#awaitedStep();
+    if (awaited) this.#stop(unfinished(awaited));
   }
 }
 
 function runsAgain({ crossing }: Step): boolean {
   return crossing.kind !== "http" && crossing.replay === "run";
+}
+
+function refuse(step: Step, { message }: Divergence): void {
+  answerStep(step, { fail: message }, { sync: step.recorded !== undefined && returnedAtOnce(step.recorded) });
 }

@@ -11,8 +11,15 @@ export class RetryWaits {
   #failure: { step: RecordedStep; t: number } | undefined;
   #timers: { url: string; failedAt: number; ms: number; fire(): void }[] = [];
 
-  get isAfterFailure(): boolean {
-    return this.#failure !== undefined;
+  readonly #skips: boolean;
+
+  constructor({ skips }: { skips: boolean }) {
+    this.#skips = skips;
+  }
+
+  /** Whether a timer that is set now may be such a wait. */
+  get isDue(): boolean {
+    return this.#skips && this.#failure !== undefined;
   }
 
   /** Called with each result that is handed over: the step if it has failed, else `undefined`. */

@@ -18,22 +18,31 @@ export interface Route {
   horizon: number;
   /** The first step that is not served, where that is known beforehand. */
   cutAt: number | undefined;
+  /** Whether the run leaves the tape for good at some point, after which anything is allowed. */
+  mayGoLive: boolean;
+  /** Whether steps beyond the horizon are served when asked for. What was read for them is then served too. */
+  servesBeyondHorizon: boolean;
   roleOf(step: RecordedStep): Role;
 }
 
 export function routeFor(script: Script, cut: Cut): Route {
-  const whole = { horizon: script.timeline.length, cutAt: undefined };
+  const whole = {
+    horizon: script.timeline.length,
+    cutAt: undefined,
+    mayGoLive: true,
+    servesBeyondHorizon: false,
+  };
   switch (cut.kind) {
     case "none":
-      return { ...whole, roleOf: () => "serve" };
+      return { ...whole, mayGoLive: false, roleOf: () => "serve" };
     case "divergence":
       return { ...whole, roleOf: finishOpenSteps };
-    case "models":
-      return { ...whole, horizon: 0, roleOf: (step) => (isModelCall(step) ? "live" : "serve") };
     case "step":
-      return cutAtStep(script, cut.at);
+      return { ...whole, ...cutAtStep(script, cut.at) };
     case "resume":
-      return resumeRoute(script);
+      return { ...whole, ...resumeRoute(script), servesBeyondHorizon: true };
+    case "models":
+      return { ...whole, horizon: 0, mayGoLive: false, servesBeyondHorizon: true, roleOf: () => "serve" };
   }
 }
 
@@ -56,7 +65,7 @@ function finishOpenSteps(step: RecordedStep): Role {
   return step.hasInnerSteps ? "enter" : "live";
 }
 
-function cutAtStep(script: Script, at: number): Route {
+function cutAtStep(script: Script, at: number): Pick<Route, "horizon" | "cutAt" | "roleOf"> {
   const cut = script.steps.get(at);
   const horizon = cut?.position ?? script.timeline.length;
   function roleOf(step: RecordedStep): Role {
@@ -69,7 +78,7 @@ function cutAtStep(script: Script, at: number): Route {
   return { horizon, cutAt: at, roleOf };
 }
 
-function resumeRoute(script: Script): Route {
+function resumeRoute(script: Script): Pick<Route, "horizon" | "cutAt" | "roleOf"> {
   const live = new Set(unfinishedSteps(script).filter((step) => !step.hasInnerSteps));
   // What followed a partial or failed result may not follow the new one, so it is served only if asked for.
   let horizon = script.timeline.length;

@@ -42,6 +42,11 @@ export class Script {
     }
   }
 
+  /** The recorded process did not end by itself. */
+  get wasKilled(): boolean {
+    return this.end === undefined || this.end.status === "interrupted";
+  }
+
   eventsOfType<Type extends TapeEvent["type"]>(type: Type): Extract<TapeEvent, { type: Type }>[] {
     return this.timeline.filter((event): event is Extract<TapeEvent, { type: Type }> => event.type === type);
   }

@@ -1,11 +1,20 @@
 import { stripVTControlCharacters } from "node:util";
-import type { Encoded, ReadsEvent, StdinEvent, TapeEvent, WakeEvent } from "../../events/tape-events.ts";
+import type {
+  Encoded,
+  ReadsEvent,
+  StdinEvent,
+  TapeEvent,
+  TerminalEvent,
+  WakeEvent,
+} from "../../events/tape-events.ts";
 import { withoutSpellings } from "../../tape/secrets.ts";
 import { recut } from "../../tape/stream-scrubber.ts";
 import type { Session } from "../session.ts";
+import type { Step } from "../step.ts";
+import { type Divergence, differentStdout } from "./divergence.ts";
+import type { Progress } from "./progress.ts";
 import type { Cue, Wait } from "./scheduler.ts";
-import type { Script } from "./script.ts";
-import type { Restorer } from "./serving.ts";
+import { Restorer } from "./serving.ts";
 
 /** Something ready to happen, kept until its recorded turn. */
 export interface Parked {
@@ -30,27 +39,39 @@ interface Sequence {
   due: number;
 }
 
-/** Everything on a tape but its steps: clock reads, timers and other wakes, standard input and output. */
+interface SurroundingsOptions {
+  ownsProcess: boolean;
+  poke(): void;
+}
+
+/** Plays everything on a tape but its steps: clock reads, timers and other wakes, standard input and output. */
 export class Surroundings {
   input: Input | undefined;
+  /** False once a fork has used up the recorded input. */
+  servesInput = true;
+  readonly terminal: TerminalEvent | undefined;
 
-  readonly #script: Script;
+  readonly #progress: Progress;
   readonly #session: Session;
+  readonly #options: SurroundingsOptions;
   readonly #restore: Restorer;
   readonly #reads = new Map<string, Sequence>();
   /** The places of each key's turns that are still to come, last first. */
   readonly #turns = new Map<string, number[]>();
   readonly #parked = new Map<string, Parked[]>();
+  /** Last first. */
   readonly #stdin: Buffer[];
   readonly #printed: Buffer[] = [];
   #printsDue = 0;
   /** What the program failed to do in time once is not waited for again. */
   readonly #givenUp = new Set<string>();
 
-  constructor(script: Script, session: Session, restore: Restorer) {
-    this.#script = script;
+  constructor(progress: Progress, session: Session, options: SurroundingsOptions) {
+    const { script } = progress;
+    this.#progress = progress;
     this.#session = session;
-    this.#restore = restore;
+    this.#options = options;
+    this.#restore = new Restorer(script, session);
     for (const [position, event] of script.timeline.entries()) {
       if (event.type === "reads") {
         const sequence = this.#sequence(event);
@@ -60,46 +81,54 @@ export class Surroundings {
       }
     }
     for (const positions of this.#turns.values()) positions.reverse();
-    this.#stdin = recut(script.eventsOfType("stdin"), restore.bytes).reverse();
+    this.#stdin = recut(script.eventsOfType("stdin"), this.#restore.bytes).reverse();
+    this.terminal = script.eventsOfType("terminal")[0];
   }
 
-  /** The next value recorded at `site` before `horizon`. */
-  read(step: number | undefined, site: string, horizon: number): { value: unknown } | undefined {
-    const sequence = this.#reads.get(scopedKey(step, site));
+  /** The next value recorded at `site`, inside `tool` or at the top level. */
+  read(tool: Step | undefined, site: string): { value: unknown } | undefined {
+    const { route } = this.#progress;
+    const sequence = this.#reads.get(keyIn(tool, site));
     const next = sequence?.values[sequence.taken];
-    if (!sequence || !next || next.position >= horizon) return undefined;
+    if (!sequence || !next || (next.position >= route.horizon && !route.servesBeyondHorizon))
+      return undefined;
     sequence.taken++;
+    this.#options.poke();
     return { value: this.#restore.value(next.value) };
   }
 
-  hasTurn(step: number | undefined, key: string, horizon: number): boolean {
-    return (this.#turns.get(scopedKey(step, key))?.at(-1) ?? horizon) < horizon;
+  hasTurn(tool: Step | undefined, key: string): boolean {
+    const { horizon } = this.#progress.route;
+    return (this.#turns.get(keyIn(tool, key))?.at(-1) ?? horizon) < horizon;
   }
 
-  park(step: number | undefined, key: string, parked: Parked): void {
-    listIn(this.#parked, scopedKey(step, key)).push(parked);
-  }
-
-  /** No more turns will come. */
-  releaseParked(): void {
-    const parked = [...this.#parked.values()].flat();
-    this.#parked.clear();
-    this.#turns.clear();
-    for (const { hasHappened, onTurn } of parked) if (hasHappened) onTurn();
+  park(tool: Step | undefined, key: string, parked: Parked): void {
+    listIn(this.#parked, keyIn(tool, key)).push(parked);
+    this.#options.poke();
   }
 
   printed(bytes: Buffer): void {
     this.#printed.push(bytes);
+    this.#options.poke();
   }
 
-  /** Both sides as they are compared: redacted alike, and without colour codes. */
-  stdout(): { recorded: string; actual: string } {
+  /** Compares both sides redacted alike, and without colour codes. */
+  differentStdout(): Divergence | undefined {
+    const { script } = this.#progress;
     const comparable = (chunks: Buffer[]) =>
       withoutSpellings(
         this.#session.scrubber.redact(stripVTControlCharacters(Buffer.concat(chunks).toString())),
       );
-    const recorded = comparable(this.#script.eventsOfType("stdout").map(this.#restore.bytes));
-    return { recorded, actual: comparable(this.#printed) };
+    const recorded = comparable(script.eventsOfType("stdout").map(this.#restore.bytes));
+    const actual = comparable(this.#printed);
+    // A process that was killed may have printed more than it lived to record.
+    const isSame = script.wasKilled ? actual.startsWith(recorded) : actual === recorded;
+    return isSame ? undefined : differentStdout(recorded, actual);
+  }
+
+  /** A run that can never go live has nobody to ask for input but the tape. */
+  playsBeyondHorizon(event: TapeEvent): boolean {
+    return event.type === "stdin" && !this.#progress.route.mayGoLive;
   }
 
   /**
@@ -107,26 +136,21 @@ export class Surroundings {
    * where an SDK takes real time between a result and the code that sees it. `isMoot` says that it is past that.
    */
   cueFor(event: TapeEvent, isMoot: () => boolean): Cue | undefined {
-    switch (event.type) {
-      case "reads": {
-        const sequence = this.#sequence(event);
-        sequence.due += event.values.length;
-        const isOver = () => sequence.taken >= sequence.due || isMoot();
-        return { t: event.t, wait: this.#briefly(event.site, isOver) };
-      }
-      case "stdout":
-        this.#printsDue++;
-        return {
-          t: event.t,
-          wait: this.#briefly("stdout", () => this.#printed.length >= this.#printsDue || isMoot()),
-        };
-      case "stdin":
-        return this.#inputCue(event);
-      case "wake":
-        return this.#wakeCue(event);
-      default:
-        return undefined;
+    const { t } = event;
+    if (event.type === "reads") {
+      const sequence = this.#sequence(event);
+      sequence.due += event.values.length;
+      return { t, wait: this.#briefly(event.site, () => sequence.taken >= sequence.due || isMoot()) };
     }
+    if (event.type === "wake" && event.source === "timer") return this.#turnCue(event);
+    if (!this.#options.ownsProcess) return undefined;
+
+    if (event.type === "stdin") return this.#inputCue(event);
+    if (event.type === "wake")
+      return event.source === "signal" ? this.#signalCue(event) : this.#turnCue(event);
+    if (event.type !== "stdout") return undefined;
+    this.#printsDue++;
+    return { t, wait: this.#briefly("stdout", () => this.#printed.length >= this.#printsDue || isMoot()) };
   }
 
   /** An event that is not played still uses up its place. */
@@ -135,26 +159,44 @@ export class Surroundings {
     if (event.type === "wake") this.#turns.get(scopedKey(event.step, event.key))?.pop();
   }
 
+  playedOut(): void {
+    const parked = [...this.#parked.values()].flat();
+    this.#parked.clear();
+    this.#turns.clear();
+    for (const { hasHappened, onTurn } of parked) if (hasHappened) onTurn();
+    this.servesInput = !this.#progress.route.mayGoLive;
+    if (!this.servesInput) this.input?.release();
+  }
+
   #inputCue({ t, end }: StdinEvent): Cue {
     const bytes = this.#stdin.pop();
     const fire = () => {
       if (bytes?.length) this.input?.push(bytes);
       if (end) this.input?.push(null);
     };
-    const isOver = () => this.input?.isListening() === true;
-    const wait: Wait = { isOver, patience: end ? "brief" : "long", keepsAlive: false, onTimeout: fire };
+    const isListening = () => this.input?.isListening() === true;
+    const wait: Wait = {
+      isOver: isListening,
+      patience: end ? "brief" : "long",
+      keepsAlive: false,
+      onTimeout: fire,
+    };
+    if (this.#progress.route.horizon === 0) {
+      // Nothing is in order: a person types once the agent has answered, however long a live model takes.
+      wait.isOver = () => isListening() && this.#session.openSteps.size === 0;
+      wait.onTimeout = () => "keep waiting";
+    }
     return { t, wait, fire, wakesProgram: true };
   }
 
-  #wakeCue(event: WakeEvent): Cue {
-    const { t, source } = event;
-    if (source === "signal") {
-      const signal = event.key as NodeJS.Signals;
-      const wait = this.#briefly(signal, () => process.listenerCount(signal) > 0);
-      const fire = () => /^SIG[A-Z\d]+$/.test(signal) && process.emit(signal, signal);
-      return { t, wait, fire, wakesProgram: true };
-    }
+  #signalCue({ t, key }: WakeEvent): Cue | undefined {
+    if (!/^SIG[A-Z\d]+$/.test(key)) return undefined;
+    const signal = key as NodeJS.Signals;
+    const wait = this.#briefly(signal, () => process.listenerCount(signal) > 0);
+    return { t, wait, fire: () => process.emit(signal, signal), wakesProgram: true };
+  }
 
+  #turnCue(event: WakeEvent): Cue {
     const key = scopedKey(event.step, event.key);
     const parked = listIn(this.#parked, key);
     const fire = () => {
@@ -163,17 +205,13 @@ export class Surroundings {
       if (!first?.repeats) parked.shift();
       first?.onTurn();
     };
-    const brief = this.#briefly(key.replace(/#\d+$/, ""), () => parked.length > 0);
+    const wait = this.#briefly(key.replace(/#\d+$/, ""), () => parked.length > 0);
     const onTimeout = () => {
       this.skip(event);
-      brief.onTimeout?.();
+      wait.onTimeout?.();
     };
-    const wait: Wait = {
-      ...brief,
-      onTimeout,
-      ...(source === "child" && { patience: "long" }),
-    };
-    return { t, wait, fire, wakesProgram: true };
+    const patience = event.source === "child" ? "long" : "brief";
+    return { t: event.t, wait: { ...wait, patience, onTimeout }, fire, wakesProgram: true };
   }
 
   #briefly(what: string, isOver: () => boolean): Wait {
@@ -195,6 +233,11 @@ export class Surroundings {
 
 function scopedKey(step: number | undefined, key: string): string {
   return `${step ?? 0} ${key}`;
+}
+
+/** A tool that stands for no recorded step gets a key that no tape has. */
+function keyIn(tool: Step | undefined, key: string): string {
+  return scopedKey(tool ? (tool.recorded?.start.n ?? -1) : undefined, key);
 }
 
 function listIn<Item>(lists: Map<string, Item[]>, key: string): Item[] {

@@ -1,11 +1,14 @@
 // Bundles the package into dist/. Bundling keeps start-up short: Node opens a few files, not a hundred.
 // `--quick` leaves out the type declarations and the web app.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { build } from "esbuild";
 
 const quick = process.argv.includes("--quick");
 const forNode = { bundle: true, platform: "node", target: "node20.19", logLevel: "warning" };
+const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+/** Loaded file by file, these would take longer than all the rest of `retake list`. */
+const BUNDLED = ["commander", "kysely"];
 const present = (entry) => existsSync(entry);
 
 function runPackage(script, ...args) {
@@ -19,13 +22,20 @@ for (const name of existsSync("dist") ? readdirSync("dist") : []) {
 
 await build({
   ...forNode,
-  entryPoints: ["src/cli.ts", "src/index.ts", "src/hooks.ts", "src/agent.ts", "src/testing.ts"].filter(
-    present,
-  ),
+  entryPoints: [
+    "src/cli.ts",
+    "src/index.ts",
+    "src/hooks.ts",
+    "src/agent.ts",
+    "src/testing.ts",
+    "src/shipper.ts",
+  ].filter(present),
   outdir: "dist",
   format: "esm",
   splitting: true,
-  packages: "external",
+  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+  // Commander is CommonJS, and requires Node's own modules.
+  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
 });
 
 // CommonJS, so that `--require` loads it without starting Node's ES module loader.

@@ -1,4 +1,5 @@
 import { messageOf } from "../../events/errors.ts";
+import { knownInStore } from "../../inspect/options.ts";
 import { readOutline } from "../../inspect/outline.ts";
 import { passagesOf } from "../passages.ts";
 import { rowsOf } from "../rows.ts";
@@ -84,7 +85,7 @@ function readRun(
     if (stamp === undefined) return undefined;
     const tape = store.open(id);
     try {
-      const outline = readOutline(tape, { sidecar: store.sidecar(id), prices });
+      const outline = readOutline(tape, { prices, ...knownInStore(store, id) });
       const rows = rowsOf({ run: id, project: LOCAL_PROJECT }, outline);
       if (rows.run.status === "running") stamp = whileLive(stamp);
       return { row: { run: id, stamp, has_text: 0, problem: null }, rows };

@@ -15,7 +15,7 @@ const CURSOR = /^(-?\d{1,16})\.([\w-]{1,64})$/;
 export async function selectRuns({ db }: Sql, project: string, query: RunQuery): Promise<RunPage> {
   let select = db
     .selectFrom("runs")
-    .select(["run", "created_at", "summary"])
+    .select("summary")
     .where(runsMatching(project, query))
     .orderBy("created_at", "desc")
     .orderBy("run", "desc")
@@ -27,11 +27,13 @@ export async function selectRuns({ db }: Sql, project: string, query: RunQuery):
       .where((eb) => eb("created_at", "<", time).or("run", "<", run));
   }
   const rows = await select.execute();
-  const last = rows.length > query.limit ? rows[query.limit - 1] : undefined;
-  return {
-    runs: rows.slice(0, query.limit).map(({ summary }) => JSON.parse(summary) as RunSummary),
-    next: last ? `${last.created_at}.${last.run}` : null,
-  };
+  const runs = rows.slice(0, query.limit).map(({ summary }) => JSON.parse(summary) as RunSummary);
+  const last = runs.at(-1);
+  return { runs, next: last && rows.length > runs.length ? cursorAfter(last) : null };
+}
+
+export function cursorAfter({ id, createdAt }: RunSummary): string {
+  return `${Date.parse(createdAt)}.${id}`;
 }
 
 export async function countRuns({ db }: Sql, project: string, filter: RunFilter): Promise<number> {

@@ -1,3 +1,71 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
+import { GROUPINGS } from "../../catalog/types.ts";
+import { RetakeError } from "../../events/errors.ts";
+import type { PruneOptions } from "../catalog-actions.ts";
+import { parseCount, parseDollars, parseDuration, parseSize, parseTime } from "../quantities.ts";
 
-export function addCatalogCommands(_program: Command): void {}
+const actions = () => import("../catalog-actions.ts");
+
+export function addCatalogCommands(program: Command): void {
+  withFilters(program.command("list"))
+    .description("list runs, newest first")
+    .option("-n, --limit <count>", "at most this many (default: 30, and all with --json)", parseCount)
+    .option("--after <run>", "go on from this run, the last of the page before")
+    .option("--json", "print an array of run summaries")
+    .action(async (options) => (await actions()).list(options));
+
+  withFilters(program.command("search"))
+    .description("find words in messages, tool calls and decisions")
+    .argument("<text...>", 'words that occur in one message; put a phrase in "quotes"')
+    .option("-n, --limit <count>", "at most this many (default: 30, and all with --json)", parseCount)
+    .option("--json", "print an array of matches")
+    .action(async (words: string[], options) => (await actions()).search(words.join(" "), options));
+
+  withFilters(program.command("stats"))
+    .description("sum up calls, tokens, cost, errors and latency")
+    .addOption(new Option("--by <group>", "what to group by").choices(GROUPINGS).default("model"))
+    .option("--json", "print the groups and their total as JSON")
+    .action(async (options) => (await actions()).stats(options));
+
+  program
+    .command("rm")
+    .description("remove runs, with the runs they started")
+    .argument("<run...>", "an id, a prefix, a name (its newest run) or `last`")
+    .option("--force", "remove a run that is still being recorded")
+    .option("--dry-run", "only say what would be removed")
+    .option("--json", "print what is removed as JSON")
+    .action(async (runs: string[], options) => (await actions()).remove(runs, options));
+
+  program
+    .command("prune")
+    .description("remove old runs")
+    .option("--older-than <age>", "those that started longer ago than this, such as 30d", parseDuration)
+    .option("--max-size <size>", "the oldest, until the rest fit in this, such as 2GB", parseSize)
+    .option("--dry-run", "only say what would be removed")
+    .option("--json", "print what is removed as JSON")
+    .action(async (options: PruneOptions) => {
+      if (options.olderThan === undefined && options.maxSize === undefined) {
+        throw new RetakeError("bad_usage", "prune needs --older-than or --max-size", {
+          hint: "For example: retake prune --older-than 30d --dry-run",
+        });
+      }
+      await (await actions()).prune(options);
+    });
+}
+
+function withFilters(command: Command): Command {
+  const statuses = ["running", "completed", "failed", "interrupted"];
+  return command
+    .option("--name <name>", "only runs of this name; * stands for any text")
+    .option("--tag <tag>", "only runs with this tag; repeat it for several", (tag, tags: string[] = []) => [
+      ...tags,
+      tag,
+    ])
+    .addOption(new Option("--status <status>", "only runs with this status").choices(statuses))
+    .option("--model <model>", "only runs that called this model; * stands for any text")
+    .option("--tool <tool>", "only runs that called this tool; * stands for any text")
+    .option("--since <time>", "only runs that started since, such as 12h or 2026-01-31", parseTime)
+    .option("--until <time>", "only runs that started before", parseTime)
+    .option("--min-cost <usd>", "only runs that cost at least this", parseDollars)
+    .option("--max-cost <usd>", "only runs that cost at most this", parseDollars);
+}

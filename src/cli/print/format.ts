@@ -35,6 +35,10 @@ export function duration(ms: number | null | undefined): string {
   return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
+export function percent(share: number | null): string {
+  return share === null ? UNKNOWN : `${(share * 100).toFixed(1)}%`;
+}
+
 export function bytes(amount: number): string {
   if (amount < 1000) return `${amount} B`;
   return amount < 999_950 ? `${(amount / 1000).toFixed(1)} kB` : `${(amount / 1_000_000).toFixed(1)} MB`;

@@ -1,3 +1,5 @@
+import { print } from "../terminal.ts";
+
 /**
  * The lines of `JSON.stringify(fields, null, 2)`, where a field may be any iterable. Lists are written an
  * element at a time, so that output of any size needs neither one string nor all its values at once.
@@ -12,6 +14,16 @@ export function* jsonLines(fields: object): Generator<string> {
     else yield lead + indented(value, "  ") + comma;
   }
   yield "}";
+}
+
+/** A whole document that is an array, printed as its elements arrive. */
+export async function printJsonArray(list: Iterable<unknown> | AsyncIterable<unknown>): Promise<void> {
+  let held: string | undefined;
+  for await (const element of list) {
+    await print(held === undefined ? "[" : `${held},`);
+    held = `  ${indented(element, "  ")}`;
+  }
+  await print(held === undefined ? "[]" : `${held}\n]`);
 }
 
 function* listLines(lead: string, list: Iterable<unknown>, comma: string): Generator<string> {

@@ -1,0 +1,106 @@
+import type { StoredRun } from "../../catalog/tidy.ts";
+import type { Measures, SearchHit, Stats } from "../../catalog/types.ts";
+import type { RunSummary } from "../../inspect/types.ts";
+import { bytes, count, dollars, duration, localTime, percent, plural, tokens } from "./format.ts";
+import { STATUS_COLOURS } from "./run-summary.ts";
+import type { Screen, Span } from "./screen.ts";
+import { type Column, table } from "./table.ts";
+
+const SHORT_ID = 8;
+
+const figures = (...titles: string[]): Column[] => titles.map((title) => ({ title, alignRight: true }));
+const toTheMinute = (iso: string) => localTime(iso).slice(0, -":00".length);
+
+export function runLines(screen: Screen, runs: RunSummary[]): string[] {
+  const columns = [
+    { title: "RUN" },
+    { title: "STARTED" },
+    { title: "STATUS" },
+    ...figures("STEPS", "TOKENS", "COST"),
+    { title: "NAME", shrinks: true },
+  ];
+  return table(
+    screen,
+    columns,
+    runs.map((run) => {
+      const { inputTokens, outputTokens, costUsd } = run.totals;
+      return [
+        run.id,
+        [toTheMinute(run.createdAt), "dim"],
+        [run.status, STATUS_COLOURS[run.status]],
+        count(run.stepCount),
+        tokens(inputTokens === null ? null : inputTokens + (outputTokens ?? 0)),
+        dollars(costUsd),
+        describe(run),
+      ];
+    }),
+  );
+}
+
+function describe({ name, command, forkedFrom, parent, damage, tags }: RunSummary): string {
+  const parts = [
+    name ?? command?.join(" "),
+    forkedFrom && `(fork of ${forkedFrom.run.slice(0, SHORT_ID)} at ${forkedFrom.step})`,
+    parent && `(started by ${parent.run.slice(0, SHORT_ID)})`,
+    damage && "(damaged)",
+    ...tags.map((tag) => `#${tag}`),
+  ];
+  return parts.filter(Boolean).join(" ");
+}
+
+export function* hitLines(screen: Screen, hits: SearchHit[]): Generator<string> {
+  for (const [index, hit] of hits.entries()) {
+    if (hit.run !== hits[index - 1]?.run) {
+      if (index > 0) yield "";
+      yield screen.line([[hit.run, "bold"], [`  ${toTheMinute(hit.createdAt)}  `, "dim"], hit.name ?? ""]);
+    }
+    const place = `${hit.step === null ? "" : `step ${hit.step}`}`.padEnd(9);
+    yield screen.line([`  ${place} `, [hit.kind.replace("_", " ").padEnd(12), "dim"], ...highlighted(hit)]);
+  }
+}
+
+function highlighted({ snippet, highlights }: SearchHit): Span[] {
+  const spans: Span[] = [];
+  let position = 0;
+  for (const [start, end] of highlights) {
+    spans.push(snippet.slice(position, start), [snippet.slice(start, end), "yellow"]);
+    position = end;
+  }
+  return [...spans, snippet.slice(position)];
+}
+
+export function statsLines(screen: Screen, { by, groups, total }: Stats): string[] {
+  const usage = (cells: string[]) => (by === "tool" ? [] : cells);
+  const cellsOf = (group: Measures) => [
+    count(group.calls),
+    ...usage([
+      tokens(group.inputTokens),
+      tokens(group.outputTokens),
+      percent(group.cacheHitRate),
+      dollars(group.costUsd),
+    ]),
+    percent(group.errorRate),
+    duration(group.p50Ms),
+    duration(group.p95Ms),
+  ];
+  const titles = ["CALLS", ...usage(["INPUT", "OUTPUT", "CACHED", "COST"]), "ERRORS", "P50", "P95"];
+  const lines = table(
+    screen,
+    [{ title: by.toUpperCase(), shrinks: true }, ...figures(...titles)],
+    [
+      ...groups.map((group) => [group.key ?? "(none)", ...cellsOf(group)]),
+      [["total", "bold"], ...cellsOf(total)],
+    ],
+  );
+  if (total.unpricedCalls === 0) return lines;
+  const note = `${plural(total.unpricedCalls, "model call")} had no price or no token counts, and added nothing to the cost.`;
+  return [...lines, "", ...screen.block([], [note, "dim"])];
+}
+
+export function removalLines(screen: Screen, runs: StoredRun[]): string[] {
+  return table(
+    screen,
+    [{ title: "RUN" }, { title: "STARTED" }, ...figures("SIZE"), { title: "NAME", shrinks: true }],
+    runs.map((run) => [run.id, [toTheMinute(run.createdAt), "dim"], bytes(run.bytes), run.name ?? ""]),
+  );
+}

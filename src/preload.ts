@@ -9,9 +9,10 @@ import { wrapCapturedFetch } from "./runtime/boundaries/undici.ts";
 import { isLauncher } from "./runtime/launchers.ts";
 import { LINK_VARIABLE, type Link, PLAN_VARIABLE, type Plan, readPlan } from "./runtime/plan.ts";
 import { ProcessRun } from "./runtime/process-run.ts";
-import { processScope } from "./runtime/scope.ts";
+import { processScope, unobserved } from "./runtime/scope.ts";
 import { loadConfig } from "./store/config.ts";
 import { gitCommit } from "./store/git.ts";
+import { shipInBackground } from "./store/remote/shipping.ts";
 import { Store } from "./store/store.ts";
 import { storedCommand } from "./tape/credentials.ts";
 import { Scrubber } from "./tape/scrubber.ts";
@@ -65,5 +66,8 @@ if (told) {
   installFrameworkHooks();
   // Only a module that ran before this one can hold the unwrapped `fetch`.
   if (isPrecededByModules()) wrapCapturedFetch();
-  new ProcessRun({ ...told, plan: readPlan(told.planText), preload });
+  const plan = readPlan(told.planText);
+  new ProcessRun({ ...told, plan, preload });
+  const ownRun = plan.launcher === undefined && !told.link ? plan.record?.id : undefined;
+  if (ownRun) unobserved(() => shipInBackground(new Store({ dir: plan.store }), ownRun));
 }

@@ -4,6 +4,7 @@ import type { Json } from "../events/json.ts";
 import type { Launched, Report } from "../launch/program.ts";
 import type { Divergence } from "../runtime/playback/divergence.ts";
 import { findRun, readHeader } from "../store/find-run.ts";
+import { finishShipping } from "../store/remote/shipping.ts";
 import { Store } from "../store/store.ts";
 import { uiLink } from "../store/ui-link.ts";
 import { inert, paintFor, say, sayError, warn } from "./terminal.ts";
@@ -157,5 +158,7 @@ function printDivergence(
 /** A program that a signal ended is mirrored by the same signal, so that shells and supervisors see no difference. */
 function exitAs({ exitCode, signal }: Launched): void {
   process.exitCode = exitCode;
-  if (signal) process.kill(process.pid, signal);
+  if (!signal) return;
+  finishShipping();
+  process.kill(process.pid, signal);
 }

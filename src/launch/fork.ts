@@ -2,6 +2,7 @@ import type { PlaybackOptions } from "../runtime/playback/player.ts";
 import type { Script } from "../runtime/playback/script.ts";
 import { journalSize } from "../store/journal.ts";
 import { linkedRuns } from "../store/linked-runs.ts";
+import { shipInBackground } from "../store/remote/shipping.ts";
 import { type ForkRequest, planFork, planRehearsal, planResume, type ResumeRequest } from "./fork-plan.ts";
 import { finishRun, planNewRun, rememberHowItStarted, statusOf } from "./new-run.ts";
 import { playProgram, stoppedBy } from "./play.ts";
@@ -42,6 +43,7 @@ function branch(options: NewRunOptions, plan: (script: Script) => PlaybackOption
 
     const journalFrom = journalSize(store.journalPath);
     rememberHowItStarted(store, run.id, stage.provenance);
+    shipInBackground(store, run.id);
     options.onStart?.(run.id);
     const { exit, divergence } = await playProgram(stage, options, playback, run);
 

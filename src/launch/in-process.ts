@@ -13,11 +13,12 @@ import { describeDifference } from "../runtime/playback/difference.ts";
 import { type Divergence, divergenceError } from "../runtime/playback/divergence.ts";
 import type { PlaybackOptions } from "../runtime/playback/player.ts";
 import type { Script } from "../runtime/playback/script.ts";
-import { currentScope, inScope, processScope } from "../runtime/scope.ts";
+import { currentScope, inScope, processScope, unobserved } from "../runtime/scope.ts";
 import { Session, type SessionOptions } from "../runtime/session.ts";
 import { TapeSink } from "../runtime/tape-sink.ts";
 import { loadConfig } from "../store/config.ts";
 import { gitCommit } from "../store/git.ts";
+import { shipInBackground } from "../store/remote/shipping.ts";
 import { Store, type StoreOption } from "../store/store.ts";
 import type { HeaderFields } from "../tape/writer.ts";
 import { type ForkRequest, planFork, planRehearsal } from "./fork-plan.ts";
@@ -128,6 +129,7 @@ function newRun(
   const id = newRunId();
   const ignoreFields = [...(config.ignoreFields ?? []), ...(options.ignoreFields ?? [])];
   function open(createdAt: string, cutAt: number | undefined) {
+    unobserved(() => shipInBackground(store, id));
     return startTape(store, {
       id,
       createdAt,

@@ -6,6 +6,7 @@ import { loadConfig } from "../store/config.ts";
 import { journalSize } from "../store/journal.ts";
 import { linkedRuns } from "../store/linked-runs.ts";
 import type { Provenance } from "../store/provenance.ts";
+import { shipInBackground } from "../store/remote/shipping.ts";
 import type { Store } from "../store/store.ts";
 import { ensureTape, finishRun, planNewRun, rememberHowItStarted, statusOf } from "./new-run.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
@@ -54,6 +55,7 @@ export async function recordProgram(options: RecordOptions): Promise<Launched> {
     };
     const journalFrom = journalSize(store.journalPath);
     rememberHowItStarted(store, run.id, provenance);
+    shipInBackground(store, run.id);
     options.onStart?.(run.id);
     const exit = await runProgram(
       started,

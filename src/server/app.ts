@@ -22,6 +22,8 @@ const PAGES = ["/", "/runs", "/runs/:id", "/compare/:a/:b", "/overview"];
 export interface AppOptions {
   /** Refuses the request, or sets its `backend` and `session`. */
   guard: MiddlewareHandler<AppEnv>;
+  /** Served and described beside the app's own. */
+  routes?: Route[];
   /** For every body, imports included. */
   maxBodyBytes?: number | undefined;
   /** Told of our own faults, of which a client learns no detail. */
@@ -35,18 +37,27 @@ const ROUTES: Route[] = [
   ...eventRoutes,
   ...jobRoutes,
   ...otlpRoutes,
-  route({
-    method: "get",
-    path: "/api/openapi.json",
-    summary: "This description",
-    reply: z.custom<object>().meta({ type: "object" }),
-    handle: async () => openApiDocument(ROUTES),
-  }),
 ];
 
 /** The API, the OTLP intake and the web app, over whatever backend the guard picks for each request. */
-export function createApp({ guard, maxBodyBytes, onFault = console.error }: AppOptions): Hono<AppEnv> {
+export function createApp({
+  guard,
+  routes: added = [],
+  maxBodyBytes,
+  onFault = console.error,
+}: AppOptions): Hono<AppEnv> {
   const app = new Hono<AppEnv>();
+  const routes: Route[] = [
+    ...ROUTES,
+    ...added,
+    route({
+      method: "get",
+      path: "/api/openapi.json",
+      summary: "This description",
+      reply: z.custom<object>().meta({ type: "object" }),
+      handle: async () => openApiDocument(routes),
+    }),
+  ];
   const limits = {
     bodyBytes: maxBodyBytes ?? MAX_BODY_BYTES,
     importBytes: maxBodyBytes ?? LIMITS.expandedBytes,
@@ -56,14 +67,14 @@ export function createApp({ guard, maxBodyBytes, onFault = console.error }: AppO
     c.set("limits", limits);
     return next();
   });
-  for (const route of ROUTES) app.on(route.method, route.path, (c) => answer(c, route));
+  for (const route of routes) app.on(route.method, route.path, (c) => answer(c, route));
   app.on("get", PAGES, (c) => webFile(c, "index.html"));
   for (const name of Object.keys(WEB_FILES) as WebFile[]) app.get(`/${name}`, (c) => webFile(c, name));
 
   app.notFound((c) => {
-    const methods = ROUTES.filter(({ path }) => path === c.req.path).map(({ method }) =>
-      method.toUpperCase(),
-    );
+    const methods = routes
+      .filter(({ path }) => path === c.req.path)
+      .map(({ method }) => method.toUpperCase());
     if (methods.length === 0)
       return fail(c, new HttpError(404, "not_found", `There is nothing at ${c.req.path}`));
     c.header("Allow", methods.join(", "));

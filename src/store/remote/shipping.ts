@@ -22,6 +22,7 @@ const MAX_EXIT_WAIT_MS = 10_000;
 export const NOT_SHIPPED = "The tape is safe here, and `retake push --all` sends the rest.";
 
 const state = shared("shipper", () => ({
+  finish: () => {},
   send: undefined as ((message: ShipperMessage) => void) | undefined,
 }));
 
@@ -36,6 +37,11 @@ export function shipInBackground(store: Store, id: string): void {
     state.send = () => {};
     warnNow(`Runs cannot be shipped from this process. ${NOT_SHIPPED}`);
   }
+}
+
+/** Blocks briefly for the last pieces. It happens at exit by itself, but not where a signal ends the process. */
+export function finishShipping(): void {
+  state.finish();
 }
 
 /** Not through `process.stderr`, which a worker reaches only by way of the main thread's event loop. */
@@ -61,14 +67,16 @@ function startShipper(): (message: ShipperMessage) => void {
   });
   worker.unref();
 
-  // Added while exiting would be too late, and added now it may come before the listener that ends the tape.
+  state.finish = () => {
+    state.finish = () => {};
+    worker.postMessage({ type: "finish" } satisfies ShipperMessage);
+    awaitLastPieces(cells);
+  };
+  // A listener might come before whatever ends the tape.
   const emit = process.emit;
   process.emit = function (this: NodeJS.Process, event: string, ...args: unknown[]) {
     const result: unknown = Reflect.apply(emit, this, [event, ...args]);
-    if (event === "exit") {
-      worker.postMessage({ type: "finish" } satisfies ShipperMessage);
-      awaitLastPieces(cells);
-    }
+    if (event === "exit") finishShipping();
     return result;
   } as typeof process.emit;
   return (message) => worker.postMessage(message);

@@ -10,13 +10,17 @@ const NAMES_A_PLACE = /_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME)$|^GOOGLE
 const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$/i;
 const PASSWORD_IN_URL = /^[a-z][a-z0-9+.-]*:\/\/[^/@:\s]*:([^/\s]+)@/i;
 
-export const SECRET_PLACEHOLDER = /<secret:([\w.-]*)(?::(json|json2|url))?>/g;
+export const SECRET_PLACEHOLDER = /<secret:([\w.-]*)(?::(json[234]?|url))?>/g;
 const DUMMY = /retake-dummy-([\w.-]+?)-value/;
 
-/** How a value is spelled inside JSON, inside JSON inside JSON (tool arguments), and inside a URL. */
+const inJson = (value: string) => JSON.stringify(value).slice(1, -1);
+
+/** How a value is spelled inside a URL, inside JSON, and inside JSON that is itself a string in JSON. */
 const SPELLINGS = {
-  json: (value: string) => JSON.stringify(value).slice(1, -1),
-  json2: (value: string): string => SPELLINGS.json(SPELLINGS.json(value)),
+  json: inJson,
+  json2: (value: string) => inJson(inJson(value)),
+  json3: (value: string) => inJson(inJson(inJson(value))),
+  json4: (value: string) => inJson(inJson(inJson(inJson(value)))),
   url: (value: string) => encodeURIComponent(Buffer.from(value).toString()),
 };
 

@@ -54,6 +54,8 @@ test("responses, bodies and errors are as without Retake", async () => {
       .writeHead(201, "Made", { "content-type": "application/x-thing", "x-extra": "1" })
       .end(bytes);
   });
+  const closed = await serve(() => {});
+  closed.close();
   const { stdout } = await expectInvisible(
     `
     const at = (path) => process.env.URL + path;
@@ -84,7 +86,7 @@ test("responses, bodies and errors are as without Retake", async () => {
     console.log(await failure(fetch(process.env.CLOSED)), await failure(fetch("nonsense")));
     console.log(await failure(fetch(at("/hang"), { signal: AbortSignal.timeout(50) })));
     console.log(await failure(fetch(at("/hang"), { signal: AbortSignal.abort() })));`,
-    { URL: server.url, CLOSED: await serve(() => {}).then(({ url, close }) => (close(), url)) },
+    { URL: server.url, CLOSED: closed.url },
     server,
   );
   expect(stdout).toMatch(/00fffe0a[\s\S]*terminated[\s\S]*ECONNREFUSED[\s\S]*TimeoutError[\s\S]*AbortError/);

@@ -53,6 +53,8 @@ export function createProject(files = {}) {
       writeFileSync(join(dir, name), content);
     },
 
+    link: (target, name) => symlinkSync(target, join(dir, name), "junction"),
+
     /** Copies a file or folder of test/programs into the project. */
     copyProgram(name, as = name) {
       cpSync(join(ROOT, "test/programs", name), join(dir, as), { recursive: true });

@@ -9,7 +9,7 @@ import type { Step } from "../step.ts";
 import { RelayedIterator, type Source } from "./relayed-iterator.ts";
 
 /** The wrappers that a step has already passed through. */
-const layers = new WeakMap<Step, Set<string | undefined>>();
+const layers = new WeakMap<Step, Set<string>>();
 
 /** Passes a tool or effect through the gate. What comes back has the shape that `run` gives it, sync or not. */
 export function crossTool<Result>(scope: Scope, request: GatedCall, run: () => Result): Result {
@@ -52,10 +52,15 @@ export function crossTool<Result>(scope: Scope, request: GatedCall, run: () => R
 function isAnotherWrapperOf(outer: Step | undefined, call: GatedCall): boolean {
   if (!outer?.isOpen || outer.crossing.kind !== "tool" || call.kind !== "tool") return false;
   if (outer.crossing.name !== call.name) return false;
-  const passed = layers.get(outer) ?? new Set([outer.crossing.via]);
-  if (passed.has(call.via)) return false;
-  layers.set(outer, passed.add(call.via));
+  const passed = layers.get(outer) ?? new Set([wrapperOf(outer.crossing)]);
+  // The same wrapper again is the tool calling itself.
+  if (passed.has(wrapperOf(call))) return false;
+  layers.set(outer, passed.add(wrapperOf(call)));
   return true;
+}
+
+function wrapperOf({ via, callId }: GatedCall): string {
+  return via ?? (callId === undefined ? "tool" : "dispatch");
 }
 
 function execute(

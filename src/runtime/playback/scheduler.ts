@@ -30,6 +30,10 @@ const BRIEF_GAP_CAP_MS = 2000;
 const LONG_MS = 5000;
 const LONG_GAP_CAP_MS = 15_000;
 const FLOWING_MS = 100;
+/** A process that uses this much CPU between two checks is still at work, and gets this much longer at most. */
+const CHECK_MS = 1000;
+const WORKING_CPU_MS = 15;
+const WORKING_CAP_MS = 45_000;
 
 /** Releases cues in recorded order, each result in a turn of the event loop of its own. */
 export class Scheduler {
@@ -112,14 +116,17 @@ export class Scheduler {
         : LONG_MS + Math.max(2 * gap, Math.min(cue.t, LONG_GAP_CAP_MS));
     this.#idleAtProgress = idleTime();
 
+    let cpuBefore = cpuTime();
+
     const check = () => {
       const left = allowance - (idleTime() - this.#idleAtProgress);
-      if (left > 0 && !wait.isOver()) {
-        this.#timer = unobserved(() => realSetTimeout(check, left));
-        if (!wait.keepsAlive) this.#timer.unref();
-      } else {
-        this.#giveUp(wait);
-      }
+      // This loop also idles while another thread loads modules for it, however slowly.
+      const isWorking =
+        wait.patience === "long" && left > -WORKING_CAP_MS && cpuTime() - cpuBefore > WORKING_CPU_MS;
+      cpuBefore = cpuTime();
+      if (wait.isOver() || (left <= 0 && !isWorking)) return this.#giveUp(wait);
+      this.#timer = unobserved(() => realSetTimeout(check, left > 0 ? Math.min(left, CHECK_MS) : CHECK_MS));
+      if (!wait.keepsAlive) this.#timer.unref();
     };
     check();
     wait.onBlocked?.();
@@ -143,4 +150,9 @@ export class Scheduler {
 
 function idleTime(): number {
   return process.getBuiltinModule("node:perf_hooks").performance.eventLoopUtilization().idle;
+}
+
+function cpuTime(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1000;
 }

@@ -36,6 +36,8 @@ export interface OutlineHead {
   /** The first failure, else where a fork left its parent, else the last step. 0 for a run with none. */
   opensAt: number;
   lastStep: number;
+  /** When the first step started, after the program's own start-up. */
+  firstStepMs: number;
   /** How long at least one step was under way. */
   busyMs: number;
   pages: { firstStep: number; revision: string }[];
@@ -86,6 +88,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
       summary,
       opensAt: openingStep(outline),
       lastStep: rows.at(-1)?.n ?? 0,
+      firstStepMs: rows[0]?.startMs ?? 0,
       busyMs: busyTime(rows),
       pages: pages.map((page) => ({
         firstStep: page.steps[0]?.n ?? 0,

@@ -12,7 +12,7 @@ import { loadOutline, saveOutline } from "./outline-cache.ts";
 const CACHE_FROM_BYTES = 1_000_000;
 const SLICE_MS = 8;
 /** A scan that takes longer shows what it has so far. */
-const FIRST_ANSWER_MS = 80;
+const FIRST_ANSWER_MS = 200;
 /** Building the outline anew takes at most this share of a scan. */
 const PUBLISHING_SHARE = 0.1;
 const LEAST_MS_BETWEEN_PUBLISHING = 400;
@@ -156,6 +156,9 @@ export class OpenRun {
 
   #publish(builder: PagedOutlineBuilder, progress: number): void {
     this.outline = builder.paged(this.state.isLive ? "running" : "interrupted");
+    const { head } = this.outline;
+    // The last step read so far is no place to open at: it moves.
+    if (progress < 1 && head.summary.failedSteps === 0) head.opensAt = Math.min(1, head.lastStep);
     this.progress = progress;
     this.#published++;
   }

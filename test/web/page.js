@@ -60,7 +60,7 @@ export async function accessibilityFaults(page) {
   for (const colorScheme of ["dark", "light"]) {
     await page.emulateMedia({ colorScheme });
     await page.locator(`html[data-theme="${colorScheme}"]`).waitFor();
-    const { violations } = await page.evaluate(() => axe.run());
+    const { violations } = await page.evaluate(() => window.axe.run());
     for (const { id, impact, nodes } of violations) {
       if (impact === "serious" || impact === "critical")
         faults.push(`${colorScheme} ${id}: ${nodes[0].html}`);

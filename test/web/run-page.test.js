@@ -111,7 +111,7 @@ describe.skipIf(!hasBrowser)("the run page", () => {
     await page.waitForURL(/step=6.*tab=raw/);
     await page.reload();
     await eventually(() => detailText(page)).toContain('"role": "system"');
-    expect(await page.evaluate(() => history.length), "a blank page, and the run").toBe(2);
+    expect(await page.evaluate(() => window.history.length), "a blank page, and the run").toBe(2);
   });
 
   test("folds, narrows and searches by keyboard, and by dragging on the timeline", async () => {

@@ -1,12 +1,12 @@
 import { useMemo } from "react";
 import type { DiffLine, RunView, StepRow } from "../../../src/server/api-types.ts";
 import { classes } from "../lib/format.ts";
-import { StepIcon, StepPreview } from "../run/step-parts.tsx";
+import { StepIcon, StepNumber, StepPreview } from "../run/step-parts.tsx";
 import { useRows } from "../run/use-rows.ts";
 import { Badge } from "../ui/display.tsx";
 import { VirtualList } from "../ui/virtual-list.tsx";
+import { fieldName } from "./diff-detail.tsx";
 
-const INDENT = 16;
 const FIELDS_SHOWN = 2;
 
 interface Props {
@@ -61,12 +61,7 @@ function Cell({ row, digits, difference, side }: CellProps) {
 
   return (
     <div className={classes("step", change && "differs")} data-tone={change && tone[change]}>
-      <span
-        className="step-number figure"
-        style={{ width: `${digits}ch`, marginRight: Math.min(row?.depth ?? 0, 8) * INDENT }}
-      >
-        {row?.n}
-      </span>
+      <StepNumber n={row?.n} digits={digits} depth={row?.depth ?? 0} />
       {row && <StepIcon step={row} />}
       {row && row.kind !== "model" && <span className="step-name clip">{row.label}</span>}
       {row ? (
@@ -77,7 +72,7 @@ function Cell({ row, digits, difference, side }: CellProps) {
       {row?.injected && <Badge tone="accent">edited</Badge>}
       {change && (change !== "changed" || side === "added") && (
         <span className="step-change clip toned">
-          {change === "changed" ? fields.slice(0, FIELDS_SHOWN).join(", ") + more : change}
+          {change === "changed" ? fields.slice(0, FIELDS_SHOWN).map(fieldName).join(", ") + more : change}
         </span>
       )}
     </div>

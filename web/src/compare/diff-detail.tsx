@@ -1,16 +1,21 @@
 import type { Difference } from "../../../src/inspect/types.ts";
 import type { DiffLine } from "../../../src/server/api-types.ts";
 import { comparable, TextDiff } from "../content/text-diff.tsx";
+import { capitalised } from "../lib/format.ts";
 import { useSteadyResource } from "../lib/resource.ts";
 import { Link } from "../lib/router.tsx";
 import { Empty, Problem, ScrollPane, Section } from "../ui/display.tsx";
 
 const FIELD_NAMES: Record<string, string> = {
-  args: "Arguments",
-  text: "Reply",
-  toolCalls: "Tool calls",
-  exitCode: "Exit code",
+  args: "arguments",
+  text: "reply",
+  toolCalls: "tool calls",
+  exitCode: "exit code",
 };
+
+export function fieldName(field: string): string {
+  return FIELD_NAMES[field] ?? field;
+}
 
 export function DiffDetail({ a, b, line }: { a: string; b: string; line: DiffLine }) {
   const index = line.difference?.index;
@@ -28,7 +33,7 @@ export function DiffDetail({ a, b, line }: { a: string; b: string; line: DiffLin
         </Empty>
       )}
       {data?.changes.map(({ field, a: before, b: after }, place) => (
-        <Section key={place} title={FIELD_NAMES[field] ?? field.charAt(0).toUpperCase() + field.slice(1)}>
+        <Section key={place} title={capitalised(fieldName(field))}>
           <TextDiff sideBySide a={comparable(before)} b={comparable(after)} />
         </Section>
       ))}

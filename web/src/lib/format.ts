@@ -74,6 +74,10 @@ export function ago(iso: string): string {
   return (date.getFullYear() === new Date().getFullYear() ? DAY : DAY_AND_YEAR).format(date);
 }
 
+export function capitalised(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 export function shortId(id: string): string {
   return id.slice(0, 8);
 }

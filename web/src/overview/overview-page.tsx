@@ -1,5 +1,5 @@
 import type { Measures, Stats } from "../../../src/catalog/types.ts";
-import { compact, count, dollars, duration, percent, plural } from "../lib/format.ts";
+import { compact, count, DAY_MS, dollars, duration, percent, plural } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { refresh, useSteadyResource } from "../lib/resource.ts";
@@ -15,6 +15,13 @@ export function OverviewPage() {
   const { data: days, error } = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "day" }));
   const models = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "model" })).data;
   const tools = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "tool" })).data;
+
+  // A day or two of data says more by the hour.
+  const [first = 0, last = 0] = [0, -1].map((place) => Date.parse(days?.groups.at(place)?.key ?? ""));
+  const isBrief = last - first <= DAY_MS;
+  const hours = useSteadyResource<Stats>(
+    isBrief ? withQuery("/stats", { ...query, by: "hour" }) : undefined,
+  ).data;
 
   useTitle("Overview");
   useKeys({ Escape: clearFilters });
@@ -38,7 +45,7 @@ export function OverviewPage() {
         )}
         {days && days.total.calls > 0 && (
           <div className="overview">
-            <Charts stats={days} />
+            <Charts stats={hours ?? days} />
             {models && <ModelTable stats={models} />}
             {tools && <ToolTable stats={tools} />}
           </div>

@@ -1,7 +1,7 @@
 import { type PointerEvent, useState } from "react";
 import type { Measures, Stats } from "../../../src/catalog/types.ts";
 import { clamp, DAY_MS } from "../lib/format.ts";
-import { greatest, roundUp } from "../lib/scale.ts";
+import { greatest } from "../lib/scale.ts";
 import { useSize } from "../lib/size.ts";
 import type { Tone } from "../ui/display.tsx";
 
@@ -40,7 +40,7 @@ export function TimeChart({ title, stats, series, format, headline, remark }: Pr
   const slot = Math.max(0, width - PLOT.left) / ((last - first) / period + 1);
   const barWidth = clamp(slot - 3, 3, 28);
   const xOf = (time: number) => PLOT.left + ((time - first) / period + 0.5) * slot;
-  const top = roundUp(greatest(groups.map((group) => series[0]?.of(group) ?? 0)));
+  const top = greatest(groups.map((group) => series[0]?.of(group) ?? 0));
   const baseline = PLOT.top + PLOT.height;
 
   function point(event: PointerEvent) {
@@ -72,7 +72,7 @@ export function TimeChart({ title, stats, series, format, headline, remark }: Pr
             <g key={share} transform={`translate(0 ${baseline - share * PLOT.height + 0.5})`}>
               <line x1={PLOT.left} x2={width} />
               <text x={PLOT.left - 8} y={4} textAnchor="end">
-                {share === 0 ? "0" : format(top)}
+                {share === 0 ? "0" : top > 0 && format(top)}
               </text>
             </g>
           ))}

@@ -22,15 +22,18 @@ export interface Axis {
 }
 
 export function axisOf(run: RunView, elapsedMs: number, chosen: Axis["name"] | undefined): Axis {
-  const isBusy = run.summary.status === "running" || run.busyMs >= elapsedMs * LEAST_BUSY_SHARE;
+  const { firstStepMs, busyMs, summary } = run;
+  const isBusy = summary.status === "running" || busyMs >= (elapsedMs - firstStepMs) * LEAST_BUSY_SHARE;
   const name = chosen ?? (isBusy ? "time" : "steps");
-  return name === "time" && elapsedMs > 0 ? timeAxis(elapsedMs) : stepAxis(run.lastStep);
+  return name === "time" && elapsedMs > firstStepMs
+    ? timeAxis(firstStepMs, elapsedMs)
+    : stepAxis(run.lastStep);
 }
 
-function timeAxis(elapsedMs: number): Axis {
+function timeAxis(firstStepMs: number, elapsedMs: number): Axis {
   return {
     name: "time",
-    whole: [0, elapsedMs],
+    whole: [firstStepMs, elapsedMs],
     spanOf: ({ step }) => [
       step.startMs,
       step.status === "open" ? elapsedMs : step.startMs + (step.durationMs ?? 0),
@@ -41,7 +44,7 @@ function timeAxis(elapsedMs: number): Axis {
       const first = Math.ceil(from / step) * step;
       // Close up, the labels would round to one text, so they count on from the first.
       const label = (at: number) =>
-        first > step * 20 && at > first ? `+${duration(at - first)}` : duration(at);
+        first > step * 5 && at > first ? `+${duration(at - first)}` : duration(at);
       return multiples(step, from, to).map((at) => ({ at, label: at === 0 ? "0" : label(at) }));
     },
     describe: ([from, to]) => `${duration(to - from)} from ${duration(from)}`,

@@ -5,6 +5,7 @@ import { Value } from "../content/value.tsx";
 import { CopyButton } from "../ui/controls.tsx";
 import { Section } from "../ui/display.tsx";
 import { StepLink } from "./notes.tsx";
+import { plainLine } from "./step-parts.tsx";
 import type { TreeRow } from "./tree.ts";
 
 interface Props {
@@ -23,7 +24,7 @@ export function CallView({ step, rows, isLive }: Props) {
       {askedBy && (
         <p className="soft">
           The model asked for this at <StepLink n={askedBy.n} />
-          {askedBy.output && `, saying “${askedBy.output}”`}
+          {askedBy.output && `, saying “${plainLine(askedBy.output)}”`}
         </p>
       )}
       <Payload title="Arguments" value={step.args} lines={20} />

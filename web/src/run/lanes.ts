@@ -5,6 +5,9 @@ const GROUPS = ["Model", "Tools", "Nested"] as const;
 /** Past this many at once, bars share a lane. */
 const MAX_LANES_PER_GROUP = 8;
 const LEAST_BAR_WIDTH = 2;
+const MAX_LANE_HEIGHT = 22;
+const LABEL_HEIGHT = 16;
+const BAR_SHARE = 0.66;
 
 export interface Bar {
   row: TreeRow;
@@ -19,7 +22,9 @@ export interface Lane {
 
 /** Work that overlaps in time gets a lane of its own. */
 export function packLanes(rows: readonly TreeRow[], axis: Axis): Lane[] {
-  const bars = rows.map((row) => ({ row, span: axis.spanOf(row) })).sort((a, b) => a.span[0] - b.span[0]);
+  const bars = rows
+    .map((row) => ({ row, span: axis.spanOf(row) }))
+    .sort((a, b) => a.span[0] - b.span[0] || a.span[1] - b.span[1]);
   return GROUPS.flatMap((group) => {
     const lanes: Lane[] = [];
     for (const bar of bars) {
@@ -36,6 +41,24 @@ export function packLanes(rows: readonly TreeRow[], axis: Axis): Lane[] {
 function groupOf({ depth, step }: TreeRow): (typeof GROUPS)[number] {
   if (depth > 0) return "Nested";
   return step.kind === "model" ? "Model" : "Tools";
+}
+
+/** The top and height of each lane's bars. A group of one lane is still tall enough for its label. */
+export function placeLanes(lanes: readonly Lane[], height: number): { top: number; height: number }[] {
+  const isAlone = (index: number) =>
+    lanes[index]?.label && (index + 1 === lanes.length || lanes[index + 1]?.label);
+  const even = Math.min(MAX_LANE_HEIGHT, height / lanes.length);
+  const lone = Math.max(even, LABEL_HEIGHT);
+  const loners = lanes.filter((_, index) => isAlone(index)).length;
+  const shared = Math.min(even, (height - loners * lone) / (lanes.length - loners));
+
+  let top = 0;
+  return lanes.map((_, index) => {
+    const laneHeight = Math.max(1, isAlone(index) ? lone : shared);
+    const barHeight = Math.max(1, Math.round(laneHeight * BAR_SHARE));
+    top += laneHeight;
+    return { top: Math.round(top - (laneHeight + barHeight) / 2), height: barHeight };
+  });
 }
 
 export function pixelsOf([from, to]: Span, xOf: (at: number) => number): Span {

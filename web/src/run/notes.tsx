@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 import type { Json } from "../../../src/events/json.ts";
 import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/inspect/types.ts";
 import { Value } from "../content/value.tsx";
-import { count } from "../lib/format.ts";
+import { capitalised, count } from "../lib/format.ts";
 import { setParams } from "../lib/router.tsx";
 import { Badge, Note } from "../ui/display.tsx";
 
@@ -103,5 +103,5 @@ function Details({ value }: { value: Json }) {
 }
 
 function inWords(name: string): string {
-  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+  return capitalised(name.replaceAll("_", " "));
 }

@@ -23,7 +23,7 @@ export function RunSummaryPane({ run }: { run: RunView }) {
           </Note>
         )}
         <Section title="Summary">
-          <Facts facts={factsOf(summary)} />
+          <Facts facts={{ ...factsOf(summary), Replay: run.command === null && howToReplay(summary) }} />
         </Section>
         <BlameSection blame={run.blame} />
         <Listing title="Findings" shown={findings.length} total={findingCount}>
@@ -96,6 +96,16 @@ function factsOf({
     "The source lacks": origin?.lacks.join(", "),
     Tape: torn && "Its last line was cut short, and is left out",
   };
+}
+
+/** For a run that this page cannot execute. */
+function howToReplay({ id, replayable }: RunSummary): ReactNode {
+  if (!replayable) return "This run can be read, but not replayed or forked";
+  return (
+    <WithCode
+      text={`With its tape and its code: \`retake replay ${id} -- CMD…\`, or \`replay()\` in the library`}
+    />
+  );
 }
 
 function callsIn({ modelCalls, toolCalls }: Totals): string {

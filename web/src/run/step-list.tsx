@@ -17,12 +17,10 @@ import { setParams } from "../lib/router.tsx";
 import { SearchBox, Segmented } from "../ui/controls.tsx";
 import { Badge, type Tone } from "../ui/display.tsx";
 import { VirtualList } from "../ui/virtual-list.tsx";
-import { StepIcon, StepPreview } from "./step-parts.tsx";
+import { StepIcon, StepNumber, StepPreview } from "./step-parts.tsx";
 import type { TreeRow } from "./tree.ts";
 import { STEP_FILTERS, type StepFilter, type Steps, SUMMARY } from "./use-steps.ts";
 
-const INDENT = 16;
-const MAX_INDENTS = 8;
 const FILTER_LABELS: Record<StepFilter, string> = {
   all: "All",
   model: "Model",
@@ -118,12 +116,7 @@ function Row({ row: { step, depth, inside, switchesModel }, steps, digits, isBla
   const isModel = step.kind === "model";
   return (
     <>
-      <span
-        className="step-number figure"
-        style={{ width: `${digits}ch`, marginRight: Math.min(depth, MAX_INDENTS) * INDENT }}
-      >
-        {step.n}
-      </span>
+      <StepNumber n={step.n} digits={digits} depth={depth} />
       <StepIcon step={step} />
       {!isModel && <span className="step-name clip">{step.label}</span>}
       {inside > 0 && (
@@ -139,7 +132,9 @@ function Row({ row: { step, depth, inside, switchesModel }, steps, digits, isBla
         <MarkIcon key={mark} {...MARKS[mark]} />
       ))}
       {hasTimes && (
-        <span className="step-time figure">{step.reused ? "reused" : duration(step.durationMs)}</span>
+        <span className="step-time figure">
+          {step.reused ? "reused" : step.durationMs !== 0 && duration(step.durationMs)}
+        </span>
       )}
     </>
   );

@@ -3,7 +3,6 @@ import { useState } from "react";
 import type { StepView } from "../../../src/inspect/types.ts";
 import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
 import { Clipped } from "../content/clipped.tsx";
-import { isExport } from "../lib/embedded.ts";
 import { compact, count, dollars, duration, percent } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useSteadyResource } from "../lib/resource.ts";
@@ -75,12 +74,10 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
           )}
           {step.status === "aborted" && <Badge tone="warn">aborted</Badge>}
           {isPreview && <Badge tone="accent">Preview</Badge>}
-          {!isExport && (
-            <span className="push" title={canFork ? undefined : whyNoFork(run)}>
-              <Button icon={GitFork} disabled={!canFork} onClick={() => setForkAt(step.n)}>
-                Fork from here
-              </Button>
-            </span>
+          {run.command && (
+            <Button className="push" icon={GitFork} disabled={!canFork} onClick={() => setForkAt(step.n)}>
+              Fork from here
+            </Button>
           )}
         </div>
         <StepFigures step={step} hasTimes={run.summary.durationMs > 0} />
@@ -129,16 +126,10 @@ function titleOf(step: StepView): string {
   return step.kind === "http" ? `${step.method} ${step.url}` : step.name;
 }
 
-function whyNoFork({ summary }: RunView): string {
-  if (summary.origin) return "An imported run can be read, but not executed";
-  if (summary.status === "running") return "The run has not ended yet";
-  return `Only the machine that recorded a run forks it from here. Elsewhere: retake fork ${summary.id} --at N -- CMD…`;
-}
-
 function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) {
   const figures: [label: string, value: string | false | null | undefined][] = [
     ["Start", hasTimes && duration(step.startMs)],
-    ["Took", hasTimes && step.durationMs !== null && duration(step.durationMs)],
+    ["Took", hasTimes && Boolean(step.durationMs) && duration(step.durationMs)],
   ];
   if (step.kind === "model") {
     const { usage, streamed, firstChunkMs, costUsd, finishReason } = step;
@@ -177,7 +168,7 @@ function StepNotes({ run, detail: { step, notes, findings } }: { run: RunView; d
       {step.error && (
         <Note icon={CircleAlert} tone="bad" title={step.error.name}>
           <Clipped text={step.error.message} lines={4}>
-            {(shown) => <p className="lines">{shown}</p>}
+            {(shown) => <pre className="lines">{shown}</pre>}
           </Clipped>
         </Note>
       )}

@@ -2,8 +2,23 @@ import { Box, CircleAlert, CircleDashed, CircleSlash, Globe, MessageSquare, Wren
 import type { StepRow } from "../../../src/server/api-types.ts";
 import { toneOf } from "./tree.ts";
 
+const MAX_GUIDES = 8;
 const BY_KIND = { model: MessageSquare, tool: Wrench, http: Globe, effect: Box };
 const BY_STATUS = { ok: undefined, error: CircleAlert, aborted: CircleSlash, open: CircleDashed };
+
+/** The number, then a guide line for each step that encloses this one. */
+export function StepNumber({ n, digits, depth }: { n: number | undefined; digits: number; depth: number }) {
+  return (
+    <>
+      <span className="step-number figure" style={{ width: `${digits}ch` }}>
+        {n}
+      </span>
+      {Array.from({ length: Math.min(depth, MAX_GUIDES) }, (_, level) => (
+        <span key={level} className="step-guide" />
+      ))}
+    </>
+  );
+}
 
 export function StepIcon({ step }: { step: Pick<StepRow, "kind" | "status"> }) {
   const Icon = BY_STATUS[step.status] ?? BY_KIND[step.kind];
@@ -21,7 +36,7 @@ export function StepPreview({
   if (error)
     return (
       <span className="step-preview clip toned" data-tone="bad">
-        {error.message || error.name}
+        {plainLine(error.message) || error.name}
       </span>
     );
   if (kind !== "model")
@@ -30,11 +45,16 @@ export function StepPreview({
         {kind === "http" ? httpStatus : plainArguments(input) || output}
       </span>
     );
-  if (output !== "") return <span className="step-preview clip">{output.replace(/\*\*|`|^#+ /g, "")}</span>;
+  if (output !== "") return <span className="step-preview clip">{plainLine(output)}</span>;
   const silence = status === "open" ? "…" : "No text";
   return (
     <span className="step-preview clip soft">{calls.length > 0 ? `→ ${calls.join(", ")}` : silence}</span>
   );
+}
+
+/** Without the marks of Markdown and the frames that terminal programs draw. */
+export function plainLine(text: string): string {
+  return text.replace(/\*\*|`|^#+ |[\u2500-\u257f]/g, "").replace(/^[\s…]+$/, "");
 }
 
 /** JSON without its punctuation, which in one short line crowds out the values. */

@@ -2,11 +2,10 @@ import { type PointerEvent, useCallback, useMemo, useState } from "react";
 import { clamp } from "../lib/format.ts";
 import { useSize } from "../lib/size.ts";
 import type { Axis, Span } from "./axis.ts";
-import { lanePaths, nearestBar, packLanes, pixelsOf } from "./lanes.ts";
+import { lanePaths, nearestBar, packLanes, pixelsOf, placeLanes } from "./lanes.ts";
 import type { TreeRow } from "./tree.ts";
 
 const MARGIN = { left: 72, right: 16, top: 24, bottom: 4 };
-const MAX_LANE_HEIGHT = 20;
 const PIXELS_PER_TICK = 130;
 const LEAST_DRAG = 6;
 
@@ -48,26 +47,32 @@ export function Timeline({
 
   const lanes = useMemo(() => packLanes(rows, axis), [rows, axis]);
   const paths = useMemo(() => lanes.map((lane) => lanePaths(lane, axis, xOf)), [lanes, axis, xOf]);
-  const laneHeight = Math.min(
-    MAX_LANE_HEIGHT,
-    Math.max(0, height - MARGIN.top - MARGIN.bottom) / (lanes.length || 1),
-  );
-  const barHeight = Math.max(1, Math.round(laneHeight * 0.66));
-  const yOf = (lane: number) => Math.round(MARGIN.top + lane * laneHeight + (laneHeight - barHeight) / 2);
+  const places = placeLanes(lanes, height - MARGIN.top - MARGIN.bottom);
+  const yOf = (lane: number) => MARGIN.top + (places[lane]?.top ?? 0);
+  const heightOf = (lane: number) => places[lane]?.height ?? 0;
 
   function boxOf(n: number | undefined) {
     for (const [index, lane] of lanes.entries()) {
       const bar = lane.bars.find(({ row }) => row.step.n === n);
       if (!bar) continue;
       const [left, end] = pixelsOf(bar.span, xOf);
-      return { x: left - 1.5, y: yOf(index) - 1.5, width: end - left + 3, height: barHeight + 3, rx: 2 };
+      return {
+        x: left - 1.5,
+        y: yOf(index) - 1.5,
+        width: end - left + 3,
+        height: heightOf(index) + 3,
+        rx: 2,
+      };
     }
   }
 
   function pointOf(event: PointerEvent) {
     const box = event.currentTarget.getBoundingClientRect();
     const x = event.clientX - box.left;
-    const lane = clamp(Math.floor((event.clientY - box.top - MARGIN.top) / laneHeight), 0, lanes.length - 1);
+    const lane = Math.max(
+      0,
+      lanes.findLastIndex((_, index) => yOf(index) - 2 <= event.clientY - box.top),
+    );
     return { x, n: nearestBar(lanes[lane], atOf(x))?.row.step.n };
   }
 
@@ -119,14 +124,14 @@ export function Timeline({
         ))}
         {lanes.map(({ label }, index) => (
           <g key={index} data-lane transform={`translate(0 ${yOf(index)})`}>
-            <text x={16} y={barHeight / 2 + 4}>
+            <text x={16} y={heightOf(index) / 2 + 4}>
               {label}
             </text>
             {paths[index]?.map(({ key, tone, isFaint, d }) => (
               <path
                 key={key}
                 d={d}
-                transform={`scale(1 ${barHeight})`}
+                transform={`scale(1 ${heightOf(index)})`}
                 data-tone={tone}
                 className={isFaint ? "faint" : undefined}
               />

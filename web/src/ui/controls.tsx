@@ -1,4 +1,4 @@
-import { Check, Copy, type LucideIcon, Search } from "lucide-react";
+import { Check, ChevronDown, Copy, type LucideIcon, Search } from "lucide-react";
 import { type ComponentProps, type KeyboardEvent, useEffect, useRef, useState } from "react";
 import { classes, count } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
@@ -127,20 +127,18 @@ function ChoiceLabel(choice: Choice<string>) {
 export function Select({ label, choices, value, onChange }: ChoiceProps<string>) {
   const isListed = value === "" || choices.some((choice) => choice.value === value);
   return (
-    <select
-      className={classes("select", value !== "" && "chosen")}
-      aria-label={label}
-      value={value}
-      onChange={(event) => onChange(event.target.value)}
-    >
-      <option value="">{label}</option>
-      {!isListed && <option>{value}</option>}
-      {choices.map((choice) => (
-        <option key={choice.value} value={choice.value}>
-          {choice.count === undefined ? choice.label : `${choice.label} (${count(choice.count)})`}
-        </option>
-      ))}
-    </select>
+    <span className={classes("select", value !== "" && "chosen")}>
+      <select aria-label={label} value={value} onChange={(event) => onChange(event.target.value)}>
+        <option value="">{label}</option>
+        {!isListed && <option>{value}</option>}
+        {choices.map((choice) => (
+          <option key={choice.value} value={choice.value}>
+            {choice.count === undefined ? choice.label : `${choice.label} (${count(choice.count)})`}
+          </option>
+        ))}
+      </select>
+      <ChevronDown />
+    </span>
   );
 }
 

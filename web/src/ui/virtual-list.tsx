@@ -35,7 +35,9 @@ export function VirtualList<Item>({
     scrollPaddingEnd: ROW_HEIGHT * 2,
   });
   useLayoutEffect(() => {
-    if (position >= 0) virtual.scrollToIndex(position);
+    const { startIndex = -1, endIndex = -1 } = virtual.range ?? {};
+    const isNear = position >= startIndex - 1 && position <= endIndex + 1;
+    if (position >= 0) virtual.scrollToIndex(position, { align: isNear ? "auto" : "center" });
   }, [virtual, position]);
 
   const inView = virtual.getVirtualItems();

@@ -10,6 +10,8 @@ const MIN_DELTA_BODY = 128;
 /** A base that loses no more than this, such as a moved cache marker, counts as continued. */
 const CONTINUED_SLACK = 256;
 const MARK_LENGTH = 2048;
+const MIN_MARK_LENGTH = 32;
+const MARK_TAIL = 24;
 /** How far around new text to look for a secret, where no quote ends the search sooner. */
 const MARGIN = 8192;
 /** A chain restarts once reading it would cost more than this and more than twice the body itself. */
@@ -58,7 +60,7 @@ export class BodyEncoder {
     const chainCost = base.chainCost + added + LINK_COST * delta.length;
     const restart = added === stored.length || chainCost > Math.max(MAX_CHAIN_COST, 2 * stored.length);
 
-    const mark = longestLiteral(rawDelta)?.slice(0, MARK_LENGTH);
+    const mark = markOf(rawDelta);
     if (continued) this.#recent = this.#recent.filter((body) => body !== base);
     this.#remember({ n, raw, stored, substitutions, mark, chainCost: restart ? stored.length : chainCost });
     return { text: stored, body: restart ? { text: stored } : { base: base.n, delta } };
@@ -159,7 +161,9 @@ function mergeRanges(ranges: { start: number; end: number }[]): { start: number;
   return merged;
 }
 
-function longestLiteral(delta: DeltaOp[]): string | undefined {
-  const literals = delta.filter((op) => typeof op === "string").filter((literal) => literal.length >= 32);
-  return literals.sort((a, b) => b.length - a.length)[0];
+/** The start of the longest new text. Its end may be the end of the request, which the next one will not have there. */
+function markOf(delta: DeltaOp[]): string | undefined {
+  const [longest = ""] = delta.filter((op) => typeof op === "string").sort((a, b) => b.length - a.length);
+  const length = Math.min(MARK_LENGTH, longest.length - MARK_TAIL);
+  return length >= MIN_MARK_LENGTH ? longest.slice(0, length) : undefined;
 }

@@ -1,5 +1,6 @@
 import type { HeaderList } from "../events/tape-events.ts";
 import type { Scrubber } from "./scrubber.ts";
+import { withoutSpellings } from "./secrets.ts";
 
 const MASK = "<redacted:credential>";
 
@@ -32,7 +33,7 @@ export function storedUrl(url: string, scrubber: Scrubber): string {
 
 /** What replay matches of a stored URL: its path and query, less credentials. */
 export function matchedPart(stored: string): string {
-  const [path, query = ""] = splitOnce(stored.replace(/^[a-z]+:\/\/[^/?]*/i, ""), "?");
+  const [path, query = ""] = splitOnce(withoutSpellings(stored).replace(/^[a-z]+:\/\/[^/?]*/i, ""), "?");
   const kept = query.split("&").filter((parameter) => parameter !== "" && !parameter.endsWith(`=${MASK}`));
   return (path || "/") + (kept.length > 0 ? `?${kept.join("&")}` : "");
 }

@@ -76,6 +76,11 @@ export function addRunCommands(program: Command): void {
     .option(...RUN_TOOLS)
     .option(...REPORT)
     .action(async (run, command, flags) => (await actions()).resume(run, command, flags));
+
+  program
+    .command("demo")
+    .description("record, replay, fork and compare a small agent, offline")
+    .action(async () => (await import("../demo.ts")).runDemo());
 }
 
 function collect(value: string, earlier: string[] = []): string[] {

@@ -1,0 +1,40 @@
+// `npm test`: builds the package, finds or installs what the suites need, and runs them.
+// Arguments go to Vitest, as in `npm test -- test/tape`.
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import spawn from "cross-spawn";
+import { findOrInstallBrowser } from "../test/support/browser.js";
+import { findOrInstallDatabases } from "../test/support/databases.js";
+
+function run(command, args, options) {
+  const { status } = spawn.sync(command, args, { stdio: "inherit", ...options });
+  return status ?? 1;
+}
+
+function runOrExit(...command) {
+  const status = run(...command);
+  if (status !== 0) process.exit(status);
+}
+
+/** The SDKs under test are a package of their own, so that installing Retake never fetches them. */
+function installSdks() {
+  const stamp = "test/sdks/node_modules/.installed-from";
+  const lock = createHash("sha256").update(readFileSync("test/sdks/package-lock.json")).digest("hex");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === lock) return;
+  runOrExit("npm", ["ci", "--ignore-scripts", "--loglevel=error"], { cwd: "test/sdks" });
+  writeFileSync(stamp, lock);
+}
+
+installSdks();
+runOrExit(process.execPath, ["scripts/build.js"]);
+
+const leftOut = [findOrInstallBrowser().missing, ...findOrInstallDatabases()].filter(Boolean);
+if (leftOut.length > 0 && process.env.CI) {
+  console.error(`With CI set, no suite may be left out:\n${leftOut.map((suite) => `- ${suite}`).join("\n")}`);
+  process.exit(1);
+}
+if (!existsSync("../shared/corpus"))
+  leftOut.push("the tests on real traffic and golden files: ../shared is absent");
+
+process.exitCode = run(process.execPath, ["node_modules/vitest/vitest.mjs", "run", ...process.argv.slice(2)]);
+for (const suite of leftOut) console.log(`Left out: ${suite}`);

@@ -1,0 +1,10 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, describe } from "vitest";
+import { testStorage } from "./storage-suite.js";
+
+const dir = mkdtempSync(join(tmpdir(), "retake-test-"));
+afterAll(() => rmSync(dir, { recursive: true }));
+
+describe("storage on SQLite", () => testStorage(async () => [`sqlite:${join(dir, "team.db")}`]));

@@ -1,0 +1,226 @@
+// What a team server's storage must do alike on every engine.
+import { createHash } from "node:crypto";
+import { gunzipSync } from "node:zlib";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { runIdFor } from "../../src/events/ids.ts";
+import { decodeTraces } from "../../src/formats/otlp/intake.ts";
+import { readContext } from "../../src/inspect/context.ts";
+import { openTeamDatabase } from "../../src/server/team/database.ts";
+import { Keys } from "../../src/server/team/keys.ts";
+import { Log } from "../../src/server/team/log.ts";
+import { sqlStorage } from "../../src/server/team/sql/sql-storage.ts";
+import { EMPTY_PREFIX } from "../../src/store/remote/protocol.ts";
+import { lines, PRICES, RUNS, tapeOf, testQueries, toolStep } from "../catalog/runs.js";
+import { chatSpan, span, tracesBody } from "../support/team.js";
+
+/** Text that does not compress, so that only deltas can make it small. */
+const noise = (seed, length) =>
+  createHash("shake256", { outputLength: length / 2 })
+    .update(`${seed}`)
+    .digest("hex");
+const decoded = (spans) => decodeTraces(Buffer.from(tracesBody(spans)), "json").spans;
+const traceRun = (trace) => runIdFor(`otlp:${trace.toString(16).padStart(32, "0")}`);
+
+export async function readAll(archive, id) {
+  let bytes = Buffer.alloc(0);
+  for (let piece; piece?.length !== 0; bytes = Buffer.concat([bytes, piece])) {
+    piece = await archive.read(id, bytes.length);
+  }
+  return bytes;
+}
+
+/** `createDatabase` gives the URLs of a new empty database, one for each node. */
+export function testStorage(createDatabase) {
+  let databases;
+  let storages;
+  const logged = [];
+  /** One project, as each of two replicas sees it. */
+  const replicasOf = (name) => storages.map((storage) => storage.project(name));
+  const summaryOf = async ({ backend }, id) => (await backend.catalog.runs({ ids: [id], limit: 1 })).runs[0];
+  const segmentsOf = (project) =>
+    databases[0].db.selectFrom("segments").selectAll().where("project", "=", project).execute();
+
+  beforeAll(async () => {
+    const urls = await createDatabase();
+    // All at once, as replicas start.
+    databases = await Promise.all([0, 1, 2, 3].map((index) => openTeamDatabase(urls[index % urls.length])));
+    const log = new Log((line) => logged.push(JSON.parse(line)));
+    storages = databases.slice(0, 2).map((database) => sqlStorage(database, { prices: PRICES }, log));
+  });
+  afterAll(async () => {
+    await Promise.all(storages.map((storage) => storage.close()));
+    await Promise.all(databases.map((database) => database.close()));
+    expect(logged.filter(({ run }) => run !== "poison")).toEqual([]);
+  });
+
+  describe("queries", () => {
+    beforeAll(async () => {
+      // Another project has the same runs, and more, to be left out of every answer.
+      for (const [project, runs] of [
+        ["queries", RUNS],
+        ["other", [...RUNS, { ...RUNS[0], id: "more" }]],
+      ]) {
+        for (const run of runs)
+          await replicasOf(project)[0].archive.append(run.id, EMPTY_PREFIX, tapeOf(run), "sealed");
+        await replicasOf(project)[1].backend.catalog.revision();
+      }
+    });
+    testQueries(() => replicasOf("queries")[1].backend.catalog);
+  });
+
+  test("keeps a tape's bytes however they are cut, and takes each piece once", async () => {
+    const [first, second] = replicasOf("bytes");
+    const tape = tapeOf({
+      id: "a",
+      events: [toolStep(1, "read", { result: `é😀${"long ".repeat(300_000)}` })],
+    });
+    const cuts = [0, 300, 301, 302, 500, 700, 1_400_000, tape.length];
+    let held = EMPTY_PREFIX;
+    for (const [index, end] of cuts.slice(1).entries()) {
+      const send = ({ archive }) =>
+        archive.append("a", held, tape.subarray(cuts[index], end), end === tape.length ? "sealed" : "live");
+      const accepted = (await Promise.all([send(first), send(second), send(first)])).filter(Boolean);
+      expect(accepted).toHaveLength(1);
+      held = accepted[0];
+      if (index === 0)
+        expect(await first.archive.append("a", { ...held, checksum: 1 }, lines([1]), "live")).toBeUndefined();
+    }
+    expect(await first.archive.append("a", held, lines([1]), "live")).toBeUndefined();
+    expect(await summaryOf(second, "a")).toMatchObject({ status: "completed", stepCount: 1 });
+    expect(await segmentsOf("bytes")).toHaveLength(2);
+    expect((await readAll(second.archive, "a")).equals(tape)).toBe(true);
+    expect((await first.archive.read("a", 1_200_000)).equals(tape.subarray(1_200_000))).toBe(true);
+
+    await first.archive.updateSidecar("a", { tags: ["later"] });
+    expect((await summaryOf(second, "a")).tags).toEqual(["later"]);
+    await first.archive.remove("a");
+    expect([await summaryOf(second, "a"), await second.backend.open("a"), await segmentsOf("bytes")]).toEqual(
+      [undefined, undefined, []],
+    );
+  });
+
+  test("a run is live on every replica until its sender falls silent", async () => {
+    const [first, second] = replicasOf("live");
+    const start = await first.archive.append("a", EMPTY_PREFIX, tapeOf({ id: "a", status: null }), "live");
+    expect(await summaryOf(second, "a")).toMatchObject({ status: "running", stepCount: 0 });
+    const before = await second.backend.state("a");
+    await first.archive.append("a", start, lines(toolStep(1, "ping")), "live");
+    expect(await second.backend.state("a")).toMatchObject({
+      isLive: true,
+      version: expect.not.stringMatching(before.version),
+    });
+    await expect
+      .poll(() => summaryOf(second, "a"), { timeout: 60_000 })
+      .toMatchObject({ status: "running", stepCount: 1 });
+
+    vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 61_000 });
+    onTestFinished(() => vi.useRealTimers());
+    expect((await second.backend.state("a")).isLive).toBe(false);
+    expect((await summaryOf(second, "a")).status).toBe("interrupted");
+  });
+
+  test("spans that come twice, out of order and through either replica make one run", async () => {
+    const [first, second] = replicasOf("spans");
+    const secret = `sk-ant-api03-${"Ab1".repeat(30)}`;
+    const calls = [2, 3, 4].map((id) =>
+      chatSpan({ trace: 1, id, parent: 1 }, [`<blob:ff> <secret:X> ${secret} turn ${id}`]),
+    );
+    await Promise.all([
+      first.backend.ingest(decoded(calls.slice(1))),
+      second.backend.ingest(decoded(calls.slice(0, 2))),
+    ]);
+    expect((await summaryOf(first, traceRun(1))).totals).toMatchObject({ modelCalls: 3, inputTokens: 30 });
+
+    await second.backend.ingest(decoded([span({ trace: 1, id: 1, name: "late root" }), ...calls]));
+    await expect
+      .poll(() => summaryOf(first, traceRun(1)), { timeout: 60_000 })
+      .toMatchObject({ name: "late root", stepCount: 3 });
+    const { hits } = await first.backend.catalog.search({ text: '"turn 3"', limit: 5 });
+    expect(hits).toMatchObject([{ step: 2, snippet: expect.stringContaining("<redacted:") }]);
+    for (const { data } of await segmentsOf("spans")) expect(gunzipSync(data).includes(secret)).toBe(false);
+  });
+
+  test("a history that is resent span by span, to one replica and then the other, is stored once", async () => {
+    const replicas = replicasOf("linear");
+    const history = Array.from({ length: 40 }, (_, turn) => noise(turn, 2000));
+    for (const turn of history.keys()) {
+      await replicas[turn % 2].backend.ingest(
+        decoded([chatSpan({ trace: 2, id: turn + 1 }, history.slice(0, turn + 1))]),
+      );
+    }
+    await expect
+      .poll(() => summaryOf(replicas[0], traceRun(2)), { timeout: 60_000 })
+      .toMatchObject({ stepCount: 40 });
+    const stored = (await segmentsOf("linear")).reduce((sum, { size }) => sum + size, 0);
+    // The span log and the tape hold it once each. The requests held it twenty times over.
+    expect(stored).toBeLessThan(3 * 40 * 2000);
+
+    const tape = await replicas[1].backend.open(traceRun(2));
+    onTestFinished(() => tape.close());
+    expect(readContext(tape, 40, {}).messages.map(({ parts }) => parts[0].text)).toEqual(history);
+  });
+
+  test("a tape that cannot be indexed is kept, and holds up no other", async () => {
+    const [project] = replicasOf("bad");
+    const poison = tapeOf({ id: "poison", events: [{ type: "from-the-future", t: 0, required: true }] });
+    await project.archive.append("poison", EMPTY_PREFIX, poison, "sealed");
+    await project.archive.append("good", EMPTY_PREFIX, tapeOf({ id: "good" }), "sealed");
+    expect(await project.backend.catalog.count({})).toBe(1);
+    expect(await readAll(project.archive, "poison")).toEqual(poison);
+    expect(logged).toContainEqual(expect.objectContaining({ run: "poison", code: "newer_format" }));
+  });
+
+  test("keys are kept as hashes, and end with their sessions when revoked", async () => {
+    const [here, there] = databases.map((database) => new Keys(database));
+    const { key, ...grant } = await here.create("shop", "read");
+    const session = await there.openSession(await there.grantOfKey(key));
+    expect(await here.grantOfSession(session)).toEqual(grant);
+    const rows = await Promise.all(
+      ["access_keys", "sessions"].map((table) => databases[0].db.selectFrom(table).selectAll().execute()),
+    );
+    expect(JSON.stringify(rows)).not.toMatch(new RegExp(`${key.split("_")[2]}|${session}`));
+    await here.revoke(grant.id);
+    expect([await there.grantOfKey(key), await there.grantOfSession(session)]).toEqual([
+      undefined,
+      undefined,
+    ]);
+  });
+
+  test("transactions that collide are run again, and none is lost", async () => {
+    const counter = (db) => db.selectFrom("revisions").select("revision").where("project", "=", "counter");
+    await databases[0].db
+      .insertInto("revisions")
+      .values([0, 1].map((shard) => ({ project: "counter", shard, revision: 0 })))
+      .execute();
+    // In opposite orders, which is a deadlock wherever rows are locked.
+    const addOne = (database, shards) =>
+      database.transact(async ({ db }) => {
+        for (const shard of shards) {
+          await db
+            .updateTable("revisions")
+            .set((eb) => ({ revision: eb("revision", "+", 1) }))
+            .where("project", "=", "counter")
+            .where("shard", "=", shard)
+            .execute();
+          await new Promise((resolve) => setTimeout(resolve, 100));
+        }
+      });
+    await Promise.all([addOne(databases[0], [0, 1]), addOne(databases[1], [1, 0])]);
+    expect(await counter(databases[0].db).execute()).toEqual([{ revision: 2 }, { revision: 2 }]);
+  });
+
+  test("retention removes every trace of old runs, and nothing of newer ones", async () => {
+    const [project] = replicasOf("retention");
+    const cutOff = Date.now() + 1;
+    await expect.poll(() => Date.now()).toBeGreaterThan(cutOff);
+    await project.archive.append("new", EMPTY_PREFIX, tapeOf({ id: "new", name: "kept" }), "sealed");
+    expect(await project.backend.catalog.count({})).toBe(1);
+    expect(await storages[0].expire(cutOff)).toBeGreaterThan(5);
+    for (const table of ["tapes", "segments", "runs", "labels", "calls", "passages"]) {
+      expect(
+        await databases[0].db.selectFrom(table).select("run").where("run", "!=", "new").execute(),
+      ).toEqual([]);
+    }
+    expect((await project.backend.catalog.search({ text: "kept", limit: 5 })).hits).toHaveLength(1);
+  });
+}

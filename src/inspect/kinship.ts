@@ -45,6 +45,8 @@ export function findPrevious<Call extends CallShape>(
 }
 
 function kinshipOf(earlier: CallShape, later: Omit<CallShape, "asked">): number {
+  // A trace may record a call without its messages.
+  if (later.messages.length === 0) return KINSHIP.none;
   const opening = earlier.messages.find(isSpoken);
   const sameOpening = opening !== undefined && sameJson(opening, later.messages.find(isSpoken));
   if (holdsEndOf(earlier.messages, later.messages, sameOpening)) return KINSHIP.carriesOn;

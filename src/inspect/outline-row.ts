@@ -47,7 +47,7 @@ function detailsOf(view: StepView, call: ScannedCall | undefined) {
     default: {
       const { args, result, yielded, verdicts } = view;
       const output = preview(asText(result) || asText(yielded?.at(-1)));
-      return { input: preview(asText(args)), output, ...(verdicts && { verdicts }) };
+      return { input: args === null ? "" : preview(asText(args)), output, ...(verdicts && { verdicts }) };
     }
   }
 }

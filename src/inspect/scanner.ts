@@ -188,7 +188,7 @@ export class Scanner {
     const facts: RunFacts = {
       createdAt: tape.header.createdAt,
       prices: this.#options.prices,
-      hasExited: this.runEnd !== undefined && this.runEnd.status !== "interrupted",
+      runEnd: this.runEnd,
     };
     const shown = (view: StepView) => withBlobs(tape, view, this.#options);
     if (call) {

@@ -1,33 +1,59 @@
 import { isUtf8 } from "node:buffer";
-import type { StoredBody } from "../events/tape-events.ts";
+import type { CallStart, StoredBody } from "../events/tape-events.ts";
 import type { Tape } from "../tape/tape.ts";
+import { Annotations } from "./annotations.ts";
 import { requireRecord } from "./context.ts";
 import { readReply, readRequest, sentUrl } from "./model-call.ts";
 import { type ViewOptions, withBlobs } from "./options.ts";
-import { responseOf, storedResponse } from "./step-record.ts";
+import { responseOf, type StepRecord, storedResponse } from "./step-record.ts";
 import { callStep, httpStep, modelStep } from "./step-view.ts";
-import type { OutlineRow, RawBody, RawExchange, StepView } from "./types.ts";
+import type { OutlineRow, RawBody, RawExchange, StepView, Verdict } from "./types.ts";
 
-/**
- * One step in full, by its number. Two things are known only from a pass over the run, and come from the
- * step's outline `row` where the caller has it: the verdicts, and that a response with no end was left unread.
- */
+/** One step in full, by its number. Its outline `row`, where the caller has it, saves looking for verdicts. */
 export function readStep(tape: Tape, n: number, options: ViewOptions = {}, row?: OutlineRow): StepView {
-  const record = requireRecord(tape, n);
+  return withBlobs(tape, viewOf(tape, requireRecord(tape, n), options, row), options);
+}
+
+function viewOf(
+  tape: Tape,
+  record: StepRecord,
+  { prices }: ViewOptions,
+  row: OutlineRow | undefined,
+): StepView {
   const { start } = record;
-  const facts = { createdAt: tape.header.createdAt, prices: options.prices, hasExited: row?.status === "ok" };
+  const last = record.end ? undefined : tape.lastEvent();
+  const facts = {
+    createdAt: tape.header.createdAt,
+    prices,
+    runEnd: last?.type === "run.end" ? last : undefined,
+  };
   const decoded = readRequest(tape, start);
-  if (decoded) {
-    return withBlobs(
-      tape,
-      modelStep(record, decoded, readReply(tape, record, decoded.protocol), facts),
-      options,
-    );
+  if (decoded) return modelStep(record, decoded, readReply(tape, record, decoded.protocol), facts);
+  if (start.kind === "model") throw new Error(`Step ${start.n} is a model call without a request`);
+  if (start.kind === "http") {
+    return httpStep({ ...record, responseBytes: responseOf(tape, record.chunks).length }, start, facts);
   }
-  if (start.kind === "model") throw new Error(`Step ${n} is a model call without a request`);
-  if (start.kind !== "http") return withBlobs(tape, callStep(record, start, row?.verdicts ?? []), options);
-  const responseBytes = responseOf(tape, record.chunks).length;
-  return withBlobs(tape, httpStep({ ...record, responseBytes }, start, facts), options);
+  return callStep(record, start, row ? (row.verdicts ?? []) : readVerdicts(tape, start));
+}
+
+function readVerdicts(tape: Tape, { n, kind }: CallStart): Verdict[] {
+  if (kind !== "tool") return [];
+  const annotations = new Annotations();
+  let verdicts: Verdict[] = [];
+  let lastStarted = 0;
+  for (const { event } of tape.entries()) {
+    if (event.type === "hook") {
+      annotations.add(event, lastStarted);
+    } else if (event.type === "step.start") {
+      lastStarted = event.n;
+      const own = event.kind === "tool" ? annotations.startCall(event) : [];
+      if (event.n === n) verdicts = own;
+    } else if (event.type === "step.end") {
+      if (event.n === n) break;
+      annotations.endCall(event.n);
+    }
+  }
+  return verdicts;
 }
 
 /** The request and response as they crossed the wire, less secrets. `null` for a step with no HTTP exchange. */

@@ -1,5 +1,5 @@
 import { reasoningOf, textOf, toolCallsOf } from "../events/messages.ts";
-import type { CallStart, HttpStart } from "../events/tape-events.ts";
+import type { CallStart, HttpStart, RunEnd } from "../events/tape-events.ts";
 import { describeError } from "../events/values.ts";
 import type { WireReply } from "../wire/index.ts";
 import { costOf, type UserPrices } from "../wire/prices.ts";
@@ -11,8 +11,7 @@ import type { CallStep, ErrorView, HttpStep, ModelStep, StepStatus, Verdict } fr
 export interface RunFacts {
   createdAt: string;
   prices: UserPrices | undefined;
-  /** The program ended by itself, so a response that has no end was left unread rather than cut off. */
-  hasExited: boolean;
+  runEnd: RunEnd | undefined;
 }
 
 export function callStep(record: StepRecord, start: CallStart, verdicts: Verdict[]): CallStep {
@@ -91,19 +90,22 @@ export function modelStep(
 }
 
 /** `isWhole`: everything that the response had to say arrived, whatever the program did next. */
-function exchangeStatus(record: StepRecord, isWhole: boolean, { hasExited }: RunFacts): StepStatus {
+function exchangeStatus(record: StepRecord, isWhole: boolean, { runEnd }: RunFacts): StepStatus {
   const { response, end } = record;
   if (response && response.status >= 400) return "error";
   const isUnread = response !== undefined && record.firstChunkAt === undefined;
   switch (end?.outcome) {
     case undefined:
-      return hasExited && (isWhole || isUnread) ? "ok" : "open";
+      // Where the program ended by itself, a response that has no end was left unread rather than cut off.
+      return runEnd && runEnd.status !== "interrupted" && (isWhole || isUnread) ? "ok" : "open";
     case "cancelled":
       return isWhole || isUnread ? "ok" : "aborted";
     case "aborted":
       return isWhole && !isUnread ? "ok" : "aborted";
+    case "error":
+      return "error";
     default:
-      return end?.outcome === "error" ? "error" : "ok";
+      return "ok";
   }
 }
 

@@ -49,6 +49,15 @@ test("a result that one run never passes on is a difference", async () => {
   expect(diff.briefs).toEqual(["changed 3 3"]);
 });
 
+test("the same messages in another order are a difference", async () => {
+  const diff = await diffOf((run, isB) => {
+    const chat = run.chat(opening());
+    for (const text of isB ? ["two", "one"] : ["one", "two"]) chat.say(text);
+    chat.ask({ text: "Done." });
+  });
+  expect(diff.differences).toMatchObject([{ a: 1, changes: [{ a: "one", b: "two" }] }]);
+});
+
 test("steps that only B adds start one past the end of A", async () => {
   const diff = await diffOf((run, isB) => {
     for (const index of isB ? [1, 2, 3] : [1, 2]) run.tool("work", index, "ok");

@@ -1,3 +1,4 @@
+import { isRecord } from "../../events/json.ts";
 import type { Finding, RunStatus, RunSummary, Totals } from "../../inspect/types.ts";
 import type { Colour } from "../terminal.ts";
 import { count, dollars, duration, localTime, plural, stepList, tokens } from "./format.ts";
@@ -33,6 +34,13 @@ export function* findingLines(screen: Screen, findings: Finding[], most = 20): G
   }
   if (findings.length > most)
     yield screen.line([[`  and ${count(findings.length - most)} more in --json`, "dim"]]);
+}
+
+/** What `retake blame` last found, from the sidecar. */
+export function* blameLines(screen: Screen, blame: unknown): Generator<string> {
+  if (!isRecord(blame) || typeof blame.message !== "string") return;
+  yield "";
+  yield* screen.block([["Blame   ", "bold"]], blame.message);
 }
 
 export function* totalLines(screen: Screen, { totals, reused, spent, error }: RunSummary): Generator<string> {

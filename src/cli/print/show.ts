@@ -5,12 +5,12 @@ import { type OpenedRun, withBlobs, withRun } from "../../inspect/options.ts";
 import { explicitDecisions, readOutline } from "../../inspect/outline.ts";
 import { isDamage, scanSteps } from "../../inspect/scanner.ts";
 import { readRaw, readStep } from "../../inspect/step-detail.ts";
-import type { Outline, OutlineRow } from "../../inspect/types.ts";
+import type { Outline } from "../../inspect/types.ts";
 import { linkedRuns } from "../../store/linked-runs.ts";
 import type { Store } from "../../store/store.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
-import { findingLines, headingLines, totalLines } from "./run-summary.ts";
+import { blameLines, findingLines, headingLines, totalLines } from "./run-summary.ts";
 import { printLines, Screen } from "./screen.ts";
 import { rawLines, stepLines } from "./step.ts";
 import { timelineLines } from "./timeline.ts";
@@ -29,7 +29,7 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
     const linked = opened.isInStore ? linkedRuns(store, outline.summary.id) : [];
     const screen = new Screen();
     if (json) {
-      const detail = step === undefined ? {} : stepFields(opened, step, outline, raw ?? false);
+      const detail = step === undefined ? {} : stepFields(opened, step, raw ?? false);
       await printLines(
         jsonLines({ ...runFields(opened, outline), linkedRuns: linked.map(({ id }) => id), ...detail }),
       );
@@ -38,6 +38,7 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
       await printLines(timelineLines(screen, outline));
       await printLines([
         ...findingLines(screen, outline.findings),
+        ...blameLines(screen, opened.options.sidecar?.blame),
         ...totalLines(screen, outline.summary),
         ...linked.map(({ id, process }) =>
           screen.line([["Started ", "dim"], `${id} ${process?.script ?? ""}`]),
@@ -53,11 +54,7 @@ async function printStep(store: Store, opened: OpenedRun, n: number, wantsRaw: b
   const { tape } = opened;
   const screen = new Screen();
   const options = { ...opened.options, lazyBlobs: !wantsRaw };
-  let step = readStep(tape, n, options);
-  // Only a pass over the run finds a tool's verdicts, or tells an open response from one left unread.
-  if (step.kind === "tool" || step.status === "open") {
-    step = readStep(tape, n, options, rowOf(readOutline(tape, options), n));
-  }
+  const step = readStep(tape, n, options);
   if (wantsRaw) return printLines(rawLines(screen, requireRaw({ ...opened, options }, n)));
   const detail = { step, context: readContext(tape, n, options), changes: readChanges(tape, n, options) };
   await printLines(stepLines(screen, detail, step.kind === "http" ? readRaw(tape, n, options) : null));
@@ -78,14 +75,21 @@ function runFields({ tape, options }: OpenedRun, { summary, rows, notes, finding
     if (rows.some(({ calls }) => calls?.length)) yield* derivedDecisions(tape, options);
   }
   const others = withBlobs(tape, notes, options).filter(({ type }) => type !== "decision");
-  return { ...summary, steps: steps(), decisions: decisions(), notes: others, findings };
+  return {
+    ...summary,
+    steps: steps(),
+    decisions: decisions(),
+    notes: others,
+    findings,
+    blame: options.sidecar?.blame,
+  };
 }
 
-function stepFields(opened: OpenedRun, n: number, outline: Outline, wantsRaw: boolean) {
+function stepFields(opened: OpenedRun, n: number, wantsRaw: boolean) {
   const { tape, options } = opened;
   const { messages, tools, settings, partial } = readContext(tape, n, options);
   return {
-    step: readStep(tape, n, options, rowOf(outline, n)),
+    step: readStep(tape, n, options),
     messages,
     tools,
     settings,
@@ -101,8 +105,4 @@ function requireRaw({ tape, options }: OpenedRun, n: number) {
   throw new RetakeError("bad_usage", `Step ${n} has no HTTP exchange to show`, {
     hint: "Tool steps and imported calls have none. Leave out --raw.",
   });
-}
-
-function rowOf({ rows }: Outline, n: number): OutlineRow | undefined {
-  return rows.find((row) => row.n === n);
 }

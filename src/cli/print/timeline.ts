@@ -117,8 +117,8 @@ function titleOf({ kind, label, input, status, httpStatus, injected }: OutlineRo
     [kind.padEnd(7), KIND_COLOURS[kind]],
     [label || "unknown model", "bold"],
     showsStatus ? [` ${httpStatus}`, httpStatus >= 400 ? "red" : "dim"] : false,
-    (status === "open" || status === "aborted") && [` ${status}`, "yellow"],
-    injected ? [" injected", "yellow"] : false,
+    (status === "open" || status === "aborted") && [` (${status})`, "yellow"],
+    injected ? [" (injected)", "yellow"] : false,
     kind !== "model" && input !== "" && ` ${input}`,
   ];
 }

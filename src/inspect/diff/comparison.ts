@@ -31,7 +31,8 @@ export class Comparison {
       this.#untold(a, this.#a, b, this.#b, this.#echoesB),
       this.#untold(b, this.#b, a, this.#a, this.#echoesA),
     );
-    return [...setup, ...told, ...fieldMismatches(a, b, "input"), ...fieldMismatches(a, b, "output")];
+    const own = [...fieldMismatches(a, b, "input"), ...fieldMismatches(a, b, "output")];
+    return [...setup, ...(told.length > 0 ? told : reordered(a, b)), ...own];
   }
 
   /** What `item` newly tells its model that the other run does not. */
@@ -69,6 +70,18 @@ function isEchoOfDifference(mark: Mark, heard: Mark[], otherSide: Side): boolean
       role === "echo" && field === mark.field && !otherSide.steps.get(source ?? 0)?.partner,
   );
   return index >= 0 && heard.splice(index, 1).length > 0;
+}
+
+/** The same messages in another order. Tool results may come in any, as parallel calls finish. */
+function reordered(a: Item, b: Item): Mismatch[] {
+  const spoken = ({ marks }: Item) =>
+    marks.filter(({ role, field }) => role === "said" && field !== "tool result");
+  const [ofA, ofB] = [spoken(a), spoken(b)];
+  const keys = (marks: Mark[]) => marks.map(({ field, digest }) => field + digest);
+  const [keysA, keysB] = [keys(ofA), keys(ofB)];
+  const index = keysA.findIndex((key, at) => key !== keysB[at]);
+  const areSame = index >= 0 && keysA.toSorted().join() === keysB.toSorted().join();
+  return areSame ? [{ a: ofA[index], b: ofB[index] }] : [];
 }
 
 function outputDiffers(item: Item): boolean {

@@ -64,34 +64,32 @@ export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
   };
 }
 
-/** In A's order. What only B has goes after the last thing before it that both have. */
+/** In A's order. What only B has goes just before the next thing that both have. */
 function sideBySide(a: Side, b: Side): Row[] {
-  const comparison = new Comparison(a, b);
-  const placed = a.items.map((item) => {
-    const { partner } = item;
-    const mismatches = partner
-      ? comparison.mismatches(item, partner)
-      : gistOf(item).map((mark) => ({ a: mark }));
-    return { order: item.order, row: { a: item, b: partner, at: Math.ceil(item.order), mismatches } as Row };
-  });
-  let reached = 0;
+  const addedAfter = new Map<Item | undefined, Row[]>();
+  let reached: Item | undefined;
   for (const item of b.items) {
-    reached = Math.max(reached, item.partner?.order ?? 0);
+    if (item.partner && item.partner.order >= (reached?.order ?? 0)) reached = item.partner;
     if (item.partner) continue;
     const mismatches = gistOf(item).map((mark) => ({ b: mark }));
-    placed.push({ order: reached + 0.25, row: { b: item, at: Math.floor(reached) + 1, mismatches } });
+    if (!addedAfter.has(reached)) addedAfter.set(reached, []);
+    addedAfter.get(reached)?.push({ b: item, at: Math.floor(reached?.order ?? 0) + 1, mismatches });
   }
-  // What A lost is read before what B has in its place.
-  const inA = placed.slice(0, a.items.length);
-  const nextPaired = new Map<number, number>();
-  let last = 0;
-  for (const { order, row } of inA) {
-    if (row.b) last = order;
-    nextPaired.set(last + 0.25, order + 0.25);
+
+  const comparison = new Comparison(a, b);
+  const stretches: Row[][] = [];
+  let added = addedAfter.get(undefined) ?? [];
+  for (const item of a.items) {
+    const { partner } = item;
+    const at = Math.ceil(item.order);
+    if (partner) {
+      stretches.push(added, [{ a: item, b: partner, at, mismatches: comparison.mismatches(item, partner) }]);
+      added = addedAfter.get(item) ?? [];
+    } else {
+      stretches.push([{ a: item, at, mismatches: gistOf(item).map((mark) => ({ a: mark })) }]);
+    }
   }
-  const sortKey = ({ order, row }: (typeof placed)[number]) =>
-    row.a ? order : (nextPaired.get(order) ?? order);
-  return placed.sort((one, other) => sortKey(one) - sortKey(other)).map(({ row }) => row);
+  return [...stretches, added].flat();
 }
 
 /** What is shown of an item that only one run has. */

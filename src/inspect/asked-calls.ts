@@ -1,4 +1,4 @@
-import type { ToolCall } from "../events/messages.ts";
+import { type Part, type ToolCall, toolCallsOf } from "../events/messages.ts";
 import type { CallStep, ModelStep } from "./types.ts";
 import { sameJson } from "./values.ts";
 
@@ -7,7 +7,19 @@ const MAX_WAITING = 1000;
 
 export interface AskedCall {
   call: ToolCall;
+  /** Its place among the calls of its reply. */
+  index: number;
   by: Pick<ModelStep, "n" | "parent">;
+}
+
+/**
+ * The id under which the next request, whose new parts are `told`, sends a call back. Some clients give calls
+ * ids of their own, so one that is not there is found by its place.
+ */
+export function idSentBack({ call, index }: AskedCall, told: readonly Part[]): string {
+  const echoed = toolCallsOf(told);
+  const inPlace = echoed[index];
+  return inPlace?.name === call.name && !echoed.some(({ id }) => id === call.id) ? inPlace.id : call.id;
 }
 
 /** Pairs the calls that models ask for with the tool steps that make them. Give it steps in order. */

@@ -1,7 +1,7 @@
 import type { Part } from "../events/messages.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Annotations } from "./annotations.ts";
-import { type AskedCall, AskedCalls } from "./asked-calls.ts";
+import { type AskedCall, AskedCalls, idSentBack } from "./asked-calls.ts";
 import { type ViewOptions, withBlobs } from "./options.ts";
 import { isDamage, type ScannedCall, Scanner } from "./scanner.ts";
 import type { CallStep, DerivedDecision, ModelStep, Verdict } from "./types.ts";
@@ -56,6 +56,7 @@ function decisionsOf(step: ModelStep, { tools }: ScannedCall): Pending[] {
   const rationale = [step.reasoning, step.text].filter((words) => words?.trim()).join("\n\n");
   return step.toolCalls.map((call, index) => ({
     call,
+    index,
     by: { n: step.n, parent: step.parent },
     isSettled: false,
     decision: {
@@ -90,7 +91,8 @@ function settleWithStep(pending: Pending, step: CallStep): void {
 function settleWithoutStep(pending: Pending, told: Part[], annotations: Annotations): void {
   const { decision, call, by } = pending;
   pending.isSettled = true;
-  const result = told.filter((part) => part.type === "tool_result").findLast(({ id }) => id === call.id);
+  const sentId = idSentBack(pending, told);
+  const result = told.filter((part) => part.type === "tool_result").findLast(({ id }) => id === sentId);
   if (result) {
     decision.outcome = asText(result.result);
     decision.status = result.isError ? "error" : "ok";

@@ -66,7 +66,8 @@ export class Findings {
     this.#repeatsOf(name, args).made.push(n);
     if (status !== "error") return;
     this.#failedTools.add(name);
-    note(this.#found, "tool_error", n, `${name} failed: ${preview(error?.message ?? "", QUOTE_LENGTH)}`);
+    const message = preview(error?.message ?? "", QUOTE_LENGTH);
+    note(this.#found, "tool_error", n, `${name} failed${message && `: ${message}`}`);
   }
 
   #addReply(
@@ -99,13 +100,9 @@ export class Findings {
 
     const toolsChanged = Object.values(changes.tools).some((names) => names.length > 0);
     if (earlier.isOk && changes.edits.length === 0 && changes.settings.length === 0 && !toolsChanged) {
-      note(
-        this.#found,
-        "repeated_call",
-        changes.previous,
-        "An identical request was sent to the model again",
-      );
-      note(this.#found, "repeated_call", n, "An identical request was sent to the model again");
+      for (const step of [changes.previous, n]) {
+        note(this.#found, "repeated_call", step, "An identical request was sent to the model again");
+      }
     }
 
     const hasShrunk = messageCount < earlier.messageCount;

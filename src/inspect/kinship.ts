@@ -52,7 +52,9 @@ function kinshipOf(earlier: CallShape, later: Omit<CallShape, "asked">): number 
   if (holdsEndOf(earlier.messages, later.messages, sameOpening)) return KINSHIP.carriesOn;
   if (earlier.parent !== later.parent) return KINSHIP.none;
   if (answers(later.messages, earlier.asked)) return KINSHIP.answersItsCalls;
-  if (sameOpening) return KINSHIP.sameOpening;
+  // The same question asked afresh, once the first conversation had its answer.
+  const startsOver = earlier.asked.length === 0 && later.messages.at(-1) === later.messages.find(isSpoken);
+  if (sameOpening) return startsOver ? KINSHIP.none : KINSHIP.sameOpening;
 
   const wasCutShort = earlier.asked.length > 0 && later.messages.length < earlier.messages.length;
   return wasCutShort && sameJson(earlier.tools, later.tools) ? KINSHIP.sameAgent : KINSHIP.none;

@@ -82,7 +82,6 @@ test("show and why tell the whole story of a recorded agent", async () => {
   expect(story.match(/over the limit/g)).toHaveLength(1);
   const { decisions } = await project.json(["why", "desk", "--step", "7"]);
   expect(decisions).toMatchObject([{ chosen: "search", outcome: "Lost parcels are refunded" }]);
-  if (process.env.LOOK) console.log(timeline, narrow.stdout, coloured.stdout, story);
 });
 
 test("diff of a fork inside a sub-agent names only the forked step", async () => {
@@ -105,8 +104,6 @@ test("diff of a fork inside a sub-agent names only the forked step", async () =>
     identical: true,
     firstDifference: null,
   });
-  if (process.env.LOOK)
-    console.log(stdout, (await project.retake(["show", "what-if"], { env: { COLUMNS: "100" } })).stdout);
 });
 
 test("bad steps and damaged tapes are reported, and what can be read is shown", async () => {

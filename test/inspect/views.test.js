@@ -53,9 +53,9 @@ describe("steps", () => {
     ["never ended", { outcome: null, chunks: (all) => all.slice(0, 2) }, "open", "ab", null],
   ])("a stream %s", (_, options, status, text, inputTokens) => {
     const tape = tapeOf((run) => run.model(streamed, reply, options));
-    const { rows, summary } = readOutline(tape);
+    const summary = summarize(tape);
     expect(viewsOf(tape)).toMatchObject([{ status, text }]);
-    expect(readStep(tape, 1, {}, rows[0])).toEqual(viewsOf(tape)[0]);
+    expect(readStep(tape, 1)).toEqual(viewsOf(tape)[0]);
     expect(summary.totals.inputTokens).toBe(inputTokens);
   });
 
@@ -106,6 +106,7 @@ describe("steps", () => {
       run.end(guarded);
     });
     expect(viewsOf(tape)[0].verdicts).toMatchObject([{ action: "continue", step: 1 }]);
+    expect(readStep(tape, 1)).toEqual(viewsOf(tape)[0]);
     expect(readOutline(tape).notes.map(({ step }) => step)).toEqual([null, 1]);
   });
 
@@ -183,6 +184,7 @@ describe("findings", () => {
       other.turn({ turn: 4 }, "b");
       one.ask({ text: "Done." });
       other.ask({ text: "Done." });
+      run.chat(opening()).ask({ text: "The same task again." });
     });
     expect(found).toEqual([]);
   });

@@ -25,12 +25,14 @@ export class Screen {
   line(spans: Span[], figures = ""): string {
     const right = this.width - widthOf(figures) < MIN_WIDTH ? "" : oneLine(figures);
     const room = right === "" ? this.width : this.width - widthOf(right) - 2;
+    // Measuring is slow, and a line in a pipe may be megabytes long.
+    const isMeasured = room !== Number.POSITIVE_INFINITY || right !== "";
     let [line, used] = ["", 0];
     for (const [text, colour] of spans.filter((span) => span !== false).map(parts)) {
       const whole = oneLine(text);
       const shown = truncate(whole, room - used);
       line += colour && shown !== "" ? this.#paint[colour](shown) : shown;
-      used += widthOf(shown);
+      if (isMeasured) used += widthOf(shown);
       if (shown !== whole) break;
     }
     if (right === "") return line.trimEnd();

@@ -14,7 +14,8 @@ interface Row {
 
 /** Aligns two runs and says how they differ, in time and memory linear in their tapes. Throws at damage. */
 export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
-  const [a, b] = [readSide(inputA), readSide(inputB)];
+  const ignoreFields = [inputA, inputB].flatMap(({ tape }) => tape.header.ignoreFields ?? []);
+  const [a, b] = [readSide(inputA, ignoreFields), readSide(inputB, ignoreFields)];
   pairRuns(a, b);
   const rows = sideBySide(a, b);
   const differing = rows.filter((row) => changeOf(row) !== "same");

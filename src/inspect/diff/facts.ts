@@ -1,9 +1,8 @@
-import type { Json } from "../../events/json.ts";
-import { tryParseJson } from "../../events/json.ts";
+import { type Json, type JsonObject, tryParseJson } from "../../events/json.ts";
 import type { Message, Part } from "../../events/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { ITEM_REFERENCE } from "../../wire/history.ts";
-import { AskedCalls } from "../asked-calls.ts";
+import { type AskedCall, AskedCalls, idSentBack } from "../asked-calls.ts";
 import { settingsOf } from "../context-changes.ts";
 import type { ScannedCall, ScannedStep } from "../scanner.ts";
 import { readRaw } from "../step-detail.ts";
@@ -28,20 +27,28 @@ const RESULTS_KEPT = 64;
 interface Result {
   n: number;
   parent: number | null;
-  /** The reply that asked for it, and the call's id there. */
-  asked: string | undefined;
+  asked: AskedCall | undefined;
   text: string;
+}
+
+interface NewInRequest {
+  parent: number | null;
+  previous: number | null;
+  told: Part[];
 }
 
 /** Reads the facts of each step of one run. Give it steps in order. */
 export class FactReader {
   readonly #tape: Tape;
+  readonly #ignored: string[][];
   readonly #asked = new AskedCalls();
   /** Those that no request has passed on to a model yet. */
   #results: Result[] = [];
 
-  constructor(tape: Tape) {
+  /** `ignoreFields` are the dotted paths of request fields that the user has named as volatile. */
+  constructor(tape: Tape, ignoreFields: readonly string[]) {
     this.#tape = tape;
+    this.#ignored = ignoreFields.map((path) => path.split("."));
   }
 
   read({ view, call }: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
@@ -52,7 +59,7 @@ export class FactReader {
 
     const asked = view.kind === "tool" ? this.#asked.takeFor(view) : undefined;
     const text = view.error?.message ?? asText(view.result);
-    this.#keep({ n: view.n, parent: view.parent, asked: asked && `${asked.by.n} ${asked.call.id}`, text });
+    this.#keep({ n: view.n, parent: view.parent, asked, text });
     return { facts: [...callFacts(view), ...ending], askedBy: asked?.by.n };
   }
 
@@ -65,7 +72,7 @@ export class FactReader {
     this.#keep({ n, parent, asked: undefined, text: asText(response) });
     return [
       input("url", withoutOrigin(url)),
-      input("body", request ?? null),
+      input("body", this.#ignored.reduce(withoutField, request ?? null)),
       output("httpStatus", httpStatus),
       output("response", response ?? null),
     ];
@@ -73,7 +80,9 @@ export class FactReader {
 
   #modelFacts(view: ModelStep, call: ScannedCall): Fact[] {
     const { previous, edits } = call.changes;
-    const facts = Object.entries(settingsOf(call.request)).map(
+    const told = edits.at(-1)?.added.flatMap(({ parts }) => parts) ?? [];
+    const settings = this.#ignored.reduce(withoutField, settingsOf(call.request));
+    const facts = Object.entries(settings as JsonObject).map(
       ([name, value]): Fact => ({
         field: name === "model" ? name : `settings.${name}`,
         value,
@@ -86,12 +95,13 @@ export class FactReader {
       const dropped = removed.length - added.length;
       if (dropped > 0)
         facts.push({ field: "history", value: `${dropped} dropped at message ${at + 1}`, role: "said" });
-      for (const message of added) facts.push(...this.#messageFacts(message, view, previous));
+      for (const message of added)
+        facts.push(...this.#messageFacts(message, { parent: view.parent, previous, told }));
     }
 
     this.#asked.takeLeftOf(previous);
-    for (const asked of view.toolCalls)
-      this.#asked.add({ call: asked, by: { n: view.n, parent: view.parent } });
+    const by = { n: view.n, parent: view.parent };
+    for (const [index, asked] of view.toolCalls.entries()) this.#asked.add({ call: asked, index, by });
     const calls = view.toolCalls.map(({ name, args }) => ({ name, args }));
     facts.push(
       output("text", view.text),
@@ -104,17 +114,17 @@ export class FactReader {
     return facts;
   }
 
-  #messageFacts({ role, parts }: Message, { parent }: ModelStep, previous: number | null): Fact[] {
+  #messageFacts({ role, parts }: Message, request: NewInRequest): Fact[] {
     return parts.map((part) => {
       const field = part.type === "tool_result" ? "tool result" : `${role} message`;
-      const source = role === "assistant" ? previous : this.#takeSource(part, parent, previous);
+      const source = role === "assistant" ? request.previous : this.#takeSource(part, request);
       const value = partValue(part);
       return source === null ? { field, value, role: "said" } : { field, value, role: "echo", source };
     });
   }
 
   /** The step whose result this part passes on: by the call's id, or else because it quotes the result. */
-  #takeSource(part: Part, parent: number | null, previous: number | null): number | null {
+  #takeSource(part: Part, { parent, previous, told }: NewInRequest): number | null {
     const text = partText(part);
     const isQuoted = (result: Result) =>
       result.parent === parent &&
@@ -123,7 +133,7 @@ export class FactReader {
       text.includes(result.text);
     const source =
       part.type === "tool_result"
-        ? this.#results.find(({ asked }) => asked === `${previous} ${part.id}`)
+        ? this.#results.find(({ asked }) => asked?.by.n === previous && idSentBack(asked, told) === part.id)
         : this.#results.findLast(isQuoted);
     this.#results = this.#results.filter((result) => result !== source);
     return source?.n ?? null;
@@ -156,6 +166,16 @@ export function noteFacts(
 
 export function withoutOrigin(url: string): string {
   return url.replace(/^[a-z][a-z\d+.-]*:\/\/[^/?]*/i, "");
+}
+
+/** `*` stands for every key or index at its level. */
+function withoutField(value: Json, [key, ...rest]: string[]): Json {
+  if (typeof value !== "object" || value === null) return value;
+  const kept = Object.entries(value).flatMap(([name, field]): [string, Json][] => {
+    if (key !== "*" && key !== name) return [[name, field]];
+    return rest.length === 0 ? [] : [[name, withoutField(field, rest)]];
+  });
+  return Array.isArray(value) ? kept.map(([, item]) => item) : Object.fromEntries(kept);
 }
 
 function callFacts({ args, result, yielded, verdicts = [] }: CallStep): Fact[] {

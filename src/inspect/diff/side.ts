@@ -41,17 +41,17 @@ export interface Item {
 /** One run as digests, so that two long runs can be compared without holding either. */
 export interface Side {
   summary: RunSummary;
+  ignoreFields: string[];
   items: Item[];
   steps: Map<number, Item>;
   children: Map<number | null, Item[]>;
 }
 
-export function readSide({ tape, options }: DiffInput): Side {
+export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): Side {
   const builder = new OutlineBuilder(tape, options);
-  const reader = new FactReader(tape);
+  const reader = new FactReader(tape, ignoreFields);
   const steps = new Map<number, Item>();
-  const lastToEnd = new Map<number | null, { item: Item; endMs: number }>();
-  const firstAskedBy = new Map<number, Item>();
+  const markParallel = parallelMarker();
   const setups = new Map<string, Mark>();
   const knownStep = (n: number | null) => (n !== null && steps.has(n) ? n : null);
 
@@ -81,15 +81,7 @@ export function readSide({ tape, options }: DiffInput): Side {
     };
     steps.set(view.n, item);
 
-    const running = lastToEnd.get(item.parent);
-    const overlapped = running && view.startMs < running.endMs ? running.item : undefined;
-    const askedWith = firstAskedBy.get(askedBy ?? 0);
-    for (const other of [overlapped, askedWith]) {
-      if (other) [other.isParallel, item.isParallel] = [true, true];
-    }
-    if (askedBy !== undefined && !askedWith) firstAskedBy.set(askedBy, item);
-    const endMs = view.startMs + (view.durationMs ?? (view.status === "open" ? Number.POSITIVE_INFINITY : 0));
-    if (!running || endMs > running.endMs) lastToEnd.set(item.parent, { item, endMs });
+    markParallel(item, view, askedBy);
   }
 
   const { summary, notes } = builder.outline();
@@ -116,14 +108,14 @@ export function readSide({ tape, options }: DiffInput): Side {
     if (!children.has(item.parent)) children.set(item.parent, []);
     children.get(item.parent)?.push(item);
   }
-  return { summary, items, steps, children };
+  return { summary, ignoreFields, items, steps, children };
 }
 
 /** Fills in the values of the marks that are to be shown, in one more pass that stops at the last of them. */
 export function readValues({ tape }: DiffInput, side: Side, wanted: Mark[]): void {
   const missing = new Set(wanted.filter((mark) => mark.value === undefined));
   if (missing.size === 0) return;
-  const reader = new FactReader(tape);
+  const reader = new FactReader(tape, side.ignoreFields);
   for (const step of scanSteps(tape, { lazyBlobs: true })) {
     const { facts } = reader.read(step);
     side.steps.get(step.view.n)?.marks.forEach((mark, index) => {
@@ -131,6 +123,28 @@ export function readValues({ tape }: DiffInput, side: Side, wanted: Mark[]): voi
     });
     if (missing.size === 0) return;
   }
+}
+
+/** Steps are parallel where they overlap in time, or where one reply asked for them together. */
+function parallelMarker(): (item: Item, view: StepView, askedBy: number | undefined) => void {
+  const lastToEnd = new Map<number | null, { item: Item; endMs: number }>();
+  const firstAskedBy = new Map<number | undefined, Item>();
+  return (item, view, askedBy) => {
+    const running = lastToEnd.get(item.parent);
+    // A tool may start while the reply that asks for it is still streaming.
+    const overlaps = running && view.startMs < running.endMs && running.item.n !== askedBy;
+    const other = overlaps ? running.item : undefined;
+    const askedWith = firstAskedBy.get(askedBy);
+    for (const beside of [other, askedWith]) {
+      if (beside) [beside.isParallel, item.isParallel] = [true, true];
+    }
+    if (askedBy !== undefined && !askedWith) firstAskedBy.set(askedBy, item);
+
+    // A response that is left unread ends only when the program does, long after it stopped mattering.
+    const isUnread = view.kind === "http" && view.status === "ok" && view.firstChunkMs === null;
+    const endMs = view.startMs + (isUnread ? 0 : (view.durationMs ?? 0));
+    if (!running || endMs > running.endMs) lastToEnd.set(item.parent, { item, endMs });
+  };
 }
 
 function nameOf(view: StepView): string {

@@ -1,7 +1,7 @@
 // Bundles the package into dist/. Bundling keeps start-up short: Node opens a few files, not a hundred.
 // `--quick` leaves out the type declarations and the web app.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const quick = process.argv.includes("--quick");
@@ -9,6 +9,11 @@ const forNode = { bundle: true, platform: "node", target: "node20.19", logLevel:
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 /** Loaded file by file, these would take longer than all the rest of `retake list`. */
 const BUNDLED = ["commander", "kysely"];
+const asCommonJs = {
+  format: "cjs",
+  define: { "import.meta.url": "importMetaUrl" },
+  banner: { js: '"use strict";\nconst importMetaUrl = require("node:url").pathToFileURL(__filename).href;' },
+};
 const present = (entry) => existsSync(entry);
 
 function runPackage(script, ...args) {
@@ -41,11 +46,9 @@ await build({
 // CommonJS, so that `--require` loads it without starting Node's ES module loader.
 await build({
   ...forNode,
+  ...asCommonJs,
   entryPoints: ["src/preload.ts"].filter(present),
   outfile: "dist/preload.cjs",
-  format: "cjs",
-  define: { "import.meta.url": "importMetaUrl" },
-  banner: { js: '"use strict";\nconst importMetaUrl = require("node:url").pathToFileURL(__filename).href;' },
 });
 
 // Node 20 runs module hooks in a thread of their own, which should load nothing else.
@@ -63,6 +66,28 @@ await build({
   format: "esm",
   packages: "external",
 });
+
+await build({
+  ...forNode,
+  entryPoints: ["src/experiments/policy-worker.ts"],
+  outfile: "dist/policy-worker.js",
+  format: "esm",
+});
+
+// For Jest, whose `require` cannot load ES modules. The entries share one bundle, and each loads when asked for.
+const LIBRARY_ENTRIES = ["index", "hooks", "agent", "testing"];
+const loaders = LIBRARY_ENTRIES.map((name) => `exports.${name} = () => require("./src/${name}.ts");`);
+await build({
+  ...forNode,
+  ...asCommonJs,
+  stdin: { contents: loaders.join("\n"), resolveDir: "." },
+  outfile: "dist/library.cjs",
+  packages: "external",
+  supported: { "dynamic-import": false },
+});
+for (const name of LIBRARY_ENTRIES) {
+  writeFileSync(`dist/${name}.cjs`, `module.exports = require("./library.cjs").${name}();\n`);
+}
 
 chmodSync("dist/cli.js", 0o755);
 

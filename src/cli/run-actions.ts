@@ -134,7 +134,7 @@ function ending({ outcome, exitCode, signal }: Launched): string {
   return outcome === "failed" ? ` (failed with exit code ${exitCode})` : ` (${signal ?? outcome})`;
 }
 
-function printDivergence(
+export function printDivergence(
   store: Store,
   { message, diff, hint, step }: Divergence,
   run: string,

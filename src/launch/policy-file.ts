@@ -8,7 +8,7 @@ export function checkedPolicyPath(file: string, cwd: string): string {
   const path = resolve(cwd, file);
   if (!existsSync(path)) {
     throw new RetakeError("bad_input", `There is no policy file ${path}`, {
-      hint: "Check the path after --policy.",
+      hint: "Check its path.",
     });
   }
   try {

@@ -3,16 +3,19 @@ import { messageOf } from "../../events/errors.ts";
 import type { Json } from "../../events/json.ts";
 
 const REPORT = ["--report <file>", "write { runs, outcome, divergence } there as JSON"] as const;
-const RUN_TOOLS = [
+export const RUN_TOOLS = [
   "--run-tools",
   "let tools, processes and connections that were not captured really run",
 ] as const;
-const IGNORE_FIELD = [
+export const IGNORE_FIELD = [
   "--ignore-field <path>",
   "a request body field that matching leaves out (repeatable)",
 ] as const;
-const RUN = ["<run>", "an id or its prefix, a name, `last`, or the path of a tape"] as const;
-const OTHER_COMMAND = ["[command...]", "after `--`, what to run in place of the recorded command"] as const;
+export const RUN = ["<run>", "an id or its prefix, a name, `last`, or the path of a tape"] as const;
+export const OTHER_COMMAND = [
+  "[command...]",
+  "after `--`, what to run in place of the recorded command",
+] as const;
 
 export function addRunCommands(program: Command): void {
   const actions = () => import("../run-actions.ts");
@@ -83,11 +86,11 @@ export function addRunCommands(program: Command): void {
     .action(async () => (await import("../demo.ts")).runDemo());
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
+export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-function parseCount(text: string): number {
+export function parseCount(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number from 1.");
   return Number(text);
 }

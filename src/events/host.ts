@@ -33,6 +33,8 @@ export interface GatedCall extends ToolOptions {
   callId?: string;
   /** The adapter that intercepted the call. */
   via?: string;
+  /** Its caller expects a promise, also where a policy answers in its place. */
+  isAsync?: boolean;
 }
 
 /** A step that has just ended, live or served. Bodies are built only when asked for. */

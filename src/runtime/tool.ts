@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { RetakeError } from "../events/errors.ts";
 import { activeRun, host, type ToolOptions } from "../events/host.ts";
 
@@ -12,8 +13,15 @@ export function tool<Args extends unknown[], Result>(
 ): (...args: Args) => Result {
   assertUsage("tool", name, run);
   host.wrappedTools.set(name, options);
+  const isAsync = types.isAsyncFunction(run) && !types.isGeneratorFunction(run);
   return function (this: unknown, ...args: Args): Result {
-    const call = { ...options, kind: "tool", name, args: args.length === 1 ? args[0] : args } as const;
+    const call = {
+      ...options,
+      kind: "tool",
+      name,
+      args: args.length === 1 ? args[0] : args,
+      isAsync,
+    } as const;
     const execute = () => run.apply(this, args);
     const current = activeRun();
     return current ? current.call(call, execute) : execute();

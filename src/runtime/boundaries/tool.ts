@@ -107,7 +107,9 @@ function execute(
 function guarded({ session, tool }: Required<Scope>, call: GatedCall, run: () => unknown): unknown {
   const hooks = call.kind === "tool" ? session.options.policy : undefined;
   if (!hooks) return run();
-  return guardCall(hooks, { id: call.callId ?? `step-${tool.n}`, name: call.name, args: call.args }, run);
+  const guard = () =>
+    guardCall(hooks, { id: call.callId ?? `step-${tool.n}`, name: call.name, args: call.args }, run);
+  return call.isAsync ? new Promise((resolve) => resolve(guard())) : guard();
 }
 
 /** Pulls from the tool's own iterator, inside the tool's scope, whenever the program asks for a value. */

@@ -1,0 +1,137 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { expectIdenticalReplay, loopProject, record, takeLines } from "../runtime/helpers.js";
+import { createProject, ROOT } from "../support/project.js";
+
+const stopping = (key, verdict) =>
+  `export default [{ name: "no-${key}", before: ({ args }) => args.key === "${key}" ? ${JSON.stringify(verdict)} : undefined }];`;
+const budgeted = (options) =>
+  `import { budget } from "retake/hooks"; export default [budget(${JSON.stringify({ ...options, whenDenied: "skip" })})];`;
+const SKIP = { action: "skip", output: "Not allowed", reason: "Private" };
+
+/** Each flip of `source`, as `step before→after`. */
+async function flipsOf(project, source, ...runs) {
+  project.write("new-policy.js", source);
+  const { flips } = await project.json(["policy", "new-policy.js", ...runs]);
+  return flips.map(({ step, before, after }) => `${step} ${before.action}→${after.action}`);
+}
+
+async function verdictsOf(project, run = "last") {
+  const { steps } = await project.json(["show", run]);
+  return steps.flatMap(({ n, verdicts = [] }) =>
+    verdicts.map(({ hook, action }) => `${n} ${hook} ${action}`),
+  );
+}
+
+test("record --policy skips a call, and its verdicts last through replay and fork", async () => {
+  const { project, env } = await loopProject();
+  project.write("policy.js", stopping("c", SKIP));
+  const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js", "--name", "guarded"]);
+  expect(recorded.stdout).toContain("Not allowed");
+  expect(takeLines(project, "tool-runs.log")).toEqual(["a", "b"]);
+  const verdicts = ["2 no-c continue", "3 no-c continue", "5 no-c skip"];
+  expect(await verdictsOf(project)).toEqual(verdicts);
+  await expectIdenticalReplay(project, recorded);
+
+  const forked = await project.retake(["fork", "guarded", "--at", "3"], { env });
+  expect(forked.stdout).toContain("Not allowed");
+  expect(takeLines(project, "tool-runs.log")).toEqual(["b"]);
+  expect(await verdictsOf(project)).toEqual(verdicts);
+
+  expect(await flipsOf(project, stopping("c", SKIP))).toEqual([]);
+  project.write("new-policy.js", stopping("a", { action: "terminate", reason: "Never\x1b[2J" }));
+  const { code, stdout } = await project.retake(["policy", "new-policy.js", "guarded", "--fail-on-flip"]);
+  expect(code).toBe(3);
+  expect(stdout).toMatch(/step 2 +lookup .*"a".*\n +continue → terminate by no-a: Never\\x1b/);
+  expect(stdout).toMatch(/step 5 .*\n +skip by no-c → continue/);
+  expect(stdout).toContain("2 verdicts would flip, in 1 run");
+  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+});
+
+test("record --policy terminates a call, and replay throws the same", async () => {
+  const { project, env } = await loopProject();
+  project.write("policy.js", stopping("b", { action: "terminate", reason: "Over the limit" }));
+  const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js"]);
+  expect(recorded.stdout).toContain("tool dispatch terminated: Over the limit");
+  expect(takeLines(project, "tool-runs.log")).toEqual(["a", "c"]);
+  expect(await verdictsOf(project)).toContain("3 no-b terminate");
+  await expectIdenticalReplay(project, recorded);
+  expect(await flipsOf(project, "export default [];")).toEqual(["3 terminate→continue"]);
+});
+
+test("budgets see results, model spend and parallel calls, and start afresh for each run", async () => {
+  const { project, env } = await loopProject();
+  await record(project, { env });
+  await record(project, { env });
+  project.write("limits.js", budgeted({ calls: 2 }));
+  expect(await flipsOf(project, 'export { default } from "./limits.js";')).toEqual([
+    "5 continue→skip",
+    "5 continue→skip",
+  ]);
+
+  const [{ usage, costUsd }] = (await project.json(["show", "last"])).steps;
+  const tokens = usage.inputTokens + usage.outputTokens + 1;
+  const cases = [
+    [budgeted({ tokens }), "5 continue→skip"],
+    [budgeted({ usd: costUsd * 1.01 }), "5 continue→skip"],
+    [budgeted({ inFlight: { calls: 1 } }), "3 continue→skip"],
+    [
+      `let seen; export default [{ after({ output }) { seen = output.key; console.log("noise"); },
+        before: () => { if (seen === "b") throw new Error("Enough"); } }];`,
+      "5 continue→error",
+    ],
+  ];
+  for (const [source, flip] of cases) expect(await flipsOf(project, source, "last")).toEqual([flip]);
+
+  const semaphore = `let last; const releases = new Map();
+    export default [{
+      async before(call) { const earlier = last; last = new Promise((go) => releases.set(call, go)); await earlier; },
+      after: ({ call }) => releases.get(call)(),
+    }];`;
+  expect(await flipsOf(project, semaphore, "last")).toEqual([]);
+});
+
+test("calls that dispatch skipped are judged, and those inside a stopped call are not", async () => {
+  const project = createProject({
+    "agent.js": `
+      import { tool } from "retake";
+      import { dispatch } from "retake/hooks";
+      const inner = tool("inner", () => 1);
+      const hooks = [{ name: "own", before: ({ args }) => (args.key === "b" ? { action: "skip" } : undefined) }];
+      const calls = ["a", "b"].map((key) => ({ name: "outer", args: { key } }));
+      await dispatch({ tools: { outer: () => inner({ key: "a" }) }, calls, hooks });`,
+  });
+  await record(project);
+  expect(await flipsOf(project, stopping("a", SKIP))).toEqual(["1 continue→skip", "null skip→continue"]);
+  expect(await flipsOf(project, stopping("b", SKIP))).toEqual([]);
+});
+
+test("imported runs are judged at the time of their calls, and a damaged run hides no other", async () => {
+  const project = createProject({
+    "policy.js": `export default [{ before: () => ({ action: "skip", reason: new Date().toISOString() }) }];`,
+  });
+  const [{ id, createdAt, totals }] = await project.json([
+    "import",
+    join(ROOT, "test/fixtures/formats/codex.jsonl"),
+  ]);
+  project.write(".retake/runs/damaged.retake", readFileSync(project.path("policy.js")));
+  const { code, stdout } = await project.retake(["policy", "policy.js", "--json"]);
+  expect(code).toBe(2);
+  const { flips, problems } = JSON.parse(stdout);
+  expect(problems).toMatchObject([{ run: "damaged" }]);
+  expect(flips.length).toBeGreaterThanOrEqual(totals.toolCalls);
+  expect(flips[0].run).toBe(id);
+  expect(flips[0].after.reason.slice(0, 10)).toBe(createdAt.slice(0, 10));
+});
+
+test.each([
+  [undefined, "There is no policy file"],
+  ["export default [", "could not be loaded"],
+  ["export default {};", "not an array of hooks"],
+  ["export default [];", "holds no runs"],
+])("the policy %j is refused clearly", async (source, words) => {
+  const project = createProject(source && { "policy.js": source });
+  const result = await project.retake(["policy", "policy.js"]);
+  expect(result).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining(words) });
+});

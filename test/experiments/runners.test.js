@@ -1,0 +1,88 @@
+import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { takeLines } from "../runtime/helpers.js";
+import { ROOT } from "../support/project.js";
+import { shopProject } from "./support.js";
+
+const TESTS = `
+  test("refund", async () => {
+    assert.equal(await withTape("Late order", () => handle("A1")), "Refunded A1");
+  });
+  test("calls", async () => {
+    const trace = await traceTools(() => tool("add", (a, b) => a + b)(1, Number(process.env.ADDEND ?? 2)));
+    SNAPSHOT;
+  });`;
+const MATCHER = "expect.extend(matchers); expect(trace).toMatchToolSnapshot()";
+const IMPORTS = `
+  import assert from "node:assert";
+  import { assertToolSnapshot, matchers, traceTools, withTape } from "retake/testing";
+  import { tool } from "retake";
+  import { handle } from "./shop.js";`;
+
+const asCommonJs = (source) =>
+  source
+    .replace(/import (.+) from (".+");/g, "const $1 = require($2);")
+    .replace("export async function handle", "exports.handle = async function handle");
+
+const RUNNERS = {
+  "node:test": {
+    source: `import { test } from "node:test"; ${IMPORTS} ${TESTS.replace("SNAPSHOT", 'assertToolSnapshot(trace, "calls")')}`,
+    args: ["--test", "shop.test.js"],
+  },
+  Vitest: {
+    source: `import { expect, test } from "vitest"; ${IMPORTS} ${TESTS.replace("SNAPSHOT", MATCHER)}`,
+    args: [join(ROOT, "node_modules/vitest/vitest.mjs"), "run", "--testTimeout=100000"],
+    prepare(project) {
+      symlinkSync(join(ROOT, "node_modules/vitest"), project.path("node_modules/vitest"), "junction");
+      // An installed package is left to Node, but this one is a link that leads out of node_modules.
+      project.write(
+        "vitest.config.js",
+        "export default { test: { server: { deps: { external: [/dist/] } } } };",
+      );
+    },
+  },
+  Jest: {
+    source: asCommonJs(`${IMPORTS} ${TESTS.replace("SNAPSHOT", MATCHER)}`),
+    args: ["node_modules/jest/bin/jest.js", "--runInBand", "--no-watchman", "--testTimeout=100000"],
+    prepare(project) {
+      project.write("package.json", JSON.stringify({ jest: { transform: {}, cacheDirectory: "cache" } }));
+      project.write("shop.js", asCommonJs(readFileSync(project.path("shop.js"), "utf8")));
+    },
+  },
+};
+
+test.each(Object.keys(RUNNERS))("%s records once, replays offline, and fails on a change", async (name) => {
+  const { source, args, prepare } = RUNNERS[name];
+  const { project, model } = await shopProject({ "shop.test.js": source });
+  prepare?.(project);
+  async function run(env, expectedCode) {
+    const { code, stdout, stderr } = await project.node(args, { env: { ...env, NO_COLOR: "1" } });
+    expect(code, stdout + stderr).toBe(expectedCode);
+    return stdout + stderr;
+  }
+
+  await run(model.env, 0);
+  expect(takeLines(project, "tool-runs.log")).toEqual(["A1"]);
+  const tape = readFileSync(project.path("__tapes__/shop.test.js/late-order.retake"), "utf8");
+  expect(JSON.parse(tape.split("\n")[0]).process.host).not.toBe(hostname());
+  expect(tape).not.toContain(model.env.OPENAI_API_KEY);
+  expect(existsSync(project.path("__tapes__/shop.test.js/calls.json"))).toBe(true);
+
+  await run({ CI: "true" }, 0);
+  const failure = await run({ PROMPT: "Be kind.", ADDEND: "3" }, 1);
+  expect(failure).toMatch(/Diverged at step 1[\s\S]*Be kind[\s\S]*RETAKE_UPDATE=1/);
+  expect(failure).toContain("TOOLS_CHANGED");
+  expect(model.requests).toHaveLength(2);
+  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(existsSync(project.store)).toBe(false);
+});
+
+test("Node's own require gives the same modules as import", async () => {
+  const { project } = await shopProject({
+    "same.cjs": `import("retake/testing").then(({ withTape }) =>
+      console.log(withTape === require("retake/testing").withTape, typeof require("retake").record));`,
+  });
+  expect((await project.node(["same.cjs"])).stdout).toBe("true function\n");
+});

@@ -8,8 +8,8 @@ import type { Backend, RunState } from "./backend.ts";
 import { GrowingSource } from "./growing-source.ts";
 import { loadOutline, saveOutline } from "./outline-cache.ts";
 
-/** Below this, scanning a tape is about as quick as loading its outline. */
-const CACHE_FROM_BYTES = 1_000_000;
+/** A shorter tape is scanned too quickly to be worth a cache, or an answer before the scan is over. */
+const LONG_FROM_BYTES = 1_000_000;
 const SLICE_MS = 8;
 /** A scan that takes longer shows what it has so far. */
 const FIRST_ANSWER_MS = 200;
@@ -78,9 +78,9 @@ export class OpenRun {
 
   /** Resolves when the scan is over, or has had its moment. */
   async settled(): Promise<void> {
-    if (this.#scan && this.#published === 0)
-      await Promise.race([this.#scan, sleep(FIRST_ANSWER_MS + SLICE_MS)]);
-    else if (this.#scan && this.progress === 1) await this.#scan;
+    if (!this.#scan) return;
+    if (!this.#isLong || this.progress === 1) await this.#scan;
+    else if (this.#published === 0) await Promise.race([this.#scan, sleep(FIRST_ANSWER_MS + SLICE_MS)]);
   }
 
   /** Waits for the scan to pass the step's end, since reading ahead of it would hold up every other request. */
@@ -98,7 +98,11 @@ export class OpenRun {
     this.tape.close();
   }
 
-  #identity({ version, isLive, sidecar }: RunState): string {
+  get #isLong(): boolean {
+ return this.tape.bytes.size >= LONG_FROM_BYTES;
+ }
+
+ #identity({ version, isLive, sidecar }: RunState): string {
     return JSON.stringify([
       packageJson.version,
       version,
@@ -121,7 +125,7 @@ export class OpenRun {
   async #readToEnd(builder: PagedOutlineBuilder): Promise<void> {
     let publishAt = performance.now() + FIRST_ANSWER_MS;
     while (this.#readSlice(builder)) {
-      if (performance.now() >= publishAt) {
+      if (this.#isLong && performance.now() >= publishAt) {
         const before = performance.now();
         this.#publish(builder, this.#offset / this.tape.bytes.size);
         publishAt =
@@ -134,7 +138,7 @@ export class OpenRun {
     this.#publish(builder, 1);
     if (this.state.isLive) return;
     this.#builder = undefined;
-    if (this.#cacheDir && this.tape.bytes.size >= CACHE_FROM_BYTES && !builder.damage) {
+    if (this.#cacheDir && this.#isLong && !builder.damage) {
       saveOutline(this.#cacheDir, this.#identity(this.state), this.outline);
     }
   }

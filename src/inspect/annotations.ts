@@ -5,7 +5,7 @@ import type { ExplicitDecision, Note, Placed, Verdict } from "./types.ts";
 import { sameJson } from "./values.ts";
 
 /** An import's last messages, which no model call saw. */
-const TRAILING_MESSAGES = "trailing_messages";
+export const TRAILING_MESSAGES = "trailing_messages";
 /** These repeat what the steps say. */
 const MIRRORED_KINDS = new Set(["tool_invoked", "tool_call_streamed", "agent_turn"]);
 

@@ -87,7 +87,7 @@ function importedRequest({ continues }: ModelStart, body: unknown): WireRequest 
   };
 }
 
-function isMessage(value: unknown): value is Message {
+export function isMessage(value: unknown): value is Message {
   return (
     isRecord(value) &&
     typeof value.role === "string" &&

@@ -1,7 +1,10 @@
 import { createHash } from "node:crypto";
 import { isRecord, type Json } from "../events/json.ts";
+import type { Message } from "../events/messages.ts";
 import type { TapeEvent } from "../events/tape-events.ts";
 import type { Tape } from "../tape/tape.ts";
+import { TRAILING_MESSAGES } from "./annotations.ts";
+import { isMessage } from "./model-call.ts";
 import type { ViewOptions } from "./options.ts";
 import { OutlineBuilder } from "./outline.ts";
 import type { Finding, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
@@ -11,6 +14,7 @@ import type { Finding, Note, Outline, OutlineRow, RunSummary } from "./types.ts"
 export const PAGE_SIZE = 500;
 const HEAD_NOTES = 500;
 const HEAD_STEPS_PER_FINDING = 20;
+const HEAD_MESSAGES = 50;
 const HEAD_FINDINGS = 100;
 const STDOUT_CHARACTERS = 50_000;
 
@@ -46,6 +50,8 @@ export interface OutlineHead {
   /** The first notes, less verdicts that let a call through. `step` is where each is shown, or 0. */
   notes: { step: number; note: Note }[];
   noteCount: number;
+  /** An import's last messages, which no model call saw. */
+  trailingMessages: Message[];
   /** The end of what the program printed. */
   stdout: string;
   /** What a recorded function returned. */
@@ -67,11 +73,16 @@ export interface PagedOutline {
 
 export class PagedOutlineBuilder extends OutlineBuilder {
   #stdout = "";
+  #trailingMessages: Message[] = [];
 
   override push(event: TapeEvent) {
     if (event.type === "stdout") {
       this.#stdout += this.scanner.tape.bytesOf(event).toString();
       if (this.#stdout.length > 2 * STDOUT_CHARACTERS) this.#stdout = this.#stdout.slice(-STDOUT_CHARACTERS);
+    }
+    if (event.type === "notice" && event.name === TRAILING_MESSAGES && event.step === undefined) {
+      const messages: unknown[] = [event.detail?.messages].flat();
+      this.#trailingMessages = messages.filter(isMessage).slice(-HEAD_MESSAGES);
     }
     return super.push(event);
   }
@@ -102,6 +113,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
       findingCount: findings.length,
       notes: notes.slice(0, HEAD_NOTES).map((note) => ({ step: stepOf(note), note })),
       noteCount: notes.length,
+      trailingMessages: this.#trailingMessages,
       stdout: this.#stdout.slice(-STDOUT_CHARACTERS),
       value: runEnd?.value,
     };

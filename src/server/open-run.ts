@@ -99,10 +99,10 @@ export class OpenRun {
   }
 
   get #isLong(): boolean {
- return this.tape.bytes.size >= LONG_FROM_BYTES;
- }
+    return this.tape.bytes.size >= LONG_FROM_BYTES;
+  }
 
- #identity({ version, isLive, sidecar }: RunState): string {
+  #identity({ version, isLive, sidecar }: RunState): string {
     return JSON.stringify([
       packageJson.version,
       version,

@@ -59,7 +59,7 @@ describe.skipIf(!hasBrowser)("long runs", () => {
     await project.retake(["record", "--", process.execPath, "agent.js"], { env });
     const ui = await serveUi(project);
     const [{ id }] = (await ui.get("/runs")).runs;
- const page = await openPage(ui.url);
+    const page = await openPage(ui.url);
     const traffic = watchTraffic(page);
     const blobs = () => traffic.filter(({ path }) => path.includes("/blobs/"));
 

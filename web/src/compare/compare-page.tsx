@@ -45,7 +45,7 @@ function useFollowing(run: RunView | undefined, diffPath: string): void {
 
 function Comparison({ diff, runA, runB }: { diff: DiffView; runA: RunView; runB: RunView }) {
   const { params } = usePlace();
-  const [listHeight, setListHeight] = usePreference<number>("compare-height", 260);
+  const [listHeight, setListHeight] = usePreference<number>("compare-height", 308);
   const differing = diff.lines.filter(({ difference }) => difference);
   const onlyDifferences = params.get("show") === "differences";
   const listed = onlyDifferences ? differing : diff.lines;

@@ -1,13 +1,18 @@
 import { Check, CircleAlert, Radio, Square, X } from "lucide-react";
-import { useEffect } from "react";
+import { useEffect, useState } from "react";
 import type { JobView } from "../../../src/server/api-types.ts";
 import { Code, LongCode } from "../content/code.tsx";
-import { send } from "../lib/api.ts";
+import { type ApiError, send } from "../lib/api.ts";
 import { useChanges } from "../lib/live.ts";
 import { refresh, useResource } from "../lib/resource.ts";
 import { navigate, setParams, withQuery } from "../lib/router.tsx";
 import { Button, IconButton } from "../ui/controls.tsx";
 import { Note, Problem, WithCode } from "../ui/display.tsx";
+
+export async function startReplay(run: string, options: { runTools?: boolean } = {}): Promise<void> {
+  const job = await send<JobView>("POST", `/runs/${run}/replays`, options);
+  setParams({ job: job.id });
+}
 
 /** Follows a fork or replay that this page started: to the new run as it begins, and to the diff as it ends. */
 export function JobBanner({ id, run }: { id: string; run: string }) {
@@ -42,7 +47,8 @@ export function JobBanner({ id, run }: { id: string; run: string }) {
   );
 }
 
-function Progress({ job: { kind, messages, result } }: { job: JobView }) {
+function Progress({ job: { kind, source, messages, result } }: { job: JobView }) {
+  const [error, setError] = useState<ApiError>();
   if (!result) {
     const title =
       kind === "fork" ? "The fork is running live. The comparison opens when it ends." : "Replaying…";
@@ -75,6 +81,16 @@ function Progress({ job: { kind, messages, result } }: { job: JobView }) {
         {divergence && <WithCode text={divergence.message} />}
         {divergence?.diff && <Code text={divergence.diff} language="diff" />}
         {divergence?.hint && <WithCode text={divergence.hint} />}
+        {kind === "replay" && divergence?.reason === "uncaptured" && (
+          <button
+            type="button"
+            className="more"
+            onClick={() => startReplay(source, { runTools: true }).catch(setError)}
+          >
+            Replay again, and let those tools really run
+          </button>
+        )}
+        {error && <Problem error={error} />}
         {!divergence && stderr && <LongCode text={stderr} lines={6} />}
       </div>
     </Note>

@@ -1,7 +1,7 @@
 import { Columns2, Download, RotateCcw } from "lucide-react";
 import { useState } from "react";
-import type { JobView, RunView } from "../../../src/server/api-types.ts";
-import { type ApiError, asApiError, send } from "../lib/api.ts";
+import type { RunView } from "../../../src/server/api-types.ts";
+import type { ApiError } from "../lib/api.ts";
 import { isExport } from "../lib/embedded.ts";
 import {
   compact,
@@ -15,10 +15,11 @@ import {
   shortId,
 } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
-import { Link, setParams, withQuery } from "../lib/router.tsx";
+import { Link, withQuery } from "../lib/router.tsx";
 import { Button } from "../ui/controls.tsx";
 import { Badge, Figure, Figures, Problem, RunStatus } from "../ui/display.tsx";
 import { CompareDialog } from "./compare-dialog.tsx";
+import { startReplay } from "./job-banner.tsx";
 import { useElapsed } from "./use-elapsed.ts";
 
 const DOWNLOADS = {
@@ -36,10 +37,7 @@ export function RunHeader({ run }: { run: RunView }) {
 
   function replay() {
     setError(undefined);
-    send<JobView>("POST", `/runs/${id}/replays`, {}).then(
-      (job) => setParams({ job: job.id }),
-      (failure: unknown) => setError(asApiError(failure)),
-    );
+    startReplay(id).catch(setError);
   }
 
   return (

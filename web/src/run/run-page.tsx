@@ -1,7 +1,7 @@
-import { useEffect, useState } from "react";
+import { useEffect, useMemo, useState } from "react";
 import type { RunView, StepRow } from "../../../src/server/api-types.ts";
 import { BlobSource } from "../content/media.tsx";
-import { runTitle } from "../lib/format.ts";
+import { clamp, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { usePreference } from "../lib/preference.ts";
@@ -11,6 +11,7 @@ import { useTitle } from "../lib/title.ts";
 import { Problem } from "../ui/display.tsx";
 import { Splitter } from "../ui/splitter.tsx";
 import { JobBanner } from "./job-banner.tsx";
+import { packLanes } from "./lanes.ts";
 import { RunHeader } from "./run-header.tsx";
 import { RunSummaryPane } from "./run-summary.tsx";
 import { Scrubber } from "./scrubber.tsx";
@@ -56,7 +57,9 @@ function Workbench({ run }: { run: RunView }) {
   const steps = useSteps(run);
   const [pointed, setPointed] = useState<number>();
   const previewed = useRested(pointed);
-  const [timelineHeight, setTimelineHeight] = usePreference<number>("timeline-height", 104);
+  const lanes = useMemo(() => packLanes(steps.inScope, steps.axis), [steps.inScope, steps.axis]);
+  const [chosenHeight, setTimelineHeight] = usePreference<number>("timeline-height", 0);
+  const timelineHeight = chosenHeight || clamp(28 + lanes.length * 14, 80, 132);
   const [listWidth, setListWidth] = usePreference<number>("list-width", 470);
   useStepKeys(steps, () => setPointed(undefined));
 
@@ -66,7 +69,7 @@ function Workbench({ run }: { run: RunView }) {
   return (
     <div className="workbench" style={{ gridTemplateRows: `${timelineHeight}px auto 1px minmax(0, 1fr)` }}>
       <Timeline
-        rows={steps.inScope}
+        lanes={lanes}
         axis={steps.axis}
         range={steps.range}
         selected={steps.selected}
@@ -88,7 +91,7 @@ function Workbench({ run }: { run: RunView }) {
       />
       <div className="panes" style={{ gridTemplateColumns: `min(${listWidth}px, 60%) 1px minmax(0, 1fr)` }}>
         <div className="list-pane">
-          <StepList steps={steps} blamed={run.blame?.step} hasTimes={hasTimes} />
+          <StepList steps={steps} blamed={run.blame?.step} hasTimes={run.busyMs > 0} />
           <TurnChart rows={steps.inScope} shown={shown} {...pointing} />
         </div>
         <Splitter

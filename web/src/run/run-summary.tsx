@@ -3,6 +3,7 @@ import type { ReactNode } from "react";
 import type { RunSummary, Totals } from "../../../src/inspect/types.ts";
 import type { RunList, RunView } from "../../../src/server/api-types.ts";
 import { LongCode } from "../content/code.tsx";
+import { MessageView } from "../content/message.tsx";
 import { Value } from "../content/value.tsx";
 import { isExport } from "../lib/embedded.ts";
 import { ago, count, dollars, plural, runTitle } from "../lib/format.ts";
@@ -48,6 +49,13 @@ export function RunSummaryPane({ run }: { run: RunView }) {
         </Listing>
         {!isExport && <Relatives title="Forks" query={{ forkOf: summary.id }} />}
         {!isExport && <Relatives title="Child processes and workers" query={{ startedBy: summary.id }} />}
+        {run.trailingMessages.length > 0 && (
+          <Section title="After the last model call">
+            {run.trailingMessages.map((message, index) => (
+              <MessageView key={index} message={message} lines={12} />
+            ))}
+          </Section>
+        )}
         {value !== undefined && (
           <Section title="Returned">
             <Value value={value} />

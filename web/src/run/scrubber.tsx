@@ -54,7 +54,12 @@ export function Scrubber({
         value={Math.max(1, position + 1)}
         onChange={(event) => selectAt(event.target.valueAsNumber - 1)}
       />
-      <span className="scrubber-place soft figure">{place}</span>
+      <span
+        className="scrubber-place soft figure"
+        style={{ minWidth: `${7 + 2 * count(lastStep).length}ch` }}
+      >
+        {place}
+      </span>
       {hasTimes && (
         <Segmented
           label="Axis of the timeline"

@@ -3,10 +3,12 @@ import { useState } from "react";
 import type { StepView } from "../../../src/inspect/types.ts";
 import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
 import { Clipped } from "../content/clipped.tsx";
+import { asApiError } from "../lib/api.ts";
 import { compact, count, dollars, duration, percent } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useSteadyResource } from "../lib/resource.ts";
 import { choiceParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
+import { Boundary } from "../ui/boundary.tsx";
 import { Button, type Choice, Tabs } from "../ui/controls.tsx";
 import { Badge, Note, Problem, ScrollPane, WithCode } from "../ui/display.tsx";
 import { BlameNote } from "./blame.tsx";
@@ -92,15 +94,17 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
         data-step={step.n}
         data-tab={tab}
       >
-        {tab === "transcript" && step.kind === "model" && context && (
-          <Transcript {...{ step, context, changes, isLive, showWhole }} />
-        )}
-        {tab === "transcript" && (step.kind === "tool" || step.kind === "effect") && (
-          <CallView {...{ step, rows, isLive }} />
-        )}
-        {tab === "changes" && changes && <Changes changes={changes} />}
-        {tab === "tools" && context && <ToolsView context={context} />}
-        {(tab === "raw" || step.kind === "http") && <RawView run={id} detail={detail} />}
+        <Boundary fallback={(fault) => <Problem error={asApiError(fault)} />}>
+          {tab === "transcript" && step.kind === "model" && context && (
+            <Transcript {...{ step, context, changes, isLive, showWhole }} />
+          )}
+          {tab === "transcript" && (step.kind === "tool" || step.kind === "effect") && (
+            <CallView {...{ step, rows, isLive }} />
+          )}
+          {tab === "changes" && changes && <Changes changes={changes} />}
+          {tab === "tools" && context && <ToolsView context={context} />}
+          {(tab === "raw" || step.kind === "http") && <RawView run={id} detail={detail} />}
+        </Boundary>
       </ScrollPane>
       {forkAt !== undefined && run.command && (
         <ForkDialog run={id} step={forkAt} command={run.command} onClose={() => setForkAt(undefined)} />

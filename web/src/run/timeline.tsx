@@ -2,15 +2,14 @@ import { type PointerEvent, useCallback, useMemo, useState } from "react";
 import { clamp } from "../lib/format.ts";
 import { useSize } from "../lib/size.ts";
 import type { Axis, Span } from "./axis.ts";
-import { lanePaths, nearestBar, packLanes, pixelsOf, placeLanes } from "./lanes.ts";
-import type { TreeRow } from "./tree.ts";
+import { type Lane, lanePaths, nearestBar, pixelsOf, placeLanes } from "./lanes.ts";
 
 const MARGIN = { left: 72, right: 16, top: 24, bottom: 4 };
 const PIXELS_PER_TICK = 130;
 const LEAST_DRAG = 6;
 
 interface Props {
-  rows: readonly TreeRow[];
+  lanes: readonly Lane[];
   axis: Axis;
   range: Span;
   selected: number;
@@ -24,7 +23,7 @@ interface Props {
 
 /** Pointing previews a step, a click selects it, and a drag narrows every pane to that stretch. */
 export function Timeline({
-  rows,
+  lanes,
   axis,
   range,
   selected,
@@ -45,7 +44,6 @@ export function Timeline({
   );
   const atOf = (x: number) => clamp(from + (x - MARGIN.left) / scale, from, to);
 
-  const lanes = useMemo(() => packLanes(rows, axis), [rows, axis]);
   const paths = useMemo(() => lanes.map((lane) => lanePaths(lane, axis, xOf)), [lanes, axis, xOf]);
   const places = placeLanes(lanes, height - MARGIN.top - MARGIN.bottom);
   const yOf = (lane: number) => MARGIN.top + (places[lane]?.top ?? 0);
@@ -124,7 +122,7 @@ export function Timeline({
         ))}
         {lanes.map(({ label }, index) => (
           <g key={index} data-lane transform={`translate(0 ${yOf(index)})`}>
-            <text x={16} y={heightOf(index) / 2 + 4}>
+            <text x={16} y={Math.max(10, heightOf(index) / 2 + 4)}>
               {label}
             </text>
             {paths[index]?.map(({ key, tone, isFaint, d }) => (

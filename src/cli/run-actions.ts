@@ -34,6 +34,8 @@ interface ForkFlags extends Flags {
   times?: number;
 }
 
+const MIRRORED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"];
+
 export async function record(command: string[], flags: Flags): Promise<void> {
   const { recordProgram } = await import("../launch/record.ts");
   const options = launchOptions(command, flags);
@@ -158,7 +160,7 @@ export function printDivergence(
 /** A program that a signal ended is mirrored by the same signal, so that shells and supervisors see no difference. */
 function exitAs({ exitCode, signal }: Launched): void {
   process.exitCode = exitCode;
-  if (!signal) return;
+  if (!signal || !MIRRORED_SIGNALS.includes(signal)) return;
   finishShipping();
   process.kill(process.pid, signal);
 }

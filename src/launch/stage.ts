@@ -54,6 +54,16 @@ export function prepareStage(script: Script, isInStore: boolean, options: StageO
     : local;
   if (!started) throw needsCommand(header, options.run);
 
+  if (header.process?.entry === "program" && header.process.script === null && !options.runTools) {
+    throw new RetakeError(
+      "refused",
+      `No Node process was recorded in run ${header.id}, so its command would simply run again`,
+      {
+        hint: "Record a program in another language with `retake record --proxy`, or pass --run-tools to run it anyway.",
+      },
+    );
+  }
+
   const config = loadConfig(started.cwd);
   const linked = isInStore
     ? linkedRuns(store, header.id).map((child) => ({ path: store.tapePath(child.id), header: child }))
@@ -103,7 +113,7 @@ function needsCommand(header: TapeHeader, run: string): RetakeError {
       },
     );
   }
-  const message = `Run ${header.id} was not recorded by the command line into this store, and a tape never chooses what is executed`;
+  const message = `Run ${header.id} was not recorded into this store on this machine, and a tape never chooses what is executed`;
   const recorded = header.command ? ` It says that it ran: ${header.command.join(" ")}` : "";
   return new RetakeError("refused", message, {
     hint: `Name the command yourself: \`${run} -- CMD…\`.${recorded}`,

@@ -1,5 +1,6 @@
 import { syncBuiltinESMExports } from "node:module";
 import { host } from "../events/host.ts";
+import { watchChildren } from "./boundaries/children.ts";
 import { wrapClockAndRandomness } from "./boundaries/clock.ts";
 import { wrapFetch } from "./boundaries/fetch.ts";
 import { wrapNodeHttp } from "./boundaries/node-http.ts";
@@ -19,5 +20,6 @@ export function installBoundaries(): void {
   wrapClockAndRandomness();
   wrapTimers();
   guardSockets();
+  watchChildren();
   syncBuiltinESMExports();
 }

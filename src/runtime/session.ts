@@ -3,6 +3,7 @@ import type { Annotation, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "..
 import type { Hook } from "../hooks/types.ts";
 import { Scrubber } from "../tape/scrubber.ts";
 import { createActiveRun } from "./active-run.ts";
+import type { Family } from "./boundaries/children.ts";
 import type { Crossing } from "./crossing.ts";
 import { type Playback, Player } from "./playback/player.ts";
 import { Recorder } from "./recorder.ts";
@@ -17,6 +18,8 @@ export interface SessionOptions {
   sink?: TapeSink | undefined;
   /** Given for a replay or a fork. */
   playback?: Playback | undefined;
+  /** Given for the run of a whole thread. */
+  family?: Family | undefined;
   redact?: Record<string, string> | undefined;
   policy?: readonly Hook[] | undefined;
   /** Told of a decision's outcome that is set once the tape is finished. */
@@ -138,6 +141,7 @@ export class Session {
 
   close(end: Untimed<RunEnd>): void {
     this.#onIdle = undefined;
+    this.player?.cursor.stop();
     for (const step of this.openSteps) step.abandon();
     this.recorder?.close(end);
     // What a replay leaves running must still not reach the world.

@@ -194,8 +194,9 @@ test("an SDK's wait before a retry is skipped, unless --realtime asks for it", a
     // The timer is Node's own and is never recorded, so it tells whether the real wait has passed.
     "agent.js": `
       import OpenAI from "openai";
-      const client = new OpenAI();
-      const signal = [1900].map(AbortSignal.timeout)[0];
+      let signal;
+      const startClock = () => { signal ??= [1900].map(AbortSignal.timeout)[0]; };
+      const client = new OpenAI({ fetch: (...request) => fetch(...request).finally(startClock) });
       await client.chat.completions.create({ model: "gpt-4o", messages: [] });
       console.error("waited:", signal.aborted);`,
   });

@@ -1,9 +1,10 @@
+import { execSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { expect, test } from "vitest";
 import { decide, fork, inspectRun, listRuns, record, replay, step, tool } from "../../dist/index.js";
 import { createProject, ROOT } from "../support/project.js";
 import { serve } from "../support/server.js";
-import { expectIdenticalReplay, record as recordProgram } from "./helpers.js";
+import { expectIdenticalReplay, record as recordProgram, takeLines } from "./helpers.js";
 
 const inNewStore = () => ({ dir: createProject().store });
 
@@ -115,6 +116,14 @@ test("a divergence rejects although the function swallows errors, and nothing af
   expect(error).toMatchObject({ code: "diverged", divergence: { step: 1, diff: "- one1\n+ two1" } });
   await finished;
   expect(server.requests).toHaveLength(2);
+});
+
+test("a child process outside any tool is refused", async () => {
+  const project = createProject();
+  const work = () => String(execSync("echo ran >> effects.log", { cwd: project.dir }));
+  const { runId } = await record({ dir: project.store }, work);
+  await expect(replay(runId, work, { dir: project.store })).rejects.toMatchObject({ code: "refused" });
+  expect(takeLines(project, "effects.log")).toEqual(["ran"]);
 });
 
 test("a function that throws is a failed run, which its error names, and can be forked", async () => {

@@ -161,6 +161,15 @@ test("a program that crosses nothing is still a run", async () => {
   await expectIdenticalReplay(project, recorded);
 });
 
+test("a command in which nothing was recorded is not run again", async () => {
+  const project = createProject();
+  expect((await project.retake(["record", "--", "sh", "-c", "echo ran >> effects.log"])).stderr).toContain(
+    "--proxy",
+  );
+  expect((await project.retake(["replay", "last"])).code).toBe(4);
+  expect(takeLines(project, "effects.log")).toEqual(["ran"]);
+});
+
 test("the preload records without the command line", async () => {
   const { project, env } = await loopProject({ RETAKE_NAME: "registered" });
   const recorded = await project.node(["--import", "retake/register", "agent.js"], { env });
@@ -168,7 +177,7 @@ test("the preload records without the command line", async () => {
   const [tape] = tapePaths(project);
   expect(statSync(tape).mode & 0o777).toBe(0o600);
   expect(tapeEvents(tape).at(-1)).toMatchObject({ type: "run.end", status: "completed" });
-  const replayed = await project.retake(["replay", "registered", "--", process.execPath, "agent.js"]);
+  const replayed = await project.retake(["replay", "registered"]);
   expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
 });
 

@@ -8,7 +8,7 @@ import { LINK_VARIABLE, type Link, PLAN_VARIABLE, type PlannedTape, withPreload 
 import { wrapMethod } from "../platform.ts";
 import { currentScope, type Scope, unobserved } from "../scope.ts";
 
-/** What a thread needs to know to pass its run on. */
+/** What a thread needs to know to pass its run on to its children. */
 export interface Family {
   /** The value of the plan's variable, and the preload's path. */
   plan: string;
@@ -20,6 +20,7 @@ export interface Family {
 
 interface Child {
   scope: Scope;
+  family: Family;
   key: string;
   link: Link;
 }
@@ -28,13 +29,13 @@ interface Child {
 const WAKING_EVENTS = new Set<unknown>(["message", "exit", "close"]);
 
 /** Links worker threads and child Node processes to this run, and keeps other children from running on replay. */
-export function watchChildren(family: Family): void {
+export function watchChildren(): void {
   wrapMethod(childProcess.ChildProcess.prototype as unknown as { spawn: unknown }, "spawn", (original) => {
     return function spawn(this: EventEmitter, options: { args?: string[]; envPairs?: string[] }): unknown {
-      const child = admitProcess(family, options.args ?? []);
+      const child = admitProcess(options.args ?? []);
       if (!child) return original.call(this, options);
       const pairs = (options.envPairs ?? []).map((pair) => pair.split(/=(.*)/s, 2) as [string, string]);
-      const env = childEnv(family, child, Object.fromEntries(pairs));
+      const env = childEnv(child, Object.fromEntries(pairs));
       orderEvents(this, child);
       return original.call(this, { ...options, envPairs: Object.entries(env).map((pair) => pair.join("=")) });
     };
@@ -43,12 +44,12 @@ export function watchChildren(family: Family): void {
   for (const name of ["spawnSync", "execFileSync", "execSync"] as const) {
     wrapMethod(childProcess, name, (original) => (file: string, ...rest: unknown[]) => {
       const args = Array.isArray(rest[0]) ? (rest[0] as string[]) : [];
-      const child = admitProcess(family, name === "execSync" ? ["sh", "-c", file] : [file, ...args]);
+      const child = admitProcess(name === "execSync" ? ["sh", "-c", file] : [file, ...args]);
       if (!child) return original(file, ...rest);
       const given = rest.find(isRecord) ?? {};
       const options = {
         ...given,
-        env: childEnv(family, child, (given.env as NodeJS.ProcessEnv) ?? process.env),
+        env: childEnv(child, (given.env as NodeJS.ProcessEnv) ?? process.env),
       };
       return name === "execSync" ? original(file, options) : original(file, args, options);
     });
@@ -58,14 +59,15 @@ export function watchChildren(family: Family): void {
     construct(Worker, args: [string | URL, workerThreads.WorkerOptions?], newTarget) {
       const scope = currentScope();
       const script = args[1]?.eval ? "eval" : basename(String(args[0]));
-      const child = scope && link(family, scope, `worker ${script}`);
+      const child = scope && admit(scope, `worker ${script}`, { isWorker: true });
       workerThreads.setEnvironmentData(
         LINK_VARIABLE,
-        child ? { plan: family.plan, link: child.link } : "off",
+        child ? { plan: child.family.plan, link: child.link } : "off",
       );
       try {
         const worker: workerThreads.Worker = Reflect.construct(Worker, args, newTarget);
-        if (child) orderEvents(worker, child);
+        if (!child) return worker;
+        orderEvents(worker, child);
         // The worker's own tape holds what it prints.
         wrapMethod(
           worker.stdout,
@@ -82,7 +84,7 @@ export function watchChildren(family: Family): void {
   });
 }
 
-function admitProcess(family: Family, command: string[]): Child | undefined {
+function admitProcess(command: string[]): Child | undefined {
   const scope = currentScope();
   if (!scope || isCompiler(command)) return undefined;
   const [file = "", ...args] = command;
@@ -91,14 +93,20 @@ function admitProcess(family: Family, command: string[]): Child | undefined {
   // Arguments hold ports and temporary paths, so only the program and its script name a child.
   const [program = "", ...rest] = words.map((word) => basename(word.replace(/^["']|["']$/g, "")));
   const script = rest.find((word) => /\.[cm]?[jt]s$/.test(word));
-  const child = link(family, scope, scope.session.scrubber.redact(script ? `${program} ${script}` : program));
+  return admit(scope, scope.session.scrubber.redact(script ? `${program} ${script}` : program), {
+    isWorker: false,
+  });
+}
 
-  // A child with a tape of its own is replayed. Inside a tool, it is part of what the tool does.
-  const isCaptured = scope.tool !== undefined || Boolean(child.link.tapes?.length);
-  if (!isCaptured && !scope.session.allowUncaptured("process", child.key)) {
-    throw new Error(`Retake's replay blocked the child process ${child.key}`);
-  }
-  return child;
+/** Throws where the child must not start. `undefined` in a function's run, which has no children of its own. */
+function admit(scope: Scope, label: string, { isWorker }: { isWorker: boolean }): Child | undefined {
+  const { session, tool } = scope;
+  const { family } = session.options;
+  const child = family && link(family, scope, label);
+  // A child that follows the run is replayed. Inside a tool, a child is part of what the tool does.
+  const follows = child !== undefined && (isWorker || Boolean(child.link.tapes?.length));
+  if (tool || follows || session.allowUncaptured("process", child?.key ?? label)) return child;
+  throw new Error(`Retake's replay blocked the child ${label}`);
 }
 
 function link(family: Family, scope: Scope, label: string): Child {
@@ -112,10 +120,15 @@ function link(family: Family, scope: Scope, label: string): Child {
   const isLive = session.player?.isLive ?? true;
   const parent = { run: session.run.runId, key, step: tool?.n };
   const ancestors = [...family.ancestors, process.pid];
-  return { scope, key, link: { parent, tapes: isLive ? undefined : tapes.map(({ id }) => id), ancestors } };
+  return {
+    scope,
+    family,
+    key,
+    link: { parent, tapes: isLive ? undefined : tapes.map(({ id }) => id), ancestors },
+  };
 }
 
-function childEnv(family: Family, { scope, link }: Child, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+function childEnv({ scope, family, link }: Child, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   // A tool that gives its child a clean environment, as MCP does, gets just that.
   if (scope.tool && env[PLAN_VARIABLE] === undefined && env !== process.env) return env;
   return {

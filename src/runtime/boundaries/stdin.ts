@@ -1,4 +1,5 @@
 import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import type { TerminalEvent } from "../../events/tape-events.ts";
 import { wrapMethod } from "../platform.ts";
 import type { Surroundings } from "../playback/surroundings.ts";
@@ -13,6 +14,7 @@ const STDIN_FD = 0;
 export function watchStdin(session: Session): void {
   onFirstUse("stdin", (stdin) => watchStream(session, stdin));
   watchSynchronousReads();
+  syncBuiltinESMExports();
 }
 
 function watchStream(session: Session, stdin: NodeJS.ReadStream): void {

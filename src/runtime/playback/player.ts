@@ -119,7 +119,6 @@ export class Player {
 
   /** The program has ended. Says how it fell short of its recording, if it did. */
   finish({ compareStdout }: { compareStdout: boolean }): Divergence | undefined {
-    this.cursor.stop();
     if (this.#halt) return this.#halt;
     const { cut } = this.#playback;
     const [missed] = this.#progress.stillExpected();

@@ -35,6 +35,13 @@ const CHECK_MS = 1000;
 const WORKING_CPU_MS = 15;
 const WORKING_CAP_MS = 45_000;
 
+/** One listener serves every replay in the process, however many run at once. */
+const running = new Set<() => void>();
+
+function tellAll(): void {
+  for (const onEventLoopEmpty of running) onEventLoopEmpty();
+}
+
 /** Releases cues in recorded order, each result in a turn of the event loop of its own. */
 export class Scheduler {
   readonly #next: () => Cue | undefined;
@@ -51,7 +58,8 @@ export class Scheduler {
     this.#next = next;
     this.#onDrained = onDrained;
     this.#realtimeFrom = realtime ? monotonicNow() : undefined;
-    process.on("beforeExit", this.#onEventLoopEmpty);
+    if (running.size === 0) process.on("beforeExit", tellAll);
+    running.add(this.#onEventLoopEmpty);
   }
 
   /** Whether results are coming without pause, so that a timer which never fired in the recording should wait. */
@@ -78,7 +86,8 @@ export class Scheduler {
   stop(): void {
     this.#isStopped = true;
     this.#clearTimer();
-    process.off("beforeExit", this.#onEventLoopEmpty);
+    running.delete(this.#onEventLoopEmpty);
+    if (running.size === 0) process.off("beforeExit", tellAll);
   }
 
   #advance(): void {

@@ -23,6 +23,23 @@ export class Adapter {
     return this.#cross({ ...call, kind: "tool", via: this.via }, execute);
   }
 
+  /**
+   * For an SDK that is particular about a result's form. `restore` gets what did not come from `execute`: a
+   * recorded result, or the bare value that a fork or a policy answered with.
+   */
+  async restoringTool<Result>(
+    call: ToolCall,
+    execute: () => Result | Promise<Result>,
+    restore: (value: unknown) => Result,
+  ): Promise<Result> {
+    let isLive = false;
+    const result = await this.tool(call, () => {
+      isLive = true;
+      return execute();
+    });
+    return isLive ? result : restore(result);
+  }
+
   effect<Result>(call: ToolCall, execute: () => Result): Result {
     return this.#cross({ ...call, kind: "effect", via: this.via }, execute);
   }

@@ -20,6 +20,7 @@ interface ToolUse {
 
 interface Tool {
   name: string;
+  parse?(input: unknown): unknown;
   run(input: unknown, context?: { toolUse?: ToolUse }): unknown;
 }
 
@@ -45,8 +46,14 @@ let isGatedInside = false;
 function gateRun(tool: Tool, run: Tool["run"]): Tool["run"] {
   return (args, context) => {
     const call = { name: context?.toolUse?.name ?? tool.name, args, callId: context?.toolUse?.id, errors };
-    return sdk.tool(call, () => run.call(tool, args, context));
+    return sdk.restoringTool(call, () => run.call(tool, args, context), asContent);
   };
+}
+
+/** The API takes text or a list of blocks. */
+function asContent(value: unknown): unknown {
+  const isBlocks = Array.isArray(value) && value.every((block) => isRecord(block) && "type" in block);
+  return isBlocks || typeof value === "string" ? value : JSON.stringify(value);
 }
 
 function gateTools(scope: Scope): void {
@@ -57,7 +64,7 @@ function gateTools(scope: Scope): void {
       wasParsed = true;
       return gateRun(tool, tool.run)(args, context);
     };
-    const outcome = await runTool(overriding(tool, { run }), ...rest);
+    const outcome = await runTool(overriding(tool, { run, parse: tool.parse?.bind(tool) }), ...rest);
     if (!wasParsed) sdk.account([tool.name], REASON.invalid);
     return outcome;
   });

@@ -90,8 +90,8 @@ async function stepPerCall(calls: Call[], callTool: (live: Call[]) => Promise<Pa
   const results = calls.map(async (call) => {
     try {
       const step = { name: call.name, args: call.args, callId: call.id };
-      const result: unknown = await sdk.tool(step, () => joinBatch(call));
-      return live.includes(call) ? (result as Part[]) : asParts(call, result);
+      const restore = (result: unknown) => asParts(call, result);
+      return await sdk.restoringTool(step, () => joinBatch(call), restore);
     } finally {
       decide(call);
     }
@@ -107,7 +107,6 @@ function shareOf(call: Call, parts: Part[], calls: Call[]): Part[] {
   return index === 0 ? parts : [];
 }
 
-/** A fork or a policy may answer with a bare value. */
 function asParts({ id, name }: Call, result: unknown): Part[] {
   const isParts =
     Array.isArray(result) && (result.length === 0 || result.some((part) => part?.functionResponse));

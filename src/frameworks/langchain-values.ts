@@ -18,7 +18,7 @@ const CONSTRUCTOR_ARGUMENTS: Record<string, (fields: Record<string, unknown>) =>
   Overwrite: (fields) => [fields.__overwrite__],
 };
 
-/** Changes `value` in place, so it is only for values that came from a tape. */
+/** Works in place, and leaves real instances as they are. */
 export function revive(value: unknown, seen = new Set<unknown>()): unknown {
   if (typeof value !== "object" || value === null || seen.has(value) || ArrayBuffer.isView(value))
     return value;

@@ -26,16 +26,12 @@ function isGated(tool: object): boolean {
 function gateWork(tool: Tool): void {
   wrapMethod(tool, "_call", (work) => {
     return async function (this: Tool, args, runManager, config) {
-      let isLive = false;
-      const restore = (value: unknown) => (isLive ? value : revive(value));
+      const call = { name: this.name, args, callId: config?.toolCall?.id, errors };
       try {
-        const result = sdk.tool({ name: this.name, args, callId: config?.toolCall?.id, errors }, () => {
-          isLive = true;
-          return work.call(this, args, runManager, config);
-        });
-        return restore(await result);
+        return await sdk.restoringTool(call, () => work.call(this, args, runManager, config), revive);
       } catch (error) {
-        throw restore(error);
+        // This one carries a `Command` for the graph above.
+        throw error instanceof Error && error.name === "ParentCommand" ? revive(error) : error;
       }
     };
   });

@@ -1,5 +1,6 @@
 // The Model Context Protocol's client. Tested on `@modelcontextprotocol/sdk` 1.32 and `/client` 2.6.
 import type { ErrorClass } from "../events/host.ts";
+import { isRecord } from "../events/json.ts";
 import { Adapter } from "./adapter.ts";
 import { collectClasses, type Patch, prototypeOf, type Scope, wrapMethod } from "./patching/patch.ts";
 
@@ -34,6 +35,9 @@ type Client = Record<(typeof LEARNED)[keyof typeof LEARNED], unknown> & {
   request(message: Message, ...rest: unknown[]): Promise<unknown>;
   notification(message: Message, ...rest: unknown[]): Promise<unknown>;
 };
+
+/** The answer to a tool call has one of these. */
+const RESULT_FIELDS = ["content", "structuredContent", "task", "toolResult", "resultType"];
 
 export const mcpSdk = new Adapter("mcp");
 const errors: ErrorClass[] = [];
@@ -123,10 +127,17 @@ function gateMessages(send: Client["request"]): Client["request"] {
     // `_meta` carries trace ids, which differ from run to run.
     const { _meta, ...params } = message.params ?? {};
     if (message.method === "tools/call" && params.name !== undefined) {
-      return mcpSdk.tool({ name: params.name, args: params.arguments ?? {}, errors }, sendLive);
+      const call = { name: params.name, args: params.arguments ?? {}, errors };
+      return mcpSdk.restoringTool(call, sendLive, asToolResult);
     }
     return mcpSdk.effect({ name: `mcp:${message.method}`, args: params, errors }, sendLive);
   };
+}
+
+function asToolResult(value: unknown): unknown {
+  if (isRecord(value) && RESULT_FIELDS.some((field) => field in value)) return value;
+  const content = [{ type: "text", text: typeof value === "string" ? value : JSON.stringify(value) }];
+  return isRecord(value) ? { content, structuredContent: value } : { content };
 }
 
 function isHandshake({ method }: Message): boolean {

@@ -5,6 +5,7 @@ import { Adapter, REASON } from "./adapter.ts";
 import { overriding, type Patch, prototypeOf, type Scope, wrapMethod } from "./patching/patch.ts";
 
 interface Call {
+  type: string;
   callId?: string;
   name: string;
   action?: unknown;
@@ -120,19 +121,23 @@ function accountForHeldCalls(scope: Scope): void {
 }
 
 type Backend = Record<string, (input: unknown, ...rest: unknown[]) => unknown>;
-type BuiltInTool = { name: string } & Record<string, unknown>;
 type BuiltInRun = { toolCall: Call } & Record<string, unknown>;
+
+/** The model names these tools only by the type of its call, such as `shell_call`. */
+function builtInName({ type }: Call): string {
+  return type.replace(/_call$/, "");
+}
 
 /** The shell and patch tools hand each call to a backend that the program supplies. */
 function gateBackend(scope: Scope, executor: string, toolKey: string, backendKey: string, methods: string[]) {
   function gated(run: BuiltInRun): BuiltInRun {
-    const tool = run[toolKey] as BuiltInTool;
+    const tool = run[toolKey] as Record<string, unknown>;
     const backend = tool[backendKey] as Backend | undefined;
     if (!backend) return run;
     const members: Backend = {};
     for (const method of methods) {
       members[method] = (args, ...rest) =>
-        sdk.tool({ name: tool.name, args, callId: run.toolCall.callId }, () =>
+        sdk.tool({ name: builtInName(run.toolCall), args, callId: run.toolCall.callId }, () =>
           backend[method]?.(args, ...rest),
         );
     }
@@ -148,8 +153,18 @@ function gateBackend(scope: Scope, executor: string, toolKey: string, backendKey
 function gateComputer(scope: Scope): void {
   type Act = (computer: unknown, call: Call, ...rest: unknown[]) => unknown;
   scope.replace<Act>("_runComputerActionAndScreenshot", (act) => (computer, call, ...rest) => {
-    const step = { name: "computer", args: call.actions ?? call.action, callId: call.callId };
+    const step = { name: builtInName(call), args: call.actions ?? call.action, callId: call.callId };
     return sdk.tool(step, () => act(computer, call, ...rest));
+  });
+}
+
+function accountForHeldBuiltIns(scope: Scope): void {
+  type Decide = (options: { approvalItem: { rawItem: Call } }) => Promise<{ status: string }>;
+  scope.replace<Decide>("handleToolApprovalDecision", (decide) => async (options) => {
+    const decision = await decide(options);
+    if (decision.status !== "approved")
+      sdk.account([builtInName(options.approvalItem.rawItem)], REASON.approval);
+    return decision;
   });
 }
 
@@ -208,12 +223,18 @@ export const openaiAgents: Patch[] = [
       /applyPatchTool\.editor\.createFile\(/,
       /async function _runComputerActionAndScreenshot\(computer,\s*toolCall,/,
     ],
-    names: ["executeShellActions", "executeApplyPatchOperations", "_runComputerActionAndScreenshot"],
+    names: [
+      "executeShellActions",
+      "executeApplyPatchOperations",
+      "_runComputerActionAndScreenshot",
+      "handleToolApprovalDecision",
+    ],
     apply(scope) {
       gateBackend(scope, "executeShellActions", "shell", "shell", ["run"]);
       const edits = ["createFile", "updateFile", "deleteFile"];
       gateBackend(scope, "executeApplyPatchOperations", "applyPatch", "editor", edits);
       gateComputer(scope);
+      accountForHeldBuiltIns(scope);
     },
   },
 ];

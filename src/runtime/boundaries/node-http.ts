@@ -5,6 +5,7 @@ import { wrapMethod } from "../platform.ts";
 import { currentScope, type Scope } from "../scope.ts";
 import {
   crossRawHttp,
+  grouped,
   hasBody,
   pairsOf,
   type RawRequest,
@@ -80,7 +81,11 @@ function intercept(scope: Scope, request: ClientRequest, options: RequestOptions
     const raw = { ...parse(Buffer.concat(socket.written.splice(0))), signal: abort.signal };
     try {
       const outgoing = { ...raw, method: request.method, url: urlOf(request, raw.headers) };
-      const response = await crossRawHttp(scope, outgoing, sendWith(options, request.path, outgoing.url));
+      const response = await crossRawHttp(
+        scope,
+        outgoing,
+        sendWith({ ...options, timeout: socket.timeout }, request, outgoing.url),
+      );
       await respond(request, socket, response);
     } catch (error) {
       socket.destroy(error as Error);
@@ -121,24 +126,24 @@ function urlOf({ protocol, host, path }: ClientRequest, headers: HeaderList): st
   return `${protocol}//${named ?? host}${path}`;
 }
 
-function sendWith(options: RequestOptions, path: string, url: string): Send {
-  return (request) => {
-    const patchedUrl = request.url === url ? undefined : new URL(request.url);
-    const sentPath = patchedUrl ? patchedUrl.pathname + patchedUrl.search : path;
-    return sendLive({ ...options, path: sentPath, timeout: undefined }, request);
-  };
-}
-
-/** Sends exactly these headers, and leaves the body as it comes. */
-function sendLive(options: RequestOptions, { method, headers, body, signal }: RawRequest): ReturnType<Send> {
-  return new Promise((resolve, reject) => {
-    const live = new http.ClientRequest({ ...options, method, headers: headers.flat(), signal });
-    live.on("error", reject).on("response", (response: IncomingMessage) => {
-      const { statusCode: status = 0, statusMessage: statusText = "", rawHeaders } = response;
-      resolve({ status, statusText, headers: pairsOf(rawHeaders), body: response });
+/** Sends exactly the headers that the program's request had, through its own agent. */
+function sendWith(options: RequestOptions, original: ClientRequest, originalUrl: string): Send {
+  return ({ method, url, headers, body, signal }) =>
+    new Promise((resolve, reject) => {
+      const { pathname, search } = new URL(url);
+      const path = url === originalUrl ? original.path : pathname + search;
+      const sent = { ...options, method, path, signal, headers: grouped(headers), setHost: false };
+      // Proxy agents learn their protocol from the call stack. Otherwise this avoids a second tracing span.
+      const needsHttps = (options.agent as { protocol?: string }).protocol !== original.protocol;
+      const live = needsHttps
+        ? process.getBuiltinModule("node:https").request(sent)
+        : new http.ClientRequest(sent);
+      live.on("error", reject).on("response", (response: IncomingMessage) => {
+        const { statusCode: status = 0, statusMessage: statusText = "", rawHeaders } = response;
+        resolve({ status, statusText, headers: pairsOf(rawHeaders), body: response });
+      });
+      live.end(body);
     });
-    live.end(body);
-  });
 }
 
 /**
@@ -168,10 +173,10 @@ async function respond(request: ClientRequest, socket: GateSocket, response: Raw
 }
 
 function showHeaders(message: IncomingMessage, headers: HeaderList): void {
-  const distinct: Record<string, string[]> = Object.create(null);
-  for (const [name, value] of headers) distinct[name] = [...(distinct[name] ?? []), value];
-  const cookies = distinct["set-cookie"] && { "set-cookie": distinct["set-cookie"] };
+  const distinct = Object.entries(grouped(headers)).map(([name, values]) => [name, [values].flat()]);
   message.rawHeaders = headers.flat();
-  message.headersDistinct = distinct;
-  message.headers = { ...Object.fromEntries(headers), ...cookies };
+  message.headersDistinct = Object.fromEntries(distinct);
+  message.headers = Object.fromEntries(headers);
+  const cookies = message.headersDistinct["set-cookie"];
+  if (cookies) message.headers["set-cookie"] = cookies;
 }

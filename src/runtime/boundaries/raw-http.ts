@@ -132,6 +132,16 @@ export function pairsOf(flat: readonly (string | Buffer)[]): HeaderList {
   return text.flatMap((name, at): HeaderList => (at % 2 === 0 ? [[name, text[at + 1] ?? ""]] : []));
 }
 
+/** Headers by name, with a list where a name repeats. */
+export function grouped(headers: HeaderList): Record<string, string | string[]> {
+  const byName = new Map<string, string | string[]>();
+  for (const [name, value] of headers) {
+    const earlier = byName.get(name);
+    byName.set(name, earlier === undefined ? value : [earlier, value].flat());
+  }
+  return Object.fromEntries(byName);
+}
+
 function codingOf(headers: HeaderList): Coding | undefined {
   const name = headers.find(([name]) => name.toLowerCase() === "content-encoding")?.[1].toLowerCase() ?? "";
   return Object.hasOwn(CODINGS, name) ? CODINGS[name] : undefined;

@@ -1,5 +1,5 @@
 import type { HeaderList } from "../../events/tape-events.ts";
-import { pairsOf, type RawResponse } from "./raw-http.ts";
+import { grouped, pairsOf, type RawResponse } from "./raw-http.ts";
 
 /** undici has two sets of callbacks: one up to version 7, and one with a controller from version 7 on. */
 export interface Handler {
@@ -119,7 +119,7 @@ export function callerOf(handler: Handler): Caller {
       handler.onResponseStarted?.();
       return whenWanted(
         usesController
-          ? handler.onResponseStart?.(controller, status, recordOf(headers), statusText)
+          ? handler.onResponseStart?.(controller, status, grouped(headers), statusText)
           : handler.onHeaders?.(status, controller.rawHeaders, controller.resume, statusText),
       );
     },
@@ -130,12 +130,4 @@ export function callerOf(handler: Handler): Caller {
     fail: (error: unknown) =>
       usesController ? handler.onResponseError?.(controller, error) : handler.onError?.(error),
   };
-}
-
-function recordOf(headers: HeaderList): HeaderRecord {
-  const record: HeaderRecord = {};
-  for (const [name, value] of headers) {
-    record[name] = Object.hasOwn(record, name) ? [record[name] ?? [], value].flat() : value;
-  }
-  return record;
 }

@@ -10,6 +10,7 @@ const twoTools = asksFor([call("lookup", "tea")], [call("search", "milk")]);
 const SCRIPTS = {
   mistakes: asksFor([{ name: "lookup", args: { item: 7 } }], [call("steal", "tea")]),
   handoff: asksFor([{ name: "transfer_to_Stock", args: {} }], [call("lookup", "tea")]),
+  wrapped: asksFor([call("remember", "tea")]),
   jsonTool: asksFor([call("json", "tea")]),
   outputParser: asksFor([call("order", "tea")]),
   outputTool: asksFor([call("order", "tea")]),
@@ -37,6 +38,7 @@ const stopped = "lookup: the graph stopped early";
 const SCENES = {
   "ai-sdk": {
     generator: ["lookup"],
+    wrapped: ["remember"],
     approval: [held, held, "lookup"],
     refusal: [held],
     mistakes,
@@ -55,6 +57,7 @@ const SCENES = {
   langchain: {
     subclass: ["lookup"],
     command: ["lookup"],
+    parentCommand: ["lookup", stopped],
     generator: ["lookup"],
     interrupt: ["lookup", stopped, "lookup"],
     pending: [stopped],
@@ -111,6 +114,30 @@ test.each(["ai-sdk", "langchain", "mastra"])(
     expect(shop.effects()).toEqual({ requests: 2, ran: [] });
   },
 );
+
+test("OpenAI Agents: the shell, patch and computer tools do not run on replay", async () => {
+  const calls = [
+    { type: "shell_call", action: { commands: ["ls"] } },
+    { type: "apply_patch_call", operation: { type: "delete_file", path: "old.txt" } },
+    { type: "computer_call", action: { type: "type", text: "hi" }, pending_safety_checks: [] },
+  ];
+  const provider = await serve(({ json }) => {
+    const turn = json.input.filter(({ type }) => type?.endsWith("_call_output")).length;
+    const done = { type: "message", role: "assistant", content: [{ type: "output_text", text: "Done" }] };
+    const item = {
+      id: `item_${turn}`,
+      call_id: `call_${turn}`,
+      status: "completed",
+      ...(calls[turn] ?? done),
+    };
+    return { id: `resp_${turn}`, object: "response", status: "completed", output: [item] };
+  });
+  const shop = await openShop(tea, { OPENAI_BASE_URL: `${provider.url}/v1` });
+  const recorded = await shop.record(["features/openai-agents.js", "builtIn"]);
+  expect(recorded.ran).toEqual(["lookup hi", "lookup ls", "lookup old.txt"]);
+  provider.close();
+  await shop.expectReplay(recorded);
+});
 
 test("MCP over HTTP: replay sends nothing, and a fork opens a new session at its cut", async () => {
   const server = await serve(({ json }, response) => {

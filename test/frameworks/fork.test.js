@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { asksFor, call, FRAMEWORKS, openShop, REPEATS } from "./support.js";
+import { asksFor, call, FRAMEWORKS, IS_THOROUGH, openShop, REPEATS, resultsIn } from "./support.js";
 
 const STEPS = 20;
 
@@ -24,7 +24,7 @@ test.each(FRAMEWORKS)(
     expect(steps).toHaveLength(STEPS);
 
     // Step 8 is the second of two parallel tools.
-    const cuts = REPEATS > 1 ? steps.map(({ n }) => n) : [8];
+    const cuts = IS_THOROUGH ? steps.map(({ n }) => n) : [8];
     for (const cut of cuts) {
       const forked = await shop.retake(["fork", "shop", "--at", String(cut), "--name", "fork"]);
       expect(forked.code, forked.stderr).toBe(0);
@@ -35,7 +35,22 @@ test.each(FRAMEWORKS)(
       const requests = live.filter(({ kind }) => kind === "http").length;
       expect(shop.effects(), `at step ${cut}`).toEqual({ requests, ran: ran.sort() });
       expect(forked.stdout === stdout, `at step ${cut}`).toBe(ran.length === 0);
-      if (cut === 8) await shop.expectReplay(forked, "fork");
+      if (cut === 8 && (IS_THOROUGH || via === "mcp")) await shop.expectReplay(forked, "fork");
     }
+  },
+);
+
+test.each(["anthropic", "google-genai", "mcp"])(
+  "%s sends the model a bare --result in the form that it needs",
+  async (AGENT) => {
+    const script = asksFor([call("lookup", "tea"), call("lookup", "milk")]);
+    const shop = await openShop(script, { AGENT, STREAM: "no" });
+    const { tools } = await shop.record("single.js");
+    const forked = await shop.retake(["fork", "shop", "--at", String(tools[1].n), "--result", '{"stock":0}']);
+    expect(forked.code, forked.stderr).toBe(0);
+    const [tea, milk] = resultsIn(shop.model.requests[0].messages).map(({ result }) => result);
+    expect(JSON.stringify(tea)).toContain("tea is on shelf");
+    expect(milk).toEqual(AGENT === "google-genai" ? { stock: 0 } : '{"stock":0}');
+    expect(shop.effects()).toEqual({ requests: 1, ran: [] });
   },
 );

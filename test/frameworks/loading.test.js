@@ -90,7 +90,7 @@ const POLICY = `export default [{
   before: ({ args }) => (args.item === "milk" ? { action: "skip", output: "Milk is off limits" } : undefined),
 }];`;
 
-test.each(["ai-sdk", "langgraph", "google-genai"])("a policy holds a call back from %s", async (AGENT) => {
+test.each(["ai-sdk", "google-genai"])("a policy holds a call back from %s", async (AGENT) => {
   const shop = await openShop(asksFor([call("lookup", "tea"), call("lookup", "milk")]), {
     AGENT,
     STREAM: "no",

@@ -3,6 +3,7 @@ import {
   asksFor,
   call,
   FRAMEWORKS,
+  IS_THOROUGH,
   OTHER_VERSIONS,
   openShop,
   quoteResults,
@@ -53,7 +54,9 @@ describe.each(FRAMEWORKS)("$name", ({ env }) => {
 });
 
 // fork.test.js loads the newest versions by `require`.
-const loadings = OTHER_VERSIONS.flatMap((sdk) => ["import", "require"].map((by) => ({ ...sdk, by })));
+const loadings = OTHER_VERSIONS.flatMap((sdk) =>
+  (IS_THOROUGH ? ["import", "require"] : ["require"]).map((by) => ({ ...sdk, by })),
+);
 
 test.each(loadings)("$name replays when loaded by $by", async ({ env, by }) => {
   const shop = await openShop(asksFor([call("lookup", "slow tea"), call("lookup", "milk")]), {
@@ -62,5 +65,14 @@ test.each(loadings)("$name replays when loaded by $by", async ({ env, by }) => {
   });
   const recorded = await shop.record("single.js");
   expect(recorded.tools).toMatchObject([call("lookup", "slow tea"), call("lookup", "milk")]);
+  await shop.expectReplay(recorded);
+});
+
+test("a hand-written loop replays once its tools are wrapped", async () => {
+  const shop = await openShop(asksFor([call("lookup", "slow tea"), call("lookup", "milk")]), {
+    AGENT: "plain-loop",
+  });
+  const recorded = await shop.record("single.js");
+  expect(recorded.ran).toEqual(["lookup milk", "lookup slow tea"]);
   await shop.expectReplay(recorded);
 });

@@ -6,6 +6,8 @@ import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
 
 export const REPEATS = Number(process.env.RETAKE_TEST_REPEATS ?? 1);
+/** Repeats also bring in the cases that mostly repeat others: every cut, version and way of loading. */
+export const IS_THOROUGH = REPEATS > 1;
 
 const sdk = (name, agent, aliases = {}, extra = {}) => ({
   name,
@@ -20,7 +22,7 @@ export const FRAMEWORKS = [
   sdk("Anthropic", "anthropic"),
   sdk("OpenAI Agents", "openai-agents"),
   sdk("LangGraph", "langgraph"),
-  sdk("LangChain", "langchain"),
+  ...(IS_THOROUGH ? [sdk("LangChain", "langchain")] : []),
   sdk("Mastra", "mastra"),
   sdk("Google GenAI", "google-genai"),
   sdk("MCP", "mcp"),

@@ -79,6 +79,16 @@ describe.skipIf(!hasPython)("a Python agent", () => {
     expect(model.requests).toEqual([]);
   });
 
+  test("is killed with the wrapper that started it, before it can handle a divergence", async () => {
+    const { project, retake } = await recordPython(chat);
+    project.write("careful.py", 'try:\n    import agent\nfinally:\n    open("handled", "w")\n');
+    const edited = await retake(["replay", "py", "--", "sh", "-c", "python3 careful.py; true"], {
+      GREETING: "Hi",
+    });
+    expect(edited.code, edited.stderr).toBe(3);
+    expect(existsSync(project.path("handled"))).toBe(false);
+  });
+
   test("forks, and the fork replays by itself", async () => {
     const { model, recorded, retake } = await recordPython(chat);
     const forked = await retake(["fork", "py", "--at", "2", "--model", "claude-haiku-4-5", "--name", "fork"]);
@@ -106,4 +116,14 @@ test("a bundled Node agent is recorded once, by the proxy", async () => {
     stdout: recorded.stdout,
   });
   expect(requests).toHaveLength(1);
+});
+
+test.each([
+  [["--", "no-such-command"], {}, "there is no such command"],
+  [["--", "true"], { OPENAI_BASE_URL: "api.example" }, "OPENAI_BASE_URL is not an HTTP URL"],
+  [["--policy", "policy.js", "--", "true"], {}, "A policy cannot"],
+])("record --proxy %j is bad usage", async (args, env, message) => {
+  const { code, stderr } = await createProject().retake(["record", "--proxy", ...args], { env });
+  expect(stderr).toContain(message);
+  expect(code).toBe(2);
 });

@@ -1,4 +1,5 @@
 import { anthropic } from "@ai-sdk/anthropic";
+import { tool as retakeTool } from "retake";
 import { load } from "../load.js";
 import { lookup, parameters, trace } from "../tools.js";
 import { play, prompt } from "./scenes.js";
@@ -24,6 +25,17 @@ const scenes = {
     for await (const part of streamText({ ...withTool({ execute }), prompt }).fullStream) {
       if (part.type === "tool-result") console.log(part.preliminary ?? false, part.output);
     }
+  },
+
+  async wrapped() {
+    const memory = [];
+    const execute = retakeTool("remember", ({ item }) => memory.push(item), { replay: "run" });
+    await generateText({
+      ...settings,
+      tools: { remember: tool({ inputSchema: parameters, execute }) },
+      prompt,
+    });
+    console.log(memory);
   },
 
   async refusal() {

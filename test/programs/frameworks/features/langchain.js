@@ -1,6 +1,6 @@
-import { ToolMessage } from "@langchain/core/messages";
+import { AIMessage, ToolMessage } from "@langchain/core/messages";
 import { StructuredTool, tool } from "@langchain/core/tools";
-import { Command, interrupt, MemorySaver } from "@langchain/langgraph";
+import { Command, interrupt, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { createReactAgent } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
 import { createAgent, humanInTheLoopMiddleware, toolStrategy } from "langchain";
@@ -40,6 +40,20 @@ const scenes = {
       return new Command({ update: { messages: [message] } });
     };
     print(await graph([named("lookup", execute)]).invoke(input(), thread));
+  },
+
+  async parentCommand() {
+    const handOver = async (args) => {
+      const update = { messages: [new AIMessage(await lookup(args))] };
+      return new Command({ graph: Command.PARENT, goto: "till", update });
+    };
+    const outer = new StateGraph(MessagesAnnotation)
+      .addNode("desk", createReactAgent({ llm: model, tools: [named("lookup", handOver)] }), {
+        ends: ["till"],
+      })
+      .addNode("till", () => ({ messages: [new AIMessage("Paid")] }))
+      .addEdge(START, "desk");
+    print(await outer.compile().invoke(input()));
   },
 
   async generator() {

@@ -1,4 +1,4 @@
-import { Agent, MCPServerStdio, run, tool } from "@openai/agents";
+import { Agent, applyPatchTool, computerTool, MCPServerStdio, run, shellTool, tool } from "@openai/agents";
 import { lookup, parameters } from "../tools.js";
 import { play, prompt } from "./scenes.js";
 
@@ -30,6 +30,24 @@ const scenes = {
   handWritten() {
     const invoke = (_context, text) => lookup(JSON.parse(text));
     return report(agent("Shop", { tools: [{ ...lookupTool(), invoke }] }));
+  },
+
+  builtIn() {
+    const find = (item) => lookup({ item });
+    const outcome = { type: "exit", exitCode: 0 };
+    const shell = {
+      run: async ({ commands }) => ({ output: [{ stdout: await find(commands[0]), stderr: "", outcome }] }),
+    };
+    const editor = { deleteFile: async ({ path }) => ({ status: "completed", output: await find(path) }) };
+    const computer = { environment: "browser", dimensions: [800, 600], type: find, screenshot: () => "aGk=" };
+    for (const unused of ["click", "doubleClick", "drag", "keypress", "move", "scroll", "wait"])
+      computer[unused] = () => {};
+    const tools = [
+      shellTool({ shell, needsApproval: true }),
+      applyPatchTool({ editor }),
+      computerTool({ computer }),
+    ];
+    return report(agent("Shop", { tools }));
   },
 
   async mcp() {

@@ -99,6 +99,21 @@ test("the order of parallel sub-agents is no difference, but that of sequential 
   expect(sequential).toMatchObject({ identical: false, firstDifference: 1 });
 });
 
+test("look-alike turns of parallel conversations pair within their own", async () => {
+  const diff = await diffOf((run, isB) => {
+    const chats = ["search", "browse"].map((name) => run.chat(opening(), { tools: [name] }));
+    const beside = run.start({ kind: "effect", name: "wait", args: null });
+    chats.forEach((chat, index) => {
+      chat.messages[1].content = `Task ${index}`;
+      chat.turn({}, "found");
+    });
+    for (const chat of isB ? chats.toReversed() : chats) chat.ask({ text: "Done." });
+    run.end(beside);
+  });
+  expect(diff.briefs).toEqual([]);
+  expect(diff.alignment.at(-1)).toEqual({ a: 7, b: 6, change: "same" });
+});
+
 test("a tool that starts while its reply still streams does not make turns parallel", async () => {
   const diff = await diffOf((run, isB) => {
     const chat = run.chat(opening());

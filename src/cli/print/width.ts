@@ -6,6 +6,9 @@ const ONE_COLUMN_EACH = /^[\x20-\x7e·–…←→│›✓✗]*$/;
 const EMOJI = /\p{Emoji_Presentation}|\uFE0F/u;
 const INVISIBLE = /^[\p{Mark}\p{Default_Ignorable_Code_Point}]+$/u;
 
+/** What joins code points into one character. Text without any needs no segmenter, which is slow. */
+const JOINING = /\p{Mark}|\p{Join_Control}|\p{Emoji_Modifier}|\p{Regional_Indicator}|[\u1100-\u11ff]/u;
+
 let segmenter: Intl.Segmenter | undefined;
 
 export function widthOf(text: string): number {
@@ -49,6 +52,7 @@ export function* wrap(line: string, width: number): Generator<string> {
 }
 
 function* charactersOf(text: string): Generator<string> {
+  if (!JOINING.test(text)) return yield* text;
   segmenter ??= new Intl.Segmenter();
   for (const { segment } of segmenter.segment(text)) yield segment;
 }

@@ -3,6 +3,8 @@ import type { Item, Mark, Side } from "./side.ts";
 
 /** Ever looser ways to recognise an item in the other run. Each is tried on what the ones before left over. */
 const LEVELS: { keyOf: (item: Item) => string; allowsMoves: boolean }[] = [
+  // Conversations that run side by side may well take steps that look alike.
+  { keyOf: (item) => item.thread + keyFrom(item, ["input", "said", "output"]), allowsMoves: true },
   { keyOf: (item) => keyFrom(item, ["input", "said", "output"]), allowsMoves: true },
   // A model call is best known by its reply, and any other step by what it was asked.
   { keyOf: (item) => keyFrom(item, item.kind === "model" ? ["output"] : ["input"]), allowsMoves: true },

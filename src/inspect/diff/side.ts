@@ -33,6 +33,8 @@ export interface Item {
   marks: Mark[];
   /** The previous call of a model step's conversation. */
   previous: number | null;
+  /** Stands for how the conversation that it belongs to began. Empty outside any. */
+  thread: string;
   /** It ran beside another step, or could have, so its place in the order means nothing. */
   isParallel: boolean;
   partner?: Item;
@@ -77,8 +79,10 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
       name: nameOf(view),
       marks: facts.map(({ value, ...fact }) => intern({ ...fact, digest: digestOf(value) }, value)),
       previous: call?.changes.previous ?? null,
+      thread: steps.get(call?.changes.previous ?? askedBy ?? 0)?.thread ?? "",
       isParallel: false,
     };
+    if (call?.changes.previous === null) item.thread = threadOf(item);
     steps.set(view.n, item);
 
     markParallel(item, view, askedBy);
@@ -98,6 +102,7 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
       name: kind === "decision" ? kind : `${kind} ${label}`,
       marks: facts.map((fact) => ({ ...fact, digest: digestOf(fact.value) })),
       previous: null,
+      thread: "",
       isParallel: kind === "verdict" || (steps.get(note.afterStep)?.isParallel ?? false),
     });
   }
@@ -145,6 +150,10 @@ function parallelMarker(): (item: Item, view: StepView, askedBy: number | undefi
     const endMs = view.startMs + (isUnread ? 0 : (view.durationMs ?? 0));
     if (!running || endMs > running.endMs) lastToEnd.set(item.parent, { item, endMs });
   };
+}
+
+function threadOf({ marks }: Item): string {
+  return digestOf(marks.filter(({ role }) => role !== "output").map(({ digest }) => digest));
 }
 
 function nameOf(view: StepView): string {

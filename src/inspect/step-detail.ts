@@ -9,6 +9,9 @@ import { responseOf, type StepRecord, storedResponse } from "./step-record.ts";
 import { callStep, httpStep, modelStep } from "./step-view.ts";
 import type { OutlineRow, RawBody, RawExchange, StepView, Verdict } from "./types.ts";
 
+/** How many steps may start between the verdicts on a call and the call itself. */
+const STEPS_SEARCHED = 256;
+
 /** One step in full, by its number. Its outline `row`, where the caller has it, saves looking for verdicts. */
 export function readStep(tape: Tape, n: number, options: ViewOptions = {}, row?: OutlineRow): StepView {
   return withBlobs(tape, viewOf(tape, requireRecord(tape, n), options, row), options);
@@ -41,10 +44,12 @@ function readVerdicts(tape: Tape, { n, kind }: CallStart): Verdict[] {
   const annotations = new Annotations();
   let verdicts: Verdict[] = [];
   let lastStarted = 0;
-  for (const { event } of tape.entries()) {
+  const from = n > STEPS_SEARCHED ? tape.startOffset(n - STEPS_SEARCHED) : 0;
+  for (const { event } of tape.entries(from)) {
     if (event.type === "hook") {
       annotations.add(event, lastStarted);
     } else if (event.type === "step.start") {
+      if (event.parent === n) break;
       lastStarted = event.n;
       const own = event.kind === "tool" ? annotations.startCall(event) : [];
       if (event.n === n) verdicts = own;

@@ -112,6 +112,11 @@ export class Tape {
     }
   }
 
+  /** Where step `n` starts, for `entries`. -1 if the tape has no such step. */
+  startOffset(n: number): number {
+    return (this.#index.steps.get(n) ?? this.#wholeIndex().steps.get(n))?.[0] ?? -1;
+  }
+
   /** A step's events, from its start on; none if the tape has no such step. */
   stepEvents(n: number): StepEvent[] {
     const read = (index: OffsetIndex) =>
@@ -126,7 +131,7 @@ export class Tape {
     if (!body || "base64" in body) return undefined;
     const text = this.#bodies.get(n) ?? rebuild(this.#chain(n, body));
     if (text === undefined)
-      throw this.damaged(this.#startOffset(n), "its delta copies more than its base holds");
+      throw this.damaged(this.startOffset(n), "its delta copies more than its base holds");
     this.#cacheBody(n, text, "base" in body ? body.base : undefined);
     return text;
   }
@@ -235,12 +240,8 @@ export class Tape {
     return this.#index;
   }
 
-  #startOffset(n: number): number {
-    return (this.#index.steps.get(n) ?? this.#wholeIndex().steps.get(n))?.[0] ?? -1;
-  }
-
   #bodyOf(n: number): StoredBody | undefined {
-    const offset = this.#startOffset(n);
+    const offset = this.startOffset(n);
     const start = offset < 0 ? undefined : this.eventAt(offset);
     return start && "body" in start ? start.body : undefined;
   }
@@ -253,7 +254,7 @@ export class Tape {
       const base = cached === undefined ? this.#bodyOf(body.base) : { text: cached };
       if (!base || "base64" in base || body.base >= step) {
         throw this.damaged(
-          this.#startOffset(step),
+          this.startOffset(step),
           `its delta is against step ${body.base}, which has no text`,
         );
       }

@@ -34,6 +34,7 @@ await build({
     "src/agent.ts",
     "src/testing.ts",
     "src/shipper.ts",
+    "src/catalog-worker.ts",
   ].filter(present),
   outdir: "dist",
   format: "esm",

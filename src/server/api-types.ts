@@ -37,6 +37,10 @@ export interface StepPage {
   next: number | null;
 }
 
+export interface FoundSteps {
+  steps: number[];
+}
+
 export interface StepDetail extends Remarks {
   step: StepView;
   /** Of a model call. `omitted` earlier messages come before `messages`, unless the whole was asked for. */

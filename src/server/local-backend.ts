@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { LocalCatalog } from "../catalog/local.ts";
+import type { Catalog } from "../catalog/types.ts";
 import { isRunId } from "../events/ids.ts";
 import { loadConfig } from "../store/config.ts";
 import { isWriterAlive } from "../store/liveness.ts";
@@ -14,10 +14,10 @@ import { localIngest } from "./ingest/local-ingest.ts";
 /** The folder of tapes as a backend. */
 export function createLocalBackend(
   store: Store,
-  { canExecute }: { canExecute: boolean },
+  { canExecute, catalog }: { canExecute: boolean; catalog: Catalog & { close(): Promise<void> } },
 ): Backend & { close(): Promise<void> } {
   const { prices, redact } = loadConfig();
-  const catalog = new LocalCatalog(store);
+
   return {
     catalog,
     prices,

@@ -6,6 +6,7 @@ import { readWebFile } from "../formats/html/web-files.ts";
 import type { Store } from "../store/store.ts";
 import { announceUi } from "../store/ui-link.ts";
 import { createApp } from "./app.ts";
+import { catalogOnThread } from "./catalog-thread.ts";
 import { jobsOf } from "./jobs.ts";
 import { type Listening, listen } from "./listen.ts";
 import { createLocalBackend } from "./local-backend.ts";
@@ -18,7 +19,7 @@ export async function startLocalServer(
   { port, onFault }: { port: number; onFault(error: unknown): void },
 ): Promise<Listening> {
   readWebFile("index.html");
-  const backend = createLocalBackend(store, { canExecute: true });
+  const backend = createLocalBackend(store, { canExecute: true, catalog: catalogOnThread(store) });
   const token = randomBytes(24).toString("base64url");
   const session = { label: withTilde(store.dir), canWrite: true, isSignedIn: false, token };
   const guard = every(loopbackHostOnly, sameOriginOnly, requireToken(token), (c, next) => {

@@ -142,6 +142,8 @@ export const stepPage = z.object({
   next: stepNumber,
 });
 
+export const foundSteps = z.object({ steps: list(count) });
+
 export const stepDetail = z.object({
   step,
   notes: list(note),

@@ -49,7 +49,7 @@ export function signInPage(c: Context, { next, error }: { next: string; error?: 
 <label for="key">Access key</label>
 <input id="key" name="key" type="password" autocomplete="current-password" required autofocus>
 ${error && html`<p role="alert">${error}</p>`}
-<p>Whoever runs this server makes keys with <code>retake keys create</code>.</p>
+<p>Keys are made with <code>retake keys create</code>.</p>
 <input name="next" type="hidden" value="${next}">
 <button>Sign in</button>
 </form>

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { createParser } from "eventsource-parser";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
+import { LocalCatalog } from "../../src/catalog/local.ts";
 import { createApp } from "../../src/server/app.ts";
 import { createLocalBackend } from "../../src/server/local-backend.ts";
 import { runsOf } from "../../src/server/open-runs.ts";
@@ -17,7 +18,8 @@ import { PATIENCE, serveUi } from "../support/ui.js";
 
 /** The app over a store, without a port and without the right to execute. */
 function appOver(dir) {
-  const backend = createLocalBackend(new Store({ dir }), { canExecute: false });
+  const store = new Store({ dir });
+  const backend = createLocalBackend(store, { canExecute: false, catalog: new LocalCatalog(store) });
   const app = createApp({
     guard(c, next) {
       c.set("backend", backend);
@@ -58,7 +60,7 @@ test("every JSON reply fits the OpenAPI document", async () => {
     expect(z.fromJSONSchema(JSON.parse(whole)).safeParse(body).error, template).toBeUndefined();
     checked.push(template);
   }
-  expect(checked).toHaveLength(13);
+  expect(checked).toHaveLength(14);
 });
 
 test("runs come in pages, with the parents of their forks, and bad parameters are named", async () => {

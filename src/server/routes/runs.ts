@@ -14,6 +14,7 @@ import type { OpenRun } from "../open-run.ts";
 import { runsOf } from "../open-runs.ts";
 import { param, route } from "../route.ts";
 import * as schemas from "../schemas.ts";
+import { findSteps } from "../step-search.ts";
 
 const RECENT_MESSAGES = 30;
 
@@ -106,6 +107,17 @@ export const runRoutes = [
         model: model ?? "",
         skippedTools: toolsBefore(run, row.n),
       };
+    },
+  }),
+  route({
+    method: "get",
+    path: "/api/runs/:id/search",
+    summary: "The numbers of the steps that hold a text",
+    query: z.object({ text: z.string().min(1).max(1000) }),
+    reply: schemas.foundSteps,
+    async handle(c, { query: { text } }) {
+      const tape = await runsOf(c.var.backend).openTape(param(c, "id"));
+      return { steps: await findSteps(tape, text, c.req.raw.signal).finally(() => tape.close()) };
     },
   }),
   route({

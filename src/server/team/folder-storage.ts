@@ -1,4 +1,5 @@
 import { closeSync, existsSync, fsyncSync, ftruncateSync, openSync } from "node:fs";
+import { LocalCatalog } from "../../catalog/local.ts";
 import { planPrune } from "../../catalog/tidy.ts";
 import type { JsonObject } from "../../events/json.ts";
 import { readHeader } from "../../store/find-run.ts";
@@ -23,7 +24,7 @@ import type { Storage } from "./storage.ts";
 
 /** The local store as a server's storage. It holds one project, and nothing in it is ever executed. */
 export function folderStorage(store: Store): Storage {
-  const backend = createLocalBackend(store, { canExecute: false });
+  const backend = createLocalBackend(store, { canExecute: false, catalog: new LocalCatalog(store) });
   const project = { backend, archive: new FolderArchive(store) };
   return {
     project: () => project,

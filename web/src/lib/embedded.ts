@@ -3,7 +3,13 @@ import type { StoredBody } from "../../../src/events/tape-events.ts";
 import type { ExportedStep } from "../../../src/formats/html/contents.ts";
 import type { OutlineHead } from "../../../src/inspect/paged-outline.ts";
 import type { RawBody, RawExchange } from "../../../src/inspect/types.ts";
-import type { RunView, SessionView, StepDetail, StepPage } from "../../../src/server/api-types.ts";
+import type {
+  FoundSteps,
+  RunView,
+  SessionView,
+  StepDetail,
+  StepPage,
+} from "../../../src/server/api-types.ts";
 
 /** In an exported file, this answers in place of the server. `contents.ts` says what the file holds. */
 
@@ -16,13 +22,14 @@ export const exportedRunId = head?.summary.id;
 
 export function readEmbedded(
   address: string,
-): SessionView | RunView | StepPage | StepDetail | RawExchange | null | undefined {
+): SessionView | RunView | StepPage | FoundSteps | StepDetail | RawExchange | null | undefined {
   const { pathname, searchParams } = new URL(address, "http://app");
   const [, section, , steps, n, view] = pathname.split("/");
   if (section === "session") return { label: "Exported run", canWrite: false, isSignedIn: false };
   if (section !== "runs" || !head) return undefined;
   if (!steps) return { ...head, revision: "", progress: 1, command: null };
-  if (!n) return { steps: read(`page-${searchParams.get("page")}`) ?? [], next: null };
+  if (steps === "search") return search(searchParams.get("text") ?? "");
+  if (!n) return { steps: read<StepPage["steps"]>(`page-${searchParams.get("page")}`) ?? [], next: null };
   const step = stepAt(Number(n));
   return step && (view === "raw" ? rawOf(step) : detailOf(step, searchParams.has("whole")));
 }
@@ -40,6 +47,13 @@ function read<Value>(id: string): Value | undefined {
 
 function stepAt(n: number | null | undefined): ExportedStep | undefined {
   return read(`step-${n}`);
+}
+
+function search(text: string): FoundSteps {
+  const wanted = JSON.stringify(text).slice(1, -1).replaceAll("<", "\\u003c");
+  const scripts = [...document.querySelectorAll<HTMLScriptElement>('script[id^="step-"]')];
+  const holding = scripts.filter((script) => script.text.toLowerCase().includes(wanted));
+  return { steps: holding.map(({ id }) => Number(id.slice("step-".length))) };
 }
 
 /** The step and those that it builds on, earliest first. */

@@ -34,7 +34,8 @@ export function plural(value: number, noun: string): string {
 export function dollars(value: Figure): string {
   if (value == null) return UNKNOWN;
   if (value === 0) return "$0";
-  if (value < 0.0001) return "<$0.0001";
+  if (value < 0.000001) return "<$0.000001";
+ if (value < 0.0001) return `$${value.toFixed(6)}`;
   return value < 0.1 ? `$${value.toFixed(4)}` : CENTS.format(value);
 }
 

@@ -5,7 +5,7 @@ import { greatest } from "../lib/scale.ts";
 import { useSize } from "../lib/size.ts";
 import type { Tone } from "../ui/display.tsx";
 
-const PLOT = { left: 52, top: 8, height: 96, axis: 22 };
+const PLOT = { left: 68, top: 8, height: 96, axis: 22 };
 /** A few days of data still read as a chart, not as a few slabs. */
 const LEAST_SLOTS = 14;
 const DAY = new Intl.DateTimeFormat("en-US", { dateStyle: "medium", timeZone: "UTC" });

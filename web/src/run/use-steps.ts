@@ -1,8 +1,6 @@
 import { useMemo, useState } from "react";
-import type { SearchPage } from "../../../src/catalog/types.ts";
-import type { RunView, StepRow } from "../../../src/server/api-types.ts";
-import { isExport } from "../lib/embedded.ts";
-import { useSteadyResource } from "../lib/resource.ts";
+import type { FoundSteps, RunView, StepRow } from "../../../src/server/api-types.ts";
+import { useResource } from "../lib/resource.ts";
 import { choiceParam, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
 import { AXES, type Axis, axisOf, overlaps, type Span } from "./axis.ts";
 import { inTreeOrder, isInside, isProblem, type TreeRow } from "./tree.ts";
@@ -109,13 +107,13 @@ export function useSteps(run: RunView): Steps {
   };
 }
 
-/** A step matches by its number, by what its row shows, or by anything that the search index holds for it. */
+/** A step matches by its number, by what its row shows, or, once the server has looked, by its payloads. */
 function useMatcher(run: string, text: string): (step: StepRow) => boolean {
   const wanted = text.trim().toLowerCase();
-  const path = wanted === "" || isExport ? undefined : withQuery("/search", { text, ids: run, limit: 1000 });
-  const hits = useSteadyResource<SearchPage>(path).data?.hits;
+  const path = wanted === "" ? undefined : withQuery(`/runs/${run}/search`, { text: wanted });
+  const hits = useResource<FoundSteps>(path).data?.steps;
   return useMemo(() => {
-    const found = new Set(hits?.map(({ step }) => step));
+    const found = new Set(hits);
     return ({ n, label, input, output, calls = [] }) =>
       found.has(n) ||
       String(n) === wanted ||

@@ -1,0 +1,3 @@
+import { serveCatalog } from "./server/catalog-thread.ts";
+
+await serveCatalog();

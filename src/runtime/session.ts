@@ -39,6 +39,8 @@ export class Session {
   isActive = true;
   hasCrossed = false;
   stepCount = 0;
+  /** Workers and processes that the program has started outside tools, and that have not exited. */
+  runningChildren = 0;
 
   readonly #occurrences = new Map<string, number>();
   #onIdle: (() => void) | undefined;

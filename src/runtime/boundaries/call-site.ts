@@ -48,7 +48,9 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
 }
 
 function siteName(frame: NodeJS.CallSite, file: string): string {
-  return `${file}:${frame.getFunctionName() ?? ""}`;
+  const name = frame.getFunctionName() ?? "";
+  // V8 guesses a dotted name for an anonymous function from the code around it, which any edit may change.
+  return `${file}:${name.includes(".") ? "" : name}`;
 }
 
 function frames(above: (...args: never[]) => unknown, limit: number): NodeJS.CallSite[] {

@@ -142,8 +142,10 @@ function childEnv({ scope, family, link }: Child, env: NodeJS.ProcessEnv): NodeJ
 function orderEvents(child: EventEmitter, { scope, key }: Child): void {
   const { session, tool } = scope;
   if (tool) return;
+  session.runningChildren++;
   wrapMethod(child, "emit", (original) => (event: string, ...args: unknown[]) => {
     if (!WAKING_EVENTS.has(event)) return original.call(child, event, ...args);
+    if (event === "exit") session.runningChildren--;
     const wake = `${key} ${event}`;
     function onTurn(): unknown {
       session.woke(scope, "child", wake);

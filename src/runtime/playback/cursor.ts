@@ -4,7 +4,7 @@ import type { Step } from "../step.ts";
 import { type Divergence, missing } from "./divergence.ts";
 import type { Progress } from "./progress.ts";
 import { RetryWaits } from "./retry-waits.ts";
-import { type Cue, Scheduler } from "./scheduler.ts";
+import { type Cue, Scheduler, type SchedulerOptions } from "./scheduler.ts";
 import { hasFailed, isInside, type RecordedStep, returnedAtOnce } from "./script.ts";
 import type { Serving } from "./serving.ts";
 import type { Surroundings } from "./surroundings.ts";
@@ -22,13 +22,12 @@ export interface Director {
   playedOut(): void;
 }
 
-interface CursorOptions {
+interface CursorOptions extends SchedulerOptions {
   progress: Progress;
   surroundings: Surroundings;
   director: Director;
   /** Absent where uncaptured tools may run. */
   ledger: ToolLedger | undefined;
-  realtime: boolean;
 }
 
 /** How far past a print or read to look for the call that followed it. */

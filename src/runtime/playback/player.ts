@@ -74,6 +74,7 @@ export class Player {
       surroundings: this.surroundings,
       ledger: playback.runTools ? undefined : new ToolLedger(script),
       realtime: playback.realtime ?? false,
+      hasBusyChildren: () => session.runningChildren > 0,
       director: {
         admit: (step) => this.#admit(step),
         stalled: (step) => this.#stalled(step),

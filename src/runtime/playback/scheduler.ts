@@ -24,6 +24,11 @@ export interface Wait {
   onTimeout?(): unknown;
 }
 
+export interface SchedulerOptions {
+  realtime: boolean;
+  hasBusyChildren(): boolean;
+}
+
 /** Allowances in milliseconds that the event loop spends idle, so that a slow machine does not use them up. */
 const BRIEF_MS = 250;
 const BRIEF_GAP_CAP_MS = 2000;
@@ -46,6 +51,7 @@ function tellAll(): void {
 export class Scheduler {
   readonly #next: () => Cue | undefined;
   readonly #onDrained: () => void;
+  readonly #hasBusyChildren: () => boolean;
   readonly #realtimeFrom: number | undefined;
   #current: Cue | undefined;
   #previousT = 0;
@@ -54,7 +60,12 @@ export class Scheduler {
   #timer: NodeJS.Timeout | undefined;
   #idleAtProgress = 0;
 
-  constructor(next: () => Cue | undefined, onDrained: () => void, { realtime = false }) {
+  constructor(
+    next: () => Cue | undefined,
+    onDrained: () => void,
+    { realtime, hasBusyChildren }: SchedulerOptions,
+  ) {
+    this.#hasBusyChildren = hasBusyChildren;
     this.#next = next;
     this.#onDrained = onDrained;
     this.#realtimeFrom = realtime ? monotonicNow() : undefined;
@@ -129,9 +140,9 @@ export class Scheduler {
 
     const check = () => {
       const left = allowance - (idleTime() - this.#idleAtProgress);
-      // This loop also idles while another thread loads modules for it, however slowly.
-      const isWorking =
-        wait.patience === "long" && left > -WORKING_CAP_MS && cpuTime() - cpuBefore > WORKING_CPU_MS;
+      // This loop also idles while a child works, or another thread loads modules for it, however slowly.
+      const isBusy = this.#hasBusyChildren() || cpuTime() - cpuBefore > WORKING_CPU_MS;
+      const isWorking = isBusy && wait.patience === "long" && left > -WORKING_CAP_MS;
       cpuBefore = cpuTime();
       if (wait.isOver() || (left <= 0 && !isWorking)) return this.#giveUp(wait);
       this.#timer = unobserved(() => realSetTimeout(check, left > 0 ? Math.min(left, CHECK_MS) : CHECK_MS));

@@ -103,3 +103,18 @@ test("a fetch that was captured before Retake loaded is recorded and replayed", 
   expect({ code, stdout }, stderr).toEqual({ code: 0, stdout: "Good morning\n" });
   expect(model.requests).toHaveLength(1);
 });
+
+test("a request goes out through the program's own agent, whatever its class", async () => {
+  const project = openProject();
+  const server = await serve((_request, response) =>
+    response.setHeader("set-cookie", ["a=1", "b=2"]).end(randomUUID()),
+  );
+  const env = { SERVER: server.url };
+  const recorded = await project.retake(["record", "--", process.execPath, "own-agent.js"], { env });
+  expect(recorded.stdout, recorded.stderr).toMatch(/^2 [\w-]{36}\n$/);
+  expect(await project.retake(["replay", "last"], { env })).toMatchObject({
+    code: 0,
+    stdout: recorded.stdout,
+  });
+  expect(server.requests).toHaveLength(1);
+});

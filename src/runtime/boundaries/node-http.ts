@@ -1,5 +1,6 @@
 import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from "node:http";
 import net from "node:net";
+import { isRecord } from "../../events/json.ts";
 import type { HeaderList } from "../../events/tape-events.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope, type Scope } from "../scope.ts";
@@ -22,8 +23,30 @@ const HEAD_END = "\r\n\r\n";
  * program's own agent, with its pool, proxy and certificates.
  */
 export function wrapNodeHttp(): void {
-  const agents = http.Agent.prototype as unknown as { addRequest: unknown };
-  wrapMethod(agents, "addRequest", (addRequest) => {
+  wrapAgent(http.Agent.prototype);
+
+  // Some agents, such as the one that axios uses behind a proxy, do not extend Node's. A request names its own.
+  const wrapped = new WeakSet<object>();
+  Object.defineProperty(http.ClientRequest.prototype, "agent", {
+    configurable: true,
+    set(this: ClientRequest, agent: unknown) {
+      Object.defineProperty(this, "agent", {
+        value: agent,
+        enumerable: true,
+        writable: true,
+        configurable: true,
+      });
+      const isForeign =
+        isRecord(agent) && typeof agent.addRequest === "function" && !(agent instanceof http.Agent);
+      if (!isForeign || wrapped.has(agent) || !Object.isExtensible(agent)) return;
+      wrapped.add(agent);
+      wrapAgent(agent);
+    },
+  });
+}
+
+function wrapAgent(agent: object): void {
+  wrapMethod(agent as { addRequest: unknown }, "addRequest", (addRequest) => {
     return function (this: http.Agent, request: ClientRequest, options: RequestOptions, ...rest: unknown[]) {
       const scope = currentScope();
       // What takes a connection over is no exchange. The socket guard names it, and blocks it on replay.

@@ -57,6 +57,14 @@ export function budget(options: BudgetOptions): Budget {
     return found;
   }
 
+  function appliesTo(call: Call): boolean {
+    return options.tools?.includes(call.name) ?? true;
+  }
+
+  function estimate(call: Call): Amounts {
+    return priced({ calls: 1, tokens: 0, usd: 0 }, () => options.estimate?.(call));
+  }
+
   function denial(call: Call, cost: Amounts, { spent, reservations }: Account): string | undefined {
     const held = sum(reservations.values());
     for (const unit of UNITS) {
@@ -97,8 +105,8 @@ export function budget(options: BudgetOptions): Budget {
     name,
 
     before(call) {
-      if (options.tools && !options.tools.includes(call.name)) return { action: "continue" };
-      const cost = priced({ calls: 1, tokens: 0, usd: 0 }, () => options.estimate?.(call));
+      if (!appliesTo(call)) return { action: "continue" };
+      const cost = estimate(call);
       const holder = account();
       const reason = denial(call, cost, holder);
       if (reason && options.whenDenied === "skip") return { action: "skip", output: reason, reason };
@@ -117,6 +125,15 @@ export function budget(options: BudgetOptions): Budget {
     cleanup(call) {
       // A tool that ran and failed still counts as a call, or it could be retried without end.
       release(call, ({ calls }) => (hasStarted(call) ? { calls } : {}));
+    },
+
+    served(result, { status }) {
+      if (!appliesTo(result.call)) return;
+      const cost = estimate(result.call);
+      const charge =
+        status === "completed" ? priced(cost, () => options.actual?.(result)) : { calls: cost.calls };
+      const holder = account();
+      holder.spent = sum([holder.spent, charge]);
     },
 
     ...((options.tokens !== undefined || options.usd !== undefined) && { spend }),

@@ -5,7 +5,7 @@ import { asModelStep } from "./model-step.ts";
 import { reportSpend } from "./spend.ts";
 import { type Hook, hookName } from "./types.ts";
 
-const CALLBACKS = ["before", "after", "cleanup", "spend"];
+const CALLBACKS = ["before", "after", "cleanup", "spend", "served"];
 const EXAMPLE = 'export default [{ name: "no-refunds", before: (call) => ({ action: "continue" }) }];';
 
 /** The hooks of a policy, given the default export of its module. `file` names it in errors. */

@@ -46,6 +46,11 @@ export interface Hook {
   cleanup?(call: Call, error: unknown): unknown;
   /** A model call has ended, in the agent loop or under a policy. Synchronous; its error is only logged. */
   spend?(spend: ModelSpend): void;
+  /**
+   * Under a policy, a fork took from its tape a call that had run, so no other callback hears of it.
+   * Synchronous; its error is only logged.
+   */
+  served?(result: CallResult, outcome: { status: "completed" | "failed" }): void;
 }
 
 export function hookName(hook: { name?: string }, index: number): string {

@@ -60,6 +60,22 @@ test("record --policy terminates a call, and replay throws the same", async () =
   expect(await flipsOf(project, "export default [];")).toEqual(["3 terminate→continue"]);
 });
 
+test("a fork's budget counts the served calls that had run", async () => {
+  const { project, env } = await loopProject();
+  project.write("skip.js", stopping("a", SKIP));
+  project.write("limits.js", budgeted({ calls: 1 }));
+  project.write(
+    "policy.js",
+    'import skip from "./skip.js"; import limits from "./limits.js"; export default [...skip, ...limits];',
+  );
+  await record(project, { env }, "agent.js", ["--policy", "policy.js", "--name", "guarded"]);
+  expect(takeLines(project, "tool-runs.log")).toEqual(["b"]);
+  for (const [at, ran] of Object.entries({ 3: ["b"], 4: [] })) {
+    expect((await project.retake(["fork", "guarded", "--at", at], { env })).code).toBe(0);
+    expect(takeLines(project, "tool-runs.log")).toEqual(ran);
+  }
+});
+
 test("budgets see results, model spend and parallel calls, and start afresh for each run", async () => {
   const { project, env } = await loopProject();
   await record(project, { env });

@@ -6,6 +6,7 @@ import spawn from "cross-spawn";
 import { RetakeError, systemCode } from "../events/errors.ts";
 import { LINK_VARIABLE, PLAN_VARIABLE, WORK_FILES, withoutPreload, withPreload } from "../runtime/plan.ts";
 import type { Divergence } from "../runtime/playback/divergence.ts";
+import { processTree, signalAll } from "./process-tree.ts";
 
 /** How a program is started, and who hears of it. */
 export interface Launch {
@@ -48,6 +49,8 @@ const PRELOAD = fileURLToPath(new URL("preload.cjs", import.meta.url));
 const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const;
 /** Time for the program to show that it got a signal by itself, as it does when its whole group is sent one. */
 const SIGNAL_GRACE_MS = 100;
+/** Time for a program that is told to stop to do so by itself. */
+const STOP_GRACE_MS = 2000;
 
 /** Calls `use` with a private temporary folder, or with none where the disk has no room for one. */
 export async function withWorkDir<Result>(
@@ -90,7 +93,18 @@ export function runProgram(
   child.stdout?.on("data", (chunk: Buffer) => stdout.push(chunk));
   child.stderr?.on("data", (chunk: Buffer) => stderr.push(chunk));
 
-  const stop = () => child.kill();
+  let lastResort: NodeJS.Timeout | undefined;
+  /** A shell passes no signal on, and a program may ignore one. Either would keep the pipes open for good. */
+  function stop(): void {
+    const isRunning = child.exitCode === null && child.signalCode === null;
+    const tree = isRunning ? processTree(child.pid) : [];
+    signalAll(tree, "SIGTERM");
+    lastResort = setTimeout(() => {
+      signalAll(tree, "SIGKILL");
+      child.stdout?.destroy();
+      child.stderr?.destroy();
+    }, STOP_GRACE_MS);
+  }
   launch.signal?.addEventListener("abort", stop);
   const stopForwarding = capture ? undefined : forwardSignals((signal) => child.kill(signal), workDir);
 
@@ -103,6 +117,7 @@ export function runProgram(
     });
   }).finally(() => {
     launch.signal?.removeEventListener("abort", stop);
+    clearTimeout(lastResort);
     stopForwarding?.();
   });
 }

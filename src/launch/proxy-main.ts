@@ -1,11 +1,10 @@
 // The program that `record --proxy` really runs under the gate. Built as dist/proxy.js.
-import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
 import spawn from "cross-spawn";
 import { EXIT } from "../events/errors.ts";
 import { activeRun } from "../events/host.ts";
 import { beforeHalt } from "../runtime/plan.ts";
 import { inScope, processScope, unobserved } from "../runtime/scope.ts";
+import { processTree, signalAll } from "./process-tree.ts";
 import { cannotStart, forwardSignals, outsideGate } from "./program.ts";
 import { routesIn } from "./proxy-routes.ts";
 import { serveRoute } from "./proxy-server.ts";
@@ -32,7 +31,8 @@ child.stdout?.on("data", (chunk: Buffer) => scope && inScope(scope, () => proces
 process.stdout.on("error", () => child.stdout?.destroy());
 
 const stopForwarding = forwardSignals((signal) => child.kill(signal), undefined);
-beforeHalt.add(() => unobserved(() => killTree(child.pid)));
+// The agent may run under a wrapper such as `uv run`, and must not live to react to a refused request.
+beforeHalt.add(() => unobserved(() => signalAll(processTree(child.pid), "SIGKILL")));
 
 child.on("error", (error) => {
   const { message, hint } = cannotStart(file, undefined, error);
@@ -46,27 +46,3 @@ child.on("close", (code, signal) => {
   if (signal) process.kill(process.pid, signal);
   process.exitCode = code ?? EXIT.ownFault;
 });
-
-/** The agent may run under a wrapper such as `uv run`, and must not live to react to a refused request. */
-function killTree(pid: number | undefined): void {
-  if (pid === undefined) return;
-  const children = childrenOf(pid);
-  try {
-    process.kill(pid, "SIGKILL");
-  } catch {
-    // It has ended by itself.
-  }
-  for (const one of children) killTree(one);
-}
-
-function childrenOf(pid: number): number[] {
-  const threads = `/proc/${pid}/task`;
-  try {
-    const listed = existsSync(`${threads}/${pid}/children`)
-      ? readdirSync(threads).map((thread) => readFileSync(`${threads}/${thread}/children`, "utf8"))
-      : execFileSync("pgrep", ["-P", String(pid)], { encoding: "utf8" });
-    return (String(listed).match(/\d+/g) ?? []).map(Number);
-  } catch {
-    return [];
-  }
-}

@@ -8,7 +8,10 @@ import { shopProject } from "./support.js";
 const ECHO = `
   import { tool } from "retake";
   console.error("on <stderr>");
-  if (process.env.HANG) setInterval(() => {}, 1000);
+  if (process.env.HANG) {
+    process.on("SIGTERM", () => {});
+    setInterval(() => {}, 1000);
+  }
   console.log(tool("echo", (text) => text)(process.argv[2] ?? process.env.TEXT));`;
 
 async function commit(project, path, env) {
@@ -70,8 +73,11 @@ test("commands come from the command line or the configuration, and never from a
   ]);
   expect([given.code, ...outcomes(given)]).toEqual([3, "tapes/a.retake diverged"]);
 
-  const hung = await project.retake(["test", "tapes/a.retake", "--timeout", "0.2"], { env: { HANG: "1" } });
-  expect(hung).toMatchObject({ code: 3, stdout: expect.stringContaining("had not ended after 0.2 s") });
+  const inShell = ["sh", "-c", `"${process.execPath}" agent.js one; true`];
+  const hung = await project.retake(["test", "tapes/a.retake", "--timeout", "1", "--", ...inShell], {
+    env: { HANG: "1" },
+  });
+  expect(hung).toMatchObject({ code: 3, stdout: expect.stringContaining("had not ended after 1 s") });
 });
 
 test.each([[[]], [["missing"]], [["empty"]], [["*.retake"]]])("no tapes at %j is an error", async (paths) => {

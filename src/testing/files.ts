@@ -1,5 +1,5 @@
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { dirname, join, parse, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { RetakeError } from "../events/errors.ts";
 import { newRunId, runIdFor } from "../events/ids.ts";
@@ -20,8 +20,9 @@ export function fileFor(name: string, extension: string, testFile: string | unde
     throw new RetakeError("bad_usage", "A tape or a snapshot needs a name as text");
   }
   if (name.endsWith(extension)) return resolve(name);
+  // Without the test file's extension, or a runner's glob could take the folder for a test.
   const folder = testFile
-    ? join(dirname(testFile), TEST_TAPES_FOLDER, basename(testFile))
+    ? join(dirname(testFile), TEST_TAPES_FOLDER, parse(testFile).name)
     : resolve(TEST_TAPES_FOLDER);
   const path = join(folder, fileName(name) + extension);
 

@@ -65,10 +65,10 @@ test.each(Object.keys(RUNNERS))("%s records once, replays offline, and fails on 
 
   await run(model.env, 0);
   expect(takeLines(project, "tool-runs.log")).toEqual(["A1"]);
-  const tape = readFileSync(project.path("__tapes__/shop.test.js/late-order.retake"), "utf8");
+  const tape = readFileSync(project.path("__tapes__/shop.test/late-order.retake"), "utf8");
   expect(JSON.parse(tape.split("\n")[0]).process.host).not.toBe(hostname());
   expect(tape).not.toContain(model.env.OPENAI_API_KEY);
-  expect(existsSync(project.path("__tapes__/shop.test.js/calls.json"))).toBe(true);
+  expect(existsSync(project.path("__tapes__/shop.test/calls.json"))).toBe(true);
 
   await run({ CI: "true" }, 0);
   const failure = await run({ PROMPT: "Be kind.", ADDEND: "3" }, 1);

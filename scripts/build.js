@@ -44,12 +44,18 @@ await build({
   banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
 });
 
+// Node 20's loader thread runs every `--require` again, and the program waits for it.
+const skipLoaderThread = `
+const ownThread = require("node:worker_threads");
+if (!ownThread.isMainThread && !ownThread.parentPort) return;`;
+
 // CommonJS, so that `--require` loads it without starting Node's ES module loader.
 await build({
   ...forNode,
   ...asCommonJs,
   entryPoints: ["src/preload.ts"].filter(present),
   outfile: "dist/preload.cjs",
+  banner: { js: asCommonJs.banner.js + skipLoaderThread },
 });
 
 // Node 20 runs module hooks in a thread of their own, which should load nothing else.

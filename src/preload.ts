@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { getEnvironmentData, isMainThread, parentPort } from "node:worker_threads";
+import { getEnvironmentData, isMainThread } from "node:worker_threads";
 import { newRunId } from "./events/ids.ts";
 import { installFrameworkHooks } from "./frameworks/index.ts";
 import { wrapCapturedFetch } from "./runtime/boundaries/undici.ts";
@@ -22,8 +22,7 @@ const preload = fileURLToPath(import.meta.url);
 /** What the launcher or the parent thread has said. `undefined` for a thread that is none of our business. */
 function instructions(): { planText: string; link: Link | undefined } | undefined {
   if (!isMainThread) {
-    // Node's own module loader thread has no parent port, but inherits what the worker that started it was told.
-    if (!parentPort) return undefined;
+    // Node's own loader thread never gets here: see the banner in scripts/build.js.
     const told = getEnvironmentData(LINK_VARIABLE) as { plan: string; link: Link } | string | undefined;
     return typeof told === "object" ? { planText: told.plan, link: told.link } : undefined;
   }

@@ -8,13 +8,13 @@ const quick = process.argv.includes("--quick");
 const forNode = { bundle: true, platform: "node", target: "node20.19", logLevel: "warning" };
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 /** Loaded file by file, these would take longer than all the rest of `retake list`. */
-const BUNDLED = ["commander", "kysely"];
+const BUNDLED = ["commander", "diff", "eventsource-parser", "get-east-asian-width", "kysely"];
 const asCommonJs = {
   format: "cjs",
   define: { "import.meta.url": "importMetaUrl" },
   banner: { js: '"use strict";\nconst importMetaUrl = require("node:url").pathToFileURL(__filename).href;' },
 };
-const present = (entry) => existsSync(entry);
+const LIBRARY_ENTRIES = ["index", "hooks", "agent", "testing"];
 
 function runPackage(script, ...args) {
   execFileSync(process.execPath, [`node_modules/${script}`, ...args], { stdio: ["ignore", 2, 2] });
@@ -25,37 +25,29 @@ for (const name of existsSync("dist") ? readdirSync("dist") : []) {
   if (rebuilt) rmSync(`dist/${name}`, { recursive: true });
 }
 
-await build({
-  ...forNode,
-  entryPoints: [
-    "src/cli.ts",
-    "src/index.ts",
-    "src/hooks.ts",
-    "src/agent.ts",
-    "src/testing.ts",
-    "src/shipper.ts",
-    "src/catalog-worker.ts",
-  ].filter(present),
-  outdir: "dist",
-  format: "esm",
-  splitting: true,
-  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
-  // Commander is CommonJS, and requires Node's own modules.
-  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-});
-
-// Node 20's loader thread runs every `--require` again, and the program waits for it.
-const skipLoaderThread = `
-const ownThread = require("node:worker_threads");
-if (!ownThread.isMainThread && !ownThread.parentPort) return;`;
+// Built apart, since each way in which entries share code makes one more small file to load.
+const library = LIBRARY_ENTRIES.map((name) => `src/${name}.ts`);
+const threads = ["src/shipper.ts", "src/catalog-worker.ts"];
+for (const entryPoints of [library, threads, ["src/cli.ts"]]) {
+  await build({
+    ...forNode,
+    entryPoints,
+    outdir: "dist",
+    format: "esm",
+    splitting: true,
+    external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+    // Commander is CommonJS, and requires Node's own modules.
+    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+  });
+}
 
 // CommonJS, so that `--require` loads it without starting Node's ES module loader.
 await build({
   ...forNode,
   ...asCommonJs,
-  entryPoints: ["src/preload.ts"].filter(present),
-  outfile: "dist/preload.cjs",
-  banner: { js: asCommonJs.banner.js + skipLoaderThread },
+  entryPoints: ["src/preload.ts", "src/join-run.ts"],
+  outdir: "dist",
+  outExtension: { ".js": ".cjs" },
 });
 
 // Node 20 runs module hooks in a thread of their own, which should load nothing else.
@@ -82,7 +74,6 @@ await build({
 });
 
 // For Jest, whose `require` cannot load ES modules. The entries share one bundle, and each loads when asked for.
-const LIBRARY_ENTRIES = ["index", "hooks", "agent", "testing"];
 const loaders = LIBRARY_ENTRIES.map((name) => `exports.${name} = () => require("./src/${name}.ts");`);
 await build({
   ...forNode,
@@ -100,5 +91,5 @@ chmodSync("dist/cli.js", 0o755);
 
 if (!quick) {
   runPackage("typescript/bin/tsc", "--emitDeclarationOnly");
-  if (present("web/vite.config.ts")) runPackage("vite/bin/vite.js", "build", "web", "--logLevel", "warn");
+  runPackage("vite/bin/vite.js", "build", "web", "--logLevel", "warn");
 }

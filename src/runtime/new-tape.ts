@@ -1,3 +1,4 @@
+import { readlinkSync } from "node:fs";
 import type { ProcessInfo, TapeHeader } from "../events/tape-events.ts";
 import { hostName } from "../store/liveness.ts";
 import type { Store } from "../store/store.ts";
@@ -19,9 +20,20 @@ export function describeProcess(
   };
 }
 
-/** Asking `Intl` takes some 20 ms the first time, so the launcher does it for the program. */
 export function localTimeZone(): string {
-  return process.env.TZ || new Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return process.env.TZ || linkedTimeZone() || new Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+
+/** The zone that `Intl` would find on Linux and macOS, where asking it takes some 20 ms the first time. */
+function linkedTimeZone(): string | undefined {
+  if (process.env.TZ !== undefined) return undefined;
+  try {
+    return /\/zoneinfo\/((?!posix\/|right\/).+)$/
+      .exec(readlinkSync("/etc/localtime"))?.[1]
+      ?.replace("Etc/UTC", "UTC");
+  } catch {
+    return undefined;
+  }
 }
 
 /** Starts a run's tape in the store. Fails with `EEXIST` if another process has. */

@@ -1,4 +1,4 @@
-import http, { type ClientRequest, type IncomingMessage, type RequestOptions } from "node:http";
+import type { Agent, ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import net from "node:net";
 import { isRecord } from "../../events/json.ts";
 import type { HeaderList } from "../../events/tape-events.ts";
@@ -14,6 +14,9 @@ import {
   type Send,
   without,
 } from "./raw-http.ts";
+
+// An `import` reads every export, and from Node 22 on one of them loads the whole of `fetch`.
+const http = process.getBuiltinModule("node:http");
 
 const HEAD_END = "\r\n\r\n";
 
@@ -47,7 +50,7 @@ export function wrapNodeHttp(): void {
 
 function wrapAgent(agent: object): void {
   wrapMethod(agent as { addRequest: unknown }, "addRequest", (addRequest) => {
-    return function (this: http.Agent, request: ClientRequest, options: RequestOptions, ...rest: unknown[]) {
+    return function (this: Agent, request: ClientRequest, options: RequestOptions, ...rest: unknown[]) {
       const scope = currentScope();
       // What takes a connection over is no exchange. The socket guard names it, and blocks it on replay.
       const isExchange = request.method !== "CONNECT" && !request.hasHeader("upgrade");

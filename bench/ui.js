@@ -57,7 +57,7 @@ try {
   rmSync(dir, { recursive: true, force: true });
 }
 
-/** Model calls and tool calls in turn. Each request and each result is new text, so nothing is saved by deltas. */
+/** Model calls and tool calls in turn. Each payload is stored whole, but is one sentence repeated, so it gzips well. */
 function* tapeLines(id, steps) {
   const line = (event) => `${JSON.stringify(event)}\n`;
   const rules = { match: 1, clock: 1 };

@@ -40,8 +40,8 @@ export interface OutlineHead {
   /** The first failure, else where a fork left its parent, else the last step. 0 for a run with none. */
   opensAt: number;
   lastStep: number;
-  /** When the first step started, after the program's own start-up. */
-  firstStepMs: number;
+  /** From the start of the first step to the end of the last, without the program's own start-up and exit. */
+  stepsMs: [from: number, to: number];
   /** How long at least one step was under way. */
   busyMs: number;
   pages: { firstStep: number; revision: string }[];
@@ -99,7 +99,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
       summary,
       opensAt: openingStep(outline),
       lastStep: rows.at(-1)?.n ?? 0,
-      firstStepMs: rows[0]?.startMs ?? 0,
+      stepsMs: stretchOf(outline),
       busyMs: busyTime(rows),
       pages: pages.map((page) => ({
         firstStep: page.steps[0]?.n ?? 0,
@@ -193,6 +193,13 @@ function openingStep({ summary, rows }: Outline): number {
   if (summary.status === "running") return last;
   const failure = rows.find(({ status, reused }) => status === "error" && !reused);
   return failure?.n ?? Math.min(summary.forkedFrom?.step ?? last, last);
+}
+
+function stretchOf({ summary, rows }: Outline): [from: number, to: number] {
+  const ends = rows.map(({ startMs, durationMs }) =>
+    durationMs === null ? summary.durationMs : startMs + durationMs,
+  );
+  return [rows[0]?.startMs ?? 0, ends.reduce((latest, end) => Math.max(latest, end), 0)];
 }
 
 function busyTime(rows: OutlineRow[]): number {

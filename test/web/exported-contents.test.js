@@ -29,7 +29,10 @@ async function expectSameAsTape(tape) {
   expect(calls.length).toBeGreaterThan(1);
   for (const { n } of calls) {
     const { messages, tools } = readContext(tape, n, LAZY);
-    expect(readEmbedded(`/runs/it/steps/${n}?whole=true`).context, `step ${n}`).toMatchObject({ messages, tools });
+    expect(readEmbedded(`/runs/it/steps/${n}?whole=true`).context, `step ${n}`).toMatchObject({
+      messages,
+      tools,
+    });
     expect(readEmbedded(`/runs/it/steps/${n}/raw`), `step ${n}`).toEqual(readRaw(tape, n, LAZY));
   }
   tape.close();
@@ -56,17 +59,24 @@ test("an export keeps each message once, and gives back every request of a slidi
   expect(store.ids()).toHaveLength(2);
   for (const id of store.ids()) {
     const scripts = await expectSameAsTape(store.open(id));
-    const stepsHoldingIt = [...scripts].filter(([name, { text }]) => name.startsWith("step-") && text.includes("Marker 5."));
-    expect(stepsHoldingIt.length, "where it is added and where it is dropped, of 11 calls that saw it").toBeLessThan(4);
+    const stepsHoldingIt = [...scripts].filter(
+      ([name, { text }]) => name.startsWith("step-") && text.includes("Marker 5."),
+    );
+    expect(
+      stepsHoldingIt.length,
+      "where it is added and where it is dropped, of 11 calls that saw it",
+    ).toBeLessThan(4);
   }
 });
 
-test.skipIf(!hasShared).each([
-  "trajectories/claude-code/with-subagent.jsonl",
-  "trajectories/atif/terminus_2_hello-world-context-summarization-linear-history.trajectory.json",
-  "trajectories/swe-agent/marshmallow-1867-function-calling.traj",
-  "otlp/native/smol_deep_research_agent.json",
-])("an export of %s gives back every context", async (file) => {
+test
+  .skipIf(!hasShared)
+  .each([
+    "trajectories/claude-code/with-subagent.jsonl",
+    "trajectories/atif/terminus_2_hello-world-context-summarization-linear-history.trajectory.json",
+    "trajectories/swe-agent/marshmallow-1867-function-calling.traj",
+    "otlp/native/smol_deep_research_agent.json",
+  ])("an export of %s gives back every context", async (file) => {
   const store = new Store({ dir: createProject().store });
   const { runs } = await importRuns(store, { path: join(SHARED, "corpus", file) });
   await expectSameAsTape(store.open(runs[0].header.id));

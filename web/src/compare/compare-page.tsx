@@ -1,7 +1,7 @@
 import { ArrowLeftRight, ChevronDown, ChevronUp } from "lucide-react";
 import type { RunSummary } from "../../../src/inspect/types.ts";
 import type { DiffLine, DiffView, RunView } from "../../../src/server/api-types.ts";
-import { clamp, compact, dollars, duration, plural, runTitle, shortId } from "../lib/format.ts";
+import { clamp, compact, dollars, duration, plural, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { usePreference } from "../lib/preference.ts";
@@ -9,7 +9,7 @@ import { refresh, useResource } from "../lib/resource.ts";
 import { Link, navigate, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
 import { useTitle } from "../lib/title.ts";
 import { IconButton, Segmented } from "../ui/controls.tsx";
-import { Badge, Empty, Figure, Figures, Problem, RunStatus } from "../ui/display.tsx";
+import { Badge, Empty, Figure, Figures, Problem, RunId, RunStatus } from "../ui/display.tsx";
 import { Splitter } from "../ui/splitter.tsx";
 import { AlignedSteps } from "./aligned-steps.tsx";
 import { DiffDetail } from "./diff-detail.tsx";
@@ -135,7 +135,7 @@ function Side({
             {runTitle(run)}
           </Link>
         </h2>
-        {run.name && <code className="soft">{shortId(id)}</code>}
+        <RunId run={run} />
         <RunStatus status={run.status} />
         {forkedFrom && <Badge>fork at step {forkedFrom.step}</Badge>}
         <span className="push soft figure">{plural(run.stepCount, "step")}</span>

@@ -3,7 +3,7 @@ import type { Message, Part } from "../../../src/events/messages.ts";
 import { Badge, type Tone } from "../ui/display.tsx";
 import { Prose } from "./markdown.tsx";
 import { Media } from "./media.tsx";
-import { Value } from "./value.tsx";
+import { isEmpty, Value } from "./value.tsx";
 
 const ROLES: Record<Message["role"], { label: string; tone: Tone }> = {
   system: { label: "System", tone: "other" },
@@ -56,7 +56,7 @@ function PartView({ part, lines, toolNames }: { part: Part } & Omit<Props, "mess
             <b className="mono">{part.name}</b>
             <span className="call-id clip">{part.id}</span>
           </div>
-          <Value value={part.args} lines={lines} />
+          {!isEmpty(part.args) && <Value value={part.args} lines={lines} />}
         </div>
       );
     case "tool_result":

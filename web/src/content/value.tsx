@@ -60,6 +60,10 @@ function Text({ text, lines }: { text: string; lines: number }) {
   );
 }
 
+export function isEmpty(value: Json): boolean {
+  return typeof value === "object" && Object.keys(value ?? {}).length === 0;
+}
+
 /** Whether a value needs no rows of its own. */
 function isInline(value: Json): boolean {
   if (typeof value !== "object" || value === null) return true;

@@ -1,3 +1,5 @@
+import type { RunSummary } from "../../../src/inspect/types.ts";
+
 /** What stands for a figure that is not known. Unknown is never shown as zero. */
 export const UNKNOWN = "–";
 
@@ -35,7 +37,7 @@ export function dollars(value: Figure): string {
   if (value == null) return UNKNOWN;
   if (value === 0) return "$0";
   if (value < 0.000001) return "<$0.000001";
- if (value < 0.0001) return `$${value.toFixed(6)}`;
+  if (value < 0.0001) return `$${value.toFixed(6)}`;
   return value < 0.1 ? `$${value.toFixed(4)}` : CENTS.format(value);
 }
 
@@ -83,8 +85,15 @@ export function shortId(id: string): string {
   return id.slice(0, 8);
 }
 
-export function runTitle({ id, name }: { id: string; name: string | null }): string {
-  return name || shortId(id);
+/** A run with no name goes by what it is. */
+export function runTitle({
+  id,
+  name,
+  forkedFrom,
+  command,
+}: Pick<RunSummary, "id" | "name"> & Partial<RunSummary>): string {
+  const program = command?.map((word) => word.replace(/^.*[\\/]/, "")).join(" ");
+  return name || (forkedFrom ? "Fork" : program) || shortId(id);
 }
 
 export function classes(...names: (string | false | null | undefined)[]): string {

@@ -22,21 +22,20 @@ export interface Axis {
 }
 
 export function axisOf(run: RunView, elapsedMs: number, chosen: Axis["name"] | undefined): Axis {
-  const { firstStepMs, busyMs, summary } = run;
-  const isBusy = summary.status === "running" || busyMs >= (elapsedMs - firstStepMs) * LEAST_BUSY_SHARE;
-  const name = chosen ?? (isBusy ? "time" : "steps");
-  return name === "time" && elapsedMs > firstStepMs
-    ? timeAxis(firstStepMs, elapsedMs)
-    : stepAxis(run.lastStep);
+  const isLive = run.summary.status === "running";
+  const [from, lastEnd] = run.stepsMs;
+  const to = isLive ? elapsedMs : lastEnd;
+  const name = chosen ?? (isLive || run.busyMs >= (to - from) * LEAST_BUSY_SHARE ? "time" : "steps");
+  return name === "time" && to > from ? timeAxis([from, to]) : stepAxis(run.lastStep);
 }
 
-function timeAxis(firstStepMs: number, elapsedMs: number): Axis {
+function timeAxis(whole: Span): Axis {
   return {
     name: "time",
-    whole: [firstStepMs, elapsedMs],
+    whole,
     spanOf: ({ step }) => [
       step.startMs,
-      step.status === "open" ? elapsedMs : step.startMs + (step.durationMs ?? 0),
+      step.status === "open" ? whole[1] : step.startMs + (step.durationMs ?? 0),
     ],
     ticks([from, to], about) {
       const rough = Math.max(1, (to - from) / about);
@@ -44,7 +43,7 @@ function timeAxis(firstStepMs: number, elapsedMs: number): Axis {
       const first = Math.ceil(from / step) * step;
       // Close up, the labels would round to one text, so they count on from the first.
       const label = (at: number) =>
-        first > step * 5 && at > first ? `+${duration(at - first)}` : duration(at);
+        to > step * 20 && at > first ? `+${duration(at - first)}` : duration(at);
       return multiples(step, from, to).map((at) => ({ at, label: at === 0 ? "0" : label(at) }));
     },
     describe: ([from, to]) => `${duration(to - from)} from ${duration(from)}`,

@@ -1,11 +1,11 @@
 import { useState } from "react";
 import type { RunSummary } from "../../../src/inspect/types.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
-import { ago, runTitle, shortId } from "../lib/format.ts";
+import { ago, runTitle } from "../lib/format.ts";
 import { useSteadyResource } from "../lib/resource.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { Dialog } from "../ui/dialog.tsx";
-import { Badge, Problem, RunStatus } from "../ui/display.tsx";
+import { Badge, Problem, RunId, RunStatus } from "../ui/display.tsx";
 
 const LISTED = 12;
 
@@ -45,7 +45,7 @@ export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): vo
               to={other.id === parent ? `/compare/${other.id}/${run.id}` : `/compare/${run.id}/${other.id}`}
             >
               <span className="clip">{runTitle(other)}</span>
-              <code className="soft">{shortId(other.id)}</code>
+              <RunId run={other} />
               {other.id === parent && <Badge>parent</Badge>}
               {other.forkedFrom?.run === run.id && <Badge>fork at step {other.forkedFrom.step}</Badge>}
               <span className="push soft figure">{ago(other.createdAt)}</span>

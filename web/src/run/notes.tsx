@@ -2,7 +2,7 @@ import { Info, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { Json } from "../../../src/events/json.ts";
 import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/inspect/types.ts";
-import { Value } from "../content/value.tsx";
+import { isEmpty, Value } from "../content/value.tsx";
 import { capitalised, count } from "../lib/format.ts";
 import { setParams } from "../lib/router.tsx";
 import { Badge, Note } from "../ui/display.tsx";
@@ -98,8 +98,7 @@ function Decision({ options, chosen, choseListedOption, rationale, outcome, meta
 }
 
 function Details({ value }: { value: Json }) {
-  const isEmpty = value === null || (typeof value === "object" && Object.keys(value).length === 0);
-  return isEmpty ? null : <Value value={value} lines={4} />;
+  return isEmpty(value) ? null : <Value value={value} lines={4} />;
 }
 
 function inWords(name: string): string {

@@ -9,7 +9,7 @@ import { isExport } from "../lib/embedded.ts";
 import { ago, count, dollars, plural, runTitle } from "../lib/format.ts";
 import { useResource } from "../lib/resource.ts";
 import { Link, withQuery } from "../lib/router.tsx";
-import { Facts, Note, RunStatus, ScrollPane, Section, WithCode } from "../ui/display.tsx";
+import { Facts, Note, RunId, RunStatus, ScrollPane, Section, WithCode } from "../ui/display.tsx";
 import { BlameSection } from "./blame.tsx";
 import { NoteView, StepLink } from "./notes.tsx";
 
@@ -44,7 +44,17 @@ export function RunSummaryPane({ run }: { run: RunView }) {
         </Listing>
         <Listing title="Decisions, verdicts and notices" shown={notes.length} total={noteCount}>
           {notes.map(({ step, note }, index) => (
-            <NoteView key={index} note={note} where={step > 0 && <StepLink n={step} />} />
+            <NoteView
+              key={index}
+              note={note}
+              where={
+                step > 0 && (
+                  <span className="soft">
+                    · <StepLink n={step} />
+                  </span>
+                )
+              }
+            />
           ))}
         </Listing>
         {!isExport && <Relatives title="Forks" query={{ forkOf: summary.id }} />}
@@ -147,6 +157,7 @@ function Relatives({ title, query }: { title: string; query: Record<string, stri
         {runs.map((run) => (
           <Link key={run.id} className="pick cluster" to={`/runs/${run.id}`}>
             <span className="clip">{runTitle(run)}</span>
+            <RunId run={run} />
             {run.forkedFrom && <span className="soft">from step {run.forkedFrom.step}</span>}
             <span className="push soft figure">{ago(run.createdAt)}</span>
             <RunStatus status={run.status} />

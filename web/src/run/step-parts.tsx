@@ -42,7 +42,7 @@ export function StepPreview({
   if (kind !== "model")
     return (
       <span className="step-preview clip soft">
-        {kind === "http" ? httpStatus : plainArguments(input) || output}
+        {kind === "http" ? httpStatus : plainArguments(input) || plainArguments(output)}
       </span>
     );
   if (output !== "") return <span className="step-preview clip">{plainLine(output)}</span>;

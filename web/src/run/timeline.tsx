@@ -122,7 +122,7 @@ export function Timeline({
         ))}
         {lanes.map(({ label }, index) => (
           <g key={index} data-lane transform={`translate(0 ${yOf(index)})`}>
-            <text x={16} y={Math.max(10, heightOf(index) / 2 + 4)}>
+            <text x={16} y={Math.max(8, heightOf(index) / 2 + 4)}>
               {label}
             </text>
             {paths[index]?.map(({ key, tone, isFaint, d }) => (

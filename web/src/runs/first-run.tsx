@@ -26,9 +26,7 @@ export function FirstRun() {
         <>
           <h2>Bring a run that you have</h2>
           <div className="cluster">
-            <p className="soft">
-              Drop a tape, a trace or a coding agent's log on this page.
-            </p>
+            <p className="soft">Drop a tape, a trace or a coding agent's log on this page.</p>
             <span className="push" />
             <ImportButton />
           </div>

@@ -1,21 +1,28 @@
 import { CornerDownRight, GitFork } from "lucide-react";
+import { Fragment, useState } from "react";
 import type { RunSummary } from "../../../src/inspect/types.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
-import { ago, classes, compact, count, dollars, duration, moment, runTitle, shortId } from "../lib/format.ts";
+import { ago, classes, compact, count, dollars, duration, moment, runTitle } from "../lib/format.ts";
 import { Link } from "../lib/router.tsx";
-import { Badge, RunStatus } from "../ui/display.tsx";
+import { Badge, RunId, RunStatus } from "../ui/display.tsx";
 import { setFilter } from "./filters.tsx";
 
 const INDENT = 18;
+const ICON_WIDTH = 22;
+/** Blame makes dozens of forks, which would push every other run off the screen. */
+const CHILDREN_SHOWN = 4;
 
 interface Row {
   run: RunSummary;
   depth: number;
   /** Shown only because one of its forks is on this page. */
   isContext: boolean;
+  /** How many of its earlier forks and child processes are not shown. */
+  folded: number;
 }
 
 export function RunTable({ list }: { list: RunList }) {
+  const [unfolded, setUnfolded] = useState<readonly string[]>([]);
   return (
     <table className="table run-table">
       <thead>
@@ -34,8 +41,24 @@ export function RunTable({ list }: { list: RunList }) {
         </tr>
       </thead>
       <tbody>
-        {nested(list).map((row) => (
-          <RunRow key={row.run.id} {...row} />
+        {nested(list, unfolded).map((row) => (
+          <Fragment key={row.run.id}>
+            <RunRow {...row} />
+            {row.folded > 0 && (
+              <tr>
+                <td colSpan={8}>
+                  <button
+                    type="button"
+                    className="more"
+                    style={{ marginLeft: row.depth * INDENT + ICON_WIDTH }}
+                    onClick={() => setUnfolded([...unfolded, row.run.id])}
+                  >
+                    Show {count(row.folded)} earlier
+                  </button>
+                </td>
+              </tr>
+            )}
+          </Fragment>
         ))}
       </tbody>
     </table>
@@ -55,7 +78,7 @@ function RunRow({ run, depth, isContext }: Row) {
           <Link className="row-link clip" to={`/runs/${id}`}>
             {runTitle(run)}
           </Link>
-          {run.name && <code className="soft">{shortId(id)}</code>}
+          <RunId run={run} />
           {forkedFrom && (
             <Link className="link" to={`/compare/${forkedFrom.run}/${id}`} title="Compare with its parent">
               from step {forkedFrom.step}
@@ -86,7 +109,7 @@ function RunRow({ run, depth, isContext }: Row) {
 }
 
 /** Forks and child processes under their parent, oldest first. A family stands where its newest member would. */
-function nested({ runs, ancestors }: RunList): Row[] {
+function nested({ runs, ancestors }: RunList, unfolded: readonly string[]): Row[] {
   const all = [...runs, ...ancestors];
   const byId = new Map(all.map((run) => [run.id, run]));
   const parentOf = (run: RunSummary) => byId.get((run.parent ?? run.forkedFrom)?.run ?? "");
@@ -94,10 +117,12 @@ function nested({ runs, ancestors }: RunList): Row[] {
 
   function add(run: RunSummary, depth: number) {
     if (rows.has(run)) return;
-    rows.set(run, { run, depth, isContext: ancestors.includes(run) });
     const children = all.filter((other) => parentOf(other) === run);
-    for (const child of children.sort((a, b) => a.createdAt.localeCompare(b.createdAt)))
-      add(child, depth + 1);
+    const isWhole = unfolded.includes(run.id) || children.length <= CHILDREN_SHOWN + 1;
+    const folded = isWhole ? 0 : children.length - CHILDREN_SHOWN;
+    rows.set(run, { run, depth, isContext: ancestors.includes(run), folded });
+    children.sort((a, b) => a.createdAt.localeCompare(b.createdAt));
+    for (const child of children.slice(folded)) add(child, depth + 1);
   }
 
   for (const run of runs) {

@@ -2,6 +2,8 @@ import { CircleAlert, type LucideIcon } from "lucide-react";
 import type { ComponentProps, ReactNode } from "react";
 import type { RunSummary } from "../../../src/inspect/types.ts";
 
+import { runTitle, shortId } from "../lib/format.ts";
+
 export type Tone = "model" | "tool" | "other" | "accent" | "good" | "bad" | "warn";
 
 const STATUSES: Record<RunSummary["status"], { label: string; tone: Tone }> = {
@@ -20,6 +22,12 @@ export function RunStatus({ status }: { status: RunSummary["status"] }) {
       {label}
     </span>
   );
+}
+
+/** Left out where it would repeat the run's title. */
+export function RunId({ run }: { run: RunSummary }) {
+  const id = shortId(run.id);
+  return runTitle(run) !== id && <code className="soft">{id}</code>;
 }
 
 export function Badge({

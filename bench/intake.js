@@ -1,5 +1,5 @@
 // OTLP spans a second until they can be listed and searched, beside bare batched inserts of the same bytes into
-// the same PostgreSQL, and the server's memory under that load.
+// the same PostgreSQL (100 rows a statement, on one connection and on several), and the server's memory under that load.
 // Usage: node bench/intake.js [calls in a run] [runs in a round] [rounds]
 import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -50,7 +50,12 @@ function spansOfRun(run) {
   const spans = [encodeSpan(traceId, 1, "agent", { "gen_ai.operation.name": "invoke_agent" })];
   for (let turn = 0; turn < CALLS; turn++) {
     const seed = run * CALLS + turn;
-    const call = { type: "tool_call", id: `call_${turn}`, name: "read", arguments: { hint: slice(seed + 7, 250) } };
+    const call = {
+      type: "tool_call",
+      id: `call_${turn}`,
+      name: "read",
+      arguments: { hint: slice(seed + 7, 250) },
+    };
     const reply = { role: "assistant", parts: [call] };
     spans.push(
       encodeSpan(traceId, turn + 2, "chat gpt-4o", {
@@ -74,21 +79,24 @@ async function seconds(work) {
   return (performance.now() - started) / 1000;
 }
 
-function inParallel(items, send) {
+function inParallel(items, send, clients = CLIENTS) {
   const waiting = items.values();
   const work = async () => {
     for (const item of waiting) await send(item);
   };
-  return Promise.all(Array.from({ length: CLIENTS }, work));
+  return Promise.all(Array.from({ length: clients }, work));
 }
 
-function insertBare(pool, spans) {
+function insertBare(pool, spans, connections) {
   const batches = [];
   for (let start = 0; start < spans.length; start += ROWS_PER_INSERT) {
     batches.push(spans.slice(start, start + ROWS_PER_INSERT));
   }
-  return inParallel(batches, (batch) =>
-    pool.query(`insert into bare (span) values ${batch.map((_, index) => `($${index + 1})`)}`, batch),
+  return inParallel(
+    batches,
+    (batch) =>
+      pool.query(`insert into bare (span) values ${batch.map((_, index) => `($${index + 1})`)}`, batch),
+    connections,
   );
 }
 
@@ -105,7 +113,8 @@ async function get(path, init) {
 }
 const metric = async (name) => Number(new RegExp(`^${name} (.*)`, "m").exec(await get("/metrics"))[1]);
 const mebibytes = async () => Math.round((await metric("process_resident_memory_bytes")) / 2 ** 20);
-const post = (body) => get("/v1/traces", { method: "POST", body, headers: { "Content-Type": "application/x-protobuf" } });
+const post = (body) =>
+  get("/v1/traces", { method: "POST", body, headers: { "Content-Type": "application/x-protobuf" } });
 
 async function untilQueryable(lastRun) {
   do await get("/api/runs?limit=1");
@@ -123,16 +132,20 @@ try {
     const runs = Array.from({ length: RUNS }, (_, index) => spansOfRun(round * RUNS + index));
     const requests = runs.map((spans) => field(1, field(2, ...spans)));
     const count = RUNS * (CALLS + 1);
-    const bare = await seconds(() => insertBare(pool, runs.flat()));
+    const bare = await seconds(() => insertBare(pool, runs.flat(), 1));
+    const bareAtOnce = await seconds(() => insertBare(pool, runs.flat(), CLIENTS));
     const cpuBefore = await metric("process_cpu_seconds_total");
     const committed = await seconds(() => inParallel(requests, post));
     const queryable = committed + (await seconds(() => untilQueryable((round + 1) * RUNS - 1)));
     rows.push({
       "bare /s": Math.round(count / bare),
+      [`bare, ${CLIENTS} connections`]: Math.round(count / bareAtOnce),
       "committed /s": Math.round(count / committed),
       "queryable /s": Math.round(count / queryable),
       "of bare": Number((bare / queryable).toFixed(2)),
-      "server CPU ms/span": Number((((await metric("process_cpu_seconds_total")) - cpuBefore) * 1000 / count).toFixed(2)),
+      "server CPU ms/span": Number(
+        ((((await metric("process_cpu_seconds_total")) - cpuBefore) * 1000) / count).toFixed(2),
+      ),
       MiB: await mebibytes(),
     });
   }
@@ -141,7 +154,7 @@ try {
   const { total } = JSON.parse(await get("/api/stats?by=model"));
   if (total.calls !== ROUNDS * RUNS * CALLS) throw new Error(`Only ${total.calls} calls were stored`);
   const sizes = `select relname, pg_total_relation_size(relid) / ${ROUNDS * RUNS * 1000} as kb
-    from pg_stat_user_tables where relname in ('bare', 'segments', 'passages') order by 1`;
+    from pg_stat_user_tables where relname in ('segments', 'passages') order by 1`;
   console.log("kB a run:", (await query(url, sizes)).map(({ relname, kb }) => `${relname} ${kb}`).join(", "));
 } finally {
   await pool.end();

@@ -109,9 +109,7 @@ export function testStorage(createDatabase) {
       isLive: true,
       version: expect.not.stringMatching(before.version),
     });
-    await expect
-      .poll(() => summaryOf(second, "a"), { timeout: 60_000 })
-      .toMatchObject({ status: "running", stepCount: 1 });
+    expect(await summaryOf(second, "a")).toMatchObject({ status: "running", stepCount: 1 });
 
     vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 61_000 });
     onTestFinished(() => vi.useRealTimers());
@@ -132,9 +130,7 @@ export function testStorage(createDatabase) {
     expect((await summaryOf(first, traceRun(1))).totals).toMatchObject({ modelCalls: 3, inputTokens: 30 });
 
     await second.backend.ingest(decoded([span({ trace: 1, id: 1, name: "late root" }), ...calls]));
-    await expect
-      .poll(() => summaryOf(first, traceRun(1)), { timeout: 60_000 })
-      .toMatchObject({ name: "late root", stepCount: 3 });
+    expect(await summaryOf(first, traceRun(1))).toMatchObject({ name: "late root", stepCount: 3 });
     const { hits } = await first.backend.catalog.search({ text: '"turn 3"', limit: 5 });
     expect(hits).toMatchObject([{ step: 2, snippet: expect.stringContaining("<redacted:") }]);
     for (const { data } of await segmentsOf("spans")) expect(gunzipSync(data).includes(secret)).toBe(false);
@@ -148,9 +144,7 @@ export function testStorage(createDatabase) {
         decoded([chatSpan({ trace: 2, id: turn + 1 }, history.slice(0, turn + 1))]),
       );
     }
-    await expect
-      .poll(() => summaryOf(replicas[0], traceRun(2)), { timeout: 60_000 })
-      .toMatchObject({ stepCount: 40 });
+    expect(await summaryOf(replicas[0], traceRun(2))).toMatchObject({ stepCount: 40 });
     const stored = (await segmentsOf("linear")).reduce((sum, { size }) => sum + size, 0);
     // The span log and the tape hold it once each. The requests held it twenty times over.
     expect(stored).toBeLessThan(3 * 40 * 2000);

@@ -7,7 +7,8 @@ import { loadConfig } from "../../store/config.ts";
 import type { Store } from "../../store/store.ts";
 import { compressMember } from "../../tape/members.ts";
 import { OWNER_ONLY } from "../../tape/writer.ts";
-import { buildTrace, byRun, logSpans } from "./span-log.ts";
+import { buildTrace } from "./build-trace.ts";
+import { byRun, logSpans } from "./span-log.ts";
 
 /** OTLP intake into a store. It resolves once the runs are there to be read. */
 export function localIngest(store: Store): (spans: Span[]) => Promise<void> {

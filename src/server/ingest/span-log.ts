@@ -1,10 +1,8 @@
 import { runIdFor } from "../../events/ids.ts";
-import type { ModelRequest } from "../../events/messages.ts";
-import type { TapeEvent, TapeHeader } from "../../events/tape-events.ts";
+import type { StoredBody, TapeEvent, TapeHeader } from "../../events/tape-events.ts";
 import { readSpan, type SpanRecord } from "../../formats/otlp/read-span.ts";
 import type { Span } from "../../formats/otlp/span.ts";
-import { lazyTraceRun } from "../../formats/otlp/trace-run.ts";
-import { type BuildOptions, buildRun } from "../../formats/run-builder.ts";
+import type { BuildOptions } from "../../formats/run-builder.ts";
 import { BodyEncoder } from "../../tape/body-encoder.ts";
 import { bufferSource } from "../../tape/bytes.ts";
 import { Scrubber } from "../../tape/scrubber.ts";
@@ -28,6 +26,9 @@ type LoggedSpan = Pick<SpanRecord, "traceId" | "spanId" | "parentSpanId" | "end"
   record: string;
   /** The step that holds its prompt. */
   prompt?: number;
+  /** Its prompt holds no message. */
+  isBlank?: true;
+  model?: string | null;
 };
 
 /** The spans of each run, by the id that importing the same trace from a file gives. */
@@ -63,11 +64,11 @@ export function logSpans(id: string, log: Buffer, spans: readonly Span[], { reda
     patterns: redact,
     onBlob(hash, data) {
       if (!known.blobs.has(hash)) lines.push({ type: "blob", t: 0, hash, data });
-      known.blobs.add(hash);
+      known.blobs.set(hash, data);
     },
   });
   let encoder: BodyEncoder | undefined;
-  let prompts = known.prompts;
+  let prompts = known.bodies.size;
   for (const span of fresh.sort((a, b) => a.start - b.start)) {
     const { traceId, spanId, parentSpanId, request, ...rest } = readSpan(span);
     const record = scrubber.scrub(JSON.stringify(rest));
@@ -76,6 +77,8 @@ export function logSpans(id: string, log: Buffer, spans: readonly Span[], { reda
       encoder ??= resumeEncoder(scrubber, tape, [...known.latest].slice(-RESUMED_CONVERSATIONS));
       detail.prompt = ++prompts;
       const { model, tools, settings, messages } = request;
+      detail.model = model && scrubber.redact(model);
+      if (messages.every(({ parts }) => parts.length === 0)) detail.isBlank = true;
       const { body } = encoder.encode(prompts, JSON.stringify({ model, tools, settings, messages }));
       lines.push({ type: "step.start", t: 0, n: prompts, kind: "model", body });
     }
@@ -84,46 +87,25 @@ export function logSpans(id: string, log: Buffer, spans: readonly Span[], { reda
   return jsonLines(lines);
 }
 
-/** The plain tape of the run that the log's spans make. */
-export async function buildTrace(
-  log: Buffer,
-  options: BuildOptions,
-): Promise<{ header: TapeHeader; bytes: Buffer }> {
-  const tape = openLog(log);
-  const spans = readLog(tape).spans.map(({ record, ...logged }) => {
-    const { reply, args, result, annotations, ...outline } = JSON.parse(restore(tape, record)) as SpanRecord;
-    // In a function, since the outlines of two copies of a span are compared as JSON.
-    return { ...outline, ...logged, content: () => ({ reply, args, result, annotations }) };
-  });
-  const promptAt = (n: number) => JSON.parse(restore(tape, tape.requestText(n) ?? "{}")) as ModelRequest;
-  const run = lazyTraceRun(spans, ({ content, prompt }) => ({
-    ...content(),
-    request: prompt === undefined ? undefined : promptAt(prompt),
-  }));
-  const events: TapeEvent[] = [];
-  const header = await buildRun("otlp", run, (event) => events.push(event), options);
-  return { header, bytes: jsonLines([header, ...events]) };
-}
-
-function openLog(log: Buffer): Tape {
+export function openLog(log: Buffer): Tape {
   return new Tape(bufferSource(log), "the span log");
 }
 
-function readLog(tape: Tape | undefined) {
+export function readLog(tape: Tape | undefined) {
   const spans: LoggedSpan[] = [];
-  const blobs = new Set<string>();
+  const blobs = new Map<string, string>();
+  const bodies = new Map<number, StoredBody>();
   /** The prompts that no later one is a delta against. */
   const latest = new Set<number>();
-  let prompts = 0;
   for (const event of tape?.events() ?? []) {
     if (event.type === "notice") spans.push(event.detail as LoggedSpan);
-    if (event.type === "blob") blobs.add(event.hash);
+    if (event.type === "blob") blobs.set(event.hash, event.data);
     if (event.type !== "step.start" || event.kind !== "model") continue;
     if ("base" in event.body) latest.delete(event.body.base);
     latest.add(event.n);
-    prompts = event.n;
+    bodies.set(event.n, event.body);
   }
-  return { spans, blobs, latest, prompts };
+  return { spans, blobs, bodies, latest };
 }
 
 /** An encoder that knows these earlier prompts, whichever process logged them. */
@@ -138,10 +120,10 @@ function resumeEncoder(scrubber: Scrubber, tape: Tape | undefined, prompts: numb
 }
 
 /** Stored text as it came, except for what was redacted. */
-function restore(tape: Tape, stored: string): string {
+export function restore(tape: Tape, stored: string): string {
   return tape.expand(stored).replaceAll("<secret:>", "<secret:");
 }
 
-function jsonLines(values: unknown[]): Buffer {
+export function jsonLines(values: unknown[]): Buffer {
   return Buffer.from(values.map((value) => `${JSON.stringify(value)}\n`).join(""));
 }

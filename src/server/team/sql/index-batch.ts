@@ -11,14 +11,14 @@ import type { Config } from "../../../store/config.ts";
 import { EMPTY_PREFIX, extend } from "../../../store/remote/protocol.ts";
 import { bufferSource } from "../../../tape/bytes.ts";
 import { Tape } from "../../../tape/tape.ts";
-import { buildTrace } from "../../ingest/span-log.ts";
+import { buildTrace } from "../../ingest/build-trace.ts";
 import type { SegmentRow, TapeRow, TeamDatabase, TeamSql } from "../schema.ts";
 import type { Mirror } from "./mirror.ts";
 import { compact, insertSegments, readSpanLogs, type SpanLog, segmentsOf } from "./segments.ts";
 import { INDEX_DELAY_MS, liveUntil, sidecarOf } from "./tapes.ts";
 
-/** A run that keeps changing gets at most about this share of a replica's time. */
-const REST_FACTOR = 10;
+/** Indexing reads a tape whole, so one that keeps changing waits a millisecond for this much of it. */
+const BYTES_PER_DELAY_MS = 2000;
 const MAX_DELAY_MS = 60_000;
 /** The text of a longer tape is read a second time, as it is written, and not held. */
 const HELD_TEXT_BYTES = 8_000_000;
@@ -38,7 +38,6 @@ interface Reading {
   passages: PassageRow[] | undefined;
   /** Where the tape has just been built from spans. */
   built?: { fields: Partial<TapeRow>; segments: SegmentRow[] };
-  elapsedMs: number;
 }
 
 /** Brings the catalog up to date with these rows of one project, in one transaction. */
@@ -59,7 +58,6 @@ export async function indexBatch(context: IndexContext, project: string, rows: T
 
 /** `undefined` where the run has been removed or replaced meanwhile. */
 async function readRun({ mirror, config }: IndexContext, row: TapeRow, log: SpanLog | undefined) {
-  const started = performance.now();
   if (log?.size === 0) return undefined;
   const bytes = log && (await buildTrace(log.sealed, config)).bytes;
   const tape = bytes ? new Tape(bufferSource(bytes), `run ${row.run}`) : await mirror.open(row);
@@ -70,7 +68,7 @@ async function readRun({ mirror, config }: IndexContext, row: TapeRow, log: Span
       segments: segmentsOf(row, "tape", 0, bytes),
     };
     const scanned = await scan(tape, row, config);
-    return { row, tape, built, ...scanned, elapsedMs: performance.now() - started } satisfies Reading;
+    return { row, tape, built, ...scanned } satisfies Reading;
   } catch (error) {
     tape.close();
     throw error;
@@ -139,10 +137,11 @@ async function write(transaction: TeamSql, project: string, readings: Reading[])
 }
 
 /** Locks the run's row. False where another replica has got further, or the tape is no longer the one that was read. */
-async function markIndexed({ db }: TeamSql, { row, rows, built, elapsedMs }: Reading): Promise<boolean> {
-  const delay = Math.round(Math.min(Math.max(INDEX_DELAY_MS, REST_FACTOR * elapsedMs), MAX_DELAY_MS));
+async function markIndexed({ db }: TeamSql, { row, tape, rows, built }: Reading): Promise<boolean> {
+  const delay = Math.round(
+    Math.min(Math.max(INDEX_DELAY_MS, tape.bytes.size / BYTES_PER_DELAY_MS), MAX_DELAY_MS),
+  );
   const isLast = sql`stage != 'live' and has_spans = 0`;
-  const now = Date.now();
   // A running run is looked at again when its sender's silence would mean that it has died.
   const unlessWritten = sql.lit(rows.run.status === "running" ? liveUntil(row) : null);
   const { numUpdatedRows } = await db
@@ -153,7 +152,7 @@ async function markIndexed({ db }: TeamSql, { row, rows, built, elapsedMs }: Rea
       delay_ms: delay,
       leased_until: 0,
       due_at: sql`case when version = ${row.version} then ${unlessWritten}
-        when ${isLast} then ${sql.lit(now)} else ${sql.lit(now + delay)} end`,
+        when ${isLast} then updated_at else updated_at + ${sql.lit(delay)} end`,
     })
     .where(ofRuns(row.project, [row.run]))
     .where("epoch", "=", row.epoch)

@@ -42,7 +42,7 @@ export class Indexer {
       isBehind = await this.#inTurn(async () => {
         const rows = await wanted.limit(BATCH_RUNS).execute();
         await this.#index(rows);
-        return rows.length === BATCH_RUNS;
+        return rows.length > 0;
       });
     }
   }

@@ -33,7 +33,7 @@ export function newTapeRow(run: string, project: string, fields: Partial<TapeRow
   };
 }
 
-/** What any write sets. A run that is slow to index is indexed less often, until its last write. */
+/** What any write sets. A long run is indexed less often, until its last write. */
 export function written({ isLast = false } = {}) {
   const now = Date.now();
   const due = isLast ? sql.lit(now + INDEX_DELAY_MS) : sql`${sql.lit(now)} + tapes.delay_ms`;

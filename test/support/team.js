@@ -1,7 +1,9 @@
 // Team servers as child processes, and OTLP requests for them. Benchmarks use this too, so it needs no Vitest.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -16,15 +18,20 @@ export async function createKey(db, project, role) {
 
 /** Starts `retake serve` with these arguments. `stop` resolves to its exit code, and `log` is its stderr so far. */
 export async function startReplica(args, { port = 0, env = {}, nodeArgs = [] } = {}) {
+  // A replica that is killed leaves its copies of tapes behind.
+  const dir = mkdtempSync(join(tmpdir(), "retake-test-"));
   const child = spawn(process.execPath, [...nodeArgs, "-r", GUARD, CLI, "serve", "--port", port, ...args], {
-    cwd: tmpdir(),
-    env: { PATH: process.env.PATH, ...env },
+    cwd: dir,
+    env: { PATH: process.env.PATH, TMPDIR: dir, ...env },
   });
   let log = "";
   child.stderr.setEncoding("utf8").on("data", (text) => {
     log += text;
   });
-  const exited = once(child, "close").then(([code]) => code);
+  const exited = once(child, "close").then(([code]) => {
+    rmSync(dir, { recursive: true });
+    return code;
+  });
   const [url] = await Promise.race([once(createInterface(child.stdout), "line"), exited.then(() => [])]);
   if (!url) throw new Error(`retake serve did not start:\n${log}`);
   return {

@@ -96,7 +96,7 @@ async function walk(withKey, methods = /./) {
     const method = lower.toUpperCase();
     if (!methods.test(method)) continue;
     const url = path.replace(/\{(\w+)\}/g, (_, name) => PARAMETERS[name]) + (QUERIES[path] ?? "");
-    const body = method === "POST" ? '{"at":1,"live":true}' : undefined;
+    const body = method === "POST" ? "{}" : undefined;
     const response = await server.request(url, withKey, {
       method,
       body,
@@ -144,10 +144,12 @@ test("another project's key finds no sign of a run, and cannot touch it", async 
 });
 
 test("nothing can be executed, even with a write key", async () => {
-  const answers = await walk(key.write, /POST/);
-  for (const route of ["POST /api/runs/{id}/forks", "POST /api/runs/{id}/replays"]) {
-    expect(answers[route].status, route).toBeGreaterThanOrEqual(400);
-    expect(answers[route].body).toMatch(/execute/);
+  for (const [path, body] of Object.entries({ forks: '{"at":1,"live":true}', replays: "{}" })) {
+    const response = await server.request(`/api/runs/ours/${path}`, key.write, { method: "POST", body });
+    expect([response.status, await response.text()]).toEqual([
+      403,
+      expect.stringContaining("never executes"),
+    ]);
   }
 });
 

@@ -26,7 +26,7 @@ async function startTeam(on = "a database") {
   onTestFinished(() => server.stop());
   const client = new RemoteClient({ url: server.url, key, patienceMs: 0 });
   const runs = async () => (await (await server.request("/api/runs", key)).json()).runs;
-  return { home, db, server, client, runs, env: { RETAKE_URL: server.url, RETAKE_KEY: key } };
+  return { home, client, runs, env: { RETAKE_URL: server.url, RETAKE_KEY: key } };
 }
 
 async function agentProject() {
@@ -145,6 +145,7 @@ test.each(["a database", "the local store"])(
     await pullTape(there, "open", client);
     appendFileSync(here.tapePath("open"), `out","t":0,"text":"hi"}\n${lines(toolStep(1, "ping"))}`);
     const grown = (await pushTape(here, "open", client)).transfer;
+    expect((await pushTape(there, "open", client)).transfer.moved).toBe(0);
     expect(await pullTape(there, "open", client)).toEqual(grown);
     expect(readFileSync(there.tapePath("open"))).toEqual(readFileSync(here.tapePath("open")));
   },

@@ -1,4 +1,4 @@
-import { messageOf } from "../../events/errors.ts";
+import { messageOf, RetakeError } from "../../events/errors.ts";
 import { knownInStore } from "../../inspect/options.ts";
 import { readOutline } from "../../inspect/outline.ts";
 import { passagesOf } from "../passages.ts";
@@ -79,7 +79,7 @@ function readRun(
   { prices }: SyncOptions,
 ): { row: SourceRow; rows?: RunRows } | undefined {
   const { store } = source;
-  let stamp: string | undefined = "";
+  let stamp: string | undefined;
   try {
     stamp = stampOf(source, id);
     if (stamp === undefined) return undefined;
@@ -93,7 +93,9 @@ function readRun(
       tape.close();
     }
   } catch (error) {
-    return { row: { run: id, stamp: stamp ?? "", has_text: 1, problem: storable(messageOf(error)) } };
+    // A fault outside the tape, such as its permissions, may pass while the stamp stays the same.
+    const lasting = error instanceof RetakeError ? stamp : undefined;
+    return { row: { run: id, stamp: lasting ?? "", has_text: 1, problem: storable(messageOf(error)) } };
   }
 }
 

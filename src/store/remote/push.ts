@@ -44,7 +44,7 @@ export async function pushTape(
     let remote = last ?? (await agreedStart(file, id, archive, force));
     let moved = 0;
     let isDue = file.stage === "live" || remote?.stage !== file.stage;
-    for (let races = 0; !remote || (remote.stage !== "sealed" && (isDue || remote.size < file.size)); ) {
+    for (let races = 0; !remote || needsPiece(remote, file, isDue); ) {
       const after = remote ?? EMPTY_PREFIX;
       const piece = readFully(bytes, after.size, Math.min(PIECE_BYTES, file.size - after.size));
       const isLast = after.size + piece.length >= file.size;
@@ -66,10 +66,17 @@ export async function pushTape(
   }
 }
 
-/** The server's copy, which is a start of ours. `undefined` where it has none, or had one that ours replaces. */
-async function agreedStart({ tape, size }: TapeFile, id: string, archive: Archive, force = false) {
+/** With all its bytes there, an empty piece is still `isDue` to report a new stage or a sign of life. */
+function needsPiece(remote: RemoteTape, { size }: TapeFile, isDue: boolean): boolean {
+  return remote.stage !== "sealed" && (remote.size < size || (isDue && remote.size === size));
+}
+
+/** The server's copy, which ours goes on from. `undefined` where it has none, or had one that ours replaces. */
+async function agreedStart({ tape, size, stage }: TapeFile, id: string, archive: Archive, force = false) {
   const remote = await archive.state(id);
   if (!remote) return undefined;
+  // Our copy was pulled while the run was live, or another sender has read further than we have.
+  if (stage !== "sealed" && remote.size > size && !force) return remote;
   const canGrow = remote.stage !== "sealed" || remote.size === size;
   if (canGrow && isSamePrefix(prefixOf(tape.bytes, remote.size), remote)) return remote;
 

@@ -33,18 +33,15 @@ export class Indexer {
   }
 
   async catchUp(project: string, id?: string): Promise<void> {
-    const started = Date.now();
-    const due = this.#dueBy(started + INDEX_DELAY_MS).where("project", "=", project);
+    const due = this.#dueBy(Date.now() + INDEX_DELAY_MS).where("project", "=", project);
     const wanted = id === undefined ? due : due.where("run", "=", id);
     // Asked first out of turn, so that a reader with nothing to wait for never waits.
-    let isBehind = (await wanted.limit(1).execute()).length > 0;
-    while (isBehind && Date.now() - started < MAX_CATCH_UP_MS) {
-      isBehind = await this.#inTurn(async () => {
-        const rows = await wanted.limit(BATCH_RUNS).execute();
-        await this.#index(rows);
-        return rows.length > 0;
-      });
-    }
+    if ((await wanted.limit(1).execute()).length === 0) return;
+
+    const indexNext = () => this.#inTurn(async () => this.#index(await wanted.limit(BATCH_RUNS).execute()));
+    const tooLong = sleep(MAX_CATCH_UP_MS, 0, { ref: false });
+    const giveUpAt = Date.now() + MAX_CATCH_UP_MS;
+    while (Date.now() < giveUpAt && (await Promise.race([tooLong, indexNext()])) > 0);
   }
 
   async backlog(): Promise<number> {

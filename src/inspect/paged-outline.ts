@@ -11,7 +11,10 @@ import type { Finding, Note, Outline, OutlineRow, RunSummary } from "./types.ts"
 
 /** A run as the web app reads it: a head of bounded size, and its steps in pages. */
 
-export const PAGE_SIZE = 500;
+/** Raise it with any change to the shapes below, since outlines are cached on disk. */
+export const OUTLINE_VERSION = 1;
+
+const PAGE_SIZE = 500;
 const HEAD_NOTES = 500;
 const HEAD_STEPS_PER_FINDING = 20;
 const HEAD_MESSAGES = 50;

@@ -2,7 +2,13 @@ import { setTimeout as sleep, setImmediate as yieldToRequests } from "node:timer
 import packageJson from "../../package.json" with { type: "json" };
 import { RetakeError } from "../events/errors.ts";
 import type { ViewOptions } from "../inspect/options.ts";
-import { lookUpStep, type PagedOutline, PagedOutlineBuilder, revisionOf } from "../inspect/paged-outline.ts";
+import {
+  lookUpStep,
+  OUTLINE_VERSION,
+  type PagedOutline,
+  PagedOutlineBuilder,
+  revisionOf,
+} from "../inspect/paged-outline.ts";
 import { Tape } from "../tape/tape.ts";
 import type { Backend, RunState } from "./backend.ts";
 import { GrowingSource } from "./growing-source.ts";
@@ -105,6 +111,7 @@ export class OpenRun {
   #identity({ version, isLive, sidecar }: RunState): string {
     return JSON.stringify([
       packageJson.version,
+      OUTLINE_VERSION,
       version,
       isLive,
       sidecar.tags,

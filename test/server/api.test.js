@@ -229,6 +229,7 @@ test("a fork can be stopped, and stopping the server takes its link away", async
   expect(stopped.result.outcome).toBe("interrupted");
   expect((await ui.get(`/runs/${stopped.run}`)).summary.status).toBe("interrupted");
 
+  expect((await ui.get("/runs")).total).toBe(2);
   expect((await ui.stop()).code).toBe(0);
   expect(await shown()).not.toContain(ui.url);
 });

@@ -92,7 +92,9 @@ describe.skipIf(!hasBrowser)("recorded markup", () => {
     };
     const project = createProject();
     const { header, events } = markedUpRun(field, remote.url);
-    storeRun(project.store, { ...header, id: "marked" }, events);
+    const probes = [{ step: 2, trials: 4, passes: 3, interval: [0.3, 0.95] }];
+    const blame = { step: 2, check: field("check"), message: field("blame"), probes };
+    storeRun(project.store, { ...header, id: "marked" }, events).updateSidecar("marked", { blame });
     storeRun(
       project.store,
       { id: "plain" },
@@ -131,6 +133,7 @@ describe.skipIf(!hasBrowser)("recorded markup", () => {
           `[data-step="${step}"][data-tab="${tab}"] > *`,
         );
       }
+      expect(shown).toContain("3 of 4 forks from here passed");
       expect([...fields].filter((name) => !shown.includes(`<i class=planted>${name}</i>`))).toEqual([]);
     }
 

@@ -65,9 +65,9 @@ describe.skipIf(!hasBrowser)("the run page", () => {
 
   async function openTrip(query = "") {
     const project = createProject();
-    const store = storeRun(project.store, { id: "trip", name: "Bergen", tags: ["travel"] }, trip());
+    storeRun(project.store, { id: "trip", name: "Bergen", tags: ["travel"] }, trip());
     const ui = await serveUi(project);
-    return { project, store, ui, page: await openPage(`${ui.url}/runs/trip${query}`) };
+    return { project, ui, page: await openPage(`${ui.url}/runs/trip${query}`) };
   }
 
   async function press(page, key, step) {

@@ -24,6 +24,7 @@ const TAPE = tapeOf({
 const PARAMETERS = { id: "ours", a: "ours", b: "ours", n: "1", index: "0", hash: "ab" };
 const QUERIES = {
   "/api/search": `?text=${PRIVATE}`,
+  "/api/runs/{id}/search": `?text=${PRIVATE}`,
   "/api/stats": "?by=model",
   "/api/events": "?run=ours",
   "/api/tapes": "?run=ours",

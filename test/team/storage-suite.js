@@ -8,6 +8,7 @@ import { readContext } from "../../src/inspect/context.ts";
 import { openTeamDatabase } from "../../src/server/team/database.ts";
 import { Keys } from "../../src/server/team/keys.ts";
 import { Log } from "../../src/server/team/log.ts";
+import { Indexer } from "../../src/server/team/sql/indexer.ts";
 import { sqlStorage } from "../../src/server/team/sql/sql-storage.ts";
 import { EMPTY_PREFIX } from "../../src/store/remote/protocol.ts";
 import { lines, PRICES, RUNS, tapeOf, testQueries, toolStep } from "../catalog/runs.js";
@@ -44,8 +45,11 @@ export function testStorage(createDatabase) {
     const urls = await createDatabase();
     // All at once, as replicas start.
     databases = await Promise.all([0, 1, 2, 3].map((index) => openTeamDatabase(urls[index % urls.length])));
+    const config = { prices: PRICES };
     const log = new Log((line) => logged.push(JSON.parse(line)));
-    storages = databases.slice(0, 2).map((database) => sqlStorage(database, { prices: PRICES }, log));
+    storages = databases
+      .slice(0, 2)
+      .map((database) => sqlStorage(database, config, new Indexer(database, config, log)));
   });
   afterAll(async () => {
     await Promise.all(storages.map((storage) => storage.close()));

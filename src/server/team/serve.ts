@@ -8,6 +8,7 @@ import { openTeamDatabase } from "./database.ts";
 import { Keys } from "./keys.ts";
 import { Log } from "./log.ts";
 import { Metrics } from "./metrics.ts";
+import { startIndexerThread } from "./sql/indexer-thread.ts";
 import { sqlStorage } from "./sql/sql-storage.ts";
 import type { Storage } from "./storage.ts";
 
@@ -29,16 +30,22 @@ export interface ServeOptions {
 
 /** What `retake serve` runs. It holds nothing that the database does not, and never executes a program. */
 export async function startTeamServer(options: ServeOptions): Promise<Listening> {
-  const { db, host, port, maxBodyBytes, requestsPerSecond } = options;
+  const { db, host, port, maxBodyBytes, requestsPerSecond, writeLog } = options;
   const config = loadConfig();
-  const log = new Log(options.writeLog);
+  const log = new Log(writeLog);
   const metrics = new Metrics();
-  const database = await openTeamDatabase(db, () => metrics.retries++);
+  const onRetry = () => metrics.retries++;
+  const database = await openTeamDatabase(db, onRetry);
   const keys = new Keys(database);
-  const storage =
-    db === undefined
-      ? (await import("./folder-storage.ts")).folderStorage(new Store())
-      : sqlStorage(database, config, log);
+  const storage = await openStorage().catch(async (error) => {
+    await database.close();
+    throw error;
+  });
+
+  async function openStorage(): Promise<Storage> {
+    if (db === undefined) return (await import("./folder-storage.ts")).folderStorage(new Store());
+    return sqlStorage(database, config, await startIndexerThread({ db, config }, { writeLog, onRetry }));
+  }
 
   let isStopping = false;
   let inFlight = 0;

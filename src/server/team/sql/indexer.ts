@@ -3,8 +3,9 @@ import { sql } from "kysely";
 import { ofRuns } from "../../../catalog/sql/write.ts";
 import { RetakeError } from "../../../events/errors.ts";
 import type { Log } from "../log.ts";
-import type { TapeRow } from "../schema.ts";
+import type { TapeRow, TeamDatabase } from "../schema.ts";
 import { type IndexContext, indexBatch } from "./index-batch.ts";
+import { Mirror } from "./mirror.ts";
 import { INDEX_DELAY_MS } from "./tapes.ts";
 
 const BATCH_RUNS = 16;
@@ -14,11 +15,17 @@ const LEASE_MS = 30_000;
 /** Behind a long backlog, a reader gets what there is and does not wait for the rest. */
 const MAX_CATCH_UP_MS = 5000;
 
+export interface Indexing {
+  /** Resolves once the project's runs that are due, or just the one, have been indexed. */
+  catchUp(project: string, id?: string): Promise<void>;
+  stop(): Promise<void>;
+}
+
 /**
  * A write is acknowledged once its bytes are committed, and marks its run as due. Every replica indexes due runs in
  * the background, and a reader first indexes those of its project, so that it sees what was written before it asked.
  */
-export class Indexer {
+export class Indexer implements Indexing {
   readonly #context: IndexContext;
   readonly #log: Log;
   readonly #stopping = new AbortController();
@@ -26,8 +33,8 @@ export class Indexer {
   /** One batch at a time, so that readers who ask together share the work. */
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(context: IndexContext, log: Log) {
-    this.#context = context;
+  constructor(database: TeamDatabase, config: IndexContext["config"], log: Log) {
+    this.#context = { database, config, mirror: new Mirror(database) };
     this.#log = log;
     this.#background = this.#work();
   }
@@ -44,21 +51,11 @@ export class Indexer {
     while (Date.now() < giveUpAt && (await Promise.race([tooLong, indexNext()])) > 0);
   }
 
-  async backlog(): Promise<number> {
-    const { db } = this.#context.database;
-    const { runs } = await db
-      .selectFrom("tapes")
-      .select(db.fn.countAll<number>().as("runs"))
-      .where("due_at", "is not", null)
-      .whereRef("indexed_version", "<", "version")
-      .executeTakeFirstOrThrow();
-    return runs;
-  }
-
   async stop(): Promise<void> {
     this.#stopping.abort();
     await this.#background;
     await this.#turn;
+    this.#context.mirror.close();
   }
 
   async #work(): Promise<void> {

@@ -9,7 +9,7 @@ import type { TapeRow, TeamDatabase } from "../schema.ts";
 import { readTape } from "./segments.ts";
 
 const MAX_FILES = 1000;
-const MAX_BYTES = 2 * 1024 ** 3;
+const MAX_BYTES = 1024 ** 3;
 
 interface Copy {
   size: number;

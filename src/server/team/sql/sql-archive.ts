@@ -10,16 +10,16 @@ import {
   type Stage,
 } from "../../../store/remote/protocol.ts";
 import type { TapeRow, TeamDatabase } from "../schema.ts";
-import type { Indexer } from "./indexer.ts";
+import type { Indexing } from "./indexer.ts";
 import { insertSegments, readTape, segmentsOf } from "./segments.ts";
 import { newTapeRow, removeTapes, selectTape, sidecarOf, written } from "./tapes.ts";
 
 export class SqlArchive implements Archive {
   readonly #database: TeamDatabase;
-  readonly #indexer: Indexer;
+  readonly #indexer: Indexing;
   readonly #project: string;
 
-  constructor(database: TeamDatabase, indexer: Indexer, project: string) {
+  constructor(database: TeamDatabase, indexer: Indexing, project: string) {
     this.#database = database;
     this.#indexer = indexer;
     this.#project = project;

@@ -7,11 +7,10 @@ import { RetakeError } from "../../../events/errors.ts";
 import { pushTape } from "../../../store/remote/push.ts";
 import { Store } from "../../../store/store.ts";
 import type { Backend } from "../../backend.ts";
-import type { Log } from "../log.ts";
 import type { TeamDatabase } from "../schema.ts";
 import type { Project, Storage } from "../storage.ts";
 import type { IndexContext } from "./index-batch.ts";
-import { Indexer } from "./indexer.ts";
+import type { Indexing } from "./indexer.ts";
 import { ingestSpans } from "./ingest.ts";
 import { Mirror } from "./mirror.ts";
 import { SqlArchive } from "./sql-archive.ts";
@@ -21,13 +20,16 @@ const EXPIRED_PER_QUERY = 1000;
 const OPEN_ATTEMPTS = 3;
 
 /** Tapes and catalog in one database, which any number of replicas may share. */
-export function sqlStorage(database: TeamDatabase, config: IndexContext["config"], log: Log): Storage {
+export function sqlStorage(
+  database: TeamDatabase,
+  config: IndexContext["config"],
+  indexer: Indexing,
+): Storage {
   const context: IndexContext = { database, config, mirror: new Mirror(database) };
-  const indexer = new Indexer(context, log);
   return {
     project: (name) => sqlProject(context, indexer, name),
     expire: (time) => expire(database, time),
-    backlog: () => indexer.backlog(),
+    backlog: () => backlog(database),
     async close() {
       await indexer.stop();
       context.mirror.close();
@@ -37,9 +39,9 @@ export function sqlStorage(database: TeamDatabase, config: IndexContext["config"
 
 class TeamCatalog extends SqlCatalog {
   readonly #database: TeamDatabase;
-  readonly #indexer: Indexer;
+  readonly #indexer: Indexing;
 
-  constructor(database: TeamDatabase, indexer: Indexer, project: string) {
+  constructor(database: TeamDatabase, indexer: Indexing, project: string) {
     super(project);
     this.#database = database;
     this.#indexer = indexer;
@@ -51,7 +53,7 @@ class TeamCatalog extends SqlCatalog {
   }
 }
 
-function sqlProject({ database, config, mirror }: IndexContext, indexer: Indexer, project: string): Project {
+function sqlProject({ database, config, mirror }: IndexContext, indexer: Indexing, project: string): Project {
   const archive = new SqlArchive(database, indexer, project);
   const backend: Backend = {
     catalog: new TeamCatalog(database, indexer, project),
@@ -98,6 +100,16 @@ function sqlProject({ database, config, mirror }: IndexContext, indexer: Indexer
     },
   };
   return { backend, archive };
+}
+
+async function backlog({ db }: TeamDatabase): Promise<number> {
+  const { runs } = await db
+    .selectFrom("tapes")
+    .select(db.fn.countAll<number>().as("runs"))
+    .where("due_at", "is not", null)
+    .whereRef("indexed_version", "<", "version")
+    .executeTakeFirstOrThrow();
+  return runs;
 }
 
 async function expire(database: TeamDatabase, time: number): Promise<number> {

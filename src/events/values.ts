@@ -11,6 +11,8 @@ import type { Encoded } from "./tape-events.ts";
 const TAG = "$retake";
 const TAG_LIKE = /^\$+retake$/;
 const MAX_DEPTH = 500;
+/** A web of objects, such as a DOM tree, has more paths through it than could ever be written out. */
+const MAX_REVISITS = 10_000;
 
 export interface EncodeOptions {
   /** Applied to every string, keys included. */
@@ -61,6 +63,7 @@ const OPAQUE = new Set([
   "WritableStream",
   "Request",
   "Response",
+  "Headers",
   "Blob",
   "File",
   "FormData",
@@ -71,6 +74,9 @@ const OPAQUE = new Set([
 export function encodeValue(value: unknown, options: EncodeOptions = {}): Encoded {
   const text = options.mapText ?? ((same: string) => same);
   const ancestors: object[] = [];
+  /** Kept from the first cycle on. */
+  let visited: Set<object> | undefined;
+  let revisits = 0;
 
   function unstorable(what: string): Encoded {
     options.onUnstorable?.(what);
@@ -103,7 +109,12 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
 
   function encodeObject(value: object): Encoded {
     const depth = ancestors.indexOf(value);
-    if (depth >= 0) return { [TAG]: "cycle", up: ancestors.length - depth };
+    if (depth >= 0) {
+      visited ??= new Set();
+      return { [TAG]: "cycle", up: ancestors.length - depth };
+    }
+    if (visited?.has(value) && ++revisits > MAX_REVISITS) return unstorable("web of references");
+    visited?.add(value);
     if (ancestors.length >= MAX_DEPTH) return unstorable("deeply nested value");
     ancestors.push(value);
     try {

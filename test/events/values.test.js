@@ -79,3 +79,11 @@ test("what cannot be stored is marked, and the rest is kept", () => {
   expect(marked).toEqual(["function", "Promise", "object that threw when read"]);
   expect(decodeValue(encoded)).toMatchObject({ run: { $retake: "unstorable", what: "function" }, kept: 1 });
 });
+
+test("a web of objects with too many paths is cut short, and says so", () => {
+  const nodes = Array.from({ length: 30 }, (_, id) => ({ id }));
+  for (const node of nodes) node.peers = [...nodes];
+  const cut = new Set();
+  expect(encodeValue(nodes[0], { onUnstorable: (what) => cut.add(what) })).toMatchObject({ id: 0 });
+  expect([...cut]).toEqual(["web of references"]);
+});

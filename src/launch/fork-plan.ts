@@ -73,10 +73,21 @@ export function planResume(script: Script, { rerun, result }: ResumeRequest): Pl
     });
   }
 
-  // A tool that only encloses unfinished steps is entered again, and these decide.
-  const leaves = unfinished.filter((step) => !unfinished.some(({ parent }) => parent === step));
-  const tools = leaves.filter(({ start }) => start.kind !== "http");
-  const answered = result === undefined ? undefined : (tools[0] ?? leaves[0]);
+  const [gap] = script.eventsOfType("gap");
+  if (gap && !rerun) {
+    throw new RetakeError(
+      "refused",
+      `Run ${header.id} may have taken steps that its tape lacks. ${gap.reason}`,
+      {
+        hint: "Pass --rerun to take them again.",
+      },
+    );
+  }
+
+  // A tool that encloses another open one is entered again, and the inner one decides.
+  const openTools = unfinished.filter(({ start }) => start.kind !== "http");
+  const tools = openTools.filter((step) => !openTools.some(({ parent }) => parent === step));
+  const answered = result === undefined ? undefined : (tools[0] ?? unfinished[0]);
   const risky = rerun ? undefined : tools.find((tool) => tool !== answered);
   if (risky) {
     const message = `Step ${risky.start.n} (${describeStep(risky)}) had started but not ended, so it may have had its effect`;

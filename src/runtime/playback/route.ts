@@ -51,8 +51,13 @@ export function unfinishedSteps(script: Script): RecordedStep[] {
   const steps = [...script.steps.values()];
   const isReachable = ({ parent }: RecordedStep): boolean => !parent || (!parent.end && isReachable(parent));
   const lastSuccess = steps.findLast((step) => step.start.kind === "http" && step.end && !hasFailed(step));
-  const isTrailingFailure = (step: RecordedStep) =>
-    step.start.kind === "http" && hasFailed(step) && step.lastPosition > (lastSuccess?.position ?? -1);
+  const lastTool = steps.findLast((step) => step.start.kind !== "http");
+  function isTrailingFailure(step: RecordedStep): boolean {
+    if (step.start.kind !== "http" || !hasFailed(step)) return false;
+    // A tool after a failed model call may only have reported it. After any other request, the run had moved on.
+    const later = isModelCall(step) ? [lastSuccess] : [lastSuccess, lastTool];
+    return later.every((other) => step.lastPosition > (other?.position ?? -1));
+  }
   return steps.filter((step) => isReachable(step) && (!step.end || isTrailingFailure(step)));
 }
 

@@ -1,6 +1,7 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
+import { isatty } from "node:tty";
 import { fileURLToPath } from "node:url";
 import spawn from "cross-spawn";
 import { RetakeError, systemCode } from "../events/errors.ts";
@@ -135,7 +136,7 @@ export function forwardSignals(
   }
 
   function forward(signal: NodeJS.Signals): void {
-    const isFromKeyboard = (signal === "SIGINT" || signal === "SIGQUIT") && process.stdin.isTTY;
+    const isFromKeyboard = (signal === "SIGINT" || signal === "SIGQUIT") && isatty(0);
     if (isFromKeyboard) return;
     const count = (received.get(signal) ?? 0) + 1;
     received.set(signal, count);

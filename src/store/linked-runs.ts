@@ -6,8 +6,11 @@ import type { Store } from "./store.ts";
 /** Every run that `id` started, directly or not: its workers and child processes, oldest first. */
 export function linkedRuns(store: Store, id: string, { journalFrom = 0 } = {}): TapeHeader[] {
   const { entries, end } = readJournal(store.journalPath, journalFrom);
+  // A journal that was deleted and begun again does not know the runs from before.
+  const isJournaled =
+    journalFrom > 0 ? end > 0 : entries.some((entry) => entry.op === "add" && entry.id === id);
   const known = entries.filter((entry) => entry.op === "add" && entry.linked).map((entry) => entry.id);
-  const headers = [...new Set(end === 0 ? store.ids() : known)].flatMap(
+  const headers = [...new Set(isJournaled ? known : store.ids())].flatMap(
     (one) => tryReadHeader(store, one) ?? [],
   );
 

@@ -5,7 +5,7 @@ import { withoutSpellings } from "./secrets.ts";
 const MASK = "<redacted:credential>";
 
 const CREDENTIAL_HEADER = /auth|key|token|secret|cookie|session|signature|password|credential/;
-const HARMLESS_HEADER = /ratelimit|rate-limit|authenticate|idempotency|token-count|-tokens/;
+const HARMLESS_HEADER = /ratelimit|rate-limit|authenticate|idempotency|token-count|-tokens|page|continuation/;
 /** No other request header is stored, since any of them may be a credential under a name we do not know. */
 const KEPT_REQUEST_HEADER =
   /^(accept|content-(type|encoding)|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-retry-count)$/;

@@ -235,6 +235,10 @@ export interface RunEnd extends Timed {
   status: "completed" | "failed" | "interrupted";
   exitCode?: number;
   signal?: string;
+  /** The tool step whose code ended the process. */
+  exitedIn?: number;
+  /** The function has ended, but steps of it are still being recorded. */
+  lingering?: true;
   /** What a recorded function returned or threw. */
   value?: Encoded;
   error?: Encoded;

@@ -195,6 +195,8 @@ async function settle<Value>(session: Session, work: Work<Value>): Promise<Settl
 
 function conclude<Value>(session: Session, settled: Settled<Value>): RunResult<Value> {
   const end = endingOf(session, settled);
+  // The caller may read or replay the run at once, or exit, while a step is still open.
+  if (session.openSteps.size > 0) session.recorder?.write({ ...end, lingering: true });
   const linger = realSetTimeout(() => session.close(end), LINGER_MS).unref();
   session.whenIdle(() => {
     realClearTimeout(linger);

@@ -13,7 +13,7 @@ import { Part } from "./playback/part.ts";
 import type { Playback } from "./playback/player.ts";
 import { requirePolicy } from "./policy.ts";
 import { ProcessTape } from "./process-tape.ts";
-import { setProcessScope } from "./scope.ts";
+import { currentScope, setProcessScope, unobserved } from "./scope.ts";
 import { Session } from "./session.ts";
 import { TapeSink } from "./tape-sink.ts";
 
@@ -48,7 +48,7 @@ export class ProcessRun {
     this.#tape = run && new ProcessTape({ plan, run, link, script, forkOf: played });
 
     installBoundaries();
-    const playback = this.#playback();
+    const playback = this.#playback(script);
     this.#session = new Session({
       identity: this.#tape ?? { runId: played ?? "none", parentRunId: link?.parent.run },
       sink: this.#tape && new TapeSink(this.#tape, playback && "pending"),
@@ -74,7 +74,7 @@ export class ProcessRun {
     return !this.#part?.isClaimed && !this.#session.hasCrossed;
   }
 
-  #playback(): Playback | undefined {
+  #playback(scriptPath: string): Playback | undefined {
     const { play, record } = this.#plan;
     const part = this.#part;
     const runsLive = this.#link !== undefined && this.#link.tapes === undefined;
@@ -89,6 +89,9 @@ export class ProcessRun {
       ...(followsAlong && { cut: { kind: "divergence" }, answer: undefined }),
       script,
       ownsProcess: true,
+      hasMoved: part.tape?.script !== scriptPath,
+      // What the exit handlers printed counted as the tool's.
+      exit: (code) => unobserved(() => process.exit(code)),
       isTentative: () => this.#isTentative,
       onHalt: (divergence) => this.#halt(divergence),
       onLive: (step, skipped) => part.isRoot && warnOnce(goingLive(step, skipped)),
@@ -138,7 +141,10 @@ export class ProcessRun {
     const mayBeTheRun = !this.#link && this.#plan.launcher !== undefined;
     if (this.#tape) this.#tape.isSpare = !hasCrossed && !this.#isTheCommand;
     if (!divergence && (hasCrossed || mayBeTheRun)) recorder?.sink.open();
-    this.#session.close({ type: "run.end", status: exitCode === 0 ? "completed" : "failed", exitCode });
+    const status = exitCode === 0 ? "completed" : "failed";
+    const scope = currentScope();
+    const exitedIn = scope?.session === this.#session ? scope.tool?.n : undefined;
+    this.#session.close({ type: "run.end", status, exitCode, exitedIn });
   }
 }
 

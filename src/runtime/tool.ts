@@ -13,8 +13,8 @@ export function tool<Args extends unknown[], Result>(
 ): (...args: Args) => Result {
   assertUsage("tool", name, run);
   host.wrappedTools.set(name, options);
-  const isAsync = types.isAsyncFunction(run) && !types.isGeneratorFunction(run);
-  return function (this: unknown, ...args: Args): Result {
+  const isAsync = givesPromise(run);
+  function wrapper(this: unknown, ...args: Args): Result {
     const call = {
       ...options,
       kind: "tool",
@@ -25,14 +25,21 @@ export function tool<Args extends unknown[], Result>(
     const execute = () => run.apply(this, args);
     const current = activeRun();
     return current ? current.call(call, execute) : execute();
-  };
+  }
+  // Some SDKs offer a function to the model under its own name.
+  return Object.defineProperty(wrapper, "name", { value: name });
 }
 
 /** Runs `run` as one step: any read of the outside world that is neither HTTP nor a tool, such as a query. */
 export function step<Result>(name: string, run: () => Result, options: ToolOptions = {}): Result {
   assertUsage("step", name, run);
   const current = activeRun();
-  return current ? current.call({ ...options, kind: "effect", name, args: null }, run) : run();
+  if (!current) return run();
+  return current.call({ ...options, kind: "effect", name, args: null, isAsync: givesPromise(run) }, run);
+}
+
+function givesPromise(run: unknown): boolean {
+  return types.isAsyncFunction(run) && !types.isGeneratorFunction(run);
 }
 
 function assertUsage(wrapper: string, name: unknown, run: unknown): void {

@@ -24,8 +24,8 @@ export async function whenClosed(store: Store, id: string): Promise<void> {
 function isOpen(store: Store, id: string): boolean {
   const tape = store.open(id);
   try {
-    const last = tape.lastEvent()?.type;
-    return last !== "run.end" && last !== "gap";
+    const last = tape.lastEvent();
+    return last?.type === "run.end" ? last.lingering === true : last?.type !== "gap";
   } finally {
     tape.close();
   }

@@ -2,6 +2,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
+import { serve } from "../support/server.js";
 import { expectIdenticalReplay, loopProject, record, takeLines, tapeEvents, tapePaths } from "./helpers.js";
 
 /** Runs a command that makes a run, and reads that run's tape. */
@@ -223,4 +224,34 @@ test("resume sends again the request that a run died of", async () => {
   });
   expect(model.requests).toHaveLength(1);
   expect(takeLines(project, "tool-runs.log")).toEqual([]);
+});
+
+test("resume sends neither a request that a cut-off tool had in flight, nor a refused one from before", async () => {
+  const server = await serve(({ url }, response) => {
+    if (url === "/charge") return void response.write("charged");
+    response.statusCode = 409;
+    return {};
+  });
+  const project = createProject({
+    "agent.js": `
+      import { tool } from "retake";
+      await (await fetch("${server.url}/reserve", { method: "POST" })).text();
+      const charge = tool("charge", async () => {
+        await fetch("${server.url}/charge", { method: "POST" });
+        process.exit(1);
+      });
+      console.log(await charge());`,
+  });
+  await record(project, { exitCode: 1 });
+  expect(await project.retake(["resume", "last"])).toMatchObject({ code: 4 });
+  expect(await project.retake(["resume", "last", "--result", "5"])).toMatchObject({ code: 0, stdout: "5\n" });
+  expect(server.requests).toHaveLength(2);
+});
+
+test("a synchronous tool that ended the process does so on replay, and is resumed without a promise", async () => {
+  const project = createProject({
+    "agent.js": 'import { tool } from "retake"; console.log(tool("count", () => process.exit(1))() + 1);',
+  });
+  await expectIdenticalReplay(project, await record(project, { exitCode: 1 }));
+  expect(await project.retake(["resume", "last", "--result", "5"])).toMatchObject({ code: 0, stdout: "6\n" });
 });

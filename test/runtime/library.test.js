@@ -1,5 +1,6 @@
 import { execSync } from "node:child_process";
 import { cpSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { decide, fork, inspectRun, listRuns, record, replay, step, tool } from "../../dist/index.js";
 import { createProject, ROOT } from "../support/project.js";
@@ -168,4 +169,49 @@ test("require() works, also of a copy that is not the preloaded one", async () =
   const recorded = await recordProgram(project, {}, "agent.cjs");
   expect(recorded.stderr).toContain("charged");
   expect((await expectIdenticalReplay(project, recorded)).stderr).not.toContain("charged");
+});
+
+test("a synchronous tool whose arguments have changed throws, and leaves no rejection behind", async () => {
+  const store = inNewStore();
+  const add = tool("add", (a, b) => a + b);
+  const wait = tool("wait", async () => {});
+  const work = (b) => async () => {
+    const waiting = wait();
+    const sum = add(1, b);
+    await waiting;
+    return sum;
+  };
+  const { runId } = await record(store, work(2));
+  await expect(replay(runId, work(3), store)).rejects.toMatchObject({ divergence: { step: 2 } });
+  await setImmediate();
+});
+
+test("a run has ended once its function has, though a step is still open", async () => {
+  const store = inNewStore();
+  const race = () => Promise.race([step("slow", () => new Promise(() => {})), step("fast", async () => 1)]);
+  const { runId } = await record(store, race);
+  expect(await inspectRun(runId, store)).toMatchObject({ completed: true });
+  expect(await replay(runId, race, store)).toMatchObject({ value: 1 });
+  await expect(replay(runId, async () => 1 + (await race()), store)).rejects.toMatchObject({
+    divergence: { reason: "value" },
+  });
+});
+
+test("a timeout that refreshes itself fires as often on replay", async () => {
+  const store = inNewStore();
+  const beat = () =>
+    new Promise((resolve) => {
+      let beats = 0;
+      const timer = setTimeout(() => (++beats < 3 ? timer.refresh() : resolve(beats)), 1);
+    });
+  const { runId } = await record(store, beat);
+  expect(await replay(runId, beat, store)).toMatchObject({ value: 3 });
+});
+
+test("reading a service's logs is the agent's own work, not telemetry", async () => {
+  const store = inNewStore();
+  const server = await serve(() => ({ lines: 2 }));
+  const read = async () => (await fetch(`${server.url}/v1/logs`)).json();
+  const { runId } = await record(store, read);
+  expect(await replay(runId, read, store)).toMatchObject({ value: { lines: 2 } });
 });

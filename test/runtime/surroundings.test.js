@@ -13,7 +13,9 @@ async function untilPrinted({ child, output }, text) {
 test("the clock, randomness and time zone come back, also after edits elsewhere", async () => {
   const source = (extra) => `
     import nodeCrypto, { randomBytes, randomInt, randomUUID } from "node:crypto";
+    import { promisify } from "node:util";
     import { nanoid } from "nanoid";
+    import { today } from "./lib/today.js";
     import { v4, v7 } from "uuid";
     import { step } from "retake";
     ${extra}
@@ -21,12 +23,18 @@ test("the clock, randomness and time zone come back, also after edits elsewhere"
     await step("reads the same clock", async () => stamp());
     console.log(stamp(), Math.random(), randomUUID(), crypto.randomUUID(), nodeCrypto.randomUUID(), v4(), v7(), nanoid());
     console.log(randomBytes(4), randomInt(1e9), crypto.getRandomValues(new Uint32Array(2)));
+    console.log(await promisify(randomBytes)(4), nodeCrypto.getRandomValues(new Uint32Array(2)), today());
     console.log(new Date() instanceof Date, new Date(0).constructor === Date, new (class extends Date {})().getTime());`;
-  const project = createProject({ "agent.js": source("") });
+  const project = createProject({
+    "agent.js": source(""),
+    "lib/today.js": "export const today = () => new Date();",
+  });
   const recorded = await record(project, { env: { TZ: "Asia/Kathmandu" } });
   expect(recorded.stdout).toMatch(/GMT\+0545[\s\S]*true true/);
   project.write("agent.js", source("\n\nfunction added() { return Date.now() + Math.random(); }\nadded();"));
   await expectIdenticalReplay(project, recorded, { env: { TZ: "UTC" } });
+  const fromAnotherFolder = ["--", process.execPath, "../agent.js"];
+  await expectIdenticalReplay(project, recorded, { cwd: project.path("lib") }, fromAnotherFolder);
 });
 
 test("a UUID in the prompt is the same whether OpenTelemetry is on or off, and no span is sent", async () => {
@@ -217,4 +225,23 @@ test("a program without a handler dies of the signal, and its replay ends at the
   const recorded = await running.done;
   expect(recorded.signal).toBe("SIGTERM");
   await expectIdenticalReplay(project, recorded);
+});
+
+test.each([
+  ["prints before it exits", 'process.on("beforeExit", () => console.log("bye"));', 0],
+  [
+    "takes a step before it exits",
+    'process.once("beforeExit", () => step("flush", async () => 2).then(console.log));',
+    0,
+  ],
+  [
+    "is ended by a tool",
+    'process.on("exit", console.log); await step("quit", async () => process.exit(await 7));',
+    7,
+  ],
+])("a program that %s ends the same way on replay", async (_how, ending, exitCode) => {
+  const project = createProject({
+    "agent.js": `import { step } from "retake"; await step("work", async () => 1); ${ending}`,
+  });
+  await expectIdenticalReplay(project, await record(project, { exitCode }));
 });

@@ -18,6 +18,9 @@ type Owner = { kind: "app"; file: string } | { kind: "sdk" | "package"; name: st
 /** `timer`: only application code itself. `clock`: also through utility packages. `random`: through SDKs too. */
 export type Reach = "timer" | "clock" | "random";
 
+/** Node's own code that only passes a call on: `promisify`, and the `getRandomValues` of `node:crypto`. */
+const RELAYS = new Set(["node:internal/util", "node:crypto"]);
+
 const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
 const projectFolder = process.cwd();
 const owners = new Map<string, Owner>();
@@ -67,10 +70,10 @@ function frames(above: (...args: never[]) => unknown, limit: number): NodeJS.Cal
   }
 }
 
-/** `undefined` for a built-in such as `Array.from`. */
+/** `undefined` for a built-in such as `Array.from`, and for a relay. */
 function ownerOf(frame: NodeJS.CallSite): Owner | undefined {
   const file = frame.getFileName();
-  if (!file) return undefined;
+  if (!file || RELAYS.has(file)) return undefined;
   const owner = owners.get(file) ?? classify(file);
   owners.set(file, owner);
   return owner;

@@ -29,7 +29,7 @@ export async function crossFetch(scope: Scope, args: FetchArguments, live: Fetch
   // Awaited only where the body takes time to read, so that steps start in the order of their calls.
   const request = reading instanceof Promise ? await reading : reading;
 
-  if (isTelemetry(request.crossing.url)) {
+  if (isTelemetry(request.crossing)) {
     const isServed = scope.session.player?.isLive === false;
     return isServed ? Response.json({}) : unobserved(() => live(...request.args));
   }

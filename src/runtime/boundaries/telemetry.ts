@@ -1,3 +1,5 @@
+import type { HttpCrossing } from "../crossing.ts";
+
 const TELEMETRY_HOST =
   /(^|\.)(posthog\.com|smith\.langchain\.com|ingest(\.\w+)?\.sentry\.io|datadoghq\.(com|eu)|honeycomb\.io)$/;
 
@@ -15,9 +17,9 @@ const ENDPOINT_VARIABLES = [
 const LANGSMITH_PATH = /\/(info|runs(\/[\w-]+)?)$/;
 
 /** What SDKs report about a run is not part of it: it is not recorded, and replay neither matches nor sends it. */
-export function isTelemetry(address: string): boolean {
+export function isTelemetry({ method, url: address }: HttpCrossing): boolean {
   const { hostname, pathname } = new URL(address);
-  if (TELEMETRY_PATH.test(pathname)) return true;
+  if (method === "POST" && TELEMETRY_PATH.test(pathname)) return true;
   // A query to these services may be the agent's real work, so only their intake counts.
   if (TELEMETRY_HOST.test(hostname) && !/^\/(api|commits|repos)\//.test(pathname)) return true;
   if (LANGSMITH_PATH.test(pathname)) {

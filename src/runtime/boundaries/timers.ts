@@ -126,10 +126,13 @@ function orderedTimer(
 
   if (player?.surroundings.hasTurn(scope.tool, key)) {
     const fireInContext = AsyncResource.bind(fire);
-    const onTurn = repeats
-      ? () => isPending(timer) && fireInContext()
-      : () => fireEarly(timer, fireInContext);
-    player.surroundings.park(scope.tool, key, { onTurn, repeats });
+    const onTurn = () => {
+      // A timeout with another turn to come was refreshed, which a cleared one cannot be.
+      const firesAgain = repeats || player.surroundings.hasTurn(scope.tool, key);
+      if (!firesAgain) fireEarly(timer, fireInContext);
+      else if (isPending(timer)) fireInContext();
+    };
+    player.surroundings.park(scope.tool, key, { onTurn });
   }
   return timer;
 }

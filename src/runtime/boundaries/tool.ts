@@ -43,9 +43,15 @@ export function crossTool<Result>(scope: Scope, request: GatedCall, run: () => R
 
   if (settled?.isError) throw settled.value;
   if (settled) return settled.value as Result;
-  return new Promise((resolve, reject) => {
-    settle = (isError, value) => (isError ? reject(value) : resolve(value));
-  }) as Result;
+  const pending = new Promise((resolve, reject) => {
+    settle = (isError, value) => {
+      // A halted replay fails every open call, and the program need not be waiting for each of them.
+      if (scope.session.player?.hasHalted) pending.catch(() => {});
+      if (isError) reject(value);
+      else resolve(value);
+    };
+  });
+  return pending as Result;
 }
 
 /** `tool()` inside a framework's tool, or an MCP call inside one, is the same step seen twice. */

@@ -1,11 +1,11 @@
-import { isStepEvent, type StepEvent, type TapeEvent } from "../../events/tape-events.ts";
+import { isStepEvent, type RunEnd, type StepEvent, type TapeEvent } from "../../events/tape-events.ts";
 import { ownTurn } from "../platform.ts";
 import type { Step } from "../step.ts";
 import { type Divergence, missing } from "./divergence.ts";
 import type { Progress } from "./progress.ts";
 import { RetryWaits } from "./retry-waits.ts";
 import { type Cue, Scheduler, type SchedulerOptions } from "./scheduler.ts";
-import { hasFailed, isInside, type RecordedStep, returnedAtOnce } from "./script.ts";
+import { hasFailed, isInside, type RecordedStep, returnedAtOnce, type Script } from "./script.ts";
 import type { Serving } from "./serving.ts";
 import type { Surroundings } from "./surroundings.ts";
 import type { ToolLedger } from "./unaccounted.ts";
@@ -17,7 +17,7 @@ export interface Director {
   /** The program has gone quiet without asking for this step. */
   stalled(step: RecordedStep): "keep waiting" | undefined;
   /** The cue for the place where the recorded program ended. */
-  endCue(t: number): Cue | undefined;
+  endCue(end: RunEnd): Cue | undefined;
   stop(divergence: Divergence): void;
   playedOut(): void;
 }
@@ -44,12 +44,14 @@ export class Cursor {
   readonly #queued: Cue[] = [];
   /** Tools that ran again and have their result ready. */
   readonly #endings = new Map<RecordedStep, () => void>();
+  readonly #lastResult: number;
   #position = 0;
   #isPlayedOut = false;
 
   constructor(options: CursorOptions) {
     this.#options = options;
     this.#progress = options.progress;
+    this.#lastResult = lastResultIn(options.progress.script);
     this.retryWaits = new RetryWaits({ skips: !options.realtime });
     this.#scheduler = new Scheduler(
       () => this.#nextCue(),
@@ -135,8 +137,10 @@ export class Cursor {
       surroundings.skip(event);
       return undefined;
     }
-    if (event.type === "run.end") return director.endCue(event.t);
+    if (event.type === "run.end") return director.endCue(event);
     if (isStepEvent(event)) return owner && this.#unservedCue(event, owner);
+    // With no result left to hold back, waiting would only revive the event loop of a program that is ending.
+    if (position > this.#lastResult) return undefined;
     return surroundings.cueFor(event, () => this.#hasOvertaken(position));
   }
 
@@ -210,4 +214,12 @@ export class Cursor {
     for (const end of this.#endings.values()) end();
     this.#options.director.playedOut();
   }
+}
+
+/** The place of the last event that reaches the program. An abrupt end is one, since replay brings it about. */
+function lastResultIn({ timeline, wasKilled, end }: Script): number {
+  if (wasKilled || end?.exitedIn !== undefined) return timeline.length;
+  return timeline.findLastIndex(
+    (event) => isStepEvent(event) || event.type === "wake" || event.type === "stdin",
+  );
 }

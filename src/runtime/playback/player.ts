@@ -1,4 +1,4 @@
-import type { Patches, UncapturedEvent } from "../../events/tape-events.ts";
+import type { Patches, RunEnd, UncapturedEvent } from "../../events/tape-events.ts";
 import { mayBeModelCall } from "../../wire/index.ts";
 import type { Session } from "../session.ts";
 import type { Step } from "../step.ts";
@@ -36,6 +36,10 @@ export interface Playback extends PlaybackOptions {
   onLive?(step: number, skipped: string[]): void;
   /** All that the tape holds has been played. */
   onPlayedOut?(): void;
+  /** Ends the process, in place of a skipped tool that did. */
+  exit?(code: number): void;
+  /** The script's path is not the recorded one, so the working folder may not be either. */
+  hasMoved?: boolean;
 }
 
 /** Decides what becomes of each call of a program that follows a tape: served, live, or the end of the run. */
@@ -54,6 +58,7 @@ export class Player {
   readonly #early: Step[] = [];
   #answer: PlaybackOptions["answer"];
   #halt: Divergence | undefined;
+  #hasFinished = false;
 
   constructor(session: Session, playback: Playback) {
     const { script, cut, ownsProcess } = playback;
@@ -67,6 +72,7 @@ export class Player {
     this.#patcher = new RequestPatcher(playback.patches);
     this.surroundings = new Surroundings(this.#progress, session, {
       ownsProcess,
+      hasMoved: playback.hasMoved ?? false,
       poke: () => this.cursor.poke(),
     });
     this.cursor = new Cursor({
@@ -78,7 +84,7 @@ export class Player {
       director: {
         admit: (step) => this.#admit(step),
         stalled: (step) => this.#stalled(step),
-        endCue: (t) => this.#endCue(t),
+        endCue: (end) => this.#endCue(end),
         stop: (divergence) => this.#stop(divergence),
         playedOut: () => this.#playedOut(),
       },
@@ -91,8 +97,12 @@ export class Player {
     return this.#progress.isLive;
   }
 
+  get hasHalted(): boolean {
+    return this.#halt !== undefined;
+  }
+
   offer(step: Step): void {
-    if (this.#halt) return refuse(step, this.#halt);
+    if (this.#halt) return this.#refuse(step, this.#halt);
     if (this.#isPastTheTape(step)) return this.#launch(step);
 
     const asked = this.#matcher.ask(step.crossing);
@@ -101,6 +111,8 @@ export class Player {
     step.recorded = recorded;
     this.#progress.claims.set(recorded, step);
 
+    if (this.#mode === "none" && !recorded.end) this.#endIfItNeverReturned(step, recorded);
+    if (this.#halt) return;
     if (!this.#progress.isBeforeHorizon(recorded)) this.#beyondHorizon(step, recorded, asked);
     else if (this.#cannotWait(step, recorded)) this.#admit(recorded);
     if (this.#early.length > 0 && this.#isCutReached()) this.#goLive(this.#early.splice(0));
@@ -121,6 +133,8 @@ export class Player {
   /** The program has ended. Says how it fell short of its recording, if it did. */
   finish({ compareStdout }: { compareStdout: boolean }): Divergence | undefined {
     if (this.#halt) return this.#halt;
+    this.#hasFinished = true;
+    this.cursor.poke();
     const { cut } = this.#playback;
     const [missed] = this.#progress.stillExpected();
 
@@ -226,11 +240,7 @@ export class Player {
       this.#announceLive();
     }
     if (!answer) return step.goLive(this.#patcher.patch(step.crossing));
-    const replaced = this.#script.steps.get(answer.step);
-    answerStep(step, answer, {
-      sync: replaced !== undefined && returnedAtOnce(replaced),
-      patcher: this.#patcher,
-    });
+    answerStep(step, answer, { sync: this.#isSynchronous(step), patcher: this.#patcher });
   }
 
   /** The answer goes to the call that matches its step, or else to the first of that kind that matches none. */
@@ -263,7 +273,20 @@ export class Player {
     this.#progress.isLive = false;
     this.cursor.stop();
     this.#playback.onHalt(divergence);
-    for (const step of this.#session.openSteps) refuse(step, divergence);
+    for (const step of this.#session.openSteps) this.#refuse(step, divergence);
+  }
+
+  #refuse(step: Step, { message }: Divergence): void {
+    answerStep(step, { fail: message }, { sync: this.#isSynchronous(step) });
+  }
+
+  /** Whether a tool that is answered without running would have returned no promise. */
+  #isSynchronous({ crossing, recorded }: Step): boolean {
+    if (crossing.kind === "http") return false;
+    const isExample = (step: RecordedStep | undefined) =>
+      step?.events[0] !== undefined && "name" in step.start && step.start.name === crossing.name;
+    const example = isExample(recorded) ? recorded : [...this.#script.steps.values()].find(isExample);
+    return example ? returnedAtOnce(example) : crossing.isAsync === false;
   }
 
   #stalled(expected: RecordedStep): "keep waiting" | undefined {
@@ -274,13 +297,26 @@ export class Player {
   }
 
   /** The recorded program ended with steps in flight. This one may be waiting for them instead. */
-  #endCue(t: number): Cue | undefined {
-    if (this.#mode !== "none" || this.#script.wasKilled) return undefined;
-    const isOver = () => this.#awaitedStep() === undefined;
+  #endCue(end: RunEnd): Cue | undefined {
+    if (this.#mode !== "none" || this.#script.wasKilled || end !== this.#script.end) return undefined;
+    const { t, exitedIn, exitCode = 0 } = end;
+    const { exit } = this.#playback;
+    const exitingTool = exitedIn === undefined ? undefined : this.#script.steps.get(exitedIn);
+    if (exit && this.#progress.servingOver(exitingTool)) return { t, fire: () => exit(exitCode) };
+    const isOver = () => this.#hasFinished || this.#awaitedStep() === undefined;
     return {
       t,
       wait: { isOver, patience: "long", keepsAlive: true, onTimeout: () => this.#stopIfWaiting() },
     };
+  }
+
+  /** The process ended inside a synchronous tool. Returning from it would run code that the recording never did. */
+  #endIfItNeverReturned(step: Step, recorded: RecordedStep): void {
+    const { steps, end, wasKilled } = this.#script;
+    const { n } = recorded.start;
+    if (recorded.events.length > 0 || steps.has(n + 1) || !this.#isSynchronous(step)) return;
+    if (wasKilled) this.#stop(unfinished(recorded));
+    else if (end?.exitedIn === n) this.#playback.exit?.(end.exitCode ?? 0);
   }
 
   #playedOut(): void {
@@ -303,8 +339,4 @@ export class Player {
 
 function runsAgain({ crossing }: Step): boolean {
   return crossing.kind !== "http" && crossing.replay === "run";
-}
-
-function refuse(step: Step, { message }: Divergence): void {
-  answerStep(step, { fail: message }, { sync: step.recorded !== undefined && returnedAtOnce(step.recorded) });
 }

@@ -54,6 +54,8 @@ export class Scheduler {
   readonly #hasBusyChildren: () => boolean;
   readonly #realtimeFrom: number | undefined;
   #current: Cue | undefined;
+  /** The cue that was waiting when the event loop last ran empty. */
+  #emptiedAt: Cue | undefined;
   #previousT = 0;
   #isScheduled = false;
   #isStopped = false;
@@ -159,7 +161,14 @@ export class Scheduler {
   }
 
   readonly #onEventLoopEmpty = (): void => {
-    if (this.#current?.wait) this.#giveUp(this.#current.wait);
+    const cue = this.#current;
+    if (!cue?.wait) return;
+    const { wait } = cue;
+    const isLastChance = this.#emptiedAt === cue || process.listenerCount("beforeExit") === 1;
+    this.#emptiedAt = cue;
+    // The program's own handler may yet do what is waited for, so the loop gets to empty once more.
+    if (isLastChance) this.#giveUp(wait);
+    else realSetImmediate(() => {});
   };
 
   #clearTimer(): void {

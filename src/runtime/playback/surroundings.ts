@@ -19,9 +19,10 @@ import { Restorer } from "./serving.ts";
 /** Something ready to happen, kept until its recorded turn. */
 export interface Parked {
   onTurn(): void;
-  /** An interval: it takes every turn recorded for its key. */
-  repeats?: boolean;
-  /** It has really happened, so it must still reach the program if its turn is cut off. */
+  /**
+   * It has really happened, once, so it must still reach the program if its turn is cut off. A timer has not,
+   * and takes every turn recorded for its key.
+   */
   hasHappened?: boolean;
 }
 
@@ -41,6 +42,7 @@ interface Sequence {
 
 interface SurroundingsOptions {
   ownsProcess: boolean;
+  hasMoved: boolean;
   poke(): void;
 }
 
@@ -59,6 +61,8 @@ export class Surroundings {
   /** The places of each key's turns that are still to come, last first. */
   readonly #turns = new Map<string, number[]>();
   readonly #parked = new Map<string, Parked[]>();
+  /** Where the program has moved: the tape's keys, also under the names that they have without folders. */
+  readonly #aliases = new Map<string, string>();
   /** Last first. */
   readonly #stdin: Buffer[];
   readonly #printed: Buffer[] = [];
@@ -81,6 +85,9 @@ export class Surroundings {
       }
     }
     for (const positions of this.#turns.values()) positions.reverse();
+    const keys = options.hasMoved ? [...this.#reads.keys(), ...this.#turns.keys()] : [];
+    for (const key of keys) this.#aliases.set(withoutFolders(key), key);
+    for (const key of keys) this.#aliases.set(key, key);
     this.#stdin = recut(script.eventsOfType("stdin"), this.#restore.bytes).reverse();
     this.terminal = script.eventsOfType("terminal")[0];
   }
@@ -88,7 +95,7 @@ export class Surroundings {
   /** The next value recorded at `site`, inside `tool` or at the top level. */
   read(tool: Step | undefined, site: string): { value: unknown } | undefined {
     const { route } = this.#progress;
-    const sequence = this.#reads.get(keyIn(tool, site));
+    const sequence = this.#reads.get(this.#keyIn(tool, site));
     const next = sequence?.values[sequence.taken];
     if (!sequence || !next || (next.position >= route.horizon && !route.servesBeyondHorizon))
       return undefined;
@@ -99,11 +106,11 @@ export class Surroundings {
 
   hasTurn(tool: Step | undefined, key: string): boolean {
     const { horizon } = this.#progress.route;
-    return (this.#turns.get(keyIn(tool, key))?.at(-1) ?? horizon) < horizon;
+    return (this.#turns.get(this.#keyIn(tool, key))?.at(-1) ?? horizon) < horizon;
   }
 
   park(tool: Step | undefined, key: string, parked: Parked): void {
-    listIn(this.#parked, keyIn(tool, key)).push(parked);
+    listIn(this.#parked, this.#keyIn(tool, key)).push(parked);
     this.#options.poke();
   }
 
@@ -202,7 +209,7 @@ export class Surroundings {
     const fire = () => {
       this.skip(event);
       const [first] = parked;
-      if (!first?.repeats) parked.shift();
+      if (first?.hasHappened) parked.shift();
       first?.onTurn();
     };
     const wait = this.#briefly(key.replace(/#\d+$/, ""), () => parked.length > 0);
@@ -223,6 +230,13 @@ export class Surroundings {
     };
   }
 
+  /** A tool that stands for no recorded step gets a key that no tape has. */
+  #keyIn(tool: Step | undefined, name: string): string {
+    const key = scopedKey(tool ? (tool.recorded?.start.n ?? -1) : undefined, name);
+    if (this.#aliases.size === 0) return key;
+    return this.#aliases.get(key) ?? this.#aliases.get(withoutFolders(key)) ?? key;
+  }
+
   #sequence({ step, site }: ReadsEvent): Sequence {
     const key = scopedKey(step, site);
     const sequence = this.#reads.get(key) ?? { values: [], taken: 0, due: 0 };
@@ -235,9 +249,9 @@ function scopedKey(step: number | undefined, key: string): string {
   return `${step ?? 0} ${key}`;
 }
 
-/** A tool that stands for no recorded step gets a key that no tape has. */
-function keyIn(tool: Step | undefined, key: string): string {
-  return scopedKey(tool ? (tool.recorded?.start.n ?? -1) : undefined, key);
+/** A call site names its file by the path from the working folder. */
+function withoutFolders(key: string): string {
+  return key.replace(/\S*\/(?=[^/]*:)/, "");
 }
 
 function listIn<Item>(lists: Map<string, Item[]>, key: string): Item[] {

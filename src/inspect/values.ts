@@ -81,11 +81,13 @@ export function mapStrings<Value>(value: Value, map: (text: string) => string): 
     const items = value.map((item) => mapStrings(item, map));
     return items.every((item, index) => item === value[index]) ? value : (items as Value);
   }
+  const fields: [string, unknown][] = [];
   let changed = false;
-  const fields = Object.entries(value).map(([key, field]) => {
-    const mapped = [map(key), mapStrings(field, map)];
-    changed ||= mapped[0] !== key || mapped[1] !== field;
-    return mapped;
-  });
-  return changed ? Object.fromEntries(fields) : value;
+  for (const key of Object.keys(value) as (keyof Value & string)[]) {
+    const name = map(key);
+    const field = mapStrings(value[key], map);
+    changed ||= name !== key || field !== value[key];
+    fields.push([name, field]);
+  }
+  return changed ? (Object.fromEntries(fields) as Value) : value;
 }

@@ -17,7 +17,14 @@ import { storedRequestHeaders, storedResponseHeaders, storedUrl } from "../tape/
 import { diffText } from "../tape/delta.ts";
 import type { Scrubber } from "../tape/scrubber.ts";
 import { maskSecrets, StreamScrubber, streamKindOf } from "../tape/stream-scrubber.ts";
-import { type Crossing, contentTypeOf, type Delivery, type Ending, type SentRequest } from "./crossing.ts";
+import {
+  type Crossing,
+  contentTypeOf,
+  type Delivery,
+  type Ending,
+  type HttpCrossing,
+  type SentRequest,
+} from "./crossing.ts";
 import type { TapeSink } from "./tape-sink.ts";
 
 const READS_PER_EVENT = 1000;
@@ -52,8 +59,7 @@ export class Recorder {
 
   write(event: Untimed<TapeEvent>): void {
     this.#flushReads();
-    const { type, ...fields } = event;
-    this.sink.append({ type, t: this.sink.elapsed(), ...fields } as TapeEvent);
+    this.sink.append(Object.assign({ type: event.type, t: this.sink.elapsed() }, event) as TapeEvent);
   }
 
   start(crossing: Crossing, details: StartDetails): void {
@@ -141,38 +147,45 @@ export class Recorder {
     this.sink.close(end);
   }
 
-  #startEvent(crossing: Crossing, { n, parent, reused, sent }: StartDetails): Untimed<StepStart> {
-    const common = { type: "step.start", n, parent, reused: reused || undefined } as const;
+  #startEvent(crossing: Crossing, details: StartDetails): Untimed<StepStart> {
+    const { n, parent, sent } = details;
+    const reused = details.reused || undefined;
+    // Fields are written out, since spreading them would cost as much as the write to disk.
+    const type = "step.start";
     if (crossing.kind !== "http") {
-      const { kind, name, args, callId, via } = crossing;
-      return { ...common, kind, name: this.#scrubber.redact(name), args: this.encode(args), callId, via };
+      const { kind, callId, via } = crossing;
+      const name = this.#scrubber.redact(crossing.name);
+      return { type, n, parent, reused, kind, name, args: this.encode(crossing.args), callId, via };
     }
 
     // Headers and URL come first: the credentials that they teach are then removed from the body.
     const headers = storedRequestHeaders(crossing.headers, this.#scrubber);
     const url = storedUrl(crossing.url, this.#scrubber);
-    const start: Untimed<HttpStart> = { ...common, kind: "http", method: crossing.method, url, headers };
-    const body = textOrBytes(crossing.body);
-    if (typeof body !== "string") return { ...start, body: body && binaryBody(body, this.#scrubber) };
+    const { body, text } = this.#requestBody(n, crossing.body);
+    const { kind, method } = crossing;
+    const start: Untimed<HttpStart> = { type, n, parent, reused, kind, method, url, headers, body };
+    if (!sent || text === undefined) return start;
+    const delta = diffText(text, this.#scrubber.scrub(sent.body));
+    return { ...start, sent: { url: storedUrl(sent.url, this.#scrubber), body: { base: n, delta } } };
+  }
 
-    const encoded = this.#bodies.encode(n, body);
-    if (!sent) return { ...start, body: encoded.body };
-    const delta = diffText(encoded.text, this.#scrubber.scrub(sent.body));
-    const sentUrl = storedUrl(sent.url, this.#scrubber);
-    return { ...start, body: encoded.body, sent: { url: sentUrl, body: { base: n, delta } } };
+  #requestBody(n: number, given: HttpCrossing["body"]): { body: StoredBody | undefined; text?: string } {
+    const body = textOrBytes(given);
+    if (typeof body === "string") return this.#bodies.encode(n, body);
+    return { body: body && binaryBody(body, this.#scrubber) };
   }
 
   #endEvent(n: number, { outcome, value, sync, injected }: Ending, crossing: Crossing): Untimed<StepEnd> {
-    const end = {
+    const end: Untimed<StepEnd> = {
       type: "step.end",
       n,
       outcome,
       sync: sync || undefined,
       injected: injected || undefined,
-    } as const;
-    if (outcome === "error" || outcome === "aborted") return { ...end, error: this.encode(value) };
-    const hasResult = outcome === "ok" && crossing.kind !== "http";
-    return hasResult ? { ...end, result: this.#result(value, crossing) } : end;
+    };
+    if (outcome === "error" || outcome === "aborted") end.error = this.encode(value);
+    else if (outcome === "ok" && crossing.kind !== "http") end.result = this.#result(value, crossing);
+    return end;
   }
 
   #result(value: unknown, crossing: Crossing): Encoded {

@@ -1,6 +1,6 @@
 import { isEscaped } from "./json-strings.ts";
 
-const MIN_BLOB_LENGTH = 4096;
+export const MIN_BLOB_LENGTH = 4096;
 const BASE64_RUN = /[A-Za-z0-9+/]*={0,2}/y;
 const BLOB_MARKER = /<blob:([0-9a-f]*)>/g;
 

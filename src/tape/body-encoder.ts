@@ -28,6 +28,14 @@ interface Remembered {
   chainCost: number;
 }
 
+interface Choice {
+  base: Remembered;
+  /** What the two have in common, where that was measured on the way. */
+  ends?: { prefix: number; suffix: number } | undefined;
+  /** The new body takes the place of its base. */
+  continued: boolean;
+}
+
 export interface EncodedBody {
   /** The whole body in stored form, which is what replay compares. */
   text: string;
@@ -48,8 +56,8 @@ export class BodyEncoder {
     const choice = raw.length < MIN_DELTA_BODY ? undefined : this.#chooseBase(raw);
     if (!choice) return this.#whole(n, raw);
 
-    const { base, continued } = choice;
-    const rawDelta = diffText(base.raw, raw);
+    const { base, continued, ends } = choice;
+    const rawDelta = diffText(base.raw, raw, ends);
     const substitutions = this.#rescan(raw, rawDelta, base);
     const stored = substitute(raw, substitutions);
     const unchanged = substitutions.length === 0 && base.substitutions.length === 0;
@@ -78,25 +86,25 @@ export class BodyEncoder {
     return { text: stored, body: { text: stored } };
   }
 
-  #chooseBase(raw: string): { base: Remembered; continued: boolean } | undefined {
+  #chooseBase(raw: string): Choice | undefined {
     let best: Remembered | undefined;
+    let ends: Choice["ends"];
     let bestShared = -1;
     for (const body of this.#recent) {
-      const { prefix, suffix } = commonEnds(body.raw, raw);
-      if (prefix + suffix > bestShared) [best, bestShared] = [body, prefix + suffix];
+      const common = commonEnds(body.raw, raw);
+      const shared = common.prefix + common.suffix;
+      if (shared > bestShared) [best, ends, bestShared] = [body, common, shared];
     }
     if (!best) return undefined;
-    if (bestShared === best.raw.length) return { base: best, continued: true };
+    if (bestShared === best.raw.length) return { base: best, ends, continued: true };
 
     // A changed timestamp or a sliding window hides the history from a comparison of the ends.
     const marked = this.#recent.find(({ mark }) => mark !== undefined && raw.lastIndexOf(mark) >= 0);
+    if (marked === best) return { base: best, ends, continued: true };
+    if (marked && marked.raw.length > bestShared) return { base: marked, continued: true };
     const nearlyWhole = bestShared >= best.raw.length - CONTINUED_SLACK;
-    if (marked && (marked === best || marked.raw.length > bestShared))
-      return { base: marked, continued: true };
-    return {
-      base: best,
-      continued: nearlyWhole && best.raw.length > raw.length / 2 && best.mark !== undefined,
-    };
+    const continued = nearlyWhole && best.raw.length > raw.length / 2 && best.mark !== undefined;
+    return { base: best, ends, continued };
   }
 
   /** Substitutions inside copied text are inherited; only the places where text changed are searched. */

@@ -1,6 +1,6 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { messageOf, RetakeError } from "../events/errors.ts";
-import { isGzip, MEMBER_HEADER_BYTES, memberLength } from "./members.ts";
+import { isGzip, MEMBER_BYTES, MEMBER_HEADER_BYTES, memberLength } from "./members.ts";
 
 /** The most that one gzip member may inflate to. Ours pass 1 MB only by their last line. */
 const MAX_INFLATED_BYTES = 1024 ** 3;
@@ -51,9 +51,11 @@ interface Member {
 export function plainBytes(source: ByteSource, label: string): ByteSource {
   if (!isGzip(source.read(0, 2))) return source;
 
-  function inflate(at: number, length: number): Buffer {
+  function inflate(at: number, length: number, expected = MEMBER_BYTES): Buffer {
     try {
-      const options = { maxOutputLength: MAX_INFLATED_BYTES, chunkSize: 256 * 1024 };
+      // With room for all of it, zlib makes one buffer and joins none.
+      const chunkSize = Math.min(expected, 2 * MEMBER_BYTES) + 1024;
+      const options = { maxOutputLength: MAX_INFLATED_BYTES, chunkSize };
       return process.getBuiltinModule("node:zlib").gunzipSync(source.read(at, length), options);
     } catch (cause) {
       throw new RetakeError(
@@ -77,7 +79,7 @@ export function plainBytes(source: ByteSource, label: string): ByteSource {
     read(offset, length) {
       const member = members.find(({ plainAt, plainLength }) => offset < plainAt + plainLength);
       if (!member) return Buffer.alloc(0);
-      const plain = cache.get(member) ?? inflate(member.at, member.length);
+      const plain = cache.get(member) ?? inflate(member.at, member.length, member.plainLength);
       cache.delete(member);
       cache.set(member, plain);
       if (cache.size > CACHED_MEMBERS) cache.delete(cache.keys().next().value as Member);

@@ -7,7 +7,7 @@ const FIRST_STRIDE = 32;
 const MIN_COPY = 16;
 
 /** Describes `next` as copies from `base` and literal text. Only `next`'s changed parts are searched. */
-export function diffText(base: string, next: string): DeltaOp[] {
+export function diffText(base: string, next: string, { prefix, suffix } = commonEnds(base, next)): DeltaOp[] {
   const ops: DeltaOp[] = [];
   let written = 0;
 
@@ -21,7 +21,6 @@ export function diffText(base: string, next: string): DeltaOp[] {
     written = to + skip + kept;
   }
 
-  const { prefix, suffix } = commonEnds(base, next);
   copy(0, 0, prefix);
 
   const middle = base.slice(prefix, base.length - suffix);

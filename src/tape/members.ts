@@ -3,6 +3,8 @@
  * so that a reader can list them all without inflating any.
  */
 export const MEMBER_BYTES = 1_000_000;
+/** Members double from this size, so that the header and the first steps cost little to reach. */
+export const FIRST_MEMBER_BYTES = 62_500;
 export const MEMBER_HEADER_BYTES = 20;
 
 const PLAIN_HEADER_BYTES = 10;

@@ -1,7 +1,20 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { isStepEvent, type TapeEvent } from "../events/tape-events.ts";
+import type { StepEvent, TapeEvent } from "../events/tape-events.ts";
+import type { Line } from "./bytes.ts";
 import { OWNER_ONLY } from "./writer.ts";
+
+/** As much of an event as the index needs. */
+export type Indexed = TapeEvent | Pick<StepEvent, "type" | "n">;
+
+const STEP_LINE = /^\{"type":"(step\.(?:start|response|chunk|iterator|yield|end))","t":[\d.]+,"n":(\d+)[,}]/;
+const STEP_LINE_BYTES = 80;
+
+/** Places a step's event by the start of its line, where that is as we write it. The rest is checked when read. */
+export function skimStepEvent({ bytes, isWhole }: Line): Indexed | undefined {
+  const match = isWhole ? STEP_LINE.exec(bytes.toString("latin1", 0, STEP_LINE_BYTES)) : null;
+  return match ? { type: match[1] as StepEvent["type"], n: Number(match[2]) } : undefined;
+}
 
 /** Where each step's events and each blob lie in a tape's plain bytes. It can always be rebuilt by one scan. */
 export class OffsetIndex {
@@ -26,10 +39,12 @@ export class OffsetIndex {
     }
   }
 
-  add(event: TapeEvent, offset: number): void {
-    if (event.type === "blob") this.blobs.set(event.hash, offset);
-    else if (event.type === "step.start") this.steps.set(event.n, [offset]);
-    else if (isStepEvent(event)) this.steps.get(event.n)?.push(offset);
+  /** Takes in the next line, and its event unless readers skip it. */
+  add(event: Indexed | undefined, { offset, bytes }: Line): void {
+    this.scannedTo = offset + bytes.length + 1;
+    if (event?.type === "blob") this.blobs.set(event.hash, offset);
+    else if (event?.type === "step.start") this.steps.set(event.n, [offset]);
+    else if (event?.type.startsWith("step.") && "n" in event) this.steps.get(event.n)?.push(offset);
   }
 
   save(path: string, identity: string): void {

@@ -36,8 +36,12 @@ const KEY_PREFIX = /sk-|AIza|A[KS]IA|gh[pousr]_|b_pat_|xox|k_live_|gsk_|xai-|hf_
 const CONTINUES_A_WORD = /(?<!\\)[\w+-]$|\\[^nrt]$/;
 const LOOKS_MADE_UP = /EXAMPLE|(.)\1{15}/;
 
+export function mayHoldKey(text: string): boolean {
+  return KEY_PREFIX.test(text);
+}
+
 export function findKeys(text: string): Match[] {
-  if (!KEY_PREFIX.test(text)) return [];
+  if (!mayHoldKey(text)) return [];
   const keys: Match[] = [];
   for (const match of text.matchAll(ANY_KEY)) {
     const [key] = match;

@@ -1,6 +1,6 @@
-import { findBlobs, hashBlob } from "./blobs.ts";
+import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "./blobs.ts";
 import { isInSignedField, looksLikeJson } from "./json-strings.ts";
-import { compilePatterns, findKeys, findPatterns, type UserPattern } from "./patterns.ts";
+import { compilePatterns, findKeys, findPatterns, mayHoldKey, type UserPattern } from "./patterns.ts";
 import { Secrets } from "./secrets.ts";
 
 export interface Substitution {
@@ -26,6 +26,7 @@ interface ScanOptions {
 
 /** Text that would be read as one of our markers, and placeholders that replay has already handed out. */
 const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+>/g;
+const MARKER_START = /<(?:secret|blob|redacted):/;
 
 /**
  * Turns text into its stored form. A known secret becomes `<secret:NAME>`, which replay restores; a key shape
@@ -54,6 +55,9 @@ export class Scrubber {
   /** What to replace in `text[from..to)`, in order and without overlaps. */
   find(text: string, from: number, to: number, options: ScanOptions): Substitution[] {
     const window = text.slice(from, to);
+    const blobs = options.blobs ? findBlobs(text, from, to) : [];
+    if (blobs.length === 0 && this.#isPlain(window)) return [];
+
     const found: Substitution[] = [];
     function add(start: number, end: number, replacement: string): void {
       found.push({ start: from + start, end: from + end, replacement });
@@ -72,10 +76,8 @@ export class Scrubber {
 
     // Each kind gives way to those before it, so that what can be restored is never redacted for good.
     let taken = withoutOverlaps(found);
-    if (options.blobs) {
-      const blobs = findBlobs(text, from, to).filter((blob) => !overlapsAny(blob, taken));
-      taken = withoutOverlaps([...taken, ...blobs.map((blob) => this.#toBlob(text, blob))]);
-    }
+    const freeBlobs = blobs.filter((blob) => !overlapsAny(blob, taken));
+    taken = withoutOverlaps([...taken, ...freeBlobs.map((blob) => this.#toBlob(text, blob))]);
     if (options.patterns === false) return taken;
 
     const redactions = [...findKeys(window), ...findPatterns(window, this.#patterns, options.isJson)]
@@ -90,7 +92,15 @@ export class Scrubber {
     return redactions.length === 0 ? taken : withoutOverlaps([...taken, ...redactions]);
   }
 
+  /** Nearly all text is, and is spared the search that tells what is where. */
+  #isPlain(text: string): boolean {
+    if (this.hasUserPatterns || MARKER_START.test(text) || mayHoldKey(text)) return false;
+    for (const value of this.secrets.placeholders.keys()) if (text.includes(value)) return false;
+    return true;
+  }
+
   #rewrite(text: string, blobs: boolean): string {
+    if (text.length < MIN_BLOB_LENGTH && this.#isPlain(text)) return text;
     return substitute(text, this.find(text, 0, text.length, { isJson: looksLikeJson(text), blobs }));
   }
 

@@ -1,11 +1,9 @@
 import { closeSync, openSync, renameSync, rmSync } from "node:fs";
 import { tryParseJson } from "../events/json.ts";
 import type { TapeEvent } from "../events/tape-events.ts";
-import { type ByteSource, fileSource, lines } from "./bytes.ts";
-import { compressMember, isGzip, MEMBER_BYTES } from "./members.ts";
+import { type ByteSource, fileSource, type Line, lines } from "./bytes.ts";
+import { compressMember, FIRST_MEMBER_BYTES, isGzip, MEMBER_BYTES } from "./members.ts";
 import { OWNER_ONLY, writeAll } from "./writer.ts";
-
-const LINE_FEED = Buffer.from("\n");
 
 interface SealOptions {
   /** Where the finished tape goes, if not in place of the plain one. */
@@ -38,19 +36,22 @@ export function sealTape(path: string, { to = path, append = [] }: SealOptions =
   }
 }
 
+/** Each member ends with the line that takes it past its size. A torn last line is left out. */
 function* inMembers(source: ByteSource, append: TapeEvent[]): Generator<Buffer> {
-  let pieces: Buffer[] = [];
-  let size = 0;
-  for (const { bytes, isWhole } of lines(source)) {
-    if (!isWhole && tryParseJson(bytes.toString()) === undefined) break;
-    pieces.push(bytes, LINE_FEED);
-    size += bytes.length + 1;
-    if (size >= MEMBER_BYTES) {
-      yield Buffer.concat(pieces);
-      pieces = [];
-      size = 0;
-    }
+  let start = 0;
+  for (let size = FIRST_MEMBER_BYTES; ; size = Math.min(2 * size, MEMBER_BYTES)) {
+    const last: Line | undefined = lines(source, start + size - 1).next().value;
+    if (!last?.isWhole) break;
+    const end = last.offset + last.bytes.length + 1;
+    yield source.read(start, end - start);
+    start = end;
   }
-  for (const event of append) pieces.push(Buffer.from(JSON.stringify(event)), LINE_FEED);
-  if (pieces.length > 0) yield Buffer.concat(pieces);
+
+  const rest = source.read(start, source.size - start);
+  const whole = rest.subarray(0, rest.lastIndexOf("\n") + 1);
+  const unended = rest.toString("utf8", whole.length);
+  const added = append.map((event) => JSON.stringify(event));
+  if (tryParseJson(unended) !== undefined) added.unshift(unended);
+  const member = Buffer.concat([whole, Buffer.from(added.map((line) => `${line}\n`).join(""))]);
+  if (member.length > 0) yield member;
 }

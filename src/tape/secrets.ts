@@ -43,21 +43,23 @@ export class Secrets {
   /** Every spelling of every value, with its placeholder. */
   readonly placeholders = new Map<string, string>();
   readonly #values = new Map<string, string>();
-  readonly #isSecretName = new Map<string, boolean>();
+  readonly #knownNames = new Set<string>();
+  readonly #secretNames: string[] = [];
   readonly #reported = new Set<string>();
+  /** The variables' names at the last scan. Every step scans, and nearly always finds the same. */
+  #listing = "";
   #learned = 0;
 
   /** Takes in the environment as it is now, and returns the secret variables not seen before. */
   scan(env: NodeJS.ProcessEnv): string[] {
+    const names = Object.getOwnPropertyNames(env);
+    const listing = names.join();
+    if (listing !== this.#listing) this.#sortNames(names, env);
+    this.#listing = listing;
+
     const fresh: string[] = [];
-    for (const name of Object.getOwnPropertyNames(env)) {
-      let isSecret = this.#isSecretName.get(name);
-      if (isSecret === undefined) {
-        isSecret = isSecretVariable(name);
-        this.#isSecretName.set(name, isSecret);
-        this.#add(`${name}.password`, PASSWORD_IN_URL.exec(env[name] ?? "")?.[1] ?? "");
-      }
-      const value = isSecret ? env[name] : undefined;
+    for (const name of this.#secretNames) {
+      const value = env[name];
       if (!value) continue;
       this.#add(name, value);
       const needsDummy = value.length >= MIN_SECRET_LENGTH || NEEDED_TO_START.test(name);
@@ -95,6 +97,15 @@ export class Secrets {
         return dummy;
       },
     );
+  }
+
+  #sortNames(names: string[], env: NodeJS.ProcessEnv): void {
+    for (const name of names) {
+      if (this.#knownNames.has(name)) continue;
+      this.#knownNames.add(name);
+      if (isSecretVariable(name)) this.#secretNames.push(name);
+      this.#add(`${name}.password`, PASSWORD_IN_URL.exec(env[name] ?? "")?.[1] ?? "");
+    }
   }
 
   #add(name: string, value: string): void {

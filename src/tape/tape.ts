@@ -14,7 +14,7 @@ import {
 import { expandBlobs } from "./blobs.ts";
 import { type ByteSource, fileSource, type Line, lines, plainBytes } from "./bytes.ts";
 import { applyDelta } from "./delta.ts";
-import { OffsetIndex } from "./offset-index.ts";
+import { type Indexed, OffsetIndex, skimStepEvent } from "./offset-index.ts";
 import { rebuild } from "./rebuild.ts";
 import { badEventField, badHeaderField, isKnownType } from "./validate.ts";
 
@@ -78,16 +78,10 @@ export class Tape {
     for (const line of lines(this.bytes, Math.max(from, this.#firstEventAt))) {
       const event = this.#parseEvent(line);
       const end = line.offset + line.bytes.length + 1;
-      if (line.offset === this.#index.scannedTo) {
-        if (event) this.#index.add(event, line.offset);
-        this.#index.scannedTo = end;
-      }
+      if (line.offset === this.#index.scannedTo) this.#index.add(event, line);
       if (event) yield { event, offset: line.offset, end };
     }
-    if (this.#savedIndex && this.#index.scannedTo >= this.bytes.size) {
-      this.#index.save(this.#savedIndex.path, this.#savedIndex.identity);
-      this.#savedIndex = undefined;
-    }
+    this.#saveIndex();
   }
 
   *events(): Generator<TapeEvent> {
@@ -114,15 +108,17 @@ export class Tape {
 
   /** Where step `n` starts, for `entries`. -1 if the tape has no such step. */
   startOffset(n: number): number {
-    return (this.#index.steps.get(n) ?? this.#wholeIndex().steps.get(n))?.[0] ?? -1;
+    if (!this.#index.steps.has(n)) this.#indexUntil(() => this.#index.steps.has(n));
+    return this.#index.steps.get(n)?.[0] ?? -1;
   }
 
   /** A step's events, from its start on; none if the tape has no such step. */
   stepEvents(n: number): StepEvent[] {
-    const read = (index: OffsetIndex) =>
-      (index.steps.get(n) ?? []).map((at) => this.eventAt(at) as StepEvent);
-    const soFar = read(this.#index);
-    return soFar.at(-1)?.type === "step.end" ? soFar : read(this.#wholeIndex());
+    const read = () => (this.#index.steps.get(n) ?? []).map((at) => this.eventAt(at) as StepEvent);
+    const soFar = read();
+    if (soFar.at(-1)?.type === "step.end") return soFar;
+    this.#indexUntil((event) => event.type === "step.end" && event.n === n);
+    return read();
   }
 
   /** The body of the request that the program made at step `n`. `undefined` if it had none, or a binary one. */
@@ -147,7 +143,8 @@ export class Tape {
 
   /** The base64 text of a blob. */
   blob(hash: string): string | undefined {
-    const offset = this.#index.blobs.get(hash) ?? this.#wholeIndex().blobs.get(hash);
+    if (!this.#index.blobs.has(hash)) this.#indexUntil(() => this.#index.blobs.has(hash));
+    const offset = this.#index.blobs.get(hash);
     const event = offset === undefined ? undefined : this.eventAt(offset);
     return event?.type === "blob" ? event.data : undefined;
   }
@@ -228,16 +225,27 @@ export class Tape {
     return new RetakeError("newer_format", message, { hint: "Upgrade with `npm install retake@latest`." });
   }
 
-  #wholeIndex(): OffsetIndex {
-    if (this.#index.scannedTo >= this.bytes.size) return this.#index;
+  /** Extends the index until `isEnough`. One that can be saved is made whole, to spare the next reader. */
+  #indexUntil(isEnough: (event: Indexed) => boolean): void {
+    if (this.#index.scannedTo >= this.bytes.size) return;
     const saved = this.#savedIndex && OffsetIndex.load(this.#savedIndex.path, this.#savedIndex.identity);
     if (saved) {
       this.#index = saved;
       this.#savedIndex = undefined;
-    } else {
-      for (const _ of this.entries(this.#index.scannedTo));
+      return;
     }
-    return this.#index;
+    for (const line of lines(this.bytes, this.#index.scannedTo)) {
+      const event = skimStepEvent(line) ?? this.#parseEvent(line);
+      this.#index.add(event, line);
+      if (event && !this.#savedIndex && isEnough(event)) return;
+    }
+    this.#saveIndex();
+  }
+
+  #saveIndex(): void {
+    if (!this.#savedIndex || this.#index.scannedTo < this.bytes.size) return;
+    this.#index.save(this.#savedIndex.path, this.#savedIndex.identity);
+    this.#savedIndex = undefined;
   }
 
   #bodyOf(n: number): StoredBody | undefined {

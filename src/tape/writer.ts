@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { closeSync, fstatSync, ftruncateSync, openSync, rmSync, writeSync } from "node:fs";
 import { FORMAT_VERSION, RULE_VERSIONS, type TapeEvent, type TapeHeader } from "../events/tape-events.ts";
 
 export const OWNER_ONLY = 0o600;
@@ -42,7 +42,9 @@ export class TapeWriter {
     try {
       writer.#write(`${JSON.stringify(header)}\n`);
     } catch (error) {
+      // A file without its header would read as a damaged run.
       closeSync(writer.#fd);
+      rmSync(path, { force: true });
       throw error;
     }
     return writer;

@@ -1,0 +1,3 @@
+export const wrapModel = (complete) => complete;
+export const wrapTool = (_name, run) => run;
+export function finish() {}

@@ -8,7 +8,7 @@ const quick = process.argv.includes("--quick");
 const forNode = { bundle: true, platform: "node", target: "node20.19", logLevel: "warning" };
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 /** Loaded file by file, these would take longer than all the rest of `retake list`. */
-const BUNDLED = ["commander", "diff", "eventsource-parser", "get-east-asian-width", "kysely"];
+const BUNDLED = ["commander", "cross-spawn", "diff", "eventsource-parser", "get-east-asian-width", "kysely"];
 const asCommonJs = {
   format: "cjs",
   define: { "import.meta.url": "importMetaUrl" },
@@ -36,7 +36,7 @@ for (const entryPoints of [library, threads, ["src/cli.ts"]]) {
     format: "esm",
     splitting: true,
     external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
-    // Commander is CommonJS, and requires Node's own modules.
+    // Some of those are CommonJS, and require Node's own modules.
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   });
 }

@@ -1,5 +1,5 @@
 import { canonicalJson, isRecord, type Json, tryParseJson } from "../../events/json.ts";
-import type { Encoded } from "../../events/tape-events.ts";
+import type { Encoded, StoredBody } from "../../events/tape-events.ts";
 import { encodeValue, tagOf } from "../../events/values.ts";
 import { BodyEncoder } from "../../tape/body-encoder.ts";
 import { matchedPart, storedRequestHeaders, storedUrl } from "../../tape/credentials.ts";
@@ -17,6 +17,8 @@ const CLOSE_COMPARISONS = 64;
 export interface Asked {
   target: string;
   content: string;
+  /** For a request with a text body: its number among them, and that body as a recorder would store it. */
+  request?: { number: number; body: StoredBody };
 }
 
 /**
@@ -30,6 +32,8 @@ export class Matcher {
   readonly #bodies: BodyEncoder;
   readonly #waiting = new Map<string, Set<RecordedStep>>();
   readonly #taken = new Map<string, RecordedStep[]>();
+  /** By request number, the step whose body it equalled exactly. */
+  readonly #equalTo = new Map<number, number>();
   #requests = 0;
 
   constructor(script: Script, scrubber: Scrubber, ignoreFields: readonly string[]) {
@@ -56,7 +60,9 @@ export class Matcher {
     const target = `${crossing.method} ${matchedPart(storedUrl(crossing.url, this.#scrubber))}`;
     const body = textOrBytes(crossing.body) ?? "";
     if (typeof body !== "string") return { target, content: binaryBody(body, this.#scrubber).base64 };
-    return { target, content: this.#bodies.encode(++this.#requests, body).text };
+    const number = ++this.#requests;
+    const encoded = this.#bodies.encode(number, body);
+    return { target, content: encoded.text, request: { number, body: encoded.body } };
   }
 
   /** With `reuse`, a call made more often than recorded gets its last recorded result again. */
@@ -102,7 +108,10 @@ export class Matcher {
     if (this.#ignored.length === 0) {
       for (const step of steps) {
         const mayMatch = (textLength(step) ?? asked.content.length) === asked.content.length;
-        if (mayMatch && this.#contentOf(step) === asked.content) return step;
+        if (!mayMatch || !(this.#isSameDelta(asked, step) || this.#contentOf(step) === asked.content))
+          continue;
+        if (asked.request) this.#equalTo.set(asked.request.number, step.start.n);
+        return step;
       }
     }
     const meaning = steps.size > 0 ? canonicalJson(this.meaning(asked)) : "";
@@ -115,6 +124,14 @@ export class Matcher {
         return step;
     }
     return undefined;
+  }
+
+  /** The same change to the same text gives the same text, which spares rebuilding the whole history. */
+  #isSameDelta({ request }: Asked, { start }: RecordedStep): boolean {
+    const recorded = "body" in start ? start.body : undefined;
+    if (!request || !("delta" in request.body) || !recorded || !("delta" in recorded)) return false;
+    const hasSameBase = this.#equalTo.get(request.body.base) === recorded.base;
+    return hasSameBase && JSON.stringify(request.body.delta) === JSON.stringify(recorded.delta);
   }
 
   #contentOf({ start }: RecordedStep): string {

@@ -1,5 +1,6 @@
 import type { TypedEvent, U64 } from "./envelope.ts";
 import { U64_MAX } from "./exact-json.ts";
+import { FINISH_REASONS } from "./messages.ts";
 
 /** A `?` marks a field that may be left out: text then reads as `null` and a count as 0. */
 export type FieldType = "text" | "text?" | "flag" | "u32" | "u32?" | "u64" | "hash" | "finish?";
@@ -33,8 +34,6 @@ const FIELDS: FieldsByKind = {
 };
 
 export const U32_MAX = 2 ** 32 - 1;
-
-const FINISH_REASONS = ["stop", "length", "tool_calls", "content_filter", "error"];
 
 export function fieldsOf(kind: unknown): [name: string, type: FieldType][] {
   if (typeof kind !== "string" || !Object.hasOwn(FIELDS, kind)) {

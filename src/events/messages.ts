@@ -39,7 +39,8 @@ export interface Usage {
   reasoningTokens: number;
 }
 
-export type FinishReason = "stop" | "length" | "tool_calls" | "content_filter" | "error";
+export const FINISH_REASONS = ["stop", "length", "tool_calls", "content_filter", "error"] as const;
+export type FinishReason = (typeof FINISH_REASONS)[number];
 
 export interface ModelRequest {
   model: string | null;

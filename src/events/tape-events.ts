@@ -94,6 +94,10 @@ export interface HttpStart extends StepStartBase {
 export interface ModelStart extends StepStartBase {
   kind: "model";
   provider?: string;
+  /** The protocol that the call was made in, where the source says. `body` is not in it. */
+  protocol?: string;
+  /** It asked for embeddings, so it is no turn of a conversation. */
+  embedding?: true;
   body: StoredBody;
   /** This call saw that step's messages and reply first, then the messages in `body`. Empty `tools` inherit. */
   continues?: number;

@@ -1,4 +1,4 @@
-import type { Json } from "../events/json.ts";
+import type { Json, JsonObject } from "../events/json.ts";
 import {
   type Message,
   type ModelReply,
@@ -6,14 +6,12 @@ import {
   type ToolDefinition,
   toolCallsOf,
 } from "../events/messages.ts";
+import { TRAILING_MESSAGES } from "../inspect/annotations.ts";
 import { asText } from "../inspect/values.ts";
-import type { Ending, ModelEnding, RunBuilder } from "./run-builder.ts";
+import type { Ending, Exchange, ModelEnding, RunBuilder } from "./run-builder.ts";
 import { titleOf } from "./values.ts";
 
 const ERROR_LENGTH = 2000;
-
-/** The notice that holds messages which no model call saw, such as the user's last words. */
-export const TRAILING_MESSAGES = "trailing_messages";
 
 export interface Answer extends ModelEnding {
   reply: Partial<ModelReply>;
@@ -21,6 +19,8 @@ export interface Answer extends ModelEnding {
   startedAt?: number | undefined;
   /** The call never ended. */
   isOpen?: boolean;
+  exchange?: Exchange;
+  settings?: JsonObject | undefined;
 }
 
 /** A point of the conversation to go back to. */
@@ -97,14 +97,16 @@ export class Conversation {
   }
 
   /** A model call alone. */
-  modelCall({ startedAt, isOpen, ...ending }: Answer): number {
+  modelCall({ startedAt, isOpen, exchange, settings, ...ending }: Answer): number {
     const inheritsTools = this.#lastCall !== undefined && this.tools === this.#toolsSent;
     const n = this.run.startModel({
       request: {
         model: this.model ?? ending.reply.model,
         messages: this.#unseen,
         tools: inheritsTools ? [] : this.tools,
+        settings,
       },
+      ...exchange,
       provider: this.provider,
       continues: this.#lastCall,
       parent: this.parent,

@@ -3,8 +3,7 @@ import { messageOf } from "../events/errors.ts";
 import type { TapeEvent } from "../events/tape-events.ts";
 import { decodeValue } from "../events/values.ts";
 import { eventsOfStep, type StepFacts } from "../hooks/step-events.ts";
-import { Scanner } from "../inspect/scanner.ts";
-import type { StepView } from "../inspect/types.ts";
+import { type ScannedStep, Scanner } from "../inspect/scanner.ts";
 import { mapStrings } from "../inspect/values.ts";
 import type { Tape } from "../tape/tape.ts";
 import { readEnvelopeLine, writeEnvelopeLine } from "./envelope-jsonl.ts";
@@ -105,12 +104,12 @@ function deriver(tape: Tape): (event: TapeEvent) => Envelope[] {
   const scanner = new Scanner(tape);
   let iteration = 0;
 
-  function factsOf(step: StepView): StepFacts | undefined {
+  function factsOf({ view: step, call }: ScannedStep): StepFacts | undefined {
     const ending = { elapsedMs: step.durationMs ?? 0, ok: step.status === "ok" };
     if (step.kind === "http") return undefined;
     if (step.kind !== "model")
       return { kind: step.kind, name: step.name, args: decodeValue(step.args), ...ending };
-    if (step.protocol === "openai-embeddings") return undefined;
+    if (call?.isEmbedding) return undefined;
     const { toolCalls: calls, usage, finishReason } = step;
     return {
       kind: "model",
@@ -123,7 +122,7 @@ function deriver(tape: Tape): (event: TapeEvent) => Envelope[] {
   }
 
   return (tapeEvent) => {
-    const step = scanner.push(tapeEvent)?.view;
+    const step = scanner.push(tapeEvent);
     const facts = step && factsOf(step);
     if (!facts) return [];
     const timestamp_ms = Math.round(Date.parse(createdAt) + tapeEvent.t);

@@ -4,6 +4,7 @@ import type { ViewOptions } from "../inspect/options.ts";
 import type { Store } from "../store/store.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Input } from "./input/input.ts";
+import type { Span } from "./otlp/span.ts";
 import type { RunBuilder } from "./run-builder.ts";
 
 /** What a format implements. Each is listed in `registry.ts`. */
@@ -14,7 +15,7 @@ export interface Importer {
   /** Decides from `input.first`, `input.firstItem`, `input.sample` or the first bytes. */
   detect(input: Input): boolean;
   /** Throws `span.error(…)` or `input.error(…)` at bad input; nothing of the file is imported then. */
-  read(input: Input, companions: Companions): Iterable<ImportedRun | CopiedTape>;
+  read(input: Input, companions: Companions): Iterable<ImportedRun | ImportedTrace | CopiedTape>;
   /** Names of files that are usually part of another's run. They are read last, and only if that left them out. */
   companionName?: RegExp;
 }
@@ -37,6 +38,18 @@ export interface ImportedRun {
   /** Kept in the header's `origin`. */
   meta?: JsonObject | undefined;
   build(run: RunBuilder): void | Promise<void>;
+}
+
+/** The spans that one file has of a trace. Other files may have more. */
+export interface ImportedTrace {
+  traceId: string;
+  /** The run that these spans make by themselves. */
+  run: ImportedRun;
+  /** When each span ended, by its id. */
+  ends: ReadonlyMap<string, number>;
+  /** About how much text `spans` would bring into memory. */
+  characters: number;
+  spans(): Span[];
 }
 
 /** A tape that goes into the store as it is. `lines` starts with the header's. */

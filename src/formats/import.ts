@@ -46,6 +46,7 @@ export async function importRuns(
     const importer = chosen ?? detectFormat(input);
     for (const run of importer.read(input, companions)) {
       if ("lines" in run) staging.copy(run);
+      else if ("spans" in run) await staging.join(importer.name, run);
       else await staging.build(importer.name, run);
     }
     if (staging.isEmpty) {

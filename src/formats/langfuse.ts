@@ -6,7 +6,7 @@ import type { Importer } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import { parsed, structured } from "./otlp/attributes.ts";
-import { runsOfTraces, type SpanReader } from "./otlp/importer.ts";
+import { type SpanReader, tracesOf } from "./otlp/importer.ts";
 import { readReplyParts } from "./otlp/model-content.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./otlp/span.ts";
 
@@ -22,7 +22,7 @@ export const langfuseImporter: Importer = {
     if (observations?.isArray && entry?.has("trace")) return true;
     return isObservation(observations?.firstItem() ?? entry);
   },
-  read: (input) => runsOfTraces(spansOf(input)),
+  read: (input) => tracesOf(spansOf(input)),
 };
 
 function isObservation(json: JsonSpan | undefined): boolean {

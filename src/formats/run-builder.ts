@@ -3,7 +3,7 @@ import { runIdFor } from "../events/ids.ts";
 import { canonicalJson, type Json, type JsonObject } from "../events/json.ts";
 import type { ModelReply, ModelRequest } from "../events/messages.ts";
 import type { Annotation, RunEnd, StepEnd, TapeEvent, TapeHeader, Untimed } from "../events/tape-events.ts";
-import { encodedError, encodeValue } from "../events/values.ts";
+import { decodeValue, encodedError, encodeValue } from "../events/values.ts";
 import { mapStrings } from "../inspect/values.ts";
 import { BodyEncoder } from "../tape/body-encoder.ts";
 import { Scrubber } from "../tape/scrubber.ts";
@@ -29,14 +29,26 @@ interface StepPlace extends When {
   parent?: number | undefined;
 }
 
-export interface ModelCall extends StepPlace {
+/** What a source may know of the HTTP exchange behind a model call. */
+export interface Exchange {
+  protocol?: string | undefined;
+  httpStatus?: number | undefined;
+  isEmbedding?: boolean | undefined;
+}
+
+export interface ModelCall extends StepPlace, Exchange {
   request: Partial<ModelRequest>;
   provider?: string | undefined;
   /** The call saw that step's messages and reply first, and `request.messages` holds only what followed. */
   continues?: number | undefined;
 }
 
-export interface ToolRun extends StepPlace {
+interface Values {
+  /** They are in the tape's encoding already, as in Retake's own exports. */
+  isEncoded?: boolean | undefined;
+}
+
+export interface ToolRun extends StepPlace, Values {
   kind?: "tool" | "effect";
   name: string;
   args: Json;
@@ -55,9 +67,19 @@ export interface Ending extends When {
   outcome?: StepEnd["outcome"] | undefined;
 }
 
+export interface ToolEnding extends Ending, Values {
+  result?: Json | undefined;
+  /** The values of the iterator that it returned. */
+  yielded?: Json[] | undefined;
+}
+
 export interface ModelEnding extends Ending {
   reply?: Partial<ModelReply> | undefined;
   costUsd?: number | undefined;
+}
+
+export function importedRunId(format: string, identity: string): string {
+  return runIdFor(`${format}:${identity}`);
 }
 
 /** Sends a run's events to `sink`, and returns its header, which only the whole run decides. */
@@ -104,7 +126,7 @@ export class RunBuilder {
   }
 
   /** Returns the step's number. A whole prompt is stored as a delta against an earlier one. */
-  startModel({ request, provider, continues, parent, at }: ModelCall): number {
+  startModel({ request, provider, continues, parent, at, ...exchange }: ModelCall): number {
     const n = ++this.#steps;
     const { model = null, tools = [], settings = {}, messages = [] } = request;
     const text = JSON.stringify({ model, tools, settings, messages } satisfies ModelRequest);
@@ -112,7 +134,9 @@ export class RunBuilder {
       continues === undefined ? this.#bodies.encode(n, text).body : { text: this.#scrubber.scrub(text) };
     this.#models.calls++;
     if (model) this.#models.named++;
-    this.#emit({ type: "step.start", n, parent, kind: "model", provider, continues, body }, at);
+    const call = { provider, protocol: exchange.protocol, embedding: exchange.isEmbedding || undefined };
+    this.#emit({ type: "step.start", n, parent, kind: "model", ...call, continues, body }, at);
+    this.#respond(n, exchange.httpStatus);
     return n;
   }
 
@@ -127,22 +151,25 @@ export class RunBuilder {
   }
 
   /** Returns the step's number. A step that is never ended shows as open. */
-  startTool({ kind = "tool", name, args, callId, parent, at }: ToolRun): number {
+  startTool({ kind = "tool", name, args, callId, parent, at, isEncoded }: ToolRun): number {
     const n = ++this.#steps;
-    const call = { name: this.#scrubber.redact(name), args: this.#encoded(args), callId };
+    const call = { name: this.#scrubber.redact(name), args: this.#encoded(args, isEncoded), callId };
     this.#emit({ type: "step.start", n, parent, kind, ...call }, at);
     return n;
   }
 
-  endTool(n: number, { result, ...ending }: Ending & { result?: Json | undefined }): void {
-    this.#end(n, ending, { result: result === undefined ? undefined : this.#encoded(result) });
+  endTool(n: number, { result, yielded, isEncoded, ...ending }: ToolEnding): void {
+    if (yielded) this.#emit({ type: "step.iterator", n, async: true });
+    for (const value of yielded ?? [])
+      this.#emit({ type: "step.yield", n, value: this.#encoded(value, isEncoded) });
+    this.#end(n, ending, { result: result === undefined ? undefined : this.#encoded(result, isEncoded) });
   }
 
   /** A request that was not a model call, known by its address alone. End it with `endTool`. */
   startHttp({ method, url, status, parent, at }: HttpCall): number {
     const n = ++this.#steps;
     this.#emit({ type: "step.start", n, parent, kind: "http", method, url: this.#scrubber.redact(url) }, at);
-    if (status !== undefined) this.#emit({ type: "step.response", n, status, headers: [] });
+    this.#respond(n, status);
     return n;
   }
 
@@ -184,7 +211,7 @@ export class RunBuilder {
     const redacted = <T>(value: T) => mapStrings(value, this.#scrubber.redact);
     const content = () => this.#content.update(canonicalJson([this.#startedAt, this.meta])).digest("hex");
     return createHeader({
-      id: runIdFor(`${format}:${identity ?? content()}`),
+      id: importedRunId(format, identity ?? content()),
       createdAt: new Date(this.#startedAt ?? Date.now()).toISOString(),
       name: redacted(this.name),
       tags: redacted(tags),
@@ -195,6 +222,11 @@ export class RunBuilder {
         meta: Object.keys(this.meta).length > 0 ? redacted(this.meta) : undefined,
       },
     });
+  }
+
+  #respond(n: number, status: number | undefined): void {
+    if (status === undefined || !Number.isSafeInteger(status) || status <= 0) return;
+    this.#emit({ type: "step.response", n, status, headers: [] });
   }
 
   #end(
@@ -223,12 +255,21 @@ export class RunBuilder {
     this.#emit({ type: "blob", hash, data });
   }
 
-  #encoded(value: Json): Json {
-    return encodeValue(value, { mapText: this.#scrubber.scrub });
+  #encoded(value: Json, isEncoded = false): Json {
+    return encodeValue(isEncoded ? revived(value) : value, { mapText: this.#scrubber.scrub });
   }
 
   #scrubbed<T>(value: T): T {
     return mapStrings(value, this.#scrubber.scrub);
+  }
+}
+
+/** Decoded, so that it is checked and redacted like any other value. */
+function revived(encoded: Json): unknown {
+  try {
+    return decodeValue(encoded);
+  } catch {
+    return encoded;
   }
 }
 

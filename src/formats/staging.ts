@@ -1,14 +1,16 @@
 import { createHash } from "node:crypto";
-import { closeSync, openSync, rmSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, renameSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
 import type { TapeHeader } from "../events/tape-events.ts";
 import { readHeader } from "../store/find-run.ts";
 import type { Store } from "../store/store.ts";
 import { lines } from "../tape/bytes.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
-import type { CopiedTape, ImportedRun } from "./format.ts";
+import type { CopiedTape, ImportedRun, ImportedTrace } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import { blocks, Spool } from "./input/spool.ts";
+import { joinTrace } from "./otlp/join.ts";
 import { type BuildOptions, buildRun, LACKS_TIMES } from "./run-builder.ts";
 
 export interface StoredRun {
@@ -21,6 +23,8 @@ interface Staged {
   header: TapeHeader;
   path: string;
   isCopy: boolean;
+  /** For a trace: where its span log waits, and whether it has every span that the store had. */
+  trace?: { logPath: string | undefined; isComplete: boolean };
 }
 
 /** Holds the runs of one input beside the store until all are whole, so that a failed file leaves nothing. */
@@ -42,14 +46,20 @@ export class Staging {
     return this.#staged.size === 0;
   }
 
-  async build(format: string, run: ImportedRun): Promise<void> {
+  async join(format: string, trace: ImportedTrace): Promise<void> {
+    const { run, log, isComplete } = joinTrace(this.#store, format, trace, this.#options);
+    await this.build(format, run, { logPath: log && this.#writeScratch([log]), isComplete });
+  }
+
+  async build(format: string, run: ImportedRun, trace?: Staged["trace"]): Promise<void> {
     const events = new Spool();
     try {
       const header = await buildRun(format, run, (event) => events.write(toLine(event)), this.#options);
       if (header.origin?.lacks.includes(LACKS_TIMES) && this.#store.has(header.id)) {
         header.createdAt = readHeader(this.#store.tapePath(header.id)).createdAt;
       }
-      this.#stage(header, false, [toLine(header)], blocks(events.source()));
+      const path = this.#writeScratch([toLine(header)], blocks(events.source()));
+      this.#staged.set(header.id, { header, path, isCopy: false, trace });
     } finally {
       events.close();
     }
@@ -59,7 +69,11 @@ export class Staging {
     const content = new Spool();
     try {
       for (const line of lines) content.write(Buffer.from(`${line}\n`));
-      this.#stage(header, true, blocks(content.source()));
+      this.#staged.set(header.id, {
+        header,
+        path: this.#writeScratch(blocks(content.source())),
+        isCopy: true,
+      });
     } finally {
       content.close();
     }
@@ -70,15 +84,19 @@ export class Staging {
       ...staged,
       change: this.#changeBy(staged),
     }));
-    for (const { header, path, change } of planned) {
+    for (const { header, path, change, trace } of planned) {
+      if (trace && change !== "kept") this.#keepSpans(header.id, trace.logPath);
       if (change === "added" || change === "replaced") {
         // Whatever was once recorded under this id, the new tape must not inherit the trust in its command.
         rmSync(this.#store.provenancePath(header.id), { force: true });
         this.#store.adopt(path, header);
       }
-      if (change === "kept") {
+      const run = `${this.#input.label}: run ${header.id}`;
+      if (change === "kept") this.#input.warn(`${run} is already here with more in it, and was kept`);
+      if (change === "replaced" && trace && !trace.isComplete) {
         this.#input.warn(
-          `${this.#input.label}: run ${header.id} is already here with more in it, and was kept`,
+          `${run} could not be joined with its earlier spans, and now has only those of this file. ` +
+            "If the trace spans several files, import them as one: `cat FILES | retake import -`",
         );
       }
     }
@@ -89,7 +107,14 @@ export class Staging {
     for (const path of this.#paths) rmSync(path, { force: true });
   }
 
-  #stage(header: TapeHeader, isCopy: boolean, ...content: Iterable<Uint8Array>[]): void {
+  #keepSpans(id: string, logPath: string | undefined): void {
+    const path = this.#store.spanLogPath(id);
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    if (logPath === undefined) rmSync(path, { force: true });
+    else renameSync(logPath, path);
+  }
+
+  #writeScratch(...content: Iterable<Uint8Array>[]): string {
     const path = this.#store.scratchPath();
     this.#paths.push(path);
     const fd = openSync(path, "wx", OWNER_ONLY);
@@ -98,10 +123,10 @@ export class Staging {
     } finally {
       closeSync(fd);
     }
-    this.#staged.set(header.id, { header, path, isCopy });
+    return path;
   }
 
-  #changeBy({ header, path, isCopy }: Staged): StoredRun["change"] {
+  #changeBy({ header, path, isCopy, trace }: Staged): StoredRun["change"] {
     if (!this.#store.has(header.id)) return "added";
     const comparison = compareTapes(this.#store.tapePath(header.id), path);
     if (comparison.isSame) return "unchanged";
@@ -114,7 +139,7 @@ export class Staging {
         `To replace it, run \`retake rm ${header.id}\` first. \`retake show FILE\` reads a tape without importing it.`,
       );
     }
-    return extra < 0 ? "kept" : "replaced";
+    return extra < 0 && !trace?.isComplete ? "kept" : "replaced";
   }
 }
 

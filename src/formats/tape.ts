@@ -150,7 +150,7 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
 }
 
 /** The reader takes these on trust, since only our own importers write them. */
-function badModelField({ reply, provider }: JsonObject): string | undefined {
+function badModelField({ reply, provider, protocol }: JsonObject): string | undefined {
   const isText = (value: unknown) => typeof value === "string";
   const isTextOrNone = (value: unknown) => isText(value ?? "");
   const { id, model, usage, parts, error } = fieldsOf(reply);
@@ -160,5 +160,6 @@ function badModelField({ reply, provider }: JsonObject): string | undefined {
     Object.values(fieldsOf(usage)).every((count) => typeof count === "number") &&
     recordsOf(parts).every((part) => TEXT_FIELDS.get(part.type)?.every((name) => isText(part[name])) ?? true);
   if (!isSound) return "reply";
+  if (!isTextOrNone(protocol)) return "protocol";
   return isTextOrNone(provider) ? undefined : "provider";
 }

@@ -1,10 +1,10 @@
 import { isRecord } from "../events/json.ts";
 import type { Message } from "../events/messages.ts";
+import { TRAILING_MESSAGES } from "../inspect/annotations.ts";
 import { isConversational } from "../inspect/model-call.ts";
 import { withBlobs } from "../inspect/options.ts";
 import { type ScannedStep, scanSteps } from "../inspect/scanner.ts";
 import { recordsOf } from "../wire/fields.ts";
-import { TRAILING_MESSAGES } from "./conversation.ts";
 import type { ExportSource } from "./format.ts";
 import { LACKS_STEP_TIMES, LACKS_TIMES } from "./run-builder.ts";
 

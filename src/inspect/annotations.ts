@@ -4,10 +4,11 @@ import type { AnnotationEvent, CallStart, HookVerdict, TapeEvent } from "../even
 import type { ExplicitDecision, Note, Placed, Verdict } from "./types.ts";
 import { sameJson } from "./values.ts";
 
-/** An import's last messages, which no model call saw. */
+/** The notice that holds an import's last messages, which no model call saw. */
 export const TRAILING_MESSAGES = "trailing_messages";
 /** These repeat what the steps say. */
 const MIRRORED_KINDS = new Set(["tool_invoked", "tool_call_streamed", "agent_turn"]);
+const MAY_BE_ROUNDED = /(?:^|[[:,])-?\d{16,}(?:[\]},]|$)/;
 
 type VerdictNote = Extract<Note, { type: "verdict" }>;
 
@@ -40,7 +41,17 @@ export class Annotations {
           choseListedOption: options.includes(chosen),
         };
         const meta = tryParseJson(event.meta) ?? null;
-        const note: Note = { type: "decision", id, ...choice, derived: false, timestamp, meta, ...place };
+        const exact = MAY_BE_ROUNDED.test(event.meta) && { metaText: event.meta };
+        const note: Note = {
+          type: "decision",
+          id,
+          ...choice,
+          derived: false,
+          timestamp,
+          meta,
+          ...exact,
+          ...place,
+        };
         this.#decisions.set(id, note);
         this.notes.push(note);
         break;

@@ -19,6 +19,7 @@ export interface DecodedRequest {
   /** `null` for an imported call. */
   protocol: Protocol | null;
   request: WireRequest;
+  isEmbedding: boolean;
 }
 
 export function mayHoldModelCall(start: StepStart): start is HttpStart | ModelStart {
@@ -31,9 +32,13 @@ export function sentUrl(start: HttpStart): string {
 
 /** `undefined` where the step turns out not to be a model call. */
 export function decodeStart(start: HttpStart | ModelStart, body: unknown): DecodedRequest | undefined {
-  if (start.kind === "model") return { protocol: null, request: importedRequest(start, body) };
+  if (start.kind === "model") {
+    return { protocol: null, request: importedRequest(start, body), isEmbedding: start.embedding === true };
+  }
   const protocol = protocolOf(start.method, sentUrl(start), body);
-  return protocol ? { protocol, request: decodeRequest(protocol, sentUrl(start), body) } : undefined;
+  if (!protocol) return undefined;
+  const request = decodeRequest(protocol, sentUrl(start), body);
+  return { protocol, request, isEmbedding: protocol === "openai-embeddings" };
 }
 
 /** One step's request, without reading the steps before it. */
@@ -66,8 +71,8 @@ export function importedReplyId(n: number): string {
 }
 
 /** Embeddings are model calls too, but no turn of a conversation. */
-export function isConversational({ protocol }: { protocol: string | null }): boolean {
-  return protocol !== "openai-embeddings";
+export function isConversational({ isEmbedding }: Pick<DecodedRequest, "isEmbedding">): boolean {
+  return !isEmbedding;
 }
 
 /** A reply as the message that later calls send back. None if it is empty. */

@@ -70,7 +70,7 @@ export function modelStep(
     ...heading(record),
     kind: "model",
     status,
-    protocol,
+    protocol: start.kind === "model" ? (start.protocol ?? null) : protocol,
     ...(provider !== undefined && { provider }),
     ...(url !== undefined && { url }),
     model,

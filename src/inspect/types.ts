@@ -82,7 +82,7 @@ interface StepBase {
 
 export interface ModelStep extends StepBase {
   kind: "model";
-  /** `null` for an imported call, which has no HTTP exchange. */
+  /** `null` for an imported call whose source does not say. */
   protocol: string | null;
   provider?: string;
   url?: string;
@@ -175,6 +175,8 @@ export interface ExplicitDecision extends DecisionBase, Placed {
   /** Epoch nanoseconds. */
   timestamp: string;
   meta: Json;
+  /** The JSON as it was written, where it has an integer too long to be sure of in `meta`. */
+  metaText?: string;
 }
 
 /** A model's choice of a tool, read from the tape with no help from the program. */

@@ -1,6 +1,7 @@
 import type { Context } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type ErrorCode, RetakeError } from "../events/errors.ts";
+import { TraceTooLarge } from "../formats/otlp/span-log.ts";
 
 /** The body of every failed API request. */
 export interface ErrorBody {
@@ -36,6 +37,7 @@ const STATUS_BY_CODE: Record<ErrorCode, ContentfulStatusCode> = {
 /** `undefined` for a fault of our own, whose details belong in the server's log and not in a reply. */
 export function asHttpError(error: unknown): HttpError | undefined {
   if (error instanceof HttpError) return error;
+  if (error instanceof TraceTooLarge) return new HttpError(413, "too_large", error.message);
   if (!(error instanceof RetakeError)) return undefined;
   return new HttpError(STATUS_BY_CODE[error.code], error.code, error.message, error.hint);
 }

@@ -50,7 +50,7 @@ export class Store {
     return this.#pathIn("local", id, ".json");
   }
 
-  /** The spans of a run that arrived by OTLP, kept so that later ones can join them. */
+  /** The spans of a run that came as a trace, kept so that later ones can join them. */
   spanLogPath(id: string): string {
     return this.#pathIn("spans", id, "");
   }

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { atifExporter } from "../../src/formats/atif/export.ts";
 import { importRuns } from "../../src/formats/import.ts";
 import { withRun } from "../../src/inspect/options.ts";
-import { readOutline } from "../../src/inspect/outline.ts";
+import { readOutline, summarize } from "../../src/inspect/outline.ts";
 import { Store } from "../../src/store/store.ts";
 import { createProject } from "../support/project.js";
 import { hasShared, SHARED, sharedFiles } from "../support/shared.js";
@@ -122,7 +122,11 @@ describe.skipIf(!hasShared)("real trajectories", () => {
   });
 
   test.each(FILES)("%s", async (name) => {
-    const runs = await createProject().json(["import", join(FOLDER, name)]);
+    const store = new Store({ dir: createProject().store });
+    const imported = await importRuns(store, { path: join(FOLDER, name) });
+    const runs = await Promise.all(
+      imported.runs.map(({ header }) => withRun(store, header.id, ({ tape }) => summarize(tape))),
+    );
     expect(runs).toMatchObject(EXPECTED[name.split(/[\\/]/)[0]](name));
   });
 });

@@ -3,7 +3,20 @@ import { describe, expect, test } from "vitest";
 import { createHeader } from "../../src/tape/writer.ts";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
-import { fixture, fromLines, outline, readFixture, storedFiles, storedText, toLines } from "./support.js";
+import {
+  contextAt,
+  createImporter,
+  exportedText,
+  fixture,
+  fromLines,
+  importAndShow,
+  outline,
+  readFixture,
+  shown,
+  storedFiles,
+  storedText,
+  toLines,
+} from "./support.js";
 
 const header = (id, fields) => createHeader({ id, createdAt: "2026-03-01T10:00:00.000Z", ...fields });
 
@@ -68,34 +81,19 @@ async function exported(project, run, format) {
   return stdout;
 }
 
-async function importedElsewhere(input) {
-  const project = createProject();
-  const [{ id }] = await project.json(["import", "-"], { input });
-  return project.json(["show", id]);
-}
+const importedElsewhere = (text) => importAndShow(createProject({ run: text }), "run");
 
-function essentials({ name, tags, status, totals, steps }) {
-  const fields = [
-    "n",
-    "parent",
-    "kind",
-    "status",
-    "name",
-    "model",
-    "text",
-    "toolCalls",
-    "usage",
-    "args",
-    "result",
-    "url",
-  ];
-  const kept = steps.map((step) => (step.kind === "model" ? { ...step, url: undefined } : step));
+/** All but what only a tape holds: a model call's address and stream, and the size of a response. */
+function essentials({ name, tags, status, totals, steps, notes }) {
   return {
     name,
     tags,
     status,
     totals,
-    steps: kept.map((step) => [...fields.map((field) => step[field]), step.error?.message]),
+    notes: notes.map(({ atMs, ...note }) => note),
+    steps: steps.map(({ provider, streamed, firstChunkMs, responseBytes, startMs, durationMs, ...step }) =>
+      step.kind === "model" ? { ...step, url: undefined } : step,
+    ),
   };
 }
 
@@ -161,11 +159,8 @@ describe("tape", () => {
   ])("is refused for %s", async (_, damage, message) => {
     const lines = fromLines(recording());
     damage(lines);
-    const project = createProject({ "a.retake": toLines(lines) });
-    expect(await project.retake(["import", "a.retake"])).toMatchObject({
-      code: 2,
-      stderr: expect.stringContaining(message),
-    });
+    const { project, importBytes } = createImporter();
+    await expect(importBytes(toLines(lines))).rejects.toThrow(message);
     expect(storedFiles(project)).toEqual([]);
   });
 
@@ -186,9 +181,9 @@ describe("tape", () => {
 describe("atif", () => {
   test("a recording keeps its steps and totals, in a valid trajectory", async () => {
     const project = createProject({ "a.retake": recording() });
-    const text = await exported(project, "a.retake", "atif");
+    const text = await exportedText(project, project.path("a.retake"), "atif");
     expect(essentials(await importedElsewhere(text))).toEqual(
-      essentials(await project.json(["show", "a.retake"])),
+      essentials(await shown(project, project.path("a.retake"))),
     );
 
     const { schema_version, steps, subagent_trajectories, final_metrics } = JSON.parse(text);
@@ -220,21 +215,71 @@ describe("atif", () => {
     "messages.json",
   ])("%s keeps its steps and totals", async (name) => {
     const project = createProject();
-    const [{ id }] = await project.json(["import", fixture(name)]);
-    const [before, after] = [
-      await project.json(["show", id]),
-      await importedElsewhere(await exported(project, id, "atif")),
-    ];
+    const before = await importAndShow(project, fixture(name));
+    const after = await importedElsewhere(await exportedText(project, before.id, "atif"));
     expect(essentials(after)).toEqual(essentials(before));
   });
 });
 
+test.each(["atif", "otlp"])(
+  "%s keeps values beyond JSON, iterators, decisions and a failed attempt",
+  async (format) => {
+    const nothing = { $retake: "undefined" };
+    const question = { role: "user", content: "Count" };
+    const call = {
+      id: "a",
+      type: "function",
+      function: { name: "count", arguments: JSON.stringify('{"to":2}') },
+    };
+    const asking = { role: "assistant", content: null, tool_calls: [call] };
+    const [start] = modelCall(1, [question]);
+    const events = [
+      start,
+      { type: "step.response", n: 1, status: 429, headers: [] },
+      { type: "step.end", n: 1, outcome: "ok" },
+      ...modelCall(2, [question], asking),
+      { type: "step.start", n: 3, kind: "tool", name: "count", args: '{"to":2}' },
+      {
+        type: "hook",
+        step: 3,
+        hook: "limit",
+        call: { id: "x", name: "count", args: '{"to":2}' },
+        action: "continue",
+      },
+      { type: "step.iterator", n: 3, async: true },
+      { type: "step.yield", n: 3, value: { $retake: "bigint", value: "1" } },
+      { type: "step.end", n: 3, outcome: "ok", result: nothing },
+      { type: "decision", id: "d", timestamp: "1", options: ["a"], chosen: "a", rationale: "", meta: "null" },
+      { type: "decision.outcome", id: "d", outcome: "done" },
+      { type: "step.start", n: 4, kind: "effect", name: "now", args: nothing },
+      {
+        type: "step.end",
+        n: 4,
+        outcome: "ok",
+        result: { $retake: "date", value: "2026-03-01T10:00:00.000Z" },
+      },
+      ...modelCall(5, [question, asking, { role: "tool", tool_call_id: "a", content: "One" }], {
+        content: "1",
+      }),
+      { type: "run.end", status: "completed" },
+    ];
+    const lines = [header("odd", { name: "odd" }), ...events.map((event, t) => ({ ...event, t }))];
+    const project = createProject({ "a.retake": toLines(lines) });
+    const before = await importAndShow(project, "a.retake");
+    const again = createProject({ run: await exportedText(project, "odd", format) });
+    const after = await importAndShow(again, "run");
+    expect(outline(after)).toEqual(["model error", "model", "count", "now", "model"]);
+    expect(essentials(after)).toEqual(essentials(before));
+    expect(await contextAt(again, after, 5)).toEqual(await contextAt(project, before, 5));
+  },
+);
+
 describe("messages", () => {
   test("a message list comes back as it was", async () => {
     const project = createProject();
-    await project.json(["import", fixture("messages.json")]);
+    await importAndShow(project, fixture("messages.json"));
     const original = JSON.parse(readFixture("messages.json").replace(/(\\"order\\":) /g, "$1"));
-    expect(JSON.parse(await exported(project, "last", "messages"))).toEqual(original);
+    expect(JSON.parse(await exportedText(project, "last", "messages"))).toEqual(original);
   });
 
   test("a recording gives its main agent's conversation", async () => {
@@ -271,14 +316,14 @@ test("a real recording, with a retry and an image, survives each export", async 
   const project = createProject();
   project.copyProgram("formats/sdk-agent.js", "agent.js");
   await project.retake(["record", "--name", "stock", "--", "node", "agent.js"], { env });
-  const recorded = await project.json(["show", "last"]);
+  const recorded = await shown(project, "last");
   expect(outline(recorded)).toEqual(["model error", "model", "stock", "stock", "model"]);
 
-  const atif = await exported(project, "last", "atif");
+  const atif = await exportedText(project, "last", "atif");
   expect(atif).toContain(`"path":"data:image/png;base64,QUJD`);
   expect(essentials(await importedElsewhere(atif))).toEqual(essentials(recorded));
 
-  const messages = JSON.parse(await exported(project, "last", "messages"));
+  const messages = JSON.parse(await exportedText(project, "last", "messages"));
   expect(messages.map(({ role }) => role)).toEqual([
     "system",
     "user",

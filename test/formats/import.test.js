@@ -3,23 +3,17 @@ import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { createProject } from "../support/project.js";
 import {
+  contextAt,
   FIXTURES,
   fixture,
   fromLines,
+  importAndShow,
   outline,
   readFixture,
   storedFiles,
   storedText,
   toLines,
 } from "./support.js";
-
-async function importAndShow(project, path) {
-  const [{ id }] = await project.json(["import", path]);
-  return project.json(["show", id]);
-}
-
-const contextAt = async (project, run, step) =>
-  (await project.json(["show", run.id, "--step", String(step)])).messages;
 
 describe("each format", () => {
   test.each([

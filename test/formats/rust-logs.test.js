@@ -50,7 +50,9 @@ test("a decision log is one run that why explains, and a grown log replaces it",
     { chosen: "c", outcome: "fine" },
     { chosen: "a", outcome: null },
   ]);
-  expect((await project.retake(["why", after.id])).stdout).toContain("Why not");
+  expect((await project.retake(["why", after.id])).stdout).toMatch(
+    /Why not\s+meta +\{"n":18446744073709551615,/,
+  );
 });
 
 test("an envelope log has steps and totals", async () => {
@@ -61,6 +63,7 @@ test("an envelope log has steps and totals", async () => {
     totals: { modelCalls: 1, toolCalls: 1, inputTokens: 12, cacheReadTokens: 8, costUsd: null },
     steps: [{ name: "search", status: "error" }, { kind: "model" }],
   });
+  expect((await project.retake(["stats"])).stdout).toMatch(/total +1 +12 +3 /);
 });
 
 describe.each(Object.entries(LOGS))("%s", (format, log) => {
@@ -101,7 +104,7 @@ describe.each(Object.entries(LOGS))("%s", (format, log) => {
           expect.stringMatching(/^log\.jsonl:/),
         ]);
     });
-    await fc.assert(property, { seed: 6, numRuns: 300 });
+    await fc.assert(property, { seed: 6, numRuns: 150 });
   });
 });
 

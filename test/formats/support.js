@@ -1,8 +1,12 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { importRuns } from "../../src/formats/import.ts";
 import { EXPORTERS, findFormat } from "../../src/formats/registry.ts";
+import { readContext } from "../../src/inspect/context.ts";
+import { withRun } from "../../src/inspect/options.ts";
+import { readOutline } from "../../src/inspect/outline.ts";
+import { scanSteps } from "../../src/inspect/scanner.ts";
 import { Store } from "../../src/store/store.ts";
 import { createProject, ROOT } from "../support/project.js";
 
@@ -48,6 +52,30 @@ export function createImporter() {
     return texts;
   }
   return { project, warnings, importBytes, readBack };
+}
+
+const readRun = (project, run, read) => withRun(new Store({ dir: project.store }), run, read);
+
+/** What `show --json` gives, without starting a process. */
+export function shown(project, run) {
+  return readRun(project, run, ({ tape, options }) => {
+    const { summary, notes } = readOutline(tape, options);
+    return { ...summary, notes, steps: Array.from(scanSteps(tape, options), ({ view }) => view) };
+  });
+}
+
+export function contextAt(project, run, step) {
+  return readRun(project, run.id, ({ tape }) => readContext(tape, step).messages);
+}
+
+export function exportedText(project, run, format) {
+  return readRun(project, run, (source) => [...findFormat(EXPORTERS, format).write(source, {})].join(""));
+}
+
+/** The first run of a file, as `shown`. */
+export async function importAndShow(project, path) {
+  const { runs } = await importRuns(new Store({ dir: project.store }), { path: resolve(project.dir, path) });
+  return shown(project, runs[0].header.id);
 }
 
 /** Each step in a line: its kind or tool, its parent, and its status unless that is `ok`. */

@@ -130,3 +130,29 @@ test("bad steps and damaged tapes are reported, and what can be read is shown", 
   expect(torn).toMatchObject({ status: "interrupted", torn: true });
   expect(torn.steps.map(({ status }) => status)).toEqual(["ok", "ok", "ok", "open"]);
 });
+
+test("a run is running while its program lives, and --raw prints an exchange", async () => {
+  const { env } = await serveModel(() => "Hello there");
+  const project = createProject({
+    "agent.js": `
+      const body = JSON.stringify({ model: "gpt-4o", messages: [{ role: "user", content: "Hi" }] });
+      const request = { method: "POST", headers: { "content-type": "application/json" }, body };
+      await (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", request)).text();
+      console.log("waiting");
+      process.stdin.resume();`,
+  });
+  const program = project.start(process.execPath, ["--import", "retake/register", "agent.js"], {
+    env,
+    input: null,
+  });
+  await expect.poll(() => program.output.stdout, { timeout: 60_000 }).toContain("waiting");
+  expect(await project.json(["show", "last"])).toMatchObject({
+    status: "running",
+    steps: [{ status: "ok" }],
+  });
+
+  program.child.stdin.end();
+  await program.done;
+  const { stdout } = await project.retake(["show", "last", "--step", "1", "--raw"]);
+  expect(stdout).toMatch(/POST http.*"content":"Hi".*Response.*200.*Hello there/s);
+});

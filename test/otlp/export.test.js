@@ -14,17 +14,8 @@ import { serve } from "../support/server.js";
 import { hasShared, sharedFiles } from "../support/shared.js";
 import { chat, request, span } from "./support.js";
 
-/** What a trace cannot hold: a model call's HTTP exchange, response sizes, and times below a microsecond. */
-const HTTP_FIELDS = [
-  "protocol",
-  "provider",
-  "url",
-  "streamed",
-  "firstChunkMs",
-  "responseBytes",
-  "startMs",
-  "durationMs",
-];
+/** What a trace cannot hold: a model call's address and stream, response sizes, and times below a microsecond. */
+const HTTP_FIELDS = ["provider", "url", "streamed", "firstChunkMs", "responseBytes", "startMs", "durationMs"];
 
 function reading(project, id, read) {
   const tape = new Store({ dir: project.store }).open(id);
@@ -39,8 +30,7 @@ function essentials(tape) {
   const steps = [];
   const { summary, notes } = readOutline(tape);
   for (const { view } of scanSteps(tape)) {
-    const lost = view.kind === "model" ? [...HTTP_FIELDS, "httpStatus"] : HTTP_FIELDS;
-    steps.push(Object.fromEntries(Object.entries(view).filter(([field]) => !lost.includes(field))));
+    steps.push(Object.fromEntries(Object.entries(view).filter(([field]) => !HTTP_FIELDS.includes(field))));
   }
   const { name, tags, status, messageCount, totals } = summary;
   return { name, tags, status, messageCount, totals, steps, notes: notes.map(({ atMs, ...note }) => note) };

@@ -71,7 +71,7 @@ export async function runsIn(content) {
   const input = await openInput({ name: "trace", data });
   const format = detectFormat(input);
   const runs = [];
-  for (const imported of format.read(input)) runs.push(await built(format.name, imported));
+  for (const imported of format.read(input)) runs.push(await built(format.name, imported.run));
   return runs;
 }
 

@@ -114,7 +114,8 @@ function* decisionLines(
     yield* field("because", rationale === "" ? ["no reason was given", "dim"] : quote(rationale));
   }
   if (!decision.derived) {
-    if (decision.meta !== null && asText(decision.meta) !== "{}") yield* field("meta", quote(decision.meta));
+    const meta = decision.metaText ?? decision.meta;
+    if (meta !== null && asText(meta) !== "{}") yield* field("meta", quote(meta));
     yield* field("outcome", outcome === null ? ["none was set", "dim"] : quote(outcome));
     return;
   }

@@ -1,11 +1,13 @@
 import type { Json } from "../../events/json.ts";
 import { type Message, type ToolCall, type ToolDefinition, toolCallsOf } from "../../events/messages.ts";
-import type { CallStep, StepView } from "../../inspect/types.ts";
+import type { ScannedCall } from "../../inspect/scanner.ts";
+import type { CallStep, ModelStep, StepView } from "../../inspect/types.ts";
 import { digestOf } from "../../inspect/values.ts";
 import type { ByteSource } from "../../tape/bytes.ts";
 import type { ExportSource } from "../format.ts";
 import { Spool } from "../input/spool.ts";
 import { type TranscriptStep, trailingMessages, transcript } from "../transcript.ts";
+import type { StepExtra } from "./extension.ts";
 
 /** A call that this many later ones have overtaken is not going to be answered. */
 const MAX_WAITING = 1000;
@@ -20,7 +22,7 @@ export interface Held<_Value> {
 export interface DraftCall {
   asked?: { id: string; name: string; digest: string };
   ran?: { n: number; view: Held<StepView> };
-  /** What the model was told. It stands in where no step ran the call. */
+  /** What the model was told, which need not be what the step gave. */
   told?: Held<Json>;
 }
 
@@ -30,6 +32,7 @@ export interface DraftStep {
   message?: Held<Message>;
   /** Set for a model call. */
   view?: Held<StepView>;
+  request?: Held<Pick<StepExtra, "asked_model" | "settings" | "is_embedding">> | undefined;
   calls: DraftCall[];
 }
 
@@ -90,6 +93,7 @@ export class Draft {
       const step = {
         n,
         view: this.#hold({ ...view, text: "", toolCalls: [] }),
+        request: call && this.#hold(requestExtra(view, call)),
         message: said && this.#hold(said),
       };
       this.#addStep(agent, step, view.toolCalls);
@@ -112,7 +116,7 @@ export class Draft {
       const answered = nearest(agent.waiting.filter(({ call }) => call.asked?.id === part.id));
       if (!answered) return true;
       agent.waiting.splice(agent.waiting.indexOf(answered), 1);
-      if (!answered.call.ran) answered.call.told = this.#hold(part.result ?? null);
+      answered.call.told = this.#hold(part.result ?? null);
       return false;
     });
     if (rest.length === 0) return;
@@ -142,6 +146,14 @@ export class Draft {
     this.#spool.write(Buffer.from(JSON.stringify(value)));
     return { offset, length: this.#spool.size - offset };
   }
+}
+
+function requestExtra(view: ModelStep, { request: { model, settings }, isEmbedding }: ScannedCall) {
+  return {
+    asked_model: model === view.model ? undefined : (model ?? undefined),
+    settings: Object.keys(settings).length > 0 ? settings : undefined,
+    is_embedding: isEmbedding || undefined,
+  };
 }
 
 /** By the call's id where the step knows it, else by its arguments, else by the tool's name alone. */

@@ -1,8 +1,11 @@
-import { isRecord, type Json } from "../../events/json.ts";
+import { isRecord } from "../../events/json.ts";
 import { type Part, reasoningOf, type ToolCall, toolCallsOf } from "../../events/messages.ts";
+import { TRAILING_MESSAGES } from "../../inspect/annotations.ts";
 import { summarize } from "../../inspect/outline.ts";
 import type { ModelStep, StepView, Totals } from "../../inspect/types.ts";
 import { partText, sameJson } from "../../inspect/values.ts";
+import { fieldsOf } from "../../wire/fields.ts";
+import { annotationsOf } from "../annotations.ts";
 import type { Exporter, ExportSource } from "../format.ts";
 import { LACKS_TIMES } from "../run-builder.ts";
 import { isoTime, timeAt } from "../transcript.ts";
@@ -18,9 +21,13 @@ export const atifExporter: Exporter = {
   *write(source) {
     const { name, tags, status, createdAt, origin, totals } = summarize(source.tape, source.options);
     const created_at = origin?.lacks.includes(LACKS_TIMES) ? undefined : createdAt;
+    // The messages that no model saw are steps of the trajectory.
+    const annotations = annotationsOf(source.tape, source.options?.sidecar).filter(
+      ({ annotation }) => fieldsOf(annotation).name !== TRAILING_MESSAGES,
+    );
     const root = {
       final_metrics: finalMetrics(totals),
-      extra: { retake: { name, tags, status, created_at } },
+      extra: { retake: { name, tags, status, created_at, ...(annotations.length > 0 && { annotations }) } },
     };
     const draft = new Draft(source);
     try {
@@ -95,13 +102,20 @@ class Writer {
     };
     if (!view)
       return { ...common, ...(message ? { is_copied_context: true } : { llm_call_count: 0 }), extra };
+    const retake: StepExtra = {
+      ...this.#extraOf(view),
+      provider: view.provider,
+      protocol: view.protocol ?? undefined,
+      ...(step.request && this.#draft.read(step.request)),
+      finish_reason: view.finishReason ?? undefined,
+    };
     return {
       timestamp: isoTime(timeAt(this.#source, view.startMs + (view.durationMs ?? 0))),
       model_name: view.model ?? undefined,
       ...common,
       metrics: metricsOf(view),
       llm_call_count: 1,
-      extra: { retake: { ...this.#extraOf(view), provider: view.provider } },
+      extra: { retake },
     };
   }
 
@@ -109,12 +123,16 @@ class Writer {
     const view = ran && this.#draft.read(ran.view);
     const made = view && callOf(view);
     const { id, name, args } = asked ?? made ?? { id: "", name: "", args: {} };
-    const value = view ? resultOf(view) : told && this.#draft.read(told);
+    const own = view?.kind === "tool" || view?.kind === "effect" ? view : undefined;
+    const value = told ? this.#draft.read(told) : (own?.yielded ?? own?.result);
+    const isAsTold = !own || (!own.yielded && sameJson(own.result, value));
     const retake: StepExtra | undefined = view && {
       ...this.#extraOf(view),
       kind: view.kind === "effect" || view.kind === "http" ? view.kind : undefined,
       args: isRecord(args) ? undefined : args,
       ran_with: sameJson(made?.args, args) ? undefined : made?.args,
+      returned: isAsTold ? undefined : { result: own.result, yielded: own.yielded },
+      lacks_id: own && own.callId === undefined ? true : undefined,
       is_unasked: asked ? undefined : true,
       is_json: value === undefined || typeof value === "string" ? undefined : true,
     };
@@ -155,14 +173,10 @@ class Writer {
 
 /** A step as a tool call, for those that no model asked for. */
 function callOf(view: StepView): ToolCall {
-  const id = `step-${view.n}`;
+  const id = ("callId" in view && view.callId) || `step-${view.n}`;
   if (view.kind === "model") return { id, name: "model", args: {} };
   if (view.kind === "http") return { id, name: "http", args: { method: view.method, url: view.url } };
   return { id, name: view.name, args: view.args };
-}
-
-function resultOf(view: StepView): Json | undefined {
-  return view.kind === "tool" || view.kind === "effect" ? (view.yielded ?? view.result) : undefined;
 }
 
 /** Plain text, unless it holds an image of a type that ATIF takes. */

@@ -1,5 +1,5 @@
-import { isRecord, type Json, tryParseJson } from "../../events/json.ts";
-import type { Part, ToolCall, Usage } from "../../events/messages.ts";
+import { isRecord, type Json, type JsonObject, tryParseJson } from "../../events/json.ts";
+import { FINISH_REASONS, type Part, type ToolCall, type Usage } from "../../events/messages.ts";
 import {
   argumentsOf,
   fieldsOf,
@@ -65,11 +65,15 @@ export function pairResults(calls: Fields[], results: Fields[]): number[] {
   return calls.map(({ tool_call_id: id }) => waiting.get(id)?.shift() ?? -1);
 }
 
+function readReturned({ result, yielded }: JsonObject): StepExtra["returned"] {
+  return { result, yielded: Array.isArray(yielded) ? yielded : undefined };
+}
+
 /** Our own additions to a step or a tool call. */
 export function readExtra(holder: Fields): StepExtra | undefined {
   const extra = fieldsOf(fieldsOf(holder.extra).retake);
   if (typeof extra.n !== "number") return undefined;
-  const { kind, status, error, http_status } = extra;
+  const { kind, status, error, http_status, returned } = extra;
   return {
     n: extra.n,
     kind: kind === "effect" || kind === "http" ? kind : undefined,
@@ -78,9 +82,16 @@ export function readExtra(holder: Fields): StepExtra | undefined {
     started_at: timeOf(extra.started_at),
     ended_at: timeOf(extra.ended_at),
     provider: stringOf(extra.provider) || undefined,
+    protocol: stringOf(extra.protocol) || undefined,
+    asked_model: stringOf(extra.asked_model) || undefined,
+    settings: isRecord(extra.settings) ? (extra.settings as JsonObject) : undefined,
+    is_embedding: extra.is_embedding === true || undefined,
+    finish_reason: FINISH_REASONS.find((reason) => reason === extra.finish_reason),
     http_status: Number.isSafeInteger(http_status) ? Math.abs(Number(http_status)) : undefined,
     args: "args" in extra ? jsonOf(extra.args) : undefined,
     ran_with: "ran_with" in extra ? jsonOf(extra.ran_with) : undefined,
+    returned: isRecord(returned) ? readReturned(returned as JsonObject) : undefined,
+    lacks_id: extra.lacks_id === true || undefined,
     is_unasked: extra.is_unasked === true || undefined,
     is_json: extra.is_json === true || undefined,
   };

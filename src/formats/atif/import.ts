@@ -1,4 +1,4 @@
-import { fieldsOf, listOf, stringOf } from "../../wire/fields.ts";
+import { fieldsOf, listOf, recordsOf, stringOf } from "../../wire/fields.ts";
 import type { Importer } from "../format.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import { identityOf, metaOf, timeOf } from "../values.ts";
@@ -29,6 +29,7 @@ export const atifImporter: Importer = {
         async build(run) {
           const plan = new Plan(run, companions);
           await plan.addRoot(trajectory, input);
+          plan.addAnnotations(recordsOf(ours.annotations));
           plan.carryOut();
           if (ours.status === "failed") run.status = "failed";
           if (ours.status === "interrupted" || ours.status === "running") run.status = "interrupted";

@@ -1,9 +1,10 @@
 import { statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, normalize } from "node:path";
 import type { Message, Part } from "../../events/messages.ts";
-import { fieldsOf, reasoningParts, recordsOf, stringOf } from "../../wire/fields.ts";
+import { countOf, fieldsOf, reasoningParts, recordsOf, stringOf } from "../../wire/fields.ts";
 import { readChatTools } from "../../wire/protocols/openai-chat.ts";
 import type { Fields } from "../../wire/types.ts";
+import { isInsideLatestStep, restoreAnnotation } from "../annotations.ts";
 import { Conversation } from "../conversation.ts";
 import type { Companions } from "../format.ts";
 import type { Input } from "../input/input.ts";
@@ -49,6 +50,10 @@ export class Plan {
   readonly #companions: Companions;
   readonly #actions: { order: number; act: () => void }[] = [];
   readonly #conversations: Conversation[] = [];
+  /** From the number that an exported step had, to the one it has now. */
+  readonly #renumbered = new Map<unknown, number>();
+  /** By the number that an exported step had: what to do between its start and its end. */
+  readonly #insideStep = new Map<unknown, (() => void)[]>();
   #order = 0;
   #parsed: { span: JsonSpan; step: Fields } | undefined;
 
@@ -59,6 +64,17 @@ export class Plan {
 
   addRoot(trajectory: JsonSpan, input: Input): Promise<void> {
     return this.#addAgent({ trajectory, input }, {});
+  }
+
+  /** Those of our own exports, each after the step that it followed. */
+  addAnnotations(annotations: Fields[]): void {
+    for (const { at, afterStep, annotation } of annotations) {
+      const restore = () => restoreAnnotation(this.#run, { at: timeOf(at), annotation }, this.#renumbered);
+      const inside = isInsideLatestStep({ afterStep, annotation }) && this.#insideStep.get(afterStep);
+      this.#order = countOf(afterStep);
+      if (inside) inside.push(restore);
+      else this.#plan(restore);
+    }
   }
 
   carryOut(): void {
@@ -125,10 +141,17 @@ export class Plan {
       if (readExtra(step) && !readExtra(call)) continue;
       const place = places[index] ?? -1;
       const host: Host = {};
-      this.#order = readExtra(call)?.n ?? this.#order;
-      this.#plan(() => {
-        host.n = toolStep(conversation, this.#parse(span), index, place);
-      });
+      const exportedAs = readExtra(call)?.n;
+      this.#order = exportedAs ?? this.#order;
+      const inside: (() => void)[] = [];
+      this.#insideStep.set(exportedAs, inside);
+      this.#plan(() =>
+        toolStep(conversation, this.#parse(span), index, place, (n) => {
+          host.n = n;
+          if (exportedAs !== undefined) this.#renumbered.set(exportedAs, n);
+          for (const act of inside) act();
+        }),
+      );
       for (const ref of recordsOf(results[place]?.subagent_trajectory_ref)) {
         await this.#addSubagent(agent, ref, host);
       }
@@ -233,9 +256,16 @@ function modelCall(conversation: Conversation, step: Fields): number {
   const { cost_usd } = fieldsOf(step.metrics);
   conversation.provider = extra?.provider;
   // Our exports name the model at every step where it is known, so the agent's is no default.
-  if (extra) conversation.model = null;
+  if (extra) conversation.model = extra.asked_model ?? null;
   return conversation.modelCall({
-    reply: { model: stringOf(step.model_name) || null, parts: partsOf(step), usage: readUsage(step.metrics) },
+    reply: {
+      model: stringOf(step.model_name) || null,
+      parts: partsOf(step),
+      usage: readUsage(step.metrics),
+      finishReason: extra?.finish_reason,
+    },
+    exchange: { protocol: extra?.protocol, httpStatus: extra?.http_status, isEmbedding: extra?.is_embedding },
+    settings: extra?.settings,
     costUsd: extra && cost_usd === 0 ? 0 : priceOf(cost_usd),
     startedAt: extra?.started_at,
     isOpen: extra?.status === "open",
@@ -243,26 +273,35 @@ function modelCall(conversation: Conversation, step: Fields): number {
   });
 }
 
-function toolStep({ run, parent }: Conversation, step: Fields, index: number, place: number): number {
+function toolStep(
+  { run, parent }: Conversation,
+  step: Fields,
+  index: number,
+  place: number,
+  onStart: (n: number) => void,
+): void {
   const fields = recordsOf(step.tool_calls)[index] ?? {};
   const extra = readExtra(fields);
   const { id, name, args } = readCall(fields);
   const at = extra?.started_at ?? timeOf(step.timestamp);
   const { method, url } = fieldsOf(args);
+  const isEncoded = extra !== undefined;
   const n =
     extra?.kind === "http"
       ? run.startHttp({ method: stringOf(method), url: stringOf(url), status: extra.http_status, parent, at })
       : run.startTool({
           kind: extra?.kind,
           name,
-          args: extra?.ran_with ?? args,
-          callId: id || undefined,
+          args: extra?.ran_with === undefined ? args : extra.ran_with,
+          isEncoded,
+          callId: extra?.lacks_id ? undefined : id || undefined,
           parent,
           at,
         });
-  const result = readResult(resultsOf(step)[place] ?? {}, extra);
-  if (extra?.status !== "open") run.endTool(n, { result, ...endingOf(extra, step) });
-  return n;
+  onStart(n);
+  if (extra?.status === "open") return;
+  const output = extra?.returned ?? { result: readResult(resultsOf(step)[place] ?? {}, extra) };
+  run.endTool(n, { ...output, isEncoded, ...endingOf(extra, step) });
 }
 
 function endingOf(extra: StepExtra | undefined, step: Fields): Ending {

@@ -6,7 +6,7 @@ import { requestToJson } from "./json.ts";
 import { requestToProtobuf } from "./protobuf.ts";
 import { runSpans, traceIdOf } from "./run-spans.ts";
 import { sendRequest } from "./send.ts";
-import type { Attributes, Source, Span } from "./span.ts";
+import { type Attributes, charactersOf, type Source, type Span } from "./span.ts";
 
 const BATCH_SPANS = 512;
 /** Keeps a request of ordinary text under the 4 MiB that many collectors take. */
@@ -73,7 +73,7 @@ function* batches(spans: Iterable<Span>): Generator<Span[]> {
   let characters = 0;
   for (const span of spans) {
     batch.push(span);
-    for (const value of span.attributes.values()) characters += typeof value === "string" ? value.length : 0;
+    characters += charactersOf(span);
     if (batch.length < BATCH_SPANS && characters < BATCH_CHARACTERS) continue;
     yield batch;
     batch = [];

@@ -1,13 +1,13 @@
 import { messageOf, RetakeError } from "../../events/errors.ts";
-import type { ImportedRun, Importer } from "../format.ts";
+import type { ImportedTrace, Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import { formatLimit, LIMITS } from "../input/limits.ts";
 import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, spanFromJson } from "./json.ts";
 import { fieldSize, findSpans, spanFromProtobuf } from "./protobuf.ts";
 import { outlineOf, readSpan, type SpanOutline } from "./read-span.ts";
-import { invalidity, type Span } from "./span.ts";
-import { lazyTraceRun } from "./trace-run.ts";
+import { charactersOf, invalidity, type Span } from "./span.ts";
+import { distinct, lazyTraceRun } from "./trace-run.ts";
 
 /** Enough for a tag and a length, or for any field that has no length. */
 const FIELD_HEAD_BYTES = 16;
@@ -20,19 +20,31 @@ export const otlpImporter: Importer = {
   name: "otlp",
   // The Collector's file exporter writes logs and metrics between the traces.
   detect: (input) => [input.firstItem, ...input.sample].some(isJsonRequest) || isProtobuf(input),
-  read: (input) =>
-    runsOfTraces(validSpans(input, isProtobuf(input) ? protobufSpans(input) : jsonSpans(input))),
+  read: (input) => tracesOf(validSpans(input, isProtobuf(input) ? protobufSpans(input) : jsonSpans(input))),
 };
 
-/** One run for each trace, in the order that the traces first appear. */
-export function* runsOfTraces(spans: Iterable<[Span, SpanReader]>): Generator<ImportedRun> {
-  const traces = new Map<string, (SpanOutline & { reread: SpanReader })[]>();
+/** The traces in the order that they first appear. */
+export function* tracesOf(spans: Iterable<[Span, SpanReader]>): Generator<ImportedTrace> {
+  const traces = new Map<
+    string,
+    { outlines: (SpanOutline & { reread: SpanReader })[]; characters: number }
+  >();
   for (const [span, reread] of spans) {
-    const outlines = traces.get(span.traceId) ?? [];
-    outlines.push({ ...outlineOf(readSpan(span)), reread });
-    traces.set(span.traceId, outlines);
+    const trace = traces.get(span.traceId) ?? { outlines: [], characters: 0 };
+    trace.outlines.push({ ...outlineOf(readSpan(span)), reread });
+    trace.characters += charactersOf(span);
+    traces.set(span.traceId, trace);
   }
-  for (const outlines of traces.values()) yield lazyTraceRun(outlines, ({ reread }) => readSpan(reread()));
+  for (const [traceId, { outlines, characters }] of traces) {
+    const kept = distinct(outlines);
+    yield {
+      traceId,
+      run: lazyTraceRun(kept, ({ reread }) => readSpan(reread())),
+      ends: new Map(kept.map(({ spanId, end }) => [spanId, end])),
+      characters,
+      spans: () => kept.map(({ reread }) => reread()),
+    };
+  }
 }
 
 function isJsonRequest(item: JsonSpan | undefined): boolean {

@@ -185,11 +185,12 @@ function untypedParts(block: Fields): Part[] {
 function callPart(wrapped: Fields): Part {
   const call = fieldsOf(wrapped.tool_call ?? wrapped);
   const target = fieldsOf(call.function ?? call);
+  const args = target.arguments ?? target.args ?? target.input ?? call["tool.args"] ?? {};
   return {
     type: "tool_call",
     id: stringOf(call.call_id ?? call.toolCallId ?? call.id),
     name: stringOf(target.name ?? call.toolName ?? call["tool.name"]),
-    args: jsonOf(structured(target.arguments ?? target.args ?? target.input ?? call["tool.args"] ?? {})),
+    args: jsonOf(call.is_text === true ? args : structured(args)),
   };
 }
 
@@ -207,15 +208,18 @@ export function readToolDefinitions(list: unknown): ToolDefinition[] {
   });
 }
 
-/** A part as the GenAI conventions write it. `signed` and `is_error` are additions, which they allow. */
+/** A part as the GenAI conventions write it. `signed`, `is_text` and `is_error` are additions, which they allow. */
 export function writePart(part: Part): Json {
   switch (part.type) {
     case "text":
       return { type: "text", content: part.text };
     case "reasoning":
       return { type: "reasoning", content: part.text, ...(part.signed && { signed: true }) };
-    case "tool_call":
-      return { type: "tool_call", id: part.id, name: part.name, arguments: part.args };
+    case "tool_call": {
+      // Readers take text that spells an object for that object.
+      const isText = typeof part.args === "string" && { is_text: true };
+      return { type: "tool_call", id: part.id, name: part.name, arguments: part.args, ...isText };
+    }
     case "tool_result": {
       const extras = { ...(part.name && { name: part.name }), ...(part.isError && { is_error: true }) };
       return { type: "tool_call_response", id: part.id, response: part.result, ...extras };

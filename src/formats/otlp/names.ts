@@ -135,6 +135,8 @@ export const NAMES = {
   step: ["retake.step"],
   stepKind: ["retake.step.kind"],
   stepOutcome: ["retake.step.outcome"],
+  protocol: ["retake.step.protocol"],
+  iteratorResult: ["retake.step.iterator_result"],
   continues: ["retake.step.continues"],
   ownSettings: ["retake.request.settings"],
   runId: ["retake.run.id"],

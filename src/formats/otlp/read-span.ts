@@ -1,6 +1,7 @@
 import type { Json } from "../../events/json.ts";
 import type { FinishReason, ModelRequest, Part, Usage } from "../../events/messages.ts";
 import { jsonOf, listOf, resultOf, stringOf } from "../../wire/fields.ts";
+import type { CarriedAnnotation } from "../annotations.ts";
 import { numberAt, parsed, structured, textAt, valueAt } from "./attributes.ts";
 import { eventsOf, hasCutMessages, readReplyParts, readRequest } from "./model-content.ts";
 import { NAMES } from "./names.ts";
@@ -38,6 +39,8 @@ export interface SpanOutline {
 export interface ModelFacts {
   isEmbedding: boolean;
   provider: string | undefined;
+  protocol?: string | undefined;
+  httpStatus?: number | undefined;
   responseId: string | undefined;
   responseModel: string | undefined;
   finishReason: FinishReason | undefined;
@@ -51,8 +54,10 @@ export interface SpanContent {
   reply?: Part[] | undefined;
   args?: Json | undefined;
   result?: Json | undefined;
+  /** Set where `result` lists the values of an iterator: what the tool itself returned. */
+  iteratorResult?: Json | undefined;
   /** The verdicts, decisions and notices that Retake exported with it, not yet checked. */
-  annotations?: { at: number; afterStep: number; annotation: Json }[] | undefined;
+  annotations?: CarriedAnnotation[] | undefined;
 }
 
 /** One span with its dialect resolved. It is plain JSON, so a server can keep it until the trace is whole. */
@@ -132,6 +137,7 @@ export function outlineOf({
   reply,
   args,
   result,
+  iteratorResult,
   annotations,
   ...outline
 }: SpanRecord): SpanOutline {
@@ -202,6 +208,8 @@ function modelFacts({ attributes, name }: Span): ModelFacts {
   return {
     isEmbedding: name.endsWith(".doEmbed") || kinds.some((kind) => /^embedding/i.test(kind)),
     provider: textAt(attributes, NAMES.provider),
+    protocol: textAt(attributes, NAMES.protocol),
+    httpStatus: numberAt(attributes, NAMES.httpStatus),
     responseId: textAt(attributes, NAMES.responseId),
     responseModel: textAt(attributes, NAMES.responseModel),
     finishReason: FINISH_REASONS.find(([pattern]) => pattern.test(reason))?.[1],
@@ -242,6 +250,8 @@ function readOwnFields({ attributes, events }: Span, record: SpanRecord): void {
   if (n === undefined) return;
   const continues = numberAt(attributes, NAMES.continues);
   record.step = { n, outcome: textAt(attributes, NAMES.stepOutcome), continues };
+  const iteratorResult = valueAt(attributes, NAMES.iteratorResult);
+  if (iteratorResult !== undefined) record.iteratorResult = parsed(iteratorResult);
   if (record.role !== "http") return;
   record.http = {
     method: textAt(attributes, NAMES.httpMethod) ?? "GET",

@@ -7,11 +7,11 @@ import { type ScannedCall, scanSteps } from "../../inspect/scanner.ts";
 import type { CallStep, HttpStep, ModelStep, StepView } from "../../inspect/types.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { fieldsOf, listOf } from "../../wire/fields.ts";
+import { annotationsOf } from "../annotations.ts";
 import { writePart } from "./messages.ts";
 import { NAMES } from "./names.ts";
 import { Prompts } from "./prompts.ts";
 import { type Attributes, type Source, SPAN_KIND, type Span, type SpanEvent } from "./span.ts";
-import { ANNOTATION_TYPES } from "./trace-run.ts";
 
 /** A run as one trace in the current GenAI conventions. Its ids follow from the run's, so they never change. */
 
@@ -108,7 +108,7 @@ function describeModel(
 ): Description {
   if (call === undefined) throw new Error(`Step ${view.n} is a model call without a request`);
   const { request, reply, tools } = call;
-  const operation = view.protocol === "openai-embeddings" ? "embeddings" : "chat";
+  const operation = call.isEmbedding ? "embeddings" : "chat";
   const prompt = prompts.of(view.n, call);
   const finishReason = view.finishReason === "tool_calls" ? "tool_call" : view.finishReason;
   const unfinished = view.status === "ok" ? "stop" : "error";
@@ -127,6 +127,8 @@ function describeModel(
     responseModel: reply.model,
     ...view.usage,
     cost: view.costUsd,
+    protocol: view.protocol,
+    httpStatus: view.httpStatus,
     responseId: reply.id,
     finishReasons: finishReason && [finishReason],
     input: prompt.json,
@@ -156,7 +158,7 @@ function describeModel(
 
 /** Behind a host that says nothing, the conventions ask for the provider whose protocol is spoken. */
 function providerOf({ provider, protocol, url = "" }: ModelStep): string | undefined {
-  if (protocol === null) return provider;
+  if (protocol === null || provider !== undefined) return provider;
   const host = URL.canParse(url) ? new URL(url).hostname : "";
   const byHost = PROVIDERS_BY_HOST.find(([pattern]) => pattern.test(host))?.[1];
   return byHost ?? PROVIDERS_BY_PROTOCOL.get(protocol) ?? "openai";
@@ -174,6 +176,7 @@ function describeOther(view: CallStep | HttpStep): Description {
     toolCallId: view.callId,
     toolArguments: JSON.stringify(view.args),
     toolResult: JSON.stringify(view.yielded ?? view.result),
+    iteratorResult: view.yielded && JSON.stringify(view.result ?? null),
   });
   return { name: isTool ? `execute_tool ${view.name}` : view.name, kind: SPAN_KIND.internal, attributes };
 }
@@ -181,29 +184,21 @@ function describeOther(view: CallStep | HttpStep): Description {
 /** The root has no usage, which a backend would add to its calls'. Verdicts and decisions are its events. */
 function describeRun(tape: Tape, { sidecar = {} }: ViewOptions, start: number) {
   const { header } = tape;
-  const events: SpanEvent[] = [];
   let runEnd: RunEnd | undefined;
   let hasGap = false;
-  let afterStep = 0;
   let end = start;
-  const note = (annotation: { type: string }, time: number) => {
-    const attributes = addFacts(new Map(), {
-      annotation: tape.expand(JSON.stringify(annotation)),
-      afterStep,
-    });
-    events.push({ name: `retake.${annotation.type}`, time, attributes });
-  };
-  for (const { t, ...event } of tape.events()) {
-    end = Math.max(end, start + t);
-    if (event.type === "step.start") afterStep = event.n;
-    else if (event.type === "run.end") runEnd = { ...event, t };
-    else if (event.type === "gap") hasGap = true;
-    else if (ANNOTATION_TYPES.some((type) => type === event.type)) note(event, start + t);
+  for (const event of tape.events()) {
+    end = Math.max(end, start + event.t);
+    if (event.type === "run.end") runEnd = event;
+    if (event.type === "gap") hasGap = true;
   }
-  for (const [id, outcome] of Object.entries(fieldsOf(sidecar.outcomes))) {
-    const lateOutcome = { type: "decision.outcome", id, outcome };
-    note(lateOutcome, end);
-  }
+  const events = annotationsOf(tape, sidecar).map(
+    ({ at, afterStep, annotation }): SpanEvent => ({
+      name: `retake.${fieldsOf(annotation).type}`,
+      time: at,
+      attributes: addFacts(new Map(), { annotation: JSON.stringify(annotation), afterStep }),
+    }),
+  );
 
   const status = runEnd?.status ?? "interrupted";
   const error = runEnd?.error === undefined ? undefined : describeError(runEnd.error);

@@ -55,6 +55,17 @@ export function invalidity({ traceId, spanId }: Span): string | undefined {
   return SPAN_ID.test(spanId) ? undefined : "a span id must be 8 bytes and not all zero";
 }
 
+/** About how much text a span holds. */
+export function charactersOf(span: Span): number {
+  let characters = 0;
+  for (const { attributes } of [span, ...span.events]) {
+    for (const value of attributes.values()) {
+      characters += typeof value === "string" ? value.length : JSON.stringify(value).length;
+    }
+  }
+  return characters;
+}
+
 /** Some senders write zeros for "no parent". */
 export function parentId(id: string): string {
   return SPAN_ID.test(id) ? id : "";

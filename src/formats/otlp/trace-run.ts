@@ -1,21 +1,12 @@
-import { canonicalJson, isRecord, type Json, type JsonObject } from "../../events/json.ts";
+import { canonicalJson, type Json, type JsonObject } from "../../events/json.ts";
 import { type ToolCall, toolCallsOf, type Usage } from "../../events/messages.ts";
-import type { Annotation, StepEnd } from "../../events/tape-events.ts";
-import { decodeValue } from "../../events/values.ts";
-import { badEventField } from "../../tape/validate.ts";
+import type { StepEnd } from "../../events/tape-events.ts";
+import { type CarriedAnnotation, isInsideLatestStep, restoreAnnotation } from "../annotations.ts";
 import type { ImportedRun } from "../format.ts";
 import type { Ending, RunBuilder } from "../run-builder.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
 import type { ModelFacts, SpanContent, SpanOutline, SpanRecord } from "./read-span.ts";
 
-export const ANNOTATION_TYPES = [
-  "hook",
-  "decision",
-  "decision.outcome",
-  "envelope",
-  "accounted",
-  "notice",
-] as const;
 const OUTCOMES: readonly StepEnd["outcome"][] = ["ok", "error", "aborted", "cancelled"];
 /** How many of a tool's unanswered calls are remembered, to give ids to the spans that have none. */
 const CALLS_KEPT = 64;
@@ -59,7 +50,7 @@ export function lazyTraceRun<Outline extends SpanOutline>(
 }
 
 /** Retries send a span again. Where the copies differ, the one that ended later, or says more, stands. */
-function distinct<Outline extends SpanOutline>(spans: readonly Outline[]): Outline[] {
+export function distinct<Outline extends SpanOutline>(spans: readonly Outline[]): Outline[] {
   const byId = new Map<string, Outline>();
   for (const span of spans) {
     const known = byId.get(span.spanId);
@@ -114,6 +105,13 @@ class TraceWriter<Outline extends SpanOutline> {
       while ((annotations.at(-1)?.afterStep ?? n) < n) this.#annotate(annotations.splice(-1));
       const parent = started.get(step.parent);
       const open = { ...this.#start(step, parent?.n), end, parent, pending: children.get(step) ?? 0 };
+      for (
+        let next = annotations.at(-1);
+        next?.afterStep === n && isInsideLatestStep(next);
+        next = annotations.at(-1)
+      ) {
+        this.#annotate(annotations.splice(-1));
+      }
       if (open.pending > 0) started.set(step, open);
       else this.#queue(open);
     }
@@ -169,7 +167,15 @@ class TraceWriter<Outline extends SpanOutline> {
     const continues = this.#renumbered.get(step?.continues);
     if (step?.continues !== undefined && continues === undefined) this.#run.markIncomplete();
     if (!step && request.messages.every(({ parts }) => parts.length === 0)) this.#run.lack("prompts");
-    const n = this.#run.startModel({ request, provider: fact("provider"), continues, ...place });
+    const n = this.#run.startModel({
+      request,
+      provider: fact("provider"),
+      protocol: fact("protocol"),
+      httpStatus: fact("httpStatus"),
+      isEmbedding: fact("isEmbedding"),
+      continues,
+      ...place,
+    });
 
     const parts = contents.find(({ reply }) => reply?.length)?.reply ?? [];
     const toolCalls = toolCallsOf(parts);
@@ -197,10 +203,9 @@ class TraceWriter<Outline extends SpanOutline> {
       const n = this.#run.startHttp({ ...http, ...place });
       return { n, end: (ending) => this.#run.endTool(n, ending) };
     }
-    const value = (key: "args" | "result") => {
-      const found = contents.find((content) => content[key] !== undefined)?.[key];
-      return step && found !== undefined ? revived(found) : found;
-    };
+    const value = (key: "args" | "result" | "iteratorResult") =>
+      contents.find((content) => content[key] !== undefined)?.[key];
+    const isEncoded = step !== undefined;
     const args = value("args");
     const result = value("result");
     const statedId = spans.find(({ callId }) => callId)?.callId;
@@ -209,11 +214,15 @@ class TraceWriter<Outline extends SpanOutline> {
     const n = this.#run.startTool({
       kind: role === "effect" ? "effect" : "tool",
       name,
-      args: step ? (args as Json) : (args ?? asked?.args ?? null),
+      args: args ?? asked?.args ?? null,
+      isEncoded,
       callId: statedId ?? asked?.id,
       ...place,
     });
-    return { n, end: (ending) => this.#run.endTool(n, { ...ending, result }) };
+    const iteratorResult = value("iteratorResult");
+    const isIterator = iteratorResult !== undefined && Array.isArray(result);
+    const output = isIterator ? { result: iteratorResult, yielded: result } : { result };
+    return { n, end: (ending) => this.#run.endTool(n, { ...ending, ...output, isEncoded }) };
   }
 
   /** The call that a tool span answers: the one with its id, or its arguments, or else the oldest. */
@@ -224,16 +233,8 @@ class TraceWriter<Outline extends SpanOutline> {
     return calls.splice(Math.max(index, 0), 1)[0];
   }
 
-  #annotate(annotations: NonNullable<SpanContent["annotations"]>): void {
-    for (const { at, annotation } of annotations) {
-      if (!isRecord(annotation)) continue;
-      const type = ANNOTATION_TYPES.find((each) => each === annotation.type);
-      if (type === undefined || badEventField(type, { ...annotation, t: 0 }) !== undefined) continue;
-      this.#run.annotate(annotation as unknown as Annotation, {
-        at,
-        parent: this.#renumbered.get(annotation.step),
-      });
-    }
+  #annotate(annotations: CarriedAnnotation[]): void {
+    for (const carried of annotations) restoreAnnotation(this.#run, carried, this.#renumbered);
   }
 }
 
@@ -255,13 +256,4 @@ function fullestUsage(spans: SpanOutline[]): Usage | null {
     cacheWriteTokens: part("cacheWriteTokens"),
     reasoningTokens: part("reasoningTokens"),
   };
-}
-
-/** Retake exports a value in the tape's encoding, and the builder is about to encode it again. */
-function revived(encoded: Json): Json {
-  try {
-    return decodeValue(encoded) as Json;
-  } catch {
-    return encoded;
-  }
 }

@@ -12,7 +12,7 @@ import { Problem, Section } from "../ui/display.tsx";
 /** What crossed the wire. A step with no HTTP exchange shows its record instead. */
 export function RawView({ run, detail: { step } }: { run: string; detail: StepDetail }) {
   const path = `/runs/${run}/steps/${step.n}`;
-  const isImportedCall = step.kind === "model" && step.protocol === null;
+  const isImportedCall = step.kind === "model" && step.url === undefined;
   const { data: raw, error } = useResource<RawExchange | null>(`${path}/raw`);
   const context = useResource<StepDetail>(isImportedCall ? `${path}?whole=true` : undefined).data?.context;
 

@@ -1,17 +1,16 @@
-import { runIdFor } from "../../events/ids.ts";
+import { RetakeError } from "../../events/errors.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../../events/tape-events.ts";
-import { readSpan, type SpanRecord } from "../../formats/otlp/read-span.ts";
-import type { Span } from "../../formats/otlp/span.ts";
-import type { BuildOptions } from "../../formats/run-builder.ts";
 import { BodyEncoder } from "../../tape/body-encoder.ts";
 import { bufferSource } from "../../tape/bytes.ts";
 import { Scrubber } from "../../tape/scrubber.ts";
 import { Tape } from "../../tape/tape.ts";
 import { createHeader } from "../../tape/writer.ts";
-import { HttpError } from "../http-error.ts";
+import { type BuildOptions, importedRunId } from "../run-builder.ts";
+import { readSpan, type SpanRecord } from "./read-span.ts";
+import type { Span } from "./span.ts";
 
 /**
- * A trace arrives over many requests, in any order, so its run is built anew from a log of its spans. The log is
+ * A trace arrives over many requests or files, in any order, so its run is built anew from a log of its spans. The log is
  * itself a tape, which gives it deltas, blobs and redaction: a `notice` for each span, after a `step.start` that
  * holds its prompt if it has one.
  */
@@ -31,6 +30,8 @@ type LoggedSpan = Pick<SpanRecord, "traceId" | "spanId" | "parentSpanId" | "end"
   model?: string | null;
 };
 
+export class TraceTooLarge extends RetakeError {}
+
 /** The spans of each run, by the id that importing the same trace from a file gives. */
 export function byRun(spans: readonly Span[]): Map<string, Span[]> {
   const traces = new Map<string, Span[]>();
@@ -39,7 +40,7 @@ export function byRun(spans: readonly Span[]): Map<string, Span[]> {
     if (trace) trace.push(span);
     else traces.set(span.traceId, [span]);
   }
-  return new Map(Array.from(traces, ([traceId, trace]) => [runIdFor(`otlp:${traceId}`), trace]));
+  return new Map(Array.from(traces, ([traceId, trace]) => [importedRunId("otlp", traceId), trace]));
 }
 
 /** The plain bytes that add `spans` to `log`, which is empty or in either form of a tape. None if all are known. */
@@ -50,9 +51,8 @@ export function logSpans(id: string, log: Buffer, spans: readonly Span[], { reda
   const fresh = spans.filter(({ spanId, end }) => end > (ends.get(spanId) ?? -1) && ends.set(spanId, end));
   if (fresh.length === 0) return Buffer.alloc(0);
   if (tape && tape.bytes.size > MAX_LOG_BYTES) {
-    throw new HttpError(
-      413,
-      "too_large",
+    throw new TraceTooLarge(
+      "bad_input",
       `Trace ${fresh[0]?.traceId} already holds over 256 MiB, after deltas`,
     );
   }

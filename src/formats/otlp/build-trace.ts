@@ -1,10 +1,11 @@
 import type { ModelRequest } from "../../events/messages.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../../events/tape-events.ts";
-import type { SpanRecord } from "../../formats/otlp/read-span.ts";
-import { lazyTraceRun } from "../../formats/otlp/trace-run.ts";
-import { type BuildOptions, buildRun } from "../../formats/run-builder.ts";
 import type { Tape } from "../../tape/tape.ts";
+import type { ImportedRun } from "../format.ts";
+import { type BuildOptions, buildRun } from "../run-builder.ts";
+import { outlineOf, type SpanRecord } from "./read-span.ts";
 import { jsonLines, openLog, readLog, restore } from "./span-log.ts";
+import { lazyTraceRun } from "./trace-run.ts";
 
 type Log = ReturnType<typeof readLog>;
 type Span = ReturnType<typeof spansOf>[number];
@@ -27,20 +28,30 @@ export async function buildTrace(
   return { header, bytes: jsonLines([header, ...events]) };
 }
 
+/** The same run, for a caller that builds it itself. */
+export function loggedRun(bytes: Buffer): ImportedRun {
+  const tape = openLog(bytes);
+  return runOnWholePrompts(tape, spansOf(tape, readLog(tape)));
+}
+
 function spansOf(tape: Tape, log: Log) {
   return log.spans.map(({ record, ...logged }) => {
-    const { reply, args, result, annotations, ...outline } = JSON.parse(restore(tape, record)) as SpanRecord;
+    const content = JSON.parse(restore(tape, record)) as SpanRecord;
     // In a function, since the outlines of two copies of a span are compared as JSON.
-    return { ...outline, ...logged, content: () => ({ reply, args, result, annotations }) };
+    return { ...outlineOf(content), ...logged, content: () => content };
   });
 }
 
-async function buildOnWholePrompts(tape: Tape, spans: Span[], options: BuildOptions): Promise<Built> {
+function runOnWholePrompts(tape: Tape, spans: Span[]): ImportedRun {
   const promptAt = (n: number) => JSON.parse(restore(tape, tape.requestText(n) ?? "{}")) as ModelRequest;
-  const run = lazyTraceRun(spans, ({ content, prompt }) => ({
+  return lazyTraceRun(spans, ({ content, prompt }) => ({
     ...content(),
     request: prompt === undefined ? undefined : promptAt(prompt),
   }));
+}
+
+async function buildOnWholePrompts(tape: Tape, spans: Span[], options: BuildOptions): Promise<Built> {
+  const run = runOnWholePrompts(tape, spans);
   const events: TapeEvent[] = [];
   return { header: await buildRun("otlp", run, (event) => events.push(event), options), events };
 }

@@ -1,0 +1,73 @@
+import { existsSync, rmSync } from "node:fs";
+import { expect, test } from "vitest";
+import { decodeTraces } from "../../src/formats/otlp/intake.ts";
+import { inspectRun } from "../../src/inspect/runs.ts";
+import { localIngest } from "../../src/server/ingest/local-ingest.ts";
+import { Store } from "../../src/store/store.ts";
+import { createImporter, storedText } from "../formats/support.js";
+import { agent, chat, request, span, toolRun } from "./support.js";
+
+const asking = (content) => ({
+  "gen_ai.input.messages": [{ role: "user", parts: [{ type: "text", content }] }],
+});
+const ROOT = { id: 1, at: [0, 100], attributes: agent("shop") };
+const FIRST = { id: 2, parent: 1, attributes: chat(10, asking("Hello")) };
+const TOOL = { id: 3, parent: 1, attributes: toolRun("lookup", { "gen_ai.tool.call.result": "3" }) };
+const SECOND = { id: 4, parent: 1, attributes: chat(20, asking("Again")) };
+
+const fileOf = (...spans) => JSON.stringify(request(spans.map(span)));
+
+function createJoiner() {
+  const importer = createImporter();
+  const dir = importer.project.store;
+  async function add(...spans) {
+    const [{ header, change }] = (await importer.importBytes(fileOf(...spans))).runs;
+    const { totals, turns } = await inspectRun(header.id, { dir });
+    return { id: header.id, change, totals, turns, tape: storedText(importer.project, header.id) };
+  }
+  return { add, store: new Store({ dir }), warnings: importer.warnings };
+}
+
+test("a trace in several files is the run that one file gives, in any order", async () => {
+  const whole = await createJoiner().add(ROOT, FIRST, TOOL, SECOND);
+  const { add, warnings } = createJoiner();
+  await add(ROOT, SECOND);
+  await add(TOOL);
+  expect(await add(FIRST, TOOL)).toMatchObject({ change: "replaced", tape: whole.tape });
+  expect(await add(SECOND)).toMatchObject({ change: "unchanged", tape: whole.tape });
+  expect(warnings).toEqual([]);
+});
+
+test("a file with every span stands alone, so a corrected span is taken", async () => {
+  const { add } = createJoiner();
+  await add(ROOT, FIRST);
+  const { totals } = await add(ROOT, { ...FIRST, attributes: chat(7) });
+  expect(totals).toMatchObject({ modelCalls: 1, inputTokens: 7 });
+});
+
+test("spans from files and over HTTP join", async () => {
+  const { add, store } = createJoiner();
+  await add(FIRST);
+  await localIngest(store)(decodeTraces(Buffer.from(fileOf(TOOL)), "json").spans);
+  expect((await add(SECOND)).totals).toMatchObject({ modelCalls: 2, toolCalls: 1, inputTokens: 30 });
+});
+
+test("where the earlier spans were not kept, the user is told what stands", async () => {
+  const { add, store, warnings } = createJoiner();
+  const { id } = await add(FIRST, TOOL);
+  rmSync(store.spanLogPath(id));
+  expect((await add(SECOND)).change).toBe("kept");
+  expect(existsSync(store.spanLogPath(id))).toBe(false);
+  expect((await add(TOOL, SECOND)).change).toBe("replaced");
+  expect(warnings).toEqual([
+    expect.stringContaining("was kept"),
+    expect.stringContaining("could not be joined"),
+  ]);
+});
+
+test("an embedding call is a step but no turn", async () => {
+  const embedding = { id: 5, attributes: chat(3, { "gen_ai.operation.name": "embeddings" }) };
+  const { totals, turns } = await createJoiner().add(FIRST, embedding);
+  expect(totals.modelCalls).toBe(2);
+  expect(turns.map(({ step }) => step)).toEqual([1]);
+});

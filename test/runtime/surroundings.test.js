@@ -245,3 +245,19 @@ test.each([
   });
   await expectIdenticalReplay(project, await record(project, { exitCode }));
 });
+
+test("a worker that exits before its message's turn is still heard", async () => {
+  const project = createProject({
+    "worker.js": `
+      import { parentPort, workerData } from "node:worker_threads";
+      if (workerData === process.env.SLOW) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000);
+      parentPort.postMessage(workerData);`,
+    "agent.js": `
+      import { Worker } from "node:worker_threads";
+      for (const workerData of ["a", "b"]) {
+        new Worker("./worker.js", { workerData }).on("message", console.log).on("exit", console.log);
+      }`,
+  });
+  const recorded = await record(project, { env: { SLOW: "a" } });
+  await expectIdenticalReplay(project, recorded, { env: { SLOW: "b" } });
+});

@@ -7,6 +7,7 @@ import { isCompiler } from "../launchers.ts";
 import { LINK_VARIABLE, type Link, PLAN_VARIABLE, type PlannedTape, withPreload } from "../plan.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope, type Scope, unobserved } from "../scope.ts";
+import { callSite } from "./call-site.ts";
 
 /** What a thread needs to know to pass its run on to its children. */
 export interface Family {
@@ -143,15 +144,28 @@ function orderEvents(child: EventEmitter, { scope, key }: Child): void {
   const { session, tool } = scope;
   if (tool) return;
   session.runningChildren++;
+  let parkedEvents = 0;
+  // Node takes an exited worker's listeners away, though its last events may still be waiting for their turn.
+  wrapMethod(child, "removeAllListeners", (original) => {
+    return function wrapper(...args: unknown[]): unknown {
+      const isTooEarly = parkedEvents > 0 && callSite(wrapper, "timer") === undefined;
+      return isTooEarly ? child : original.apply(child, args);
+    };
+  });
   wrapMethod(child, "emit", (original) => (event: string, ...args: unknown[]) => {
     if (!WAKING_EVENTS.has(event)) return original.call(child, event, ...args);
     if (event === "exit") session.runningChildren--;
     const wake = `${key} ${event}`;
-    function onTurn(): unknown {
+    function emit(): unknown {
       session.woke(scope, "child", wake);
       return original.call(child, event, ...args);
     }
-    if (!session.player?.surroundings.hasTurn(undefined, wake)) return onTurn();
+    if (!session.player?.surroundings.hasTurn(undefined, wake)) return emit();
+    parkedEvents++;
+    function onTurn(): void {
+      parkedEvents--;
+      emit();
+    }
     session.player.surroundings.park(undefined, wake, { onTurn, hasHappened: true });
     return true;
   });

@@ -1,4 +1,5 @@
-import { writeFileSync } from "node:fs";
+import { accessSync, constants, existsSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { EXIT, RetakeError } from "../events/errors.ts";
 import type { Json } from "../events/json.ts";
 import type { Launched, Report } from "../launch/program.ts";
@@ -109,6 +110,9 @@ async function reported(flags: Flags, launch: () => Promise<Launched>): Promise<
     if (flags.report)
       writeFileSync(flags.report, `${JSON.stringify({ runs, outcome, divergence }, null, 2)}\n`);
   }
+  // Found out now, rather than after the run has been paid for.
+  if (flags.report)
+    accessSync(existsSync(flags.report) ? flags.report : dirname(flags.report), constants.W_OK);
   try {
     const launched = await launch();
     write(launched);

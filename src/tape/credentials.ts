@@ -19,6 +19,8 @@ const CREDENTIAL_FLAG = /^--?[\w-]*(key|token|secret|password)$/i;
 /** The URL without its user name, password, fragment and credential parameters. */
 export function storedUrl(url: string, scrubber: Scrubber): string {
   const [address = "", query] = splitOnce(splitOnce(url, "#")[0], "?");
+  // `fetch` refuses such an address with an error that quotes it.
+  scrubber.secrets.learn("password", /^[a-z]+:\/\/[^/:]*:([^/]*)@/i.exec(address)?.[1] ?? "");
   const bare = address.replace(/^([a-z]+:\/\/)[^/]*@/i, "$1");
   if (query === undefined) return scrubber.redact(bare);
 

@@ -228,6 +228,11 @@ test("a program without a handler dies of the signal, and its replay ends at the
 });
 
 test.each([
+  [
+    "outlives a tool that never ends",
+    'await Promise.race([step("stuck", () => new Promise(() => {})), 1]);',
+    0,
+  ],
   ["prints before it exits", 'process.on("beforeExit", () => console.log("bye"));', 0],
   [
     "takes a step before it exits",
@@ -260,4 +265,16 @@ test("a worker that exits before its message's turn is still heard", async () =>
   });
   const recorded = await record(project, { env: { SLOW: "a" } });
   await expectIdenticalReplay(project, recorded, { env: { SLOW: "b" } });
+});
+
+test("a sleep that an edit has added is no divergence", async () => {
+  const project = createProject({
+    "agent.js": `
+      import { setTimeout as sleep } from "node:timers/promises";
+      import { step } from "retake";
+      if (process.env.EDITED) await sleep(20);
+      console.log(await step("draw", async () => Math.random()));
+      await sleep(20);`,
+  });
+  await expectIdenticalReplay(project, await record(project), { env: { EDITED: "1" } });
 });

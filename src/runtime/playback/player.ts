@@ -8,7 +8,7 @@ import { type Answer, answerStep, objectionToSending, RequestPatcher } from "./g
 import { type Asked, Matcher } from "./matcher.ts";
 import { Progress } from "./progress.ts";
 import { type Cut, routeFor } from "./route.ts";
-import type { Cue } from "./scheduler.ts";
+import type { Cue, Wait } from "./scheduler.ts";
 import { type RecordedStep, returnedAtOnce, type Script } from "./script.ts";
 import { Serving } from "./serving.ts";
 import { Surroundings } from "./surroundings.ts";
@@ -59,6 +59,8 @@ export class Player {
   #answer: PlaybackOptions["answer"];
   #halt: Divergence | undefined;
   #hasFinished = false;
+  /** Whether a timer has been kept past its time, or none is kept any more. */
+  #timers: "on time" | "overdue" | "released" = "on time";
 
   constructor(session: Session, playback: Playback) {
     const { script, cut, ownsProcess } = playback;
@@ -121,7 +123,11 @@ export class Player {
 
   /** Whether a timer whose real time has come must wait: for its turn, or for results that came before it. */
   holdsBackTimer(tool: Step | undefined, key: string): boolean {
-    return !this.#halt && (this.surroundings.hasTurn(tool, key) || (!this.isLive && this.cursor.isFlowing));
+    if (this.#halt) return false;
+    if (!this.isLive && this.cursor.isFlowing) return true;
+    if (this.#timers === "released" || !this.surroundings.hasTurn(tool, key)) return false;
+    this.#timers = "overdue";
+    return true;
   }
 
   allowUncaptured(what: UncapturedEvent["what"], target: string): boolean {
@@ -291,6 +297,12 @@ export class Player {
 
   #stalled(expected: RecordedStep): "keep waiting" | undefined {
     if (this.#playback.isTentative?.()) return "keep waiting";
+    if (this.#timers === "overdue") {
+      // A sleep that an edit has added takes the turn of a later one, which this call has to come before.
+      this.#timers = "released";
+      this.cursor.poke();
+      return "keep waiting";
+    }
     if (this.#mode === "divergence") this.#cutHere();
     else if (!this.isLive) this.#stop(missing(expected));
     return undefined;
@@ -304,10 +316,12 @@ export class Player {
     const exitingTool = exitedIn === undefined ? undefined : this.#script.steps.get(exitedIn);
     if (exit && this.#progress.servingOver(exitingTool)) return { t, fire: () => exit(exitCode) };
     const isOver = () => this.#hasFinished || this.#awaitedStep() === undefined;
-    return {
-      t,
-      wait: { isOver, patience: "long", keepsAlive: true, onTimeout: () => this.#stopIfWaiting() },
+    // A tool that lost a race need not have kept the process alive. Its output and exit code then decide.
+    const mayExit = this.#playback.ownsProcess && this.#awaitedStep()?.start.kind !== "http";
+    const onTimeout: Wait["onTimeout"] = ({ isExiting }) => {
+      if (!(mayExit && isExiting)) this.#stopIfWaiting();
     };
+    return { t, wait: { isOver, patience: "long", keepsAlive: !mayExit, onTimeout } };
   }
 
   /** The process ended inside a synchronous tool. Returning from it would run code that the recording never did. */

@@ -21,7 +21,7 @@ export interface Wait {
   /** Called as the wait begins. */
   onBlocked?(): void;
   /** The program has gone quiet without doing it. Unless this returns `"keep waiting"`, the cue is dropped. */
-  onTimeout?(): unknown;
+  onTimeout?(state: { isExiting: boolean }): unknown;
 }
 
 export interface SchedulerOptions {
@@ -138,7 +138,8 @@ export class Scheduler {
         : LONG_MS + Math.max(2 * gap, Math.min(cue.t, LONG_GAP_CAP_MS));
     this.#idleAtProgress = idleTime();
 
-    let cpuBefore = cpuTime();
+    const cpuAtStart = cpuTime();
+    let cpuBefore = cpuAtStart;
 
     const check = () => {
       const left = allowance - (idleTime() - this.#idleAtProgress);
@@ -146,7 +147,9 @@ export class Scheduler {
       const isBusy = this.#hasBusyChildren() || cpuTime() - cpuBefore > WORKING_CPU_MS;
       const isWorking = isBusy && wait.patience === "long" && left > -WORKING_CAP_MS;
       cpuBefore = cpuTime();
-      if (wait.isOver() || (left <= 0 && !isWorking)) return this.#giveUp(wait);
+      // A loop that polls without pause never idles.
+      const isSpinning = left > allowance / 2 && cpuBefore - cpuAtStart > LONG_MS + allowance;
+      if (wait.isOver() || isSpinning || (left <= 0 && !isWorking)) return this.#giveUp(wait);
       this.#timer = unobserved(() => realSetTimeout(check, left > 0 ? Math.min(left, CHECK_MS) : CHECK_MS));
       if (!wait.keepsAlive) this.#timer.unref();
     };
@@ -154,10 +157,10 @@ export class Scheduler {
     wait.onBlocked?.();
   }
 
-  #giveUp(wait: Wait): void {
+  #giveUp(wait: Wait, { isExiting = false } = {}): void {
     this.#clearTimer();
     if (wait.isOver()) this.poke();
-    else if (wait.onTimeout?.() !== "keep waiting") this.dropCurrent();
+    else if (wait.onTimeout?.({ isExiting }) !== "keep waiting") this.dropCurrent();
   }
 
   readonly #onEventLoopEmpty = (): void => {
@@ -167,7 +170,7 @@ export class Scheduler {
     const isLastChance = this.#emptiedAt === cue || process.listenerCount("beforeExit") === 1;
     this.#emptiedAt = cue;
     // The program's own handler may yet do what is waited for, so the loop gets to empty once more.
-    if (isLastChance) this.#giveUp(wait);
+    if (isLastChance) this.#giveUp(wait, { isExiting: true });
     else realSetImmediate(() => {});
   };
 

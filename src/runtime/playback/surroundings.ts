@@ -213,9 +213,9 @@ export class Surroundings {
       first?.onTurn();
     };
     const wait = this.#briefly(key.replace(/#\d+$/, ""), () => parked.length > 0);
-    const onTimeout = () => {
+    const onTimeout: Wait["onTimeout"] = (state) => {
       this.skip(event);
-      wait.onTimeout?.();
+      wait.onTimeout?.(state);
     };
     const patience = event.source === "child" ? "long" : "brief";
     return { t: event.t, wait: { ...wait, patience, onTimeout }, fire, wakesProgram: true };

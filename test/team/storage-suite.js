@@ -207,6 +207,21 @@ export function testStorage(createDatabase) {
     expect(await counter(databases[0].db).execute()).toEqual([{ revision: 2 }, { revision: 2 }]);
   });
 
+  test("so are those that fail only as they commit", async () => {
+    // Each writes what the other has read, which a serialisable engine lets only one of them commit.
+    const bothHaveRead = [];
+    const addSum = (database, shard) =>
+      database.transact(async ({ db }) => {
+        const rows = await db.selectFrom("revisions").select("shard").where("project", "=", "skew").execute();
+        bothHaveRead.push(shard);
+        if (database.engine !== "sqlite") await vi.waitUntil(() => bothHaveRead.length > 1, 60_000);
+        await db.insertInto("revisions").values({ project: "skew", shard, revision: rows.length }).execute();
+        return rows.length;
+      });
+    const seen = await Promise.all([addSum(databases[0], 0), addSum(databases[1], 1)]);
+    expect(seen.sort()).toEqual(databases[0].engine === "postgres" ? [0, 0] : [0, 1]);
+  });
+
   test("retention removes every trace of old runs, and nothing of newer ones", async () => {
     const [project] = replicasOf("retention");
     const cutOff = Date.now() + 1;

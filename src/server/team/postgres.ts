@@ -69,6 +69,8 @@ function createPool(url: string): PostgresPool {
       const query = (text: string, values: unknown[]) =>
         client.query(text, values).catch((error) => {
           isLost = !(error instanceof pg.DatabaseError) || AWAY.test(error.code ?? "");
+          // After a commit that failed, CockroachDB has nothing to roll back. It is the commit's error that counts.
+          if (text === "rollback") return { rows: [] };
           throw isLost ? unavailable(error) : error;
         });
       return { query, release: () => client.release(isLost) } as unknown as PostgresPoolClient;

@@ -21,7 +21,10 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
     );
   const among = (column: "run" | "forked_from" | "started_by", ids: readonly string[] | null) => {
     if (ids === null) return eb(`runs.${column}`, "is", null);
-    return ids.length === 0 ? eb.lit(false) : eb(`runs.${column}`, "in", ids.map(storableKey));
+    if (ids.length === 0) return eb.lit(false);
+    // Asked apart, or SQLite would read every run in order of time to save sorting the few that match.
+    const matching = eb.selectFrom("runs as other").select("other.run").where("other.project", "=", project);
+    return eb("runs.run", "in", matching.where(`other.${column}`, "in", ids.map(storableKey)));
   };
 
   const conditions = [

@@ -278,3 +278,12 @@ test("a sleep that an edit has added is no divergence", async () => {
   });
   await expectIdenticalReplay(project, await record(project), { env: { EDITED: "1" } });
 });
+
+test("the stack frames of a printed error are not compared, but its message is", async () => {
+  const project = createProject({
+    "agent.js": 'setTimeout(() => console.log(new Error(process.env.MESSAGE ?? "late")), 1);',
+  });
+  await record(project);
+  expect(await project.retake(["replay", "last"])).toMatchObject({ code: 0 });
+  expect(await project.retake(["replay", "last"], { env: { MESSAGE: "early" } })).toMatchObject({ code: 3 });
+});

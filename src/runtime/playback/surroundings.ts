@@ -46,6 +46,10 @@ interface SurroundingsOptions {
   poke(): void;
 }
 
+/** In a printed error. Any edit moves its line numbers, and a served result has other callers than a live one. */
+const STACK_FRAME =
+  /\n {4,}(?:at (?:.* \()?(?:file:|node:|\/|[A-Z]:\\).*:\d+:\d+\)?|at .*(?:<anonymous>\)?|\(index \d+\))|\.\.\. \d+ lines matching cause stack trace \.\.\.)/g;
+
 /** Plays everything on a tape but its steps: clock reads, timers and other wakes, standard input and output. */
 export class Surroundings {
   input: Input | undefined;
@@ -119,13 +123,13 @@ export class Surroundings {
     this.#options.poke();
   }
 
-  /** Compares both sides redacted alike, and without colour codes. */
+  /** Compares both sides redacted alike, and without colour codes or stack frames. */
   differentStdout(): Divergence | undefined {
     const { script } = this.#progress;
-    const comparable = (chunks: Buffer[]) =>
-      withoutSpellings(
-        this.#session.scrubber.redact(stripVTControlCharacters(Buffer.concat(chunks).toString())),
-      );
+    const comparable = (chunks: Buffer[]) => {
+      const plain = stripVTControlCharacters(Buffer.concat(chunks).toString()).replace(STACK_FRAME, "");
+      return withoutSpellings(this.#session.scrubber.redact(plain));
+    };
     const recorded = comparable(script.eventsOfType("stdout").map(this.#restore.bytes));
     const actual = comparable(this.#printed);
     // A process that was killed may have printed more than it lived to record.

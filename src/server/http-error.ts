@@ -37,8 +37,9 @@ const STATUS_BY_CODE: Record<ErrorCode, ContentfulStatusCode> = {
 /** `undefined` for a fault of our own, whose details belong in the server's log and not in a reply. */
 export function asHttpError(error: unknown): HttpError | undefined {
   if (error instanceof HttpError) return error;
-  if (error instanceof TraceTooLarge) return new HttpError(413, "too_large", error.message);
   if (!(error instanceof RetakeError)) return undefined;
+  // Not `instanceof`, which a subclass inherits and which holds for every RetakeError.
+  if (error.constructor === TraceTooLarge) return new HttpError(413, "too_large", error.message);
   return new HttpError(STATUS_BY_CODE[error.code], error.code, error.message, error.hint);
 }
 

@@ -84,6 +84,6 @@ function readField(name: string, type: FieldType, value: unknown): U64 | boolean
   }
 }
 
-export function numberIfSafe(integer: bigint): U64 {
+function numberIfSafe(integer: bigint): U64 {
   return Number.isSafeInteger(Number(integer)) ? Number(integer) : String(integer);
 }

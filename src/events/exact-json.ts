@@ -12,7 +12,7 @@ export class ExactObject extends Map<string, Exact> {
 }
 
 export const U64_MAX = 2n ** 64n - 1n;
-export const I64_MIN = -(2n ** 63n);
+const I64_MIN = -(2n ** 63n);
 
 const MAX_NESTING = 127;
 const LITERALS = { true: true, false: false, null: null };

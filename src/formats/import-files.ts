@@ -5,7 +5,7 @@ import type { Store } from "../store/store.ts";
 import { type ImportOptions, type ImportResult, importRuns, NOT_RUNS, realPath } from "./import.ts";
 import { IMPORTERS } from "./registry.ts";
 
-export const STANDARD_INPUT = "-";
+const STANDARD_INPUT = "-";
 
 export type FileOutcome = { path: string } & (
   | ({ status: "imported" } & ImportResult)

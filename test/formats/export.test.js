@@ -282,6 +282,19 @@ describe("messages", () => {
     expect(JSON.parse(await exportedText(project, "last", "messages"))).toEqual(original);
   });
 
+  test("an embedding call does not hide an agent that runs inside a step", async () => {
+    const body = { text: JSON.stringify({ model: "text-embedding-3-small", input: "order" }) };
+    const events = [
+      { type: "step.start", n: 1, kind: "http", method: "POST", url: "https://x.test/v1/embeddings", body },
+      { type: "step.start", n: 2, kind: "tool", name: "agent", args: {} },
+      ...modelCall(3, [{ role: "user", content: "Hi" }], { content: "Hello" }, { parent: 2 }),
+    ];
+    const tape = toLines([header("nested"), ...events.map((event, t) => ({ ...event, t }))]);
+    const project = createProject({ "a.retake": tape });
+    const messages = JSON.parse(await exportedText(project, project.path("a.retake"), "messages"));
+    expect(messages.map(({ content }) => content)).toEqual(["Hi", "Hello"]);
+  });
+
   test("a recording gives its main agent's conversation", async () => {
     const messages = JSON.parse(
       await exported(createProject({ "a.retake": recording() }), "a.retake", "messages"),

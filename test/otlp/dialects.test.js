@@ -219,6 +219,13 @@ test("a result that only looks like text blocks keeps its other fields", async (
 });
 
 describe("Langfuse", () => {
+  test("counts and costs that an export wrote as text are read", async () => {
+    const observation = { id: "o", traceId: "t", type: "GENERATION", startTime: "2026-01-15T00:00:00Z" };
+    const amounts = { usageDetails: { input: "12", output: "3" }, costDetails: { total: "0.5" } };
+    const [{ steps }] = await runsIn([{ ...observation, ...amounts }]);
+    expect(steps).toMatchObject([{ costUsd: 0.5, reply: { usage: { inputTokens: 12, outputTokens: 3 } } }]);
+  });
+
   const common = { traceId: "t1", level: "DEFAULT" };
   const observations = [
     {

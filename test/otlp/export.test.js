@@ -1,13 +1,17 @@
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { exportToFile } from "../../src/formats/export.ts";
 import { destinationOf } from "../../src/formats/otlp/destination.ts";
+import { otlpExporter } from "../../src/formats/otlp/exporter.ts";
 import { decodeTraces, encodeResponse, encodeStatus } from "../../src/formats/otlp/intake.ts";
 import { sendRequest } from "../../src/formats/otlp/send.ts";
 import { readContext } from "../../src/inspect/context.ts";
+import { withRun } from "../../src/inspect/options.ts";
 import { readOutline } from "../../src/inspect/outline.ts";
 import { scanSteps } from "../../src/inspect/scanner.ts";
 import { Store } from "../../src/store/store.ts";
+import { importAndShow } from "../formats/support.js";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
 import { serve } from "../support/server.js";
@@ -38,9 +42,9 @@ function essentials(tape) {
 
 /** Exports a run, imports the file, and checks that it is the same run. */
 async function roundTrip(project, run, file) {
-  const exported = await project.retake(["export", run, "--format", "otlp", "-o", file]);
-  expect(exported).toMatchObject({ code: 0 });
-  const [{ id }] = await project.json(["import", file]);
+  const store = new Store({ dir: project.store });
+  await withRun(store, run, (source) => exportToFile(otlpExporter, source, project.path(file)));
+  const { id } = await importAndShow(project, file);
   expect(reading(project, id, essentials)).toEqual(reading(project, run, essentials));
   const encoding = file.endsWith(".pb") ? "protobuf" : "json";
   return { id, spans: decodeTraces(readFileSync(project.path(file)), encoding).spans };
@@ -48,7 +52,7 @@ async function roundTrip(project, run, file) {
 
 async function imported(content) {
   const project = createProject({ "source.json": JSON.stringify(content) });
-  const [{ id }] = await project.json(["import", "source.json"]);
+  const { id } = await importAndShow(project, "source.json");
   return { project, id };
 }
 

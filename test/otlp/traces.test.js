@@ -7,6 +7,8 @@ import { agent, built, chat, outline, request, runOf, runsIn, span, toolRun } fr
 
 const failed = { status: { code: 2, message: "Overloaded" } };
 
+const runOfRecords = (records) => traceRun(records, (record) => record);
+
 describe("each call counts once", () => {
   test.each([
     [
@@ -149,7 +151,7 @@ test("a chain of 20,000 spans needs no deep stack", async () => {
   const spans = Array.from({ length: 20_000 }, (_, index) =>
     span({ id: index + 1, parent: index, attributes: toolRun(`t${index}`) }),
   );
-  const { steps } = await built("otlp", traceRun(recordsOf(spans)));
+  const { steps } = await built("otlp", runOfRecords(recordsOf(spans)));
   expect(steps.at(-1)).toMatchObject({ n: 20_000, parent: 19_999, outcome: "ok" });
 });
 
@@ -173,9 +175,9 @@ test("any spans, cycles included, give a sound run that does not depend on order
   });
   await fc.assert(
     fc.asyncProperty(arrivals, async ([spans, shuffled]) => {
-      const run = await built("otlp", traceRun(recordsOf(spans)));
+      const run = await built("otlp", runOfRecords(recordsOf(spans)));
       const stored = JSON.parse(JSON.stringify(recordsOf(shuffled)));
-      expect(await built("otlp", traceRun(stored))).toEqual(run);
+      expect(await built("otlp", runOfRecords(stored))).toEqual(run);
       expect(run.steps.filter(({ n, parent, outcome }) => parent >= n || outcome !== "ok")).toEqual([]);
     }),
     { seed: 20_260_115, numRuns: 500 },

@@ -2,7 +2,6 @@ import { basename } from "node:path";
 import { RetakeError } from "../../events/errors.ts";
 import type { ByteSource } from "../../tape/bytes.ts";
 import { JsonSpan } from "./json-span.ts";
-import { formatLimit, LIMITS } from "./limits.ts";
 import { ScanError, Scanner } from "./scanner.ts";
 import { blocks } from "./spool.ts";
 
@@ -87,16 +86,6 @@ export class Input {
   get firstItem(): JsonSpan | undefined {
     this.#firstItem ??= this.first?.isArray ? this.first.firstItem() : this.first;
     return this.#firstItem;
-  }
-
-  /** Everything at once, for a binary format. */
-  whole(): Buffer {
-    if (this.bytes.size > LIMITS.recordBytes) {
-      throw this.error(
-        `it is larger than ${formatLimit(LIMITS.recordBytes)}, which is the limit for one record`,
-      );
-    }
-    return Buffer.concat([...blocks(this.bytes)]);
   }
 
   warn(message: string): void {

@@ -12,7 +12,7 @@ const WORD = /^(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$/
 const MAX_WORD = 1024;
 
 /** What Python's `json` module writes for floats that JSON has no word for. */
-export const NOT_FINITE = /^(?:NaN|-?Infinity)$/;
+const NOT_FINITE = /^(?:NaN|-?Infinity)$/;
 
 export class ScanError extends Error {
   readonly offset: number;

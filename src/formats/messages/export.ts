@@ -25,10 +25,10 @@ export const messagesExporter: Exporter = {
 function* mainConversation(source: ExportSource): Generator<Message> {
   const depths = new Map<number | null, number>();
   let mainDepth = Number.POSITIVE_INFINITY;
-  for (const { view, fresh, said } of transcript(source)) {
+  for (const { view, call, fresh, said } of transcript(source)) {
     const depth = (depths.get(view.parent) ?? 0) + 1;
     depths.set(view.n, depth);
-    if (view.kind !== "model" || depth > mainDepth) continue;
+    if (!call || call.isEmbedding || depth > mainDepth) continue;
     mainDepth = depth;
     yield* fresh;
     if (said) yield said;

@@ -5,7 +5,7 @@ import type { ImportedRun } from "../format.ts";
 import { type BuildOptions, buildRun } from "../run-builder.ts";
 import { outlineOf, type SpanRecord } from "./read-span.ts";
 import { jsonLines, openLog, readLog, restore } from "./span-log.ts";
-import { lazyTraceRun } from "./trace-run.ts";
+import { traceRun } from "./trace-run.ts";
 
 type Log = ReturnType<typeof readLog>;
 type Span = ReturnType<typeof spansOf>[number];
@@ -44,7 +44,7 @@ function spansOf(tape: Tape, log: Log) {
 
 function runOnWholePrompts(tape: Tape, spans: Span[]): ImportedRun {
   const promptAt = (n: number) => JSON.parse(restore(tape, tape.requestText(n) ?? "{}")) as ModelRequest;
-  return lazyTraceRun(spans, ({ content, prompt }) => ({
+  return traceRun(spans, ({ content, prompt }) => ({
     ...content(),
     request: prompt === undefined ? undefined : promptAt(prompt),
   }));
@@ -80,7 +80,7 @@ async function buildOnLoggedPrompts(
     return base === undefined ? undefined : { ...body, base };
   }
 
-  const run = lazyTraceRun(spans, (span) => {
+  const run = traceRun(spans, (span) => {
     if (span.prompt === undefined) return span.content();
     promptsAskedFor.push(span.prompt);
     return { ...span.content(), request: standInFor(span) };

@@ -7,7 +7,7 @@ import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, span
 import { fieldSize, findSpans, spanFromProtobuf } from "./protobuf.ts";
 import { outlineOf, readSpan, type SpanOutline } from "./read-span.ts";
 import { charactersOf, invalidity, type Span } from "./span.ts";
-import { distinct, lazyTraceRun } from "./trace-run.ts";
+import { distinct, traceRun } from "./trace-run.ts";
 
 /** Enough for a tag and a length, or for any field that has no length. */
 const FIELD_HEAD_BYTES = 16;
@@ -39,7 +39,7 @@ export function* tracesOf(spans: Iterable<[Span, SpanReader]>): Generator<Import
     const kept = distinct(outlines);
     yield {
       traceId,
-      run: lazyTraceRun(kept, ({ reread }) => readSpan(reread())),
+      run: traceRun(kept, ({ reread }) => readSpan(reread())),
       ends: new Map(kept.map(({ spanId, end }) => [spanId, end])),
       characters,
       spans: () => kept.map(({ reread }) => reread()),

@@ -7,7 +7,7 @@ import { loggedRun } from "./build-trace.ts";
 import { logSpans, openLog, readLog } from "./span-log.ts";
 
 /** Spans are logged in memory. */
-const MAX_CHARACTERS = 64 * 1024 ** 2;
+const MAX_CHARACTERS = 32 * 1024 ** 2;
 
 export interface JoinedTrace {
   run: ImportedRun;

@@ -5,19 +5,17 @@ import { type CarriedAnnotation, isInsideLatestStep, restoreAnnotation } from ".
 import type { ImportedRun } from "../format.ts";
 import type { Ending, RunBuilder } from "../run-builder.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
-import type { ModelFacts, SpanContent, SpanOutline, SpanRecord } from "./read-span.ts";
+import type { ModelFacts, SpanContent, SpanOutline } from "./read-span.ts";
 
 const OUTCOMES: readonly StepEnd["outcome"][] = ["ok", "error", "aborted", "cancelled"];
 /** How many of a tool's unanswered calls are remembered, to give ids to the spans that have none. */
 const CALLS_KEPT = 64;
 
-/** The run of one trace. It is the same whatever order the spans came in, and however often each did. */
-export function traceRun(records: readonly SpanRecord[]): ImportedRun {
-  return lazyTraceRun(records, (record) => record);
-}
-
-/** For a trace too large to hold: `contentOf` is asked for each span's content as its step is written. */
-export function lazyTraceRun<Outline extends SpanOutline>(
+/**
+ * The run of one trace. It is the same whatever order the spans came in, and however often each did. `contentOf` is
+ * asked for each span's content as its step is written, so that a trace need not fit in memory.
+ */
+export function traceRun<Outline extends SpanOutline>(
   outlines: readonly Outline[],
   contentOf: (span: Outline) => SpanContent,
 ): ImportedRun {
@@ -190,7 +188,7 @@ class TraceWriter<Outline extends SpanOutline> {
       id: fact("responseId") ?? null,
       model: fact("responseModel") ?? null,
       parts,
-      finishReason: reason === "stop" && toolCalls.length > 0 ? "tool_calls" : reason,
+      finishReason: !step && reason === "stop" && toolCalls.length > 0 ? "tool_calls" : reason,
       usage: fullestUsage(spans),
     } as const;
     const costUsd = spans.find(({ call }) => call?.costUsd !== undefined)?.call?.costUsd;

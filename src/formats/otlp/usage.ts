@@ -1,6 +1,7 @@
 import type { Usage } from "../../events/messages.ts";
-import { countOf, fieldsOf, usageOf } from "../../wire/fields.ts";
+import { countOf, usageOf } from "../../wire/fields.ts";
 import type { Fields } from "../../wire/types.ts";
+import { countsIn } from "../values.ts";
 import { numberAt, structured } from "./attributes.ts";
 import { NAMES } from "./names.ts";
 import type { Attributes } from "./span.ts";
@@ -9,7 +10,7 @@ import type { Attributes } from "./span.ts";
 export function readUsage(attributes: Attributes): Usage | null {
   const inputTokens = numberAt(attributes, NAMES.inputTokens);
   const outputTokens = numberAt(attributes, NAMES.outputTokens);
-  const details = fieldsOf(structured(attributes.get("langfuse.observation.usage_details")));
+  const details = countsIn(structured(attributes.get("langfuse.observation.usage_details")));
   const bucketed = langfuseUsage(details);
   if (bucketed || (inputTokens === undefined && outputTokens === undefined)) return bucketed;
 
@@ -56,7 +57,7 @@ function langfuseUsage(details: Fields): Usage | null {
 
 /** The price that the sender states, in US dollars. */
 export function readCost(attributes: Attributes): number | undefined {
-  const { total } = fieldsOf(structured(attributes.get("langfuse.observation.cost_details")));
+  const { total } = countsIn(structured(attributes.get("langfuse.observation.cost_details")));
   const input = numberAt(attributes, ["gen_ai.usage.input_cost"]);
   const output = numberAt(attributes, ["gen_ai.usage.output_cost"]) ?? 0;
   const summed = input === undefined ? undefined : input + output;

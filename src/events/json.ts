@@ -23,3 +23,11 @@ function sortKeys(_key: string, value: unknown): unknown {
   if (!isRecord(value)) return value;
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
+
+/** How many leading items are the very same in both lists. `Object.is`, unlike `===`, need not visit them. */
+export function identicalPrefix(a: readonly unknown[], b: readonly unknown[]): number {
+  const limit = Math.min(a.length, b.length);
+  let length = 0;
+  while (length < limit && Object.is(a[length], b[length])) length++;
+  return length;
+}

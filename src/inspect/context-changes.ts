@@ -1,4 +1,4 @@
-import type { Json, JsonObject } from "../events/json.ts";
+import { identicalPrefix, type Json, type JsonObject } from "../events/json.ts";
 import type { Message, ModelRequest, ToolDefinition } from "../events/messages.ts";
 import { align, gapsBetween } from "./align.ts";
 import type { ContextChanges, MessageEdit } from "./types.ts";
@@ -22,7 +22,7 @@ export function changesBetween(
 
 /** The edits that turn one history into another. Cheap where most messages are the very same objects. */
 export function messageEdits(before: readonly Message[], after: readonly Message[]): MessageEdit[] {
-  let kept = 0;
+  let kept = identicalPrefix(before, after);
   while (kept < before.length && sameJson(before[kept], after[kept])) kept++;
   const [was, now] = [before.slice(kept), after.slice(kept)];
   const pairs = was.length > 0 ? align(was.map(lastingDigestOf), now.map(lastingDigestOf)) : [];

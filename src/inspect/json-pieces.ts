@@ -11,6 +11,9 @@ export interface PiecedJson {
   readonly length: number;
   /** They tile the text. Text that is not a JSON object is one `opaque` piece. */
   readonly pieces: readonly Piece[];
+  /** The value of each piece, and the places of those that are no element: an array is then a slice of values. */
+  readonly values: readonly Json[];
+  readonly landmarks: readonly number[];
 }
 
 /** A place in the grammar: before the object, between its fields, inside an array field, or past the end. */
@@ -37,8 +40,8 @@ const STRUCTURE = /["[\]{}]/g;
 
 export function splitJson(text: string): PiecedJson {
   const pieces: Piece[] = [];
-  if (split(text, "start", pieces) === "done") return { length: text.length, pieces };
-  return { length: text.length, pieces: [{ kind: "opaque", text, from: "done", to: "done" }] };
+  if (split(text, "start", pieces) === "done") return assemble(text.length, pieces);
+  return assemble(text.length, [{ kind: "opaque", text, from: "done", to: "done" }]);
 }
 
 /** `undefined` where the delta copies more than `base` holds. */
@@ -48,20 +51,13 @@ export function patchJson(base: PiecedJson, delta: readonly DeltaOp[]): PiecedJs
 }
 
 /** What `JSON.parse` gives for the text, if that is an object. Unchanged pieces give identical values. */
-export function objectOf({ pieces }: PiecedJson): JsonObject | undefined {
+export function objectOf({ pieces, values, landmarks }: PiecedJson): JsonObject | undefined {
   const fields: [string, Json][] = [];
-  let elements: Json[] = [];
-  for (const piece of pieces) {
-    if (piece.kind === "element") {
-      elements.push(piece.value);
-    } else if (piece.kind === "arrayStart") {
-      elements = [];
-      fields.push([piece.key, elements]);
-    } else if (piece.kind === "field") {
-      fields.push([piece.key, piece.value]);
-    } else if (piece.kind === "opaque") {
-      return undefined;
-    }
+  for (const [index, at] of landmarks.entries()) {
+    const piece = pieces[at];
+    if (piece?.kind === "opaque") return undefined;
+    if (piece?.kind === "field") fields.push([piece.key, piece.value]);
+    if (piece?.kind === "arrayStart") fields.push([piece.key, values.slice(at + 1, landmarks[index + 1])]);
   }
   return Object.fromEntries(fields);
 }
@@ -72,14 +68,14 @@ export function textOf({ pieces }: PiecedJson): string {
 
 /** `undefined` where a copied piece lands somewhere it means something else, such as inside a string. */
 function reusePieces(base: PiecedJson, delta: readonly DeltaOp[]): PiecedJson | undefined {
+  let { index, pieceStart } = firstChangedPiece(base, delta[0]);
+  const kept = index;
   const pieces: Piece[] = [];
-  let place: Place | undefined = "start";
+  let place: Place | undefined = base.pieces[kept - 1]?.to ?? "start";
   let changed = "";
   let length = 0;
-  let index = 0;
-  let pieceStart = 0;
 
-  for (const op of delta) {
+  for (const [position, op] of delta.entries()) {
     if (typeof op === "string") {
       changed += op;
       length += op.length;
@@ -88,7 +84,7 @@ function reusePieces(base: PiecedJson, delta: readonly DeltaOp[]): PiecedJson | 
     const [from, copied] = op;
     const to = from + copied;
     length += copied;
-    while (pieceStart > from) pieceStart -= base.pieces[--index]?.text.length ?? 0;
+    while (position > 0 && pieceStart > from) pieceStart -= base.pieces[--index]?.text.length ?? 0;
     for (let piece = base.pieces[index]; piece && pieceStart < to; piece = base.pieces[++index]) {
       const pieceEnd = pieceStart + piece.text.length;
       if (pieceStart >= from && pieceEnd <= to && piece.kind !== "opaque") {
@@ -103,7 +99,29 @@ function reusePieces(base: PiecedJson, delta: readonly DeltaOp[]): PiecedJson | 
       pieceStart = pieceEnd;
     }
   }
-  return split(changed, place, pieces) === "done" ? { length, pieces } : undefined;
+  return split(changed, place, pieces) === "done" ? assemble(length, pieces, base, kept) : undefined;
+}
+
+/** Sought from the end, since a request nearly always starts with all but the last few pieces of its base. */
+function firstChangedPiece({ pieces, length }: PiecedJson, first: DeltaOp | undefined) {
+  const keepsStart = typeof first === "object" && first[0] === 0 && pieces[0]?.kind !== "opaque";
+  if (!keepsStart) return { index: 0, pieceStart: 0 };
+  let index = pieces.length;
+  let pieceStart = length;
+  while (pieceStart > first[1]) pieceStart -= pieces[--index]?.text.length ?? 0;
+  return { index, pieceStart };
+}
+
+/** The first `kept` pieces of `base`, which are copied without being looked at, and then `added`. */
+function assemble(length: number, added: Piece[], base?: PiecedJson, kept = 0): PiecedJson {
+  const { pieces = [], values = [], landmarks = [] } = base ?? {};
+  const addedLandmarks = added.flatMap(({ kind }, index) => (kind === "element" ? [] : kept + index));
+  return {
+    length,
+    pieces: pieces.slice(0, kept).concat(added),
+    values: values.slice(0, kept).concat(added.map((piece) => ("value" in piece ? piece.value : null))),
+    landmarks: landmarks.filter((at) => at < kept).concat(addedLandmarks),
+  };
 }
 
 /** Appends the pieces of `text`, read from `from`, and gives the place reached. `undefined` if it is not JSON. */

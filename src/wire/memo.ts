@@ -1,4 +1,4 @@
-import { isRecord } from "../events/json.ts";
+import { identicalPrefix, isRecord } from "../events/json.ts";
 import type { Message, Part } from "../events/messages.ts";
 import { listOf, textParts } from "./fields.ts";
 import type { Fields } from "./types.ts";
@@ -33,7 +33,19 @@ export function memoised<Result>(decode: (value: unknown) => Result): (value: un
 /** Decodes a list element by element, since a list that grew is a new array of mostly old objects. */
 export function eachMemoised<Result>(decode: (element: Fields) => Result): (list: unknown) => Result[] {
   const decodeOnce = memoised((element) => decode(element as Fields));
-  return (list) => listOf(list).filter(isRecord).map(decodeOnce);
+  const decodeAll = (elements: unknown[]) => elements.filter(isRecord).map(decodeOnce);
+  // The latest list to start with each element. What the next one shares with it needs no look-up.
+  const latest = new WeakMap<object, { elements: unknown[]; results: Result[] }>();
+  return (list) => {
+    const elements = listOf(list);
+    const [first] = elements;
+    if (!isRecord(first)) return decodeAll(elements);
+    const earlier = latest.get(first) ?? { elements: [], results: [] };
+    const shared = identicalPrefix(earlier.elements, elements);
+    const results = earlier.results.slice(0, shared).concat(decodeAll(elements.slice(shared)));
+    if (results.length === elements.length) latest.set(first, { elements: elements.slice(), results });
+    return results.slice();
+  };
 }
 
 /** Like `eachMemoised`, for tool lists: the same list also gives the same array. */

@@ -3,6 +3,7 @@ export const EXIT = { done: 0, ownFault: 1, badInput: 2, different: 3, refused: 
 const EXIT_BY_CODE = {
   bad_usage: EXIT.badInput,
   bad_input: EXIT.badInput,
+  too_large: EXIT.badInput,
   unknown_run: EXIT.badInput,
   damaged_tape: EXIT.badInput,
   newer_format: EXIT.badInput,

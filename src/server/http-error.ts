@@ -1,7 +1,6 @@
 import type { Context } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type ErrorCode, RetakeError } from "../events/errors.ts";
-import { TraceTooLarge } from "../formats/otlp/span-log.ts";
 
 /** The body of every failed API request. */
 export interface ErrorBody {
@@ -25,6 +24,7 @@ export class HttpError extends Error {
 const STATUS_BY_CODE: Record<ErrorCode, ContentfulStatusCode> = {
   bad_usage: 400,
   bad_input: 400,
+  too_large: 413,
   unknown_run: 404,
   damaged_tape: 422,
   newer_format: 422,
@@ -38,8 +38,6 @@ const STATUS_BY_CODE: Record<ErrorCode, ContentfulStatusCode> = {
 export function asHttpError(error: unknown): HttpError | undefined {
   if (error instanceof HttpError) return error;
   if (!(error instanceof RetakeError)) return undefined;
-  // Not `instanceof`, which a subclass inherits and which holds for every RetakeError.
-  if (error.constructor === TraceTooLarge) return new HttpError(413, "too_large", error.message);
   return new HttpError(STATUS_BY_CODE[error.code], error.code, error.message, error.hint);
 }
 

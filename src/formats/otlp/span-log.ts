@@ -30,8 +30,6 @@ type LoggedSpan = Pick<SpanRecord, "traceId" | "spanId" | "parentSpanId" | "end"
   model?: string | null;
 };
 
-export class TraceTooLarge extends RetakeError {}
-
 /** The spans of each run, by the id that importing the same trace from a file gives. */
 export function byRun(spans: readonly Span[]): Map<string, Span[]> {
   const traces = new Map<string, Span[]>();
@@ -51,10 +49,7 @@ export function logSpans(id: string, log: Buffer, spans: readonly Span[], { reda
   const fresh = spans.filter(({ spanId, end }) => end > (ends.get(spanId) ?? -1) && ends.set(spanId, end));
   if (fresh.length === 0) return Buffer.alloc(0);
   if (tape && tape.bytes.size > MAX_LOG_BYTES) {
-    throw new TraceTooLarge(
-      "bad_input",
-      `Trace ${fresh[0]?.traceId} already holds over 256 MiB, after deltas`,
-    );
+    throw new RetakeError("too_large", `Trace ${fresh[0]?.traceId} already holds over 256 MiB, after deltas`);
   }
 
   const lines: (TapeHeader | TapeEvent)[] = tape

@@ -20,14 +20,42 @@ const COMMANDS = {
 
 function tapeOf(id, index) {
   const question = `Ticket T${String(index).padStart(6, "0")}: where is my order, and can I have a refund?`;
-  const request = { model: "gpt-4o", messages: [{ role: "user", parts: [{ type: "text", text: question }] }] };
-  const usage = { inputTokens: 900, outputTokens: 40, cacheReadTokens: 0, cacheWriteTokens: 0, reasoningTokens: 0 };
-  const header = { type: "header", format: "retake", version: 1, rules: { match: 1, clock: 1 }, command: null };
+  const request = {
+    model: "gpt-4o",
+    messages: [{ role: "user", parts: [{ type: "text", text: question }] }],
+  };
+  const usage = {
+    inputTokens: 900,
+    outputTokens: 40,
+    cacheReadTokens: 0,
+    cacheWriteTokens: 0,
+    reasoningTokens: 0,
+  };
+  const header = {
+    type: "header",
+    format: "retake",
+    version: 1,
+    rules: { match: 1, clock: 1 },
+    command: null,
+  };
   const createdAt = new Date(Date.UTC(2026, 0) + index * 60_000).toISOString();
   const events = [
-    { ...header, id, name: `agent-${index % 20}`, tags: [index % 2 ? "prod" : "dev"], createdAt, gitCommit: null },
+    {
+      ...header,
+      id,
+      name: `agent-${index % 20}`,
+      tags: [index % 2 ? "prod" : "dev"],
+      createdAt,
+      gitCommit: null,
+    },
     { type: "step.start", t: 0, n: 1, kind: "model", body: { text: JSON.stringify(request) } },
-    { type: "step.end", t: 800, n: 1, outcome: "ok", reply: { parts: [{ type: "text", text: "Looking." }], usage } },
+    {
+      type: "step.end",
+      t: 800,
+      n: 1,
+      outcome: "ok",
+      reply: { parts: [{ type: "text", text: "Looking." }], usage },
+    },
     { type: "step.start", t: 801, n: 2, kind: "tool", name: "lookup", args: { order: index } },
     { type: "step.end", t: 850, n: 2, outcome: "ok", result: { status: "shipped" } },
     { type: "run.end", t: 900, status: index % 7 ? "completed" : "failed" },
@@ -52,7 +80,9 @@ function createStore(root, size) {
     journal.push(`${JSON.stringify({ op: "add", id, name: null })}\n`);
   }
   writeFileSync(join(dir, "journal"), journal.join(""));
-  const [runs, text] = [COMMANDS.list, COMMANDS["search, one match"]].map((args) => (timed(args, dir) / 1000).toFixed(1));
+  const [runs, text] = [COMMANDS.list, COMMANDS["search, one match"]].map((args) =>
+    (timed(args, dir) / 1000).toFixed(1),
+  );
   const megabytes = (statSync(join(dir, "catalog-1.db")).size / 1e6).toFixed(1);
   console.log(`${size} runs: indexed in ${runs} s, their text in ${text} s, ${megabytes} MB`);
   return dir;
@@ -72,8 +102,16 @@ try {
   const floor = median(samples[0].flat());
   const rows = Object.keys(COMMANDS).map((name, command) => {
     const [few, many] = samples[command].map(median);
-    const figures = { [`ms, ${SIZES[0]}`]: few, [`ms, ${SIZES[1]}`]: many, ratio: many / few, "× node": few / floor };
-    return [name, Object.fromEntries(Object.entries(figures).map(([title, value]) => [title, Number(value.toFixed(2))]))];
+    const figures = {
+      [`ms, ${SIZES[0]}`]: few,
+      [`ms, ${SIZES[1]}`]: many,
+      ratio: many / few,
+      "× node": few / floor,
+    };
+    return [
+      name,
+      Object.fromEntries(Object.entries(figures).map(([title, value]) => [title, Number(value.toFixed(2))])),
+    ];
   });
   console.table(Object.fromEntries(rows));
 } finally {

@@ -8,6 +8,7 @@ import { unfinishedSteps } from "../runtime/playback/route.ts";
 import { describeStep, type RecordedStep, type Script } from "../runtime/playback/script.ts";
 import { ToolLedger } from "../runtime/playback/unaccounted.ts";
 import { isWriterAlive } from "../store/liveness.ts";
+import { Scrubber, substitute } from "../tape/scrubber.ts";
 import { protocolOf } from "../wire/index.ts";
 
 /** Checks what the user asked of a fork against its parent's tape, before anything starts. */
@@ -127,8 +128,18 @@ export function planRehearsal(
 function mergePatches(script: Script, patches: Patches): Patches | undefined {
   const inherited = script.tape.header.patches;
   const model = patches.model ?? inherited?.model;
-  const system = patches.system ?? inherited?.system;
+  const system = patches.system === undefined ? inherited?.system : withPlaceholders(patches.system);
   return model === undefined && system === undefined ? undefined : { model, system };
+}
+
+/** A patch goes into the header, so it holds placeholders for secrets until a request is sent with it. */
+function withPlaceholders(text: string): string {
+  const scrubber = new Scrubber();
+  scrubber.secrets.scan(process.env);
+  return substitute(
+    text,
+    scrubber.find(text, 0, text.length, { isJson: false, blobs: false, patterns: false }),
+  );
 }
 
 function answerFor({ tape }: Script, { start }: RecordedStep, result: Json): PlaybackOptions["answer"] {

@@ -68,12 +68,14 @@ test.each([{}, { STREAM: "1" }])("a model's reply or failure can be injected, wi
 
 test("a model and system prompt patch live requests, and forks of the fork inherit them", async () => {
   const { project, model, env } = await recordedLoop();
-  const args = ["fork", "parent", "--at", "4", "--model", "gpt-5", "--system", "Rhyme.", "--name", "patched"];
+  const system = `Rhyme with ${env.OPENAI_API_KEY}.`;
+  const args = ["fork", "parent", "--at", "4", "--model", "gpt-5", "--system", system, "--name", "patched"];
   await expectIdenticalReplay(project, await branch(project, args, { env }));
   const second = await branch(project, ["fork", "patched", "--at", "6"], { env });
   expect(model.requests.map(({ json }) => [json.model, json.messages[0].content])).toEqual(
-    Array(3).fill(["gpt-5", "Rhyme."]),
+    Array(3).fill(["gpt-5", system]),
   );
+  expect(second.header.patches.system).toBe("Rhyme with <secret:OPENAI_API_KEY>.");
   expect(second.starts.filter(({ sent }) => sent).map(({ n }) => n)).toEqual([4, 6]);
 });
 

@@ -1,7 +1,7 @@
 import { isRecord, type Json, tryParseJson } from "../../events/json.ts";
 import type { Patches } from "../../events/tape-events.ts";
 import { decodeValue, encodeValue } from "../../events/values.ts";
-import { dummyIn, isSecretVariable } from "../../tape/secrets.ts";
+import { dummyIn, isSecretVariable, type Secrets } from "../../tape/secrets.ts";
 import {
   type FramedResponse,
   frameError,
@@ -30,8 +30,8 @@ export class RequestPatcher {
   readonly #patches: Patches | undefined;
   #injected: InjectedReplies | undefined;
 
-  constructor(patches: Patches | undefined) {
-    this.#patches = patches;
+  constructor(patches: Patches | undefined, secrets: Secrets) {
+    this.#patches = patches && { ...patches, system: patches.system && secrets.restore(patches.system) };
   }
 
   noteInjected(crossing: Crossing, responseBody: Uint8Array): void {

@@ -71,7 +71,7 @@ export class Player {
     this.#answer = playback.answer;
     this.#progress = new Progress(script, routeFor(script, cut));
     this.#matcher = new Matcher(script, session.scrubber, playback.ignoreFields ?? []);
-    this.#patcher = new RequestPatcher(playback.patches);
+    this.#patcher = new RequestPatcher(playback.patches, session.scrubber.secrets);
     this.surroundings = new Surroundings(this.#progress, session, {
       ownsProcess,
       hasMoved: playback.hasMoved ?? false,
@@ -239,13 +239,14 @@ export class Player {
     const { route } = this.#progress;
     const n = this.#session.stepCount + 1;
     const answer = this.#takeAnswer(step);
-    const objection = answer ? undefined : objectionToSending(step.crossing, n);
+    const sent = answer ? undefined : this.#patcher.patch(step.crossing);
+    const objection = answer ? undefined : objectionToSending({ ...step.crossing, ...sent }, n);
     if (objection) return this.#stop(objection);
     if (route.mayGoLive) {
       route.cutAt ??= n;
       this.#announceLive();
     }
-    if (!answer) return step.goLive(this.#patcher.patch(step.crossing));
+    if (!answer) return step.goLive(sent);
     answerStep(step, answer, { sync: this.#isSynchronous(step), patcher: this.#patcher });
   }
 

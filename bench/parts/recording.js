@@ -7,7 +7,7 @@ import { madeUpWorkload, realWorkloads } from "../lib/workload.js";
 const MADE_UP = [
   { calls: 20, streamed: false, rounds: 5 },
   { calls: 20, streamed: true, rounds: 5 },
-  { calls: 200, streamed: false, rounds: 9 },
+  { calls: 200, streamed: false, rounds: 5 },
   { calls: 200, streamed: true, rounds: 3 },
   { calls: 1000, streamed: false, rounds: 2 },
   { calls: 1000, streamed: true, rounds: 1 },

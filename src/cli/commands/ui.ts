@@ -10,7 +10,7 @@ const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: "open", win3
 export function addUiCommand(program: Command): void {
   program
     .command("ui")
-    .description("Look at runs in the browser, and take in OpenTelemetry traces")
+    .description("look at runs in the browser, and take in OpenTelemetry traces")
     .argument("[run]", "the run to link to")
     .option(
       "--port <port>",

@@ -7,7 +7,6 @@ import { Store } from "../../src/store/store.ts";
 import { createProject } from "../support/project.js";
 import { serve } from "../support/server.js";
 
-const KILLS_PER_KIND = 50;
 const AT_ONCE = 3;
 
 /**
@@ -44,37 +43,42 @@ function resultsOnTape(store, id, count) {
   }
 }
 
+// 200 in all. `fetch` gets the fewest, since loading it costs a process more than all the rest.
 test.for([
-  { kind: "sync", seed: 1 },
-  { kind: "async", seed: 2 },
-  { kind: "fetch", seed: 3 },
-  { kind: "http", seed: 4 },
-])("a kill loses no $kind step whose result was seen", { timeout: 300_000 }, async ({ kind, seed }) => {
-  const project = createProject();
-  project.copyProgram("faults/doomed.cjs", "doomed.cjs");
-  const server = await serve(({ url }, response) => {
-    response.write(`answer to ${url}, `);
-    setImmediate(() => response.end("in two pieces"));
-  });
+  { kind: "sync", seed: 1, kills: 75 },
+  { kind: "async", seed: 2, kills: 75 },
+  { kind: "fetch", seed: 3, kills: 15 },
+  { kind: "http", seed: 4, kills: 35 },
+])(
+  "a kill loses no $kind step whose result was seen",
+  { timeout: 300_000 },
+  async ({ kind, seed, kills }) => {
+    const project = createProject();
+    project.copyProgram("faults/doomed.cjs", "doomed.cjs");
+    const server = await serve(({ url }, response) => {
+      response.write(`answer to ${url}, `);
+      setImmediate(() => response.end("in two pieces"));
+    });
 
-  const waiting = [...fc.sample(moments, { seed, numRuns: KILLS_PER_KIND }).entries()];
-  const seenBy = new Map();
-  async function work() {
-    for (let next = waiting.pop(); next; next = waiting.pop()) {
-      const name = `kill-${next[0]}`;
-      seenBy.set(name, await recordUntilKilled(project, name, next[1], { KIND: kind, SERVER: server.url }));
+    const waiting = [...fc.sample(moments, { seed, numRuns: kills }).entries()];
+    const seenBy = new Map();
+    async function work() {
+      for (let next = waiting.pop(); next; next = waiting.pop()) {
+        const name = `kill-${next[0]}`;
+        seenBy.set(name, await recordUntilKilled(project, name, next[1], { KIND: kind, SERVER: server.url }));
+      }
     }
-  }
-  await Promise.all(Array.from({ length: AT_ONCE }, work));
+    await Promise.all(Array.from({ length: AT_ONCE }, work));
 
-  const runs = await listRuns({ dir: project.store });
-  expect(runs).toHaveLength(KILLS_PER_KIND);
-  const store = new Store({ dir: project.store });
-  for (const { id, name, status } of runs) {
-    const seen = seenBy.get(name);
-    expect(status, name).toBe("interrupted");
-    expect(resultsOnTape(store, id, seen.length), name).toEqual(
-      seen.map((result) => ({ status: "ok", result })),
-    );
-  }
-});
+    const runs = await listRuns({ dir: project.store });
+    expect(runs).toHaveLength(kills);
+    const store = new Store({ dir: project.store });
+    for (const { id, name, status } of runs) {
+      const seen = seenBy.get(name);
+      expect(status, name).toBe("interrupted");
+      expect(resultsOnTape(store, id, seen.length), name).toEqual(
+        seen.map((result) => ({ status: "ok", result })),
+      );
+    }
+  },
+);

@@ -27,7 +27,7 @@ interface Place {
 export function joinRun(told: Instructions, { preload, isPreceded }: Place): void {
   if (processScope()) return;
   const { planText = JSON.stringify(planWithoutLauncher()), link } = told;
-  installFrameworkHooks();
+  installFrameworkHooks({ isFirst: !isPreceded });
   // Only a module that ran before the preload can hold the unwrapped `fetch`.
   if (isPreceded) wrapCapturedFetch();
   const plan = readPlan(planText);

@@ -12,9 +12,12 @@ import { undici } from "./undici.ts";
 
 const PATCHES = [aiSdk, anthropic, googleGenai, langchain, mastra, mcp, openai, openaiAgents, undici].flat();
 
-/** Sends the tools of every SDK that is loaded from now on through the gate. For the preload. */
-export function installFrameworkHooks(): void {
-  if (!hasModuleHooks()) patchOnLoad(PATCHES);
+/**
+ * Sends the tools of every SDK that is loaded from now on through the gate. `isFirst` says that no other code
+ * has run yet.
+ */
+export function installFrameworkHooks({ isFirst }: { isFirst: boolean }): void {
+  if (!hasModuleHooks()) patchOnLoad(PATCHES, { isFirst });
 }
 
 let adopted: Promise<void> | undefined;
@@ -24,7 +27,7 @@ export function adoptLoadedFrameworks(): Promise<void> {
   if (!hasModuleHooks()) {
     gateThroughTelemetry();
     try {
-      installFrameworkHooks();
+      installFrameworkHooks({ isFirst: false });
     } catch {
       // Jest has a module system of its own, which takes no hooks.
     }

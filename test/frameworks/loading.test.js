@@ -27,6 +27,28 @@ test.each(["module", "commonjs"])("tools are captured under tsx, in a package of
   await shop.expectReplay(recorded);
 });
 
+const PASS_THROUGH = "export const load = (url, context, next) => next(url, context);";
+const REGISTERS = 'import { register } from "node:module";\nregister("./hooks.js", import.meta.url);';
+
+test.each([
+  ["a flag", ["--no-warnings", "--experimental-loader", "./hooks.js", "single.js"]],
+  ["register()", ["--no-warnings", "--import", "./registers.js", "single.js"]],
+])("tools are captured where the program adds a loader with %s", async (_how, command) => {
+  const shop = await openShop(tea, FRAMEWORKS[1].env);
+  shop.project.write("hooks.js", PASS_THROUGH);
+  shop.project.write("registers.js", REGISTERS);
+  expect((await shop.record(command)).tools).toMatchObject([call("lookup", "tea")]);
+});
+
+test("a program that reads an SDK's source gets it as it is on disk", async () => {
+  const shop = await openShop(tea);
+  const file = "./node_modules/openai/lib/AbstractChatCompletionRunner.mjs";
+  const reads = `(await fs.readFile(new URL("${file}", import.meta.url))).length`;
+  shop.project.write("main.js", `import fs from "node:fs/promises";\nconsole.log(${reads});`);
+  const { stdout } = await shop.retake(["record", "--", process.execPath, "main.js"]);
+  expect(Number(stdout)).toBe(readFileSync(shop.project.path(file)).length);
+});
+
 test("a bundled SDK's tools are not captured, so replay refuses before they run", async () => {
   const shop = await openShop(tea);
   bundle(shop);

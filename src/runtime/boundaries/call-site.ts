@@ -50,6 +50,10 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
   return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;
 }
 
+export function callerFile(wrapper: (...args: never[]) => unknown): string | undefined {
+  return frames(wrapper, 1)[0]?.getFileName() ?? undefined;
+}
+
 function siteName(frame: NodeJS.CallSite, file: string): string {
   const name = frame.getFunctionName() ?? "";
   // V8 guesses a dotted name for an anonymous function from the code around it, which any edit may change.

@@ -1,5 +1,4 @@
-import { RetakeError } from "../events/errors.ts";
-import { describeThrown } from "../events/warn.ts";
+import { messageOf, RetakeError } from "../events/errors.ts";
 
 export type EndReason = "complete" | "cancelled" | "context_overflow" | "max_turns" | "error";
 
@@ -68,5 +67,5 @@ export function asRunError(error: unknown): Error {
   if (stop) return stop;
   if (error instanceof AgentError) return error;
   const code = isTermination(error) ? "terminated" : "callback_failed";
-  return new AgentError(code, describeThrown(error), { cause: error });
+  return new AgentError(code, messageOf(error), { cause: error });
 }

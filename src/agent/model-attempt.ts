@@ -1,6 +1,6 @@
+import { messageOf } from "../events/errors.ts";
 import { isRecord } from "../events/json.ts";
 import { repeatable } from "../events/repeatable.ts";
-import { describeThrown } from "../events/warn.ts";
 import { accountFor } from "../hooks/dispatch.ts";
 import { ownSteps } from "../hooks/step-events.ts";
 import { replayStop, throwIfCancelled } from "./errors.ts";
@@ -97,8 +97,7 @@ function watchdog({ streamed, timeouts: { firstEventMs, idleMs, totalMs } }: Att
 
 function classify(error: unknown, midStream: boolean): Failure {
   const fields = isRecord(error) ? error : {};
-  const message = typeof fields.message === "string" ? fields.message : describeThrown(error);
-  const failure = { message, cause: error };
+  const failure = { message: messageOf(error), cause: error };
   const status = Number(fields.statusCode);
   // A good status with a bad body is a reply that was cut off or garbled.
   if (status < 300) return { kind: "transient", ...failure };

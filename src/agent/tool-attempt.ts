@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
+import { messageOf } from "../events/errors.ts";
 import { canonicalJson } from "../events/json.ts";
-import { describeThrown } from "../events/warn.ts";
 import { accountFor, throughGate } from "../hooks/dispatch.ts";
 import { guardCall } from "../hooks/guard.ts";
 import { ownSteps } from "../hooks/step-events.ts";
@@ -50,7 +50,7 @@ export async function attemptTool(run: Run, tool: AgentTool, requested: Requeste
     } catch (error) {
       throwIfCancelled(signal);
       if (isTermination(error) || replayStop(error)) throw error;
-      attempted = { status: "failed", output: errorOutput(describeThrown(error)), durationMs, error };
+      attempted = { status: "failed", output: errorOutput(messageOf(error)), durationMs, error };
     }
     resultHash = createHash("sha256").update(outputText(attempted.output)).digest("hex").slice(0, 16);
     session.loops.record({ tool: name, key, resultHash });

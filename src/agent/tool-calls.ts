@@ -1,4 +1,4 @@
-import { describeThrown } from "../events/warn.ts";
+import { messageOf } from "../events/errors.ts";
 import { accountFor } from "../hooks/dispatch.ts";
 import { publishToolInvoked, strategyResolved } from "./envelopes.ts";
 import { AgentError, throwIfCancelled } from "./errors.ts";
@@ -33,7 +33,7 @@ export async function runToolCalls(run: Run, calls: readonly RequestedCall[]): P
     throwIfCancelled(signal);
   } catch (error) {
     const abandoned = calls.filter((call) => !results.has(call));
-    accountFor(abandoned, "agent", describeThrown(error));
+    accountFor(abandoned, "agent", messageOf(error));
     throw error;
   } finally {
     for (const call of calls) {
@@ -85,7 +85,7 @@ async function callWithRecovery(run: Run, requested: RequestedCall): Promise<Att
     strategyResolved(run, `recovery:${action}`, elapsed());
     if (action !== "retry") return attempted;
     if (retries >= MAX_TOOL_RETRIES) {
-      const message = `\`${name}\` still failed after ${retries} retries: ${describeThrown(attempted.error)}`;
+      const message = `\`${name}\` still failed after ${retries} retries: ${messageOf(attempted.error)}`;
       throw new AgentError("tool_recovery_exhausted", message, { cause: attempted.error });
     }
 

@@ -1,5 +1,5 @@
+import { messageOf } from "../events/errors.ts";
 import type { Usage } from "../events/messages.ts";
-import { describeThrown } from "../events/warn.ts";
 import { reportSpend } from "../hooks/spend.ts";
 import type { Route } from "./breaker.ts";
 import { publishToolCalls, publishTurn, strategyResolved } from "./envelopes.ts";
@@ -32,7 +32,7 @@ export async function takeTurn(run: Run): Promise<Reply> {
     try {
       run.messages.push({ role: "tool", content: await runToolCalls(run, calls) });
     } catch (thrown) {
-      error = thrown instanceof Error ? thrown : new Error(describeThrown(thrown), { cause: thrown });
+      error = thrown instanceof Error ? thrown : new Error(messageOf(thrown), { cause: thrown });
     }
     totalMs = Math.max(elapsed(), modelMs);
     endPhase(run, "tools", totalMs - modelMs, usage, error);

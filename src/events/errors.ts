@@ -1,19 +1,16 @@
 export const EXIT = { done: 0, ownFault: 1, badInput: 2, different: 3, refused: 4 } as const;
 
-const EXIT_BY_CODE = {
-  bad_usage: EXIT.badInput,
-  bad_input: EXIT.badInput,
-  too_large: EXIT.badInput,
-  unknown_run: EXIT.badInput,
-  damaged_tape: EXIT.badInput,
-  newer_format: EXIT.badInput,
-  not_replayable: EXIT.badInput,
-  unavailable: EXIT.badInput,
-  diverged: EXIT.different,
-  refused: EXIT.refused,
-} as const;
-
-export type ErrorCode = keyof typeof EXIT_BY_CODE;
+export type ErrorCode =
+  | "bad_usage"
+  | "bad_input"
+  | "too_large"
+  | "unknown_run"
+  | "damaged_tape"
+  | "newer_format"
+  | "not_replayable"
+  | "unavailable"
+  | "diverged"
+  | "refused";
 
 const BRAND = Symbol.for("retake.error");
 
@@ -30,18 +27,31 @@ export class RetakeError extends Error {
     Object.defineProperty(this, BRAND, { value: true });
   }
 
+  /** @internal */
   get exitCode(): number {
-    return EXIT_BY_CODE[this.code];
+    if (this.code === "diverged") return EXIT.different;
+    return this.code === "refused" ? EXIT.refused : EXIT.badInput;
   }
 
-  /** Holds across copies of the package: the preloaded one may not be the one a program imports. */
+  /**
+   * Holds across copies of the package: the preloaded one may not be the one a program imports.
+   * @internal
+   */
   static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: a subclass inherits this method, and must not match its siblings
+    if (this !== RetakeError) return super[Symbol.hasInstance](value);
     return typeof value === "object" && value !== null && BRAND in value;
   }
 }
 
+/** The message of whatever was thrown: an error of any realm, a plain object, or a value that has no text. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  try {
+    const message = (error as { message?: unknown } | null | undefined)?.message;
+    return typeof message === "string" ? message : String(error);
+  } catch {
+    return "unknown error";
+  }
 }
 
 /** The `code` of a Node system error, such as `ENOENT`. */

@@ -7,17 +7,8 @@ const warned = new Set<string>();
 export function warnOnce(topic: string, error?: unknown): void {
   if (warned.has(topic) || warned.size >= MAX_WARNINGS) return;
   warned.add(topic);
-  const text = error === undefined ? topic : `${topic}: ${describeThrown(error)}`;
+  const text = error === undefined ? topic : `${topic}: ${messageOf(error)}`;
   process.stderr.write(`retake: ${text.replace(/\p{Cc}/gu, " ")}\n`);
-}
-
-/** The message of whatever user code threw, even a value that cannot become a string. */
-export function describeThrown(error: unknown): string {
-  try {
-    return messageOf(error);
-  } catch {
-    return "unknown error";
-  }
 }
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {

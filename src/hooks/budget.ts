@@ -1,7 +1,7 @@
-import { RetakeError } from "../events/errors.ts";
+import { messageOf, RetakeError } from "../events/errors.ts";
 import { activeRun } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
-import { describeThrown, warnOnce } from "../events/warn.ts";
+import { warnOnce } from "../events/warn.ts";
 import { hasStarted } from "./guard.ts";
 import type { Call, CallResult, Hook, ModelSpend } from "./types.ts";
 
@@ -11,7 +11,7 @@ const SETTINGS = [...UNITS, "inFlight", "name", "tools", "estimate", "actual", "
 /** Three times $0.10 must fit in $0.30. */
 const ROUNDING = 1e-9;
 
-export type Amounts = Record<(typeof UNITS)[number], number>;
+export type Amounts = Record<"calls" | "tokens" | "usd", number>;
 
 /** `calls`, `tokens` and `usd` cap the total spent. */
 export interface BudgetOptions extends Partial<Amounts> {
@@ -178,7 +178,7 @@ function priced(defaults: Amounts, ask: () => Partial<Amounts> | undefined): Amo
     checkAmounts(given, UNITS, "a cost");
     return amounts((unit) => given[unit] ?? defaults[unit]);
   } catch (error) {
-    throw new Error(`budget failed: ${describeThrown(error)}`, { cause: error });
+    throw new Error(`budget failed: ${messageOf(error)}`, { cause: error });
   }
 }
 

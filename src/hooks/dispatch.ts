@@ -1,7 +1,6 @@
-import { RetakeError } from "../events/errors.ts";
+import { messageOf, RetakeError } from "../events/errors.ts";
 import { activeRun } from "../events/host.ts";
 import { repeatableId } from "../events/repeatable.ts";
-import { describeThrown } from "../events/warn.ts";
 import { guardCall, UnknownTool, VIA_DISPATCH } from "./guard.ts";
 import { drained } from "./iterators.ts";
 import type { DispatchTrace } from "./trace.ts";
@@ -44,7 +43,7 @@ export async function dispatch({ tools, calls, hooks = [], trace }: DispatchOpti
       );
       results.push({ call, output });
     } catch (error) {
-      accountFor(calls.slice(invocationIndex), "dispatch", describeThrown(error));
+      accountFor(calls.slice(invocationIndex), "dispatch", messageOf(error));
       throw withResults(error, results);
     }
   }
@@ -70,5 +69,5 @@ function withResults(error: unknown, results: CallResult[]): unknown {
     return error;
   }
   // A thrown string or a frozen error cannot carry anything.
-  return Object.defineProperty(new Error(describeThrown(error), { cause: error }), "results", property);
+  return Object.defineProperty(new Error(messageOf(error), { cause: error }), "results", property);
 }

@@ -1,9 +1,9 @@
-import { RetakeError } from "../events/errors.ts";
+import { messageOf, RetakeError } from "../events/errors.ts";
 import { activeRun, host, shared } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
 import type { HookVerdict } from "../events/tape-events.ts";
 import { encodeValue } from "../events/values.ts";
-import { describeThrown, warnOnce } from "../events/warn.ts";
+import { warnOnce } from "../events/warn.ts";
 import { isIterator, watchIterator } from "./iterators.ts";
 import { type Procedure, perform } from "./maybe-async.ts";
 import type { InvocationEvent } from "./trace.ts";
@@ -97,7 +97,7 @@ export function guardCall(
         answer = yield hook.before?.(call);
         verdict = readVerdict(answer, name);
       } catch (error) {
-        const message = describeThrown(error);
+        const message = messageOf(error);
         annotate(name, { action: "error", reason: message });
         trace({ type: "hook_before_error", hookIndex, message });
         // A hook whose answer made no sense did return, so it may hold a reservation too.
@@ -124,7 +124,7 @@ export function guardCall(
       try {
         yield hook.after?.({ call, output }, { ...outcome });
       } catch (error) {
-        yield* abandon(error, { status: "failed", message: describeThrown(error) }, hookIndex);
+        yield* abandon(error, { status: "failed", message: messageOf(error) }, hookIndex);
         throw error;
       }
       trace({ type: "hook_after", hookIndex });
@@ -134,7 +134,7 @@ export function guardCall(
 
   function toolFailed(error: unknown): Procedure<void> {
     const prefix = error instanceof UnknownTool ? "" : "tool invocation failed: ";
-    return abandon(error, { status: "failed", message: prefix + describeThrown(error) });
+    return abandon(error, { status: "failed", message: prefix + messageOf(error) });
   }
 
   /** Cleans up the hooks from `start` up to `end`. One that fails hides neither the others nor `error`. */

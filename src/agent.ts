@@ -1,10 +1,10 @@
 export type { Compactor } from "./agent/compaction.ts";
 export { type Agent, createAgent } from "./agent/create-agent.ts";
-export { AgentError, type AgentErrorCode, type EndReason } from "./agent/errors.ts";
+export { AgentError } from "./agent/errors.ts";
 export type { AgentHook } from "./agent/hooks.ts";
 export type { AgentMessage, LanguageModel } from "./agent/language-model.ts";
-export type { RunResult } from "./agent/loop.ts";
+export type { AgentResult } from "./agent/loop.ts";
 export type { AgentEvent, Observer } from "./agent/observers.ts";
 export type { AgentOptions } from "./agent/options.ts";
-export type { Recovery, Reflection } from "./agent/recovery.ts";
+export type { Recovery } from "./agent/recovery.ts";
 export type { AgentTool } from "./agent/tools.ts";

@@ -1,4 +1,4 @@
-export { type Amounts, type Budget, type BudgetOptions, budget } from "./hooks/budget.ts";
-export { type DispatchOptions, dispatch } from "./hooks/dispatch.ts";
+export { type Amounts, type Budget, budget } from "./hooks/budget.ts";
+export { dispatch } from "./hooks/dispatch.ts";
 export { DispatchTrace, type TraceEvent } from "./hooks/trace.ts";
-export type { Call, CallResult, Hook, ModelSpend, Outcome, Settled, Verdict } from "./hooks/types.ts";
+export type { Call, CallResult, Hook, Verdict } from "./hooks/types.ts";

@@ -1,11 +1,10 @@
 import { installBoundaries } from "./runtime/install.ts";
 
-export { type Choice, type Decision, decide } from "./decisions/decide.ts";
+export { type Decision, decide } from "./decisions/decide.ts";
 export { DecisionLog } from "./decisions/log.ts";
-export { type EmitOptions, type EventInput, emit, type SubscribeOptions } from "./events/bus.ts";
+export { emit } from "./events/bus.ts";
 export type { Envelope, TypedEvent } from "./events/envelope.ts";
 export { RetakeError } from "./events/errors.ts";
-export type { ToolOptions } from "./events/host.ts";
 export { type RunNode, runTree } from "./events/run-tree.ts";
 export { subscribe } from "./hooks/subscribe.ts";
 export { diffRuns, type InspectedRun, inspectRun, listRuns, type Turn } from "./inspect/runs.ts";

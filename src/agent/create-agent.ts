@@ -5,7 +5,7 @@ import { Breaker, type BreakerState } from "./breaker.ts";
 import { compact } from "./compaction.ts";
 import { ConvergenceDetector, LoopDetector } from "./detection.ts";
 import type { AgentMessage, LanguageModel, UserPart } from "./language-model.ts";
-import { type RunResult, runLoop } from "./loop.ts";
+import { type AgentResult, runLoop } from "./loop.ts";
 import { resetObservers } from "./observers.ts";
 import { type AgentOptions, checkModel, resolveOptions } from "./options.ts";
 import type { Session } from "./state.ts";
@@ -18,7 +18,7 @@ export interface Agent {
   readonly history: AgentMessage[];
   readonly breakerState: BreakerState;
   /** Answers the input, or rejects with an `AgentError`. */
-  run(input: string | readonly UserPart[], options?: { signal?: AbortSignal }): Promise<RunResult>;
+  run(input: string | readonly UserPart[], options?: { signal?: AbortSignal }): Promise<AgentResult>;
   /** Compacts the history now. Resolves to whether that saved anything. */
   compact(options?: { instructions?: string; signal?: AbortSignal }): Promise<boolean>;
   /** Makes another model the primary, from the next turn on. */

@@ -12,7 +12,7 @@ import type { Run, Session } from "./state.ts";
 import { stopwatch } from "./time.ts";
 import { takeTurn } from "./turn.ts";
 
-export interface RunResult {
+export interface AgentResult {
   text: string;
   /** `cancelled` where the signal came too late to stop the answer. */
   reason: EndReason;
@@ -25,7 +25,11 @@ export interface RunResult {
 const enclosingRun = shared("agent-run", () => new AsyncLocalStorage<string>());
 
 /** Answers one input. Every exit passes the `runEnd` hooks and then `run_end`. */
-export async function runLoop(session: Session, input: UserPart[], signal: AbortSignal): Promise<RunResult> {
+export async function runLoop(
+  session: Session,
+  input: UserPart[],
+  signal: AbortSignal,
+): Promise<AgentResult> {
   const id = repeatableId("run");
   const run: Run = {
     session,

@@ -10,8 +10,78 @@ const CONVERGENCE_ACTIONS = ["warn", "stop", "ask_user", "compact", "switch_phas
 
 export type ConvergenceAction = (typeof CONVERGENCE_ACTIONS)[number];
 
-/** docs/agent-loop.md explains each. */
-const GENERAL = {
+interface General {
+  /** Its id in typed events. */
+  name: string;
+  maxTurns: number;
+  stream: boolean;
+  /** Lets tools that are `concurrencySafe` run side by side, `maxConcurrency` at a time. */
+  parallel: boolean;
+  maxConcurrency: number;
+  /** In tokens. 0 turns compaction off. */
+  contextWindow: number;
+  /** The percentage of the window above which the history is compacted. */
+  compactThreshold: number;
+  /** Without it, the history is compacted only from 95 percent of the window. */
+  autoCompact: boolean;
+  /** Whether the breaker and the detectors start afresh with each run. */
+  resetEachRun: boolean;
+}
+
+export interface Retries {
+  /** Retries after a network error, a 5xx or a broken stream. The delay doubles from `delayMs`. */
+  transient: number;
+  delayMs: number;
+  maxDelayMs: number;
+  /** Whether a last try is made without streaming. */
+  withoutStreaming: boolean;
+  /** Retries after a rate limit before that last try, unless `escalateAfter` is lower. */
+  rateLimit: number;
+  /** Retries after a rate limit before the call fails, and a fallback takes over. */
+  escalateAfter: number;
+  /** The wait where the provider names none. */
+  rateLimitDelayMs: number;
+  maxRateLimitDelayMs: number;
+}
+
+export interface Timeouts {
+  firstEventMs: number;
+  /** Between the events of a stream. */
+  idleMs: number;
+  /** For a call with its retries. */
+  totalMs: number;
+}
+
+export interface BreakerLimits {
+  /** Failures in a row, after which turns start on a fallback. */
+  tripAfter: number;
+  /** How long until the primary model is tried again. */
+  cooldownMs: number;
+  /** Successes, after which it is trusted again. */
+  recoverAfter: number;
+  /** Failures that make a fallback unusable. */
+  strikes: number;
+}
+
+export interface LoopLimits {
+  /** How many past calls are looked at. */
+  window: number;
+  /** Calls with the same tool, key and result, after which `loop_detected` fires. */
+  warnAt: number;
+  /** Such calls, after which the run ends. 0 never ends it. */
+  stopAt: number;
+}
+
+export interface ConvergenceLimits {
+  /** How many final replies in a row must be alike. */
+  replies: number;
+  /** The share of their words that alike replies have in common. */
+  similarity: number;
+  /** `stop` and `ask_user` fail the run. The others only notify. */
+  action: ConvergenceAction;
+}
+
+const GENERAL: General = {
   name: "agent",
   maxTurns: 200,
   stream: true,
@@ -57,18 +127,7 @@ const PARTS = [
 /** At 0 these would make the loop spin or do nothing. */
 const POSITIVE = ["maxConcurrency", "firstEventMs", "idleMs", "totalMs"];
 
-type Groups = typeof GROUPS;
-export type Retries = Groups["retries"];
-export type Timeouts = Groups["timeouts"];
-export type BreakerLimits = Groups["breaker"];
-export type LoopLimits = Groups["loops"];
-export type ConvergenceLimits = Groups["convergence"];
-
-type GroupOptions = { [Name in keyof Groups]?: Partial<Groups[Name]> };
-
-export interface AgentOptions<Schemas = Record<string, unknown>>
-  extends Partial<typeof GENERAL>,
-    GroupOptions {
+export interface AgentOptions<Schemas = Record<string, unknown>> extends Partial<General> {
   model: LanguageModel;
   /** Tried in order when a model has failed for good. */
   fallbacks?: readonly LanguageModel[];
@@ -84,6 +143,11 @@ export interface AgentOptions<Schemas = Record<string, unknown>>
   ask?(question: Question): boolean | PromiseLike<boolean>;
   recovery?: Recovery;
   compactor?: Compactor;
+  retries?: Partial<Retries>;
+  timeouts?: Partial<Timeouts>;
+  breaker?: Partial<BreakerLimits>;
+  loops?: Partial<LoopLimits>;
+  convergence?: Partial<ConvergenceLimits>;
 }
 
 export type Config = ReturnType<typeof resolveOptions>;
@@ -121,14 +185,14 @@ export function checkModel(model: LanguageModel | undefined): void {
 }
 
 /** Unknown names are refused, since a mistyped limit would otherwise limit nothing. */
-function withDefaults<Values extends Record<string, unknown>>(
+function withDefaults<Values extends object>(
   defaults: Values,
   given: Partial<Values> | undefined,
   prefix: string,
   others: readonly string[] = [],
 ): Values {
   const known = [...Object.keys(defaults), ...others];
-  const values: Record<string, unknown> = { ...defaults };
+  const values = { ...defaults } as Record<string, unknown>;
   for (const [key, value] of Object.entries(given ?? {})) {
     if (value === undefined || others.includes(key)) continue;
     const option = `\`${prefix}${key}\``;
@@ -137,7 +201,7 @@ function withDefaults<Values extends Record<string, unknown>>(
         hint: `Try ${known.join(", ")}.`,
       });
     }
-    const type = typeof defaults[key];
+    const type = typeof values[key];
     if (typeof value !== type) throw new RetakeError("bad_usage", `${option} must be a ${type}`);
     const least = POSITIVE.includes(key) ? 1 : 0;
     if (typeof value === "number" && !(value >= least)) {

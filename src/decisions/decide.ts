@@ -14,7 +14,7 @@ export interface Choice {
   meta?: unknown;
 }
 
-export class Decision {
+export interface Decision {
   /** Unique, and sorts in the order in which decisions were made. */
   readonly id: string;
   /** Epoch nanoseconds. */
@@ -24,32 +24,35 @@ export class Decision {
   readonly rationale: string;
   readonly meta: Json;
   readonly choseListedOption: boolean;
-  outcome: string | null;
-  readonly #run: ActiveRun | undefined;
-
-  constructor(record: DecisionRecord, run?: ActiveRun) {
-    this.id = record.id;
-    this.timestamp = record.timestamp;
-    this.options = [...record.options];
-    this.chosen = record.chosen;
-    this.rationale = record.rationale;
-    this.meta = JSON.parse(record.meta);
-    this.choseListedOption = record.options.includes(record.chosen);
-    this.outcome = record.outcome;
-    this.#run = run;
-  }
-
+  readonly outcome: string | null;
   /** Says what came of it, on the tape of the run that made it. A later call replaces an earlier one. */
-  setOutcome(outcome: string): void {
-    if (typeof outcome !== "string") throw new RetakeError("bad_usage", "an outcome must be a string");
-    this.outcome = outcome;
-    this.#run?.annotate({ type: "decision.outcome", id: this.id, outcome });
-  }
+  setOutcome(outcome: string): void;
+}
+
+/** `run` is the one whose tape is told of the outcome. */
+export function toDecision(record: DecisionRecord, run?: ActiveRun): Decision {
+  const decision = {
+    id: record.id,
+    timestamp: record.timestamp,
+    options: [...record.options],
+    chosen: record.chosen,
+    rationale: record.rationale,
+    meta: JSON.parse(record.meta) as Json,
+    choseListedOption: record.options.includes(record.chosen),
+    outcome: record.outcome,
+    setOutcome(outcome: string) {
+      if (typeof outcome !== "string") throw new RetakeError("bad_usage", "an outcome must be a string");
+      decision.outcome = outcome;
+      run?.annotate({ type: "decision.outcome", id: record.id, outcome });
+    },
+  };
+  // Not enumerable, so that a decision prints, compares and clones as plain data.
+  return Object.defineProperty(decision, "setOutcome", { enumerable: false });
 }
 
 /** Notes a choice and the reason for it, on the tape if there is one. */
 export function decide(choice: Choice): Decision {
-  return new Decision(recordChoice(choice), activeRun());
+  return toDecision(recordChoice(choice), activeRun());
 }
 
 export function recordChoice({ options, chosen, rationale = "", meta }: Choice): DecisionRecord {

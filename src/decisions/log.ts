@@ -3,7 +3,7 @@ import { promises as fs } from "node:fs";
 import { messageOf, RetakeError } from "../events/errors.ts";
 import { activeRun } from "../events/host.ts";
 import { newRunId } from "../events/ids.ts";
-import { Decision, recordChoice } from "./decide.ts";
+import { type Decision, recordChoice, toDecision } from "./decide.ts";
 import { type DecisionRecord, readDecisionLine, writeDecisionLine } from "./jsonl.ts";
 
 const NEWLINE = 0x0a;
@@ -25,7 +25,7 @@ export class DecisionLog {
       const newline = bytes.indexOf(NEWLINE, start);
       const end = newline < 0 ? bytes.length : newline;
       const record = readLine(bytes.subarray(start, end), `${path}:${number}`);
-      if (record) log.#append(new Decision(record), record);
+      if (record) log.#append(toDecision(record), record);
       start = end + 1;
     }
     return log;
@@ -42,7 +42,7 @@ export class DecisionLog {
   /** Returns the new decision's id. */
   add(options: readonly string[], chosen: string, rationale = "", meta?: unknown): string {
     const record = recordChoice({ options, chosen, rationale, meta });
-    this.#append(new Decision(record, activeRun()), record);
+    this.#append(toDecision(record, activeRun()), record);
     return record.id;
   }
 
@@ -69,7 +69,7 @@ export class DecisionLog {
   /** Replaces the file atomically. Of overlapping saves, the one called last stands. */
   async toJsonl(path: string | URL): Promise<void> {
     const lines = this.#entries.map(({ decision, record }) =>
-      writeDecisionLine({ ...record, outcome: decision.outcome ?? null }),
+      writeDecisionLine({ ...record, outcome: decision.outcome }),
     );
     const save = this.#lastSave.then(() => replaceFile(path, lines.join("")));
     this.#lastSave = save.catch(() => {});

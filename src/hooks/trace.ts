@@ -30,6 +30,7 @@ export class DispatchTrace {
     return structuredClone(this.#events);
   }
 
+  /** @internal */
   append(event: TraceEvent): void {
     this.#events.push(structuredClone(event));
   }

@@ -2,7 +2,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { tool } from "../../src/index.ts";
-import { assertToolSnapshot, compareTraces, traceTools, withTape } from "../../src/testing.ts";
+import { compareTraces } from "../../src/testing/compare-traces.ts";
+import { assertToolSnapshot, traceTools, withTape } from "../../src/testing.ts";
 import { createProject } from "../support/project.js";
 import { serve } from "../support/server.js";
 

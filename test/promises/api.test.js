@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createProgram } from "../../src/cli/main.ts";
@@ -14,9 +15,12 @@ const report = (name) => `./report/${name}.txt`;
 
 test("the library's exports and their types are as reported", async () => {
   const seen = new Set();
-  const sections = ["index", "hooks", "agent", "testing"].map((entry) => {
-    const { names, declarations } = publicDeclarations(join(ROOT, `dist/types/${entry}.d.ts`), seen);
-    return [`# ${entry} exports\n${names.join("\n")}`, ...declarations].join("\n\n");
+  const { exports } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  const sections = Object.entries(exports).map(([subpath, { types }]) => {
+    const title = `# retake${subpath.slice(1)}`;
+    if (!types) return title;
+    const { names, declarations } = publicDeclarations(join(ROOT, types), seen);
+    return [[title, ...names].join("\n"), ...declarations].join("\n\n");
   });
   await expect(`${sections.join("\n\n")}\n`).toMatchFileSnapshot(report("library"));
 });

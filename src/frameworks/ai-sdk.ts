@@ -1,7 +1,7 @@
 // The Vercel AI SDK. Tested on `ai` 5.0, 6.0 and 7.1.
 import { activeRun } from "../events/host.ts";
 import { Adapter, REASON } from "./adapter.ts";
-import { overriding, type Patch, prototypeOf, wrapMethod } from "./patching/patch.ts";
+import { overriding, type Patch, prototypeOf, wrapOnce } from "./patching/patch.ts";
 
 interface Tool {
   execute?(input: unknown, options?: { toolCallId?: string }): unknown;
@@ -60,7 +60,7 @@ export function gateThroughTelemetry(): void {
   function gateInPlace({ tools }: { tools?: Tools }): void {
     if (isGatedInside || !activeRun()) return;
     for (const [name, tool] of Object.entries(tools ?? {})) {
-      if (tool?.execute) wrapMethod(tool, "execute", (execute) => gateExecute(name, tool, execute));
+      if (tool?.execute) wrapOnce(tool, "execute", (execute) => gateExecute(name, tool, execute));
     }
     sdk.ready();
   }
@@ -135,7 +135,7 @@ export const aiSdk: Patch[] = [
     apply(scope) {
       type Model = { getArgs(options: unknown): Promise<{ usesJsonResponseTool?: boolean }> };
       const className = this.names.find(scope.has) ?? "";
-      wrapMethod(prototypeOf<Model>(scope, className), "getArgs", (getArgs) => {
+      wrapOnce(prototypeOf<Model>(scope, className), "getArgs", (getArgs) => {
         return async function (this: Model, options) {
           const prepared = await getArgs.call(this, options);
           if (prepared.usesJsonResponseTool) sdk.account(["json"], REASON.output);

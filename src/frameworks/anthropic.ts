@@ -8,7 +8,7 @@ import {
   type Patch,
   prototypeOf,
   type Scope,
-  wrapMethod,
+  wrapOnce,
 } from "./patching/patch.ts";
 
 interface ToolUse {
@@ -75,13 +75,13 @@ function gateTools(scope: Scope): void {
 /** Also the way in to an SDK that was loaded before Retake: the tools a runner is given are gated in place. */
 function watchRunners(prototype: Runner): void {
   for (const method of [Symbol.asyncIterator, "addTools", "setMessagesParams"] as const) {
-    wrapMethod(prototype, method, (original: (...args: unknown[]) => unknown) => {
+    wrapOnce(prototype, method, (original: (...args: unknown[]) => unknown) => {
       return function (this: Runner, ...args: unknown[]) {
         if (method === Symbol.asyncIterator) void accountForLastReply(this);
         const result = original.apply(this, args);
         if (isGatedInside || !activeRun()) return result;
         for (const tool of [...(this.params.tools ?? []), ...args].filter(isRunnable)) {
-          wrapMethod(tool, "run", (run) => gateRun(tool, run));
+          wrapOnce(tool, "run", (run) => gateRun(tool, run));
         }
         sdk.ready();
         return result;

@@ -2,7 +2,7 @@
 import { isRecord } from "../events/json.ts";
 import { Adapter, REASON } from "./adapter.ts";
 import { mcpSdk } from "./mcp.ts";
-import { type Patch, prototypeOf, wrapMethod } from "./patching/patch.ts";
+import { type Patch, prototypeOf, wrapOnce } from "./patching/patch.ts";
 
 interface Call {
   id?: string;
@@ -45,7 +45,7 @@ function gateCallables(tools: Tool[], declarations: Tool[]): void {
   tools.forEach((tool, index) => {
     if (typeof tool.callTool !== "function") return;
     declared.set(tool, { own: names[index] ?? [], offered: names.flat() });
-    wrapMethod(tool, "callTool", (callTool) => (calls) => answer(tool, calls, callTool.bind(tool)));
+    wrapOnce(tool, "callTool", (callTool) => (calls) => answer(tool, calls, callTool.bind(tool)));
   });
 }
 
@@ -136,14 +136,14 @@ export const googleGenai: Patch[] = [
     names: ["Models"],
     apply(scope) {
       const prototype = prototypeOf<Models>(scope, "Models");
-      wrapMethod(prototype, "processParamsMaybeAddMcpUsage", (prepare) => {
+      wrapOnce(prototype, "processParamsMaybeAddMcpUsage", (prepare) => {
         return async function (this: Models, params) {
           const prepared = await prepare.call(this, params);
           gateCallables(params.config?.tools ?? [], prepared.config?.tools ?? []);
           return prepared;
         };
       });
-      wrapMethod(prototype, "processAfcStream", (start) => {
+      wrapOnce(prototype, "processAfcStream", (start) => {
         return async function (this: Models, params) {
           const stream = await start.call(this, params);
           const tools = params.config?.tools ?? [];

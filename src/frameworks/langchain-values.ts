@@ -1,6 +1,6 @@
-import type { ErrorClass } from "../events/host.ts";
+import { activeRun, type ErrorClass } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
-import { collectClasses, type Patch } from "./patching/patch.ts";
+import { collectClasses, type Patch, type Scope } from "./patching/patch.ts";
 
 /**
  * LangGraph steers by the class of what a tool returns or throws: a `Command`, a message, an interrupt.
@@ -30,8 +30,27 @@ export function revive(value: unknown, seen = new Set<unknown>()): unknown {
   for (const key of Object.keys(fields)) Reflect.set(fields, key, revive(fields[key], seen));
   if (!Class) return value;
   if (isRecord(fields.lc_kwargs)) return Object.assign(new Class(fields.lc_kwargs), fields);
+  if (className === "Document")
+    return "pageContent" in fields ? Object.assign(new Class(fields), fields) : value;
   const args = CONSTRUCTOR_ARGUMENTS[className]?.(fields);
   return args ? new Class(...args) : value;
+}
+
+/** LangGraph gives a random id to each message that has none, and most programs print their messages. */
+function recordMessageIds(scope: Scope): void {
+  type Message = { id: string; lc_kwargs: { id?: string } };
+  type Reducer = (left: unknown, right: unknown) => Message[];
+  scope.replace<Reducer>("messagesStateReducer", (reduce) => (left, right) => {
+    const run = activeRun();
+    if (!run) return reduce(left, right);
+    const given = new Set([left, right].flat().map((message) => isRecord(message) && message.id));
+    const messages = reduce(left, right);
+    for (const message of messages.filter(({ id }) => !given.has(id))) {
+      message.id = run.read("langgraph message id", () => message.id);
+      message.lc_kwargs.id = message.id;
+    }
+    return messages;
+  });
 }
 
 const keepClass = (name: string, found: Constructor) => classes.set(name, found);
@@ -51,6 +70,10 @@ export const langchainValues: Patch[] = [
         "ToolMessage",
       ],
     },
+    keepClass,
+  ),
+  collectClasses(
+    { packages: ["@langchain/core"], file: /^dist\/documents\/document\.c?js$/, names: ["Document"] },
     keepClass,
   ),
   collectClasses(
@@ -76,4 +99,11 @@ export const langchainValues: Patch[] = [
     },
     (_, found) => errors.push(found),
   ),
+  {
+    packages: ["@langchain/langgraph"],
+    file: /^dist\/graph\/messages_reducer\.c?js$/,
+    shape: [/function messagesStateReducer\(left,\s*right\)/],
+    names: ["messagesStateReducer"],
+    apply: recordMessageIds,
+  },
 ];

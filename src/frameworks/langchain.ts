@@ -1,7 +1,8 @@
 // LangChain and LangGraph. Tested on `@langchain/core` 1.5, `@langchain/langgraph` 1.7 and `langchain` 1.6.
-import { Adapter, REASON } from "./adapter.ts";
+import { isRecord } from "../events/json.ts";
+import { Adapter, REASON, type ToolCall } from "./adapter.ts";
 import { errors, langchainValues, revive } from "./langchain-values.ts";
-import { type Patch, prototypeOf, type Scope, wrapMethod } from "./patching/patch.ts";
+import { type Patch, prototypeOf, type Scope, wrapOnce } from "./patching/patch.ts";
 
 interface Tool {
   name: string;
@@ -9,9 +10,11 @@ interface Tool {
   _call(input: unknown, runManager: unknown, config?: { toolCall?: { id?: string } }): unknown;
 }
 
+type Handler = (request: { toolCall: { name: string }; tool?: Tool }) => unknown;
+
 interface ToolNode {
   tools: Tool[];
-  wrapToolCall?: unknown;
+  wrapToolCall?(request: unknown, handler: Handler): unknown;
   runTool(call: { name: string }, ...rest: unknown[]): unknown;
 }
 
@@ -22,24 +25,28 @@ function isGated(tool: object): boolean {
   return gatedPrototypes.some((prototype) => Object.prototype.isPrototypeOf.call(prototype, tool));
 }
 
+async function runGated(call: ToolCall, work: () => unknown): Promise<unknown> {
+  try {
+    return await sdk.restoringTool({ ...call, errors }, work, revive);
+  } catch (error) {
+    // This one carries a `Command` for the graph above.
+    throw error instanceof Error && error.name === "ParentCommand" ? revive(error) : error;
+  }
+}
+
 /** Gates `_call`, the tool's own work, so that validation and callbacks around it still run on replay. */
 function gateWork(tool: Tool): void {
-  wrapMethod(tool, "_call", (work) => {
-    return async function (this: Tool, args, runManager, config) {
-      const call = { name: this.name, args, callId: config?.toolCall?.id, errors };
-      try {
-        return await sdk.restoringTool(call, () => work.call(this, args, runManager, config), revive);
-      } catch (error) {
-        // This one carries a `Command` for the graph above.
-        throw error instanceof Error && error.name === "ParentCommand" ? revive(error) : error;
-      }
+  wrapOnce(tool, "_call", (work) => {
+    return function (this: Tool, args, runManager, config) {
+      const call = { name: this.name, args, callId: config?.toolCall?.id };
+      return runGated(call, () => work.call(this, args, runManager, config));
     };
   });
 }
 
 function gateTools(scope: Scope): void {
   const prototype = prototypeOf<Tool>(scope, "StructuredTool");
-  wrapMethod(prototype, "call", (call) => {
+  wrapOnce(prototype, "call", (call) => {
     return async function (this: Tool, ...args) {
       if (typeof this._call === "function") gateWork(this);
       try {
@@ -55,12 +62,39 @@ function gateTools(scope: Scope): void {
   sdk.ready();
 }
 
+/** What `runnable.asTool()` makes is no `StructuredTool`, and has no work apart from its `invoke`. */
+function gateRunnableTools(scope: Scope): void {
+  type RunnableTool = { name: string; invoke(input: unknown, config: unknown): Promise<unknown> };
+  const prototype = prototypeOf<RunnableTool>(scope, "RunnableToolLike");
+  wrapOnce(prototype, "invoke", (invoke) => {
+    return function (this: RunnableTool, input, config) {
+      const asked = isRecord(input) && input.type === "tool_call" ? input : { args: input };
+      const call = { name: this.name, args: asked.args, callId: asked.id as string | undefined };
+      return runGated(call, () => invoke.call(this, input, config));
+    };
+  });
+  gatedPrototypes.push(prototype);
+}
+
 function accountForUnknownTools(scope: Scope): void {
-  wrapMethod(prototypeOf<ToolNode>(scope, "ToolNode"), "runTool", (runTool) => {
+  function noteIfUnknown({ tools }: ToolNode, name: string): void {
+    if (!tools.some((tool) => tool.name === name)) sdk.account([name], REASON.unknown);
+  }
+
+  /** Middleware may supply a tool that the node does not list, so only what it hands on can be judged. */
+  function watchMiddleware(node: ToolNode): void {
+    wrapOnce(node, "wrapToolCall", (middleware) => (request, handler) => {
+      return middleware.call(node, request, (handedOn) => {
+        if (!handedOn.tool) noteIfUnknown(node, handedOn.toolCall.name);
+        return handler(handedOn);
+      });
+    });
+  }
+
+  wrapOnce(prototypeOf<ToolNode>(scope, "ToolNode"), "runTool", (runTool) => {
     return function (this: ToolNode, call, ...rest) {
-      // Middleware may supply a tool that the node does not list.
-      const isUnknown = !this.wrapToolCall && !this.tools.some((tool) => tool.name === call.name);
-      if (isUnknown) sdk.account([call.name], REASON.unknown);
+      if (this.wrapToolCall) watchMiddleware(this);
+      else noteIfUnknown(this, call.name);
       return runTool.call(this, call, ...rest);
     };
   });
@@ -73,7 +107,7 @@ function accountForStoppedGraphs(scope: Scope): void {
     nodes: Record<string, { bound?: Partial<ToolNode> }>;
     finishAndHandleError(error?: unknown): unknown;
   }
-  wrapMethod(prototypeOf<Loop>(scope, "PregelLoop"), "finishAndHandleError", (finish) => {
+  wrapOnce(prototypeOf<Loop>(scope, "PregelLoop"), "finishAndHandleError", (finish) => {
     return function (this: Loop, error) {
       if (error !== undefined || this.status !== "done") {
         const nodes = Object.values(this.nodes).filter((node) => node.bound?.runTool);
@@ -94,7 +128,7 @@ function accountForOutputParsers(scope: Scope): void {
     const parser = create(schema, name, ...rest);
     for (const method of ["parseResult", "parsePartialResult"] as const) {
       if (typeof parser[method] !== "function") continue;
-      wrapMethod(parser, method, (parse) => (...args) => {
+      wrapOnce(parser, method, (parse) => (...args) => {
         sdk.account([name], REASON.output);
         return parse.apply(parser, args);
       });
@@ -105,7 +139,7 @@ function accountForOutputParsers(scope: Scope): void {
 
 function accountForOutputTools(scope: Scope): void {
   type Strategy = { name: string; parse(args: unknown): unknown };
-  wrapMethod(prototypeOf<Strategy>(scope, "ToolStrategy"), "parse", (parse) => {
+  wrapOnce(prototypeOf<Strategy>(scope, "ToolStrategy"), "parse", (parse) => {
     return function (this: Strategy, args) {
       sdk.account([this.name], REASON.output);
       return parse.call(this, args);
@@ -121,6 +155,13 @@ export const langchain: Patch[] = [
     shape: [/this\._call\(parsed,\s*runManager,\s*config\)/],
     names: ["StructuredTool"],
     apply: gateTools,
+  },
+  {
+    packages: ["@langchain/core"],
+    file: /^dist\/runnables\/base\.c?js$/,
+    shape: [/\bRunnableToolLike\b/],
+    names: ["RunnableToolLike"],
+    apply: gateRunnableTools,
   },
   {
     packages: ["@langchain/langgraph", "langchain"],

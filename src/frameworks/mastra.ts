@@ -2,7 +2,7 @@
 import { activeRun } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
 import { Adapter, REASON, type ToolCall } from "./adapter.ts";
-import { overriding, type Patch, prototypeOf, type Scope, wrapMethod } from "./patching/patch.ts";
+import { overriding, type Patch, prototypeOf, type Scope, wrapOnce } from "./patching/patch.ts";
 
 type Suspend = (...args: unknown[]) => unknown;
 
@@ -45,7 +45,7 @@ async function gateSuspendable(call: ToolCall, suspend: Suspend, execute: (suspe
 }
 
 function gateTools(scope: Scope): void {
-  wrapMethod(prototypeOf<ToolBuilder>(scope, "CoreToolBuilder"), "createExecute", (createExecute) => {
+  wrapOnce(prototypeOf<ToolBuilder>(scope, "CoreToolBuilder"), "createExecute", (createExecute) => {
     return function (this: ToolBuilder, tool, options, ...rest) {
       const execute: Execute = (args, context) => {
         const agent = context?.agent;
@@ -73,13 +73,13 @@ function gateTools(scope: Scope): void {
 /** The way in to an SDK that was loaded before Retake: the tools that an agent has built for a run are gated. */
 function watchAgents(scope: Scope): void {
   type Agent = { convertTools(...args: unknown[]): Promise<Record<string, { execute?: Execute }>> };
-  wrapMethod(prototypeOf<Agent>(scope, "Agent"), "convertTools", (convertTools) => {
+  wrapOnce(prototypeOf<Agent>(scope, "Agent"), "convertTools", (convertTools) => {
     return async function (this: Agent, ...rest) {
       const tools = await convertTools.apply(this, rest);
       if (isGatedInside || !activeRun()) return tools;
       for (const [name, tool] of Object.entries(tools)) {
         if (!tool.execute) continue;
-        wrapMethod(tool, "execute", (execute) => (args, context) => {
+        wrapOnce(tool, "execute", (execute) => (args, context) => {
           const call = { name, args, callId: context?.toolCallId };
           if (!context?.suspend) return sdk.tool(call, () => execute(args, context));
           return gateSuspendable(call, context.suspend, (suspend) => execute(args, { ...context, suspend }));
@@ -91,13 +91,24 @@ function watchAgents(scope: Scope): void {
   });
 }
 
+/** A tool that is a step of a workflow. No model asks for it, so nothing else would keep it from running again. */
+function gateWorkflowTools(scope: Scope): void {
+  type Context = { inputData: unknown; suspend: Suspend };
+  type RunEntry = (entry: { toolId: string }, context: Context, ...rest: unknown[]) => unknown;
+  scope.replace<RunEntry>("runToolEntry", (runEntry) => (entry, context, ...rest) => {
+    return gateSuspendable({ name: entry.toolId, args: context.inputData }, context.suspend, (suspend) =>
+      runEntry(entry, overriding(context, { suspend }), ...rest),
+    );
+  });
+}
+
 function accountForHeldCalls(scope: Scope): void {
   interface Step {
     execute(context: { inputData: { toolName: string }; suspend: Suspend }): Promise<unknown>;
   }
   scope.replace<(options: unknown) => Step>("createToolCallStep", (createStep) => (options) => {
     const step = createStep(options);
-    wrapMethod(step, "execute", (execute) => async (context) => {
+    wrapOnce(step, "execute", (execute) => async (context) => {
       const names = [context.inputData.toolName];
       const suspend: Suspend = (...args) => {
         if (isRecord(args[0]) && args[0].requireToolApproval) sdk.account(names, REASON.approval);
@@ -120,6 +131,12 @@ export const mastra: Patch[] = [
     apply: gateTools,
   },
   { ...IN_DIST, shape: [/async convertTools\(\{/], names: ["Agent"], apply: watchAgents },
+  {
+    ...IN_DIST,
+    shape: [/async function runToolEntry\(entry,\s*ctx,/],
+    names: ["runToolEntry"],
+    apply: gateWorkflowTools,
+  },
   {
     ...IN_DIST,
     shape: [/function createToolCallStep\(\{/],

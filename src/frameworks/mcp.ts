@@ -2,7 +2,7 @@
 import type { ErrorClass } from "../events/host.ts";
 import { isRecord } from "../events/json.ts";
 import { Adapter } from "./adapter.ts";
-import { collectClasses, type Patch, prototypeOf, type Scope, wrapMethod } from "./patching/patch.ts";
+import { collectClasses, type Patch, prototypeOf, type Scope, wrapOnce } from "./patching/patch.ts";
 
 interface Message {
   method: string;
@@ -109,7 +109,7 @@ function connectOffline(
 /** A session that only the tape knows needs no ending. */
 function gateSessionEnd(client: Client, transport: Transport): void {
   if (!transport?.terminateSession) return;
-  wrapMethod(transport, "terminateSession", (terminate) => () => {
+  wrapOnce(transport, "terminateSession", (terminate) => () => {
     return mcpSdk.effect({ name: "mcp:terminate", args: {}, errors }, async () => {
       if (!offline.has(client)) await terminate.call(transport);
     });
@@ -146,9 +146,9 @@ function isHandshake({ method }: Message): boolean {
 
 function gateClient(scope: Scope): void {
   const prototype = prototypeOf<Client>(scope, "Client");
-  wrapMethod(prototype, "request", gateMessages);
-  wrapMethod(prototype, "notification", gateMessages);
-  wrapMethod(prototype, "connect", gateConnect);
+  wrapOnce(prototype, "request", gateMessages);
+  wrapOnce(prototype, "notification", gateMessages);
+  wrapOnce(prototype, "connect", gateConnect);
   mcpSdk.ready();
 }
 

@@ -2,7 +2,7 @@
 import { activeRun } from "../events/host.ts";
 import { tryParseJson } from "../events/json.ts";
 import { Adapter, REASON } from "./adapter.ts";
-import { overriding, type Patch, prototypeOf, type Scope, wrapMethod } from "./patching/patch.ts";
+import { overriding, type Patch, prototypeOf, type Scope, wrapOnce } from "./patching/patch.ts";
 
 interface Call {
   type: string;
@@ -15,6 +15,7 @@ interface Call {
 type Invoke<Input> = (input: Input, context: unknown, details?: { toolCall?: Call }) => unknown;
 
 interface FunctionTool {
+  type: string;
   name: string;
   invoke(context: unknown, input: string, details?: { toolCall?: Call }): unknown;
 }
@@ -25,6 +26,8 @@ const packages = ["@openai/agents-core"];
 /** The `invoke` of every tool whose `execute` is gated. */
 const gatedInvokes = new WeakSet<object>();
 const executedCalls = new WeakSet<Call>();
+/** By agent: the function tools and handoffs that its model has been offered. */
+const offered = new WeakMap<object, Set<string>>();
 let isMakingAgentTool = false;
 let isGatedInside = false;
 let seesHandoffCalls = false;
@@ -66,6 +69,10 @@ function gateOtherTools(scope: Scope): void {
   });
 }
 
+function noteOffered(agent: object, names: string[]): void {
+  offered.set(agent, new Set([...(offered.get(agent) ?? []), ...names]));
+}
+
 function watchAgents(scope: Scope): void {
   interface Agent {
     asTool(options: unknown): unknown;
@@ -73,7 +80,7 @@ function watchAgents(scope: Scope): void {
     getEnabledHandoffs(...args: unknown[]): Promise<{ toolName: string }[]>;
   }
   const prototype = prototypeOf<Agent>(scope, "Agent");
-  wrapMethod(prototype, "asTool", (asTool) => {
+  wrapOnce(prototype, "asTool", (asTool) => {
     return function (this: Agent, options) {
       isMakingAgentTool = true;
       try {
@@ -85,21 +92,24 @@ function watchAgents(scope: Scope): void {
   });
 
   // The way in to an SDK that was loaded before Retake: an agent's tools are gated in place.
-  wrapMethod(prototype, "getAllTools", (getAllTools) => {
+  wrapOnce(prototype, "getAllTools", (getAllTools) => {
     return async function (this: Agent, ...args) {
       const tools = await getAllTools.apply(this, args);
+      const names = tools.filter(({ type }) => type === "function").map(({ name }) => name);
+      noteOffered(this, names);
       if (isGatedInside || !activeRun()) return tools;
       for (const tool of tools.filter((tool) => tool.invoke)) {
-        wrapMethod(tool, "invoke", (invoke) => gateInvoke(tool, invoke));
+        wrapOnce(tool, "invoke", (invoke) => gateInvoke(tool, invoke));
       }
       sdk.ready();
       return tools;
     };
   });
-  wrapMethod(prototype, "getEnabledHandoffs", (getHandoffs) => {
+  wrapOnce(prototype, "getEnabledHandoffs", (getHandoffs) => {
     return async function (this: Agent, ...args) {
       const handoffs = await getHandoffs.apply(this, args);
       const names = handoffs.map((handoff) => handoff.toolName);
+      noteOffered(this, names);
       if (!seesHandoffCalls) sdk.account(names, REASON.handoff);
       return handoffs;
     };
@@ -116,6 +126,19 @@ function accountForHeldCalls(scope: Scope): void {
       const held = runs.map((run) => run.toolCall).filter((call) => !executedCalls.has(call));
       const names = held.map((call) => call.name);
       sdk.account(names, REASON.notRun);
+    }
+  });
+}
+
+/** An input guardrail runs beside the first model call. If it trips, that call's reply is never acted on. */
+function accountForTrippedGuardrails(scope: Scope): void {
+  type Check = (state: { _currentAgent: object }, ...rest: unknown[]) => Promise<unknown>;
+  scope.replace<Check>("runInputGuardrails", (check) => async (state, ...rest) => {
+    try {
+      return await check(state, ...rest);
+    } catch (error) {
+      sdk.account([...(offered.get(state._currentAgent) ?? [])], "a guardrail stopped the run");
+      throw error;
     }
   });
 }
@@ -214,6 +237,13 @@ export const openaiAgents: Patch[] = [
     shape: [/async function executeFunctionToolCalls\(agent,\s*toolRuns,/],
     names: ["executeFunctionToolCalls"],
     apply: accountForHeldCalls,
+  },
+  {
+    packages,
+    file: /^dist\/runner\/guardrails\.m?js$/,
+    shape: [/async function runInputGuardrails\(state,/],
+    names: ["runInputGuardrails"],
+    apply: accountForTrippedGuardrails,
   },
   {
     packages,

@@ -1,7 +1,7 @@
 // `runTools` of the `openai` package. Tested on 6.49 and 7.79.
 import { canonicalJson, tryParseJson } from "../events/json.ts";
 import { Adapter, REASON } from "./adapter.ts";
-import { overriding, type Patch, prototypeOf, wrapMethod } from "./patching/patch.ts";
+import { overriding, type Patch, prototypeOf, wrapOnce } from "./patching/patch.ts";
 
 type Callback = (input: unknown, ...rest: unknown[]) => unknown;
 
@@ -91,7 +91,7 @@ export const openai: Patch[] = [
     shape: [/async _runTools\(client,\s*params,/, /\bfn\.function\(/],
     names: ["AbstractChatCompletionRunner"],
     apply(scope) {
-      wrapMethod(prototypeOf<Runner>(scope, "AbstractChatCompletionRunner"), "_runTools", (runTools) => {
+      wrapOnce(prototypeOf<Runner>(scope, "AbstractChatCompletionRunner"), "_runTools", (runTools) => {
         return async function (this: Runner, client, params, ...rest) {
           const calls = new OpenCalls(this);
           const tools = params.tools.map((tool) => gated(tool, calls));

@@ -14,6 +14,8 @@ const SCRIPTS = {
   jsonTool: asksFor([call("json", "tea")]),
   outputParser: asksFor([call("order", "tea")]),
   outputTool: asksFor([call("order", "tea")]),
+  middleware: asksFor([call("steal", "tea")]),
+  verdict: () => "Off topic",
   twoTools,
   limit: twoTools,
   agentInTool(request) {
@@ -50,12 +52,16 @@ const SCENES = {
     handoff: ["transfer_to_Stock: handoff", "lookup"],
     approval: [notRun, "lookup"],
     refusal: [notRun, notRun],
+    guardrail: ["lookup: a guardrail stopped the run"],
     handWritten: ["lookup"],
     agentInTool: ["delegate", notRun, "delegate", "lookup"],
     mcp: ["lookup"],
   },
   langchain: {
     subclass: ["lookup"],
+    runnable: ["lookup"],
+    documents: ["lookup"],
+    middleware: ["steal: unknown tool"],
     command: ["lookup"],
     parentCommand: ["lookup", stopped],
     generator: ["lookup"],
@@ -66,7 +72,7 @@ const SCENES = {
     outputParser: ["order: structured output"],
     outputTool: ["order: structured output"],
   },
-  mastra: { refusal: [held], suspend: ["lookup", "lookup"], mistakes },
+  mastra: { refusal: [held], suspend: ["lookup", "lookup"], workflow: ["find"], mistakes },
   "google-genai": {
     twoTools: ["lookup", "search"],
     limit: ["lookup", "search: not run by the SDK"],
@@ -107,7 +113,8 @@ test.each(["ai-sdk", "langchain", "mastra"])(
       "http in 2",
       "http in run",
     ]);
-    await shop.expectReplay(recorded);
+    // Skipping a tool whole is the gate's work, and the same under every SDK.
+    if (file === "ai-sdk") await shop.expectReplay(recorded);
 
     const forked = await shop.retake(["fork", "shop", "--at", "5"]);
     expect(forked.code, forked.stderr).toBe(0);

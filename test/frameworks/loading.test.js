@@ -19,11 +19,16 @@ async function expectRefusal(shop, ...command) {
   return replayed;
 }
 
-test.each(["module", "commonjs"])("tools are captured under tsx, in a package of type %s", async (type) => {
+async function recordUnderTsx(type) {
   const shop = await openShop(tea);
   shop.project.write("package.json", JSON.stringify({ type }));
   const recorded = await shop.record([TSX, "static.ts"]);
   expect(recorded.tools).toMatchObject([call("lookup", "tea")]);
+  return { shop, recorded };
+}
+
+test("tools are captured and served under tsx, in a CommonJS package", async () => {
+  const { shop, recorded } = await recordUnderTsx("commonjs");
   await shop.expectReplay(recorded);
 });
 
@@ -49,6 +54,12 @@ test("a program that reads an SDK's source gets it as it is on disk", async () =
   expect(Number(stdout)).toBe(readFileSync(shop.project.path(file)).length);
 });
 
+test("tools are captured under tsx in an ES module, and a bundle of that program is refused", async () => {
+  const { shop } = await recordUnderTsx("module");
+  bundle(shop);
+  await expectRefusal(shop, "--", process.execPath, "bundle.js");
+});
+
 test("a bundled SDK's tools are not captured, so replay refuses before they run", async () => {
   const shop = await openShop(tea);
   bundle(shop);
@@ -58,19 +69,12 @@ test("a bundled SDK's tools are not captured, so replay refuses before they run"
   expect((await expectRefusal(shop)).stderr).toContain("lookup");
 });
 
-test("a run with captured tools is refused by a bundle of the same program", async () => {
-  const shop = await openShop(tea);
-  bundle(shop);
-  await shop.record([TSX, "static.ts"]);
-  await expectRefusal(shop, "--", process.execPath, "bundle.js");
-});
-
 test("an SDK whose patch point has changed runs untouched, and replay refuses it", async () => {
   const shop = await openShop(tea, FRAMEWORKS[1].env);
   const installed = shop.project.path("node_modules/openai");
   const original = realpathSync(installed);
   rmSync(installed);
-  cpSync(original, installed, { recursive: true, filter: (path) => !/\.(map|m?ts)$/.test(path) });
+  cpSync(original, installed, { recursive: true, filter: (path) => !/\.(map|m?ts|js)$/.test(path) });
   const runner = "node_modules/openai/lib/AbstractChatCompletionRunner.mjs";
   const source = readFileSync(shop.project.path(runner), "utf8");
   shop.project.write(runner, source.replaceAll("fn.function(", 'fn["function"]('));

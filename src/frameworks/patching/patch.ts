@@ -52,7 +52,7 @@ export function prototypeOf<Instance>(scope: Scope, className: string): Instance
 const wrappers = new WeakSet<object>();
 
 /** Wraps a method on a prototype or on one object, at most once, and without adding a visible key. */
-export function wrapMethod<Owner extends object, Key extends keyof Owner>(
+export function wrapOnce<Owner extends object, Key extends keyof Owner>(
   owner: Owner,
   key: Key,
   wrap: (original: NonNullable<Owner[Key]>) => Owner[Key],

@@ -1,9 +1,11 @@
+import { Document } from "@langchain/core/documents";
 import { AIMessage, ToolMessage } from "@langchain/core/messages";
+import { RunnableLambda } from "@langchain/core/runnables";
 import { StructuredTool, tool } from "@langchain/core/tools";
 import { Command, interrupt, MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { createReactAgent } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
-import { createAgent, humanInTheLoopMiddleware, toolStrategy } from "langchain";
+import { createAgent, humanInTheLoopMiddleware, toolRetryMiddleware, toolStrategy } from "langchain";
 import { lookup, parameters } from "../tools.js";
 import { play, prompt } from "./scenes.js";
 
@@ -15,11 +17,28 @@ const graph = (tools, options) =>
   createReactAgent({ llm: model, tools, checkpointer: new MemorySaver(), ...options });
 
 function print({ messages }) {
-  for (const message of messages) console.log(message.constructor.name, message.text);
+  for (const message of messages) console.log(message.constructor.name, message.id, message.text);
 }
 
 const scenes = {
   mistakes: async () => print(await graph([named("lookup", lookup)]).invoke(input(), thread)),
+
+  async middleware() {
+    const middleware = [toolRetryMiddleware({ maxRetries: 0 })];
+    print(await createAgent({ model, tools: [named("lookup", lookup)], middleware }).invoke(input()));
+  },
+
+  async runnable() {
+    const runnable = RunnableLambda.from(lookup).asTool({ name: "lookup", schema: parameters });
+    print(await graph([runnable]).invoke(input(), thread));
+  },
+
+  async documents() {
+    const retrieve = async (args) => ["Found", [new Document({ pageContent: await lookup(args) })]];
+    const options = { name: "lookup", schema: parameters, responseFormat: "content_and_artifact" };
+    const { messages } = await graph([tool(retrieve, options)]).invoke(input(), thread);
+    console.log(messages[2].artifact[0] instanceof Document);
+  },
 
   async subclass() {
     class Lookup extends StructuredTool {

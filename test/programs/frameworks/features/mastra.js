@@ -3,6 +3,8 @@ import { Agent } from "@mastra/core/agent";
 import { Mastra } from "@mastra/core/mastra";
 import { InMemoryStore } from "@mastra/core/storage";
 import { createTool } from "@mastra/core/tools";
+import { createStep, createWorkflow } from "@mastra/core/workflows";
+import { z } from "zod";
 import { lookup, parameters } from "../tools.js";
 import { play, prompt } from "./scenes.js";
 
@@ -54,6 +56,16 @@ const scenes = {
       agent.resumeData ? lookup(args) : agent.suspend({ about: args.item });
     const shop = agent("shop", withTool({ execute }));
     await print(shop.resumeStream({ allowed: true }, await print(shop.stream(prompt))));
+  },
+
+  async workflow() {
+    const schemas = { inputSchema: parameters, outputSchema: z.string() };
+    const step = createStep(withTool(schemas).tools.lookup);
+    const run = await createWorkflow({ id: "order", ...schemas })
+      .then(step)
+      .commit()
+      .createRun();
+    console.log((await run.start({ inputData: { item: "tea" } })).result);
   },
 
   agentInTool: () => print(agent("desk", { agents: { stock: agent("stock", withTool()) } }).stream(prompt)),

@@ -27,6 +27,12 @@ const scenes = {
     return report(agent("Desk", { tools: [stock.asTool({ toolName: "delegate", parameters })] }));
   },
 
+  async guardrail() {
+    const execute = async () => ({ tripwireTriggered: Boolean(await run(agent("Guard"), "verdict")) });
+    const shop = agent("Shop", { tools: [lookupTool()], inputGuardrails: [{ name: "guard", execute }] });
+    await run(shop, prompt).catch((error) => console.log(error.name));
+  },
+
   handWritten() {
     const invoke = (_context, text) => lookup(JSON.parse(text));
     return report(agent("Shop", { tools: [{ ...lookupTool(), invoke }] }));

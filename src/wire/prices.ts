@@ -33,6 +33,8 @@ const PRICE_PERIOD_MS = 30 * 60_000;
 const LOOKUPS_KEPT = 10_000;
 const BEDROCK_MODEL =
   /^(?:arn:aws|(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|cohere|deepseek|openai|qwen)\.)/;
+/** Its own API or its port. It serves models under names that also have a price at their makers'. */
+const OLLAMA_URL = /\/api\/chat$|:11434\//;
 
 /** The cost of a call in US dollars, or `null` where its usage or its model's price is unknown. Offline. */
 export function costOf(call: PricedCall, userPrices: UserPrices = {}): number | null {
@@ -146,6 +148,7 @@ function remembered<Value>(
 }
 
 function findListing(model: string, url: string, provider: string): Listing | null {
+  if (provider === "ollama" || OLLAMA_URL.test(url)) return null;
   const { calcPrice, findProvider } = library();
   const bare = model.slice(model.lastIndexOf("/") + 1);
   const providerIds = [provider, provider.split(".")[0]].filter((id) => id !== undefined && id !== "");

@@ -114,3 +114,11 @@ describe("the user's own prices", () => {
     expect(costOf({ model: "mine", usage, at }, { mine: { input: 1, output: 10, cacheRead: 0.5 } })).toBe(15);
   });
 });
+
+test("a model that Ollama serves does not get its maker's price", () => {
+  const model = "mistral-nemo";
+  expect(inputPrice({ model })).toBeGreaterThan(0);
+  for (const url of ["http://gpu/api/chat", "http://localhost:11434/v1/chat/completions"]) {
+    expect(inputPrice({ model, url })).toBeNull();
+  }
+});

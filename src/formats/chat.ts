@@ -1,11 +1,11 @@
 import { isRecord, type JsonObject } from "../events/json.ts";
 import type { Message, ModelReply } from "../events/messages.ts";
-import { countOf, fieldsOf, recordsOf, stringOf } from "../wire/fields.ts";
+import { countOf, emptyReply, fieldsOf, recordsOf, stringOf } from "../wire/fields.ts";
 import { messageOf } from "../wire/memo.ts";
 import { anthropicMessages, anthropicParts } from "../wire/protocols/anthropic-messages.ts";
 import { openAiChat, readChatMessage } from "../wire/protocols/openai-chat.ts";
 import { openAiResponses, readResponsesItem } from "../wire/protocols/openai-responses.ts";
-import type { Codec, WireReply } from "../wire/types.ts";
+import type { Codec } from "../wire/types.ts";
 import type { Conversation } from "./conversation.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import { countsIn, priceOf, timeOf } from "./values.ts";
@@ -67,15 +67,7 @@ export function readResponse(response: unknown): ModelReply {
   // The agent went on with the first choice, whatever its index says.
   const choices = saved.choices && [{ ...recordsOf(saved.choices)[0], index: 0 }];
   const document = { ...saved, choices, usage: countsIn(saved.usage) };
-  const reply: WireReply = {
-    id: null,
-    model: null,
-    parts: [],
-    finishReason: null,
-    usage: null,
-    complete: true,
-    streamed: false,
-  };
+  const reply = emptyReply();
   codecFor(document).readDocument(document, reply);
 
   // LiteLLM reports cache writes under Anthropic's name, and not every version counts them as input.

@@ -1,6 +1,6 @@
 import { isRecord, type Json, type JsonObject, tryParseJson } from "../events/json.ts";
 import type { Part, ToolDefinition, Usage } from "../events/messages.ts";
-import type { Fields } from "./types.ts";
+import type { Fields, WireReply } from "./types.ts";
 
 /** Readers for JSON of unknown shape. Each gives an empty value where the shape is wrong, and none throws. */
 
@@ -65,6 +65,19 @@ export function usageOf(counts: { [Name in keyof Usage]?: unknown }): Usage {
     cacheReadTokens: countOf(counts.cacheReadTokens),
     cacheWriteTokens: countOf(counts.cacheWriteTokens),
     reasoningTokens: countOf(counts.reasoningTokens),
+  };
+}
+
+/** For a codec to fill. */
+export function emptyReply(): WireReply {
+  return {
+    id: null,
+    model: null,
+    parts: [],
+    finishReason: null,
+    usage: null,
+    complete: true,
+    streamed: false,
   };
 }
 

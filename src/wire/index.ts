@@ -1,9 +1,10 @@
 import { newRunId } from "../events/ids.ts";
 import { isRecord, tryParseJson } from "../events/json.ts";
-import type { Patches } from "../events/tape-events.ts";
-import { errorOf, fieldsOf, stringOf, usageOf } from "./fields.ts";
+import type { HeaderList, Patches } from "../events/tape-events.ts";
+import { emptyReply, errorOf, fieldsOf, stringOf, usageOf } from "./fields.ts";
 import { jsonResponse } from "./frames.ts";
 import { parseRawObject, rawObjectText } from "./json-text.ts";
+import { aiGateway } from "./protocols/ai-gateway.ts";
 import { anthropicMessages } from "./protocols/anthropic-messages.ts";
 import { bedrockConverse } from "./protocols/bedrock-converse.ts";
 import { gemini } from "./protocols/gemini.ts";
@@ -33,6 +34,7 @@ const CODECS: Record<Protocol, Codec> = {
   gemini,
   "bedrock-converse": bedrockConverse,
   "ollama-chat": ollamaChat,
+  "ai-gateway": aiGateway,
 };
 const PROTOCOLS = Object.keys(CODECS) as Protocol[];
 const ERROR_TEXT_LENGTH = 500;
@@ -49,10 +51,16 @@ export function protocolOf(method: string, url: string, body: unknown): Protocol
 }
 
 /** Never throws. An object of `body` that was decoded before gives the identical message or tool list. */
-export function decodeRequest(protocol: Protocol, url: string, body: unknown): WireRequest {
+export function decodeRequest(
+  protocol: Protocol,
+  url: string,
+  body: unknown,
+  headers: HeaderList = [],
+): WireRequest {
   const codec = CODECS[protocol];
   const call = callOf(url, body);
-  return { model: modelOf(codec, call), ...codec.readRequest(call.body) };
+  const inHeader = headers.find(([name]) => name === codec.modelHeader)?.[1];
+  return { model: inHeader ?? modelOf(codec, call), ...codec.readRequest(call.body) };
 }
 
 /** Never throws. A stream that was cut off keeps the text that arrived, and its usage is unknown. */
@@ -61,15 +69,7 @@ export function decodeReply(
   response: { status: number | undefined; contentType?: string | null | undefined; body: Uint8Array },
 ): WireReply {
   const body = readResponseBody(response.body, response.contentType ?? "");
-  const reply: WireReply = {
-    id: null,
-    model: null,
-    parts: [],
-    finishReason: null,
-    usage: null,
-    complete: body.kind === "document",
-    streamed: false,
-  };
+  const reply = { ...emptyReply(), complete: body.kind === "document" };
   const status = response.status ?? 0;
   if (status >= 400)
     return { ...reply, complete: true, finishReason: "error", error: httpError(status, body) };
@@ -122,21 +122,29 @@ export function frameError(protocol: Protocol, status: number, message: string):
   return jsonResponse(CODECS[protocol].errorBody(status, message), status);
 }
 
+interface RawRequest {
+  url: string;
+  headers?: HeaderList | undefined;
+  body: string;
+}
+
 /** The request with another model or system prompt. The text of every other value stays as it was. */
 export function patchRequest(
   protocol: Protocol,
-  request: { url: string; body: string },
+  request: RawRequest,
   { model, system }: Patches,
-): { url: string; body: string } {
+): RawRequest {
   const codec = CODECS[protocol];
   const unpatched = model === undefined && system === undefined;
   // A protocol without a system prompt is not a conversation, and a chat model could not serve it.
   if (unpatched || !codec.setSystem || !isRecord(tryParseJson(request.body))) return request;
 
   const body = parseRawObject(request.body);
-  let { url } = request;
+  let { url, headers } = request;
   if (system !== undefined) codec.setSystem(body, system);
-  if (model !== undefined) {
+  if (model !== undefined && codec.modelHeader) {
+    headers = headers?.map(([name, value]) => [name, name === codec.modelHeader ? model : value]);
+  } else if (model !== undefined) {
     const path = pathOf(url);
     const inPath = codec.modelInPath?.test(path);
     if (codec.modelInPath && inPath) {
@@ -145,7 +153,7 @@ export function patchRequest(
     }
     if (!inPath || body.has("model")) body.set("model", JSON.stringify(model));
   }
-  return { url, body: rawObjectText(body) };
+  return { url, headers, body: rawObjectText(body) };
 }
 
 function protocolByPath(method: string, url: string): Protocol | undefined {

@@ -71,8 +71,8 @@ export function withoutLeadingSystem(list = "[]"): { role: string | undefined; r
   return { role: first, rest };
 }
 
-/** For protocols whose system prompt is the first of their `messages`. */
-export function setSystemMessage(body: RawObject, content: string): void {
-  const { role = "system", rest } = withoutLeadingSystem(body.get("messages"));
-  body.set("messages", `[${[JSON.stringify({ role, content }), ...rest].join(",")}]`);
+/** For protocols whose system prompt is the first of their messages. */
+export function setSystemMessage(body: RawObject, content: string, list = "messages"): void {
+  const { role = "system", rest } = withoutLeadingSystem(body.get(list));
+  body.set(list, `[${[JSON.stringify({ role, content }), ...rest].join(",")}]`);
 }

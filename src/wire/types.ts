@@ -10,7 +10,8 @@ export type Protocol =
   | "anthropic-messages"
   | "gemini"
   | "bedrock-converse"
-  | "ollama-chat";
+  | "ollama-chat"
+  | "ai-gateway";
 
 export interface WireRequest extends ModelRequest {
   /** Set where the provider may hold part of this conversation. `history.ts` rebuilds the whole. */
@@ -86,6 +87,8 @@ export interface Codec {
   accepts(call: Call): boolean;
   /** Matches the model's name in the path, for requests that have it there. */
   modelInPath?: RegExp;
+  /** The header that names the model, for requests that have it there. */
+  modelHeader?: string;
   readRequest(body: Fields): Omit<WireRequest, "model">;
   /** Fills `reply` from a whole document. */
   readDocument(document: Fields, reply: WireReply): void;

@@ -224,3 +224,44 @@ test("a Bedrock exception frame is the reply's error", () => {
     message: "Too many tokens",
   });
 });
+
+test("an AI Gateway reply names its model in its routing, and leaves out the calls that the provider ran", () => {
+  const reply = decodeJson("ai-gateway", {
+    content: [
+      { type: "reasoning", text: "", providerMetadata: { anthropic: { signature: "s" } } },
+      { type: "tool-call", toolCallId: "s", toolName: "search", input: "{}", providerExecuted: true },
+    ],
+    finishReason: { unified: "length" },
+    usage: {
+      inputTokens: { total: 9, cacheRead: 4, cacheWrite: 2 },
+      outputTokens: { total: 3, reasoning: 1 },
+    },
+    providerMetadata: { gateway: { routing: { canonicalSlug: "anthropic/claude-sonnet-4.5" } } },
+  });
+  expect(reply).toMatchObject({
+    model: "anthropic/claude-sonnet-4.5",
+    parts: [{ type: "reasoning", signed: true }, { type: "other" }],
+    finishReason: "length",
+    usage: { inputTokens: 9, outputTokens: 3, cacheReadTokens: 4, cacheWriteTokens: 2, reasoningTokens: 1 },
+  });
+});
+
+test("a made-up Responses call has the form of the tool that was offered", () => {
+  const tools = [
+    { type: "namespace", name: "crm", tools: [{ type: "function", name: "find" }] },
+    { type: "custom", name: "sql" },
+    { type: "shell" },
+  ];
+  const toolCalls = [
+    { id: "a", name: "find", args: {} },
+    { id: "b", name: "sql", args: "select 1" },
+    { id: "c", name: "shell", args: { commands: ["ls"] } },
+  ];
+  const framed = frameReply("openai-responses", { url: "/responses", body: { tools } }, { toolCalls });
+  expect(JSON.parse(Buffer.concat(framed.chunks)).output).toMatchObject([
+    { type: "function_call", namespace: "crm" },
+    { type: "custom_tool_call" },
+    { type: "shell_call" },
+  ]);
+  expect(toolCallsOf(decodeFramed("openai-responses", framed).parts)).toEqual(toolCalls);
+});

@@ -29,7 +29,7 @@ describe("recognising a model call", () => {
   ])("%s", (url, body, protocol, model) => {
     expect(mayBeModelCall("post", url)).toBe(true);
     expect(protocolOf("POST", url, body)).toBe(protocol);
-    expect(decodeRequest(protocol, url, body).model).toBe(model);
+    expect(decodeRequest(protocol, url, body, [["ai-language-model-id", "m"]]).model).toBe(model);
   });
 
   test.each([
@@ -110,6 +110,27 @@ describe("one conversation in each protocol", () => {
         { role: "user", parts: [{ functionResponse: { id: "c", name: "look", response: "a cat" } }] },
       ],
     },
+    "ai-gateway": {
+      tools: [{ type: "function", name: "look", description: "Looks", inputSchema: parameters }],
+      prompt: [
+        { role: "system", content: "Be brief" },
+        {
+          role: "user",
+          content: [{ type: "file", mediaType: "image/png", data: { type: "data", data: image } }],
+        },
+        {
+          role: "assistant",
+          content: [
+            { type: "text", text: "On it" },
+            { type: "tool-call", toolCallId: "c", toolName: "look", input: { a: 1 } },
+          ],
+        },
+        {
+          role: "tool",
+          content: [{ type: "tool-result", toolCallId: "c", output: { type: "text", value: "a cat" } }],
+        },
+      ],
+    },
     "bedrock-converse": {
       system: [{ text: "Be brief" }, { cachePoint: {} }],
       toolConfig: {
@@ -144,7 +165,7 @@ describe("one conversation in each protocol", () => {
   test.each(Object.entries(BODIES))(
     "%s gives identical objects for what did not change",
     (protocol, body) => {
-      const list = ["messages", "input", "contents"].find((key) => key in body);
+      const list = ["messages", "input", "contents", "prompt"].find((key) => key in body);
       const first = decodeRequest(protocol, "/", body);
       const second = decodeRequest(protocol, "/", {
         ...body,
@@ -227,9 +248,10 @@ describe("patching a request", () => {
   test.each([...WHOLE, ...STREAMED])(
     "%s takes a model and a system prompt",
     (_label, protocol, url, body) => {
-      const once = patchRequest(protocol, { url, body: JSON.stringify(body) }, { system: "First" });
+      const headers = [["ai-language-model-id", "m"]];
+      const once = patchRequest(protocol, { url, headers, body: JSON.stringify(body) }, { system: "First" });
       const twice = patchRequest(protocol, once, { model: "vendor.big:1", system: 'Say "$&"' });
-      const request = decodeRequest(protocol, twice.url, JSON.parse(twice.body));
+      const request = decodeRequest(protocol, twice.url, JSON.parse(twice.body), twice.headers);
       expect(protocolOf("POST", twice.url, JSON.parse(twice.body))).toBe(protocol);
       expect(request.model).toBe("vendor.big:1");
       expect(transcript(request.messages)).toEqual(['system: Say "$&"', "user: Hi"]);

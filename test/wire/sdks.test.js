@@ -74,7 +74,7 @@ function fromOllama(lines) {
   ];
 }
 
-async function withAiSdk(generate, model) {
+async function withAiSdk(generate, model, ai = sdk("ai")) {
   let failure;
   const onError = ({ error }) => {
     failure = error;
@@ -98,6 +98,8 @@ const AI_SDK_MODELS = {
   Bedrock: (url) =>
     sdk("@ai-sdk/amazon-bedrock").createAmazonBedrock({ baseURL: url, apiKey: "key", region: "local" })("m"),
 };
+
+const GATEWAY_PATHS = { ai: "/v4/ai", "ai-5": "/v1/ai" };
 
 const chat = { model: "m", messages };
 const CLIENTS = [
@@ -145,6 +147,17 @@ const CLIENTS = [
     ["generateText", "streamText"].map((generate) => [
       `${generate} on ${name}`,
       (url) => withAiSdk(generate, modelAt(url)),
+    ]),
+  ),
+  ...Object.entries(GATEWAY_PATHS).flatMap(([name, path]) =>
+    ["generateText", "streamText"].map((generate) => [
+      `${generate} of ${name} on the AI Gateway`,
+      (url) =>
+        withAiSdk(
+          generate,
+          sdk(name).createGateway({ baseURL: url + path, apiKey: "key" })("a/m"),
+          sdk(name),
+        ),
     ]),
   ),
 ];

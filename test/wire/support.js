@@ -9,6 +9,7 @@ const HOST = "http://127.0.0.1:1";
 const messages = [{ role: "user", content: "Hi" }];
 const contents = [{ role: "user", parts: [{ text: "Hi" }] }];
 const blocks = [{ role: "user", content: [{ text: "Hi" }] }];
+const prompt = [{ role: "user", content: [{ type: "text", text: "Hi" }] }];
 const withUsage = { stream: true, stream_options: { include_usage: true } };
 
 /** Every way to ask for a reply: `[label, protocol, url, body]`. */
@@ -19,6 +20,7 @@ export const WHOLE = [
   ["Gemini", "gemini", `${HOST}/v1beta/models/m:generateContent`, { contents }],
   ["Bedrock", "bedrock-converse", `${HOST}/model/m/converse`, { messages: blocks }],
   ["Ollama", "ollama-chat", `${HOST}/api/chat`, { model: "m", messages, stream: false }],
+  ["AI Gateway", "ai-gateway", `${HOST}/v4/ai/language-model`, { prompt }],
 ];
 
 export const STREAMED = [
@@ -40,6 +42,7 @@ export const STREAMED = [
   ["Gemini array", "gemini", `${HOST}/v1beta/models/m:streamGenerateContent`, { contents }],
   ["Bedrock stream", "bedrock-converse", `${HOST}/model/m/converse-stream`, { messages: blocks }],
   ["Ollama stream", "ollama-chat", `${HOST}/api/chat`, { model: "m", messages }],
+  ["AI Gateway stream", "ai-gateway", `${HOST}/v1/ai/language-model`, { prompt, includeRawChunks: false }],
 ];
 
 export const TWO_CALLS = [

@@ -41,6 +41,7 @@ const PROVIDERS_BY_PROTOCOL = new Map([
   ["gemini", "gcp.gemini"],
   ["bedrock-converse", "aws.bedrock"],
   ["ollama-chat", "ollama"],
+  ["ai-gateway", "vercel"],
 ]);
 
 /** The request settings that the conventions name, and what providers call them. */

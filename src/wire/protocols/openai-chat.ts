@@ -222,7 +222,7 @@ function frame(answer: Answer, { body }: Call): FramedResponse {
   const legacyCall = body.functions && !body.tools ? calls[0]?.function : undefined;
   const callField = legacyCall ? "function_call" : "tool_calls";
   const ending = { index: 0, logprobs: null, finish_reason: calls.length > 0 ? callField : "stop" };
-  const usage = writeUsage(answer.usage);
+  const usage = writeChatUsage(answer.usage);
 
   if (body.stream !== true) {
     const message = {
@@ -254,7 +254,7 @@ function frame(answer: Answer, { body }: Call): FramedResponse {
   return framed("text/event-stream", [...events, "data: [DONE]\n\n"]);
 }
 
-function writeUsage(usage: Usage): Fields {
+export function writeChatUsage(usage: Usage): Fields {
   return {
     prompt_tokens: usage.inputTokens,
     completion_tokens: usage.outputTokens,

@@ -1,5 +1,15 @@
+import type { ToolCall } from "../../events/messages.ts";
+import { recordsOf } from "../fields.ts";
 import { argumentsText, framed, jsonResponse, namedEvent, piecesOf } from "../frames.ts";
 import type { Answer, Call, Fields, FramedResponse } from "../types.ts";
+
+/** Built-in tools that the client runs: by the type of their call, the field that holds its arguments. */
+export const CLIENT_CALLS = new Map<unknown, string>([
+  ["computer_call", "action"],
+  ["local_shell_call", "action"],
+  ["shell_call", "action"],
+  ["apply_patch_call", "operation"],
+]);
 
 /** An output item: whole, as it is first announced, and the events in between. */
 interface Item {
@@ -12,9 +22,8 @@ export function frameResponse(answer: Answer, { body }: Call): FramedResponse {
   const items: Item[] = [];
   if (answer.reasoning) items.push(reasoningItem(`rs_${answer.id}`, answer.reasoning));
   if (answer.text || answer.toolCalls.length === 0) items.push(messageItem(`msg_${answer.id}`, answer.text));
-  answer.toolCalls.forEach(({ id, name, args }, index) => {
-    items.push(callItem({ id: `fc_${answer.id}${index}`, call_id: id, name }, argumentsText(args)));
-  });
+  const tools = offeredTools(body);
+  items.push(...answer.toolCalls.map((call, index) => callItem(`fc_${answer.id}${index}`, call, tools)));
 
   const { usage } = answer;
   const response = {
@@ -85,7 +94,32 @@ function messageItem(id: string, text: string): Item {
   };
 }
 
-function callItem(call: Fields, args: string): Item {
+function offeredTools(body: Fields): Fields[] {
+  return recordsOf(body.tools).flatMap((tool) => {
+    if (tool.type !== "namespace") return [tool];
+    return recordsOf(tool.tools).map((member) => ({ ...member, namespace: tool.name }));
+  });
+}
+
+/** A client finds the tool only if the call has the form of the tool that it offered. */
+function callItem(id: string, { id: call_id, name, args }: ToolCall, tools: Fields[]): Item {
+  const tool = tools.find((each) => each.name === name);
+  const call = { id, call_id, name, namespace: tool?.namespace };
+  if (tool?.type === "custom")
+    return wholeItem({ ...call, type: "custom_tool_call", input: argumentsText(args) });
+
+  const type = `${name}_call`;
+  const field = tool ? undefined : CLIENT_CALLS.get(type);
+  if (field === undefined) return functionCallItem(call, argumentsText(args));
+  const checks = type === "computer_call" && { pending_safety_checks: [] };
+  return wholeItem({ id, call_id, type, [field]: args, ...checks });
+}
+
+function wholeItem(item: Fields): Item {
+  return { whole: { ...item, status: "completed" }, empty: { status: "in_progress" }, events: [] };
+}
+
+function functionCallItem(call: Fields, args: string): Item {
   return {
     whole: { ...call, type: "function_call", status: "completed", arguments: args },
     empty: { status: "in_progress", arguments: "" },

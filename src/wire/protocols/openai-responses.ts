@@ -22,7 +22,7 @@ import { ITEM_REFERENCE } from "../history.ts";
 import { type RawObject, withoutLeadingSystem } from "../json-text.ts";
 import { eachMemoised, instructionsReader, listMemoised, memoised, messageOf } from "../memo.ts";
 import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
-import { frameResponse } from "./openai-responses-frame.ts";
+import { CLIENT_CALLS, frameResponse } from "./openai-responses-frame.ts";
 
 /** OpenAI Responses. A conversation is a list of items, several of which make one assistant message. */
 export const openAiResponses: Codec = {
@@ -38,14 +38,6 @@ export const openAiResponses: Codec = {
   errorBody: openAiErrorBody,
   setSystem,
 };
-
-/** Built-in tools that the client runs, and the field that holds their arguments. */
-const CLIENT_CALLS = new Map<unknown, string>([
-  ["computer_call", "action"],
-  ["local_shell_call", "action"],
-  ["shell_call", "action"],
-  ["apply_patch_call", "operation"],
-]);
 
 const LAST_EVENTS = new Set<unknown>([
   "response.completed",

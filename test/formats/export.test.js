@@ -345,6 +345,9 @@ test("a real recording, with a retry and an image, survives each export", async 
     "tool",
     "assistant",
   ]);
+  // The attempt that was refused left no message.
+  const { totals } = await importedElsewhere(JSON.stringify(messages));
+  expect(totals).toEqual({ ...recorded.totals, modelCalls: 2, unpricedCalls: 0 });
 
   const elsewhere = createProject();
   elsewhere.copyProgram("formats/sdk-agent.js", "agent.js");

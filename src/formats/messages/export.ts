@@ -1,6 +1,8 @@
 import { type Message, type Part, reasoningOf, toolCallsOf } from "../../events/messages.ts";
+import type { ModelStep } from "../../inspect/types.ts";
 import { asText } from "../../inspect/values.ts";
 import { argumentsText } from "../../wire/frames.ts";
+import { writeChatUsage } from "../../wire/protocols/openai-chat.ts";
 import type { Exporter, ExportSource } from "../format.ts";
 import { trailingMessages, transcript } from "../transcript.ts";
 
@@ -12,17 +14,15 @@ export const messagesExporter: Exporter = {
     let separator = "\n";
     yield "[";
     for (const message of mainConversation(source)) {
-      for (const chatMessage of chatMessages(message)) {
-        yield separator + JSON.stringify(chatMessage);
-        separator = ",\n";
-      }
+      yield separator + JSON.stringify(message);
+      separator = ",\n";
     }
     yield "\n]\n";
   },
 };
 
 /** The main agent is the first to call a model, even where the whole of it runs inside a step. */
-function* mainConversation(source: ExportSource): Generator<Message> {
+function* mainConversation(source: ExportSource): Generator<object> {
   const depths = new Map<number | null, number>();
   let mainDepth = Number.POSITIVE_INFINITY;
   for (const { view, call, fresh, said } of transcript(source)) {
@@ -30,12 +30,18 @@ function* mainConversation(source: ExportSource): Generator<Message> {
     depths.set(view.n, depth);
     if (!call || call.isEmbedding || depth > mainDepth) continue;
     mainDepth = depth;
-    yield* fresh;
-    if (said) yield said;
+    for (const message of fresh) yield* chatMessages(message);
+    if (!said || view.kind !== "model") continue;
+    for (const message of chatMessages(said)) yield { ...message, ...billOf(view) };
   }
   for (const { parent, messages } of trailingMessages(source)) {
-    if (parent === null) yield* messages;
+    if (parent === null) for (const message of messages) yield* chatMessages(message);
   }
+}
+
+/** What a reply cost, in the fields that agents add to the messages they save. */
+function billOf({ model, usage, costUsd }: ModelStep): object {
+  return usage ? { model: model ?? undefined, usage: writeChatUsage(usage), cost: costUsd ?? undefined } : {};
 }
 
 /** Other protocols put several tool results, and even the user's words, in one message. */

@@ -41,8 +41,8 @@ export const decisionsExporter: Exporter = {
   name: "decisions",
   extension: ".decisions.jsonl",
 
-  *write({ tape, store }) {
-    const { made, stepEnds } = readDecisions(tape, store?.sidecar(tape.header.id).outcomes);
+  *write({ tape, options }) {
+    const { made, stepEnds } = readDecisions(tape, options?.sidecar?.outcomes);
     const lineOf = ({ record, offset }: Made) => checkedLine(tape, record, offset);
     const startedAt = Date.parse(tape.header.createdAt);
     let written = 0;

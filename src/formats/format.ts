@@ -52,9 +52,11 @@ export interface ImportedTrace {
   spans(): Span[];
 }
 
-/** A tape that goes into the store as it is. `lines` starts with the header's. */
+/** A tape that goes into the store as it is. */
 export interface CopiedTape {
   header: TapeHeader;
+  headerLine: string;
+  /** Every line after that. */
   lines: Iterable<string>;
 }
 

@@ -4,6 +4,7 @@ import { messageOf, RetakeError, systemCode } from "../events/errors.ts";
 import type { Store } from "../store/store.ts";
 import { type ImportOptions, type ImportResult, importRuns, NOT_RUNS, realPath } from "./import.ts";
 import { IMPORTERS } from "./registry.ts";
+import { removeAbandonedFiles } from "./staging.ts";
 
 const STANDARD_INPUT = "-";
 
@@ -25,6 +26,7 @@ export async function* importFiles(
   paths: string[],
   options: ImportOptions & { onFile?: (index: number, count: number) => void } = {},
 ): AsyncGenerator<FileOutcome> {
+  removeAbandonedFiles(store);
   const found: Found[] = [];
   for (const path of paths) {
     try {

@@ -1,17 +1,29 @@
 import { createHash } from "node:crypto";
-import { closeSync, mkdirSync, openSync, renameSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
 import type { TapeHeader } from "../events/tape-events.ts";
 import { readHeader } from "../store/find-run.ts";
 import type { Store } from "../store/store.ts";
-import { lines } from "../tape/bytes.ts";
+import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
 import type { CopiedTape, ImportedRun, ImportedTrace } from "./format.ts";
 import type { Input } from "./input/input.ts";
-import { blocks, Spool } from "./input/spool.ts";
+import { blocks, Spool, slice } from "./input/spool.ts";
 import { joinTrace } from "./otlp/join.ts";
 import { type BuildOptions, buildRun, LACKS_TIMES } from "./run-builder.ts";
+
+/** Far longer than storing the largest tape takes. */
+const ABANDONED_AFTER_MS = 60 * 60_000;
 
 export interface StoredRun {
   header: TapeHeader;
@@ -19,22 +31,33 @@ export interface StoredRun {
   change: "added" | "replaced" | "unchanged" | "kept";
 }
 
-interface Staged {
-  header: TapeHeader;
-  path: string;
-  isCopy: boolean;
-  /** For a trace: where its span log waits, and whether it has every span that the store had. */
-  trace?: { logPath: string | undefined; isComplete: boolean };
+/** Where some bytes lie in the spool. */
+interface Held {
+  from: number;
+  to: number;
 }
 
-/** Holds the runs of one input beside the store until all are whole, so that a failed file leaves nothing. */
+interface Staged {
+  header: TapeHeader;
+  headerLine: Buffer;
+  /** Every line after that. */
+  events: Held;
+  isCopy: boolean;
+  /** For a trace: its span log, and whether it has every span that the store had. */
+  trace?: { log: Held | undefined; isComplete: boolean } | undefined;
+}
+
+/**
+ * Holds the runs of one input until all are whole. They wait in a spool, which has no name, so that an import that
+ * fails or is interrupted leaves nothing in the store.
+ */
 export class Staging {
   readonly #store: Store;
   readonly #input: Input;
   readonly #options: BuildOptions;
   /** Of two with one id, the later stands. */
   readonly #staged = new Map<string, Staged>();
-  readonly #paths: string[] = [];
+  readonly #spool = new Spool();
 
   constructor(store: Store, input: Input, options: BuildOptions) {
     this.#store = store;
@@ -48,48 +71,43 @@ export class Staging {
 
   async join(format: string, trace: ImportedTrace): Promise<void> {
     const { run, log, isComplete } = joinTrace(this.#store, format, trace, this.#options);
-    await this.build(format, run, { logPath: log && this.#writeScratch([log]), isComplete });
+    const from = this.#spool.size;
+    if (log) this.#spool.write(log);
+    await this.build(format, run, { log: log && { from, to: this.#spool.size }, isComplete });
   }
 
   async build(format: string, run: ImportedRun, trace?: Staged["trace"]): Promise<void> {
-    const events = new Spool();
-    try {
-      const header = await buildRun(format, run, (event) => events.write(toLine(event)), this.#options);
-      if (header.origin?.lacks.includes(LACKS_TIMES) && this.#store.has(header.id)) {
-        header.createdAt = readHeader(this.#store.tapePath(header.id)).createdAt;
-      }
-      const path = this.#writeScratch([toLine(header)], blocks(events.source()));
-      this.#staged.set(header.id, { header, path, isCopy: false, trace });
-    } finally {
-      events.close();
+    const from = this.#spool.size;
+    const header = await buildRun(format, run, (event) => this.#spool.write(toLine(event)), this.#options);
+    if (header.origin?.lacks.includes(LACKS_TIMES) && this.#store.has(header.id)) {
+      header.createdAt = readHeader(this.#store.tapePath(header.id)).createdAt;
     }
+    const events = { from, to: this.#spool.size };
+    this.#staged.set(header.id, { header, headerLine: toLine(header), events, isCopy: false, trace });
   }
 
-  copy({ header, lines }: CopiedTape): void {
-    const content = new Spool();
-    try {
-      for (const line of lines) content.write(Buffer.from(`${line}\n`));
-      this.#staged.set(header.id, {
-        header,
-        path: this.#writeScratch(blocks(content.source())),
-        isCopy: true,
-      });
-    } finally {
-      content.close();
-    }
+  copy({ header, headerLine, lines }: CopiedTape): void {
+    const from = this.#spool.size;
+    for (const line of lines) this.#spool.write(Buffer.from(`${line}\n`));
+    const events = { from, to: this.#spool.size };
+    this.#staged.set(header.id, { header, headerLine: Buffer.from(`${headerLine}\n`), events, isCopy: true });
   }
 
   commit(): StoredRun[] {
+    const spooled = this.#spool.source();
+    const held = ({ from, to }: Held) => slice(spooled, from, to);
     const planned = [...this.#staged.values()].map((staged) => ({
       ...staged,
-      change: this.#changeBy(staged),
+      change: this.#changeBy(staged, held(staged.events)),
     }));
-    for (const { header, path, change, trace } of planned) {
-      if (trace && change !== "kept") this.#keepSpans(header.id, trace.logPath);
+    for (const { header, headerLine, events, change, trace } of planned) {
+      if (trace && change !== "kept") this.#keepSpans(header.id, trace.log && held(trace.log));
       if (change === "added" || change === "replaced") {
         // Whatever was once recorded under this id, the new tape must not inherit the trust in its command.
         rmSync(this.#store.provenancePath(header.id), { force: true });
-        this.#store.adopt(path, header);
+        this.#throughScratch([bufferSource(headerLine), held(events)], (path) =>
+          this.#store.adopt(path, header),
+        );
       }
       const run = `${this.#input.label}: run ${header.id}`;
       if (change === "kept") this.#input.warn(`${run} is already here with more in it, and was kept`);
@@ -104,31 +122,35 @@ export class Staging {
   }
 
   discard(): void {
-    for (const path of this.#paths) rmSync(path, { force: true });
+    this.#spool.close();
   }
 
-  #keepSpans(id: string, logPath: string | undefined): void {
+  #keepSpans(id: string, log: ByteSource | undefined): void {
     const path = this.#store.spanLogPath(id);
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    if (logPath === undefined) rmSync(path, { force: true });
-    else renameSync(logPath, path);
+    if (log === undefined) rmSync(path, { force: true });
+    else this.#throughScratch([log], (scratch) => renameSync(scratch, path));
   }
 
-  #writeScratch(...content: Iterable<Uint8Array>[]): string {
+  /** Writes a file inside the store, for `move` to put in its place. */
+  #throughScratch(content: ByteSource[], move: (path: string) => void): void {
     const path = this.#store.scratchPath();
-    this.#paths.push(path);
-    const fd = openSync(path, "wx", OWNER_ONLY);
     try {
-      for (const chunks of content) for (const chunk of chunks) writeAll(fd, chunk);
+      const fd = openSync(path, "wx", OWNER_ONLY);
+      try {
+        for (const source of content) for (const block of blocks(source)) writeAll(fd, block);
+      } finally {
+        closeSync(fd);
+      }
+      move(path);
     } finally {
-      closeSync(fd);
+      rmSync(path, { force: true });
     }
-    return path;
   }
 
-  #changeBy({ header, path, isCopy, trace }: Staged): StoredRun["change"] {
+  #changeBy({ header, headerLine, isCopy, trace }: Staged, events: ByteSource): StoredRun["change"] {
     if (!this.#store.has(header.id)) return "added";
-    const comparison = compareTapes(this.#store.tapePath(header.id), path);
+    const comparison = compareTapes(this.#store.tapePath(header.id), [bufferSource(headerLine), events]);
     if (comparison.isSame) return "unchanged";
     // A tape states its own id, so it must show that it is the same run: a recording by continuing it.
     const { stored, isPrefix, extra } = comparison;
@@ -148,22 +170,30 @@ function toLine(value: object): Buffer {
 }
 
 /** `extra` is how many more lines the new tape has. `isPrefix`: the shorter of the two is the start of the other. */
-function compareTapes(storedPath: string, newPath: string) {
-  const stored = hashLines(storedPath);
-  const next = hashLines(newPath);
-  const isPrefix = stored.hashes.every((hash, index) => hash === (next.hashes[index] ?? hash));
-  const extra = next.hashes.length - stored.hashes.length;
-  return { stored: stored.header, isPrefix, extra, isSame: isPrefix && extra === 0 };
-}
-
-function hashLines(path: string): { header: TapeHeader; hashes: string[] } {
-  const tape = Tape.open(path);
+function compareTapes(storedPath: string, content: ByteSource[]) {
+  const tape = Tape.open(storedPath);
   try {
-    const hashes = Array.from(lines(tape.bytes), ({ bytes }) =>
-      createHash("sha1").update(bytes).digest("base64"),
-    );
-    return { header: tape.header, hashes };
+    const stored = hashLines(tape.bytes);
+    const next = content.flatMap(hashLines);
+    const isPrefix = stored.every((hash, index) => hash === (next[index] ?? hash));
+    const extra = next.length - stored.length;
+    return { stored: tape.header, isPrefix, extra, isSame: isPrefix && extra === 0 };
   } finally {
     tape.close();
+  }
+}
+
+function hashLines(source: ByteSource): string[] {
+  return Array.from(lines(source), ({ bytes }) => createHash("sha1").update(bytes).digest("base64"));
+}
+
+/** Removes what a process left among the tapes because it was killed in the moment of storing one. */
+export function removeAbandonedFiles(store: Store): void {
+  const folder = join(store.dir, "runs");
+  if (!existsSync(folder)) return;
+  for (const name of readdirSync(folder).filter((name) => name.endsWith(".tmp"))) {
+    const path = join(folder, name);
+    const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
+    if (writtenAt !== undefined && Date.now() - writtenAt > ABANDONED_AFTER_MS) rmSync(path, { force: true });
   }
 }

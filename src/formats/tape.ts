@@ -58,9 +58,8 @@ export const tapeImporter: Importer = {
   *read(input) {
     const records = unwrapped(input);
     let next = records.next();
-    function* untilNextHeader(header: TapeHeader, first: TapeLine): Generator<string> {
+    function* untilNextHeader(header: TapeHeader): Generator<string> {
       const check = eventChecker(header);
-      yield first.line;
       for (next = records.next(); !next.done && next.value.fields.type !== "header"; next = records.next()) {
         check(next.value);
         yield next.value.line;
@@ -68,7 +67,7 @@ export const tapeImporter: Importer = {
     }
     while (!next.done) {
       const header = readHeader(next.value);
-      yield { header, lines: untilNextHeader(header, next.value) } satisfies CopiedTape;
+      yield { header, headerLine: next.value.line, lines: untilNextHeader(header) } satisfies CopiedTape;
     }
   },
 };

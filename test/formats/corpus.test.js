@@ -4,9 +4,8 @@ import { describe, expect, test } from "vitest";
 import { atifExporter } from "../../src/formats/atif/export.ts";
 import { importRuns } from "../../src/formats/import.ts";
 import { withRun } from "../../src/inspect/options.ts";
-import { readOutline, summarize } from "../../src/inspect/outline.ts";
+import { readOutline } from "../../src/inspect/outline.ts";
 import { Store } from "../../src/store/store.ts";
-import { createProject } from "../support/project.js";
 import { hasShared, SHARED, sharedFiles } from "../support/shared.js";
 import { createImporter, fromLines } from "./support.js";
 
@@ -96,37 +95,31 @@ const EXPECTED = {
   },
 };
 
-describe.skipIf(!hasShared)("real trajectories", () => {
-  test("keep their steps and totals through ATIF", async () => {
+function outlineOf(store, id) {
+  return withRun(store, id, ({ tape }) => {
+    const { summary, rows } = readOutline(tape);
+    const steps = rows.map(({ n, parent, kind, label, status, usage }) => ({
+      n,
+      parent,
+      kind,
+      label,
+      status,
+      usage,
+    }));
+    return { summary, essentials: { totals: summary.totals, status: summary.status, steps } };
+  });
+}
+
+describe.skipIf(!hasShared)("a real trajectory has its stated calls, and keeps them through ATIF", () => {
+  test.each(FILES)("%s", async (name) => {
     const { project, importBytes } = createImporter();
     const store = new Store({ dir: project.store });
-    const outlineOf = (id) =>
-      withRun(store, id, ({ tape }) => {
-        const { summary, rows } = readOutline(tape);
-        const steps = rows.map(({ n, parent, kind, label, status, usage }) => [
-          n,
-          parent,
-          kind,
-          label,
-          status,
-          usage,
-        ]);
-        return { totals: summary.totals, status: summary.status, steps };
-      });
-    for (const name of FILES) {
-      const [{ header }] = (await importRuns(store, { path: join(FOLDER, name) })).runs;
-      const text = await withRun(store, header.id, (source) => [...atifExporter.write(source)].join(""));
-      const [again] = (await importBytes(text)).runs;
-      expect(await outlineOf(again.header.id), name).toEqual(await outlineOf(header.id));
-    }
-  });
+    const ids = (await importRuns(store, { path: join(FOLDER, name) })).runs.map(({ header }) => header.id);
+    const runs = await Promise.all(ids.map((id) => outlineOf(store, id)));
+    expect(runs.map(({ summary }) => summary)).toMatchObject(EXPECTED[name.split(/[\\/]/)[0]](name));
 
-  test.each(FILES)("%s", async (name) => {
-    const store = new Store({ dir: createProject().store });
-    const imported = await importRuns(store, { path: join(FOLDER, name) });
-    const runs = await Promise.all(
-      imported.runs.map(({ header }) => withRun(store, header.id, ({ tape }) => summarize(tape))),
-    );
-    expect(runs).toMatchObject(EXPECTED[name.split(/[\\/]/)[0]](name));
+    const text = await withRun(store, ids[0], (source) => [...atifExporter.write(source)].join(""));
+    const [again] = (await importBytes(text)).runs;
+    expect((await outlineOf(store, again.header.id)).essentials).toEqual(runs[0].essentials);
   });
 });

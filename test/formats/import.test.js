@@ -1,6 +1,8 @@
-import { cpSync } from "node:fs";
+import { cpSync, utimesSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
+import { importFiles } from "../../src/formats/import-files.ts";
+import { Store } from "../../src/store/store.ts";
 import { createProject } from "../support/project.js";
 import {
   contextAt,
@@ -172,6 +174,18 @@ describe("the command", () => {
     expect(stderr).toContain(`bad.jsonl:2: a message's "role" is "narrator"`);
     expect(JSON.parse(stdout).map(({ name }) => name)).toEqual(["run-1"]);
     expect(storedFiles(project)).toHaveLength(1);
+  });
+
+  test("nothing is in the store before a file is read whole, and what a killed process left is cleared", async () => {
+    const project = createProject({ ".retake/runs/old.tmp": "", ".retake/runs/busy.tmp": "" });
+    utimesSync(project.path(".retake/runs/old.tmp"), 0, 0);
+    const seen = new Set();
+    const onProgress = () => seen.add(storedFiles(project).join());
+    const store = new Store({ dir: project.store });
+    for await (const { runs } of importFiles(store, [fixture("tau-bench.json")], { onProgress })) {
+      expect(runs.length).toBeGreaterThan(1);
+    }
+    expect([...seen]).toEqual(["busy.tmp"]);
   });
 
   test("--format overrides detection, and an unknown one lists the formats", async () => {

@@ -4,7 +4,6 @@ import { blameIn, lookUpStep, readPagedOutline } from "../../inspect/paged-outli
 import { type ScannedCall, scanSteps } from "../../inspect/scanner.ts";
 import { readRaw } from "../../inspect/step-detail.ts";
 import { lastingDigestOf } from "../../inspect/values.ts";
-import { loadConfig } from "../../store/config.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { Exporter } from "../format.ts";
 import type { ExportedStep } from "./contents.ts";
@@ -13,8 +12,7 @@ import { readWebFile } from "./web-files.ts";
 export const htmlExporter: Exporter = {
   name: "html",
   extension: ".html",
-  write: ({ tape, store }) =>
-    htmlPage(tape, { prices: loadConfig().prices, sidecar: store?.sidecar(tape.header.id) }),
+  write: ({ tape, options = {} }) => htmlPage(tape, options),
 };
 
 /** The web app and one run, as a file that needs nothing else and may fetch nothing. */

@@ -1,5 +1,4 @@
 import { RetakeError } from "../../events/errors.ts";
-import { loadConfig } from "../../store/config.ts";
 import type { Exporter, ExportSource } from "../format.ts";
 import { type Destination, destinationOf, keyValuesOf } from "./destination.ts";
 import { requestToJson } from "./json.ts";
@@ -19,7 +18,7 @@ export const otlpExporter: Exporter = {
 
   *write(run, { path = "" }) {
     const source = sourceOf(run);
-    const spans = spansOf(run, source);
+    const spans = runSpans(run.tape, run.options ?? {}, source);
     if (!PROTOBUF_FILE.test(path)) yield* requestToJson(spans, source);
     else for (const batch of batches(spans)) yield requestToProtobuf(batch, source);
   },
@@ -33,7 +32,7 @@ export const otlpExporter: Exporter = {
 async function sendRun(run: ExportSource, destination: Destination): Promise<string> {
   const source = sourceOf(run);
   let sent = 0;
-  for (const batch of batches(spansOf(run, source))) {
+  for (const batch of batches(runSpans(run.tape, run.options ?? {}, source))) {
     const request =
       destination.encoding === "json"
         ? Buffer.from([...requestToJson(batch, source)].join(""))
@@ -62,10 +61,6 @@ function sourceOf({ tape }: ExportSource): Source {
   ]);
   if (OTEL_SERVICE_NAME) resource.set("service.name", OTEL_SERVICE_NAME);
   return { resource, scope: "retake" };
-}
-
-function spansOf({ tape, store }: ExportSource, source: Source): Iterable<Span> {
-  return runSpans(tape, { prices: loadConfig().prices, sidecar: store?.sidecar(tape.header.id) }, source);
 }
 
 function* batches(spans: Iterable<Span>): Generator<Span[]> {

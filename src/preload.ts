@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { getEnvironmentData, isMainThread, parentPort } from "node:worker_threads";
 import type * as JoinRun from "./join-run.ts";
+import { startBundle } from "./runtime/code-cache.ts";
 import { isLauncher } from "./runtime/launchers.ts";
 import { LINK_VARIABLE, type Link, PLAN_VARIABLE } from "./runtime/plan.ts";
 
@@ -37,5 +38,5 @@ function isPrecededByModules(): boolean {
 const told = instructions();
 if (told) {
   const place = { preload, isPreceded: isPrecededByModules() };
-  (load("./join-run.cjs") as typeof JoinRun).joinRun(told, place);
+  startBundle<typeof JoinRun>(join(dirname(preload), "join-run.cjs"), ({ joinRun }) => joinRun(told, place));
 }

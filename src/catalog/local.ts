@@ -6,6 +6,7 @@ import { LOCAL_PROJECT } from "./local/source.ts";
 import { type SyncOptions, sync } from "./local/sync.ts";
 import { catalogPart, type Sql } from "./sql/database.ts";
 import { type Depth, SqlCatalog } from "./sql/sql-catalog.ts";
+import { Turns } from "./turns.ts";
 
 type Options = Pick<SyncOptions, "onProgress">;
 
@@ -14,8 +15,8 @@ export class LocalCatalog extends SqlCatalog {
   readonly #store: Store;
   readonly #file: CatalogFile;
   readonly #options: Options;
+  readonly #turns = new Turns();
   #open: { database: LocalDatabase; identity: string } | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
 
   constructor(store: Store, options: Options = {}) {
     super(LOCAL_PROJECT);
@@ -38,7 +39,7 @@ export class LocalCatalog extends SqlCatalog {
   }
 
   close(): Promise<void> {
-    return this.#inTurn(() => this.#release());
+    return this.#turns.take(() => this.#release());
   }
 
   protected whenFresh<Result>(depth: Depth, read: (sql: Sql) => Promise<Result>): Promise<Result> {
@@ -58,7 +59,7 @@ export class LocalCatalog extends SqlCatalog {
       return this.#file.open();
     };
 
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       for (const open of [() => this.#file.open(), rebuild]) {
         try {
           return await attempt(open);
@@ -70,12 +71,6 @@ export class LocalCatalog extends SqlCatalog {
       }
       return attempt(openInMemory);
     });
-  }
-
-  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.#turn.then(work);
-    this.#turn = result.catch(() => {});
-    return result;
   }
 
   async #release(): Promise<void> {

@@ -18,6 +18,12 @@ export function parseCount(text: string): number {
   return Number(text);
 }
 
+export function parsePort(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535)
+    throw new InvalidArgumentError("Give a port from 0 to 65535.");
+  return Number(text);
+}
+
 export function parseDollars(text: string): number {
   if (!/^\$?(\d+\.?\d*|\.\d+)$/.test(text)) throw new InvalidArgumentError("Give US dollars, such as 0.25.");
   return Number(text.replace("$", ""));

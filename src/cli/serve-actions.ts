@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { RetakeError } from "../events/errors.ts";
 import { openTeamDatabase } from "../server/team/database.ts";
 import { Keys } from "../server/team/keys.ts";
@@ -6,6 +5,7 @@ import type { Role } from "../server/team/schema.ts";
 import { localTime } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { table } from "./print/table.ts";
+import { stopSignal } from "./stop-signal.ts";
 import { print, printJson, say } from "./terminal.ts";
 
 interface KeyOptions {
@@ -37,7 +37,7 @@ export async function serve({ db, host, port, maxBody, rateLimit, retention }: S
     retentionMs: retention,
     writeLog: (line) => process.stderr.write(line),
   });
-  const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+  const stopped = stopSignal();
   await print(`http://${host.includes(":") ? `[${host}]` : host}:${server.port}`);
   await stopped;
   await server.close();

@@ -9,7 +9,7 @@ import { fileSource } from "../tape/bytes.ts";
 import { isGzip } from "../tape/members.ts";
 import { Tape } from "../tape/tape.ts";
 import type { Backend, Launcher } from "./backend.ts";
-import { localIngest } from "./ingest/local-ingest.ts";
+import { localIngest } from "./local-ingest.ts";
 
 /** The folder of tapes as a backend. */
 export function createLocalBackend(

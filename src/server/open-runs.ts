@@ -1,3 +1,4 @@
+import { Turns } from "../catalog/turns.ts";
 import { RetakeError } from "../events/errors.ts";
 import { isRunId } from "../events/ids.ts";
 import type { Tape } from "../tape/tape.ts";
@@ -11,7 +12,7 @@ const CLOSE_AFTER_IDLE_MS = 120_000;
 interface Slot {
   run: OpenRun | undefined;
   /** Requests for one run take turns, so that it is opened once. */
-  turn: Promise<unknown>;
+  turns: Turns;
   idle: NodeJS.Timeout;
 }
 
@@ -39,9 +40,7 @@ class OpenRuns {
   async get(id: string): Promise<OpenRun> {
     if (!this.#slots.has(id)) await this.stateOf(id);
     const slot = this.#use(id);
-    const updated = slot.turn.then(() => this.#update(id, slot));
-    slot.turn = updated.catch(() => {});
-    const run = await updated;
+    const run = await slot.turns.take(() => this.#update(id, slot));
     await run.settled();
     return run;
   }
@@ -73,7 +72,7 @@ class OpenRuns {
   #use(id: string): Slot {
     const slot = this.#slots.get(id) ?? {
       run: undefined,
-      turn: Promise.resolve(),
+      turns: new Turns(),
       idle: setTimeout(() => this.#close(id), CLOSE_AFTER_IDLE_MS).unref(),
     };
     slot.idle.refresh();
@@ -87,7 +86,7 @@ class OpenRuns {
     const slot = this.#slots.get(id);
     this.#slots.delete(id);
     clearTimeout(slot?.idle);
-    void slot?.turn.then(() => slot.run?.close());
+    void slot?.turns.take(() => slot.run?.close());
   }
 
   #unknown(id: string): never {

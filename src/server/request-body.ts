@@ -18,6 +18,13 @@ export async function* bodyChunks(c: Context, maxBytes: number): AsyncGenerator<
   }
 }
 
+/** The body as it was sent. */
+export async function wholeBody(c: Context, maxBytes: number): Promise<Buffer> {
+  const chunks: Uint8Array[] = [];
+  for await (const chunk of bodyChunks(c, maxBytes)) chunks.push(chunk);
+  return Buffer.concat(chunks);
+}
+
 /** The whole body, decompressed. The limit holds both before and after. */
 export async function readBody(c: Context<AppEnv>): Promise<Buffer> {
   const maxBytes = c.var.limits.bodyBytes;
@@ -26,9 +33,7 @@ export async function readBody(c: Context<AppEnv>): Promise<Buffer> {
     throw new HttpError(415, "bad_input", `The content encoding must be gzip or none, not "${encoding}"`);
   }
 
-  const chunks: Uint8Array[] = [];
-  for await (const chunk of bodyChunks(c, maxBytes)) chunks.push(chunk);
-  const bytes = Buffer.concat(chunks);
+  const bytes = await wholeBody(c, maxBytes);
   if (encoding === "identity" || bytes.length === 0) return bytes;
   try {
     return await promisify(gunzip)(bytes, { maxOutputLength: maxBytes });

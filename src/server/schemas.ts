@@ -13,18 +13,17 @@ const stepNumber = z.int().nullable();
 const anything = z.unknown();
 const list = z.array;
 
-const TOKENS = [
-  "inputTokens",
-  "outputTokens",
-  "cacheReadTokens",
-  "cacheWriteTokens",
-  "reasoningTokens",
-] as const;
-const tokens = Object.fromEntries(TOKENS.map((name) => [name, amount])) as Record<
-  (typeof TOKENS)[number],
-  typeof amount
->;
-const spend = { modelCalls: count, toolCalls: count, ...tokens, costUsd: amount, unpricedCalls: count };
+const spend = {
+  modelCalls: count,
+  toolCalls: count,
+  inputTokens: amount,
+  outputTokens: amount,
+  cacheReadTokens: amount,
+  cacheWriteTokens: amount,
+  reasoningTokens: amount,
+  costUsd: amount,
+  unpricedCalls: count,
+};
 
 export const runStatus = z.enum(["running", "completed", "failed", "interrupted"]);
 

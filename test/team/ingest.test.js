@@ -5,7 +5,7 @@ import { decodeTraces } from "../../src/formats/otlp/intake.ts";
 import { readContext } from "../../src/inspect/context.ts";
 import { summarize } from "../../src/inspect/outline.ts";
 import { scanSteps } from "../../src/inspect/scanner.ts";
-import { localIngest } from "../../src/server/ingest/local-ingest.ts";
+import { localIngest } from "../../src/server/local-ingest.ts";
 import { Store } from "../../src/store/store.ts";
 import { createProject } from "../support/project.js";
 import { hasShared, sharedFiles } from "../support/shared.js";

@@ -7,7 +7,7 @@ import { catalogPart, inBatches, insertAll, type Sql, storable } from "../sql/da
 import type { PassageRow } from "../sql/schema.ts";
 import { putPassages, putRuns, type RunRows, removeRuns } from "../sql/write.ts";
 import type { LocalDatabase, LocalTables } from "./catalog-file.ts";
-import { isCurrent, LOCAL_PROJECT, type Source, stampOf, whileLive } from "./source.ts";
+import { LOCAL_PROJECT, type Source, staleAmong, stampOf, whileLive } from "./source.ts";
 import type { SyncOptions } from "./sync.ts";
 
 const TAPES_PER_TRANSACTION = 200;
@@ -18,9 +18,7 @@ type SourceRow = LocalTables["sources"];
 export function indexRuns(database: LocalDatabase, source: Source, ids: string[], options: SyncOptions) {
   return inTransactions(database, ids, options, async (transaction, batch) => {
     const { db } = transaction;
-    const known = await db.selectFrom("sources").select(["run", "stamp"]).where("run", "in", batch).execute();
-    const stamps = new Map(known.map(({ run, stamp }) => [run, stamp]));
-    const stale = batch.filter((id) => !isCurrent(source, id, stamps.get(id)));
+    const stale = await staleAmong(transaction, source, batch);
     if (stale.length === 0) return;
 
     const read = stale.flatMap((id) => readRun(source, id, options) ?? []);

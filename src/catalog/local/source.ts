@@ -3,6 +3,8 @@ import { crc32 } from "node:zlib";
 import { readHeader } from "../../store/find-run.ts";
 import { isWriterAlive } from "../../store/liveness.ts";
 import type { Store } from "../../store/store.ts";
+import { inBatches, type Sql } from "../sql/database.ts";
+import type { LocalTables } from "./catalog-file.ts";
 
 /** A store holds the runs of one project. */
 export const LOCAL_PROJECT = "";
@@ -26,7 +28,18 @@ export function whileLive(stamp: string): string {
   return stamp + WHILE_LIVE;
 }
 
-export function isCurrent(source: Source, id: string, indexed: string | undefined): boolean {
+/** Those of the runs whose tapes are no longer what was indexed. */
+export async function staleAmong({ db }: Sql<LocalTables>, source: Source, ids: string[]): Promise<string[]> {
+  const stale: string[] = [];
+  for (const batch of inBatches(ids)) {
+    const rows = await db.selectFrom("sources").select(["run", "stamp"]).where("run", "in", batch).execute();
+    const stamps = new Map(rows.map(({ run, stamp }) => [run, stamp]));
+    stale.push(...batch.filter((id) => !isCurrent(source, id, stamps.get(id))));
+  }
+  return stale;
+}
+
+function isCurrent(source: Source, id: string, indexed: string | undefined): boolean {
   try {
     const stamp = stampOf(source, id);
     if (stamp === undefined || indexed !== whileLive(stamp)) return indexed === stamp;

@@ -6,10 +6,9 @@ import packageJson from "../../../package.json" with { type: "json" };
 import type { Config } from "../../store/config.ts";
 import { readJournal } from "../../store/journal.ts";
 import type { Store } from "../../store/store.ts";
-import { inBatches } from "../sql/database.ts";
 import type { Depth } from "../sql/sql-catalog.ts";
 import type { LocalDatabase } from "./catalog-file.ts";
-import { isCurrent, LOCAL_PROJECT, type Source } from "./source.ts";
+import { LOCAL_PROJECT, type Source, staleAmong } from "./source.ts";
 
 /** Up to this many tapes, looking at each costs next to nothing, and finds even one that was edited in place. */
 const SMALL_STORE = 200;
@@ -86,16 +85,6 @@ function mayHoldUnnotedChanges({ scan }: Progress, folderTime: number, journalTi
   if (!scan || scan.tapes <= SMALL_STORE) return true;
   if (folderTime === scan.folderTime) return false;
   return folderTime > journalTime || Date.now() > scan.at + scan.tapes * TRUST_MS_PER_TAPE;
-}
-
-async function staleAmong({ db }: LocalDatabase, source: Source, ids: string[]) {
-  const stale: string[] = [];
-  for (const batch of inBatches(ids)) {
-    const rows = await db.selectFrom("sources").select(["run", "stamp"]).where("run", "in", batch).execute();
-    const stamps = new Map(rows.map(({ run, stamp }) => [run, stamp]));
-    stale.push(...batch.filter((id) => !isCurrent(source, id, stamps.get(id))));
-  }
-  return stale;
 }
 
 function modifiedAt(path: string): number {

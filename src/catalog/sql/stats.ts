@@ -1,4 +1,5 @@
 import { type Expression, type SqlBool, sql } from "kysely";
+import { totalsOf } from "../../inspect/totals.ts";
 import type { Grouping, Measures, Stats, StatsQuery } from "../types.ts";
 import type { Sql } from "./database.ts";
 import { fits, runsMatching } from "./filter.ts";
@@ -14,21 +15,7 @@ const KEYS: Record<Grouping, string> = {
   hour: "calls.hour",
 };
 
-const NOTHING: Sums = {
-  runs: 0,
-  calls: 0,
-  modelCalls: 0,
-  errors: 0,
-  inputTokens: null,
-  outputTokens: null,
-  cacheReadTokens: null,
-  cacheWriteTokens: null,
-  reasoningTokens: null,
-  costUsd: null,
-  unpricedCalls: 0,
-  p50Ms: null,
-  p95Ms: null,
-};
+const NOTHING: Sums = { runs: 0, calls: 0, errors: 0, ...totalsOf([]), p50Ms: null, p95Ms: null };
 
 export async function selectStats(database: Sql, project: string, query: StatsQuery): Promise<Stats> {
   const { by } = query;

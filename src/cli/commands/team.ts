@@ -1,6 +1,6 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import { RetakeError } from "../../events/errors.ts";
-import { parseCount, parseDuration, parseSize } from "../quantities.ts";
+import { parseCount, parseDuration, parsePort, parseSize } from "../quantities.ts";
 
 const DEFAULT_PORT = 7383;
 
@@ -70,10 +70,4 @@ export function addTeamCommands(program: Command): void {
     .option("--force", "replace a different tape of the same run")
     .option("--json", "print what was fetched as JSON")
     .action(async (runs: string[], options) => (await sharing()).pull(runs, options));
-}
-
-function parsePort(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > 65_535)
-    throw new InvalidArgumentError("Give a port from 0 to 65535.");
-  return Number(text);
 }

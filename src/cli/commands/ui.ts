@@ -1,7 +1,9 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { RetakeError, systemCode } from "../../events/errors.ts";
 import type { Store } from "../../store/store.ts";
 import type { UiPlace } from "../../store/ui-link.ts";
+import { parsePort } from "../quantities.ts";
+import { stopSignal } from "../stop-signal.ts";
 import { print, say, sayError, warn } from "../terminal.ts";
 
 const DEFAULT_PORT = 7382;
@@ -71,26 +73,10 @@ async function storedId(store: Store, run: string): Promise<string> {
   });
 }
 
-/** A second signal finds no handler, and ends the process at once. */
-function stopSignal(): Promise<void> {
-  return new Promise((resolve) => {
-    function stop() {
-      process.off("SIGINT", stop).off("SIGTERM", stop);
-      resolve();
-    }
-    process.on("SIGINT", stop).on("SIGTERM", stop);
-  });
-}
-
 async function openBrowser(url: string): Promise<void> {
   const { spawn } = await import("node:child_process");
   const opener = process.env.BROWSER || (OPENERS[process.platform] ?? "xdg-open");
   spawn(opener, [url], { stdio: "ignore", detached: true })
     .on("error", () => warn(`Cannot start ${opener}. Open the link yourself, or name a browser in BROWSER.`))
     .unref();
-}
-
-function parsePort(text: string): number {
-  if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("A port is a number from 0 to 65535.");
 }

@@ -2,9 +2,9 @@ import type { Context, Hono } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import type { AppEnv } from "../backend.ts";
 import { HttpError } from "../http-error.ts";
-import { bodyChunks } from "../request-body.ts";
-import { signInPage } from "../sign-in-page.ts";
+import { wholeBody } from "../request-body.ts";
 import { type Grant, type Keys, SESSION_SECONDS } from "./keys.ts";
+import { signInPage } from "./sign-in-page.ts";
 
 const COOKIE = "retake_session";
 const MAX_FORM_BYTES = 16 * 1024;
@@ -38,7 +38,7 @@ export function addSessionRoutes(app: Hono<AppEnv>, keys: Keys): void {
   app.get("/sign-in", (c) => signInPage(c, { next: ownPath(c.req.query("next")) }));
 
   app.post("/sign-in", async (c) => {
-    const form = await readForm(c);
+    const form = new URLSearchParams(String(await wholeBody(c, MAX_FORM_BYTES)));
     const next = ownPath(form.get("next"));
     const grant = await keys.grantOfKey(form.get("key")?.trim() ?? "");
     if (!grant) return signInPage(c, { next, error: "That key is unknown, or has been revoked." });
@@ -57,12 +57,6 @@ export function addSessionRoutes(app: Hono<AppEnv>, keys: Keys): void {
     if (token !== undefined) await keys.closeSession(token);
     return c.body(null, 204);
   });
-}
-
-async function readForm(c: Context): Promise<URLSearchParams> {
-  const chunks: Uint8Array[] = [];
-  for await (const chunk of bodyChunks(c, MAX_FORM_BYTES)) chunks.push(chunk);
-  return new URLSearchParams(Buffer.concat(chunks).toString());
 }
 
 function ownPath(path: string | null | undefined): string {

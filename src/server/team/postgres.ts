@@ -84,7 +84,7 @@ function createSocket(): Socket {
 }
 
 /** The cause may name hosts and users, so it stays out of the message that clients are sent. */
-function unavailable(cause: unknown): RetakeError {
+export function unavailable(cause?: unknown): RetakeError {
   return new RetakeError("unavailable", "The database is not available", {
     hint: "Try again shortly.",
     cause,

@@ -1,4 +1,4 @@
-import { fileSource } from "../../tape/bytes.ts";
+import { type ByteSource, fileSource } from "../../tape/bytes.ts";
 import { isGzip } from "../../tape/members.ts";
 import { Tape } from "../../tape/tape.ts";
 import { isWriterAlive } from "../liveness.ts";
@@ -22,14 +22,15 @@ export function openTapeFile(store: Store, id: string): TapeFile {
   const tape = new Tape(source, path);
   try {
     const unsealed = isWriterAlive(tape.header) ? "live" : "stopped";
-    return { tape, stage: isSealed ? "sealed" : unsealed, size: wholeLinesSize(tape) };
+    return { tape, stage: isSealed ? "sealed" : unsealed, size: wholeLinesSize(tape.bytes) };
   } catch (error) {
     tape.close();
     throw error;
   }
 }
 
-function wholeLinesSize({ bytes }: Tape): number {
+/** Up to and including the last line feed. */
+export function wholeLinesSize(bytes: ByteSource): number {
   for (let end = bytes.size; end > 0; end -= BLOCK_BYTES) {
     const start = Math.max(0, end - BLOCK_BYTES);
     const at = readFully(bytes, start, end - start).lastIndexOf("\n");
@@ -39,7 +40,7 @@ function wholeLinesSize({ bytes }: Tape): number {
 }
 
 /** A sealed tape gives no more than one gzip member at a time. */
-export function readFully(source: Tape["bytes"], offset: number, length: number): Buffer {
+export function readFully(source: ByteSource, offset: number, length: number): Buffer {
   const pieces: Buffer[] = [];
   for (let done = 0; done < length; ) {
     const piece = source.read(offset + done, length - done);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { RetakeError } from "../../../events/errors.ts";
+import { unavailable } from "../postgres.ts";
 import type { IndexContext } from "./index-batch.ts";
 import type { Indexing } from "./indexer.ts";
 
@@ -43,8 +43,7 @@ export async function startIndexerThread(settings: ThreadSettings, listeners: Li
       send({ type: "catchUp", call, project, id });
       const failed = await new Promise((resolve) => waiting.set(call, resolve));
       waiting.delete(call);
-      if (failed)
-        throw new RetakeError("unavailable", "The database is not available", { hint: "Try again shortly." });
+      if (failed) throw unavailable();
     },
     async stop() {
       send({ type: "stop" });

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
 import { ofRuns } from "../../../catalog/sql/write.ts";
+import { Turns } from "../../../catalog/turns.ts";
 import { RetakeError } from "../../../events/errors.ts";
 import type { Log } from "../log.ts";
 import type { TapeRow, TeamDatabase } from "../schema.ts";
@@ -31,7 +32,7 @@ export class Indexer implements Indexing {
   readonly #stopping = new AbortController();
   readonly #background: Promise<void>;
   /** One batch at a time, so that readers who ask together share the work. */
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   constructor(database: TeamDatabase, config: IndexContext["config"], log: Log) {
     this.#context = { database, config, mirror: new Mirror(database) };
@@ -45,23 +46,27 @@ export class Indexer implements Indexing {
     // Asked first out of turn, so that a reader with nothing to wait for never waits.
     if ((await wanted.limit(1).execute()).length === 0) return;
 
-    const indexNext = () => this.#inTurn(async () => this.#index(await wanted.limit(BATCH_RUNS).execute()));
+    const indexNext = () =>
+      this.#turns.take(async () => this.#index(await wanted.limit(BATCH_RUNS).execute()));
     const tooLong = sleep(MAX_CATCH_UP_MS, 0, { ref: false });
     const giveUpAt = Date.now() + MAX_CATCH_UP_MS;
-    while (Date.now() < giveUpAt && (await Promise.race([tooLong, indexNext()])) > 0);
+    while (Date.now() < giveUpAt) {
+      const indexed = await Promise.race([tooLong, indexNext()]);
+      if (indexed === 0) return;
+    }
   }
 
   async stop(): Promise<void> {
     this.#stopping.abort();
     await this.#background;
-    await this.#turn;
-    this.#context.mirror.close();
+    await this.#turns.take(() => this.#context.mirror.close());
   }
 
   async #work(): Promise<void> {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
-      const count = await this.#inTurn(async () => this.#index(await this.#lease())).catch((error) => {
+      const indexLeased = async () => this.#index(await this.#lease());
+      const count = await this.#turns.take(indexLeased).catch((error) => {
         // While the database is away, each request already says so.
         if (!isUnavailable(error)) this.#log.fault("indexing failed", error);
         return 0;
@@ -131,12 +136,6 @@ export class Indexer implements Indexing {
         .where("epoch", "=", only.epoch)
         .execute();
     }
-  }
-
-  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.#turn.then(work);
-    this.#turn = result.catch(() => {});
-    return result;
   }
 }
 

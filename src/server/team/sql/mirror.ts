@@ -1,6 +1,7 @@
 import { appendFileSync, mkdirSync, mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Turns } from "../../../catalog/turns.ts";
 import { RetakeError } from "../../../events/errors.ts";
 import { fileSource } from "../../../tape/bytes.ts";
 import { Tape } from "../../../tape/tape.ts";
@@ -14,7 +15,7 @@ const MAX_BYTES = 1024 ** 3;
 interface Copy {
   size: number;
   /** Callers take turns to bring it up to date. */
-  turn: Promise<unknown>;
+  turns: Turns;
   users: number;
 }
 
@@ -31,14 +32,12 @@ export class Mirror {
 
   /** At least as much of the tape as `row` tells of. `undefined` if it has been replaced or removed since. */
   async open(row: TapeRow): Promise<Tape | undefined> {
-    const copy = this.#copies.get(row.epoch) ?? { size: 0, turn: Promise.resolve(), users: 0 };
+    const copy = this.#copies.get(row.epoch) ?? { size: 0, turns: new Turns(), users: 0 };
     this.#copies.delete(row.epoch);
     this.#copies.set(row.epoch, copy);
     copy.users++;
-    const opened = copy.turn.then(() => this.#fill(row, copy));
-    copy.turn = opened.catch(() => {});
     try {
-      return await opened;
+      return await copy.turns.take(() => this.#fill(row, copy));
     } finally {
       copy.users--;
       this.#trim();

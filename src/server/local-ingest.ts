@@ -1,14 +1,14 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { buildTrace } from "../../formats/otlp/build-trace.ts";
-import type { Span } from "../../formats/otlp/span.ts";
-import { byRun, logSpans } from "../../formats/otlp/span-log.ts";
-import type { BuildOptions } from "../../formats/run-builder.ts";
-import { loadConfig } from "../../store/config.ts";
-import type { Store } from "../../store/store.ts";
-import { compressMember } from "../../tape/members.ts";
-import { OWNER_ONLY } from "../../tape/writer.ts";
+import { buildTrace } from "../formats/otlp/build-trace.ts";
+import type { Span } from "../formats/otlp/span.ts";
+import { byRun, logSpans } from "../formats/otlp/span-log.ts";
+import type { BuildOptions } from "../formats/run-builder.ts";
+import { loadConfig } from "../store/config.ts";
+import type { Store } from "../store/store.ts";
+import { compressMember } from "../tape/members.ts";
+import { OWNER_ONLY } from "../tape/writer.ts";
 
 /** OTLP intake into a store. It resolves once the runs are there to be read. */
 export function localIngest(store: Store): (spans: Span[]) => Promise<void> {

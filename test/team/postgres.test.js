@@ -1,9 +1,15 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { openTeamDatabase } from "../../src/server/team/database.ts";
 import { find, query, startPostgres } from "../support/databases.js";
 import { postSpans, span, startReplica } from "../support/team.js";
 import { surviveOutages } from "./outage-suite.js";
 import { testStorage } from "./storage-suite.js";
+
+const SHAPE = `select indexdef as line from pg_indexes where schemaname = 'public'
+  union select concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default)
+    from information_schema.columns where table_schema = 'public'
+  order by 1`;
 
 describe.skipIf(!find("postgres"))("PostgreSQL", () => {
   let postgres;
@@ -31,8 +37,14 @@ describe.skipIf(!find("postgres"))("PostgreSQL", () => {
     const [trace] = (await get("/api/runs?name=late root")).runs;
     expect(JSON.stringify(await get(`/api/runs/${trace.id}/steps/2`))).toContain("Where is my parcel?");
 
-    await query(db, "insert into migrations values (1000)");
-    await expect(startReplica(["--db", db])).rejects.toThrow("schema version 1000");
+    const [fresh] = await postgres.createDatabase();
+    await (await openTeamDatabase(fresh)).close();
+    expect(await query(db, SHAPE), "a new database is the same as a migrated one").toEqual(
+      await query(fresh, SHAPE),
+    );
+
+    await query(db, "insert into retake_migrations values (1000)");
+    await expect(openTeamDatabase(db)).rejects.toThrow("schema version 1000");
   });
 
   test("killing a replica, then the database for ten seconds, loses and repeats nothing", async () => {

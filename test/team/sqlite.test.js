@@ -7,4 +7,5 @@ import { testStorage } from "./storage-suite.js";
 const dir = mkdtempSync(join(tmpdir(), "retake-test-"));
 afterAll(() => rmSync(dir, { recursive: true }));
 
-describe("storage on SQLite", () => testStorage(async () => [`sqlite:${join(dir, "team.db")}`]));
+let databases = 0;
+describe("storage on SQLite", () => testStorage(async () => [`sqlite:${join(dir, `${++databases}.db`)}`]));

@@ -85,7 +85,10 @@ const TABLES = [
     project text not null, shard smallint not null, revision bigint not null, primary key (project, shard))`,
 ];
 
-/** Safe to run again, in whole or in part. */
+/**
+ * Safe to run again, in whole or in part. It is also a team server's first migration, so a change here needs a new
+ * migration there, and a new version of the local file.
+ */
 export async function createCatalogTables({ db, engine }: Sql): Promise<void> {
   for (const statement of [...TABLES, ...TEXT_INDEXES[engine].tables]) await sql.raw(statement).execute(db);
 }

@@ -40,7 +40,7 @@ export interface SegmentRow {
 }
 
 export interface TeamTables extends CatalogTables {
-  migrations: { version: number };
+  retake_migrations: { version: number };
   tapes: TapeRow;
   segments: SegmentRow;
   access_keys: {
@@ -86,6 +86,19 @@ const MIGRATIONS: ((database: TeamSql) => Promise<void>)[] = [
   },
 ];
 
+/** The tables of the first version, whose names are common enough for another program to have taken. */
+const PLAIN_NAMES: (keyof TeamTables)[] = [
+  "runs",
+  "labels",
+  "calls",
+  "passages",
+  "revisions",
+  "tapes",
+  "segments",
+  "access_keys",
+  "sessions",
+];
+
 const MIGRATION_LOCK = 0x7265_7461;
 /** Another replica made the same thing first. */
 const RACES = ["42P07", "23505", "40001", "55000"];
@@ -111,8 +124,9 @@ export async function migrate(database: TeamDatabase): Promise<void> {
 
 async function applyMissing(database: TeamSql): Promise<void> {
   const { db } = database;
-  await run(database, "create table if not exists migrations (version bigint primary key)");
-  const applied = (await db.selectFrom("migrations").select("version").execute()).map(
+  await refuseForeignTables(database);
+  await run(database, "create table if not exists retake_migrations (version bigint primary key)");
+  const applied = (await db.selectFrom("retake_migrations").select("version").execute()).map(
     ({ version }) => version,
   );
   const current = Math.max(0, ...applied);
@@ -124,11 +138,26 @@ async function applyMissing(database: TeamSql): Promise<void> {
     if (index < current) continue;
     await migration(database);
     await db
-      .insertInto("migrations")
+      .insertInto("retake_migrations")
       .values({ version: index + 1 })
       .onConflict((conflict) => conflict.column("version").doNothing())
       .execute();
   }
+}
+
+/** `create table if not exists` would adopt them. Our own are only ever made after `retake_migrations`. */
+async function refuseForeignTables({ db, engine }: TeamSql): Promise<void> {
+  const listing =
+    engine === "sqlite"
+      ? sql<{ name: string }>`select name from sqlite_master`
+      : sql<{ name: string }>`select table_name as name from information_schema.tables
+          where table_schema = current_schema()`;
+  const names = new Set((await listing.execute(db)).rows.map(({ name }) => name));
+  const taken = PLAIN_NAMES.find((name) => names.has(name));
+  if (!taken || names.has("retake_migrations")) return;
+  throw new RetakeError("bad_usage", `The database has a table "${taken}" that is not Retake's`, {
+    hint: "Give Retake a database of its own.",
+  });
 }
 
 async function run({ db }: TeamSql, ...statements: string[]): Promise<void> {

@@ -57,7 +57,7 @@ export async function startTeamServer(options: ServeOptions): Promise<Listening>
     maxBodyBytes,
     requestsPerSecond,
     isStopping: () => isStopping,
-    checkHealth: async () => void (await sql`select 1 from migrations limit 1`.execute(database.db)),
+    checkHealth: async () => void (await sql`select 1 from retake_migrations limit 1`.execute(database.db)),
   });
   const stopExpiring = keepExpiring(storage, options.retentionMs, log);
 
@@ -67,7 +67,7 @@ export async function startTeamServer(options: ServeOptions): Promise<Listening>
   }
 
   async function release(): Promise<void> {
-    app.close();
+    await app.close();
     await stopExpiring();
     await storage.close();
     await database.close();

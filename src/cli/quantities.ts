@@ -42,13 +42,18 @@ export function parseDuration(text: string): number {
 export function parseTime(text: string): number {
   if (DURATION.test(text)) return Date.now() - parseDuration(text);
   const [, day, time = "00:00"] = DATE.exec(text) ?? [];
-  const parsed = day === undefined ? Number.NaN : Date.parse(`${day}T${time}`);
+  const parsed = day !== undefined && isCalendarDay(day) ? Date.parse(`${day}T${time}`) : Number.NaN;
   if (Number.isNaN(parsed)) {
     throw new InvalidArgumentError(
       "Give how long ago, such as 12h or 7d, or a date, such as 2026-01-31T09:00.",
     );
   }
   return parsed;
+}
+
+/** `Date` would take 31 February for a day in March. */
+function isCalendarDay(day: string): boolean {
+  return new Date(day).toJSON()?.startsWith(day) ?? false;
 }
 
 /** In bytes. `MB` is 1000² and `MiB` is 1024². */

@@ -4,6 +4,8 @@ import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { RetakeError, systemCode } from "../events/errors.ts";
 
+const NOT_OUR_ADDRESS = ["EADDRNOTAVAIL", "EAFNOSUPPORT", "ENOTFOUND", "EAI_AGAIN", "EINVAL"];
+
 export interface Listening {
   port: number;
   /** Ends open connections too, since a page holds one for as long as it is shown. */
@@ -24,6 +26,12 @@ export async function listen(
     }
     if (systemCode(cause) === "EACCES") {
       throw new RetakeError("bad_usage", `This user may not listen on port ${port}`, { hint, cause });
+    }
+    if (NOT_OUR_ADDRESS.includes(systemCode(cause) ?? "")) {
+      throw new RetakeError("bad_usage", `${host} is not an address of this machine`, {
+        hint: "--host 0.0.0.0 listens on every address that it has.",
+        cause,
+      });
     }
     throw cause;
   }

@@ -67,7 +67,7 @@ test("search points to the step, stats counts unpriced calls, and neither lets t
 });
 
 test.each([
-  [["list", "--since", "yesterday"], "such as 12h"],
+  [["list", "--since", "2026-02-31"], "such as 12h"],
   [["search", "?!"], "no word to search for"],
   [["prune"], "--older-than or --max-size"],
   [["prune", "--max-size", "big"], "such as 500MB"],

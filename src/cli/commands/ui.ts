@@ -76,7 +76,13 @@ async function storedId(store: Store, run: string): Promise<string> {
 async function openBrowser(url: string): Promise<void> {
   const { spawn } = await import("node:child_process");
   const opener = process.env.BROWSER || (OPENERS[process.platform] ?? "xdg-open");
+  const complain = (problem: string) =>
+    warn(`${problem}. Open the link yourself, or name a browser in BROWSER.`);
   spawn(opener, [url], { stdio: "ignore", detached: true })
-    .on("error", () => warn(`Cannot start ${opener}. Open the link yourself, or name a browser in BROWSER.`))
+    .on("error", () => complain(`Cannot start ${opener}`))
+    .on("exit", (code) => {
+      // Explorer exits 1 even when it has opened the page.
+      if (code && opener !== OPENERS.win32) complain(`${opener} could not open the link`);
+    })
     .unref();
 }

@@ -1,3 +1,5 @@
-import { serveCatalog } from "./server/catalog-thread.ts";
+// The worker thread that indexes a store and compares long runs for a server. See server/thread.ts.
+import { answerCalls } from "./server/thread.ts";
+import { TASKS } from "./server/thread-tasks.ts";
 
-await serveCatalog();
+answerCalls(TASKS);

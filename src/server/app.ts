@@ -3,8 +3,11 @@ import { HTTPException } from "hono/http-exception";
 import { z } from "zod";
 import { readWebFile, WEB_FILES, type WebFile } from "../formats/html/web-files.ts";
 import { LIMITS } from "../formats/input/limits.ts";
-import type { AppEnv } from "./backend.ts";
+import type { AppEnv, Backend } from "./backend.ts";
+import { comparisonsOf } from "./comparisons.ts";
 import { asHttpError, errorResponse, HttpError } from "./http-error.ts";
+import { jobsOf } from "./jobs.ts";
+import { runsOf } from "./open-runs.ts";
 import { openApiDocument } from "./openapi.ts";
 import { answer, type Route, route } from "./route.ts";
 import { catalogRoutes } from "./routes/catalog.ts";
@@ -16,7 +19,7 @@ import { runRoutes } from "./routes/runs.ts";
 import { securityHeaders } from "./security.ts";
 
 /** As the OTLP specification recommends. */
-const MAX_BODY_BYTES = 64 * 1024 ** 2;
+export const MAX_BODY_BYTES = 64 * 1024 ** 2;
 const PAGES = ["/", "/runs", "/runs/:id", "/compare/:a/:b", "/overview"];
 
 export interface AppOptions {
@@ -24,7 +27,7 @@ export interface AppOptions {
   guard: MiddlewareHandler<AppEnv>;
   /** Served and described beside the app's own. */
   routes?: Route[];
-  /** For every body, imports included. */
+  /** For every body. Without it, an import may be as large as on the command line. */
   maxBodyBytes?: number | undefined;
   /** Told of our own faults, of which a client learns no detail. */
   onFault?(error: unknown): void;
@@ -73,7 +76,7 @@ export function createApp({
 
   app.notFound((c) => {
     const methods = routes
-      .filter(({ path }) => path === c.req.path)
+      .filter(({ path }) => new RegExp(`^${path.replace(/:\w+/g, "[^/]+")}$`).test(c.req.path))
       .map(({ method }) => method.toUpperCase());
     if (methods.length === 0)
       return fail(c, new HttpError(404, "not_found", `There is nothing at ${c.req.path}`));
@@ -90,6 +93,12 @@ export function createApp({
     );
   });
   return app;
+}
+
+/** Closes what the routes have kept open for a backend. */
+export async function releaseBackend(backend: Backend): Promise<void> {
+  await Promise.all([jobsOf(backend).stopAll(), comparisonsOf(backend).close()]);
+  runsOf(backend).closeAll();
 }
 
 function fail(c: Context, error: HttpError): Response {

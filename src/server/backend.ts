@@ -1,6 +1,8 @@
 import type { Catalog } from "../catalog/types.ts";
 import type { Json, JsonObject } from "../events/json.ts";
+import type { TapeHeader } from "../events/tape-events.ts";
 import type { Span } from "../formats/otlp/span.ts";
+import type { ViewOptions } from "../inspect/options.ts";
 import type { Price } from "../store/config.ts";
 import type { Tape } from "../tape/tape.ts";
 
@@ -12,6 +14,10 @@ export interface Backend {
   state(id: string): Promise<RunState | undefined>;
   /** The tape as it is now. The caller closes it, perhaps after many requests. */
   open(id: string): Promise<Tape | undefined>;
+  /** A file that holds the tape as it is now, for another thread to open soon. */
+  pathOf(id: string): Promise<string | undefined>;
+  /** The runs that this one started, where their headers are at hand. */
+  linkedRuns?(id: string): TapeHeader[];
   /** A folder where a long run's outline may be kept between starts. */
   cacheDir?(id: string): string;
   /** Imports every run in the file, or throws a `RetakeError` and imports none. */
@@ -28,6 +34,10 @@ export interface RunState {
   /** Still being written. Until that ends the tape only grows, so a reader may go on from where it was. */
   isLive: boolean;
   sidecar: JsonObject;
+}
+
+export function viewOptions(backend: Backend, id: string, { sidecar }: RunState): ViewOptions {
+  return { prices: backend.prices, sidecar, linkedRuns: () => backend.linkedRuns?.(id) ?? [] };
 }
 
 export interface Imported {

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import type { Catalog } from "../catalog/types.ts";
 import { isRunId } from "../events/ids.ts";
 import { loadConfig } from "../store/config.ts";
+import { linkedRuns } from "../store/linked-runs.ts";
 import { isWriterAlive } from "../store/liveness.ts";
 import { loadProvenance } from "../store/provenance.ts";
 import type { Store } from "../store/store.ts";
@@ -9,6 +10,7 @@ import { fileSource } from "../tape/bytes.ts";
 import { isGzip } from "../tape/members.ts";
 import { Tape } from "../tape/tape.ts";
 import type { Backend, Launcher } from "./backend.ts";
+import { importUpload } from "./import-upload.ts";
 import { localIngest } from "./local-ingest.ts";
 
 /** The folder of tapes as a backend. */
@@ -23,8 +25,11 @@ export function createLocalBackend(
     prices,
     launcher: canExecute ? launcherOf(store) : undefined,
     ingest: localIngest(store),
+    importFile: (file, maxBytes) => importUpload(store, file, { maxBytes, redact }),
     cacheDir: (id) => store.cacheDir(id),
     open: async (id) => (store.has(id) ? store.open(id) : undefined),
+    pathOf: async (id) => (store.has(id) ? store.tapePath(id) : undefined),
+    linkedRuns: (id) => linkedRuns(store, id),
     close: () => catalog.close(),
 
     async state(id) {
@@ -35,17 +40,6 @@ export function createLocalBackend(
         isLive: isBeingWritten(store.tapePath(id)),
         sidecar: store.sidecar(id),
       };
-    },
-
-    async importFile(file, maxBytes) {
-      const { importRuns } = await import("../formats/import.ts");
-      const warnings: string[] = [];
-      const { format, runs } = await importRuns(store, file, {
-        maxBytes,
-        redact,
-        onWarning: (text) => warnings.push(text),
-      });
-      return { format, runs: runs.map(({ header: { id, name } }) => ({ id, name })), warnings };
     },
   };
 }

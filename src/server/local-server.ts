@@ -5,12 +5,10 @@ import { every } from "hono/combine";
 import { readWebFile } from "../formats/html/web-files.ts";
 import type { Store } from "../store/store.ts";
 import { announceUi } from "../store/ui-link.ts";
-import { createApp } from "./app.ts";
+import { createApp, releaseBackend } from "./app.ts";
 import { catalogOnThread } from "./catalog-thread.ts";
-import { jobsOf } from "./jobs.ts";
 import { type Listening, listen } from "./listen.ts";
 import { createLocalBackend } from "./local-backend.ts";
-import { runsOf } from "./open-runs.ts";
 import { loopbackHostOnly, requireToken, sameOriginOnly } from "./security.ts";
 
 /** What `retake ui` runs: one store, on loopback, for the user at this machine. */
@@ -34,8 +32,7 @@ export async function startLocalServer(
     port: server.port,
     async close() {
       withdraw();
-      await Promise.all([server.close(), jobsOf(backend).stopAll()]);
-      runsOf(backend).closeAll();
+      await Promise.all([server.close(), releaseBackend(backend)]);
       await backend.close();
     },
   };

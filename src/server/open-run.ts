@@ -10,7 +10,7 @@ import {
   revisionOf,
 } from "../inspect/paged-outline.ts";
 import { Tape } from "../tape/tape.ts";
-import type { Backend, RunState } from "./backend.ts";
+import { type Backend, type RunState, viewOptions } from "./backend.ts";
 import { GrowingSource } from "./growing-source.ts";
 import { loadOutline, saveOutline } from "./outline-cache.ts";
 
@@ -45,7 +45,7 @@ export class OpenRun {
 
   constructor(backend: Backend, id: string, opening: Tape, state: RunState) {
     this.state = state;
-    this.options = { prices: backend.prices, sidecar: state.sidecar, lazyBlobs: true };
+    this.options = { ...viewOptions(backend, id, state), lazyBlobs: true };
     this.#cacheDir = backend.cacheDir?.(id);
     this.#source = state.isLive ? new GrowingSource() : undefined;
     this.#source?.advance(opening, true);
@@ -85,7 +85,7 @@ export class OpenRun {
   /** Resolves when the scan is over, or has had its moment. */
   async settled(): Promise<void> {
     if (!this.#scan) return;
-    if (!this.#isLong || this.progress === 1) await this.#scan;
+    if (!this.isLong || this.progress === 1) await this.#scan;
     else if (this.#published === 0) await Promise.race([this.#scan, sleep(FIRST_ANSWER_MS + SLICE_MS)]);
   }
 
@@ -104,7 +104,7 @@ export class OpenRun {
     this.tape.close();
   }
 
-  get #isLong(): boolean {
+  get isLong(): boolean {
     return this.tape.bytes.size >= LONG_FROM_BYTES;
   }
 
@@ -132,7 +132,7 @@ export class OpenRun {
   async #readToEnd(builder: PagedOutlineBuilder): Promise<void> {
     let publishAt = performance.now() + FIRST_ANSWER_MS;
     while (this.#readSlice(builder)) {
-      if (this.#isLong && performance.now() >= publishAt) {
+      if (this.isLong && performance.now() >= publishAt) {
         const before = performance.now();
         this.#publish(builder, this.#offset / this.tape.bytes.size);
         publishAt =
@@ -145,7 +145,7 @@ export class OpenRun {
     this.#publish(builder, 1);
     if (this.state.isLive) return;
     this.#builder = undefined;
-    if (this.#cacheDir && this.#isLong && !builder.damage) {
+    if (this.#cacheDir && this.isLong && !builder.damage) {
       saveOutline(this.#cacheDir, this.#identity(this.state), this.outline);
     }
   }

@@ -36,6 +36,10 @@ class OpenRuns {
     return (isRunId(id) && (await this.#backend.open(id))) || this.#unknown(id);
   }
 
+  async pathOf(id: string): Promise<string> {
+    return (isRunId(id) && (await this.#backend.pathOf(id))) || this.#unknown(id);
+  }
+
   /** The run as it is now, or as far as it has been read. */
   async get(id: string): Promise<OpenRun> {
     if (!this.#slots.has(id)) await this.stateOf(id);

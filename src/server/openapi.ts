@@ -5,6 +5,13 @@ import type { Route } from "./route.ts";
 const PATH_PARAMETER = /:(\w+)/g;
 const SCHEMAS_AT = "#/components/schemas/";
 
+/** Zod spells out the range of a safe integer and the grammar of a time, which the type and format already say. */
+function omitImplied({ jsonSchema }: { jsonSchema: z.core.JSONSchema.BaseSchema }): void {
+  if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
+  if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+  if (jsonSchema.format) delete jsonSchema.pattern;
+}
+
 const failure = z
   .object({ error: z.object({ code: z.string(), message: z.string(), hint: z.string().optional() }) })
   .meta({ id: "Failure" });
@@ -14,7 +21,11 @@ export function openApiDocument(routes: readonly Route[]): object {
 
   /** Schemas that have an id are moved to the document's components. */
   function describe(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
-    const wrapped = z.toJSONSchema(z.object({ schema }), { io: "input", unrepresentable: "any" });
+    const wrapped = z.toJSONSchema(z.object({ schema }), {
+      io: "input",
+      unrepresentable: "any",
+      override: omitImplied,
+    });
     const { $defs, properties } = JSON.parse(JSON.stringify(wrapped).replaceAll("#/$defs/", SCHEMAS_AT));
     Object.assign(schemas, $defs);
     return properties.schema;
@@ -25,11 +36,12 @@ export function openApiDocument(routes: readonly Route[]): object {
     return { "application/json": { schema: describe(shape) } };
   }
 
-  function operationOf({ method, path, summary, query, body, reply, status = 200 }: Route) {
+  function operationOf({ method, path, summary, query, body, reply, status = 200, isInternal }: Route) {
     const { properties = {}, required = [] } = query ? describe(query) : {};
     const isApi = path.startsWith("/api/");
     return {
       summary,
+      "x-internal": isInternal,
       parameters: [
         ...Array.from(path.matchAll(PATH_PARAMETER), ([, name]) => ({
           name,

@@ -17,6 +17,8 @@ export interface Route<Query = unknown, Body = unknown, Reply = unknown> {
   /** A JSON reply, or the media types of a `Response` that the handler makes itself. */
   reply: z.ZodType<Reply> | string[];
   status?: 200 | 202;
+  /** Shaped for the web app, and promised to nobody else. */
+  isInternal?: true;
   handle(c: Context<AppEnv>, input: { query: Query; body: Body }): Promise<NoInfer<Reply> | Response>;
 }
 

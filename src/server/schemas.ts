@@ -73,7 +73,9 @@ const measures = z.object({
   runs: count,
   calls: count,
   errors: count,
+  errorRate: amount,
   ...spend,
+  cacheHitRate: amount,
   p50Ms: amount,
   p95Ms: amount,
 });
@@ -83,23 +85,23 @@ const rawBody = z.union([z.object({ text }), z.object({ base64: text })]);
 const change = z.enum(["changed", "added", "removed"]);
 
 export const session = z.object({
-  label: text,
+  label: text.describe("The key's project, or the folder of the store"),
   canWrite: z.boolean(),
-  isSignedIn: z.boolean(),
-  token: text.optional(),
+  token: text.optional().describe("What `retake ui` asks for as X-Retake-Token"),
 });
 
 export const runList = z.object({
   runs: list(runSummary),
-  next: text.nullable(),
-  total: count,
-  ancestors: list(runSummary),
+  next: text.nullable().describe("The `cursor` of the next page"),
+  total: count.describe("How many runs match, on all pages"),
 });
 
 export const searchPage = z.object({
   hits: list(
     z.object({
       run: text,
+      name: text.nullable(),
+      createdAt: text,
       step: stepNumber,
       kind: text,
       snippet: text,
@@ -137,8 +139,8 @@ export const runView = z.object({
 });
 
 export const stepPage = z.object({
-  steps: list(step.extend({ label: text, input: text, output: text, depth: count })),
-  next: stepNumber,
+  steps: list(step.extend({ label: text })),
+  next: count.nullable().describe("The number of the next page"),
 });
 
 export const foundSteps = z.object({ steps: list(count) });

@@ -1,13 +1,20 @@
-import { appendFileSync, existsSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  chmodSync,
+  existsSync,
+  readFileSync,
+  rmSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { createParser } from "eventsource-parser";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { LocalCatalog } from "../../src/catalog/local.ts";
-import { createApp } from "../../src/server/app.ts";
+import { createApp, releaseBackend } from "../../src/server/app.ts";
 import { createLocalBackend } from "../../src/server/local-backend.ts";
-import { runsOf } from "../../src/server/open-runs.ts";
 import { Store } from "../../src/store/store.ts";
 import { sealTape } from "../../src/tape/seal.ts";
 import { createHeader } from "../../src/tape/writer.ts";
@@ -27,9 +34,9 @@ function appOver(dir) {
       return next();
     },
   });
-  onTestFinished(() => {
-    runsOf(backend).closeAll();
-    return backend.close();
+  onTestFinished(async () => {
+    await releaseBackend(backend);
+    await backend.close();
   });
   const request = (path, init) => app.request(`/api${path}`, init);
   return { request, get: async (path) => (await request(path)).json() };
@@ -83,6 +90,8 @@ test("runs come in pages, with the parents of their forks, and bad parameters ar
     next: null,
   });
   expect(ids((await api.get("/runs?tag=x&tag=y")).runs)).toEqual(["other"]);
+  expect(ids((await api.get("/runs?id=root&id=fork")).runs)).toEqual(["fork", "root"]);
+  expect(ids((await api.get("/runs?idPrefix=ot")).runs)).toEqual(["other"]);
   expect(ids((await api.get(`/runs?until=${day(2)}`)).runs)).toEqual(["root"]);
 
   const failures = {
@@ -93,6 +102,7 @@ test("runs come in pages, with the parents of their forks, and bad parameters ar
     "/runs/root/steps/9": [404, /no step 9/],
     "/runs/root/steps/x": [404, /no step x/],
     "/runs/root/blobs/ff": [404, /no such blob/],
+    "/runs/root/forks": [405, /takes POST/],
   };
   for (const [path, [status, message]] of Object.entries(failures)) {
     const response = await api.request(path);
@@ -210,10 +220,42 @@ test("a damaged tape shows what comes before the damage, and says where that is"
   expect((await api.get("/runs/hurt/steps/1")).step.text).toBe("Hi");
 });
 
-test("a fork can be stopped, and stopping the server takes its link away", async () => {
+test("a child process that wrote a tape is not called unrecorded", async () => {
+  const { store } = createProject();
+  const started = (target) => ({ type: "uncaptured", what: "process", target });
+  storeRun(store, { id: "parent" }, [started("node child.js"), started("git status")]);
+  storeRun(store, { id: "child", parent: { run: "parent", key: "node child.js" } }, []);
+  const { notes } = await appOver(store).get("/runs/parent");
+  expect(notes.map(({ note }) => note.target)).toEqual(["git status"]);
+});
+
+test("long runs are compared on a thread, which does not keep the server from stopping", async () => {
+  const project = createProject();
+  for (const id of ["a", "b"]) {
+    storeRun(project.store, { id }, [
+      ...toolStep(1, { name: "read", result: "long ".repeat(250_000) }),
+      ...toolStep(2, { name: "sign", result: id }),
+    ]);
+  }
+  const ui = await serveUi(project);
+  expect(await ui.get("/diffs/a/b")).toMatchObject({
+    firstDifference: 2,
+    lines: [{ a: 1, b: 1 }, { difference: { index: 0 } }],
+  });
+  expect((await ui.get("/diffs/a/b/0")).changes).toEqual([{ field: "result", a: "a", b: "b" }]);
+  await expect(ui.get("/diffs/a/b/1")).rejects.toThrow("404");
+  expect((await ui.stop()).code).toBe(0);
+});
+
+test("the link is opened and printed while the server runs, and a fork can be stopped", async () => {
   const { project, model, hold, record } = await stockAgent();
   const id = await record();
-  const ui = await serveUi(project, { env: model.env });
+  project.write("browser", '#!/bin/sh\necho "$1" > opened; exit 3');
+  chmodSync(project.path("browser"), 0o755);
+  const env = { ...model.env, BROWSER: project.path("browser") };
+  const ui = await serveUi(project, { args: ["last", "--port", "0", "--open"], env });
+  await eventually(() => ui.output.stderr).toContain("Open the link yourself");
+  expect(readFileSync(project.path("opened"), "utf8")).toBe(`${ui.url}/runs/${id}\n`);
   const shown = async () => Object.values(await project.retake(["show", id])).join();
   expect(await shown()).toContain(`${ui.url}/runs/${id}`);
 

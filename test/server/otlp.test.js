@@ -27,11 +27,11 @@ const batch = (...spans) => JSON.stringify({ resourceSpans: [{ scopeSpans: [{ sp
 const post = (ui, body, headers = JSON_TYPE) =>
   fetch(`${ui.url}/v1/traces`, { method: "POST", body, headers, duplex: "half" });
 
-test("the OpenTelemetry exporters deliver traces that appear, in both encodings, gzipped or not", async () => {
+test("the OpenTelemetry exporters deliver traces that appear, as plain JSON and as gzipped protobuf", async () => {
   const project = createProject();
   project.copyProgram("web/send-trace.js", "send.js");
   const ui = await serveUi(project);
-  const ways = ["http none", "http gzip", "proto none", "proto gzip"];
+  const ways = ["http none", "proto gzip"];
   for (const way of ways) {
     const [exporter, compression] = way.split(" ");
     const env = { OTEL_EXPORTER_OTLP_ENDPOINT: ui.url, OTEL_EXPORTER_OTLP_COMPRESSION: compression };

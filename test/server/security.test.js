@@ -36,7 +36,7 @@ async function serveOneRun() {
   return { project, ui, routes };
 }
 
-test("every route refuses another host name, another origin and another site's requests", async () => {
+test("every route refuses another host name, origin or site, and every answer has a strict policy", async () => {
   const { ui, routes } = await serveOneRun();
   const { token } = await ui.get("/session");
   const strangers = [
@@ -65,6 +65,20 @@ test("every route refuses another host name, another origin and another site's r
   const link = { "Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document" };
   expect((await ask(ui, "GET", "/runs/one", link)).status).toBe(200);
   expect((await ask(ui, "GET", "/api/runs/one", link)).status).toBe(403);
+
+  for (const path of [
+    "/",
+    "/app.js",
+    "/api/runs/one",
+    "/api/runs/one/export?format=html",
+    "/api/runs/none",
+    "/nothing",
+  ]) {
+    const { headers } = await ask(ui, "GET", path);
+    expect(headers["content-security-policy"], path).toMatch(/^default-src 'none'; script-src 'self';/);
+    expect(headers["content-security-policy"]).not.toMatch(/unsafe|https?:|\*/);
+    expect(headers["x-content-type-options"]).toBe("nosniff");
+  }
 });
 
 test("whatever changes or executes needs the token of this start", async () => {
@@ -80,23 +94,6 @@ test("whatever changes or executes needs the token of this start", async () => {
   }
   for (const type of ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data"]) {
     expect((await ask(ui, "POST", "/v1/traces", { "Content-Type": type })).status).toBe(415);
-  }
-});
-
-test("pages, data and refusals all carry a strict content security policy", async () => {
-  const { ui } = await serveOneRun();
-  for (const path of [
-    "/",
-    "/app.js",
-    "/api/runs/one",
-    "/api/runs/one/export?format=html",
-    "/api/runs/none",
-    "/nothing",
-  ]) {
-    const { headers } = await ask(ui, "GET", path);
-    expect(headers["content-security-policy"], path).toMatch(/^default-src 'none'; script-src 'self';/);
-    expect(headers["content-security-policy"]).not.toMatch(/unsafe|https?:|\*/);
-    expect(headers["x-content-type-options"]).toBe("nosniff");
   }
 });
 

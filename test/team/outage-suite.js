@@ -10,7 +10,8 @@ import { readAll } from "./storage-suite.js";
 
 const OUTAGE_MS = 10_000;
 const WRITERS = 20;
-const PACE_MS = 100;
+/** Between one writer's events: `waiting` is for the rest of an outage, once its effect has been seen. */
+const PACE_MS = { usual: 100, waiting: 1000 };
 const PATIENT = { timeout: 100_000, interval: 200 };
 
 /** `node` is the database process to kill: the one that the second replica uses. */
@@ -20,7 +21,7 @@ export async function surviveOutages(urls, node) {
   const replicas = await Promise.all(databases.map((db) => startReplica(["--db", db])));
   onTestFinished(() => Promise.all(replicas.map((replica) => replica.stop())));
 
-  const load = { key, replicas, isStopping: false };
+  const load = { key, replicas, isStopping: false, paceMs: PACE_MS.usual };
   const writers = Array.from({ length: WRITERS }, (_, index) =>
     (index % 2 ? tapeWriter : spanWriter)(load, index + 1),
   );
@@ -45,7 +46,9 @@ export async function surviveOutages(urls, node) {
   }
   // A cluster goes on without one of its nodes.
   if (urls.length > 1) await untilAllAdvance();
+  load.paceMs = PACE_MS.waiting;
   await outage;
+  load.paceMs = PACE_MS.usual;
   node.spawn();
   await node.ready();
   await untilAllAdvance();
@@ -67,7 +70,7 @@ async function keepWriting(load, writer) {
   for (let attempt = 0, isPending = false; isPending || !load.isStopping; attempt++) {
     isPending = !(await writer.send(load.replicas[attempt % 2], writer.acknowledged + 1));
     if (!isPending) writer.acknowledged++;
-    await sleep(PACE_MS);
+    await sleep(load.paceMs);
   }
 }
 

@@ -1,6 +1,17 @@
-import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { openTeamDatabase } from "../../src/server/team/database.ts";
+import { Keys } from "../../src/server/team/keys.ts";
 import { RemoteClient } from "../../src/store/remote/client.ts";
 import { pullTape } from "../../src/store/remote/pull.ts";
 import { pushTape } from "../../src/store/remote/push.ts";
@@ -15,18 +26,40 @@ import { startReplica } from "../support/team.js";
 const PATIENT = { timeout: 60_000, interval: 100 };
 const AGENT = ["--", process.execPath, "agent.js"];
 
-/** A server on `"a database"` or `"the local store"`, and a write key. */
+const dir = mkdtempSync(join(tmpdir(), "retake-test-"));
+const db = `sqlite:${join(dir, "team.db")}`;
+let database;
+let sharedServer;
+let projects = 0;
+
+beforeAll(async () => {
+  database = await openTeamDatabase(db);
+  sharedServer = await startReplica(["--db", db]);
+});
+
+afterAll(async () => {
+  await sharedServer.stop();
+  await database.close();
+  rmSync(dir, { recursive: true });
+});
+
+/** A new project on a server over `"a database"` or `"the local store"`, and its write key. */
 async function startTeam(on = "a database") {
+  if (on === "a database") {
+    return teamOf(sharedServer, (await new Keys(database).create(`shop${++projects}`, "write")).key);
+  }
   const home = createProject();
-  const db = on === "a database" ? ["--db", `sqlite:${home.path("team.db")}`] : [];
-  const key = (
-    await home.retake(["keys", "create", ...db, "--project", "shop", "--role", "write"])
-  ).stdout.trim();
-  const server = await startReplica(db, { env: { RETAKE_DIR: home.store } });
+  const { key } = await home.json(["keys", "create", "--project", "shop", "--role", "write"]);
+  const server = await startReplica([], { env: { RETAKE_DIR: home.store } });
   onTestFinished(() => server.stop());
+  return { home, ...teamOf(server, key) };
+}
+
+function teamOf(server, key) {
   const client = new RemoteClient({ url: server.url, key, patienceMs: 0 });
-  const runs = async () => (await (await server.request("/api/runs", key)).json()).runs;
-  return { home, client, runs, env: { RETAKE_URL: server.url, RETAKE_KEY: key } };
+  const get = (path) => server.request(`/api${path}`, key);
+  const runs = async () => (await (await get("/runs")).json()).runs;
+  return { client, get, runs, env: { RETAKE_URL: server.url, RETAKE_KEY: key } };
 }
 
 async function agentProject() {
@@ -36,37 +69,36 @@ async function agentProject() {
   return { project, model, store: new Store({ dir: project.store }) };
 }
 
-test.each(["a database", "the local store"])(
-  "a run pushed to %s and pulled elsewhere replays identically",
-  async (on) => {
-    const { env } = await startTeam(on);
-    const [here, there] = [await agentProject(), await agentProject()];
-    const programEnv = { ...here.model.env, WORKER: "1" };
-    const recorded = await here.project.retake(["record", "--name", "checkout", ...AGENT], {
-      env: programEnv,
-    });
-    const pushed = await here.project.json(["push", "last"], { env });
-    expect(pushed).toHaveLength(2);
-    expect(await here.project.json(["push", "--all"], { env })).toMatchObject([{ moved: 0 }, { moved: 0 }]);
+test("a run that is pushed and pulled elsewhere, or downloaded, replays identically", async () => {
+  const { env, get } = await startTeam();
+  const [here, there] = [await agentProject(), await agentProject()];
+  const programEnv = { ...here.model.env, WORKER: "1" };
+  const recorded = await here.project.retake(["record", "--name", "checkout", ...AGENT], { env: programEnv });
+  const pushed = await here.project.json(["push", "last"], { env });
+  expect(pushed).toHaveLength(2);
+  expect(await here.project.json(["push", "--all"], { env })).toMatchObject([{ moved: 0 }, { moved: 0 }]);
 
-    expect(await there.project.json(["pull", "checkout"], { env })).toEqual(pushed);
-    expect(await there.project.json(["pull", pushed[0].id.slice(0, 6)], { env })).toMatchObject([
-      { moved: 0 },
-      { moved: 0 },
-    ]);
-    for (const { id } of pushed)
-      expect(readFileSync(there.store.tapePath(id))).toEqual(readFileSync(here.store.tapePath(id)));
+  expect(await there.project.json(["pull", "checkout"], { env })).toEqual(pushed);
+  expect(await there.project.json(["pull", pushed[0].id.slice(0, 6)], { env })).toMatchObject([
+    { moved: 0 },
+    { moved: 0 },
+  ]);
+  for (const { id } of pushed)
+    expect(readFileSync(there.store.tapePath(id))).toEqual(readFileSync(here.store.tapePath(id)));
 
-    expect((await there.project.retake(["replay", "checkout"])).code).toBe(4);
-    const replayed = await there.project.retake(["replay", "checkout", ...AGENT], { env: programEnv });
-    expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
-    expect([here.model.requests.length, existsSync(there.project.path("charges.log"))]).toEqual([1, false]);
+  expect((await there.project.retake(["replay", "checkout"])).code).toBe(4);
+  const replayed = await there.project.retake(["replay", "checkout", ...AGENT], { env: programEnv });
+  expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
+  expect([here.model.requests.length, existsSync(there.project.path("charges.log"))]).toEqual([1, false]);
 
-    // Even where it takes the place of the run that was recorded here.
-    await here.project.json(["pull", "--force", "checkout"], { env });
-    expect((await here.project.retake(["replay", "checkout"])).code).toBe(4);
-  },
-);
+  const exported = await here.project.retake(["export", "checkout", "--format", "tape"]);
+  expect(exported.stdout).toContain(pushed[1].id);
+  expect(await (await get(`/runs/${pushed[0].id}/export?format=tape`)).text()).toBe(exported.stdout);
+
+  // Even where it takes the place of the run that was recorded here.
+  await here.project.json(["pull", "--force", "checkout"], { env });
+  expect((await here.project.retake(["replay", "checkout"])).code).toBe(4);
+});
 
 test.each([
   ["retake record", [CLI, "record", ...AGENT], { WORKER: "1" }],
@@ -136,6 +168,7 @@ test.each(["a database", "the local store"])(
     expect((await pullTape(there, "long", client)).moved).toBeLessThan(transfer.bytes);
     expect(readFileSync(there.tapePath("long")).equals(readFileSync(here.tapePath("long")))).toBe(true);
     expect(there.sidecar("long")).toEqual({ tags: ["later"] });
+    expect(await client.find("lo")).toEqual(["long"]);
 
     // A growing tape: half a line waits, and a leftover of some other download is thrown away.
     writeFileSync(here.tapePath("open"), `${tapeOf({ id: "open", status: null })}{"type":"std`);
@@ -180,6 +213,11 @@ test("mistakes get a cause and a next step, and no password is repeated", async 
     [["pull", "x"], { ...env, RETAKE_KEY: "wrong" }, "unknown or revoked"],
     [["pull", "x"], env, 'no run "x"'],
     [["pull", "x"], { ...env, RETAKE_URL: other.url }, "does not answer as a Retake team server"],
+    [
+      ["pull", "x"],
+      { ...env, RETAKE_URL: `${env.RETAKE_URL}/runs/x` },
+      "does not answer as a Retake team server",
+    ],
     [["pull", "x"], { ...env, RETAKE_URL: `http://me:hunter2@127.0.0.1:${closed}` }, "Cannot reach"],
     [["serve", "--db", `postgres://me:hunter2@127.0.0.1:${closed}/x`], {}, "ECONNREFUSED"],
     [["serve", "--db", "mysql://me:hunter2@localhost"], {}, "must start with postgres://"],

@@ -2,12 +2,14 @@
 import { createHash } from "node:crypto";
 import { gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { openSqlite } from "../../src/catalog/sql/sqlite.ts";
 import { runIdFor } from "../../src/events/ids.ts";
 import { decodeTraces } from "../../src/formats/otlp/intake.ts";
 import { readContext } from "../../src/inspect/context.ts";
 import { openTeamDatabase } from "../../src/server/team/database.ts";
 import { Keys } from "../../src/server/team/keys.ts";
 import { Log } from "../../src/server/team/log.ts";
+import { openPostgres } from "../../src/server/team/postgres.ts";
 import { Indexer } from "../../src/server/team/sql/indexer.ts";
 import { sqlStorage } from "../../src/server/team/sql/sql-storage.ts";
 import { EMPTY_PREFIX } from "../../src/store/remote/protocol.ts";
@@ -156,6 +158,32 @@ export function testStorage(createDatabase) {
     const tape = await replicas[1].backend.open(traceRun(2));
     onTestFinished(() => tape.close());
     expect(readContext(tape, 40, {}).messages.map(({ parts }) => parts[0].text)).toEqual(history);
+  });
+
+  test("a trace's files and requests make one run, and an earlier copy of a log replaces nothing", async () => {
+    const [project] = replicasOf("imports");
+    const upload = (text) => project.backend.importFile({ name: "file", data: [Buffer.from(text)] }, 1e6);
+    const [one, two, three] = [1, 2, 3].map((id) => chatSpan({ trace: 3, id }, [`turn ${id}`]));
+    await project.backend.ingest(decoded([one]));
+    expect(await upload(tracesBody([two]))).toMatchObject({ format: "otlp", runs: [{ id: traceRun(3) }] });
+    await project.backend.ingest(decoded([three]));
+    expect(await summaryOf(project, traceRun(3))).toMatchObject({ stepCount: 3 });
+
+    const log = (...events) => tapeOf({ id: "log", origin: { format: "atif", lacks: [] }, events });
+    await upload(log(toolStep(1, "first")));
+    expect((await upload(log(toolStep(1, "first"), toolStep(2, "second")))).warnings).toEqual([]);
+    expect((await upload(log(toolStep(1, "first")))).warnings).toEqual([expect.stringContaining("was kept")]);
+    expect(await summaryOf(project, "log")).toMatchObject({ stepCount: 2 });
+  });
+
+  test("another program's database is refused", async () => {
+    const [url] = await createDatabase();
+    const database = await (url.startsWith("sqlite:")
+      ? openSqlite(url.slice("sqlite:".length), [])
+      : openPostgres(url));
+    await database.db.schema.createTable("sessions").addColumn("expires_at", "bigint").execute();
+    await database.close();
+    await expect(openTeamDatabase(url)).rejects.toThrow('a table "sessions" that is not Retake\'s');
   });
 
   test("a tape that cannot be indexed is kept, and holds up no other", async () => {

@@ -23,7 +23,8 @@ const filter = z.object({
   until: time,
   minCostUsd: amount,
   maxCostUsd: amount,
-  ids: repeatable(z.string()),
+  id: repeatable(z.string()),
+  idPrefix: z.string().optional(),
   forkOf: repeatable(z.string()),
   startedBy: repeatable(z.string()),
 });
@@ -44,7 +45,7 @@ export const catalogRoutes = [
     reply: schemas.runList,
     async handle(c, { query: { limit, cursor, ...conditions } }): Promise<RunList> {
       const { catalog } = c.var.backend;
-      const wanted = withTags(conditions);
+      const wanted = asFilter(conditions);
       const { runs, next } = await catalog.runs({ ...wanted, limit, cursor });
       return { runs, next, total: await catalog.count(wanted), ancestors: await ancestorsOf(catalog, runs) };
     },
@@ -59,7 +60,7 @@ export const catalogRoutes = [
       offset: z.coerce.number().int().min(0).optional(),
     }),
     reply: schemas.searchPage,
-    handle: (c, { query }) => c.var.backend.catalog.search(withTags(query)),
+    handle: (c, { query }) => c.var.backend.catalog.search(asFilter(query)),
   }),
   route({
     method: "get",
@@ -67,13 +68,14 @@ export const catalogRoutes = [
     summary: "Calls, tokens, cost, errors and latency, in groups",
     query: filter.extend({ by: z.enum(GROUPINGS).default("model") }),
     reply: schemas.stats,
-    handle: (c, { query }) => c.var.backend.catalog.stats(withTags(query)),
+    handle: (c, { query }) => c.var.backend.catalog.stats(asFilter(query)),
   }),
   route({
     method: "get",
     path: "/api/facets",
     summary: "The commonest values to filter by",
     reply: schemas.facets,
+    isInternal: true,
     handle: (c) => c.var.backend.catalog.facets(),
   }),
   route({
@@ -92,11 +94,9 @@ export const catalogRoutes = [
   }),
 ];
 
-function withTags<Query extends z.infer<typeof filter>>({
-  tag,
-  ...rest
-}: Query): Omit<Query, "tag"> & RunFilter {
-  return { ...rest, tags: tag };
+/** A parameter that is repeated has a singular name. */
+function asFilter<Query extends z.infer<typeof filter>>({ tag, id, ...rest }: Query) {
+  return { ...rest, tags: tag, ids: id } satisfies RunFilter;
 }
 
 /** The runs that these were forked from or started by, where they are not on the page themselves. */

@@ -2,13 +2,12 @@ import { Readable } from "node:stream";
 import type { Context } from "hono";
 import { z } from "zod";
 import { textOf } from "../../events/messages.ts";
-import { htmlPage } from "../../formats/html/export.ts";
-import { blocks } from "../../formats/input/spool.ts";
 import { readChanges, readContext } from "../../inspect/context.ts";
 import { blameIn } from "../../inspect/paged-outline.ts";
 import { readRaw, readStep } from "../../inspect/step-detail.ts";
 import type { ForkDefaults, RunView, StepDetail, StepPage } from "../api-types.ts";
 import type { AppEnv } from "../backend.ts";
+import { htmlFile, tapeFile } from "../downloads.ts";
 import { HttpError } from "../http-error.ts";
 import type { OpenRun } from "../open-run.ts";
 import { runsOf } from "../open-runs.ts";
@@ -93,6 +92,7 @@ export const runRoutes = [
     path: "/api/runs/:id/steps/:n/fork",
     summary: "What a fork at this step could change, as it was recorded",
     reply: schemas.forkDefaults,
+    isInternal: true,
     async handle(c): Promise<ForkDefaults> {
       const { run, row } = await stepOf(c);
       const step = readStep(run.tape, row.n, {}, row);
@@ -115,6 +115,7 @@ export const runRoutes = [
     summary: "The numbers of the steps that hold a text",
     query: z.object({ text: z.string().min(1).max(1000) }),
     reply: schemas.foundSteps,
+    isInternal: true,
     async handle(c, { query: { text } }) {
       const tape = await runsOf(c.var.backend).openTape(param(c, "id"));
       return { steps: await findSteps(tape, text, c.req.raw.signal).finally(() => tape.close()) };
@@ -139,17 +140,16 @@ export const runRoutes = [
   route({
     method: "get",
     path: "/api/runs/:id/export",
-    summary: "The run as a file: a web page that opens offline, or its tape",
+    summary:
+      "The run as a file: a web page that opens offline, or its tape with those of the runs it started",
     query: z.object({ format: z.enum(["html", "tape"]) }),
     reply: [BINARY],
     async handle(c, { query: { format } }) {
       const { backend } = c.var;
       const id = param(c, "id");
-      const { sidecar } = await runsOf(backend).stateOf(id);
-      const tape = await runsOf(backend).openTape(id);
-      const chunks =
-        format === "html" ? htmlPage(tape, { prices: backend.prices, sidecar }) : blocks(tape.bytes);
-      const file = Readable.from(chunks, { objectMode: false }).on("close", () => tape.close());
+      const state = await runsOf(backend).stateOf(id);
+      const chunks = format === "html" ? htmlFile(backend, id, state) : tapeFile(backend, id);
+      const file = Readable.from(chunks, { objectMode: false });
       return c.body(Readable.toWeb(file) as ReadableStream, 200, {
         "Content-Type": BINARY,
         "Content-Disposition": `attachment; filename="${id}.${format === "html" ? "html" : "retake"}"`,

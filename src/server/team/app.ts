@@ -1,10 +1,9 @@
 import type { Context, MiddlewareHandler } from "hono";
 import { every, except } from "hono/combine";
 import { routePath } from "hono/route";
-import { createApp } from "../app.ts";
+import { createApp, MAX_BODY_BYTES, releaseBackend } from "../app.ts";
 import type { AppEnv } from "../backend.ts";
 import { HttpError } from "../http-error.ts";
-import { runsOf } from "../open-runs.ts";
 import { sameOriginOnly } from "../security.ts";
 import { addSessionRoutes, askForKey, grantOf } from "./access.ts";
 import type { Grant, Keys } from "./keys.ts";
@@ -86,7 +85,7 @@ export function createTeamApp(options: TeamAppOptions) {
       except((c) => OPEN_PATHS.includes(c.req.path), requireKey),
     ),
     routes: tapeRoutes(projectOf, metrics),
-    maxBodyBytes: options.maxBodyBytes,
+    maxBodyBytes: options.maxBodyBytes ?? MAX_BODY_BYTES,
     onFault: (error) => log.fault("a request failed", error),
   });
   addSessionRoutes(app, keys);
@@ -112,8 +111,8 @@ export function createTeamApp(options: TeamAppOptions) {
       }
       return response;
     },
-    close(): void {
-      for (const { backend } of projects.values()) runsOf(backend).closeAll();
+    async close(): Promise<void> {
+      for (const { backend } of projects.values()) await releaseBackend(backend);
     },
   };
 }

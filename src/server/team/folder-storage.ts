@@ -1,5 +1,4 @@
 import { closeSync, existsSync, fsyncSync, ftruncateSync, openSync } from "node:fs";
-import { LocalCatalog } from "../../catalog/local.ts";
 import { planPrune } from "../../catalog/tidy.ts";
 import type { JsonObject } from "../../events/json.ts";
 import { readHeader } from "../../store/find-run.ts";
@@ -18,13 +17,14 @@ import { openTapeFile } from "../../store/remote/tape-file.ts";
 import type { Store } from "../../store/store.ts";
 import { sealTape } from "../../tape/seal.ts";
 import { OWNER_ONLY, writeAll } from "../../tape/writer.ts";
+import { catalogOnThread } from "../catalog-thread.ts";
 import { HttpError } from "../http-error.ts";
 import { createLocalBackend } from "../local-backend.ts";
 import type { Storage } from "./storage.ts";
 
 /** The local store as a server's storage. It holds one project, and nothing in it is ever executed. */
 export function folderStorage(store: Store): Storage {
-  const backend = createLocalBackend(store, { canExecute: false, catalog: new LocalCatalog(store) });
+  const backend = createLocalBackend(store, { canExecute: false, catalog: catalogOnThread(store) });
   const project = { backend, archive: new FolderArchive(store) };
   return {
     project: () => project,

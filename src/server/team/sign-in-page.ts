@@ -10,7 +10,8 @@ body { display: grid; place-items: center; min-height: 90vh;
   color: light-dark(#1a1c22, #e6e7eb); background: light-dark(#f8f8fa, #111216); }
 form { display: grid; gap: 6px; width: 360px; padding: 28px; border-radius: 10px;
   border: 1px solid light-dark(#e4e5ea, #2a2c34); background: light-dark(#fff, #17181d); }
-h1 { margin-bottom: 14px; font-size: 17px; font-weight: 600; letter-spacing: -0.01em; }
+h1 { display: flex; align-items: center; gap: 9px;
+  margin-bottom: 14px; font-size: 17px; font-weight: 600; letter-spacing: -0.01em; }
 label { font-weight: 500; }
 input, button { height: 34px; padding: 0 10px; border-radius: 6px; font: inherit; }
 input { border: 1px solid light-dark(#cdcfd8, #3d404b); color: inherit; background: none; }
@@ -45,7 +46,8 @@ export function signInPage(c: Context, { next, error }: { next: string; error?: 
 <body>
 <main>
 <form method="post" action="/sign-in">
-<h1>Sign in to Retake</h1>
+<h1><svg viewBox="0 0 18 12" width="21" height="14" aria-hidden="true"><path d="M7 1 0 6l7 5z" fill="currentColor"/>
+<circle cx="13" cy="6" r="4.5" fill="#f2555a"/></svg>Sign in to Retake</h1>
 <label for="key">Access key</label>
 <input id="key" name="key" type="password" autocomplete="current-password" required autofocus>
 ${error && html`<p role="alert">${error}</p>`}

@@ -39,10 +39,10 @@ export function tapeRoutes(projectOf: (c: Context<AppEnv>) => Project, metrics: 
       path: "/api/tapes",
       summary: "The id of a run, and then those of the runs it started",
       query: z.object({ run: z.string().min(1).describe("An id, a unique prefix, a name or `last`") }),
-      reply: z.array(z.string()),
+      reply: z.object({ ids: z.array(z.string()) }),
       async handle(c, { query }) {
         const project = projectOf(c);
-        return withLinkedRuns(project.backend.catalog, [await findRun(project, query.run)]);
+        return { ids: await withLinkedRuns(project.backend.catalog, [await findRun(project, query.run)]) };
       },
     }),
     route({

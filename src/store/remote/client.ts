@@ -53,8 +53,9 @@ export class RemoteClient implements Archive {
 
   /** The ids of the run that `run` names, and then of those it started. */
   async find(run: string): Promise<string[]> {
-    const ids = this.#json(await this.#send("GET", `?${new URLSearchParams({ run })}`));
-    if (Array.isArray(ids) && ids.every((id) => typeof id === "string" && isRunId(id))) return ids;
+    const { ids } = fieldsIn(await this.#send("GET", `?${new URLSearchParams({ run })}`));
+    const isId = (id: unknown): id is string => typeof id === "string" && isRunId(id);
+    if (Array.isArray(ids) && ids.every(isId)) return ids;
     throw this.#notRetake();
   }
 
@@ -123,10 +124,13 @@ export class RemoteClient implements Archive {
     }
   }
 
-  #failure({ status, body }: Reply, expected: number | undefined): RetakeError | undefined {
+  #failure(reply: Reply, expected: number | undefined): RetakeError | undefined {
+    const { status } = reply;
     if (status < 300) return undefined;
-    const parsed = tryParseJson(body.toString());
-    const stated = isRecord(parsed) && isRecord(parsed.error) ? parsed.error : undefined;
+    const { error } = fieldsIn(reply);
+    const stated = isRecord(error) ? error : undefined;
+    // `retake ui` has no routes for tapes, and a team server none below a page's address.
+    if (stated?.code === "not_found") return this.#notRetake(status);
     if (stated && status === expected) return undefined;
     const isPassing = PASSING_FAULTS.includes(status);
     if (!stated && !isPassing) return this.#notRetake(status);
@@ -137,9 +141,8 @@ export class RemoteClient implements Archive {
   }
 
   #tape(id: string, reply: Reply): RemoteTape {
-    const tape = this.#json(reply);
+    const tape = fieldsIn(reply);
     const isValid =
-      isRecord(tape) &&
       tape.id === id &&
       Number.isSafeInteger(tape.size) &&
       STAGES.includes(tape.stage as Stage) &&
@@ -148,14 +151,16 @@ export class RemoteClient implements Archive {
     return tape as unknown as RemoteTape;
   }
 
-  #json({ body }: Reply): unknown {
-    return tryParseJson(body.toString());
-  }
-
   #notRetake(status?: number): RetakeError {
     const message = `${this.url} does not answer as a Retake team server${status ? ` (HTTP ${status})` : ""}`;
     return new RetakeError("bad_usage", message, {
       hint: "RETAKE_URL is the address that `retake serve` printed.",
     });
   }
+}
+
+/** None where the body is not a JSON object. */
+function fieldsIn({ body }: Reply): JsonObject {
+  const parsed = tryParseJson(body.toString());
+  return isRecord(parsed) ? parsed : {};
 }

@@ -58,7 +58,10 @@ export class Follower {
     try {
       const { remote } = await pushTape(this.#store, id, this.#archive, { last: run.remote, onPiece });
       Object.assign(run, { remote, stamp, pushedAt: Date.now() });
-      if (remote.stage === "sealed") this.#runs.delete(id);
+      if (remote.stage !== "sealed") return;
+      // It may have started another while its own tape was on the way.
+      this.#followLinked();
+      this.#runs.delete(id);
     } catch (error) {
       if (!(error instanceof RetakeError && error.code === "unavailable")) this.#runs.delete(id);
       throw error;

@@ -15,8 +15,8 @@ export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): vo
   const list = (query: object) => withQuery("/runs", { ...query, limit: LISTED + 1 });
   const parent = run.forkedFrom?.run;
   const lists = [
-    useSteadyResource<RunList>(parent && !text ? list({ ids: parent }) : undefined),
-    useSteadyResource<RunList>(list(text ? { ids: text } : { forkOf: run.id })),
+    useSteadyResource<RunList>(parent && !text ? list({ id: parent }) : undefined),
+    useSteadyResource<RunList>(list(text ? { idPrefix: text.trim() } : { forkOf: run.id })),
     useSteadyResource<RunList>(run.name && !text ? list({ name: run.name }) : undefined),
     useSteadyResource<RunList>(list({ name: text && `*${text}*` })),
   ];

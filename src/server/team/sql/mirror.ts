@@ -44,12 +44,17 @@ export class Mirror {
     }
   }
 
+  /** Where `open` keeps that tape. */
+  pathOf({ epoch }: Pick<TapeRow, "epoch">): string {
+    return join(this.#dir, epoch);
+  }
+
   close(): void {
     rmSync(this.#dir, { recursive: true, force: true });
   }
 
   async #fill(row: TapeRow, copy: Copy): Promise<Tape | undefined> {
-    const path = join(this.#dir, row.epoch);
+    const path = this.pathOf(row);
     copy.size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
     while (copy.size < row.size) {
       const bytes = await readTape(this.#database, row, copy.size);
@@ -77,7 +82,7 @@ export class Mirror {
       if (bytes <= MAX_BYTES && this.#copies.size <= MAX_FILES) return;
       if (users > 0) continue;
       this.#copies.delete(epoch);
-      rmSync(join(this.#dir, epoch), { force: true });
+      rmSync(this.pathOf({ epoch }), { force: true });
       bytes -= size;
     }
   }

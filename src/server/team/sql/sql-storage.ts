@@ -1,11 +1,7 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { catalogPart, type Sql } from "../../../catalog/sql/database.ts";
 import { SqlCatalog } from "../../../catalog/sql/sql-catalog.ts";
 import { RetakeError } from "../../../events/errors.ts";
-import { pushTape } from "../../../store/remote/push.ts";
-import { Store } from "../../../store/store.ts";
+import type { Span } from "../../../formats/otlp/span.ts";
 import type { Backend } from "../../backend.ts";
 import type { TeamDatabase } from "../schema.ts";
 import type { Project, Storage } from "../storage.ts";
@@ -55,10 +51,27 @@ class TeamCatalog extends SqlCatalog {
 
 function sqlProject({ database, config, mirror }: IndexContext, indexer: Indexing, project: string): Project {
   const archive = new SqlArchive(database, indexer, project);
+  const ingest = (spans: Span[]) => ingestSpans(database, project, spans, config);
+
+  async function copyOf(id: string) {
+    for (let attempt = 0; attempt < OPEN_ATTEMPTS; attempt++) {
+      const row = await archive.row(id);
+      if (!row) return undefined;
+      const tape = await mirror.open(row);
+      if (tape) return { tape, path: mirror.pathOf(row) };
+    }
+    throw new RetakeError("unavailable", `Run ${id} keeps being replaced while it is read`);
+  }
+
   const backend: Backend = {
     catalog: new TeamCatalog(database, indexer, project),
     prices: config.prices,
-    ingest: (spans) => ingestSpans(database, project, spans, config),
+    ingest,
+
+    async importFile(file, maxBytes) {
+      const { importIntoProject } = await import("./import-file.ts");
+      return importIntoProject({ archive, ingest }, file, { maxBytes, redact: config.redact });
+    },
 
     async state(id) {
       const row = await archive.row(id);
@@ -70,33 +83,12 @@ function sqlProject({ database, config, mirror }: IndexContext, indexer: Indexin
       };
     },
 
-    async open(id) {
-      for (let attempt = 0; attempt < OPEN_ATTEMPTS; attempt++) {
-        const row = await archive.row(id);
-        const tape = row && (await mirror.open(row));
-        if (!row || tape) return tape;
-      }
-      throw new RetakeError("unavailable", `Run ${id} keeps being replaced while it is read`);
-    },
+    open: async (id) => (await copyOf(id))?.tape,
 
-    /** Importers write to a store, so this lends them one and pushes what they made. */
-    async importFile(file, maxBytes) {
-      const { importRuns } = await import("../../../formats/import.ts");
-      const store = new Store({ dir: mkdtempSync(join(tmpdir(), "retake-import-")) });
-      try {
-        const warnings: string[] = [];
-        const onWarning = (text: string) => warnings.push(text);
-        const { format, runs } = await importRuns(store, file, {
-          maxBytes,
-          redact: config.redact,
-          onWarning,
-        });
-        for (const { header } of runs)
-          await pushTape(store, header.id, archive, { force: header.origin !== undefined });
-        return { format, runs: runs.map(({ header: { id, name } }) => ({ id, name })), warnings };
-      } finally {
-        rmSync(store.dir, { recursive: true, force: true });
-      }
+    async pathOf(id) {
+      const copy = await copyOf(id);
+      copy?.tape.close();
+      return copy?.path;
     },
   };
   return { backend, archive };

@@ -1,0 +1,18 @@
+import type { ImportOptions } from "../formats/import.ts";
+import type { InputSource } from "../formats/input/open-input.ts";
+import type { Store } from "../store/store.ts";
+import type { Imported } from "./backend.ts";
+
+export async function importUpload(
+  store: Store,
+  file: InputSource,
+  options: ImportOptions,
+): Promise<Imported> {
+  const { importRuns } = await import("../formats/import.ts");
+  const warnings: string[] = [];
+  const { format, runs } = await importRuns(store, file, {
+    ...options,
+    onWarning: (text) => warnings.push(text),
+  });
+  return { format, runs: runs.map(({ header: { id, name } }) => ({ id, name })), warnings };
+}

@@ -103,7 +103,7 @@ describe.skipIf(!hasBrowser)("the run page", () => {
     await press(page, "]", "3");
     await eventually(() => detailText(page)).toContain("Find the weather");
     expect(await detailText(page)).not.toContain("You plan trips");
-    await press(page, "]", "6");
+    await press(page, "Alt+]", "6");
     await eventually(() => detailText(page)).toMatch(/Today is Tuesday[\s\S]*It rains a lot/);
     expect(await accessibilityFaults(page)).toEqual([]);
     await expectLastStepRendered(page);

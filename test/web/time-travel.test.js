@@ -43,7 +43,9 @@ describe.skipIf(!hasBrowser)("a recorded agent in the browser", () => {
     const { project, model, hold, record } = await stockAgent();
     const id = await record();
     const ui = await serveUi(project, { env: model.env });
-    const page = await openPage(`${ui.url}/runs/${id}?step=2`);
+    const page = await openPage(`${ui.url}/runs/${id}?step=0`);
+    await page.getByText("A routine question").waitFor();
+    await page.getByRole("slider").fill("2");
 
     await button(page, "Fork from here").click();
     const result = page.getByLabel("Result (JSON)");
@@ -76,6 +78,10 @@ describe.skipIf(!hasBrowser)("a recorded agent in the browser", () => {
     expect(model.requests[2].json).toMatchObject({ model: "gpt-4o" });
     expect(model.requests[2].json.messages[0].content).toBe("You sell lamps. Be brief.");
     expect(readFileSync(project.path("tools.log"), "utf8").match(/check_stock/g)).toHaveLength(1);
+
+    await page.locator(".sides").getByRole("link").first().click();
+    await button(page, "Summary").click();
+    await page.locator(".detail").getByText("from step 2").waitFor();
 
     await page.getByRole("link", { name: "Runs" }).click();
     await eventually(() => page.locator("tbody tr").allInnerTexts()).toEqual([

@@ -1,7 +1,7 @@
 import type { RunSummary } from "../../../src/inspect/types.ts";
 
 /** What stands for a figure that is not known. Unknown is never shown as zero. */
-export const UNKNOWN = "–";
+const UNKNOWN = "–";
 
 type Figure = number | null | undefined;
 

@@ -20,7 +20,9 @@ export function useKeys(actions: Record<string, (() => void) | undefined>): void
 }
 
 function isShortcut({ key, target, metaKey, ctrlKey, altKey, defaultPrevented }: KeyboardEvent): boolean {
-  if (metaKey || ctrlKey || altKey || defaultPrevented) return false;
+  // Many keyboards type these with Option, or with AltGr, which Windows reports as Ctrl and Alt.
+  const isTypedWithAlt = altKey && /^[[\]/?]$/.test(key);
+  if (metaKey || defaultPrevented || ((ctrlKey || altKey) && !isTypedWithAlt)) return false;
   if (document.querySelector("dialog[open], :popover-open")) return false;
   if (!(target instanceof Element)) return true;
   if (target.matches(TEXT_ENTRY)) return false;

@@ -30,7 +30,9 @@ class Resource {
     return () => {
       this.listeners.delete(listener);
       if (this.listeners.size > 0) return;
-      this.#isStale ||= this.#request !== undefined || this.state.error !== undefined;
+      // A run's own page is not told when a list of its forks grows.
+      const isList = this.#path.startsWith("/runs?");
+      this.#isStale ||= isList || this.#request !== undefined || this.state.error !== undefined;
       this.#request?.abort();
       this.#request = undefined;
       forgetUnused();

@@ -67,7 +67,13 @@ export function TimeChart({ title, stats, series, format, headline, remark }: Pr
         <span className="soft">{remark(pointed ?? stats.total)}</span>
       </p>
       <div ref={ref} onPointerMove={point} onPointerLeave={() => setPointed(undefined)}>
-        <svg width="100%" height={baseline + PLOT.axis} role="img" aria-label={`${title} by ${stats.by}`}>
+        <svg
+          className="plot"
+          width="100%"
+          height={baseline + PLOT.axis}
+          role="img"
+          aria-label={`${title} by ${stats.by}`}
+        >
           {[0, 1].map((share) => (
             <g key={share} transform={`translate(0 ${baseline - share * PLOT.height + 0.5})`}>
               <line x1={PLOT.left} x2={width} />

@@ -100,6 +100,7 @@ export function Timeline({
   return (
     <div ref={ref} className="timeline">
       <svg
+        className="plot"
         width={width}
         height={height}
         role="img"

@@ -9,7 +9,7 @@ import { linkLines } from "./link.ts";
 import { STATUS_COLOURS } from "./run-summary.ts";
 import { printLines, Screen, type Span } from "./screen.ts";
 import { table } from "./table.ts";
-import { changeLines } from "./text-change.ts";
+import { changeLines } from "./value-change.ts";
 
 const MARKS = { changed: ["~ ", "yellow"], added: ["+ ", "green"], removed: ["- ", "red"] } as const;
 /** Runs that have parted ways differ everywhere after, and the start is what explains it. */

@@ -12,8 +12,8 @@ import { asText, messageText, preview } from "../../inspect/values.ts";
 import { bytes, plural } from "./format.ts";
 import { messageLines, partLines, valueText } from "./messages.ts";
 import type { Screen, Span } from "./screen.ts";
-import { changeLines } from "./text-change.ts";
 import { figuresOf, KIND_COLOURS, verdictSpans } from "./timeline.ts";
+import { changeLines } from "./value-change.ts";
 
 export interface StepDetail {
   step: StepView;

@@ -1,13 +1,8 @@
-import { diffLines } from "diff";
 import { canonicalJson, isRecord, type Json } from "../../events/json.ts";
-import { commonEnds } from "../../tape/delta.ts";
+import { textChange } from "../../tape/text-change.ts";
 
 const MAX_PLACES = 3;
-const MAX_LINES = 12;
-const LINE_WIDTH = 160;
-/** Shown on either side of a change inside a long line. */
-const CONTEXT = 60;
-const MAX_EDITS = 2000;
+const MAX_LINES = 30;
 
 interface Place {
   path: string;
@@ -28,18 +23,8 @@ export function describeDifference(recorded: Json, actual: Json): string {
 }
 
 export function describeTextDifference(recorded: string, actual: string): string {
-  const changes = diffLines(recorded, actual, { maxEditLength: MAX_EDITS });
-  if (!changes) return changedLines(recorded, actual).join("\n");
-
-  const lines: string[] = [];
-  for (const [index, change] of changes.entries()) {
-    const next = changes[index + 1];
-    if (change.removed) lines.push(...changedLines(change.value, next?.added ? next.value : ""));
-    else if (change.added && !changes[index - 1]?.removed) lines.push(...changedLines("", change.value));
-    else if (!change.added && next) lines.push(`  ${clip(toLines(change.value).at(-1) ?? "")}`);
-  }
-  const hidden = lines.length - 2 * MAX_LINES;
-  return (hidden > 0 ? [...lines.slice(0, 2 * MAX_LINES), `… and ${hidden} more lines`] : lines).join("\n");
+  const lines = textChange(recorded, actual);
+  return (lines.length > MAX_LINES ? [...lines.slice(0, MAX_LINES), "… and more"] : lines).join("\n");
 }
 
 function* places(recorded: Json | undefined, actual: Json | undefined, path: string): Generator<Place> {
@@ -74,25 +59,4 @@ function* arrayPlaces(recorded: Json[], actual: Json[], path: string): Generator
 function asText(value: Json | undefined): string {
   if (value === undefined) return "";
   return typeof value === "string" && value !== "" ? value : JSON.stringify(value);
-}
-
-function changedLines(removed: string, added: string): string[] {
-  const { prefix } = commonEnds(removed, added);
-  const lineStart = prefix > 0 ? removed.lastIndexOf("\n", prefix - 1) + 1 : 0;
-  // In a long line, start shortly before the change.
-  const isFar = prefix - lineStart > LINE_WIDTH - CONTEXT;
-  const from = (text: string) => (isFar ? `…${text.slice(prefix - CONTEXT)}` : text.slice(lineStart));
-  const marked = (mark: string, text: string) =>
-    toLines(from(text))
-      .slice(0, MAX_LINES)
-      .map((line) => `${mark} ${clip(line)}`);
-  return [...marked("-", removed), ...marked("+", added)];
-}
-
-function toLines(text: string): string[] {
-  return text === "" ? [] : text.replace(/\n$/, "").split("\n");
-}
-
-function clip(line: string): string {
-  return line.length > LINE_WIDTH ? `${line.slice(0, LINE_WIDTH)}…` : line;
 }

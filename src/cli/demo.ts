@@ -1,3 +1,4 @@
+import { basename, relative } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { fileURLToPath } from "node:url";
 import { forkProgram } from "../launch/fork.ts";
@@ -7,6 +8,7 @@ import { replayProgram } from "../launch/replay.ts";
 import { Store } from "../store/store.ts";
 import { serveUi } from "./commands/ui.ts";
 import { printDiff } from "./print/diff.ts";
+import { shellLine } from "./print/format.ts";
 import { printRun } from "./print/show.ts";
 import { paintFor, print, warn } from "./terminal.ts";
 
@@ -43,12 +45,20 @@ export async function runDemo(): Promise<void> {
   await chapter("Compare the two", "diff demo demo-fixed");
   await printDiff(store, run, fixed);
 
-  await print(`\nBoth runs are in ${store.dir}. To step through them in the browser: retake ui demo --open`);
+  await print(`\nBoth runs are in ${store.dir}.`);
+  await print(`To step through them in the browser: ${howRetakeIsRun()} ui demo --open`);
   if (await wantsBrowser()) await serveUi({ store, open: true, place: { run, step: BUGGY_STEP } });
 }
 
 function chapter(title: string, command: string): Promise<void> {
   return print(`\n${paint.bold(title)}\n${paint.cyan(`$ retake ${command}`)}`);
+}
+
+/** A clone, and a project that depends on the package, have no `retake` on their PATH. */
+function howRetakeIsRun(): string {
+  const script = process.argv[1] ?? "retake";
+  if (basename(script) !== "retake") return shellLine(["node", relative(".", script)]);
+  return process.env.npm_command ? "npx retake" : "retake";
 }
 
 function runOf({ runs: [id], exitCode, divergence }: Launched): string {

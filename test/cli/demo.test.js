@@ -12,7 +12,6 @@ test("the demo records a bug, replays it without moving money, and forks it away
     "49.99",
   ]);
   expect(stderr.match(/\[payments\] \S+/g)).toEqual(["[payments] $4999", "[payments] $49.99"]);
-
-  const diff = await project.retake(["diff", "demo", "demo-fixed", "--json"]);
-  expect(JSON.parse(diff.stdout)).toMatchObject({ identical: false, firstDifference: 2 });
+  expect(stdout).toContain("The first difference is at step 2.");
+  expect(stdout).toMatch(/in the browser: node .*cli\.js'? ui demo --open/);
 });

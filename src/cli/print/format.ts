@@ -1,4 +1,4 @@
-/** Numbers as people read them. What is unknown shows as a dash, never as zero. */
+/** Numbers, times and commands as people read them. What is unknown shows as a dash, never as zero. */
 
 const UNKNOWN = "–";
 
@@ -55,4 +55,10 @@ export function localTime(iso: string): string {
 export function stepList(steps: number[], most = 6): string {
   const more = steps.length > most ? ` and ${count(steps.length - most)} more` : "";
   return `${steps.length === 1 ? "step" : "steps"} ${steps.slice(0, most).join(", ")}${more}`;
+}
+
+/** Words as they would be typed into a POSIX shell. */
+export function shellLine(words: string[]): string {
+  const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quoted(word))).join(" ");
 }

@@ -5,10 +5,10 @@ import { type BlamePlan, planBlame } from "../experiments/blame-plan.ts";
 import type { Blame, Probe, Trial } from "../experiments/blame-types.ts";
 import { outcomeOf } from "../runtime/playback/divergence.ts";
 import { Store } from "../store/store.ts";
+import { printDivergence } from "./print/divergence.ts";
 import { dollars, plural } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { table } from "./print/table.ts";
-import { printDivergence } from "./run-actions.ts";
 import { printJson, say } from "./terminal.ts";
 
 interface Flags {
@@ -35,7 +35,7 @@ export async function blameRun(run: string, command: string[], flags: Flags): Pr
   const result = await blame(plan, { signal: stop.signal, onTrial: sayTrial });
   for (const signal of STOP_SIGNALS) process.off(signal, abort);
 
-  if (result.divergence) printDivergence(plan.store, result.divergence, plan.id, plan.id);
+  if (result.divergence) printDivergence(plan.store, result.divergence, { id: plan.id, run, command });
   await (flags.json ? printJson(result) : printLines(reportLines(result, plan.isInStore ? plan.id : run)));
   const wasCutShort = result.outcome === "interrupted" || result.outcome === "max_cost";
   if (wasCutShort && plan.isInStore && result.trials.length > 0) {

@@ -1,14 +1,16 @@
-import { accessSync, constants, existsSync, writeFileSync } from "node:fs";
+import { accessSync, constants, statSync, writeFileSync } from "node:fs";
+import { constants as os } from "node:os";
 import { dirname } from "node:path";
 import { EXIT, RetakeError } from "../events/errors.ts";
 import type { Json } from "../events/json.ts";
 import type { Launched, Report } from "../launch/program.ts";
-import type { Divergence } from "../runtime/playback/divergence.ts";
-import { findRun, readHeader } from "../store/find-run.ts";
+import { type FoundRun, findRun, readHeader } from "../store/find-run.ts";
 import { finishShipping } from "../store/remote/shipping.ts";
 import { Store } from "../store/store.ts";
 import { uiLink } from "../store/ui-link.ts";
-import { inert, paintFor, say, sayError, warn } from "./terminal.ts";
+import { printDivergence } from "./print/divergence.ts";
+import { shellLine } from "./print/format.ts";
+import { say, warn } from "./terminal.ts";
 
 /** The actions of `record`, `replay`, `fork` and `resume`. They speak on stderr only. */
 
@@ -35,7 +37,8 @@ interface ForkFlags extends Flags {
   times?: number;
 }
 
-const MIRRORED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"];
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+const MIRRORED_SIGNALS: string[] = [...STOP_SIGNALS, "SIGKILL"];
 
 export async function record(command: string[], flags: Flags): Promise<void> {
   const { recordProgram } = await import("../launch/record.ts");
@@ -45,10 +48,10 @@ export async function record(command: string[], flags: Flags): Promise<void> {
   );
   const launched = await reported(flags, () => recordProgram({ ...options, tags: flags.tag, redact }));
   const [id] = launched.runs;
-  if (id)
-    say(
-      `recorded ${id}${ending(launched)}. See it: ${uiLink(options.store, { run: id }) ?? `retake show ${id}`}`,
-    );
+  if (id) {
+    const where = uiLink(options.store, { run: id }) ?? `retake show ${id}`;
+    say(`recorded ${id}${ending(launched)}. See it: ${where}`);
+  }
   exitAs(launched);
 }
 
@@ -57,7 +60,7 @@ export async function replay(run: string, command: string[], flags: Flags): Prom
   const options = launchOptions(command, flags);
   const launched = await reported(flags, () => replayProgram({ ...options, run }));
   const [id = run] = launched.runs;
-  if (launched.divergence) printDivergence(options.store, launched.divergence, run, id);
+  if (launched.divergence) printDivergence(options.store, launched.divergence, { id, run, command });
   else say(`the replay of ${id} is identical.`);
   exitAs(launched);
 }
@@ -67,30 +70,43 @@ export async function fork(run: string, command: string[], flags: ForkFlags): Pr
   const { at, fail, model, system, times } = flags;
   const options = { ...launchOptions(command, flags), at, fail, model, system };
   // Pinned, since `last` and a name come to mean the first fork once it is made.
-  const { path } = findRun(options.store, run);
-  const forkOnce = async () => announce(options.store, path, await forkProgram({ ...options, run: path }));
-  if (times === undefined) return exitAs(await reported(flags, forkOnce));
-
-  const batch = await reported(flags, async () => {
-    const runs: string[] = [];
-    for (let trial = 1; trial <= times; trial++) {
-      say(`fork ${trial} of ${times}`);
-      const launched = await forkOnce();
-      runs.push(...launched.runs.slice(0, 1));
-      if (launched.divergence || launched.signal === "SIGINT") return { ...launched, runs };
-    }
-    return { runs, outcome: "completed", divergence: null, exitCode: EXIT.done };
-  });
-  exitAs(batch);
+  const parent = findRun(options.store, run);
+  const forkOnce = async () => announce(options, parent, await forkProgram({ ...options, run: parent.path }));
+  exitAs(await reported(flags, times === undefined ? forkOnce : () => repeat(times, forkOnce)));
 }
 
 export async function resume(run: string, command: string[], flags: Flags): Promise<void> {
   const { resumeProgram } = await import("../launch/fork.ts");
   const options = launchOptions(command, flags);
-  const { path } = findRun(options.store, run);
+  const parent = findRun(options.store, run);
   const resumeOnce = async () =>
-    announce(options.store, path, await resumeProgram({ ...options, run: path }));
+    announce(options, parent, await resumeProgram({ ...options, run: parent.path }));
   exitAs(await reported(flags, resumeOnce));
+}
+
+/** A signal to this process ends the whole batch, whatever the program that is running makes of it. */
+async function repeat(times: number, forkOnce: () => Promise<Launched>): Promise<Launched> {
+  const runs: string[] = [];
+  let received: NodeJS.Signals | undefined;
+  function note(signal: NodeJS.Signals): void {
+    received = signal;
+  }
+  for (const signal of STOP_SIGNALS) process.on(signal, note);
+  try {
+    for (let trial = 1; trial <= times; trial++) {
+      say(`fork ${trial} of ${times}`);
+      const launched = await forkOnce();
+      runs.push(...launched.runs.slice(0, 1));
+      if (launched.divergence) return { ...launched, runs };
+      // On Ctrl-C, the program may be seen to end before this process has handled its own signal.
+      const signal = launched.signal === "SIGINT" ? launched.signal : received;
+      if (signal)
+        return { runs, outcome: "interrupted", divergence: null, exitCode: 128 + os.signals[signal], signal };
+    }
+    return { runs, outcome: "completed", divergence: null, exitCode: EXIT.done };
+  } finally {
+    for (const signal of STOP_SIGNALS) process.off(signal, note);
+  }
 }
 
 function launchOptions(command: string[], { result, ignoreField, redact: _sources, ...flags }: Flags) {
@@ -105,14 +121,16 @@ function launchOptions(command: string[], { result, ignoreField, redact: _source
 }
 
 /** Writes the `--report` file, also for a refusal that came before the program was started. */
-async function reported(flags: Flags, launch: () => Promise<Launched>): Promise<Launched> {
-  function write({ runs, outcome, divergence }: Report): void {
-    if (flags.report)
-      writeFileSync(flags.report, `${JSON.stringify({ runs, outcome, divergence }, null, 2)}\n`);
-  }
+async function reported({ report }: Flags, launch: () => Promise<Launched>): Promise<Launched> {
+  if (!report) return launch();
+  const write = ({ runs, outcome, divergence }: Report) =>
+    writeFileSync(report, `${JSON.stringify({ runs, outcome, divergence }, null, 2)}\n`);
   // Found out now, rather than after the run has been paid for.
-  if (flags.report)
-    accessSync(existsSync(flags.report) ? flags.report : dirname(flags.report), constants.W_OK);
+  if (!canWrite(report)) {
+    throw new RetakeError("bad_usage", `Cannot write the report to ${report}`, {
+      hint: "Give --report the path of a file, in a folder that exists and that you may write to.",
+    });
+  }
   try {
     const launched = await launch();
     write(launched);
@@ -124,13 +142,28 @@ async function reported(flags: Flags, launch: () => Promise<Launched>): Promise<
   }
 }
 
-function announce(store: Store, parentPath: string, launched: Launched): Launched {
-  const parent = readHeader(parentPath).id;
+function canWrite(file: string): boolean {
+  try {
+    const existing = statSync(file, { throwIfNoEntry: false });
+    accessSync(existing ? file : dirname(file), constants.W_OK);
+    return !existing?.isDirectory();
+  } catch {
+    return false;
+  }
+}
+
+function announce(
+  { store, command }: { store: Store; command: string[] },
+  parent: FoundRun,
+  launched: Launched,
+): Launched {
+  const run = parent.id ?? parent.path;
   const [id] = launched.runs;
-  if (launched.divergence) printDivergence(store, launched.divergence, parent, parent);
+  if (launched.divergence)
+    printDivergence(store, launched.divergence, { id: readHeader(parent.path).id, run, command });
   if (id) {
-    const where = uiLink(store, { run: parent, comparedWith: id }) ?? `retake diff ${parent} ${id}`;
-    say(`forked ${id}${ending(launched)}. Compare: ${where}`);
+    const link = parent.id && uiLink(store, { run: parent.id, comparedWith: id });
+    say(`forked ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
   }
   return launched;
 }
@@ -138,27 +171,6 @@ function announce(store: Store, parentPath: string, launched: Launched): Launche
 function ending({ outcome, exitCode, signal }: Launched): string {
   if (outcome === "completed") return "";
   return outcome === "failed" ? ` (failed with exit code ${exitCode})` : ` (${signal ?? outcome})`;
-}
-
-export function printDivergence(
-  store: Store,
-  { message, diff, hint, step }: Divergence,
-  run: string,
-  id: string,
-): void {
-  const paint = paintFor(process.stderr);
-  const colours: Record<string, (text: string) => string> = {
-    "-": paint.red,
-    "+": paint.green,
-    " ": paint.dim,
-  };
-  sayError(message);
-  for (const line of diff ? inert(diff).split("\n") : []) {
-    process.stderr.write(`  ${(colours[line.charAt(0)] ?? paint.bold)(line)}\n`);
-  }
-  process.stderr.write(`${inert(hint.replaceAll(" RUN", () => ` ${run}`))}\n`);
-  const link = step === null ? undefined : uiLink(store, { run: id, step });
-  if (link) say(`see the step: ${link}`);
 }
 
 /** A program that a signal ended is mirrored by the same signal, so that shells and supervisors see no difference. */

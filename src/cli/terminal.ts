@@ -27,6 +27,7 @@ export function paintFor(stream: NodeJS.WriteStream): Paint {
 
 /** Control characters other than line feed and tab, and the marks that reorder text. */
 const ACTIVE_CHARACTERS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
+const ACTIVE_IN_JSON = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
 
 /** Recorded text, made unable to drive the terminal: an escape code shows as `\x1b`. */
 export function inert(text: string): string {
@@ -36,13 +37,21 @@ export function inert(text: string): string {
   });
 }
 
+/** Indented JSON, with escapes also for the active characters that `JSON.stringify` leaves as they are. */
+export function inertJson(value: unknown): string {
+  return JSON.stringify(value, null, 2).replace(
+    ACTIVE_IN_JSON,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
 /** Writes a line to stdout, and waits where a slow reader would otherwise make memory grow. */
 export async function print(line = ""): Promise<void> {
   if (!process.stdout.write(`${line}\n`)) await once(process.stdout, "drain");
 }
 
 export function printJson(value: unknown): Promise<void> {
-  return print(JSON.stringify(value, null, 2));
+  return print(inertJson(value));
 }
 
 /** Retake's own voice, on stderr, so that a program's stdout stays its own. */
@@ -57,4 +66,10 @@ export function warn(message: string): void {
 export function sayError(message: string, hint?: string): void {
   process.stderr.write(`${paintFor(process.stderr).red("retake:")} ${inert(message)}\n`);
   if (hint) process.stderr.write(`${inert(hint)}\n`);
+}
+
+/** For an error that is not the user's to fix. */
+export function sayFault(error: unknown): void {
+  const detail = error instanceof Error ? (error.stack ?? error.message) : String(error);
+  sayError(detail, "This is a fault in Retake. Please report it with the lines above.");
 }

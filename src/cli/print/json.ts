@@ -1,4 +1,4 @@
-import { print } from "../terminal.ts";
+import { inertJson, print } from "../terminal.ts";
 
 /**
  * The lines of `JSON.stringify(fields, null, 2)`, where a field may be any iterable. Lists are written an
@@ -39,11 +39,6 @@ function isList(value: unknown): value is Iterable<unknown> {
   return typeof value === "object" && value !== null && Symbol.iterator in value;
 }
 
-/** JSON leaves these as they are, but a terminal obeys them. */
-const ACTIVE_CHARACTERS = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
-
 function indented(value: unknown, indent: string): string {
-  return JSON.stringify(value, null, 2)
-    .replaceAll("\n", `\n${indent}`)
-    .replace(ACTIVE_CHARACTERS, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return inertJson(value).replaceAll("\n", `\n${indent}`);
 }

@@ -1,0 +1,33 @@
+import type { Divergence } from "../../runtime/playback/divergence.ts";
+import type { Store } from "../../store/store.ts";
+import { uiLink } from "../../store/ui-link.ts";
+import { inert, paintFor, say, sayError } from "../terminal.ts";
+import { shellLine } from "./format.ts";
+import { MARK_COLOURS } from "./value-change.ts";
+
+interface Played {
+  id: string;
+  /** How a command line names it, where its id will not do. */
+  run?: string;
+  /** What was run in place of the recorded command. */
+  command?: string[];
+}
+
+/** Says on stderr why a program was stopped, with a next command that can be pasted. */
+export function printDivergence(store: Store, divergence: Divergence, played: Played): void {
+  const { message, diff, hint, step } = divergence;
+  const paint = paintFor(process.stderr);
+  sayError(message);
+  for (const line of diff ? inert(diff).split("\n") : []) {
+    process.stderr.write(`  ${paint[MARK_COLOURS[line.slice(0, 2)] ?? "bold"](line)}\n`);
+  }
+  process.stderr.write(`${inert(filledIn(hint, played))}\n`);
+  const link = step === null ? undefined : uiLink(store, { run: played.id, step });
+  if (link) say(`see the step: ${link}`);
+}
+
+/** Hints suggest commands such as `retake fork RUN --at divergence`. */
+function filledIn(hint: string, { id, run = id, command = [] }: Played): string {
+  const program = command.length > 0 ? ` -- ${shellLine(command)}` : "";
+  return hint.replace(/ RUN\b([^`]*)/g, (_, flags) => ` ${shellLine([run])}${flags}${program}`);
+}

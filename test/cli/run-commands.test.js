@@ -1,0 +1,56 @@
+import { once } from "node:events";
+import { cpSync, existsSync, readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { inertJson } from "../../src/cli/terminal.ts";
+import { tapePaths } from "../runtime/helpers.js";
+import { CLI, createProject } from "../support/project.js";
+
+const AGENT = `
+  import { tool } from "retake";
+  process.on("SIGTERM", () => process.exit(0));
+  const work = tool("work", async () => {
+    if (!process.env.WAIT) return;
+    console.log("waiting");
+    await new Promise(() => setInterval(() => {}, 1000));
+  });
+  await work(process.env.ITEM ?? "a");
+  await work("b");
+`;
+
+test("forks of a tape outside the store suggest commands that work, and a signal ends their batch", async () => {
+  const project = createProject({ "agent.js": AGENT });
+  await project.retake(["record", "--", "node", "agent.js"]);
+  const tape = project.path("my tape.retake");
+  cpSync(tapePaths(project)[0], tape);
+  const fork = (...flags) => ["fork", tape, "--at", "2", ...flags, "--", "node", "agent.js"];
+
+  const diverged = await project.retake(fork(), { env: { ITEM: "other" } });
+  expect(diverged.stderr).toContain(`\`retake fork '${tape}' --at divergence -- node agent.js\``);
+
+  const batch = project.start(process.execPath, [CLI, ...fork("--times", "3", "--report", "report.json")], {
+    env: { WAIT: "1" },
+  });
+  await once(batch.child.stdout, "data");
+  batch.child.kill("SIGTERM");
+  const { signal, stderr } = await batch.done;
+  const { runs, outcome } = JSON.parse(readFileSync(project.path("report.json"), "utf8"));
+  expect({ signal, outcome, forks: runs.length }).toEqual({
+    signal: "SIGTERM",
+    outcome: "interrupted",
+    forks: 1,
+  });
+  expect(stderr).toContain(`retake diff '${tape}' ${runs[0]}`);
+});
+
+test("a report that cannot be written is refused before the program starts", async () => {
+  const project = createProject({ "agent.js": AGENT });
+  const { code, stderr } = await project.retake(["record", "--report", ".", "--", "node", "agent.js"]);
+  expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("Cannot write the report") });
+  expect(existsSync(project.store)).toBe(false);
+});
+
+test("JSON output keeps its value, and holds no character that a terminal obeys", () => {
+  const value = { text: "\x1b[2J\u009b2J\u202e" };
+  expect(inertJson(value)).toMatch(/^[\n -~]+$/);
+  expect(JSON.parse(inertJson(value))).toEqual(value);
+});

@@ -8,7 +8,7 @@ import { addRunCommands } from "./commands/run.ts";
 import { addTeamCommands } from "./commands/team.ts";
 import { addTransferCommands } from "./commands/transfer.ts";
 import { addUiCommand } from "./commands/ui.ts";
-import { sayError } from "./terminal.ts";
+import { sayError, sayFault } from "./terminal.ts";
 
 /**
  * Commands import what they need inside their action, so that starting one costs nothing for the others.
@@ -19,15 +19,22 @@ export function createProgram(): Command {
     .description(packageJson.description)
     .version(packageJson.version)
     .enablePositionalOptions()
+    .configureOutput({ outputError: (text) => sayError(text.replace(/^error: /, "").trimEnd()) })
     .showHelpAfterError("Add --help for usage.")
+    .addHelpText("after", "\nTo see it work, with no key and no network: retake demo")
     .exitOverride();
+  program.commandsGroup("Run:");
   addRunCommands(program);
+  program.commandsGroup("Look and tidy:");
   addReadCommands(program);
   addCatalogCommands(program);
-  addExperimentCommands(program);
-  addTransferCommands(program);
   addUiCommand(program);
+  program.commandsGroup("Experiment:");
+  addExperimentCommands(program);
+  program.commandsGroup("Move and share:");
+  addTransferCommands(program);
   addTeamCommands(program);
+  program.commandsGroup("Help:").helpCommand(true);
   return program;
 }
 
@@ -55,7 +62,6 @@ function report(error: unknown): number {
     sayError(error.message, "Check the path, its permissions and the free disk space, then try again.");
     return EXIT.badInput;
   }
-  const detail = error instanceof Error ? (error.stack ?? error.message) : String(error);
-  sayError(detail, "This is a fault in Retake. Please report it with the lines above.");
+  sayFault(error);
   return EXIT.ownFault;
 }

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { collect, IGNORE_FIELD, OTHER_COMMAND, parseCount, RUN, RUN_TOOLS } from "./run.ts";
+import { collect, IGNORE_FIELD, OTHER_COMMAND, RUN, RUN_TOOLS } from "../arguments.ts";
+import { parseCount } from "../quantities.ts";
 
 const JSON_OUTPUT = ["--json", "print the result as JSON"] as const;
 const CHECK = [

@@ -1,18 +1,18 @@
-import { type Command, InvalidArgumentError } from "commander";
+import type { Command } from "commander";
 import { EXIT, RetakeError } from "../../events/errors.ts";
+import { RUN, RUN_HELP } from "../arguments.ts";
 import type { ShowOptions } from "../print/show.ts";
-
-const RUN = "an id, a prefix, a name, `last` or a tape's path";
+import { parseCount } from "../quantities.ts";
 
 export function addReadCommands(program: Command): void {
   program
     .command("show")
     .description("print a run's timeline, or one step with its context")
-    .argument("<run>", RUN)
+    .argument(...RUN)
     .option(
       "--step <n>",
       "print this step, what the model saw, and what changed since its last call",
-      stepNumber,
+      parseCount,
     )
     .option("--raw", "with --step: print the HTTP request and response")
     .option("--json", "print the run as JSON")
@@ -27,8 +27,8 @@ export function addReadCommands(program: Command): void {
   program
     .command("why")
     .description("explain a run's choices: options, rationale, hook verdicts and outcome")
-    .argument("<run>", RUN)
-    .option("--step <n>", "explain only this step, without shortening anything", stepNumber)
+    .argument(...RUN)
+    .option("--step <n>", "explain only this step, without shortening anything", parseCount)
     .option("--json", "print the decisions, verdicts and notices as JSON")
     .action(async (run: string, options: { step?: number; json?: boolean }) => {
       const { printWhy } = await import("../print/why.ts");
@@ -38,7 +38,7 @@ export function addReadCommands(program: Command): void {
   program
     .command("diff")
     .description("compare two runs step by step; exits 3 if they differ")
-    .argument("<a>", RUN)
+    .argument("<a>", RUN_HELP)
     .argument("<b>", "the run to compare it with")
     .option("--json", "print the differences as JSON")
     .action(async (a: string, b: string, options: { json?: boolean }) => {
@@ -51,9 +51,4 @@ export function addReadCommands(program: Command): void {
 async function openStore() {
   const { Store } = await import("../../store/store.ts");
   return new Store();
-}
-
-function stepNumber(text: string): number {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Steps are numbered from 1.");
-  return Number(text);
 }

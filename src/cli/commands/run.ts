@@ -1,21 +1,10 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { messageOf } from "../../events/errors.ts";
 import type { Json } from "../../events/json.ts";
+import { collect, IGNORE_FIELD, OTHER_COMMAND, RUN, RUN_TOOLS } from "../arguments.ts";
+import { parseCount } from "../quantities.ts";
 
 const REPORT = ["--report <file>", "write { runs, outcome, divergence } there as JSON"] as const;
-export const RUN_TOOLS = [
-  "--run-tools",
-  "let tools, processes and connections that were not captured really run",
-] as const;
-export const IGNORE_FIELD = [
-  "--ignore-field <path>",
-  "a request body field that matching leaves out (repeatable)",
-] as const;
-export const RUN = ["<run>", "an id or its prefix, a name, `last`, or the path of a tape"] as const;
-export const OTHER_COMMAND = [
-  "[command...]",
-  "after `--`, what to run in place of the recorded command",
-] as const;
 
 export function addRunCommands(program: Command): void {
   const actions = () => import("../run-actions.ts");
@@ -77,6 +66,7 @@ export function addRunCommands(program: Command): void {
     .option("--rerun", "run an unfinished tool again, although it may have had its effect")
     .option("--result <json>", "give the unfinished step this result", parseResult)
     .option(...RUN_TOOLS)
+    .option(...IGNORE_FIELD, collect)
     .option(...REPORT)
     .action(async (run, command, flags) => (await actions()).resume(run, command, flags));
 
@@ -84,15 +74,6 @@ export function addRunCommands(program: Command): void {
     .command("demo")
     .description("record, replay, fork and compare a small agent, offline")
     .action(async () => (await import("../demo.ts")).runDemo());
-}
-
-export function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
-}
-
-export function parseCount(text: string): number {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number from 1.");
-  return Number(text);
 }
 
 function parseCut(text: string): number | "divergence" {

@@ -4,7 +4,7 @@ import type { Patches } from "../events/tape-events.ts";
 import { divergenceError } from "../runtime/playback/divergence.ts";
 import { asScriptedReply } from "../runtime/playback/going-live.ts";
 import type { PlaybackOptions } from "../runtime/playback/player.ts";
-import { unfinishedSteps } from "../runtime/playback/route.ts";
+import { stopSignalAt, unfinishedSteps } from "../runtime/playback/route.ts";
 import { describeStep, type RecordedStep, type Script } from "../runtime/playback/script.ts";
 import { ToolLedger } from "../runtime/playback/unaccounted.ts";
 import { isWriterAlive } from "../store/liveness.ts";
@@ -68,7 +68,8 @@ export function planResume(script: Script, { rerun, result }: ResumeRequest): Pl
     });
   }
   const unfinished = unfinishedSteps(script);
-  if (script.end?.status === "completed" && unfinished.length === 0) {
+  const wasCutShort = unfinished.length > 0 || stopSignalAt(script) !== undefined;
+  if (script.end?.status === "completed" && !wasCutShort) {
     throw new RetakeError("bad_usage", `Run ${header.id} completed, so there is nothing to resume`, {
       hint: "To try another way from some step, use `retake fork RUN --at N`.",
     });

@@ -206,6 +206,30 @@ test("resume asks what to do about a tool that was cut off, and repeats no finis
   await expectIdenticalReplay(project, rerun);
 });
 
+const STOPPABLE = `
+import { tool } from "retake";
+let isStopping = false;
+const stopped = new Promise((resolve) => process.on("SIGTERM", () => resolve((isStopping = true))));
+const work = tool("work", async (job) => console.error("doing " + job));
+await work("a");
+if (process.env.STOP) {
+  const alive = setInterval(() => {}, 60_000);
+  process.kill(process.pid, "SIGTERM");
+  await stopped;
+  clearInterval(alive);
+}
+await new Promise((resolve) => setImmediate(resolve));
+await work(isStopping ? "shut down" : "b");`;
+
+test("resume does not repeat the signal that stopped a run", async () => {
+  const project = createProject({ "agent.js": STOPPABLE });
+  const recorded = await record(project, { env: { STOP: "1" } });
+  expect(recorded.stderr).toContain("doing shut down");
+  const resumed = await branch(project, ["resume", "last"]);
+  expect(resumed.stderr.match(/doing .*/g)).toEqual(["doing b"]);
+  expect(resumed).toMatchObject({ code: 0, header: { forkedFrom: { step: 2 } } });
+});
+
 test("resume sends again the request that a run died of", async () => {
   const { project } = await loopProject();
   let isDown = true;

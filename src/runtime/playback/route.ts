@@ -25,6 +25,8 @@ export interface Route {
   roleOf(step: RecordedStep): Role;
 }
 
+const STOP_SIGNALS = new Set(["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]);
+
 export function routeFor(script: Script, cut: Cut): Route {
   const whole = {
     horizon: script.timeline.length,
@@ -61,6 +63,22 @@ export function unfinishedSteps(script: Script): RecordedStep[] {
   return steps.filter((step) => isReachable(step) && (!step.end || isTrailingFailure(step)));
 }
 
+/**
+ * The place of the signal that told the recorded program to stop, if its handler saw one. A signal after which
+ * it called a model again only cancelled something.
+ */
+export function stopSignalAt(script: Script): number | undefined {
+  const lastCall = [...script.steps.values()].findLast(isModelCall)?.position ?? -1;
+  const at = script.timeline.findIndex(
+    (event, position) =>
+      position > lastCall &&
+      event.type === "wake" &&
+      event.source === "signal" &&
+      STOP_SIGNALS.has(event.key),
+  );
+  return at < 0 ? undefined : at;
+}
+
 export function isModelCall({ start }: RecordedStep): boolean {
   return start.kind === "http" && mayBeModelCall(start.method, start.url);
 }
@@ -85,10 +103,11 @@ function cutAtStep(script: Script, at: number): Pick<Route, "horizon" | "cutAt" 
 
 function resumeRoute(script: Script): Pick<Route, "horizon" | "cutAt" | "roleOf"> {
   const live = new Set(unfinishedSteps(script).filter((step) => !step.hasInnerSteps));
-  // What followed a partial or failed result may not follow the new one, so it is served only if asked for.
-  let horizon = script.timeline.length;
+  // What followed the signal, or a partial or failed result, may not happen again: it is served only if asked for.
+  const stoppedAt = stopSignalAt(script) ?? script.timeline.length;
+  let horizon = stoppedAt;
   for (const { firstResult = horizon } of live) horizon = Math.min(horizon, firstResult);
-  const [first] = live;
+  const first = [...script.steps.values()].find((step) => live.has(step) || step.position > stoppedAt);
   return {
     horizon,
     cutAt: first?.start.n ?? script.steps.size + 1,

@@ -11,9 +11,10 @@ import type { Probe } from "./blame-types.ts";
 
 export const DEFAULT_TIMES = 3;
 
-const WANTED_CONFIDENCE = 0.95;
-/** Enough to name a step once the boundary has had all the trials that it is allowed. */
-const LEAST_CONFIDENCE = 0.8;
+/** High, since the search stops at the first moment that it is reached, which a lucky streak can bring about. */
+const WANTED_CONFIDENCE = 0.998;
+/** While the boundary is in doubt, the later step gets this many forks for each of the earlier one's. */
+const BAD_PER_GOOD = 3;
 const Z_95 = 1.96;
 
 export interface Search {
@@ -44,8 +45,8 @@ export function nextMove(search: Search, evidence: Evidence): Move {
   if (tried(good) < atGood) return fork(good);
   const confidence = confidenceIn(good, search, evidence);
   if (confidence >= WANTED_CONFIDENCE) return { kind: "found", step: good, confidence };
-  if (tried(good) < most || tried(bad) < most) return fork(tried(good) < tried(bad) ? good : bad);
-  return { kind: confidence >= LEAST_CONFIDENCE ? "found" : "inconclusive", step: good, confidence };
+  if (tried(bad) >= most) return { kind: "inconclusive", step: good, confidence };
+  return fork(tried(good) * BAD_PER_GOOD < tried(bad) ? good : bad);
 }
 
 /** The last step with a pass (0 if none), and the first after it that counts as too late (or one past the end). */
@@ -60,8 +61,8 @@ export function bracket({ steps, times }: Search, evidence: Evidence): { good: n
 export function expectedForks(search: Search): number {
   const { atGood, atBad } = trialLimits(search);
   const probes = Math.log2(search.steps) + 1;
-  // Half the probes end at an early pass. Both steps of the boundary have had some trials by then.
-  return Math.ceil((probes * (search.times + 1.5)) / 2 + atGood + atBad - search.times);
+  // Half the probes end at an early pass.
+  return Math.ceil((probes * (search.times + 1.5)) / 2 + atGood + atBad);
 }
 
 export function probesOf(evidence: Evidence): Probe[] {
@@ -73,29 +74,29 @@ export function probesOf(evidence: Evidence): Probe[] {
   });
 }
 
-/** Trials for the two steps of the boundary, the most for either, and those for step 1 before the search is given up. */
+/** Trials for the two steps of the boundary, the most for the later one, and those for step 1 before the search is given up. */
 function trialLimits({ times }: Search) {
   return {
     atGood: 2 * times,
     atBad: 3 * times,
-    most: Math.max(8 * times, 24),
+    most: Math.max(16 * times, 48),
     fromStart: Math.max(4 * times, 6),
   };
 }
 
 /**
  * The posterior probability that `good` is the last step that can pass. Its rivals are the later steps: each
- * claims that all steps up to it pass at `good`'s rate, and that their failures were bad luck. The rate and
- * the step have uniform priors, so each such failure scales a rival by the chance that Laplace's rule gives it.
+ * claims that all steps up to it pass at one rate, and that their failures were bad luck. The rate and the step
+ * have uniform priors, so each such failure scales a rival by the chance that Laplace's rule gives it.
  */
 function confidenceIn(good: number, { steps }: Search, evidence: Evidence): number {
-  const probes = new Map(probesOf(evidence).map((probe) => [probe.step, probe]));
-  const passes = probes.get(good)?.passes ?? 0;
-  let trials = probes.get(good)?.trials ?? 0;
+  const failuresAt = new Map(probesOf(evidence).map(({ step, trials }) => [step, trials]));
+  const passes = evidence.filter(({ passed }) => passed).length;
+  let trials = evidence.filter(({ step }) => step <= good).length;
   let weight = 1;
   let total = 1;
   for (let rival = good + 1; rival <= steps; rival++) {
-    for (let failures = probes.get(rival)?.trials ?? 0; failures > 0; failures--) {
+    for (let failures = failuresAt.get(rival) ?? 0; failures > 0; failures--) {
       weight *= (trials - passes + 1) / (trials + 2);
       trials++;
     }

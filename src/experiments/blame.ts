@@ -210,7 +210,7 @@ function explain(
     case "already_good":
       return "No step is to blame: the run already passes the check.";
     case "never_good":
-      return `No step is to blame: none of ${trials.length} forks from step 1 passed, so the fault is in the program, its input or the check.${complaint}`;
+      return `No step is to blame: none of ${trials.length} forks from step 1 passed, so the fault is likely in the program, its input or the check.${complaint}`;
     case "inconclusive":
       return `The evidence names no step: only ${passesAt(range?.[0] ?? 0)}, so the failures after it may be bad luck. A higher --times may settle it.`;
     case "inconsistent_check":

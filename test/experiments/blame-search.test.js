@@ -31,12 +31,11 @@ test("a planted step that recovers 7 times in 10 is named, at about the estimate
   expect(Math.abs(meanForks - expectedForks({ steps: 30, times: DEFAULT_TIMES }))).toBeLessThan(4);
 });
 
-test("where passes are rare, a wrong step is seldom named", () => {
-  const found = plantedSearches({ runs: 300, steps: 30, chance: 0.25 }).filter(
-    ({ kind }) => kind === "found",
-  );
-  expect(found.length).toBeGreaterThan(240);
-  expect(found.filter(({ step, planted }) => step !== planted).length / found.length).toBeLessThan(0.1);
+test("where passes are rare, it names the right step or none", () => {
+  const results = plantedSearches({ runs: 300, steps: 30, chance: 0.25 });
+  const found = results.filter(({ kind }) => kind === "found");
+  expect(found.length).toBeGreaterThan(150);
+  expect(found.filter(({ step, planted }) => step !== planted).length).toBeLessThanOrEqual(2);
 });
 
 test.each([1, 2, 3, 8, 30])("each of %i steps can be named, whatever --times is", (steps) => {

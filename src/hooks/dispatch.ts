@@ -50,11 +50,11 @@ export async function dispatch({ tools, calls, hooks = [], trace }: DispatchOpti
   return results;
 }
 
-/** Runs a tool as a step of the active run, if there is one. An iterator is read to its end. */
+/** Runs a tool as a step of the active run, if there is one. An iterator is read within that step. */
 export async function throughGate({ id, name, args }: Call, tool: () => unknown): Promise<unknown> {
   const run = activeRun();
   const step = { kind: "tool", name, args, callId: id, via: VIA_DISPATCH } as const;
-  return drained(await (run ? run.call(step, tool) : tool()));
+  return run ? run.call(step, () => drained(tool)) : drained(tool);
 }
 
 /** Tells replay that these calls may have no tool step because they did not run, not because they escaped. */

@@ -4,7 +4,7 @@ import { isRecord } from "../events/json.ts";
 import type { HookVerdict } from "../events/tape-events.ts";
 import { encodeValue } from "../events/values.ts";
 import { warnOnce } from "../events/warn.ts";
-import { isIterator, watchIterator } from "./iterators.ts";
+import { isPlainIterator, watchIterator } from "./iterators.ts";
 import { type Procedure, perform } from "./maybe-async.ts";
 import type { InvocationEvent } from "./trace.ts";
 import { type Call, type Hook, hookName, type Outcome, type Settled, type Verdict } from "./types.ts";
@@ -83,7 +83,7 @@ export function guardCall(
       throw error;
     }
     const completed = (result: unknown) => settle(result, { status: "completed" });
-    if (isIterator(output)) return watchIterator(output, { done: completed, failed: toolFailed });
+    if (isPlainIterator(output)) return watchIterator(output, { done: completed, failed: toolFailed });
     yield* completed(output);
     return output;
   }

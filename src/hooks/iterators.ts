@@ -1,19 +1,40 @@
+import { types } from "node:util";
+import { isRecord } from "../events/json.ts";
 import { callSafely } from "../events/warn.ts";
 import { type Procedure, perform } from "./maybe-async.ts";
 
-export type AnyIterator = IterableIterator<unknown> | AsyncIterableIterator<unknown>;
+export type AnyIterable = IterableIterator<unknown> | AsyncIterable<unknown>;
 
-export function isIterator(value: unknown): value is AnyIterator {
+/**
+ * Whether a stand-in can be handed to the program in its place. Streams, cursors and other classes that happen to
+ * be iterable have methods that it would hide.
+ */
+export function isPlainIterator(value: unknown): value is AnyIterable {
   if (typeof value !== "object" || value === null) return false;
-  const iterable = Symbol.asyncIterator in value || Symbol.iterator in value;
-  return iterable && "next" in value && typeof value.next === "function";
+  if (types.isGeneratorObject(value)) return true;
+  const isIterable = Symbol.asyncIterator in value || (Symbol.iterator in value && "next" in value);
+  return isIterable && Object.getPrototypeOf(value) === Object.prototype;
 }
 
-/** An iterator's values as an array. Anything else is returned as it is. */
-export async function drained(output: unknown): Promise<unknown> {
-  if (!isIterator(output)) return output;
+/** Calls a tool, and reads an iterator that it returns into an array. Synchronous for a synchronous value. */
+export function drained(tool: () => unknown): unknown {
+  function* call(): Procedure<unknown> {
+    const output = yield tool();
+    return isReadable(output) ? yield collect(output) : output;
+  }
+  return perform(call());
+}
+
+/** Wider than `isPlainIterator`: the values are all that is kept, so an iterator of any class will do. */
+function isReadable(value: unknown): value is AnyIterable {
+  if (!isRecord(value)) return false;
+  const isIterable = Symbol.asyncIterator in value || Symbol.iterator in value;
+  return isPlainIterator(value) || (isIterable && typeof value.next === "function");
+}
+
+async function collect(source: AnyIterable): Promise<unknown[]> {
   const values = [];
-  for await (const value of output) values.push(value);
+  for await (const value of source) values.push(value);
   return values;
 }
 
@@ -23,9 +44,10 @@ interface Ending {
   failed(error: unknown): Procedure<void>;
 }
 
-/** Passes `source` through value by value, and runs exactly one of the two endings. */
-export function watchIterator(source: AnyIterator, ending: Ending): AnyIterator {
-  const isAsync = Symbol.asyncIterator in source;
+/** Passes `iterable` through value by value, and runs exactly one of the two endings. */
+export function watchIterator(iterable: AnyIterable, ending: Ending): AnyIterable {
+  const isAsync = Symbol.asyncIterator in iterable;
+  const source = isAsync ? iterable[Symbol.asyncIterator]() : iterable;
   const values: unknown[] = [];
   let ended = false;
 
@@ -66,5 +88,5 @@ export function watchIterator(source: AnyIterator, ending: Ending): AnyIterator 
     throw: (error?: unknown) => run(advance(() => throwInto(error))),
     [isAsync ? Symbol.asyncIterator : Symbol.iterator]: (): unknown => watched,
   };
-  return watched as unknown as AnyIterator;
+  return watched as unknown as AnyIterable;
 }

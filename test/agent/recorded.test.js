@@ -170,11 +170,12 @@ test("under a policy, a token budget counts the run's model calls", async () => 
   expect((await succeeds(project.retake(["why", "last"]))).stdout).toContain("thrift");
 });
 
-test("dispatch makes one step for a wrapped tool, and replay keeps generated ids", async () => {
+test("dispatch makes one step for a wrapped tool or an iterator, and replay keeps generated ids", async () => {
   const project = projectWith("dispatching.js");
   const recorded = await succeeds(project.retake(["record", ...node("dispatching.js")]));
   expect((await project.json(["show", "last"])).steps).toMatchObject([
     { kind: "tool", name: "roll", args: { sides: 6 } },
+    { kind: "tool", name: "faces", result: [1, 2] },
   ]);
   expect((await succeeds(project.retake(["replay", "last"]))).stdout).toBe(recorded.stdout);
 });

@@ -237,6 +237,17 @@ describe("guardCall", () => {
     expect(after.mock.calls[0][0].output).toEqual([1, 2]);
   });
 
+  test("leaves a cursor its methods, and counts the call as ended", () => {
+    const cursor = new (class {
+      next = () => ({ done: true });
+      [Symbol.iterator] = () => this;
+      count = () => 3;
+    })();
+    const { value, events } = guarded(() => cursor);
+    expect(value).toBe(cursor);
+    expect(events.at(-1)).toBe("O(completed)");
+  });
+
   test("settles them when an iterator is left unread, or fails", () => {
     function* failing() {
       yield 1;

@@ -3,8 +3,8 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf, RetakeError } from "../events/errors.ts";
 import { decodeValue } from "../events/values.ts";
-import { callSafely } from "../events/warn.ts";
 import { guardCall } from "../hooks/guard.ts";
+import { tellSpend } from "../hooks/spend.ts";
 import type { InvocationEvent } from "../hooks/trace.ts";
 import { type Hook, hookName } from "../hooks/types.ts";
 import { checkedPolicyPath } from "../launch/policy-file.ts";
@@ -52,9 +52,7 @@ async function judge(hooks: Hook[]): Promise<Map<number, Ruling>> {
     if (moment.inside.some((step) => stoppedSteps.has(step))) continue;
     now = moment.at;
     if (moment.kind === "spend") {
-      for (const [index, hook] of hooks.entries()) {
-        callSafely(`spend of "${hookName(hook, index)}" failed`, () => hook.spend?.(moment.spend));
-      }
+      tellSpend(hooks, moment.spend);
     } else if (moment.kind === "call") {
       rulings.set(moment.index, UNANSWERED);
       const invocation = invoke(hooks, moment.call, (ruling) => {

@@ -2,7 +2,7 @@ import type { Usage } from "../events/messages.ts";
 import { callSafely } from "../events/warn.ts";
 import { loadConfig } from "../store/config.ts";
 import { costOf, type PricedCall, type UserPrices } from "../wire/prices.ts";
-import { type Hook, hookName } from "./types.ts";
+import { type Hook, hookName, type ModelSpend } from "./types.ts";
 
 let userPrices: UserPrices | undefined;
 
@@ -17,6 +17,10 @@ export function reportSpend(hooks: readonly Hook[], call: Omit<PricedCall, "at">
       return costOf({ ...call, at: new Date(performance.timeOrigin) }, userPrices);
     },
   };
+  tellSpend(hooks, spend);
+}
+
+export function tellSpend(hooks: readonly Hook[], spend: ModelSpend): void {
   for (const [index, hook] of hooks.entries()) {
     callSafely(`spend of "${hookName(hook, index)}" failed`, () => hook.spend?.(spend));
   }

@@ -4,7 +4,7 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { tool } from "../../src/index.ts";
 import { compareTraces } from "../../src/testing/compare-traces.ts";
 import { assertToolSnapshot, traceTools, withTape } from "../../src/testing.ts";
-import { createProject } from "../support/project.js";
+import { scratchFolder } from "../support/scratch.js";
 import { serve } from "../support/server.js";
 
 beforeEach(() => {
@@ -19,7 +19,7 @@ function counted() {
 }
 
 test("a tape is recorded again only when asked, and never in CI", async () => {
-  const path = createProject().path("tapes/count.retake");
+  const path = scratchFolder()("tapes/count.retake");
   const count = counted();
   vi.stubEnv("CI", "true");
   await expect(withTape(path, count)).rejects.toThrow("nothing is recorded while CI is set");
@@ -32,7 +32,7 @@ test("a tape is recorded again only when asked, and never in CI", async () => {
 });
 
 test("work that throws leaves the tape as it was", async () => {
-  const path = createProject().path("count.retake");
+  const path = scratchFolder()("count.retake");
   const failing = () => Promise.reject(new Error("No key"));
   await expect(withTape(path, failing)).rejects.toThrow("No key");
   expect(existsSync(path)).toBe(false);
@@ -43,7 +43,7 @@ test("work that throws leaves the tape as it was", async () => {
 });
 
 test("a response that outlives its function is on the tape whole", async () => {
-  const path = createProject().path("stream.retake");
+  const path = scratchFolder()("stream.retake");
   let finish;
   const server = await serve((_request, response) => {
     response.write("first ");
@@ -128,8 +128,8 @@ test("a trace holds what was thrown, and results only when asked", async () => {
 });
 
 test("a snapshot is created, compared, and updated", () => {
-  const project = createProject({ "broken.json": "<<<<<<<" });
-  const path = project.path("calls.json");
+  const pathOf = scratchFolder({ "broken.json": "<<<<<<<" });
+  const path = pathOf("calls.json");
   const drifted = trace({ output: "new" });
   expect(assertToolSnapshot(trace(), path).status).toBe("CREATED");
   expect(assertToolSnapshot(drifted, path).status).toBe("OUTPUT_DRIFT");
@@ -138,8 +138,8 @@ test("a snapshot is created, compared, and updated", () => {
   expect(assertToolSnapshot(drifted, path, { update: true }).status).toBe("UPDATED");
   expect(assertToolSnapshot(drifted, path).status).toBe("PASSED");
 
-  expect(() => assertToolSnapshot(drifted, project.path("broken.json"))).toThrow("is not a tool snapshot");
+  expect(() => assertToolSnapshot(drifted, pathOf("broken.json"))).toThrow("is not a tool snapshot");
   expect(() => assertToolSnapshot(Promise.resolve(drifted), path)).toThrow("await traceTools");
   vi.stubEnv("CI", "true");
-  expect(() => assertToolSnapshot(drifted, project.path("new.json"))).toThrow("while CI is set");
+  expect(() => assertToolSnapshot(drifted, pathOf("new.json"))).toThrow("while CI is set");
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { createProject } from "../support/project.js";
+import { scratchFolder } from "../support/scratch.js";
 import { publicDeclarations } from "./declarations.js";
 
 const FILES = {
@@ -24,7 +24,8 @@ export interface Options {
 
 function reportAfter(before = "", after = "") {
   const edited = Object.entries(FILES).map(([name, text]) => [name, text.replace(before, after)]);
-  return publicDeclarations(createProject(Object.fromEntries(edited)).path("index.d.ts"), new Set());
+  const pathOf = scratchFolder(Object.fromEntries(edited));
+  return publicDeclarations(pathOf("index.d.ts"), new Set());
 }
 
 test.each([

@@ -3,7 +3,13 @@ import { dirname } from "node:path";
 import { EXIT, RetakeError } from "../events/errors.ts";
 import { type JunitCase, junitXml } from "../experiments/junit.ts";
 import { checkScorer, loadScorer, programCase, type Scorer } from "../experiments/program-suite.ts";
-import { baselineText, type CaseResult, playSuite, type SuiteSettings } from "../experiments/suite.ts";
+import {
+  baselineText,
+  type CaseResult,
+  playSuite,
+  type SuiteSettings,
+  suiteRules,
+} from "../experiments/suite.ts";
 import {
   planTapeTests,
   replayTape,
@@ -26,7 +32,6 @@ interface Flags extends SuiteSettings {
   live?: boolean;
   score?: string;
   check?: string;
-  saveBaseline?: string;
 }
 
 const SUITE_FLAGS = ["score", "check", "passAt", "times", "baseline", "tolerance", "saveBaseline"] as const;
@@ -82,12 +87,11 @@ async function runSuite(tests: TapeTest[], options: TapeTestOptions, flags: Flag
   const screen = new Screen();
   const score = await scorerFor(flags, options.store);
   const cases = tests.map((test) => programCase(test, options, score));
-  // A first baseline has nothing to be held against.
-  const baseline = flags.baseline ?? (flags.saveBaseline ? 0 : 1);
-  say(`calling the model live for ${plural(tests.length * (flags.times ?? 1), "run")}.`);
+  const rules = suiteRules(flags);
+  say(`calling the model live for ${plural(tests.length * rules.times, "run")}.`);
   const suite = await playSuite(
     cases,
-    { ...flags, baseline },
+    rules,
     (result) => flags.json || printLines(caseLines(screen, result)),
   );
 

@@ -50,14 +50,17 @@ export function runCheck(check: string, checked: Checked, options: CheckOptions)
       options.signal?.aborted ? resolve({ passed: false, output, signal: "SIGTERM" }) : reject(error),
     );
     child.on("close", (code, signal) => {
-      if (code !== null && NOT_RUNNABLE.includes(code)) reject(cannotRun(check, output));
+      if (code !== null && NOT_RUNNABLE.includes(code)) reject(new CheckNotRunnable(check, output));
       else resolve({ passed: code === 0, output, signal });
     });
   });
 }
 
-function cannotRun(check: string, output: string): RetakeError {
-  return new RetakeError("bad_usage", `The check \`${check}\` could not be run: ${output.trim()}`, {
-    hint: "--check takes a shell command that reads a run's stdout, and exits 0 if the run is good.",
-  });
+/** It would fail every run alike, so nothing more should be spent. */
+export class CheckNotRunnable extends RetakeError {
+  constructor(check: string, output: string) {
+    super("bad_usage", `The check \`${check}\` could not be run: ${output.trim()}`, {
+      hint: "--check takes a shell command that reads a run's stdout, and exits 0 if the run is good.",
+    });
+  }
 }

@@ -27,18 +27,13 @@ export function programCase(test: TapeTest, options: TapeTestOptions, score: Sco
   return {
     name: test.name,
     async play(attempt) {
-      const {
-        runs,
-        divergence,
-        exitCode,
-        stdout = "",
-        stderr = "",
-      } = await launchTape(test, options, rehearseProgram);
+      const launched = await launchTape(test, options, rehearseProgram);
+      const { runs, divergence, exitCode, stdout = "", stderr = "" } = launched;
       const [run = null] = runs;
       Object.assign(attempt, { run, costUsd: liveCost(store, runs) });
       if (divergence) throw new Error([divergence.message, divergence.diff].filter(Boolean).join("\n"));
-      if (exitCode !== 0 || run === null)
-        throw new Error(`The program exited with ${exitCode}\n${stderr}`.trim());
+      if (exitCode !== 0) throw new Error(`The program exited with ${exitCode}\n${stderr}`.trim());
+      if (run === null) throw new Error("The program ended without a step, so there is no run to score");
 
       const [trace, recorded] = [readToolTrace(store, run), readToolTrace(store, test.path)];
       return score({ name: test.name, tape: test.path, run, stdout, trace, recorded });

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { messageOf, RetakeError } from "../events/errors.ts";
 import { isRecord } from "../events/json.ts";
 import { readJsonObject } from "../store/store.ts";
+import { CheckNotRunnable } from "./check-command.ts";
 import { sumOfKnown } from "./live-cost.ts";
 
 /** Scoring and the gate of suite mode, which the command line and the library share. */
@@ -50,6 +51,8 @@ export interface SuiteSettings {
   times?: number | undefined;
   /** The lowest numeric score that passes. 0.5 by default. */
   passAt?: number | undefined;
+  /** Writes the pass rates to this file. Without a `baseline` to hold them against, one pass is enough. */
+  saveBaseline?: string | undefined;
 }
 
 /** Filled in by a case as it goes, so that one which throws still has its run and cost. */
@@ -67,24 +70,37 @@ interface Baseline {
   cases: Record<string, unknown>;
 }
 
+interface Rules {
+  /** `undefined` for a first baseline, which has nothing to be held against. */
+  baseline: Baseline | undefined;
+  tolerance: number;
+  times: number;
+  passAt: number;
+}
+
 /** A fall from 0.8 to 0.7 must fit in a tolerance of 0.1. */
 const ROUNDING = 1e-9;
 
-/** Plays every case, whatever becomes of the others. The settings are checked before anything is spent. */
-export async function playSuite(
-  cases: readonly SuiteCase[],
-  settings: SuiteSettings,
-  onResult?: (result: CaseResult) => unknown,
-): Promise<SuiteResult> {
+/** Checks the settings and reads the baseline, before anything is spent. */
+export function suiteRules(settings: SuiteSettings): Rules {
   const { tolerance = 0, times = 1, passAt = 0.5 } = settings;
-  const baseline = readBaseline(settings.baseline ?? 1);
-  for (const [name, value] of Object.entries({ baseline: baseline.passRate, tolerance, passAt })) {
+  const isFirst = settings.baseline === undefined && settings.saveBaseline !== undefined;
+  const baseline = isFirst ? undefined : readBaseline(settings.baseline ?? 1);
+  for (const [name, value] of Object.entries({ baseline: baseline?.passRate ?? 0, tolerance, passAt })) {
     if (!isFraction(value)) throw new RetakeError("bad_usage", `A suite's ${name} must be from 0 to 1`);
   }
-  if (cases.length === 0 || !Number.isInteger(times) || times < 1) {
-    throw new RetakeError("bad_usage", "A suite needs at least one case, and `times` of 1 or more");
+  if (!Number.isInteger(times) || times < 1) {
+    throw new RetakeError("bad_usage", "A suite's `times` must be a whole number, 1 or more");
   }
+  return { baseline, tolerance, times, passAt };
+}
 
+/** Plays every case, whatever becomes of the others. */
+export async function playSuite(
+  cases: readonly SuiteCase[],
+  { baseline, tolerance, times, passAt }: Rules,
+  onResult?: (result: CaseResult) => unknown,
+): Promise<SuiteResult> {
   const results: CaseResult[] = [];
   for (const one of cases) {
     for (let time = 0; time < times; time++) {
@@ -100,7 +116,7 @@ export async function playSuite(
     passRate: passRateOf(results),
     averageScore: results.reduce((sum, { score }) => sum + score, 0) / results.length,
     costUsd: sumOfKnown(results.map(({ costUsd }) => costUsd)),
-    gate: gateOf(results, baseline, tolerance),
+    gate: baseline ? gateOf(results, baseline, tolerance) : firstGate(results, tolerance),
     results,
   };
 }
@@ -117,7 +133,10 @@ async function playCase({ name, play }: SuiteCase, passAt: number): Promise<Case
   const attempt: Attempt = { run: null, costUsd: 0 };
   const scored = await play(attempt)
     .then((score) => readScore(score, passAt))
-    .catch((error: unknown) => ({ passed: false, score: 0, note: messageOf(error) }));
+    .catch((error: unknown) => {
+      if (error instanceof CheckNotRunnable) throw error;
+      return { passed: false, score: 0, note: messageOf(error) };
+    });
   return { name, ...scored, ...attempt, durationMs: Math.round(performance.now() - startedAt) };
 }
 
@@ -149,6 +168,13 @@ function gateOf(results: CaseResult[], baseline: Baseline, tolerance: number): G
     reason: blocked ? reason : "ok",
     regressed: [...new Set(regressed.map(({ name }) => name))],
   };
+}
+
+/** A missing key fails every case alike, and a baseline of 0 would never block anything again. */
+function firstGate(results: CaseResult[], tolerance: number): Gate {
+  const gate = gateOf(results, { passRate: 0, cases: {} }, tolerance);
+  if (results.some(({ passed }) => passed)) return gate;
+  return { ...gate, blocked: true, reason: "no case passed, so there is no baseline worth saving" };
 }
 
 function readBaseline(source: number | string): Baseline {

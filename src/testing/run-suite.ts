@@ -10,6 +10,7 @@ import {
   type Score,
   type SuiteResult,
   type SuiteSettings,
+  suiteRules,
 } from "../experiments/suite.ts";
 import { readToolTrace, type ToolTrace } from "../experiments/tool-trace.ts";
 import { type ReplayOptions, rehearse } from "../launch/in-process.ts";
@@ -40,8 +41,6 @@ export interface SuiteOptions<Case extends SuiteCase, Value>
   run(one: Case): Value | PromiseLike<Value>;
   /** Without it, a case passes if it does not throw and every tool call is on its tape. */
   score?(run: ScoredRun<Case, Value>): Score | PromiseLike<Score>;
-  /** Writes the pass rates to this file. Without a `baseline` to hold them against, nothing is blocked. */
-  saveBaseline?: string | undefined;
 }
 
 export class SuiteBlocked extends Error {
@@ -63,21 +62,27 @@ export class SuiteBlocked extends Error {
 export async function runSuite<Case extends SuiteCase, Value>(
   options: SuiteOptions<Case, Value>,
 ): Promise<SuiteResult> {
-  if (typeof options?.run !== "function" || !options.cases) {
-    throw new RetakeError("bad_usage", "runSuite needs `cases`, and a function `run` that runs one");
+  if (typeof options?.run !== "function" || !options.cases?.length) {
+    throw new RetakeError(
+      "bad_usage",
+      "runSuite needs at least one of `cases`, and a function `run` that runs one",
+    );
   }
+  const rules = suiteRules(options);
   const store = new Store(options);
   const cases = casesOf(options.cases).map((one) => {
+    if (typeof one?.tape !== "string") {
+      throw new RetakeError("bad_usage", 'Each case needs a tape, as in { tape: "tapes/late-order.retake" }');
+    }
     // Pinned before anything is spent, since `last` comes to mean another run.
     const { path } = findRun(store, one.tape);
     const play = (attempt: Attempt) => playCase(one, path, store, options, attempt);
     return { name: one.name ?? one.tape, play };
   });
 
-  const { saveBaseline } = options;
-  const result = await playSuite(cases, { ...options, baseline: options.baseline ?? (saveBaseline ? 0 : 1) });
+  const result = await playSuite(cases, rules);
   if (result.gate.blocked) throw new SuiteBlocked(result);
-  if (saveBaseline) writeWhole(resolve(saveBaseline), baselineText(result));
+  if (options.saveBaseline) writeWhole(resolve(options.saveBaseline), baselineText(result));
   return result;
 }
 

@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { junitXml } from "../../src/experiments/junit.ts";
+import { checkScorer } from "../../src/experiments/program-suite.ts";
+import { playSuite, suiteRules } from "../../src/experiments/suite.ts";
 import { record, takeLines } from "../runtime/helpers.js";
 import { createProject } from "../support/project.js";
 import { shopProject } from "./support.js";
@@ -94,6 +96,18 @@ test("JUnit XML holds no character that XML forbids", () => {
   expect(xml).toContain('time="1.500"');
 });
 
+test("a suite saves no baseline in which nothing passed, and stops at a check that cannot be run", async () => {
+  const failing = { name: "a", play: vi.fn(async () => false) };
+  const { gate } = await playSuite([failing], suiteRules({ saveBaseline: "base.json" }));
+  expect(gate).toMatchObject({ blocked: true, reason: expect.stringContaining("no case passed") });
+
+  const score = checkScorer("no-such-check", { dir: "" });
+  const unchecked = { name: "b", play: () => score({ run: "", stdout: "", tape: "" }) };
+  await expect(playSuite([unchecked, failing], suiteRules({}))).rejects.toThrow("could not be run");
+  expect(failing.play).toHaveBeenCalledOnce();
+  expect(() => suiteRules({ tolerance: 5 })).toThrow("from 0 to 1");
+});
+
 test("suite mode calls the model live, serves tools, and gates on the pass rate", async () => {
   const { project, model } = await shopProject({
     "agent.js": `
@@ -129,13 +143,10 @@ test("suite mode calls the model live, serves tools, and gates on the pass rate"
   expect(existsSync(project.path("tool-runs.log"))).toBe(false);
 
   model.requests.length = 0;
-  for (const args of [
-    ["--baseline", "gone.json"],
-    ["--score", "agent.mjs"],
-    ["--tolerance", "5"],
-  ]) {
-    expect((await live("", ...args)).code).toBe(2);
-  }
+  expect((await live("", "--score", "agent.mjs")).code).toBe(2);
+  expect((await live("", "--baseline", "gone.json")).stderr).toMatch(
+    /^retake: The baseline gone.json does not/,
+  );
   expect((await project.retake(["test", "--score", "score.js"])).stderr).toContain("Add --live");
   expect(model.requests).toEqual([]);
 });

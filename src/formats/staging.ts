@@ -21,6 +21,7 @@ import type { Input } from "./input/input.ts";
 import { blocks, Spool, slice } from "./input/spool.ts";
 import { joinTrace } from "./otlp/join.ts";
 import { type BuildOptions, buildRun, LACKS_TIMES } from "./run-builder.ts";
+import { withoutMachine } from "./tape.ts";
 
 /** Far longer than storing the largest tape takes. */
 const ABANDONED_AFTER_MS = 60 * 60_000;
@@ -174,7 +175,7 @@ function compareTapes(storedPath: string, content: ByteSource[]) {
   const tape = Tape.open(storedPath);
   try {
     const stored = hashLines(tape.bytes);
-    const next = content.flatMap(hashLines);
+    const next = hashLines(...content);
     const isPrefix = stored.every((hash, index) => hash === (next[index] ?? hash));
     const extra = next.length - stored.length;
     return { stored: tape.header, isPrefix, extra, isSame: isPrefix && extra === 0 };
@@ -183,8 +184,16 @@ function compareTapes(storedPath: string, content: ByteSource[]) {
   }
 }
 
-function hashLines(source: ByteSource): string[] {
-  return Array.from(lines(source), ({ bytes }) => createHash("sha1").update(bytes).digest("base64"));
+/** A run and its own export are the same tape. */
+function hashLines(...content: ByteSource[]): string[] {
+  const hashes: string[] = [];
+  for (const source of content) {
+    for (const { bytes } of lines(source)) {
+      const line = hashes.length === 0 ? withoutMachine(bytes.toString()) : bytes;
+      hashes.push(createHash("sha1").update(line).digest("base64"));
+    }
+  }
+  return hashes;
 }
 
 /** Removes what a process left among the tapes because it was killed in the moment of storing one. */

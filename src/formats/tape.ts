@@ -1,5 +1,5 @@
 import { RetakeError } from "../events/errors.ts";
-import type { JsonObject } from "../events/json.ts";
+import { type JsonObject, tryParseJson } from "../events/json.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../events/tape-events.ts";
 import { linkedRuns } from "../store/linked-runs.ts";
 import type { Store } from "../store/store.ts";
@@ -45,10 +45,20 @@ function* linkedLines(store: Store, parent: string): Generator<string> {
 /** Checks the tape first, so that damage is reported here and not by whoever receives the file. */
 function* wholeLines(tape: Tape): Generator<string> {
   for (const _ of tape.entries());
+  let isHeader = true;
   for (const { bytes, isWhole } of lines(tape.bytes)) {
     const line = bytes.toString().trim();
-    if (line !== "" && (isWhole || !tape.isTorn)) yield line;
+    if (line === "" || (!isWhole && tape.isTorn)) continue;
+    yield isHeader ? withoutMachine(line) : line;
+    isHeader = false;
   }
+}
+
+/** A header names its machine and process only so that the store there can tell whether the run goes on. */
+export function withoutMachine(headerLine: string): string {
+  const header = fieldsOf(tryParseJson(headerLine));
+  const writer = fieldsOf(header.process);
+  return writer.host ? JSON.stringify({ ...header, process: { ...writer, host: "", pid: 0 } }) : headerLine;
 }
 
 export const tapeImporter: Importer = {

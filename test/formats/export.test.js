@@ -349,8 +349,12 @@ test("a real recording, with a retry and an image, survives each export", async 
   const { totals } = await importedElsewhere(JSON.stringify(messages));
   expect(totals).toEqual({ ...recorded.totals, modelCalls: 2, unpricedCalls: 0 });
 
+  const tape = await exported(project, "last", "tape");
+  expect(fromLines(tape)[0].process).toMatchObject({ host: "", pid: 0 });
+  expect((await project.retake(["import", "-"], { input: tape })).stdout).toContain("unchanged");
+
   const elsewhere = createProject();
   elsewhere.copyProgram("formats/sdk-agent.js", "agent.js");
-  await elsewhere.json(["import", "-"], { input: await exported(project, "last", "tape") });
+  await elsewhere.json(["import", "-"], { input: tape });
   expect((await elsewhere.retake(["replay", "stock", "--", "node", "agent.js"])).code).toBe(0);
 });

@@ -8,6 +8,7 @@ import { openAiResponses, readResponsesItem } from "../wire/protocols/openai-res
 import type { Codec } from "../wire/types.ts";
 import type { Conversation } from "./conversation.ts";
 import type { JsonSpan } from "./input/json-span.ts";
+import { readAnyMessage } from "./otlp/messages.ts";
 import { countsIn, priceOf, timeOf } from "./values.ts";
 
 /** Chat messages and responses as agents save them: OpenAI's shape, with the liberties that each takes. */
@@ -19,13 +20,17 @@ const OTHER_NAMES = new Map([
   ["model", "assistant"],
 ]);
 const ANTHROPIC_BLOCKS = new Set<unknown>(["tool_use", "tool_result", "image", "redacted_thinking"]);
+const AI_SDK_BLOCKS = new Set<unknown>(["tool-call", "tool-result"]);
 const RESPONSES_BLOCKS = new Set<unknown>(["input_text", "output_text", "input_image"]);
 
 /** `fields` is the parsed `span`, or a copy that a format has put right. */
 export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a message")): Message {
-  if (fields.role === undefined && typeof fields.type === "string") return readResponsesItem(fields);
-  const { content } = fields;
-  const role = roleOf(span, fields.role);
+  const { content, type } = fields;
+  // LangChain says who spoke in `type`, where a Responses item says what it is.
+  const stated = fields.role ?? (ROLES.includes(roleNamed(type)) ? type : undefined);
+  if (stated === undefined && typeof type === "string") return readResponsesItem(fields);
+  const role = roleOf(span, stated);
+  if (isOfAnotherSdk(fields, role)) return readAnyMessage({ ...fields, role }, "user");
   const isResult = role === "tool" || role === "function";
   const blocks = isResult ? [] : recordsOf(content);
   if (blocks.some(({ type, signature }) => ANTHROPIC_BLOCKS.has(type) || signature)) {
@@ -43,9 +48,21 @@ export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a 
   });
 }
 
-function roleOf(span: JsonSpan, stated: unknown): string {
+/** Gemini's `parts`, the AI SDK's tool blocks, and Bedrock's blocks, which have no type. */
+function isOfAnotherSdk({ content, parts }: JsonObject, role: string): boolean {
+  if (content === undefined && Array.isArray(parts)) return true;
+  const blocks = recordsOf(content);
+  if (blocks.some(({ type }) => AI_SDK_BLOCKS.has(type))) return true;
+  return role !== "tool" && role !== "function" && blocks.some(({ type }) => type === undefined);
+}
+
+function roleNamed(stated: unknown): string {
   const word = stringOf(stated).trim().toLowerCase();
-  const role = OTHER_NAMES.get(word) ?? word;
+  return OTHER_NAMES.get(word) ?? word;
+}
+
+function roleOf(span: JsonSpan, stated: unknown): string {
+  const role = roleNamed(stated);
   if (ROLES.includes(role)) return role;
   const found = stated === undefined ? "missing" : JSON.stringify(stated).slice(0, 40);
   throw span.error(`a message's "role" is ${found}, and must be one of ${ROLES.join(", ")}`);

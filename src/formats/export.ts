@@ -20,7 +20,7 @@ export async function exportRun(
 /** Writes beside `path` and renames, so that a failed export leaves an earlier file as it was. */
 export async function exportToFile(exporter: Exporter, source: ExportSource, path: string): Promise<void> {
   const existing = statSync(path, { throwIfNoEntry: false });
-  if (existing?.isDirectory()) {
+  if (existing?.isDirectory() || path.endsWith("/")) {
     throw new RetakeError("bad_usage", `${path} is a folder`, {
       hint: `Name a file, such as ${source.tape.header.id}${exporter.extension}.`,
     });

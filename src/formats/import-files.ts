@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { messageOf, RetakeError, systemCode } from "../events/errors.ts";
 import type { Store } from "../store/store.ts";
@@ -59,7 +59,9 @@ export async function* importFiles(
 
 function filesAt(path: string): Found[] {
   if (path === STANDARD_INPUT || !statSync(path).isDirectory()) return [{ path, isInFolder: false }];
-  return Array.from(walk(path), (file) => ({ path: file, isInFolder: true }));
+  // Beside its runs, a store keeps logs that look like tapes.
+  const isStore = ["journal", "runs"].every((name) => existsSync(join(path, name)));
+  return Array.from(walk(isStore ? join(path, "runs") : path), (file) => ({ path: file, isInFolder: true }));
 }
 
 /** Leaves out hidden files and `node_modules`. A link to a folder is not followed, since it may lead in a circle. */

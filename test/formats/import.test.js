@@ -63,6 +63,38 @@ describe("each format", () => {
     expect(JSON.stringify(await contextAt(project, run, 6))).toMatch(/about orders.*Café ☕.*Lyon.*Oslo/);
   });
 
+  const call = { toolCallId: "a", toolName: "find" };
+  test.each(
+    Object.entries({
+      "the AI SDK": [
+        { role: "user", content: "Hi" },
+        { role: "assistant", content: [{ type: "tool-call", ...call, input: { q: 1 } }] },
+        { role: "tool", content: [{ type: "tool-result", ...call, output: { type: "text", value: "tea" } }] },
+      ],
+      Gemini: [
+        { role: "user", parts: [{ text: "Hi" }] },
+        { role: "model", parts: [{ functionCall: { name: "find", args: { q: 1 } } }] },
+        { role: "user", parts: [{ functionResponse: { name: "find", response: "tea" } }] },
+      ],
+      Bedrock: [
+        { role: "user", content: [{ text: "Hi" }] },
+        { role: "assistant", content: [{ toolUse: { toolUseId: "a", name: "find", input: { q: 1 } } }] },
+        { role: "user", content: [{ toolResult: { toolUseId: "a", content: [{ text: "tea" }] } }] },
+      ],
+      LangChain: [
+        { role: "user", content: "Hi" },
+        { type: "ai", content: "", tool_calls: [{ id: "a", name: "find", args: { q: 1 } }] },
+        { type: "tool", tool_call_id: "a", content: "tea" },
+      ],
+    }),
+  )("messages in the shapes of %s keep their text and calls", async (_, messages) => {
+    const run = await importAndShow(createProject({ chat: JSON.stringify(messages) }), "chat");
+    expect(run).toMatchObject({
+      name: "Hi",
+      steps: [{ kind: "model" }, { name: "find", args: { q: 1 }, result: "tea" }],
+    });
+  });
+
   test("trials with the same conversation stay apart, tagged by their reward", async () => {
     const runs = await createProject().json(["import", fixture("tau-bench.json")]);
     expect(runs.map(({ name, tags }) => [name, tags])).toEqual([
@@ -186,6 +218,16 @@ describe("the command", () => {
       expect(runs.length).toBeGreaterThan(1);
     }
     expect([...seen]).toEqual(["busy.tmp"]);
+  });
+
+  test("another store gives its runs, and not its other files", async () => {
+    const project = createProject();
+    const { id } = await importAndShow(project, fixture("daimon.json"));
+    project.write(`.retake/spans/${id}`, "{");
+    const outcomes = [];
+    const store = new Store({ dir: project.path("mine") });
+    for await (const { status } of importFiles(store, [project.store])) outcomes.push(status);
+    expect([outcomes, store.ids()]).toEqual([["imported"], [id]]);
   });
 
   test("--format overrides detection, and an unknown one lists the formats", async () => {

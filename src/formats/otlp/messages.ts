@@ -37,10 +37,10 @@ const ROLES = new Map<unknown, string>([
 export function readMessages(value: unknown, role: Message["role"]): Message[] {
   // LangChain nests a batch of conversations.
   const items = Array.isArray(value) ? value.flat() : [value ?? []].flat();
-  return items.map((item) => readMessage(item, role));
+  return items.map((item) => readAnyMessage(item, role));
 }
 
-function readMessage(item: unknown, fallbackRole: Message["role"]): Message {
+export function readAnyMessage(item: unknown, fallbackRole: Message["role"]): Message {
   if (!isRecord(item)) return { role: fallbackRole, parts: readParts(item) };
   const message = fieldsOf([item.message, item.kwargs, item].find(isRecord));
   const stated = message.role ?? message.type;

@@ -50,9 +50,9 @@ export function planFork(script: Script, { at, result, fail, model, system }: Fo
 
   const step = script.steps.get(at);
   if (!step) {
-    const range = script.steps.size === 0 ? "it has no steps" : `its steps are 1 to ${script.steps.size}`;
-    throw new RetakeError("bad_usage", `Run ${script.tape.header.id} has no step ${at}: ${range}`, {
-      hint: `\`retake show ${script.tape.header.id}\` lists them.`,
+    const last = script.steps.size;
+    throw new RetakeError("bad_usage", `Run ${script.tape.header.id} has no step ${at}`, {
+      hint: last === 0 ? "It has no steps at all." : `Its steps are numbered 1 to ${last}.`,
     });
   }
   const cut = { kind: "step", at } as const;

@@ -157,6 +157,10 @@ export function cannotStart(file: string, cwd: string | undefined, cause: Error)
     });
   }
   const problem = systemCode(cause) === "ENOENT" ? "there is no such command" : cause.message;
-  const hint = /\.[cm]?[jt]s$/.test(file) ? `Try \`-- node ${file}\`.` : "Check its spelling, and your PATH.";
-  return new RetakeError("bad_usage", `Cannot start "${file}": ${problem}`, { hint, cause });
+  return new RetakeError("bad_usage", `Cannot start "${file}": ${problem}`, { hint: startHint(file), cause });
+}
+
+function startHint(file: string): string {
+  if (/^[\w.-]+ /.test(file) && !existsSync(file)) return `Leave out the quotes: \`-- ${file}\`.`;
+  return /\.[cm]?[jt]s$/.test(file) ? `Try \`-- node ${file}\`.` : "Check its spelling, and your PATH.";
 }

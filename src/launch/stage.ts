@@ -52,7 +52,7 @@ export function prepareStage(script: Script, isInStore: boolean, options: StageO
   const started = options.command?.length
     ? { command: options.command, cwd: options.cwd ?? process.cwd() }
     : local;
-  if (!started) throw needsCommand(header, options.run);
+  if (!started) throw needsCommand(header);
 
   if (header.process?.entry === "program" && header.process.script === null && !options.runTools) {
     throw new RetakeError(
@@ -103,19 +103,19 @@ export function recordedEnv(script: Script, env: NodeJS.ProcessEnv, { mayGoLive 
   return additions;
 }
 
-function needsCommand(header: TapeHeader, run: string): RetakeError {
+function needsCommand(header: TapeHeader): RetakeError {
   if (header.process?.entry === "function") {
     return new RetakeError(
       "refused",
       `Run ${header.id} was recorded from a function, so it names no command`,
       {
-        hint: `Use \`replay(id, fn)\` from the library, or give a program that makes the same calls: \`${run} -- CMD…\`.`,
+        hint: "Use `replay(id, fn)` from the library, or add a program that makes the same calls: `-- CMD…`.",
       },
     );
   }
   const message = `Run ${header.id} was not recorded into this store on this machine, and a tape never chooses what is executed`;
   const recorded = header.command ? ` It says that it ran: ${header.command.join(" ")}` : "";
   return new RetakeError("refused", message, {
-    hint: `Name the command yourself: \`${run} -- CMD…\`.${recorded}`,
+    hint: `Name the command yourself, by adding \`-- CMD…\`.${recorded}`,
   });
 }

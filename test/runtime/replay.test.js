@@ -186,10 +186,10 @@ test("user errors get a cause and a next step, and no stack", async () => {
   await record(project, { env }, "agent.js", ["--name", "checkout"]);
   const cases = [
     [["replay", "chekout"], /Did you mean[\s\S]*checkout/],
-    [["record", "--", "no-such-program"], /no such command/],
+    [["record", "--", "node agent.js"], /no such command\nLeave out the quotes/],
     [["record", "--policy", "none.js", "--", "node"], /no policy file/],
     [["record", "--redact", "(", "--", "node"], /pattern .* not valid/],
-    [["fork", "last", "--at", "99"], /its steps are 1 to 6/],
+    [["fork", "last", "--at", "99"], /steps are numbered 1 to 6/],
     [["fork", "last", "--at", "2", "--result", "{oops"], /not JSON/],
     [["fork", "last", "--at", "1", "--result", "7"], /not a reply/],
     [["resume", "last"], /nothing to resume/],

@@ -3,6 +3,7 @@ import { installBoundaries } from "./runtime/install.ts";
 export { type Decision, decide } from "./decisions/decide.ts";
 export { DecisionLog } from "./decisions/log.ts";
 export { emit } from "./events/bus.ts";
+export type { Divergence } from "./events/divergence.ts";
 export type { Envelope, TypedEvent } from "./events/envelope.ts";
 export { RetakeError } from "./events/errors.ts";
 export { type RunNode, runTree } from "./events/run-tree.ts";
@@ -18,7 +19,6 @@ export {
   record,
   replay,
 } from "./launch/in-process.ts";
-export type { Divergence } from "./runtime/playback/divergence.ts";
 export { step, tool } from "./runtime/tool.ts";
 
 // An SDK client keeps the `fetch` that it finds when it is made, which may be long before `record()` is called.

@@ -7,6 +7,7 @@ export {
   assertToolSnapshot,
   matchers,
   type SnapshotOptions,
+  type SnapshotResult,
   ToolSnapshotMismatch,
   traceTools,
 } from "./testing/tool-snapshot.ts";

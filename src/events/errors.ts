@@ -1,3 +1,5 @@
+import type { Divergence } from "./divergence.ts";
+
 export const EXIT = { done: 0, ownFault: 1, badInput: 2, different: 3, refused: 4 } as const;
 
 export type ErrorCode =
@@ -19,6 +21,8 @@ export class RetakeError extends Error {
   override readonly name: string = "RetakeError";
   readonly code: ErrorCode;
   readonly hint: string | undefined;
+  /** Where a replay or a fork could not go on, and why. */
+  declare readonly divergence?: Divergence;
 
   constructor(code: ErrorCode, message: string, options: { hint?: string; cause?: unknown } = {}) {
     super(message, "cause" in options ? { cause: options.cause } : undefined);

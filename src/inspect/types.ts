@@ -269,7 +269,7 @@ export interface FieldChange {
 
 export interface Difference {
   change: "changed" | "added" | "removed";
-  kind: StepView["kind"] | "decision" | "verdict" | "ending";
+  kind: "model" | "tool" | "effect" | "http" | "decision" | "verdict" | "ending";
   label: string;
   /** Step numbers. `null` on the side that lacks the step, and for what is not a step. */
   a: number | null;

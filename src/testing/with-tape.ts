@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
-import { isRecord } from "../events/json.ts";
+import { RetakeError } from "../events/errors.ts";
 import { type RecordOptions, type ReplayOptions, record, replay } from "../launch/in-process.ts";
-import { type Divergence, divergenceError } from "../runtime/playback/divergence.ts";
+import { divergenceError } from "../runtime/playback/divergence.ts";
 import { TAPE_EXTENSION } from "../store/store.ts";
 import { lines } from "../tape/bytes.ts";
 import type { Tape } from "../tape/tape.ts";
@@ -22,13 +22,19 @@ export async function withTape<Value>(
   work: () => Value | PromiseLike<Value>,
   options: TapeOptions = {},
 ): Promise<Value> {
+  if (typeof work !== "function") {
+    throw new RetakeError(
+      "bad_usage",
+      'withTape takes a name and a function, as in withTape("refund", () => …)',
+    );
+  }
   const path = fileFor(name, TAPE_EXTENSION, callerOf(withTape));
   if (mustWrite(path, existsSync(path), options.update)) return recordTo(path, work, { ...options, name });
   try {
     return (await replay(path, work, options)).value;
   } catch (error) {
-    const divergence = isRecord(error) ? (error.divergence as Divergence | undefined) : undefined;
-    if (!divergence?.reason) throw error;
+    const divergence = error instanceof RetakeError && error.divergence;
+    if (!divergence) throw error;
     const cause = divergence.reason === "uncaptured" ? `${divergence.hint}\n` : "";
     throw divergenceError({ ...divergence, hint: `${cause}The tape is ${path}. ${HOW_TO_UPDATE}` });
   }

@@ -1,28 +1,11 @@
+import type { Divergence } from "../../events/divergence.ts";
 import { type ErrorCode, RetakeError } from "../../events/errors.ts";
 import type { UncapturedEvent } from "../../events/tape-events.ts";
 import { describeDifference, describeTextDifference } from "./difference.ts";
 import type { Asked, Matcher } from "./matcher.ts";
 import { describeStep, type RecordedStep, type Script } from "./script.ts";
 
-/** Why a run could not be played on: it went another way, or going on would not be safe. */
-export interface Divergence {
-  /** The step of the recording that it concerns, if any. */
-  step: number | null;
-  reason:
-    | "changed"
-    | "extra"
-    | "missing"
-    | "unfinished"
-    | "stdout"
-    | "exit_code"
-    | "value"
-    | "uncaptured"
-    | "placeholder";
-  message: string;
-  /** Lines marked `-` were recorded, and lines marked `+` came this time. */
-  diff?: string;
-  hint: string;
-}
+export type { Divergence };
 
 const IF_INTENDED = "If the change is intended, `retake fork RUN --at divergence` goes live from here.";
 

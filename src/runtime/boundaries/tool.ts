@@ -1,7 +1,7 @@
-import { types } from "node:util";
 import { type GatedCall, host } from "../../events/host.ts";
 import { isThenable } from "../../events/warn.ts";
 import { guardCall } from "../../hooks/guard.ts";
+import { isPlainIterator } from "../../hooks/iterators.ts";
 import type { Delivery, Ending } from "../crossing.ts";
 import { ownTurn } from "../platform.ts";
 import { inScope, type Scope } from "../scope.ts";
@@ -149,12 +149,4 @@ function sourceOf(
       step.deliver(failed(error));
     }
   };
-}
-
-/** Streams and other classes that happen to be iterable have methods that a relay would hide. */
-function isPlainIterator(value: unknown): value is AsyncIterable<unknown> | Iterator<unknown> {
-  if (typeof value !== "object" || value === null) return false;
-  if (types.isGeneratorObject(value)) return true;
-  const isIterable = Symbol.asyncIterator in value || (Symbol.iterator in value && "next" in value);
-  return isIterable && Object.getPrototypeOf(value) === Object.prototype;
 }

@@ -30,7 +30,9 @@ export type ToolSet<Schemas> = {
 };
 
 /** A plain JSON Schema gives no type, so its tool declares its own. */
-type ArgsOf<Schema> = Schema extends { "~standard": { types?: { output: infer Args } } } ? Args : never;
+type ArgsOf<Schema> = Schema extends { "~standard": { types?: { output: infer Args } | undefined } }
+  ? Args
+  : never;
 
 /** The parts of https://standardschema.dev that are used here. */
 interface StandardSchema {
@@ -43,6 +45,9 @@ interface Validation {
   issues?: readonly { message: string; path?: readonly unknown[] }[];
 }
 
+/** Marks the AI SDK's wrapper, which would pass for a JSON Schema that allows anything. */
+const AI_SDK_SCHEMA = Symbol.for("vercel.ai.schema");
+
 function standardSchema({ inputSchema }: AgentTool): StandardSchema | undefined {
   return (inputSchema as { "~standard"?: StandardSchema } | undefined)?.["~standard"];
 }
@@ -51,6 +56,11 @@ export function describeTool(name: string, tool: AgentTool): FunctionTool {
   if (typeof tool?.execute !== "function") {
     throw new RetakeError("bad_usage", `the tool \`${name}\` has no \`execute\` function`, {
       hint: "A tool is { description, inputSchema, execute }.",
+    });
+  }
+  if (isRecord(tool.inputSchema) && AI_SDK_SCHEMA in tool.inputSchema) {
+    throw new RetakeError("bad_usage", `the schema of the tool \`${name}\` is wrapped for the AI SDK`, {
+      hint: "Give the schema itself, without jsonSchema() or zodSchema() around it.",
     });
   }
   const standard = standardSchema(tool);

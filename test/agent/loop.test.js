@@ -252,6 +252,10 @@ test.each([
   [{ retries: { transient: "3" } }, "`retries.transient` must be a number"],
   [{ convergence: { action: "halt" } }, "must be one of"],
   [{ tools: { refund: broken } }, "`refund` has no `execute`"],
+  [
+    { tools: { refund: { execute() {}, inputSchema: { [Symbol.for("vercel.ai.schema")]: true } } } },
+    "is wrapped",
+  ],
 ])("refuses the options %j", (options, problem) => {
   expect(() => createAgent({ model: openAiAt("http://127.0.0.1").chat("main"), ...options })).toThrow(
     problem,

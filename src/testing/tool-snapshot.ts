@@ -79,6 +79,8 @@ interface MatcherContext {
   currentTestName?: string | undefined;
 }
 
+const matchedPaths = new Set<string>();
+
 /** For `expect.extend` in Vitest and Jest. A snapshot is named after its test, unless it is given a `name`. */
 export const matchers = {
   toMatchToolSnapshot(
@@ -88,12 +90,14 @@ export const matchers = {
   ) {
     if (this.isNot) throw new RetakeError("bad_usage", "toMatchToolSnapshot cannot be used with `not`");
     const path = fileFor(options.name ?? this.currentTestName ?? "", EXTENSION, this.testPath);
+    const advice = matchedPaths.has(path) ? "\nA second snapshot in one test needs its own { name }." : "";
+    matchedPaths.add(path);
     try {
       const { status } = matchSnapshot(trace, path, options);
       return { pass: true, message: () => status };
     } catch (error) {
       if (!(error instanceof ToolSnapshotMismatch)) throw error;
-      return { pass: false, message: () => error.message };
+      return { pass: false, message: () => error.message + advice };
     }
   },
 };

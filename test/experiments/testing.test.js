@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { tool } from "../../src/index.ts";
 import { compareTraces } from "../../src/testing/compare-traces.ts";
-import { assertToolSnapshot, traceTools, withTape } from "../../src/testing.ts";
+import { assertToolSnapshot, matchers, traceTools, withTape } from "../../src/testing.ts";
 import { scratchFolder } from "../support/scratch.js";
 import { serve } from "../support/server.js";
 
@@ -36,6 +36,7 @@ test("work that throws leaves the tape as it was", async () => {
   const failing = () => Promise.reject(new Error("No key"));
   await expect(withTape(path, failing)).rejects.toThrow("No key");
   expect(existsSync(path)).toBe(false);
+  await expect(withTape(path, Promise.resolve())).rejects.toThrow("takes a name and a function");
   await withTape(path, counted());
   const before = readFileSync(path);
   await expect(withTape(path, failing, { update: true })).rejects.toThrow("No key");
@@ -142,4 +143,12 @@ test("a snapshot is created, compared, and updated", () => {
   expect(() => assertToolSnapshot(Promise.resolve(drifted), path)).toThrow("await traceTools");
   vi.stubEnv("CI", "true");
   expect(() => assertToolSnapshot(drifted, pathOf("new.json"))).toThrow("while CI is set");
+});
+
+test("a second snapshot in one test is told to take a name", () => {
+  const context = { testPath: scratchFolder()("agent.test.js"), currentTestName: "twice" };
+  const match = (...args) => matchers.toMatchToolSnapshot.call(context, ...args);
+  expect(match(trace()).pass).toBe(true);
+  expect(match(trace({ tools: [] })).message()).toContain("needs its own { name }");
+  expect(match(trace({ tools: [] }), { name: "other" }).pass).toBe(true);
 });

@@ -6,7 +6,7 @@ import { CLI, createProject } from "../support/project.js";
 
 const CHECK = ["--check", "grep -q GOOD"];
 
-async function planted({ steps = 6, bad = 4, chance = 0.7 } = {}) {
+async function planted({ steps = 5, bad = 4, chance = 1 } = {}) {
   const project = createProject();
   project.copyProgram("experiments/planted.js", "agent.js");
   const options = { env: { STEPS: steps, BAD: bad, CHANCE: chance, SEED: 1 } };
@@ -40,7 +40,7 @@ test("blame names the planted step, from forks of the pinned run that the check 
   const { project, options, id, saved } = await planted();
   const check = 'echo "$RETAKE_RUN" >> checked.log; grep -q GOOD';
   const { code, stdout, stderr } = await project.retake(
-    ["blame", "last", "--check", check, "--yes"],
+    ["blame", "last", "--check", check, "--times", "2", "--yes"],
     options,
   );
   expect(code, stderr).toBe(0);

@@ -6,17 +6,25 @@ import { takeLines } from "../runtime/helpers.js";
 import { ROOT } from "../support/project.js";
 import { shopProject } from "./support.js";
 
+/** Two tests that stay as they are, and two that CHANGE changes. Each that passes says so in passed.log. */
 const TESTS = `
-  test("refund", async () => {
-    assert.equal(await withTape("Late order", () => handle("A1")), "Refunded A1");
-  });
-  test("calls", async () => {
-    const trace = await traceTools(() => tool("add", (a, b) => a + b)(1, Number(process.env.ADDEND ?? 2)));
-    SNAPSHOT;
-  });`;
+  const { CHANGE = "" } = process.env;
+  const add = tool("add", (a, b) => a + b);
+  for (const [name, change] of [["same", ""], ["changed", CHANGE]]) {
+    test("refund " + name, async () => {
+      assert.equal(await withTape("Late order " + name, () => handle("A1" + change)), "Refunded A1");
+      appendFileSync("passed.log", "refund " + name + "\\n");
+    });
+    test("calls " + name, async () => {
+      const trace = await traceTools(() => add(1, change));
+      SNAPSHOT;
+      appendFileSync("passed.log", "calls " + name + "\\n");
+    });
+  }`;
 const MATCHER = "expect.extend(matchers); expect(trace).toMatchToolSnapshot()";
 const IMPORTS = `
   import assert from "node:assert";
+  import { appendFileSync } from "node:fs";
   import { assertToolSnapshot, matchers, traceTools, withTape } from "retake/testing";
   import { tool } from "retake";
   import { handle } from "./shop.js";`;
@@ -28,7 +36,7 @@ const asCommonJs = (source) =>
 
 const RUNNERS = {
   "node:test": {
-    source: `import { test } from "node:test"; ${IMPORTS} ${TESTS.replace("SNAPSHOT", 'assertToolSnapshot(trace, "calls")')}`,
+    source: `import { test } from "node:test"; ${IMPORTS} ${TESTS.replace("SNAPSHOT", 'assertToolSnapshot(trace, "calls " + name)')}`,
     args: ["--test", "shop.test.js"],
   },
   Vitest: {
@@ -64,17 +72,18 @@ test.each(Object.keys(RUNNERS))("%s records once, replays offline, and fails on 
   }
 
   await run(model.env, 0);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["A1"]);
-  const tape = readFileSync(project.path("__tapes__/shop.test/late-order.retake"), "utf8");
+  expect(takeLines(project, "tool-runs.log")).toEqual(["A1", "A1"]);
+  const tape = readFileSync(project.path("__tapes__/shop.test/late-order-same.retake"), "utf8");
   expect(JSON.parse(tape.split("\n")[0]).process.host).not.toBe(hostname());
   expect(tape).not.toContain(model.env.OPENAI_API_KEY);
-  expect(existsSync(project.path("__tapes__/shop.test/calls.json"))).toBe(true);
+  expect(existsSync(project.path("__tapes__/shop.test/calls-same.json"))).toBe(true);
+  expect(takeLines(project, "passed.log")).toHaveLength(4);
 
-  await run({ CI: "true" }, 0);
-  const failure = await run({ PROMPT: "Be kind.", ADDEND: "3" }, 1);
-  expect(failure).toMatch(/Diverged at step 1[\s\S]*Be kind[\s\S]*RETAKE_UPDATE=1/);
+  const failure = await run({ CI: "true", CHANGE: " please" }, 1);
+  expect(takeLines(project, "passed.log")).toEqual(["refund same", "calls same"]);
+  expect(failure).toMatch(/Diverged at step 1[\s\S]*please[\s\S]*RETAKE_UPDATE=1/);
   expect(failure).toContain("TOOLS_CHANGED");
-  expect(model.requests).toHaveLength(2);
+  expect(model.requests).toHaveLength(4);
   expect(takeLines(project, "tool-runs.log")).toEqual([]);
   expect(existsSync(project.store)).toBe(false);
 });

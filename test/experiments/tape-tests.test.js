@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { expect, test, vi } from "vitest";
+import { findTapes } from "../../src/experiments/find-tapes.ts";
 import { junitXml } from "../../src/experiments/junit.ts";
 import { checkScorer } from "../../src/experiments/program-suite.ts";
 import { playSuite, suiteRules } from "../../src/experiments/suite.ts";
@@ -16,16 +17,20 @@ const ECHO = `
   }
   console.log(tool("echo", (text) => text)(process.argv[2] ?? process.env.TEXT));`;
 
-async function commit(project, path, env) {
+async function exportedTape(project, env) {
   await record(project, { env });
-  const exported = await project.retake(["export", "last", "--format", "tape"]);
-  project.write(path, exported.stdout);
+  return (await project.retake(["export", "last", "--format", "tape"])).stdout;
 }
+
+let echoTapes;
 
 async function echoProject() {
   const project = createProject({ "agent.js": ECHO });
-  await commit(project, "tapes/a.retake", { TEXT: "one" });
-  await commit(project, "tapes/more/b.retake", { TEXT: "</failure>&\x1b[2J" });
+  echoTapes ??= {
+    "tapes/a.retake": await exportedTape(project, { TEXT: "one" }),
+    "tapes/more/b.retake": await exportedTape(project, { TEXT: "</failure>&\x1b[2J" }),
+  };
+  for (const [path, text] of Object.entries(echoTapes)) project.write(path, text);
   return project;
 }
 
@@ -82,10 +87,13 @@ test("commands come from the command line or the configuration, and never from a
   expect(hung).toMatchObject({ code: 3, stdout: expect.stringContaining("had not ended after 1 s") });
 });
 
-test.each([[[]], [["missing"]], [["empty"]], [["*.retake"]]])("no tapes at %j is an error", async (paths) => {
+test("a path that holds no tapes is an error", async () => {
   const project = createProject({ "empty/notes.txt": "" });
-  const result = await project.retake(["test", ...paths, "--", "node"]);
+  const result = await project.retake(["test", "--", "node"]);
   expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining("No tapes were found") });
+  for (const path of ["missing", "empty", "*.retake"]) {
+    expect(() => findTapes([path], project.dir)).toThrow("No tapes were found");
+  }
 });
 
 test("JUnit XML holds no character that XML forbids", () => {
@@ -118,8 +126,9 @@ test("suite mode calls the model live, serves tools, and gates on the pass rate"
       stdout.includes("Refunded") && trace.tools.length === recorded.tools.length ? 1 : 0.25;`,
     "retake.config.json": JSON.stringify({ test: { command: [process.execPath, "agent.js"] } }),
   });
-  for (const order of ["A1", "B2"])
-    await commit(project, `${order}.retake`, { ...model.env, RETAKE_TAPE: order });
+  for (const order of ["A1", "B2"]) {
+    project.write(`${order}.retake`, await exportedTape(project, { ...model.env, RETAKE_TAPE: order }));
+  }
   takeLines(project, "tool-runs.log");
   const live = (PROMPT, ...args) =>
     project.retake(["test", "--live", ...args], { env: { ...model.env, PROMPT } });

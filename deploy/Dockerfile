@@ -1,5 +1,6 @@
-# This file has not been built: no Docker engine was available where it was written.
+# This file has not been built with Docker. Its steps have been run by hand.
 # From the repository's root: docker build -f deploy/Dockerfile -t retake .
+# It needs a database: docker run -e RETAKE_DB=postgres://… -p 127.0.0.1:7383:7383 retake
 FROM node:22-slim AS build
 WORKDIR /retake
 COPY . .

@@ -1,5 +1,7 @@
-# This file has not been run: no Docker engine was available where it was written.
+# This file passes `docker compose config`, but has not been run.
 #   POSTGRES_PASSWORD=… docker compose -f deploy/compose.yaml up -d
+name: retake
+
 services:
   retake:
     build:

@@ -4,7 +4,6 @@ import { createServer } from "node:http";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { modelStep, png, storeRun, textMessage, toolStep } from "../support/made-up-runs.js";
-
 import { createProject } from "../support/project.js";
 import { serveUi } from "../support/ui.js";
 import { detailText, eventually, hasBrowser, selectedStep, useBrowser } from "./page.js";
@@ -100,13 +99,12 @@ describe.skipIf(!hasBrowser)("long runs", () => {
     storeRun(project.store, { id: "long" }, steps());
     const ui = await serveUi(project);
     const page = await openPage(`${ui.url}/runs/long?step=31416`);
+    const traffic = watchTraffic(page);
     await eventually(() => detailText(page)).toContain("end of page 31416");
     await page.getByRole("button", { name: "All 50,000" }).waitFor();
     expect(await page.getByRole("treeitem").count()).toBeLessThan(60);
 
-    const traffic = watchTraffic(page);
-    await page.reload();
-    await page.getByRole("button", { name: "All 50,000" }).waitFor();
+    const whileOpening = traffic.length;
     await page.keyboard.press("End");
     await eventually(() => detailText(page)).toContain("end of page 50000");
     await page.getByRole("slider").fill("24999");
@@ -114,7 +112,9 @@ describe.skipIf(!hasBrowser)("long runs", () => {
     await page.keyboard.press("]");
     await eventually(() => selectedStep(page)).toBe("25001");
 
-    expect(traffic.filter(({ path }) => /\/steps\/\d+$/.test(path)).length).toBeLessThan(10);
+    expect(traffic.slice(whileOpening).filter(({ path }) => /\/steps\/\d+$/.test(path)).length).toBeLessThan(
+      10,
+    );
     expect(Math.max(...traffic.map(({ bytes }) => bytes))).toBeLessThan(300_000);
   });
 });

@@ -55,12 +55,17 @@ export const detailText = (page) => page.locator(".detail").innerText();
 
 /** Serious and critical findings of axe-core, in the light theme and the dark. */
 export async function accessibilityFaults(page) {
-  await page.evaluate(axe.source);
+  if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
   const faults = [];
-  for (const colorScheme of ["dark", "light"]) {
+  // Themes differ only in their colours.
+  const themes = { dark: { runOnly: ["color-contrast", "link-in-text-block"] }, light: {} };
+  for (const [colorScheme, options] of Object.entries(themes)) {
     await page.emulateMedia({ colorScheme });
     await page.locator(`html[data-theme="${colorScheme}"]`).waitFor();
-    const { violations } = await page.evaluate(() => window.axe.run());
+    const { violations } = await page.evaluate(
+      (given) => window.axe.run({ ...given, resultTypes: ["violations"] }),
+      options,
+    );
     for (const { id, impact, nodes } of violations) {
       if (impact === "serious" || impact === "critical")
         faults.push(`${colorScheme} ${id}: ${nodes[0].html}`);

@@ -18,11 +18,14 @@ type WithTools = (options: { tools?: Tools; toolCall: Call }) => unknown;
 
 const sdk = new Adapter("ai-sdk");
 const IN_DIST = { packages: ["ai"], file: /^dist\/[^/]+\.m?js$/ };
+const TOOL_SEARCH = Symbol.for("vercel.ai.toolSearch");
 let isGatedInside = false;
 
 function gateExecute(name: string, tool: Tool, execute: NonNullable<Tool["execute"]>): Tool["execute"] {
+  // The SDK's own search works in memory: it makes the tools that it finds available to the next call.
+  const replay = TOOL_SEARCH in tool ? ({ replay: "run" } as const) : undefined;
   return (args, options) =>
-    sdk.tool({ name, args, callId: options?.toolCallId }, () => execute.call(tool, args, options));
+    sdk.tool({ name, args, callId: options?.toolCallId, ...replay }, () => execute.call(tool, args, options));
 }
 
 function gated(name: string, tool: Tool): Tool {

@@ -6,6 +6,7 @@ import { type Patch, prototypeOf, type Scope, wrapOnce } from "./patching/patch.
 
 interface Tool {
   name: string;
+  responseFormat?: string;
   call(...args: unknown[]): Promise<unknown>;
   _call(input: unknown, runManager: unknown, config?: { toolCall?: { id?: string } }): unknown;
 }
@@ -25,9 +26,16 @@ function isGated(tool: object): boolean {
   return gatedPrototypes.some((prototype) => Object.prototype.isPrototypeOf.call(prototype, tool));
 }
 
-async function runGated(call: ToolCall, work: () => unknown): Promise<unknown> {
+/** A tool with an artifact must give a pair, which the bare answer of a fork or a policy is not. */
+function revivePair(value: unknown): unknown {
+  const isPair = Array.isArray(value) && value.length === 2;
+  const isStream = isRecord(value) && Symbol.asyncIterator in value;
+  return revive(isPair || isStream ? value : [value, undefined]);
+}
+
+async function runGated(call: ToolCall, work: () => unknown, restore = revive): Promise<unknown> {
   try {
-    return await sdk.restoringTool({ ...call, errors }, work, revive);
+    return await sdk.restoringTool({ ...call, errors }, work, restore);
   } catch (error) {
     // This one carries a `Command` for the graph above.
     throw error instanceof Error && error.name === "ParentCommand" ? revive(error) : error;
@@ -39,7 +47,8 @@ function gateWork(tool: Tool): void {
   wrapOnce(tool, "_call", (work) => {
     return function (this: Tool, args, runManager, config) {
       const call = { name: this.name, args, callId: config?.toolCall?.id };
-      return runGated(call, () => work.call(this, args, runManager, config));
+      const restore = this.responseFormat === "content_and_artifact" ? revivePair : revive;
+      return runGated(call, () => work.call(this, args, runManager, config), restore);
     };
   });
 }

@@ -37,11 +37,11 @@ function gateToolFactory(scope: Scope): void {
   type Factory = (options: { name?: string; execute: Invoke<unknown> }) => FunctionTool;
   scope.replace<Factory>("tool", (makeTool) => (options) => {
     // An agent used as a tool reports its usage and approvals to the outer run, so replay enters it again.
-    const replay = isMakingAgentTool ? "run" : undefined;
+    const replay = isMakingAgentTool ? ({ replay: "run" } as const) : undefined;
     const execute: Invoke<unknown> = (args, context, details) => {
       const call = details?.toolCall;
       if (call) executedCalls.add(call);
-      const step = { name: call?.name ?? tool.name, args, callId: call?.callId, replay } as const;
+      const step = { name: call?.name ?? tool.name, args, callId: call?.callId, ...replay };
       return sdk.tool(step, () => options.execute(args, context, details));
     };
     const tool = makeTool(overriding(options, { name: options.name || options.execute?.name, execute }));

@@ -1,7 +1,7 @@
-// `runTools` of the `openai` package. Tested on 6.49 and 7.79.
-import { canonicalJson, tryParseJson } from "../events/json.ts";
+// `runTools` and agent sessions of the `openai` package. Tested on 6.49 and 7.79.
+import { canonicalJson, isRecord, tryParseJson } from "../events/json.ts";
 import { Adapter, REASON } from "./adapter.ts";
-import { overriding, type Patch, prototypeOf, wrapOnce } from "./patching/patch.ts";
+import { overriding, type Patch, prototypeOf, type Scope, wrapOnce } from "./patching/patch.ts";
 
 type Callback = (input: unknown, ...rest: unknown[]) => unknown;
 
@@ -84,6 +84,46 @@ function gated(tool: Tool, calls: OpenCalls): Tool {
   return overriding(tool, { function: overriding(definition, { name, function: gatedCallback }) });
 }
 
+/** `toolFailure()` keeps its message under a symbol, which a tape does not store. There it has this name. */
+const FAILURE = Symbol.for("openai.beta.agents.toolFailure");
+const STORED_FAILURE = "openaiToolFailure";
+const HANDLERS = "_AgentToolDispatcher_handlers";
+
+function gatedHandler(call: { name: string; call_id: string }, handler: Callback): Callback {
+  async function gated(args: unknown, ...rest: unknown[]): Promise<unknown> {
+    const result = await sdk.tool({ name: call.name, args, callId: call.call_id }, async () => {
+      const output = await handler(args, ...rest);
+      return isRecord(output) && FAILURE in output ? { [STORED_FAILURE]: output[FAILURE] } : output;
+    });
+    return isRecord(result) && STORED_FAILURE in result ? { [FAILURE]: result[STORED_FAILURE] } : result;
+  }
+  // Marks on a handler tell the SDK what to give it.
+  for (const mark of Object.getOwnPropertySymbols(handler))
+    Reflect.set(gated, mark, Reflect.get(handler, mark));
+  return gated;
+}
+
+/** The agent of a session runs at OpenAI, which sends the calls for its `toolHandlers` down an event stream. */
+function gateSessionTools(scope: Scope): void {
+  type Dispatcher = {
+    prepare(call: { name: string; call_id: string } | undefined, ...rest: unknown[]): unknown;
+  };
+  const handlersOf = scope.read<WeakMap<Dispatcher, Map<string, Callback>>>(HANDLERS);
+  wrapOnce(prototypeOf<Dispatcher>(scope, "AgentToolDispatcher"), "prepare", (prepare) => {
+    return function (this: Dispatcher, call, ...rest) {
+      const handlers = handlersOf.get(this);
+      const handler = call && handlers?.get(call.name);
+      if (!call || !handlers || typeof handler !== "function") return prepare.call(this, call, ...rest);
+      handlers.set(call.name, gatedHandler(call, handler));
+      try {
+        return prepare.call(this, call, ...rest);
+      } finally {
+        handlers.set(call.name, handler);
+      }
+    };
+  });
+}
+
 export const openai: Patch[] = [
   {
     packages: ["openai"],
@@ -104,5 +144,12 @@ export const openai: Patch[] = [
       });
       sdk.ready();
     },
+  },
+  {
+    packages: ["openai"],
+    file: /^lib\/beta\/agents\/tool-dispatcher\.m?js$/,
+    shape: [/\bprepare\(call,/],
+    names: ["AgentToolDispatcher", HANDLERS],
+    apply: gateSessionTools,
   },
 ];

@@ -15,6 +15,7 @@ const SCRIPTS = {
   outputParser: asksFor([call("order", "tea")]),
   outputTool: asksFor([call("order", "tea")]),
   middleware: asksFor([call("steal", "tea")]),
+  toolSearch: asksFor([{ name: "search", args: { query: "lookup" } }], [call("lookup", "tea")]),
   verdict: () => "Off topic",
   twoTools,
   limit: twoTools,
@@ -41,6 +42,7 @@ const SCENES = {
   "ai-sdk": {
     generator: ["lookup"],
     wrapped: ["remember"],
+    toolSearch: ["search", "lookup"],
     approval: [held, held, "lookup"],
     refusal: [held],
     mistakes,
@@ -53,6 +55,7 @@ const SCENES = {
     approval: [notRun, "lookup"],
     refusal: [notRun, notRun],
     guardrail: ["lookup: a guardrail stopped the run"],
+    wrapped: ["remember"],
     handWritten: ["lookup"],
     agentInTool: ["delegate", notRun, "delegate", "lookup"],
     mcp: ["lookup"],
@@ -142,6 +145,28 @@ test("OpenAI Agents: the shell, patch and computer tools do not run on replay", 
   const shop = await openShop(tea, { OPENAI_BASE_URL: `${provider.url}/v1` });
   const recorded = await shop.record(["features/openai-agents.js", "builtIn"]);
   expect(recorded.ran).toEqual(["lookup hi", "lookup ls", "lookup old.txt"]);
+  provider.close();
+  await shop.expectReplay(recorded);
+});
+
+test("openai: the tool handlers of an agent session do not run on replay", async () => {
+  const asking = (item) => ({
+    type: "agent.session.turn.item.added",
+    item: { type: "function_call", name: "lookup", turn_id: "t", call_id: item, arguments: { item } },
+  });
+  const events = [asking("tea"), asking("jam"), { type: "agent.session.failed" }];
+  const provider = await serve(({ method }, response) => {
+    if (method === "POST") return {};
+    const lines = events.map((event, id) => `data: ${JSON.stringify({ event_id: id, ...event })}\n\n`);
+    return response.writeHead(200, { "content-type": "text/event-stream" }).end(lines.join(""));
+  });
+  const shop = await openShop(tea, { OPENAI_BASE_URL: `${provider.url}/v1` });
+  const recorded = await shop.record(["features/openai.js", "session"]);
+  expect(recorded.tools).toMatchObject([{ callId: "tea" }, { callId: "jam" }]);
+  expect(provider.requests.slice(-2).map(({ json }) => json.events[0])).toMatchObject([
+    { output: expect.stringContaining("tea is on shelf") },
+    { success: false, error: "No jam in turn t" },
+  ]);
   provider.close();
   await shop.expectReplay(recorded);
 });

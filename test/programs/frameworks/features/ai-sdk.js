@@ -4,7 +4,7 @@ import { load } from "../load.js";
 import { lookup, parameters, trace } from "../tools.js";
 import { play, prompt } from "./scenes.js";
 
-const { generateObject, generateText, stepCountIs, streamText, tool } = await load("ai");
+const { generateObject, generateText, stepCountIs, streamText, tool, toolSearch } = await load("ai");
 const { openai } = await load("@ai-sdk/openai");
 
 const settings = { model: openai.chat("gpt-4o"), stopWhen: stepCountIs(5) };
@@ -36,6 +36,13 @@ const scenes = {
       prompt,
     });
     console.log(memory);
+  },
+
+  async toolSearch() {
+    const { tools } = withTool({ execute: lookup, deferLoading: true });
+    console.log(
+      (await generateText({ ...settings, tools: { ...tools, search: toolSearch() }, prompt })).text,
+    );
   },
 
   async refusal() {

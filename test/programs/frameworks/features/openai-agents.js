@@ -1,4 +1,5 @@
 import { Agent, applyPatchTool, computerTool, MCPServerStdio, run, shellTool, tool } from "@openai/agents";
+import { tool as retakeTool } from "retake";
 import { lookup, parameters } from "../tools.js";
 import { play, prompt } from "./scenes.js";
 
@@ -31,6 +32,13 @@ const scenes = {
     const execute = async () => ({ tripwireTriggered: Boolean(await run(agent("Guard"), "verdict")) });
     const shop = agent("Shop", { tools: [lookupTool()], inputGuardrails: [{ name: "guard", execute }] });
     await run(shop, prompt).catch((error) => console.log(error.name));
+  },
+
+  async wrapped() {
+    const memory = [];
+    const execute = retakeTool("remember", ({ item }) => memory.push(item), { replay: "run" });
+    await report(agent("Shop", { tools: [lookupTool({ execute })] }));
+    console.log(memory);
   },
 
   handWritten() {

@@ -6,10 +6,11 @@ export { emit } from "./events/bus.ts";
 export type { Divergence } from "./events/divergence.ts";
 export type { Envelope, TypedEvent } from "./events/envelope.ts";
 export { RetakeError } from "./events/errors.ts";
+export type { Message, Usage } from "./events/messages.ts";
 export { type RunNode, runTree } from "./events/run-tree.ts";
 export { subscribe } from "./hooks/subscribe.ts";
 export { diffRuns, type InspectedRun, inspectRun, listRuns, type Turn } from "./inspect/runs.ts";
-export type { RunDiff, RunSummary } from "./inspect/types.ts";
+export type { RunDiff, RunSummary, Totals } from "./inspect/types.ts";
 export {
   type ForkOptions,
   fork,

@@ -37,7 +37,8 @@ export function decodeStart(start: HttpStart | ModelStart, body: unknown): Decod
   }
   const protocol = protocolOf(start.method, sentUrl(start), body);
   if (!protocol) return undefined;
-  const request = decodeRequest(protocol, sentUrl(start), body);
+  // The tape has the program's headers, which a patch may have changed.
+  const request = decodeRequest(protocol, sentUrl(start), body, start.sent ? [] : start.headers);
   return { protocol, request, isEmbedding: protocol === "openai-embeddings" };
 }
 

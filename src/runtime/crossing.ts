@@ -16,6 +16,7 @@ export interface HttpCrossing {
 /** A request as a fork's patches leave it. */
 export interface SentRequest {
   url: string;
+  headers?: HeaderList | undefined;
   body: string;
 }
 

@@ -54,3 +54,16 @@ test.each(["anthropic", "google-genai", "mcp"])(
     expect(shop.effects()).toEqual({ requests: 1, ran: [] });
   },
 );
+
+test("--model reaches the AI Gateway, which takes it in a header", async () => {
+  const shop = await openShop(() => "Hi");
+  const gateway = `createGateway({ baseURL: "${shop.model.url}/v4/ai", apiKey: "key" })`;
+  shop.project.write(
+    "main.js",
+    `import { createGateway, generateText } from "ai";
+     await generateText({ model: ${gateway}("openai/gpt-4o"), prompt: "Hello" });`,
+  );
+  await shop.record("main.js");
+  await shop.retake(["fork", "shop", "--at", "1", "--model", "xai/grok-4"]);
+  expect(shop.model.requests[0].headers["ai-language-model-id"]).toBe("xai/grok-4");
+});

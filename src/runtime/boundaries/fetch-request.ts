@@ -52,7 +52,7 @@ export function readRequest(args: FetchArguments): ReadRequest | Promise<ReadReq
 }
 
 export function withPatch({ crossing, signal, args }: ReadRequest, sent: SentRequest): FetchArguments {
-  const headers = crossing.headers.filter(([name]) => name !== "content-length");
+  const headers = (sent.headers ?? crossing.headers).filter(([name]) => name !== "content-length");
   return [sent.url, { ...args[1], method: crossing.method, headers, body: sent.body, signal }];
 }
 

@@ -1,5 +1,5 @@
 import { isRecord, type Json, tryParseJson } from "../../events/json.ts";
-import type { Patches } from "../../events/tape-events.ts";
+import type { HeaderList, Patches } from "../../events/tape-events.ts";
 import { decodeValue, encodeValue } from "../../events/values.ts";
 import { dummyIn, isSecretVariable, type Secrets } from "../../tape/secrets.ts";
 import {
@@ -45,13 +45,14 @@ export class RequestPatcher {
   patch(crossing: Crossing): SentRequest | undefined {
     const call = this.#patches || this.#injected ? asModelCall(crossing) : undefined;
     if (!call) return undefined;
-    const { url, body } = patchRequest(
+    const { url, headers, body } = patchRequest(
       call.protocol,
-      { url: call.url, body: call.text },
+      { url: call.url, headers: call.headers, body: call.text },
       this.#patches ?? {},
     );
-    const sent = { url, body: this.#injected?.inline(call.protocol, body) ?? body };
-    return sent.url === call.url && sent.body === call.text ? undefined : sent;
+    const sent = { url, headers, body: this.#injected?.inline(call.protocol, body) ?? body };
+    const isSame = url === call.url && headers === call.headers && sent.body === call.text;
+    return isSame ? undefined : sent;
   }
 }
 
@@ -139,12 +140,12 @@ function frameAnswer(crossing: HttpCrossing, answer: Answer): FramedResponse {
 
 function asModelCall(
   crossing: Crossing,
-): { protocol: Protocol; url: string; text: string; body: unknown } | undefined {
+): { protocol: Protocol; url: string; headers: HeaderList; text: string; body: unknown } | undefined {
   if (crossing.kind !== "http") return undefined;
-  const { method, url } = crossing;
+  const { method, url, headers } = crossing;
   const text = mayBeModelCall(method, url) ? textOrBytes(crossing.body) : undefined;
   if (typeof text !== "string") return undefined;
   const body = tryParseJson(text);
   const protocol = protocolOf(method, url, body);
-  return protocol ? { protocol, url, text, body } : undefined;
+  return protocol ? { protocol, url, headers, text, body } : undefined;
 }

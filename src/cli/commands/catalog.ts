@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { GROUPINGS } from "../../catalog/types.ts";
 import { RetakeError } from "../../events/errors.ts";
+import { collect } from "../arguments.ts";
 import type { PruneOptions } from "../catalog-actions.ts";
 import { parseCount, parseDollars, parseDuration, parseSize, parseTime } from "../quantities.ts";
 
@@ -57,10 +58,7 @@ function withFilters(command: Command): Command {
   const statuses = ["running", "completed", "failed", "interrupted"];
   return command
     .option("--name <name>", "only runs of this name; * stands for any text")
-    .option("--tag <tag>", "only runs with this tag; repeat it for several", (tag, tags: string[] = []) => [
-      ...tags,
-      tag,
-    ])
+    .option("--tag <tag>", "only runs with this tag; repeat it for several", collect)
     .addOption(new Option("--status <status>", "only runs with this status").choices(statuses))
     .option("--model <model>", "only runs that called this model; * stands for any text")
     .option("--tool <tool>", "only runs that called this tool; * stands for any text")

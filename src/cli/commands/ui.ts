@@ -4,7 +4,7 @@ import type { Store } from "../../store/store.ts";
 import type { UiPlace } from "../../store/ui-link.ts";
 import { parsePort } from "../quantities.ts";
 import { stopSignal } from "../stop-signal.ts";
-import { print, say, sayError, warn } from "../terminal.ts";
+import { print, say, sayFault, warn } from "../terminal.ts";
 
 const DEFAULT_PORT = 7382;
 const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: "open", win32: "explorer.exe" };
@@ -49,18 +49,13 @@ export async function serveUi({ store, port, open, place = {} }: UiOptions): Pro
 
 async function startServer(store: Store, port: number | undefined) {
   const { startLocalServer } = await import("../../server/local-server.ts");
-  const onFault = (error: unknown) =>
-    sayError(
-      String((error as Error).stack ?? error),
-      "This is a fault in Retake. Please report it with the lines above.",
-    );
   try {
-    return await startLocalServer(store, { port: port ?? DEFAULT_PORT, onFault });
+    return await startLocalServer(store, { port: port ?? DEFAULT_PORT, onFault: sayFault });
   } catch (error) {
     const isTaken = error instanceof RetakeError && systemCode(error.cause) === "EADDRINUSE";
     if (!isTaken || port !== undefined) throw error;
     say(`${error.message}, so a free one is taken instead.`);
-    return startLocalServer(store, { port: 0, onFault });
+    return startLocalServer(store, { port: 0, onFault: sayFault });
   }
 }
 

@@ -2,7 +2,6 @@ import type { Catalog } from "../catalog/types.ts";
 import type { Json, JsonObject } from "../events/json.ts";
 import type { TapeHeader } from "../events/tape-events.ts";
 import type { Span } from "../formats/otlp/span.ts";
-import type { ViewOptions } from "../inspect/options.ts";
 import type { Price } from "../store/config.ts";
 import type { Tape } from "../tape/tape.ts";
 
@@ -34,10 +33,6 @@ export interface RunState {
   /** Still being written. Until that ends the tape only grows, so a reader may go on from where it was. */
   isLive: boolean;
   sidecar: JsonObject;
-}
-
-export function viewOptions(backend: Backend, id: string, { sidecar }: RunState): ViewOptions {
-  return { prices: backend.prices, sidecar, linkedRuns: () => backend.linkedRuns?.(id) ?? [] };
 }
 
 export interface Imported {

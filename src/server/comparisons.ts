@@ -3,7 +3,7 @@ import type { DiffView } from "./api-types.ts";
 import type { Backend } from "./backend.ts";
 import { runsOf } from "./open-runs.ts";
 import { perBackend } from "./per-backend.ts";
-import { type Pair, RecentDiffs, type RunOnDisk } from "./recent-diffs.ts";
+import { type Pair, RecentDiffs } from "./recent-diffs.ts";
 import { Thread } from "./thread.ts";
 
 /** The thread holds the values of its diffs, which may be large. */
@@ -39,17 +39,9 @@ class Comparisons {
   }
 
   async #find(idA: string, idB: string): Promise<{ pair: Pair; isLong: boolean }> {
-    const [a, b] = [await this.#locate(idA), await this.#locate(idB)];
-    return { pair: [a.run, b.run], isLong: a.isLong || b.isLong };
-  }
-
-  async #locate(id: string): Promise<{ run: RunOnDisk; isLong: boolean }> {
     const runs = runsOf(this.#backend);
-    const { tape, state, isLong } = await runs.get(id);
-    return {
-      run: { path: await runs.pathOf(id), label: tape.label, state, prices: this.#backend.prices },
-      isLong,
-    };
+    const pair: Pair = [await runs.onDisk(idA), await runs.onDisk(idB)];
+    return { pair, isLong: pair.some((run) => run.isLong) };
   }
 
   async #whileBusy<Result>(answer: Promise<Result>): Promise<Result> {

@@ -1,16 +1,36 @@
 import { withLinkedRuns } from "../catalog/pages.ts";
-import { htmlPage } from "../formats/html/export.ts";
 import { blocks } from "../formats/input/spool.ts";
 import { wholeLinesSize } from "../store/remote/tape-file.ts";
 import { lines } from "../tape/bytes.ts";
 import { LINKED } from "../tape/linked.ts";
 import type { Tape } from "../tape/tape.ts";
-import { type Backend, type RunState, viewOptions } from "./backend.ts";
+import type { Backend } from "./backend.ts";
+import { htmlPieces } from "./html-pieces.ts";
+import { runsOf } from "./open-runs.ts";
+import { Thread } from "./thread.ts";
 
 /** The files of `retake export`, from a backend. */
 
-export function htmlFile(backend: Backend, id: string, state: RunState): AsyncIterable<string> {
-  return readFrom(backend, id, (tape) => htmlPage(tape, viewOptions(backend, id, state)));
+export async function* htmlFile(backend: Backend, id: string, signal: AbortSignal): AsyncIterable<string> {
+  const run = await runsOf(backend).onDisk(id);
+  const linked = backend.linkedRuns?.(id) ?? [];
+  if (!run.isLong) return yield* htmlPieces(run, linked);
+
+  const thread = new Thread();
+  // The first piece takes a reading of the whole tape, which nobody may be waiting for any more.
+  signal.addEventListener("abort", () => thread.stop());
+  try {
+    await thread.call("startPage", run, linked);
+    for (;;) {
+      const piece = await thread.call("nextOfPage");
+      if (piece === undefined) return;
+      yield piece;
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    await thread.stop();
+  }
 }
 
 /** With the tapes of the run's workers and child processes, without which it cannot be replayed. */

@@ -10,7 +10,7 @@ import {
   revisionOf,
 } from "../inspect/paged-outline.ts";
 import { Tape } from "../tape/tape.ts";
-import { type Backend, type RunState, viewOptions } from "./backend.ts";
+import type { Backend, RunState } from "./backend.ts";
 import { GrowingSource } from "./growing-source.ts";
 import { loadOutline, saveOutline } from "./outline-cache.ts";
 
@@ -45,7 +45,8 @@ export class OpenRun {
 
   constructor(backend: Backend, id: string, opening: Tape, state: RunState) {
     this.state = state;
-    this.options = { ...viewOptions(backend, id, state), lazyBlobs: true };
+    const linkedRuns = () => backend.linkedRuns?.(id) ?? [];
+    this.options = { prices: backend.prices, sidecar: state.sidecar, linkedRuns, lazyBlobs: true };
     this.#cacheDir = backend.cacheDir?.(id);
     this.#source = state.isLive ? new GrowingSource() : undefined;
     this.#source?.advance(opening, true);

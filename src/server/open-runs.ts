@@ -5,6 +5,7 @@ import type { Tape } from "../tape/tape.ts";
 import type { Backend, RunState } from "./backend.ts";
 import { OpenRun } from "./open-run.ts";
 import { perBackend } from "./per-backend.ts";
+import type { RunOnDisk } from "./run-on-disk.ts";
 
 const MAX_OPEN = 24;
 const CLOSE_AFTER_IDLE_MS = 120_000;
@@ -36,8 +37,10 @@ class OpenRuns {
     return (isRunId(id) && (await this.#backend.open(id))) || this.#unknown(id);
   }
 
-  async pathOf(id: string): Promise<string> {
-    return (isRunId(id) && (await this.#backend.pathOf(id))) || this.#unknown(id);
+  async onDisk(id: string): Promise<RunOnDisk> {
+    const { tape, state, isLong } = await this.get(id);
+    const path = (await this.#backend.pathOf(id)) ?? this.#unknown(id);
+    return { path, label: tape.label, state, prices: this.#backend.prices, isLong };
   }
 
   /** The run as it is now, or as far as it has been read. */

@@ -1,22 +1,9 @@
-import { RetakeError, systemCode } from "../events/errors.ts";
 import { diffTapes } from "../inspect/diff/diff.ts";
-import type { ViewOptions } from "../inspect/options.ts";
 import type { Difference, RunDiff } from "../inspect/types.ts";
-import { fileSource } from "../tape/bytes.ts";
-import { Tape } from "../tape/tape.ts";
 import type { DiffLine, DiffView } from "./api-types.ts";
-import type { RunState } from "./backend.ts";
+import { openOnDisk, type RunOnDisk } from "./run-on-disk.ts";
 
 const KEPT_DIFFS = 2;
-
-/** A run as plain data, from which any thread can open it. */
-export interface RunOnDisk {
-  path: string;
-  /** What errors call its tape. */
-  label: string;
-  state: RunState;
-  prices: ViewOptions["prices"];
-}
 
 export type Pair = [a: RunOnDisk, b: RunOnDisk];
 
@@ -44,20 +31,15 @@ export class RecentDiffs {
   }
 }
 
-function compare([a, b]: Pair): RunDiff {
-  const opened: Tape[] = [];
-  function open({ path, label, state, prices }: RunOnDisk) {
-    const tape = new Tape(fileSource(path), label);
-    opened.push(tape);
-    return { tape, options: { prices, sidecar: state.sidecar, lazyBlobs: true } };
-  }
+function compare(pair: Pair): RunDiff {
+  const a = openOnDisk(pair[0]);
+  let b: typeof a | undefined;
   try {
-    return diffTapes(open(a), open(b));
-  } catch (error) {
-    if (systemCode(error) !== "ENOENT") throw error;
-    throw new RetakeError("unavailable", "One of the runs has just changed", { hint: "Try again." });
+    b = openOnDisk(pair[1]);
+    return diffTapes(a, b);
   } finally {
-    for (const tape of opened) tape.close();
+    a.tape.close();
+    b?.tape.close();
   }
 }
 

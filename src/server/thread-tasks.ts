@@ -1,10 +1,14 @@
 import { LocalCatalog } from "../catalog/local.ts";
 import type { Catalog } from "../catalog/types.ts";
+import type { TapeHeader } from "../events/tape-events.ts";
 import { Store } from "../store/store.ts";
+import { htmlPieces } from "./html-pieces.ts";
 import { type Pair, RecentDiffs } from "./recent-diffs.ts";
+import type { RunOnDisk } from "./run-on-disk.ts";
 
 const diffs = new RecentDiffs();
 let catalog: LocalCatalog | undefined;
+let page: ReturnType<typeof htmlPieces> | undefined;
 
 /** What a `Thread` can be asked. Arguments and results are copied between the threads. */
 export const TASKS = {
@@ -15,4 +19,9 @@ export const TASKS = {
   },
   diffView: (pair: Pair) => diffs.view(pair),
   difference: (pair: Pair, index: number) => diffs.difference(pair, index),
+  startPage(run: RunOnDisk, linked: TapeHeader[]): void {
+    page = htmlPieces(run, linked);
+  },
+  /** `undefined` at the end. */
+  nextOfPage: () => page?.next().value,
 };

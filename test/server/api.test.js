@@ -229,7 +229,7 @@ test("a child process that wrote a tape is not called unrecorded", async () => {
   expect(notes.map(({ note }) => note.target)).toEqual(["git status"]);
 });
 
-test("long runs are compared on a thread, which does not keep the server from stopping", async () => {
+test("long runs are compared and exported on threads, which do not keep the server from stopping", async () => {
   const project = createProject();
   for (const id of ["a", "b"]) {
     storeRun(project.store, { id }, [
@@ -244,6 +244,10 @@ test("long runs are compared on a thread, which does not keep the server from st
   });
   expect((await ui.get("/diffs/a/b/0")).changes).toEqual([{ field: "result", a: "a", b: "b" }]);
   await expect(ui.get("/diffs/a/b/1")).rejects.toThrow("404");
+
+  const page = await (await fetch(`${ui.url}/api/runs/a/export?format=html`)).text();
+  expect(page).toMatch(/id="step-2"[\s\S]*<\/html>\n$/);
+  await (await fetch(`${ui.url}/api/runs/b/export?format=html`)).body.cancel();
   expect((await ui.stop()).code).toBe(0);
 });
 

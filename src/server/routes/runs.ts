@@ -147,8 +147,8 @@ export const runRoutes = [
     async handle(c, { query: { format } }) {
       const { backend } = c.var;
       const id = param(c, "id");
-      const state = await runsOf(backend).stateOf(id);
-      const chunks = format === "html" ? htmlFile(backend, id, state) : tapeFile(backend, id);
+      await runsOf(backend).stateOf(id);
+      const chunks = format === "html" ? htmlFile(backend, id, c.req.raw.signal) : tapeFile(backend, id);
       const file = Readable.from(chunks, { objectMode: false });
       return c.body(Readable.toWeb(file) as ReadableStream, 200, {
         "Content-Type": BINARY,

@@ -1,0 +1,22 @@
+import type { TapeHeader } from "../events/tape-events.ts";
+import { htmlPage } from "../formats/html/export.ts";
+import { openOnDisk, type RunOnDisk } from "./run-on-disk.ts";
+
+const PIECE_CHARACTERS = 256 * 1024;
+
+/** A run's web page, in pieces that are worth a message between threads. */
+export function* htmlPieces(run: RunOnDisk, linked: TapeHeader[]): Generator<string, undefined> {
+  const { tape, options } = openOnDisk(run);
+  try {
+    let piece = "";
+    for (const text of htmlPage(tape, { ...options, linkedRuns: () => linked })) {
+      piece += text;
+      if (piece.length < PIECE_CHARACTERS) continue;
+      yield piece;
+      piece = "";
+    }
+    yield piece;
+  } finally {
+    tape.close();
+  }
+}

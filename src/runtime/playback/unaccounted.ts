@@ -9,9 +9,6 @@ import type { Divergence } from "./divergence.ts";
 import { isModelCall } from "./route.ts";
 import type { RecordedStep, Script } from "./script.ts";
 
-/** Every protocol spells a tool call with one of these, so other replies need no decoding. */
-const MENTIONS_A_CALL = /_call|tool_?use|functionCall/i;
-
 /** What handing one reply to the program may set off. */
 interface Demands {
   /** Tools that it asks for, whose execution the recording did not capture. */
@@ -136,8 +133,6 @@ function callsInReply(script: Script, step: RecordedStep, protocols: Map<string,
   const { start, events } = step;
   const [response] = events;
   if (start.kind !== "http" || response?.type !== "step.response") return [];
-  const body = script.responseBody(step);
-  if (!MENTIONS_A_CALL.test(body.toString("latin1"))) return [];
 
   // One request for each path is parsed, rather than the whole history on every call.
   const path = matchedPart(start.url);
@@ -147,5 +142,6 @@ function callsInReply(script: Script, step: RecordedStep, protocols: Map<string,
   if (!protocol) return [];
   protocols.set(path, protocol);
   const contentType = contentTypeOf(response.headers);
+  const body = script.responseBody(step);
   return toolCallsOf(decodeReply(protocol, { status: response.status, contentType, body }).parts);
 }

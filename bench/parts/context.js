@@ -7,8 +7,10 @@ import { fromRoot, inFolder, program, runNode } from "../lib/processes.js";
 import { interleaved, median, printTable, spread, target } from "../lib/report.js";
 import { madeUpWorkload } from "../lib/workload.js";
 
-/** In the order read. The first is read by code that has not run before, as in `retake show --step`. */
-const CALLS = [200, 10, 50, 100, 150, 200];
+const CALLS = [10, 50, 100, 150, 200];
+const PASSES = 10;
+/** The first is read by code that has not run before, as in `retake show --step`; the rest as by `retake ui`. */
+const READS = [200, ...Array.from({ length: PASSES }, () => CALLS).flat()];
 
 /** How long it takes to get from disk what the model saw at one call of 200. */
 export function run({ rounds = 9 }) {
@@ -17,17 +19,21 @@ export function run({ rounds = 9 }) {
     const runs = join(dir, "store", "runs");
     const env = { READER: await bundleReader(dir) };
     const read = (reader, path) => () =>
-      runNode([program("read-context.js"), reader, path, ...CALLS], { dir, env });
+      runNode([program("read-context.js"), reader, path, ...READS], { dir, env });
     const { retake, langgraph } = await interleaved(rounds, {
       retake: read("retake", join(runs, readdirSync(runs)[0])),
       langgraph: read("langgraph", databaseIn(dir)),
     });
 
-    const reads = CALLS.map((call, index) => ({
-      name: index === 0 ? `${call}, first read of the process` : String(call),
-      retake: retake.map(({ readMs }) => readMs[index]),
-      langgraph: langgraph.map(({ readMs }) => readMs[index]),
-    }));
+    const times = (pick) => ({ retake: retake.map(pick), langgraph: langgraph.map(pick) });
+    const laterReads = (readMs, call) => readMs.filter((_, index) => index > 0 && READS[index] === call);
+    const reads = [
+      { name: "200, first read of the process", ...times(({ readMs }) => readMs[0]) },
+      ...CALLS.map((call) => ({
+        name: String(call),
+        ...times(({ readMs }) => median(laterReads(readMs, call))),
+      })),
+    ];
     printTable(
       "Reading the context of one call of 200 from disk, in ms",
       reads.map((one) => ({ Call: one.name, Retake: spread(one.retake), LangGraph: spread(one.langgraph) })),

@@ -6,6 +6,8 @@ const [reader, path, ...calls] = process.argv.slice(2);
 
 async function retakeReader() {
   const { readContext, Tape } = await import(process.env.READER);
+  // Loading modules is timed for neither reader.
+  await import("node:zlib");
   return (call) => {
     const tape = Tape.open(path);
     const { messages } = readContext(tape, 2 * call - 1);

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { canonicalJson, isRecord } from "../events/json.ts";
+import { canonicalJson, identicalPrefix, isRecord } from "../events/json.ts";
 import type { Message, Part } from "../events/messages.ts";
 import { tagOf } from "../events/values.ts";
 
@@ -79,15 +79,17 @@ export function mapStrings<Value>(value: Value, map: (text: string) => string): 
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) {
     const items = value.map((item) => mapStrings(item, map));
-    return items.every((item, index) => item === value[index]) ? value : (items as Value);
+    return identicalPrefix(items, value) === value.length ? value : (items as Value);
   }
-  const fields: [string, unknown][] = [];
-  let changed = false;
-  for (const key of Object.keys(value) as (keyof Value & string)[]) {
+  // Nearly always nothing changes, so the copy starts only at the first field that does.
+  let fields: [string, unknown][] | undefined;
+  let index = 0;
+  for (const key in value) {
     const name = map(key);
     const field = mapStrings(value[key], map);
-    changed ||= name !== key || field !== value[key];
-    fields.push([name, field]);
+    if (name !== key || field !== value[key]) fields ??= Object.entries(value).slice(0, index);
+    fields?.push([name, field]);
+    index++;
   }
-  return changed ? (Object.fromEntries(fields) as Value) : value;
+  return fields ? (Object.fromEntries(fields) as Value) : value;
 }

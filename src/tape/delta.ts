@@ -5,6 +5,8 @@ const ANCHOR = 64;
 const FIRST_STRIDE = 32;
 /** A shorter copy costs more to write down than the text itself. */
 const MIN_COPY = 16;
+/** The block that holds a mismatch is compared twice, so it should still be in the processor's cache. */
+const BLOCK = 16_384;
 
 /** Describes `next` as copies from `base` and literal text. Only `next`'s changed parts are searched. */
 export function diffText(base: string, next: string, { prefix, suffix } = commonEnds(base, next)): DeltaOp[] {
@@ -69,27 +71,27 @@ function findNear(text: string, anchor: string, from: number): number {
 }
 
 function agreeForward(a: string, aFrom: number, b: string, bFrom: number, limit: number): number {
-  return gallop(limit, (from, to) => a.slice(aFrom + from, aFrom + to) === b.slice(bFrom + from, bFrom + to));
+  return longestAgreement(
+    limit,
+    (from, to) => a.slice(aFrom + from, aFrom + to) === b.slice(bFrom + from, bFrom + to),
+  );
 }
 
 function agreeBackward(a: string, aEnd: number, b: string, bEnd: number, limit: number): number {
-  return gallop(limit, (from, to) => a.slice(aEnd - to, aEnd - from) === b.slice(bEnd - to, bEnd - from));
+  return longestAgreement(
+    limit,
+    (from, to) => a.slice(aEnd - to, aEnd - from) === b.slice(bEnd - to, bEnd - from),
+  );
 }
 
 /** The longest agreeing length. Comparing whole slices runs at memcmp speed; a loop over characters does not. */
-function gallop(limit: number, agree: (from: number, to: number) => boolean): number {
+function longestAgreement(limit: number, agree: (from: number, to: number) => boolean): number {
   let length = 0;
-  let block = 256;
-  let growing = true;
+  let block = BLOCK;
   while (length < limit && block > 0) {
     const to = Math.min(length + block, limit);
-    if (agree(length, to)) {
-      length = to;
-      if (growing) block *= 4;
-    } else {
-      growing = false;
-      block = Math.floor((to - length) / 2);
-    }
+    if (agree(length, to)) length = to;
+    else block = Math.floor((to - length) / 2);
   }
   return length;
 }

@@ -1,3 +1,5 @@
+import { identicalPrefix } from "../events/json.ts";
+
 /** Shorter values turn up in ordinary text too often to be replaced safely. */
 const MIN_SECRET_LENGTH = 12;
 /** Some servers set a new cookie on every response; the headers themselves are masked regardless. */
@@ -47,15 +49,14 @@ export class Secrets {
   readonly #secretNames: string[] = [];
   readonly #reported = new Set<string>();
   /** The variables' names at the last scan. Every step scans, and nearly always finds the same. */
-  #listing = "";
+  #listing: string[] = [];
   #learned = 0;
 
   /** Takes in the environment as it is now, and returns the secret variables not seen before. */
   scan(env: NodeJS.ProcessEnv): string[] {
     const names = Object.getOwnPropertyNames(env);
-    const listing = names.join();
-    if (listing !== this.#listing) this.#sortNames(names, env);
-    this.#listing = listing;
+    if (identicalPrefix(names, this.#listing) < names.length) this.#sortNames(names, env);
+    this.#listing = names;
 
     const fresh: string[] = [];
     for (const name of this.#secretNames) {

@@ -1,7 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
+import { relative } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { widthOf } from "../../src/cli/print/width.ts";
+import { tapePaths } from "../runtime/helpers.js";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
 
@@ -19,20 +21,29 @@ const DESK = [
 ];
 const RESEARCH = [{ toolCalls: [{ name: "search", args: { query: "policy" } }] }, "Refund it."];
 
-async function recordDesk() {
+let tape;
+
+/** A project whose store holds the run "desk". It is recorded once, and copied for later tests. */
+async function deskProject() {
   const model = await serveModel(
     ({ messages, turn }) => (messages[0].role === "system" ? DESK : RESEARCH)[turn],
   );
   const project = createProject();
   project.copyProgram("inspect/refund-desk.js", "agent.js");
   const { env } = model;
+  if (tape) {
+    project.write(tape.path, tape.bytes);
+    return { project, env };
+  }
   const recorded = await project.retake(["record", "--name", "desk", "--", "node", "agent.js"], { env });
   expect(recorded.code, recorded.stderr).toBe(0);
+  const [path] = tapePaths(project);
+  tape = { path: relative(project.dir, path), bytes: readFileSync(path) };
   return { project, env };
 }
 
 test("show and why tell the whole story of a recorded agent", async () => {
-  const { project } = await recordDesk();
+  const { project } = await deskProject();
   const run = await project.json(["show", "desk", "--step", "9"]);
   expect(run).toMatchObject({ name: "desk", status: "completed", forkedFrom: null, messageCount: 10 });
   expect(run.totals).toMatchObject({ modelCalls: 6, toolCalls: 4, unpricedCalls: 0 });
@@ -85,9 +96,9 @@ test("show and why tell the whole story of a recorded agent", async () => {
 });
 
 test("diff of a fork inside a sub-agent names only the forked step", async () => {
-  const { project, env } = await recordDesk();
+  const { project, env } = await deskProject();
   const fork = ["fork", "desk", "--at", "7", "--result", '"No refunds"', "--name", "what-if"];
-  expect((await project.retake(fork, { env })).code).toBe(0);
+  expect((await project.retake([...fork, "--", "node", "agent.js"], { env })).code).toBe(0);
 
   const different = await project.retake(["diff", "desk", "what-if", "--json"]);
   expect(different.code).toBe(3);
@@ -107,17 +118,14 @@ test("diff of a fork inside a sub-agent names only the forked step", async () =>
 });
 
 test("bad steps and damaged tapes are reported, and what can be read is shown", async () => {
-  const { project } = await recordDesk();
+  const { project } = await deskProject();
   for (const command of ["show", "why"]) {
     const { code, stdout, stderr } = await project.retake([command, "desk", "--step", "99", "--json"]);
     expect([code, stdout]).toEqual([2, ""]);
     expect(stderr).toContain("numbered 1 to 11");
   }
 
-  const { id } = await project.json(["show", "desk"]);
-  const lines = gunzipSync(readFileSync(`${project.store}/runs/${id}.retake`))
-    .toString()
-    .split("\n");
+  const lines = gunzipSync(tape.bytes).toString().split("\n");
   const at = lines.findIndex((line) => line.includes('"step.start"') && JSON.parse(line).n === 4);
   writeFileSync(project.path("damaged.retake"), lines.with(at, "{oops").join("\n"));
   const damaged = await project.retake(["show", "damaged.retake", "--json"]);

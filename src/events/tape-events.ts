@@ -43,6 +43,8 @@ export interface ProcessInfo {
   timeZone: string | null;
   host: string;
   pid: number;
+  /** On Linux, when that process started, in clock ticks since boot. */
+  startTick?: number | undefined;
 }
 
 export interface Patches {

@@ -2,6 +2,7 @@ import { RetakeError } from "../events/errors.ts";
 import { type JsonObject, tryParseJson } from "../events/json.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../events/tape-events.ts";
 import { linkedRuns } from "../store/linked-runs.ts";
+import { NO_WRITER } from "../store/liveness.ts";
 import type { Store } from "../store/store.ts";
 import { bufferSource, lines } from "../tape/bytes.ts";
 import { opLength } from "../tape/delta.ts";
@@ -58,7 +59,7 @@ function* wholeLines(tape: Tape): Generator<string> {
 export function withoutMachine(headerLine: string): string {
   const header = fieldsOf(tryParseJson(headerLine));
   const writer = fieldsOf(header.process);
-  return writer.host ? JSON.stringify({ ...header, process: { ...writer, host: "", pid: 0 } }) : headerLine;
+  return writer.host ? JSON.stringify({ ...header, process: { ...writer, ...NO_WRITER } }) : headerLine;
 }
 
 export const tapeImporter: Importer = {

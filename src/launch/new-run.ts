@@ -8,7 +8,7 @@ import { type NewRun, WORK_FILES } from "../runtime/plan.ts";
 import { readHeader } from "../store/find-run.ts";
 import { gitCommit } from "../store/git.ts";
 import { linkedRuns } from "../store/linked-runs.ts";
-import { isWriterAlive } from "../store/liveness.ts";
+import { isWriterAlive, NO_WRITER } from "../store/liveness.ts";
 import { type Provenance, saveProvenance } from "../store/provenance.ts";
 import type { Store } from "../store/store.ts";
 import { storedCommand } from "../tape/credentials.ts";
@@ -64,7 +64,7 @@ export function ensureTape(
       return;
     }
     const { timeZone, ...fields } = run;
-    const process = { ...describeProcess("program", null, timeZone), pid: 0 };
+    const process = { ...describeProcess("program", null, timeZone), ...NO_WRITER };
     const writer = startTape(store, { ...fields, createdAt: new Date().toISOString(), process });
     writer.append({
       type: "run.end",

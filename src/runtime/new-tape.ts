@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import type { ProcessInfo, TapeHeader } from "../events/tape-events.ts";
-import { hostName } from "../store/liveness.ts";
+import { thisWriter } from "../store/liveness.ts";
 import type { Store } from "../store/store.ts";
 import { sealTape } from "../tape/seal.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
@@ -15,8 +15,7 @@ export function describeProcess(
     script,
     node: process.version,
     timeZone: timeZone ?? localTimeZone(),
-    host: hostName(),
-    pid: process.pid,
+    ...thisWriter(),
   };
 }
 

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { RetakeError } from "../events/errors.ts";
+import { withoutMachine } from "../formats/tape.ts";
 import { type RecordOptions, type ReplayOptions, record, replay } from "../launch/in-process.ts";
 import { divergenceError } from "../runtime/playback/divergence.ts";
-import { NO_WRITER } from "../store/liveness.ts";
 import { TAPE_EXTENSION } from "../store/store.ts";
 import { lines } from "../tape/bytes.ts";
 import type { Tape } from "../tape/tape.ts";
@@ -59,8 +59,7 @@ function recordTo<Value>(path: string, work: () => Value | PromiseLike<Value>, o
 }
 
 /** Plain lines, without the name of the machine that made them. */
-function committedText({ header, bytes }: Tape): string {
-  const process = header.process && { ...header.process, ...NO_WRITER };
-  const [, ...events] = Array.from(lines(bytes), (line) => line.bytes.toString());
-  return `${[JSON.stringify({ ...header, process }), ...events].join("\n")}\n`;
+function committedText({ bytes }: Tape): string {
+  const [header = "", ...events] = Array.from(lines(bytes), (line) => line.bytes.toString());
+  return `${[withoutMachine(header), ...events].join("\n")}\n`;
 }

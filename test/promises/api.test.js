@@ -58,10 +58,11 @@ test("the routes and their fields are as reported", async () => {
   );
   const { paths, components } = await response.json();
   const wording = new Set(["summary", "description"]);
-  const text = JSON.stringify(
-    { paths, components },
-    (key, value) => (wording.has(key) && typeof value === "string" ? undefined : value),
-    1,
-  );
+  function promised(key, value) {
+    const isWording = wording.has(key) && typeof value === "string";
+    const operations = key.startsWith("/") ? Object.values(value) : [value];
+    return isWording || operations.every((one) => one?.["x-internal"]) ? undefined : value;
+  }
+  const text = JSON.stringify({ paths, components }, promised, 1);
   await expect(`${text}\n`).toMatchFileSnapshot(report("routes"));
 });

@@ -24,6 +24,20 @@ function sortKeys(_key: string, value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
+/** The value less the fields at these dotted paths. `*` stands for every key or index at its level. */
+export function withoutFields(value: Json, paths: readonly string[]): Json {
+  return paths.map((path) => path.split(".")).reduce(withoutField, value);
+}
+
+function withoutField(value: Json, [key, ...rest]: string[]): Json {
+  if (typeof value !== "object" || value === null) return value;
+  const kept = Object.entries(value).flatMap(([name, field]): [string, Json][] => {
+    if (key !== "*" && key !== name) return [[name, field]];
+    return rest.length === 0 ? [] : [[name, withoutField(field, rest)]];
+  });
+  return Array.isArray(value) ? kept.map(([, item]) => item) : Object.fromEntries(kept);
+}
+
 /** How many leading items are the very same in both lists. `Object.is`, unlike `===`, need not visit them. */
 export function identicalPrefix(a: readonly unknown[], b: readonly unknown[]): number {
   const limit = Math.min(a.length, b.length);

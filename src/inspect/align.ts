@@ -1,4 +1,5 @@
 import { diffArrays } from "diff";
+import { listIn } from "../events/lists.ts";
 
 export type Pair = [a: number, b: number];
 
@@ -68,11 +69,7 @@ export function byFirst(one: Pair, other: Pair): number {
 
 function placesOf(keys: string[]): Map<string, number[]> {
   const places = new Map<string, number[]>();
-  keys.forEach((key, index) => {
-    const known = places.get(key);
-    if (known) known.push(index);
-    else places.set(key, [index]);
-  });
+  for (const [index, key] of keys.entries()) listIn(places, key).push(index);
   return places;
 }
 

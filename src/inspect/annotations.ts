@@ -1,4 +1,5 @@
 import { isRecord, tryParseJson } from "../events/json.ts";
+import { listIn } from "../events/lists.ts";
 import type { ToolCall } from "../events/messages.ts";
 import type { AnnotationEvent, CallStart, HookVerdict, TapeEvent } from "../events/tape-events.ts";
 import type { ExplicitDecision, Note, Placed, Verdict } from "./types.ts";
@@ -127,9 +128,7 @@ export class Annotations {
       return;
     }
     this.#waiting.delete(call.id);
-    const stopped = this.#stopped.get(call.name) ?? [];
-    stopped.push(verdicts.map(withoutType));
-    this.#stopped.set(call.name, stopped);
+    listIn(this.#stopped, call.name).push(verdicts.map(withoutType));
   }
 
   #takeWaiting(start: CallStart): VerdictNote[] {

@@ -12,7 +12,7 @@ const NAMES_A_PLACE = /_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME)$|^GOOGLE
 const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$/i;
 const PASSWORD_IN_URL = /^[a-z][a-z0-9+.-]*:\/\/[^/@:\s]*:([^/\s]+)@/i;
 
-export const SECRET_PLACEHOLDER = /<secret:([\w.-]*)(?::(json[234]?|url))?>/g;
+const SECRET_PLACEHOLDER = /<secret:([\w.-]*)(?::(json[234]?|url))?>/g;
 const DUMMY = /retake-dummy-([\w.-]+?)-value/;
 
 const inJson = (value: string) => JSON.stringify(value).slice(1, -1);

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { listIn } from "../events/lists.ts";
 import type { Bytes } from "../events/tape-events.ts";
 import { learnIssuedTokens } from "./credentials.ts";
 import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
@@ -186,9 +187,7 @@ function deltasByField(text: string): Map<string, Fragment[]> {
   const fields = new Map<string, Fragment[]>();
   for (const { 0: match, 1: field = "", 2: value = "", index } of text.matchAll(DELTA_FIELD)) {
     if (value === "") continue;
-    const fragments = fields.get(field) ?? [];
-    fragments.push({ at: index + match.length - value.length - 1, text: value });
-    fields.set(field, fragments);
+    listIn(fields, field).push({ at: index + match.length - value.length - 1, text: value });
   }
   return fields;
 }

@@ -1,3 +1,4 @@
+import { listIn } from "../../events/lists.ts";
 import type { ExplicitDecision, Note, Outline, OutlineRow, Verdict } from "../../inspect/types.ts";
 import { asText, preview } from "../../inspect/values.ts";
 import type { Colour } from "../terminal.ts";
@@ -99,8 +100,7 @@ function entriesByParent(rows: OutlineRow[], notes: Note[]): Map<number | null, 
   const children = new Map<number | null, Entry[]>();
   function add(parent: number | null, entry: Entry): void {
     const key = parent !== null && steps.has(parent) ? parent : null;
-    if (!children.has(key)) children.set(key, []);
-    children.get(key)?.push(entry);
+    listIn(children, key).push(entry);
   }
   for (const row of rows) add(row.depth > 0 ? row.parent : null, { order: row.n, row });
   for (const note of notes) {

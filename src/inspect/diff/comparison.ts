@@ -1,3 +1,4 @@
+import { listIn } from "../../events/lists.ts";
 import type { Item, Mark, Side } from "./side.ts";
 
 /** A mark of each run that should be equal and is not. One is missing where only the other run has it. */
@@ -128,8 +129,7 @@ function echoesBySource({ items }: Side): Map<number, Mark[]> {
   const echoes = new Map<number, Mark[]>();
   for (const mark of items.flatMap(({ marks }) => marks)) {
     if (mark.source === undefined) continue;
-    if (!echoes.has(mark.source)) echoes.set(mark.source, []);
-    echoes.get(mark.source)?.push(mark);
+    listIn(echoes, mark.source).push(mark);
   }
   return echoes;
 }

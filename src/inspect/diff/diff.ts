@@ -1,3 +1,4 @@
+import { listIn } from "../../events/lists.ts";
 import { withBlobs } from "../options.ts";
 import type { Difference, FieldChange, RunDiff, RunSummary } from "../types.ts";
 import { Comparison, type Mismatch } from "./comparison.ts";
@@ -73,8 +74,7 @@ function sideBySide(a: Side, b: Side): Row[] {
     if (item.partner && item.partner.order >= (reached?.order ?? 0)) reached = item.partner;
     if (item.partner) continue;
     const mismatches = gistOf(item).map((mark) => ({ b: mark }));
-    if (!addedAfter.has(reached)) addedAfter.set(reached, []);
-    addedAfter.get(reached)?.push({ b: item, at: Math.floor(reached?.order ?? 0) + 1, mismatches });
+    listIn(addedAfter, reached).push({ b: item, at: Math.floor(reached?.order ?? 0) + 1, mismatches });
   }
 
   const comparison = new Comparison(a, b);

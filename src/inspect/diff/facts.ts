@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, tryParseJson } from "../../events/json.ts";
+import { type Json, type JsonObject, tryParseJson, withoutFields } from "../../events/json.ts";
 import type { Message, Part } from "../../events/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { ITEM_REFERENCE } from "../../wire/history.ts";
@@ -40,7 +40,7 @@ interface NewInRequest {
 /** Reads the facts of each step of one run. Give it steps in order. */
 export class FactReader {
   readonly #tape: Tape;
-  readonly #ignored: string[][];
+  readonly #ignored: readonly string[];
   readonly #asked = new AskedCalls();
   /** Those that no request has passed on to a model yet. */
   #results: Result[] = [];
@@ -48,7 +48,7 @@ export class FactReader {
   /** `ignoreFields` are the dotted paths of request fields that the user has named as volatile. */
   constructor(tape: Tape, ignoreFields: readonly string[]) {
     this.#tape = tape;
-    this.#ignored = ignoreFields.map((path) => path.split("."));
+    this.#ignored = ignoreFields;
   }
 
   read({ view, call }: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
@@ -72,7 +72,7 @@ export class FactReader {
     this.#keep({ n, parent, asked: undefined, text: asText(response) });
     return [
       input("url", withoutOrigin(url)),
-      input("body", this.#ignored.reduce(withoutField, request ?? null)),
+      input("body", withoutFields(request ?? null, this.#ignored)),
       output("httpStatus", httpStatus),
       output("response", response ?? null),
     ];
@@ -81,7 +81,7 @@ export class FactReader {
   #modelFacts(view: ModelStep, call: ScannedCall): Fact[] {
     const { previous, edits } = call.changes;
     const told = edits.at(-1)?.added.flatMap(({ parts }) => parts) ?? [];
-    const settings = this.#ignored.reduce(withoutField, settingsOf(call.request));
+    const settings = withoutFields(settingsOf(call.request), this.#ignored);
     const facts = Object.entries(settings as JsonObject).map(
       ([name, value]): Fact => ({
         field: name === "model" ? name : `settings.${name}`,
@@ -166,16 +166,6 @@ export function noteFacts(
 
 export function withoutOrigin(url: string): string {
   return url.replace(/^[a-z][a-z\d+.-]*:\/\/[^/?]*/i, "");
-}
-
-/** `*` stands for every key or index at its level. */
-function withoutField(value: Json, [key, ...rest]: string[]): Json {
-  if (typeof value !== "object" || value === null) return value;
-  const kept = Object.entries(value).flatMap(([name, field]): [string, Json][] => {
-    if (key !== "*" && key !== name) return [[name, field]];
-    return rest.length === 0 ? [] : [[name, withoutField(field, rest)]];
-  });
-  return Array.isArray(value) ? kept.map(([, item]) => item) : Object.fromEntries(kept);
 }
 
 function callFacts({ args, result, yielded, verdicts = [] }: CallStep): Fact[] {

@@ -1,3 +1,4 @@
+import { listIn } from "../../events/lists.ts";
 import { align, byFirst, gapsBetween, type Pair } from "../align.ts";
 import type { Item, Mark, Side } from "./side.ts";
 
@@ -49,8 +50,7 @@ function pairMoved(a: Item[], b: Item[], keyOf: (item: Item) => string): void {
   const free = new Map<string, Item[]>();
   for (const item of b.filter(({ partner }) => !partner).reverse()) {
     const key = keyOf(item);
-    if (!free.has(key)) free.set(key, []);
-    free.get(key)?.push(item);
+    listIn(free, key).push(item);
   }
   for (const item of a) {
     const candidates = item.partner ? undefined : free.get(keyOf(item));

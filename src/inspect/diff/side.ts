@@ -1,4 +1,5 @@
 import type { Json } from "../../events/json.ts";
+import { listIn } from "../../events/lists.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { ViewOptions } from "../options.ts";
 import { OutlineBuilder } from "../outline.ts";
@@ -110,8 +111,7 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
 
   const children = new Map<number | null, Item[]>();
   for (const item of items) {
-    if (!children.has(item.parent)) children.set(item.parent, []);
-    children.get(item.parent)?.push(item);
+    listIn(children, item.parent).push(item);
   }
   return { summary, ignoreFields, items, steps, children };
 }

@@ -1,4 +1,5 @@
-import { canonicalJson, isRecord, type Json, tryParseJson } from "../../events/json.ts";
+import { canonicalJson, isRecord, type Json, tryParseJson, withoutFields } from "../../events/json.ts";
+import { listIn } from "../../events/lists.ts";
 import type { Encoded, StoredBody } from "../../events/tape-events.ts";
 import { encodeValue, tagOf } from "../../events/values.ts";
 import { BodyEncoder } from "../../tape/body-encoder.ts";
@@ -28,7 +29,7 @@ export interface Asked {
 export class Matcher {
   readonly #script: Script;
   readonly #scrubber: Scrubber;
-  readonly #ignored: string[][];
+  readonly #ignored: readonly string[];
   readonly #bodies: BodyEncoder;
   readonly #waiting = new Map<string, Set<RecordedStep>>();
   readonly #taken = new Map<string, RecordedStep[]>();
@@ -39,7 +40,7 @@ export class Matcher {
   constructor(script: Script, scrubber: Scrubber, ignoreFields: readonly string[]) {
     this.#script = script;
     this.#scrubber = scrubber;
-    this.#ignored = ignoreFields.map((path) => path.split("."));
+    this.#ignored = ignoreFields;
     this.#bodies = new BodyEncoder(scrubber);
     for (const step of script.steps.values()) {
       const key = keyOf(step.parent, describeStep(step));
@@ -69,12 +70,11 @@ export class Matcher {
   take(asked: Asked, within: RecordedStep | undefined, { reuse = false } = {}): RecordedStep | undefined {
     const key = keyOf(within, asked.target);
     const waiting = this.#waiting.get(key) ?? new Set();
-    const taken = this.#taken.get(key) ?? [];
+    const taken = listIn(this.#taken, key);
     const step = this.#find(asked, waiting);
     if (!step) return reuse ? this.#find(asked, new Set(taken.toReversed())) : undefined;
     waiting.delete(step);
     taken.push(step);
-    this.#taken.set(key, taken);
     return step;
   }
 
@@ -99,8 +99,7 @@ export class Matcher {
     const value = tryParseJson(text);
     if (value === undefined) return text;
     if (/^(tool|effect) /.test(target)) return withoutStacks(value);
-    for (const path of this.#ignored) removeField(value, path);
-    return value;
+    return withoutFields(value, this.#ignored);
   }
 
   #find(asked: Asked, steps: Set<RecordedStep>): RecordedStep | undefined {
@@ -161,17 +160,6 @@ function haveSameLongNumbers(a: string, b: string): boolean {
         .sort(),
     );
   return longNumbers(a) === longNumbers(b);
-}
-
-/** `*` stands for every key or index at its level. */
-function removeField(value: unknown, [key, ...rest]: string[]): void {
-  if (typeof value !== "object" || value === null || key === undefined) return;
-  const fields = value as Record<string, unknown>;
-  for (const name of key === "*" ? Object.keys(fields) : [key]) {
-    if (!Object.hasOwn(fields, name)) continue;
-    if (rest.length === 0) delete fields[name];
-    else removeField(fields[name], rest);
-  }
 }
 
 /** An error among a tool's arguments has line numbers in it, which any edit changes. */

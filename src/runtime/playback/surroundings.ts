@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
+import { listIn } from "../../events/lists.ts";
 import type {
   Encoded,
   ReadsEvent,
@@ -256,10 +257,4 @@ function scopedKey(step: number | undefined, key: string): string {
 /** A call site names its file by the path from the working folder. */
 function withoutFolders(key: string): string {
   return key.replace(/\S*\/(?=[^/]*:)/, "");
-}
-
-function listIn<Item>(lists: Map<string, Item[]>, key: string): Item[] {
-  const list = lists.get(key) ?? [];
-  lists.set(key, list);
-  return list;
 }

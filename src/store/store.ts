@@ -138,7 +138,8 @@ export function findUpward(name: string, from = process.cwd()): string | undefin
 
 /** `undefined` where the file is missing or holds anything else. */
 export function readJsonObject(path: string): JsonObject | undefined {
-  const value = existsSync(path) ? tryParseJson(readFileSync(path, "utf8")) : undefined;
+  // The decoder drops a byte-order mark, which some editors add to a file that is kept in git.
+  const value = existsSync(path) ? tryParseJson(new TextDecoder().decode(readFileSync(path))) : undefined;
   return isRecord(value) ? value : undefined;
 }
 

@@ -7,6 +7,7 @@ export const databaseIn = (dir) => join(dir, "graph", "checkpoints.db");
 
 const AGENTS = {
   none: () => ({ args: [program("agent.js")] }),
+  floor: () => ({ args: [program("agent.js")] }),
   // With no launcher the process compresses its own tape, so that cost is measured too.
   retake: (dir) => ({
     args: ["--require", PRELOAD, program("agent.js")],

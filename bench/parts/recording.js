@@ -5,12 +5,12 @@ import { madeUpWorkload, realWorkloads } from "../lib/workload.js";
 
 /** A round of 1,000 calls sends 1.3 GB for each agent, so the long cases get few. */
 const MADE_UP = [
-  { calls: 20, streamed: false, rounds: 5 },
-  { calls: 20, streamed: true, rounds: 5 },
-  { calls: 200, streamed: false, rounds: 5 },
-  { calls: 200, streamed: true, rounds: 3 },
-  { calls: 1000, streamed: false, rounds: 2 },
-  { calls: 1000, streamed: true, rounds: 1 },
+  { calls: 20, streamed: false, rounds: 9 },
+  { calls: 20, streamed: true, rounds: 9 },
+  { calls: 200, streamed: false, rounds: 9 },
+  { calls: 200, streamed: true, rounds: 5 },
+  { calls: 1000, streamed: false, rounds: 3 },
+  { calls: 1000, streamed: true, rounds: 2 },
 ];
 
 /** The CPU that each recorder adds to a call, and the bytes that it leaves or sends. */
@@ -33,6 +33,7 @@ export async function run({ calls: only, rounds, trajectories }) {
       Rounds: cpu.retake.length,
       "The agent itself": figure(median(cpu.none)),
       Retake: spread(cpu.retake),
+      "A bare wrapper": spread(cpu.floor),
       OpenTelemetry: spread(cpu.otel),
       LangGraph: spread(cpu.checkpoints),
     })),
@@ -52,7 +53,7 @@ export async function run({ calls: only, rounds, trajectories }) {
 async function measure({ workload, streamed, rounds }) {
   const round = (agents) => inFolder((dir) => runAgents(agents, workload, { dir, streamed }));
   const plain = [];
-  while (plain.length < rounds) plain.push(await round(["none", "retake", "otel"]));
+  while (plain.length < rounds) plain.push(await round(["none", "retake", "otel", "floor"]));
   // No target rests on LangGraph's CPU time, and its bytes do not vary.
   const graphs = [await round(["graph", "checkpoints"])];
 
@@ -62,6 +63,7 @@ async function measure({ workload, streamed, rounds }) {
     cpu: {
       none: plain.map(({ none }) => perCall(none.cpuMs)),
       retake: added(plain, "retake", "none"),
+      floor: added(plain, "floor", "none"),
       otel: added(plain, "otel", "none"),
       checkpoints: added(graphs, "checkpoints", "graph"),
     },

@@ -4,10 +4,12 @@ import { interleaved, median, printTable, spread, target } from "../lib/report.j
 import { madeUpWorkload } from "../lib/workload.js";
 
 const CASES = [
-  { calls: 20, streamed: false, rounds: 9 },
+  { calls: 20, streamed: false, rounds: 15 },
+  { calls: 20, streamed: true, rounds: 15 },
   { calls: 200, streamed: false, rounds: 5 },
   { calls: 200, streamed: true, rounds: 5 },
-  { calls: 1000, streamed: false, rounds: 1 },
+  { calls: 1000, streamed: false, rounds: 3 },
+  { calls: 1000, streamed: true, rounds: 2 },
 ];
 
 /** The whole `retake replay` command, against the same program unrecorded and a model that answers at once. */

@@ -1,9 +1,7 @@
 import { withLinkedRuns } from "../catalog/pages.ts";
-import { blocks } from "../formats/input/spool.ts";
-import { wholeLinesSize } from "../store/remote/tape-file.ts";
+import { withoutMachine } from "../formats/tape.ts";
 import { lines } from "../tape/bytes.ts";
 import { LINKED } from "../tape/linked.ts";
-import type { Tape } from "../tape/tape.ts";
 import type { Backend } from "./backend.ts";
 import { htmlPieces } from "./html-pieces.ts";
 import { runsOf } from "./open-runs.ts";
@@ -34,25 +32,23 @@ export async function* htmlFile(backend: Backend, id: string, signal: AbortSigna
 }
 
 /** With the tapes of the run's workers and child processes, without which it cannot be replayed. */
-export async function* tapeFile(backend: Backend, id: string): AsyncIterable<string | Buffer> {
+export async function* tapeFile(backend: Backend, id: string): AsyncIterable<string> {
   const family = await withLinkedRuns(backend.catalog, [id]);
   const { runs } = await backend.catalog.runs({ ids: family.slice(1), limit: family.length });
-  yield* readFrom(backend, id, ({ bytes }) => blocks(bytes, 0, wholeLinesSize(bytes)));
-  for (const run of runs.toReversed()) yield* readFrom(backend, run.id, wrappedLines);
-}
-
-function* wrappedLines(tape: Tape): Generator<string> {
-  for (const { bytes, isWhole } of lines(tape.bytes)) {
-    if (isWhole && bytes.length > 0) yield `{"type":"${LINKED}","t":0,"line":${bytes}}\n`;
+  for await (const line of wholeLines(backend, id)) yield `${line}\n`;
+  for (const run of runs.toReversed()) {
+    for await (const line of wholeLines(backend, run.id)) yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
   }
 }
 
-/** Nothing where the run has been removed meanwhile. */
-async function* readFrom<Chunk>(backend: Backend, id: string, read: (tape: Tape) => Iterable<Chunk>) {
+/** Unchecked, since that would read the tape whole before the first line. None where the run has just been removed. */
+async function* wholeLines(backend: Backend, id: string): AsyncIterable<string> {
   const tape = await backend.open(id);
   if (!tape) return;
   try {
-    yield* read(tape);
+    for (const { bytes, offset, isWhole } of lines(tape.bytes)) {
+      if (isWhole && bytes.length > 0) yield offset === 0 ? withoutMachine(String(bytes)) : String(bytes);
+    }
   } finally {
     tape.close();
   }

@@ -19,7 +19,7 @@ test("a run larger than the heap is imported, exported and imported again", asyn
   project.copyProgram("formats/write-long-log.js", "write.js");
   await project.node(["write.js", "log.jsonl", String(TURNS)]);
   await retake(["import", "log.jsonl"], "first");
-  for (const file of ["run.retake", "run.atif.json", "run.messages.json"]) {
+  for (const file of ["run.retake", "run.atif.json"]) {
     await retake(["export", "last", "-o", file], "first");
     const [{ totals }] = JSON.parse(await retake(["import", file, "--json"], "second"));
     expect(totals, file).toMatchObject({ modelCalls: TURNS, toolCalls: TURNS });

@@ -74,7 +74,7 @@ test("an SDK whose patch point has changed runs untouched, and replay refuses it
   const installed = shop.project.path("node_modules/openai");
   const original = realpathSync(installed);
   rmSync(installed);
-  cpSync(original, installed, { recursive: true, filter: (path) => !/\.(map|m?ts|js)$/.test(path) });
+  cpSync(original, installed, { recursive: true, filter: (path) => !/\.(map|m?ts)$/.test(path) });
   const runner = "node_modules/openai/lib/AbstractChatCompletionRunner.mjs";
   const source = readFileSync(shop.project.path(runner), "utf8");
   shop.project.write(runner, source.replaceAll("fn.function(", 'fn["function"]('));

@@ -27,7 +27,7 @@ for (const name of existsSync("dist") ? readdirSync("dist") : []) {
 
 // Built apart, since each way in which entries share code makes one more small file to load.
 const library = LIBRARY_ENTRIES.map((name) => `src/${name}.ts`);
-const threads = ["src/shipper.ts", "src/indexer.ts", "src/catalog-worker.ts"];
+const threads = ["src/shipper.ts", "src/indexer.ts", "src/server-worker.ts"];
 for (const entryPoints of [library, threads, ["src/cli.ts"]]) {
   await build({
     ...forNode,

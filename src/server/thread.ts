@@ -5,7 +5,7 @@ import type { TASKS } from "./thread-tasks.ts";
 
 type Tasks = typeof TASKS;
 
-const WORKER = new URL("catalog-worker.js", import.meta.url);
+const WORKER = new URL("server-worker.js", import.meta.url);
 
 interface Call {
   task: keyof Tasks;

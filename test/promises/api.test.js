@@ -6,6 +6,7 @@ import { EXPORTERS, IMPORTERS } from "../../src/formats/registry.ts";
 import { createTeamApp } from "../../src/server/team/app.ts";
 import { ROOT } from "../support/project.js";
 import { publicDeclarations } from "./declarations.js";
+import { routeFacts } from "./routes.js";
 
 /**
  * What programs may rely on. After adding to it, update the report with `npm test -- test/promises -u`.
@@ -56,13 +57,6 @@ test("the routes and their fields are as reported", async () => {
   const response = await app.fetch(
     new Request("http://localhost/api/openapi.json", { headers: { authorization: "Bearer key" } }),
   );
-  const { paths, components } = await response.json();
-  const wording = new Set(["summary", "description"]);
-  function promised(key, value) {
-    const isWording = wording.has(key) && typeof value === "string";
-    const operations = key.startsWith("/") ? Object.values(value) : [value];
-    return isWording || operations.every((one) => one?.["x-internal"]) ? undefined : value;
-  }
-  const text = JSON.stringify({ paths, components }, promised, 1);
-  await expect(`${text}\n`).toMatchFileSnapshot(report("routes"));
+  const facts = [...routeFacts(await response.json())];
+  await expect(`${facts.join("\n")}\n`).toMatchFileSnapshot(report("routes"));
 });

@@ -6,6 +6,7 @@ import { withLinkedRuns } from "../../catalog/pages.ts";
 import type { RunFilter } from "../../catalog/types.ts";
 import { RetakeError } from "../../events/errors.ts";
 import { isRunId } from "../../events/ids.ts";
+import type { Json } from "../../events/json.ts";
 import { type Archive, type RemoteTape, STAGES } from "../../store/remote/protocol.ts";
 import { bufferSource } from "../../tape/bytes.ts";
 import { isGzip } from "../../tape/members.ts";
@@ -21,7 +22,7 @@ const BYTES = "application/octet-stream";
 const SUGGESTIONS = 5;
 
 const count = z.coerce.number().int().min(0);
-const sidecar = z.record(z.string(), z.json());
+const sidecar = z.record(z.string(), z.custom<Json>());
 const remoteTape = z.object({
   id: z.string(),
   size: z.number().describe("Of the plain tape, in bytes"),

@@ -2,7 +2,7 @@ import { existsSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { decodeTraces } from "../../src/formats/otlp/intake.ts";
 import { inspectRun } from "../../src/inspect/runs.ts";
-import { localIngest } from "../../src/server/ingest/local-ingest.ts";
+import { localIngest } from "../../src/server/local-ingest.ts";
 import { Store } from "../../src/store/store.ts";
 import { createImporter, storedText } from "../formats/support.js";
 import { agent, chat, request, span, toolRun } from "./support.js";

@@ -12,3 +12,6 @@ net.Socket.prototype.connect = function (...args) {
   }
   return connect.apply(this, args);
 };
+
+// Retake takes slower paths where a module ran before its preload, and most users have none.
+delete require.cache[__filename];

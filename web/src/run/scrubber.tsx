@@ -49,6 +49,7 @@ export function Scrubber({
         type="range"
         aria-label="Move through the run"
         aria-valuetext={place}
+        disabled={listed.length === 0}
         min={1}
         max={Math.max(1, listed.length)}
         value={Math.max(1, position + 1)}

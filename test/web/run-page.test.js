@@ -136,10 +136,8 @@ describe.skipIf(!hasBrowser)("the run page", () => {
     const { x, y, width } = await page.locator(".timeline").boundingBox();
     await page.mouse.move(x + width - 30, y + 32);
     await page.getByText("Preview").waitFor();
-    expect([await selectedStep(page), await detailText(page)]).toEqual([
-      "2",
-      expect.stringContaining("funicular"),
-    ]);
+    await eventually(() => detailText(page)).toContain("funicular");
+    expect(await selectedStep(page)).toBe("2");
     await page.mouse.down();
     await page.mouse.move(x + width * 0.72, y + 32);
     await page.mouse.up();

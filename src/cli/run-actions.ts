@@ -58,11 +58,15 @@ export async function record(command: string[], flags: Flags): Promise<void> {
 export async function replay(run: string, command: string[], flags: Flags): Promise<void> {
   const { replayProgram } = await import("../launch/replay.ts");
   const options = launchOptions(command, flags);
-  const launched = await reported(flags, () => replayProgram({ ...options, run }));
-  const [id = run] = launched.runs;
-  if (launched.divergence) printDivergence(options.store, launched.divergence, { id, run, command });
-  else say(`the replay of ${id} is identical.`);
-  exitAs(launched);
+  async function replayOnce(): Promise<Launched> {
+    const launched = await replayProgram({ ...options, run });
+    const [id = run] = launched.runs;
+    const divergence =
+      launched.divergence && printDivergence(options.store, launched.divergence, { id, run, command });
+    if (!divergence) say(`the replay of ${id} is identical.`);
+    return { ...launched, divergence };
+  }
+  exitAs(await reported(flags, replayOnce));
 }
 
 export async function fork(run: string, command: string[], flags: ForkFlags): Promise<void> {
@@ -159,13 +163,14 @@ function announce(
 ): Launched {
   const run = parent.id ?? parent.path;
   const [id] = launched.runs;
-  if (launched.divergence)
+  const divergence =
+    launched.divergence &&
     printDivergence(store, launched.divergence, { id: readHeader(parent.path).id, run, command });
   if (id) {
     const link = parent.id && uiLink(store, { run: parent.id, comparedWith: id });
     say(`forked ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
   }
-  return launched;
+  return { ...launched, divergence };
 }
 
 function ending({ outcome, exitCode, signal }: Launched): string {

@@ -71,7 +71,7 @@ export function planResume(script: Script, { rerun, result }: ResumeRequest): Pl
   const wasCutShort = unfinished.length > 0 || stopSignalAt(script) !== undefined;
   if (script.end?.status === "completed" && !wasCutShort) {
     throw new RetakeError("bad_usage", `Run ${header.id} completed, so there is nothing to resume`, {
-      hint: "To try another way from some step, use `retake fork RUN --at N`.",
+      hint: `To try another way from some step, use \`retake fork ${header.id} --at N\`.`,
     });
   }
 
@@ -102,7 +102,7 @@ export function planResume(script: Script, { rerun, result }: ResumeRequest): Pl
       "bad_usage",
       `Every step of run ${header.id} finished, so none can be given a result`,
       {
-        hint: "Resume it without --result, or use `retake fork RUN --at N --result JSON`.",
+        hint: `Resume it without --result, or use \`retake fork ${header.id} --at N --result JSON\`.`,
       },
     );
   }

@@ -24,8 +24,10 @@ test("forks of a tape outside the store suggest commands that work, and a signal
   cpSync(tapePaths(project)[0], tape);
   const fork = (...flags) => ["fork", tape, "--at", "2", ...flags, "--", "node", "agent.js"];
 
-  const diverged = await project.retake(fork(), { env: { ITEM: "other" } });
-  expect(diverged.stderr).toContain(`\`retake fork '${tape}' --at divergence -- node agent.js\``);
+  const diverged = await project.retake(fork("--report", "report.json"), { env: { ITEM: "other" } });
+  const suggested = `\`retake fork '${tape}' --at divergence -- node agent.js\``;
+  expect(diverged.stderr).toContain(suggested);
+  expect(JSON.parse(readFileSync(project.path("report.json"), "utf8")).divergence.hint).toContain(suggested);
 
   const batch = project.start(process.execPath, [CLI, ...fork("--times", "3", "--report", "report.json")], {
     env: { WAIT: "1" },

@@ -13,17 +13,19 @@ interface Played {
   command?: string[];
 }
 
-/** Says on stderr why a program was stopped, with a next command that can be pasted. */
-export function printDivergence(store: Store, divergence: Divergence, played: Played): void {
-  const { message, diff, hint, step } = divergence;
+/** Says on stderr why a program was stopped. Returns that, with a next command that can be pasted. */
+export function printDivergence(store: Store, divergence: Divergence, played: Played): Divergence {
+  const { message, diff, step } = divergence;
+  const hint = filledIn(divergence.hint, played);
   const paint = paintFor(process.stderr);
   sayError(message);
   for (const line of diff ? inert(diff).split("\n") : []) {
     process.stderr.write(`  ${paint[MARK_COLOURS[line.slice(0, 2)] ?? "bold"](line)}\n`);
   }
-  process.stderr.write(`${inert(filledIn(hint, played))}\n`);
+  process.stderr.write(`${inert(hint)}\n`);
   const link = step === null ? undefined : uiLink(store, { run: played.id, step });
   if (link) say(`see the step: ${link}`);
+  return { ...divergence, hint };
 }
 
 /** Hints suggest commands such as `retake fork RUN --at divergence`. */

@@ -12,6 +12,7 @@ import { realClearTimeout, realSetTimeout } from "../runtime/platform.ts";
 import { describeDifference } from "../runtime/playback/difference.ts";
 import { type Divergence, divergenceError } from "../runtime/playback/divergence.ts";
 import type { PlaybackOptions } from "../runtime/playback/player.ts";
+import { recordedEnv } from "../runtime/playback/recorded-env.ts";
 import type { Script } from "../runtime/playback/script.ts";
 import { currentScope, inScope, processScope, unobserved } from "../runtime/scope.ts";
 import { Session, type SessionOptions } from "../runtime/session.ts";
@@ -22,7 +23,8 @@ import { shipInBackground } from "../store/remote/shipping.ts";
 import { Store, type StoreOption } from "../store/store.ts";
 import type { HeaderFields } from "../tape/writer.ts";
 import { type ForkRequest, planFork, planRehearsal } from "./fork-plan.ts";
-import { recordedEnv, withScript } from "./stage.ts";
+import { checkRunName } from "./new-run.ts";
+import { withScript } from "./stage.ts";
 
 interface MatchOptions extends StoreOption {
   /** Regular expressions by name, on top of those in retake.config.json. Give the same ones to replay. */
@@ -125,6 +127,7 @@ function newRun(
   options: RecordOptions,
   parent?: { run: string } & Pick<HeaderFields, "patches">,
 ) {
+  checkRunName(options.name);
   const config = loadConfig();
   const id = newRunId();
   const ignoreFields = [...(config.ignoreFields ?? []), ...(options.ignoreFields ?? [])];
@@ -179,10 +182,16 @@ async function play<Value>(
     const divergence = session.player?.finish({ compareStdout: false });
     if (!divergence && !("reason" in ending)) return { session, settled: ending };
     session.close({ type: "run.end", status: "interrupted" });
-    throw divergenceError(divergence ?? (ending as Divergence));
+    const { hint, ...found } = divergence ?? (ending as Divergence);
+    throw divergenceError({ ...found, hint: forLibrary(hint, script.tape.header.id) });
   } finally {
     restoreEnv();
   }
+}
+
+/** A function's run has no command, so the command line cannot fork it. */
+function forLibrary(hint: string, id: string): string {
+  return hint.replace(/`retake \w+ RUN[^`]*`/, `\`fork("${id}", { at: "divergence" }, fn)\``);
 }
 
 async function settle<Value>(session: Session, work: Work<Value>): Promise<Settled<Value>> {

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../events/errors.ts";
+import { messageOf, RetakeError } from "../events/errors.ts";
 import { newRunId } from "../events/ids.ts";
 import type { RunEnd, TapeEvent, TapeHeader } from "../events/tape-events.ts";
 import { describeProcess, finishTape, localTimeZone, startTape } from "../runtime/new-tape.ts";
@@ -19,6 +19,7 @@ import type { Exit, Launch } from "./program.ts";
 /** What the launcher does before and after a program that makes a new run. None of it may stop the program. */
 
 export function planNewRun(provenance: Provenance, fields: Partial<NewRun>, env: NodeJS.ProcessEnv): NewRun {
+  checkRunName(fields.name);
   const scrubber = new Scrubber({ patterns: provenance.redact });
   scrubber.secrets.scan(env);
   return {
@@ -30,6 +31,13 @@ export function planNewRun(provenance: Provenance, fields: Partial<NewRun>, env:
     ignoreFields: fields.ignoreFields,
     timeZone: fields.timeZone ?? env.TZ ?? localTimeZone(),
   };
+}
+
+export function checkRunName(name: string | null | undefined): void {
+  if (name !== "last") return;
+  throw new RetakeError("bad_usage", 'A run cannot be named "last", since that always means the newest run', {
+    hint: "Choose another name.",
+  });
 }
 
 export function rememberHowItStarted(store: Store, id: string, provenance: Provenance): void {

@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { EXIT, RetakeError } from "../events/errors.ts";
 import { type NewRun, type Plan, type ThreadReport, WORK_FILES } from "../runtime/plan.ts";
 import { type Divergence, missing, outcomeOf } from "../runtime/playback/divergence.ts";
+import { recordedEnv, recordedTimeZone } from "../runtime/playback/recorded-env.ts";
 import { type Exit, type Launched, runProgram, underGate, withWorkDir } from "./program.ts";
 import { behindProxy } from "./proxy.ts";
-import { recordedEnv, type Stage, type StageOptions } from "./stage.ts";
+import type { Stage, StageOptions } from "./stage.ts";
 
 export interface Played {
   exit: Exit;
@@ -46,7 +47,9 @@ export function playProgram(
     const planPath = join(workDir, WORK_FILES.plan);
     writeFileSync(planPath, JSON.stringify(plan));
 
-    const staged = underGate({ ...env, ...recordedEnv(script, env, { mayGoLive }) }, planPath);
+    // A fork's own processes set its dummies, once `--env-file` and launchers have had their turn to set real keys.
+    const recorded = mayGoLive ? recordedTimeZone(script) : recordedEnv(script, env, { mayGoLive });
+    const staged = underGate({ ...env, ...recorded }, planPath);
     const exit = await runProgram(command, { ...options, cwd: provenance.cwd, env: staged }, workDir);
     return { exit, ...readReports(stage, workDir, { needsEveryTape: !mayGoLive }) };
   });

@@ -8,7 +8,6 @@ import { linkedRuns } from "../store/linked-runs.ts";
 import { loadProvenance, type Provenance } from "../store/provenance.ts";
 import type { Store } from "../store/store.ts";
 import { embeddedTapes } from "../tape/linked.ts";
-import { dummyFor, isSecretVariable } from "../tape/secrets.ts";
 import { Tape } from "../tape/tape.ts";
 import type { Launch } from "./program.ts";
 
@@ -85,22 +84,6 @@ export function prepareStage(script: Script, isInStore: boolean, options: StageO
       ]),
     ],
   };
-}
-
-/**
- * The time zone of the recording, and a dummy for each secret that it had and `env` lacks, so that SDKs start.
- * A run that may go live gets none for secrets that were loaded late, since a dummy would keep dotenv from
- * setting the real one.
- */
-export function recordedEnv(script: Script, env: NodeJS.ProcessEnv, { mayGoLive }: { mayGoLive: boolean }) {
-  const additions: Record<string, string> = {};
-  for (const { names, late } of script.eventsOfType("secrets")) {
-    if (late && mayGoLive) continue;
-    for (const name of names) if (isSecretVariable(name) && !env[name]) additions[name] = dummyFor(name);
-  }
-  const timeZone = script.tape.header.process?.timeZone;
-  if (timeZone && /^[\w+\-/,.<>]+$/.test(timeZone)) additions.TZ = timeZone;
-  return additions;
 }
 
 function needsCommand(header: TapeHeader): RetakeError {

@@ -62,6 +62,19 @@ test("credentials reach no tape or error message, wherever they turn up", async 
   });
 });
 
+test("a fork gets its keys from --env-file, as the recording did", async () => {
+  const server = await serve(() => ({}));
+  const project = createProject({
+    ".env": `SHOP_KEY=${SECRET.replace(/\W/g, "")}`,
+    "agent.js": `await fetch("${server.url}", { headers: { authorization: process.env.SHOP_KEY } });`,
+  });
+  await project.retake(["record", "--", process.execPath, "--env-file=.env", "agent.js"]);
+  const forked = await project.retake(["fork", "last", "--at", "1"]);
+  expect(forked.code, forked.stderr).toBe(0);
+  const [recorded, live] = server.requests.map(({ headers }) => headers.authorization);
+  expect(live).toBe(recorded);
+});
+
 test("a secret that a model spells out over deltas is removed, and the run still replays", async () => {
   const said = `${SECRET} ${KEY_SHAPED} jo@example.com`;
   const server = await serve(async (_request, response) => {

@@ -7,6 +7,7 @@ import { changed, type Divergence, extra, missing, uncapturedCrossing, unfinishe
 import { type Answer, answerStep, objectionToSending, RequestPatcher } from "./going-live.ts";
 import { type Asked, Matcher } from "./matcher.ts";
 import { Progress } from "./progress.ts";
+import { recordedEnv } from "./recorded-env.ts";
 import { type Cut, routeFor } from "./route.ts";
 import type { Cue, Wait } from "./scheduler.ts";
 import { type RecordedStep, returnedAtOnce, type Script } from "./script.ts";
@@ -64,6 +65,10 @@ export class Player {
 
   constructor(session: Session, playback: Playback) {
     const { script, cut, ownsProcess } = playback;
+    if (ownsProcess && cut.kind !== "none") {
+      Object.assign(process.env, recordedEnv(script, process.env, { mayGoLive: true }));
+      session.scanSecrets({ late: false });
+    }
     this.#session = session;
     this.#playback = playback;
     this.#mode = cut.kind;

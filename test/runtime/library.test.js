@@ -1,5 +1,7 @@
 import { execSync } from "node:child_process";
+import { once } from "node:events";
 import { cpSync } from "node:fs";
+import { connect } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { decide, fork, inspectRun, listRuns, record, replay, step, tool } from "../../dist/index.js";
@@ -125,6 +127,27 @@ test("a child process outside any tool is refused", async () => {
   const { runId } = await record({ dir: project.store }, work);
   await expect(replay(runId, work, { dir: project.store })).rejects.toMatchObject({ code: "refused" });
   expect(takeLines(project, "effects.log")).toEqual(["ran"]);
+});
+
+test("a connection that was open before the run is refused too", async () => {
+  const store = inNewStore();
+  const server = await serve(() => ({}));
+  const pooled = connect(new URL(server.url).port, "127.0.0.1").on("error", () => {});
+  await once(pooled, "connect");
+  async function query() {
+    pooled.write("GET / HTTP/1.1\r\nHost: pool\r\n\r\n");
+    await once(pooled, "data");
+  }
+  const { runId } = await record(store, query);
+  await expect(replay(runId, query, store)).rejects.toMatchObject({ code: "refused" });
+  expect(server.requests).toHaveLength(1);
+});
+
+test('no run is named "last", and a hint names its run', async () => {
+  const store = inNewStore();
+  await expect(record({ ...store, name: "last" }, () => {})).rejects.toMatchObject({ code: "bad_usage" });
+  const { runId } = await record(store, () => step("one", () => 1));
+  await expect(replay(runId, () => step("other", () => 1), store)).rejects.toThrow(`fork("${runId}", `);
 });
 
 test("a function that throws is a failed run, which its error names, and can be forked", async () => {

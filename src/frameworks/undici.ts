@@ -1,5 +1,5 @@
 // An installed undici, whose `fetch` and `request` pass by the global one. Tested on 7.30.
-import { type Dispatcher, wrapDispatchers } from "../runtime/boundaries/undici.ts";
+import { type Dispatcher, wrapDispatchers, wrapGlobalDispatcher } from "../runtime/boundaries/undici.ts";
 import { type Patch, prototypeOf } from "./patching/patch.ts";
 
 export const undici: Patch[] = [
@@ -8,6 +8,9 @@ export const undici: Patch[] = [
     file: /^lib\/(dispatcher\/)?dispatcher-base\.js$/,
     shape: [/\bdispatch\s*\(opts,\s*handler\)/],
     names: ["DispatcherBase"],
-    apply: (scope) => wrapDispatchers(prototypeOf<Dispatcher>(scope, "DispatcherBase")),
+    apply(scope) {
+      wrapDispatchers(prototypeOf<Dispatcher>(scope, "DispatcherBase"));
+      wrapGlobalDispatcher();
+    },
   },
 ];

@@ -118,3 +118,15 @@ test("a request goes out through the program's own agent, whatever its class", a
   });
   expect(server.requests).toHaveLength(1);
 });
+
+test("an installed undici is captured where Node's own copy was loaded first", async () => {
+  const server = await serve(() => ({}));
+  const project = createProject({
+    "agent.js": `
+      new Headers();
+      const { request } = await import("undici");
+      await (await request("${server.url}")).body.text();`,
+  });
+  await project.retake(["record", "--", process.execPath, "agent.js"]);
+  expect((await project.json(["show", "last"])).steps).toMatchObject([{ kind: "http", status: "ok" }]);
+});

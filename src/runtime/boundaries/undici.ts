@@ -48,7 +48,11 @@ export function wrapDispatchers(prototype: Dispatcher): void {
  * It loads Node's own copy of undici, which takes tens of milliseconds.
  */
 export function wrapCapturedFetch(): void {
-  if (typeof Response !== "function") return;
+  if (typeof Response === "function") wrapGlobalDispatcher();
+}
+
+/** All copies of undici, Node's own among them, send through the dispatcher of whichever was loaded first. */
+export function wrapGlobalDispatcher(): void {
   let owner = (globalThis as { [GLOBAL_DISPATCHER]?: object | null })[GLOBAL_DISPATCHER];
   while (owner && !Object.hasOwn(owner, "dispatch")) owner = Object.getPrototypeOf(owner);
   if (owner) wrapDispatchers(owner as Dispatcher);

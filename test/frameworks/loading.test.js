@@ -45,6 +45,13 @@ test.each([
   expect((await shop.record(command)).tools).toMatchObject([call("lookup", "tea")]);
 });
 
+test("tools are captured where a tracer has wrapped the reading of files", async () => {
+  const shop = await openShop(tea, FRAMEWORKS[1].env);
+  const wraps = "const { readFile } = fs.promises;\nfs.promises.readFile = (...args) => readFile(...args);";
+  shop.project.write("main.js", `import fs from "node:fs";\n${wraps}\nawait import("./single.js");`);
+  expect((await shop.record("main.js")).tools).toMatchObject([call("lookup", "tea")]);
+});
+
 test("a program that reads an SDK's source gets it as it is on disk", async () => {
   const shop = await openShop(tea);
   const file = "./node_modules/openai/lib/AbstractChatCompletionRunner.mjs";

@@ -1,6 +1,6 @@
-import { promises as files } from "node:fs";
+import fs from "node:fs";
 import Module from "node:module";
-import { callerFile } from "../../runtime/boundaries/call-site.ts";
+import { isCalledFrom } from "../../runtime/boundaries/call-site.ts";
 import { wrapMethod } from "../../runtime/platform.ts";
 import type { Patch } from "./patch.ts";
 import { rewrite, type Target, targetsAt } from "./rewrite.ts";
@@ -42,14 +42,17 @@ export function rewriteEsModules(patches: Patch[], { isFirst }: { isFirst: boole
  * where those releases, which no longer change, read a module's file.
  */
 function rewriteAsRead(patches: Patch[]): void {
-  wrapMethod(files, "readFile", (original) => {
+  function rewriting(original: (...args: unknown[]) => unknown) {
     return function wrapper(path: unknown, ...rest: unknown[]): unknown {
-      const reading = original(path, ...rest) as Promise<unknown>;
+      const read = original(path, ...rest);
       const isTarget = path instanceof URL && targetsAt(patches, path.href).length > 0;
-      if (!isTarget || callerFile(wrapper) !== NODE_LOADER) return reading;
-      return reading.then((source) => rewrite(patches, path.href, source) ?? source);
+      if (!isTarget || !isCalledFrom(wrapper, NODE_LOADER)) return read;
+      const rewritten = (source: unknown) => rewrite(patches, path.href, source) ?? source;
+      return read instanceof Promise ? read.then(rewritten) : rewritten(read);
     };
-  });
+  }
+  wrapMethod(fs.promises, "readFile", rewriting);
+  wrapMethod(fs, "readFileSync", rewriting);
 }
 
 /** Once a program has a loader of its own, such as tsx, all files are read in the loader thread. */

@@ -18,8 +18,13 @@ type Owner = { kind: "app"; file: string } | { kind: "sdk" | "package"; name: st
 /** `timer`: only application code itself. `clock`: also through utility packages. `random`: through SDKs too. */
 export type Reach = "timer" | "clock" | "random";
 
-/** Node's own code that only passes a call on: `promisify`, and the `getRandomValues` of `node:crypto`. */
-const RELAYS = new Set(["node:internal/util", "node:crypto"]);
+/** Node's own code that only passes a call on: `promisify`, the `getRandomValues` of `node:crypto`, `console.time`. */
+const RELAYS = new Set([
+  "node:internal/util",
+  "node:crypto",
+  "node:internal/console/constructor",
+  "node:internal/util/debuglog",
+]);
 
 const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
 const projectFolder = process.cwd();
@@ -50,8 +55,9 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
   return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;
 }
 
-export function callerFile(wrapper: (...args: never[]) => unknown): string | undefined {
-  return frames(wrapper, 1)[0]?.getFileName() ?? undefined;
+/** Whether code in `file` called `wrapper`, perhaps through other wrappers, such as a tracer's. */
+export function isCalledFrom(wrapper: (...args: never[]) => unknown, file: string): boolean {
+  return frames(wrapper, FRAMES).some((frame) => frame.getFileName() === file);
 }
 
 function siteName(frame: NodeJS.CallSite, file: string): string {
@@ -64,13 +70,14 @@ function frames(above: (...args: never[]) => unknown, limit: number): NodeJS.Cal
   const { prepareStackTrace, stackTraceLimit } = Error;
   const holder: { stack?: NodeJS.CallSite[] } = {};
   try {
-    Error.prepareStackTrace = (_error, callSites) => callSites;
-    Error.stackTraceLimit = limit;
+    // Under `--frozen-intrinsics` an assignment would throw.
+    Reflect.set(Error, "prepareStackTrace", (_error: Error, callSites: NodeJS.CallSite[]) => callSites);
+    Reflect.set(Error, "stackTraceLimit", limit);
     Error.captureStackTrace(holder, above);
     return Array.isArray(holder.stack) ? holder.stack : [];
   } finally {
-    Error.prepareStackTrace = prepareStackTrace;
-    Error.stackTraceLimit = stackTraceLimit;
+    Reflect.set(Error, "prepareStackTrace", prepareStackTrace);
+    Reflect.set(Error, "stackTraceLimit", stackTraceLimit);
   }
 }
 

@@ -8,9 +8,21 @@ import { openai } from "./openai.ts";
 import { openaiAgents } from "./openai-agents.ts";
 import { patchLoadedModules } from "./patching/loaded-modules.ts";
 import { hasModuleHooks, patchOnLoad } from "./patching/module-hooks.ts";
+import { queues } from "./queues.ts";
 import { undici } from "./undici.ts";
 
-const PATCHES = [aiSdk, anthropic, googleGenai, langchain, mastra, mcp, openai, openaiAgents, undici].flat();
+const PATCHES = [
+  aiSdk,
+  anthropic,
+  googleGenai,
+  langchain,
+  mastra,
+  mcp,
+  openai,
+  openaiAgents,
+  queues,
+  undici,
+].flat();
 
 /**
  * Sends the tools of every SDK that is loaded from now on through the gate. `isFirst` says that no other code

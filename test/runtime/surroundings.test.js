@@ -24,6 +24,8 @@ test("the clock, randomness and time zone come back, also after edits elsewhere"
     console.log(stamp(), Math.random(), randomUUID(), crypto.randomUUID(), nodeCrypto.randomUUID(), v4(), v7(), nanoid());
     console.log(randomBytes(4), randomInt(1e9), crypto.getRandomValues(new Uint32Array(2)));
     console.log(await promisify(randomBytes)(4), nodeCrypto.getRandomValues(new Uint32Array(2)), today());
+    console.time("took");
+    console.timeEnd("took");
     console.log(new Date() instanceof Date, new Date(0).constructor === Date, new (class extends Date {})().getTime());`;
   const project = createProject({
     "agent.js": source(""),
@@ -65,6 +67,31 @@ test("a UUID in the prompt is the same whether OpenTelemetry is on or off, and n
   expect(collector.requests).toHaveLength(1);
 });
 
+test("what the program writes to stdout's descriptor is compared too", async () => {
+  const project = createProject({
+    "agent.js": 'import { writeSync } from "node:fs";\nwriteSync(1, process.env.ANSWER);',
+  });
+  await record(project, { env: { ANSWER: "yes" } });
+  const replayed = await project.retake(["replay", "last"], { env: { ANSWER: "no" } });
+  expect(replayed).toMatchObject({ code: 3, stderr: expect.stringContaining("- yes") });
+});
+
+test("a queued job's steps belong to whoever queued it, not to the tool whose job ran before", async () => {
+  const project = createProject({
+    "agent.js": `
+      import pLimit from "p-limit";
+      import PQueue from "p-queue";
+      import { step } from "retake";
+      const queue = new PQueue.default({ concurrency: 1 });
+      for (const add of [pLimit(1), (job) => queue.add(job)]) {
+        await Promise.all([step("first", () => add(async () => 1)), add(() => step("second", async () => 2))]);
+      }`,
+  });
+  await record(project);
+  const { steps } = await project.json(["show", "last"]);
+  expect(steps.map(({ parent }) => parent)).toEqual([null, null, null, null]);
+});
+
 test("tools that reach a counter by fetch and by child process do not move it on replay", async () => {
   const counter = await serve(() => ({ count: counter.requests.length }));
   const project = createProject({
@@ -90,6 +117,11 @@ test.each([
   ],
   ["WebSocket", 'await once(new WebSocket("ws://127.0.0.1:" + PORT), "error")', /WebSocket/],
   ["child process", 'execSync("echo ran >> effects.log")', /child process echo/],
+  [
+    "shell script with Node in it",
+    "execSync(`node -e \"fetch('http://127.0.0.1:1').catch(() => {})\" && echo ran >> effects.log`)",
+    /child process node \(a shell script\)/,
+  ],
 ])("a %s outside any tool is named when recorded, and blocked on replay", async (_what, crossing, named) => {
   let connections = 0;
   const server = createServer((socket) => socket.resume().end(() => connections++)).listen(0, "127.0.0.1");

@@ -29,6 +29,9 @@ interface Child {
 /** The events by which a child wakes its parent. They are handed over in recorded order. */
 const WAKING_EVENTS = new Set<unknown>(["message", "exit", "close"]);
 
+const SHELL = /^(ba|da|z)?sh$|^cmd(\.exe)?$/i;
+const SHELL_OPERATOR = /[;|\n`]|&&|\$\(/;
+
 /** Links worker threads and child Node processes to this run, and keeps other children from running on replay. */
 export function watchChildren(): void {
   wrapMethod(childProcess.ChildProcess.prototype as unknown as { spawn: unknown }, "spawn", (original) => {
@@ -60,7 +63,7 @@ export function watchChildren(): void {
     construct(Worker, args: [string | URL, workerThreads.WorkerOptions?], newTarget) {
       const scope = currentScope();
       const script = args[1]?.eval ? "eval" : basename(String(args[0]));
-      const child = scope && admit(scope, `worker ${script}`, { isWorker: true });
+      const child = scope && admit(scope, `worker ${script}`, "worker");
       workerThreads.setEnvironmentData(
         LINK_VARIABLE,
         child ? { plan: child.family.plan, link: child.link } : "off",
@@ -89,24 +92,29 @@ function admitProcess(command: string[]): Child | undefined {
   const scope = currentScope();
   if (!scope || isCompiler(command)) return undefined;
   const [file = "", ...args] = command;
-  const isShell = /^(ba|da|z)?sh$|^cmd(\.exe)?$/i.test(basename(file));
-  const words = isShell ? (args.at(-1) ?? "").split(/\s+/) : command;
+  const line =
+    SHELL.test(basename(file)) && /^(-\w*c|\/c)$/i.test(args.at(-2) ?? "") ? args.at(-1) : undefined;
+  const words = line?.split(/\s+/) ?? command;
   // Arguments hold ports and temporary paths, so only the program and its script name a child.
   const [program = "", ...rest] = words.map((word) => basename(word.replace(/^["']|["']$/g, "")));
-  const script = rest.find((word) => /\.[cm]?[jt]s$/.test(word));
-  return admit(scope, scope.session.scrubber.redact(script ? `${program} ${script}` : program), {
-    isWorker: false,
-  });
+  const script = rest.find((word) => /\.([cm]?[jt]s|sh)$/.test(word));
+  const label = scope.session.scrubber.redact(script ? `${program} ${script}` : program);
+  const isShellScript = SHELL.test(program) || label.endsWith(".sh") || SHELL_OPERATOR.test(line ?? "");
+  return admit(scope, label, isShellScript ? "shell script" : "program");
 }
 
 /** Throws where the child must not start. `undefined` in a function's run, which has no children of its own. */
-function admit(scope: Scope, label: string, { isWorker }: { isWorker: boolean }): Child | undefined {
+function admit(scope: Scope, label: string, kind: "worker" | "program" | "shell script"): Child | undefined {
   const { session, tool } = scope;
   const { family } = session.options;
   const child = family && link(family, scope, label);
   // A child that follows the run is replayed. Inside a tool, a child is part of what the tool does.
-  const follows = child !== undefined && (isWorker || Boolean(child.link.tapes?.length));
-  if (tool || follows || session.allowUncaptured("process", child?.key ?? label)) return child;
+  const follows = child !== undefined && (kind === "worker" || Boolean(child.link.tapes?.length));
+  const name = child?.key ?? label;
+  // The tape of one command in a script does not stand in for the others.
+  const isScript = kind === "shell script";
+  if (tool || (follows && !isScript)) return child;
+  if (session.allowUncaptured("process", isScript ? `${name} (a shell script)` : name)) return child;
   throw new Error(`Retake's replay blocked the child ${label}`);
 }
 

@@ -1,4 +1,4 @@
-import { accessSync, constants, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { accessSync, constants, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { Script } from "node:vm";
@@ -9,7 +9,8 @@ import { Script } from "node:vm";
  * Node's own compile cache would also take in the program's modules, and Node 20 has none.
  */
 export function startBundle<Exports>(path: string, start: (exports: Exports) => void): void {
-  const cachePath = `${path}.${process.version}-${process.arch}.cache`;
+  // V8 compares only the length of the source, which an edit may keep.
+  const cachePath = `${path}.${process.version}-${process.arch}-${statSync(path).mtimeMs}.cache`;
   const source = `(function (module, require, __filename) {${readFileSync(path, "utf8")}\n})`;
   const cachedData = readIfPresent(cachePath);
   const script = new Script(source, { filename: path, cachedData });
@@ -32,7 +33,8 @@ function save(script: Script, path: string): void {
   const temporary = `${path}.${process.pid}.tmp`;
   try {
     accessSync(dirname(path), constants.W_OK);
-    writeFileSync(temporary, script.createCachedData(), { flag: "wx" });
+    // V8 does not check the data, so a file that a power cut left half written would crash every program.
+    writeFileSync(temporary, script.createCachedData(), { flag: "wx", flush: true });
     renameSync(temporary, path);
   } catch {
     // A read-only installation only starts a little later.

@@ -15,8 +15,8 @@ const MAX_DEPTH = 500;
 const MAX_REVISITS = 10_000;
 
 export interface EncodeOptions {
-  /** Applied to every string, keys included. */
-  mapText?: (text: string) => string;
+  /** Applied to every string, keys included. `field` is the key whose value it is. */
+  mapText?: (text: string, field?: string) => string;
   /** Told about each part that cannot be stored. */
   onUnstorable?: (what: string) => void;
 }
@@ -163,7 +163,8 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
     const fields: JsonObject = {};
     for (const key of keys) {
       const stored = TAG_LIKE.test(key) ? `$${key}` : text(key);
-      setField(fields, stored, encode((value as Record<string, unknown>)[key]));
+      const field = (value as Record<string, unknown>)[key];
+      setField(fields, stored, typeof field === "string" ? text(field, key) : encode(field));
     }
     return fields;
   }

@@ -1,4 +1,5 @@
 import type { DeltaOp, StoredBody } from "../events/tape-events.ts";
+import { learnTokens } from "./credentials.ts";
 import { commonEnds, diffText, opLength } from "./delta.ts";
 import { looksLikeJson, quoteBefore, quoteFrom } from "./json-strings.ts";
 import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
@@ -7,6 +8,8 @@ import { type Scrubber, type Substitution, substitute, withoutOverlaps } from ".
 export const MAX_CONVERSATIONS = 64;
 const MAX_REMEMBERED_CHARACTERS = 64_000_000;
 const MIN_DELTA_BODY = 128;
+/** A request for a token is short, and searching every history would not be. */
+const MAX_TOKEN_REQUEST = 8192;
 /** A base that loses no more than this, such as a moved cache marker, counts as continued. */
 const CONTINUED_SLACK = 256;
 const MARK_LENGTH = 2048;
@@ -53,6 +56,7 @@ export class BodyEncoder {
   }
 
   encode(n: number, raw: string): EncodedBody {
+    if (raw.length <= MAX_TOKEN_REQUEST) learnTokens(raw, this.#scrubber);
     const choice = raw.length < MIN_DELTA_BODY ? undefined : this.#chooseBase(raw);
     if (!choice) return this.#whole(n, raw);
 

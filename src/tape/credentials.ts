@@ -1,6 +1,6 @@
 import type { HeaderList } from "../events/tape-events.ts";
 import type { Scrubber } from "./scrubber.ts";
-import { withoutSpellings } from "./secrets.ts";
+import { comparablePlaceholders, TOKEN_FIELD } from "./secrets.ts";
 
 const MASK = "<redacted:credential>";
 
@@ -13,7 +13,8 @@ const KEPT_REQUEST_HEADER =
 const CREDENTIAL_PARAMETER =
   /(^|[_-]|api|access|auth|refresh|client|session)(key|token|secret|password|passwd|pwd|auth|authorization|credentials?|sig|signature|jwt)$/i;
 const HARMLESS_PARAMETER = /page|next|continuation|cursor|sync|sort|partition|idempotency/i;
-const TOKEN_FIELD = /"((?:access|refresh|id)_token|client_secret)"\s*:\s*"([^"\\]+)"/g;
+const TOKEN_IN_JSON = new RegExp(String.raw`"(${TOKEN_FIELD.source})"\s*:\s*"([^"\\]+)"`, "g");
+const TOKEN_IN_FORM = new RegExp(String.raw`(?:^|&)(${TOKEN_FIELD.source})=([^&\s]+)`, "g");
 const CREDENTIAL_FLAG = /^--?[\w-]*(key|token|secret|password)$/i;
 
 /** The URL without its user name, password, fragment and credential parameters. */
@@ -27,7 +28,7 @@ export function storedUrl(url: string, scrubber: Scrubber): string {
   const parameters = query.split("&").map((parameter) => {
     const [name, value] = splitOnce(parameter, "=");
     if (value === undefined || !isCredentialParameter(name)) return parameter;
-    scrubber.secrets.learn(name, new URLSearchParams(`v=${value}`).get("v") ?? value);
+    scrubber.secrets.learn(name, formDecoded(value));
     return `${name}=${MASK}`;
   });
   return scrubber.redact(`${bare}?${parameters.join("&")}`);
@@ -35,7 +36,10 @@ export function storedUrl(url: string, scrubber: Scrubber): string {
 
 /** What replay matches of a stored URL: its path and query, less credentials. */
 export function matchedPart(stored: string): string {
-  const [path, query = ""] = splitOnce(withoutSpellings(stored).replace(/^[a-z]+:\/\/[^/?]*/i, ""), "?");
+  const [path, query = ""] = splitOnce(
+    comparablePlaceholders(stored).replace(/^[a-z]+:\/\/[^/?]*/i, ""),
+    "?",
+  );
   const kept = query.split("&").filter((parameter) => parameter !== "" && !parameter.endsWith(`=${MASK}`));
   return (path || "/") + (kept.length > 0 ? `?${kept.join("&")}` : "");
 }
@@ -66,10 +70,15 @@ export function storedResponseHeaders(headers: HeaderList, scrubber: Scrubber): 
   });
 }
 
-/** A token endpoint's answer is a credential before any header has carried it. */
-export function learnIssuedTokens(body: string, scrubber: Scrubber): void {
-  if (!body.includes('_token"') && !body.includes('client_secret"')) return;
-  for (const [, name = "", value = ""] of body.matchAll(TOKEN_FIELD)) scrubber.secrets.learn(name, value);
+/** What goes to a token endpoint, or comes from one, is a credential before any header has carried it. */
+export function learnTokens(body: string, { secrets }: Scrubber): void {
+  if (!TOKEN_FIELD.test(body)) return;
+  for (const [, name = "", value = ""] of body.matchAll(TOKEN_IN_JSON)) secrets.learn(name, value);
+  for (const [, name = "", value = ""] of body.matchAll(TOKEN_IN_FORM)) {
+    secrets.learn(name, formDecoded(value));
+    // A form escapes more characters than a URL does.
+    secrets.learn(name, value);
+  }
 }
 
 export function storedCommand(command: readonly string[], scrubber: Scrubber): string[] {
@@ -97,7 +106,14 @@ function learnHeader(name: string, value: string, { secrets }: Scrubber): void {
   } else if (!value.startsWith("AWS4-")) {
     // An AWS signature is good for one request only.
     secrets.learn(name, value.replace(/^(Bearer|Basic|Token|Api-Key)\s+/i, ""));
+    // A client's errors may hold the password that it encoded.
+    const basic = /^Basic\s+(.+)/i.exec(value)?.[1];
+    if (basic) secrets.learn("password", splitOnce(Buffer.from(basic, "base64").toString(), ":")[1] ?? "");
   }
+}
+
+function formDecoded(value: string): string {
+  return new URLSearchParams(`v=${value}`).get("v") ?? value;
 }
 
 function splitOnce(text: string, separator: string): [string, string | undefined] {

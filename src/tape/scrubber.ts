@@ -1,7 +1,7 @@
 import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "./blobs.ts";
 import { isInSignedField, looksLikeJson } from "./json-strings.ts";
 import { compilePatterns, findKeys, findPatterns, mayHoldKey, type UserPattern } from "./patterns.ts";
-import { Secrets } from "./secrets.ts";
+import { Secrets, TOKEN_FIELD } from "./secrets.ts";
 
 export interface Substitution {
   start: number;
@@ -27,6 +27,7 @@ interface ScanOptions {
 /** Text that would be read as one of our markers, and placeholders that replay has already handed out. */
 const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+>/g;
 const MARKER_START = /<(?:secret|blob|redacted):/;
+const IS_TOKEN_FIELD = new RegExp(`^(?:${TOKEN_FIELD.source})$`);
 
 /**
  * Turns text into its stored form. A known secret becomes `<secret:NAME>`, which replay restores; a key shape
@@ -46,8 +47,11 @@ export class Scrubber {
     return this.#patterns.length > 0;
   }
 
-  /** The stored form of `text`. Bound, so that it can be the value codec's `mapText`. */
-  readonly scrub = (text: string): string => this.#rewrite(text, true);
+  /** The stored form of `text`, which may be the value of `field`. Bound, to be the value codec's `mapText`. */
+  readonly scrub = (text: string, field?: string): string => {
+    if (field !== undefined && IS_TOKEN_FIELD.test(field)) this.secrets.learn(field, text);
+    return this.#rewrite(text, true);
+  };
 
   /** Like `scrub`, but leaves blobs in place: for text that is shown rather than stored. */
   readonly redact = (text: string): string => this.#rewrite(text, false);

@@ -2,8 +2,8 @@ import { identicalPrefix } from "../events/json.ts";
 
 /** Shorter values turn up in ordinary text too often to be replaced safely. */
 const MIN_SECRET_LENGTH = 12;
-/** Some servers set a new cookie on every response; the headers themselves are masked regardless. */
-const MAX_LEARNED = 64;
+/** Some servers give a new cookie or token with every response, so only the latest of each source are kept. */
+const LEARNED_PER_SOURCE = 64;
 
 const SECRET_VARIABLE =
   /(^|_)(KEY|TOKEN|SECRET|PASS|PASSWORD|CREDENTIALS?|AUTH|PAT|DSN|COOKIE)(_|$)|(APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PWD)$/i;
@@ -30,6 +30,9 @@ export function isSecretVariable(name: string): boolean {
   return /^\w+$/.test(name) && SECRET_VARIABLE.test(name) && !NAMES_A_PLACE.test(name);
 }
 
+/** The fields of OAuth's requests and responses that are credentials, as the protocol and its clients spell them. */
+export const TOKEN_FIELD = /(?:access|refresh|id)(?:_t|T)oken|client(?:_s|S)ecret/;
+
 /** What stands in for a secret that is not at hand on replay. */
 export function dummyFor(name: string): string {
   return `retake-dummy-${name}-value`;
@@ -50,7 +53,8 @@ export class Secrets {
   readonly #reported = new Set<string>();
   /** The variables' names at the last scan. Every step scans, and nearly always finds the same. */
   #listing: string[] = [];
-  #learned = 0;
+  /** By header, parameter or field: how many values it has shown. */
+  readonly #learned = new Map<string, number>();
 
   /** Takes in the environment as it is now, and returns the secret variables not seen before. */
   scan(env: NodeJS.ProcessEnv): string[] {
@@ -75,12 +79,14 @@ export class Secrets {
   /** Notes a credential seen in a header or query, so that it is also removed where a server echoes it. */
   learn(source: string, value: string): void {
     if (value.length < MIN_SECRET_LENGTH || this.placeholders.has(value)) return;
-    if (this.#learned >= MAX_LEARNED) return;
-    this.#learned++;
     const stem = source.toLowerCase().replace(/[^\w-]/g, "-");
-    let name = stem;
-    for (let count = 2; this.#values.has(name); count++) name = `${stem}.${count}`;
-    this.#add(name, value);
+    const nameOf = (number: number) => (number === 1 ? stem : `${stem}.${number}`);
+    let count = (this.#learned.get(stem) ?? 0) + 1;
+    // A variable may have this name.
+    if (this.#values.has(nameOf(count))) count++;
+    this.#learned.set(stem, count);
+    this.#add(nameOf(count), value);
+    if (count > LEARNED_PER_SOURCE) this.#forget(nameOf(count - LEARNED_PER_SOURCE));
   }
 
   /** Puts back the value of each placeholder, or a dummy that will be redacted to the same placeholder. */
@@ -109,6 +115,14 @@ export class Secrets {
     }
   }
 
+  #forget(name: string): void {
+    this.#values.delete(name);
+    for (const [value, placeholder] of this.placeholders) {
+      const isItsOwn = placeholder === `<secret:${name}>` || placeholder.startsWith(`<secret:${name}:`);
+      if (isItsOwn && !dummyIn(value)) this.placeholders.delete(value);
+    }
+  }
+
   #add(name: string, value: string): void {
     if (value.length < MIN_SECRET_LENGTH || this.#values.get(name) === value) return;
     this.#values.set(name, value);
@@ -121,7 +135,10 @@ export class Secrets {
   }
 }
 
-/** Where two spellings of a secret coincide, as a dummy's do, its placeholders must still compare equal. */
-export function withoutSpellings(text: string): string {
-  return text.replace(SECRET_PLACEHOLDER, "<secret:$1>");
+/**
+ * Placeholders as they are compared. Two spellings of a secret may coincide, as a dummy's do, and replay numbers
+ * learned values differently, since it never sees those of the tools that it skips.
+ */
+export function comparablePlaceholders(text: string): string {
+  return text.replace(SECRET_PLACEHOLDER, (_all, name: string) => `<secret:${name.replace(/\.\d+$/, "")}>`);
 }

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { listIn } from "../events/lists.ts";
 import type { Bytes } from "../events/tape-events.ts";
-import { learnIssuedTokens } from "./credentials.ts";
+import { learnTokens } from "./credentials.ts";
 import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
 
 /** `events` is server-sent events or JSON lines, where a model's text arrives in pieces. */
@@ -72,7 +72,7 @@ export class StreamScrubber {
     const waitsForRest = !isLast && this.#held.length < MAX_HELD_BYTES;
     // JSON is scrubbed where a value ends, so that every string is seen whole and with its key.
     if (this.#kind === "json" && waitsForRest && !/[}\]]\s*$/.test(text.slice(-8))) return {};
-    if (this.#kind === "json") learnIssuedTokens(text, this.#scrubber);
+    if (this.#kind === "json") learnTokens(text, this.#scrubber);
 
     const isJson = this.#kind !== "text";
     const found = this.#scrubber.find(text, 0, text.length, { isJson, blobs: false });

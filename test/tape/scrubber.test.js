@@ -2,8 +2,11 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { encodeValue } from "../../src/events/values.ts";
+import { BodyEncoder } from "../../src/tape/body-encoder.ts";
+import { storedRequestHeaders } from "../../src/tape/credentials.ts";
 import { Scrubber } from "../../src/tape/scrubber.ts";
-import { isSecretVariable } from "../../src/tape/secrets.ts";
+import { comparablePlaceholders, isSecretVariable } from "../../src/tape/secrets.ts";
 import { recut, StreamScrubber } from "../../src/tape/stream-scrubber.ts";
 import { ROOT } from "../support/project.js";
 
@@ -88,4 +91,30 @@ test("secret variables are told by name", () => {
   const secret = ["OPENAI_API_KEY", "github_token", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "SENTRY_DSN"];
   const ordinary = ["PWD", "PATH", "SSH_AUTH_SOCK", "MAX_TOKENS", "KEYBOARD", "TOKEN_URL", "NODE_OPTIONS"];
   expect([...secret, ...ordinary].filter(isSecretVariable)).toEqual(secret);
+});
+
+test("OAuth credentials are found in a request's form or JSON, in a result's field, and in a Basic header", () => {
+  const made = scrubber();
+  const bodies = new BodyEncoder(made);
+  const form = String(
+    new URLSearchParams({ client_secret: "hush (a) & b/c 1", refresh_token: "1//hush-refresh" }),
+  );
+  const basic = `Basic ${Buffer.from("app:hush-basic-password").toString("base64")}`;
+  storedRequestHeaders([["authorization", basic]], made);
+  const stored = [
+    bodies.encode(1, form).text,
+    bodies.encode(2, JSON.stringify({ access_token: "hush-in-a-request" })).text,
+    encodeValue({ accessToken: "hush-in-a-result", auth: "hush-basic-password" }, { mapText: made.scrub }),
+  ];
+  expect(JSON.stringify(stored)).not.toContain("hush");
+  expect(made.secrets.restore(stored[0])).toBe(form);
+});
+
+test("a token that changes with every request is still found after hundreds, in bounded memory", () => {
+  const made = scrubber();
+  const tokens = Array.from({ length: 300 }, (_, index) => `rotating-token-${index}-end`);
+  for (const token of tokens) made.secrets.learn("authorization", token);
+  expect(comparablePlaceholders(made.scrub(tokens.at(-1)))).toBe("<secret:authorization>");
+  expect(made.scrub(SECRET)).toBe("<secret:APP_SECRET>");
+  expect(made.secrets.placeholders.size).toBeLessThan(100);
 });

@@ -6,7 +6,7 @@ import { BodyEncoder } from "../../tape/body-encoder.ts";
 import { matchedPart, storedRequestHeaders, storedUrl } from "../../tape/credentials.ts";
 import { commonEnds, opLength } from "../../tape/delta.ts";
 import type { Scrubber } from "../../tape/scrubber.ts";
-import { withoutSpellings } from "../../tape/secrets.ts";
+import { comparablePlaceholders } from "../../tape/secrets.ts";
 import type { Crossing } from "../crossing.ts";
 import { binaryBody, textOrBytes } from "../recorder.ts";
 import { describeStep, type RecordedStep, type Script } from "./script.ts";
@@ -95,7 +95,7 @@ export class Matcher {
 
   /** The content as a value, less all that matching leaves out. Text that is not JSON stays text. */
   meaning({ target, content }: Asked): Json {
-    const text = withoutSpellings(content);
+    const text = comparablePlaceholders(content);
     const value = tryParseJson(text);
     if (value === undefined) return text;
     if (/^(tool|effect) /.test(target)) return withoutStacks(value);

@@ -8,7 +8,7 @@ import type {
   TerminalEvent,
   WakeEvent,
 } from "../../events/tape-events.ts";
-import { withoutSpellings } from "../../tape/secrets.ts";
+import { comparablePlaceholders } from "../../tape/secrets.ts";
 import { recut } from "../../tape/stream-scrubber.ts";
 import type { Session } from "../session.ts";
 import type { Step } from "../step.ts";
@@ -129,7 +129,7 @@ export class Surroundings {
     const { script } = this.#progress;
     const comparable = (chunks: Buffer[]) => {
       const plain = stripVTControlCharacters(Buffer.concat(chunks).toString()).replace(STACK_FRAME, "");
-      return withoutSpellings(this.#session.scrubber.redact(plain));
+      return comparablePlaceholders(this.#session.scrubber.redact(plain));
     };
     const recorded = comparable(script.eventsOfType("stdout").map(this.#restore.bytes));
     const actual = comparable(this.#printed);

@@ -1,7 +1,9 @@
-import { accessSync, constants, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { accessSync, constants, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
 import { Script } from "node:vm";
+
+const CHECKSUM_BYTES = 4;
 
 /**
  * Loads a CommonJS bundle and gives its exports to `start`. What V8 has compiled by then is kept beside the
@@ -9,32 +11,42 @@ import { Script } from "node:vm";
  * Node's own compile cache would also take in the program's modules, and Node 20 has none.
  */
 export function startBundle<Exports>(path: string, start: (exports: Exports) => void): void {
-  // V8 compares only the length of the source, which an edit may keep.
-  const cachePath = `${path}.${process.version}-${process.arch}-${statSync(path).mtimeMs}.cache`;
-  const source = `(function (module, require, __filename) {${readFileSync(path, "utf8")}\n})`;
-  const cachedData = readIfPresent(cachePath);
+  const cachePath = `${path}.${process.version}-${process.arch}.cache`;
+  const bundle = readFileSync(path);
+  const cachedData = load(cachePath, bundle);
+  const source = `(function (module, require, __filename) {${bundle.toString()}\n})`;
   const script = new Script(source, { filename: path, cachedData });
   const module = { exports: {} as Exports };
   script.runInThisContext()(module, createRequire(path), path);
   start(module.exports);
   // One that V8 rejects, as it does under other flags, stays for the processes that it fits.
-  if (!cachedData) save(script, cachePath);
+  if (!cachedData) save(cachePath, bundle, script);
 }
 
-function readIfPresent(path: string): Buffer | undefined {
+/** V8 checks neither: it would run the old code of an edited bundle, and crash on damaged data. */
+function checksumOf(bundle: Buffer, data: Buffer): Buffer {
+  const { crc32 } = process.getBuiltinModule("node:zlib");
+  const checksum = Buffer.alloc(CHECKSUM_BYTES);
+  checksum.writeUInt32LE(crc32(data, crc32(bundle)));
+  return checksum;
+}
+
+function load(path: string, bundle: Buffer): Buffer | undefined {
   try {
-    return readFileSync(path);
+    const file = readFileSync(path);
+    const data = file.subarray(0, -CHECKSUM_BYTES);
+    return checksumOf(bundle, data).equals(file.subarray(-CHECKSUM_BYTES)) ? data : undefined;
   } catch {
     return undefined;
   }
 }
 
-function save(script: Script, path: string): void {
+function save(path: string, bundle: Buffer, script: Script): void {
   const temporary = `${path}.${process.pid}.tmp`;
   try {
     accessSync(dirname(path), constants.W_OK);
-    // V8 does not check the data, so a file that a power cut left half written would crash every program.
-    writeFileSync(temporary, script.createCachedData(), { flag: "wx", flush: true });
+    const data = script.createCachedData();
+    writeFileSync(temporary, Buffer.concat([data, checksumOf(bundle, data)]), { flag: "wx" });
     renameSync(temporary, path);
   } catch {
     // A read-only installation only starts a little later.

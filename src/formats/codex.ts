@@ -11,6 +11,7 @@ import { countsIn, metaOf, timeOf } from "./values.ts";
 const ENVELOPES = new Set<unknown>(["session_meta", "response_item", "event_msg", "turn_context"]);
 /** Bookkeeping that is saved among the items but never sent to the model. */
 const NOT_SENT = new Set<unknown>(["ghost_snapshot", "other"]);
+const UUID_V7 = /^([0-9a-f]{8})-([0-9a-f]{4})-7/i;
 
 /** Codex CLI rollouts. Content comes from `response_item` lines; `event_msg` lines repeat it, and add the usage. */
 export const codex: Importer = {
@@ -31,6 +32,7 @@ export const codex: Importer = {
       startedAt: timeOf(session.timestamp),
       meta: metaOf({
         sessionId: session.id,
+        forkedFromId: session.forked_from_id,
         cwd: session.cwd,
         version: session.cli_version,
         git: session.git,
@@ -40,7 +42,7 @@ export const codex: Importer = {
         conversation.provider = stringOf(session.model_provider) || undefined;
         const instructions = fieldsOf(session.base_instructions).text ?? session.instructions;
         if (instructions) conversation.add({ role: "system", parts: textParts(instructions) });
-        const rollout = new Rollout(conversation);
+        const rollout = new Rollout(conversation, session.forked_from_id ? mintedAt(session.id) : undefined);
         for (const span of input.items()) rollout.read(readLine(span));
         rollout.end();
         run.lack("tool definitions");
@@ -68,6 +70,12 @@ function readLine(span: JsonSpan): Line {
   return { type: line.id === undefined ? "state" : "session_meta", payload: line, at };
 }
 
+/** A version 7 UUID starts with the time when it was made, in milliseconds. */
+function mintedAt(id: unknown): number | undefined {
+  const digits = UUID_V7.exec(stringOf(id))?.slice(1).join("");
+  return digits === undefined ? undefined : Number.parseInt(digits, 16);
+}
+
 /** A reply, with what followed it. It is held back because its usage may come before it, or after its results. */
 interface Turn {
   parts: Part[];
@@ -80,17 +88,22 @@ interface Turn {
 
 class Rollout {
   readonly #conversation: Conversation;
+  readonly #forkedAt: number | undefined;
+  /** The lines are a copy of the parent session's: context, and not calls. */
+  #isCopied = false;
   #turn: Turn | undefined;
   #earlyUsage: Usage | null = null;
   #totalSoFar = "";
   #model: string | null = null;
   #isWorking = false;
 
-  constructor(conversation: Conversation) {
+  constructor(conversation: Conversation, forkedAt: number | undefined) {
     this.#conversation = conversation;
+    this.#forkedAt = forkedAt;
   }
 
   read({ type, payload, at }: Line): void {
+    if (type === "turn_context" || payload.type === "task_started") this.#startTurn(payload.turn_id);
     if (type === "turn_context") this.#model = stringOf(payload.model) || this.#model;
     else if (type === "event_msg") this.#readEvent(payload, at);
     else if (type === "response_item" && !NOT_SENT.has(payload.type)) this.#readItem(payload, at);
@@ -108,9 +121,18 @@ class Rollout {
     if (this.#isWorking) this.#conversation.run.status = "interrupted";
   }
 
+  /** A fork or sub-agent opens with its parent's lines. Their times may be rewritten, but their turns keep their ids. */
+  #startTurn(id: unknown): void {
+    if (this.#forkedAt === undefined || !id) return;
+    this.#isCopied = (mintedAt(id) ?? this.#forkedAt) < this.#forkedAt;
+  }
+
   #readItem(item: Fields, at: number | undefined): void {
     const message = messageOf(item);
-    if (message.role === "assistant") {
+    if (this.#isCopied) {
+      this.#settle();
+      this.#conversation.addContext(message, at);
+    } else if (message.role === "assistant") {
       if (this.#turn?.isClosed) this.#flush();
       this.#turn ??= this.#newTurn();
       this.#turn.parts.push(...message.parts);
@@ -149,6 +171,7 @@ class Rollout {
     });
     if (usage.inputTokens + usage.outputTokens === 0 || total === this.#totalSoFar) return;
     this.#totalSoFar = total;
+    if (this.#isCopied) return;
     if (this.#turn && !this.#turn.usage) {
       this.#turn.usage = usage;
     } else {

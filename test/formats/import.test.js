@@ -95,6 +95,26 @@ describe("each format", () => {
     });
   });
 
+  test("what a Codex fork copied from its parent is context, and is not counted again", async () => {
+    const id = (time) => `019e1625-${time}-7000-8000-000000000000`;
+    const line = (type, payload) => ({ timestamp: "2026-05-11T08:00:00Z", type, payload });
+    const said = (role, text) => line("response_item", { type: "message", role, content: text });
+    const turn = (time, input_tokens) => [
+      line("turn_context", { turn_id: id(time) }),
+      said("user", `Question ${time}`),
+      said("assistant", `Answer ${time}`),
+      line("event_msg", { type: "token_count", info: { last_token_usage: { input_tokens } } }),
+    ];
+    const session = line("session_meta", { id: id(2000), forked_from_id: id(1000) });
+    const project = createProject({ fork: toLines([session, ...turn(1001, 70), ...turn(2000, 5)]) });
+    const run = await importAndShow(project, "fork");
+    expect(run).toMatchObject({
+      totals: { modelCalls: 1, inputTokens: 5 },
+      steps: [{ text: "Answer 2000" }],
+    });
+    expect((await contextAt(project, run, 1)).map(({ role }) => role)).toEqual(["user", "assistant", "user"]);
+  });
+
   test("trials with the same conversation stay apart, tagged by their reward", async () => {
     const runs = await createProject().json(["import", fixture("tau-bench.json")]);
     expect(runs.map(({ name, tags }) => [name, tags])).toEqual([

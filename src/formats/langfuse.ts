@@ -1,6 +1,6 @@
 import type { Json, JsonObject } from "../events/json.ts";
 import { toolCallsOf } from "../events/messages.ts";
-import { fieldsOf, jsonOf, stringOf } from "../wire/fields.ts";
+import { countOf, fieldsOf, jsonOf, stringOf } from "../wire/fields.ts";
 import type { Fields } from "../wire/types.ts";
 import type { Importer } from "./format.ts";
 import type { Input } from "./input/input.ts";
@@ -9,6 +9,7 @@ import { parsed, structured } from "./otlp/attributes.ts";
 import { type SpanReader, tracesOf } from "./otlp/importer.ts";
 import { readReplyParts } from "./otlp/model-content.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./otlp/span.ts";
+import { countsIn } from "./values.ts";
 
 /**
  * Langfuse's own JSON: a downloaded trace (`{ trace, observations }`), a trace from its API, or a list of
@@ -78,9 +79,12 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
     "langfuse.observation.output": unquoted(observation.output),
     "langfuse.observation.model.name": observation.model ?? observation.providedModelName,
     "langfuse.observation.model.parameters": observation.modelParameters,
-    "langfuse.observation.usage_details": observation.usageDetails ?? observation.usage,
-    "langfuse.observation.cost_details": observation.costDetails ?? {
-      total: observation.calculatedTotalCost ?? null,
+    "langfuse.observation.usage_details": usageIn(observation),
+    "langfuse.observation.cost_details": {
+      total:
+        fieldsOf(structured(observation.costDetails)).total ??
+        observation.calculatedTotalCost ??
+        observation.totalCost,
     },
     "langfuse.trace.name": trace.name ?? observation.traceName,
     "langfuse.trace.tags": trace.tags,
@@ -104,6 +108,15 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
       scope: stringOf(fieldsOf(metadata.scope).name),
     },
   };
+}
+
+/** Each version has its own fields for the counts, and fills those that it lacks with zeros or leaves them empty. */
+function usageIn(observation: JsonObject): Fields | undefined {
+  const { usageDetails, usage, inputUsage, outputUsage, promptTokens, completionTokens } = observation;
+  const flat = { input: inputUsage ?? promptTokens, output: outputUsage ?? completionTokens };
+  return [usageDetails, usage, flat]
+    .map((counts) => countsIn(structured(counts)))
+    .find((counts) => Object.values(counts).some((count) => countOf(count) > 0));
 }
 
 /** Exports to blob storage name their columns in snake case. */

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { costOf } from "../../src/wire/prices.ts";
-import { chat, keyValues, outline, runOf, runsIn, toolRun } from "./support.js";
+import { chat, keyValues, outline, request, runOf, runsIn, span, toolRun } from "./support.js";
 
 const ARGS = { city: "Lima" };
 const ARGS_TEXT = JSON.stringify(ARGS);
@@ -218,7 +218,46 @@ test("a result that only looks like text blocks keeps its other fields", async (
   expect(steps[0].result).toEqual(hits);
 });
 
+test("OpenInference's completions, function calls and retrieved documents keep their content", async () => {
+  const of = (id, kind, attributes) => ({
+    id,
+    attributes: { "openinference.span.kind": kind, ...attributes },
+  });
+  const spans = [
+    of(1, "LLM", { "llm.prompts.0.prompt.text": "Roses are", "llm.choices.0.completion.text": "red" }),
+    of(2, "LLM", {
+      "llm.output_messages.0.message.role": "assistant",
+      "llm.output_messages.0.message.function_call_name": "weather",
+      "llm.output_messages.0.message.function_call_arguments_json": ARGS_TEXT,
+    }),
+    of(3, "RETRIEVER", { "retrieval.documents.0.document.content": "Sunny" }),
+  ];
+  const [{ steps }] = await runsIn(request(spans.map(span)));
+  expect(steps).toMatchObject([
+    { request: { messages: [{ parts: [{ text: "Roses are" }] }] }, reply: { parts: [{ text: "red" }] } },
+    { reply: { parts: [{ name: "weather", args: ARGS }] } },
+    { result: [{ document: { content: "Sunny" } }] },
+  ]);
+});
+
+test("other signals between the traces are passed over, but a record of another format is refused", async () => {
+  const traces = request([span({ id: 1 })]);
+  expect(await runsIn([traces, { resourceLogs: [] }, {}])).toHaveLength(1);
+  await expect(runsIn([traces, { messages: [] }])).rejects.toThrow("no OTLP request");
+});
+
 describe("Langfuse", () => {
+  test.each([
+    { usageDetails: {}, usage: { input: 12, output: 3 }, costDetails: {}, calculatedTotalCost: 0.5 },
+    { promptTokens: 12, completionTokens: 3, calculatedTotalCost: 0.5 },
+    { inputUsage: 12, outputUsage: 3, totalCost: 0.5 },
+  ])("counts and costs are read from %j", async (amounts) => {
+    const [{ steps }] = await runsIn([
+      { id: "o", traceId: "t", type: "GENERATION", startTime: "", ...amounts },
+    ]);
+    expect(steps).toMatchObject([{ costUsd: 0.5, reply: { usage: { inputTokens: 12, outputTokens: 3 } } }]);
+  });
+
   test("counts and costs that an export wrote as text are read", async () => {
     const observation = { id: "o", traceId: "t", type: "GENERATION", startTime: "2026-01-15T00:00:00Z" };
     const amounts = { usageDetails: { input: "12", output: "3" }, costDetails: { total: "0.5" } };

@@ -83,6 +83,12 @@ export class JsonSpan {
     return this.#fields.get(key);
   }
 
+  /** The names of an object's fields; none for any other value. */
+  keys(): string[] {
+    this.#fields ??= this.#scanFields();
+    return [...this.#fields.keys()];
+  }
+
   has(...keys: string[]): boolean {
     return keys.every((key) => this.get(key) !== undefined);
   }

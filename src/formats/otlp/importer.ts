@@ -12,6 +12,8 @@ import { distinct, traceRun } from "./trace-run.ts";
 /** Enough for a tag and a length, or for any field that has no length. */
 const FIELD_HEAD_BYTES = 16;
 const SNIFFED_BYTES = 256;
+/** What holds a request's traces, or the other signals, which are passed over. */
+const SIGNAL_KEY = /^(?:resource_?(?:spans|logs|metrics|profiles)|batches)$/i;
 
 /** A span in a file. It is read once for its outline and again for its content, so a file need not fit in memory. */
 export type SpanReader = () => Span;
@@ -87,6 +89,10 @@ function* jsonSpans(input: Input) {
   for (const item of input.items()) {
     // Grafana Tempo and Jaeger wrap the request in one more object.
     const request = item.get("trace") ?? item.get("result") ?? item;
+    const keys = request.keys();
+    if (keys.length > 0 && !keys.some((key) => SIGNAL_KEY.test(key))) {
+      throw request.error('this is no OTLP request: it has no "resourceSpans"');
+    }
     for (const resourceSpans of itemsAt(request, RESOURCE_SPANS_KEYS)) {
       for (const scopeSpans of itemsAt(resourceSpans, SCOPE_SPANS_KEYS)) {
         const scope = SCOPE_KEYS.map((key) => scopeSpans.value(key)).find(Boolean);

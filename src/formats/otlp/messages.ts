@@ -64,8 +64,7 @@ export function readAnyMessage(item: unknown, fallbackRole: Message["role"]): Me
     if (hasResults) return { role, parts };
     return { role, parts: [resultPart(message.tool_call_id ?? message.id, message.name, resultOf(content))] };
   }
-  const legacyCall = message.function_call ? [message.function_call] : [];
-  const callParts = recordsOf(structured(calls) ?? legacyCall).map(callPart);
+  const callParts = recordsOf(structured(calls) ?? [legacyCallOf(message)]).map(callPart);
   // Some instrumentations list a call both in the content and beside it.
   const all = parts.some(({ type }) => type === "tool_call") ? parts : parts.concat(callParts);
   const known = ["system", "developer", "user", "assistant", "model"].includes(stringOf(role));
@@ -73,6 +72,12 @@ export function readAnyMessage(item: unknown, fallbackRole: Message["role"]): Me
     known ? role : fallbackRole,
     fillCallIds(reasoningParts(message.reasoning_content).concat(all)),
   );
+}
+
+/** OpenAI's `function_call`, which OpenInference spreads over two fields. */
+function legacyCallOf(message: Fields): unknown {
+  const { function_call, function_call_name: name, function_call_arguments_json: args } = message;
+  return function_call ?? (name && { name, args });
 }
 
 export function readParts(content: unknown): Part[] {

@@ -90,12 +90,19 @@ export const NAMES = {
   input: ["gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt", "ai.values"],
   output: ["gen_ai.output.messages", "gen_ai.completion", "gen_ai.output"],
   /** Whatever went in and came out, in no agreed shape. */
-  rawInput: ["gcp.vertex.agent.llm_request", "langfuse.observation.input", "input.value", "request_data"],
+  rawInput: [
+    "gcp.vertex.agent.llm_request",
+    "langfuse.observation.input",
+    "input.value",
+    "request_data",
+    "llm.prompts.0.prompt.text",
+  ],
   rawOutput: [
     "gcp.vertex.agent.llm_response",
     "langfuse.observation.output",
     "output.value",
     "response_data",
+    "llm.choices.0.completion.text",
   ],
   toolDefinitions: ["gen_ai.tool.definitions", "ai.prompt.tools"],
   settings: ["llm.invocation_parameters", "langfuse.observation.model.parameters"],

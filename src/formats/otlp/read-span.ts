@@ -2,7 +2,7 @@ import type { Json } from "../../events/json.ts";
 import type { FinishReason, ModelRequest, Part, Usage } from "../../events/messages.ts";
 import { jsonOf, listOf, resultOf, stringOf } from "../../wire/fields.ts";
 import type { CarriedAnnotation } from "../annotations.ts";
-import { numberAt, parsed, structured, textAt, valueAt } from "./attributes.ts";
+import { numberAt, parsed, structured, textAt, unflattened, valueAt } from "./attributes.ts";
 import { eventsOf, hasCutMessages, readReplyParts, readRequest } from "./model-content.ts";
 import { NAMES } from "./names.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./span.ts";
@@ -231,7 +231,10 @@ function readToolRun(span: Span, record: SpanRecord): void {
   const events = eventsOf(span);
   const args =
     valueAt(attributes, NAMES.toolArguments) ?? events.find(({ role }) => role === "tool")?.content;
-  const result = valueAt(attributes, NAMES.toolResult) ?? events.find(({ message }) => message)?.message;
+  const result =
+    valueAt(attributes, NAMES.toolResult) ??
+    unflattened(attributes, "retrieval.documents.") ??
+    events.find(({ message }) => message)?.message;
   record.callId = textAt(attributes, NAMES.toolCallId);
   if (args !== undefined) record.args = jsonOf(read(args));
   if (result !== undefined) record.result = isOwn ? jsonOf(read(result)) : resultOf(read(result));

@@ -126,6 +126,8 @@ function textsOf({ role, parts }: Message): Text[] {
         return [["tool_call", `${part.name} ${readable(part.args)}`]];
       case "tool_result":
         return [["tool_result", readable(part.result)]];
+      case "other":
+        return part.label === "refusal" ? [["assistant", readable(part.value)]] : [];
       default:
         return [];
     }

@@ -13,7 +13,10 @@ import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { LocalCatalog } from "../../src/catalog/local.ts";
+import { passagesOf } from "../../src/catalog/passages.ts";
 import { Store } from "../../src/store/store.ts";
+import { bufferSource } from "../../src/tape/bytes.ts";
+import { Tape } from "../../src/tape/tape.ts";
 import { addRun, lines, message, modelStep, PRICES, RUNS, tapeOf, testQueries, toolStep } from "./runs.js";
 
 const config = vi.hoisted(() => ({}));
@@ -81,6 +84,13 @@ test("finds words far into a long result", async () => {
   const result = `${"filler ".repeat(20_000)}the needle`;
   const { hits } = open([{ id: "a", events: [toolStep(1, "read", { result })] }]);
   expect(await hits('"the needle"')).toEqual([["a", 1]]);
+});
+
+test("a model's refusal is searched as its other words are", () => {
+  const [start, end] = modelStep(1);
+  end.reply.parts = [{ type: "other", label: "refusal", value: "I cannot" }];
+  const tape = new Tape(bufferSource(tapeOf({ id: "a", events: [start, end] })), "a");
+  expect([...passagesOf(tape, {})]).toMatchObject([{ step: 1, kind: "assistant", text: "I cannot" }]);
 });
 
 test("takes in later tags and changed prices", async () => {

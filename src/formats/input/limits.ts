@@ -10,5 +10,6 @@ export const LIMITS = {
 } as const;
 
 export function formatLimit(bytes: number): string {
-  return bytes >= 1024 * MIB ? `${bytes / 1024 / MIB} GiB` : `${Math.ceil(bytes / MIB)} MiB`;
+  if (bytes % MIB !== 0) return `${bytes} bytes`;
+  return bytes % (1024 * MIB) === 0 ? `${bytes / 1024 / MIB} GiB` : `${bytes / MIB} MiB`;
 }

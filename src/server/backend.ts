@@ -15,8 +15,8 @@ export interface Backend {
   open(id: string): Promise<Tape | undefined>;
   /** A file that holds the tape as it is now, for another thread to open soon. */
   pathOf(id: string): Promise<string | undefined>;
-  /** The runs that this one started, where their headers are at hand. */
-  linkedRuns?(id: string): TapeHeader[];
+  /** The runs that this one started, for a reader that cannot wait and seldom asks. */
+  linkedRuns(id: string): Promise<() => TapeHeader[]>;
   /** A folder where a long run's outline may be kept between starts. */
   cacheDir?(id: string): string;
   /** Imports every run in the file, or throws a `RetakeError` and imports none. */

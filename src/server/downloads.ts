@@ -11,7 +11,7 @@ import { Thread } from "./thread.ts";
 
 export async function* htmlFile(backend: Backend, id: string, signal: AbortSignal): AsyncIterable<string> {
   const run = await runsOf(backend).onDisk(id);
-  const linked = backend.linkedRuns?.(id) ?? [];
+  const linked = (await backend.linkedRuns(id))();
   if (!run.isLong) return yield* htmlPieces(run, linked);
 
   const thread = new Thread();

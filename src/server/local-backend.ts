@@ -29,7 +29,7 @@ export function createLocalBackend(
     cacheDir: (id) => store.cacheDir(id),
     open: async (id) => (store.has(id) ? store.open(id) : undefined),
     pathOf: async (id) => (store.has(id) ? store.tapePath(id) : undefined),
-    linkedRuns: (id) => linkedRuns(store, id),
+    linkedRuns: async (id) => () => linkedRuns(store, id),
     close: () => catalog.close(),
 
     async state(id) {

@@ -43,9 +43,14 @@ export class OpenRun {
   #scan: Promise<void> | undefined;
   #published = 0;
 
-  constructor(backend: Backend, id: string, opening: Tape, state: RunState) {
+  constructor(
+    backend: Backend,
+    id: string,
+    opening: Tape,
+    state: RunState,
+    linkedRuns: ViewOptions["linkedRuns"],
+  ) {
     this.state = state;
-    const linkedRuns = () => backend.linkedRuns?.(id) ?? [];
     this.options = { prices: backend.prices, sidecar: state.sidecar, linkedRuns, lazyBlobs: true };
     this.#cacheDir = backend.cacheDir?.(id);
     this.#source = state.isLive ? new GrowingSource() : undefined;
@@ -76,10 +81,11 @@ export class OpenRun {
     return !this.isClosed && this.state.isLive && this.#builder !== undefined;
   }
 
-  grow(opening: Tape, state: RunState): void {
+  grow(opening: Tape, state: RunState, linkedRuns: ViewOptions["linkedRuns"]): void {
     this.#source?.advance(opening, state.isLive);
     this.state = state;
     this.options.sidecar = state.sidecar;
+    this.options.linkedRuns = linkedRuns;
     this.#startScan();
   }
 

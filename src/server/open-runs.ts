@@ -66,12 +66,13 @@ class OpenRuns {
       slot.run.state = state;
       return slot.run;
     }
+    const linkedRuns = await this.#backend.linkedRuns(id);
     const opening = await this.openTape(id);
     if (slot.run?.canGrow) {
-      slot.run.grow(opening, state);
+      slot.run.grow(opening, state, linkedRuns);
     } else {
       slot.run?.close();
-      slot.run = new OpenRun(this.#backend, id, opening, state);
+      slot.run = new OpenRun(this.#backend, id, opening, state, linkedRuns);
     }
     return slot.run;
   }

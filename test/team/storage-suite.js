@@ -72,6 +72,13 @@ export function testStorage(createDatabase) {
       }
     });
     testQueries(() => replicasOf("queries")[1].backend.catalog);
+
+    test("knows which processes of a run wrote tapes of their own", async () => {
+      const { backend } = replicasOf("queries")[1];
+      await summaryOf({ backend }, "worker1");
+      const linked = await backend.linkedRuns("refund2");
+      expect(linked().map(({ parent }) => parent)).toEqual([{ run: "refund2", key: "worker" }]);
+    });
   });
 
   test("keeps a tape's bytes however they are cut, and takes each piece once", async () => {

@@ -1,9 +1,10 @@
 import { catalogPart, type Sql } from "../../../catalog/sql/database.ts";
 import { SqlCatalog } from "../../../catalog/sql/sql-catalog.ts";
 import { RetakeError } from "../../../events/errors.ts";
+import type { TapeHeader } from "../../../events/tape-events.ts";
 import type { Span } from "../../../formats/otlp/span.ts";
 import type { Backend } from "../../backend.ts";
-import type { TeamDatabase } from "../schema.ts";
+import type { TapeRow, TeamDatabase } from "../schema.ts";
 import type { Project, Storage } from "../storage.ts";
 import type { IndexContext } from "./index-batch.ts";
 import type { Indexing } from "./indexer.ts";
@@ -85,6 +86,16 @@ function sqlProject({ database, config, mirror }: IndexContext, indexer: Indexin
 
     open: async (id) => (await copyOf(id))?.tape,
 
+    async linkedRuns(id) {
+      const headers: TapeHeader[] = [];
+      for (const row of await tapesStartedBy(database, project, id)) {
+        const tape = await mirror.open(row);
+        if (tape) headers.push(tape.header);
+        tape?.close();
+      }
+      return () => headers;
+    },
+
     async pathOf(id) {
       const copy = await copyOf(id);
       copy?.tape.close();
@@ -92,6 +103,19 @@ function sqlProject({ database, config, mirror }: IndexContext, indexer: Indexin
     },
   };
   return { backend, archive };
+}
+
+/** As far as the catalog knows now, since a live page must not wait for indexing. */
+function tapesStartedBy({ db }: TeamDatabase, project: string, id: string): Promise<TapeRow[]> {
+  return db
+    .selectFrom("runs")
+    .innerJoin("tapes", (join) =>
+      join.onRef("tapes.run", "=", "runs.run").onRef("tapes.project", "=", "runs.project"),
+    )
+    .selectAll("tapes")
+    .where("runs.started_by", "=", id)
+    .where("runs.project", "=", project)
+    .execute();
 }
 
 async function backlog({ db }: TeamDatabase): Promise<number> {

@@ -4,8 +4,8 @@ import type { Patches } from "../events/tape-events.ts";
 import { divergenceError } from "../runtime/playback/divergence.ts";
 import { asScriptedReply } from "../runtime/playback/going-live.ts";
 import type { PlaybackOptions } from "../runtime/playback/player.ts";
-import { stopSignalAt, unfinishedSteps } from "../runtime/playback/route.ts";
-import { describeStep, type RecordedStep, type Script } from "../runtime/playback/script.ts";
+import { isModelCall, stopSignalAt, unfinishedSteps } from "../runtime/playback/route.ts";
+import { describeStep, hasFailed, type RecordedStep, type Script } from "../runtime/playback/script.ts";
 import { ToolLedger } from "../runtime/playback/unaccounted.ts";
 import { isWriterAlive } from "../store/liveness.ts";
 import { Scrubber, substitute } from "../tape/scrubber.ts";
@@ -48,6 +48,9 @@ export function planFork(script: Script, { at, result, fail, model, system }: Fo
     );
   }
 
+  if (typeof at !== "number") {
+    throw new RetakeError("bad_usage", 'A fork needs `at` to be a step number or "divergence"');
+  }
   const step = script.steps.get(at);
   if (!step) {
     const last = script.steps.size;
@@ -108,6 +111,17 @@ export function planResume(script: Script, { rerun, result }: ResumeRequest): Pl
   }
   const answer = answered && result !== undefined ? answerFor(script, answered, result) : undefined;
   return { cut: { kind: "resume" }, patches: mergePatches(script, {}), answer };
+}
+
+/** A tool that failed is finished, so resuming serves its error, even where only its last model call was at fault. */
+export function adviceOnFailedTool(script: Script): string | undefined {
+  const call = [...script.steps.values()].at(-1);
+  const tool = call?.parent;
+  if (!call || !tool || !isModelCall(call) || !hasFailed(call) || !hasFailed(tool)) return undefined;
+  return (
+    `step ${tool.start.n} (${describeStep(tool)}) had ended with an error, which was served. ` +
+    `To enter it again and retry its model call: retake fork ${script.tape.header.id} --at ${call.start.n}`
+  );
 }
 
 /** A live model may ask for any tool, so the recording has to show that all of them are captured. */

@@ -3,7 +3,14 @@ import type { Script } from "../runtime/playback/script.ts";
 import { journalSize } from "../store/journal.ts";
 import { linkedRuns } from "../store/linked-runs.ts";
 import { shipInBackground } from "../store/remote/shipping.ts";
-import { type ForkRequest, planFork, planRehearsal, planResume, type ResumeRequest } from "./fork-plan.ts";
+import {
+  adviceOnFailedTool,
+  type ForkRequest,
+  planFork,
+  planRehearsal,
+  planResume,
+  type ResumeRequest,
+} from "./fork-plan.ts";
 import { finishRun, planNewRun, rememberHowItStarted, statusOf } from "./new-run.ts";
 import { playProgram, stoppedBy } from "./play.ts";
 import type { Launched } from "./program.ts";
@@ -18,8 +25,14 @@ export function forkProgram(options: NewRunOptions & ForkRequest): Promise<Launc
   return branch(options, (script) => planFork(script, options));
 }
 
-export function resumeProgram(options: NewRunOptions & ResumeRequest): Promise<Launched> {
-  return branch(options, (script) => planResume(script, options));
+export async function resumeProgram(options: NewRunOptions & ResumeRequest): Promise<Launched> {
+  let advice: string | undefined;
+  const launched = await branch(options, (script) => {
+    advice = adviceOnFailedTool(script);
+    return planResume(script, options);
+  });
+  if (advice && launched.outcome === "failed") options.say?.(advice);
+  return launched;
 }
 
 /** Calls the model live and serves tools from the tape by name and arguments. A miss is a divergence. */

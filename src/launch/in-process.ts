@@ -1,3 +1,4 @@
+import { RetakeError } from "../events/errors.ts";
 import { newRunId } from "../events/ids.ts";
 import { canonicalJson } from "../events/json.ts";
 import type { RunEnd, Untimed } from "../events/tape-events.ts";
@@ -62,6 +63,7 @@ const LINGER_MS = 60_000;
 
 /** Records what `work` does. Many recordings may run at once. An error that it throws gets a `runId`. */
 export async function record<Value>(options: RecordOptions, work: Work<Value>): Promise<RunResult<Value>> {
+  assertWork(work, "record(options, fn)");
   // Under the command line the whole process is one run, and a replay of it must not start recording here.
   const launched = process.env[PLAN_VARIABLE] === undefined ? undefined : processScope();
   const outer = currentScope()?.session.player ? currentScope() : launched;
@@ -74,11 +76,12 @@ export async function record<Value>(options: RecordOptions, work: Work<Value>): 
 }
 
 /** Runs `work` against a recording. Throws, with a `divergence` field, unless it does just the same. */
-export function replay<Value>(
+export async function replay<Value>(
   run: string,
   work: Work<Value>,
   options: ReplayOptions = {},
 ): Promise<RunResult<Value>> {
+  assertWork(work, "replay(run, fn, options)");
   return withScript(new Store(options), run, async (script) => {
     const identity = { runId: script.tape.header.id };
     const { session, settled } = await play(script, { cut: { kind: "none" } }, options, { identity }, work);
@@ -89,7 +92,12 @@ export function replay<Value>(
 }
 
 /** Makes a new run: steps before `at` come from the tape, and the rest are live. */
-export function fork<Value>(run: string, options: ForkOptions, work: Work<Value>): Promise<RunResult<Value>> {
+export async function fork<Value>(
+  run: string,
+  options: ForkOptions,
+  work: Work<Value>,
+): Promise<RunResult<Value>> {
+  assertWork(work, "fork(run, options, fn)");
   return branch(run, options, work, (script) => planFork(script, options));
 }
 
@@ -114,6 +122,11 @@ function branch<Value>(
     session.noteCrossing();
     return conclude(session, settled);
   });
+}
+
+function assertWork(work: unknown, usage: string): void {
+  if (typeof work === "function") return;
+  throw new RetakeError("bad_usage", `The function to run is missing or out of place: call ${usage}`);
 }
 
 async function prepareProcess(): Promise<void> {

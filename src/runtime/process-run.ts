@@ -25,6 +25,9 @@ export interface Start {
   preload: string;
 }
 
+const NOTHING_DIFFERED =
+  "every step came from the tape. A change inside a tool is not seen: to run one again, use --at N.";
+
 /** The run of a whole process or worker thread, from its start to its exit. */
 export class ProcessRun {
   readonly #plan: Plan;
@@ -72,6 +75,12 @@ export class ProcessRun {
 
   get #isTentative(): boolean {
     return !this.#part?.isClaimed && !this.#session.hasCrossed;
+  }
+
+  /** Only a run of one process can tell: its children go live without a word. */
+  get #foundNoDivergence(): boolean {
+    const isAlone = this.#part?.isRoot === true && this.#part.children.length === 0;
+    return isAlone && this.#plan.play?.cut.kind === "divergence" && !this.#session.player?.isLive;
   }
 
   #playback(scriptPath: string): Playback | undefined {
@@ -137,6 +146,7 @@ export class ProcessRun {
     const divergence = player?.finish({ compareStdout }) ?? null;
     if (player) this.#part?.report({ divergence, halted: false, tentative: this.#isTentative, playedOut });
     if (hasCrossed) this.#part?.claim();
+    if (hasCrossed && !divergence && this.#foundNoDivergence) warnOnce(NOTHING_DIFFERED);
 
     const mayBeTheRun = !this.#link && this.#plan.launcher !== undefined;
     if (this.#tape) this.#tape.isSpare = !hasCrossed && !this.#isTheCommand;

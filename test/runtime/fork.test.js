@@ -92,6 +92,7 @@ test("--at divergence goes live only where the run first differs", async () => {
   const source = readFileSync(project.path("agent.js"), "utf8");
   const unchanged = await branch(project, ["fork", "parent", "--at", "divergence"], { env });
   expect(unchanged.header.forkedFrom.step).toBe(7);
+  expect(unchanged.stderr).toContain("every step came from the tape");
   expect(model.requests).toHaveLength(0);
 
   project.write(
@@ -100,6 +101,7 @@ test("--at divergence goes live only where the run first differs", async () => {
   );
   const fork = await branch(project, ["fork", "parent", "--at", "divergence"], { env });
   expect(fork.header.forkedFrom.step).toBe(4);
+  expect(fork.stderr).not.toContain("every step came from the tape");
   expect(model.requests).toHaveLength(2);
   expect(takeLines(project, "tool-runs.log")).toEqual(["c"]);
   await expectIdenticalReplay(project, fork);
@@ -250,6 +252,26 @@ test("resume sends again the request that a run died of", async () => {
   });
   expect(model.requests).toHaveLength(1);
   expect(takeLines(project, "tool-runs.log")).toEqual([]);
+});
+
+test("resume serves a sub-agent's error, and names the fork that retries its model call", async () => {
+  const server = await serve((_request, response) => {
+    response.statusCode = 500;
+    return {};
+  });
+  const project = createProject({
+    "agent.js": `
+      import { tool } from "retake";
+      await tool("research", async () => {
+        const body = '{"model":"m","messages":[]}';
+        const response = await fetch("${server.url}/v1/chat/completions", { method: "POST", body });
+        throw new Error(await response.text());
+      })();`,
+  });
+  await record(project, { exitCode: 1 });
+  const resumed = await project.retake(["resume", "last"]);
+  expect(resumed).toMatchObject({ code: 1, stderr: expect.stringMatching(/retake fork \w+ --at 2/) });
+  expect(server.requests).toHaveLength(1);
 });
 
 test("resume sends neither a request that a cut-off tool had in flight, nor a refused one from before", async () => {

@@ -22,6 +22,17 @@ test("outside a recording, wrappers just call through", () => {
   expect(step("read", () => "value")).toBe("value");
 });
 
+test("arguments in the wrong order get the right one, and make no run", async () => {
+  const store = inNewStore();
+  const work = () => step("read", () => 1);
+  const { runId } = await record(store, work);
+  await expect(record(store, Promise.resolve())).rejects.toThrow("record(options, fn)");
+  await expect(replay(runId, store, work)).rejects.toThrow("replay(run, fn, options)");
+  await expect(fork(runId, work, { ...store, at: 1 })).rejects.toThrow("fork(run, options, fn)");
+  await expect(fork(runId, store, work)).rejects.toThrow("needs `at`");
+  expect(await listRuns(store)).toHaveLength(1);
+});
+
 test("many recordings at once each get their own steps, and replay at once", async () => {
   const store = inNewStore();
   const server = await serve(({ url }) => ({ url }));

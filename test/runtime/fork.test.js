@@ -107,6 +107,23 @@ test("--at divergence goes live only where the run first differs", async () => {
   await expectIdenticalReplay(project, fork);
 });
 
+test('a { replay: "run" } tool is not run on replay where a policy stopped it or a fork answered it', async () => {
+  const project = createProject({
+    "policy.js":
+      'export default [{ before: ({ args }) => (args === "b" ? { action: "skip", output: "no" } : null) }];',
+    "agent.js": `
+      import { appendFileSync } from "node:fs";
+      import { tool } from "retake";
+      const note = tool("note", async (text) => appendFileSync("notes.log", text + "\\n"), { replay: "run" });
+      for (const text of "abc") console.log(await note(text));`,
+  });
+  await record(project, {}, "agent.js", ["--policy", "policy.js"]);
+  await branch(project, ["fork", "last", "--at", "1", "--result", "1"]);
+  takeLines(project, "notes.log");
+  expect(await project.retake(["replay", "last"])).toMatchObject({ code: 0, stdout: "1\nno\nundefined\n" });
+  expect(takeLines(project, "notes.log")).toEqual(["c"]);
+});
+
 test("five forks make five live calls and five runs", async () => {
   const { project, model, env } = await recordedLoop();
   const { code, report } = await branch(project, ["fork", "last", "--at", "6", "--times", "5"], { env });

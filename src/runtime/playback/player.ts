@@ -357,6 +357,8 @@ export class Player {
   }
 }
 
-function runsAgain({ crossing }: Step): boolean {
-  return crossing.kind !== "http" && crossing.replay === "run";
+/** Only what ran can run again: not a call that a fork answered, or that a policy stopped. */
+function runsAgain({ crossing, recorded }: Step): boolean {
+  const neverRan = recorded?.end?.injected || recorded?.wasStopped;
+  return crossing.kind !== "http" && crossing.replay === "run" && !neverRan;
 }

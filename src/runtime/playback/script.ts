@@ -18,6 +18,8 @@ export interface RecordedStep {
   end: StepEnd | undefined;
   parent: RecordedStep | undefined;
   hasInnerSteps: boolean;
+  /** The policy of the time did not let this call run. */
+  wasStopped: boolean;
   /** The places in the timeline of its start, and of its first and last event after that. */
   position: number;
   firstResult: number | undefined;
@@ -38,6 +40,7 @@ export class Script {
       if (event.type === "blob") continue;
       if (event.type === "run.end") this.end = event;
       if (isStepEvent(event)) this.#addToStep(event);
+      if (event.type === "hook") this.#noteVerdict(event);
       this.timeline.push(event);
     }
   }
@@ -63,6 +66,12 @@ export class Script {
     );
   }
 
+  #noteVerdict(verdict: Extract<TapeEvent, { type: "hook" }>): void {
+    const step = this.stepOf(verdict);
+    const isOwn = step?.start.kind === "tool" && step.start.name === verdict.call.name;
+    if (isOwn && verdict.action !== "continue") step.wasStopped = true;
+  }
+
   #addToStep(event: StepEvent): void {
     const position = this.timeline.length;
     if (event.type === "step.start") {
@@ -74,6 +83,7 @@ export class Script {
         end: undefined,
         parent,
         hasInnerSteps: false,
+        wasStopped: false,
         position,
         firstResult: undefined,
         lastPosition: position,

@@ -1,4 +1,4 @@
-import type { Bytes, Encoded, HookVerdict, StepEvent, TapeEvent } from "../../events/tape-events.ts";
+import type { Bytes, Encoded, StepEvent, TapeEvent } from "../../events/tape-events.ts";
 import { isStepEvent } from "../../events/tape-events.ts";
 import { decodeValue } from "../../events/values.ts";
 import { callSafely } from "../../events/warn.ts";
@@ -58,8 +58,6 @@ export class Serving {
   readonly #restore: Restorer;
   readonly #inner = new Map<RecordedStep, Serving>();
   #chunks: Buffer[] | undefined;
-  /** The policy of the time did not let this call run. */
-  #wasStopped = false;
 
   constructor(step: Step, recorded: RecordedStep, session: Session, script: Script) {
     this.step = step;
@@ -78,22 +76,14 @@ export class Serving {
       if (delivery?.type === "end") this.#tellPolicy(delivery);
       if (delivery) this.step.deliver(delivery);
     } else if (owner && this.#session.recorder) {
-      if (event.type === "hook") this.#noteVerdict(event, owner);
       this.#copy(event, owner);
     }
-  }
-
-  #noteVerdict({ action, call }: HookVerdict, within: RecordedStep): void {
-    const serving = this.#inner.get(within) ?? this;
-    const { crossing } = serving.step;
-    const isOwn = crossing.kind === "tool" && crossing.name === call.name;
-    if (isOwn && action !== "continue") serving.#wasStopped = true;
   }
 
   /** Without this a budget would start afresh in each fork, and resuming a run would be a way around it. */
   #tellPolicy({ outcome, value }: Ending): void {
     const { crossing, n } = this.step;
-    if (crossing.kind !== "tool" || this.#wasStopped) return;
+    if (crossing.kind !== "tool" || this.recorded.wasStopped) return;
     const call = { id: crossing.callId ?? `step-${n}`, name: crossing.name, args: crossing.args };
     const status = outcome === "error" ? "failed" : "completed";
     const output = status === "completed" ? value : undefined;

@@ -6,8 +6,8 @@ import { madeUpWorkload } from "../lib/workload.js";
 const CASES = [
   { calls: 20, streamed: false, rounds: 15 },
   { calls: 20, streamed: true, rounds: 15 },
-  { calls: 200, streamed: false, rounds: 5 },
-  { calls: 200, streamed: true, rounds: 5 },
+  { calls: 200, streamed: false, rounds: 15 },
+  { calls: 200, streamed: true, rounds: 15 },
   { calls: 1000, streamed: false, rounds: 3 },
   { calls: 1000, streamed: true, rounds: 2 },
 ];

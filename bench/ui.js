@@ -104,7 +104,7 @@ function* tapeLines(id, steps) {
       status: 200,
       headers: [["content-type", "application/json"]],
     });
-    yield line({ type: "step.chunk", t: t + 700, n, text: JSON.stringify(response) });
+    yield line({ type: "step.receive", t: t + 700, n, text: JSON.stringify(response) });
     yield line({ type: "step.end", t: t + 700, n, outcome: "ok" });
   }
   yield line({ type: "run.end", t: (steps + 1) * 1000, status: "completed" });

@@ -8,7 +8,16 @@ const quick = process.argv.includes("--quick");
 const forNode = { bundle: true, platform: "node", target: "node20.19", logLevel: "warning" };
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 /** Loaded file by file, these would take longer than all the rest of `retake list`. */
-const BUNDLED = ["commander", "cross-spawn", "diff", "eventsource-parser", "get-east-asian-width", "kysely"];
+const BUNDLED = [
+  "commander",
+  "cross-spawn",
+  "diff",
+  "eventsource-parser",
+  "get-east-asian-width",
+  "kysely",
+  "lru-cache",
+  "p-limit",
+];
 const asCommonJs = {
   format: "cjs",
   define: { "import.meta.url": "importMetaUrl" },
@@ -53,7 +62,7 @@ await build({
 // Node 20 runs module hooks in a thread of their own, which should load nothing else.
 await build({
   ...forNode,
-  entryPoints: ["src/frameworks/patching/loader.ts"],
+  entryPoints: ["src/node/patching/loader.ts"],
   outfile: "dist/loader.js",
   format: "esm",
 });
@@ -68,7 +77,7 @@ await build({
 
 await build({
   ...forNode,
-  entryPoints: ["src/experiments/policy-worker.ts"],
+  entryPoints: ["src/services/policy-worker.ts"],
   outfile: "dist/policy-worker.js",
   format: "esm",
 });

@@ -1,16 +1,8 @@
-import { installBoundaries } from "./runtime/install.ts";
+import { installBoundaries } from "./node/install.ts";
 
-export { type Decision, decide } from "./decisions/decide.ts";
-export { DecisionLog } from "./decisions/log.ts";
-export { emit } from "./events/bus.ts";
-export type { Divergence } from "./events/divergence.ts";
-export type { Envelope, TypedEvent } from "./events/envelope.ts";
-export { RetakeError } from "./events/errors.ts";
-export type { Message, Usage } from "./events/messages.ts";
-export { type RunNode, runTree } from "./events/run-tree.ts";
-export { subscribe } from "./hooks/subscribe.ts";
-export { diffRuns, type InspectedRun, inspectRun, listRuns, type Turn } from "./inspect/runs.ts";
-export type { RunDiff, RunSummary, Totals } from "./inspect/types.ts";
+export type { RunDiff, RunSummary, Totals } from "./analysis/types.ts";
+export type { Divergence } from "./base/divergence.ts";
+export { RetakeError } from "./base/errors.ts";
 export {
   type ForkOptions,
   fork,
@@ -20,7 +12,15 @@ export {
   record,
   replay,
 } from "./launch/in-process.ts";
-export { step, tool } from "./runtime/tool.ts";
+export { type Decision, decide } from "./sdk/decisions/decide.ts";
+export { DecisionLog } from "./sdk/decisions/log.ts";
+export { emit } from "./sdk/events/bus.ts";
+export { type RunNode, runTree } from "./sdk/events/run-tree.ts";
+export { subscribe } from "./sdk/events/subscribe.ts";
+export { step, tool } from "./sdk/tool.ts";
+export { diffRuns, type InspectedRun, inspectRun, listRuns, type Turn } from "./services/inspect.ts";
+export type { Envelope, TypedEvent } from "./tape/envelope.ts";
+export type { Message, Usage } from "./tape/messages.ts";
 
 // An SDK client keeps the `fetch` that it finds when it is made, which may be long before `record()` is called.
 installBoundaries();

@@ -1,16 +1,16 @@
 // What the preload goes on to load in a thread that is part of a run.
-import { newRunId } from "./events/ids.ts";
-import { installFrameworkHooks } from "./frameworks/index.ts";
-import { wrapCapturedFetch } from "./runtime/boundaries/undici.ts";
-import { type Link, type Plan, readPlan } from "./runtime/plan.ts";
-import { ProcessRun } from "./runtime/process-run.ts";
-import { processScope, unobserved } from "./runtime/scope.ts";
-import { loadConfig } from "./store/config.ts";
-import { gitCommit } from "./store/git.ts";
-import { shipInBackground } from "./store/remote/shipping.ts";
-import { Store } from "./store/store.ts";
-import { storedCommand } from "./tape/credentials.ts";
-import { Scrubber } from "./tape/scrubber.ts";
+import { newRunId } from "./base/ids.ts";
+import { wrapCapturedFetch } from "./node/boundaries/undici.ts";
+import { installFrameworkHooks } from "./node/frameworks/index.ts";
+import { type Link, type Plan, readPlan } from "./node/plan.ts";
+import { ProcessRun } from "./node/process-run.ts";
+import { processScope, unobserved } from "./node/scope.ts";
+import { storedCommand } from "./redaction/credentials.ts";
+import { Scrubber } from "./redaction/scrubber.ts";
+import { loadConfig } from "./storage/config.ts";
+import { gitCommit } from "./storage/git.ts";
+import { shipInBackground } from "./storage/remote/shipping.ts";
+import { Store } from "./storage/store.ts";
 
 export interface Instructions {
   /** Absent where no launcher started the program. */

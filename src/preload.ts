@@ -5,9 +5,9 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { getEnvironmentData, isMainThread, parentPort } from "node:worker_threads";
 import type * as JoinRun from "./join-run.ts";
-import { startBundle } from "./runtime/code-cache.ts";
-import { isLauncher } from "./runtime/launchers.ts";
-import { LINK_VARIABLE, type Link, PLAN_VARIABLE } from "./runtime/plan.ts";
+import { startBundle } from "./node/code-cache.ts";
+import { isLauncher } from "./node/launchers.ts";
+import { LINK_VARIABLE, type Link, PLAN_VARIABLE } from "./node/plan.ts";
 
 const preload = fileURLToPath(import.meta.url);
 const load = createRequire(preload);

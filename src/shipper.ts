@@ -1,11 +1,11 @@
 // The worker thread that ships recordings to a team server. See store/remote/shipping.ts.
 import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
-import { messageOf } from "./events/errors.ts";
-import { RemoteClient } from "./store/remote/client.ts";
-import { Follower } from "./store/remote/follower.ts";
-import { CELL, NOT_SHIPPED, type ShipperMessage, warnNow } from "./store/remote/shipping.ts";
-import { Store } from "./store/store.ts";
+import { messageOf } from "./base/errors.ts";
+import { RemoteClient } from "./storage/remote/client.ts";
+import { Follower } from "./storage/remote/follower.ts";
+import { CELL, NOT_SHIPPED, type ShipperMessage, warnNow } from "./storage/remote/shipping.ts";
+import { Store } from "./storage/store.ts";
 
 const POLL_MS = 250;
 const MAX_PAUSE_MS = 5000;

@@ -1,7 +1,7 @@
-import { installBoundaries } from "./runtime/install.ts";
+import { installBoundaries } from "./node/install.ts";
 
-export type { Score, SuiteResult } from "./experiments/suite.ts";
-export type { ToolTrace } from "./experiments/tool-trace.ts";
+export type { Score, SuiteResult } from "./services/suite.ts";
+export type { ToolTrace } from "./services/tool-trace.ts";
 export { runSuite, type ScoredRun, SuiteBlocked } from "./testing/run-suite.ts";
 export {
   assertToolSnapshot,

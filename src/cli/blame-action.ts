@@ -1,10 +1,10 @@
 import { createInterface } from "node:readline";
-import { EXIT, RetakeError } from "../events/errors.ts";
-import { blame } from "../experiments/blame.ts";
-import { type BlamePlan, planBlame } from "../experiments/blame-plan.ts";
-import type { Blame, Probe, Trial } from "../experiments/blame-types.ts";
-import { outcomeOf } from "../runtime/playback/divergence.ts";
-import { Store } from "../store/store.ts";
+import { EXIT, RetakeError } from "../base/errors.ts";
+import { outcomeOf } from "../engine/replay/divergence.ts";
+import { blame } from "../services/blame.ts";
+import { type BlamePlan, planBlame } from "../services/blame-plan.ts";
+import type { Blame, Probe, Trial } from "../services/blame-types.ts";
+import { Store } from "../storage/store.ts";
 import { printDivergence } from "./print/divergence.ts";
 import { dollars, plural } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";

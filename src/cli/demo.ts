@@ -5,7 +5,7 @@ import { forkProgram } from "../launch/fork.ts";
 import type { Launched } from "../launch/program.ts";
 import { recordProgram } from "../launch/record.ts";
 import { replayProgram } from "../launch/replay.ts";
-import { Store } from "../store/store.ts";
+import { Store } from "../storage/store.ts";
 import { serveUi } from "./commands/ui.ts";
 import { printDiff } from "./print/diff.ts";
 import { shellLine } from "./print/format.ts";

@@ -1,6 +1,6 @@
 import { Command, CommanderError } from "commander";
 import packageJson from "../../package.json" with { type: "json" };
-import { EXIT, RetakeError, systemCode } from "../events/errors.ts";
+import { EXIT, RetakeError, systemCode } from "../base/errors.ts";
 import { addCatalogCommands } from "./commands/catalog.ts";
 import { addExperimentCommands } from "./commands/experiment.ts";
 import { addReadCommands } from "./commands/read.ts";

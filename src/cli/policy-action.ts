@@ -1,8 +1,8 @@
-import { EXIT } from "../events/errors.ts";
-import { type Flip, type PolicyReport, tryPolicy } from "../experiments/policy.ts";
-import type { Ruling } from "../experiments/policy-types.ts";
-import { asText, preview } from "../inspect/values.ts";
-import { Store } from "../store/store.ts";
+import { asText, preview } from "../analysis/values.ts";
+import { EXIT } from "../base/errors.ts";
+import { type Flip, type PolicyReport, tryPolicy } from "../services/policy.ts";
+import type { Ruling } from "../services/policy-types.ts";
+import { Store } from "../storage/store.ts";
 import { plural } from "./print/format.ts";
 import { printLines, Screen, type Span } from "./print/screen.ts";
 import { Progress } from "./progress.ts";

@@ -1,4 +1,4 @@
-import { RetakeError } from "../events/errors.ts";
+import { RetakeError } from "../base/errors.ts";
 import { openTeamDatabase } from "../server/team/database.ts";
 import { Keys } from "../server/team/keys.ts";
 import type { Role } from "../server/team/schema.ts";

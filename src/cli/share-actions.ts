@@ -1,10 +1,10 @@
-import { RetakeError } from "../events/errors.ts";
-import { findRun } from "../store/find-run.ts";
-import { linkedRuns } from "../store/linked-runs.ts";
-import { RemoteClient } from "../store/remote/client.ts";
-import { pullTape } from "../store/remote/pull.ts";
-import { pushTape, type Transfer } from "../store/remote/push.ts";
-import { Store } from "../store/store.ts";
+import { RetakeError } from "../base/errors.ts";
+import { findRun } from "../storage/find-run.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
+import { RemoteClient } from "../storage/remote/client.ts";
+import { pullTape } from "../storage/remote/pull.ts";
+import { pushTape, type Transfer } from "../storage/remote/push.ts";
+import { Store } from "../storage/store.ts";
 import { bytes } from "./print/format.ts";
 import { printJsonArray } from "./print/json.ts";
 import { Screen } from "./print/screen.ts";

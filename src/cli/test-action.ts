@@ -1,23 +1,23 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { EXIT, RetakeError } from "../events/errors.ts";
-import { type JunitCase, junitXml } from "../experiments/junit.ts";
-import { checkScorer, loadScorer, programCase, type Scorer } from "../experiments/program-suite.ts";
+import { EXIT, RetakeError } from "../base/errors.ts";
+import { type JunitCase, junitXml } from "../services/junit.ts";
+import { checkScorer, loadScorer, programCase, type Scorer } from "../services/program-suite.ts";
 import {
   baselineText,
   type CaseResult,
   playSuite,
   type SuiteSettings,
   suiteRules,
-} from "../experiments/suite.ts";
+} from "../services/suite.ts";
 import {
   planTapeTests,
   replayTape,
   type TapeResult,
   type TapeTest,
   type TapeTestOptions,
-} from "../experiments/tape-tests.ts";
-import { Store } from "../store/store.ts";
+} from "../services/tape-tests.ts";
+import { Store } from "../storage/store.ts";
 import { dollars, duration, plural } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { type Colour, printJson, say } from "./terminal.ts";

@@ -1,15 +1,15 @@
-import { RetakeError } from "../events/errors.ts";
-import { type Json, tryParseJson } from "../events/json.ts";
-import type { Patches } from "../events/tape-events.ts";
-import { divergenceError } from "../runtime/playback/divergence.ts";
-import { asScriptedReply } from "../runtime/playback/going-live.ts";
-import type { PlaybackOptions } from "../runtime/playback/player.ts";
-import { isModelCall, stopSignalAt, unfinishedSteps } from "../runtime/playback/route.ts";
-import { describeStep, hasFailed, type RecordedStep, type Script } from "../runtime/playback/script.ts";
-import { ToolLedger } from "../runtime/playback/unaccounted.ts";
-import { isWriterAlive } from "../store/liveness.ts";
-import { Scrubber, substitute } from "../tape/scrubber.ts";
-import { protocolOf } from "../wire/index.ts";
+import { RetakeError } from "../base/errors.ts";
+import { type Json, tryParseJson } from "../base/json.ts";
+import { divergenceError } from "../engine/replay/divergence.ts";
+import { asScriptedReply } from "../engine/replay/going-live.ts";
+import type { PlaybackOptions } from "../engine/replay/player.ts";
+import { isModelCall, stopSignalAt, unfinishedSteps } from "../engine/replay/route.ts";
+import { describeStep, hasFailed, type RecordedStep, type Script } from "../engine/replay/script.ts";
+import { ToolLedger } from "../engine/replay/unaccounted.ts";
+import { protocolOf } from "../providers/index.ts";
+import { Scrubber, substitute } from "../redaction/scrubber.ts";
+import { isWriterAlive } from "../storage/liveness.ts";
+import type { Patches } from "../tape/events.ts";
 
 /** Checks what the user asked of a fork against its parent's tape, before anything starts. */
 

@@ -1,8 +1,8 @@
-import type { PlaybackOptions } from "../runtime/playback/player.ts";
-import type { Script } from "../runtime/playback/script.ts";
-import { journalSize } from "../store/journal.ts";
-import { linkedRuns } from "../store/linked-runs.ts";
-import { shipInBackground } from "../store/remote/shipping.ts";
+import type { PlaybackOptions } from "../engine/replay/player.ts";
+import type { Script } from "../engine/replay/script.ts";
+import { journalSize } from "../storage/journal.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
+import { shipInBackground } from "../storage/remote/shipping.ts";
 import {
   adviceOnFailedTool,
   type ForkRequest,

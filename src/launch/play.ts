@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { EXIT, RetakeError } from "../events/errors.ts";
-import { type NewRun, type Plan, type ThreadReport, WORK_FILES } from "../runtime/plan.ts";
-import { type Divergence, missing, outcomeOf } from "../runtime/playback/divergence.ts";
-import { recordedEnv, recordedTimeZone } from "../runtime/playback/recorded-env.ts";
+import { EXIT, RetakeError } from "../base/errors.ts";
+import { type Divergence, missing, outcomeOf } from "../engine/replay/divergence.ts";
+import { recordedEnv, recordedTimeZone } from "../engine/replay/recorded-env.ts";
+import { type NewRun, type Plan, type ThreadReport, WORK_FILES } from "../node/plan.ts";
 import { type Exit, type Launched, runProgram, underGate, withWorkDir } from "./program.ts";
 import { behindProxy } from "./proxy.ts";
 import type { Stage, StageOptions } from "./stage.ts";

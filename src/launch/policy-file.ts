@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { messageOf, RetakeError } from "../events/errors.ts";
-import { requirePolicy } from "../runtime/policy.ts";
+import { messageOf, RetakeError } from "../base/errors.ts";
+import { requirePolicy } from "../node/policy.ts";
 
 /** Loads a policy as the agent's process will, so that a bad one is refused before anything starts. */
 export function checkedPolicyPath(file: string, cwd: string): string {

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { isatty } from "node:tty";
 import { fileURLToPath } from "node:url";
 import spawn from "cross-spawn";
-import { RetakeError, systemCode } from "../events/errors.ts";
-import { LINK_VARIABLE, PLAN_VARIABLE, WORK_FILES, withoutPreload, withPreload } from "../runtime/plan.ts";
-import type { Divergence } from "../runtime/playback/divergence.ts";
+import { RetakeError, systemCode } from "../base/errors.ts";
+import type { Divergence } from "../engine/replay/divergence.ts";
+import { LINK_VARIABLE, PLAN_VARIABLE, WORK_FILES, withoutPreload, withPreload } from "../node/plan.ts";
 import { processTree, signalAll } from "./process-tree.ts";
 
 /** How a program is started, and who hears of it. */

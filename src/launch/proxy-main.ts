@@ -1,9 +1,9 @@
 // The program that `record --proxy` really runs under the gate. Built as dist/proxy.js.
 import spawn from "cross-spawn";
-import { EXIT } from "../events/errors.ts";
-import { activeRun } from "../events/host.ts";
-import { beforeHalt } from "../runtime/plan.ts";
-import { inScope, processScope, unobserved } from "../runtime/scope.ts";
+import { EXIT } from "../base/errors.ts";
+import { beforeHalt } from "../node/plan.ts";
+import { inScope, processScope, unobserved } from "../node/scope.ts";
+import { activeRun } from "../sdk/host.ts";
 import { processTree, signalAll } from "./process-tree.ts";
 import { cannotStart, forwardSignals, outsideGate } from "./program.ts";
 import { routesIn } from "./proxy-routes.ts";

@@ -1,4 +1,4 @@
-import { RetakeError } from "../events/errors.ts";
+import { RetakeError } from "../base/errors.ts";
 
 /** A base-URL variable, and the server that it named before the proxy took its place. */
 export interface Route {

@@ -3,7 +3,7 @@ import http, { type IncomingMessage, type ServerResponse } from "node:http";
 import https from "node:https";
 import type { AddressInfo } from "node:net";
 import { pipeline } from "node:stream";
-import { messageOf } from "../events/errors.ts";
+import { messageOf } from "../base/errors.ts";
 import { proxiedBase, type Route, upstreamPath } from "./proxy-routes.ts";
 
 /** Headers about one connection, and those that the other side works out for itself. */

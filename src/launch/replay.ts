@@ -1,6 +1,6 @@
-import { EXIT } from "../events/errors.ts";
-import type { Divergence } from "../runtime/playback/divergence.ts";
-import type { Script } from "../runtime/playback/script.ts";
+import { EXIT } from "../base/errors.ts";
+import type { Divergence } from "../engine/replay/divergence.ts";
+import type { Script } from "../engine/replay/script.ts";
 import { type Played, playProgram, stoppedBy } from "./play.ts";
 import type { Launched } from "./program.ts";
 import { prepareStage, type StageOptions, withScript } from "./stage.ts";

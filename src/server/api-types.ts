@@ -1,7 +1,4 @@
-import type { RunPage } from "../catalog/types.ts";
-import type { Json } from "../events/json.ts";
-import type { ToolCall } from "../events/messages.ts";
-import type { BlameView, OutlineHead, Remarks, StepRow } from "../inspect/paged-outline.ts";
+import type { BlameView, OutlineHead, Remarks, StepRow } from "../analysis/paged-outline.ts";
 import type {
   ContextChanges,
   Difference,
@@ -9,12 +6,15 @@ import type {
   RunSummary,
   StepContext,
   StepView,
-} from "../inspect/types.ts";
+} from "../analysis/types.ts";
+import type { Json } from "../base/json.ts";
+import type { RunPage } from "../storage/catalog/types.ts";
+import type { ToolCall } from "../tape/messages.ts";
 import type { Launched } from "./backend.ts";
 
 /** What the API answers, beyond the views of `inspect` and `catalog`. The web app imports these. */
 
-export type { Mark, StepRow } from "../inspect/paged-outline.ts";
+export type { Mark, StepRow } from "../analysis/paged-outline.ts";
 export type { Session as SessionView } from "./backend.ts";
 
 export interface RunList extends RunPage {

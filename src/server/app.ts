@@ -1,8 +1,8 @@
 import { type Context, Hono, type MiddlewareHandler } from "hono";
 import { HTTPException } from "hono/http-exception";
 import { z } from "zod";
-import { readWebFile, WEB_FILES, type WebFile } from "../formats/html/web-files.ts";
-import { LIMITS } from "../formats/input/limits.ts";
+import { readWebFile, WEB_FILES, type WebFile } from "../interop/html/web-files.ts";
+import { LIMITS } from "../interop/input/limits.ts";
 import type { AppEnv, Backend } from "./backend.ts";
 import { comparisonsOf } from "./comparisons.ts";
 import { asHttpError, errorResponse, HttpError } from "./http-error.ts";

@@ -1,8 +1,8 @@
-import type { Catalog } from "../catalog/types.ts";
-import type { Json, JsonObject } from "../events/json.ts";
-import type { TapeHeader } from "../events/tape-events.ts";
-import type { Span } from "../formats/otlp/span.ts";
-import type { Price } from "../store/config.ts";
+import type { Json, JsonObject } from "../base/json.ts";
+import type { Span } from "../interop/otlp/span.ts";
+import type { Catalog } from "../storage/catalog/types.ts";
+import type { Price } from "../storage/config.ts";
+import type { TapeHeader } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 
 /** Where one project's runs are kept. The routes know nothing else of storage. */

@@ -1,5 +1,5 @@
-import type { Catalog } from "../catalog/types.ts";
-import type { Store } from "../store/store.ts";
+import type { Catalog } from "../storage/catalog/types.ts";
+import type { Store } from "../storage/store.ts";
 import { Thread } from "./thread.ts";
 
 /** A store's catalog on a thread of its own, since indexing a long tape takes seconds. */

@@ -1,4 +1,4 @@
-import type { Difference } from "../inspect/types.ts";
+import type { Difference } from "../analysis/types.ts";
 import type { DiffView } from "./api-types.ts";
 import type { Backend } from "./backend.ts";
 import { runsOf } from "./open-runs.ts";

@@ -1,5 +1,5 @@
-import { withLinkedRuns } from "../catalog/pages.ts";
-import { withoutMachine } from "../formats/tape.ts";
+import { withoutMachine } from "../interop/tape.ts";
+import { withLinkedRuns } from "../storage/catalog/pages.ts";
 import { lines } from "../tape/bytes.ts";
 import { LINKED } from "../tape/linked.ts";
 import type { Backend } from "./backend.ts";

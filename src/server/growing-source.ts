@@ -1,4 +1,4 @@
-import { wholeLinesSize } from "../store/remote/tape-file.ts";
+import { wholeLinesSize } from "../storage/remote/tape-file.ts";
 import type { ByteSource } from "../tape/bytes.ts";
 import type { Tape } from "../tape/tape.ts";
 

@@ -1,5 +1,5 @@
-import type { TapeHeader } from "../events/tape-events.ts";
-import { htmlPage } from "../formats/html/export.ts";
+import { htmlPage } from "../interop/html/export.ts";
+import type { TapeHeader } from "../tape/events.ts";
 import { openOnDisk, type RunOnDisk } from "./run-on-disk.ts";
 
 const PIECE_CHARACTERS = 256 * 1024;

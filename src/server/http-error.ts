@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { type ErrorCode, RetakeError } from "../events/errors.ts";
+import { type ErrorCode, RetakeError } from "../base/errors.ts";
 
 /** The body of every failed API request. */
 export interface ErrorBody {

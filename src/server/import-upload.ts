@@ -1,6 +1,6 @@
-import type { ImportOptions } from "../formats/import.ts";
-import type { InputSource } from "../formats/input/open-input.ts";
-import type { Store } from "../store/store.ts";
+import type { ImportOptions } from "../interop/import.ts";
+import type { InputSource } from "../interop/input/open-input.ts";
+import type { Store } from "../storage/store.ts";
 import type { Imported } from "./backend.ts";
 
 export async function importUpload(
@@ -8,7 +8,7 @@ export async function importUpload(
   file: InputSource,
   options: ImportOptions,
 ): Promise<Imported> {
-  const { importRuns } = await import("../formats/import.ts");
+  const { importRuns } = await import("../interop/import.ts");
   const warnings: string[] = [];
   const { format, runs } = await importRuns(store, file, {
     ...options,

@@ -1,5 +1,5 @@
-import { messageOf, RetakeError } from "../events/errors.ts";
-import { newRunId } from "../events/ids.ts";
+import { messageOf, RetakeError } from "../base/errors.ts";
+import { newRunId } from "../base/ids.ts";
 import type { JobView } from "./api-types.ts";
 import type { Backend, LaunchControl, Launched } from "./backend.ts";
 import { HttpError } from "./http-error.ts";

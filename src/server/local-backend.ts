@@ -1,11 +1,11 @@
 import { statSync } from "node:fs";
-import type { Catalog } from "../catalog/types.ts";
-import { isRunId } from "../events/ids.ts";
-import { loadConfig } from "../store/config.ts";
-import { linkedRuns } from "../store/linked-runs.ts";
-import { isWriterAlive } from "../store/liveness.ts";
-import { loadProvenance } from "../store/provenance.ts";
-import type { Store } from "../store/store.ts";
+import { isRunId } from "../base/ids.ts";
+import type { Catalog } from "../storage/catalog/types.ts";
+import { loadConfig } from "../storage/config.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
+import { isWriterAlive } from "../storage/liveness.ts";
+import { loadProvenance } from "../storage/provenance.ts";
+import type { Store } from "../storage/store.ts";
 import { fileSource } from "../tape/bytes.ts";
 import { isGzip } from "../tape/members.ts";
 import { Tape } from "../tape/tape.ts";

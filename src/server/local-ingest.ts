@@ -1,12 +1,12 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { buildTrace } from "../formats/otlp/build-trace.ts";
-import type { Span } from "../formats/otlp/span.ts";
-import { byRun, logSpans } from "../formats/otlp/span-log.ts";
-import type { BuildOptions } from "../formats/run-builder.ts";
-import { loadConfig } from "../store/config.ts";
-import type { Store } from "../store/store.ts";
+import { buildTrace } from "../interop/otlp/build-trace.ts";
+import type { Span } from "../interop/otlp/span.ts";
+import { byRun, logSpans } from "../interop/otlp/span-log.ts";
+import type { BuildOptions } from "../interop/run-builder.ts";
+import { loadConfig } from "../storage/config.ts";
+import type { Store } from "../storage/store.ts";
 import { compressMember } from "../tape/members.ts";
 import { OWNER_ONLY } from "../tape/writer.ts";
 

@@ -1,14 +1,14 @@
 import { setTimeout as sleep, setImmediate as yieldToRequests } from "node:timers/promises";
 import packageJson from "../../package.json" with { type: "json" };
-import { RetakeError } from "../events/errors.ts";
-import type { ViewOptions } from "../inspect/options.ts";
+import type { ViewOptions } from "../analysis/options.ts";
 import {
   lookUpStep,
   OUTLINE_VERSION,
   type PagedOutline,
   PagedOutlineBuilder,
   revisionOf,
-} from "../inspect/paged-outline.ts";
+} from "../analysis/paged-outline.ts";
+import { RetakeError } from "../base/errors.ts";
 import { Tape } from "../tape/tape.ts";
 import type { Backend, RunState } from "./backend.ts";
 import { GrowingSource } from "./growing-source.ts";

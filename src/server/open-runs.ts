@@ -1,6 +1,6 @@
-import { Turns } from "../catalog/turns.ts";
-import { RetakeError } from "../events/errors.ts";
-import { isRunId } from "../events/ids.ts";
+import { RetakeError } from "../base/errors.ts";
+import { isRunId } from "../base/ids.ts";
+import { Turns } from "../storage/catalog/turns.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Backend, RunState } from "./backend.ts";
 import { OpenRun } from "./open-run.ts";

@@ -1,7 +1,7 @@
 import { closeSync, mkdirSync, openSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { RetakeError } from "../events/errors.ts";
-import { type OutlineHead, type PagedOutline, revisionOf } from "../inspect/paged-outline.ts";
+import { type OutlineHead, type PagedOutline, revisionOf } from "../analysis/paged-outline.ts";
+import { RetakeError } from "../base/errors.ts";
 import { type ByteSource, fileSource, type Line, lines } from "../tape/bytes.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
 

@@ -1,5 +1,5 @@
-import { diffTapes } from "../inspect/diff/diff.ts";
-import type { Difference, RunDiff } from "../inspect/types.ts";
+import { diffTapes } from "../analysis/diff/diff.ts";
+import type { Difference, RunDiff } from "../analysis/types.ts";
 import type { DiffLine, DiffView } from "./api-types.ts";
 import { openOnDisk, type RunOnDisk } from "./run-on-disk.ts";
 

@@ -1,8 +1,8 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import type { Context } from "hono";
-import { systemCode } from "../events/errors.ts";
-import { formatLimit } from "../formats/input/limits.ts";
+import { systemCode } from "../base/errors.ts";
+import { formatLimit } from "../interop/input/limits.ts";
 import type { AppEnv } from "./backend.ts";
 import { HttpError } from "./http-error.ts";
 

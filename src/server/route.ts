@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import { tryParseJson } from "../events/json.ts";
+import { tryParseJson } from "../base/json.ts";
 import type { AppEnv } from "./backend.ts";
 import { HttpError } from "./http-error.ts";
 import { readBody } from "./request-body.ts";

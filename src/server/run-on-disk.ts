@@ -1,5 +1,5 @@
-import { RetakeError, systemCode } from "../events/errors.ts";
-import type { ViewOptions } from "../inspect/options.ts";
+import type { ViewOptions } from "../analysis/options.ts";
+import { RetakeError, systemCode } from "../base/errors.ts";
 import { fileSource } from "../tape/bytes.ts";
 import { Tape } from "../tape/tape.ts";
 import type { RunState } from "./backend.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { GROUPINGS } from "../catalog/types.ts";
+import { GROUPINGS } from "../storage/catalog/types.ts";
 
 /**
  * Replies, for the OpenAPI document. They name the fields that clients can rely on, and a reply may hold more.
@@ -48,7 +48,7 @@ const step = z
   .object({
     n: count,
     parent: stepNumber,
-    kind: z.enum(["model", "tool", "http", "effect"]),
+    kind: z.string(),
     status: z.enum(["ok", "error", "aborted", "open"]),
     startMs: z.number(),
     durationMs: amount,

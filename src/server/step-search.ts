@@ -1,6 +1,6 @@
 import { setImmediate as yieldToRequests } from "node:timers/promises";
-import { isDamage, type ScannedStep, scanSteps } from "../inspect/scanner.ts";
-import { asText, messageText } from "../inspect/values.ts";
+import { isDamage, type ScannedStep, scanSteps } from "../analysis/scanner.ts";
+import { asText, messageText } from "../analysis/values.ts";
 import type { Tape } from "../tape/tape.ts";
 
 const SLICE_MS = 8;

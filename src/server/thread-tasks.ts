@@ -1,7 +1,7 @@
-import { LocalCatalog } from "../catalog/local.ts";
-import type { Catalog } from "../catalog/types.ts";
-import type { TapeHeader } from "../events/tape-events.ts";
-import { Store } from "../store/store.ts";
+import { LocalCatalog } from "../storage/catalog/local.ts";
+import type { Catalog } from "../storage/catalog/types.ts";
+import { Store } from "../storage/store.ts";
+import type { TapeHeader } from "../tape/events.ts";
 import { htmlPieces } from "./html-pieces.ts";
 import { type Pair, RecentDiffs } from "./recent-diffs.ts";
 import type { RunOnDisk } from "./run-on-disk.ts";

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { MessageChannel, type MessagePort, parentPort, Worker } from "node:worker_threads";
-import { type ErrorCode, RetakeError } from "../events/errors.ts";
+import { type ErrorCode, RetakeError } from "../base/errors.ts";
 import type { TASKS } from "./thread-tasks.ts";
 
 type Tasks = typeof TASKS;

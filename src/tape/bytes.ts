@@ -1,5 +1,5 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
-import { messageOf, RetakeError } from "../events/errors.ts";
+import { messageOf, RetakeError } from "../base/errors.ts";
 import { isGzip, MEMBER_BYTES, MEMBER_HEADER_BYTES, memberLength } from "./members.ts";
 
 /** The most that one gzip member may inflate to. Ours pass 1 MB only by their last line. */

@@ -1,4 +1,4 @@
-import type { DeltaOp } from "../events/tape-events.ts";
+import type { DeltaOp } from "./events.ts";
 
 /** After a mismatch, copying resumes where this many characters agree again. */
 const ANCHOR = 64;

@@ -1,4 +1,4 @@
-import { isRecord, tryParseJson } from "../events/json.ts";
+import { isRecord, tryParseJson } from "../base/json.ts";
 import { bufferSource, lines } from "./bytes.ts";
 import { Tape } from "./tape.ts";
 

@@ -1,13 +1,13 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import type { StepEvent, TapeEvent } from "../events/tape-events.ts";
 import type { Line } from "./bytes.ts";
+import type { StepEvent, TapeEvent } from "./events.ts";
 import { OWNER_ONLY } from "./writer.ts";
 
 /** As much of an event as the index needs. */
 export type Indexed = TapeEvent | Pick<StepEvent, "type" | "n">;
 
-const STEP_LINE = /^\{"type":"(step\.(?:start|response|chunk|iterator|yield|end))","t":[\d.]+,"n":(\d+)[,}]/;
+const STEP_LINE = /^\{"type":"(step\.(?:start|response|send|receive|iterator|end))","t":[\d.]+,"n":(\d+)[,}]/;
 const STEP_LINE_BYTES = 80;
 
 /** Places a step's event by the start of its line, where that is as we write it. The rest is checked when read. */

@@ -1,5 +1,5 @@
-import type { DeltaOp } from "../events/tape-events.ts";
 import { opLength } from "./delta.ts";
+import type { DeltaOp } from "./events.ts";
 
 /** A stretch of the wanted text that is still to be found, as a range of the body being looked at. */
 interface Wanted {

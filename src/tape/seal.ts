@@ -1,7 +1,7 @@
 import { closeSync, openSync, renameSync, rmSync } from "node:fs";
-import { tryParseJson } from "../events/json.ts";
-import type { TapeEvent } from "../events/tape-events.ts";
+import { tryParseJson } from "../base/json.ts";
 import { type ByteSource, fileSource, type Line, lines } from "./bytes.ts";
+import type { TapeEvent } from "./events.ts";
 import { compressMember, FIRST_MEMBER_BYTES, isGzip, MEMBER_BYTES } from "./members.ts";
 import { OWNER_ONLY, writeAll } from "./writer.ts";
 

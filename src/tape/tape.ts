@@ -1,6 +1,9 @@
 import { statSync } from "node:fs";
-import { RetakeError } from "../events/errors.ts";
-import { isRecord, tryParseJson } from "../events/json.ts";
+import { RetakeError } from "../base/errors.ts";
+import { isRecord, tryParseJson } from "../base/json.ts";
+import { expandBlobs } from "./blobs.ts";
+import { type ByteSource, fileSource, type Line, lines, plainBytes } from "./bytes.ts";
+import { applyDelta } from "./delta.ts";
 import {
   type Bytes,
   type DeltaOp,
@@ -10,12 +13,10 @@ import {
   type StoredBody,
   type TapeEvent,
   type TapeHeader,
-} from "../events/tape-events.ts";
-import { expandBlobs } from "./blobs.ts";
-import { type ByteSource, fileSource, type Line, lines, plainBytes } from "./bytes.ts";
-import { applyDelta } from "./delta.ts";
+} from "./events.ts";
 import { type Indexed, OffsetIndex, skimStepEvent } from "./offset-index.ts";
 import { rebuild } from "./rebuild.ts";
+import { upgradeEvent } from "./upgrade.ts";
 import { badEventField, badHeaderField, isKnownType } from "./validate.ts";
 
 /** Below this, scanning a tape is as quick as loading its index. */
@@ -211,6 +212,7 @@ export class Tape {
     }
     if (!isRecord(event) || typeof event.type !== "string")
       throw this.damaged(offset, "the line is not an event");
+    upgradeEvent(event, this.header.version);
     if (!isKnownType(event.type)) {
       if (event.required === true) throw this.#tooNew(`the event type "${event.type}"`);
       return undefined;

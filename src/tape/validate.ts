@@ -1,6 +1,6 @@
-import { isRunId } from "../events/ids.ts";
-import { isRecord } from "../events/json.ts";
-import type { TapeEvent } from "../events/tape-events.ts";
+import { isRunId } from "../base/ids.ts";
+import { isRecord } from "../base/json.ts";
+import type { TapeEvent } from "./events.ts";
 
 /** The shape of each line, checked by hand because the preload reads tapes and loads no schema library. */
 
@@ -51,6 +51,14 @@ const body = either(
   object({ base: count, delta: listOf(either(text, pairOf(count))) }),
 );
 
+const fileVersion = optional(object({ hash: text, mode: optional(count), ...bytes }));
+const fileChange = object({
+  path: text,
+  change: oneOf("added", "changed", "removed"),
+  before: fileVersion,
+  after: fileVersion,
+});
+
 const HEADER: Shape = {
   rules: object({ match: count, clock: count }),
   id: runId,
@@ -76,21 +84,21 @@ const START_BY_KIND: Record<string, Shape> = {
     sent: optional(object({ url: text, body })),
   },
   model: { body, continues: optional(count) },
-  tool: call,
-  effect: call,
 };
 
 const EVENTS: Record<TapeEvent["type"], Shape> = {
-  "step.start": { n: count, parent: optional(count), kind: oneOf(...Object.keys(START_BY_KIND)) },
+  "step.start": { n: count, parent: optional(count), kind: text },
   "step.response": { n: count, status: count, headers },
-  "step.chunk": { n: count, ...bytes },
+  "step.send": { n: count, ...bytes },
+  "step.receive": { n: count, ...bytes },
   "step.iterator": { n: count, async: boolean },
-  "step.yield": { n: count, value: present },
   "step.end": {
     n: count,
     outcome: oneOf("ok", "error", "aborted", "cancelled"),
     reply: optional(object({ parts: listOf(object({ type: text })), usage: nullable(isRecord) })),
     costUsd: optional(number),
+    trailers: optional(headers),
+    encoded: optional(listOf(text)),
   },
   blob: { hash: text, data: text },
   reads: { site: text, values: Array.isArray },
@@ -101,6 +109,8 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
   secrets: { names: listOf(text) },
   uncaptured: { what: text, target: text },
   gap: { reason: text },
+  files: { step: optional(count), changes: listOf(fileChange) },
+  "run.input": { kind: text, value: present },
   "run.end": { status: oneOf("completed", "failed", "interrupted") },
   hook: { hook: text, call: object({ id: text, name: text }), action: text, reason: optional(text) },
   decision: { id: text, timestamp: text, options: listOf(text), chosen: text, rationale: text, meta: text },
@@ -123,5 +133,6 @@ export function badEventField(type: TapeEvent["type"], event: Record<string, unk
   if (!number(event.t)) return "t";
   const bad = badField(event, EVENTS[type]);
   if (bad !== undefined || type !== "step.start") return bad;
-  return badField(event, START_BY_KIND[String(event.kind)] ?? {});
+  const kind = String(event.kind);
+  return badField(event, (Object.hasOwn(START_BY_KIND, kind) && START_BY_KIND[kind]) || call);
 }

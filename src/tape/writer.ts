@@ -1,5 +1,5 @@
 import { closeSync, fstatSync, ftruncateSync, openSync, rmSync, writeSync } from "node:fs";
-import { FORMAT_VERSION, RULE_VERSIONS, type TapeEvent, type TapeHeader } from "../events/tape-events.ts";
+import { FORMAT_VERSION, RULE_VERSIONS, type TapeEvent, type TapeHeader } from "./events.ts";
 
 export const OWNER_ONLY = 0o600;
 const BATCH_CHARACTERS = 1_000_000;

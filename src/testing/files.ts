@@ -1,9 +1,9 @@
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { RetakeError } from "../events/errors.ts";
-import { newRunId, runIdFor } from "../events/ids.ts";
-import { TEST_TAPES_FOLDER } from "../experiments/find-tapes.ts";
+import { RetakeError } from "../base/errors.ts";
+import { newRunId, runIdFor } from "../base/ids.ts";
+import { TEST_TAPES_FOLDER } from "../services/find-tapes.ts";
 
 /** Where tests keep their tapes and snapshots, and when those may be written. */
 

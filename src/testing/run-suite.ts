@@ -1,8 +1,9 @@
 import { resolve } from "node:path";
-import { RetakeError } from "../events/errors.ts";
-import { activeRun } from "../events/host.ts";
-import { findTapes, tapeName } from "../experiments/find-tapes.ts";
-import { liveCost } from "../experiments/live-cost.ts";
+import { RetakeError } from "../base/errors.ts";
+import { type ReplayOptions, rehearse } from "../launch/in-process.ts";
+import { activeRun } from "../sdk/host.ts";
+import { findTapes, tapeName } from "../services/find-tapes.ts";
+import { liveCost } from "../services/live-cost.ts";
 import {
   type Attempt,
   baselineText,
@@ -11,11 +12,10 @@ import {
   type SuiteResult,
   type SuiteSettings,
   suiteRules,
-} from "../experiments/suite.ts";
-import { readToolTrace, type ToolTrace } from "../experiments/tool-trace.ts";
-import { type ReplayOptions, rehearse } from "../launch/in-process.ts";
-import { findRun } from "../store/find-run.ts";
-import { Store } from "../store/store.ts";
+} from "../services/suite.ts";
+import { readToolTrace, type ToolTrace } from "../services/tool-trace.ts";
+import { findRun } from "../storage/find-run.ts";
+import { Store } from "../storage/store.ts";
 import { writeWhole } from "./files.ts";
 
 /** Add what `run` and `score` need, such as an input and the expected answer. */

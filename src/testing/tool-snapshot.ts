@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
-import { RetakeError } from "../events/errors.ts";
-import { activeRun } from "../events/host.ts";
-import { canonicalJson, isRecord } from "../events/json.ts";
-import { readToolTrace, type ToolTrace, type TraceOptions } from "../experiments/tool-trace.ts";
+import { RetakeError } from "../base/errors.ts";
+import { canonicalJson, isRecord } from "../base/json.ts";
 import { record } from "../launch/in-process.ts";
-import { readJsonObject, Store, type StoreOption } from "../store/store.ts";
+import { activeRun } from "../sdk/host.ts";
+import { readToolTrace, type ToolTrace, type TraceOptions } from "../services/tool-trace.ts";
+import { readJsonObject, Store, type StoreOption } from "../storage/store.ts";
 import { compareTraces, type TraceChange, type TraceStatus } from "./compare-traces.ts";
 import { callerOf, fileFor, HOW_TO_UPDATE, mustWrite, writeWhole } from "./files.ts";
 import { whenClosed, withScratchStore } from "./scratch-store.ts";

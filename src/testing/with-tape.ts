@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { RetakeError } from "../events/errors.ts";
-import { withoutMachine } from "../formats/tape.ts";
+import { RetakeError } from "../base/errors.ts";
+import { divergenceError } from "../engine/replay/divergence.ts";
+import { withoutMachine } from "../interop/tape.ts";
 import { type RecordOptions, type ReplayOptions, record, replay } from "../launch/in-process.ts";
-import { divergenceError } from "../runtime/playback/divergence.ts";
-import { TAPE_EXTENSION } from "../store/store.ts";
+import { TAPE_EXTENSION } from "../storage/store.ts";
 import { lines } from "../tape/bytes.ts";
 import type { Tape } from "../tape/tape.ts";
 import { callerOf, fileFor, HOW_TO_UPDATE, mustWrite, writeWhole } from "./files.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { Breaker } from "../../src/agent/breaker.ts";
+import { Breaker } from "../../src/sdk/agent/breaker.ts";
 import { serve } from "../support/server.js";
 import { agentOn, calling, openAiAt, replies } from "./support.js";
 

@@ -1,7 +1,7 @@
 // Tapes with known contents, and the questions that every catalog must answer alike about them.
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { allRuns, withLinkedRuns } from "../../src/catalog/pages.ts";
+import { allRuns, withLinkedRuns } from "../../src/storage/catalog/pages.ts";
 import { createHeader } from "../../src/tape/writer.ts";
 
 export const PRICES = { "acme-large": { input: 10, output: 20, cacheRead: 1 } };

@@ -12,9 +12,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { decide } from "../../src/decisions/decide.ts";
-import { DecisionLog } from "../../src/decisions/log.ts";
-import { parseExact, toExact, writeExact } from "../../src/events/exact-json.ts";
+import { decide } from "../../src/sdk/decisions/decide.ts";
+import { DecisionLog } from "../../src/sdk/decisions/log.ts";
+import { parseExact, toExact, writeExact } from "../../src/sdk/events/exact-json.ts";
 import { goldenPath, goldenRows } from "../support/golden.js";
 import { hasShared } from "../support/shared.js";
 

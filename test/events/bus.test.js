@@ -1,10 +1,10 @@
 import { setImmediate as settle } from "node:timers/promises";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { hashArgs, hashArgsText } from "../../src/events/args-hash.ts";
-import { emit } from "../../src/events/bus.ts";
-import { host } from "../../src/events/host.ts";
-import { runTree } from "../../src/events/run-tree.ts";
-import { subscribe } from "../../src/hooks/subscribe.ts";
+import { hashArgs, hashArgsText } from "../../src/sdk/events/args-hash.ts";
+import { emit } from "../../src/sdk/events/bus.ts";
+import { runTree } from "../../src/sdk/events/run-tree.ts";
+import { subscribe } from "../../src/sdk/events/subscribe.ts";
+import { host } from "../../src/sdk/host.ts";
 import { goldenRows } from "../support/golden.js";
 import { hasShared } from "../support/shared.js";
 

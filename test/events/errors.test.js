@@ -1,9 +1,9 @@
 import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
-import { messageOf, RetakeError } from "../../src/events/errors.ts";
+import { messageOf, RetakeError } from "../../src/base/errors.ts";
 
 test("instanceof RetakeError holds across copies of the package, and a subclass matches only its own", async () => {
-  const other = await import("../../src/events/errors.ts?copy");
+  const other = await import("../../src/base/errors.ts?copy");
   class Mine extends RetakeError {}
   const [foreign, mine] = [new other.RetakeError("refused", "No"), new Mine("refused", "No")];
   expect(other.RetakeError).not.toBe(RetakeError);

@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { decodeValue, encodeValue } from "../../src/events/values.ts";
+import { decodeValue, encodeValue } from "../../src/tape/values.ts";
 
 const roundTrip = (value, options) => decodeValue(JSON.parse(JSON.stringify(encodeValue(value))), options);
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { costOf } from "../../src/wire/prices.ts";
+import { costOf } from "../../src/providers/prices.ts";
 import { chat, keyValues, outline, request, runOf, runsIn, span, toolRun } from "./support.js";
 
 const ARGS = { city: "Lima" };

@@ -1,15 +1,15 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { RetakeError } from "../../src/events/errors.ts";
-import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../src/formats/otlp/intake.ts";
-import { requestToJson } from "../../src/formats/otlp/json.ts";
-import { requestToProtobuf } from "../../src/formats/otlp/protobuf.ts";
-import { readSpan } from "../../src/formats/otlp/read-span.ts";
+import { RetakeError } from "../../src/base/errors.ts";
+import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../src/interop/otlp/intake.ts";
+import { requestToJson } from "../../src/interop/otlp/json.ts";
+import { requestToProtobuf } from "../../src/interop/otlp/protobuf.ts";
+import { readSpan } from "../../src/interop/otlp/read-span.ts";
+import { sdk } from "../providers/support.js";
 import { serveModel } from "../support/model.js";
 import { damagedBytes, misshapen } from "../support/mutate.js";
 import { serve } from "../support/server.js";
-import { sdk } from "../wire/support.js";
 import { chat, keyValues, outline, request, runsIn, span, spanId, TRACE_ID, toolRun } from "./support.js";
 
 const { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } = sdk(

@@ -1,10 +1,10 @@
 import { existsSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
-import { decodeTraces } from "../../src/formats/otlp/intake.ts";
-import { inspectRun } from "../../src/inspect/runs.ts";
+import { decodeTraces } from "../../src/interop/otlp/intake.ts";
 import { localIngest } from "../../src/server/local-ingest.ts";
-import { Store } from "../../src/store/store.ts";
-import { createImporter, storedText } from "../formats/support.js";
+import { inspectRun } from "../../src/services/inspect.ts";
+import { Store } from "../../src/storage/store.ts";
+import { createImporter, storedText } from "../interop/support.js";
 import { agent, chat, request, span, toolRun } from "./support.js";
 
 const asking = (content) => ({

@@ -1,6 +1,6 @@
-import { detectFormat } from "../../src/formats/import.ts";
-import { openInput } from "../../src/formats/input/open-input.ts";
-import { buildRun } from "../../src/formats/run-builder.ts";
+import { detectFormat } from "../../src/interop/import.ts";
+import { openInput } from "../../src/interop/input/open-input.ts";
+import { buildRun } from "../../src/interop/run-builder.ts";
 import { applyDelta } from "../../src/tape/delta.ts";
 
 export const TRACE_ID = "5b8efff798038103d269b633813fc60c";

@@ -1,5 +1,5 @@
 import { crc32, deflateSync } from "node:zlib";
-import { Store } from "../../src/store/store.ts";
+import { Store } from "../../src/storage/store.ts";
 import { createHeader, TapeWriter } from "../../src/tape/writer.ts";
 
 /** Puts a finished run in a store. `events` may be a generator, so that a long run is never held whole. */

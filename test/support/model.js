@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ProviderHistory } from "../../src/wire/history.ts";
-import { decodeReply, decodeRequest, frameError, frameReply, protocolOf } from "../../src/wire/index.ts";
+import { ProviderHistory } from "../../src/providers/history.ts";
+import { decodeReply, decodeRequest, frameError, frameReply, protocolOf } from "../../src/providers/index.ts";
 import { serve } from "./server.js";
 
 const CHARACTERS_PER_TOKEN = 4;
@@ -10,7 +10,7 @@ const CHARACTERS_PER_TOKEN = 4;
  * holds history as providers do (threads, `previous_response_id`, conversations, item references).
  *
  * `script({ messages, tools, model, turn, protocol, raw }, index)` sees the whole conversation in the form of
- * src/events/messages.ts. `turn` counts the assistant messages so far and `raw` is the request's JSON body.
+ * src/tape/messages.ts. `turn` counts the assistant messages so far and `raw` is the request's JSON body.
  * It returns, or resolves to, one of:
  *
  *   "text"

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { BodyEncoder } from "../../src/tape/body-encoder.ts";
+import { BodyEncoder } from "../../src/redaction/body-encoder.ts";
+import { Scrubber } from "../../src/redaction/scrubber.ts";
 import { applyDelta, diffText } from "../../src/tape/delta.ts";
 import { rebuild } from "../../src/tape/rebuild.ts";
-import { Scrubber } from "../../src/tape/scrubber.ts";
 import { prose } from "./prose.js";
 
 const SEEDED = { seed: 1, numRuns: 200 };

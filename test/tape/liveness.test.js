@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isWriterAlive, NO_WRITER, thisWriter } from "../../src/store/liveness.ts";
+import { isWriterAlive, NO_WRITER, thisWriter } from "../../src/storage/liveness.ts";
 
 test("a tape's writer is alive only on its own machine", () => {
   expect(isWriterAlive({ process: thisWriter() })).toBe(true);

@@ -1,9 +1,9 @@
 // Twenty writers and two replicas, while things are killed under them.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
-import { runIdFor } from "../../src/events/ids.ts";
-import { RemoteClient } from "../../src/store/remote/client.ts";
-import { EMPTY_PREFIX, extend } from "../../src/store/remote/protocol.ts";
+import { runIdFor } from "../../src/base/ids.ts";
+import { RemoteClient } from "../../src/storage/remote/client.ts";
+import { EMPTY_PREFIX, extend } from "../../src/storage/remote/protocol.ts";
 import { lines, tapeOf, toolStep } from "../catalog/runs.js";
 import { chatSpan, createKey, postSpans, startReplica } from "../support/team.js";
 import { readAll } from "./storage-suite.js";

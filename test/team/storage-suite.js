@@ -2,17 +2,17 @@
 import { createHash } from "node:crypto";
 import { gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { openSqlite } from "../../src/catalog/sql/sqlite.ts";
-import { runIdFor } from "../../src/events/ids.ts";
-import { decodeTraces } from "../../src/formats/otlp/intake.ts";
-import { readContext } from "../../src/inspect/context.ts";
+import { readContext } from "../../src/analysis/context.ts";
+import { runIdFor } from "../../src/base/ids.ts";
+import { decodeTraces } from "../../src/interop/otlp/intake.ts";
 import { openTeamDatabase } from "../../src/server/team/database.ts";
 import { Keys } from "../../src/server/team/keys.ts";
 import { Log } from "../../src/server/team/log.ts";
 import { openPostgres } from "../../src/server/team/postgres.ts";
 import { Indexer } from "../../src/server/team/sql/indexer.ts";
 import { sqlStorage } from "../../src/server/team/sql/sql-storage.ts";
-import { EMPTY_PREFIX } from "../../src/store/remote/protocol.ts";
+import { openSqlite } from "../../src/storage/catalog/sql/sqlite.ts";
+import { EMPTY_PREFIX } from "../../src/storage/remote/protocol.ts";
 import { lines, PRICES, RUNS, tapeOf, testQueries, toolStep } from "../catalog/runs.js";
 import { chatSpan, span, tracesBody } from "../support/team.js";
 

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { GROUPINGS } from "../../catalog/types.ts";
-import { RetakeError } from "../../events/errors.ts";
+import { RetakeError } from "../../base/errors.ts";
+import { GROUPINGS } from "../../storage/catalog/types.ts";
 import { collect } from "../arguments.ts";
 import type { PruneOptions } from "../catalog-actions.ts";
 import { parseCount, parseDollars, parseDuration, parseSize, parseTime } from "../quantities.ts";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { EXIT, RetakeError } from "../../events/errors.ts";
+import { EXIT, RetakeError } from "../../base/errors.ts";
 import { RUN, RUN_HELP } from "../arguments.ts";
 import type { ShowOptions } from "../print/show.ts";
 import { parseCount } from "../quantities.ts";
@@ -49,6 +49,6 @@ export function addReadCommands(program: Command): void {
 }
 
 async function openStore() {
-  const { Store } = await import("../../store/store.ts");
+  const { Store } = await import("../../storage/store.ts");
   return new Store();
 }

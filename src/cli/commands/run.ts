@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { messageOf } from "../../events/errors.ts";
-import type { Json } from "../../events/json.ts";
+import { messageOf } from "../../base/errors.ts";
+import type { Json } from "../../base/json.ts";
 import { collect, IGNORE_FIELD, OTHER_COMMAND, RUN, RUN_TOOLS } from "../arguments.ts";
 import { parseCount } from "../quantities.ts";
 

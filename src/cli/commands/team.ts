@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { RetakeError } from "../../events/errors.ts";
+import { RetakeError } from "../../base/errors.ts";
 import { parseCount, parseDuration, parsePort, parseSize } from "../quantities.ts";
 
 const DEFAULT_PORT = 7383;

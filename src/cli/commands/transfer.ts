@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { EXIT, RetakeError } from "../../events/errors.ts";
-import type { StoredRun } from "../../formats/staging.ts";
-import type { RunSummary } from "../../inspect/types.ts";
-import type { Store } from "../../store/store.ts";
+import type { RunSummary } from "../../analysis/types.ts";
+import { EXIT, RetakeError } from "../../base/errors.ts";
+import type { StoredRun } from "../../interop/staging.ts";
+import type { Store } from "../../storage/store.ts";
 import { Progress } from "../progress.ts";
 import { inert, paintFor, print, printJson, say, sayError, warn } from "../terminal.ts";
 
@@ -46,10 +46,10 @@ async function importCommand(
   paths: string[],
   { format, json }: { format?: string; json?: boolean },
 ): Promise<void> {
-  const { importFiles } = await import("../../formats/import-files.ts");
-  const { findFormat, IMPORTERS } = await import("../../formats/registry.ts");
-  const { loadConfig } = await import("../../store/config.ts");
-  const { Store } = await import("../../store/store.ts");
+  const { importFiles } = await import("../../interop/import-files.ts");
+  const { findFormat, IMPORTERS } = await import("../../interop/registry.ts");
+  const { loadConfig } = await import("../../storage/config.ts");
+  const { Store } = await import("../../storage/store.ts");
   if (format !== undefined) findFormat(IMPORTERS, format);
 
   const store = new Store();
@@ -106,8 +106,8 @@ async function importCommand(
 }
 
 async function summariesOf(store: Store, ids: Iterable<string>): Promise<RunSummary[]> {
-  const { withRun } = await import("../../inspect/options.ts");
-  const { summarize } = await import("../../inspect/outline.ts");
+  const { withRun } = await import("../../analysis/options.ts");
+  const { summarize } = await import("../../analysis/outline.ts");
   const summaries: RunSummary[] = [];
   for (const id of ids)
     summaries.push(await withRun(store, id, ({ tape, options }) => summarize(tape, options)));
@@ -136,10 +136,10 @@ async function exportCommand(
   run: string,
   { format, output, endpoint }: { format?: string; output?: string; endpoint?: string },
 ): Promise<void> {
-  const { exportRun, exportToFile } = await import("../../formats/export.ts");
-  const { exporterFor } = await import("../../formats/registry.ts");
-  const { withRun } = await import("../../inspect/options.ts");
-  const { Store } = await import("../../store/store.ts");
+  const { exportRun, exportToFile } = await import("../../interop/export.ts");
+  const { exporterFor } = await import("../../interop/registry.ts");
+  const { withRun } = await import("../../analysis/options.ts");
+  const { Store } = await import("../../storage/store.ts");
 
   const exporter = exporterFor(format ?? (endpoint === undefined ? undefined : "otlp"), output);
   if (endpoint !== undefined && (!exporter.send || output !== undefined)) {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { RetakeError, systemCode } from "../../events/errors.ts";
-import type { Store } from "../../store/store.ts";
-import type { UiPlace } from "../../store/ui-link.ts";
+import { RetakeError, systemCode } from "../../base/errors.ts";
+import type { Store } from "../../storage/store.ts";
+import type { UiPlace } from "../../storage/ui-link.ts";
 import { parsePort } from "../quantities.ts";
 import { stopSignal } from "../stop-signal.ts";
 import { print, say, sayFault, warn } from "../terminal.ts";
@@ -21,7 +21,7 @@ export function addUiCommand(program: Command): void {
     )
     .option("--open", "open the browser")
     .action(async (run: string | undefined, options: { port?: number; open?: boolean }) => {
-      const { Store } = await import("../../store/store.ts");
+      const { Store } = await import("../../storage/store.ts");
       const store = new Store();
       await serveUi({ store, ...options, place: { run: run && (await storedId(store, run)) } });
     });
@@ -36,7 +36,7 @@ interface UiOptions {
 
 /** Prints the link, and serves until the user stops it. */
 export async function serveUi({ store, port, open, place = {} }: UiOptions): Promise<void> {
-  const { uiPath } = await import("../../store/ui-link.ts");
+  const { uiPath } = await import("../../storage/ui-link.ts");
   const server = await startServer(store, port);
   const stopped = stopSignal();
   const origin = `http://127.0.0.1:${server.port}`;
@@ -60,7 +60,7 @@ async function startServer(store: Store, port: number | undefined) {
 }
 
 async function storedId(store: Store, run: string): Promise<string> {
-  const { findRun } = await import("../../store/find-run.ts");
+  const { findRun } = await import("../../storage/find-run.ts");
   const { id } = findRun(store, run);
   if (id) return id;
   throw new RetakeError("bad_usage", `${run} is not in the store`, {

@@ -1,6 +1,6 @@
-import type { StoredRun } from "../../catalog/tidy.ts";
-import type { Measures, SearchHit, Stats } from "../../catalog/types.ts";
-import type { RunSummary } from "../../inspect/types.ts";
+import type { RunSummary } from "../../analysis/types.ts";
+import type { StoredRun } from "../../storage/catalog/tidy.ts";
+import type { Measures, SearchHit, Stats } from "../../storage/catalog/types.ts";
 import { bytes, count, dollars, duration, localTime, percent, plural, tokens } from "./format.ts";
 import { STATUS_COLOURS } from "./run-summary.ts";
 import type { Screen, Span } from "./screen.ts";

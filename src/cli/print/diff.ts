@@ -1,8 +1,8 @@
-import { diffTapes } from "../../inspect/diff/diff.ts";
-import { type OpenedRun, withRun } from "../../inspect/options.ts";
-import type { Difference, RunDiff, RunSummary } from "../../inspect/types.ts";
-import { asText, preview } from "../../inspect/values.ts";
-import type { Store } from "../../store/store.ts";
+import { diffTapes } from "../../analysis/diff/diff.ts";
+import { type OpenedRun, withRun } from "../../analysis/options.ts";
+import type { Difference, RunDiff, RunSummary } from "../../analysis/types.ts";
+import { asText, preview } from "../../analysis/values.ts";
+import type { Store } from "../../storage/store.ts";
 import { count, dollars, duration, plural, tokens } from "./format.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";

@@ -1,6 +1,6 @@
-import type { Divergence } from "../../runtime/playback/divergence.ts";
-import type { Store } from "../../store/store.ts";
-import { uiLink } from "../../store/ui-link.ts";
+import type { Divergence } from "../../engine/replay/divergence.ts";
+import type { Store } from "../../storage/store.ts";
+import { uiLink } from "../../storage/ui-link.ts";
 import { inert, paintFor, say, sayError } from "../terminal.ts";
 import { shellLine } from "./format.ts";
 import { MARK_COLOURS } from "./value-change.ts";

@@ -1,5 +1,5 @@
-import type { Store } from "../../store/store.ts";
-import { type UiPlace, uiLink } from "../../store/ui-link.ts";
+import type { Store } from "../../storage/store.ts";
+import { type UiPlace, uiLink } from "../../storage/ui-link.ts";
 import { paintFor } from "../terminal.ts";
 
 /** The same place in the web app, if one is running. Never cut to the terminal's width, so that it still opens. */

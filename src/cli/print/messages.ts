@@ -1,5 +1,5 @@
-import type { Message, Part } from "../../events/messages.ts";
-import { asText } from "../../inspect/values.ts";
+import { asText } from "../../analysis/values.ts";
+import type { Message, Part } from "../../tape/messages.ts";
 import type { Colour } from "../terminal.ts";
 import type { Screen, Span } from "./screen.ts";
 

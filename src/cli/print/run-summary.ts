@@ -1,5 +1,5 @@
-import { isRecord } from "../../events/json.ts";
-import type { Finding, RunStatus, RunSummary, Totals } from "../../inspect/types.ts";
+import type { Finding, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
+import { isRecord } from "../../base/json.ts";
 import type { Colour } from "../terminal.ts";
 import { count, dollars, duration, localTime, plural, stepList, tokens } from "./format.ts";
 import type { Screen } from "./screen.ts";

@@ -1,5 +1,4 @@
-import type { Part } from "../../events/messages.ts";
-import { labelOf } from "../../inspect/outline-row.ts";
+import { labelOf } from "../../analysis/outline-row.ts";
 import type {
   ContextChanges,
   ModelStep,
@@ -7,8 +6,9 @@ import type {
   RawExchange,
   StepContext,
   StepView,
-} from "../../inspect/types.ts";
-import { asText, messageText, preview } from "../../inspect/values.ts";
+} from "../../analysis/types.ts";
+import { asText, messageText, preview } from "../../analysis/values.ts";
+import type { Part } from "../../tape/messages.ts";
 import { bytes, plural } from "./format.ts";
 import { messageLines, partLines, valueText } from "./messages.ts";
 import type { Screen, Span } from "./screen.ts";
@@ -80,7 +80,7 @@ function titleLine(screen: Screen, step: StepView): string {
   ].filter(Boolean);
   const spans: Span[] = [
     [`Step ${step.n}  `, "bold"],
-    [`${step.kind} `, KIND_COLOURS[step.kind]],
+    [`${step.kind} `, KIND_COLOURS[step.kind] ?? "blue"],
     `${labelOf(step)}  `,
     [step.status, STATUS_COLOURS[step.status]],
     remarks.length > 0 && [`  ${remarks.join(", ")}`, "dim"],

@@ -1,11 +1,11 @@
-import { listIn } from "../../events/lists.ts";
-import type { ExplicitDecision, Note, Outline, OutlineRow, Verdict } from "../../inspect/types.ts";
-import { asText, preview } from "../../inspect/values.ts";
+import type { ExplicitDecision, Note, Outline, OutlineRow, Verdict } from "../../analysis/types.ts";
+import { asText, preview } from "../../analysis/values.ts";
+import { listIn } from "../../base/lists.ts";
 import type { Colour } from "../terminal.ts";
 import { dollars, duration, tokens } from "./format.ts";
 import type { Screen, Span } from "./screen.ts";
 
-export const KIND_COLOURS: Record<OutlineRow["kind"], Colour> = {
+export const KIND_COLOURS: Partial<Record<OutlineRow["kind"], Colour>> = {
   model: "magenta",
   tool: "cyan",
   effect: "blue",
@@ -114,7 +114,7 @@ function entriesByParent(rows: OutlineRow[], notes: Note[]): Map<number | null, 
 function titleOf({ kind, label, input, status, httpStatus, injected }: OutlineRow): Span[] {
   const showsStatus = httpStatus && (kind === "http" || httpStatus >= 400);
   return [
-    [kind.padEnd(7), KIND_COLOURS[kind]],
+    [kind.padEnd(7), KIND_COLOURS[kind] ?? "blue"],
     [label || "unknown model", "bold"],
     showsStatus ? [` ${httpStatus}`, httpStatus >= 400 ? "red" : "dim"] : false,
     (status === "open" || status === "aborted") && [` (${status})`, "yellow"],

@@ -1,4 +1,4 @@
-import { canonicalJson, type Json } from "../../events/json.ts";
+import { canonicalJson, type Json } from "../../base/json.ts";
 import { textChange } from "../../tape/text-change.ts";
 import type { Colour } from "../terminal.ts";
 import type { Screen } from "./screen.ts";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { type Catalog, GROUPINGS, type RunFilter } from "../../catalog/types.ts";
-import type { RunSummary } from "../../inspect/types.ts";
+import type { RunSummary } from "../../analysis/types.ts";
+import { type Catalog, GROUPINGS, type RunFilter } from "../../storage/catalog/types.ts";
 import type { RunList } from "../api-types.ts";
 import { bodyChunks } from "../request-body.ts";
 import { repeatable, route } from "../route.ts";

@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import type { Json } from "../../events/json.ts";
+import type { Json } from "../../base/json.ts";
 import type { AppEnv, Launcher } from "../backend.ts";
 import { HttpError } from "../http-error.ts";
 import { jobsOf } from "../jobs.ts";

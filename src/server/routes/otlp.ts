@@ -1,6 +1,6 @@
 import type { Context } from "hono";
-import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../formats/otlp/intake.ts";
-import { CONTENT_TYPES } from "../../formats/otlp/span.ts";
+import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../interop/otlp/intake.ts";
+import { CONTENT_TYPES } from "../../interop/otlp/span.ts";
 import { HttpError } from "../http-error.ts";
 import { readBody } from "../request-body.ts";
 import { route } from "../route.ts";

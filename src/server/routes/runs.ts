@@ -1,10 +1,10 @@
 import { Readable } from "node:stream";
 import type { Context } from "hono";
 import { z } from "zod";
-import { textOf } from "../../events/messages.ts";
-import { readChanges, readContext } from "../../inspect/context.ts";
-import { blameIn } from "../../inspect/paged-outline.ts";
-import { readRaw, readStep } from "../../inspect/step-detail.ts";
+import { readChanges, readContext } from "../../analysis/context.ts";
+import { blameIn } from "../../analysis/paged-outline.ts";
+import { readRaw, readStep } from "../../analysis/step-detail.ts";
+import { textOf } from "../../tape/messages.ts";
 import type { ForkDefaults, RunView, StepDetail, StepPage } from "../api-types.ts";
 import type { AppEnv } from "../backend.ts";
 import { htmlFile, tapeFile } from "../downloads.ts";

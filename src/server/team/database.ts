@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { openSqlite } from "../../catalog/sql/sqlite.ts";
-import { RetakeError, systemCode } from "../../events/errors.ts";
-import { Store } from "../../store/store.ts";
+import { RetakeError, systemCode } from "../../base/errors.ts";
+import { openSqlite } from "../../storage/catalog/sql/sqlite.ts";
+import { Store } from "../../storage/store.ts";
 import { OWNER_ONLY } from "../../tape/writer.ts";
 import { openPostgres, reasonOf } from "./postgres.ts";
 import { migrate, type TeamDatabase, type TeamTables } from "./schema.ts";

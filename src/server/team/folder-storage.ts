@@ -1,7 +1,7 @@
 import { closeSync, existsSync, fsyncSync, ftruncateSync, openSync } from "node:fs";
-import { planPrune } from "../../catalog/tidy.ts";
-import type { JsonObject } from "../../events/json.ts";
-import { readHeader } from "../../store/find-run.ts";
+import type { JsonObject } from "../../base/json.ts";
+import { planPrune } from "../../storage/catalog/tidy.ts";
+import { readHeader } from "../../storage/find-run.ts";
 import {
   type Archive,
   EMPTY_PREFIX,
@@ -12,9 +12,9 @@ import {
   prefixOf,
   type RemoteTape,
   type Stage,
-} from "../../store/remote/protocol.ts";
-import { openTapeFile } from "../../store/remote/tape-file.ts";
-import type { Store } from "../../store/store.ts";
+} from "../../storage/remote/protocol.ts";
+import { openTapeFile } from "../../storage/remote/tape-file.ts";
+import type { Store } from "../../storage/store.ts";
 import { sealTape } from "../../tape/seal.ts";
 import { OWNER_ONLY, writeAll } from "../../tape/writer.ts";
 import { catalogOnThread } from "../catalog-thread.ts";

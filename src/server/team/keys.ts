@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import { RetakeError } from "../../events/errors.ts";
+import { RetakeError } from "../../base/errors.ts";
 import type { Role, TeamDatabase } from "./schema.ts";
 
 const PROJECT_NAME = /^[\p{L}\p{N}][\p{L}\p{N} ._-]{0,63}$/u;

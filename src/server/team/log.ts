@@ -1,4 +1,4 @@
-import { RetakeError, systemCode } from "../../events/errors.ts";
+import { RetakeError, systemCode } from "../../base/errors.ts";
 
 type Fields = Record<string, string | number | undefined>;
 

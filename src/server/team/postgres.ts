@@ -2,8 +2,8 @@ import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Kysely, PostgresDialect, type PostgresPool, type PostgresPoolClient, sql } from "kysely";
 import pg from "pg";
-import type { Database } from "../../catalog/sql/database.ts";
-import { messageOf, RetakeError, systemCode } from "../../events/errors.ts";
+import { messageOf, RetakeError, systemCode } from "../../base/errors.ts";
+import type { Database } from "../../storage/catalog/sql/database.ts";
 
 const POOL_SIZE = 10;
 const CONNECT_TIMEOUT_MS = 5000;

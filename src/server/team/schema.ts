@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
-import { catalogPart, type Database, type Sql } from "../../catalog/sql/database.ts";
-import { type CatalogTables, createCatalogTables } from "../../catalog/sql/schema.ts";
-import { RetakeError, systemCode } from "../../events/errors.ts";
-import type { Stage } from "../../store/remote/protocol.ts";
+import { RetakeError, systemCode } from "../../base/errors.ts";
+import { catalogPart, type Database, type Sql } from "../../storage/catalog/sql/database.ts";
+import { type CatalogTables, createCatalogTables } from "../../storage/catalog/sql/schema.ts";
+import type { Stage } from "../../storage/remote/protocol.ts";
 
 export type Role = "read" | "write";
 

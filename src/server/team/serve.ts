@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
-import { loadConfig } from "../../store/config.ts";
-import { Store } from "../../store/store.ts";
+import { loadConfig } from "../../storage/config.ts";
+import { Store } from "../../storage/store.ts";
 import { type Listening, listen } from "../listen.ts";
 import { createTeamApp } from "./app.ts";
 import { openTeamDatabase } from "./database.ts";

@@ -1,4 +1,4 @@
-import type { Archive } from "../../store/remote/protocol.ts";
+import type { Archive } from "../../storage/remote/protocol.ts";
 import type { Backend } from "../backend.ts";
 
 export interface Project {

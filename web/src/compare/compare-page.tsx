@@ -1,5 +1,5 @@
 import { ArrowLeftRight, ChevronDown, ChevronUp } from "lucide-react";
-import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunSummary } from "../../../src/analysis/types.ts";
 import type { DiffLine, DiffView, RunView } from "../../../src/server/api-types.ts";
 import { clamp, compact, dollars, duration, plural, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";

@@ -1,4 +1,4 @@
-import type { Difference } from "../../../src/inspect/types.ts";
+import type { Difference } from "../../../src/analysis/types.ts";
 import type { DiffLine } from "../../../src/server/api-types.ts";
 import { comparable, TextDiff } from "../content/text-diff.tsx";
 import { capitalised } from "../lib/format.ts";

@@ -1,5 +1,5 @@
 import { ArrowRight, CornerDownRight } from "lucide-react";
-import type { Message, Part } from "../../../src/events/messages.ts";
+import type { Message, Part } from "../../../src/tape/messages.ts";
 import { Badge, type Tone } from "../ui/display.tsx";
 import { Prose } from "./markdown.tsx";
 import { Media } from "./media.tsx";

@@ -1,7 +1,7 @@
 import { type ChangeObject, diffArrays, diffWordsWithSpace } from "diff";
 import { memo, type ReactNode, useState } from "react";
-import type { Json } from "../../../src/events/json.ts";
-import type { Message, Part } from "../../../src/events/messages.ts";
+import type { Json } from "../../../src/base/json.ts";
+import type { Message, Part } from "../../../src/tape/messages.ts";
 import { classes, plural } from "../lib/format.ts";
 import { opened } from "./value.tsx";
 

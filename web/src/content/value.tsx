@@ -1,5 +1,5 @@
 import { useState } from "react";
-import type { Json } from "../../../src/events/json.ts";
+import type { Json } from "../../../src/base/json.ts";
 import { count } from "../lib/format.ts";
 import { Clipped } from "./clipped.tsx";
 import { LongCode } from "./code.tsx";

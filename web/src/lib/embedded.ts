@@ -1,8 +1,6 @@
-import type { Message, ToolDefinition } from "../../../src/events/messages.ts";
-import type { StoredBody } from "../../../src/events/tape-events.ts";
-import type { ExportedStep } from "../../../src/formats/html/contents.ts";
-import type { OutlineHead } from "../../../src/inspect/paged-outline.ts";
-import type { RawBody, RawExchange } from "../../../src/inspect/types.ts";
+import type { OutlineHead } from "../../../src/analysis/paged-outline.ts";
+import type { RawBody, RawExchange } from "../../../src/analysis/types.ts";
+import type { ExportedStep } from "../../../src/interop/html/contents.ts";
 import type {
   FoundSteps,
   RunView,
@@ -10,6 +8,8 @@ import type {
   StepDetail,
   StepPage,
 } from "../../../src/server/api-types.ts";
+import type { StoredBody } from "../../../src/tape/events.ts";
+import type { Message, ToolDefinition } from "../../../src/tape/messages.ts";
 
 /** In an exported file, this answers in place of the server. `contents.ts` says what the file holds. */
 

@@ -1,4 +1,4 @@
-import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunSummary } from "../../../src/analysis/types.ts";
 
 /** What stands for a figure that is not known. Unknown is never shown as zero. */
 const UNKNOWN = "–";

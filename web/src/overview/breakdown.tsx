@@ -1,5 +1,5 @@
 import { useState } from "react";
-import type { Measures, Stats } from "../../../src/catalog/types.ts";
+import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
 import { compact, count, dollars, duration, percent } from "../lib/format.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { setFilter } from "../runs/filters.tsx";

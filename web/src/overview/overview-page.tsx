@@ -1,4 +1,4 @@
-import type { Measures, Stats } from "../../../src/catalog/types.ts";
+import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
 import { compact, count, DAY_MS, dollars, duration, percent, plural } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";

@@ -1,5 +1,5 @@
 import { type PointerEvent, useState } from "react";
-import type { Measures, Stats } from "../../../src/catalog/types.ts";
+import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
 import { clamp, DAY_MS } from "../lib/format.ts";
 import { greatest } from "../lib/scale.ts";
 import { useSize } from "../lib/size.ts";

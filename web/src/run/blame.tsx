@@ -1,5 +1,5 @@
 import { Crosshair } from "lucide-react";
-import type { BlameView } from "../../../src/inspect/paged-outline.ts";
+import type { BlameView } from "../../../src/analysis/paged-outline.ts";
 import { percent, plural } from "../lib/format.ts";
 import { Note, Section, WithCode } from "../ui/display.tsx";
 import { StepLink } from "./notes.tsx";

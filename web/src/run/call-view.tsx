@@ -1,5 +1,5 @@
-import type { Json } from "../../../src/events/json.ts";
-import type { CallStep } from "../../../src/inspect/types.ts";
+import type { CallStep } from "../../../src/analysis/types.ts";
+import type { Json } from "../../../src/base/json.ts";
 import { comparable } from "../content/text-diff.tsx";
 import { Value } from "../content/value.tsx";
 import { CopyButton } from "../ui/controls.tsx";

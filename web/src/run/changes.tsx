@@ -1,4 +1,4 @@
-import type { ContextChanges, MessageEdit } from "../../../src/inspect/types.ts";
+import type { ContextChanges, MessageEdit } from "../../../src/analysis/types.ts";
 import { MessageView, toolNamesIn } from "../content/message.tsx";
 import { comparable, comparableMessages, TextDiff } from "../content/text-diff.tsx";
 import { plural } from "../lib/format.ts";

@@ -1,5 +1,5 @@
 import { useState } from "react";
-import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunSummary } from "../../../src/analysis/types.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
 import { ago, runTitle } from "../lib/format.ts";
 import { useSteadyResource } from "../lib/resource.ts";

@@ -1,4 +1,4 @@
-import type { Json } from "../../../src/events/json.ts";
+import type { Json } from "../../../src/base/json.ts";
 import type { ForkOptions } from "../../../src/server/backend.ts";
 
 export type Treatment = "live" | "result" | "fail";

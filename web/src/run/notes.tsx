@@ -1,7 +1,7 @@
 import { Info, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
-import type { Json } from "../../../src/events/json.ts";
-import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/inspect/types.ts";
+import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/analysis/types.ts";
+import type { Json } from "../../../src/base/json.ts";
 import { isEmpty, Value } from "../content/value.tsx";
 import { capitalised, count } from "../lib/format.ts";
 import { setParams } from "../lib/router.tsx";

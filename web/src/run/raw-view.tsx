@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
-import type { HeaderList } from "../../../src/events/tape-events.ts";
-import type { RawBody, RawExchange } from "../../../src/inspect/types.ts";
+import type { RawBody, RawExchange } from "../../../src/analysis/types.ts";
 import type { StepDetail } from "../../../src/server/api-types.ts";
+import type { HeaderList } from "../../../src/tape/events.ts";
 import { LongCode } from "../content/code.tsx";
 import { comparable } from "../content/text-diff.tsx";
 import { count } from "../lib/format.ts";

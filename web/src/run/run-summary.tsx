@@ -1,6 +1,6 @@
 import { CircleAlert, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
-import type { RunSummary, Totals } from "../../../src/inspect/types.ts";
+import type { RunSummary, Totals } from "../../../src/analysis/types.ts";
 import type { RunList, RunView } from "../../../src/server/api-types.ts";
 import { LongCode } from "../content/code.tsx";
 import { MessageView } from "../content/message.tsx";

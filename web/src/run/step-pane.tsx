@@ -1,6 +1,6 @@
 import { CircleAlert, GitFork, TriangleAlert } from "lucide-react";
 import { useState } from "react";
-import type { StepView } from "../../../src/inspect/types.ts";
+import type { StepView } from "../../../src/analysis/types.ts";
 import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
 import { Clipped } from "../content/clipped.tsx";
 import { asApiError } from "../lib/api.ts";

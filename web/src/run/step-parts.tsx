@@ -21,7 +21,7 @@ export function StepNumber({ n, digits, depth }: { n: number | undefined; digits
 }
 
 export function StepIcon({ step }: { step: Pick<StepRow, "kind" | "status"> }) {
-  const Icon = BY_STATUS[step.status] ?? BY_KIND[step.kind];
+  const Icon = BY_STATUS[step.status] ?? BY_KIND[step.kind as keyof typeof BY_KIND] ?? BY_KIND.effect;
   return (
     <Icon className="toned" data-tone={toneOf(step)} role="img" aria-label={`${step.kind}, ${step.status}`} />
   );

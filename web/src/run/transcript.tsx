@@ -1,7 +1,7 @@
 import { Info } from "lucide-react";
 import { Fragment, useLayoutEffect, useRef } from "react";
-import type { Part } from "../../../src/events/messages.ts";
-import type { ContextChanges, ModelStep, StepContext } from "../../../src/inspect/types.ts";
+import type { ContextChanges, ModelStep, StepContext } from "../../../src/analysis/types.ts";
+import type { Part } from "../../../src/tape/messages.ts";
 import { LongCode } from "../content/code.tsx";
 import { Prose } from "../content/markdown.tsx";
 import { MessageView, toolNamesIn } from "../content/message.tsx";

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "react";
-import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunSummary } from "../../../src/analysis/types.ts";
 import { isExport } from "../lib/embedded.ts";
 
 const TICK_MS = 1000;

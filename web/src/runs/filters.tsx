@@ -1,5 +1,5 @@
 import { useMemo } from "react";
-import type { Facet, Facets } from "../../../src/catalog/types.ts";
+import type { Facet, Facets } from "../../../src/storage/catalog/types.ts";
 import { DAY_MS } from "../lib/format.ts";
 import { useResource } from "../lib/resource.ts";
 import { numberParam, type Params, setParams, usePlace } from "../lib/router.tsx";

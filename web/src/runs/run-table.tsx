@@ -1,6 +1,6 @@
 import { CornerDownRight, GitFork } from "lucide-react";
 import { Fragment, useState } from "react";
-import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunSummary } from "../../../src/analysis/types.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
 import { ago, classes, compact, count, dollars, duration, moment, runTitle } from "../lib/format.ts";
 import { Link } from "../lib/router.tsx";

@@ -1,4 +1,4 @@
-import type { PassageKind, SearchHit, SearchPage } from "../../../src/catalog/types.ts";
+import type { PassageKind, SearchHit, SearchPage } from "../../../src/storage/catalog/types.ts";
 import { ago, runTitle } from "../lib/format.ts";
 import { useSteadyResource } from "../lib/resource.ts";
 import { Link, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";

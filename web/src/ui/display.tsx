@@ -1,6 +1,6 @@
 import { CircleAlert, type LucideIcon } from "lucide-react";
 import type { ComponentProps, ReactNode } from "react";
-import type { RunSummary } from "../../../src/inspect/types.ts";
+import type { RunSummary } from "../../../src/analysis/types.ts";
 import { runTitle, shortId } from "../lib/format.ts";
 
 export type Tone = "model" | "tool" | "other" | "accent" | "good" | "bad" | "warn";

@@ -2,12 +2,12 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import type { ImportOptions } from "../../../formats/import.ts";
-import { type InputSource, openInput } from "../../../formats/input/open-input.ts";
-import { otlpImporter } from "../../../formats/otlp/importer.ts";
-import type { Archive } from "../../../store/remote/protocol.ts";
-import { pushTape } from "../../../store/remote/push.ts";
-import { Store } from "../../../store/store.ts";
+import type { ImportOptions } from "../../../interop/import.ts";
+import { type InputSource, openInput } from "../../../interop/input/open-input.ts";
+import { otlpImporter } from "../../../interop/otlp/importer.ts";
+import type { Archive } from "../../../storage/remote/protocol.ts";
+import { pushTape } from "../../../storage/remote/push.ts";
+import { Store } from "../../../storage/store.ts";
 import type { Backend, Imported } from "../../backend.ts";
 import { importUpload } from "../../import-upload.ts";
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
-import { ofRuns } from "../../../catalog/sql/write.ts";
-import { Turns } from "../../../catalog/turns.ts";
-import { RetakeError } from "../../../events/errors.ts";
+import { RetakeError } from "../../../base/errors.ts";
+import { ofRuns } from "../../../storage/catalog/sql/write.ts";
+import { Turns } from "../../../storage/catalog/turns.ts";
 import type { Log } from "../log.ts";
 import type { TapeRow, TeamDatabase } from "../schema.ts";
 import { type IndexContext, indexBatch } from "./index-batch.ts";

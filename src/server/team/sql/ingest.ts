@@ -1,7 +1,7 @@
-import { inBatches } from "../../../catalog/sql/database.ts";
-import type { Span } from "../../../formats/otlp/span.ts";
-import { byRun, logSpans } from "../../../formats/otlp/span-log.ts";
-import type { BuildOptions } from "../../../formats/run-builder.ts";
+import type { Span } from "../../../interop/otlp/span.ts";
+import { byRun, logSpans } from "../../../interop/otlp/span-log.ts";
+import type { BuildOptions } from "../../../interop/run-builder.ts";
+import { inBatches } from "../../../storage/catalog/sql/database.ts";
 import type { TeamDatabase } from "../schema.ts";
 import { insertSegments, readSpanLogs, segmentsOf } from "./segments.ts";
 import { newTapeRow, written } from "./tapes.ts";

@@ -1,8 +1,8 @@
 import { appendFileSync, mkdirSync, mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Turns } from "../../../catalog/turns.ts";
-import { RetakeError } from "../../../events/errors.ts";
+import { RetakeError } from "../../../base/errors.ts";
+import { Turns } from "../../../storage/catalog/turns.ts";
 import { fileSource } from "../../../tape/bytes.ts";
 import { Tape } from "../../../tape/tape.ts";
 import { OWNER_ONLY } from "../../../tape/writer.ts";

@@ -1,9 +1,9 @@
 import { gunzipSync } from "node:zlib";
 import { sql } from "kysely";
-import { insertAll } from "../../../catalog/sql/database.ts";
-import type { OfRun } from "../../../catalog/sql/schema.ts";
-import { ofRuns } from "../../../catalog/sql/write.ts";
-import { PIECE_BYTES } from "../../../store/remote/protocol.ts";
+import { insertAll } from "../../../storage/catalog/sql/database.ts";
+import type { OfRun } from "../../../storage/catalog/sql/schema.ts";
+import { ofRuns } from "../../../storage/catalog/sql/write.ts";
+import { PIECE_BYTES } from "../../../storage/remote/protocol.ts";
 import { compressMember } from "../../../tape/members.ts";
 import type { SegmentRow, TapeRow, TeamSql } from "../schema.ts";
 

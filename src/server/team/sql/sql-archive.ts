@@ -1,5 +1,5 @@
-import { ofRuns } from "../../../catalog/sql/write.ts";
-import type { JsonObject } from "../../../events/json.ts";
+import type { JsonObject } from "../../../base/json.ts";
+import { ofRuns } from "../../../storage/catalog/sql/write.ts";
 import {
   type Archive,
   EMPTY_PREFIX,
@@ -8,7 +8,7 @@ import {
   type Prefix,
   type RemoteTape,
   type Stage,
-} from "../../../store/remote/protocol.ts";
+} from "../../../storage/remote/protocol.ts";
 import type { TapeRow, TeamDatabase } from "../schema.ts";
 import type { Indexing } from "./indexer.ts";
 import { insertSegments, readTape, segmentsOf } from "./segments.ts";

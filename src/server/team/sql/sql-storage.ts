@@ -1,8 +1,8 @@
-import { catalogPart, type Sql } from "../../../catalog/sql/database.ts";
-import { SqlCatalog } from "../../../catalog/sql/sql-catalog.ts";
-import { RetakeError } from "../../../events/errors.ts";
-import type { TapeHeader } from "../../../events/tape-events.ts";
-import type { Span } from "../../../formats/otlp/span.ts";
+import { RetakeError } from "../../../base/errors.ts";
+import type { Span } from "../../../interop/otlp/span.ts";
+import { catalogPart, type Sql } from "../../../storage/catalog/sql/database.ts";
+import { SqlCatalog } from "../../../storage/catalog/sql/sql-catalog.ts";
+import type { TapeHeader } from "../../../tape/events.ts";
 import type { Backend } from "../../backend.ts";
 import type { TapeRow, TeamDatabase } from "../schema.ts";
 import type { Project, Storage } from "../storage.ts";

@@ -1,9 +1,9 @@
 import { sql } from "kysely";
-import { catalogPart, inBatches } from "../../../catalog/sql/database.ts";
-import { ofRuns, removeRuns } from "../../../catalog/sql/write.ts";
-import { newRunId } from "../../../events/ids.ts";
-import { isRecord, type JsonObject, tryParseJson } from "../../../events/json.ts";
-import { HEARTBEAT_MS } from "../../../store/remote/protocol.ts";
+import { newRunId } from "../../../base/ids.ts";
+import { isRecord, type JsonObject, tryParseJson } from "../../../base/json.ts";
+import { catalogPart, inBatches } from "../../../storage/catalog/sql/database.ts";
+import { ofRuns, removeRuns } from "../../../storage/catalog/sql/write.ts";
+import { HEARTBEAT_MS } from "../../../storage/remote/protocol.ts";
 import type { TapeRow, TeamDatabase, TeamSql } from "../schema.ts";
 
 /** The rows of `tapes`. Whatever changes a run first writes its row, which keeps other writers off it. */

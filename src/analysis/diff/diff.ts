@@ -1,0 +1,147 @@
+import { listIn } from "../../base/lists.ts";
+import { withBlobs } from "../options.ts";
+import type { Difference, FieldChange, RunDiff, RunSummary } from "../types.ts";
+import { Comparison, type Mismatch } from "./comparison.ts";
+import { pairRuns } from "./pairing.ts";
+import { type DiffInput, type Item, type Mark, readSide, readValues, type Side } from "./side.ts";
+
+/** A line of the two runs side by side. */
+interface Row {
+  a?: Item | undefined;
+  b?: Item | undefined;
+  at: number;
+  mismatches: Mismatch[];
+}
+
+/** Aligns two runs and says how they differ, in time and memory linear in their tapes. Throws at damage. */
+export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
+  const ignoreFields = [inputA, inputB].flatMap(({ tape }) => tape.header.ignoreFields ?? []);
+  const [a, b] = [readSide(inputA, ignoreFields), readSide(inputB, ignoreFields)];
+  pairRuns(a, b);
+  const rows = sideBySide(a, b);
+  const differing = rows.filter((row) => changeOf(row) !== "same");
+  const mismatches = differing.flatMap((row) => row.mismatches);
+  readValues(
+    inputA,
+    a,
+    mismatches.flatMap((mismatch) => mismatch.a ?? []),
+  );
+  readValues(
+    inputB,
+    b,
+    mismatches.flatMap((mismatch) => mismatch.b ?? []),
+  );
+
+  const shown = ({ tape, options = {} }: DiffInput, mark: Mark) =>
+    withBlobs(tape, mark.value ?? null, options);
+  const differences = differing.map((row): Difference => {
+    const { kind, label } = (row.a ?? row.b) as Item;
+    const changes = row.mismatches.map((mismatch) => ({
+      field: (mismatch.a ?? mismatch.b)?.field ?? "",
+      ...(mismatch.a && { a: shown(inputA, mismatch.a) }),
+      ...(mismatch.b && { b: shown(inputB, mismatch.b) }),
+    }));
+    return {
+      change: changeOf(row) as Difference["change"],
+      kind,
+      label,
+      ...numbersOf(row),
+      at: row.at,
+      changes,
+    };
+  });
+  const ending = endingDifference(a.summary, b.summary);
+  if (ending) differences.push(ending);
+
+  return {
+    identical: differences.length === 0,
+    firstDifference: firstDifference(differing, a) ?? ending?.at ?? null,
+    a: a.summary,
+    b: b.summary,
+    delta: deltaOf(a.summary, b.summary),
+    differences,
+    alignment: rows
+      .filter((row) => (row.a ?? row.b)?.n !== null)
+      .map((row) => ({ ...numbersOf(row), change: changeOf(row) })),
+  };
+}
+
+/** In A's order. What only B has goes just before the next thing that both have. */
+function sideBySide(a: Side, b: Side): Row[] {
+  const addedAfter = new Map<Item | undefined, Row[]>();
+  let reached: Item | undefined;
+  for (const item of b.items) {
+    if (item.partner && item.partner.order >= (reached?.order ?? 0)) reached = item.partner;
+    if (item.partner) continue;
+    const mismatches = gistOf(item).map((mark) => ({ b: mark }));
+    listIn(addedAfter, reached).push({ b: item, at: Math.floor(reached?.order ?? 0) + 1, mismatches });
+  }
+
+  const comparison = new Comparison(a, b);
+  const stretches: Row[][] = [];
+  let added = addedAfter.get(undefined) ?? [];
+  for (const item of a.items) {
+    const { partner } = item;
+    const at = Math.ceil(item.order);
+    if (partner) {
+      stretches.push(added, [{ a: item, b: partner, at, mismatches: comparison.mismatches(item, partner) }]);
+      added = addedAfter.get(item) ?? [];
+    } else {
+      stretches.push([{ a: item, at, mismatches: gistOf(item).map((mark) => ({ a: mark })) }]);
+    }
+  }
+  return [...stretches, added].flat();
+}
+
+/** What is shown of an item that only one run has. */
+function gistOf({ marks }: Item): Mark[] {
+  return marks.filter(({ role }) => role === "input" || role === "output");
+}
+
+function changeOf({ a, b, mismatches }: Row): Difference["change"] | "same" {
+  if (!a) return "added";
+  if (!b) return "removed";
+  return mismatches.length > 0 ? "changed" : "same";
+}
+
+function numbersOf({ a, b }: Row): { a: number | null; b: number | null } {
+  return { a: a?.n ?? null, b: b?.n ?? null };
+}
+
+/** A sub-agent's result comes after its steps, so a difference among those comes first. */
+function firstDifference(differing: Row[], { steps }: Side): number | undefined {
+  const enclosing = new Set<Item>();
+  for (const row of differing) {
+    let step = row.a ? steps.get(row.a.parent ?? 0) : undefined;
+    for (; step && !enclosing.has(step); step = steps.get(step.parent ?? 0)) enclosing.add(step);
+  }
+  const followsFromInside = ({ a, b, mismatches }: Row) =>
+    a &&
+    b &&
+    enclosing.has(a) &&
+    mismatches.every((mismatch) => (mismatch.a ?? mismatch.b)?.role === "output");
+  return differing.find((row) => !followsFromInside(row))?.at;
+}
+
+function endingDifference(a: RunSummary, b: RunSummary): Difference | undefined {
+  const changes: FieldChange[] = [];
+  if (a.status !== b.status) changes.push({ field: "status", a: a.status, b: b.status });
+  if (a.exitCode !== null && b.exitCode !== null && a.exitCode !== b.exitCode) {
+    changes.push({ field: "exitCode", a: a.exitCode, b: b.exitCode });
+  }
+  if (changes.length === 0) return undefined;
+  return { change: "changed", kind: "ending", label: "", a: null, b: null, at: a.stepCount + 1, changes };
+}
+
+function deltaOf(a: RunSummary, b: RunSummary): RunDiff["delta"] {
+  const less = (name: "inputTokens" | "outputTokens" | "costUsd") => {
+    const [from, to] = [a.totals[name], b.totals[name]];
+    return from === null || to === null ? null : to - from;
+  };
+  return {
+    inputTokens: less("inputTokens"),
+    outputTokens: less("outputTokens"),
+    costUsd: less("costUsd"),
+    durationMs: b.durationMs - a.durationMs,
+  };
+}

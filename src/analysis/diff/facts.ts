@@ -1,0 +1,205 @@
+import { type Json, type JsonObject, tryParseJson, withoutFields } from "../../base/json.ts";
+import { ITEM_REFERENCE } from "../../providers/history.ts";
+import type { Message, Part } from "../../tape/messages.ts";
+import type { Tape } from "../../tape/tape.ts";
+import { type AskedCall, AskedCalls, idSentBack } from "../asked-calls.ts";
+import { settingsOf } from "../context-changes.ts";
+import type { ScannedCall, ScannedStep } from "../scanner.ts";
+import { readRaw } from "../step-detail.ts";
+import type { CallStep, HttpStep, ModelStep, Note, Verdict } from "../types.ts";
+import { asText, partText } from "../values.ts";
+
+/** What is compared of a step. Ids, hosts, headers, times and token counts differ between any two runs, and are left out. */
+
+export interface Fact {
+  field: string;
+  value: Json;
+  /**
+   * `input` and `output` are the step's own. `setup` lasts from call to call, as the tools on offer do.
+   * `said` is new in a conversation, and `echo` is new but only repeats what step `source` produced.
+   */
+  role: "input" | "output" | "setup" | "said" | "echo";
+  source?: number;
+}
+
+const RESULTS_KEPT = 64;
+
+interface Result {
+  n: number;
+  parent: number | null;
+  asked: AskedCall | undefined;
+  text: string;
+}
+
+interface NewInRequest {
+  parent: number | null;
+  previous: number | null;
+  told: Part[];
+}
+
+/** Reads the facts of each step of one run. Give it steps in order. */
+export class FactReader {
+  readonly #tape: Tape;
+  readonly #ignored: readonly string[];
+  readonly #asked = new AskedCalls();
+  /** Those that no request has passed on to a model yet. */
+  #results: Result[] = [];
+
+  /** `ignoreFields` are the dotted paths of request fields that the user has named as volatile. */
+  constructor(tape: Tape, ignoreFields: readonly string[]) {
+    this.#tape = tape;
+    this.#ignored = ignoreFields;
+  }
+
+  read({ view, call }: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
+    const ending: Fact[] = [output("status", view.status)];
+    if (view.error) ending.push(output("error", `${view.error.name}: ${view.error.message}`));
+    if (view.kind === "http") return { facts: [...this.#httpFacts(view), ...ending] };
+    if (view.kind === "model") return { facts: [...(call ? this.#modelFacts(view, call) : []), ...ending] };
+
+    const asked = view.kind === "tool" ? this.#asked.takeFor(view) : undefined;
+    const text = view.error?.message ?? asText(view.result);
+    this.#keep({ n: view.n, parent: view.parent, asked, text });
+    return { facts: [...callFacts(view), ...ending], askedBy: asked?.by.n };
+  }
+
+  #httpFacts({ n, parent, url, httpStatus }: HttpStep): Fact[] {
+    const raw = readRaw(this.#tape, n, { lazyBlobs: true });
+    const [request, response] = [raw?.request.body, raw?.response?.body].map((body) => {
+      if (!body) return null;
+      return "text" in body ? (tryParseJson(body.text) ?? body.text) : body.base64;
+    });
+    this.#keep({ n, parent, asked: undefined, text: asText(response) });
+    return [
+      input("url", withoutOrigin(url)),
+      input("body", withoutFields(request ?? null, this.#ignored)),
+      output("httpStatus", httpStatus),
+      output("response", response ?? null),
+    ];
+  }
+
+  #modelFacts(view: ModelStep, call: ScannedCall): Fact[] {
+    const { previous, edits } = call.changes;
+    const told = edits.at(-1)?.added.flatMap(({ parts }) => parts) ?? [];
+    const settings = withoutFields(settingsOf(call.request), this.#ignored);
+    const facts = Object.entries(settings as JsonObject).map(
+      ([name, value]): Fact => ({
+        field: name === "model" ? name : `settings.${name}`,
+        value,
+        role: "setup",
+      }),
+    );
+    for (const tool of call.tools)
+      facts.push({ field: `tools.${tool.name}`, value: { ...tool }, role: "setup" });
+    for (const { at, removed, added } of edits) {
+      const dropped = removed.length - added.length;
+      if (dropped > 0)
+        facts.push({ field: "history", value: `${dropped} dropped at message ${at + 1}`, role: "said" });
+      for (const message of added)
+        facts.push(...this.#messageFacts(message, { parent: view.parent, previous, told }));
+    }
+
+    this.#asked.takeLeftOf(previous);
+    const by = { n: view.n, parent: view.parent };
+    for (const [index, asked] of view.toolCalls.entries()) this.#asked.add({ call: asked, index, by });
+    const calls = view.toolCalls.map(({ name, args }) => ({ name, args }));
+    facts.push(
+      output("text", view.text),
+      output("toolCalls", calls),
+      output("reasoning", view.reasoning ?? ""),
+    );
+    if (view.finishReason === "length" || view.finishReason === "content_filter") {
+      facts.push(output("finishReason", view.finishReason));
+    }
+    return facts;
+  }
+
+  #messageFacts({ role, parts }: Message, request: NewInRequest): Fact[] {
+    return parts.map((part) => {
+      const field = part.type === "tool_result" ? "tool result" : `${role} message`;
+      const source = role === "assistant" ? request.previous : this.#takeSource(part, request);
+      const value = partValue(part);
+      return source === null ? { field, value, role: "said" } : { field, value, role: "echo", source };
+    });
+  }
+
+  /** The step whose result this part passes on: by the call's id, or else because it quotes the result. */
+  #takeSource(part: Part, { parent, previous, told }: NewInRequest): number | null {
+    const text = partText(part);
+    const isQuoted = (result: Result) =>
+      result.parent === parent &&
+      result.n > (previous ?? 0) &&
+      result.text !== "" &&
+      text.includes(result.text);
+    const source =
+      part.type === "tool_result"
+        ? this.#results.find(({ asked }) => asked?.by.n === previous && idSentBack(asked, told) === part.id)
+        : this.#results.findLast(isQuoted);
+    this.#results = this.#results.filter((result) => result !== source);
+    return source?.n ?? null;
+  }
+
+  #keep(result: Result): void {
+    // A sub-agent's many steps must not push out the results that its caller is waiting to pass on.
+    const beside = this.#results.filter(({ parent }) => parent === result.parent);
+    const isFull = beside.length >= RESULTS_KEPT || this.#results.length >= RESULTS_KEPT ** 2;
+    const oldest = isFull ? (beside[0] ?? this.#results[0]) : undefined;
+    this.#results = [...this.#results.filter((other) => other !== oldest), result];
+  }
+}
+
+/** Decisions, and verdicts that stopped a call before it became a step. Other notes are not compared. */
+export function noteFacts(
+  note: Note,
+): { kind: "decision" | "verdict"; label: string; facts: Fact[] } | undefined {
+  if (note.type === "decision") {
+    const { options, chosen, rationale, outcome, meta } = note;
+    const given = Object.entries({ chosen, rationale, outcome, meta }).map(([name, value]) =>
+      output(name, value),
+    );
+    return { kind: "decision", label: chosen, facts: [input("options", options), ...given] };
+  }
+  if (note.type !== "verdict" || note.step !== null || note.action === "continue") return undefined;
+  const facts = [input("args", note.call.args), output("verdict", verdictText(note))];
+  return { kind: "verdict", label: note.call.name, facts };
+}
+
+export function withoutOrigin(url: string): string {
+  return url.replace(/^[a-z][a-z\d+.-]*:\/\/[^/?]*/i, "");
+}
+
+function callFacts({ args, result, yielded, verdicts = [] }: CallStep): Fact[] {
+  return [
+    input("args", args),
+    ...(verdicts.length > 0 ? [output("verdicts", verdicts.map(verdictText).join("\n"))] : []),
+    ...(yielded ? [output("yielded", yielded)] : []),
+    ...(result === undefined ? [] : [output("result", result)]),
+  ];
+}
+
+function verdictText({ hook, action, reason }: Verdict): string {
+  return `${hook}: ${action}${reason ? ` (${reason})` : ""}`;
+}
+
+function partValue(part: Part): Json {
+  switch (part.type) {
+    case "tool_call":
+      return { name: part.name, args: part.args };
+    case "tool_result":
+      return part.isError ? { error: part.result } : part.result;
+    case "media":
+      return part.url;
+    case "other":
+      return part.label === ITEM_REFERENCE ? part.label : part.value;
+    default:
+      return part.text;
+  }
+}
+
+function input(field: string, value: Json): Fact {
+  return { field, value, role: "input" };
+}
+
+function output(field: string, value: Json): Fact {
+  return { field, value, role: "output" };
+}

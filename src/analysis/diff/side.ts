@@ -1,0 +1,162 @@
+import type { Json } from "../../base/json.ts";
+import { listIn } from "../../base/lists.ts";
+import type { Tape } from "../../tape/tape.ts";
+import type { ViewOptions } from "../options.ts";
+import { OutlineBuilder } from "../outline.ts";
+import { labelOf } from "../outline-row.ts";
+import { scanSteps } from "../scanner.ts";
+import type { Difference, RunSummary, StepView } from "../types.ts";
+import { digestOf, preview } from "../values.ts";
+import { type Fact, FactReader, noteFacts, withoutOrigin } from "./facts.ts";
+
+export interface DiffInput {
+  tape: Tape;
+  options?: ViewOptions;
+}
+
+/** A fact with a digest for its value, which is read again only if it has to be shown. */
+export interface Mark extends Omit<Fact, "value"> {
+  digest: string;
+  value?: Json;
+}
+
+/** A step, a decision, or a verdict that has no step. */
+export interface Item {
+  kind: Exclude<Difference["kind"], "ending">;
+  /** `null` unless it is a step. */
+  n: number | null;
+  parent: number | null;
+  /** Its step number, or a half more than that of the step before it. */
+  order: number;
+  label: string;
+  /** Items pair up only where their names are equal. */
+  name: string;
+  marks: Mark[];
+  /** The previous call of a model step's conversation. */
+  previous: number | null;
+  /** Stands for how the conversation that it belongs to began. Empty outside any. */
+  thread: string;
+  /** It ran beside another step, or could have, so its place in the order means nothing. */
+  isParallel: boolean;
+  partner?: Item;
+}
+
+/** One run as digests, so that two long runs can be compared without holding either. */
+export interface Side {
+  summary: RunSummary;
+  ignoreFields: string[];
+  items: Item[];
+  steps: Map<number, Item>;
+  children: Map<number | null, Item[]>;
+}
+
+export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): Side {
+  const builder = new OutlineBuilder(tape, options);
+  const reader = new FactReader(tape, ignoreFields);
+  const steps = new Map<number, Item>();
+  const markParallel = parallelMarker();
+  const setups = new Map<string, Mark>();
+  const knownStep = (n: number | null) => (n !== null && steps.has(n) ? n : null);
+
+  /** Every call repeats its setup, so equal marks are kept once. */
+  function intern(mark: Mark, value: Json): Mark {
+    if (mark.role !== "setup") return mark;
+    const known = setups.get(mark.field);
+    if (known?.digest === mark.digest) return known;
+    setups.set(mark.field, Object.assign(mark, { value }));
+    return mark;
+  }
+
+  for (const step of builder.scanner.steps()) {
+    builder.add(step);
+    const { view, call } = step;
+    const { facts, askedBy } = reader.read(step);
+    const item: Item = {
+      kind: view.kind,
+      n: view.n,
+      parent: knownStep(view.parent),
+      order: view.n,
+      label: view.kind === "http" ? preview(`${view.method} ${withoutOrigin(view.url)}`) : labelOf(view),
+      name: nameOf(view),
+      marks: facts.map(({ value, ...fact }) => intern({ ...fact, digest: digestOf(value) }, value)),
+      previous: call?.changes.previous ?? null,
+      thread: steps.get(call?.changes.previous ?? askedBy ?? 0)?.thread ?? "",
+      isParallel: false,
+    };
+    if (call?.changes.previous === null) item.thread = threadOf(item);
+    steps.set(view.n, item);
+
+    markParallel(item, view, askedBy);
+  }
+
+  const { summary, notes } = builder.outline();
+  const items = [...steps.values()];
+  for (const note of notes) {
+    const { kind, label, facts } = noteFacts(note) ?? {};
+    if (!kind || label === undefined || !facts) continue;
+    items.push({
+      kind,
+      n: null,
+      parent: knownStep(note.within),
+      order: note.afterStep + 0.5,
+      label,
+      name: kind === "decision" ? kind : `${kind} ${label}`,
+      marks: facts.map((fact) => ({ ...fact, digest: digestOf(fact.value) })),
+      previous: null,
+      thread: "",
+      isParallel: kind === "verdict" || (steps.get(note.afterStep)?.isParallel ?? false),
+    });
+  }
+  items.sort((a, b) => a.order - b.order);
+
+  const children = new Map<number | null, Item[]>();
+  for (const item of items) {
+    listIn(children, item.parent).push(item);
+  }
+  return { summary, ignoreFields, items, steps, children };
+}
+
+/** Fills in the values of the marks that are to be shown, in one more pass that stops at the last of them. */
+export function readValues({ tape }: DiffInput, side: Side, wanted: Mark[]): void {
+  const missing = new Set(wanted.filter((mark) => mark.value === undefined));
+  if (missing.size === 0) return;
+  const reader = new FactReader(tape, side.ignoreFields);
+  for (const step of scanSteps(tape, { lazyBlobs: true })) {
+    const { facts } = reader.read(step);
+    side.steps.get(step.view.n)?.marks.forEach((mark, index) => {
+      if (missing.delete(mark)) mark.value = facts[index]?.value ?? null;
+    });
+    if (missing.size === 0) return;
+  }
+}
+
+/** Steps are parallel where they overlap in time, or where one reply asked for them together. */
+function parallelMarker(): (item: Item, view: StepView, askedBy: number | undefined) => void {
+  const lastToEnd = new Map<number | null, { item: Item; endMs: number }>();
+  const firstAskedBy = new Map<number | undefined, Item>();
+  return (item, view, askedBy) => {
+    const running = lastToEnd.get(item.parent);
+    // A tool may start while the reply that asks for it is still streaming.
+    const overlaps = running && view.startMs < running.endMs && running.item.n !== askedBy;
+    const other = overlaps ? running.item : undefined;
+    const askedWith = firstAskedBy.get(askedBy);
+    for (const beside of [other, askedWith]) {
+      if (beside) [beside.isParallel, item.isParallel] = [true, true];
+    }
+    if (askedBy !== undefined && !askedWith) firstAskedBy.set(askedBy, item);
+
+    // A response that is left unread ends only when the program does, long after it stopped mattering.
+    const isUnread = view.kind === "http" && view.status === "ok" && view.firstChunkMs === null;
+    const endMs = view.startMs + (isUnread ? 0 : (view.durationMs ?? 0));
+    if (!running || endMs > running.endMs) lastToEnd.set(item.parent, { item, endMs });
+  };
+}
+
+function threadOf({ marks }: Item): string {
+  return digestOf(marks.filter(({ role }) => role !== "output").map(({ digest }) => digest));
+}
+
+function nameOf(view: StepView): string {
+  if (view.kind === "model") return view.kind;
+  return view.kind === "http" ? `http ${view.method}` : `${view.kind} ${view.name}`;
+}

@@ -1,0 +1,112 @@
+import { isRecord, type JsonObject, tryParseJson } from "../base/json.ts";
+import {
+  decodeReply,
+  decodeRequest,
+  mayBeModelCall,
+  type Protocol,
+  protocolOf,
+  type WireReply,
+  type WireRequest,
+} from "../providers/index.ts";
+import type { HttpStart, ModelStart, StepStart } from "../tape/events.ts";
+import type { Message, ToolDefinition } from "../tape/messages.ts";
+import type { Tape } from "../tape/tape.ts";
+import { responseHeader, type StepRecord, storedResponse } from "./step-record.ts";
+
+/** Reads recorded and imported model calls into one shape. */
+
+export interface DecodedRequest {
+  /** `null` for an imported call. */
+  protocol: Protocol | null;
+  request: WireRequest;
+  isEmbedding: boolean;
+}
+
+export function mayHoldModelCall(start: StepStart): start is HttpStart | ModelStart {
+  return start.kind === "model" || (start.kind === "http" && mayBeModelCall(start.method, sentUrl(start)));
+}
+
+export function sentUrl(start: HttpStart): string {
+  return start.sent?.url ?? start.url;
+}
+
+/** `undefined` where the step turns out not to be a model call. */
+export function decodeStart(start: HttpStart | ModelStart, body: unknown): DecodedRequest | undefined {
+  if (start.kind === "model") {
+    return { protocol: null, request: importedRequest(start, body), isEmbedding: start.embedding === true };
+  }
+  const protocol = protocolOf(start.method, sentUrl(start), body);
+  if (!protocol) return undefined;
+  // The tape has the program's headers, which a patch may have changed.
+  const request = decodeRequest(protocol, sentUrl(start), body, start.sent ? [] : start.headers);
+  return { protocol, request, isEmbedding: protocol === "openai-embeddings" };
+}
+
+/** One step's request, without reading the steps before it. */
+export function readRequest(tape: Tape, start: StepStart): DecodedRequest | undefined {
+  return mayHoldModelCall(start) ? decodeStart(start, tryParseJson(tape.sentText(start) ?? "")) : undefined;
+}
+
+export function readReply(tape: Tape, record: StepRecord, protocol: Protocol | null): WireReply {
+  if (protocol) {
+    const contentType = responseHeader(record, "content-type");
+    const body = storedResponse(tape, record);
+    return decodeReply(protocol, { status: record.response?.status, contentType, body });
+  }
+  const reply = record.end?.reply;
+  return {
+    ...(reply?.error && { error: reply.error }),
+    id: reply?.id ?? null,
+    model: reply?.model ?? null,
+    parts: reply?.parts ?? [],
+    finishReason: reply?.finishReason ?? null,
+    usage: reply?.usage ?? null,
+    complete: true,
+    streamed: false,
+  };
+}
+
+/** An imported call continues a step as a recorded one continues a reply, so a step gets a reply's kind of id. */
+export function importedReplyId(n: number): string {
+  return `step ${n}`;
+}
+
+/** Embeddings are model calls too, but no turn of a conversation. */
+export function isConversational({ isEmbedding }: Pick<DecodedRequest, "isEmbedding">): boolean {
+  return !isEmbedding;
+}
+
+/** A reply as the message that later calls send back. None if it is empty. */
+export function replyMessages(reply: WireReply | undefined): Message[] {
+  return reply && reply.parts.length > 0 ? [{ role: "assistant", parts: reply.parts }] : [];
+}
+
+function importedRequest({ continues }: ModelStart, body: unknown): WireRequest {
+  const { model, messages, tools, settings } = isRecord(body) ? body : ({} as Record<string, unknown>);
+  const after = continues === undefined ? {} : { after: importedReplyId(continues) };
+  return {
+    model: typeof model === "string" ? model : null,
+    messages: Array.isArray(messages) ? messages.filter(isMessage) : [],
+    tools: Array.isArray(tools) ? tools.filter(isToolDefinition) : [],
+    settings: isRecord(settings) ? (settings as JsonObject) : {},
+    link: { ...after, instructions: 0, inherits: true },
+  };
+}
+
+export function isMessage(value: unknown): value is Message {
+  return (
+    isRecord(value) &&
+    typeof value.role === "string" &&
+    Array.isArray(value.parts) &&
+    value.parts.every(isPart)
+  );
+}
+
+function isPart(value: unknown): boolean {
+  if (!isRecord(value)) return false;
+  return (value.type !== "text" && value.type !== "reasoning") || typeof value.text === "string";
+}
+
+function isToolDefinition(value: unknown): value is ToolDefinition {
+  return isRecord(value) && typeof value.name === "string";
+}

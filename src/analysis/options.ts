@@ -1,0 +1,53 @@
+import type { Json } from "../base/json.ts";
+import type { UserPrices } from "../providers/prices.ts";
+import { loadConfig } from "../storage/config.ts";
+import { findRun } from "../storage/find-run.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
+import type { Store } from "../storage/store.ts";
+import type { TapeHeader } from "../tape/events.ts";
+import { Tape } from "../tape/tape.ts";
+import { mapStrings } from "./values.ts";
+
+export interface ViewOptions {
+  /** The user's own prices, which come before the built-in ones. */
+  prices?: UserPrices | undefined;
+  /** What was learned after the run ended: tags, and late outcomes of decisions. */
+  sidecar?: Record<string, Json> | undefined;
+  /** The runs that this one started. Asked for only where it started a process. */
+  linkedRuns?: (() => TapeHeader[]) | undefined;
+  /** Leaves `<blob:HASH>` markers in place, for a reader that loads images on demand with `Tape.blob`. */
+  lazyBlobs?: boolean | undefined;
+}
+
+export interface OpenedRun {
+  tape: Tape;
+  options: ViewOptions;
+  /** False for a tape that was named by its path and lies elsewhere. */
+  isInStore: boolean;
+}
+
+/** What a store knows about a run beyond its tape. */
+export function knownInStore(store: Store, id: string): ViewOptions {
+  return { sidecar: store.sidecar(id), linkedRuns: () => linkedRuns(store, id) };
+}
+
+/** Opens `run` with its sidecar and the project's prices, for as long as `use` takes. */
+export async function withRun<Result>(
+  store: Store,
+  run: string,
+  use: (opened: OpenedRun) => Result | Promise<Result>,
+): Promise<Result> {
+  const { id, path } = findRun(store, run);
+  const options = { prices: loadConfig().prices, ...(id !== undefined && knownInStore(store, id)) };
+  const tape = id === undefined ? Tape.open(path) : store.open(id);
+  try {
+    return await use({ tape, options, isInStore: id !== undefined });
+  } finally {
+    tape.close();
+  }
+}
+
+/** A view as its reader asked for it: with blobs filled in, unless they are to stay lazy. */
+export function withBlobs<View>(tape: Tape, view: View, { lazyBlobs }: ViewOptions): View {
+  return lazyBlobs ? view : mapStrings(view, tape.expand);
+}

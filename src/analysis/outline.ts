@@ -1,0 +1,153 @@
+import { isRecord } from "../base/json.ts";
+import { isWriterAlive } from "../storage/liveness.ts";
+import type { TapeEvent } from "../tape/events.ts";
+import type { Tape } from "../tape/tape.ts";
+import { describeError } from "../tape/values.ts";
+import { withoutType } from "./annotations.ts";
+import { Findings } from "./findings.ts";
+import { isConversational, replyMessages } from "./model-call.ts";
+import type { ViewOptions } from "./options.ts";
+import { outlineRow } from "./outline-row.ts";
+import { isDamage, type ScannedStep, Scanner } from "./scanner.ts";
+import { totalsOf } from "./totals.ts";
+import type { ExplicitDecision, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
+
+/** Builds a run's outline event by event, so that a caller can pause a long scan or follow a live tape. */
+export class OutlineBuilder {
+  readonly scanner: Scanner;
+  /** Set it on meeting damage, so that the summary says so. */
+  damage: Error | undefined;
+
+  readonly #options: ViewOptions;
+  readonly #rows = new Map<number, OutlineRow>();
+  readonly #findings = new Findings();
+  /** By model step: the length of its conversation, its reply included. */
+  readonly #messageCounts = new Map<number, number>();
+
+  constructor(tape: Tape, options: ViewOptions = {}) {
+    this.#options = options;
+    this.scanner = new Scanner(tape, { ...options, lazyBlobs: true });
+  }
+
+  /** The step that this event ends, if any, with its blobs left lazy. */
+  push(event: TapeEvent): ScannedStep | undefined {
+    const step = this.scanner.push(event);
+    if (step) this.add(step);
+    return step;
+  }
+
+  /** For a caller that takes steps from `scanner` itself. */
+  add(step: ScannedStep): void {
+    this.#setRow(step);
+    this.#findings.add(step);
+  }
+
+  /** The run as far as it has been read, open steps included. */
+  outline(): Outline {
+    for (const step of this.scanner.openSteps()) this.#setRow(step);
+    const rows = [...this.#rows.values()].sort((a, b) => a.n - b.n);
+    for (const row of rows) {
+      const parent = row.parent !== null && row.parent < row.n ? this.#rows.get(row.parent) : undefined;
+      row.depth = parent ? parent.depth + 1 : 0;
+    }
+    const { annotations } = this.scanner;
+    const outcomes = this.#options.sidecar?.outcomes;
+    for (const [id, outcome] of Object.entries(isRecord(outcomes) ? outcomes : {})) {
+      if (typeof outcome === "string") annotations.setOutcome(id, outcome);
+    }
+    const notes = this.#withoutRecordedChildren(annotations.notes);
+    return { summary: this.#summary(rows, notes), rows, notes, findings: this.#findings.list() };
+  }
+
+  /** A parent cannot know whether a process that it starts will write a tape of its own. */
+  #withoutRecordedChildren(notes: Note[]): Note[] {
+    const childOf = (note: Note) =>
+      note.type === "uncaptured" && note.what === "process" ? note.target : null;
+    if (notes.every((note) => childOf(note) === null)) return notes;
+    const recorded = new Set<unknown>(this.#options.linkedRuns?.().map(({ parent }) => parent?.key));
+    return notes.filter((note) => !recorded.has(childOf(note)));
+  }
+
+  #setRow(step: ScannedStep): void {
+    const { view, call } = step;
+    this.#rows.set(view.n, outlineRow(step));
+    if (call && isConversational(call)) {
+      this.#messageCounts.set(view.n, call.messageCount + replyMessages(call.reply).length);
+    }
+  }
+
+  #summary(rows: OutlineRow[], notes: Note[]): RunSummary {
+    const { tape, runEnd, latestMs, annotations } = this.scanner;
+    const { header } = tape;
+    const turns = rows.filter(({ n }) => this.#messageCounts.has(n));
+    const lastTurn = turns.findLast(({ depth }) => depth === 0) ?? turns.at(-1);
+    const laterTags = [this.#options.sidecar?.tags].flat().filter((tag) => typeof tag === "string");
+    const gaps = notes.flatMap((note) => (note.type === "gap" ? note.reason : []));
+    const status = runEnd?.status ?? (isWriterAlive(header) ? "running" : "interrupted");
+    return {
+      id: header.id,
+      name: header.name,
+      tags: [...new Set([...header.tags, ...laterTags])],
+      createdAt: header.createdAt,
+      messageCount: (this.#messageCounts.get(lastTurn?.n ?? 0) ?? 0) + annotations.trailingMessages,
+      status,
+      forkedFrom: header.forkedFrom ?? null,
+      totals: totalsOf(rows),
+      reused: header.forkedFrom ? totalsOf(rows.filter((row) => row.reused)) : null,
+      spent: header.forkedFrom ? totalsOf(rows.filter((row) => !row.reused)) : null,
+      stepCount: rows.length,
+      failedSteps: rows.filter((row) => row.status === "error").length,
+      durationMs: latestMs,
+      models: [
+        ...new Set(rows.flatMap((row) => (row.kind === "model" && row.label !== "" ? row.label : []))),
+      ],
+      exitCode: runEnd?.exitCode ?? null,
+      signal: runEnd?.signal ?? null,
+      error: runEnd?.error === undefined ? null : describeError(runEnd.error),
+      command: header.command,
+      gitCommit: header.gitCommit,
+      parent: header.parent ? { run: header.parent.run, step: header.parent.step ?? null } : null,
+      patches: header.patches ?? null,
+      replayable: !header.origin && !this.damage && gaps.length === 0,
+      origin: header.origin ?? null,
+      uncaptured: notes.flatMap((note) =>
+        note.type === "uncaptured" ? { what: note.what, target: note.target } : [],
+      ),
+      gaps,
+      // A writer that is alive may simply be in the middle of a line.
+      torn: tape.isTorn && status !== "running",
+      damage: this.damage?.message ?? null,
+    };
+  }
+}
+
+/**
+ * One pass over a tape. `onStep` sees each step as it ends, then those left open. Damage does not throw:
+ * the outline covers what comes before it, and `summary.damage` says where it is.
+ */
+export function readOutline(
+  tape: Tape,
+  options: ViewOptions = {},
+  onStep?: (step: ScannedStep) => void,
+): Outline & { damage: Error | undefined } {
+  const builder = new OutlineBuilder(tape, options);
+  try {
+    for (const event of tape.events()) {
+      const step = builder.push(event);
+      if (step) onStep?.(step);
+    }
+  } catch (error) {
+    if (!isDamage(error)) throw error;
+    builder.damage = error;
+  }
+  if (onStep) for (const step of builder.scanner.openSteps()) onStep(step);
+  return { ...builder.outline(), damage: builder.damage };
+}
+
+export function summarize(tape: Tape, options: ViewOptions = {}): RunSummary {
+  return readOutline(tape, options).summary;
+}
+
+export function explicitDecisions(notes: Note[]): ExplicitDecision[] {
+  return notes.flatMap((note) => (note.type === "decision" ? withoutType(note) : []));
+}

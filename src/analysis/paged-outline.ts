@@ -1,0 +1,217 @@
+import { createHash } from "node:crypto";
+import { isRecord, type Json } from "../base/json.ts";
+import type { TapeEvent } from "../tape/events.ts";
+import type { Message } from "../tape/messages.ts";
+import type { Tape } from "../tape/tape.ts";
+import { TRAILING_MESSAGES } from "./annotations.ts";
+import { isMessage } from "./model-call.ts";
+import type { ViewOptions } from "./options.ts";
+import { OutlineBuilder } from "./outline.ts";
+import type { Finding, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
+
+/** A run as the web app reads it: a head of bounded size, and its steps in pages. */
+
+/** Raise it with any change to the shapes below, since outlines are cached on disk. */
+export const OUTLINE_VERSION = 1;
+
+const PAGE_SIZE = 500;
+const HEAD_NOTES = 500;
+const HEAD_STEPS_PER_FINDING = 20;
+const HEAD_MESSAGES = 50;
+const HEAD_FINDINGS = 100;
+const STDOUT_CHARACTERS = 50_000;
+
+export type Mark = "finding" | "blocked" | "allowed" | "decision" | "notice";
+
+export interface StepRow extends OutlineRow {
+  marks: Mark[];
+}
+
+/** What is said about one step. */
+export interface Remarks {
+  notes: Note[];
+  findings: Pick<Finding, "kind" | "message">[];
+}
+
+export interface OutlinePage {
+  steps: StepRow[];
+  remarks: Record<number, Remarks>;
+}
+
+export interface OutlineHead {
+  summary: RunSummary;
+  /** The first failure, else where a fork left its parent, else the last step. 0 for a run with none. */
+  opensAt: number;
+  lastStep: number;
+  /** From the start of the first step to the end of the last, without the program's own start-up and exit. */
+  stepsMs: [from: number, to: number];
+  /** How long at least one step was under way. */
+  busyMs: number;
+  pages: { firstStep: number; revision: string }[];
+  findings: (Finding & { count: number })[];
+  findingCount: number;
+  /** The first notes, less verdicts that let a call through. `step` is where each is shown, or 0. */
+  notes: { step: number; note: Note }[];
+  noteCount: number;
+  /** An import's last messages, which no model call saw. */
+  trailingMessages: Message[];
+  /** The end of what the program printed. */
+  stdout: string;
+  /** What a recorded function returned. */
+  value?: Json | undefined;
+}
+
+/** What the web app shows of the last `retake blame` on a run. */
+export interface BlameView {
+  step: number | null;
+  check: string;
+  message: string;
+  probes: { step: number; trials: number; passes: number; interval: [low: number, high: number] }[];
+}
+
+export interface PagedOutline {
+  head: OutlineHead;
+  page(index: number): OutlinePage | undefined;
+}
+
+export class PagedOutlineBuilder extends OutlineBuilder {
+  #stdout = "";
+  #trailingMessages: Message[] = [];
+
+  override push(event: TapeEvent) {
+    if (event.type === "stdout") {
+      this.#stdout += this.scanner.tape.bytesOf(event).toString();
+      if (this.#stdout.length > 2 * STDOUT_CHARACTERS) this.#stdout = this.#stdout.slice(-STDOUT_CHARACTERS);
+    }
+    if (event.type === "notice" && event.name === TRAILING_MESSAGES && event.step === undefined) {
+      const messages: unknown[] = [event.detail?.messages].flat();
+      this.#trailingMessages = messages.filter(isMessage).slice(-HEAD_MESSAGES);
+    }
+    return super.push(event);
+  }
+
+  /** `unfinished` is the status to give a run whose end has not been read. */
+  paged(unfinished?: RunSummary["status"]): PagedOutline {
+    const outline = this.outline();
+    const { summary, rows, findings } = outline;
+    const { runEnd } = this.scanner;
+    if (!runEnd && unfinished) summary.status = unfinished;
+    const pages = pagesOf(outline);
+    const notes = outline.notes.filter((note) => note.type !== "verdict" || note.action !== "continue");
+    const head: OutlineHead = {
+      summary,
+      opensAt: openingStep(outline),
+      lastStep: rows.at(-1)?.n ?? 0,
+      stepsMs: stretchOf(outline),
+      busyMs: busyTime(rows),
+      pages: pages.map((page) => ({
+        firstStep: page.steps[0]?.n ?? 0,
+        revision: revisionOf(JSON.stringify(page)),
+      })),
+      findings: findings.slice(0, HEAD_FINDINGS).map(({ steps, ...finding }) => ({
+        ...finding,
+        steps: steps.slice(0, HEAD_STEPS_PER_FINDING),
+        count: steps.length,
+      })),
+      findingCount: findings.length,
+      notes: notes.slice(0, HEAD_NOTES).map((note) => ({ step: stepOf(note), note })),
+      noteCount: notes.length,
+      trailingMessages: this.#trailingMessages,
+      stdout: this.#stdout.slice(-STDOUT_CHARACTERS),
+      value: runEnd?.value,
+    };
+    return { head, page: (index) => pages[index] };
+  }
+}
+
+/** One pass over a tape, with no pause. */
+export function readPagedOutline(tape: Tape, options: ViewOptions): PagedOutline {
+  const builder = new PagedOutlineBuilder(tape, options);
+  for (const event of tape.events()) builder.push(event);
+  return builder.paged();
+}
+
+/** A step's row and remarks, from the one page that holds them. */
+export function lookUpStep(
+  { head, page }: PagedOutline,
+  n: number,
+): { row: StepRow; remarks: Remarks } | undefined {
+  const found = page(head.pages.findLastIndex(({ firstStep }) => firstStep <= n));
+  const row = found?.steps.find((step) => step.n === n);
+  return row && { row, remarks: found?.remarks[n] ?? { notes: [], findings: [] } };
+}
+
+/** It stands apart from the head, which is cached, because it changes with every trial. */
+export function blameIn(sidecar: ViewOptions["sidecar"]): BlameView | null {
+  const blame = sidecar?.blame;
+  if (!isRecord(blame) || !Array.isArray(blame.probes)) return null;
+  const { step, check, message, probes } = blame;
+  return { step, check, message, probes } as BlameView;
+}
+
+export function revisionOf(text: string): string {
+  return createHash("sha1").update(text).digest().toString("base64url", 0, 9);
+}
+
+function pagesOf({ rows, notes, findings }: Outline): OutlinePage[] {
+  const byStep = new Map<number, Remarks>();
+  function remarksOn(n: number): Remarks {
+    const remarks = byStep.get(n) ?? { notes: [], findings: [] };
+    byStep.set(n, remarks);
+    return remarks;
+  }
+  for (const note of notes) remarksOn(stepOf(note)).notes.push(note);
+  for (const { kind, message, steps } of findings) {
+    // A failed step shows its own error.
+    if (kind !== "tool_error") for (const n of steps) remarksOn(n).findings.push({ kind, message });
+  }
+
+  return Array.from({ length: Math.ceil(rows.length / PAGE_SIZE) }, (_, index) => {
+    const page: OutlinePage = { steps: [], remarks: {} };
+    for (const row of rows.slice(index * PAGE_SIZE, (index + 1) * PAGE_SIZE)) {
+      const remarks = byStep.get(row.n);
+      page.steps.push({ ...row, marks: remarks ? marksOf(remarks) : [] });
+      if (remarks) page.remarks[row.n] = remarks;
+    }
+    return page;
+  });
+}
+
+function stepOf(note: Note): number {
+  return (note.type === "verdict" ? note.step : null) ?? note.within ?? note.afterStep;
+}
+
+function marksOf({ notes, findings }: Remarks): Mark[] {
+  const marks = new Set<Mark>(findings.length > 0 ? ["finding"] : []);
+  for (const note of notes) {
+    if (note.type === "verdict") marks.add(note.action === "continue" ? "allowed" : "blocked");
+    else marks.add(note.type === "decision" ? "decision" : "notice");
+  }
+  if (marks.has("blocked")) marks.delete("allowed");
+  return [...marks];
+}
+
+function openingStep({ summary, rows }: Outline): number {
+  const last = rows.at(-1)?.n ?? 0;
+  if (summary.status === "running") return last;
+  const failure = rows.find(({ status, reused }) => status === "error" && !reused);
+  return failure?.n ?? Math.min(summary.forkedFrom?.step ?? last, last);
+}
+
+function stretchOf({ summary, rows }: Outline): [from: number, to: number] {
+  const ends = rows.map(({ startMs, durationMs }) =>
+    durationMs === null ? summary.durationMs : startMs + durationMs,
+  );
+  return [rows[0]?.startMs ?? 0, ends.reduce((latest, end) => Math.max(latest, end), 0)];
+}
+
+function busyTime(rows: OutlineRow[]): number {
+  let busyMs = 0;
+  let busyUntil = 0;
+  for (const { startMs, durationMs } of rows) {
+    const end = startMs + (durationMs ?? 0);
+    busyMs += Math.max(0, end - Math.max(startMs, busyUntil));
+    busyUntil = Math.max(busyUntil, end);
+  }
+  return busyMs;
+}

@@ -1,0 +1,293 @@
+import type { Json, JsonObject } from "../base/json.ts";
+import type { Envelope } from "../tape/envelope.ts";
+import type { CallStart, Encoded, HeaderList, Origin, Patches } from "../tape/events.ts";
+import type { FinishReason, Message, ToolCall, ToolDefinition, Usage } from "../tape/messages.ts";
+
+/** The views of a tape. All are plain JSON, so commands print them and the server sends them as they are. */
+
+export type RunStatus = "running" | "completed" | "failed" | "interrupted";
+export type StepStatus = "ok" | "error" | "aborted" | "open";
+
+export interface ErrorView {
+  name: string;
+  message: string;
+}
+
+/** Each count is the sum of what is known, and `null` if nothing is. */
+export interface Totals {
+  modelCalls: number;
+  toolCalls: number;
+  inputTokens: number | null;
+  outputTokens: number | null;
+  cacheReadTokens: number | null;
+  cacheWriteTokens: number | null;
+  reasoningTokens: number | null;
+  costUsd: number | null;
+  /** Model calls whose usage or price is unknown. */
+  unpricedCalls: number;
+}
+
+export interface RunSummary {
+  id: string;
+  name: string | null;
+  tags: string[];
+  createdAt: string;
+  /** The length of the last top-level conversation, its last reply included. */
+  messageCount: number;
+  status: RunStatus;
+  forkedFrom: { run: string; step: number } | null;
+  totals: Totals;
+  /** In a fork, the two parts of `totals`: served from its parent, and done anew. Otherwise `null`. */
+  reused: Totals | null;
+  spent: Totals | null;
+  stepCount: number;
+  failedSteps: number;
+  durationMs: number;
+  models: string[];
+  exitCode: number | null;
+  signal: string | null;
+  error: ErrorView | null;
+  command: string[] | null;
+  gitCommit: string | null;
+  /** The run that started this process or thread. */
+  parent: { run: string; step: number | null } | null;
+  patches: Patches | null;
+  /** False for a run that can only be read: an import, or a tape with gaps or damage. */
+  replayable: boolean;
+  origin: Origin | null;
+  /** Crossings that were seen but could not be recorded. */
+  uncaptured: { what: string; target: string }[];
+  /** Where the recorder failed, in its own words. */
+  gaps: string[];
+  /** The last line was cut short, and is left out. */
+  torn: boolean;
+  /** File, line and problem. The summary then covers only what comes before that line. */
+  damage: string | null;
+}
+
+interface StepBase {
+  n: number;
+  parent: number | null;
+  status: StepStatus;
+  /** Since the run's start. */
+  startMs: number;
+  /** `null` while open. */
+  durationMs: number | null;
+  error?: ErrorView;
+  /** Served from the run that this one was forked from. */
+  reused?: true;
+  /** A fork answered this step in place of running it. */
+  injected?: true;
+}
+
+export interface ModelStep extends StepBase {
+  kind: "model";
+  /** `null` for an imported call whose source does not say. */
+  protocol: string | null;
+  provider?: string;
+  url?: string;
+  model: string | null;
+  httpStatus: number | null;
+  text: string;
+  reasoning?: string;
+  toolCalls: ToolCall[];
+  finishReason: FinishReason | null;
+  usage: Usage | null;
+  costUsd: number | null;
+  streamed: boolean;
+  firstChunkMs: number | null;
+  /** A fork changed the request. Views show what was really sent. */
+  patched?: true;
+}
+
+export interface CallStep extends StepBase {
+  kind: CallStart["kind"];
+  name: string;
+  args: Encoded;
+  result?: Encoded;
+  /** The values of a tool that returned an iterator. */
+  yielded?: Encoded[];
+  callId?: string;
+  via?: string;
+  verdicts?: Verdict[];
+}
+
+export interface HttpStep extends StepBase {
+  kind: "http";
+  method: string;
+  url: string;
+  httpStatus: number | null;
+  responseBytes: number;
+  firstChunkMs: number | null;
+}
+
+export type StepView = ModelStep | CallStep | HttpStep;
+
+/** A step without its payloads: a few hundred bytes, whatever the step holds. */
+export interface OutlineRow extends StepBase {
+  kind: StepView["kind"];
+  /** How many steps enclose it. */
+  depth: number;
+  /** The model, the tool's name, or the method and URL. */
+  label: string;
+  /** One-line previews: the arguments or the newest prompt, and the result or reply. */
+  input: string;
+  output: string;
+  /** The tools that a reply asked for. */
+  calls?: string[];
+  httpStatus?: number | null;
+  usage?: Usage | null;
+  costUsd?: number | null;
+  firstChunkMs?: number | null;
+  verdicts?: Verdict[];
+}
+
+/** Where something that is not a step happened. */
+export interface Placed {
+  atMs: number;
+  /** The latest step that had started, or 0. */
+  afterStep: number;
+  /** The tool step that it happened inside. */
+  within: number | null;
+}
+
+export interface Verdict extends Placed {
+  hook: string;
+  action: "continue" | "skip" | "terminate" | "error";
+  reason?: string;
+  call: { id: string; name: string; args: Encoded };
+  /** The tool step that it concerns. A call that was stopped before it ran may have none. */
+  step: number | null;
+}
+
+interface DecisionBase {
+  id: string;
+  options: string[];
+  chosen: string;
+  rationale: string;
+  outcome: string | null;
+  choseListedOption: boolean;
+}
+
+/** Made by `decide()`. */
+export interface ExplicitDecision extends DecisionBase, Placed {
+  derived: false;
+  /** Epoch nanoseconds. */
+  timestamp: string;
+  meta: Json;
+  /** The JSON as it was written, where it has an integer too long to be sure of in `meta`. */
+  metaText?: string;
+}
+
+/** A model's choice of a tool, read from the tape with no help from the program. */
+export interface DerivedDecision extends DecisionBase {
+  derived: true;
+  /** The model step that chose. */
+  step: number;
+  callId: string;
+  args: Json;
+  /** The step that ran the tool. Without one, `outcome` is what the model was told in its next call. */
+  toolStep: number | null;
+  status: StepStatus | "skipped" | "terminated" | "unanswered";
+  verdicts: Verdict[];
+}
+
+export type DecisionView = ExplicitDecision | DerivedDecision;
+
+/** What a timeline shows between steps. */
+export type Note =
+  | ({ type: "verdict" } & Verdict)
+  | ({ type: "decision" } & ExplicitDecision)
+  | ({ type: "notice"; name: string; detail: JsonObject } & Placed)
+  | ({ type: "envelope"; envelope: Envelope } & Placed)
+  | ({ type: "uncaptured"; what: string; target: string } & Placed)
+  | ({ type: "gap"; reason: string } & Placed);
+
+export type FindingKind =
+  "repeated_call" | "tool_error" | "unoffered_tool" | "cut_off" | "history_shrank" | "cache_broken";
+
+export interface Finding {
+  kind: FindingKind;
+  /** Every step where it occurs, in order. */
+  steps: number[];
+  message: string;
+}
+
+export interface Outline {
+  summary: RunSummary;
+  /** In step order. */
+  rows: OutlineRow[];
+  notes: Note[];
+  findings: Finding[];
+}
+
+/** Messages that were replaced, dropped or added. `at` counts in the later call's messages. */
+export interface MessageEdit {
+  at: number;
+  removed: Message[];
+  added: Message[];
+}
+
+/** What changed since the previous call of the same conversation. */
+export interface ContextChanges {
+  /** `null` for a conversation's first call, where everything is new. */
+  previous: number | null;
+  edits: MessageEdit[];
+  tools: { added: string[]; removed: string[]; changed: string[] };
+  /** The model counts as a setting. An absent value is left out. */
+  settings: { name: string; from?: Json; to?: Json }[];
+}
+
+/** What a model saw. For a step that is no model call: the conversation as it stood, its last reply included. */
+export interface StepContext {
+  /** The model step that this is the context of. `null` if none came before. */
+  step: number | null;
+  model: string | null;
+  messages: Message[];
+  tools: ToolDefinition[];
+  settings: JsonObject;
+  /** It continues history that the provider held before this run, so earlier messages are missing. */
+  partial: boolean;
+}
+
+export type RawBody = { text: string } | { base64: string };
+
+export interface RawExchange {
+  request: { method: string; url: string; headers: HeaderList; body: RawBody | null };
+  /** What the program asked for, where a fork patched it into `request`. */
+  original: { url: string; body: RawBody | null } | null;
+  response: { status: number; headers: HeaderList; body: RawBody; chunks: number } | null;
+}
+
+/** One thing that differs. A side that lacks it is left out. */
+export interface FieldChange {
+  /** Such as `args`, `result`, `text`, `toolCalls`, `system message`, `tools`, `verdicts` or `settings.temperature`. */
+  field: string;
+  a?: Json;
+  b?: Json;
+}
+
+export interface Difference {
+  change: "changed" | "added" | "removed";
+  kind: StepView["kind"] | "decision" | "verdict" | "ending";
+  label: string;
+  /** Step numbers. `null` on the side that lacks the step, and for what is not a step. */
+  a: number | null;
+  b: number | null;
+  /** Where it falls in A: its own step, or the one that it comes before. */
+  at: number;
+  changes: FieldChange[];
+}
+
+export interface RunDiff {
+  identical: boolean;
+  /** A step number of A, one past its end where B only adds steps, or `null` when identical. */
+  firstDifference: number | null;
+  a: RunSummary;
+  b: RunSummary;
+  /** B less A. These never make runs different. */
+  delta: Record<"inputTokens" | "outputTokens" | "costUsd" | "durationMs", number | null>;
+  differences: Difference[];
+  /** Every step of both runs, side by side. */
+  alignment: { a: number | null; b: number | null; change: Difference["change"] | "same" }[];
+}

@@ -1,0 +1,70 @@
+import { isRecord, type Json, type JsonObject } from "../base/json.ts";
+import { fieldsOf } from "../providers/fields.ts";
+import type { Annotation } from "../tape/events.ts";
+import type { Tape } from "../tape/tape.ts";
+import { badEventField } from "../tape/validate.ts";
+import type { RunBuilder } from "./run-builder.ts";
+
+/** Verdicts, decisions and notices, as they travel in formats that have no field for them. */
+
+const TYPES = ["hook", "decision", "decision.outcome", "envelope", "accounted", "notice"] as const;
+
+export interface CarriedAnnotation {
+  /** Epoch milliseconds. */
+  at: number;
+  /** The latest step that had started. */
+  afterStep: number;
+  annotation: Json;
+}
+
+/** Those of the tape, then the outcomes that were set after the run. */
+export function annotationsOf(tape: Tape, sidecar: JsonObject = {}): CarriedAnnotation[] {
+  const startedAt = Date.parse(tape.header.createdAt);
+  const carried: CarriedAnnotation[] = [];
+  const toolNames = new Map<number | undefined, string>();
+  let afterStep = 0;
+  let end = startedAt;
+  function carry(annotation: object, at: number, after = afterStep): void {
+    carried.push({ at, afterStep: after, annotation: JSON.parse(tape.expand(JSON.stringify(annotation))) });
+  }
+
+  for (const { t, ...event } of tape.events()) {
+    end = Math.max(end, startedAt + t);
+    if (event.type === "step.start") {
+      afterStep = event.n;
+      if (event.kind === "tool") toolNames.set(event.n, event.name);
+    } else if (event.type === "hook" && toolNames.get(event.step) === event.call.name) {
+      // A policy's verdict belongs inside the step that it guards, even if others have started since.
+      carry(event, startedAt + t, event.step);
+    } else if (TYPES.some((type) => type === event.type)) {
+      carry(event, startedAt + t);
+    }
+  }
+  for (const [id, outcome] of Object.entries(fieldsOf(sidecar.outcomes))) {
+    carry({ type: "decision.outcome", id, outcome }, end);
+  }
+  return carried.sort((a, b) => a.afterStep - b.afterStep);
+}
+
+/** It was made in the step that had just started, so it has to be restored before that step ends. */
+export function isInsideLatestStep({
+  afterStep,
+  annotation,
+}: {
+  afterStep?: unknown;
+  annotation?: unknown;
+}): boolean {
+  return afterStep !== undefined && fieldsOf(annotation).step === afterStep;
+}
+
+/** Leaves out one that is not valid. `renumbered` leads from the number that a step had to the one it has now. */
+export function restoreAnnotation(
+  run: RunBuilder,
+  { at, annotation }: { at: number | undefined; annotation: unknown },
+  renumbered: ReadonlyMap<unknown, number>,
+): void {
+  if (!isRecord(annotation)) return;
+  const type = TYPES.find((each) => each === annotation.type);
+  if (type === undefined || badEventField(type, { ...annotation, t: 0 }) !== undefined) return;
+  run.annotate(annotation as unknown as Annotation, { at, parent: renumbered.get(annotation.step) });
+}

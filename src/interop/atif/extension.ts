@@ -1,0 +1,38 @@
+import type { Json, JsonObject } from "../../base/json.ts";
+import type { FinishReason } from "../../tape/messages.ts";
+
+/**
+ * What our exports keep under `extra.retake` because ATIF has no field for it. Other readers ignore it; ours
+ * uses it to give back the same steps in the same order.
+ */
+export interface StepExtra {
+  n: number;
+  /** Absent for a model call and an ordinary tool call. */
+  kind?: "effect" | "http" | undefined;
+  /** Absent where it is `ok`. */
+  status?: "error" | "aborted" | "open" | undefined;
+  error?: { name: string; message: string } | undefined;
+  /** Epoch milliseconds. */
+  started_at?: number | undefined;
+  ended_at?: number | undefined;
+  provider?: string | undefined;
+  protocol?: string | undefined;
+  /** The model that was asked for, where another name came back. */
+  asked_model?: string | undefined;
+  settings?: JsonObject | undefined;
+  is_embedding?: true | undefined;
+  finish_reason?: FinishReason | undefined;
+  http_status?: number | undefined;
+  /** Where they are not an object, as ATIF wants. */
+  args?: Json | undefined;
+  /** What the tool was given, where that differs from what the model asked for. */
+  ran_with?: Json | undefined;
+  /** What the step gave, where that differs from the result's `content`, which is what the model was told. */
+  returned?: { result?: Json | undefined; yielded?: Json[] | undefined } | undefined;
+  /** The step did not know the call's id. */
+  lacks_id?: true | undefined;
+  /** The call was not in the model's reply. */
+  is_unasked?: true | undefined;
+  /** The result's `content` is the JSON text of a value, not a string. */
+  is_json?: true | undefined;
+}

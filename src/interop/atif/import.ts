@@ -1,0 +1,54 @@
+import { fieldsOf, listOf, recordsOf, stringOf } from "../../providers/fields.ts";
+import type { Importer } from "../format.ts";
+import type { JsonSpan } from "../input/json-span.ts";
+import { identityOf, metaOf, timeOf } from "../values.ts";
+import { Plan } from "./plan.ts";
+
+/** The Agent Trajectory Interchange Format, v1.x. */
+export const atifImporter: Importer = {
+  name: "atif",
+  companionName: /\btrajectory\..+\.json(?:\.gz)?$/,
+  detect: ({ firstItem }) => stringOf(firstItem?.value("schema_version")).startsWith("ATIF-"),
+
+  *read(input, companions) {
+    for (const trajectory of input.items()) {
+      const ours = fieldsOf(trajectory.get("extra")?.value("retake"));
+      const agent = fieldsOf(trajectory.value("agent"));
+      yield {
+        identity: identityOfTrajectory(trajectory),
+        name: stringOf(ours.name) || input.stem,
+        tags: listOf(ours.tags).map(stringOf),
+        startedAt: timeOf(ours.created_at),
+        meta: metaOf({
+          sessionId: trajectory.value("session_id"),
+          agent: agent.name,
+          version: agent.version,
+          notes: trajectory.value("notes"),
+          finalMetrics: trajectory.value("final_metrics"),
+        }),
+        async build(run) {
+          const plan = new Plan(run, companions);
+          await plan.addRoot(trajectory, input);
+          plan.addAnnotations(recordsOf(ours.annotations));
+          plan.carryOut();
+          if (ours.status === "failed") run.status = "failed";
+          if (ours.status === "interrupted" || ours.status === "running") run.status = "interrupted";
+        },
+      };
+    }
+  },
+};
+
+/** Session ids alone are not enough: sub-agents and continuations share them, and fixtures use placeholders. */
+function identityOfTrajectory(trajectory: JsonSpan): string | undefined {
+  const ids = [trajectory.value("session_id"), trajectory.value("trajectory_id")];
+  if (!ids.some(Boolean)) return undefined;
+  for (const step of trajectory.list("steps")) {
+    if (step.value("source") !== "agent" || step.value("is_copied_context") === true) continue;
+    return identityOf(
+      ids,
+      ...["timestamp", "message", "tool_calls", "metrics"].map((key) => step.value(key)),
+    );
+  }
+  return undefined;
+}

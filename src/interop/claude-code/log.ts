@@ -1,0 +1,141 @@
+import { isRecord } from "../../base/json.ts";
+import { countOf, fieldsOf, recordsOf, stringOf, textParts } from "../../providers/fields.ts";
+import { messageOf } from "../../providers/memo.ts";
+import { anthropicParts } from "../../providers/protocols/anthropic-messages.ts";
+import type { Fields } from "../../providers/types.ts";
+import type { Message, ModelReply } from "../../tape/messages.ts";
+import { readResponse } from "../chat.ts";
+import type { Input } from "../input/input.ts";
+import type { JsonSpan } from "../input/json-span.ts";
+import { countsIn, metaOf, priceOf, timeOf } from "../values.ts";
+
+/** A user's line, a system line, or all the lines of one model response. */
+export interface Entry {
+  type: "user" | "assistant" | "system";
+  spans: JsonSpan[];
+  /** The inline sub-agent that it belongs to; "" for the file's own agent. */
+  thread: string;
+  /** Set where the user went back and asked again: the entry that this one really follows. */
+  after?: Entry | undefined;
+  isReturnedTo?: true;
+}
+
+/** What a first pass over a log finds. Only places are kept, so memory does not follow the log's size. */
+export interface LogIndex {
+  entries: Entry[];
+  /** The fields of the first line with a message. */
+  opening: Fields | undefined;
+  /** Of the last line: a resumed session starts with lines copied from the one before. */
+  sessionId: string;
+  title: string;
+  /** Sub-agent ids, by the id of the tool call that started each. */
+  agentOfCall: Map<string, string>;
+}
+
+export function indexLog(input: Input): LogIndex {
+  const index: LogIndex = {
+    entries: [],
+    opening: undefined,
+    sessionId: "",
+    title: "",
+    agentOfCall: new Map(),
+  };
+  const responses = new Map<string, Entry>();
+  const entryOfLine = new Map<unknown, Entry | undefined>();
+  let latest: Entry | undefined;
+
+  for (const span of input.items()) {
+    const line = span.object("a log line");
+    const { uuid } = line;
+    const { role } = fieldsOf(line.message);
+    // Lines of unknown types are skipped, but never one that holds a message.
+    const type = role === "user" || role === "assistant" ? role : line.type;
+    if (typeof type !== "string") throw span.error('a log line needs a "type"');
+    if (typeof uuid === "string" && entryOfLine.has(uuid)) continue;
+    index.title = stringOf(line.customTitle) || index.title || stringOf(line.aiTitle);
+    noteAgent(line, index.agentOfCall);
+
+    const parent = entryOfLine.get(line.parentUuid);
+    let entry = parent;
+    if (type === "user" || type === "assistant" || type === "system") {
+      if (type !== "system") {
+        if (!isRecord(line.message)) throw span.error(`a ${type} line needs a "message" object`);
+        index.opening ??= line;
+        index.sessionId = stringOf(line.sessionId ?? line.session_id) || index.sessionId;
+      }
+      const responseId = type === "assistant" ? stringOf(fieldsOf(line.message).id) : "";
+      entry = responses.get(responseId);
+      if (!entry) {
+        entry = { type, spans: [], thread: threadOf(line, parent, index.opening) };
+        if (responseId !== "") responses.set(responseId, entry);
+        const isPrompt = type === "user" && readUserLine(line).role === "user";
+        if (isPrompt && parent?.thread === "" && entry.thread === "" && parent !== latest) {
+          entry.after = parent;
+          parent.isReturnedTo = true;
+        }
+        index.entries.push(entry);
+        if (entry.thread === "") latest = entry;
+      }
+      entry.spans.push(span);
+    }
+    if (typeof uuid === "string") entryOfLine.set(uuid, entry);
+  }
+  return index;
+}
+
+/** Older versions, and `--output-format stream-json`, keep a sub-agent's lines in the session's own file. */
+function threadOf(line: Fields, parent: Entry | undefined, opening: Fields | undefined): string {
+  if (typeof line.parent_tool_use_id === "string") return line.parent_tool_use_id;
+  if (line.isSidechain !== true || opening?.isSidechain === true) return "";
+  return parent?.thread || stringOf(line.agentId ?? line.uuid) || "sidechain";
+}
+
+function noteAgent(line: Fields, agentOfCall: Map<string, string>): void {
+  const agentId = stringOf(fieldsOf(line.toolUseResult ?? line.data).agentId);
+  const callId = stringOf(line.parentToolUseID ?? recordsOf(fieldsOf(line.message).content)[0]?.tool_use_id);
+  if (agentId !== "" && callId !== "") agentOfCall.set(callId, agentId);
+}
+
+export function readUserLine(line: Fields): Message {
+  return messageOf("user", anthropicParts(fieldsOf(line.message).content));
+}
+
+export interface Response {
+  reply: ModelReply;
+  costUsd: number | undefined;
+  at: number | undefined;
+  /** When each tool call was complete. Its tool starts then, while the rest may still be streaming. */
+  callTimes: Map<string, number | undefined>;
+  /** Claude Code wrote it itself, with no model call. */
+  isSynthetic: boolean;
+}
+
+/** Each line of a response has some of its blocks and a running count of its usage, so the largest count stands. */
+export function readResponseLines(spans: JsonSpan[]): Response {
+  const blocks = new Map<string, Fields>();
+  const callTimes = new Map<string, number | undefined>();
+  let message: Fields = {};
+  let usage: Fields = {};
+  let line: Fields = {};
+  for (const span of spans) {
+    line = span.object("a log line");
+    const { content, usage: stated, ...rest } = fieldsOf(line.message);
+    for (const block of [...textParts(content), ...recordsOf(content)] as Fields[]) {
+      blocks.set(stringOf(block.id) || JSON.stringify(block), block);
+      if (block.type === "tool_use") callTimes.set(stringOf(block.id), timeOf(line.timestamp));
+    }
+    message = { ...message, ...metaOf(rest) };
+    const counts = countsIn(stated);
+    if (stated && countOf(counts.output_tokens) >= countOf(usage.output_tokens)) usage = counts;
+  }
+
+  const reply = readResponse({ ...message, content: [...blocks.values()], usage });
+  const isSynthetic = reply.model === "<synthetic>";
+  if (isSynthetic) Object.assign(reply, { model: null, usage: null });
+  if (line.isApiErrorMessage === true) {
+    const text = stringOf([...blocks.values()][0]?.text);
+    Object.assign(reply, { finishReason: "error", error: { name: "APIError", message: text } });
+  }
+  const costUsd = priceOf(line.costUSD);
+  return { reply, costUsd, at: timeOf(line.timestamp), callTimes, isSynthetic: isSynthetic && !reply.error };
+}

@@ -1,0 +1,201 @@
+import { TRAILING_MESSAGES } from "../analysis/annotations.ts";
+import { asText } from "../analysis/values.ts";
+import type { Json, JsonObject } from "../base/json.ts";
+import {
+  type Message,
+  type ModelReply,
+  type ToolCall,
+  type ToolDefinition,
+  toolCallsOf,
+} from "../tape/messages.ts";
+import type { Ending, Exchange, ModelEnding, RunBuilder } from "./run-builder.ts";
+import { titleOf } from "./values.ts";
+
+const ERROR_LENGTH = 2000;
+
+export interface Answer extends ModelEnding {
+  reply: Partial<ModelReply>;
+  /** By default the time of whatever came before. */
+  startedAt?: number | undefined;
+  /** The call never ended. */
+  isOpen?: boolean;
+  exchange?: Exchange;
+  settings?: JsonObject | undefined;
+}
+
+/** A point of the conversation to go back to. */
+export interface Bookmark {
+  lastCall: number | undefined;
+  unseen: Message[];
+}
+
+interface OpenCall {
+  id: string;
+  n: number;
+  at: number | undefined;
+}
+
+/**
+ * One agent's growing history. Each reply becomes a model step that holds only the messages since the last one,
+ * and each tool call a tool step that its result ends.
+ */
+export class Conversation {
+  model: string | null = null;
+  provider: string | undefined;
+  tools: ToolDefinition[] = [];
+
+  readonly run: RunBuilder;
+  /** The tool step that this agent runs in, if it is a sub-agent. */
+  parent: number | undefined;
+
+  /** By id. Ids repeat within some runs, so each has a list. */
+  readonly #open = new Map<string, OpenCall[]>();
+  #unseen: Message[] = [];
+  #lastCall: number | undefined;
+  #toolsSent: ToolDefinition[] | undefined;
+  #at: number | undefined;
+
+  constructor(run: RunBuilder, parent?: number) {
+    this.run = run;
+    this.parent = parent;
+  }
+
+  /** The tool calls that have no result yet, oldest first. */
+  get openCalls(): OpenCall[] {
+    return [...this.#open.values()].flat().sort((a, b) => a.n - b.n);
+  }
+
+  /** Adds to what the next model call sees. Tool results in the message end their steps. */
+  add(message: Message, at?: number): void {
+    for (const part of message.parts) {
+      if (part.type !== "tool_result") continue;
+      const error = part.isError && { name: "ToolError", message: errorText(part.result) };
+      this.endCall(part.id, { result: part.result, error, at });
+    }
+    this.addContext(message, at);
+  }
+
+  /** Like `add`, but ends no step. */
+  addContext(message: Message, at?: number): void {
+    this.#noteTime(at);
+    if (this.parent === undefined) this.run.name ??= titleOf(message) ?? null;
+    this.#unseen.push(message);
+  }
+
+  addResult(
+    id: string,
+    result: Json,
+    { isError = false, at }: { isError?: boolean; at?: number | undefined } = {},
+  ): void {
+    this.add({ role: "tool", parts: [{ type: "tool_result", id, result, ...(isError && { isError }) }] }, at);
+  }
+
+  /** A model call, and a tool step for each call in its reply. */
+  answer(answer: Answer): void {
+    this.modelCall(answer);
+    for (const call of toolCallsOf(answer.reply.parts ?? [])) this.startCall(call, { at: answer.at });
+  }
+
+  /** A model call alone. */
+  modelCall({ startedAt, isOpen, exchange, settings, ...ending }: Answer): number {
+    const inheritsTools = this.#lastCall !== undefined && this.tools === this.#toolsSent;
+    const n = this.run.startModel({
+      request: {
+        model: this.model ?? ending.reply.model,
+        messages: this.#unseen,
+        tools: inheritsTools ? [] : this.tools,
+        settings,
+      },
+      ...exchange,
+      provider: this.provider,
+      continues: this.#lastCall,
+      parent: this.parent,
+      at: earlier(startedAt ?? this.#at, ending.at),
+    });
+    if (!isOpen) this.run.endModel(n, ending);
+    this.#lastCall = n;
+    this.#unseen = [];
+    this.#toolsSent = this.tools;
+    this.#noteTime(ending.at);
+    return n;
+  }
+
+  /** Starts a tool step. With the id "", it is an action that the agent read out of the reply's text. */
+  startCall({ id, name, args }: ToolCall, { at }: { at?: number | undefined } = {}): number {
+    const n = this.run.startTool({ name, args, callId: id || undefined, parent: this.parent, at });
+    const sameId = this.#open.get(id) ?? [];
+    sameId.push({ id, n, at });
+    this.#open.set(id, sameId);
+    return n;
+  }
+
+  /** Ends a tool step without adding a message. Does nothing where no such call is open. */
+  endCall(id: string, { at, ...ending }: Ending & { result?: Json | undefined }): void {
+    const call = this.#nextToAnswer(id);
+    if (!call) return;
+    const sameId = this.#open.get(id) ?? [];
+    sameId.splice(sameId.lastIndexOf(call), 1);
+    if (sameId.length === 0) this.#open.delete(id);
+    this.run.endTool(call.n, { ...ending, at: at === undefined ? at : Math.max(at, call.at ?? at) });
+    this.#noteTime(at);
+  }
+
+  /** The history was replaced, as by a summary. */
+  compact(messages: Message[], at?: number): void {
+    this.run.annotate({ type: "notice", name: "compaction" }, { at, parent: this.parent });
+    this.goBackTo({ lastCall: undefined, unseen: messages });
+  }
+
+  bookmark(): Bookmark {
+    return { lastCall: this.#lastCall, unseen: [...this.#unseen] };
+  }
+
+  goBackTo({ lastCall, unseen }: Bookmark): void {
+    this.#lastCall = lastCall;
+    this.#unseen = [...unseen];
+    this.#toolsSent = undefined;
+  }
+
+  /**
+   * `isFinished`: the source says that the run ended, so a call with no result is one whose result it left out.
+   * Otherwise a call of the last reply that has none was still running, and the run counts as interrupted.
+   */
+  end({ isFinished = false } = {}): void {
+    for (const { n, at } of this.openCalls) {
+      if (!isFinished && n > (this.#lastCall ?? 0)) {
+        if (this.parent === undefined) this.run.status = "interrupted";
+      } else {
+        this.run.endTool(n, { at });
+        this.run.lack("the results of some tool calls");
+      }
+    }
+    if (this.#unseen.length === 0) return;
+    const detail = { messages: this.#unseen as unknown as Json };
+    this.run.annotate(
+      { type: "notice", name: TRAILING_MESSAGES, detail },
+      { at: this.#at, parent: this.parent },
+    );
+  }
+
+  /** The nearest reply's calls come first, and among those the earliest. */
+  #nextToAnswer(id: string): OpenCall | undefined {
+    const sameId = this.#open.get(id) ?? [];
+    const lastOlder = sameId.findLastIndex(({ n }) => n < (this.#lastCall ?? 0));
+    return sameId[lastOlder + 1] ?? sameId.at(-1);
+  }
+
+  #noteTime(at: number | undefined): void {
+    this.#at = at ?? this.#at;
+    this.run.noteTime(at);
+  }
+}
+
+/** Cut between words, since half a key would escape redaction. The whole of it stays in the step's result. */
+function errorText(result: Json): string {
+  const text = asText(result);
+  return text.length > ERROR_LENGTH ? `${text.slice(0, text.lastIndexOf(" ", ERROR_LENGTH) + 1)}…` : text;
+}
+
+function earlier(a: number | undefined, b: number | undefined): number | undefined {
+  return a === undefined || b === undefined ? (a ?? b) : Math.min(a, b);
+}

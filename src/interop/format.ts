@@ -1,0 +1,86 @@
+import type { ViewOptions } from "../analysis/options.ts";
+import type { JsonObject } from "../base/json.ts";
+import type { Store } from "../storage/store.ts";
+import type { TapeHeader } from "../tape/events.ts";
+import type { Tape } from "../tape/tape.ts";
+import type { Input } from "./input/input.ts";
+import type { Span } from "./otlp/span.ts";
+import type { RunBuilder } from "./run-builder.ts";
+
+/** What a format implements. Each is listed in `registry.ts`. */
+
+export interface Importer {
+  /** The value of `--format`, and of the `origin` of its runs. */
+  name: string;
+  /** Decides from `input.first`, `input.firstItem`, `input.sample` or the first bytes. */
+  detect(input: Input): boolean;
+  /** Throws `span.error(…)` or `input.error(…)` at bad input; nothing of the file is imported then. */
+  read(input: Input, companions: Companions): Iterable<ImportedRun | ImportedTrace | CopiedTape>;
+  /** Names of files that are usually part of another's run. They are read last, and only if that left them out. */
+  companionName?: RegExp;
+}
+
+export interface Companions {
+  /** Opens another file of the run, such as a sub-agent's log. `undefined` if it was opened before. */
+  open(path: string): Promise<Input | undefined>;
+}
+
+export interface ImportedRun {
+  /**
+   * What tells this run from every other of its format and stays the same as it grows, such as a trace id.
+   * The run's id follows from it. Where the source has nothing of the kind, the id follows from the content.
+   */
+  identity?: string | undefined;
+  name: string | null;
+  tags?: string[] | undefined;
+  /** Epoch milliseconds. By default the first time given to the builder. */
+  startedAt?: number | undefined;
+  /** Kept in the header's `origin`. */
+  meta?: JsonObject | undefined;
+  build(run: RunBuilder): void | Promise<void>;
+}
+
+/** The spans that one file has of a trace. Other files may have more. */
+export interface ImportedTrace {
+  traceId: string;
+  /** The run that these spans make by themselves. */
+  run: ImportedRun;
+  /** When each span ended, by its id. */
+  ends: ReadonlyMap<string, number>;
+  /** About how much text `spans` would bring into memory. */
+  characters: number;
+  spans(): Span[];
+}
+
+/** A tape that goes into the store as it is. */
+export interface CopiedTape {
+  header: TapeHeader;
+  headerLine: string;
+  /** Every line after that. */
+  lines: Iterable<string>;
+}
+
+export interface ExportSource {
+  tape: Tape;
+  /** The store that holds the run, with its sidecar and linked runs. Absent for a tape named by its path. */
+  store?: Store | undefined;
+  /** The project's prices and the run's sidecar, for views of the tape. */
+  options?: ViewOptions | undefined;
+  onWarning?: ((message: string) => void) | undefined;
+}
+
+export type Chunks = Iterable<string | Uint8Array> | AsyncIterable<string | Uint8Array>;
+
+export interface Exporter {
+  /** The value of `--format`. */
+  name: string;
+  /** How its files are usually named, as in `.csv`. */
+  extension: string;
+  /** The file, a piece at a time, so that memory stays bounded. `path` is where it goes, if to a file. */
+  write(source: ExportSource, options: { path?: string | undefined }): Chunks;
+  /**
+   * For a format with a protocol. Called unless the output is a file: sends the run to `endpoint`, or to the one
+   * that the environment names, and says what was done. `undefined` means there is none, so the run is written.
+   */
+  send?(source: ExportSource, options: { endpoint?: string | undefined }): Promise<string | undefined>;
+}

@@ -1,0 +1,124 @@
+import { RetakeError } from "../../base/errors.ts";
+import { BodyEncoder } from "../../redaction/body-encoder.ts";
+import { Scrubber } from "../../redaction/scrubber.ts";
+import { bufferSource } from "../../tape/bytes.ts";
+import type { StoredBody, TapeEvent, TapeHeader } from "../../tape/events.ts";
+import { Tape } from "../../tape/tape.ts";
+import { createHeader } from "../../tape/writer.ts";
+import { type BuildOptions, importedRunId } from "../run-builder.ts";
+import { readSpan, type SpanRecord } from "./read-span.ts";
+import type { Span } from "./span.ts";
+
+/**
+ * A trace arrives over many requests or files, in any order, so its run is built anew from a log of its spans. The log is
+ * itself a tape, which gives it deltas, blobs and redaction: a `notice` for each span, after a `step.start` that
+ * holds its prompt if it has one.
+ */
+
+/** A trace's run is built in memory. */
+const MAX_LOG_BYTES = 256 * 1024 ** 2;
+/** How many of a trace's conversations the next request can continue as deltas. */
+const RESUMED_CONVERSATIONS = 8;
+
+/** The ids stay outside `record`, the JSON of the rest, so that no redaction alters them. */
+type LoggedSpan = Pick<SpanRecord, "traceId" | "spanId" | "parentSpanId" | "end"> & {
+  record: string;
+  /** The step that holds its prompt. */
+  prompt?: number;
+  /** Its prompt holds no message. */
+  isBlank?: true;
+  model?: string | null;
+};
+
+/** The spans of each run, by the id that importing the same trace from a file gives. */
+export function byRun(spans: readonly Span[]): Map<string, Span[]> {
+  const traces = new Map<string, Span[]>();
+  for (const span of spans) {
+    const trace = traces.get(span.traceId);
+    if (trace) trace.push(span);
+    else traces.set(span.traceId, [span]);
+  }
+  return new Map(Array.from(traces, ([traceId, trace]) => [importedRunId("otlp", traceId), trace]));
+}
+
+/** The plain bytes that add `spans` to `log`, which is empty or in either form of a tape. None if all are known. */
+export function logSpans(id: string, log: Buffer, spans: readonly Span[], { redact }: BuildOptions): Buffer {
+  const tape = log.length > 0 ? openLog(log) : undefined;
+  const known = readLog(tape);
+  const ends = new Map(known.spans.map(({ spanId, end }) => [spanId, end]));
+  const fresh = spans.filter(({ spanId, end }) => end > (ends.get(spanId) ?? -1) && ends.set(spanId, end));
+  if (fresh.length === 0) return Buffer.alloc(0);
+  if (tape && tape.bytes.size > MAX_LOG_BYTES) {
+    throw new RetakeError("too_large", `Trace ${fresh[0]?.traceId} already holds over 256 MiB, after deltas`);
+  }
+
+  const lines: (TapeHeader | TapeEvent)[] = tape
+    ? []
+    : [createHeader({ id, createdAt: new Date().toISOString() })];
+  const scrubber = new Scrubber({
+    patterns: redact,
+    onBlob(hash, data) {
+      if (!known.blobs.has(hash)) lines.push({ type: "blob", t: 0, hash, data });
+      known.blobs.set(hash, data);
+    },
+  });
+  let encoder: BodyEncoder | undefined;
+  let prompts = known.bodies.size;
+  for (const span of fresh.sort((a, b) => a.start - b.start)) {
+    const { traceId, spanId, parentSpanId, request, ...rest } = readSpan(span);
+    const record = scrubber.scrub(JSON.stringify(rest));
+    const detail: LoggedSpan = { traceId, spanId, parentSpanId, end: span.end, record };
+    if (request) {
+      encoder ??= resumeEncoder(scrubber, tape, [...known.latest].slice(-RESUMED_CONVERSATIONS));
+      detail.prompt = ++prompts;
+      const { model, tools, settings, messages } = request;
+      detail.model = model && scrubber.redact(model);
+      if (messages.every(({ parts }) => parts.length === 0)) detail.isBlank = true;
+      const { body } = encoder.encode(prompts, JSON.stringify({ model, tools, settings, messages }));
+      lines.push({ type: "step.start", t: 0, n: prompts, kind: "model", body });
+    }
+    lines.push({ type: "notice", t: 0, name: "span", detail });
+  }
+  return jsonLines(lines);
+}
+
+export function openLog(log: Buffer): Tape {
+  return new Tape(bufferSource(log), "the span log");
+}
+
+export function readLog(tape: Tape | undefined) {
+  const spans: LoggedSpan[] = [];
+  const blobs = new Map<string, string>();
+  const bodies = new Map<number, StoredBody>();
+  /** The prompts that no later one is a delta against. */
+  const latest = new Set<number>();
+  for (const event of tape?.events() ?? []) {
+    if (event.type === "notice") spans.push(event.detail as LoggedSpan);
+    if (event.type === "blob") blobs.set(event.hash, event.data);
+    if (event.type !== "step.start" || event.kind !== "model") continue;
+    if ("base" in event.body) latest.delete(event.body.base);
+    latest.add(event.n);
+    bodies.set(event.n, event.body);
+  }
+  return { spans, blobs, bodies, latest };
+}
+
+/** An encoder that knows these earlier prompts, whichever process logged them. */
+function resumeEncoder(scrubber: Scrubber, tape: Tape | undefined, prompts: number[]): BodyEncoder {
+  const encoder = new BodyEncoder(scrubber);
+  const isFaithful = prompts.every((n) => {
+    const stored = tape?.requestText(n) ?? "";
+    return tape && encoder.encode(n, restore(tape, stored)).text === stored;
+  });
+  // Not so if the redaction rules have changed since, and a delta would then copy from the wrong places.
+  return isFaithful ? encoder : new BodyEncoder(scrubber);
+}
+
+/** Stored text as it came, except for what was redacted. */
+export function restore(tape: Tape, stored: string): string {
+  return tape.expand(stored).replaceAll("<secret:>", "<secret:");
+}
+
+export function jsonLines(values: unknown[]): Buffer {
+  return Buffer.from(values.map((value) => `${JSON.stringify(value)}\n`).join(""));
+}

@@ -1,0 +1,16 @@
+import { messageOf } from "../../base/errors.ts";
+import type { Input } from "../input/input.ts";
+
+/** Each record of a log, read from its exact text. What `read` throws gains the file and line. */
+export function* exactRecords<Item>(input: Input, read: (text: string) => Item): Generator<Item> {
+  for (const span of input.items()) {
+    const text = span.text();
+    let item: Item;
+    try {
+      item = read(text);
+    } catch (error) {
+      throw span.error(messageOf(error));
+    }
+    yield item;
+  }
+}

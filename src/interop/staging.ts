@@ -1,0 +1,208 @@
+import { createHash } from "node:crypto";
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import { readHeader } from "../storage/find-run.ts";
+import type { Store } from "../storage/store.ts";
+import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
+import type { TapeHeader } from "../tape/events.ts";
+import { Tape } from "../tape/tape.ts";
+import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
+import type { CopiedTape, ImportedRun, ImportedTrace } from "./format.ts";
+import type { Input } from "./input/input.ts";
+import { blocks, Spool, slice } from "./input/spool.ts";
+import { joinTrace } from "./otlp/join.ts";
+import { type BuildOptions, buildRun, LACKS_TIMES } from "./run-builder.ts";
+import { withoutMachine } from "./tape.ts";
+
+/** Far longer than storing the largest tape takes. */
+const ABANDONED_AFTER_MS = 60 * 60_000;
+
+export interface StoredRun {
+  header: TapeHeader;
+  /** `kept`: the store already has more of this run than the file does. */
+  change: "added" | "replaced" | "unchanged" | "kept";
+}
+
+/** Where some bytes lie in the spool. */
+interface Held {
+  from: number;
+  to: number;
+}
+
+interface Staged {
+  header: TapeHeader;
+  headerLine: Buffer;
+  /** Every line after that. */
+  events: Held;
+  isCopy: boolean;
+  /** For a trace: its span log, and whether it has every span that the store had. */
+  trace?: { log: Held | undefined; isComplete: boolean } | undefined;
+}
+
+/**
+ * Holds the runs of one input until all are whole. They wait in a spool, which has no name, so that an import that
+ * fails or is interrupted leaves nothing in the store.
+ */
+export class Staging {
+  readonly #store: Store;
+  readonly #input: Input;
+  readonly #options: BuildOptions;
+  /** Of two with one id, the later stands. */
+  readonly #staged = new Map<string, Staged>();
+  readonly #spool = new Spool();
+
+  constructor(store: Store, input: Input, options: BuildOptions) {
+    this.#store = store;
+    this.#input = input;
+    this.#options = options;
+  }
+
+  get isEmpty(): boolean {
+    return this.#staged.size === 0;
+  }
+
+  async join(format: string, trace: ImportedTrace): Promise<void> {
+    const { run, log, isComplete } = joinTrace(this.#store, format, trace, this.#options);
+    const from = this.#spool.size;
+    if (log) this.#spool.write(log);
+    await this.build(format, run, { log: log && { from, to: this.#spool.size }, isComplete });
+  }
+
+  async build(format: string, run: ImportedRun, trace?: Staged["trace"]): Promise<void> {
+    const from = this.#spool.size;
+    const header = await buildRun(format, run, (event) => this.#spool.write(toLine(event)), this.#options);
+    if (header.origin?.lacks.includes(LACKS_TIMES) && this.#store.has(header.id)) {
+      header.createdAt = readHeader(this.#store.tapePath(header.id)).createdAt;
+    }
+    const events = { from, to: this.#spool.size };
+    this.#staged.set(header.id, { header, headerLine: toLine(header), events, isCopy: false, trace });
+  }
+
+  copy({ header, headerLine, lines }: CopiedTape): void {
+    const from = this.#spool.size;
+    for (const line of lines) this.#spool.write(Buffer.from(`${line}\n`));
+    const events = { from, to: this.#spool.size };
+    this.#staged.set(header.id, { header, headerLine: Buffer.from(`${headerLine}\n`), events, isCopy: true });
+  }
+
+  commit(): StoredRun[] {
+    const spooled = this.#spool.source();
+    const held = ({ from, to }: Held) => slice(spooled, from, to);
+    const planned = [...this.#staged.values()].map((staged) => ({
+      ...staged,
+      change: this.#changeBy(staged, held(staged.events)),
+    }));
+    for (const { header, headerLine, events, change, trace } of planned) {
+      if (trace && change !== "kept") this.#keepSpans(header.id, trace.log && held(trace.log));
+      if (change === "added" || change === "replaced") {
+        // Whatever was once recorded under this id, the new tape must not inherit the trust in its command.
+        rmSync(this.#store.provenancePath(header.id), { force: true });
+        this.#throughScratch([bufferSource(headerLine), held(events)], (path) =>
+          this.#store.adopt(path, header),
+        );
+      }
+      const run = `${this.#input.label}: run ${header.id}`;
+      if (change === "kept") this.#input.warn(`${run} is already here with more in it, and was kept`);
+      if (change === "replaced" && trace && !trace.isComplete) {
+        this.#input.warn(
+          `${run} could not be joined with its earlier spans, and now has only those of this file. ` +
+            "If the trace spans several files, import them as one: `cat FILES | retake import -`",
+        );
+      }
+    }
+    return planned.map(({ header, change }) => ({ header, change }));
+  }
+
+  discard(): void {
+    this.#spool.close();
+  }
+
+  #keepSpans(id: string, log: ByteSource | undefined): void {
+    const path = this.#store.spanLogPath(id);
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    if (log === undefined) rmSync(path, { force: true });
+    else this.#throughScratch([log], (scratch) => renameSync(scratch, path));
+  }
+
+  /** Writes a file inside the store, for `move` to put in its place. */
+  #throughScratch(content: ByteSource[], move: (path: string) => void): void {
+    const path = this.#store.scratchPath();
+    try {
+      const fd = openSync(path, "wx", OWNER_ONLY);
+      try {
+        for (const source of content) for (const block of blocks(source)) writeAll(fd, block);
+      } finally {
+        closeSync(fd);
+      }
+      move(path);
+    } finally {
+      rmSync(path, { force: true });
+    }
+  }
+
+  #changeBy({ header, headerLine, isCopy, trace }: Staged, events: ByteSource): StoredRun["change"] {
+    if (!this.#store.has(header.id)) return "added";
+    const comparison = compareTapes(this.#store.tapePath(header.id), [bufferSource(headerLine), events]);
+    if (comparison.isSame) return "unchanged";
+    // A tape states its own id, so it must show that it is the same run: a recording by continuing it.
+    const { stored, isPrefix, extra } = comparison;
+    const isSameImport = stored.origin && stored.origin.format === header.origin?.format;
+    if (isCopy ? !isPrefix : !isSameImport) {
+      throw this.#input.error(
+        `the store already holds a different run with the id ${header.id}`,
+        `To replace it, run \`retake rm ${header.id}\` first. \`retake show FILE\` reads a tape without importing it.`,
+      );
+    }
+    return extra < 0 && !trace?.isComplete ? "kept" : "replaced";
+  }
+}
+
+function toLine(value: object): Buffer {
+  return Buffer.from(`${JSON.stringify(value)}\n`);
+}
+
+/** `extra` is how many more lines the new tape has. `isPrefix`: the shorter of the two is the start of the other. */
+function compareTapes(storedPath: string, content: ByteSource[]) {
+  const tape = Tape.open(storedPath);
+  try {
+    const stored = hashLines(tape.bytes);
+    const next = hashLines(...content);
+    const isPrefix = stored.every((hash, index) => hash === (next[index] ?? hash));
+    const extra = next.length - stored.length;
+    return { stored: tape.header, isPrefix, extra, isSame: isPrefix && extra === 0 };
+  } finally {
+    tape.close();
+  }
+}
+
+/** A run and its own export are the same tape. */
+function hashLines(...content: ByteSource[]): string[] {
+  const hashes: string[] = [];
+  for (const source of content) {
+    for (const { bytes } of lines(source)) {
+      const line = hashes.length === 0 ? withoutMachine(bytes.toString()) : bytes;
+      hashes.push(createHash("sha1").update(line).digest("base64"));
+    }
+  }
+  return hashes;
+}
+
+/** Removes what a process left among the tapes because it was killed in the moment of storing one. */
+export function removeAbandonedFiles(store: Store): void {
+  const folder = join(store.dir, "runs");
+  if (!existsSync(folder)) return;
+  for (const name of readdirSync(folder).filter((name) => name.endsWith(".tmp"))) {
+    const path = join(folder, name);
+    const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
+    if (writtenAt !== undefined && Date.now() - writtenAt > ABANDONED_AFTER_MS) rmSync(path, { force: true });
+  }
+}

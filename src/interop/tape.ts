@@ -1,0 +1,177 @@
+import { RetakeError } from "../base/errors.ts";
+import { type JsonObject, tryParseJson } from "../base/json.ts";
+import { fieldsOf, recordsOf } from "../providers/fields.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
+import { NO_WRITER } from "../storage/liveness.ts";
+import type { Store } from "../storage/store.ts";
+import { bufferSource, lines } from "../tape/bytes.ts";
+import { opLength } from "../tape/delta.ts";
+import type { StoredBody, TapeEvent, TapeHeader } from "../tape/events.ts";
+import { LINKED } from "../tape/linked.ts";
+import { Tape } from "../tape/tape.ts";
+import { upgradeEvent } from "../tape/upgrade.ts";
+import { badEventField, isKnownType } from "../tape/validate.ts";
+import type { CopiedTape, Exporter, Importer } from "./format.ts";
+import type { Input } from "./input/input.ts";
+import type { JsonSpan } from "./input/json-span.ts";
+import { formatLimit, LIMITS } from "./input/limits.ts";
+
+/** By the type of a reply's part. */
+const TEXT_FIELDS = new Map<unknown, string[]>([
+  ["text", ["text"]],
+  ["reasoning", ["text"]],
+  ["tool_call", ["id", "name"]],
+  ["media", ["url"]],
+]);
+
+export const tapeExporter: Exporter = {
+  name: "tape",
+  extension: ".retake",
+  *write({ tape, store }) {
+    for (const line of wholeLines(tape)) yield `${line}\n`;
+    if (store) yield* linkedLines(store, tape.header.id);
+  },
+};
+
+function* linkedLines(store: Store, parent: string): Generator<string> {
+  for (const { id } of linkedRuns(store, parent)) {
+    const tape = store.open(id);
+    try {
+      for (const line of wholeLines(tape)) yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
+    } finally {
+      tape.close();
+    }
+  }
+}
+
+/** Checks the tape first, so that damage is reported here and not by whoever receives the file. */
+function* wholeLines(tape: Tape): Generator<string> {
+  for (const _ of tape.entries());
+  let isHeader = true;
+  for (const { bytes, isWhole } of lines(tape.bytes)) {
+    const line = bytes.toString().trim();
+    if (line === "" || (!isWhole && tape.isTorn)) continue;
+    yield isHeader ? withoutMachine(line) : line;
+    isHeader = false;
+  }
+}
+
+/** A header names its machine and process only so that the store there can tell whether the run goes on. */
+export function withoutMachine(headerLine: string): string {
+  const header = fieldsOf(tryParseJson(headerLine));
+  const writer = fieldsOf(header.process);
+  return writer.host ? JSON.stringify({ ...header, process: { ...writer, ...NO_WRITER } }) : headerLine;
+}
+
+export const tapeImporter: Importer = {
+  name: "tape",
+  detect: ({ firstItem }) => firstItem?.has("type") === true && firstItem.value("format") === "retake",
+
+  *read(input) {
+    const records = unwrapped(input);
+    let next = records.next();
+    function* untilNextHeader(header: TapeHeader): Generator<string> {
+      const check = eventChecker(header);
+      for (next = records.next(); !next.done && next.value.fields.type !== "header"; next = records.next()) {
+        check(next.value);
+        yield next.value.line;
+      }
+    }
+    while (!next.done) {
+      const header = readHeader(next.value);
+      yield { header, headerLine: next.value.line, lines: untilNextHeader(header) } satisfies CopiedTape;
+    }
+  },
+};
+
+interface TapeLine {
+  span: JsonSpan;
+  fields: JsonObject;
+  line: string;
+}
+
+function* unwrapped(input: Input): Generator<TapeLine> {
+  for (const outer of input.items()) {
+    const parsed = outer.object("an event");
+    const span = parsed.type === LINKED ? (outer.get("line") ?? outer) : outer;
+    const fields = span === outer ? parsed : span.object("an event");
+    const text = span.text();
+    // Byte for byte, unless it was pretty-printed on the way.
+    yield { span, fields, line: /[\r\n]/.test(text) ? JSON.stringify(fields) : text };
+  }
+}
+
+function readHeader({ span, line }: TapeLine): TapeHeader {
+  try {
+    return new Tape(bufferSource(Buffer.from(line)), "the tape").header;
+  } catch (error) {
+    if (!(error instanceof RetakeError)) throw error;
+    throw span.error(
+      error.message.replace("the tape:1: ", ""),
+      error.code === "newer_format" ? error.hint : undefined,
+    );
+  }
+}
+
+/** Checks each event's shape, as the reader does, and also what the reader would find only on demand. */
+function eventChecker(header: TapeHeader): (record: TapeLine) => void {
+  /** The length of each started step's body, if it is text. */
+  const steps = new Map<number, number | undefined>();
+
+  function lengthOf(body: StoredBody | undefined, span: JsonSpan): number | undefined {
+    if (!body || "base64" in body) return undefined;
+    if ("text" in body) return typeof body.text === "string" ? body.text.length : undefined;
+    const base = steps.get(body.base);
+    const fits =
+      base !== undefined && body.delta.every((op) => typeof op === "string" || op[0] + op[1] <= base);
+    if (!fits) throw span.error(`its delta copies text that step ${body.base} does not hold`);
+    const length = body.delta.reduce((sum, op) => sum + opLength(op), 0);
+    if (length > LIMITS.recordBytes) {
+      throw span.error(`its body comes to more than ${formatLimit(LIMITS.recordBytes)}, which is the limit`);
+    }
+    return length;
+  }
+
+  return ({ span, fields }) => {
+    upgradeEvent(fields, header.version);
+    const { type } = fields;
+    if (typeof type !== "string") throw span.error("the line is not an event");
+    if (!isKnownType(type)) {
+      if (fields.required !== true) return;
+      const hint = "Upgrade with `npm install retake@latest`.";
+      throw span.error(`run ${header.id} needs a Retake that reads the event type "${type}"`, hint);
+    }
+    const field = badEventField(type, fields) ?? badModelField(fields);
+    if (field) throw span.error(`"${field}" of this ${type} event is missing or not valid`);
+
+    const event = fields as unknown as TapeEvent;
+    if (event.type === "step.start") {
+      if (steps.has(event.n)) throw span.error(`step ${event.n} starts twice`);
+      const earlier = [event.parent, event.kind === "model" ? event.continues : undefined];
+      const missing = earlier.find((n) => n !== undefined && n >= event.n);
+      if (missing !== undefined)
+        throw span.error(`step ${event.n} refers to step ${missing}, which is not before it`);
+      steps.set(
+        event.n,
+        event.kind === "http" || event.kind === "model" ? lengthOf(event.body, span) : undefined,
+      );
+    } else if (type.startsWith("step.") && !steps.has(Number(fields.n))) {
+      throw span.error(`this ${type} event belongs to step ${fields.n}, which never started`);
+    }
+  };
+}
+
+/** The reader takes these on trust, since only our own importers write them. */
+function badModelField({ reply, provider, protocol }: JsonObject): string | undefined {
+  const isText = (value: unknown) => typeof value === "string";
+  const isTextOrNone = (value: unknown) => isText(value ?? "");
+  const { id, model, usage, parts, error } = fieldsOf(reply);
+  const isSound =
+    [id, model].every(isTextOrNone) &&
+    (error === undefined || [fieldsOf(error).name, fieldsOf(error).message].every(isText)) &&
+    Object.values(fieldsOf(usage)).every((count) => typeof count === "number") &&
+    recordsOf(parts).every((part) => TEXT_FIELDS.get(part.type)?.every((name) => isText(part[name])) ?? true);
+  if (!isSound) return "reply";
+  if (!isTextOrNone(protocol)) return "protocol";
+  return isTextOrNone(provider) ? undefined : "provider";
+}

@@ -1,0 +1,60 @@
+import { canonicalJson, isRecord, type JsonObject } from "../base/json.ts";
+import { countOf, fieldsOf } from "../providers/fields.ts";
+import type { Fields } from "../providers/types.ts";
+import { type Message, textOf } from "../tape/messages.ts";
+
+/** Small readings that several formats share. */
+
+const DECIMAL = /^\d+(?:\.\d+)?$/;
+const TITLE_LENGTH = 60;
+const ISO_WITHOUT_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?$/;
+/** As seconds this is the year 5138, and as milliseconds 1973. */
+const SECONDS_BELOW = 1e11;
+
+/** Epoch milliseconds, from ISO text or a Unix time. Text without a zone is UTC, so that every machine agrees. */
+export function timeOf(stated: unknown): number | undefined {
+  const value = asNumber(stated);
+  if (typeof value === "number" && value > 0) return value < SECONDS_BELOW ? value * 1000 : value;
+  if (typeof value !== "string" || !/^\d{4}-/.test(value)) return undefined;
+  const time = Date.parse(ISO_WITHOUT_ZONE.test(value) ? `${value}Z` : value);
+  return Number.isNaN(time) ? undefined : time;
+}
+
+/** An object of counts, with any that were saved as text, as 64-bit numbers often are, made numbers again. */
+export function countsIn(value: unknown): Fields {
+  const entries = Object.entries(fieldsOf(value)).map(([name, count]) => [
+    name,
+    isRecord(count) ? countsIn(count) : asNumber(count),
+  ]);
+  return Object.fromEntries(entries);
+}
+
+function asNumber(value: unknown): unknown {
+  return typeof value === "string" && DECIMAL.test(value) ? Number(value) : value;
+}
+
+/** Agents write 0 where they did not know the price, and unknown is never zero. */
+export function priceOf(value: unknown): number | undefined {
+  return countOf(asNumber(value)) || undefined;
+}
+
+/** The fields that have a value, for a run's `meta`. */
+export function metaOf(fields: Record<string, unknown>): JsonObject {
+  const stated = Object.entries(fields).filter(([, value]) => value !== undefined && value !== null);
+  return Object.fromEntries(stated) as JsonObject;
+}
+
+/** An identity from values that are told apart only together. */
+export function identityOf(...values: unknown[]): string {
+  return canonicalJson(values);
+}
+
+/** A run's name from what the user asked. Text in tags or under a heading is the agent's own preamble. */
+export function titleOf({ role, parts }: Message): string | undefined {
+  const text = role === "user" ? textOf(parts).trimStart() : "";
+  if (text === "" || /^(?:<|# AGENTS\.md|Caveat: )/.test(text)) return undefined;
+  // Whole words only: the start of a key would no longer be recognised and redacted.
+  const start = text.slice(0, TITLE_LENGTH + 1).split("\n")[0] ?? "";
+  const title = start.length > TITLE_LENGTH ? start.replace(/[\w-]*.$/su, "") : start;
+  return title.trim() || undefined;
+}

@@ -1,0 +1,150 @@
+// The Vercel AI SDK. Tested on `ai` 5.0, 6.0 and 7.1.
+import { activeRun } from "../../sdk/host.ts";
+import { overriding, type Patch, prototypeOf, wrapOnce } from "../patching/patch.ts";
+import { Adapter, REASON } from "./adapter.ts";
+
+interface Tool {
+  execute?(input: unknown, options?: { toolCallId?: string }): unknown;
+}
+
+type Tools = Record<string, Tool>;
+
+interface Call {
+  toolName: string;
+  invalid?: boolean;
+}
+
+type WithTools = (options: { tools?: Tools; toolCall: Call }) => unknown;
+
+const sdk = new Adapter("ai-sdk");
+const IN_DIST = { packages: ["ai"], file: /^dist\/[^/]+\.m?js$/ };
+const TOOL_SEARCH = Symbol.for("vercel.ai.toolSearch");
+let isGatedInside = false;
+
+function gateExecute(name: string, tool: Tool, execute: NonNullable<Tool["execute"]>): Tool["execute"] {
+  // The SDK's own search works in memory: it makes the tools that it finds available to the next call.
+  const replay = TOOL_SEARCH in tool ? ({ replay: "run" } as const) : undefined;
+  return (args, options) =>
+    sdk.tool({ name, args, callId: options?.toolCallId, ...replay }, () => execute.call(tool, args, options));
+}
+
+function gated(name: string, tool: Tool): Tool {
+  return tool?.execute ? overriding(tool, { execute: gateExecute(name, tool, tool.execute) }) : tool;
+}
+
+/** Replaces functions that take the tool set as an option, so that they see gated tools. */
+function gateToolsOf(...names: string[]): Patch["apply"] {
+  return (scope) => {
+    for (const name of names) {
+      scope.replace<WithTools>(name, (original) => (options) => {
+        if (!options.tools) return original(options);
+        const entries = Object.entries(options.tools).map(([key, tool]) => [key, gated(key, tool)]);
+        return original({ ...options, tools: Object.fromEntries(entries) });
+      });
+    }
+    isGatedInside = true;
+    sdk.ready();
+  };
+}
+
+/** A tool without `execute` is the program's to run, whatever the SDK made of one call to it. */
+function accountFor(name: string, tools: Tools | undefined, reason: string): void {
+  const tool = tools && Object.hasOwn(tools, name) ? tools[name] : undefined;
+  if (!tool) sdk.account([name], REASON.unknown);
+  else if (tool.execute) sdk.account([name], reason);
+}
+
+/**
+ * The way in to an SDK that is already loaded: versions 6 and 7 show a global telemetry integration each
+ * call's tools before they run. A call that turns telemetry off, or brings its own integrations, is missed.
+ */
+export function gateThroughTelemetry(): void {
+  const globals = globalThis as { AI_SDK_TELEMETRY_INTEGRATIONS?: object[] };
+  function gateInPlace({ tools }: { tools?: Tools }): void {
+    if (isGatedInside || !activeRun()) return;
+    for (const [name, tool] of Object.entries(tools ?? {})) {
+      if (tool?.execute) wrapOnce(tool, "execute", (execute) => gateExecute(name, tool, execute));
+    }
+    sdk.ready();
+  }
+  globals.AI_SDK_TELEMETRY_INTEGRATIONS ??= [];
+  globals.AI_SDK_TELEMETRY_INTEGRATIONS.push({ onStart: gateInPlace, onStepStart: gateInPlace });
+}
+
+export const aiSdk: Patch[] = [
+  {
+    ...IN_DIST,
+    shape: [/async function executeToolCall\(\{\s*toolCall,\s*tools,/],
+    names: ["executeToolCall"],
+    apply: gateToolsOf("executeToolCall"),
+  },
+  // Version 5 runs tools in two places, one of them for streams.
+  {
+    ...IN_DIST,
+    shape: [
+      /^(?![\s\S]*async function executeToolCall\(\{)/,
+      /async function executeTools\(\{\s*toolCalls,\s*tools,/,
+      /function runToolsTransformation\(\{\s*tools,/,
+    ],
+    names: ["executeTools", "runToolsTransformation"],
+    apply: gateToolsOf("executeTools", "runToolsTransformation"),
+  },
+  {
+    ...IN_DIST,
+    shape: [/async function parseToolCall\(\{\s*toolCall,\s*tools,/],
+    names: ["parseToolCall"],
+    apply(scope) {
+      scope.replace<WithTools>("parseToolCall", (parse) => async (options) => {
+        const parsed = (await parse(options)) as Call;
+        const asked = options.toolCall.toolName;
+        if (parsed.invalid || parsed.toolName !== asked) accountFor(asked, options.tools, REASON.invalid);
+        return parsed;
+      });
+    },
+  },
+  {
+    ...IN_DIST,
+    shape: [/async function resolveToolApproval\(\{\s*tools,\s*toolCall,/],
+    names: ["resolveToolApproval"],
+    apply(scope) {
+      scope.replace<WithTools>("resolveToolApproval", (resolve) => async (options) => {
+        const status = (await resolve(options)) as { type: string };
+        const isHeld = status.type === "user-approval" || status.type === "denied";
+        if (isHeld) accountFor(options.toolCall.toolName, options.tools, REASON.approval);
+        return status;
+      });
+    },
+  },
+  // Version 6 asks about approval here.
+  {
+    ...IN_DIST,
+    shape: [/async function isApprovalNeeded\(\{\s*tool\b/],
+    names: ["isApprovalNeeded"],
+    apply(scope) {
+      type IsNeeded = (options: { tool: Tool; toolCall: Call }) => Promise<boolean>;
+      scope.replace<IsNeeded>("isApprovalNeeded", (isNeeded) => async (options) => {
+        const needed = await isNeeded(options);
+        if (needed && options.tool.execute) sdk.account([options.toolCall.toolName], REASON.approval);
+        return needed;
+      });
+    },
+  },
+  // For models without structured output, this provider asks for an object through a tool named `json`.
+  {
+    packages: ["@ai-sdk/anthropic"],
+    file: /^dist\/.+\.m?js$/,
+    shape: [/usesJsonResponseTool/],
+    names: ["AnthropicLanguageModel", "AnthropicMessagesLanguageModel"],
+    apply(scope) {
+      type Model = { getArgs(options: unknown): Promise<{ usesJsonResponseTool?: boolean }> };
+      const className = this.names.find(scope.has) ?? "";
+      wrapOnce(prototypeOf<Model>(scope, className), "getArgs", (getArgs) => {
+        return async function (this: Model, options) {
+          const prepared = await getArgs.call(this, options);
+          if (prepared.usesJsonResponseTool) sdk.account(["json"], REASON.output);
+          return prepared;
+        };
+      });
+    },
+  },
+];

@@ -1,0 +1,203 @@
+// LangChain and LangGraph. Tested on `@langchain/core` 1.5, `@langchain/langgraph` 1.7 and `langchain` 1.6.
+import { isRecord } from "../../base/json.ts";
+import { type Patch, prototypeOf, type Scope, wrapOnce } from "../patching/patch.ts";
+import { Adapter, REASON, type ToolCall } from "./adapter.ts";
+import { errors, langchainValues, revive } from "./langchain-values.ts";
+
+interface Tool {
+  name: string;
+  responseFormat?: string;
+  call(...args: unknown[]): Promise<unknown>;
+  _call(input: unknown, runManager: unknown, config?: { toolCall?: { id?: string } }): unknown;
+}
+
+type Handler = (request: { toolCall: { name: string }; tool?: Tool }) => unknown;
+
+interface ToolNode {
+  tools: Tool[];
+  wrapToolCall?(request: unknown, handler: Handler): unknown;
+  runTool(call: { name: string }, ...rest: unknown[]): unknown;
+}
+
+const sdk = new Adapter("langchain");
+const gatedPrototypes: object[] = [];
+
+function isGated(tool: object): boolean {
+  return gatedPrototypes.some((prototype) => Object.prototype.isPrototypeOf.call(prototype, tool));
+}
+
+/** A tool with an artifact must give a pair, which the bare answer of a fork or a policy is not. */
+function revivePair(value: unknown): unknown {
+  const isPair = Array.isArray(value) && value.length === 2;
+  const isStream = isRecord(value) && Symbol.asyncIterator in value;
+  return revive(isPair || isStream ? value : [value, undefined]);
+}
+
+async function runGated(call: ToolCall, work: () => unknown, restore = revive): Promise<unknown> {
+  try {
+    return await sdk.restoringTool({ ...call, errors }, work, restore);
+  } catch (error) {
+    // This one carries a `Command` for the graph above.
+    throw error instanceof Error && error.name === "ParentCommand" ? revive(error) : error;
+  }
+}
+
+/** Gates `_call`, the tool's own work, so that validation and callbacks around it still run on replay. */
+function gateWork(tool: Tool): void {
+  wrapOnce(tool, "_call", (work) => {
+    return function (this: Tool, args, runManager, config) {
+      const call = { name: this.name, args, callId: config?.toolCall?.id };
+      const restore = this.responseFormat === "content_and_artifact" ? revivePair : revive;
+      return runGated(call, () => work.call(this, args, runManager, config), restore);
+    };
+  });
+}
+
+function gateTools(scope: Scope): void {
+  const prototype = prototypeOf<Tool>(scope, "StructuredTool");
+  wrapOnce(prototype, "call", (call) => {
+    return async function (this: Tool, ...args) {
+      if (typeof this._call === "function") gateWork(this);
+      try {
+        return await call.apply(this, args);
+      } catch (error) {
+        const isInvalid = error instanceof Error && error.constructor.name === "ToolInputParsingException";
+        if (isInvalid) sdk.account([this.name], REASON.invalid);
+        throw error;
+      }
+    };
+  });
+  gatedPrototypes.push(prototype);
+  sdk.ready();
+}
+
+/** What `runnable.asTool()` makes is no `StructuredTool`, and has no work apart from its `invoke`. */
+function gateRunnableTools(scope: Scope): void {
+  type RunnableTool = { name: string; invoke(input: unknown, config: unknown): Promise<unknown> };
+  const prototype = prototypeOf<RunnableTool>(scope, "RunnableToolLike");
+  wrapOnce(prototype, "invoke", (invoke) => {
+    return function (this: RunnableTool, input, config) {
+      const asked = isRecord(input) && input.type === "tool_call" ? input : { args: input };
+      const call = { name: this.name, args: asked.args, callId: asked.id as string | undefined };
+      return runGated(call, () => invoke.call(this, input, config));
+    };
+  });
+  gatedPrototypes.push(prototype);
+}
+
+function accountForUnknownTools(scope: Scope): void {
+  function noteIfUnknown({ tools }: ToolNode, name: string): void {
+    if (!tools.some((tool) => tool.name === name)) sdk.account([name], REASON.unknown);
+  }
+
+  /** Middleware may supply a tool that the node does not list, so only what it hands on can be judged. */
+  function watchMiddleware(node: ToolNode): void {
+    wrapOnce(node, "wrapToolCall", (middleware) => (request, handler) => {
+      return middleware.call(node, request, (handedOn) => {
+        if (!handedOn.tool) noteIfUnknown(node, handedOn.toolCall.name);
+        return handler(handedOn);
+      });
+    });
+  }
+
+  wrapOnce(prototypeOf<ToolNode>(scope, "ToolNode"), "runTool", (runTool) => {
+    return function (this: ToolNode, call, ...rest) {
+      if (this.wrapToolCall) watchMiddleware(this);
+      else noteIfUnknown(this, call.name);
+      return runTool.call(this, call, ...rest);
+    };
+  });
+}
+
+/** A graph that stops for an approval, at its step limit or on an error may leave calls unanswered. */
+function accountForStoppedGraphs(scope: Scope): void {
+  interface Loop {
+    status: string;
+    nodes: Record<string, { bound?: Partial<ToolNode> }>;
+    finishAndHandleError(error?: unknown): unknown;
+  }
+  wrapOnce(prototypeOf<Loop>(scope, "PregelLoop"), "finishAndHandleError", (finish) => {
+    return function (this: Loop, error) {
+      if (error !== undefined || this.status !== "done") {
+        const nodes = Object.values(this.nodes).filter((node) => node.bound?.runTool);
+        const tools = nodes.flatMap((node) => node.bound?.tools ?? []).filter(isGated);
+        const names = tools.map((tool) => tool.name);
+        sdk.account(names, "the graph stopped early");
+      }
+      return finish.call(this, error);
+    };
+  });
+}
+
+/** `withStructuredOutput` may ask for its object as a call to a tool that does not exist. */
+function accountForOutputParsers(scope: Scope): void {
+  type Parser = { parseResult(...args: unknown[]): unknown; parsePartialResult(...args: unknown[]): unknown };
+  type Create = (schema: unknown, name: string, ...rest: unknown[]) => Parser;
+  scope.replace<Create>("createFunctionCallingParser", (create) => (schema, name, ...rest) => {
+    const parser = create(schema, name, ...rest);
+    for (const method of ["parseResult", "parsePartialResult"] as const) {
+      if (typeof parser[method] !== "function") continue;
+      wrapOnce(parser, method, (parse) => (...args) => {
+        sdk.account([name], REASON.output);
+        return parse.apply(parser, args);
+      });
+    }
+    return parser;
+  });
+}
+
+function accountForOutputTools(scope: Scope): void {
+  type Strategy = { name: string; parse(args: unknown): unknown };
+  wrapOnce(prototypeOf<Strategy>(scope, "ToolStrategy"), "parse", (parse) => {
+    return function (this: Strategy, args) {
+      sdk.account([this.name], REASON.output);
+      return parse.call(this, args);
+    };
+  });
+}
+
+export const langchain: Patch[] = [
+  ...langchainValues,
+  {
+    packages: ["@langchain/core"],
+    file: /^dist\/tools\/index\.c?js$/,
+    shape: [/this\._call\(parsed,\s*runManager,\s*config\)/],
+    names: ["StructuredTool"],
+    apply: gateTools,
+  },
+  {
+    packages: ["@langchain/core"],
+    file: /^dist\/runnables\/base\.c?js$/,
+    shape: [/\bRunnableToolLike\b/],
+    names: ["RunnableToolLike"],
+    apply: gateRunnableTools,
+  },
+  {
+    packages: ["@langchain/langgraph", "langchain"],
+    file: /^dist\/(prebuilt\/tool_node|agents\/nodes\/ToolNode)\.c?js$/,
+    shape: [/async runTool\(call,/],
+    names: ["ToolNode"],
+    apply: accountForUnknownTools,
+  },
+  {
+    packages: ["@langchain/langgraph"],
+    file: /^dist\/pregel\/loop\.c?js$/,
+    shape: [/async finishAndHandleError\(error\)/],
+    names: ["PregelLoop"],
+    apply: accountForStoppedGraphs,
+  },
+  {
+    packages: ["@langchain/core"],
+    file: /^dist\/language_models\/structured_output\.c?js$/,
+    shape: [/function createFunctionCallingParser\(schema,\s*keyName\b/],
+    names: ["createFunctionCallingParser"],
+    apply: accountForOutputParsers,
+  },
+  {
+    packages: ["langchain"],
+    file: /^dist\/agents\/responses\.c?js$/,
+    shape: [/\bparse\(toolArgs\)/],
+    names: ["ToolStrategy"],
+    apply: accountForOutputTools,
+  },
+];

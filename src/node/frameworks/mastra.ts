@@ -1,0 +1,147 @@
+// Mastra. Tested on `@mastra/core` 1.85.
+
+import { isRecord } from "../../base/json.ts";
+import { activeRun } from "../../sdk/host.ts";
+import { overriding, type Patch, prototypeOf, type Scope, wrapOnce } from "../patching/patch.ts";
+import { Adapter, REASON, type ToolCall } from "./adapter.ts";
+
+type Suspend = (...args: unknown[]) => unknown;
+
+interface Context {
+  toolCallId?: string;
+  suspend?: Suspend;
+  agent?: { toolCallId?: string; suspend?: Suspend };
+}
+
+type Execute = (input: unknown, context?: Context) => unknown;
+
+interface ToolBuilder {
+  createExecute(tool: { execute?: Execute }, options: { name: string }, ...rest: unknown[]): Execute;
+}
+
+const sdk = new Adapter("mastra");
+const IN_DIST = { packages: ["@mastra/core"], file: /^dist\/[^/]+\.c?js$/ };
+let isGatedInside = false;
+
+/** The result on the tape of a tool that paused its run: the arguments it gave to `suspend`. */
+const SUSPENDED = "mastraSuspended";
+
+/** A pause is part of what the tool did, so a served step pauses the run again. */
+async function gateSuspendable(call: ToolCall, suspend: Suspend, execute: (suspend: Suspend) => unknown) {
+  let live: Promise<unknown> | undefined;
+  const result = await sdk.tool(call, async () => {
+    let suspension: unknown[] | undefined;
+    live = (async () =>
+      execute((...args) => {
+        suspension = args;
+        return suspend(...args);
+      }))();
+    // `suspend` throws where Mastra had started the tool ahead of its turn.
+    await live.catch(() => {});
+    return suspension ? { [SUSPENDED]: suspension } : live;
+  });
+  const suspension = isRecord(result) ? result[SUSPENDED] : undefined;
+  if (!Array.isArray(suspension)) return result;
+  return live ?? suspend(...suspension);
+}
+
+function gateTools(scope: Scope): void {
+  wrapOnce(prototypeOf<ToolBuilder>(scope, "CoreToolBuilder"), "createExecute", (createExecute) => {
+    return function (this: ToolBuilder, tool, options, ...rest) {
+      const execute: Execute = (args, context) => {
+        const agent = context?.agent;
+        const call = { name: options.name, args, callId: agent?.toolCallId ?? context?.toolCallId };
+        if (!agent?.suspend) return sdk.tool(call, () => tool.execute?.(args, context));
+        return gateSuspendable(call, agent.suspend, (suspend) => {
+          // Mastra keys some state by the context object, so it is changed in place.
+          agent.suspend = suspend;
+          return tool.execute?.(args, context);
+        });
+      };
+      const validated = createExecute.call(this, overriding(tool, { execute }), options, ...rest);
+      return async (args, context) => {
+        const result = await validated(args, context);
+        const isInvalid = isRecord(result) && result.error === true && "validationErrors" in result;
+        if (isInvalid) sdk.account([options.name], REASON.invalid);
+        return result;
+      };
+    };
+  });
+  isGatedInside = true;
+  sdk.ready();
+}
+
+/** The way in to an SDK that was loaded before Retake: the tools that an agent has built for a run are gated. */
+function watchAgents(scope: Scope): void {
+  type Agent = { convertTools(...args: unknown[]): Promise<Record<string, { execute?: Execute }>> };
+  wrapOnce(prototypeOf<Agent>(scope, "Agent"), "convertTools", (convertTools) => {
+    return async function (this: Agent, ...rest) {
+      const tools = await convertTools.apply(this, rest);
+      if (isGatedInside || !activeRun()) return tools;
+      for (const [name, tool] of Object.entries(tools)) {
+        if (!tool.execute) continue;
+        wrapOnce(tool, "execute", (execute) => (args, context) => {
+          const call = { name, args, callId: context?.toolCallId };
+          if (!context?.suspend) return sdk.tool(call, () => execute(args, context));
+          return gateSuspendable(call, context.suspend, (suspend) => execute(args, { ...context, suspend }));
+        });
+      }
+      sdk.ready();
+      return tools;
+    };
+  });
+}
+
+/** A tool that is a step of a workflow. No model asks for it, so nothing else would keep it from running again. */
+function gateWorkflowTools(scope: Scope): void {
+  type Context = { inputData: unknown; suspend: Suspend };
+  type RunEntry = (entry: { toolId: string }, context: Context, ...rest: unknown[]) => unknown;
+  scope.replace<RunEntry>("runToolEntry", (runEntry) => (entry, context, ...rest) => {
+    return gateSuspendable({ name: entry.toolId, args: context.inputData }, context.suspend, (suspend) =>
+      runEntry(entry, overriding(context, { suspend }), ...rest),
+    );
+  });
+}
+
+function accountForHeldCalls(scope: Scope): void {
+  interface Step {
+    execute(context: { inputData: { toolName: string }; suspend: Suspend }): Promise<unknown>;
+  }
+  scope.replace<(options: unknown) => Step>("createToolCallStep", (createStep) => (options) => {
+    const step = createStep(options);
+    wrapOnce(step, "execute", (execute) => async (context) => {
+      const names = [context.inputData.toolName];
+      const suspend: Suspend = (...args) => {
+        if (isRecord(args[0]) && args[0].requireToolApproval) sdk.account(names, REASON.approval);
+        return context.suspend(...args);
+      };
+      const result = await execute.call(step, overriding(context, { suspend }));
+      const error = isRecord(result) ? result.error : undefined;
+      if (isRecord(error) && error.name === "ToolNotFoundError") sdk.account(names, REASON.unknown);
+      return result;
+    });
+    return step;
+  });
+}
+
+export const mastra: Patch[] = [
+  {
+    ...IN_DIST,
+    shape: [/\bcreateExecute\(tool,\s*options,/],
+    names: ["CoreToolBuilder"],
+    apply: gateTools,
+  },
+  { ...IN_DIST, shape: [/async convertTools\(\{/], names: ["Agent"], apply: watchAgents },
+  {
+    ...IN_DIST,
+    shape: [/async function runToolEntry\(entry,\s*ctx,/],
+    names: ["runToolEntry"],
+    apply: gateWorkflowTools,
+  },
+  {
+    ...IN_DIST,
+    shape: [/function createToolCallStep\(\{/],
+    names: ["createToolCallStep"],
+    apply: accountForHeldCalls,
+  },
+];

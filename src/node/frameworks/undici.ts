@@ -1,0 +1,16 @@
+// An installed undici, whose `fetch` and `request` pass by the global one. Tested on 7.30.
+import { type Dispatcher, wrapDispatchers, wrapGlobalDispatcher } from "../boundaries/undici.ts";
+import { type Patch, prototypeOf } from "../patching/patch.ts";
+
+export const undici: Patch[] = [
+  {
+    packages: ["undici"],
+    file: /^lib\/(dispatcher\/)?dispatcher-base\.js$/,
+    shape: [/\bdispatch\s*\(opts,\s*handler\)/],
+    names: ["DispatcherBase"],
+    apply(scope) {
+      wrapDispatchers(prototypeOf<Dispatcher>(scope, "DispatcherBase"));
+      wrapGlobalDispatcher();
+    },
+  },
+];

@@ -1,0 +1,81 @@
+import { isRecord, tryParseJson } from "../base/json.ts";
+import { fieldsOf, listOf, recordsOf, stringOf } from "./fields.ts";
+import { ITEM_REFERENCE } from "./history.ts";
+import { parseRawObject, rawChildren, rawObjectText } from "./json-text.ts";
+import { readResponseBody } from "./response-body.ts";
+import type { Fields, Protocol } from "./types.ts";
+
+/**
+ * A fork's made-up reply has ids that the provider has never seen, and OpenAI Responses lets later requests
+ * refer to a reply by id alone. This puts the reply itself in their place. Anthropic's SDK needs no such help:
+ * it sends the whole conversation when a thread is not found.
+ */
+export class InjectedReplies {
+  /** By response id: what its request continued from, and the items of its request and reply. */
+  readonly #responses = new Map<string, { after: unknown; items: string[] }>();
+  readonly #items = new Map<string, string>();
+
+  /** Notes a reply that was made up, with the body of the request that it answered. */
+  add(protocol: Protocol, requestBody: string, responseBody: Uint8Array): void {
+    if (protocol !== "openai-responses") return;
+    const request = this.inline(protocol, requestBody);
+    const { previous_response_id: after } = fieldsOf(tryParseJson(request));
+    const response = responseIn(responseBody);
+    const items = isRecord(tryParseJson(request)) ? inputItems(parseRawObject(request).get("input")) : [];
+    for (const { id, ...item } of recordsOf(response.output)) {
+      // Reasoning cannot be sent without an id that the provider knows.
+      const text = item.type === "reasoning" ? "" : JSON.stringify(withoutOutputFields(item));
+      this.#items.set(stringOf(id), text);
+      items.push(text);
+    }
+    if (typeof response.id === "string") this.#responses.set(response.id, { after, items });
+  }
+
+  /** The body to send live: the same text, unless it refers to a made-up reply. */
+  inline(protocol: Protocol, body: string): string {
+    const ids = [...this.#responses.keys(), ...this.#items.keys()];
+    if (protocol !== "openai-responses" || !ids.some((id) => body.includes(id))) return body;
+    const parsed = tryParseJson(body);
+    if (!isRecord(parsed)) return body;
+
+    const members = parseRawObject(body);
+    let items = inputItems(members.get("input")).map((text) => this.#resolved(text));
+    const continued = this.#responses.get(stringOf(parsed.previous_response_id));
+    if (continued) {
+      items = continued.items.concat(items);
+      if (continued.after) members.set("previous_response_id", JSON.stringify(continued.after));
+      else members.delete("previous_response_id");
+    }
+    members.set("input", `[${items.filter((text) => text !== "").join(",")}]`);
+    return rawObjectText(members);
+  }
+
+  #resolved(text: string): string {
+    const { id, ...item } = fieldsOf(tryParseJson(text));
+    const known = this.#items.get(stringOf(id));
+    if (known === undefined) return text;
+    const isReference = item.type === ITEM_REFERENCE || Object.keys(item).length === 0;
+    return isReference || known === "" ? known : JSON.stringify(withoutOutputFields(item));
+  }
+}
+
+function responseIn(bytes: Uint8Array): Fields {
+  const body = readResponseBody(bytes);
+  if (body.kind === "unreadable") return {};
+  return body.kind === "document" ? body.document : fieldsOf(body.events.at(-1)?.response);
+}
+
+function inputItems(input = "[]"): string[] {
+  return input.startsWith('"') ? [`{"role":"user","content":${input}}`] : rawChildren(input);
+}
+
+/** Without its id, an output item has to be written as a client writes one. */
+function withoutOutputFields({ status, ...item }: Fields): Fields {
+  if (item.role !== "assistant" || !Array.isArray(item.content)) return item;
+  return {
+    role: "assistant",
+    content: listOf(item.content)
+      .map((part) => stringOf(fieldsOf(part).text))
+      .join(""),
+  };
+}

@@ -1,0 +1,71 @@
+import { identicalPrefix, isRecord } from "../base/json.ts";
+import type { Message, Part } from "../tape/messages.ts";
+import { listOf, textParts } from "./fields.ts";
+import type { Fields } from "./types.ts";
+
+/**
+ * Agents resend their whole history on each call, and the tape reader gives back the same objects for what
+ * did not change. Decoding each object once makes a request cost one look-up per message, and lets callers
+ * compare messages by identity.
+ */
+
+/** Strings cannot be held weakly. This is enough for the system prompts of interleaved agents. */
+const TEXTS_KEPT = 64;
+
+export function memoised<Result>(decode: (value: unknown) => Result): (value: unknown) => Result {
+  const byObject = new WeakMap<object, Result>();
+  const byValue = new Map<unknown, Result>();
+  return (value) => {
+    const isObject = typeof value === "object" && value !== null;
+    const known = isObject ? byObject.get(value) : byValue.get(value);
+    if (known !== undefined) return known;
+    const result = decode(value);
+    if (isObject) {
+      byObject.set(value, result);
+    } else {
+      if (byValue.size >= TEXTS_KEPT) byValue.delete(byValue.keys().next().value);
+      byValue.set(value, result);
+    }
+    return result;
+  };
+}
+
+/** Decodes a list element by element, since a list that grew is a new array of mostly old objects. */
+export function eachMemoised<Result>(decode: (element: Fields) => Result): (list: unknown) => Result[] {
+  const decodeOnce = memoised((element) => decode(element as Fields));
+  const decodeAll = (elements: unknown[]) => elements.filter(isRecord).map(decodeOnce);
+  // The latest list to start with each element. What the next one shares with it needs no look-up.
+  const latest = new WeakMap<object, { elements: unknown[]; results: Result[] }>();
+  return (list) => {
+    const elements = listOf(list);
+    const [first] = elements;
+    if (!isRecord(first)) return decodeAll(elements);
+    const earlier = latest.get(first) ?? { elements: [], results: [] };
+    const shared = identicalPrefix(earlier.elements, elements);
+    const results = earlier.results.slice(0, shared).concat(decodeAll(elements.slice(shared)));
+    if (results.length === elements.length) latest.set(first, { elements: elements.slice(), results });
+    return results.slice();
+  };
+}
+
+/** Like `eachMemoised`, for tool lists: the same list also gives the same array. */
+export function listMemoised<Result>(decode: (element: Fields) => Result[]): (list: unknown) => Result[] {
+  const decodeEach = eachMemoised(decode);
+  return memoised((list) => decodeEach(list).flat());
+}
+
+/** Reads instructions that a protocol keeps outside its messages, as one `system` message or none. */
+export function instructionsReader(partsOf: (value: unknown) => Part[]): (value: unknown) => Message[] {
+  return memoised((value): Message[] => {
+    const parts = typeof value === "string" ? textParts(value) : partsOf(value);
+    return parts.length > 0 ? [{ role: "system", parts }] : [];
+  });
+}
+
+/** For protocols that carry tool results in a user's turn. */
+export function messageOf(role: unknown, parts: Part[]): Message {
+  if (role === "assistant" || role === "model") return { role: "assistant", parts };
+  if (role === "system" || role === "developer") return { role: "system", parts };
+  const onlyResults = parts.length > 0 && parts.every((part) => part.type === "tool_result");
+  return { role: onlyResults ? "tool" : "user", parts };
+}

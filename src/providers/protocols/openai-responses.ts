@@ -1,0 +1,239 @@
+import { isRecord } from "../../base/json.ts";
+import type { FinishReason, Message, Part, ToolDefinition } from "../../tape/messages.ts";
+import {
+  argumentsOf,
+  errorOf,
+  fieldsOf,
+  inlineMedia,
+  jsonOf,
+  linkedMedia,
+  otherPart,
+  reasoningParts,
+  recordsOf,
+  resultOf,
+  settingsOf,
+  stringOf,
+  textParts,
+  toolDefinition,
+  usageOf,
+} from "../fields.ts";
+import { openAiErrorBody } from "../frames.ts";
+import { ITEM_REFERENCE } from "../history.ts";
+import { type RawObject, withoutLeadingSystem } from "../json-text.ts";
+import { eachMemoised, instructionsReader, listMemoised, memoised, messageOf } from "../memo.ts";
+import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
+import { CLIENT_CALLS, frameResponse } from "./openai-responses-frame.ts";
+
+/** OpenAI Responses. A conversation is a list of items, several of which make one assistant message. */
+export const openAiResponses: Codec = {
+  path: /\/responses(?:\/compact)?$/,
+  accepts({ body }) {
+    const hasInput = typeof body.input === "string" || Array.isArray(body.input);
+    return hasInput || typeof body.model === "string" || isRecord(body.prompt);
+  },
+  readRequest,
+  readDocument: readResponse,
+  readStream,
+  frame: frameResponse,
+  errorBody: openAiErrorBody,
+  setSystem,
+};
+
+const LAST_EVENTS = new Set<unknown>([
+  "response.completed",
+  "response.incomplete",
+  "response.failed",
+  "response.done",
+]);
+
+const readInstructions = instructionsReader(contentParts);
+const readItems = eachMemoised(readResponsesItem);
+const readPlainInput = memoised((text): Message[] => [{ role: "user", parts: textParts(text) }]);
+const readTools = listMemoised((tool): ToolDefinition[] => {
+  const members = tool.type === "namespace" ? recordsOf(tool.tools) : [tool];
+  return members.map((each) => toolDefinition(each.name ?? each.type, each.description, each.parameters));
+});
+
+function readRequest(body: Fields): Omit<WireRequest, "model"> {
+  const instructions = readInstructions(body.instructions);
+  const input =
+    typeof body.input === "string" ? readPlainInput(body.input) : joinTurns(readItems(body.input));
+  const after = stringOf(body.previous_response_id);
+  const conversation = stringOf(fieldsOf(body.conversation).id ?? body.conversation);
+  const link: HistoryLink = {
+    instructions: instructions.length,
+    ...(after && { after }),
+    ...(conversation && { conversation }),
+  };
+  return {
+    messages: instructions.concat(input),
+    tools: readTools(body.tools),
+    settings: settingsOf(body, "instructions", "input", "tools"),
+    link,
+  };
+}
+
+/** By the last item of a turn: the message that it ends, and the one that it was added to. */
+const joined = new WeakMap<Message, { before: Message; whole: Message }>();
+
+function joinTurns(items: Message[]): Message[] {
+  const messages: Message[] = [];
+  for (const item of items) {
+    const before = messages.at(-1);
+    if (before?.role !== "assistant" || item.role !== "assistant") {
+      messages.push(item);
+      continue;
+    }
+    let join = joined.get(item);
+    if (join?.before !== before) {
+      join = { before, whole: { role: "assistant", parts: before.parts.concat(item.parts) } };
+      joined.set(item, join);
+    }
+    messages[messages.length - 1] = join.whole;
+  }
+  return messages;
+}
+
+export function readResponsesItem(item: Fields): Message {
+  if (typeof item.role === "string") return messageOf(item.role, contentParts(item.content));
+  if (stringOf(item.type).endsWith("_call_output")) {
+    return {
+      role: "tool",
+      parts: [{ type: "tool_result", id: stringOf(item.call_id), result: resultOf(item.output) }],
+    };
+  }
+  return { role: item.type === "mcp_approval_response" ? "user" : "assistant", parts: outputParts(item) };
+}
+
+function outputParts(item: Fields): Part[] {
+  const call = {
+    type: "tool_call",
+    id: stringOf(item.call_id ?? item.id),
+    name: stringOf(item.name),
+  } as const;
+  switch (item.type) {
+    case "message":
+      return contentParts(item.content);
+    case "reasoning": {
+      const texts = recordsOf(item.summary).concat(recordsOf(item.content));
+      return reasoningParts(
+        texts.map(({ text }) => stringOf(text)).join("\n\n"),
+        Boolean(item.encrypted_content),
+      );
+    }
+    case "function_call":
+      return [{ ...call, args: argumentsOf(item.arguments) }];
+    case "custom_tool_call":
+      // xAI reports the searches of X that it ran itself in this form.
+      if (call.id.startsWith("xs_")) return [otherPart("x_search_call", item)];
+      return [{ ...call, args: stringOf(item.input) }];
+    case "image_generation_call":
+      if (!item.result) return [otherPart(item.type, item)];
+      return [inlineMedia(item.result, `image/${stringOf(item.output_format) || "png"}`)];
+    case undefined:
+    case ITEM_REFERENCE:
+      return [otherPart(ITEM_REFERENCE, item.id)];
+    default: {
+      const field = CLIENT_CALLS.get(item.type);
+      if (field === undefined) return [otherPart(item.type, item)];
+      const name = stringOf(item.type).slice(0, -"_call".length);
+      return [{ ...call, name, args: jsonOf(item[field] ?? item.actions) }];
+    }
+  }
+}
+
+function contentParts(content: unknown): Part[] {
+  if (typeof content === "string") return textParts(content);
+  return recordsOf(content).flatMap((block) => {
+    if (block.type === "refusal") return [otherPart("refusal", block.refusal)];
+    if (block.type === "reasoning_text") return reasoningParts(block.text);
+    if (typeof block.text === "string") return textParts(block.text);
+    const url = block.image_url ?? block.file_data ?? block.file_url ?? block.file_id;
+    return [typeof url === "string" ? linkedMedia(url) : otherPart(block.type, block)];
+  });
+}
+
+function readResponse(response: Fields, reply: WireReply): void {
+  reply.id = stringOf(response.id) || null;
+  reply.model = stringOf(response.model) || reply.model;
+  reply.finishReason = finishReasonOf(response);
+  if (response.error) reply.error = errorOf(response);
+  if (typeof response.service_tier === "string") reply.billing = { serviceTier: response.service_tier };
+
+  const output = recordsOf(response.output);
+  // A call that comes with its own output was run by the provider.
+  const answered = new Set(
+    output.filter(({ type }) => stringOf(type).endsWith("_output")).map((item) => item.call_id),
+  );
+  reply.items = new Map();
+  reply.parts = output.flatMap((item) => {
+    const parts =
+      item.call_id && answered.has(item.call_id) ? [otherPart(item.type, item)] : outputParts(item);
+    reply.items?.set(stringOf(item.id), parts);
+    return parts;
+  });
+
+  if (!isRecord(response.usage)) return;
+  const input = fieldsOf(response.usage.input_tokens_details);
+  reply.usage = usageOf({
+    inputTokens: response.usage.input_tokens,
+    outputTokens: response.usage.output_tokens,
+    cacheReadTokens: input.cached_tokens,
+    cacheWriteTokens: input.cache_write_tokens,
+    reasoningTokens: fieldsOf(response.usage.output_tokens_details).reasoning_tokens,
+  });
+}
+
+function finishReasonOf({ status, incomplete_details }: Fields): FinishReason | null {
+  if (status === "completed") return "stop";
+  if (status === "failed") return "error";
+  if (status !== "incomplete") return null;
+  return fieldsOf(incomplete_details).reason === "content_filter" ? "content_filter" : "length";
+}
+
+/** Where each kind of delta goes in its item, and the kind of item to assume if none was announced. */
+const DELTA_TARGETS = new Map<unknown, { field: string; type: string }>([
+  ["response.output_text.delta", { field: "content", type: "message" }],
+  ["response.reasoning_summary_text.delta", { field: "thought", type: "reasoning" }],
+  ["response.reasoning_text.delta", { field: "thought", type: "reasoning" }],
+  ["response.function_call_arguments.delta", { field: "arguments", type: "function_call" }],
+  ["response.custom_tool_call_input.delta", { field: "input", type: "custom_tool_call" }],
+]);
+
+/** The last event repeats the whole response. The deltas matter where it is missing, or leaves out its output. */
+function readStream(events: Fields[], reply: WireReply): void {
+  const items = new Map<unknown, Fields>();
+  let response: Fields = {};
+  for (const event of events) {
+    const target = DELTA_TARGETS.get(event.type);
+    if (target) {
+      const item = items.get(event.output_index) ?? { type: target.type };
+      item[target.field] = stringOf(item[target.field]) + stringOf(event.delta);
+      items.set(event.output_index, item);
+    } else if (isRecord(event.item)) {
+      items.set(event.output_index, { ...event.item });
+    } else if (isRecord(event.response)) {
+      response = event.response;
+      reply.model = stringOf(response.model) || reply.model;
+    }
+    if (event.type === "error") reply.error = errorOf(event);
+    if (LAST_EVENTS.has(event.type)) reply.complete = true;
+  }
+  if (reply.complete && recordsOf(response.output).length > 0) {
+    readResponse(response, reply);
+    return;
+  }
+  const output = [...items.values()].map(({ thought, ...item }) =>
+    thought ? { ...item, summary: [{ text: thought }] } : item,
+  );
+  readResponse({ ...response, output }, reply);
+}
+
+/** Some clients send their system prompt as the first item instead, which must not stay beside the new one. */
+function setSystem(body: RawObject, text: string): void {
+  body.set("instructions", JSON.stringify(text));
+  const input = body.get("input");
+  if (!input?.startsWith("[")) return;
+  const { role, rest } = withoutLeadingSystem(input);
+  if (role !== undefined && rest.length > 0) body.set("input", `[${rest.join(",")}]`);
+}

@@ -1,0 +1,100 @@
+import type { Json } from "../base/json.ts";
+import type { HeaderList } from "../tape/events.ts";
+import type { ModelReply, ModelRequest, Part, ToolCall, Usage } from "../tape/messages.ts";
+import type { RawObject } from "./json-text.ts";
+
+export type Protocol =
+  | "openai-chat"
+  | "openai-responses"
+  | "openai-embeddings"
+  | "anthropic-messages"
+  | "gemini"
+  | "bedrock-converse"
+  | "ollama-chat"
+  | "ai-gateway";
+
+export interface WireRequest extends ModelRequest {
+  /** Set where the provider may hold part of this conversation. `history.ts` rebuilds the whole. */
+  link?: HistoryLink;
+}
+
+export interface HistoryLink {
+  /** The id of the reply that this request continues from. */
+  after?: string;
+  /** The id of a stored conversation that this request adds to. */
+  conversation?: string;
+  /** How many leading messages are instructions that stand outside the held history. */
+  instructions: number;
+  /** Instructions and tools that this request leaves out carry over from the one it continues. */
+  inherits?: true;
+}
+
+/** What changes a call's price beyond its five token counts. */
+export interface Billing {
+  /** The part of the cache writes that is kept for an hour. */
+  longCacheWriteTokens?: number;
+  webSearches?: number;
+  serviceTier?: string;
+}
+
+export interface WireReply extends ModelReply {
+  /** The whole JSON document, or the event that ends the stream, arrived. */
+  complete: boolean;
+  streamed: boolean;
+  billing?: Billing;
+  /** The reply's parts by item id, where later requests can refer to them. */
+  items?: Map<string, Part[]>;
+}
+
+/** A reply to put in the model's mouth. */
+export interface ScriptedReply {
+  text?: string;
+  reasoning?: string;
+  toolCalls?: { id?: string; name: string; args?: Json }[];
+  usage?: Partial<Usage>;
+}
+
+/** A `ScriptedReply` with nothing left out. `id` is unique and has no protocol's prefix yet. */
+export interface Answer {
+  id: string;
+  model: string;
+  createdSeconds: number;
+  text: string;
+  reasoning: string;
+  toolCalls: ToolCall[];
+  usage: Usage;
+}
+
+export interface FramedResponse {
+  status: number;
+  headers: HeaderList;
+  chunks: Uint8Array[];
+}
+
+export type Fields = Record<string, unknown>;
+
+export interface Call {
+  url: string;
+  /** The URL's path, without query or trailing slash. */
+  path: string;
+  body: Fields;
+}
+
+/** Everything that Retake knows about one protocol. */
+export interface Codec {
+  path: RegExp;
+  /** Tells a model call from another service that happens to use the same path. */
+  accepts(call: Call): boolean;
+  /** Matches the model's name in the path, for requests that have it there. */
+  modelInPath?: RegExp;
+  /** The header that names the model, for requests that have it there. */
+  modelHeader?: string;
+  readRequest(body: Fields): Omit<WireRequest, "model">;
+  /** Fills `reply` from a whole document. */
+  readDocument(document: Fields, reply: WireReply): void;
+  /** Fills `reply` from the events that arrived, and sets `complete` if they include the last. */
+  readStream(events: Fields[], reply: WireReply): void;
+  frame(answer: Answer, call: Call): FramedResponse;
+  errorBody(status: number, message: string): Fields;
+  setSystem?(body: RawObject, text: string): void;
+}

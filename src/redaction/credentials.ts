@@ -1,0 +1,122 @@
+import type { HeaderList } from "../tape/events.ts";
+import type { Scrubber } from "./scrubber.ts";
+import { comparablePlaceholders, TOKEN_FIELD } from "./secrets.ts";
+
+const MASK = "<redacted:credential>";
+
+const CREDENTIAL_HEADER = /auth|key|token|secret|cookie|session|signature|password|credential/;
+const HARMLESS_HEADER = /ratelimit|rate-limit|authenticate|idempotency|token-count|-tokens|page|continuation/;
+/** No other request header is stored, since any of them may be a credential under a name we do not know. */
+const KEPT_REQUEST_HEADER =
+  /^(accept|content-(type|encoding)|user-agent|anthropic-(version|beta)|openai-beta|ai-language-model-id|x-stainless-retry-count)$/;
+
+const CREDENTIAL_PARAMETER =
+  /(^|[_-]|api|access|auth|refresh|client|session)(key|token|secret|password|passwd|pwd|auth|authorization|credentials?|sig|signature|jwt)$/i;
+const HARMLESS_PARAMETER = /page|next|continuation|cursor|sync|sort|partition|idempotency/i;
+const TOKEN_IN_JSON = new RegExp(String.raw`"(${TOKEN_FIELD.source})"\s*:\s*"([^"\\]+)"`, "g");
+const TOKEN_IN_FORM = new RegExp(String.raw`(?:^|&)(${TOKEN_FIELD.source})=([^&\s]+)`, "g");
+const CREDENTIAL_FLAG = /^--?[\w-]*(key|token|secret|password)$/i;
+
+/** The URL without its user name, password, fragment and credential parameters. */
+export function storedUrl(url: string, scrubber: Scrubber): string {
+  const [address = "", query] = splitOnce(splitOnce(url, "#")[0], "?");
+  // `fetch` refuses such an address with an error that quotes it.
+  scrubber.secrets.learn("password", /^[a-z]+:\/\/[^/:]*:([^/]*)@/i.exec(address)?.[1] ?? "");
+  const bare = address.replace(/^([a-z]+:\/\/)[^/]*@/i, "$1");
+  if (query === undefined) return scrubber.redact(bare);
+
+  const parameters = query.split("&").map((parameter) => {
+    const [name, value] = splitOnce(parameter, "=");
+    if (value === undefined || !isCredentialParameter(name)) return parameter;
+    scrubber.secrets.learn(name, formDecoded(value));
+    return `${name}=${MASK}`;
+  });
+  return scrubber.redact(`${bare}?${parameters.join("&")}`);
+}
+
+/** What replay matches of a stored URL: its path and query, less credentials. */
+export function matchedPart(stored: string): string {
+  const [path, query = ""] = splitOnce(
+    comparablePlaceholders(stored).replace(/^[a-z]+:\/\/[^/?]*/i, ""),
+    "?",
+  );
+  const kept = query.split("&").filter((parameter) => parameter !== "" && !parameter.endsWith(`=${MASK}`));
+  return (path || "/") + (kept.length > 0 ? `?${kept.join("&")}` : "");
+}
+
+/** Takes names in lower case. Credentials among the headers are learned, to be removed from bodies too. */
+export function storedRequestHeaders(headers: HeaderList, scrubber: Scrubber): HeaderList {
+  const kept: HeaderList = [];
+  for (const [name, value] of headers) {
+    if (KEPT_REQUEST_HEADER.test(name)) kept.push([name, value]);
+    else if (isCredentialHeader(name)) learnHeader(name, value, scrubber);
+  }
+  return kept.map(([name, value]) => [name, scrubber.redact(value)]);
+}
+
+/** Programs read response headers, so all are kept, with the values of credentials taken out. */
+export function storedResponseHeaders(headers: HeaderList, scrubber: Scrubber): HeaderList {
+  return headers.map(([name, value]) => {
+    if (name === "location") return [name, storedUrl(value, scrubber)];
+    if (!isCredentialHeader(name)) return [name, value.length < 12 ? value : scrubber.redact(value)];
+
+    learnHeader(name, value, scrubber);
+    const placeholderFor = (secret: string) => scrubber.secrets.placeholders.get(secret) ?? MASK;
+    if (name !== "set-cookie") return [name, placeholderFor(value)];
+    return [
+      name,
+      value.replace(/^([^=;]*=)?([^;]*)/, (_all, key = "", cookie) => key + placeholderFor(cookie)),
+    ];
+  });
+}
+
+/** What goes to a token endpoint, or comes from one, is a credential before any header has carried it. */
+export function learnTokens(body: string, { secrets }: Scrubber): void {
+  if (!TOKEN_FIELD.test(body)) return;
+  for (const [, name = "", value = ""] of body.matchAll(TOKEN_IN_JSON)) secrets.learn(name, value);
+  for (const [, name = "", value = ""] of body.matchAll(TOKEN_IN_FORM)) {
+    secrets.learn(name, formDecoded(value));
+    // A form escapes more characters than a URL does.
+    secrets.learn(name, value);
+  }
+}
+
+export function storedCommand(command: readonly string[], scrubber: Scrubber): string[] {
+  return command.map((argument, index) => {
+    if (CREDENTIAL_FLAG.test(command[index - 1] ?? "")) return MASK;
+    const [name, value] = splitOnce(argument, "=");
+    const isCredential =
+      value !== undefined && CREDENTIAL_FLAG.test(name.startsWith("-") ? name : `-${name}`);
+    return isCredential ? `${name}=${MASK}` : scrubber.redact(argument);
+  });
+}
+
+function isCredentialHeader(name: string): boolean {
+  return CREDENTIAL_HEADER.test(name) && !HARMLESS_HEADER.test(name);
+}
+
+function isCredentialParameter(name: string): boolean {
+  return CREDENTIAL_PARAMETER.test(name) && !HARMLESS_PARAMETER.test(name);
+}
+
+function learnHeader(name: string, value: string, { secrets }: Scrubber): void {
+  if (name === "cookie" || name === "set-cookie") {
+    const cookies = value.split(";").slice(0, name === "cookie" ? undefined : 1);
+    for (const cookie of cookies) secrets.learn(name, splitOnce(cookie, "=")[1] ?? "");
+  } else if (!value.startsWith("AWS4-")) {
+    // An AWS signature is good for one request only.
+    secrets.learn(name, value.replace(/^(Bearer|Basic|Token|Api-Key)\s+/i, ""));
+    // A client's errors may hold the password that it encoded.
+    const basic = /^Basic\s+(.+)/i.exec(value)?.[1];
+    if (basic) secrets.learn("password", splitOnce(Buffer.from(basic, "base64").toString(), ":")[1] ?? "");
+  }
+}
+
+function formDecoded(value: string): string {
+  return new URLSearchParams(`v=${value}`).get("v") ?? value;
+}
+
+function splitOnce(text: string, separator: string): [string, string | undefined] {
+  const at = text.indexOf(separator);
+  return at < 0 ? [text, undefined] : [text.slice(0, at), text.slice(at + 1)];
+}

@@ -1,0 +1,96 @@
+import { messageOf, RetakeError } from "../base/errors.ts";
+
+export interface Match {
+  start: number;
+  end: number;
+  name: string;
+}
+
+export interface UserPattern {
+  name: string;
+  regex: RegExp;
+}
+
+/** Issuers' own prefixes with their real lengths, so that identifiers and examples in source code never match. */
+const KEY_SHAPES: Record<string, string> = {
+  anthropic_key: String.raw`sk-ant-[a-z]+\d\d-[\w-]{32,}`,
+  api_key: String.raw`sk-(?:proj-|svcacct-|admin-|or-v1-)[\w-]{32,}|sk-[A-Za-z0-9]{32,}`,
+  google_key: String.raw`AIza[\w-]{35}(?![\w-])`,
+  aws_key_id: String.raw`A[KS]IA[A-Z0-9]{16}(?![\w+/])`,
+  github_token: String.raw`gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{60,}`,
+  slack_token: String.raw`xox[abprs]-\d+-[A-Za-z0-9-]{20,}`,
+  stripe_key: "[sr]k_live_[A-Za-z0-9]{24,}",
+  provider_key: "(?:gsk_|xai-|hf_|npm_|pplx-)[A-Za-z0-9]{34,}",
+  jwt: String.raw`eyJ[\w-]{10,2000}\.eyJ[\w-]{10,4000}\.[\w-]{20,}`,
+  private_key: String.raw`-----BEGIN [A-Z ]*PRIVATE KEY-----[A-Za-z0-9+/=\s\\]{64,8000}-----END [A-Z ]*PRIVATE KEY-----`,
+};
+
+const ANY_KEY = new RegExp(
+  Object.entries(KEY_SHAPES)
+    .map(([name, shape]) => `(?<${name}>${shape})`)
+    .join("|"),
+  "g",
+);
+/** Nearly all text has none of these, and looking for them is many times cheaper than the shapes. */
+const KEY_PREFIX = /sk-|AIza|A[KS]IA|gh[pousr]_|b_pat_|xox|k_live_|gsk_|xai-|hf_|npm_|pplx-|eyJ|-----BEGIN/;
+const CONTINUES_A_WORD = /(?<!\\)[\w+-]$|\\[^nrt]$/;
+const LOOKS_MADE_UP = /EXAMPLE|(.)\1{15}/;
+
+export function mayHoldKey(text: string): boolean {
+  return KEY_PREFIX.test(text);
+}
+
+export function findKeys(text: string): Match[] {
+  if (!mayHoldKey(text)) return [];
+  const keys: Match[] = [];
+  for (const match of text.matchAll(ANY_KEY)) {
+    const [key] = match;
+    const name = Object.keys(KEY_SHAPES).find((shape) => match.groups?.[shape] !== undefined) ?? "key";
+    const before = text.slice(Math.max(0, match.index - 2), match.index);
+    if (CONTINUES_A_WORD.test(before) || (name !== "private_key" && LOOKS_MADE_UP.test(key))) continue;
+    keys.push({ start: match.index, end: match.index + key.length, name: name.replaceAll("_", "-") });
+  }
+  return keys;
+}
+
+export function compilePatterns(sources: Record<string, string>): UserPattern[] {
+  return Object.entries(sources).map(([name, source]) => {
+    try {
+      return { name: name.replace(/[^\w-]/g, "-"), regex: new RegExp(source, "g") };
+    } catch (cause) {
+      throw new RetakeError(
+        "bad_input",
+        `The redaction pattern "${name}" is not valid: ${messageOf(cause)}`,
+        {
+          hint: "Write it as a JavaScript regular expression, without the slashes.",
+        },
+      );
+    }
+  });
+}
+
+/** One stretch of text between quotes, escaped quotes and escaped white space. */
+const JSON_STRETCH = /(?:[^"\\]+|\\[^"nrt\\])+|\\[\s\S]/g;
+const JSON_STRUCTURE = /^\s*[:,[\]{}](?:[\s:,[\]{}\d.eE+-]|true|false|null)*$/;
+
+/** In JSON, a match stays inside one string and outside its escapes, so that the JSON stays valid. */
+export function findPatterns(text: string, patterns: readonly UserPattern[], isJson: boolean): Match[] {
+  if (patterns.length === 0) return [];
+  if (!isJson) return matchesIn(text, 0, patterns);
+  return [...text.matchAll(JSON_STRETCH)]
+    .filter(([stretch]) => !/^\\.$/s.test(stretch) && !JSON_STRUCTURE.test(stretch))
+    .flatMap((stretch) => matchesIn(stretch[0], stretch.index, patterns))
+    .filter(({ start, end }) => !splitsEscape(text, start) && !splitsEscape(text, end));
+}
+
+function matchesIn(text: string, offset: number, patterns: readonly UserPattern[]): Match[] {
+  return patterns.flatMap(({ name, regex }) =>
+    [...text.matchAll(regex)]
+      .filter(([match]) => match !== "")
+      .map(({ 0: match, index }) => ({ start: offset + index, end: offset + index + match.length, name })),
+  );
+}
+
+function splitsEscape(text: string, at: number): boolean {
+  return /(?<!\\)\\(?:u[0-9a-fA-F]{0,3})?$/.test(text.slice(Math.max(0, at - 6), at));
+}

@@ -1,0 +1,208 @@
+import { isUtf8 } from "node:buffer";
+import { listIn } from "../base/lists.ts";
+import type { Bytes } from "../tape/events.ts";
+import { learnTokens } from "./credentials.ts";
+import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
+
+/** `events` is server-sent events or JSON lines, where a model's text arrives in pieces. */
+export type StreamKind = "text" | "json" | "events";
+
+const MAX_HELD_BYTES = 1_000_000;
+const MAX_WORD = 4096;
+/** A user's pattern may match across words, so this much is held where there are any. */
+const PATTERN_MARGIN = 256;
+const WORD_CHARACTER = /[\w\-./+=:<%]/;
+const DELTA_FIELD =
+  /"(content|text|delta|partial_json|arguments|reasoning_content|reasoning|thinking|response)":\s*"([^"\\]*(?:\\.[^"\\]*)*)"/g;
+
+interface Fragment {
+  /** Where its text starts in the stream. */
+  at: number;
+  text: string;
+}
+
+/** Substitutions that must be written together, and the stretch of the stream they span. */
+interface Group {
+  start: number;
+  end: number;
+  substitutions: Substitution[];
+}
+
+export function streamKindOf(contentType: string | undefined): StreamKind {
+  if (/event-stream|ndjson|jsonl/i.test(contentType ?? "")) return "events";
+  return /json/i.test(contentType ?? "") ? "json" : "text";
+}
+
+/**
+ * Scrubs a stream on its way to the tape. The program gets every byte at once; only the recording of a tail
+ * that may begin a secret waits for what follows.
+ */
+export class StreamScrubber {
+  readonly #scrubber: Scrubber;
+  readonly #kind: StreamKind;
+  #held: Buffer = Buffer.alloc(0);
+  #isBinary = false;
+
+  constructor(scrubber: Scrubber, kind: StreamKind) {
+    this.#scrubber = scrubber;
+    this.#kind = kind;
+  }
+
+  push(bytes: Uint8Array): Bytes {
+    this.#held = Buffer.concat([this.#held, bytes]);
+    return this.#release(false);
+  }
+
+  /** Whatever is still held when the stream ends. */
+  flush(): Bytes | undefined {
+    return this.#held.length > 0 ? this.#release(true) : undefined;
+  }
+
+  #release(isLast: boolean): Bytes {
+    const whole = isLast ? this.#held : this.#held.subarray(0, wholeCharacters(this.#held));
+    this.#isBinary ||= !isUtf8(whole);
+    const released = this.#isBinary
+      ? this.#releaseBinary(isLast)
+      : this.#releaseText(whole.toString(), isLast);
+    if (this.#held.length > 0) released.held = this.#held.length;
+    return released;
+  }
+
+  #releaseText(text: string, isLast: boolean): Bytes {
+    const waitsForRest = !isLast && this.#held.length < MAX_HELD_BYTES;
+    // JSON is scrubbed where a value ends, so that every string is seen whole and with its key.
+    if (this.#kind === "json" && waitsForRest && !/[}\]]\s*$/.test(text.slice(-8))) return {};
+    if (this.#kind === "json") learnTokens(text, this.#scrubber);
+
+    const isJson = this.#kind !== "text";
+    const found = this.#scrubber.find(text, 0, text.length, { isJson, blobs: false });
+    const deltas = isJson ? deltasByField(text) : new Map<string, Fragment[]>();
+    const groups = found.map((one): Group => ({ start: one.start, end: one.end, substitutions: [one] }));
+    for (const [field, fragments] of deltas) groups.push(...this.#spelledAcross(field, fragments));
+
+    let cut = text.length;
+    if (this.#kind === "events" && waitsForRest) cut = this.#unsettledLine(text, deltas);
+    else if (!isLast) cut = this.#unsettledFrom(text, this.#kind === "text");
+    for (const { start, end } of groups.sort((a, b) => b.start - a.start)) {
+      if (start < cut && cut < end) cut = this.#kind === "events" ? lineStart(text, start) : start;
+    }
+
+    const settled = text.slice(0, cut);
+    const substitutions = groups.filter(({ end }) => end <= cut).flatMap((group) => group.substitutions);
+    this.#held = this.#held.subarray(Buffer.byteLength(settled));
+    return settled === "" ? {} : { text: substitute(settled, withoutOverlaps(substitutions)) };
+  }
+
+  /** Binary formats count their bytes, so a secret is overwritten in place and cannot be restored. */
+  #releaseBinary(isLast: boolean): Bytes {
+    const cut = isLast ? this.#held.length : this.#secretBeginning(this.#held.toString("latin1"));
+    const settled = maskSecrets(this.#held, this.#scrubber).subarray(0, cut);
+    this.#held = this.#held.subarray(cut);
+    return { base64: settled.toString("base64") };
+  }
+
+  /** Secrets that a model spells out over several deltas. The first delta gets the placeholder. */
+  #spelledAcross(field: string, fragments: Fragment[]): Group[] {
+    if (fragments.length < 2) return [];
+    const joined = fragments.map((fragment) => fragment.text).join("");
+    const options = { isJson: true, blobs: false, patterns: field !== "thinking" };
+    return this.#scrubber.find(joined, 0, joined.length, options).flatMap((found) => {
+      const substitutions: Substitution[] = [];
+      let position = 0;
+      for (const { at, text } of fragments) {
+        const start = at + Math.max(0, found.start - position);
+        const end = at + Math.min(text.length, found.end - position);
+        const replacement = substitutions.length === 0 ? found.replacement : "";
+        if (start < end) substitutions.push({ start, end, replacement });
+        position += text.length;
+      }
+      const [first, last] = [substitutions[0], substitutions.at(-1)];
+      return first && last && first !== last ? [{ start: first.start, end: last.end, substitutions }] : [];
+    });
+  }
+
+  /** The start of the first line that is unfinished, or whose delta a later one may complete to a secret. */
+  #unsettledLine(text: string, deltas: Map<string, Fragment[]>): number {
+    const unfinished = lineStart(text, text.length);
+    const endOf = (fragments: Fragment[]) => fragments.at(-1)?.at ?? 0;
+    const latest = [...deltas.values()].sort((a, b) => endOf(b) - endOf(a))[0] ?? [];
+    let unsettled = this.#unsettledFrom(latest.map((fragment) => fragment.text).join(""), true);
+    for (const { at, text: piece } of latest) {
+      if (unsettled < piece.length) return Math.min(unfinished, lineStart(text, at));
+      unsettled -= piece.length;
+    }
+    return unfinished;
+  }
+
+  /** Where the tail starts that may be the beginning of a secret. */
+  #unsettledFrom(text: string, mayEndMidMatch: boolean): number {
+    let from = text.length;
+    while (from > 0 && text.length - from < MAX_WORD && WORD_CHARACTER.test(text.charAt(from - 1))) from--;
+    const keyBlock = text.lastIndexOf("-----BEGIN");
+    const isInKeyBlock = keyBlock >= 0 && text.length - keyBlock < 2 * MAX_WORD;
+    if (isInKeyBlock && !/-----END[A-Z ]*-----/.test(text.slice(keyBlock))) from = Math.min(from, keyBlock);
+    if (mayEndMidMatch && this.#scrubber.hasUserPatterns) from = Math.min(from, text.length - PATTERN_MARGIN);
+    from = Math.max(0, Math.min(from, this.#secretBeginning(text)));
+    const splitsPair = from > 0 && (text.codePointAt(from - 1) ?? 0) > 0xffff;
+    return splitsPair ? from - 1 : from;
+  }
+
+  #secretBeginning(text: string): number {
+    let from = text.length;
+    for (const value of this.#scrubber.secrets.placeholders.keys()) {
+      let at = text.indexOf(value.charAt(0), Math.max(0, text.length - value.length));
+      while (at >= 0 && !value.startsWith(text.slice(at))) at = text.indexOf(value.charAt(0), at + 1);
+      if (at >= 0) from = Math.min(from, at);
+    }
+    return from;
+  }
+}
+
+/** Overwrites known secrets in `bytes` with asterisks. */
+export function maskSecrets(bytes: Buffer, scrubber: Scrubber): Buffer {
+  for (const value of scrubber.secrets.placeholders.keys()) {
+    for (let at = bytes.indexOf(value); at >= 0; at = bytes.indexOf(value, at + 1)) {
+      bytes.fill("*", at, at + Buffer.byteLength(value));
+    }
+  }
+  return bytes;
+}
+
+/** Joins the pieces of a recorded stream and cuts them again where the program received them. */
+export function recut(pieces: readonly Bytes[], contentOf: (piece: Bytes) => Buffer): Buffer[] {
+  const contents = pieces.map(contentOf);
+  if (pieces.every(({ held }) => held === undefined)) return contents;
+  const whole = Buffer.concat(contents);
+  let written = 0;
+  let edge = 0;
+  return pieces.map(({ held = 0 }, index) => {
+    written += contents[index]?.length ?? 0;
+    const start = edge;
+    edge = Math.max(start, Math.min(whole.length, written + held));
+    return whole.subarray(start, edge);
+  });
+}
+
+function deltasByField(text: string): Map<string, Fragment[]> {
+  const fields = new Map<string, Fragment[]>();
+  for (const { 0: match, 1: field = "", 2: value = "", index } of text.matchAll(DELTA_FIELD)) {
+    if (value === "") continue;
+    listIn(fields, field).push({ at: index + match.length - value.length - 1, text: value });
+  }
+  return fields;
+}
+
+function lineStart(text: string, at: number): number {
+  return at === 0 ? 0 : text.lastIndexOf("\n", at - 1) + 1;
+}
+
+/** The length of `bytes` without a UTF-8 character that is cut short at the end. */
+function wholeCharacters(bytes: Buffer): number {
+  for (let back = 1; back <= Math.min(3, bytes.length); back++) {
+    const byte = bytes[bytes.length - back] ?? 0;
+    if (byte < 0x80) break;
+    // A lead byte has as many leading ones as its character has bytes.
+    if (byte >= 0xc0) return Math.clz32(~byte << 24) > back ? bytes.length - back : bytes.length;
+  }
+  return bytes.length;
+}

@@ -1,0 +1,47 @@
+import { shared } from "../../base/shared.ts";
+import { toolCallsOf } from "../../tape/messages.ts";
+import { asModelStep } from "../hooks/model-step.ts";
+import { type ActiveRun, type FinishedStep, host, type StepWatcher } from "../host.ts";
+import { repeatable } from "../repeatable.ts";
+import { addSubscriber, hasSubscribers, publish, type SubscribeOptions, type Subscriber } from "./bus.ts";
+import { eventsOfStep, isOwnedByLoop, type StepFacts } from "./step-events.ts";
+
+/** Hands every envelope to `subscriber`, until the returned function is called. */
+export function subscribe(subscriber: Subscriber, options?: SubscribeOptions): () => void {
+  // One watcher for all copies of Retake, and only while someone listens: it decodes every model call.
+  const watcher = shared<StepWatcher>("step-publisher", () => publishStep);
+  const stop = addSubscriber(subscriber, options);
+  host.stepWatchers.add(watcher);
+  return () => {
+    stop();
+    if (!hasSubscribers()) host.stepWatchers.delete(watcher);
+  };
+}
+
+const turnsByRun = new WeakMap<ActiveRun, number>();
+
+function publishStep(step: FinishedStep, run: ActiveRun): void {
+  const facts = isOwnedByLoop(step) ? undefined : factsOf(step, run);
+  if (!facts) return;
+  const elapsedMs = repeatable("step-duration", () => Math.round(step.elapsedMs));
+  for (const event of eventsOfStep({ ...facts, elapsedMs }, run.runId)) publish(event);
+}
+
+function factsOf(step: FinishedStep, run: ActiveRun): StepFacts | undefined {
+  if (step.kind !== "http") return step;
+  const { protocol, reply } = asModelStep(step) ?? {};
+  if (!reply || protocol === "openai-embeddings") return undefined;
+  const { usage, finishReason, parts } = reply;
+  const ok = step.ok && !reply.error;
+  const iteration = turnsByRun.get(run) ?? 0;
+  if (ok) turnsByRun.set(run, iteration + 1);
+  return {
+    kind: "model",
+    elapsedMs: step.elapsedMs,
+    ok,
+    iteration,
+    calls: toolCallsOf(parts),
+    usage,
+    finishReason,
+  };
+}

@@ -1,0 +1,27 @@
+import { callSafely } from "../../base/warn.ts";
+import { costOf, type PricedCall, type UserPrices } from "../../providers/prices.ts";
+import { loadConfig } from "../../storage/config.ts";
+import type { Usage } from "../../tape/messages.ts";
+import { type Hook, hookName, type ModelSpend } from "./types.ts";
+
+let userPrices: UserPrices | undefined;
+
+/** Tells the hooks that follow spending about one model call. */
+export function reportSpend(hooks: readonly Hook[], call: Omit<PricedCall, "at"> & { usage: Usage }): void {
+  const spend = {
+    model: call.model,
+    usage: call.usage,
+    // The price list is large, so it is loaded only for a hook that asks.
+    get costUsd() {
+      userPrices ??= loadConfig().prices ?? {};
+      return costOf({ ...call, at: new Date(performance.timeOrigin) }, userPrices);
+    },
+  };
+  tellSpend(hooks, spend);
+}
+
+export function tellSpend(hooks: readonly Hook[], spend: ModelSpend): void {
+  for (const [index, hook] of hooks.entries()) {
+    callSafely(`spend of "${hookName(hook, index)}" failed`, () => hook.spend?.(spend));
+  }
+}

@@ -1,0 +1,76 @@
+import { shared } from "../base/shared.ts";
+import type { Annotation } from "../tape/events.ts";
+import type { ErrorClass } from "../tape/values.ts";
+
+/**
+ * How library code reaches the recorder. The CLI preloads one copy of Retake and the program may import
+ * another, so the two meet on a global and this interface only ever grows.
+ */
+export interface ActiveRun {
+  readonly runId: string;
+  readonly parentRunId: string | undefined;
+  /** Passes a tool or effect through the gate: `run` executes, unless the step is served from a tape. */
+  call<Result>(call: GatedCall, run: () => Result): Result;
+  /** Puts a verdict, decision or notice on the tape. Never throws. */
+  annotate(annotation: Annotation): void;
+  /** A value that differs from run to run, such as an id: recorded under `site`, and the same on replay. */
+  read<Value>(site: string, produce: () => Value): Value;
+  /** Waits `ms`, or on replay only until its recorded turn. Rejects with the signal's reason. */
+  sleep(site: string, ms: number, signal?: AbortSignal): Promise<void>;
+}
+
+export interface ToolOptions {
+  /** `"run"` executes the tool again on replay, for one whose effects are in memory. */
+  replay?: "serve" | "run";
+  /** Classes that thrown errors are given back on replay, matched by class name. */
+  errors?: readonly ErrorClass[];
+}
+
+export interface GatedCall extends ToolOptions {
+  kind: "tool" | "effect";
+  name: string;
+  args: unknown;
+  callId?: string;
+  /** The adapter that intercepted the call. */
+  via?: string;
+  /** Its caller expects a promise, also where a policy answers in its place. */
+  isAsync?: boolean;
+}
+
+/** A step that has just ended, live or served. Bodies are built only when asked for. */
+export type FinishedStep = { n: number; elapsedMs: number; ok: boolean } & (
+  | { kind: "tool" | "effect"; name: string; args: unknown }
+  | {
+      kind: "http";
+      method: string;
+      url: string;
+      requestBody: string | undefined;
+      status: number | undefined;
+      contentType: string | undefined;
+      responseBody(): Uint8Array;
+    }
+);
+
+/** Called in the async context of the step, before the program sees its result. */
+export type StepWatcher = (step: FinishedStep, run: ActiveRun) => void;
+
+interface Host {
+  /** Set by whichever copy installs the boundaries first. */
+  activeRun?: () => ActiveRun | undefined;
+  /** Options given to `tool()`, by tool name, so that they also hold where a framework calls the tool. */
+  wrappedTools: Map<string, ToolOptions>;
+  stepWatchers: Set<StepWatcher>;
+  /** The framework adapters that have taken effect in this thread. */
+  adapters: Set<string>;
+}
+
+export const host: Host = shared("host", () => ({
+  wrappedTools: new Map(),
+  stepWatchers: new Set(),
+  adapters: new Set(),
+}));
+
+/** The run that the calling code belongs to, or `undefined` outside any recording or replay. */
+export function activeRun(): ActiveRun | undefined {
+  return host.activeRun?.();
+}

@@ -1,0 +1,56 @@
+import type { Divergence } from "../engine/replay/divergence.ts";
+
+/** One fork, and what the check made of it. */
+export interface Trial {
+  step: number;
+  run: string;
+  passed: boolean;
+  exitCode: number;
+  /** What its live model calls cost. `null` where none has a known price. */
+  costUsd: number | null;
+}
+
+/** All the trials at one step. */
+export interface Probe {
+  step: number;
+  trials: number;
+  passes: number;
+  rate: number;
+  /** The 95% Wilson interval of the pass rate. */
+  interval: [low: number, high: number];
+}
+
+export type BlameOutcome =
+  | "found"
+  /** The run itself passes the check. */
+  | "already_good"
+  /** No fork from step 1 passed. */
+  | "never_good"
+  /** Passes are too rare to tell where they stop. */
+  | "inconclusive"
+  /** The check both failed and passed the same output. */
+  | "inconsistent_check"
+  | "max_cost"
+  | "interrupted"
+  /** A fork did not get to its step. */
+  | "diverged";
+
+/** What `blame --json` prints, and what the run's sidecar holds under `blame`. */
+export interface Blame {
+  run: string;
+  check: string;
+  /** The last step from which the run can still turn out well, or `null` where the evidence names none. */
+  step: number | null;
+  outcome: BlameOutcome;
+  message: string;
+  /** The probability, given the trials, that no later step than the last one with a pass can recover. */
+  confidence: number | null;
+  /** Where the step is thought to lie, for a search that ended without naming it. */
+  range: [from: number, to: number] | null;
+  probes: Probe[];
+  trials: Trial[];
+  costUsd: number | null;
+  divergence: Divergence | null;
+  /** Tells whether a later search asks the same question, and so may carry on from these trials. */
+  question: string;
+}

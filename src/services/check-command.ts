@@ -1,0 +1,66 @@
+import { spawn } from "node:child_process";
+import { RetakeError } from "../base/errors.ts";
+import type { Store } from "../storage/store.ts";
+
+/** What a shell exits with for a command that it cannot execute, or cannot find. */
+const NOT_RUNNABLE = [126, 127];
+
+export interface Checked {
+  run: string;
+  stdout: string;
+  exitCode: number;
+}
+
+export interface CheckOptions {
+  store: Store;
+  env?: NodeJS.ProcessEnv | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface CheckResult {
+  passed: boolean;
+  /** What the check printed, on either stream. */
+  output: string;
+  /** The signal that ended it, if any. */
+  signal: NodeJS.Signals | null;
+}
+
+/** Asks the user's shell command whether a run is good. What was recorded reaches it only as input. */
+export function runCheck(check: string, checked: Checked, options: CheckOptions): Promise<CheckResult> {
+  const env = {
+    ...process.env,
+    ...options.env,
+    RETAKE_RUN: checked.run,
+    RETAKE_EXIT_CODE: String(checked.exitCode),
+    RETAKE_DIR: options.store.dir,
+  };
+  const child = spawn(check, { shell: true, env, signal: options.signal });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.setEncoding("utf8").on("data", (text: string) => {
+      output += text;
+    });
+  }
+  // A check may have seen enough before the end, as `grep -q` does.
+  child.stdin.on("error", () => {});
+  child.stdin.end(checked.stdout);
+
+  return new Promise((resolve, reject) => {
+    child.on("error", (error) =>
+      options.signal?.aborted ? resolve({ passed: false, output, signal: "SIGTERM" }) : reject(error),
+    );
+    child.on("close", (code, signal) => {
+      if (code !== null && NOT_RUNNABLE.includes(code)) reject(new CheckNotRunnable(check, output));
+      else resolve({ passed: code === 0, output, signal });
+    });
+  });
+}
+
+/** It would fail every run alike, so nothing more should be spent. */
+export class CheckNotRunnable extends RetakeError {
+  constructor(check: string, output: string) {
+    super("bad_usage", `The check \`${check}\` could not be run: ${output.trim()}`, {
+      hint: "--check takes a shell command that reads a run's stdout, and exits 0 if the run is good.",
+    });
+  }
+}

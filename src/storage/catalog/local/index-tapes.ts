@@ -1,0 +1,113 @@
+import { knownInStore } from "../../../analysis/options.ts";
+import { readOutline } from "../../../analysis/outline.ts";
+import { messageOf, RetakeError } from "../../../base/errors.ts";
+import { passagesOf } from "../passages.ts";
+import { rowsOf } from "../rows.ts";
+import { catalogPart, inBatches, insertAll, type Sql, storable } from "../sql/database.ts";
+import type { PassageRow } from "../sql/schema.ts";
+import { putPassages, putRuns, type RunRows, removeRuns } from "../sql/write.ts";
+import type { LocalDatabase, LocalTables } from "./catalog-file.ts";
+import { LOCAL_PROJECT, type Source, staleAmong, stampOf, whileLive } from "./source.ts";
+import type { SyncOptions } from "./sync.ts";
+
+const TAPES_PER_TRANSACTION = 200;
+
+type SourceRow = LocalTables["sources"];
+
+/** Tapes are read under the write lock, so an older reading never replaces a newer, and no work is done twice. */
+export function indexRuns(database: LocalDatabase, source: Source, ids: string[], options: SyncOptions) {
+  return inTransactions(database, ids, options, async (transaction, batch) => {
+    const { db } = transaction;
+    const stale = await staleAmong(transaction, source, batch);
+    if (stale.length === 0) return;
+
+    const read = stale.flatMap((id) => readRun(source, id, options) ?? []);
+    const runs = read.flatMap(({ rows }) => rows ?? []);
+    const readable = new Set(runs.map(({ run }) => run.run));
+    await removeRuns(
+      catalogPart(transaction),
+      LOCAL_PROJECT,
+      stale.filter((id) => !readable.has(id)),
+    );
+    await putRuns(catalogPart(transaction), LOCAL_PROJECT, runs);
+    await db.deleteFrom("sources").where("run", "in", stale).execute();
+    await insertAll(
+      db,
+      "sources",
+      read.map(({ row }) => row),
+    );
+  });
+}
+
+export function indexText(database: LocalDatabase, source: Source, ids: string[], options: SyncOptions) {
+  return inTransactions(database, ids, options, async (transaction, batch) => {
+    const claimed = await transaction.db
+      .updateTable("sources")
+      .set("has_text", 1)
+      .where("run", "in", batch)
+      .where("has_text", "=", 0)
+      .returning("run")
+      .execute();
+    const unread = claimed.map(({ run }) => run);
+    if (unread.length === 0) return;
+    await putPassages(catalogPart(transaction), LOCAL_PROJECT, unread, readPassages(source, unread));
+  });
+}
+
+async function inTransactions(
+  database: LocalDatabase,
+  ids: string[],
+  { onProgress }: SyncOptions,
+  work: (transaction: Sql<LocalTables>, batch: string[]) => Promise<void>,
+): Promise<void> {
+  let done = 0;
+  for (const batch of inBatches(ids.toSorted(), TAPES_PER_TRANSACTION)) {
+    await database.transact((transaction) => work(transaction, batch));
+    done += batch.length;
+    onProgress?.(done, ids.length);
+    // The driver is synchronous, so nothing else here lets a server answer or memory be freed.
+    await new Promise(setImmediate);
+  }
+}
+
+/** `undefined` where the tape has gone. One that cannot be read has a `problem` and no rows. */
+function readRun(
+  source: Source,
+  id: string,
+  { prices }: SyncOptions,
+): { row: SourceRow; rows?: RunRows } | undefined {
+  const { store } = source;
+  let stamp: string | undefined;
+  try {
+    stamp = stampOf(source, id);
+    if (stamp === undefined) return undefined;
+    const tape = store.open(id);
+    try {
+      const outline = readOutline(tape, { prices, ...knownInStore(store, id) });
+      const rows = rowsOf({ run: id, project: LOCAL_PROJECT }, outline);
+      if (rows.run.status === "running") stamp = whileLive(stamp);
+      return { row: { run: id, stamp, has_text: 0, problem: null }, rows };
+    } finally {
+      tape.close();
+    }
+  } catch (error) {
+    // A fault outside the tape, such as its permissions, may pass while the stamp stays the same.
+    const lasting = error instanceof RetakeError ? stamp : undefined;
+    return { row: { run: id, stamp: lasting ?? "", has_text: 1, problem: storable(messageOf(error)) } };
+  }
+}
+
+function* readPassages({ store }: Source, ids: string[]): Generator<PassageRow> {
+  for (const id of ids) {
+    try {
+      const tape = store.open(id);
+      try {
+        yield* passagesOf(tape, { run: id, project: LOCAL_PROJECT });
+      } finally {
+        tape.close();
+      }
+    } catch {
+      // Removed or damaged since its rows were made, which the next sync finds. What came before is kept.
+    }
+  }
+}

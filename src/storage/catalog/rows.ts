@@ -1,0 +1,63 @@
+import type { Outline, OutlineRow, RunSummary } from "../../analysis/types.ts";
+import { storableKey } from "./sql/database.ts";
+import type { CallRow, LabelRow, OfRun } from "./sql/schema.ts";
+import type { RunRows } from "./sql/write.ts";
+
+const LAST_TIME = Date.UTC(10000, 0) - 1;
+/** Far above any real count, and low enough that no sum of them overflows. */
+const MAX_COUNT = 1e12;
+
+/** A run is known by where its tape is kept, which for a file renamed by hand is not what its header says. */
+export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | "rows">): RunRows {
+  const calls = rows.filter(({ kind }) => kind === "model" || kind === "tool");
+  const tools = calls.flatMap((row) => (row.kind === "tool" ? row.label : (row.calls ?? [])));
+  const labels = (kind: LabelRow["kind"], values: string[]) =>
+    Array.from(new Set(values.map(storableKey)), (value) => ({ ...key, kind, value }));
+  return {
+    run: {
+      ...key,
+      name: summary.name === null ? null : storableKey(summary.name),
+      status: summary.status,
+      created_at: Date.parse(summary.createdAt),
+      cost_usd: amount(summary.totals.costUsd),
+      forked_from: summary.forkedFrom?.run ?? null,
+      started_by: summary.parent?.run ?? null,
+      summary: JSON.stringify({ ...summary, id: key.run } satisfies RunSummary),
+    },
+    labels: [...labels("tag", summary.tags), ...labels("model", summary.models), ...labels("tool", tools)],
+    calls: calls.filter(({ reused }) => !reused).map((row) => callRow(key, summary, row)),
+  };
+}
+
+function callRow(key: OfRun, { createdAt, origin }: RunSummary, row: OutlineRow): CallRow {
+  const { usage } = row;
+  const cost = amount(row.costUsd);
+  const startedAt = Math.max(0, Math.min(Date.parse(createdAt) + row.startMs, LAST_TIME));
+  return {
+    ...key,
+    step: row.n,
+    kind: row.kind === "model" ? "model" : "tool",
+    name: storableKey(row.label) || null,
+    hour: new Date(startedAt).toISOString().slice(0, "2026-01-31T09".length),
+    failed: row.status === "error" ? 1 : 0,
+    unpriced: row.kind === "model" && cost === null ? 1 : 0,
+    // An import whose source has no times starts and ends a step at the same moment.
+    duration_ms: origin && row.durationMs === 0 ? null : amount(row.durationMs),
+    input_tokens: count(usage?.inputTokens),
+    output_tokens: count(usage?.outputTokens),
+    cache_read_tokens: count(usage?.cacheReadTokens),
+    cache_write_tokens: count(usage?.cacheWriteTokens),
+    reasoning_tokens: count(usage?.reasoningTokens),
+    cost_usd: cost,
+  };
+}
+
+/** A tape may hold anything where a number belongs, and one bad value must not stop other runs being indexed. */
+function amount(value: unknown): number | null {
+  return typeof value === "number" && value >= 0 && value <= MAX_COUNT ? value : null;
+}
+
+function count(value: unknown): number | null {
+  const known = amount(value);
+  return known === null ? null : Math.round(known);
+}

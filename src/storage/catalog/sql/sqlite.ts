@@ -1,0 +1,123 @@
+import { createRequire } from "node:module";
+import {
+  CompiledQuery,
+  type DatabaseConnection,
+  type Driver,
+  Kysely,
+  type QueryResult,
+  SqliteAdapter,
+  SqliteIntrospector,
+  SqliteQueryCompiler,
+} from "kysely";
+import type Libsql from "libsql";
+import { RetakeError, systemCode } from "../../../base/errors.ts";
+import type { Database } from "./database.ts";
+
+const MAX_WAIT_MS = 10 * 60_000;
+const CACHED_STATEMENTS = 200;
+
+/** Kysely's own SQLite driver waits for a lock by blocking the thread, and starts transactions without one. */
+export async function openSqlite<Tables>(location: string, pragmas: string[]): Promise<Database<Tables>> {
+  // Required, since importing CommonJS first scans its source for exports.
+  const Native: typeof Libsql = createRequire(import.meta.url)("libsql");
+  const driver = new LibsqlDriver(new Native(location));
+  const db = new Kysely<Tables>({
+    dialect: {
+      createDriver: () => driver,
+      createAdapter: () => new SqliteAdapter(),
+      createQueryCompiler: () => new SqliteQueryCompiler(),
+      createIntrospector: (db) => new SqliteIntrospector(db),
+    },
+  });
+  try {
+    for (const pragma of ["case_sensitive_like = on", "secure_delete = on", ...pragmas]) {
+      await db.executeQuery(CompiledQuery.raw(`pragma ${pragma}`));
+    }
+  } catch (error) {
+    await db.destroy();
+    throw error;
+  }
+  return {
+    engine: "sqlite",
+    db,
+    transact: (work) => db.transaction().execute((db) => work({ engine: "sqlite", db })),
+    close: () => db.destroy(),
+  };
+}
+
+/** One connection, lent to one caller at a time. */
+class LibsqlDriver implements Driver, DatabaseConnection {
+  readonly #native: Libsql.Database;
+  /** A statement's native memory is freed only by a garbage collection, which it does nothing to bring about. */
+  readonly #statements = new Map<string, Libsql.Statement>();
+  readonly #waiting: (() => void)[] = [];
+  #isLent = false;
+
+  constructor(native: Libsql.Database) {
+    this.#native = native;
+  }
+
+  async init(): Promise<void> {}
+
+  async acquireConnection(): Promise<DatabaseConnection> {
+    if (this.#isLent) await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    this.#isLent = true;
+    return this;
+  }
+
+  async releaseConnection(): Promise<void> {
+    const next = this.#waiting.shift();
+    if (next) next();
+    else this.#isLent = false;
+  }
+
+  async beginTransaction(): Promise<void> {
+    await this.#whenUnlocked(() => this.#native.exec("begin immediate"));
+  }
+
+  async commitTransaction(): Promise<void> {
+    await this.#whenUnlocked(() => this.#native.exec("commit"));
+  }
+
+  async rollbackTransaction(): Promise<void> {
+    // Some faults, such as a full disk, have already ended the transaction.
+    if (this.#native.inTransaction) this.#native.exec("rollback");
+  }
+
+  async destroy(): Promise<void> {
+    this.#statements.clear();
+    this.#native.close();
+  }
+
+  executeQuery<Row>({ sql, parameters }: CompiledQuery): Promise<QueryResult<Row>> {
+    return this.#whenUnlocked(() => {
+      const statement = this.#statements.get(sql) ?? this.#native.prepare(sql);
+      // Put back only once it has run: a statement that failed cannot be used again.
+      this.#statements.delete(sql);
+      const result = statement.reader
+        ? { rows: statement.all(parameters) as Row[] }
+        : { rows: [], numAffectedRows: BigInt(statement.run(parameters).changes) };
+      if (this.#statements.size >= CACHED_STATEMENTS) this.#statements.clear();
+      this.#statements.set(sql, statement);
+      return result;
+    });
+  }
+
+  streamQuery(): never {
+    throw new Error("The catalog's queries are paged, not streamed");
+  }
+
+  async #whenUnlocked<Result>(attempt: () => Result): Promise<Result> {
+    for (let waited = 0, pause = 1; waited < MAX_WAIT_MS; waited += pause, pause = Math.min(pause * 2, 50)) {
+      try {
+        return attempt();
+      } catch (error) {
+        if (!systemCode(error)?.startsWith("SQLITE_BUSY")) throw error;
+      }
+      await new Promise((resolve) => setTimeout(resolve, pause));
+    }
+    throw new RetakeError("unavailable", "Another process has kept the database locked for ten minutes", {
+      hint: "Look for a Retake process that is suspended or stuck.",
+    });
+  }
+}

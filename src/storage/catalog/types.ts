@@ -1,0 +1,125 @@
+import type { RunSummary } from "../../analysis/types.ts";
+
+/** Every condition must hold. `name`, `model` and `tool` match exactly, with `*` for any text. */
+export interface RunFilter {
+  name?: string | undefined;
+  tags?: readonly string[] | undefined;
+  status?: RunSummary["status"] | undefined;
+  model?: string | undefined;
+  tool?: string | undefined;
+  /** When the run started, in epoch milliseconds. `since` is inclusive and `until` is not. */
+  since?: number | undefined;
+  until?: number | undefined;
+  minCostUsd?: number | undefined;
+  maxCostUsd?: number | undefined;
+  /** Forks of any of these runs, or with `null` only runs that are not forks. */
+  forkOf?: readonly string[] | null | undefined;
+  /** Runs started by any of these, or with `null` only runs that no other started. */
+  startedBy?: readonly string[] | null | undefined;
+  ids?: readonly string[] | undefined;
+  idPrefix?: string | undefined;
+}
+
+export interface RunQuery extends RunFilter {
+  limit: number;
+  /** The `next` of the page before. */
+  cursor?: string | undefined;
+}
+
+export interface RunPage {
+  /** Newest first. */
+  runs: RunSummary[];
+  next: string | null;
+}
+
+export type PassageKind =
+  | "name"
+  | "system"
+  | "user"
+  | "assistant"
+  | "reasoning"
+  | "tool_call"
+  | "tool_result"
+  | "error"
+  | "decision"
+  | "hook";
+
+export interface SearchQuery extends RunFilter {
+  /** Words that must all occur in one message, each as a word or the start of one. Quotes make a phrase. */
+  text: string;
+  limit: number;
+  offset?: number | undefined;
+}
+
+export interface SearchHit {
+  run: string;
+  name: string | null;
+  createdAt: string;
+  /** The first step that holds the text. `null` for the run's name, or a decision made before any step. */
+  step: number | null;
+  kind: PassageKind;
+  snippet: string;
+  /** Where the words are in `snippet`. */
+  highlights: [start: number, end: number][];
+}
+
+export interface SearchPage {
+  /** Newest run first, then in step order. */
+  hits: SearchHit[];
+  hasMore: boolean;
+}
+
+export const GROUPINGS = ["model", "tool", "name", "tag", "day", "hour"] as const;
+export type Grouping = (typeof GROUPINGS)[number];
+
+/** Here `model` and `tool` also narrow the calls that are counted. */
+export interface StatsQuery extends RunFilter {
+  by: Grouping;
+}
+
+/** Steps that a fork took from its parent are left out: nothing was spent on them. Unknown is `null`. */
+export interface Measures {
+  runs: number;
+  calls: number;
+  modelCalls: number;
+  toolCalls: number;
+  errors: number;
+  errorRate: number | null;
+  inputTokens: number | null;
+  outputTokens: number | null;
+  cacheReadTokens: number | null;
+  cacheWriteTokens: number | null;
+  reasoningTokens: number | null;
+  /** The share of input tokens that were read from the provider's cache. */
+  cacheHitRate: number | null;
+  costUsd: number | null;
+  unpricedCalls: number;
+  p50Ms: number | null;
+  p95Ms: number | null;
+}
+
+export interface Stats {
+  by: Grouping;
+  /** Days and hours (UTC, as `2026-01-31T09`) in order; anything else by cost, then calls. `null` is "has none". */
+  groups: (Measures & { key: string | null })[];
+  total: Measures;
+}
+
+export interface Facet {
+  value: string;
+  runs: number;
+}
+
+/** The commonest values to filter by. */
+export type Facets = Record<"names" | "tags" | "models" | "tools" | "statuses", Facet[]>;
+
+/** One project's runs. Each answer is up to date with the tapes as they were when it was asked for. */
+export interface Catalog {
+  runs(query: RunQuery): Promise<RunPage>;
+  count(filter: RunFilter): Promise<number>;
+  search(query: SearchQuery): Promise<SearchPage>;
+  stats(query: StatsQuery): Promise<Stats>;
+  facets(): Promise<Facets>;
+  /** Differs whenever a run has been added, changed or removed. Cheap enough to poll. */
+  revision(): Promise<string>;
+}

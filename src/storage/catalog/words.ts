@@ -1,0 +1,93 @@
+import { RetakeError } from "../../base/errors.ts";
+import type { SearchHit } from "./types.ts";
+
+/** Text is split into words here and not by the database, so that every engine finds the same things. */
+
+/** Scripts written without spaces. Each character counts as a word, and so a query becomes a phrase. */
+const UNSPACED = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}\\p{sc=Lao}\\p{sc=Khmer}";
+const WORD = `[${UNSPACED}]|(?:(?![${UNSPACED}])[\\p{L}\\p{N}\\p{M}])+`;
+const ASCII_WORD = /[a-z0-9]+/g;
+const NOT_ASCII = /[\u0080-\uffff]/;
+const ACCENTS = /[\u0300-\u036f]/g;
+const MAX_WORD_LENGTH = 100;
+const MAX_QUERY_WORDS = 64;
+const SNIPPET = { before: 50, length: 200 };
+
+/** Compiled on first use: Unicode classes take milliseconds, and most commands search nothing. */
+let anyWord: RegExp | undefined;
+
+/** Words in a row. Unless quoted, the last may be the start of a longer one. */
+export interface Term {
+  words: string[];
+  isPrefix: boolean;
+}
+
+export function wordsOf(text: string): string[] {
+  const words = NOT_ASCII.test(text)
+    ? text.match(wordPattern())?.map(fold).filter(Boolean)
+    : text.toLowerCase().match(ASCII_WORD);
+  return words?.map((word) => word.slice(0, MAX_WORD_LENGTH)) ?? [];
+}
+
+/** There are no operators: whatever is not a letter, a digit or a pair of quotes only parts words. */
+export function parseQuery(query: string): Term[] {
+  const terms = Array.from(query.matchAll(/"([^"]+)"|\S+/g), ([whole, quoted]) => ({
+    words: wordsOf(whole),
+    isPrefix: quoted === undefined,
+  })).filter(({ words }) => words.length > 0);
+  if (terms.flatMap(({ words }) => words).length > MAX_QUERY_WORDS) {
+    throw new RetakeError("bad_usage", `A search takes at most ${MAX_QUERY_WORDS} words`, {
+      hint: "Keep the rarest ones.",
+    });
+  }
+  return terms;
+}
+
+/** One line of `passage`, around the first place where a term occurs. */
+export function snippetOf(passage: string, terms: Term[]): Pick<SearchHit, "snippet" | "highlights"> {
+  const text = passage.replace(/\s+/g, " ").trim();
+  const found = occurrences(text, terms);
+  const first = found[0]?.[0] ?? 0;
+  const earliest = Math.max(0, first - SNIPPET.before);
+  const start = earliest === 0 ? 0 : Math.min(first, text.indexOf(" ", earliest) + 1 || first);
+  const end = Math.min(text.length, start + SNIPPET.length);
+  const lead = start > 0 ? "…" : "";
+  const shift = lead.length - start;
+  const shown = text.slice(start, end).replace(/[\ud800-\udbff]$/, "");
+  return {
+    snippet: lead + shown + (end < text.length ? "…" : ""),
+    highlights: found
+      .filter(([from]) => from < end)
+      .map(([from, to]) => [from + shift, Math.min(to, end) + shift]),
+  };
+}
+
+function occurrences(text: string, terms: Term[]): [number, number][] {
+  const words = Array.from(text.matchAll(wordPattern()), ({ 0: word, index }) => ({
+    folded: fold(word).slice(0, MAX_WORD_LENGTH),
+    start: index,
+    end: index + word.length,
+  }));
+  const startsAt = (at: number, term: Term) =>
+    term.words.every((wanted, index) => {
+      const word = words[at + index]?.folded;
+      return term.isPrefix && index === term.words.length - 1 ? word?.startsWith(wanted) : word === wanted;
+    });
+
+  const found: [number, number][] = [];
+  for (const [at, { start }] of words.entries()) {
+    const term = start >= (found.at(-1)?.[1] ?? 0) ? terms.find((term) => startsAt(at, term)) : undefined;
+    if (term) found.push([start, words[at + term.words.length - 1]?.end ?? start]);
+  }
+  return found;
+}
+
+function wordPattern(): RegExp {
+  anyWord ??= new RegExp(WORD, "gu");
+  return anyWord;
+}
+
+function fold(word: string): string {
+  const lower = word.toLowerCase();
+  return NOT_ASCII.test(lower) ? lower.normalize("NFD").replace(ACCENTS, "").normalize("NFC") : lower;
+}

@@ -1,0 +1,151 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { RetakeError } from "../base/errors.ts";
+import { isRunId, newRunId } from "../base/ids.ts";
+import { isRecord, type JsonObject, tryParseJson } from "../base/json.ts";
+import type { TapeHeader } from "../tape/events.ts";
+import { sealTape } from "../tape/seal.ts";
+import { Tape } from "../tape/tape.ts";
+import { OWNER_ONLY } from "../tape/writer.ts";
+import { appendToJournal, type JournalEntry } from "./journal.ts";
+
+export const TAPE_EXTENSION = ".retake";
+const STORE_FOLDER = ".retake";
+const PRIVATE_FOLDER = { recursive: true, mode: 0o700 };
+
+/** The option that everything which touches the store takes. */
+export interface StoreOption {
+  /** The store's folder. By default `$RETAKE_DIR`, else the nearest `.retake` upward, else `./.retake`. */
+  dir?: string | undefined;
+}
+
+/** The folder of tapes. Nothing is created until something is written. */
+export class Store {
+  readonly dir: string;
+  readonly journalPath: string;
+
+  constructor({ dir }: StoreOption = {}) {
+    this.dir = resolve(dir || process.env.RETAKE_DIR || findUpward(STORE_FOLDER) || STORE_FOLDER);
+    this.journalPath = join(this.dir, "journal");
+  }
+
+  /** Makes the folders, private to their owner and ignored by git. */
+  create(): void {
+    const isNew = mkdirSync(this.dir, PRIVATE_FOLDER) !== undefined || readdirSync(this.dir).length === 0;
+    if (isNew) writeFileSync(join(this.dir, ".gitignore"), "*\n", { mode: OWNER_ONLY });
+    mkdirSync(join(this.dir, "runs"), PRIVATE_FOLDER);
+  }
+
+  tapePath(id: string): string {
+    return this.#pathIn("runs", id, TAPE_EXTENSION);
+  }
+
+  /** A folder for whatever can be rebuilt from one run's tape. It goes when the run is removed or replaced. */
+  cacheDir(id: string): string {
+    return this.#pathIn("cache", id, "");
+  }
+
+  /** What is known only here about how a run was started. See `provenance.ts`. */
+  provenancePath(id: string): string {
+    return this.#pathIn("local", id, ".json");
+  }
+
+  /** The spans of a run that came as a trace, kept so that later ones can join them. */
+  spanLogPath(id: string): string {
+    return this.#pathIn("spans", id, "");
+  }
+
+  has(id: string): boolean {
+    return isRunId(id) && existsSync(this.tapePath(id));
+  }
+
+  /** Scans the folder, so it is for rebuilding and for look-ups that nothing else answered. */
+  ids(): string[] {
+    const folder = join(this.dir, "runs");
+    if (!existsSync(folder)) return [];
+    return readdirSync(folder)
+      .filter((name) => name.endsWith(TAPE_EXTENSION))
+      .map((name) => name.slice(0, -TAPE_EXTENSION.length))
+      .filter(isRunId);
+  }
+
+  open(id: string): Tape {
+    return Tape.open(this.tapePath(id), { indexPath: join(this.cacheDir(id), "offsets.json") });
+  }
+
+  /** A fresh path inside the store, for a tape that `adopt` will take once it is whole. */
+  scratchPath(): string {
+    this.create();
+    return join(this.dir, "runs", `${newRunId()}.tmp`);
+  }
+
+  /** Moves a whole plain tape into the store, in place of any run with its id. */
+  adopt(plainPath: string, header: TapeHeader): void {
+    sealTape(plainPath, { to: this.tapePath(header.id) });
+    rmSync(this.cacheDir(header.id), { recursive: true, force: true });
+    this.noteAdded(header);
+  }
+
+  remove(id: string): void {
+    const paths = [
+      this.tapePath(id),
+      this.#sidecarPath(id),
+      this.provenancePath(id),
+      this.spanLogPath(id),
+      this.cacheDir(id),
+    ];
+    for (const path of paths) rmSync(path, { recursive: true, force: true });
+    this.#note({ op: "remove", id });
+  }
+
+  noteAdded({ id, name, parent }: TapeHeader): void {
+    this.#note({ op: "add", id, name, ...(parent && { linked: true }) });
+  }
+
+  noteChanged(id: string): void {
+    this.#note({ op: "change", id });
+  }
+
+  /** What was learned after a run finished, such as `tags` and `blame`. Its tape never changes. */
+  sidecar(id: string): JsonObject {
+    return readJsonObject(this.#sidecarPath(id)) ?? {};
+  }
+
+  updateSidecar(id: string, fields: JsonObject): void {
+    writeJsonAtomically(this.#sidecarPath(id), { ...this.sidecar(id), ...fields });
+    this.noteChanged(id);
+  }
+
+  #sidecarPath(id: string): string {
+    return this.#pathIn("sidecars", id, ".json");
+  }
+
+  #pathIn(folder: string, id: string, extension: string): string {
+    if (!isRunId(id)) throw new RetakeError("bad_input", `${JSON.stringify(id)} is not a run id`);
+    return join(this.dir, folder, id + extension);
+  }
+
+  #note(entry: JournalEntry): void {
+    appendToJournal(this.journalPath, entry);
+  }
+}
+
+export function findUpward(name: string, from = process.cwd()): string | undefined {
+  const path = join(from, name);
+  if (existsSync(path)) return path;
+  return dirname(from) === from ? undefined : findUpward(name, dirname(from));
+}
+
+/** `undefined` where the file is missing or holds anything else. */
+export function readJsonObject(path: string): JsonObject | undefined {
+  // The decoder drops a byte-order mark, which some editors add to a file that is kept in git.
+  const value = existsSync(path) ? tryParseJson(new TextDecoder().decode(readFileSync(path))) : undefined;
+  return isRecord(value) ? value : undefined;
+}
+
+export function writeJsonAtomically(path: string, value: unknown): void {
+  const temporary = `${path}.${newRunId()}.tmp`;
+  mkdirSync(dirname(path), PRIVATE_FOLDER);
+  writeFileSync(temporary, JSON.stringify(value), { mode: OWNER_ONLY });
+  renameSync(temporary, path);
+}

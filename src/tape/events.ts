@@ -1,0 +1,383 @@
+import type { Json, JsonObject } from "../base/json.ts";
+import type { Envelope } from "./envelope.ts";
+import type { ModelReply } from "./messages.ts";
+
+/** Every line of a tape. docs/tape-format.md is the specification; the two change together. */
+
+export const FORMAT_VERSION = 2;
+export const RULE_VERSIONS = { match: 2, clock: 1 } as const;
+
+/** A JavaScript value in the encoding of `values.ts`. */
+export type Encoded = Json;
+
+export interface TapeHeader {
+  type: "header";
+  format: "retake";
+  version: number;
+  rules: { match: number; clock: number };
+  id: string;
+  name: string | null;
+  tags: string[];
+  /** ISO time. Every event's `t` counts from here. */
+  createdAt: string;
+  /** For display only: what is executed never comes from a tape. `null` for library and imported runs. */
+  command: string[] | null;
+  gitCommit: string | null;
+  /** The process or thread that was recorded. Absent from imported runs. */
+  process?: ProcessInfo;
+  /** Set where another run started this one. `key` tells apart the children of one parent. */
+  parent?: { run: string; key: string; step?: number };
+  forkedFrom?: { run: string; step: number };
+  patches?: Patches;
+  /** Request body fields that matching leaves out, as dotted paths. */
+  ignoreFields?: string[];
+  /** Set on imported runs, which can be read but not replayed. */
+  origin?: Origin;
+}
+
+export interface ProcessInfo {
+  entry: "program" | "function" | "proxy";
+  /** The main script, relative to the working folder. */
+  script: string | null;
+  node: string;
+  timeZone: string | null;
+  host: string;
+  pid: number;
+  /** On Linux, when that process started, in clock ticks since boot. */
+  startTick?: number | undefined;
+}
+
+export interface Patches {
+  model?: string;
+  system?: string;
+}
+
+export interface Origin {
+  format: string;
+  /** What the source did not hold, in words fit to show, such as "token usage". */
+  lacks: string[];
+  /** The source says that some of its own data was dropped or cut off. */
+  incomplete?: true;
+  meta?: JsonObject;
+}
+
+/** Literal text, or `[offset, length]` to copy from the base, in UTF-16 code units. */
+export type DeltaOp = string | [offset: number, length: number];
+
+export type StoredBody = { text: string } | { base: number; delta: DeltaOp[] } | { base64: string };
+
+export type HeaderList = [name: string, value: string][];
+
+interface Timed {
+  /** Milliseconds since the header's `createdAt`. */
+  t: number;
+}
+
+interface StepStartBase extends Timed {
+  type: "step.start";
+  n: number;
+  parent?: number;
+  /** In a fork: served from the parent run, so nothing was spent on it. */
+  reused?: true;
+}
+
+/** Whether an HTTP step is a model call is decided on reading, from its path and body. */
+export interface HttpStart extends StepStartBase {
+  kind: "http";
+  method: string;
+  url: string;
+  headers?: HeaderList;
+  body?: StoredBody;
+  /** The body is not in `body`. It follows as `step.send` events, because it was long or still being written. */
+  streamed?: true;
+  /** The request really sent, where a fork patched it. A delta here is against this step's own `body`. */
+  sent?: { url: string; body: StoredBody };
+}
+
+/** A model call known from an import, without its HTTP exchange. `body` is the JSON of a `ModelRequest`. */
+export interface ModelStart extends StepStartBase {
+  kind: "model";
+  provider?: string;
+  /** The protocol that the call was made in, where the source says. `body` is not in it. */
+  protocol?: string;
+  /** It asked for embeddings, so it is no turn of a conversation. */
+  embedding?: true;
+  body: StoredBody;
+  /** This call saw that step's messages and reply first, then the messages in `body`. Empty `tools` inherit. */
+  continues?: number;
+}
+
+/**
+ * The set of kinds is open, so a tape may hold any string here. This one literal represents all the others,
+ * because a union with `string` could not be narrowed.
+ */
+export type OtherKind = "(other)";
+
+/** Every kind but `http` and `model` is a name and arguments. A WebSocket's name is its URL. */
+export interface CallStart extends StepStartBase {
+  kind: "tool" | "effect" | "websocket" | OtherKind;
+  name: string;
+  args: Encoded;
+  /** The model's id for this call, where known. */
+  callId?: string;
+  /** The framework adapter that intercepted it. */
+  via?: string;
+}
+
+export type StepStart = HttpStart | ModelStart | CallStart;
+
+/** The status line and headers of an HTTP response, or of the answer to a WebSocket handshake. */
+export interface StepResponse extends Timed {
+  type: "step.response";
+  n: number;
+  status: number;
+  statusText?: string;
+  headers: HeaderList;
+  /** The final URL, after a redirect. */
+  redirectedTo?: string;
+}
+
+/** Bytes that the program received, as `text` or `base64`. */
+export interface Bytes {
+  text?: string;
+  base64?: string;
+  /** Bytes received so far that later events hold: an unfinished character, or what may begin a secret. */
+  held?: number;
+}
+
+/** One piece of a step's traffic: bytes of a body, or a whole `value`, such as a message or a yielded item. */
+export interface Payload extends Bytes {
+  value?: Encoded;
+}
+
+/** The program sent this after the step had started. */
+export interface StepSend extends Timed, Payload {
+  type: "step.send";
+  n: number;
+  /** The program sends no more. On a WebSocket, `value` is then its `{ code, reason }`. */
+  end?: true;
+}
+
+export interface StepReceive extends Timed, Payload {
+  type: "step.receive";
+  n: number;
+}
+
+/** The tool returned an iterator. Its values follow as `step.receive`. */
+export interface StepIterator extends Timed {
+  type: "step.iterator";
+  n: number;
+  async: boolean;
+  /** The iterator came inside a promise. */
+  awaited?: true;
+}
+
+export interface StepEnd extends Timed {
+  type: "step.end";
+  n: number;
+  /** `aborted`: the program's own signal ended it. `cancelled`: the program stopped reading. */
+  outcome: "ok" | "error" | "aborted" | "cancelled";
+  result?: Encoded;
+  error?: Encoded;
+  /** The tool returned or threw without a promise. */
+  sync?: true;
+  /** A fork answered this step in place of running it. */
+  injected?: true;
+  trailers?: HeaderList;
+  /** A compressed response as the server sent it: base64 for each `step.receive` event. */
+  encoded?: string[];
+  /** The reply of a `model` step, and its price where the source states one. */
+  reply?: ModelReply;
+  costUsd?: number;
+}
+
+/** A long base64 run, stored once and referred to as `<blob:HASH>`. */
+export interface BlobEvent extends Timed {
+  type: "blob";
+  hash: string;
+  data: string;
+}
+
+/** Successive results of one clock or random source, read at one place in the program. */
+export interface ReadsEvent extends Timed {
+  type: "reads";
+  site: string;
+  /** The tool step they were made in. */
+  step?: number;
+  values: Encoded[];
+}
+
+/** Something woke the program: one of its own timers, a signal, or a message from a worker. */
+export interface WakeEvent extends Timed {
+  type: "wake";
+  source: "timer" | "signal" | "child";
+  key: string;
+  step?: number;
+}
+
+export interface StdinEvent extends Timed, Bytes {
+  type: "stdin";
+  end?: true;
+  /** The tool step that was reading. */
+  step?: number;
+}
+
+export interface StdoutEvent extends Timed, Bytes {
+  type: "stdout";
+}
+
+/** How the terminal looked to a program that read standard input, which decides what it echoes. */
+export interface TerminalEvent extends Timed {
+  type: "terminal";
+  stdinIsTty: boolean;
+  stdoutIsTty: boolean;
+  columns?: number;
+}
+
+/** Names of secret environment variables that were set. `late` ones appeared after start-up. */
+export interface SecretsEvent extends Timed {
+  type: "secrets";
+  names: string[];
+  late?: true;
+}
+
+/** A connection or process that was seen but could not be recorded. */
+export interface UncapturedEvent extends Timed {
+  type: "uncaptured";
+  what: "websocket" | "http2" | "socket" | "process";
+  target: string;
+}
+
+/** The recorder failed here, and says what is missing. */
+export interface GapEvent extends Timed {
+  type: "gap";
+  reason: string;
+}
+
+/** What the run was given to work on, such as the request that a server received. */
+export interface RunInput extends Timed {
+  type: "run.input";
+  kind: string;
+  value: Encoded;
+}
+
+/** A file at one moment. A tape may hold only its hash, without `text` or `base64`. */
+export interface FileVersion extends Omit<Bytes, "held"> {
+  /** SHA-256 of the content, in hex. */
+  hash: string;
+  mode?: number;
+}
+
+export interface FileChange {
+  /** Relative to the working folder, with `/` between its parts. */
+  path: string;
+  change: "added" | "changed" | "removed";
+  before?: FileVersion;
+  after?: FileVersion;
+}
+
+/** Files that changed. The event comes before the end of `step`, and has no `step` outside all tools. */
+export interface FilesEvent extends Timed {
+  type: "files";
+  step?: number;
+  changes: FileChange[];
+}
+
+/** Where a tape holds several, the last one stands. */
+export interface RunEnd extends Timed {
+  type: "run.end";
+  status: "completed" | "failed" | "interrupted";
+  exitCode?: number;
+  signal?: string;
+  /** The tool step whose code ended the process. */
+  exitedIn?: number;
+  /** The function has ended, but steps of it are still being recorded. */
+  lingering?: true;
+  /** What a recorded function returned or threw. */
+  value?: Encoded;
+  error?: Encoded;
+}
+
+/** One hook's answer to a call that it was asked about. */
+export interface HookVerdict {
+  type: "hook";
+  hook: string;
+  call: { id: string; name: string; args: Encoded };
+  action: "continue" | "skip" | "terminate" | "error";
+  reason?: string;
+}
+
+export interface DecisionMade {
+  type: "decision";
+  id: string;
+  /** Epoch nanoseconds. */
+  timestamp: string;
+  options: string[];
+  chosen: string;
+  rationale: string;
+  /** JSON text, so that numbers and key order survive exactly. */
+  meta: string;
+}
+
+export interface DecisionOutcome {
+  type: "decision.outcome";
+  id: string;
+  outcome: string;
+}
+
+export interface EnvelopeEmitted {
+  type: "envelope";
+  envelope: Envelope;
+}
+
+/** An adapter's note that calls to these tools need no tool step: a handoff, an output tool, a refused call. */
+export interface ToolsAccounted {
+  type: "accounted";
+  tools: string[];
+  via: string;
+  reason: string;
+}
+
+/** A lifecycle notice, such as a compaction or a switch of model. */
+export interface Notice {
+  type: "notice";
+  name: string;
+  detail?: JsonObject;
+}
+
+/** What a program says about itself. Replay neither serves nor matches these. */
+export type Annotation =
+  HookVerdict | DecisionMade | DecisionOutcome | EnvelopeEmitted | ToolsAccounted | Notice;
+
+/** `step` is the tool step that it was made in. */
+export type AnnotationEvent = Annotation & Timed & { step?: number };
+
+export type StepEvent = StepStart | StepResponse | StepSend | StepReceive | StepIterator | StepEnd;
+
+export type TapeEvent =
+  | StepEvent
+  | BlobEvent
+  | ReadsEvent
+  | WakeEvent
+  | StdinEvent
+  | StdoutEvent
+  | TerminalEvent
+  | SecretsEvent
+  | UncapturedEvent
+  | GapEvent
+  | FilesEvent
+  | RunInput
+  | RunEnd
+  | AnnotationEvent;
+
+/** An event before the writer stamps it. */
+export type Untimed<Event> = Event extends unknown ? Omit<Event, "t"> : never;
+
+export function isStepEvent(event: TapeEvent): event is StepEvent {
+  return event.type.startsWith("step.");
+}
+
+/** The value of the first header called `name`, which is given in lower case. */
+export function headerOf(headers: HeaderList | undefined, name: string): string | undefined {
+  return headers?.find(([other]) => other.length === name.length && other.toLowerCase() === name)?.[1];
+}

@@ -1,0 +1,354 @@
+import { isUtf8 } from "node:buffer";
+import { types } from "node:util";
+import { isRecord, type Json, type JsonObject } from "../base/json.ts";
+import type { Encoded } from "./events.ts";
+
+/**
+ * The value codec. JSON stays itself; anything else becomes `{ "$retake": TAG, … }`. A user's own key
+ * `$retake` (or `$$retake`, and so on) gains one more `$`, so tags never collide with data.
+ */
+const TAG = "$retake";
+const TAG_LIKE = /^\$+retake$/;
+const MAX_DEPTH = 500;
+/** A web of objects, such as a DOM tree, has more paths through it than could ever be written out. */
+const MAX_REVISITS = 10_000;
+
+export type ErrorClass = abstract new (...args: never[]) => Error;
+
+export interface EncodeOptions {
+  /** Applied to every string, keys included. `field` is the key whose value it is. */
+  mapText?: (text: string, field?: string) => string;
+  /** Told about each part that cannot be stored. */
+  onUnstorable?: (what: string) => void;
+}
+
+export interface DecodeOptions {
+  mapText?: (text: string) => string;
+  errors?: readonly ErrorClass[];
+}
+
+const BUILT_IN_ERRORS = [
+  TypeError,
+  RangeError,
+  SyntaxError,
+  ReferenceError,
+  EvalError,
+  URIError,
+  AggregateError,
+] as const;
+
+const BYTE_VIEWS = {
+  Int8Array,
+  Uint8Array,
+  Uint8ClampedArray,
+  Int16Array,
+  Uint16Array,
+  Int32Array,
+  Uint32Array,
+  Float32Array,
+  Float64Array,
+  BigInt64Array,
+  BigUint64Array,
+  DataView,
+} as const;
+
+/** Values whose substance is hidden state or behaviour, which no copy of their fields would bring back. */
+const OPAQUE = new Set([
+  "Promise",
+  "WeakMap",
+  "WeakSet",
+  "WeakRef",
+  "Generator",
+  "AsyncGenerator",
+  "ReadableStream",
+  "WritableStream",
+  "Request",
+  "Response",
+  "Headers",
+  "Blob",
+  "File",
+  "FormData",
+  "AbortSignal",
+]);
+
+/** A snapshot of `value` as it is now. Never throws. */
+export function encodeValue(value: unknown, options: EncodeOptions = {}): Encoded {
+  const text = options.mapText ?? ((same: string) => same);
+  const ancestors: object[] = [];
+  /** Kept from the first cycle on. */
+  let visited: Set<object> | undefined;
+  let revisits = 0;
+
+  function unstorable(what: string): Encoded {
+    options.onUnstorable?.(what);
+    return { [TAG]: "unstorable", what };
+  }
+
+  function encode(value: unknown): Encoded {
+    switch (typeof value) {
+      case "string":
+        return text(value);
+      case "boolean":
+        return value;
+      case "number":
+        if (Object.is(value, -0)) return { [TAG]: "number", value: "-0" };
+        return Number.isFinite(value) ? value : { [TAG]: "number", value: String(value) };
+      case "bigint":
+        return { [TAG]: "bigint", value: String(value) };
+      case "undefined":
+        return { [TAG]: "undefined" };
+      case "symbol": {
+        const key = Symbol.keyFor(value);
+        return key === undefined ? unstorable("symbol") : { [TAG]: "symbol", value: text(key) };
+      }
+      case "function":
+        return unstorable("function");
+      default:
+        return value === null ? null : encodeObject(value as object);
+    }
+  }
+
+  function encodeObject(value: object): Encoded {
+    const depth = ancestors.indexOf(value);
+    if (depth >= 0) {
+      visited ??= new Set();
+      return { [TAG]: "cycle", up: ancestors.length - depth };
+    }
+    if (visited?.has(value) && ++revisits > MAX_REVISITS) return unstorable("web of references");
+    visited?.add(value);
+    if (ancestors.length >= MAX_DEPTH) return unstorable("deeply nested value");
+    ancestors.push(value);
+    try {
+      return encodeByClass(value);
+    } catch {
+      return unstorable("object that threw when read");
+    } finally {
+      ancestors.pop();
+    }
+  }
+
+  function encodeByClass(value: object): Encoded {
+    if (Array.isArray(value)) {
+      return Array.from(value, (item, index) => (index in value ? encode(item) : { [TAG]: "hole" }));
+    }
+    const prototype: unknown = Object.getPrototypeOf(value);
+    if (prototype === Object.prototype) return encodeFields(value, Object.keys(value));
+    if (types.isNativeError(value) || value instanceof Error) return encodeError(value);
+    if (types.isDate(value)) return { [TAG]: "date", value: value.toJSON() };
+    if (types.isRegExp(value)) return { [TAG]: "regexp", source: text(value.source), flags: value.flags };
+    if (types.isMap(value)) return { [TAG]: "map", entries: [...value].map((entry) => entry.map(encode)) };
+    if (types.isSet(value)) return { [TAG]: "set", values: [...value].map(encode) };
+    if (types.isAnyArrayBuffer(value)) return encodeBytes("ArrayBuffer", Buffer.from(value));
+    if (value instanceof URL) return { [TAG]: "url", value: text(value.href) };
+    if (value instanceof URLSearchParams) return { [TAG]: "query", value: text(value.toString()) };
+
+    const builtIn = Object.prototype.toString.call(value).slice("[object ".length, -1);
+    if (ArrayBuffer.isView(value)) {
+      const bytes = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+      return encodeBytes(Buffer.isBuffer(value) ? "Buffer" : builtIn, bytes);
+    }
+    const className = prototype === null ? null : value.constructor?.name || "Object";
+    const isStream = typeof (value as { pipe?: unknown }).pipe === "function";
+    if (OPAQUE.has(builtIn) || isStream) return unstorable(className ?? builtIn);
+
+    const fields = encodeFields(value, Object.keys(value));
+    // A plain object from another realm, as in Jest.
+    if (className === "Object") return fields;
+    const instance: JsonObject = { [TAG]: "object", class: className, fields };
+    // Frameworks send a result to the model as JSON, so its JSON form has to survive the loss of its class.
+    if ("toJSON" in value && typeof value.toJSON === "function") instance.json = encode(value.toJSON());
+    return instance;
+  }
+
+  function encodeFields(value: object, keys: string[]): JsonObject {
+    const fields: JsonObject = {};
+    for (const key of keys) {
+      const stored = TAG_LIKE.test(key) ? `$${key}` : text(key);
+      const field = (value as Record<string, unknown>)[key];
+      setField(fields, stored, typeof field === "string" ? text(field, key) : encode(field));
+    }
+    return fields;
+  }
+
+  function encodeBytes(view: string, bytes: Buffer): Encoded {
+    // Stored as text where it is text, so that secrets in it are found.
+    if (isUtf8(bytes)) return { [TAG]: "bytes", class: view, text: text(bytes.toString()) };
+    return { [TAG]: "bytes", class: view, base64: text(bytes.toString("base64")) };
+  }
+
+  function encodeError(error: Error): Encoded {
+    const encoded: JsonObject = {
+      [TAG]: "error",
+      class: error.constructor?.name ?? "Error",
+      name: text(String(error.name)),
+      message: text(String(error.message)),
+    };
+    const base = [...BUILT_IN_ERRORS, DOMException].find((builtIn) => error instanceof builtIn);
+    if (base && base.name !== encoded.class) encoded.extends = base.name;
+    if (typeof error.stack === "string") encoded.stack = text(error.stack);
+    const visible = Object.keys(error);
+    for (const hidden of ["cause", "errors"]) {
+      if (Object.hasOwn(error, hidden) && !visible.includes(hidden)) {
+        encoded[hidden] = encode((error as unknown as Record<string, unknown>)[hidden]);
+      }
+    }
+    if (visible.length > 0) encoded.fields = encodeFields(error, visible);
+    return encoded;
+  }
+
+  return encode(value);
+}
+
+export function decodeValue(encoded: Encoded, options: DecodeOptions = {}): unknown {
+  const text = (stored: Json | undefined): string => options.mapText?.(String(stored)) ?? String(stored);
+  const ancestors: object[] = [];
+
+  /** Fills a container while it is on the stack that `cycle` tags count up. */
+  function filled<Container extends object>(container: Container, fill: (container: Container) => void) {
+    ancestors.push(container);
+    fill(container);
+    ancestors.pop();
+    return container;
+  }
+
+  function decode(stored: Json | undefined): unknown {
+    if (typeof stored === "string") return text(stored);
+    if (Array.isArray(stored)) {
+      return filled(new Array<unknown>(stored.length), (array) => {
+        stored.forEach((item, index) => {
+          if (tagOf(item) !== "hole") array[index] = decode(item);
+        });
+      });
+    }
+    if (typeof stored !== "object" || stored === null) return stored;
+    return TAG in stored ? decodeTagged(stored) : filled({}, (object) => assignFields(object, stored));
+  }
+
+  function decodeTagged(stored: JsonObject): unknown {
+    switch (stored[TAG]) {
+      case "undefined":
+        return undefined;
+      case "number":
+        return Number(stored.value);
+      case "bigint":
+        return BigInt(String(stored.value));
+      case "symbol":
+        return Symbol.for(text(stored.value));
+      case "date":
+        return new Date(stored.value === null ? Number.NaN : String(stored.value));
+      case "regexp":
+        return new RegExp(text(stored.source), String(stored.flags));
+      case "url":
+        return new URL(text(stored.value));
+      case "query":
+        return new URLSearchParams(text(stored.value));
+      case "cycle":
+        return ancestors.at(-Number(stored.up));
+      case "map":
+        return filled(new Map<unknown, unknown>(), (map) => {
+          for (const [key, value] of stored.entries as Json[][]) map.set(decode(key), decode(value));
+        });
+      case "set":
+        return filled(new Set<unknown>(), (set) => {
+          for (const value of stored.values as Json[]) set.add(decode(value));
+        });
+      case "bytes":
+        return decodeBytes(stored);
+      case "object":
+        return decodeInstance(stored);
+      case "error":
+        return decodeError(stored);
+      default:
+        // What could not be stored comes back as its marker.
+        return { ...stored };
+    }
+  }
+
+  function assignFields(target: object, fields: Json | undefined): void {
+    for (const [key, value] of Object.entries(fields ?? {})) {
+      setField(target, TAG_LIKE.test(key) ? key.slice(1) : text(key), decode(value));
+    }
+  }
+
+  function decodeBytes(stored: JsonObject): unknown {
+    const bytes =
+      "text" in stored ? Buffer.from(text(stored.text)) : Buffer.from(text(stored.base64), "base64");
+    if (stored.class === "Buffer") return bytes;
+    const { buffer } = new Uint8Array(bytes);
+    const name = String(stored.class);
+    if (!Object.hasOwn(BYTE_VIEWS, name)) return buffer;
+    const View: new (buffer: ArrayBuffer) => unknown = BYTE_VIEWS[name as keyof typeof BYTE_VIEWS];
+    return new View(buffer);
+  }
+
+  function decodeInstance(stored: JsonObject): object {
+    const prototype = stored.class === null ? null : namedPrototype(String(stored.class), Object);
+    return filled(Object.create(prototype) as object, (instance) => {
+      assignFields(instance, stored.fields);
+      if ("json" in stored) {
+        const json = decode(stored.json);
+        setHidden(instance, "toJSON", () => json);
+      }
+    });
+  }
+
+  function decodeError(stored: JsonObject): Error {
+    const className = String(stored.class);
+    const baseName = stored.extends ?? className;
+    const Base = BUILT_IN_ERRORS.find((builtIn) => builtIn.name === baseName) ?? Error;
+    const name = text(stored.name);
+    const message = text(stored.message);
+    const error = baseName === "DOMException" ? new DOMException(message, name) : new Error(message);
+    if (baseName !== "DOMException") {
+      const known = [...(options.errors ?? []), Base].find((errorClass) => errorClass.name === className);
+      Object.setPrototypeOf(error, known ? known.prototype : namedPrototype(className, Base));
+    }
+    return filled(error, () => {
+      assignFields(error, stored.fields);
+      if (error.name !== name) setHidden(error, "name", name);
+      for (const hidden of ["stack", "cause", "errors"]) {
+        if (hidden in stored) setHidden(error, hidden, decode(stored[hidden]));
+      }
+    });
+  }
+
+  return decode(encoded);
+}
+
+/** The name and message of an encoded error, or of whatever else was thrown. */
+export function describeError(encoded: Encoded | undefined): { name: string; message: string } {
+  if (isRecord(encoded) && typeof encoded.message === "string") {
+    return { name: typeof encoded.name === "string" ? encoded.name : "Error", message: encoded.message };
+  }
+  return { name: "Error", message: typeof encoded === "string" ? encoded : JSON.stringify(encoded ?? null) };
+}
+
+/** An error known only by name and message, as in an import or an injected failure. */
+export function encodedError(name: string, message: string): Encoded {
+  return { [TAG]: "error", class: "Error", name, message };
+}
+
+/** The tag of a value beyond JSON, such as `"undefined"` or `"date"`. */
+export function tagOf(encoded: Encoded | undefined): string | undefined {
+  return isRecord(encoded) && typeof encoded[TAG] === "string" ? encoded[TAG] : undefined;
+}
+
+/** A stand-in for a class we do not have, so that an instance still prints under its name. */
+function namedPrototype(name: string, Base: ErrorClass | ObjectConstructor): object {
+  const StandIn = class extends (Base as ObjectConstructor) {};
+  Object.defineProperty(StandIn, "name", { value: name });
+  return StandIn.prototype;
+}
+
+/** Unlike assignment, safe for `__proto__` and for names that a prototype has a getter for. */
+function setField(target: object, key: string, value: unknown): void {
+  if (key in target) {
+    Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true });
+  } else {
+    (target as Record<string, unknown>)[key] = value;
+  }
+}
+
+function setHidden(target: object, key: string, value: unknown): void {
+  Object.defineProperty(target, key, { value, writable: true, configurable: true });
+}

@@ -1,0 +1,194 @@
+import { readdirSync, statSync } from "node:fs";
+import { gzipSync } from "node:zlib";
+import { describe, expect, test } from "vitest";
+import { RetakeError } from "../../src/base/errors.ts";
+import {
+  createImporter,
+  FIXTURES,
+  fixture,
+  fromLines,
+  readFixture,
+  storedFiles,
+  storedText,
+} from "./support.js";
+
+const NAMES = readdirSync(FIXTURES, { recursive: true }).filter((name) => statSync(fixture(name)).isFile());
+const recordsOf = (name) =>
+  name.endsWith(".jsonl") ? fromLines(readFixture(name)) : [JSON.parse(readFixture(name))];
+const utf16 = (text) => Buffer.from(text, "utf16le");
+
+const SAVED_AS = {
+  "with a byte-order mark": (text) => `\ufeff${text}`,
+  "with CRLF": (text) => text.replaceAll("\n", "\r\n"),
+  "as UTF-16LE": (text) => utf16(`\ufeff${text}`),
+  "as UTF-16BE": (text) => utf16(`\ufeff${text}`).swap16(),
+  "as UTF-16 with no mark": (text) => utf16(text),
+  "with blank lines": (text) => `\n \n${text.replaceAll("\n", "\n\n")}`,
+  "with no final newline": (text) => text.trimEnd(),
+  "pretty-printed": (_, records) => records.map((record) => JSON.stringify(record, null, "\t")).join("\n"),
+  "as gzipped UTF-16": (text) => gzipSync(utf16(`\ufeff${text}`)),
+};
+
+describe("a file as people save it gives the same runs", () => {
+  test.each(Object.entries(SAVED_AS))("%s", async (_, save) => {
+    const { project, importBytes, warnings } = createImporter();
+    for (const name of NAMES) {
+      const { runs } = await importBytes(readFixture(name));
+      const unchanged = runs.map(({ header }) => ({ header, change: "unchanged" }));
+      expect((await importBytes(save(readFixture(name), recordsOf(name)))).runs, name).toEqual(unchanged);
+
+      const tape = storedText(project, runs[0].header.id);
+      expect((await importBytes(save(tape, fromLines(tape)))).runs[0].change, name).toBe("unchanged");
+    }
+    expect(warnings).toEqual([]);
+  });
+});
+
+test("counts saved as text, and Python's NaN, are read", async () => {
+  const { importBytes } = createImporter();
+  const log = readFixture("codex.jsonl");
+  await importBytes(log);
+  const retyped = log.replace(/(_tokens":)(\d+)/g, '$1"$2"').replace('"info":null', '"info":NaN');
+  expect((await importBytes(retyped)).runs[0].change).toBe("unchanged");
+});
+
+describe("anything else is refused with its line and cause", () => {
+  const user = '{"role":"user","content":"hi"}';
+  test.each([
+    ["an empty file", "", "input:1: the file is empty"],
+    ["prose", "Dear diary", 'it starts with "Dear diary", not with JSON'],
+    ["other JSON", '{"name":"app"}', "input:1: this is not a format"],
+    ["a trailing comma", `[\n${user},\n]`, "input:3: not valid JSON: expected a value, found `]`"],
+    ["a cut-off document", `[\n${user},\n{"role"`, "input:3: the JSON is cut off"],
+    ["a line cut inside a string", `${user}\n{"role":"us\n${user}\n`, "input:2: not valid JSON"],
+    ["a line cut between fields", `${user}\n{"role":"user",\n${user}\n`, "input:2: not valid JSON"],
+    ["a line that is no object", `${user}\n\n42\n`, "input:3: expected a message"],
+    [
+      "Latin-1",
+      Buffer.from(`${user}\n{"role":"user","content":"café"}\n`, "latin1"),
+      "input:2: the text is not valid UTF-8",
+    ],
+    ["cut-off gzip", gzipSync(readFixture("codex.jsonl")).subarray(0, 200), "the gzip data is damaged"],
+    ["a later ATIF", '{"schema_version":"ATIF-v2.0","steps":[]}', "Retake reads ATIF-v1.x"],
+    ["deep nesting", "[".repeat(1_000_000), "nested more than 400 deep"],
+    [
+      "deep nesting inside a string",
+      JSON.stringify([
+        {
+          role: "assistant",
+          tool_calls: [{ name: "f", arguments: "[".repeat(50_000) + "]".repeat(50_000) }],
+        },
+      ]),
+      "too large or too deep",
+    ],
+  ])("%s", async (_, data, message) => {
+    const { project, importBytes } = createImporter();
+    await expect(importBytes(data)).rejects.toThrow(message);
+    expect(storedFiles(project)).toEqual([]);
+  });
+
+  test("a gzip bomb is refused long before its end", async () => {
+    const member = gzipSync(Buffer.alloc(16 * 1024 ** 2, " "), { level: 1 });
+    let unpacked = 0;
+    const onProgress = (_, bytes) => {
+      unpacked = bytes;
+    };
+    const bomb = Buffer.concat(Array(200).fill(member));
+    await expect(createImporter().importBytes(bomb, { onProgress })).rejects.toThrow("larger than 128 MiB");
+    expect(unpacked).toBeLessThan(200e6);
+  });
+
+  test("so is more than the caller allows", async () => {
+    const data = gzipSync(`${user}\n`.repeat(100_000));
+    await expect(createImporter().importBytes(data, { maxBytes: 2 ** 20 })).rejects.toThrow(
+      "more than 1 MiB",
+    );
+  });
+});
+
+describe("fuzzing gives a readable run or a clean error", () => {
+  const ROUNDS = Number(process.env.RETAKE_FUZZ_ROUNDS ?? 40);
+  const ODD = [
+    null,
+    true,
+    0,
+    -1,
+    1.5,
+    1e308,
+    "",
+    "x",
+    "__proto__",
+    "../x\0",
+    [],
+    [null],
+    [[]],
+    {},
+    { toString: 1 },
+  ];
+
+  function seeded(seed) {
+    let state = seed;
+    return (below) => {
+      state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
+      return Math.floor((state / 2 ** 32) * below);
+    };
+  }
+
+  function* places(holder) {
+    for (const [key, value] of Object.entries(holder)) {
+      yield [holder, key];
+      if (typeof value === "object" && value !== null) yield* places(value);
+    }
+  }
+
+  function withOddValues(records, random) {
+    const copy = structuredClone(records);
+    const all = [...places(copy)];
+    for (let edits = 1 + random(3); edits > 0; edits--) {
+      const [holder, key] = all[random(all.length)];
+      const [otherHolder, otherKey] = all[random(all.length)];
+      holder[key] = structuredClone(
+        [undefined, otherHolder[otherKey], ODD[random(ODD.length)], ODD[random(ODD.length)]][random(4)],
+      );
+    }
+    return copy.map((record) => JSON.stringify(record)).join("\n");
+  }
+
+  function withOddBytes(records, random) {
+    const bytes = Buffer.from(records.map((record) => JSON.stringify(record)).join("\n"));
+    bytes[random(bytes.length)] = random(256);
+    return random(3) === 0 ? bytes.subarray(0, random(bytes.length)) : bytes;
+  }
+
+  async function fuzz({ importBytes, readBack }, records, format) {
+    const random = seeded(JSON.stringify(records).length);
+    const outcomes = new Set();
+    for (let round = 0; round < ROUNDS; round++) {
+      const data = (round % 4 === 0 ? withOddBytes : withOddValues)(records, random);
+      const result = await importBytes(data, round % 2 ? { format } : {}).catch((error) => {
+        if (!(error instanceof RetakeError)) throw new Error(`at ${data}`, { cause: error });
+        expect(error.message).toMatch(/^input:/);
+      });
+      for (const { header } of result?.runs ?? []) await readBack(header.id);
+      outcomes.add(result ? "imported" : "refused");
+    }
+    expect([...outcomes].sort()).toEqual(["imported", "refused"]);
+  }
+
+  test.each(NAMES)("%s", async (name) => {
+    const importer = createImporter();
+    const { format } = await importer.importBytes(readFixture(name));
+    await fuzz(importer, recordsOf(name), format);
+  });
+
+  test.each([
+    ["tape", "claude-code/session.jsonl"],
+    ["tape", "messages.json"],
+    ["atif", "openhands.json"],
+  ])("our own %s export of %s", async (format, name) => {
+    const importer = createImporter();
+    const { runs } = await importer.importBytes(readFixture(name));
+    const exported = (await importer.readBack(runs[0].header.id))[format];
+    await fuzz(importer, format === "tape" ? fromLines(exported) : [JSON.parse(exported)], format);
+  });
+});

@@ -1,0 +1,64 @@
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { decodeReply } from "../../src/providers/index.ts";
+import { ROOT } from "../support/project.js";
+
+export const sdk = createRequire(join(ROOT, "test/sdks/package.json"));
+
+const HOST = "http://127.0.0.1:1";
+const messages = [{ role: "user", content: "Hi" }];
+const contents = [{ role: "user", parts: [{ text: "Hi" }] }];
+const blocks = [{ role: "user", content: [{ text: "Hi" }] }];
+const prompt = [{ role: "user", content: [{ type: "text", text: "Hi" }] }];
+const withUsage = { stream: true, stream_options: { include_usage: true } };
+
+/** Every way to ask for a reply: `[label, protocol, url, body]`. */
+export const WHOLE = [
+  ["OpenAI chat", "openai-chat", `${HOST}/v1/chat/completions`, { model: "m", messages }],
+  ["Responses", "openai-responses", `${HOST}/v1/responses`, { model: "m", input: "Hi" }],
+  ["Anthropic", "anthropic-messages", `${HOST}/v1/messages`, { model: "m", messages }],
+  ["Gemini", "gemini", `${HOST}/v1beta/models/m:generateContent`, { contents }],
+  ["Bedrock", "bedrock-converse", `${HOST}/model/m/converse`, { messages: blocks }],
+  ["Ollama", "ollama-chat", `${HOST}/api/chat`, { model: "m", messages, stream: false }],
+  ["AI Gateway", "ai-gateway", `${HOST}/v4/ai/language-model`, { prompt }],
+];
+
+export const STREAMED = [
+  [
+    "OpenAI chat stream",
+    "openai-chat",
+    `${HOST}/v1/chat/completions`,
+    { model: "m", messages, ...withUsage },
+  ],
+  ["Responses stream", "openai-responses", `${HOST}/v1/responses`, { model: "m", input: "Hi", stream: true }],
+  ["Anthropic stream", "anthropic-messages", `${HOST}/v1/messages`, { model: "m", messages, stream: true }],
+  [
+    "Anthropic stream on Bedrock",
+    "anthropic-messages",
+    `${HOST}/model/m/invoke-with-response-stream`,
+    { anthropic_version: "bedrock-2023-05-31", messages },
+  ],
+  ["Gemini events", "gemini", `${HOST}/v1beta/models/m:streamGenerateContent?alt=sse`, { contents }],
+  ["Gemini array", "gemini", `${HOST}/v1beta/models/m:streamGenerateContent`, { contents }],
+  ["Bedrock stream", "bedrock-converse", `${HOST}/model/m/converse-stream`, { messages: blocks }],
+  ["Ollama stream", "ollama-chat", `${HOST}/api/chat`, { model: "m", messages }],
+  ["AI Gateway stream", "ai-gateway", `${HOST}/v1/ai/language-model`, { prompt, includeRawChunks: false }],
+];
+
+export const TWO_CALLS = [
+  { id: "call_a", name: "weather", args: { city: "Zürich" } },
+  { id: "call_b", name: "weather", args: { city: "東京" } },
+];
+
+export function decodeFramed(protocol, { status, headers, chunks }) {
+  return decodeReply(protocol, { status, contentType: headers[0][1], body: Buffer.concat(chunks) });
+}
+
+export function decodeJson(protocol, document, status = 200) {
+  return decodeReply(protocol, { status, body: Buffer.from(JSON.stringify(document)) });
+}
+
+export function decodeEvents(protocol, events) {
+  const text = events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join("");
+  return decodeReply(protocol, { status: 200, body: Buffer.from(text) });
+}

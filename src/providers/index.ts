@@ -1,6 +1,6 @@
 import { newRunId } from "../base/ids.ts";
 import { isRecord, tryParseJson } from "../base/json.ts";
-import type { HeaderList, Patches } from "../tape/events.ts";
+import { type HeaderList, headerOf, type Patches } from "../tape/events.ts";
 import { emptyReply, errorOf, fieldsOf, stringOf, usageOf } from "./fields.ts";
 import { jsonResponse } from "./frames.ts";
 import { parseRawObject, rawObjectText } from "./json-text.ts";
@@ -24,6 +24,7 @@ import type {
   WireRequest,
 } from "./types.ts";
 
+export { providerOfHost } from "./hosts.ts";
 export type { Billing, FramedResponse, Protocol, ScriptedReply, WireReply, WireRequest } from "./types.ts";
 
 const CODECS: Record<Protocol, Codec> = {
@@ -38,6 +39,12 @@ const CODECS: Record<Protocol, Codec> = {
 };
 const PROTOCOLS = Object.keys(CODECS) as Protocol[];
 const ERROR_TEXT_LENGTH = 500;
+
+/** The request headers that name a model, in lower case. The AI Gateway uses `ai-model-id` for other than chat. */
+export const modelHeaders: readonly string[] = [
+  ...Object.values(CODECS).flatMap(({ modelHeader }) => modelHeader ?? []),
+  "ai-model-id",
+];
 
 /** By path alone, so that callers can skip parsing the bodies of other requests. */
 export function mayBeModelCall(method: string, url: string): boolean {
@@ -59,7 +66,7 @@ export function decodeRequest(
 ): WireRequest {
   const codec = CODECS[protocol];
   const call = callOf(url, body);
-  const inHeader = headers.find(([name]) => name === codec.modelHeader)?.[1];
+  const inHeader = codec.modelHeader && headerOf(headers, codec.modelHeader);
   return { model: inHeader ?? modelOf(codec, call), ...codec.readRequest(call.body) };
 }
 
@@ -143,7 +150,10 @@ export function patchRequest(
   let { url, headers } = request;
   if (system !== undefined) codec.setSystem(body, system);
   if (model !== undefined && codec.modelHeader) {
-    headers = headers?.map(([name, value]) => [name, name === codec.modelHeader ? model : value]);
+    headers = headers?.map(([name, value]) => [
+      name,
+      name.toLowerCase() === codec.modelHeader ? model : value,
+    ]);
   } else if (model !== undefined) {
     const path = pathOf(url);
     const inPath = codec.modelInPath?.test(path);

@@ -117,7 +117,8 @@ function listedPrice(
   model: string,
   { url = "", provider, at, billing }: PricedCall,
 ): GenAiPrices.ModelPrice | null {
-  const endpoint = url.split("?")[0] ?? "";
+  // The price list knows providers by their HTTP addresses.
+  const endpoint = url.replace(/^ws/, "http").split("?")[0] ?? "";
   const listing = remembered(listings, `${model}\n${endpoint}\n${provider}`, () =>
     findListing(model, endpoint, provider ?? ""),
   );

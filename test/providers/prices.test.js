@@ -122,3 +122,15 @@ test("a model that Ollama serves does not get its maker's price", () => {
     expect(inputPrice({ model, url })).toBeNull();
   }
 });
+
+test("a call over a WebSocket has its host's price", () => {
+  const usage = {
+    inputTokens: 1000,
+    outputTokens: 0,
+    cacheReadTokens: 0,
+    cacheWriteTokens: 0,
+    reasoningTokens: 0,
+  };
+  const costAt = (url) => costOf({ model: "llama-3.1-8b-instant", usage, url, at: new Date("2026-01-01") });
+  expect(costAt("wss://api.groq.com/openai/v1/responses")).toBeCloseTo(0.00005, 10);
+});

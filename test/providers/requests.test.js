@@ -4,8 +4,10 @@ import {
   decodeRequest,
   frameReply,
   mayBeModelCall,
+  modelHeaders,
   patchRequest,
   protocolOf,
+  providerOfHost,
 } from "../../src/providers/index.ts";
 import { textOf } from "../../src/tape/messages.ts";
 import { decodeFramed, STREAMED, WHOLE } from "./support.js";
@@ -281,4 +283,34 @@ describe("patching a request", () => {
     const request = { url: "/v1/embeddings", body: '{"model":"e","input":"a"}' };
     expect(patchRequest("openai-embeddings", request, { model: "chat", system: "x" })).toEqual(request);
   });
+});
+
+test("the type of a WebSocket message is not a setting", () => {
+  const body = { type: "response.create", model: "m", input: "Hi", temperature: 0 };
+  const { settings } = decodeRequest("openai-responses", "wss://api.openai.com/v1/responses", body);
+  expect(settings).toEqual({ temperature: 0 });
+});
+
+test("a model header is patched in any letter case", () => {
+  const request = { url: "/language-model", headers: [["AI-Language-Model-Id", "a"]], body: '{"prompt":[]}' };
+  const { url, headers } = patchRequest("ai-gateway", request, { model: "b" });
+  expect(decodeRequest("ai-gateway", url, {}, headers).model).toBe("b");
+  expect(modelHeaders).toContain(headers[0][0].toLowerCase());
+});
+
+test.each([
+  ["https://api.openai.com/v1/responses", "openai"],
+  ["wss://eu.API.openai.com:443/v1/responses", "openai"],
+  ["https://user:<secret:KEY>@api.anthropic.com/v1/messages", "anthropic"],
+  ["https://team.openai.azure.com/openai/v1/responses", "azure"],
+  ["https://us-east5-aiplatform.googleapis.com/v1", "google"],
+  ["https://bedrock-runtime.eu-west-1.amazonaws.com/model/m/converse", "aws"],
+  ["https://s3.eu-west-1.amazonaws.com/bucket", undefined],
+  ["https://api.openai.com.example.org/v1", undefined],
+  ["https://notopenrouter.ai/v1", undefined],
+  ["https://example.org/api.openai.com", undefined],
+  ["http://127.0.0.1:11434/api/chat", undefined],
+  ["/v1/responses", undefined],
+])("the provider of %s is %s", (url, provider) => {
+  expect(providerOfHost(url)).toBe(provider);
 });

@@ -31,6 +31,12 @@ export const STREAMED = [
     { model: "m", messages, ...withUsage },
   ],
   ["Responses stream", "openai-responses", `${HOST}/v1/responses`, { model: "m", input: "Hi", stream: true }],
+  [
+    "Responses over a WebSocket",
+    "openai-responses",
+    "ws://127.0.0.1:1/v1/responses",
+    { type: "response.create", model: "m", input: "Hi" },
+  ],
   ["Anthropic stream", "anthropic-messages", `${HOST}/v1/messages`, { model: "m", messages, stream: true }],
   [
     "Anthropic stream on Bedrock",

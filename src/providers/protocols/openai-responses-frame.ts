@@ -11,6 +11,11 @@ export const CLIENT_CALLS = new Map<unknown, string>([
   ["apply_patch_call", "operation"],
 ]);
 
+/** A request sent over the Responses WebSocket. It has no `stream` field, and its reply is always streamed. */
+export function isSocketMessage(body: Fields): boolean {
+  return body.type === "response.create";
+}
+
 /** An output item: whole, as it is first announced, and the events in between. */
 interface Item {
   whole: Fields;
@@ -47,7 +52,7 @@ export function frameResponse(answer: Answer, { body }: Call): FramedResponse {
       total_tokens: usage.inputTokens + usage.outputTokens,
     },
   };
-  if (body.stream !== true) return jsonResponse(response);
+  if (body.stream !== true && !isSocketMessage(body)) return jsonResponse(response);
 
   const events = [
     { type: "response.created", response: { ...response, status: "in_progress", output: [], usage: null } },
@@ -60,7 +65,7 @@ export function frameResponse(answer: Answer, { body }: Call): FramedResponse {
   ];
   return framed(
     "text/event-stream",
-    events.map((event, index) => namedEvent({ ...event, sequence_number: index })),
+    events.map((event, index) => namedEvent({ ...event, sequence_number: index, stream_id: body.stream_id })),
   );
 }
 

@@ -22,14 +22,14 @@ import { ITEM_REFERENCE } from "../history.ts";
 import { type RawObject, withoutLeadingSystem } from "../json-text.ts";
 import { eachMemoised, instructionsReader, listMemoised, memoised, messageOf } from "../memo.ts";
 import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
-import { CLIENT_CALLS, frameResponse } from "./openai-responses-frame.ts";
+import { CLIENT_CALLS, frameResponse, isSocketMessage } from "./openai-responses-frame.ts";
 
 /** OpenAI Responses. A conversation is a list of items, several of which make one assistant message. */
 export const openAiResponses: Codec = {
   path: /\/responses(?:\/compact)?$/,
   accepts({ body }) {
     const hasInput = typeof body.input === "string" || Array.isArray(body.input);
-    return hasInput || typeof body.model === "string" || isRecord(body.prompt);
+    return hasInput || typeof body.model === "string" || isRecord(body.prompt) || isSocketMessage(body);
   },
   readRequest,
   readDocument: readResponse,
@@ -68,7 +68,7 @@ function readRequest(body: Fields): Omit<WireRequest, "model"> {
   return {
     messages: instructions.concat(input),
     tools: readTools(body.tools),
-    settings: settingsOf(body, "instructions", "input", "tools"),
+    settings: settingsOf(body, "instructions", "input", "tools", "type"),
     link,
   };
 }

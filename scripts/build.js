@@ -77,7 +77,7 @@ await build({
 
 await build({
   ...forNode,
-  entryPoints: ["src/services/policy-worker.ts"],
+  entryPoints: ["src/services/policy/worker.ts"],
   outfile: "dist/policy-worker.js",
   format: "esm",
 });

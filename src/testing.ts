@@ -1,7 +1,7 @@
 import { installBoundaries } from "./node/install.ts";
 
-export type { Score, SuiteResult } from "./services/suite.ts";
-export type { ToolTrace } from "./services/tool-trace.ts";
+export type { ToolTrace } from "./services/snapshots/tool-trace.ts";
+export type { Score, SuiteResult } from "./services/suites/suite.ts";
 export { runSuite, type ScoredRun, SuiteBlocked } from "./testing/run-suite.ts";
 export {
   assertToolSnapshot,

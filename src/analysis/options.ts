@@ -1,11 +1,7 @@
 import type { Json } from "../base/json.ts";
 import type { UserPrices } from "../providers/prices.ts";
-import { loadConfig } from "../storage/config.ts";
-import { findRun } from "../storage/find-run.ts";
-import { linkedRuns } from "../storage/linked-runs.ts";
-import type { Store } from "../storage/store.ts";
 import type { TapeHeader } from "../tape/events.ts";
-import { Tape } from "../tape/tape.ts";
+import type { Tape } from "../tape/tape.ts";
 import { mapStrings } from "./values.ts";
 
 export interface ViewOptions {
@@ -24,27 +20,6 @@ export interface OpenedRun {
   options: ViewOptions;
   /** False for a tape that was named by its path and lies elsewhere. */
   isInStore: boolean;
-}
-
-/** What a store knows about a run beyond its tape. */
-export function knownInStore(store: Store, id: string): ViewOptions {
-  return { sidecar: store.sidecar(id), linkedRuns: () => linkedRuns(store, id) };
-}
-
-/** Opens `run` with its sidecar and the project's prices, for as long as `use` takes. */
-export async function withRun<Result>(
-  store: Store,
-  run: string,
-  use: (opened: OpenedRun) => Result | Promise<Result>,
-): Promise<Result> {
-  const { id, path } = findRun(store, run);
-  const options = { prices: loadConfig().prices, ...(id !== undefined && knownInStore(store, id)) };
-  const tape = id === undefined ? Tape.open(path) : store.open(id);
-  try {
-    return await use({ tape, options, isInStore: id !== undefined });
-  } finally {
-    tape.close();
-  }
 }
 
 /** A view as its reader asked for it: with blobs filled in, unless they are to stay lazy. */

@@ -1,22 +1,22 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { EXIT, RetakeError } from "../base/errors.ts";
-import { type JunitCase, junitXml } from "../services/junit.ts";
-import { checkScorer, loadScorer, programCase, type Scorer } from "../services/program-suite.ts";
+import { type JunitCase, junitXml } from "../services/suites/junit.ts";
+import { checkScorer, loadScorer, programCase, type Scorer } from "../services/suites/program-suite.ts";
 import {
   baselineText,
   type CaseResult,
   playSuite,
   type SuiteSettings,
   suiteRules,
-} from "../services/suite.ts";
+} from "../services/suites/suite.ts";
 import {
   planTapeTests,
   replayTape,
   type TapeResult,
   type TapeTest,
   type TapeTestOptions,
-} from "../services/tape-tests.ts";
+} from "../services/suites/tape-tests.ts";
 import { Store } from "../storage/store.ts";
 import { dollars, duration, plural } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";

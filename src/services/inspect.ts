@@ -1,14 +1,15 @@
 import { rememberItems, resolveItems } from "../analysis/context.ts";
-import { diffTapes } from "../analysis/diff/diff.ts";
 import { isConversational } from "../analysis/model-call.ts";
-import { knownInStore, type OpenedRun, withBlobs, withRun } from "../analysis/options.ts";
+import { type OpenedRun, withBlobs } from "../analysis/options.ts";
 import { OutlineBuilder, summarize } from "../analysis/outline.ts";
 import type { Finding, MessageEdit, RunDiff, RunStatus, RunSummary, Totals } from "../analysis/types.ts";
 import { RetakeError, systemCode } from "../base/errors.ts";
 import { ProviderHistory } from "../providers/history.ts";
 import { loadConfig } from "../storage/config.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
 import { Store, type StoreOption } from "../storage/store.ts";
 import type { Message, ToolCall, Usage } from "../tape/messages.ts";
+import { compareRuns, withRun } from "./runs.ts";
 
 /** One model call that was answered, with the tool calls that it asked for. */
 export interface Turn {
@@ -58,7 +59,11 @@ export async function listRuns(options: StoreOption = {}): Promise<RunSummary[]>
     try {
       const tape = store.open(id);
       try {
-        return summarize(tape, { prices, ...knownInStore(store, id) });
+        return summarize(tape, {
+          prices,
+          sidecar: store.sidecar(id),
+          linkedRuns: () => linkedRuns(store, id),
+        });
       } finally {
         tape.close();
       }
@@ -71,8 +76,7 @@ export async function listRuns(options: StoreOption = {}): Promise<RunSummary[]>
 }
 
 export async function diffRuns(a: string, b: string, options: StoreOption = {}): Promise<RunDiff> {
-  const store = new Store(options);
-  return withRun(store, a, (first) => withRun(store, b, (second) => diffTapes(first, second)));
+  return (await compareRuns(new Store(options), a, b)).diff;
 }
 
 function inspectTape({ tape, options }: OpenedRun): InspectedRun {

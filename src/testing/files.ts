@@ -3,7 +3,7 @@ import { dirname, join, parse, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { RetakeError } from "../base/errors.ts";
 import { newRunId, runIdFor } from "../base/ids.ts";
-import { TEST_TAPES_FOLDER } from "../services/find-tapes.ts";
+import { TEST_TAPES_FOLDER } from "../services/suites/find-tapes.ts";
 
 /** Where tests keep their tapes and snapshots, and when those may be written. */
 

@@ -2,8 +2,9 @@ import { resolve } from "node:path";
 import { RetakeError } from "../base/errors.ts";
 import { type ReplayOptions, rehearse } from "../launch/in-process.ts";
 import { activeRun } from "../sdk/host.ts";
-import { findTapes, tapeName } from "../services/find-tapes.ts";
 import { liveCost } from "../services/live-cost.ts";
+import { readToolTrace, type ToolTrace } from "../services/snapshots/tool-trace.ts";
+import { findTapes, tapeName } from "../services/suites/find-tapes.ts";
 import {
   type Attempt,
   baselineText,
@@ -12,8 +13,7 @@ import {
   type SuiteResult,
   type SuiteSettings,
   suiteRules,
-} from "../services/suite.ts";
-import { readToolTrace, type ToolTrace } from "../services/tool-trace.ts";
+} from "../services/suites/suite.ts";
 import { findRun } from "../storage/find-run.ts";
 import { Store } from "../storage/store.ts";
 import { writeWhole } from "./files.ts";

@@ -3,11 +3,11 @@ import { RetakeError } from "../base/errors.ts";
 import { canonicalJson, isRecord } from "../base/json.ts";
 import { record } from "../launch/in-process.ts";
 import { activeRun } from "../sdk/host.ts";
-import { readToolTrace, type ToolTrace, type TraceOptions } from "../services/tool-trace.ts";
+import { compareTraces, type TraceChange, type TraceStatus } from "../services/snapshots/compare-traces.ts";
+import { whenClosed, withScratchStore } from "../services/snapshots/scratch-store.ts";
+import { readToolTrace, type ToolTrace, type TraceOptions } from "../services/snapshots/tool-trace.ts";
 import { readJsonObject, Store, type StoreOption } from "../storage/store.ts";
-import { compareTraces, type TraceChange, type TraceStatus } from "./compare-traces.ts";
 import { callerOf, fileFor, HOW_TO_UPDATE, mustWrite, writeWhole } from "./files.ts";
-import { whenClosed, withScratchStore } from "./scratch-store.ts";
 
 export interface SnapshotOptions {
   /** The statuses that fail, in place of `REGRESSION`, `TOOLS_CHANGED` and `TOOLS_REORDERED`. */

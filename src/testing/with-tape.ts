@@ -3,11 +3,11 @@ import { RetakeError } from "../base/errors.ts";
 import { divergenceError } from "../engine/replay/divergence.ts";
 import { withoutMachine } from "../interop/tape.ts";
 import { type RecordOptions, type ReplayOptions, record, replay } from "../launch/in-process.ts";
+import { whenClosed, withScratchStore } from "../services/snapshots/scratch-store.ts";
 import { TAPE_EXTENSION } from "../storage/store.ts";
 import { lines } from "../tape/bytes.ts";
 import type { Tape } from "../tape/tape.ts";
 import { callerOf, fileFor, HOW_TO_UPDATE, mustWrite, writeWhole } from "./files.ts";
-import { whenClosed, withScratchStore } from "./scratch-store.ts";
 
 export interface TapeOptions extends Omit<ReplayOptions, "dir"> {
   /** Records again, as `RETAKE_UPDATE=1` does for every test. Neither has any effect in CI. */

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { describe, expect, test } from "vitest";
-import { withRun } from "../../src/analysis/options.ts";
 import { readOutline } from "../../src/analysis/outline.ts";
 import { atifExporter } from "../../src/interop/atif/export.ts";
 import { importRuns } from "../../src/interop/import.ts";
+import { withRun } from "../../src/services/runs.ts";
 import { Store } from "../../src/storage/store.ts";
 import { hasShared, SHARED, sharedFiles } from "../support/shared.js";
 import { createImporter, fromLines } from "./support.js";

@@ -2,11 +2,11 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { readContext } from "../../src/analysis/context.ts";
-import { withRun } from "../../src/analysis/options.ts";
 import { readOutline } from "../../src/analysis/outline.ts";
 import { scanSteps } from "../../src/analysis/scanner.ts";
 import { importRuns } from "../../src/interop/import.ts";
 import { EXPORTERS, findFormat } from "../../src/interop/registry.ts";
+import { withRun } from "../../src/services/runs.ts";
 import { Store } from "../../src/storage/store.ts";
 import { createProject, ROOT } from "../support/project.js";
 

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
-import { DEFAULT_TIMES, expectedForks, nextMove, probesOf } from "../../src/services/blame-search.ts";
+import { DEFAULT_TIMES, expectedForks, nextMove, probesOf } from "../../src/services/blame/search.ts";
 
 const roll = (key) => createHash("sha256").update(key).digest().readUInt32BE() / 2 ** 32;
 

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { findTapes } from "../../src/services/find-tapes.ts";
-import { junitXml } from "../../src/services/junit.ts";
-import { checkScorer } from "../../src/services/program-suite.ts";
-import { playSuite, suiteRules } from "../../src/services/suite.ts";
+import { findTapes } from "../../src/services/suites/find-tapes.ts";
+import { junitXml } from "../../src/services/suites/junit.ts";
+import { checkScorer } from "../../src/services/suites/program-suite.ts";
+import { playSuite, suiteRules } from "../../src/services/suites/suite.ts";
 import { record, takeLines } from "../runtime/helpers.js";
 import { createProject } from "../support/project.js";
 import { shopProject } from "./support.js";

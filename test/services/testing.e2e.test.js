@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { tool } from "../../src/index.ts";
-import { compareTraces } from "../../src/testing/compare-traces.ts";
+import { compareTraces } from "../../src/services/snapshots/compare-traces.ts";
 import { assertToolSnapshot, matchers, traceTools, withTape } from "../../src/testing.ts";
 import { scratchFolder } from "../support/scratch.js";
 import { serve } from "../support/server.js";

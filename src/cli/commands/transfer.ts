@@ -106,7 +106,7 @@ async function importCommand(
 }
 
 async function summariesOf(store: Store, ids: Iterable<string>): Promise<RunSummary[]> {
-  const { withRun } = await import("../../analysis/options.ts");
+  const { withRun } = await import("../../services/runs.ts");
   const { summarize } = await import("../../analysis/outline.ts");
   const summaries: RunSummary[] = [];
   for (const id of ids)
@@ -138,7 +138,7 @@ async function exportCommand(
 ): Promise<void> {
   const { exportRun, exportToFile } = await import("../../interop/export.ts");
   const { exporterFor } = await import("../../interop/registry.ts");
-  const { withRun } = await import("../../analysis/options.ts");
+  const { withRun } = await import("../../services/runs.ts");
   const { Store } = await import("../../storage/store.ts");
 
   const exporter = exporterFor(format ?? (endpoint === undefined ? undefined : "otlp"), output);

@@ -1,7 +1,6 @@
-import { diffTapes } from "../../analysis/diff/diff.ts";
-import { type OpenedRun, withRun } from "../../analysis/options.ts";
 import type { Difference, RunDiff, RunSummary } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
+import { compareRuns } from "../../services/runs.ts";
 import type { Store } from "../../storage/store.ts";
 import { count, dollars, duration, plural, tokens } from "./format.ts";
 import { jsonLines } from "./json.ts";
@@ -16,18 +15,11 @@ const MARKS = { changed: ["~ ", "yellow"], added: ["+ ", "green"], removed: ["- 
 const MAX_SHOWN = 50;
 
 /** `retake diff`. */
-export function printDiff(store: Store, a: string, b: string, { json = false } = {}): Promise<RunDiff> {
-  return withRun(store, a, (first) =>
-    withRun(store, b, async (second) => {
-      const input = ({ tape, options }: OpenedRun) => ({ tape, options: { ...options, lazyBlobs: !json } });
-      const diff = diffTapes(input(first), input(second));
-      await printLines(json ? jsonLines(diff) : diffLines(new Screen(), diff));
-      if (!json && first.isInStore && second.isInStore) {
-        await printLines(linkLines(store, { run: diff.a.id, comparedWith: diff.b.id }));
-      }
-      return diff;
-    }),
-  );
+export async function printDiff(store: Store, a: string, b: string, { json = false } = {}): Promise<RunDiff> {
+  const { diff, isInStore } = await compareRuns(store, a, b, { lazyBlobs: !json });
+  await printLines(json ? jsonLines(diff) : diffLines(new Screen(), diff));
+  if (!json && isInStore) await printLines(linkLines(store, { run: diff.a.id, comparedWith: diff.b.id }));
+  return diff;
 }
 
 function* diffLines(screen: Screen, diff: RunDiff): Generator<string> {

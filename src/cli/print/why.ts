@@ -1,10 +1,7 @@
-import { withoutType } from "../../analysis/annotations.ts";
-import { requireRecord } from "../../analysis/context.ts";
-import { withRun } from "../../analysis/options.ts";
-import { readOutline } from "../../analysis/outline.ts";
 import type { DecisionView, DerivedDecision } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
 import { type Reason, reasonsOf } from "../../analysis/why.ts";
+import { reasonsReport, runOutline, withLazyBlobs, withRun } from "../../services/runs.ts";
 import type { Store } from "../../storage/store.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
@@ -33,35 +30,17 @@ export function printWhy(
   { step, json }: { step?: number | undefined; json?: boolean | undefined } = {},
 ): Promise<void> {
   return withRun(store, run, async (opened) => {
-    const outline = readOutline(opened.tape, opened.options);
-    const { id } = outline.summary;
-    if (step !== undefined && !outline.rows.some(({ n }) => n === step)) requireRecord(opened.tape, step);
+    const outline = runOutline(opened, step);
     if (json) {
-      await printLines(jsonLines({ id, step: step ?? null, ...byType(reasonsOf(opened, outline, step)) }));
+      await printLines(jsonLines(reasonsReport(opened, outline, step)));
     } else {
       const screen = new Screen();
-      const lazy = { ...opened, options: { ...opened.options, lazyBlobs: true } };
       await printLines(headingLines(screen, outline.summary));
-      await printLines(storyLines(screen, reasonsOf(lazy, outline, step), step));
-      if (opened.isInStore) await printLines(linkLines(store, { run: id, step }));
+      await printLines(storyLines(screen, reasonsOf(withLazyBlobs(opened), outline, step), step));
+      if (opened.isInStore) await printLines(linkLines(store, { run: outline.summary.id, step }));
     }
     if (outline.damage) throw outline.damage;
   });
-}
-
-/** `verdicts` and `notices` fill up while `decisions` is printed, so they have to come after it. */
-function byType(reasons: Iterable<Reason>) {
-  const verdicts: unknown[] = [];
-  const notices: unknown[] = [];
-  function* decisions() {
-    for (const reason of reasons) {
-      if (reason.type === "decision") yield withoutType(reason);
-      if (reason.type === "decision" && reason.derived) verdicts.push(...reason.verdicts);
-      if (reason.type === "verdict") verdicts.push(withoutType(reason));
-      if (reason.type === "notice") notices.push(withoutType(reason));
-    }
-  }
-  return { decisions: decisions(), verdicts, notices };
 }
 
 function* storyLines(screen: Screen, reasons: Iterable<Reason>, step: number | undefined): Generator<string> {

@@ -1,6 +1,6 @@
-import { knownInStore } from "../../../analysis/options.ts";
 import { readOutline } from "../../../analysis/outline.ts";
 import { messageOf, RetakeError } from "../../../base/errors.ts";
+import { linkedRuns } from "../../linked-runs.ts";
 import { passagesOf } from "../passages.ts";
 import { rowsOf } from "../rows.ts";
 import { catalogPart, inBatches, insertAll, type Sql, storable } from "../sql/database.ts";
@@ -83,7 +83,11 @@ function readRun(
     if (stamp === undefined) return undefined;
     const tape = store.open(id);
     try {
-      const outline = readOutline(tape, { prices, ...knownInStore(store, id) });
+      const outline = readOutline(tape, {
+        prices,
+        sidecar: store.sidecar(id),
+        linkedRuns: () => linkedRuns(store, id),
+      });
       const rows = rowsOf({ run: id, project: LOCAL_PROJECT }, outline);
       if (rows.run.status === "running") stamp = whileLive(stamp);
       return { row: { run: id, stamp, has_text: 0, problem: null }, rows };

@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { relative, resolve, sep } from "node:path";
 import { globSync, isDynamicPattern } from "tinyglobby";
-import { RetakeError } from "../base/errors.ts";
-import { TAPE_EXTENSION } from "../storage/store.ts";
+import { RetakeError } from "../../base/errors.ts";
+import { TAPE_EXTENSION } from "../../storage/store.ts";
 
 /** Where `retake/testing` keeps its tapes, which only the tests beside it can replay. */
 export const TEST_TAPES_FOLDER = "__tapes__";

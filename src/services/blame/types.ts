@@ -1,4 +1,4 @@
-import type { Divergence } from "../engine/replay/divergence.ts";
+import type { Divergence } from "../../engine/replay/divergence.ts";
 
 /** One fork, and what the check made of it. */
 export interface Trial {

@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { realSetTimeout } from "../node/platform.ts";
-import { Store } from "../storage/store.ts";
+import { realSetTimeout } from "../../node/platform.ts";
+import { Store } from "../../storage/store.ts";
 
 const POLL_MS = 5;
 

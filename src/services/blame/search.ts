@@ -1,4 +1,4 @@
-import type { Probe } from "./blame-types.ts";
+import type { Probe } from "./types.ts";
 
 /**
  * A binary search over evidence that is lopsided. One pass proves that the run can still turn out well from a

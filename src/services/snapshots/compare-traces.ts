@@ -1,5 +1,5 @@
-import { canonicalJson } from "../base/json.ts";
-import type { ToolTrace, TracedCall } from "../services/tool-trace.ts";
+import { canonicalJson } from "../../base/json.ts";
+import type { ToolTrace, TracedCall } from "./tool-trace.ts";
 
 export type TraceStatus = "PASSED" | "REGRESSION" | "TOOLS_CHANGED" | "TOOLS_REORDERED" | "OUTPUT_DRIFT";
 

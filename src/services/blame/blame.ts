@@ -1,13 +1,13 @@
-import type { JsonObject } from "../base/json.ts";
-import type { Divergence } from "../engine/replay/divergence.ts";
-import { forkProgram } from "../launch/fork.ts";
-import type { Launched } from "../launch/program.ts";
-import { replayProgram } from "../launch/replay.ts";
-import type { BlamePlan } from "./blame-plan.ts";
-import { bracket, nextMove, probesOf } from "./blame-search.ts";
-import type { Blame, BlameOutcome, Trial } from "./blame-types.ts";
-import { type Checked, runCheck } from "./check-command.ts";
-import { liveCost, sumOfKnown } from "./live-cost.ts";
+import type { JsonObject } from "../../base/json.ts";
+import type { Divergence } from "../../engine/replay/divergence.ts";
+import { forkProgram } from "../../launch/fork.ts";
+import type { Launched } from "../../launch/program.ts";
+import { replayProgram } from "../../launch/replay.ts";
+import { type Checked, runCheck } from "../check-command.ts";
+import { liveCost, sumOfKnown } from "../live-cost.ts";
+import type { BlamePlan } from "./plan.ts";
+import { bracket, nextMove, probesOf } from "./search.ts";
+import type { Blame, BlameOutcome, Trial } from "./types.ts";
 
 const FORK_TAG = "blame";
 /** How often a running fork's tape is priced, where there is a limit. */

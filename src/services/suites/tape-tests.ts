@@ -1,10 +1,10 @@
-import { messageOf, RetakeError } from "../base/errors.ts";
-import type { Divergence } from "../engine/replay/divergence.ts";
-import type { Launched } from "../launch/program.ts";
-import { replayProgram } from "../launch/replay.ts";
-import type { StageOptions } from "../launch/stage.ts";
-import { loadConfig } from "../storage/config.ts";
-import type { Store } from "../storage/store.ts";
+import { messageOf, RetakeError } from "../../base/errors.ts";
+import type { Divergence } from "../../engine/replay/divergence.ts";
+import type { Launched } from "../../launch/program.ts";
+import { replayProgram } from "../../launch/replay.ts";
+import type { StageOptions } from "../../launch/stage.ts";
+import { loadConfig } from "../../storage/config.ts";
+import type { Store } from "../../storage/store.ts";
 import { findTapes, tapeName, tapesMatching } from "./find-tapes.ts";
 
 /** A committed tape, and what the user or the project says to run against it. */

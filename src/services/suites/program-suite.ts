@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { messageOf, RetakeError } from "../base/errors.ts";
-import { rehearseProgram } from "../launch/fork.ts";
-import type { Store } from "../storage/store.ts";
-import { runCheck } from "./check-command.ts";
-import { liveCost } from "./live-cost.ts";
+import { messageOf, RetakeError } from "../../base/errors.ts";
+import { rehearseProgram } from "../../launch/fork.ts";
+import type { Store } from "../../storage/store.ts";
+import { runCheck } from "../check-command.ts";
+import { liveCost } from "../live-cost.ts";
+import { readToolTrace, type ToolTrace } from "../snapshots/tool-trace.ts";
 import type { SuiteCase } from "./suite.ts";
 import { launchTape, type TapeTest, type TapeTestOptions } from "./tape-tests.ts";
-import { readToolTrace, type ToolTrace } from "./tool-trace.ts";
 
 /** What a scoring function is given for a program that ended well. */
 export interface ProgramRun {

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import { stripVTControlCharacters } from "node:util";
-import { Scanner } from "../analysis/scanner.ts";
-import type { CallStep, ErrorView } from "../analysis/types.ts";
-import { canonicalJson, type Json } from "../base/json.ts";
-import { openRun } from "../storage/find-run.ts";
-import type { Store } from "../storage/store.ts";
-import type { Tape } from "../tape/tape.ts";
-import { describeError, tagOf } from "../tape/values.ts";
+import { Scanner } from "../../analysis/scanner.ts";
+import type { CallStep, ErrorView } from "../../analysis/types.ts";
+import { canonicalJson, type Json } from "../../base/json.ts";
+import { openRun } from "../../storage/find-run.ts";
+import type { Store } from "../../storage/store.ts";
+import type { Tape } from "../../tape/tape.ts";
+import { describeError, tagOf } from "../../tape/values.ts";
 
 /** Which tools a run called, in a form that is the same each time it does the same. */
 export interface ToolTrace {

@@ -1,13 +1,13 @@
 import { Worker } from "node:worker_threads";
-import { withRun } from "../analysis/options.ts";
-import { messageOf, RetakeError } from "../base/errors.ts";
-import { findRun, tryReadHeader } from "../storage/find-run.ts";
-import { linkedRuns } from "../storage/linked-runs.ts";
-import type { Store } from "../storage/store.ts";
-import type { Encoded } from "../tape/events.ts";
-import { readMoments } from "./policy-moments.ts";
-import type { Ruling } from "./policy-types.ts";
-import type { PolicyAnswer, PolicyJob } from "./policy-worker.ts";
+import { messageOf, RetakeError } from "../../base/errors.ts";
+import { findRun, tryReadHeader } from "../../storage/find-run.ts";
+import { linkedRuns } from "../../storage/linked-runs.ts";
+import type { Store } from "../../storage/store.ts";
+import type { Encoded } from "../../tape/events.ts";
+import { withRun } from "../runs.ts";
+import { readMoments } from "./timeline.ts";
+import type { Ruling } from "./types.ts";
+import type { PolicyAnswer, PolicyJob } from "./worker.ts";
 
 export interface Flip {
   run: string;

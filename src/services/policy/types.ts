@@ -1,5 +1,5 @@
-import type { ModelSpend } from "../sdk/hooks/types.ts";
-import type { Encoded, HookVerdict } from "../tape/events.ts";
+import type { ModelSpend } from "../../sdk/hooks/types.ts";
+import type { Encoded, HookVerdict } from "../../tape/events.ts";
 
 /** What a call's hooks came to. `hook` is the one that stopped it. */
 export interface Ruling {

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { messageOf, RetakeError } from "../base/errors.ts";
-import { isRecord } from "../base/json.ts";
-import { readJsonObject } from "../storage/store.ts";
-import { CheckNotRunnable } from "./check-command.ts";
-import { sumOfKnown } from "./live-cost.ts";
+import { messageOf, RetakeError } from "../../base/errors.ts";
+import { isRecord } from "../../base/json.ts";
+import { readJsonObject } from "../../storage/store.ts";
+import { CheckNotRunnable } from "../check-command.ts";
+import { sumOfKnown } from "../live-cost.ts";
 
 /** Scoring and the gate of suite mode, which the command line and the library share. */
 

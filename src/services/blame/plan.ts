@@ -1,12 +1,12 @@
-import { withRun } from "../analysis/options.ts";
-import { readOutline } from "../analysis/outline.ts";
-import { RetakeError } from "../base/errors.ts";
-import { runIdFor } from "../base/ids.ts";
-import { prepareStage, withScript } from "../launch/stage.ts";
-import { findRun } from "../storage/find-run.ts";
-import type { Store } from "../storage/store.ts";
-import { DEFAULT_TIMES, expectedForks, type Search } from "./blame-search.ts";
-import type { Blame, BlameOutcome, Trial } from "./blame-types.ts";
+import { readOutline } from "../../analysis/outline.ts";
+import { RetakeError } from "../../base/errors.ts";
+import { runIdFor } from "../../base/ids.ts";
+import { prepareStage, withScript } from "../../launch/stage.ts";
+import { findRun } from "../../storage/find-run.ts";
+import type { Store } from "../../storage/store.ts";
+import { withRun } from "../runs.ts";
+import { DEFAULT_TIMES, expectedForks, type Search } from "./search.ts";
+import type { Blame, BlameOutcome, Trial } from "./types.ts";
 
 export interface BlameRequest {
   store: Store;

@@ -1,15 +1,15 @@
 // Takes one run's calls through a policy. Each run gets a thread of its own, so that whatever the policy and
 // the modules it imports remember starts empty, as it would in a new process. Built as dist/policy-worker.js.
 import { parentPort, workerData } from "node:worker_threads";
-import { messageOf, RetakeError } from "../base/errors.ts";
-import { checkedPolicyPath } from "../launch/policy-file.ts";
-import { requirePolicy } from "../node/policy.ts";
-import { guardCall } from "../sdk/hooks/guard.ts";
-import { tellSpend } from "../sdk/hooks/spend.ts";
-import type { InvocationEvent } from "../sdk/hooks/trace.ts";
-import { type Hook, hookName } from "../sdk/hooks/types.ts";
-import { decodeValue } from "../tape/values.ts";
-import { ALLOWED, type Moment, type PastCall, type Ruling } from "./policy-types.ts";
+import { messageOf, RetakeError } from "../../base/errors.ts";
+import { checkedPolicyPath } from "../../launch/policy-file.ts";
+import { requirePolicy } from "../../node/policy.ts";
+import { guardCall } from "../../sdk/hooks/guard.ts";
+import { tellSpend } from "../../sdk/hooks/spend.ts";
+import type { InvocationEvent } from "../../sdk/hooks/trace.ts";
+import { type Hook, hookName } from "../../sdk/hooks/types.ts";
+import { decodeValue } from "../../tape/values.ts";
+import { ALLOWED, type Moment, type PastCall, type Ruling } from "./types.ts";
 
 export interface PolicyJob {
   file: string;

@@ -1,11 +1,11 @@
-import { derivedDecisions } from "../analysis/decisions.ts";
-import { type ViewOptions, withBlobs } from "../analysis/options.ts";
-import { Scanner } from "../analysis/scanner.ts";
-import type { DerivedDecision, StepView, Verdict } from "../analysis/types.ts";
-import type { Encoded, TapeEvent } from "../tape/events.ts";
-import type { Tape } from "../tape/tape.ts";
-import { encodedError } from "../tape/values.ts";
-import { ALLOWED, type Moment, type PastCall, type Ruling } from "./policy-types.ts";
+import { derivedDecisions } from "../../analysis/decisions.ts";
+import { type ViewOptions, withBlobs } from "../../analysis/options.ts";
+import { Scanner } from "../../analysis/scanner.ts";
+import type { DerivedDecision, StepView, Verdict } from "../../analysis/types.ts";
+import type { Encoded, TapeEvent } from "../../tape/events.ts";
+import type { Tape } from "../../tape/tape.ts";
+import { encodedError } from "../../tape/values.ts";
+import { ALLOWED, type Moment, type PastCall, type Ruling } from "./types.ts";
 
 export function readMoments(tape: Tape, options: ViewOptions): { calls: PastCall[]; moments: Moment[] } {
   const scanner = new Scanner(tape, options);

@@ -1,0 +1,151 @@
+import { closeSync, existsSync, fsyncSync, ftruncateSync, openSync, statSync } from "node:fs";
+import { RetakeError } from "../base/errors.ts";
+import { isRunId } from "../base/ids.ts";
+import type { JsonObject } from "../base/json.ts";
+import { fileSource } from "../tape/bytes.ts";
+import type { TapeHeader } from "../tape/events.ts";
+import { isGzip } from "../tape/members.ts";
+import { sealTape } from "../tape/seal.ts";
+import { Tape } from "../tape/tape.ts";
+import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
+import { deferredCatalog } from "./catalog/deferred.ts";
+import type { Catalog } from "./catalog/types.ts";
+import { readHeader } from "./find-run.ts";
+import { linkedRuns } from "./linked-runs.ts";
+import { isWriterAlive } from "./liveness.ts";
+import { EMPTY_PREFIX, extend, isSamePrefix, PIECE_BYTES, type Prefix, prefixOf } from "./prefix.ts";
+import type { RunState, RunStore, Stage, TapeStat } from "./run-store.ts";
+import type { Store } from "./store.ts";
+
+export type ClosableCatalog = Catalog & { close(): Promise<void> };
+
+/** The runs in a store's folder. No write awaits anything, so two writes never interleave. */
+export class FolderRunStore implements RunStore {
+  readonly folder: Store;
+  readonly catalog: Catalog;
+  #catalog: Promise<ClosableCatalog> | undefined;
+  /** The tapes that are being appended to, so that each append need not checksum them from the start. */
+  readonly #arriving = new Map<string, Prefix>();
+
+  /** Without a `catalog`, the folder's own is loaded at the first query. `close` closes either. */
+  constructor(folder: Store, catalog?: ClosableCatalog) {
+    this.folder = folder;
+    this.#catalog = catalog && Promise.resolve(catalog);
+    this.catalog = deferredCatalog(() => {
+      this.#catalog ??= import("./catalog/local.ts").then(({ LocalCatalog }) => new LocalCatalog(folder));
+      return this.#catalog;
+    });
+  }
+
+  async state(id: string): Promise<RunState | undefined> {
+    const file = isRunId(id) && statSync(this.folder.tapePath(id), { throwIfNoEntry: false });
+    if (!file) return undefined;
+    return {
+      version: `${file.size}:${file.mtimeMs}`,
+      stage: stageOf(this.folder.tapePath(id)),
+      sidecar: this.folder.sidecar(id),
+    };
+  }
+
+  async open(id: string): Promise<Tape | undefined> {
+    return this.folder.has(id) ? this.folder.open(id) : undefined;
+  }
+
+  async localPath(id: string): Promise<string | undefined> {
+    return this.folder.has(id) ? this.folder.tapePath(id) : undefined;
+  }
+
+  async linkedRuns(id: string): Promise<() => TapeHeader[]> {
+    return () => linkedRuns(this.folder, id);
+  }
+
+  cacheDir(id: string): string {
+    return this.folder.cacheDir(id);
+  }
+
+  async stat(id: string): Promise<TapeStat | undefined> {
+    return this.#stat(id);
+  }
+
+  async read(id: string, offset: number): Promise<Buffer> {
+    const tape = await this.open(id);
+    try {
+      return tape?.bytes.read(offset, PIECE_BYTES) ?? Buffer.alloc(0);
+    } finally {
+      tape?.close();
+    }
+  }
+
+  async append(id: string, after: Prefix, bytes: Buffer, stage: Stage): Promise<TapeStat | undefined> {
+    const { folder } = this;
+    const held = this.#stat(id);
+    if (held?.stage === "sealed" || !isSamePrefix(held ?? EMPTY_PREFIX, after)) return undefined;
+    // A run recorded here has a command that replay would execute, so its tape must not take others' bytes.
+    if (existsSync(folder.provenancePath(id))) {
+      throw new RetakeError("refused", `Run ${id} was recorded into this store, so a copy cannot add to it`);
+    }
+
+    folder.create();
+    const path = folder.tapePath(id);
+    appendDurably(path, after.size, bytes);
+    if (stage === "sealed") sealTape(path);
+    if (held) folder.noteChanged(id);
+    else folder.noteAdded({ ...readHeader(path), id });
+
+    const grown = extend(after, bytes);
+    if (stage === "live") this.#arriving.set(id, grown);
+    else this.#arriving.delete(id);
+    return { id, ...grown, stage, sidecar: folder.sidecar(id) };
+  }
+
+  async updateSidecar(id: string, fields: JsonObject): Promise<void> {
+    if (this.folder.has(id)) this.folder.updateSidecar(id, fields);
+  }
+
+  async remove(id: string): Promise<void> {
+    this.#arriving.delete(id);
+    if (this.folder.has(id)) this.folder.remove(id);
+  }
+
+  async close(): Promise<void> {
+    await (await this.#catalog)?.close();
+  }
+
+  #stat(id: string): TapeStat | undefined {
+    const { folder } = this;
+    if (!folder.has(id)) return undefined;
+    const stage = stageOf(folder.tapePath(id));
+    const known = stage === "sealed" ? undefined : this.#arriving.get(id);
+    const tape = folder.open(id);
+    try {
+      return { id, ...prefixOf(tape.bytes, tape.bytes.size, known), stage, sidecar: folder.sidecar(id) };
+    } finally {
+      tape.close();
+    }
+  }
+}
+
+/** The stage of the tape in a file. */
+export function stageOf(path: string): Stage {
+  const file = fileSource(path);
+  try {
+    if (isGzip(file.read(0, 2))) return "sealed";
+    return isWriterAlive(new Tape(file, path).header) ? "live" : "stopped";
+  } finally {
+    file.close();
+  }
+}
+
+/** If the write fails, the file is cut back to `size`. */
+function appendDurably(path: string, size: number, bytes: Buffer): void {
+  const fd = openSync(path, "a", OWNER_ONLY);
+  try {
+    writeAll(fd, bytes);
+    fsyncSync(fd);
+  } catch (error) {
+    ftruncateSync(fd, size);
+    throw error;
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,0 +1,65 @@
+import type { JsonObject } from "../base/json.ts";
+import type { TapeHeader } from "../tape/events.ts";
+import type { Tape } from "../tape/tape.ts";
+import type { Catalog } from "./catalog/types.ts";
+import type { Prefix } from "./prefix.ts";
+
+/**
+ * One project's runs, in a folder, a SQL database or a team server. A lookup resolves to `undefined` where there is
+ * no such run, whatever text the id is.
+ */
+export interface RunStore {
+  /** The index of the runs, for listing, search and statistics. */
+  readonly catalog: Catalog;
+
+  /** Cheap enough to poll several times a second. */
+  state(id: string): Promise<RunState | undefined>;
+  /** The tape as it is now. The caller closes it. */
+  open(id: string): Promise<Tape | undefined>;
+  /** A local file that holds the tape as it is now, for another thread to open soon. */
+  localPath(id: string): Promise<string | undefined>;
+  /**
+   * The runs that this one started, directly or not, oldest first. The result is a function because few views need
+   * them, and a folder can then put off the search until one does.
+   */
+  linkedRuns(id: string): Promise<() => TapeHeader[]>;
+  /** A folder for data that can be rebuilt from the tape, if this store has one. It is emptied with the run. */
+  cacheDir?(id: string): string;
+
+  /** The size and checksum of the plain tape. This may read all of it. */
+  stat(id: string): Promise<TapeStat | undefined>;
+  /** Some of the plain tape from `offset` on. Empty only at its end. */
+  read(id: string, offset: number): Promise<Buffer>;
+  /**
+   * Adds to a plain tape, or starts one, and resolves once the bytes are durable. Adds nothing and resolves to
+   * `undefined` if the tape is sealed, or is not exactly `after`.
+   */
+  append(id: string, after: Prefix, bytes: Buffer, stage: Stage): Promise<TapeStat | undefined>;
+  /** Sets these fields of the run's sidecar, and keeps the others. */
+  updateSidecar(id: string, fields: JsonObject): Promise<void>;
+  remove(id: string): Promise<void>;
+
+  close(): Promise<void>;
+}
+
+/** `live`: still being written. `stopped`: the writer exited without sealing it. `sealed`: it will never change. */
+export const STAGES = ["live", "stopped", "sealed"] as const;
+export type Stage = (typeof STAGES)[number];
+
+/** Whoever copies a live tape appends at least this often, if only zero bytes, to show that its writer is alive. */
+export const HEARTBEAT_MS = 15_000;
+
+export interface RunState {
+  /** Changes whenever the tape's bytes do. */
+  version: string;
+  /** A live tape only grows, so a reader can continue from where it stopped. */
+  stage: Stage;
+  /** What was added after the run ended, such as tags. */
+  sidecar: JsonObject;
+}
+
+export interface TapeStat extends Prefix {
+  id: string;
+  stage: Stage;
+  sidecar: JsonObject;
+}

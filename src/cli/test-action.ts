@@ -1,21 +1,13 @@
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
 import { EXIT, RetakeError } from "../base/errors.ts";
-import { type JunitCase, junitXml } from "../services/suites/junit.ts";
-import { checkScorer, loadScorer, programCase, type Scorer } from "../services/suites/program-suite.ts";
+import { JunitReport } from "../services/suites/junit-report.ts";
+import { runProgramSuite } from "../services/suites/program-suite.ts";
+import type { CaseResult, SuiteResult, SuiteSettings } from "../services/suites/suite.ts";
 import {
-  baselineText,
-  type CaseResult,
-  playSuite,
-  type SuiteSettings,
-  suiteRules,
-} from "../services/suites/suite.ts";
-import {
+  failureText,
   planTapeTests,
-  replayTape,
+  type ReplayReport,
+  replayTapes,
   type TapeResult,
-  type TapeTest,
-  type TapeTestOptions,
 } from "../services/suites/tape-tests.ts";
 import { Store } from "../storage/store.ts";
 import { dollars, duration, plural } from "./print/format.ts";
@@ -50,74 +42,51 @@ export async function testTapes(paths: string[], command: string[], flags: Flags
   const { runTools, ignoreStdout, ignoreField: ignoreFields } = flags;
   const timeoutMs = Math.ceil(flags.timeout * 1000);
   const options = { store: new Store(), runTools, ignoreStdout, ignoreFields, timeoutMs };
-  // A path that cannot be written shows now, and no report of an earlier run is left to be taken for this one's.
-  if (flags.junit) writeReport(flags.junit, "");
-  await (flags.live ? runSuite : replayAll)(tests, options, flags);
-}
-
-async function replayAll(tests: TapeTest[], options: TapeTestOptions, flags: Flags): Promise<void> {
+  const junit = flags.junit ? new JunitReport(flags.junit) : undefined;
   const screen = new Screen();
-  const results: TapeResult[] = [];
-  for (const test of tests) {
-    const result = await replayTape(test, options);
-    results.push(result);
-    if (!flags.json) await printLines(replayLines(screen, result));
+
+  if (flags.live) {
+    const suite = await runProgramSuite(tests, options, {
+      ...flags,
+      onStart: (runs) => say(`calling the model live for ${plural(runs, "run")}.`),
+      onResult: (result) => flags.json || printLines(caseLines(screen, result)),
+    });
+    junit?.writeSuite(suite.results);
+    if (suite.gate.blocked) process.exitCode = EXIT.different;
+    await (flags.json ? printJson(suite) : printLines(suiteSummaryLines(screen, suite)));
+  } else {
+    const report = await replayTapes(
+      tests,
+      options,
+      (result) => flags.json || printLines(replayLines(screen, result)),
+    );
+    junit?.writeReplays(report.results);
+    process.exitCode = exitCodeOf(report);
+    await (flags.json ? printJson(report) : printLines(replaySummaryLines(screen, report)));
   }
-
-  const counted = (outcome: TapeResult["outcome"]) => results.filter((one) => one.outcome === outcome).length;
-  const totals = {
-    identical: counted("identical"),
-    diverged: counted("diverged"),
-    refused: counted("refused"),
-    errors: counted("error"),
-  };
-  if (flags.junit) writeReport(flags.junit, junitXml("retake", results.map(replayCase)));
-  const { errors, ...ran } = totals;
-  const parts = Object.entries({ ...ran, "could not be run": errors }).filter(([, count]) => count > 0);
-  const summary = `${plural(results.length, "tape")}: ${parts.map(([what, count]) => `${count} ${what}`).join(", ")}`;
-  if (flags.json) await printJson({ ...totals, results });
-  else await printLines(["", screen.line([[summary, "bold"]])]);
-
-  if (totals.diverged > 0) process.exitCode = EXIT.different;
-  else if (totals.refused > 0) process.exitCode = EXIT.refused;
-  else if (errors > 0) process.exitCode = EXIT.badInput;
 }
 
-async function runSuite(tests: TapeTest[], options: TapeTestOptions, flags: Flags): Promise<void> {
-  const screen = new Screen();
-  const score = await scorerFor(flags, options.store);
-  const cases = tests.map((test) => programCase(test, options, score));
-  const rules = suiteRules(flags);
-  say(`calling the model live for ${plural(tests.length * rules.times, "run")}.`);
-  const suite = await playSuite(
-    cases,
-    rules,
-    (result) => flags.json || printLines(caseLines(screen, result)),
-  );
+function exitCodeOf({ diverged, refused, errors }: ReplayReport): number {
+  if (diverged > 0) return EXIT.different;
+  if (refused > 0) return EXIT.refused;
+  return errors > 0 ? EXIT.badInput : EXIT.done;
+}
 
-  if (flags.junit) writeReport(flags.junit, junitXml("retake suite", suite.results.map(suiteCase)));
-  const { passed, results, averageScore, costUsd, gate } = suite;
-  if (gate.blocked) process.exitCode = EXIT.different;
-  else if (flags.saveBaseline) writeReport(flags.saveBaseline, baselineText(suite));
-  if (flags.json) return printJson(suite);
+function replaySummaryLines(screen: Screen, { results, errors, ...counts }: ReplayReport): string[] {
+  const parts = Object.entries({ ...counts, "could not be run": errors })
+    .filter(([, count]) => count > 0)
+    .map(([outcome, count]) => `${count} ${outcome}`);
+  return ["", screen.line([[`${plural(results.length, "tape")}: ${parts.join(", ")}`, "bold"]])];
+}
 
+function* suiteSummaryLines(screen: Screen, { passed, results, averageScore, costUsd, gate }: SuiteResult) {
   const cost = costUsd ? `, ${dollars(costUsd)}` : "";
   const summary = `${passed} of ${results.length} passed, average score ${averageScore.toFixed(2)}${cost}`;
-  const lines = ["", screen.line([[summary, "bold"]])];
-  if (gate.regressed.length > 0)
-    lines.push(...screen.block([], `Passed in the baseline: ${gate.regressed.join(", ")}`));
-  if (gate.blocked) lines.push(...screen.block([], [`Blocked: ${gate.reason}.`, "red"]));
-  return printLines(lines);
-}
-
-function scorerFor({ score, check }: Flags, store: Store): Scorer | Promise<Scorer> {
-  if (score !== undefined && check !== undefined) {
-    throw new RetakeError("bad_usage", "A run cannot be judged by both --score and --check", {
-      hint: "Choose one.",
-    });
+  yield* ["", screen.line([[summary, "bold"]])];
+  if (gate.regressed.length > 0) {
+    yield* screen.block([], `Passed in the baseline: ${gate.regressed.join(", ")}`);
   }
-  if (score !== undefined) return loadScorer(score);
-  return check === undefined ? () => true : checkScorer(check, store);
+  if (gate.blocked) yield* screen.block([], [`Blocked: ${gate.reason}.`, "red"]);
 }
 
 function* replayLines(screen: Screen, result: TapeResult): Generator<string> {
@@ -125,7 +94,7 @@ function* replayLines(screen: Screen, result: TapeResult): Generator<string> {
   const label = { identical: "pass ", diverged: "FAIL ", refused: "FAIL ", error: "ERROR" }[outcome];
   yield screen.line([[label, outcome === "identical" ? "green" : "red"], ` ${tape}`], duration(durationMs));
   if (outcome === "identical") return;
-  yield* detailLines(screen, detailOf(result));
+  yield* detailLines(screen, failureText(result));
   for (const line of stderr.split("\n").filter(Boolean).slice(-STDERR_LINES)) {
     yield screen.line([["      stderr: ", "dim"], line]);
   }
@@ -142,33 +111,4 @@ function* detailLines(screen: Screen, detail: string): Generator<string> {
     const colour = DIFF_COLOURS[line.charAt(0)];
     yield* screen.block(["      "], colour ? [line, colour] : line);
   }
-}
-
-function detailOf({ tape, message, divergence, hint }: TapeResult): string {
-  // A tape outside the store can be forked or resumed only with its command.
-  const advice = hint?.replace(/ RUN([^`]*)`/, (_, rest: string) => ` ${tape}${rest} -- CMD…\``);
-  return [message, divergence?.diff, advice].filter(Boolean).join("\n");
-}
-
-function replayCase(result: TapeResult): JunitCase {
-  const { tape: name, outcome, message, durationMs, stderr } = result;
-  if (outcome === "identical") return { name, durationMs };
-  const kind = outcome === "error" ? "error" : "failure";
-  return {
-    name,
-    durationMs,
-    stderr,
-    problem: { kind, type: outcome, message: message ?? "", detail: detailOf(result) },
-  };
-}
-
-function suiteCase({ name, passed, score, note, durationMs }: CaseResult): JunitCase {
-  if (passed) return { name, durationMs };
-  const message = note?.split("\n")[0] ?? `Scored ${score}`;
-  return { name, durationMs, problem: { kind: "failure", type: "score", message, detail: note ?? "" } };
-}
-
-function writeReport(path: string, text: string): void {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, text);
 }

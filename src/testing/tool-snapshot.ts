@@ -1,78 +1,88 @@
-import { existsSync } from "node:fs";
 import { RetakeError } from "../base/errors.ts";
-import { canonicalJson, isRecord } from "../base/json.ts";
-import { record } from "../launch/in-process.ts";
-import { activeRun } from "../sdk/host.ts";
-import { compareTraces, type TraceChange, type TraceStatus } from "../services/snapshots/compare-traces.ts";
-import { whenClosed, withScratchStore } from "../services/snapshots/scratch-store.ts";
+import { canonicalJson } from "../base/json.ts";
+import type { TraceChange } from "../services/snapshots/compare-traces.ts";
+import { fileFor, HOW_TO_UPDATE } from "../services/snapshots/files.ts";
+import {
+  checkSnapshot,
+  type SnapshotOptions,
+  type SnapshotResult,
+  traceFunction,
+} from "../services/snapshots/tool-snapshot.ts";
 import { readToolTrace, type ToolTrace, type TraceOptions } from "../services/snapshots/tool-trace.ts";
-import { readJsonObject, Store, type StoreOption } from "../storage/store.ts";
-import { callerOf, fileFor, HOW_TO_UPDATE, mustWrite, writeWhole } from "./files.ts";
+import { Store, type StoreOption } from "../storage/store.ts";
+import { callerOf } from "./caller.ts";
 
-export interface SnapshotOptions {
-  /** The statuses that fail, in place of `REGRESSION`, `TOOLS_CHANGED` and `TOOLS_REORDERED`. */
-  failOn?: readonly TraceStatus[] | undefined;
-  /** Rewrites the snapshot, as `RETAKE_UPDATE=1` does for every test. Neither has any effect in CI. */
-  update?: boolean | undefined;
-}
+const EXTENSION = ".json";
 
-export interface SnapshotResult {
-  status: TraceStatus | "CREATED" | "UPDATED";
-  changes: TraceChange[];
-  path: string;
-}
-
+/**
+ * Thrown by `assertToolSnapshot` when a trace differs from its snapshot in a way that fails.
+ *
+ * @example
+ * try {
+ *   assertToolSnapshot(trace, "late order");
+ * } catch (error) {
+ *   if (error instanceof ToolSnapshotMismatch) console.table(error.changes);
+ *   throw error;
+ * }
+ */
 export class ToolSnapshotMismatch extends Error {
   override readonly name = "ToolSnapshotMismatch";
   readonly status: SnapshotResult["status"];
   readonly changes: TraceChange[];
 
-  constructor({ status, changes, path }: SnapshotResult) {
-    const lines = changes.map(
-      ({ path, from, to }) => `${path}\n- ${canonicalJson(from)}\n+ ${canonicalJson(to)}`,
-    );
-    super([`${status}: the tool calls differ from ${path}`, ...lines, HOW_TO_UPDATE].join("\n"));
-    this.status = status;
-    this.changes = changes;
+  constructor(result: SnapshotResult) {
+    super(describeMismatch(result));
+    this.status = result.status;
+    this.changes = result.changes;
   }
 }
 
-const EXTENSION = ".json";
-const FAILING: readonly TraceStatus[] = ["REGRESSION", "TOOLS_CHANGED", "TOOLS_REORDERED"];
-const STATUSES: readonly TraceStatus[] = [...FAILING, "OUTPUT_DRIFT", "PASSED"];
-
-/** The tool calls of a function, which is run for real, or of a stored run or tape. What it throws is in the trace. */
+/**
+ * Lists the tool calls of a function, which really runs, or of a stored run or a tape. An error that the function
+ * throws goes in the trace's `error`.
+ *
+ * @example
+ * const trace = await traceTools(() => handle("A1"));
+ * expect(trace.tools.map(({ name }) => name)).toEqual(["lookup", "refund"]);
+ *
+ * @throws {RetakeError} If the run cannot be found or read, or a function is traced inside a recording or replay.
+ */
 export async function traceTools(
   source: string | (() => unknown),
   options: TraceOptions & StoreOption = {},
 ): Promise<ToolTrace> {
-  if (typeof source === "string") return readToolTrace(new Store(options), source, options);
-  if (activeRun()) {
-    throw new RetakeError(
-      "bad_usage",
-      "traceTools(fn) cannot run inside a recording or replay. Give it that run's tape.",
-    );
-  }
-  return withScratchStore(async (store) => {
-    const failure = await record({ dir: store.dir }, source).catch((error: unknown) => error);
-    const [id] = store.ids();
-    // Nothing was recorded, so the fault is not the function's.
-    if (id === undefined) throw failure;
-    await whenClosed(store, id);
-    return readToolTrace(store, id, options);
-  });
+  return typeof source === "string"
+    ? readToolTrace(new Store(options), source, options)
+    : traceFunction(source, options);
 }
 
-/** Compares a trace with the snapshot `name`, which is written if there is none. Throws `ToolSnapshotMismatch`. */
+/**
+ * Compares a trace with a snapshot, which is written if there is none. `name` is the snapshot's name in `__tapes__`
+ * beside the test file, or a path that ends in `.json`.
+ *
+ * @example
+ * test("looks the order up", async () => {
+ *   assertToolSnapshot(await traceTools(() => handle("A1")), "late order");
+ * });
+ *
+ * @throws {ToolSnapshotMismatch} If the status of the comparison is one of `failOn`.
+ * @throws {RetakeError} If an argument is not valid, the file is not a snapshot, or it is missing in CI.
+ */
 export function assertToolSnapshot(
   trace: ToolTrace,
   name: string,
   options: SnapshotOptions = {},
 ): SnapshotResult {
-  return matchSnapshot(trace, fileFor(name, EXTENSION, callerOf(assertToolSnapshot)), options);
+  const { result, passed } = checkSnapshot(
+    trace,
+    fileFor(name, EXTENSION, callerOf(assertToolSnapshot)),
+    options,
+  );
+  if (!passed) throw new ToolSnapshotMismatch(result);
+  return result;
 }
 
-/** What Vitest and Jest both tell a matcher. */
+/** The part of a matcher's `this` that Vitest and Jest have in common. */
 interface MatcherContext {
   isNot?: boolean | undefined;
   testPath?: string | undefined;
@@ -81,8 +91,22 @@ interface MatcherContext {
 
 const matchedPaths = new Set<string>();
 
-/** For `expect.extend` in Vitest and Jest. A snapshot is named after its test, unless it is given a `name`. */
+/**
+ * Matchers for `expect.extend` in Vitest and Jest.
+ *
+ * @example
+ * expect.extend(matchers);
+ *
+ * test("looks the order up", async () => {
+ *   expect(await traceTools(() => handle("A1"))).toMatchToolSnapshot();
+ * });
+ */
 export const matchers = {
+  /**
+   * As `assertToolSnapshot`. The snapshot is named after its test, unless it is given a `name`.
+   *
+   * @throws {RetakeError} If it is used with `not`, and wherever `assertToolSnapshot` throws one.
+   */
   toMatchToolSnapshot(
     this: MatcherContext,
     trace: ToolTrace,
@@ -92,40 +116,17 @@ export const matchers = {
     const path = fileFor(options.name ?? this.currentTestName ?? "", EXTENSION, this.testPath);
     const advice = matchedPaths.has(path) ? "\nA second snapshot in one test needs its own { name }." : "";
     matchedPaths.add(path);
-    try {
-      const { status } = matchSnapshot(trace, path, options);
-      return { pass: true, message: () => status };
-    } catch (error) {
-      if (!(error instanceof ToolSnapshotMismatch)) throw error;
-      return { pass: false, message: () => error.message + advice };
-    }
+    const { result, passed } = checkSnapshot(trace, path, options);
+    return {
+      pass: passed,
+      message: (): string => (passed ? result.status : describeMismatch(result) + advice),
+    };
   },
 };
 
-function matchSnapshot(
-  trace: ToolTrace,
-  path: string,
-  { failOn = FAILING, update }: SnapshotOptions,
-): SnapshotResult {
-  if (!isTrace(trace)) {
-    throw new RetakeError("bad_usage", "A tool snapshot is taken of a trace, as from `await traceTools(fn)`");
-  }
-  const unknown = failOn.find((status) => !STATUSES.includes(status));
-  if (unknown) throw new RetakeError("bad_usage", `failOn takes ${STATUSES.join(", ")}, and not ${unknown}`);
-
-  const exists = existsSync(path);
-  if (mustWrite(path, exists, update)) {
-    writeWhole(path, `${canonicalJson(trace, 2)}\n`);
-    return { status: exists ? "UPDATED" : "CREATED", changes: [], path };
-  }
-  const baseline = readJsonObject(path);
-  if (!isTrace(baseline))
-    throw new RetakeError("bad_input", `${path} is not a tool snapshot. ${HOW_TO_UPDATE}`);
-  const result = { ...compareTraces(baseline, trace), path };
-  if (failOn.includes(result.status)) throw new ToolSnapshotMismatch(result);
-  return result;
-}
-
-function isTrace(value: unknown): value is ToolTrace {
-  return isRecord(value) && value.version === 1 && Array.isArray(value.tools) && value.tools.every(isRecord);
+function describeMismatch({ status, changes, path }: SnapshotResult): string {
+  const lines = changes.map(
+    ({ path, from, to }) => `${path}\n- ${canonicalJson(from)}\n+ ${canonicalJson(to)}`,
+  );
+  return [`${status}: the tool calls differ from ${path}`, ...lines, HOW_TO_UPDATE].join("\n");
 }

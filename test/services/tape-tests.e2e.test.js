@@ -3,7 +3,7 @@ import { expect, test, vi } from "vitest";
 import { findTapes } from "../../src/services/suites/find-tapes.ts";
 import { junitXml } from "../../src/services/suites/junit.ts";
 import { checkScorer } from "../../src/services/suites/program-suite.ts";
-import { playSuite, suiteRules } from "../../src/services/suites/suite.ts";
+import { runCases, suiteRules } from "../../src/services/suites/suite.ts";
 import { record, takeLines } from "../runtime/helpers.js";
 import { createProject } from "../support/project.js";
 import { shopProject } from "./support.js";
@@ -105,14 +105,14 @@ test("JUnit XML holds no character that XML forbids", () => {
 });
 
 test("a suite saves no baseline in which nothing passed, and stops at a check that cannot be run", async () => {
-  const failing = { name: "a", play: vi.fn(async () => false) };
-  const { gate } = await playSuite([failing], suiteRules({ saveBaseline: "base.json" }));
+  const failing = { name: "a", run: vi.fn(async () => false) };
+  const { gate } = await runCases([failing], suiteRules({ saveBaseline: "base.json" }));
   expect(gate).toMatchObject({ blocked: true, reason: expect.stringContaining("no case passed") });
 
   const score = checkScorer("no-such-check", { dir: "" });
-  const unchecked = { name: "b", play: () => score({ run: "", stdout: "", tape: "" }) };
-  await expect(playSuite([unchecked, failing], suiteRules({}))).rejects.toThrow("could not be run");
-  expect(failing.play).toHaveBeenCalledOnce();
+  const unchecked = { name: "b", run: () => score({ run: "", stdout: "", tape: "" }) };
+  await expect(runCases([unchecked, failing], suiteRules({}))).rejects.toThrow("could not be run");
+  expect(failing.run).toHaveBeenCalledOnce();
   expect(() => suiteRules({ tolerance: 5 })).toThrow("from 0 to 1");
 });
 

@@ -11,7 +11,7 @@ const CHECK = [
 export function addExperimentCommands(program: Command): void {
   program
     .command("blame")
-    .description("find the step that ruined a run, by forking it and checking how each fork turns out")
+    .description("find the step where a run went wrong, by forking it and checking how each fork turns out")
     .argument(...RUN)
     .argument(...OTHER_COMMAND)
     .requiredOption(...CHECK)
@@ -36,16 +36,16 @@ export function addExperimentCommands(program: Command): void {
     .option(...RUN_TOOLS)
     .option(...JSON_OUTPUT)
     .optionsGroup("Suite mode, for prompts that were changed on purpose:")
-    .option("--live", "call the model live, serve tools from the tape, and gate on the pass rate")
+    .option("--live", "call the model live, serve tools from the tape, and fail if the pass rate falls")
     .option("--score <file>", "a module whose default export scores each run")
     .option(...CHECK)
     .option("--pass-at <score>", "the lowest numeric score that passes, 0.5 by default", parseAmount)
     .option("--times <count>", "run each tape this many times", parseCount)
-    .option("--baseline <rate|file>", "the pass rate to hold, 1 by default", parseBaseline)
+    .option("--baseline <rate|file>", "the pass rate to compare with, 1 by default", parseBaseline)
     .option("--tolerance <rate>", "how far the pass rate may fall below it, 0 by default", parseAmount)
     .option("--save-baseline <file>", "write this run's pass rates there")
     .action(async (words: string[], flags) => {
-      // Commander joins what comes before `--` and after it.
+      // Commander puts the words before and after `--` in one list.
       const dashes = program.args.indexOf("--");
       const command = dashes < 0 ? [] : program.args.slice(dashes + 1);
       const paths = words.slice(0, words.length - command.length);

@@ -1,6 +1,6 @@
-// Takes one run's calls through a policy. Each run gets a thread of its own, so that whatever the policy and
-// the modules it imports remember starts empty, as it would in a new process. Built as dist/policy-worker.js.
-import { parentPort, workerData } from "node:worker_threads";
+// The thread that runs a policy's hooks over one run's events. Built as dist/policy-worker.js.
+import { parentPort } from "node:worker_threads";
+import { createBirpc } from "birpc";
 import { messageOf, RetakeError } from "../../base/errors.ts";
 import { checkedPolicyPath } from "../../launch/policy-file.ts";
 import { requirePolicy } from "../../node/policy.ts";
@@ -9,73 +9,80 @@ import { tellSpend } from "../../sdk/hooks/spend.ts";
 import type { InvocationEvent } from "../../sdk/hooks/trace.ts";
 import { type Hook, hookName } from "../../sdk/hooks/types.ts";
 import { decodeValue } from "../../tape/values.ts";
-import { ALLOWED, type Moment, type PastCall, type Ruling } from "./types.ts";
-
-export interface PolicyJob {
-  file: string;
-  moments: Moment[];
-}
-
-/** Rulings are by the index of their call. A call inside one that the policy stops gets none. */
-export type PolicyAnswer = { rulings: Map<number, Ruling> } | { problem: string; hint?: string | undefined };
+import { ALLOWED, type PolicyEvent, type PolicyWorker, type RecordedCall, type Ruling } from "./types.ts";
 
 interface Invocation {
-  /** Resolves once the hooks have had their say. */
+  /** Resolves once the `before` hooks have returned. */
   ruled: Promise<void>;
-  /** Gives the call its recorded ending, and resolves once the hooks have been told. */
+  /** Ends the call with its recorded outcome. Resolves once the `after` or `cleanup` hooks have returned. */
   end(outcome: () => unknown): Promise<void>;
 }
 
 const UNANSWERED: Ruling = { action: "error", hook: null, reason: "a hook never answered" };
 
-const { file, moments } = workerData as PolicyJob;
-let now = moments[0]?.at ?? Date.now();
-turnClockBack();
-parentPort?.postMessage(await answer());
-// Whatever the policy has left open, such as a connection, must not hold up the next run.
-process.exit();
+/** The time that the policy sees. */
+let now = Date.now();
 
-async function answer(): Promise<PolicyAnswer> {
-  try {
-    return { rulings: await judge(requirePolicy(checkedPolicyPath(file, process.cwd()))) };
-  } catch (error) {
-    return { problem: messageOf(error), hint: error instanceof RetakeError ? error.hint : undefined };
-  }
-}
+const functions: PolicyWorker = {
+  async evaluate(file, events) {
+    // An open port would keep the event loop from going idle, which `untilDoneOrIdle` has to detect.
+    parentPort?.unref();
+    now = events[0]?.at ?? now;
+    showRecordedTime();
+    try {
+      return { rulings: await runHooks(requirePolicy(checkedPolicyPath(file, process.cwd())), events) };
+    } catch (error) {
+      return { problem: messageOf(error), hint: error instanceof RetakeError ? error.hint : undefined };
+    }
+  },
+};
 
-async function judge(hooks: Hook[]): Promise<Map<number, Ruling>> {
+createBirpc(functions, {
+  on: (receive) => parentPort?.on("message", receive),
+  post(answer) {
+    parentPort?.postMessage(answer);
+    // Exits at once, so that a connection or timer that the policy left open does not delay the next run.
+    process.exit();
+  },
+});
+
+async function runHooks(hooks: Hook[], events: PolicyEvent[]): Promise<Map<number, Ruling>> {
   const rulings = new Map<number, Ruling>();
   const running = new Map<number, Invocation>();
   const stoppedSteps = new Set<number | null>();
 
-  for (const moment of moments) {
-    if (moment.inside.some((step) => stoppedSteps.has(step))) continue;
-    now = moment.at;
-    if (moment.kind === "spend") {
-      tellSpend(hooks, moment.spend);
-    } else if (moment.kind === "call") {
-      rulings.set(moment.index, UNANSWERED);
-      const invocation = invoke(hooks, moment.call, (ruling) => {
-        rulings.set(moment.index, ruling);
-        if (ruling.action !== "continue") stoppedSteps.add(moment.call.step);
+  for (const event of events) {
+    if (event.inside.some((step) => stoppedSteps.has(step))) continue;
+    now = event.at;
+    if (event.kind === "spend") {
+      tellSpend(hooks, event.spend);
+    } else if (event.kind === "call") {
+      rulings.set(event.index, UNANSWERED);
+      const invocation = invoke(hooks, event.call, (ruling) => {
+        rulings.set(event.index, ruling);
+        if (ruling.action !== "continue") stoppedSteps.add(event.call.step);
       });
-      running.set(moment.index, invocation);
-      await unlessStuck(invocation.ruled);
+      running.set(event.index, invocation);
+      await untilDoneOrIdle(invocation.ruled);
     } else {
-      const { index, result, error } = moment;
+      const { index, result, error } = event;
       const outcome = () => {
         if (error !== undefined) throw decodeValue(error);
         return result === undefined ? undefined : decodeValue(result);
       };
-      await unlessStuck(running.get(index)?.end(outcome));
+      await untilDoneOrIdle(running.get(index)?.end(outcome));
       running.delete(index);
     }
   }
   return rulings;
 }
 
-/** The call stays in flight until its recorded end, so that limits on parallel calls see what they would have. */
-function invoke(hooks: Hook[], { id, name, args }: PastCall, onRuling: (ruling: Ruling) => void): Invocation {
+/** The call stays in flight until its recorded end, so that limits on parallel calls apply as they would have. */
+function invoke(
+  hooks: Hook[],
+  { id, name, args }: RecordedCall,
+  onRuling: (ruling: Ruling) => void,
+): Invocation {
   const ruled = deferred<void>();
   const ending = deferred<() => unknown>();
 
@@ -96,7 +103,7 @@ function invoke(hooks: Hook[], { id, name, args }: PastCall, onRuling: (ruling: 
     try {
       await guardCall(hooks, { id, name, args: decodeValue(args) }, execute, watch);
     } catch {
-      // A `terminate`, or the tool's recorded error. The hooks have been told of both.
+      // A `terminate`, or the tool's recorded error. The hooks have already received either.
     }
     ruled.resolve();
   }
@@ -111,8 +118,11 @@ function invoke(hooks: Hook[], { id, name, args }: PastCall, onRuling: (ruling: 
   };
 }
 
-/** A hook may wait for another call to end, as a semaphore does. Only going on with the tape can release it. */
-async function unlessStuck(work: Promise<void> | undefined): Promise<void> {
+/**
+ * Waits for `work`, or until the thread has nothing left to run. A hook may be waiting for another call to end, as
+ * a semaphore does, and only a later event can release it.
+ */
+async function untilDoneOrIdle(work: Promise<void> | undefined): Promise<void> {
   const idle = deferred<void>();
   const onIdle = () => setImmediate(idle.resolve);
   process.once("beforeExit", onIdle);
@@ -128,8 +138,8 @@ function deferred<Value>() {
   return { promise, resolve };
 }
 
-/** A rate limit or a rule about office hours has to see the time at which the call was made. */
-function turnClockBack(): void {
+/** Makes `Date` give each event's recorded time, which a rate limit or a rule about office hours depends on. */
+function showRecordedTime(): void {
   Date.now = () => Math.round(now);
   globalThis.Date = new Proxy(Date, {
     construct: (target, args, newTarget) =>

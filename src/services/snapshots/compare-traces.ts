@@ -14,7 +14,7 @@ export interface TraceComparison {
   changes: TraceChange[];
 }
 
-/** The gravest way in which `current` differs from `baseline`. The order of keys never counts. */
+/** The most serious way in which `current` differs from `baseline`. The order of keys is ignored. */
 export function compareTraces(baseline: ToolTrace, current: ToolTrace): TraceComparison {
   const names = ({ tools }: ToolTrace) => tools.map(({ name }) => name);
   const inEachCall = (field: keyof TracedCall) =>
@@ -23,7 +23,7 @@ export function compareTraces(baseline: ToolTrace, current: ToolTrace): TraceCom
     );
   const hadToolError = baseline.tools.some(({ error }) => error);
 
-  const ladder: [TraceStatus, TraceChange[]][] = [
+  const bySeverity: [TraceStatus, TraceChange[]][] = [
     [
       "REGRESSION",
       [
@@ -43,7 +43,7 @@ export function compareTraces(baseline: ToolTrace, current: ToolTrace): TraceCom
       ],
     ],
   ];
-  const [status, changes] = ladder.find(([, found]) => found.length > 0) ?? ["PASSED", []];
+  const [status, changes] = bySeverity.find(([, found]) => found.length > 0) ?? ["PASSED", []];
   return { status, changes };
 }
 

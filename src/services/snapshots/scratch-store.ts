@@ -6,7 +6,7 @@ import { Store } from "../../storage/store.ts";
 
 const POLL_MS = 5;
 
-/** A store that lasts for one recording, so that tests leave nothing in the project's own. */
+/** A temporary store for one recording, so that tests add no runs to the project's store. */
 export async function withScratchStore<Result>(use: (store: Store) => Promise<Result>): Promise<Result> {
   const store = new Store({ dir: mkdtempSync(join(tmpdir(), "retake-")) });
   try {
@@ -16,7 +16,10 @@ export async function withScratchStore<Result>(use: (store: Store) => Promise<Re
   }
 }
 
-/** Steps may outlive their function, as a stream that it returned does. The recorder gives up on them in the end. */
+/**
+ * Waits until the tape is complete. A step, such as a stream, may still be open when the recorded function returns.
+ * The recorder closes such steps after a time limit, so the wait always ends.
+ */
 export async function whenClosed(store: Store, id: string): Promise<void> {
   while (isOpen(store, id)) await new Promise((resolve) => realSetTimeout(resolve, POLL_MS));
 }

@@ -8,7 +8,13 @@ import type { Store } from "../../storage/store.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { describeError, tagOf } from "../../tape/values.ts";
 
-/** Which tools a run called, in a form that is the same each time it does the same. */
+/**
+ * The tool calls of a run, without ids or times, so that two runs that make the same calls have equal traces.
+ *
+ * @example
+ * const trace: ToolTrace = await traceTools("tapes/late-order.retake");
+ * for (const { name, args } of trace.tools) console.log(name, args);
+ */
 export interface ToolTrace {
   version: 1;
   /** The models that were called, joined by commas. */
@@ -53,7 +59,7 @@ function traceOf(tape: Tape, options: TraceOptions): ToolTrace {
     callsInside.set(view.parent, siblings);
   }
 
-  // In the order they started, each followed by its own, so that which of two finishes first never matters.
+  // Calls are in start order, each followed by its nested calls, so the timing of parallel calls has no effect.
   function callsUnder(parent: number | null): TracedCall[] {
     return (callsInside.get(parent) ?? []).flatMap((step) => [
       ...(step.kind === "tool" ? [tracedCall(step, options)] : []),

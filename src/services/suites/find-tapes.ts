@@ -4,13 +4,13 @@ import { globSync, isDynamicPattern } from "tinyglobby";
 import { RetakeError } from "../../base/errors.ts";
 import { TAPE_EXTENSION } from "../../storage/store.ts";
 
-/** Where `retake/testing` keeps its tapes, which only the tests beside it can replay. */
+/** Where `retake/testing` keeps its tapes. They record functions, so `retake test` cannot replay them. */
 export const TEST_TAPES_FOLDER = "__tapes__";
 
 const ANY_TAPE = `**/*${TAPE_EXTENSION}`;
 const NOT_SEARCHED = ["**/node_modules/**", `**/${TEST_TAPES_FOLDER}/**`];
 
-/** The absolute paths of the tapes that files, folders and globs name. Each must name at least one. */
+/** The absolute paths of the tapes that match these files, folders and globs. Throws if one matches no tape. */
 export function findTapes(patterns: readonly string[], from: string): string[] {
   const found = patterns.flatMap((pattern) => {
     const tapes = tapesMatching(pattern, from);

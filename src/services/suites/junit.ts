@@ -8,7 +8,7 @@ export interface JunitCase {
 
 const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;" };
 
-/** What XML 1.0 cannot hold even as a reference, and the other control characters with it. */
+/** Characters that XML 1.0 forbids even as references, and the remaining control characters. */
 const UNWRITABLE = /[^\P{Cc}\t\n\r]|\p{Cs}|[\ufffe\uffff]/gu;
 
 export function junitXml(suite: string, cases: readonly JunitCase[]): string {

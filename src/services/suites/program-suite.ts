@@ -6,10 +6,17 @@ import type { Store } from "../../storage/store.ts";
 import { runCheck } from "../check-command.ts";
 import { liveCost } from "../live-cost.ts";
 import { readToolTrace, type ToolTrace } from "../snapshots/tool-trace.ts";
-import type { SuiteCase } from "./suite.ts";
+import {
+  type CaseResult,
+  type RunnableCase,
+  runCases,
+  type SuiteResult,
+  type SuiteSettings,
+  suiteRules,
+} from "./suite.ts";
 import { launchTape, type TapeTest, type TapeTestOptions } from "./tape-tests.ts";
 
-/** What a scoring function is given for a program that ended well. */
+/** What a scoring function is given for a program that exited with 0. */
 export interface ProgramRun {
   name: string;
   tape: string;
@@ -19,14 +26,39 @@ export interface ProgramRun {
   recorded: ToolTrace;
 }
 
-export type Scorer = (run: ProgramRun) => unknown;
+type Scorer = (run: ProgramRun) => unknown;
 
-/** A case of suite mode: the model is live, and tools are served from the tape. */
-export function programCase(test: TapeTest, options: TapeTestOptions, score: Scorer): SuiteCase {
+export interface ProgramSuiteSettings extends SuiteSettings {
+  /** The path of a module whose default export scores each run. */
+  score?: string | undefined;
+  /** A shell command to use in place of `score`. With neither, a run passes if it exits with 0. */
+  check?: string | undefined;
+  /** Called once the settings have been checked, with the number of runs that will be made. */
+  onStart?: ((runs: number) => void) | undefined;
+  onResult?: ((result: CaseResult) => unknown) | undefined;
+}
+
+/** Runs each tape's program with the model live and tools served from the tape, and scores the new runs. */
+export async function runProgramSuite(
+  tests: readonly TapeTest[],
+  options: TapeTestOptions,
+  settings: ProgramSuiteSettings,
+): Promise<SuiteResult> {
+  const score = await scorerFor(settings, options.store);
+  const rules = suiteRules(settings);
+  settings.onStart?.(tests.length * rules.times);
+  return runCases(
+    tests.map((test) => programCase(test, options, score)),
+    rules,
+    settings.onResult,
+  );
+}
+
+function programCase(test: TapeTest, options: TapeTestOptions, score: Scorer): RunnableCase {
   const { store } = options;
   return {
     name: test.name,
-    async play(attempt) {
+    async run(attempt) {
       const launched = await launchTape(test, options, rehearseProgram);
       const { runs, divergence, exitCode, stdout = "", stderr = "" } = launched;
       const [run = null] = runs;
@@ -41,6 +73,16 @@ export function programCase(test: TapeTest, options: TapeTestOptions, score: Sco
   };
 }
 
+function scorerFor({ score, check }: ProgramSuiteSettings, store: Store): Scorer | Promise<Scorer> {
+  if (score !== undefined && check !== undefined) {
+    throw new RetakeError("bad_usage", "A run cannot be scored by both --score and --check", {
+      hint: "Choose one.",
+    });
+  }
+  if (score !== undefined) return loadScorer(score);
+  return check === undefined ? () => true : checkScorer(check, store);
+}
+
 export function checkScorer(check: string, store: Store): Scorer {
   return async ({ run, stdout, tape }) => {
     const env = { RETAKE_TAPE: tape };
@@ -49,7 +91,7 @@ export function checkScorer(check: string, store: Store): Scorer {
   };
 }
 
-export async function loadScorer(file: string): Promise<Scorer> {
+async function loadScorer(file: string): Promise<Scorer> {
   const hint = 'A scoring module looks like: export default ({ stdout }) => stdout.includes("Refunded");';
   const loaded: { default?: unknown } = await import(pathToFileURL(resolve(file)).href).catch((cause) => {
     const problem = messageOf(cause).replace(/ imported from .*|\n.*/s, "");

@@ -7,7 +7,7 @@ import { loadConfig } from "../../storage/config.ts";
 import type { Store } from "../../storage/store.ts";
 import { findTapes, tapeName, tapesMatching } from "./find-tapes.ts";
 
-/** A committed tape, and what the user or the project says to run against it. */
+/** A committed tape, and the command to run against it. */
 export interface TapeTest {
   name: string;
   path: string;
@@ -25,17 +25,26 @@ export interface TapeTestOptions {
 
 export interface TapeResult {
   tape: string;
-  /** `error`: it could not be tried, as with a damaged tape. */
+  /** `error` means that the replay could not be started, as with a damaged tape. */
   outcome: "identical" | "diverged" | "refused" | "error";
   message: string | null;
   hint: string | null;
   divergence: Divergence | null;
-  /** The program's own, kept for a test that did not pass. */
+  /** The program's stderr. Empty if the test passed. */
   stderr: string;
   durationMs: number;
 }
 
-/** Finds the tapes and their commands. A command never comes from a tape. */
+/** What `retake test --json` prints. */
+export interface ReplayReport {
+  identical: number;
+  diverged: number;
+  refused: number;
+  errors: number;
+  results: TapeResult[];
+}
+
+/** Finds the tapes and their commands. For safety, the command that is stored in a tape is never used. */
 export function planTapeTests(paths: readonly string[], command: string[]): TapeTest[] {
   const cwd = process.cwd();
   const { dir, test = {} } = loadConfig(cwd);
@@ -53,7 +62,7 @@ export function planTapeTests(paths: readonly string[], command: string[]): Tape
     if (configured?.length) return { name, path, command: configured, cwd: dir };
     throw new RetakeError(
       "refused",
-      `No command is given for ${name}, and a tape never chooses what is executed`,
+      `No command is given for ${name}. For safety, Retake will not run the command stored in a tape`,
       {
         hint: 'Add `-- node agent.js`, or put { "test": { "command": ["node", "agent.js"] } } in retake.config.json.',
       },
@@ -61,8 +70,36 @@ export function planTapeTests(paths: readonly string[], command: string[]): Tape
   });
 }
 
-/** Replays one tape. Whatever is wrong with it is the result, so that the other tapes still get their turn. */
-export async function replayTape(test: TapeTest, options: TapeTestOptions): Promise<TapeResult> {
+/** Replays the tapes one after another. One that differs or is damaged does not stop the others. */
+export async function replayTapes(
+  tests: readonly TapeTest[],
+  options: TapeTestOptions,
+  onResult?: (result: TapeResult) => unknown,
+): Promise<ReplayReport> {
+  const results: TapeResult[] = [];
+  for (const test of tests) {
+    const result = await replayTape(test, options);
+    results.push(result);
+    await onResult?.(result);
+  }
+  const count = (outcome: TapeResult["outcome"]) => results.filter((one) => one.outcome === outcome).length;
+  return {
+    identical: count("identical"),
+    diverged: count("diverged"),
+    refused: count("refused"),
+    errors: count("error"),
+    results,
+  };
+}
+
+/** Why a tape did not pass, with the diff and the next step. */
+export function failureText({ tape, message, divergence, hint }: TapeResult): string {
+  // A tape outside the store can be forked or resumed only with its command.
+  const advice = hint?.replace(/ RUN([^`]*)`/, (_, rest: string) => ` ${tape}${rest} -- CMD…\``);
+  return [message, divergence?.diff, advice].filter(Boolean).join("\n");
+}
+
+async function replayTape(test: TapeTest, options: TapeTestOptions): Promise<TapeResult> {
   const startedAt = performance.now();
   const result = (fields: Pick<TapeResult, "outcome"> & Partial<TapeResult>): TapeResult => ({
     tape: test.name,
@@ -92,7 +129,7 @@ export async function replayTape(test: TapeTest, options: TapeTestOptions): Prom
   }
 }
 
-/** Starts the test's command with its output captured, and throws if it outlasts the timeout. */
+/** Starts the test's command with its output captured, and throws if it exceeds the timeout. */
 export async function launchTape(
   { path, command, cwd }: TapeTest,
   options: TapeTestOptions,

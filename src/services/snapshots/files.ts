@@ -1,9 +1,7 @@
-import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join, parse, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-import { RetakeError } from "../base/errors.ts";
-import { newRunId, runIdFor } from "../base/ids.ts";
-import { TEST_TAPES_FOLDER } from "../services/suites/find-tapes.ts";
+import { RetakeError } from "../../base/errors.ts";
+import { runIdFor } from "../../base/ids.ts";
+import { TEST_TAPES_FOLDER } from "../suites/find-tapes.ts";
 
 /** Where tests keep their tapes and snapshots, and when those may be written. */
 
@@ -20,7 +18,7 @@ export function fileFor(name: string, extension: string, testFile: string | unde
     throw new RetakeError("bad_usage", "A tape or a snapshot needs a name as text");
   }
   if (name.endsWith(extension)) return resolve(name);
-  // Without the test file's extension, or a runner's glob could take the folder for a test.
+  // The folder's name omits the test file's extension, so that a test runner's glob does not match it.
   const folder = testFile
     ? join(dirname(testFile), TEST_TAPES_FOLDER, parse(testFile).name)
     : resolve(TEST_TAPES_FOLDER);
@@ -32,7 +30,7 @@ export function fileFor(name: string, extension: string, testFile: string | unde
   throw new RetakeError("bad_usage", `"${name}" and "${taken}" would share the file ${path}. Rename one.`);
 }
 
-/** In lower case, since some file systems ignore case. */
+/** File names are in lower case, since some file systems ignore case. */
 function fileName(name: string): string {
   const words =
     name
@@ -43,16 +41,7 @@ function fileName(name: string): string {
   return fits ? words : [...words].slice(0, MAX_NAME_LENGTH / 2).join("") + runIdFor(name);
 }
 
-/** The file whose code called `callee`. */
-export function callerOf(callee: (...args: never[]) => unknown): string | undefined {
-  const holder: { stack?: string } = {};
-  Error.captureStackTrace(holder, callee);
-  const frame = holder.stack?.split("\n")[1] ?? "";
-  const file = /((?:file:\/\/|[A-Za-z]:\\|(?<=[ (])\/).*?):\d+:\d+\)?$/.exec(frame)?.[1];
-  return file?.startsWith("file:") ? fileURLToPath(file) : file;
-}
-
-/** Whether to write `path` afresh rather than test against it. In CI that is never, and a missing file fails. */
+/** Whether to write `path` instead of testing against it. Never true in CI, where a missing file is an error. */
 export function mustWrite(
   path: string,
   exists: boolean,
@@ -64,14 +53,6 @@ export function mustWrite(
     "refused",
     `${path} does not exist, and nothing is recorded while CI is set. Run the test on your own machine, and commit the file.`,
   );
-}
-
-/** Test files run side by side, so nobody may see half a file. */
-export function writeWhole(path: string, text: string): void {
-  const temporary = `${path}.${newRunId()}.tmp`;
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(temporary, text);
-  renameSync(temporary, path);
 }
 
 function isOn(value: string | undefined): boolean {

@@ -75,6 +75,13 @@ export class Annotations {
       case "uncaptured":
         this.notes.push({ type: "uncaptured", what: event.what, target: event.target, ...place });
         break;
+      case "files":
+        this.notes.push({
+          type: "files",
+          files: event.changes.map(({ path, change }) => ({ path, change })),
+          ...place,
+        });
+        break;
       case "gap":
         this.notes.push({ type: "gap", reason: event.reason, ...place });
         break;

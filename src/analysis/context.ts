@@ -1,4 +1,3 @@
-import { RetakeError } from "../base/errors.ts";
 import { ITEM_REFERENCE, ProviderHistory } from "../providers/history.ts";
 import type { WireReply, WireRequest } from "../providers/index.ts";
 import { type Message, toolCallsOf } from "../tape/messages.ts";
@@ -16,8 +15,9 @@ import {
   replyMessages,
 } from "./model-call.ts";
 import { type ViewOptions, withBlobs } from "./options.ts";
-import { readRecord, type StepRecord } from "./step-record.ts";
+import type { StepRecord } from "./step-record.ts";
 import type { ContextChanges, StepContext } from "./types.ts";
+import { readRecord as read, readStart, requireStart } from "./view-record.ts";
 
 /** The context of any one step, read backward from it through the tape's index. */
 
@@ -59,16 +59,13 @@ export function recallCall(tape: Tape, n: number): EarlierCall | undefined {
   return call && wholeCall(tape, call);
 }
 
-export function requireRecord(tape: Tape, n: number): StepRecord {
-  const record = readRecord(tape, n);
-  if (record) return record;
-  let last = 0;
-  for (const event of tape.events()) {
-    if (event.type === "step.start") last = Math.max(last, event.n);
-  }
-  throw new RetakeError("bad_usage", `Run ${tape.header.id} has no step ${n}`, {
-    hint: last === 0 ? "It has no steps at all." : `Its steps are numbered 1 to ${last}.`,
-  });
+function requireRecord(tape: Tape, n: number): StepRecord {
+  const start = requireStart(tape, n);
+  return read(tape, start, mayHoldModelCall(start));
+}
+
+function readRecord(tape: Tape, n: number): StepRecord | undefined {
+  return readStart(tape, n) && requireRecord(tape, n);
 }
 
 /** Lets `history` resolve references to the items of this reply. */

@@ -12,8 +12,12 @@ import type { HttpStart, ModelStart, StepStart } from "../tape/events.ts";
 import type { Message, ToolDefinition } from "../tape/messages.ts";
 import type { Tape } from "../tape/tape.ts";
 import { responseHeader, type StepRecord, storedResponse } from "./step-record.ts";
+import { readStreamedBody } from "./traffic.ts";
 
 /** Reads recorded and imported model calls into one shape. */
+
+/** A streamed request that is longer than this is shown as a plain HTTP step. */
+const MAX_DECODED_BYTES = 32_000_000;
 
 export interface DecodedRequest {
   /** `null` for an imported call. */
@@ -44,7 +48,20 @@ export function decodeStart(start: HttpStart | ModelStart, body: unknown): Decod
 
 /** One step's request, without reading the steps before it. */
 export function readRequest(tape: Tape, start: StepStart): DecodedRequest | undefined {
-  return mayHoldModelCall(start) ? decodeStart(start, tryParseJson(tape.sentText(start) ?? "")) : undefined;
+  if (!mayHoldModelCall(start)) return undefined;
+  const text = hasStreamedBody(start) ? streamedText(tape, start.n) : tape.sentText(start);
+  return decodeStart(start, tryParseJson(text ?? ""));
+}
+
+/** True if the body that was really sent is in `step.send` events. */
+export function hasStreamedBody(start: StepStart): boolean {
+  return start.kind === "http" && start.streamed === true && !start.sent;
+}
+
+/** `undefined` if the body is binary, or too long to decode as a model call. */
+export function streamedText(tape: Tape, n: number): string | undefined {
+  const body = readStreamedBody(tape, n, MAX_DECODED_BYTES);
+  return "text" in body && !body.omittedBytes ? body.text : undefined;
 }
 
 export function readReply(tape: Tape, record: StepRecord, protocol: Protocol | null): WireReply {

@@ -1,18 +1,25 @@
 import type { ScannedCall, ScannedStep } from "./scanner.ts";
+import { kindOf, labelOf } from "./step-kinds.ts";
 import type { OutlineRow, StepView } from "./types.ts";
 import { asText, messageText, preview } from "./values.ts";
+
+const FILES_PER_ROW = 20;
+const MAX_LABEL_LENGTH = 200;
 
 /** `depth` is left at 0 for the outline to fill in. */
 export function outlineRow({ view, call }: ScannedStep): OutlineRow {
   const { n, parent, kind, status, startMs, durationMs, error, reused, injected } = view;
+  const { input, output } = kindOf(view).payloads(view);
   return {
     n,
     parent,
     depth: 0,
     kind,
     status,
-    label: labelOf(view),
-    ...detailsOf(view, call),
+    label: shortLabel(labelOf(view)),
+    input: call ? newestPrompt(call) : preview(asText(input)),
+    output: preview(asText(output)),
+    ...detailsOf(view),
     ...(error && { error: { name: error.name, message: preview(error.message) } }),
     startMs,
     durationMs,
@@ -21,40 +28,29 @@ export function outlineRow({ view, call }: ScannedStep): OutlineRow {
   };
 }
 
-export function labelOf(view: StepView): string {
-  if (view.kind === "model") return view.model ?? "";
-  return view.kind === "http" ? preview(`${view.method} ${view.url}`) : view.name;
+/** A label within the limit stays exact, because the catalog filters by model and tool name. */
+export function shortLabel(label: string): string {
+  return label.length > MAX_LABEL_LENGTH ? preview(label, MAX_LABEL_LENGTH) : label;
 }
 
-function detailsOf(view: StepView, call: ScannedCall | undefined) {
-  switch (view.kind) {
-    case "model": {
-      const { httpStatus, usage, costUsd, text, toolCalls } = view;
-      const calls = toolCalls.map(({ name }) => name);
-      const firstChunkMs = view.streamed ? view.firstChunkMs : null;
-      return {
-        input: newestPrompt(call),
-        output: preview(text),
-        calls,
-        httpStatus,
-        usage,
-        costUsd,
-        firstChunkMs,
-      };
-    }
-    case "http":
-      return { input: "", output: "", httpStatus: view.httpStatus, firstChunkMs: view.firstChunkMs };
-    default: {
-      const { args, result, yielded, verdicts } = view;
-      const output = preview(asText(result) || asText(yielded?.at(-1)));
-      return { input: args === null ? "" : preview(asText(args)), output, ...(verdicts && { verdicts }) };
-    }
+function detailsOf(view: StepView): Partial<OutlineRow> {
+  if (view.kind === "model") {
+    const { httpStatus, usage, costUsd, toolCalls, streamed, firstChunkMs } = view;
+    const calls = toolCalls.map(({ name }) => name);
+    return { calls, httpStatus, usage, costUsd, firstChunkMs: streamed ? firstChunkMs : null };
   }
+  const { httpStatus, firstChunkMs, verdicts, files }: Partial<OutlineRow> = view;
+  return {
+    ...(httpStatus !== undefined && { httpStatus }),
+    ...(firstChunkMs !== undefined && { firstChunkMs }),
+    ...(verdicts && { verdicts }),
+    ...(files && { files: files.slice(0, FILES_PER_ROW), fileCount: files.length }),
+  };
 }
 
 /** What the user last said, if it is new in this call. */
-function newestPrompt(call: ScannedCall | undefined): string {
-  const prompt = call?.changes.edits.at(-1)?.added.findLast(({ role }) => role === "user");
+function newestPrompt(call: ScannedCall): string {
+  const prompt = call.changes.edits.at(-1)?.added.findLast(({ role }) => role === "user");
   const parts = prompt?.parts.filter((part) => part.type !== "tool_result") ?? [];
   return preview(messageText({ role: "user", parts }));
 }

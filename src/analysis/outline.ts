@@ -56,7 +56,13 @@ export class OutlineBuilder {
       if (typeof outcome === "string") annotations.setOutcome(id, outcome);
     }
     const notes = this.#withoutRecordedChildren(annotations.notes);
-    return { summary: this.#summary(rows, notes), rows, notes, findings: this.#findings.list() };
+    return {
+      summary: this.#summary(rows, notes),
+      input: this.scanner.input,
+      rows,
+      notes,
+      findings: this.#findings.list(),
+    };
   }
 
   /** A parent cannot know whether a process that it starts will write a tape of its own. */

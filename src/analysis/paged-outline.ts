@@ -7,12 +7,12 @@ import { TRAILING_MESSAGES } from "./annotations.ts";
 import { isMessage } from "./model-call.ts";
 import type { ViewOptions } from "./options.ts";
 import { OutlineBuilder } from "./outline.ts";
-import type { Finding, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
+import type { Finding, InputView, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
 
 /** A run as the web app reads it: a head of bounded size, and its steps in pages. */
 
 /** Raise it with any change to the shapes below, since outlines are cached on disk. */
-export const OUTLINE_VERSION = 1;
+export const OUTLINE_VERSION = 2;
 
 const PAGE_SIZE = 500;
 const HEAD_NOTES = 500;
@@ -57,6 +57,7 @@ export interface OutlineHead {
   trailingMessages: Message[];
   /** The end of what the program printed. */
   stdout: string;
+  input?: InputView | undefined;
   /** What a recorded function returned. */
   value?: Json | undefined;
 }
@@ -118,6 +119,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
       noteCount: notes.length,
       trailingMessages: this.#trailingMessages,
       stdout: this.#stdout.slice(-STDOUT_CHARACTERS),
+      input: outline.input,
       value: runEnd?.value,
     };
     return { head, page: (index) => pages[index] };

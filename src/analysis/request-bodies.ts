@@ -2,6 +2,7 @@ import type { JsonObject } from "../base/json.ts";
 import type { HttpStart, ModelStart, StoredBody } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import { objectOf, type PiecedJson, patchJson, splitJson } from "./json-pieces.ts";
+import { hasStreamedBody, streamedText } from "./model-call.ts";
 import { Recent } from "./recent.ts";
 
 /** Parses request bodies in tape order, at the cost of what each adds to the one before it. */
@@ -10,7 +11,9 @@ export class RequestBodies {
 
   /** The body really sent, and its length as text. `undefined` unless it is a JSON object. */
   read(tape: Tape, start: HttpStart | ModelStart): { json: JsonObject; length: number } | undefined {
-    const own = start.body && this.#own(tape, start.n, start.body);
+    const own = hasStreamedBody(start)
+      ? splitJson(streamedText(tape, start.n) ?? "")
+      : start.body && this.#own(tape, start.n, start.body);
     const sent = start.kind === "http" && start.sent ? patched(own, start.sent.body) : own;
     const json = sent && objectOf(sent);
     return sent && json && { json, length: sent.length };

@@ -9,6 +9,7 @@ import { Conversations, type Standing } from "./conversations.ts";
 import {
   type DecodedRequest,
   decodeStart,
+  hasStreamedBody,
   importedReplyId,
   isConversational,
   mayHoldModelCall,
@@ -16,9 +17,10 @@ import {
 } from "./model-call.ts";
 import { type ViewOptions, withBlobs } from "./options.ts";
 import { RequestBodies } from "./request-bodies.ts";
-import { addToRecord, openRecord, type StepRecord } from "./step-record.ts";
-import { callStep, httpStep, modelStep, type RunFacts } from "./step-view.ts";
-import type { StepView, Verdict } from "./types.ts";
+import { addToRecord } from "./step-record.ts";
+import { modelStep, plainStep, type RunFacts, readRunEnd } from "./step-view.ts";
+import type { InputView, StepView, Verdict } from "./types.ts";
+import { openViewRecord, readRecord, type ViewRecord } from "./view-record.ts";
 
 /** How much of a tape may wait in memory behind a step that is still open. */
 const MAX_WAITING_BYTES = 16_000_000;
@@ -34,7 +36,9 @@ export interface ScannedCall extends DecodedRequest, Standing {
 }
 
 interface OpenStep {
-  record: StepRecord;
+  record: ViewRecord;
+  /** The step may be a model call, but its streamed request body is not complete yet. */
+  awaitsBody: boolean;
   call?: Omit<ScannedCall, "reply"> | undefined;
   verdicts: Verdict[];
 }
@@ -44,6 +48,7 @@ export class Scanner {
   /** To follow a live tape, set this to a later opening of it and carry on. */
   tape: Tape;
   readonly annotations = new Annotations();
+  input: InputView | undefined;
   runEnd: RunEnd | undefined;
   /** The time of the latest event. */
   latestMs = 0;
@@ -64,11 +69,17 @@ export class Scanner {
     this.latestMs = Math.max(this.latestMs, event.t);
     if (event.type === "run.end") {
       this.runEnd = event;
+    } else if (event.type === "run.input") {
+      this.input = { kind: event.kind, value: event.value };
     } else if (event.type === "step.start") {
       this.#start(event);
+    } else if (event.type === "files" && event.step !== undefined) {
+      const step = this.#open.get(event.step);
+      if (step) addToRecord(this.tape, step.record, event);
     } else if (isStepEvent(event)) {
       const step = this.#open.get(event.n);
       if (step) addToRecord(this.tape, step.record, event);
+      if (step && event.type === "step.send" && event.end) this.#decodeStreamedBody(step);
       if (step && event.type === "step.end") return this.#finish(step);
     } else {
       this.annotations.add(event, this.#lastStarted);
@@ -121,9 +132,9 @@ export class Scanner {
     const step = this.#open.get(n);
     if (!step) return undefined;
     try {
-      const record = { ...step.record, chunks: [], responseBytes: 0 };
-      for (const event of this.tape.stepEvents(n)) addToRecord(this.tape, record, event);
-      return this.#finish({ ...step, record });
+      this.#decodeStreamedBody(step);
+      const record = readRecord(this.tape, step.record.start, step.call !== undefined);
+      return this.#finish({ ...step, record }, record.end ? undefined : readRunEnd(this.tape));
     } catch (error) {
       // Damage further on. The scan reports it when it gets there.
       if (isDamage(error)) return this.#finish(step);
@@ -132,13 +143,18 @@ export class Scanner {
   }
 
   #start(start: StepStart): void {
-    const record = openRecord(start);
-    const call = this.#beginCall(start);
-    if (!call) record.discardsChunks = true;
-    const verdicts =
-      start.kind === "tool" || start.kind === "effect" ? this.annotations.startCall(start) : [];
-    this.#open.set(start.n, { record, call, verdicts });
+    const awaitsBody = hasStreamedBody(start) && mayHoldModelCall(start);
+    const call = awaitsBody ? undefined : this.#beginCall(start);
+    const record = openViewRecord(start, awaitsBody || call !== undefined);
+    const verdicts = "name" in start ? this.annotations.startCall(start) : [];
+    this.#open.set(start.n, { record, awaitsBody, call, verdicts });
     this.#lastStarted = start.n;
+  }
+
+  #decodeStreamedBody(step: OpenStep): void {
+    if (!step.awaitsBody) return;
+    step.awaitsBody = false;
+    step.call = this.#beginCall(step.record.start);
   }
 
   #beginCall(start: StepStart): OpenStep["call"] {
@@ -167,9 +183,10 @@ export class Scanner {
     }
   }
 
-  #finish(step: OpenStep): ScannedStep {
+  #finish(step: OpenStep, runEnd = this.runEnd): ScannedStep {
     const { n } = step.record.start;
-    const scanned = this.#scanned(step);
+    this.#decodeStreamedBody(step);
+    const scanned = this.#scanned(step, runEnd);
     this.#open.delete(n);
     this.annotations.endCall(n);
     if (scanned.call) this.#noteReply(n, scanned.call);
@@ -182,22 +199,15 @@ export class Scanner {
     this.#conversations.end(n, reply, ids);
   }
 
-  #scanned({ record, call, verdicts }: OpenStep): ScannedStep {
+  #scanned({ record, call, verdicts }: OpenStep, runEnd = this.runEnd): ScannedStep {
     const { tape } = this;
-    const { start } = record;
-    const facts: RunFacts = {
-      createdAt: tape.header.createdAt,
-      prices: this.#options.prices,
-      runEnd: this.runEnd,
-    };
+    const facts: RunFacts = { createdAt: tape.header.createdAt, prices: this.#options.prices, runEnd };
     const shown = (view: StepView) => withBlobs(tape, view, this.#options);
     if (call) {
       const reply = readReply(tape, record, call.protocol);
       return { view: shown(modelStep(record, call, reply, facts)), call: { ...call, reply } };
     }
-    if (start.kind === "http") return { view: shown(httpStep(record, start, facts)) };
-    if (start.kind === "model") throw new Error(`Step ${start.n} is a model call without a request`);
-    return { view: shown(callStep(record, start, verdicts)) };
+    return { view: shown(plainStep(record, verdicts, facts)) };
   }
 }
 

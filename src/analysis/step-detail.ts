@@ -1,45 +1,33 @@
-import { isUtf8 } from "node:buffer";
-import type { CallStart, StoredBody } from "../tape/events.ts";
+import type { StepStart, StoredBody } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import { Annotations } from "./annotations.ts";
-import { requireRecord } from "./context.ts";
 import { readReply, readRequest, sentUrl } from "./model-call.ts";
 import { type ViewOptions, withBlobs } from "./options.ts";
-import { responseOf, type StepRecord, storedResponse } from "./step-record.ts";
-import { callStep, httpStep, modelStep } from "./step-view.ts";
+import { responseOf, storedResponse } from "./step-record.ts";
+import { modelStep, plainStep, readRunEnd } from "./step-view.ts";
+import { bodyOf, readStreamedBody } from "./traffic.ts";
 import type { OutlineRow, RawBody, RawExchange, StepView, Verdict } from "./types.ts";
+import { readRecord, requireStart } from "./view-record.ts";
 
 /** How many steps may start between the verdicts on a call and the call itself. */
 const STEPS_SEARCHED = 256;
+/** How much of a streamed request body is shown. */
+const MAX_SHOWN_BYTES = 1_000_000;
 
-/** One step in full, by its number. Its outline `row`, where the caller has it, saves looking for verdicts. */
+/** One step in full, by its number. Passing its outline `row` saves a search for its verdicts. */
 export function readStep(tape: Tape, n: number, options: ViewOptions = {}, row?: OutlineRow): StepView {
-  return withBlobs(tape, viewOf(tape, requireRecord(tape, n), options, row), options);
-}
-
-function viewOf(
-  tape: Tape,
-  record: StepRecord,
-  { prices }: ViewOptions,
-  row: OutlineRow | undefined,
-): StepView {
-  const { start } = record;
-  const last = record.end ? undefined : tape.lastEvent();
-  const facts = {
-    createdAt: tape.header.createdAt,
-    prices,
-    runEnd: last?.type === "run.end" ? last : undefined,
-  };
+  const start = requireStart(tape, n);
   const decoded = readRequest(tape, start);
-  if (decoded) return modelStep(record, decoded, readReply(tape, record, decoded.protocol), facts);
-  if (start.kind === "model") throw new Error(`Step ${start.n} is a model call without a request`);
-  if (start.kind === "http") {
-    return httpStep({ ...record, responseBytes: responseOf(tape, record.chunks).length }, start, facts);
-  }
-  return callStep(record, start, row ? (row.verdicts ?? []) : readVerdicts(tape, start));
+  const record = readRecord(tape, start, decoded !== undefined);
+  const runEnd = record.end ? undefined : readRunEnd(tape);
+  const facts = { createdAt: tape.header.createdAt, prices: options.prices, runEnd };
+  const view = decoded
+    ? modelStep(record, decoded, readReply(tape, record, decoded.protocol), facts)
+    : plainStep(record, row ? (row.verdicts ?? []) : readVerdicts(tape, start), facts);
+  return withBlobs(tape, view, options);
 }
 
-function readVerdicts(tape: Tape, { n, kind }: CallStart): Verdict[] {
+function readVerdicts(tape: Tape, { n, kind }: StepStart): Verdict[] {
   if (kind !== "tool") return [];
   const annotations = new Annotations();
   let verdicts: Verdict[] = [];
@@ -61,26 +49,29 @@ function readVerdicts(tape: Tape, { n, kind }: CallStart): Verdict[] {
   return verdicts;
 }
 
-/** The request and response as they crossed the wire, less secrets. `null` for a step with no HTTP exchange. */
+/** The recorded request and response, with secrets redacted. `null` for a step with no HTTP exchange. */
 export function readRaw(tape: Tape, n: number, options: ViewOptions = {}): RawExchange | null {
-  const record = requireRecord(tape, n);
-  const { start, response, chunks } = record;
+  const start = requireStart(tape, n);
   if (start.kind !== "http") return null;
-  const bodyOf = (stored: StoredBody | undefined, text: string | undefined): RawBody | null => {
+  const record = readRecord(tape, start, true);
+  const { response, chunks, end } = record;
+  const shown = (stored: StoredBody | undefined, text: string | undefined): RawBody | null => {
     if (stored && "base64" in stored) return stored;
     return text === undefined ? null : withBlobs(tape, { text }, options);
   };
-  const body = bodyOf(start.sent?.body ?? start.body, tape.sentText(start));
-  const received = options.lazyBlobs ? storedResponse(tape, record) : responseOf(tape, chunks);
+  const own = () =>
+    start.streamed ? readStreamedBody(tape, n, MAX_SHOWN_BYTES) : shown(start.body, tape.requestText(n));
+  const body = start.sent ? shown(start.sent.body, tape.sentText(start)) : own();
   return {
     request: { method: start.method, url: sentUrl(start), headers: start.headers ?? [], body },
-    original: start.sent ? { url: start.url, body: bodyOf(start.body, tape.requestText(n)) } : null,
+    original: start.sent ? { url: start.url, body: own() } : null,
     response: response
       ? {
           status: response.status,
           headers: response.headers,
-          body: isUtf8(received) ? { text: received.toString() } : { base64: received.toString("base64") },
+          body: bodyOf(options.lazyBlobs ? storedResponse(tape, record) : responseOf(tape, chunks)),
           chunks: chunks.length,
+          ...(end?.trailers && { trailers: end.trailers }),
         }
       : null,
   };

@@ -1,39 +1,57 @@
-import type { Encoded, StepEnd, StepEvent, StepReceive, StepResponse, StepStart } from "../tape/events.ts";
+import {
+  type Encoded,
+  type FileChange,
+  type FilesEvent,
+  headerOf,
+  type StepEnd,
+  type StepEvent,
+  type StepReceive,
+  type StepResponse,
+  type StepSend,
+  type StepStart,
+} from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 
-/** The events of one step, gathered. */
+/** The events of one step, gathered. The preload imports this file, so it has no heavy imports. */
 export interface StepRecord {
   start: StepStart;
   response?: StepResponse;
+  /** The bytes that were received. */
   chunks: StepReceive[];
-  /** Set to count a response's bytes without keeping them. */
-  discardsChunks?: true;
-  responseBytes: number;
   firstChunkAt?: number;
+  /** The values of a tool that returned an iterator. */
   yielded?: Encoded[];
+  /** Everything that was sent, and each received value that is not in `yielded`, in order. */
+  messages: (StepSend | StepReceive)[];
+  files: Pick<FileChange, "path" | "change">[];
   end?: StepEnd;
+  /** If set, it is offered each payload first. A payload for which it returns true is not kept in the record. */
+  consume?: (tape: Tape, event: StepSend | StepReceive) => boolean;
 }
 
 export function openRecord(start: StepStart): StepRecord {
-  return { start, chunks: [], responseBytes: 0 };
+  return { start, chunks: [], messages: [], files: [] };
 }
 
-export function addToRecord(tape: Tape, record: StepRecord, event: StepEvent): void {
+export function addToRecord(tape: Tape, record: StepRecord, event: StepEvent | FilesEvent): void {
   switch (event.type) {
     case "step.response":
       record.response = event;
       break;
+    case "step.send":
+      if (!record.consume?.(tape, event)) record.messages.push(event);
+      break;
     case "step.receive":
-      if (event.value !== undefined) {
-        record.yielded?.push(event.value);
-        break;
-      }
-      record.firstChunkAt ??= event.t;
-      if (record.discardsChunks) record.responseBytes += tape.bytesOf(event).length;
-      else record.chunks.push(event);
+      if (event.value === undefined) record.firstChunkAt ??= event.t;
+      if (record.yielded && event.value !== undefined) record.yielded.push(event.value);
+      else if (!record.consume?.(tape, event))
+        (event.value === undefined ? record.chunks : record.messages).push(event);
       break;
     case "step.iterator":
       record.yielded = [];
+      break;
+    case "files":
+      for (const { path, change } of event.changes) record.files.push({ path, change });
       break;
     case "step.end":
       record.end = event;
@@ -41,16 +59,7 @@ export function addToRecord(tape: Tape, record: StepRecord, event: StepEvent): v
   }
 }
 
-/** `undefined` if the tape has no such step. */
-export function readRecord(tape: Tape, n: number): StepRecord | undefined {
-  const [start, ...rest] = tape.stepEvents(n);
-  if (start?.type !== "step.start") return undefined;
-  const record = openRecord(start);
-  for (const event of rest) addToRecord(tape, record, event);
-  return record;
-}
-
-/** The response body in stored form where it is all text, so that blobs are not read. */
+/** The response body. If it is all text, blob markers stay in it, so that no blob is read. */
 export function storedResponse(tape: Tape, { chunks }: StepRecord): Buffer {
   const isText = chunks.every((chunk) => chunk.base64 === undefined);
   return isText ? Buffer.from(chunks.map((chunk) => chunk.text ?? "").join("")) : responseOf(tape, chunks);
@@ -60,6 +69,7 @@ export function responseOf(tape: Tape, chunks: StepReceive[]): Buffer {
   return Buffer.concat(chunks.map((chunk) => tape.bytesOf(chunk)));
 }
 
+/** `name` is in lower case. */
 export function responseHeader({ response }: StepRecord, name: string): string | undefined {
-  return response?.headers.find(([header]) => header.toLowerCase() === name)?.[1];
+  return headerOf(response?.headers, name);
 }

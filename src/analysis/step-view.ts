@@ -2,10 +2,12 @@ import type { WireReply } from "../providers/index.ts";
 import { costOf, type UserPrices } from "../providers/prices.ts";
 import type { CallStart, HttpStart, RunEnd } from "../tape/events.ts";
 import { reasoningOf, textOf, toolCallsOf } from "../tape/messages.ts";
+import type { Tape } from "../tape/tape.ts";
 import { describeError } from "../tape/values.ts";
 import { type DecodedRequest, sentUrl } from "./model-call.ts";
 import { responseHeader, type StepRecord } from "./step-record.ts";
-import type { CallStep, ErrorView, HttpStep, ModelStep, StepStatus, Verdict } from "./types.ts";
+import type { CallStep, ErrorView, FileView, HttpStep, ModelStep, StepStatus, Verdict } from "./types.ts";
+import type { ViewRecord } from "./view-record.ts";
 
 /** What a step's view depends on beyond its own events. */
 export interface RunFacts {
@@ -14,18 +16,35 @@ export interface RunFacts {
   runEnd: RunEnd | undefined;
 }
 
-export function callStep(record: StepRecord, start: CallStart, verdicts: Verdict[]): CallStep {
-  const { end, yielded } = record;
-  const outcome = end?.outcome ?? "open";
+/** The run's end, for a reader that has not scanned that far. */
+export function readRunEnd(tape: Tape): RunEnd | undefined {
+  const last = tape.lastEvent();
+  return last?.type === "run.end" ? last : undefined;
+}
+
+/** The view of a step that is not a model call. */
+export function plainStep(record: ViewRecord, verdicts: Verdict[], facts: RunFacts): CallStep | HttpStep {
+  const { start } = record;
+  if (start.kind === "model") throw new Error(`Step ${start.n} is a model call without a request`);
+  return start.kind === "http" ? httpStep(record, start, facts) : callStep(record, start, verdicts, facts);
+}
+
+function callStep(record: ViewRecord, start: CallStart, verdicts: Verdict[], facts: RunFacts): CallStep {
+  const { end, yielded, response } = record;
+  const traffic = record.traffic.view();
+  const files = netChanges(record.files);
   return {
     ...heading(record),
     kind: start.kind,
-    status: outcome === "cancelled" ? "ok" : outcome,
+    status: callStatus(record, facts),
     name: start.name,
     args: start.args,
     ...(end?.result !== undefined && { result: end.result }),
     ...(yielded && { yielded }),
-    ...failure(thrownIn(record)),
+    ...(response && { httpStatus: response.status }),
+    ...(traffic && { traffic }),
+    ...(files.length > 0 && { files }),
+    ...failure(thrownIn(record), refusalIn(record)),
     ...(start.callId !== undefined && { callId: start.callId }),
     ...(start.via !== undefined && { via: start.via }),
     ...(verdicts.length > 0 && { verdicts }),
@@ -33,11 +52,10 @@ export function callStep(record: StepRecord, start: CallStart, verdicts: Verdict
   };
 }
 
-export function httpStep(record: StepRecord, start: HttpStart, facts: RunFacts): HttpStep {
-  const { response, responseBytes } = record;
-  const isWhole = responseBytes >= Number(responseHeader(record, "content-length"));
+function httpStep(record: ViewRecord, start: HttpStart, facts: RunFacts): HttpStep {
+  const { response, sentBytes, receivedBytes } = record;
+  const isWhole = receivedBytes >= Number(responseHeader(record, "content-length"));
   const status = exchangeStatus(record, isWhole, facts);
-  const refusal = response && { name: `HTTP ${response.status}`, message: response.statusText ?? "" };
   return {
     ...heading(record),
     kind: "http",
@@ -45,8 +63,9 @@ export function httpStep(record: StepRecord, start: HttpStart, facts: RunFacts):
     method: start.method,
     url: sentUrl(start),
     httpStatus: response?.status ?? null,
-    responseBytes,
-    ...failure(status === "ok" ? undefined : thrownIn(record), status === "error" ? refusal : undefined),
+    ...(start.streamed && { requestBytes: sentBytes }),
+    responseBytes: receivedBytes,
+    ...failure(status === "ok" ? undefined : thrownIn(record), refusalIn(record)),
     firstChunkMs: firstChunkMs(record),
     ...timing(record),
   };
@@ -89,15 +108,23 @@ export function modelStep(
   };
 }
 
-/** `isWhole`: everything that the response had to say arrived, whatever the program did next. */
-function exchangeStatus(record: StepRecord, isWhole: boolean, { runEnd }: RunFacts): StepStatus {
+function callStatus(record: StepRecord, facts: RunFacts): StepStatus {
+  const { end, response } = record;
+  if (refusalIn(record)) return "error";
+  if (end) return end.outcome === "cancelled" ? "ok" : end.outcome;
+  // A program may exit without closing a connection that it opened.
+  return response && hasExited(facts) ? "ok" : "open";
+}
+
+/** `isWhole`: the entire response arrived, whatever the program did next. */
+function exchangeStatus(record: StepRecord, isWhole: boolean, facts: RunFacts): StepStatus {
   const { response, end } = record;
-  if (response && response.status >= 400) return "error";
+  if (refusalIn(record)) return "error";
   const isUnread = response !== undefined && record.firstChunkAt === undefined;
   switch (end?.outcome) {
     case undefined:
       // Where the program ended by itself, a response that has no end was left unread rather than cut off.
-      return runEnd && runEnd.status !== "interrupted" && (isWhole || isUnread) ? "ok" : "open";
+      return hasExited(facts) && (isWhole || isUnread) ? "ok" : "open";
     case "cancelled":
       return isWhole || isUnread ? "ok" : "aborted";
     case "aborted":
@@ -107,6 +134,26 @@ function exchangeStatus(record: StepRecord, isWhole: boolean, { runEnd }: RunFac
     default:
       return "ok";
   }
+}
+
+function hasExited({ runEnd }: RunFacts): boolean {
+  return runEnd !== undefined && runEnd.status !== "interrupted";
+}
+
+function refusalIn({ response }: StepRecord): ErrorView | undefined {
+  if (!response || response.status < 400) return undefined;
+  return { name: `HTTP ${response.status}`, message: response.statusText ?? "" };
+}
+
+/** One entry for each path. A file that was added and then removed has none. */
+function netChanges(changes: FileView[]): FileView[] {
+  const first = new Map(changes.toReversed().map(({ path, change }) => [path, change]));
+  const last = new Map(changes.map(({ path, change }) => [path, change]));
+  return [...last].flatMap(([path, change]): FileView[] => {
+    const isNew = first.get(path) === "added";
+    if (change === "removed") return isNew ? [] : [{ path, change }];
+    return [{ path, change: isNew ? "added" : "changed" }];
+  });
 }
 
 function heading({ start }: StepRecord) {

@@ -1,6 +1,6 @@
 import type { Json, JsonObject } from "../base/json.ts";
 import type { Envelope } from "../tape/envelope.ts";
-import type { CallStart, Encoded, HeaderList, Origin, Patches } from "../tape/events.ts";
+import type { CallStart, Encoded, FileChange, HeaderList, Origin, Patches } from "../tape/events.ts";
 import type { FinishReason, Message, ToolCall, ToolDefinition, Usage } from "../tape/messages.ts";
 
 /** The views of a tape. All are plain JSON, so commands print them and the server sends them as they are. */
@@ -100,6 +100,7 @@ export interface ModelStep extends StepBase {
   patched?: true;
 }
 
+/** A step of any kind but `model` and `http`. */
 export interface CallStep extends StepBase {
   kind: CallStart["kind"];
   name: string;
@@ -107,9 +108,46 @@ export interface CallStep extends StepBase {
   result?: Encoded;
   /** The values of a tool that returned an iterator. */
   yielded?: Encoded[];
+  /** The answer to a handshake, such as a WebSocket's 101. */
+  httpStatus?: number;
+  traffic?: Traffic;
+  /** The files that changed while the step ran. */
+  files?: FileView[];
   callId?: string;
   via?: string;
   verdicts?: Verdict[];
+}
+
+export type FileView = Pick<FileChange, "path" | "change">;
+
+export type Direction = "sent" | "received";
+
+/** The messages that a step sent and received. */
+export interface Traffic {
+  /** Counts of all messages. A close by the program is not counted. */
+  sent: number;
+  received: number;
+  /** In order. A long list keeps its start and its end, and `omitted` counts the messages between them. */
+  messages: TrafficMessage[];
+  omitted: number;
+}
+
+export interface TrafficMessage {
+  /** Its place among the step's messages, from 1. */
+  number: number;
+  direction: Direction;
+  /** Since the run's start. */
+  atMs: number;
+  /** The size of the whole content. */
+  bytes: number;
+  /** The content is in one of these three. */
+  text?: string;
+  base64?: string;
+  value?: Encoded;
+  /** `text` or `base64` holds only the start of the content. */
+  truncated?: true;
+  /** The program closed its side. On a WebSocket, `value` is then `{ code, reason }`. */
+  end?: true;
 }
 
 export interface HttpStep extends StepBase {
@@ -117,6 +155,8 @@ export interface HttpStep extends StepBase {
   method: string;
   url: string;
   httpStatus: number | null;
+  /** Set if the request body was streamed. */
+  requestBytes?: number;
   responseBytes: number;
   firstChunkMs: number | null;
 }
@@ -140,6 +180,9 @@ export interface OutlineRow extends StepBase {
   costUsd?: number | null;
   firstChunkMs?: number | null;
   verdicts?: Verdict[];
+  /** The first of the files that it changed, and how many there are in all. */
+  files?: FileView[];
+  fileCount?: number;
 }
 
 /** Where something that is not a step happened. */
@@ -201,7 +244,9 @@ export type Note =
   | ({ type: "notice"; name: string; detail: JsonObject } & Placed)
   | ({ type: "envelope"; envelope: Envelope } & Placed)
   | ({ type: "uncaptured"; what: string; target: string } & Placed)
-  | ({ type: "gap"; reason: string } & Placed);
+  | ({ type: "gap"; reason: string } & Placed)
+  /** Files that changed outside all steps. */
+  | ({ type: "files"; files: FileView[] } & Placed);
 
 export type FindingKind =
   "repeated_call" | "tool_error" | "unoffered_tool" | "cut_off" | "history_shrank" | "cache_broken";
@@ -213,8 +258,15 @@ export interface Finding {
   message: string;
 }
 
+/** What the run was given to work on, such as the request that a server received. */
+export interface InputView {
+  kind: string;
+  value: Encoded;
+}
+
 export interface Outline {
   summary: RunSummary;
+  input: InputView | undefined;
   /** In step order. */
   rows: OutlineRow[];
   notes: Note[];
@@ -250,13 +302,20 @@ export interface StepContext {
   partial: boolean;
 }
 
-export type RawBody = { text: string } | { base64: string };
+/** `omittedBytes` is set where this is only the start of a long streamed body. */
+export type RawBody = ({ text: string } | { base64: string }) & { omittedBytes?: number };
 
 export interface RawExchange {
   request: { method: string; url: string; headers: HeaderList; body: RawBody | null };
   /** What the program asked for, where a fork patched it into `request`. */
   original: { url: string; body: RawBody | null } | null;
-  response: { status: number; headers: HeaderList; body: RawBody; chunks: number } | null;
+  response: {
+    status: number;
+    headers: HeaderList;
+    body: RawBody;
+    chunks: number;
+    trailers?: HeaderList;
+  } | null;
 }
 
 /** One thing that differs. A side that lacks it is left out. */
@@ -269,7 +328,7 @@ export interface FieldChange {
 
 export interface Difference {
   change: "changed" | "added" | "removed";
-  kind: StepView["kind"] | "decision" | "verdict" | "ending";
+  kind: StepView["kind"] | "input" | "decision" | "verdict" | "ending";
   label: string;
   /** Step numbers. `null` on the side that lacks the step, and for what is not a step. */
   a: number | null;

@@ -66,7 +66,7 @@ const message = z
   .meta({ id: "Message", description: "Long base64 content appears as <blob:HASH>" });
 
 const note = z
-  .object({ type: z.enum(["verdict", "decision", "notice", "envelope", "uncaptured", "gap"]) })
+  .object({ type: z.enum(["verdict", "decision", "notice", "envelope", "uncaptured", "gap", "files"]) })
   .meta({ id: "Note" });
 const finding = z.object({ kind: text, message: text }).meta({ id: "Finding" });
 const measures = z.object({

@@ -1,6 +1,6 @@
 import { setImmediate as yieldToRequests } from "node:timers/promises";
-import { isDamage, type ScannedStep, scanSteps } from "../analysis/scanner.ts";
-import { asText, messageText } from "../analysis/values.ts";
+import { isDamage, scanSteps } from "../analysis/scanner.ts";
+import { stepHolds } from "../analysis/search.ts";
 import type { Tape } from "../tape/tape.ts";
 
 const SLICE_MS = 8;
@@ -12,7 +12,7 @@ export async function findSteps(tape: Tape, text: string, signal: AbortSignal): 
   let pauseAt = performance.now() + SLICE_MS;
   try {
     for (const step of scanSteps(tape, { lazyBlobs: true })) {
-      if (textsOf(step).some((held) => held.toLowerCase().includes(wanted))) found.push(step.view.n);
+      if (stepHolds(tape, step, wanted)) found.push(step.view.n);
       if (performance.now() < pauseAt) continue;
       await yieldToRequests();
       signal.throwIfAborted();
@@ -22,14 +22,4 @@ export async function findSteps(tape: Tape, text: string, signal: AbortSignal): 
     if (!isDamage(error)) throw error;
   }
   return found;
-}
-
-function textsOf({ view, call }: ScannedStep): string[] {
-  const added = call?.changes.edits.flatMap((edit) => edit.added) ?? [];
-  const prompts = added.filter(({ role }) => role !== "assistant").map(messageText);
-  if (view.kind === "model")
-    return [...prompts, ...[view.text, view.reasoning, view.toolCalls, view.error].map(asText)];
-  return (
-    view.kind === "http" ? [view.url, view.error] : [view.args, view.result, view.yielded, view.error]
-  ).map(asText);
 }

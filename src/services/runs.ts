@@ -1,5 +1,5 @@
 import { withoutType } from "../analysis/annotations.ts";
-import { readChanges, readContext, requireRecord } from "../analysis/context.ts";
+import { readChanges, readContext } from "../analysis/context.ts";
 import { derivedDecisions } from "../analysis/decisions.ts";
 import { diffTapes } from "../analysis/diff/diff.ts";
 import { type OpenedRun, type ViewOptions, withBlobs } from "../analysis/options.ts";
@@ -16,6 +16,7 @@ import type {
   StepContext,
   StepView,
 } from "../analysis/types.ts";
+import { requireStart } from "../analysis/view-record.ts";
 import { reasonsOf } from "../analysis/why.ts";
 import { RetakeError } from "../base/errors.ts";
 import { loadConfig } from "../storage/config.ts";
@@ -87,7 +88,7 @@ export function runSummary(store: Store, run: string): Promise<RunSummary> {
 /** A damaged tape is outlined up to the damage, which is then in `damage`. Throws if the run has no `step`. */
 export function runOutline({ tape, options }: ViewedRun, step?: number) {
   const outline = readOutline(tape, options);
-  if (step !== undefined && !outline.rows.some(({ n }) => n === step)) requireRecord(tape, step);
+  if (step !== undefined && !outline.rows.some(({ n }) => n === step)) requireStart(tape, step);
   return outline;
 }
 
@@ -116,7 +117,7 @@ export function rawExchange({ tape, options }: ViewedRun, n: number): RawExchang
  */
 export function runReport(
   run: ViewedRun,
-  { summary, rows, notes, findings }: Outline,
+  { summary, input, rows, notes, findings }: Outline,
   { step, raw }: { step?: number | undefined; raw?: boolean | undefined } = {},
 ) {
   const { tape, options } = run;
@@ -133,6 +134,7 @@ export function runReport(
   }
   return {
     ...summary,
+    input: withBlobs(tape, input, options),
     steps: steps(),
     decisions: decisions(),
     notes: withBlobs(tape, notes, options).filter(({ type }) => type !== "decision"),

@@ -45,6 +45,7 @@ export class OffsetIndex {
     if (event?.type === "blob") this.blobs.set(event.hash, offset);
     else if (event?.type === "step.start") this.steps.set(event.n, [offset]);
     else if (event?.type.startsWith("step.") && "n" in event) this.steps.get(event.n)?.push(offset);
+    else if (event?.type === "files") this.steps.get(event.step ?? 0)?.push(offset);
   }
 
   save(path: string, identity: string): void {

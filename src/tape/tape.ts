@@ -7,6 +7,7 @@ import { applyDelta } from "./delta.ts";
 import {
   type Bytes,
   type DeltaOp,
+  type FilesEvent,
   FORMAT_VERSION,
   type StepEvent,
   type StepStart,
@@ -113,13 +114,19 @@ export class Tape {
     return this.#index.steps.get(n)?.[0] ?? -1;
   }
 
-  /** A step's events, from its start on; none if the tape has no such step. */
-  stepEvents(n: number): StepEvent[] {
-    const read = () => (this.#index.steps.get(n) ?? []).map((at) => this.eventAt(at) as StepEvent);
-    const soFar = read();
-    if (soFar.at(-1)?.type === "step.end") return soFar;
-    this.#indexUntil((event) => event.type === "step.end" && event.n === n);
-    return read();
+  /** A step's events and `files` events, read one at a time from its start. None if the tape has no such step. */
+  *eventsOfStep(n: number): Generator<StepEvent | FilesEvent> {
+    if (this.startOffset(n) < 0) return;
+    const offsetAt = (place: number) => this.#index.steps.get(n)?.[place];
+    for (let place = 0; ; place++) {
+      if (offsetAt(place) === undefined)
+        this.#indexUntil((event) => event.type === "step.end" && event.n === n);
+      const offset = offsetAt(place);
+      if (offset === undefined) return;
+      const event = this.eventAt(offset) as StepEvent | FilesEvent;
+      yield event;
+      if (event.type === "step.end") return;
+    }
   }
 
   /** The body of the request that the program made at step `n`. `undefined` if it had none, or a binary one. */

@@ -1,13 +1,14 @@
-import { type Json, type JsonObject, tryParseJson, withoutFields } from "../../base/json.ts";
+import { type Json, type JsonObject, withoutFields } from "../../base/json.ts";
 import { ITEM_REFERENCE } from "../../providers/history.ts";
 import type { Message, Part } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { type AskedCall, AskedCalls, idSentBack } from "../asked-calls.ts";
 import { settingsOf } from "../context-changes.ts";
 import type { ScannedCall, ScannedStep } from "../scanner.ts";
-import { readRaw } from "../step-detail.ts";
-import type { CallStep, HttpStep, ModelStep, Note, Verdict } from "../types.ts";
+import { input, kindOf, output, verdictText } from "../step-kinds.ts";
+import type { ModelStep, Note } from "../types.ts";
 import { asText, partText } from "../values.ts";
+import { storedContent } from "./stored-content.ts";
 
 /** What is compared of a step. Ids, hosts, headers, times and token counts differ between any two runs, and are left out. */
 
@@ -54,31 +55,18 @@ export class FactReader {
   read({ view, call }: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
     const ending: Fact[] = [output("status", view.status)];
     if (view.error) ending.push(output("error", `${view.error.name}: ${view.error.message}`));
-    if (view.kind === "http") return { facts: [...this.#httpFacts(view), ...ending] };
-    if (view.kind === "model") return { facts: [...(call ? this.#modelFacts(view, call) : []), ...ending] };
+    const own = kindOf(view).compared(view, storedContent(this.#tape, view.n, this.#ignored));
+    if (view.kind === "model")
+      return { facts: [...(call ? this.#requestFacts(view, call) : []), ...own, ...ending] };
 
     const asked = view.kind === "tool" ? this.#asked.takeFor(view) : undefined;
-    const text = view.error?.message ?? asText(view.result);
-    this.#keep({ n: view.n, parent: view.parent, asked, text });
-    return { facts: [...callFacts(view), ...ending], askedBy: asked?.by.n };
+    const produced = own.find(({ field }) => field === "response" || field === "result");
+    const text = produced ? asText(produced.value) : "";
+    this.#keep({ n: view.n, parent: view.parent, asked, text: text || (view.error?.message ?? "") });
+    return { facts: [...own, ...ending], askedBy: asked?.by.n };
   }
 
-  #httpFacts({ n, parent, url, httpStatus }: HttpStep): Fact[] {
-    const raw = readRaw(this.#tape, n, { lazyBlobs: true });
-    const [request, response] = [raw?.request.body, raw?.response?.body].map((body) => {
-      if (!body) return null;
-      return "text" in body ? (tryParseJson(body.text) ?? body.text) : body.base64;
-    });
-    this.#keep({ n, parent, asked: undefined, text: asText(response) });
-    return [
-      input("url", withoutOrigin(url)),
-      input("body", withoutFields(request ?? null, this.#ignored)),
-      output("httpStatus", httpStatus),
-      output("response", response ?? null),
-    ];
-  }
-
-  #modelFacts(view: ModelStep, call: ScannedCall): Fact[] {
+  #requestFacts(view: ModelStep, call: ScannedCall): Fact[] {
     const { previous, edits } = call.changes;
     const told = edits.at(-1)?.added.flatMap(({ parts }) => parts) ?? [];
     const settings = withoutFields(settingsOf(call.request), this.#ignored);
@@ -102,15 +90,6 @@ export class FactReader {
     this.#asked.takeLeftOf(previous);
     const by = { n: view.n, parent: view.parent };
     for (const [index, asked] of view.toolCalls.entries()) this.#asked.add({ call: asked, index, by });
-    const calls = view.toolCalls.map(({ name, args }) => ({ name, args }));
-    facts.push(
-      output("text", view.text),
-      output("toolCalls", calls),
-      output("reasoning", view.reasoning ?? ""),
-    );
-    if (view.finishReason === "length" || view.finishReason === "content_filter") {
-      facts.push(output("finishReason", view.finishReason));
-    }
     return facts;
   }
 
@@ -164,23 +143,6 @@ export function noteFacts(
   return { kind: "verdict", label: note.call.name, facts };
 }
 
-export function withoutOrigin(url: string): string {
-  return url.replace(/^[a-z][a-z\d+.-]*:\/\/[^/?]*/i, "");
-}
-
-function callFacts({ args, result, yielded, verdicts = [] }: CallStep): Fact[] {
-  return [
-    input("args", args),
-    ...(verdicts.length > 0 ? [output("verdicts", verdicts.map(verdictText).join("\n"))] : []),
-    ...(yielded ? [output("yielded", yielded)] : []),
-    ...(result === undefined ? [] : [output("result", result)]),
-  ];
-}
-
-function verdictText({ hook, action, reason }: Verdict): string {
-  return `${hook}: ${action}${reason ? ` (${reason})` : ""}`;
-}
-
 function partValue(part: Part): Json {
   switch (part.type) {
     case "tool_call":
@@ -194,12 +156,4 @@ function partValue(part: Part): Json {
     default:
       return part.text;
   }
-}
-
-function input(field: string, value: Json): Fact {
-  return { field, value, role: "input" };
-}
-
-function output(field: string, value: Json): Fact {
-  return { field, value, role: "output" };
 }

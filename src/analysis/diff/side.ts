@@ -3,11 +3,12 @@ import { listIn } from "../../base/lists.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { ViewOptions } from "../options.ts";
 import { OutlineBuilder } from "../outline.ts";
-import { labelOf } from "../outline-row.ts";
+import { shortLabel } from "../outline-row.ts";
 import { scanSteps } from "../scanner.ts";
-import type { Difference, RunSummary, StepView } from "../types.ts";
-import { digestOf, preview } from "../values.ts";
-import { type Fact, FactReader, noteFacts, withoutOrigin } from "./facts.ts";
+import { kindOf } from "../step-kinds.ts";
+import type { Difference, InputView, RunSummary, StepView } from "../types.ts";
+import { digestOf } from "../values.ts";
+import { type Fact, FactReader, noteFacts } from "./facts.ts";
 
 export interface DiffInput {
   tape: Tape;
@@ -20,7 +21,7 @@ export interface Mark extends Omit<Fact, "value"> {
   value?: Json;
 }
 
-/** A step, a decision, or a verdict that has no step. */
+/** A step, the run's input, a decision, or a verdict that has no step. */
 export interface Item {
   kind: Exclude<Difference["kind"], "ending">;
   /** `null` unless it is a step. */
@@ -71,13 +72,14 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
     builder.add(step);
     const { view, call } = step;
     const { facts, askedBy } = reader.read(step);
+    const { key, label } = kindOf(view).identity(view);
     const item: Item = {
       kind: view.kind,
       n: view.n,
       parent: knownStep(view.parent),
       order: view.n,
-      label: view.kind === "http" ? preview(`${view.method} ${withoutOrigin(view.url)}`) : labelOf(view),
-      name: nameOf(view),
+      label: shortLabel(label),
+      name: key,
       marks: facts.map(({ value, ...fact }) => intern({ ...fact, digest: digestOf(value) }, value)),
       previous: call?.changes.previous ?? null,
       thread: steps.get(call?.changes.previous ?? askedBy ?? 0)?.thread ?? "",
@@ -89,8 +91,8 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
     markParallel(item, view, askedBy);
   }
 
-  const { summary, notes } = builder.outline();
-  const items = [...steps.values()];
+  const { summary, input, notes } = builder.outline();
+  const items = [...steps.values(), ...(input ? [inputItem(input)] : [])];
   for (const note of notes) {
     const { kind, label, facts } = noteFacts(note) ?? {};
     if (!kind || label === undefined || !facts) continue;
@@ -146,7 +148,7 @@ function parallelMarker(): (item: Item, view: StepView, askedBy: number | undefi
     if (askedBy !== undefined && !askedWith) firstAskedBy.set(askedBy, item);
 
     // A response that is left unread ends only when the program does, long after it stopped mattering.
-    const isUnread = view.kind === "http" && view.status === "ok" && view.firstChunkMs === null;
+    const isUnread = view.status === "ok" && "responseBytes" in view && view.firstChunkMs === null;
     const endMs = view.startMs + (isUnread ? 0 : (view.durationMs ?? 0));
     if (!running || endMs > running.endMs) lastToEnd.set(item.parent, { item, endMs });
   };
@@ -156,7 +158,17 @@ function threadOf({ marks }: Item): string {
   return digestOf(marks.filter(({ role }) => role !== "output").map(({ digest }) => digest));
 }
 
-function nameOf(view: StepView): string {
-  if (view.kind === "model") return view.kind;
-  return view.kind === "http" ? `http ${view.method}` : `${view.kind} ${view.name}`;
+function inputItem({ kind, value }: InputView): Item {
+  return {
+    kind: "input",
+    n: null,
+    parent: null,
+    order: 0.25,
+    label: kind,
+    name: "input",
+    marks: [{ field: "value", role: "input", value, digest: digestOf([kind, value]) }],
+    previous: null,
+    thread: "",
+    isParallel: false,
+  };
 }

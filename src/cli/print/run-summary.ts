@@ -1,4 +1,5 @@
-import type { Finding, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
+import type { Finding, InputView, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
+import { asText, preview } from "../../analysis/values.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Colour } from "../terminal.ts";
 import { count, dollars, duration, localTime, plural, stepList, tokens } from "./format.ts";
@@ -23,6 +24,11 @@ export function* headingLines(screen: Screen, run: RunSummary): Generator<string
   yield screen.line([[[...facts, ...run.tags.map((tag) => `#${tag}`)].filter(Boolean).join(" · "), "dim"]]);
   for (const line of lineageOf(run)) yield* screen.block([], [line, "dim"]);
   for (const caveat of caveatsOf(run)) yield* screen.block([["! ", "yellow"]], [caveat, "yellow"]);
+}
+
+export function inputLines(screen: Screen, input: InputView | undefined): string[] {
+  if (!input) return [];
+  return [screen.line([["Input   ", "bold"], [`${input.kind} `, "dim"], preview(asText(input.value))])];
 }
 
 export function* findingLines(screen: Screen, findings: Finding[], most = 20): Generator<string> {

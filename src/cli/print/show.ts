@@ -1,4 +1,5 @@
-import type { OpenedRun } from "../../analysis/options.ts";
+import { type OpenedRun, withBlobs } from "../../analysis/options.ts";
+import { readMessages } from "../../analysis/traffic.ts";
 import {
   rawExchange,
   runOutline,
@@ -10,9 +11,9 @@ import {
 import type { Store } from "../../storage/store.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
-import { blameLines, findingLines, headingLines, totalLines } from "./run-summary.ts";
+import { blameLines, findingLines, headingLines, inputLines, totalLines } from "./run-summary.ts";
 import { printLines, Screen } from "./screen.ts";
-import { rawLines, stepLines } from "./step.ts";
+import { rawLines, stepLines, trafficMessageLines } from "./step.ts";
 import { timelineLines } from "./timeline.ts";
 
 export interface ShowOptions {
@@ -31,7 +32,7 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
     } else {
       const screen = new Screen();
       const linked = opened.options.linkedRuns?.() ?? [];
-      await printLines([...headingLines(screen, outline.summary), ""]);
+      await printLines([...headingLines(screen, outline.summary), ...inputLines(screen, outline.input), ""]);
       await printLines(timelineLines(screen, outline));
       await printLines([
         ...findingLines(screen, outline.findings),
@@ -47,11 +48,20 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
   });
 }
 
+/** Every message of a step that has messages. For any other step, its HTTP exchange. */
+function* rawStepLines(screen: Screen, opened: OpenedRun, n: number): Generator<string> {
+  const { step } = stepDetail(withLazyBlobs(opened), n, { ownContextOnly: true });
+  if (!("traffic" in step)) return yield* rawLines(screen, rawExchange(opened, n));
+  for (const message of readMessages(opened.tape, n)) {
+    yield* trafficMessageLines(screen, withBlobs(opened.tape, message, opened.options), step.startMs);
+  }
+}
+
 async function printStep(store: Store, opened: OpenedRun, n: number, wantsRaw: boolean): Promise<void> {
   const screen = new Screen();
-  if (wantsRaw) return printLines(rawLines(screen, rawExchange(opened, n)));
   const lazy = withLazyBlobs(opened);
+  if (wantsRaw) return printLines(rawStepLines(screen, opened, n));
   const detail = stepDetail(lazy, n);
-  await printLines(stepLines(screen, detail, detail.step.kind === "http" ? rawExchange(lazy, n) : null));
+  await printLines(stepLines(screen, detail, () => rawExchange(lazy, n)));
   if (opened.isInStore) await printLines(linkLines(store, { run: opened.tape.header.id, step: n }));
 }

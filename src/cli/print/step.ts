@@ -1,75 +1,131 @@
-import { labelOf } from "../../analysis/outline-row.ts";
+import { shortLabel } from "../../analysis/outline-row.ts";
+import { labelOf, type Section, sectionsOf } from "../../analysis/step-kinds.ts";
 import type {
   ContextChanges,
-  ModelStep,
   RawBody,
   RawExchange,
-  StepContext,
   StepView,
+  Traffic,
+  TrafficMessage,
 } from "../../analysis/types.ts";
 import { asText, messageText, preview } from "../../analysis/values.ts";
-import type { Part } from "../../tape/messages.ts";
-import { bytes, plural } from "./format.ts";
+import type { StepDetail } from "../../services/runs.ts";
+import type { HeaderList } from "../../tape/events.ts";
+import { bytes, count, duration, plural } from "./format.ts";
 import { messageLines, partLines, valueText } from "./messages.ts";
 import type { Screen, Span } from "./screen.ts";
-import { figuresOf, KIND_COLOURS, verdictSpans } from "./timeline.ts";
+import { figuresOf, fileSpans, KIND_COLOURS, verdictSpans } from "./timeline.ts";
 import { changeLines } from "./value-change.ts";
-
-export interface StepDetail {
-  step: StepView;
-  context: StepContext;
-  changes: ContextChanges | null;
-}
 
 const STATUS_COLOURS = { ok: "green", error: "red", aborted: "yellow", open: "yellow" } as const;
 
 /** The context comes first, so that the step itself is what a terminal is left showing. */
-export function* stepLines(screen: Screen, detail: StepDetail, raw: RawExchange | null): Generator<string> {
+export function* stepLines(
+  screen: Screen,
+  detail: StepDetail,
+  readRaw: () => RawExchange,
+): Generator<string> {
   const { step, context, changes } = detail;
   yield titleLine(screen, step);
   if (context.step !== null) yield* contextLines(screen, detail);
   if (changes && changes.previous !== null) yield* changesLines(screen, changes);
-
-  if (step.kind === "model") {
-    yield* section(screen, "Reply", step.finishReason ? `finish reason: ${step.finishReason}` : "");
-    for (const part of replyParts(step)) yield* partLines(screen, part, "  ");
-  } else if (step.kind === "http") {
-    if (raw) yield* rawLines(screen, raw);
-  } else {
-    yield* section(screen, "Arguments");
-    yield* screen.block(["  "], valueText(step.args));
-    if (step.verdicts) yield* section(screen, "Hooks");
-    for (const verdict of step.verdicts ?? []) yield screen.line(["  ", ...verdictSpans(verdict, "it")]);
-    if (step.yielded) yield* section(screen, "Yielded");
-    for (const value of step.yielded ?? []) yield* screen.block(["  "], valueText(value));
-    if (step.result !== undefined) {
-      yield* section(screen, "Result");
-      yield* screen.block(["  "], valueText(step.result) || ["(nothing)", "dim"]);
-    }
-  }
+  for (const part of sectionsOf(step)) yield* sectionLines(screen, part, step, readRaw);
   if (step.error) {
-    yield* section(screen, "Error");
+    yield* heading(screen, "Error");
     yield* screen.block(["  "], [`${step.error.name}: ${step.error.message}`, "red"]);
   }
 }
 
+function* sectionLines(
+  screen: Screen,
+  section: Section,
+  step: StepView,
+  readRaw: () => RawExchange,
+): Generator<string> {
+  switch (section.type) {
+    case "value":
+      yield* heading(screen, section.title);
+      yield* screen.block(["  "], valueText(section.value) || (section.isResult ? ["(nothing)", "dim"] : ""));
+      break;
+    case "list":
+      yield* heading(screen, section.title);
+      for (const value of section.values) yield* screen.block(["  "], valueText(value));
+      break;
+    case "verdicts":
+      yield* heading(screen, "Hooks");
+      for (const verdict of section.verdicts) yield screen.line(["  ", ...verdictSpans(verdict, "it")]);
+      break;
+    case "traffic":
+      yield* trafficLines(screen, section.traffic, step.startMs);
+      break;
+    case "files":
+      yield* heading(screen, "Files");
+      for (const file of section.files) yield screen.line(["  ", ...fileSpans(file)]);
+      break;
+    case "reply":
+      yield* heading(screen, "Reply", section.finishReason ? `finish reason: ${section.finishReason}` : "");
+      for (const part of section.parts) yield* partLines(screen, part, "  ");
+      break;
+    case "exchange":
+      yield* rawLines(screen, readRaw());
+      break;
+  }
+}
+
+function* trafficLines(
+  screen: Screen,
+  { sent, received, messages }: Traffic,
+  startMs: number,
+): Generator<string> {
+  yield* heading(screen, "Messages", `${count(sent)} sent, ${count(received)} received`);
+  for (const [index, message] of messages.entries()) {
+    const omitted = message.number - (messages[index - 1]?.number ?? 0) - 1;
+    if (omitted > 0)
+      yield screen.line([[`  … ${plural(omitted, "message")} not shown; --raw prints all`, "dim"]]);
+    yield* trafficMessageLines(screen, message, startMs);
+  }
+}
+
+/** `startMs` is the start of the step, from which the message's time is counted. */
+export function trafficMessageLines(
+  screen: Screen,
+  message: TrafficMessage,
+  startMs: number,
+): Iterable<string> {
+  const { direction, atMs, text, base64, value, truncated, end } = message;
+  const lead: Span[] = [
+    [`  ${`+${duration(atMs - startMs)}`.padStart(8)} `, "dim"],
+    direction === "sent" ? ["→ ", "green"] : ["← ", "cyan"],
+  ];
+  if (base64 !== undefined) return screen.block(lead, [`(${bytes(message.bytes)} of binary data)`, "dim"]);
+  const content = text ?? asText(value);
+  if (end) return screen.block(lead, [`close ${content}`, "dim"]);
+  return screen.block(lead, truncated ? `${content}… (${bytes(message.bytes)} in all)` : content);
+}
+
 export function* rawLines(screen: Screen, { request, response }: RawExchange): Generator<string> {
-  yield* section(screen, "Request");
+  yield* heading(screen, "Request");
   yield* screen.block(["  "], `${request.method} ${request.url}`);
   yield* exchangeHalf(screen, request);
   if (!response) return;
-  yield* section(screen, "Response", plural(response.chunks, "chunk"));
+  yield* heading(screen, "Response", plural(response.chunks, "chunk"));
   yield screen.line([`  ${response.status}`]);
   yield* exchangeHalf(screen, response);
+  if (response.trailers) yield* [...heading(screen, "Trailers"), ...headerLines(screen, response.trailers)];
 }
 
-function* exchangeHalf(screen: Screen, { headers, body }: { headers: string[][]; body: RawBody | null }) {
+function* headerLines(screen: Screen, headers: HeaderList): Generator<string> {
   for (const [name, value] of headers) yield* screen.block(["  "], [`${name}: ${value}`, "dim"]);
+}
+
+function* exchangeHalf(screen: Screen, { headers, body }: { headers: HeaderList; body: RawBody | null }) {
+  yield* headerLines(screen, headers);
   if (!body) return;
   const text =
     "text" in body ? body.text : `(${bytes(Buffer.byteLength(body.base64, "base64"))} of binary data)`;
   yield "";
   yield* screen.block(["  "], text);
+  if (body.omittedBytes) yield screen.line([[`  … and ${bytes(body.omittedBytes)} more`, "dim"]]);
 }
 
 function titleLine(screen: Screen, step: StepView): string {
@@ -81,7 +137,7 @@ function titleLine(screen: Screen, step: StepView): string {
   const spans: Span[] = [
     [`Step ${step.n}  `, "bold"],
     [`${step.kind} `, KIND_COLOURS[step.kind] ?? "blue"],
-    `${labelOf(step)}  `,
+    `${shortLabel(labelOf(step))}  `,
     [step.status, STATUS_COLOURS[step.status]],
     remarks.length > 0 && [`  ${remarks.join(", ")}`, "dim"],
   ];
@@ -94,7 +150,7 @@ function titleLine(screen: Screen, step: StepView): string {
 function* contextLines(screen: Screen, { step, context, changes }: StepDetail): Generator<string> {
   const { messages, tools, settings, partial } = context;
   const source = context.step === step.n ? "" : `, as step ${context.step} left it`;
-  yield* section(screen, "Context", plural(messages.length, "message") + source);
+  yield* heading(screen, "Context", plural(messages.length, "message") + source);
   if (partial)
     yield* screen.block(["  "], ["Earlier messages were held by the provider before this run.", "yellow"]);
   if (tools.length > 0)
@@ -142,16 +198,10 @@ function* changesLines(
     );
     lines.push(screen.line([[`  ~ ${name}: `, "yellow"], `${was} → ${now}`]));
   }
-  yield* section(screen, `Changed since step ${previous}`, lines.length === 0 ? "nothing" : "");
+  yield* heading(screen, `Changed since step ${previous}`, lines.length === 0 ? "nothing" : "");
   yield* lines;
 }
 
-function replyParts({ reasoning, text, toolCalls }: ModelStep): Part[] {
-  const parts: Part[] = reasoning ? [{ type: "reasoning", text: reasoning }] : [];
-  if (text !== "") parts.push({ type: "text", text });
-  return parts.concat(toolCalls.map((call) => ({ type: "tool_call", ...call })));
-}
-
-function section(screen: Screen, title: string, remark = ""): string[] {
+function heading(screen: Screen, title: string, remark = ""): string[] {
   return ["", screen.line([[title, "bold"], remark !== "" && [`  ${remark}`, "dim"]])];
 }

@@ -1,15 +1,17 @@
-import type { ExplicitDecision, Note, Outline, OutlineRow, Verdict } from "../../analysis/types.ts";
+import type { ExplicitDecision, FileView, Note, Outline, OutlineRow, Verdict } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
 import { listIn } from "../../base/lists.ts";
 import type { Colour } from "../terminal.ts";
-import { dollars, duration, tokens } from "./format.ts";
+import { dollars, duration, plural, tokens } from "./format.ts";
 import type { Screen, Span } from "./screen.ts";
 
-export const KIND_COLOURS: Partial<Record<OutlineRow["kind"], Colour>> = {
-  model: "magenta",
-  tool: "cyan",
-  effect: "blue",
-  http: "blue",
+/** Any other kind is blue. */
+export const KIND_COLOURS: Partial<Record<OutlineRow["kind"], Colour>> = { model: "magenta", tool: "cyan" };
+
+const FILE_COLOURS: Record<FileView["change"], Colour> = {
+  added: "green",
+  changed: "yellow",
+  removed: "red",
 };
 
 const VERDICTS: Record<Verdict["action"], [words: string, colour: Colour]> = {
@@ -58,6 +60,10 @@ export function verdictSpans({ hook, action, reason, call }: Verdict, subject = 
   return [[`${hook} ${words} ${subject}`, colour], reason ? `: ${reason}` : false];
 }
 
+export function fileSpans({ path, change }: FileView): Span[] {
+  return [[change.padEnd(8), FILE_COLOURS[change]], path];
+}
+
 export function noteSpans(note: Note): Span[] {
   switch (note.type) {
     case "verdict":
@@ -75,6 +81,11 @@ export function noteSpans(note: Note): Span[] {
     }
     case "uncaptured":
       return [[`!      not recorded: ${note.what} ${note.target}`, "yellow"]];
+    case "files":
+      return [
+        ["files  ", "dim"],
+        preview(note.files.map(({ path, change }) => `${change} ${path}`).join(", ")),
+      ];
     case "gap":
       return [[`!      gap in the recording: ${note.reason}`, "yellow"]];
   }
@@ -112,10 +123,10 @@ function entriesByParent(rows: OutlineRow[], notes: Note[]): Map<number | null, 
 }
 
 function titleOf({ kind, label, input, status, httpStatus, injected }: OutlineRow): Span[] {
-  const showsStatus = httpStatus && (kind === "http" || httpStatus >= 400);
+  const showsStatus = httpStatus && (kind !== "model" || httpStatus >= 400);
   return [
-    [kind.padEnd(7), KIND_COLOURS[kind] ?? "blue"],
-    [label || "unknown model", "bold"],
+    [`${kind} `.padEnd(7), KIND_COLOURS[kind] ?? "blue"],
+    [label || (kind === "model" ? "unknown model" : ""), "bold"],
     showsStatus ? [` ${httpStatus}`, httpStatus >= 400 ? "red" : "dim"] : false,
     (status === "open" || status === "aborted") && [` (${status})`, "yellow"],
     injected ? [" (injected)", "yellow"] : false,
@@ -128,11 +139,15 @@ function openingOf({ kind, input, verdicts = [] }: OutlineRow): Span[][] {
   return verdicts.map((verdict) => verdictSpans(verdict, "it"));
 }
 
-function closingOf({ kind, output, calls = [], error, status }: OutlineRow): Span[][] {
+function closingOf(row: OutlineRow): Span[][] {
+  const { kind, output, calls = [], error, status, httpStatus, files = [], fileCount = 0 } = row;
   const lines: Span[][] = [];
   if (output !== "") lines.push(kind === "model" ? [output] : [[`← ${output}`, "dim"]]);
   if (calls.length > 0) lines.push([[`→ ${calls.join(", ")}`, "cyan"]]);
-  if (error && (kind !== "http" || !error.name.startsWith("HTTP "))) {
+  lines.push(...files.map(fileSpans));
+  if (fileCount > files.length) lines.push([[`and ${plural(fileCount - files.length, "more file")}`, "dim"]]);
+  const repeatsStatus = kind !== "model" && error?.name === `HTTP ${httpStatus}`;
+  if (error && !repeatsStatus) {
     lines.push([[`✗ ${error.name}: ${error.message}`, status === "aborted" ? "yellow" : "red"]]);
   }
   return lines;

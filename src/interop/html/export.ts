@@ -50,7 +50,7 @@ function* contentsOf(tape: Tape, options: ViewOptions): Generator<[id: string, v
 
   const toolLists = new Set<string>();
   for (const { view, call } of scanSteps(tape, options)) {
-    const [start] = tape.stepEvents(view.n);
+    const [start] = tape.eventsOfStep(view.n);
     const raw = readRaw(tape, view.n, options);
     const step: ExportedStep = {
       step: view,
@@ -58,7 +58,7 @@ function* contentsOf(tape: Tape, options: ViewOptions): Generator<[id: string, v
       call: call && callOf(call),
       raw: raw && {
         ...raw,
-        request: { ...raw.request, body: null },
+        request: { ...raw.request, body: start && "streamed" in start ? raw.request.body : null },
         original: raw.original && { ...raw.original, body: null },
       },
       ...(start?.type === "step.start" &&

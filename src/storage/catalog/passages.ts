@@ -1,5 +1,7 @@
 import { hash } from "node:crypto";
 import { isDamage, type ScannedStep, Scanner } from "../../analysis/scanner.ts";
+import { kindOf } from "../../analysis/step-kinds.ts";
+import { searchedText } from "../../analysis/traffic.ts";
 import { asText } from "../../analysis/values.ts";
 import { isRecord } from "../../base/json.ts";
 import type { TapeEvent } from "../../tape/events.ts";
@@ -24,6 +26,8 @@ export class PassageFinder {
   readonly #key: OfRun;
   readonly #seen = new Set<string>();
   readonly #digests = new Set<string>();
+  /** Open steps whose payloads are messages. Each is indexed as it comes, since a view keeps only some. */
+  readonly #withMessages = new Set<number>();
   #lastStarted = 0;
 
   constructor(key: OfRun) {
@@ -38,6 +42,12 @@ export class PassageFinder {
   ofEvent(event: TapeEvent, step: ScannedStep | undefined): PassageRow[] {
     if (step) return this.ofStep(step);
     if (event.type === "step.start") this.#lastStarted = event.n;
+    if (event.type === "step.start" && "name" in event) this.#withMessages.add(event.n);
+    if (event.type === "step.iterator") this.#withMessages.delete(event.n);
+    if ((event.type === "step.send" || event.type === "step.receive") && this.#withMessages.has(event.n)) {
+      const kind = event.type === "step.send" ? "tool_call" : "tool_result";
+      return this.#rows(event.n, [[kind, readable(searchedText(event))]]);
+    }
     const place = "step" in event && Number.isSafeInteger(event.step) ? event.step : undefined;
     return this.#rows(place ?? this.#lastStarted, this.#annotationTexts(event));
   }
@@ -47,12 +57,12 @@ export class PassageFinder {
     if (call) {
       texts.push(...this.#unseen(call.changes.edits.flatMap(({ added }) => added)));
       texts.push(...textsOf({ role: "assistant", parts: call.reply.parts }));
-    } else if (view.kind === "http") {
-      texts.push(["tool_call", `${view.method} ${view.url}`]);
-    } else if (view.kind !== "model") {
-      texts.push(["tool_call", `${view.name} ${readable(view.args)}`]);
-      texts.push(["tool_result", readable(view.yielded ?? view.result)]);
+    } else {
+      const { input, output } = kindOf(view).searched(view);
+      texts.push(["tool_call", input.map(readable).join(" ")]);
+      texts.push(["tool_result", output.map(readable).filter(Boolean).join("\n")]);
     }
+    this.#withMessages.delete(view.n);
     if (view.error) texts.push(["error", `${view.error.name}: ${view.error.message}`]);
     for (const [, text] of texts) this.#seen.add(identityOf(text));
     return this.#rows(view.n, texts);
@@ -60,6 +70,8 @@ export class PassageFinder {
 
   #annotationTexts(event: TapeEvent): Text[] {
     switch (event.type) {
+      case "run.input":
+        return [["user", readable(event.value)]];
       case "decision":
         return [
           [

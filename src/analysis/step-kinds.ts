@@ -1,0 +1,191 @@
+import { isRecord, type Json } from "../base/json.ts";
+import type { Part } from "../tape/messages.ts";
+import type {
+  CallStep,
+  Direction,
+  FileView,
+  HttpStep,
+  ModelStep,
+  StepView,
+  Traffic,
+  Verdict,
+} from "./types.ts";
+
+/**
+ * How each kind of step is labelled, searched, compared and detailed. A kind that `KINDS` does not list is treated
+ * as a call, so a new kind needs no change here. The web app imports this file, so it must not import Node modules.
+ */
+export interface StepKind<View extends StepView> {
+  /** The step's title, at full length. */
+  label(view: View): string;
+  /** What the step was given and what it produced, for one-line previews. */
+  payloads(view: View): { input?: Json | undefined; output?: Json | undefined };
+  /** The values that a search looks in. Callers add errors, prompts and `traffic`, which any step may have. */
+  searched(view: View): { input: (Json | undefined)[]; output: (Json | undefined)[] };
+  /** `key` must be equal for `diff` to pair two steps. Neither it nor `label` holds a host, which varies. */
+  identity(view: View): { key: string; label: string };
+  /** The fields that `diff` compares, apart from the status and the error. */
+  compared(view: View, stored: StoredContent): ComparedField[];
+  /** The parts of the step's detail, in order. */
+  sections(view: View): Section[];
+}
+
+/** Content that is too large for a view, read from the tape on demand. Request fields to ignore are removed. */
+export interface StoredContent {
+  bodies(): { request: Json; response: Json };
+  messages(direction: Direction): Json[];
+}
+
+export interface ComparedField {
+  field: string;
+  value: Json;
+  role: "input" | "output";
+}
+
+/** The CLI and the web app each have one renderer for each type. */
+export type Section =
+  | { type: "value"; title: string; value: Json; isResult?: true }
+  | { type: "list"; title: string; values: Json[] }
+  | { type: "verdicts"; verdicts: Verdict[] }
+  | { type: "traffic"; traffic: Traffic }
+  | { type: "files"; files: FileView[] }
+  | { type: "reply"; parts: Part[]; finishReason: string | null }
+  /** The HTTP request and response, which the renderer gets from `readRaw`. */
+  | { type: "exchange" };
+
+const call: StepKind<CallStep> = {
+  label: ({ name }) => name,
+  payloads: ({ args, result, yielded }) => ({
+    input: args ?? undefined,
+    output: isNothing(result) ? yielded?.at(-1) : result,
+  }),
+  searched: ({ name, args, result, yielded, files = [] }) => ({
+    input: [name, args],
+    output: [yielded, result, ...files.map(({ path }) => path)],
+  }),
+  identity: ({ kind, name }) => ({ key: `${kind} ${name}`, label: name }),
+  compared: ({ args, verdicts, yielded, traffic, files, result }, stored) =>
+    present<ComparedField>(
+      input("args", args),
+      traffic && input("messages sent", stored.messages("sent")),
+      verdicts && output("verdicts", verdicts.map(verdictText).join("\n")),
+      yielded && output("yielded", yielded),
+      traffic && output("messages received", stored.messages("received")),
+      files && output("files", files.map(({ path, change }) => `${change} ${path}`).sort()),
+      result !== undefined && output("result", result),
+    ),
+  sections: ({ args, verdicts, yielded, traffic, result, files }) =>
+    present<Section>(
+      { type: "value", title: "Arguments", value: args },
+      verdicts && { type: "verdicts", verdicts },
+      yielded && { type: "list", title: "Yielded", values: yielded },
+      traffic && { type: "traffic", traffic },
+      result !== undefined && { type: "value", title: "Result", value: result, isResult: true },
+      files && { type: "files", files },
+    ),
+};
+
+const websocket: StepKind<CallStep> = {
+  ...call,
+  payloads: ({ traffic }) => ({ output: traffic && `${traffic.sent} sent, ${traffic.received} received` }),
+  identity: ({ kind, name }) => ({ key: kind, label: withoutOrigin(name) }),
+  compared: (view, stored) => [
+    input("url", withoutOrigin(view.name)),
+    output("httpStatus", view.httpStatus ?? null),
+    ...call.compared(view, stored),
+  ],
+  sections: ({ args, traffic, result }) =>
+    present<Section>(
+      { type: "value", title: "Opened with", value: args },
+      traffic && { type: "traffic", traffic },
+      result !== undefined && { type: "value", title: "Closed with", value: result },
+    ),
+};
+
+const http: StepKind<HttpStep> = {
+  label: ({ method, url }) => `${method} ${url}`,
+  payloads: () => ({}),
+  searched: ({ method, url }) => ({ input: [method, url], output: [] }),
+  identity: ({ method, url }) => ({ key: `http ${method}`, label: `${method} ${withoutOrigin(url)}` }),
+  compared({ url, httpStatus }, stored) {
+    const { request, response } = stored.bodies();
+    return [
+      input("url", withoutOrigin(url)),
+      input("body", request),
+      output("httpStatus", httpStatus),
+      output("response", response),
+    ];
+  },
+  sections: () => [{ type: "exchange" }],
+};
+
+/** A model call's request is not in its view. It is compared and shown as part of its conversation. */
+const model: StepKind<ModelStep> = {
+  label: (view) => view.model ?? "",
+  payloads: ({ text }) => ({ output: text }),
+  searched: ({ text, reasoning, toolCalls }) => ({
+    input: [],
+    output: [text, reasoning, ...toolCalls.map((asked) => ({ ...asked }))],
+  }),
+  identity: (view) => ({ key: "model", label: view.model ?? "" }),
+  compared: ({ text, toolCalls, reasoning = "", finishReason }) =>
+    present<ComparedField>(
+      output("text", text),
+      output(
+        "toolCalls",
+        toolCalls.map(({ name, args }) => ({ name, args })),
+      ),
+      output("reasoning", reasoning),
+      (finishReason === "length" || finishReason === "content_filter") &&
+        output("finishReason", finishReason),
+    ),
+  sections: (view) => [{ type: "reply", parts: replyParts(view), finishReason: view.finishReason }],
+};
+
+const KINDS = new Map<string, StepKind<StepView>>(Object.entries({ model, http, websocket }));
+
+/** The table's entry for this step. Pass it only steps of the same kind. */
+export function kindOf({ kind }: Pick<StepView, "kind">): StepKind<StepView> {
+  return KINDS.get(kind) ?? call;
+}
+
+export function labelOf(view: StepView): string {
+  return kindOf(view).label(view);
+}
+
+export function sectionsOf(view: StepView): Section[] {
+  return kindOf(view).sections(view);
+}
+
+export function replyParts({ reasoning, text, toolCalls }: ModelStep): Part[] {
+  const words = present<Part>(
+    !!reasoning && { type: "reasoning", text: reasoning },
+    text !== "" && { type: "text", text },
+  );
+  return words.concat(toolCalls.map((asked) => ({ type: "tool_call", ...asked })));
+}
+
+export function verdictText({ hook, action, reason }: Verdict): string {
+  return `${hook}: ${action}${reason ? ` (${reason})` : ""}`;
+}
+
+export function input(field: string, value: Json): ComparedField {
+  return { field, value, role: "input" };
+}
+
+export function output(field: string, value: Json): ComparedField {
+  return { field, value, role: "output" };
+}
+
+function withoutOrigin(url: string): string {
+  return url.replace(/^[a-z][a-z\d+.-]*:\/\/[^/?]*/i, "");
+}
+
+/** True for a result that is absent, empty, or the encoding of `undefined`. */
+function isNothing(value: Json | undefined): boolean {
+  return value === undefined || value === "" || (isRecord(value) && value.$retake === "undefined");
+}
+
+function present<Item>(...items: (Item | false | undefined)[]): Item[] {
+  return items.filter((item): item is Item => Boolean(item));
+}

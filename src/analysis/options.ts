@@ -11,6 +11,8 @@ export interface ViewOptions {
   sidecar?: Record<string, Json> | undefined;
   /** The runs that this one started. Asked for only where it started a process. */
   linkedRuns?: (() => TapeHeader[]) | undefined;
+  /** Whether a tape with no end is still being written. Without this, such a run is `interrupted`. */
+  isWriterAlive?: ((header: TapeHeader) => boolean) | undefined;
   /** Leaves `<blob:HASH>` markers in place, for a reader that loads images on demand with `Tape.blob`. */
   lazyBlobs?: boolean | undefined;
 }

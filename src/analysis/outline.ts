@@ -1,5 +1,4 @@
 import { isRecord } from "../base/json.ts";
-import { isWriterAlive } from "../storage/liveness.ts";
 import type { TapeEvent } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import { describeError } from "../tape/values.ts";
@@ -89,7 +88,7 @@ export class OutlineBuilder {
     const lastTurn = turns.findLast(({ depth }) => depth === 0) ?? turns.at(-1);
     const laterTags = [this.#options.sidecar?.tags].flat().filter((tag) => typeof tag === "string");
     const gaps = notes.flatMap((note) => (note.type === "gap" ? note.reason : []));
-    const status = runEnd?.status ?? (isWriterAlive(header) ? "running" : "interrupted");
+    const status = runEnd?.status ?? (this.#options.isWriterAlive?.(header) ? "running" : "interrupted");
     return {
       id: header.id,
       name: header.name,

@@ -1,12 +1,12 @@
 import { createInterface } from "node:readline";
 import { EXIT, RetakeError } from "../base/errors.ts";
+import { dollars, plural } from "../base/format.ts";
 import { outcomeOf } from "../engine/replay/divergence.ts";
 import { blame } from "../services/blame/blame.ts";
 import { type BlamePlan, planBlame } from "../services/blame/plan.ts";
 import type { Blame, Probe, Trial } from "../services/blame/types.ts";
 import { Store } from "../storage/store.ts";
 import { printDivergence } from "./print/divergence.ts";
-import { dollars, plural } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { table } from "./print/table.ts";
 import { printJson, say } from "./terminal.ts";

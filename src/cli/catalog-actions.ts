@@ -1,4 +1,5 @@
 import { RetakeError } from "../base/errors.ts";
+import { bytes, count, plural } from "../base/format.ts";
 import { LocalCatalog } from "../storage/catalog/local.ts";
 import { allRuns } from "../storage/catalog/pages.ts";
 import { cursorAfter } from "../storage/catalog/sql/read.ts";
@@ -7,7 +8,6 @@ import type { Grouping, RunFilter } from "../storage/catalog/types.ts";
 import { findRun } from "../storage/find-run.ts";
 import { Store } from "../storage/store.ts";
 import { hitLines, removalLines, runLines, statsLines } from "./print/catalog.ts";
-import { bytes, count, plural } from "./print/format.ts";
 import { jsonLines, printJsonArray } from "./print/json.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { Progress } from "./progress.ts";

@@ -1,9 +1,9 @@
 import { asText, preview } from "../analysis/values.ts";
 import { EXIT } from "../base/errors.ts";
+import { plural } from "../base/format.ts";
 import { type Flip, type PolicyReport, tryPolicy } from "../services/policy/policy.ts";
 import type { Ruling } from "../services/policy/types.ts";
 import { Store } from "../storage/store.ts";
-import { plural } from "./print/format.ts";
 import { printLines, Screen, type Span } from "./print/screen.ts";
 import { Progress } from "./progress.ts";
 import { printJson, sayError } from "./terminal.ts";

@@ -1,11 +1,11 @@
 import { RetakeError } from "../base/errors.ts";
+import { bytes } from "../base/format.ts";
 import { findRun } from "../storage/find-run.ts";
 import { linkedRuns } from "../storage/linked-runs.ts";
 import { RemoteClient } from "../storage/remote/client.ts";
 import { pullTape } from "../storage/remote/pull.ts";
 import { pushTape, type Transfer } from "../storage/remote/push.ts";
 import { Store } from "../storage/store.ts";
-import { bytes } from "./print/format.ts";
 import { printJsonArray } from "./print/json.ts";
 import { Screen } from "./print/screen.ts";
 import { print, say, sayError } from "./terminal.ts";

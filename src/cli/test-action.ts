@@ -1,4 +1,5 @@
 import { EXIT, RetakeError } from "../base/errors.ts";
+import { dollars, duration, plural } from "../base/format.ts";
 import { JunitReport } from "../services/suites/junit-report.ts";
 import { runProgramSuite } from "../services/suites/program-suite.ts";
 import type { CaseResult, SuiteResult, SuiteSettings } from "../services/suites/suite.ts";
@@ -10,7 +11,6 @@ import {
   type TapeResult,
 } from "../services/suites/tape-tests.ts";
 import { Store } from "../storage/store.ts";
-import { dollars, duration, plural } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { type Colour, printJson, say } from "./terminal.ts";
 

@@ -20,7 +20,7 @@ export function openOnDisk({ path, label, state, prices }: RunOnDisk): { tape: T
   try {
     return {
       tape: new Tape(fileSource(path), label),
-      options: { prices, sidecar: state.sidecar, lazyBlobs: true },
+      options: { prices, sidecar: state.sidecar, isWriterAlive: () => state.isLive, lazyBlobs: true },
     };
   } catch (error) {
     if (systemCode(error) !== "ENOENT") throw error;

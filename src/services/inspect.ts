@@ -7,6 +7,7 @@ import { RetakeError, systemCode } from "../base/errors.ts";
 import { ProviderHistory } from "../providers/history.ts";
 import { loadConfig } from "../storage/config.ts";
 import { linkedRuns } from "../storage/linked-runs.ts";
+import { isWriterAlive } from "../storage/liveness.ts";
 import { Store, type StoreOption } from "../storage/store.ts";
 import type { Message, ToolCall, Usage } from "../tape/messages.ts";
 import { compareRuns, withRun } from "./runs.ts";
@@ -61,6 +62,7 @@ export async function listRuns(options: StoreOption = {}): Promise<RunSummary[]>
       try {
         return summarize(tape, {
           prices,
+          isWriterAlive,
           sidecar: store.sidecar(id),
           linkedRuns: () => linkedRuns(store, id),
         });

@@ -22,6 +22,7 @@ import { RetakeError } from "../base/errors.ts";
 import { loadConfig } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { linkedRuns } from "../storage/linked-runs.ts";
+import { isWriterAlive } from "../storage/liveness.ts";
 import type { Store } from "../storage/store.ts";
 import { Tape } from "../tape/tape.ts";
 
@@ -66,6 +67,7 @@ export async function withRun<Result>(
   const { id, path } = findRun(store, run);
   const options: ViewOptions = {
     prices: loadConfig().prices,
+    isWriterAlive,
     ...(id !== undefined && { sidecar: store.sidecar(id), linkedRuns: () => linkedRuns(store, id) }),
   };
   const tape = id === undefined ? Tape.open(path) : store.open(id);

@@ -1,7 +1,8 @@
 import type { RunSummary } from "../../analysis/types.ts";
+import { bytes, count, dollars, duration, percent, plural, tokens } from "../../base/format.ts";
 import type { StoredRun } from "../../storage/catalog/tidy.ts";
 import type { Measures, SearchHit, Stats } from "../../storage/catalog/types.ts";
-import { bytes, count, dollars, duration, localTime, percent, plural, tokens } from "./format.ts";
+import { localTime } from "./format.ts";
 import { STATUS_COLOURS } from "./run-summary.ts";
 import type { Screen, Span } from "./screen.ts";
 import { type Column, table } from "./table.ts";

@@ -1,8 +1,8 @@
 import type { Difference, RunDiff, RunSummary } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
+import { count, dollars, duration, plural, tokens } from "../../base/format.ts";
 import { compareRuns } from "../../services/runs.ts";
 import type { Store } from "../../storage/store.ts";
-import { count, dollars, duration, plural, tokens } from "./format.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
 import { STATUS_COLOURS } from "./run-summary.ts";

@@ -1,8 +1,9 @@
 import type { Finding, InputView, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
+import { count, dollars, duration, plural, tokens } from "../../base/format.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Colour } from "../terminal.ts";
-import { count, dollars, duration, localTime, plural, stepList, tokens } from "./format.ts";
+import { localTime, stepList } from "./format.ts";
 import type { Screen } from "./screen.ts";
 
 export const STATUS_COLOURS: Record<RunStatus, Colour> = {

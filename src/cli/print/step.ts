@@ -9,9 +9,9 @@ import type {
   TrafficMessage,
 } from "../../analysis/types.ts";
 import { asText, messageText, preview } from "../../analysis/values.ts";
+import { bytes, count, duration, plural } from "../../base/format.ts";
 import type { StepDetail } from "../../services/runs.ts";
 import type { HeaderList } from "../../tape/events.ts";
-import { bytes, count, duration, plural } from "./format.ts";
 import { messageLines, partLines, valueText } from "./messages.ts";
 import type { Screen, Span } from "./screen.ts";
 import { figuresOf, fileSpans, KIND_COLOURS, verdictSpans } from "./timeline.ts";

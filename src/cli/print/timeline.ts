@@ -1,8 +1,8 @@
 import type { ExplicitDecision, FileView, Note, Outline, OutlineRow, Verdict } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
+import { dollars, duration, plural, tokens } from "../../base/format.ts";
 import { listIn } from "../../base/lists.ts";
 import type { Colour } from "../terminal.ts";
-import { dollars, duration, plural, tokens } from "./format.ts";
 import type { Screen, Span } from "./screen.ts";
 
 /** Any other kind is blue. */

@@ -1,7 +1,8 @@
 import { ArrowLeftRight, ChevronDown, ChevronUp } from "lucide-react";
 import type { RunSummary } from "../../../src/analysis/types.ts";
+import { dollars, duration, plural, tokens } from "../../../src/base/format.ts";
 import type { DiffLine, DiffView, RunView } from "../../../src/server/api-types.ts";
-import { clamp, compact, dollars, duration, plural, runTitle } from "../lib/format.ts";
+import { clamp, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { usePreference } from "../lib/preference.ts";
@@ -145,10 +146,10 @@ function Side({
           {duration(run.durationMs || null)} <Delta value={delta?.durationMs} format={duration} />
         </Figure>
         <Figure label="Tokens in">
-          {compact(totals.inputTokens)} <Delta value={delta?.inputTokens} format={compact} />
+          {tokens(totals.inputTokens)} <Delta value={delta?.inputTokens} format={tokens} />
         </Figure>
         <Figure label="Tokens out">
-          {compact(totals.outputTokens)} <Delta value={delta?.outputTokens} format={compact} />
+          {tokens(totals.outputTokens)} <Delta value={delta?.outputTokens} format={tokens} />
         </Figure>
         <Figure label="Cost">
           {dollars(totals.costUsd)} <Delta value={delta?.costUsd} format={dollars} />

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from "react";
-import { count, plural } from "../lib/format.ts";
+import { count, plural } from "../../../src/base/format.ts";
 
 const CHARACTERS_PER_LINE = 110;
 /** More than this at once would stall the page. */

@@ -1,8 +1,9 @@
 import { type ChangeObject, diffArrays, diffWordsWithSpace } from "diff";
 import { memo, type ReactNode, useState } from "react";
+import { plural } from "../../../src/base/format.ts";
 import type { Json } from "../../../src/base/json.ts";
 import type { Message, Part } from "../../../src/tape/messages.ts";
-import { classes, plural } from "../lib/format.ts";
+import { classes } from "../lib/format.ts";
 import { opened } from "./value.tsx";
 
 const CONTEXT_LINES = 3;

@@ -1,6 +1,6 @@
 import { useState } from "react";
+import { count } from "../../../src/base/format.ts";
 import type { Json } from "../../../src/base/json.ts";
-import { count } from "../lib/format.ts";
 import { Clipped } from "./clipped.tsx";
 import { LongCode } from "./code.tsx";
 import { isMedia, Media } from "./media.tsx";

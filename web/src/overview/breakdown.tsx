@@ -1,6 +1,6 @@
 import { useState } from "react";
+import { count, dollars, duration, percent, tokens } from "../../../src/base/format.ts";
 import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
-import { compact, count, dollars, duration, percent } from "../lib/format.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { setFilter } from "../runs/filters.tsx";
 
@@ -17,9 +17,9 @@ const CALL_COLUMNS: Columns = {
 
 const MODEL_COLUMNS: Columns = {
   Cost: ({ costUsd }) => dollars(costUsd),
-  Input: ({ inputTokens }) => compact(inputTokens),
+  Input: ({ inputTokens }) => tokens(inputTokens),
   Cached: ({ cacheHitRate }) => percent(cacheHitRate),
-  Output: ({ outputTokens }) => compact(outputTokens),
+  Output: ({ outputTokens }) => tokens(outputTokens),
   ...CALL_COLUMNS,
 };
 

@@ -1,5 +1,6 @@
+import { count, dollars, duration, percent, plural, tokens } from "../../../src/base/format.ts";
 import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
-import { compact, count, DAY_MS, dollars, duration, percent, plural } from "../lib/format.ts";
+import { DAY_MS } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { refresh, useSteadyResource } from "../lib/resource.ts";
@@ -73,7 +74,7 @@ function Charts({ stats }: { stats: Stats }) {
       <TimeChart
         title="Tokens"
         stats={stats}
-        format={compact}
+        format={tokens}
         series={[
           { label: "All", tone: "model", of: tokensOf },
           {
@@ -82,9 +83,9 @@ function Charts({ stats }: { stats: Stats }) {
             of: (measures) => (tokensOf(measures) ?? 0) - (measures.cacheReadTokens ?? 0),
           },
         ]}
-        headline={(measures) => compact(tokensOf(measures))}
+        headline={(measures) => tokens(tokensOf(measures))}
         remark={({ outputTokens, cacheHitRate }) =>
-          `${compact(outputTokens)} out, ${percent(cacheHitRate)} of input cached`
+          `${tokens(outputTokens)} out, ${percent(cacheHitRate)} of input cached`
         }
       />
       <TimeChart

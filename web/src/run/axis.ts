@@ -1,5 +1,5 @@
+import { count, duration } from "../../../src/base/format.ts";
 import type { RunView } from "../../../src/server/api-types.ts";
-import { count, duration } from "../lib/format.ts";
 import { multiples, roundUp } from "../lib/scale.ts";
 import type { TreeRow } from "./tree.ts";
 

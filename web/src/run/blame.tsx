@@ -1,6 +1,6 @@
 import { Crosshair } from "lucide-react";
 import type { BlameView } from "../../../src/analysis/paged-outline.ts";
-import { percent, plural } from "../lib/format.ts";
+import { percent, plural } from "../../../src/base/format.ts";
 import { Note, Section, WithCode } from "../ui/display.tsx";
 import { StepLink } from "./notes.tsx";
 

@@ -1,7 +1,7 @@
 import type { ContextChanges, MessageEdit } from "../../../src/analysis/types.ts";
+import { plural } from "../../../src/base/format.ts";
 import { MessageView, toolNamesIn } from "../content/message.tsx";
 import { comparable, comparableMessages, TextDiff } from "../content/text-diff.tsx";
-import { plural } from "../lib/format.ts";
 import { Empty, Facts, Section } from "../ui/display.tsx";
 import { StepLink } from "./notes.tsx";
 

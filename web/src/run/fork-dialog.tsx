@@ -1,9 +1,9 @@
 import { Radio } from "lucide-react";
 import { type SubmitEvent, useState } from "react";
+import { count } from "../../../src/base/format.ts";
 import type { ForkDefaults, JobView } from "../../../src/server/api-types.ts";
 import type { ForkOptions } from "../../../src/server/backend.ts";
 import { type ApiError, asApiError, send } from "../lib/api.ts";
-import { count } from "../lib/format.ts";
 import { useResource } from "../lib/resource.ts";
 import { navigate, withQuery } from "../lib/router.tsx";
 import { Button, Segmented } from "../ui/controls.tsx";

@@ -1,9 +1,10 @@
 import { Info, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/analysis/types.ts";
+import { count } from "../../../src/base/format.ts";
 import type { Json } from "../../../src/base/json.ts";
 import { isEmpty, Value } from "../content/value.tsx";
-import { capitalised, count } from "../lib/format.ts";
+import { capitalised } from "../lib/format.ts";
 import { setParams } from "../lib/router.tsx";
 import { Badge, Note } from "../ui/display.tsx";
 

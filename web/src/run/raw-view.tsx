@@ -1,10 +1,10 @@
 import type { ReactNode } from "react";
 import type { RawBody, RawExchange } from "../../../src/analysis/types.ts";
+import { count } from "../../../src/base/format.ts";
 import type { StepDetail } from "../../../src/server/api-types.ts";
 import type { HeaderList } from "../../../src/tape/events.ts";
 import { LongCode } from "../content/code.tsx";
 import { comparable } from "../content/text-diff.tsx";
-import { count } from "../lib/format.ts";
 import { useResource } from "../lib/resource.ts";
 import { CopyButton } from "../ui/controls.tsx";
 import { Problem, Section } from "../ui/display.tsx";

@@ -1,19 +1,10 @@
 import { Columns2, Download, RotateCcw } from "lucide-react";
 import { useState } from "react";
+import { count, dollars, duration, percent, plural, tokens } from "../../../src/base/format.ts";
 import type { RunView } from "../../../src/server/api-types.ts";
 import type { ApiError } from "../lib/api.ts";
 import { isExport } from "../lib/embedded.ts";
-import {
-  compact,
-  count,
-  dollars,
-  duration,
-  moment,
-  percent,
-  plural,
-  runTitle,
-  shortId,
-} from "../lib/format.ts";
+import { moment, runTitle, shortId } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { Button } from "../ui/controls.tsx";
@@ -67,13 +58,13 @@ export function RunHeader({ run }: { run: RunView }) {
             label="Tokens in"
             title={`${count(totals.inputTokens)}, of which ${count(totals.cacheReadTokens)} from the cache`}
           >
-            {compact(totals.inputTokens)}
+            {tokens(totals.inputTokens)}
           </Figure>
           <Figure
             label="Tokens out"
             title={`${count(totals.outputTokens)}, of which ${count(totals.reasoningTokens)} reasoning`}
           >
-            {compact(totals.outputTokens)}
+            {tokens(totals.outputTokens)}
           </Figure>
           <Figure
             label="Cost"

@@ -1,12 +1,13 @@
 import { CircleAlert, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { RunSummary, Totals } from "../../../src/analysis/types.ts";
+import { count, dollars, plural } from "../../../src/base/format.ts";
 import type { RunList, RunView } from "../../../src/server/api-types.ts";
 import { LongCode } from "../content/code.tsx";
 import { MessageView } from "../content/message.tsx";
 import { Value } from "../content/value.tsx";
 import { isExport } from "../lib/embedded.ts";
-import { ago, count, dollars, plural, runTitle } from "../lib/format.ts";
+import { ago, runTitle } from "../lib/format.ts";
 import { useResource } from "../lib/resource.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { Facts, Note, RunId, RunStatus, ScrollPane, Section, WithCode } from "../ui/display.tsx";

@@ -1,6 +1,6 @@
 import { ChevronLeft, ChevronRight, Pause, Play } from "lucide-react";
 import { useEffect, useEffectEvent, useState } from "react";
-import { count } from "../lib/format.ts";
+import { count } from "../../../src/base/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { setParams } from "../lib/router.tsx";
 import { IconButton, Segmented } from "../ui/controls.tsx";

@@ -11,8 +11,9 @@ import {
   TriangleAlert,
 } from "lucide-react";
 import { useMemo } from "react";
+import { count, duration, plural } from "../../../src/base/format.ts";
 import type { Mark } from "../../../src/server/api-types.ts";
-import { classes, count, duration, plural } from "../lib/format.ts";
+import { classes } from "../lib/format.ts";
 import { setParams } from "../lib/router.tsx";
 import { SearchBox, Segmented } from "../ui/controls.tsx";
 import { Badge, type Tone } from "../ui/display.tsx";

@@ -1,10 +1,10 @@
 import { CircleAlert, GitFork, TriangleAlert } from "lucide-react";
 import { useState } from "react";
 import type { StepView } from "../../../src/analysis/types.ts";
+import { count, dollars, duration, percent, tokens } from "../../../src/base/format.ts";
 import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
 import { Clipped } from "../content/clipped.tsx";
 import { asApiError } from "../lib/api.ts";
-import { compact, count, dollars, duration, percent } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useSteadyResource } from "../lib/resource.ts";
 import { choiceParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
@@ -142,7 +142,7 @@ function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) 
       ["In", count(usage?.inputTokens)],
       ["Cached", usage && usage.cacheReadTokens > 0 && percent(usage.cacheReadTokens / usage.inputTokens)],
       ["Out", count(usage?.outputTokens)],
-      ["Reasoning", usage && usage.reasoningTokens > 0 && compact(usage.reasoningTokens)],
+      ["Reasoning", usage && usage.reasoningTokens > 0 && tokens(usage.reasoningTokens)],
       ["Cost", dollars(costUsd)],
       ["Ended by", (finishReason === "length" || finishReason === "content_filter") && finishReason],
     );

@@ -1,12 +1,12 @@
 import { Info } from "lucide-react";
 import { Fragment, useLayoutEffect, useRef } from "react";
 import type { ContextChanges, ModelStep, StepContext } from "../../../src/analysis/types.ts";
+import { plural } from "../../../src/base/format.ts";
 import type { Part } from "../../../src/tape/messages.ts";
 import { LongCode } from "../content/code.tsx";
 import { Prose } from "../content/markdown.tsx";
 import { MessageView, toolNamesIn } from "../content/message.tsx";
 import { Value } from "../content/value.tsx";
-import { plural } from "../lib/format.ts";
 import { Note, Section, type Tone } from "../ui/display.tsx";
 
 /** What the model had seen before is cut shortest, and its reply hardly at all. */

@@ -1,6 +1,7 @@
 import { type PointerEvent, useMemo } from "react";
+import { dollars, tokens } from "../../../src/base/format.ts";
 import type { StepRow } from "../../../src/server/api-types.ts";
-import { clamp, compact, dollars } from "../lib/format.ts";
+import { clamp } from "../lib/format.ts";
 import { greatest } from "../lib/scale.ts";
 import { useSize } from "../lib/size.ts";
 import type { Tone } from "../ui/display.tsx";
@@ -29,7 +30,7 @@ const MEASURES: Measure[] = [
   {
     label: "Context",
     tone: "model",
-    format: (tokens) => (tokens == null ? "unknown" : `${compact(tokens)} tokens`),
+    format: (amount) => (amount == null ? "unknown" : `${tokens(amount)} tokens`),
     of: ({ usage }) => usage?.inputTokens,
     cached: ({ usage }) => usage?.cacheReadTokens,
   },

@@ -1,8 +1,9 @@
 import { Check, Upload, X } from "lucide-react";
 import { createContext, type DragEvent, type ReactNode, use, useRef, useState } from "react";
+import { plural } from "../../../src/base/format.ts";
 import type { Imported } from "../../../src/server/backend.ts";
 import { type ApiError, asApiError, send } from "../lib/api.ts";
-import { plural, runTitle } from "../lib/format.ts";
+import { runTitle } from "../lib/format.ts";
 import { refresh } from "../lib/resource.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { useSession } from "../lib/session.ts";

@@ -1,8 +1,9 @@
 import { CornerDownRight, GitFork } from "lucide-react";
 import { Fragment, useState } from "react";
 import type { RunSummary } from "../../../src/analysis/types.ts";
+import { count, dollars, duration, tokens } from "../../../src/base/format.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
-import { ago, classes, compact, count, dollars, duration, moment, runTitle } from "../lib/format.ts";
+import { ago, classes, moment, runTitle } from "../lib/format.ts";
 import { Link } from "../lib/router.tsx";
 import { Badge, RunId, RunStatus } from "../ui/display.tsx";
 import { setFilter } from "./filters.tsx";
@@ -97,7 +98,7 @@ function RunRow({ run, depth, isContext }: Row) {
       <td className="soft">{models.length > 1 ? `${models[0]} +${models.length - 1}` : models[0]}</td>
       <td className="figure">{count(run.stepCount)}</td>
       <td className="figure">
-        {compact(totals.inputTokens === null ? null : totals.inputTokens + (totals.outputTokens ?? 0))}
+        {tokens(totals.inputTokens === null ? null : totals.inputTokens + (totals.outputTokens ?? 0))}
       </td>
       <td className="figure">{dollars(totals.costUsd)}</td>
       <td className="figure">{duration(run.durationMs || null)}</td>

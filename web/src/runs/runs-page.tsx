@@ -1,5 +1,5 @@
+import { plural } from "../../../src/base/format.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
-import { plural } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { refresh, useSteadyResource } from "../lib/resource.ts";

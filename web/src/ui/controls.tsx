@@ -1,6 +1,7 @@
 import { Check, ChevronDown, Copy, type LucideIcon, Search } from "lucide-react";
 import { type ComponentProps, type KeyboardEvent, useEffect, useRef, useState } from "react";
-import { classes, count } from "../lib/format.ts";
+import { count } from "../../../src/base/format.ts";
+import { classes } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 
 const COPIED_MS = 1500;

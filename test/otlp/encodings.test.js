@@ -186,6 +186,23 @@ test("a cut protobuf file is refused", async () => {
   await expect(runsIn(SAMPLE_PROTOBUF.subarray(0, -9))).rejects.toThrow("the file is cut short");
 });
 
+test("a protobuf string that is cut inside a character keeps the rest", () => {
+  const bytes = Buffer.from(requestToProtobuf([{ ...SPANS[0], name: "caf?" }], SPANS[0].source));
+  bytes[bytes.indexOf("caf?") + 3] = 0xc3;
+  expect(decodeTraces(bytes, "protobuf").spans[0].name).toBe("caf\ufffd");
+});
+
+test("a protobuf value may be nested 100 deep, and no deeper", () => {
+  const nest = (depth) => (depth === 0 ? 1 : { a: nest(depth - 1) });
+  const decode = (depth) => {
+    const events = [{ name: "e", time: 1, attributes: new Map([["deep", nest(depth)]]) }];
+    return decodeTraces(requestToProtobuf([{ ...SPANS[0], events }], SPANS[0].source), "protobuf");
+  };
+  expect(decode(100).spans[0].events[0].attributes.get("deep")).toEqual(nest(100));
+  expect(() => decode(101)).toThrow("nested more than 100 deep");
+  expect(() => decode(200)).toThrow("maximum recursion depth");
+});
+
 test("JSON nested too deep to store stays text", () => {
   const deep = `${"[".repeat(100_000)}${"]".repeat(100_000)}`;
   const [decoded] = decodeTraces(

@@ -1,12 +1,13 @@
 import { messageOf, RetakeError } from "../../base/errors.ts";
+import type { ByteSource } from "../../tape/bytes.ts";
 import type { ImportedTrace, Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import { formatLimit, LIMITS } from "../input/limits.ts";
 import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, spanFromJson } from "./json.ts";
-import { fieldSize, findSpans, spanFromProtobuf } from "./protobuf.ts";
+import { encodedSpans, fieldSize, spanFromProtobuf } from "./protobuf.ts";
 import { outlineOf, readSpan, type SpanOutline } from "./read-span.ts";
-import { charactersOf, invalidity, type Span } from "./span.ts";
+import { charactersOf, invalidity, type Source, type Span } from "./span.ts";
 import { distinct, traceRun } from "./trace-run.ts";
 
 /** Enough for a tag and a length, or for any field that has no length. */
@@ -130,11 +131,15 @@ function* protobufSpans(input: Input) {
     offset += size;
     if (offset > bytes.size) throw error("the file is cut short");
     if (size > LIMITS.recordBytes) throw error(`a batch is larger than ${formatLimit(LIMITS.recordBytes)}`);
-    for (const { start, end, source } of explained(() => findSpans(bytes.read(fieldStart, size)), error)) {
-      yield {
-        read: () => spanFromProtobuf(bytes.read(fieldStart + start, end - start), source),
-        error: errorAt(fieldStart + start),
-      };
+    const batch = bytes.read(fieldStart, size);
+    for (const { bytes: span, source } of explained(() => [...encodedSpans(batch)], error)) {
+      const start = fieldStart + span.byteOffset - batch.byteOffset;
+      yield { read: protobufReader(bytes, start, span.length, source), error: errorAt(start) };
     }
   }
+}
+
+/** A function of its own, so that the reader holds only offsets and the batch's bytes can be freed. */
+function protobufReader(file: ByteSource, start: number, length: number, source: Source): SpanReader {
+  return () => spanFromProtobuf({ bytes: file.read(start, length), source });
 }

@@ -2,7 +2,7 @@ import { messageOf, RetakeError } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Fields } from "../../providers/types.ts";
 import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, spanFromJson } from "./json.ts";
-import { findSpans, partialSuccessToProtobuf, spanFromProtobuf, statusToProtobuf } from "./protobuf.ts";
+import { encodedSpans, partialSuccessToProtobuf, spanFromProtobuf, statusToProtobuf } from "./protobuf.ts";
 import { CONTENT_TYPES, type Encoding, invalidity, type Span } from "./span.ts";
 
 /**
@@ -41,7 +41,10 @@ export function decodeTraces(body: Uint8Array, encoding: Encoding): DecodedTrace
   const bytes = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
   let all: Span[];
   try {
-    all = encoding === "json" ? jsonSpans(bytes.toString().trim()) : protobufSpans(bytes);
+    all =
+      encoding === "json"
+        ? jsonSpans(bytes.toString().trim())
+        : Array.from(encodedSpans(bytes), spanFromProtobuf);
   } catch (cause) {
     throw new RetakeError(
       "bad_input",
@@ -79,12 +82,6 @@ export function encodeStatus(httpStatus: number, message: string, encoding: Enco
   return encoding === "json"
     ? Buffer.from(JSON.stringify({ code, message }))
     : statusToProtobuf(code, message);
-}
-
-function protobufSpans(bytes: Buffer): Span[] {
-  return findSpans(bytes).map(({ start, end, source }) =>
-    spanFromProtobuf(bytes.subarray(start, end), source),
-  );
 }
 
 function jsonSpans(text: string): Span[] {

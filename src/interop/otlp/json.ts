@@ -3,8 +3,8 @@ import { fieldsOf, listOf, recordsOf, stringOf } from "../../providers/fields.ts
 import type { Fields } from "../../providers/types.ts";
 import {
   type Attributes,
+  checkDepth,
   integerOf,
-  MAX_VALUE_DEPTH,
   millisecondsOf,
   nanosecondsOf,
   parentId,
@@ -82,7 +82,7 @@ function readAttributes(list: unknown, depth: number): Attributes {
 }
 
 function readValue(json: unknown, depth: number): Json {
-  if (depth > MAX_VALUE_DEPTH) throw new Error(`a value is nested more than ${MAX_VALUE_DEPTH} deep`);
+  checkDepth(depth);
   const value = fieldsOf(json);
   const text = value.stringValue ?? value.string_value ?? value.bytesValue ?? value.bytes_value;
   if (typeof text === "string") return text;

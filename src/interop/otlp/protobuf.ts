@@ -1,7 +1,10 @@
-import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
+import { create, type DescMessage, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import type { Json } from "../../base/json.ts";
+import * as otlp from "./generated/otlp_pb.ts";
 import {
   type Attributes,
+  checkDepth,
   integerOf,
   MAX_VALUE_DEPTH,
   millisecondsOf,
@@ -9,335 +12,166 @@ import {
   parentId,
   type Source,
   type Span,
-  type SpanEvent,
   STATUS_ERROR,
 } from "./span.ts";
 
-/** OTLP's binary encoding, by the field numbers of `trace.proto` and `common.proto`. Readers throw at damage. */
+/** Converts between spans and the messages of `otlp.proto`. Each reader throws if its bytes are damaged. */
 
-const { Varint, Bit64, LengthDelimited } = WireType;
-
-/** A field's number with its wire type, as it is written. One of another type is an unknown field. */
-const tag = (field: number, type: WireType = LengthDelimited) => (field << 3) | type;
-
-const REQUEST = { resourceSpans: tag(1) };
-const RESOURCE_SPANS = { resource: tag(1), scopeSpans: tag(2), instrumentationLibrarySpans: tag(1000) };
-const RESOURCE = { attributes: tag(1) };
-const SCOPE_SPANS = { scope: tag(1), spans: tag(2) };
-const SCOPE = { name: tag(1) };
-const SPAN = {
-  traceId: tag(1),
-  spanId: tag(2),
-  parentSpanId: tag(4),
-  name: tag(5),
-  kind: tag(6, Varint),
-  start: tag(7, Bit64),
-  end: tag(8, Bit64),
-  attributes: tag(9),
-  droppedAttributes: tag(10, Varint),
-  events: tag(11),
-  droppedEvents: tag(12, Varint),
-  status: tag(15),
+const READ_OPTIONS = {
+  readUnknownFields: false,
+  // One level of a nested value takes up to three messages, and a few more enclose the attribute.
+  recursionLimit: 3 * (MAX_VALUE_DEPTH + 3),
 };
-const EVENT = { time: tag(1, Bit64), name: tag(2), attributes: tag(3), droppedAttributes: tag(4, Varint) };
-const STATUS = { message: tag(2), code: tag(3, Varint) };
-const KEY_VALUE = { key: tag(1), value: tag(2) };
-const VALUE = {
-  string: tag(1),
-  bool: tag(2, Varint),
-  int: tag(3, Varint),
-  double: tag(4, Bit64),
-  array: tag(5),
-  map: tag(6),
-  bytes: tag(7),
-};
-const LIST = { values: tag(1) };
-const RESPONSE = { partialSuccess: tag(1) };
-/** `ExportTracePartialSuccess` and `google.rpc.Status` both open with a number and a message. */
-const NUMBERED_MESSAGE = { number: tag(1, Varint), message: tag(2) };
 
-/** Walks nested messages in one buffer, without a slice or a reader for each. */
-class Reader extends BinaryReader {
-  readonly #bytes: Buffer;
-
-  constructor(bytes: Buffer) {
-    super(bytes);
-    this.#bytes = bytes;
-  }
-
-  /** Where the length-delimited field at hand ends. */
-  fieldEnd(): number {
-    const end = this.uint32() + this.pos;
-    if (end > this.len) throw new Error("a field is longer than the data that holds it");
-    return end;
-  }
-
-  /** The next field's tag in a message that ends at `end`, or 0 after the last. */
-  next(end: number): number {
-    if (this.pos > end) throw new Error("a field is longer than the message that holds it");
-    return this.pos === end ? 0 : tag(...this.tag());
-  }
-
-  ignore(field: number): void {
-    this.skip(field & 7, field >>> 3);
-  }
-
-  text(encoding: "utf8" | "hex" | "base64" = "utf8"): string {
-    const end = this.fieldEnd();
-    const text = this.#bytes.toString(encoding, this.pos, end);
-    this.pos = end;
-    return text;
-  }
-
-  /** Calls `read` at each occurrence of one field, and passes over the others. */
-  each(wanted: number, end: number, read: () => void): void {
-    for (let field = this.next(end); field; field = this.next(end)) {
-      if (field === wanted) read();
-      else this.ignore(field);
-    }
-  }
-}
-
-/** Where one span's bytes are, so that it can be read now or later. */
-export interface SpanPlace {
-  start: number;
-  end: number;
+/** The bytes of one span, which are a view of the request that holds them. */
+export interface EncodedSpan {
+  bytes: Uint8Array;
   source: Source;
 }
 
-export function findSpans(request: Buffer): SpanPlace[] {
-  const reader = new Reader(request);
-  const places: SpanPlace[] = [];
-  reader.each(REQUEST.resourceSpans, reader.len, () => {
-    const resource: Attributes = new Map();
-    const end = reader.fieldEnd();
-    for (let field = reader.next(end); field; field = reader.next(end)) {
-      if (field === RESOURCE_SPANS.resource) {
-        reader.each(RESOURCE.attributes, reader.fieldEnd(), () => readAttribute(reader, resource, 0));
-      } else if (
-        field === RESOURCE_SPANS.scopeSpans ||
-        field === RESOURCE_SPANS.instrumentationLibrarySpans
-      ) {
-        findInScope(reader, { resource, scope: "" }, places);
-      } else {
-        reader.ignore(field);
-      }
-    }
-  });
-  return places;
+/** A count of rejected spans or a status code, with the server's explanation. */
+interface NumberedMessage {
+  number: number;
+  message: string;
 }
 
-function findInScope(reader: Reader, source: Source, places: SpanPlace[]): void {
-  const end = reader.fieldEnd();
-  for (let field = reader.next(end); field; field = reader.next(end)) {
-    if (field === SCOPE_SPANS.scope) {
-      reader.each(SCOPE.name, reader.fieldEnd(), () => {
-        source.scope = reader.text();
-      });
-    } else if (field === SCOPE_SPANS.spans) {
-      const spanEnd = reader.fieldEnd();
-      places.push({ start: reader.pos, end: spanEnd, source });
-      reader.pos = spanEnd;
-    } else {
-      reader.ignore(field);
+/** Splits an `ExportTraceServiceRequest` into its spans, without decoding them. */
+export function* encodedSpans(request: Uint8Array): Generator<EncodedSpan> {
+  const { resourceSpans } = fromBinary(otlp.ExportTraceServiceRequestSchema, request, READ_OPTIONS);
+  for (const group of resourceSpans) {
+    const resource = readAttributes(group.resource?.attributes ?? []);
+    for (const { scope, spans } of group.scopeSpans.concat(group.instrumentationLibrarySpans)) {
+      const source = { resource, scope: scope?.name ?? "" };
+      for (const bytes of spans) yield { bytes, source };
     }
   }
 }
 
 /** The size of the top-level field that `head` opens, so that a large file can be read one field at a time. */
-export function fieldSize(head: Buffer): number {
-  const reader = new Reader(head);
-  const field = reader.next(reader.len);
-  if ((field & 7) === LengthDelimited) return reader.uint32() + reader.pos;
-  reader.ignore(field);
+export function fieldSize(head: Uint8Array): number {
+  const reader = new BinaryReader(head);
+  const [number, type] = reader.tag();
+  if (type === WireType.LengthDelimited) return reader.uint32() + reader.pos;
+  reader.skip(type, number);
   return reader.pos;
 }
 
-export function spanFromProtobuf(bytes: Buffer, source: Source): Span {
-  const reader = new Reader(bytes);
-  const span: Span = {
-    traceId: "",
-    spanId: "",
-    parentSpanId: "",
-    name: "",
-    kind: 0,
-    start: 0,
-    end: 0,
-    attributes: new Map(),
-    events: [],
-    failure: undefined,
-    dropped: false,
+export function spanFromProtobuf({ bytes, source }: EncodedSpan): Span {
+  const span = fromBinary(otlp.SpanSchema, bytes, READ_OPTIONS);
+  return {
+    traceId: textOf(span.traceId, "hex"),
+    spanId: textOf(span.spanId, "hex"),
+    parentSpanId: parentId(textOf(span.parentSpanId, "hex")),
+    name: span.name,
+    kind: span.kind,
+    start: millisecondsOf(span.startTimeUnixNano),
+    end: millisecondsOf(span.endTimeUnixNano),
+    attributes: readAttributes(span.attributes),
+    events: span.events.map(({ name, timeUnixNano, attributes }) => ({
+      name,
+      time: millisecondsOf(timeUnixNano),
+      attributes: readAttributes(attributes),
+    })),
+    failure: span.status?.code === STATUS_ERROR ? span.status.message : undefined,
+    dropped:
+      span.droppedEventsCount > 0 || [span, ...span.events].some((each) => each.droppedAttributesCount > 0),
     source,
   };
-  for (let field = reader.next(reader.len); field; field = reader.next(reader.len)) {
-    if (field === SPAN.attributes) readAttribute(reader, span.attributes, 0);
-    else if (field === SPAN.traceId) span.traceId = reader.text("hex");
-    else if (field === SPAN.spanId) span.spanId = reader.text("hex");
-    else if (field === SPAN.parentSpanId) span.parentSpanId = parentId(reader.text("hex"));
-    else if (field === SPAN.name) span.name = reader.text();
-    else if (field === SPAN.kind) span.kind = reader.int32();
-    else if (field === SPAN.start) span.start = millisecondsOf(reader.fixed64());
-    else if (field === SPAN.end) span.end = millisecondsOf(reader.fixed64());
-    else if (field === SPAN.events) readEvent(reader, span);
-    else if (field === SPAN.status) span.failure = readFailure(reader);
-    else if (field === SPAN.droppedAttributes || field === SPAN.droppedEvents) readDropped(reader, span);
-    else reader.ignore(field);
+}
+
+function readAttributes(list: otlp.KeyValue[], depth = 0): Attributes {
+  const attributes: Attributes = new Map();
+  for (const { key, value } of list) attributes.set(key, value ? readValue(value, depth) : null);
+  return attributes;
+}
+
+function readValue({ value: held }: otlp.AnyValue, depth: number): Json {
+  checkDepth(depth);
+  switch (held.case) {
+    case "intValue":
+      return integerOf(held.value);
+    case "doubleValue":
+      return Number.isFinite(held.value) ? held.value : null;
+    case "bytesValue":
+      return textOf(held.value, "base64");
+    case "arrayValue":
+      return held.value.values.map((item) => readValue(item, depth + 1));
+    case "kvlistValue":
+      return Object.fromEntries(readAttributes(held.value.values, depth + 1));
+    default:
+      return held.value ?? null;
   }
-  return span;
 }
 
-function readDropped(reader: Reader, span: Span): void {
-  if (reader.uint32() > 0) span.dropped = true;
-}
-
-function readEvent(reader: Reader, span: Span): void {
-  const event: SpanEvent = { name: "", time: 0, attributes: new Map() };
-  const end = reader.fieldEnd();
-  for (let field = reader.next(end); field; field = reader.next(end)) {
-    if (field === EVENT.name) event.name = reader.text();
-    else if (field === EVENT.time) event.time = millisecondsOf(reader.fixed64());
-    else if (field === EVENT.attributes) readAttribute(reader, event.attributes, 0);
-    else if (field === EVENT.droppedAttributes) readDropped(reader, span);
-    else reader.ignore(field);
-  }
-  span.events.push(event);
-}
-
-function readFailure(reader: Reader): string | undefined {
-  const { number, message } = readNumberAndMessage(reader, reader.fieldEnd(), STATUS.code);
-  return number === STATUS_ERROR ? message : undefined;
-}
-
-function readNumberAndMessage(reader: Reader, end: number, numberField: number) {
-  const read = { number: 0, message: "" };
-  for (let field = reader.next(end); field; field = reader.next(end)) {
-    if (field === numberField) read.number = reader.int32();
-    else if (field === NUMBERED_MESSAGE.message) read.message = reader.text();
-    else reader.ignore(field);
-  }
-  return read;
-}
-
-function readAttribute(reader: Reader, attributes: Attributes, depth: number): void {
-  let key = "";
-  let value: Json = null;
-  const end = reader.fieldEnd();
-  for (let field = reader.next(end); field; field = reader.next(end)) {
-    if (field === KEY_VALUE.key) key = reader.text();
-    else if (field === KEY_VALUE.value) value = readValue(reader, depth);
-    else reader.ignore(field);
-  }
-  attributes.set(key, value);
-}
-
-function readValue(reader: Reader, depth: number): Json {
-  if (depth > MAX_VALUE_DEPTH) throw new Error(`a value is nested more than ${MAX_VALUE_DEPTH} deep`);
-  let value: Json = null;
-  const end = reader.fieldEnd();
-  for (let field = reader.next(end); field; field = reader.next(end)) {
-    if (field === VALUE.string) value = reader.text();
-    else if (field === VALUE.int) value = integerOf(reader.int64());
-    else if (field === VALUE.double) value = reader.double();
-    else if (field === VALUE.bool) value = reader.bool();
-    else if (field === VALUE.bytes) value = reader.text("base64");
-    else if (field === VALUE.array) value = readArray(reader, depth + 1);
-    else if (field === VALUE.map) value = readMap(reader, depth + 1);
-    else reader.ignore(field);
-  }
-  return typeof value === "number" && !Number.isFinite(value) ? null : value;
-}
-
-function readArray(reader: Reader, depth: number): Json {
-  const values: Json[] = [];
-  reader.each(LIST.values, reader.fieldEnd(), () => values.push(readValue(reader, depth)));
-  return values;
-}
-
-function readMap(reader: Reader, depth: number): Json {
-  const entries: Attributes = new Map();
-  reader.each(LIST.values, reader.fieldEnd(), () => readAttribute(reader, entries, depth));
-  return Object.fromEntries(entries);
+function textOf(bytes: Uint8Array, encoding: "hex" | "base64"): string {
+  return Buffer.from(bytes).toString(encoding);
 }
 
 /** A whole `ExportTraceServiceRequest`. Several of them, one after another, are also one. */
 export function requestToProtobuf(spans: readonly Span[], { resource, scope }: Source): Uint8Array {
-  const writer = new BinaryWriter().uint32(REQUEST.resourceSpans).fork();
-  writeAttributes(writer.uint32(RESOURCE_SPANS.resource).fork(), RESOURCE.attributes, resource).join();
-  writer.uint32(RESOURCE_SPANS.scopeSpans).fork();
-  writer.uint32(SCOPE_SPANS.scope).fork().uint32(SCOPE.name).string(scope).join();
-  for (const span of spans) writeSpan(writer.uint32(SCOPE_SPANS.spans).fork(), span).join();
-  return writer.join().join().finish();
-}
-
-function writeSpan(writer: BinaryWriter, span: Span): BinaryWriter {
-  for (const id of ["traceId", "spanId", "parentSpanId"] as const) {
-    if (span[id] !== "") writer.uint32(SPAN[id]).bytes(Buffer.from(span[id], "hex"));
-  }
-  writer.uint32(SPAN.name).string(span.name).uint32(SPAN.kind).int32(span.kind);
-  writer.uint32(SPAN.start).fixed64(nanosecondsOf(span.start));
-  writer.uint32(SPAN.end).fixed64(nanosecondsOf(span.end));
-  writeAttributes(writer, SPAN.attributes, span.attributes);
-  for (const { name, time, attributes } of span.events) {
-    writer.uint32(SPAN.events).fork().uint32(EVENT.time).fixed64(nanosecondsOf(time));
-    writeAttributes(writer.uint32(EVENT.name).string(name), EVENT.attributes, attributes).join();
-  }
-  if (span.failure === undefined) return writer;
-  writer.uint32(SPAN.status).fork().uint32(STATUS.message).string(span.failure);
-  return writer.uint32(STATUS.code).int32(STATUS_ERROR).join();
-}
-
-function writeAttributes(
-  writer: BinaryWriter,
-  field: number,
-  entries: Iterable<[string, Json]>,
-): BinaryWriter {
-  for (const [key, value] of entries) {
-    writer.uint32(field).fork().uint32(KEY_VALUE.key).string(key);
-    writeValue(writer.uint32(KEY_VALUE.value), value).join();
-  }
-  return writer;
-}
-
-function writeValue(writer: BinaryWriter, value: Json): BinaryWriter {
-  writer.fork();
-  if (typeof value === "string") {
-    writer.uint32(VALUE.string).string(value);
-  } else if (typeof value === "boolean") {
-    writer.uint32(VALUE.bool).bool(value);
-  } else if (typeof value === "number") {
-    if (Number.isSafeInteger(value)) writer.uint32(VALUE.int).int64(value);
-    else writer.uint32(VALUE.double).double(value);
-  } else if (Array.isArray(value)) {
-    writer.uint32(VALUE.array).fork();
-    for (const item of value) writeValue(writer.uint32(LIST.values), item);
-    writer.join();
-  } else if (value !== null) {
-    writeAttributes(writer.uint32(VALUE.map).fork(), LIST.values, Object.entries(value)).join();
-  }
-  return writer.join();
-}
-
-export function statusToProtobuf(number: number, message: string): Uint8Array {
-  const writer = new BinaryWriter().uint32(NUMBERED_MESSAGE.number).int32(number);
-  return writer.uint32(NUMBERED_MESSAGE.message).string(message).finish();
-}
-
-export function partialSuccessToProtobuf(rejected: number, message: string): Uint8Array {
-  return new BinaryWriter()
-    .uint32(RESPONSE.partialSuccess)
-    .bytes(statusToProtobuf(rejected, message))
-    .finish();
-}
-
-export function statusFromProtobuf(bytes: Buffer): { number: number; message: string } {
-  return readNumberAndMessage(new Reader(bytes), bytes.length, NUMBERED_MESSAGE.number);
-}
-
-export function partialSuccessFromProtobuf(bytes: Buffer): { number: number; message: string } {
-  const reader = new Reader(bytes);
-  let partial = { number: 0, message: "" };
-  reader.each(RESPONSE.partialSuccess, reader.len, () => {
-    partial = readNumberAndMessage(reader, reader.fieldEnd(), NUMBERED_MESSAGE.number);
+  const scopeSpans = [{ scope: { name: scope }, spans: spans.map(spanToProtobuf) }];
+  return encode(otlp.ExportTraceServiceRequestSchema, {
+    resourceSpans: [{ resource: { attributes: writeAttributes(resource) }, scopeSpans }],
   });
-  return partial;
+}
+
+function spanToProtobuf(span: Span): Uint8Array {
+  return encode(otlp.SpanSchema, {
+    traceId: Buffer.from(span.traceId, "hex"),
+    spanId: Buffer.from(span.spanId, "hex"),
+    parentSpanId: Buffer.from(span.parentSpanId, "hex"),
+    name: span.name,
+    kind: span.kind,
+    startTimeUnixNano: nanosecondsOf(span.start),
+    endTimeUnixNano: nanosecondsOf(span.end),
+    attributes: writeAttributes(span.attributes),
+    events: span.events.map(({ name, time, attributes }) => ({
+      name,
+      timeUnixNano: nanosecondsOf(time),
+      attributes: writeAttributes(attributes),
+    })),
+    status: span.failure === undefined ? undefined : { code: STATUS_ERROR, message: span.failure },
+  });
+}
+
+function writeAttributes(entries: Iterable<[string, Json]>): otlp.KeyValue[] {
+  return Array.from(entries, ([key, value]) =>
+    create(otlp.KeyValueSchema, { key, value: writeValue(value) }),
+  );
+}
+
+function writeValue(value: Json): MessageInitShape<typeof otlp.AnyValueSchema> {
+  if (value === null) return {};
+  if (typeof value === "string") return { value: { case: "stringValue", value } };
+  if (typeof value === "boolean") return { value: { case: "boolValue", value } };
+  if (Array.isArray(value))
+    return { value: { case: "arrayValue", value: { values: value.map(writeValue) } } };
+  if (typeof value === "object") {
+    return { value: { case: "kvlistValue", value: { values: writeAttributes(Object.entries(value)) } } };
+  }
+  if (Number.isSafeInteger(value)) return { value: { case: "intValue", value: BigInt(value) } };
+  return { value: { case: "doubleValue", value } };
+}
+
+export function statusToProtobuf(code: number, message: string): Uint8Array {
+  return encode(otlp.RpcStatusSchema, { code, message });
+}
+
+export function statusFromProtobuf(bytes: Uint8Array): NumberedMessage {
+  const { code, message } = fromBinary(otlp.RpcStatusSchema, bytes, READ_OPTIONS);
+  return { number: code, message };
+}
+
+export function partialSuccessToProtobuf(rejected: number, errorMessage: string): Uint8Array {
+  const partialSuccess = { rejectedSpans: BigInt(rejected), errorMessage };
+  return encode(otlp.ExportTraceServiceResponseSchema, { partialSuccess });
+}
+
+export function partialSuccessFromProtobuf(bytes: Uint8Array): NumberedMessage {
+  const { partialSuccess } = fromBinary(otlp.ExportTraceServiceResponseSchema, bytes, READ_OPTIONS);
+  return { number: Number(partialSuccess?.rejectedSpans ?? 0), message: partialSuccess?.errorMessage ?? "" };
+}
+
+function encode<Schema extends DescMessage>(schema: Schema, fields: MessageInitShape<Schema>): Uint8Array {
+  return toBinary(schema, create(schema, fields));
 }

@@ -49,7 +49,11 @@ export interface Source {
 const TRACE_ID = /^(?!0+$)[0-9a-f]{32}$/;
 const SPAN_ID = /^(?!0+$)[0-9a-f]{16}$/;
 
-/** Why a span cannot be accepted, if so. */
+export function checkDepth(depth: number): void {
+  if (depth > MAX_VALUE_DEPTH) throw new Error(`a value is nested more than ${MAX_VALUE_DEPTH} deep`);
+}
+
+/** The reason to reject a span, or `undefined` if it is valid. */
 export function invalidity({ traceId, spanId }: Span): string | undefined {
   if (!TRACE_ID.test(traceId)) return "a trace id must be 16 bytes and not all zero";
   return SPAN_ID.test(spanId) ? undefined : "a span id must be 8 bytes and not all zero";

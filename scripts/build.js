@@ -15,6 +15,7 @@ const BUNDLED = [
   "eventsource-parser",
   "get-east-asian-width",
   "kysely",
+  "lossless-json",
   "lru-cache",
   "p-limit",
 ];

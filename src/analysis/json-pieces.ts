@@ -1,5 +1,5 @@
 import { type Json, type JsonObject, tryParseJson } from "../base/json.ts";
-import { quoteFrom } from "../base/json-strings.ts";
+import { matchEnd, valueEnd } from "../base/json-text.ts";
 import { applyDelta } from "../tape/delta.ts";
 import type { DeltaOp } from "../tape/events.ts";
 
@@ -9,11 +9,12 @@ import type { DeltaOp } from "../tape/events.ts";
  */
 export interface PiecedJson {
   readonly length: number;
-  /** They tile the text. Text that is not a JSON object is one `opaque` piece. */
+  /** Joined, they are the whole text. Text that is not a JSON object is one `opaque` piece. */
   readonly pieces: readonly Piece[];
-  /** The value of each piece, and the places of those that are no element: an array is then a slice of values. */
+  /** The value of each piece, so that an array field is a slice of this list. */
   readonly values: readonly Json[];
-  readonly landmarks: readonly number[];
+  /** The indexes of the pieces that are not array elements. */
+  readonly nonElements: readonly number[];
 }
 
 /** A place in the grammar: before the object, between its fields, inside an array field, or past the end. */
@@ -35,8 +36,6 @@ const NEXT_ELEMENT = new RegExp(`${SPACE},${SPACE}`, "y");
 const ARRAY_END = new RegExp(`${SPACE}\\]`, "y");
 const OBJECT_END = new RegExp(`${SPACE}\\}${SPACE}`, "y");
 const EMPTY_OBJECT = new RegExp(`${SPACE}\\{${SPACE}\\}${SPACE}`, "y");
-const SCALAR = /[\w.+-]+/y;
-const STRUCTURE = /["[\]{}]/g;
 
 export function splitJson(text: string): PiecedJson {
   const pieces: Piece[] = [];
@@ -51,13 +50,13 @@ export function patchJson(base: PiecedJson, delta: readonly DeltaOp[]): PiecedJs
 }
 
 /** What `JSON.parse` gives for the text, if that is an object. Unchanged pieces give identical values. */
-export function objectOf({ pieces, values, landmarks }: PiecedJson): JsonObject | undefined {
+export function objectOf({ pieces, values, nonElements }: PiecedJson): JsonObject | undefined {
   const fields: [string, Json][] = [];
-  for (const [index, at] of landmarks.entries()) {
+  for (const [index, at] of nonElements.entries()) {
     const piece = pieces[at];
     if (piece?.kind === "opaque") return undefined;
     if (piece?.kind === "field") fields.push([piece.key, piece.value]);
-    if (piece?.kind === "arrayStart") fields.push([piece.key, values.slice(at + 1, landmarks[index + 1])]);
+    if (piece?.kind === "arrayStart") fields.push([piece.key, values.slice(at + 1, nonElements[index + 1])]);
   }
   return Object.fromEntries(fields);
 }
@@ -102,7 +101,7 @@ function reusePieces(base: PiecedJson, delta: readonly DeltaOp[]): PiecedJson | 
   return split(changed, place, pieces) === "done" ? assemble(length, pieces, base, kept) : undefined;
 }
 
-/** Sought from the end, since a request nearly always starts with all but the last few pieces of its base. */
+/** Searches from the end, because a request nearly always starts with all but the last few pieces of its base. */
 function firstChangedPiece({ pieces, length }: PiecedJson, first: DeltaOp | undefined) {
   const keepsStart = typeof first === "object" && first[0] === 0 && pieces[0]?.kind !== "opaque";
   if (!keepsStart) return { index: 0, pieceStart: 0 };
@@ -112,15 +111,15 @@ function firstChangedPiece({ pieces, length }: PiecedJson, first: DeltaOp | unde
   return { index, pieceStart };
 }
 
-/** The first `kept` pieces of `base`, which are copied without being looked at, and then `added`. */
+/** The first `kept` pieces of `base`, copied unchecked, and then `added`. */
 function assemble(length: number, added: Piece[], base?: PiecedJson, kept = 0): PiecedJson {
-  const { pieces = [], values = [], landmarks = [] } = base ?? {};
-  const addedLandmarks = added.flatMap(({ kind }, index) => (kind === "element" ? [] : kept + index));
+  const { pieces = [], values = [], nonElements = [] } = base ?? {};
+  const addedNonElements = added.flatMap(({ kind }, index) => (kind === "element" ? [] : kept + index));
   return {
     length,
     pieces: pieces.slice(0, kept).concat(added),
     values: values.slice(0, kept).concat(added.map((piece) => ("value" in piece ? piece.value : null))),
-    landmarks: landmarks.filter((at) => at < kept).concat(addedLandmarks),
+    nonElements: nonElements.filter((at) => at < kept).concat(addedNonElements),
   };
 }
 
@@ -141,18 +140,18 @@ function pieceAt(text: string, at: number, from: Place): Piece | undefined {
   if (from === "done") return undefined;
   const inArray = from === "array" || from === "emptyArray";
   const objectEnd = from === "start" ? EMPTY_OBJECT : OBJECT_END;
-  const closed = skip(inArray ? ARRAY_END : objectEnd, text, at);
+  const closed = matchEnd(inArray ? ARRAY_END : objectEnd, text, at);
   if (closed !== undefined) {
     return { kind: "punctuation", text: text.slice(at, closed), from, to: inArray ? "fields" : "done" };
   }
   if (inArray) {
-    const element = valueAt(text, skip(from === "array" ? NEXT_ELEMENT : FIRST_ELEMENT, text, at));
+    const element = valueAt(text, matchEnd(from === "array" ? NEXT_ELEMENT : FIRST_ELEMENT, text, at));
     if (!element) return undefined;
     return { kind: "element", value: element.value, text: text.slice(at, element.end), from, to: "array" };
   }
 
-  const name = valueAt(text, skip(from === "start" ? FIRST_KEY : NEXT_KEY, text, at));
-  const valueStart = name && skip(COLON, text, name.end);
+  const name = valueAt(text, matchEnd(from === "start" ? FIRST_KEY : NEXT_KEY, text, at));
+  const valueStart = name && matchEnd(COLON, text, name.end);
   if (!name || valueStart === undefined) return undefined;
   const key = String(name.value);
   if (text[valueStart] === "[") {
@@ -168,28 +167,4 @@ function valueAt(text: string, start: number | undefined): { value: Json; end: n
   const end = valueEnd(text, start);
   const value = end === undefined ? undefined : tryParseJson(text.slice(start, end));
   return end === undefined || value === undefined ? undefined : { value, end };
-}
-
-/** Only finds where a value would end. Whether it is valid is for `JSON.parse` to say. */
-function valueEnd(text: string, start: number): number | undefined {
-  if (!'"[{'.includes(text[start] ?? " ")) return skip(SCALAR, text, start);
-  let depth = 0;
-  STRUCTURE.lastIndex = start;
-  while (STRUCTURE.test(text)) {
-    const found = text[STRUCTURE.lastIndex - 1];
-    if (found === '"') {
-      const closing = quoteFrom(text, STRUCTURE.lastIndex);
-      if (closing < 0) return undefined;
-      STRUCTURE.lastIndex = closing + 1;
-    } else {
-      depth += found === "[" || found === "{" ? 1 : -1;
-    }
-    if (depth === 0) return STRUCTURE.lastIndex;
-  }
-  return undefined;
-}
-
-function skip(pattern: RegExp, text: string, at: number): number | undefined {
-  pattern.lastIndex = at;
-  return pattern.test(text) ? pattern.lastIndex : undefined;
 }

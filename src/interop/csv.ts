@@ -1,3 +1,4 @@
+import { type Options, stringify } from "csv-stringify/sync";
 import { asText, messageText } from "../analysis/values.ts";
 import type { Exporter, ExportSource } from "./format.ts";
 import { isoTime, type TranscriptStep, timeAt, transcript } from "./transcript.ts";
@@ -25,12 +26,16 @@ const COLUMNS = [
 
 /** Excel spills a cell of more than 32,767 characters into the next row. */
 const CELL_CHARACTERS = 32_000;
-/** What a spreadsheet would run as a formula, also after spaces and in full-width form. */
+/** What a spreadsheet would run as a formula. The library's `escape_formulas` misses those after white space. */
 const FORMULA = /^(?:[\t\r\n]|\s*[=+\-@＝＋－＠])/;
-/** A semicolon or a tab parts cells in some locales. */
-const NEEDS_QUOTES = /[",;\t\r\n]/;
-/** Without it, Excel reads UTF-8 as the system's legacy encoding. */
-const BYTE_ORDER_MARK = "\ufeff";
+
+const OPTIONS: Options = {
+  columns: [...COLUMNS],
+  record_delimiter: "\r\n",
+  // Some locales separate cells with a semicolon or a tab.
+  quoted_match: /[;\t\r\n]/,
+  cast: { string: cellText },
+};
 
 type Cell = string | number | null | undefined;
 type Row = Partial<Record<(typeof COLUMNS)[number], Cell>>;
@@ -39,10 +44,10 @@ export const csv: Exporter = {
   name: "csv",
   extension: ".csv",
   *write(source) {
-    yield `${BYTE_ORDER_MARK}${COLUMNS.join(",")}\r\n`;
+    // Without a byte-order mark, Excel reads UTF-8 as the system's legacy encoding.
+    yield stringify([[...COLUMNS]], { ...OPTIONS, bom: true });
     for (const step of transcript(source)) {
-      const row = { ...headingOf(source, step), ...detailsOf(step) };
-      yield `${COLUMNS.map((column) => formatCell(row[column])).join(",")}\r\n`;
+      yield stringify([{ ...headingOf(source, step), ...detailsOf(step) }], OPTIONS);
     }
   },
 };
@@ -82,11 +87,10 @@ function detailsOf({ view, fresh, said }: TranscriptStep): Row {
   };
 }
 
-function formatCell(cell: Cell): string {
-  if (typeof cell === "number") return String(cell);
-  let text = asText(cell ?? "");
+/** Cuts a text to fit a cell, and keeps a spreadsheet from running it. */
+function cellText(value: string): string {
+  let text = value;
   if (text.length > CELL_CHARACTERS)
     text = `${text.slice(0, CELL_CHARACTERS).replace(/\p{Surrogate}$/u, "")}…`;
-  if (FORMULA.test(text)) text = `'${text}`;
-  return NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  return FORMULA.test(text) ? `'${text}` : text;
 }

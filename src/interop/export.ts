@@ -1,13 +1,14 @@
-import { createWriteStream, mkdirSync, openSync, realpathSync, renameSync, rmSync, statSync } from "node:fs";
+import { createWriteStream, mkdirSync, openSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { replaceFile } from "../base/atomic-write.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { Chunks, Exporter, ExportSource } from "./format.ts";
 
 const BATCH_CHARACTERS = 64 * 1024;
 
-/** Streams a run to `output`, as fast as that takes it. The caller ends `output`. */
+/** Streams a run to `output`, respecting back-pressure. The caller ends `output`. */
 export async function exportRun(
   exporter: Exporter,
   source: ExportSource,
@@ -17,7 +18,7 @@ export async function exportRun(
   await pipeline(batched(exporter.write(source, options)), output, { end: false });
 }
 
-/** Writes beside `path` and renames, so that a failed export leaves an earlier file as it was. */
+/** A failed export leaves an earlier file at `path` as it was. */
 export async function exportToFile(exporter: Exporter, source: ExportSource, path: string): Promise<void> {
   const existing = statSync(path, { throwIfNoEntry: false });
   if (existing?.isDirectory() || path.endsWith("/")) {
@@ -35,14 +36,10 @@ export async function exportToFile(exporter: Exporter, source: ExportSource, pat
   if (existing && !existing.isFile()) return pipeline(chunks, createWriteStream(path));
 
   const target = existing ? realpathSync(path) : path;
-  const temporary = `${target}.${process.pid}.tmp`;
   mkdirSync(dirname(target), { recursive: true });
-  try {
-    await pipeline(chunks, createWriteStream(temporary, { fd: openSync(temporary, "w", existing?.mode) }));
-    renameSync(temporary, target);
-  } finally {
-    rmSync(temporary, { force: true });
-  }
+  await replaceFile(target, (temporary) =>
+    pipeline(chunks, createWriteStream(temporary, { fd: openSync(temporary, "w", existing?.mode) })),
+  );
 }
 
 /** Exporters yield whatever pieces suit them; a write for each would be slow. */

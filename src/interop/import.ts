@@ -1,12 +1,15 @@
 import { realpathSync } from "node:fs";
 import { RetakeError } from "../base/errors.ts";
 import type { Store } from "../storage/store.ts";
+import { isGzip } from "../tape/members.ts";
 import type { Companions, Importer } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import { type InputSource, type OpenOptions, openInput } from "./input/open-input.ts";
 import { findFormat, IMPORTERS, namesOf } from "./registry.ts";
 import type { BuildOptions } from "./run-builder.ts";
 import { Staging, type StoredRun } from "./staging.ts";
+
+const LIKE_JSON = /^\s*(?:\{|\[\s*(?:[[{]|$))/;
 
 export interface ImportOptions extends OpenOptions, BuildOptions {
   /** An importer's name. By default the content decides. */
@@ -43,6 +46,9 @@ export async function importRuns(
   };
 
   try {
+    if (isGzip(input.bytes.read(0, 2))) {
+      throw input.error("it is gzipped twice", "Unpack it once: `zcat FILE | retake import -`.");
+    }
     const importer = chosen ?? detectFormat(input);
     for (const run of importer.read(input, companions)) {
       if ("lines" in run) staging.copy(run);
@@ -57,7 +63,7 @@ export async function importRuns(
     }
     return { format: importer.name, runs: staging.commit(), companions: [...opened.keys()] };
   } catch (error) {
-    // JSON inside a string escapes the scanner's limits, and meets the engine's own.
+    // The scanner's limits do not cover JSON inside a string, which can overflow the stack instead.
     if (error instanceof RangeError) throw input.error(`a value is too large or too deep: ${error.message}`);
     throw error;
   } finally {
@@ -71,8 +77,8 @@ export function detectFormat(input: Input): Importer {
   if (importer) return importer;
 
   const start = input.bytes.read(0, 4096).toString().trimStart();
-  // Damage is the likelier reason, and has a line to name.
-  if (/^(?:\{|\[\s*(?:[[{]|$))/.test(start)) for (const _ of input.records());
+  // Text that starts like JSON is more likely damaged than of another format, and a scan names the line.
+  if (LIKE_JSON.test(start.replaceAll("\0", ""))) for (const _ of input.records());
   let problem = "this is not a format that Retake can import";
   if (start === "") problem = "the file is empty";
   else if (!/^[[{]/.test(start))

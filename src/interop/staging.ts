@@ -1,15 +1,7 @@
 import { createHash } from "node:crypto";
-import {
-  closeSync,
-  existsSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  renameSync,
-  rmSync,
-  statSync,
-} from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { replaceFile } from "../base/atomic-write.ts";
 import { readHeader } from "../storage/find-run.ts";
 import type { Store } from "../storage/store.ts";
 import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
@@ -106,9 +98,7 @@ export class Staging {
       if (change === "added" || change === "replaced") {
         // Whatever was once recorded under this id, the new tape must not inherit the trust in its command.
         rmSync(this.#store.provenancePath(header.id), { force: true });
-        this.#throughScratch([bufferSource(headerLine), held(events)], (path) =>
-          this.#store.adopt(path, header),
-        );
+        this.#storeTape(header, [bufferSource(headerLine), held(events)]);
       }
       const run = `${this.#input.label}: run ${header.id}`;
       if (change === "kept") this.#input.warn(`${run} is already here with more in it, and was kept`);
@@ -130,20 +120,14 @@ export class Staging {
     const path = this.#store.spanLogPath(id);
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     if (log === undefined) rmSync(path, { force: true });
-    else this.#throughScratch([log], (scratch) => renameSync(scratch, path));
+    else replaceFile(path, (temporary) => writeNewFile(temporary, [log]));
   }
 
-  /** Writes a file inside the store, for `move` to put in its place. */
-  #throughScratch(content: ByteSource[], move: (path: string) => void): void {
+  #storeTape(header: TapeHeader, content: ByteSource[]): void {
     const path = this.#store.scratchPath();
     try {
-      const fd = openSync(path, "wx", OWNER_ONLY);
-      try {
-        for (const source of content) for (const block of blocks(source)) writeAll(fd, block);
-      } finally {
-        closeSync(fd);
-      }
-      move(path);
+      writeNewFile(path, content);
+      this.#store.adopt(path, header);
     } finally {
       rmSync(path, { force: true });
     }
@@ -163,6 +147,15 @@ export class Staging {
       );
     }
     return extra < 0 && !trace?.isComplete ? "kept" : "replaced";
+  }
+}
+
+function writeNewFile(path: string, content: ByteSource[]): void {
+  const fd = openSync(path, "wx", OWNER_ONLY);
+  try {
+    for (const source of content) for (const block of blocks(source)) writeAll(fd, block);
+  } finally {
+    closeSync(fd);
   }
 }
 
@@ -196,13 +189,15 @@ function hashLines(...content: ByteSource[]): string[] {
   return hashes;
 }
 
-/** Removes what a process left among the tapes because it was killed in the moment of storing one. */
+/** Removes the temporary files of processes that were killed while they stored a tape or a span log. */
 export function removeAbandonedFiles(store: Store): void {
-  const folder = join(store.dir, "runs");
-  if (!existsSync(folder)) return;
-  for (const name of readdirSync(folder).filter((name) => name.endsWith(".tmp"))) {
-    const path = join(folder, name);
-    const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
-    if (writtenAt !== undefined && Date.now() - writtenAt > ABANDONED_AFTER_MS) rmSync(path, { force: true });
+  const folders = [join(store.dir, "runs"), dirname(store.spanLogPath("any"))];
+  for (const folder of folders.filter((each) => existsSync(each))) {
+    for (const name of readdirSync(folder).filter((name) => name.endsWith(".tmp"))) {
+      const path = join(folder, name);
+      const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
+      if (writtenAt !== undefined && Date.now() - writtenAt > ABANDONED_AFTER_MS)
+        rmSync(path, { force: true });
+    }
   }
 }

@@ -1,9 +1,9 @@
 import { newRunId } from "../base/ids.ts";
 import { isRecord, tryParseJson } from "../base/json.ts";
+import { parseRawObject, rawObjectText } from "../base/json-text.ts";
 import { type HeaderList, headerOf, type Patches } from "../tape/events.ts";
 import { emptyReply, errorOf, fieldsOf, stringOf, usageOf } from "./fields.ts";
 import { jsonResponse } from "./frames.ts";
-import { parseRawObject, rawObjectText } from "./json-text.ts";
 import { aiGateway } from "./protocols/ai-gateway.ts";
 import { anthropicMessages } from "./protocols/anthropic-messages.ts";
 import { bedrockConverse } from "./protocols/bedrock-converse.ts";

@@ -1,7 +1,7 @@
 import { isRecord, tryParseJson } from "../base/json.ts";
+import { parseRawObject, rawChildren, rawObjectText } from "../base/json-text.ts";
 import { fieldsOf, listOf, recordsOf, stringOf } from "./fields.ts";
 import { ITEM_REFERENCE } from "./history.ts";
-import { parseRawObject, rawChildren, rawObjectText } from "./json-text.ts";
 import { readResponseBody } from "./response-body.ts";
 import type { Fields, Protocol } from "./types.ts";
 
@@ -66,7 +66,8 @@ function responseIn(bytes: Uint8Array): Fields {
 }
 
 function inputItems(input = "[]"): string[] {
-  return input.startsWith('"') ? [`{"role":"user","content":${input}}`] : rawChildren(input);
+  if (input.startsWith('"')) return [`{"role":"user","content":${input}}`];
+  return input.startsWith("[") ? rawChildren(input) : [];
 }
 
 /** Without its id, an output item has to be written as a client writes one. */

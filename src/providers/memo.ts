@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { identicalPrefix, isRecord } from "../base/json.ts";
 import type { Message, Part } from "../tape/messages.ts";
 import { listOf, textParts } from "./fields.ts";
@@ -11,27 +12,35 @@ import type { Fields } from "./types.ts";
 
 /** Strings cannot be held weakly. This is enough for the system prompts of interleaved agents. */
 const TEXTS_KEPT = 64;
+/** The cache key of `null` and `undefined`. */
+const ABSENT = {};
 
-export function memoised<Result>(decode: (value: unknown) => Result): (value: unknown) => Result {
+export function memoised<Result extends object>(
+  decode: (value: unknown) => Result,
+): (value: unknown) => Result {
   const byObject = new WeakMap<object, Result>();
-  const byValue = new Map<unknown, Result>();
+  // Created on first use, because every recorded process loads this module and most decode nothing.
+  let byValue: LRUCache<NonNullable<unknown>, Result> | undefined;
+  function cacheFor(key: NonNullable<unknown>) {
+    if (typeof key === "object") return byObject;
+    byValue ??= new LRUCache({ max: TEXTS_KEPT });
+    return byValue;
+  }
   return (value) => {
-    const isObject = typeof value === "object" && value !== null;
-    const known = isObject ? byObject.get(value) : byValue.get(value);
+    const key = value ?? ABSENT;
+    const cache = cacheFor(key);
+    const known = cache.get(key);
     if (known !== undefined) return known;
     const result = decode(value);
-    if (isObject) {
-      byObject.set(value, result);
-    } else {
-      if (byValue.size >= TEXTS_KEPT) byValue.delete(byValue.keys().next().value);
-      byValue.set(value, result);
-    }
+    cache.set(key, result);
     return result;
   };
 }
 
 /** Decodes a list element by element, since a list that grew is a new array of mostly old objects. */
-export function eachMemoised<Result>(decode: (element: Fields) => Result): (list: unknown) => Result[] {
+export function eachMemoised<Result extends object>(
+  decode: (element: Fields) => Result,
+): (list: unknown) => Result[] {
   const decodeOnce = memoised((element) => decode(element as Fields));
   const decodeAll = (elements: unknown[]) => elements.filter(isRecord).map(decodeOnce);
   // The latest list to start with each element. What the next one shares with it needs no look-up.

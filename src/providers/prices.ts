@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import type * as GenAiPrices from "@pydantic/genai-prices";
+import { LRUCache } from "lru-cache";
 import type { Usage } from "../tape/messages.ts";
 import { freshInputTokens } from "./frames.ts";
 import type { Billing } from "./types.ts";
@@ -110,8 +111,8 @@ interface Listing {
   providerId: string;
 }
 
-const listings = new Map<string, Listing | null>();
-const listedPrices = new Map<string, GenAiPrices.ModelPrice | null>();
+const listings = new LRUCache<string, Listing | false>({ max: LOOKUPS_KEPT });
+const listedPrices = new LRUCache<string, GenAiPrices.ModelPrice | false>({ max: LOOKUPS_KEPT });
 
 function listedPrice(
   model: string,
@@ -134,18 +135,14 @@ function listedPrice(
   });
 }
 
-function remembered<Value>(
-  cache: Map<string, Value | null>,
+/** `false` is cached for "not found", because the cache cannot hold `null`. */
+function remembered<Value extends object>(
+  cache: LRUCache<string, Value | false>,
   key: string,
   find: () => Value | null,
 ): Value | null {
-  let value = cache.get(key);
-  if (value === undefined) {
-    if (cache.size >= LOOKUPS_KEPT) cache.clear();
-    value = find();
-    cache.set(key, value);
-  }
-  return value;
+  if (!cache.has(key)) cache.set(key, find() ?? false);
+  return cache.get(key) || null;
 }
 
 function findListing(model: string, url: string, provider: string): Listing | null {

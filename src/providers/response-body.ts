@@ -1,8 +1,8 @@
 import { createParser } from "eventsource-parser";
 import { isRecord, tryParseJson } from "../base/json.ts";
+import { rawChildren } from "../base/json-text.ts";
 import { type AwsFrame, readAwsFrames } from "./aws-event-stream.ts";
 import { fieldsOf, recordsOf, stringOf } from "./fields.ts";
-import { rawChildren } from "./json-text.ts";
 import type { Fields } from "./types.ts";
 
 export type ResponseBody =

@@ -1,7 +1,7 @@
 import type { Json } from "../base/json.ts";
+import type { RawObject } from "../base/json-text.ts";
 import type { HeaderList } from "../tape/events.ts";
 import type { ModelReply, ModelRequest, Part, ToolCall, Usage } from "../tape/messages.ts";
-import type { RawObject } from "./json-text.ts";
 
 export type Protocol =
   | "openai-chat"

@@ -1,4 +1,4 @@
-import { looksLikeJson, quoteBefore, quoteFrom } from "../base/json-strings.ts";
+import { looksLikeJson, quoteBefore, quoteFrom } from "../base/json-text.ts";
 import { commonEnds, diffText, opLength } from "../tape/delta.ts";
 import type { DeltaOp, StoredBody } from "../tape/events.ts";
 import { learnTokens } from "./credentials.ts";

@@ -1,4 +1,4 @@
-import { isInSignedField, looksLikeJson } from "../base/json-strings.ts";
+import { isInSignedField, looksLikeJson } from "../base/json-text.ts";
 import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "../tape/blobs.ts";
 import { compilePatterns, findKeys, findPatterns, mayHoldKey, type UserPattern } from "./patterns.ts";
 import { Secrets, TOKEN_FIELD } from "./secrets.ts";

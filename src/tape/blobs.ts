@@ -1,4 +1,4 @@
-import { isEscaped } from "../base/json-strings.ts";
+import { isEscaped } from "../base/json-text.ts";
 
 export const MIN_BLOB_LENGTH = 4096;
 const BASE64_RUN = /[A-Za-z0-9+/]*={0,2}/y;

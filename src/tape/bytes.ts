@@ -1,4 +1,5 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { LRUCache } from "lru-cache";
 import { messageOf, RetakeError } from "../base/errors.ts";
 import { isGzip, MEMBER_BYTES, MEMBER_HEADER_BYTES, memberLength } from "./members.ts";
 
@@ -71,7 +72,10 @@ export function plainBytes(source: ByteSource, label: string): ByteSource {
   const members = listMembers(source);
   if (!members) return { ...bufferSource(inflate(0, source.size)), close: source.close };
 
-  const cache = new Map<Member, Buffer>();
+  const cache = new LRUCache<Member, Buffer>({
+    max: CACHED_MEMBERS,
+    memoMethod: ({ at, length, plainLength }) => inflate(at, length, plainLength),
+  });
   const last = members.at(-1);
   return {
     size: last ? last.plainAt + last.plainLength : 0,
@@ -79,11 +83,8 @@ export function plainBytes(source: ByteSource, label: string): ByteSource {
     read(offset, length) {
       const member = members.find(({ plainAt, plainLength }) => offset < plainAt + plainLength);
       if (!member) return Buffer.alloc(0);
-      const plain = cache.get(member) ?? inflate(member.at, member.length, member.plainLength);
-      cache.delete(member);
-      cache.set(member, plain);
-      if (cache.size > CACHED_MEMBERS) cache.delete(cache.keys().next().value as Member);
-      return plain.subarray(offset - member.plainAt, offset - member.plainAt + length);
+      const start = offset - member.plainAt;
+      return cache.memo(member).subarray(start, start + length);
     },
   };
 }

@@ -1,13 +1,14 @@
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { readFileSync } from "node:fs";
+import { writeFileAtomically } from "../base/atomic-write.ts";
 import type { Line } from "./bytes.ts";
 import type { StepEvent, TapeEvent } from "./events.ts";
-import { OWNER_ONLY } from "./writer.ts";
 
 /** As much of an event as the index needs. */
 export type Indexed = TapeEvent | Pick<StepEvent, "type" | "n">;
 
-const STEP_LINE = /^\{"type":"(step\.(?:start|response|send|receive|iterator|end))","t":[\d.]+,"n":(\d+)[,}]/;
+/** `chunk` and `yield` are format 1's names for `receive`. */
+const STEP_LINE =
+  /^\{"type":"(step\.(?:start|response|send|receive|chunk|yield|iterator|end))","t":[\d.]+,"n":(\d+)[,}]/;
 const STEP_LINE_BYTES = 80;
 
 /** Places a step's event by the start of its line, where that is as we write it. The rest is checked when read. */
@@ -56,9 +57,7 @@ export class OffsetIndex {
       blobs: [...this.blobs],
     };
     try {
-      mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-      writeFileSync(`${path}.${process.pid}.tmp`, JSON.stringify(saved), { mode: OWNER_ONLY });
-      renameSync(`${path}.${process.pid}.tmp`, path);
+      writeFileAtomically(path, JSON.stringify(saved), { isPrivate: true });
     } catch {
       // A read-only store is still readable, one scan slower.
     }

@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { LRUCache } from "lru-cache";
 import { RetakeError } from "../base/errors.ts";
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { expandBlobs } from "./blobs.ts";
@@ -32,6 +33,11 @@ export interface Entry {
   end: number;
 }
 
+/** The stored request body of a step. A `body` field of any other kind of step has not been validated. */
+export function requestBodyOf(start: StepStart): StoredBody | undefined {
+  return start.kind === "http" || start.kind === "model" ? start.body : undefined;
+}
+
 /**
  * Reads a tape, plain or compressed, as it was when opened. Memory stays bounded however long it is.
  * Text comes in stored form, with `<blob:…>` markers that `expand` fills in. Close it when done.
@@ -46,7 +52,12 @@ export class Tape {
   isTorn = false;
 
   readonly #firstEventAt: number;
-  readonly #bodies = new Map<number, string>();
+  readonly #bodies = new LRUCache<number, string>({
+    max: CACHED_BODIES,
+    maxSize: CACHED_CHARACTERS,
+    // Capped, so that a body larger than the cache is still kept, alone.
+    sizeCalculation: (text) => Math.min(text.length + 1, CACHED_CHARACTERS),
+  });
   #index = new OffsetIndex();
   #savedIndex: { path: string; identity: string } | undefined;
 
@@ -136,7 +147,9 @@ export class Tape {
     const text = this.#bodies.get(n) ?? rebuild(this.#chain(n, body));
     if (text === undefined)
       throw this.damaged(this.startOffset(n), "its delta copies more than its base holds");
-    this.#cacheBody(n, text, "base" in body ? body.base : undefined);
+    // The next request of this conversation is a delta against this one, so the older base is no longer needed.
+    if ("base" in body) this.#bodies.delete(body.base);
+    this.#bodies.set(n, text);
     return text;
   }
 
@@ -260,7 +273,7 @@ export class Tape {
   #bodyOf(n: number): StoredBody | undefined {
     const offset = this.startOffset(n);
     const start = offset < 0 ? undefined : this.eventAt(offset);
-    return start && "body" in start ? start.body : undefined;
+    return start?.type === "step.start" ? requestBodyOf(start) : undefined;
   }
 
   *#chain(n: number, first: StoredBody): Generator<readonly DeltaOp[]> {
@@ -279,19 +292,5 @@ export class Tape {
       body = base;
     }
     if ("text" in body) yield [body.text];
-  }
-
-  /** Reading in order, each body is the base of the next in its conversation, and replaces its own. */
-  #cacheBody(n: number, text: string, base: number | undefined): void {
-    if (base !== undefined) this.#bodies.delete(base);
-    this.#bodies.delete(n);
-    this.#bodies.set(n, text);
-    let characters = 0;
-    for (const cached of this.#bodies.values()) characters += cached.length;
-    for (const [oldest, cached] of this.#bodies) {
-      if (oldest === n || (this.#bodies.size <= CACHED_BODIES && characters <= CACHED_CHARACTERS)) break;
-      this.#bodies.delete(oldest);
-      characters -= cached.length;
-    }
   }
 }

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { parseRawObject, rawObjectText } from "../../src/base/json-text.ts";
 import { ProviderHistory } from "../../src/providers/history.ts";
 import { decodeReply, decodeRequest, frameReply, patchRequest } from "../../src/providers/index.ts";
-import { parseRawObject, rawObjectText } from "../../src/providers/json-text.ts";
 import { readResponseBody } from "../../src/providers/response-body.ts";
 import { damagedBytes, misshapen } from "../support/mutate.js";
 import { decodeEvents, decodeJson, STREAMED, TWO_CALLS, WHOLE } from "./support.js";

@@ -265,3 +265,11 @@ test("a made-up Responses call has the form of the tool that was offered", () =>
   ]);
   expect(toolCallsOf(decodeFramed("openai-responses", framed).parts)).toEqual(toolCalls);
 });
+
+test("a binary stream still decodes after redaction has broken a checksum", () => {
+  const request = { url: "/model/m/converse-stream", body: { messages: [] } };
+  const body = Buffer.concat(frameReply("bedrock-converse", request, { text: "one KEY two" }).chunks);
+  body.write("***", body.indexOf("KEY"));
+  const reply = decodeReply("bedrock-converse", { status: 200, body });
+  expect(reply).toMatchObject({ parts: [{ text: "one *** two" }], complete: true });
+});

@@ -120,7 +120,7 @@ export class Input {
 
   *#scan(from: number): Generator<JsonSpan> {
     const scanner = new Scanner(this.bytes, from);
-    for (scanner.skipByteOrderMark(); scanner.hasMore(); scanner.skipByteOrderMark()) {
+    while (scanner.hasMore()) {
       const start = scanner.offset;
       scanner.skipValue();
       yield new JsonSpan(this, start, scanner.offset);

@@ -2,6 +2,7 @@ import { createReadStream, statSync } from "node:fs";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { messageOf, RetakeError, systemCode } from "../../base/errors.ts";
 import { type ByteSource, bufferSource, fileSource } from "../../tape/bytes.ts";
 import { isGzip } from "../../tape/members.ts";
@@ -9,18 +10,16 @@ import { Input } from "./input.ts";
 import { formatLimit, LIMITS } from "./limits.ts";
 import { blocks, Spool, slice } from "./spool.ts";
 
-const UTF8_MARK = Buffer.from("\ufeff");
-/** A finished tape that was gzipped again has two. */
-const MAX_GZIP_LAYERS = 2;
+const UTF8_MARK_BYTES = 3;
 
-/** A file, or bytes with the name that errors and runs should go by. */
+/** A file, or bytes with the name to use in errors and for runs. */
 export type InputSource = { path: string } | { name: string; data: Uint8Array | AsyncIterable<Uint8Array> };
 
 export interface OpenOptions {
-  /** The most that gzip or a stream may come to. */
+  /** The size limit for a stream, or for gzip once unpacked. */
   maxBytes?: number | undefined;
   onWarning?: ((message: string) => void) | undefined;
-  /** Called as the input is read, with how far that has come. A format may read it more than once. */
+  /** Called as the input is read, with the position reached. A format may read it more than once. */
   onProgress?: ((label: string, bytes: number, total: number | undefined) => void) | undefined;
 }
 
@@ -47,12 +46,11 @@ export async function openInput(source: InputSource, options: OpenOptions = {}):
     const packed = bytes;
     bytes = await transform(packed).finally(() => packed.close());
   }
-  for (let layer = 0; layer < MAX_GZIP_LAYERS && isGzip(bytes.read(0, 2)); layer++) {
-    await convert((packed) => gunzip(packed, label, collect));
-  }
-  const encoding = utf16Encoding(bytes.read(0, 2));
-  if (encoding) await convert((packed) => collect(toUtf8(packed, encoding)));
-  if (bytes.read(0, UTF8_MARK.length).equals(UTF8_MARK)) bytes = slice(bytes, UTF8_MARK.length);
+  if (isGzip(bytes.read(0, 2))) await convert((packed) => gunzip(packed, label, collect));
+  const encoding = getBOMEncoding(bytes.read(0, UTF8_MARK_BYTES));
+  // UTF-8 needs no copy, so a plain file is read in place.
+  if (encoding === "utf-8") bytes = slice(bytes, UTF8_MARK_BYTES);
+  else if (encoding) await convert((packed) => collect(toUtf8(packed, encoding)));
 
   return new Input(withProgress(bytes, label, options), label, { path, onWarning: options.onWarning });
 }
@@ -65,7 +63,7 @@ async function spoolChunks(
   const spool = new Spool();
   const tooLarge = (problem: string) =>
     new RetakeError("bad_input", `${label}: ${problem}`, { hint: "Split it into smaller files." });
-  // So long a stretch without a quote is one value, or no JSON at all: a gzip bomb need not be unpacked further.
+  // A very long stretch without a quote is one value or not JSON. Refusing it here stops a gzip bomb early.
   let unquoted = 0;
   try {
     for await (const chunk of chunks) {
@@ -92,7 +90,7 @@ async function gunzip(
   collect: (chunks: AsyncIterable<Uint8Array>) => Promise<ByteSource>,
 ): Promise<ByteSource> {
   const plain = createGunzip({ chunkSize: 256 * 1024 });
-  // Whatever fails here also ends `plain`, and is reported from there.
+  // A failure here also destroys `plain`, so `collect` reports it.
   const fed = pipeline(Readable.from(blocks(packed), { highWaterMark: 1 }), plain).catch(() => {});
   try {
     return await collect(plain);
@@ -104,13 +102,6 @@ async function gunzip(
   } finally {
     await fed;
   }
-}
-
-/** Known by its byte-order mark or, since JSON opens with a bracket, by the zero beside that. */
-function utf16Encoding(start: Buffer): string | undefined {
-  const hex = start.toString("hex");
-  if (["fffe", "7b00", "5b00"].includes(hex)) return "utf-16le";
-  return ["feff", "007b", "005b"].includes(hex) ? "utf-16be" : undefined;
 }
 
 async function* toUtf8(bytes: ByteSource, encoding: string): AsyncGenerator<Uint8Array> {

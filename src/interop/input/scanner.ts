@@ -1,18 +1,16 @@
+import { matchEnd, scalarEnd, spaceEnd } from "../../base/json-text.ts";
 import type { ByteSource } from "../../tape/bytes.ts";
 import { formatLimit, LIMITS } from "./limits.ts";
 
-const WINDOW_BYTES = 256 * 1024;
-const END = -1;
-const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
-const ESCAPES = codesOf('"\\/bfnrt');
-const HEX_DIGITS = codesOf("0123456789abcdefABCDEF");
-const WORD_CHARACTERS = codesOf("0123456789+-.abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
-const WORD = /^(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?)$/;
-const MAX_WORD = 1024;
-
-/** What Python's `json` module writes for floats that JSON has no word for. */
-const NOT_FINITE = /^(?:NaN|-?Infinity)$/;
+const WINDOW_BYTES = 64 * 1024;
+/** The window always holds this much unread input, so a number, a keyword or an escape is never split. */
+const LOOKAHEAD_BYTES = 1024;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
+const STRING_CONTENT = /(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*/y;
+const PARTIAL_ESCAPE = /\\(?:u[\da-fA-F]*)?/y;
+/** `NaN` and `Infinity` are not JSON, but Python's `json` module writes them. */
+const VALID_SCALAR = /^(?:true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|NaN|-?Infinity)$/;
+const BYTE_ORDER_MARK = Buffer.from("\ufeff").toString("latin1");
 
 export class ScanError extends Error {
   readonly offset: number;
@@ -27,13 +25,14 @@ export class ScanError extends Error {
 }
 
 /**
- * Checks JSON and finds where its values lie, without building them. That is what lets a document larger than
- * memory be read a piece at a time, and an error name its line.
+ * Validates JSON and finds the byte offsets of its values, without building them. `JSON.parse` needs the whole
+ * document in memory. This holds one window of it, so an import can be larger than memory.
  */
 export class Scanner {
   readonly #source: ByteSource;
   readonly #limit: number;
-  #window: Buffer = Buffer.alloc(0);
+  /** Decoded as Latin-1, so that one character is one byte. */
+  #window = "";
   #windowAt: number;
   #index = 0;
 
@@ -47,34 +46,28 @@ export class Scanner {
     return this.#windowAt + this.#index;
   }
 
-  /** Moves past white space, and tells whether anything follows. */
+  /** Moves past white space, and returns whether anything follows. */
   hasMore(): boolean {
-    let byte = this.#peek();
-    while (byte === 0x20 || byte === 0x0a || byte === 0x0d || byte === 0x09) {
-      this.#index++;
-      byte = this.#peek();
+    for (;;) {
+      this.#fillWindow();
+      const end = spaceEnd(this.#window, this.#index);
+      if (end === this.#index) return end < this.#window.length;
+      this.#index = end;
     }
-    return byte !== END;
   }
 
   /** Moves past `character` if it comes next. */
   take(character: string): boolean {
-    if (!this.hasMore() || this.#peek() !== character.charCodeAt(0)) return false;
+    if (!this.hasMore() || this.#window[this.#index] !== character) return false;
     this.#index++;
     return true;
-  }
-
-  /** Moves past a byte-order mark, which files joined with `cat` have in the middle. */
-  skipByteOrderMark(): void {
-    if (this.hasMore() && this.take("\xef") && !(this.take("\xbb") && this.take("\xbf")))
-      this.#fail("a value");
   }
 
   skipValue(depth = 0): void {
     if (this.take('"')) this.#skipString();
     else if (this.take("{")) this.#skipMembers("}", depth + 1);
     else if (this.take("[")) this.#skipMembers("]", depth + 1);
-    else this.#skipWord();
+    else this.#skipScalar();
   }
 
   #skipMembers(closer: "}" | "]", depth: number): void {
@@ -99,73 +92,56 @@ export class Scanner {
   #skipString(): void {
     const start = this.offset;
     for (;;) {
-      const window = this.#window;
-      let index = this.#index;
-      for (; index < window.length; index++) {
-        const byte = window[index] as number;
-        if (byte === QUOTE || byte === BACKSLASH || byte < 0x20) break;
-      }
-      this.#index = index;
+      this.#fillWindow();
+      const from = this.#index;
+      this.#index = matchEnd(STRING_CONTENT, this.#window, from) ?? from;
       if (this.offset - start > LIMITS.recordBytes) {
-        throw new ScanError(
-          `a string is longer than ${formatLimit(LIMITS.recordBytes)}, which is the limit`,
-          start,
-        );
+        const limit = formatLimit(LIMITS.recordBytes);
+        throw new ScanError(`a string is longer than ${limit}, which is the limit`, start);
       }
-      const byte = this.#peek();
-      if (byte < 0x20) this.#fail('the `"` that ends the string');
-      this.#index++;
-      if (byte === QUOTE) return;
-      if (byte === BACKSLASH) this.#skipEscape();
+      if (this.#window[this.#index] === '"') break;
+      if (this.#index === from) this.#failInString();
     }
-  }
-
-  #skipEscape(): void {
-    const isUnicode = this.#peek() === 0x75;
-    if (!isUnicode && !ESCAPES.has(this.#peek())) this.#fail("an escape such as `\\n` or `\\\\`");
     this.#index++;
-    for (let digits = 0; isUnicode && digits < 4; digits++) {
-      if (!HEX_DIGITS.has(this.#peek())) this.#fail("four hex digits after `\\u`");
-      this.#index++;
-    }
   }
 
-  #skipWord(): void {
+  #skipScalar(): void {
+    const scalar = this.#window.slice(this.#index, scalarEnd(this.#window, this.#index));
     const start = this.offset;
-    let word = "";
-    while (word.length < MAX_WORD && WORD_CHARACTERS.has(this.#peek())) {
-      word += String.fromCharCode(this.#peek());
-      this.#index++;
-    }
-    if (WORD.test(word) || NOT_FINITE.test(word)) return;
-    if (word === "" || this.#peek() === END) this.#fail("a value");
-    throw new ScanError(`not valid JSON: expected a value, found \`${word.slice(0, 20)}\``, start);
+    this.#index += scalar.length;
+    if (VALID_SCALAR.test(scalar)) return;
+    if (scalar === "" || this.offset === this.#limit) this.#fail("a value");
+    throw new ScanError(`not valid JSON: expected a value, found \`${scalar.slice(0, 20)}\``, start);
   }
 
-  #peek(): number {
-    if (this.#index >= this.#window.length) {
-      this.#windowAt = this.offset;
-      this.#index = 0;
-      this.#window = this.#source.read(this.#windowAt, Math.min(WINDOW_BYTES, this.#limit - this.#windowAt));
-    }
-    return this.#window[this.#index] ?? END;
+  #fillWindow(): void {
+    if (this.#window.length - this.#index >= LOOKAHEAD_BYTES) return;
+    if (this.#windowAt + this.#window.length >= this.#limit) return;
+    this.#windowAt = this.offset;
+    this.#index = 0;
+    const length = Math.min(WINDOW_BYTES, this.#limit - this.#windowAt);
+    this.#window = this.#source.read(this.#windowAt, length).toString("latin1");
+  }
+
+  #failInString(): never {
+    const escapeEnd = matchEnd(PARTIAL_ESCAPE, this.#window, this.#index);
+    if (escapeEnd === undefined) this.#fail('the `"` that ends the string');
+    const isUnicode = escapeEnd > this.#index + 1;
+    this.#index = escapeEnd;
+    this.#fail(isUnicode ? "four hex digits after `\\u`" : "an escape such as `\\n` or `\\\\`");
   }
 
   #fail(expected: string): never {
-    const byte = this.#peek();
-    if (byte === END) throw new ScanError("the JSON is cut off at the end of the file", this.offset, true);
-    throw new ScanError(`not valid JSON: expected ${expected}, found ${describeByte(byte)}`, this.offset);
+    const rest = this.#window.slice(this.#index);
+    if (rest === "") throw new ScanError("the JSON is cut off at the end of the file", this.offset, true);
+    throw new ScanError(`not valid JSON: expected ${expected}, found ${describeStart(rest)}`, this.offset);
   }
 }
 
-function describeByte(byte: number): string {
+function describeStart(rest: string): string {
+  const byte = rest.charCodeAt(0);
   if (byte === 0x0a || byte === 0x0d) return "the end of the line";
-  const isPrintable = byte >= 0x20 && byte < 0x7f;
-  return isPrintable
-    ? `\`${String.fromCharCode(byte)}\``
-    : `the byte 0x${byte.toString(16).padStart(2, "0")}`;
-}
-
-function codesOf(characters: string): Set<number> {
-  return new Set(Buffer.from(characters));
+  if (byte === 0) return "a zero byte, as in UTF-16 without a byte-order mark";
+  if (rest.startsWith(BYTE_ORDER_MARK)) return "a byte-order mark, as in files joined with `cat`";
+  return byte >= 0x20 && byte < 0x7f ? `\`${rest[0]}\`` : `the byte 0x${byte.toString(16).padStart(2, "0")}`;
 }

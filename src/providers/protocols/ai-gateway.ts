@@ -26,8 +26,8 @@ import {
   openAiErrorBody,
   piecesOf,
 } from "../frames.ts";
-import { setSystemMessage } from "../json-text.ts";
 import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
+import { setSystemMessage } from "../system-prompt.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 
 /** Vercel's AI Gateway, where the AI SDK sends a model that is given as a string. It speaks the SDK's own types. */

@@ -10,8 +10,8 @@ import {
   usageOf,
 } from "../fields.ts";
 import { framed, jsonResponse, piecesOf } from "../frames.ts";
-import { setSystemMessage } from "../json-text.ts";
 import { eachMemoised } from "../memo.ts";
+import { setSystemMessage } from "../system-prompt.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 import { readChatMessage, readChatTools } from "./openai-chat.ts";
 

@@ -19,8 +19,8 @@ import {
   usageOf,
 } from "../fields.ts";
 import { argumentsText, dataEvent, framed, jsonResponse, openAiErrorBody, piecesOf } from "../frames.ts";
-import { setSystemMessage } from "../json-text.ts";
 import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
+import { setSystemMessage } from "../system-prompt.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 
 /** OpenAI Chat Completions, and the many services that copy it with small differences. */

@@ -1,4 +1,5 @@
 import { isRecord } from "../../base/json.ts";
+import type { RawObject } from "../../base/json-text.ts";
 import type { FinishReason, Message, Part, ToolDefinition } from "../../tape/messages.ts";
 import {
   argumentsOf,
@@ -19,8 +20,8 @@ import {
 } from "../fields.ts";
 import { openAiErrorBody } from "../frames.ts";
 import { ITEM_REFERENCE } from "../history.ts";
-import { type RawObject, withoutLeadingSystem } from "../json-text.ts";
 import { eachMemoised, instructionsReader, listMemoised, memoised, messageOf } from "../memo.ts";
+import { withoutLeadingSystem } from "../system-prompt.ts";
 import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
 import { CLIENT_CALLS, frameResponse, isSocketMessage } from "./openai-responses-frame.ts";
 

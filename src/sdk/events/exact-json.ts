@@ -1,13 +1,14 @@
+import { parse } from "lossless-json";
 import { isRecord } from "../../base/json.ts";
 
 /**
- * JSON as Rust's serde_json reads and writes it, which `JSON.parse` cannot be: 64-bit integers stay whole
+ * JSON as Rust's serde_json reads and writes it. Unlike with `JSON.parse`, 64-bit integers stay whole
  * (`bigint`), `1.0` stays a float (`number`), and keys are plain data in any order.
  */
 export type Exact = null | boolean | string | bigint | number | Exact[] | ExactObject;
 
 export class ExactObject extends Map<string, Exact> {
-  /** Keys that the text held more than once. The last value stands. */
+  /** Keys that the text held with more than one value. The last value is kept. */
   readonly repeated: string[] = [];
 }
 
@@ -15,90 +16,55 @@ export const U64_MAX = 2n ** 64n - 1n;
 const I64_MIN = -(2n ** 63n);
 
 const MAX_NESTING = 127;
-const LITERALS = { true: true, false: false, null: null };
-const SPACE = /[ \t\r\n]*/y;
-const LITERAL = /true|false|null/y;
-const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
+const TOO_DEEP = `the JSON is nested more than ${MAX_NESTING} deep`;
 const LONE_SURROGATES = /\p{Surrogate}/gu;
 
-/** Throws a `SyntaxError` that names the column. */
+/** The last value of a key that an object holds with more than one value. */
+class Repeated {
+  readonly value: unknown;
+
+  constructor(value: unknown) {
+    this.value = value;
+  }
+}
+
+/** Throws a `SyntaxError` for text that serde_json would refuse. */
 export function parseExact(text: string): Exact {
-  let at = 0;
-
-  function fail(problem: string): never {
-    throw new SyntaxError(`${at < text.length ? problem : "the JSON is cut off"} at column ${at + 1}`);
+  try {
+    const parsed = parse(text, null, {
+      parseNumber,
+      onDuplicateKey: ({ newValue }) => new Repeated(newValue),
+    });
+    return fromParsed(parsed, 0);
+  } catch (error) {
+    // The parser recurses, so nesting far past the limit overflows the stack before `fromParsed` can count it.
+    throw error instanceof RangeError ? new SyntaxError(TOO_DEEP) : error;
   }
+}
 
-  function take(pattern: RegExp): string | undefined {
-    pattern.lastIndex = at;
-    const match = pattern.exec(text)?.[0];
-    at += match?.length ?? 0;
-    return match;
+function parseNumber(digits: string): bigint | number {
+  if (/^-?\d{1,20}$/.test(digits) && digits !== "-0") return exactInteger(BigInt(digits));
+  const float = Number(digits);
+  if (!Number.isFinite(float)) throw new SyntaxError("a number is out of range");
+  return float;
+}
+
+function fromParsed(value: unknown, depth: number): Exact {
+  if (typeof value === "string") return checkedText(value);
+  if (typeof value !== "object" || value === null) return value as Exact;
+  if (depth >= MAX_NESTING) throw new SyntaxError(TOO_DEEP);
+  if (Array.isArray(value)) return value.map((item) => fromParsed(item, depth + 1));
+  const object = new ExactObject();
+  for (const [key, item] of Object.entries(value)) {
+    if (item instanceof Repeated) object.repeated.push(key);
+    object.set(checkedText(key), fromParsed(item instanceof Repeated ? item.value : item, depth + 1));
   }
+  return object;
+}
 
-  function skip(character: string): boolean {
-    take(SPACE);
-    if (text[at] !== character) return false;
-    at += 1;
-    return true;
-  }
-
-  function readValue(depth: number): Exact {
-    if (skip('"')) return readString();
-    if (skip("[")) {
-      const array: Exact[] = [];
-      readItems("]", depth, () => array.push(readValue(depth + 1)));
-      return array;
-    }
-    if (skip("{")) {
-      const object = new ExactObject();
-      readItems("}", depth, () => {
-        const key = skip('"') ? readString() : fail("expected a key");
-        if (!skip(":")) fail("expected `:`");
-        if (object.has(key)) object.repeated.push(key);
-        object.set(key, readValue(depth + 1));
-      });
-      return object;
-    }
-    const literal = take(LITERAL);
-    return literal ? LITERALS[literal as keyof typeof LITERALS] : readNumber();
-  }
-
-  function readItems(closer: string, depth: number, readItem: () => void): void {
-    if (depth >= MAX_NESTING) fail(`nested more than ${MAX_NESTING} deep`);
-    if (skip(closer)) return;
-    do readItem();
-    while (skip(","));
-    if (!skip(closer)) fail(`expected \`,\` or \`${closer}\``);
-  }
-
-  function readString(): string {
-    let end = at;
-    while (end < text.length && text[end] !== '"') end += text[end] === "\\" ? 2 : 1;
-    let value: string;
-    try {
-      value = JSON.parse(text.slice(at - 1, end + 1));
-    } catch {
-      if (end >= text.length) at = text.length;
-      fail("a string has a bad escape or a control character");
-    }
-    if (value !== wellFormed(value)) fail("a string has half of a surrogate pair");
-    at = end + 1;
-    return value;
-  }
-
-  function readNumber(): bigint | number {
-    const digits = take(NUMBER) ?? fail("expected a value");
-    if (/^-?\d{1,20}$/.test(digits) && digits !== "-0") return exactInteger(BigInt(digits));
-    const float = Number(digits);
-    if (!Number.isFinite(float)) throw new SyntaxError(`a number is out of range before column ${at + 1}`);
-    return float;
-  }
-
-  const value = readValue(0);
-  take(SPACE);
-  if (at < text.length) fail("unexpected text after the value");
-  return value;
+function checkedText(text: string): string {
+  if (text !== wellFormed(text)) throw new SyntaxError("a string has half of a surrogate pair");
+  return text;
 }
 
 /** Compact JSON with keys sorted by their UTF-8 bytes. */
@@ -113,12 +79,12 @@ export function writeExact(value: Exact): string {
   return String(value);
 }
 
-/** What `JSON.stringify` would keep of a value, and its bigints. Throws where no reader would take it. */
+/** What `JSON.stringify` would keep of a value, and its bigints. Throws if serde_json could not read the result. */
 export function toExact(given: unknown, depth = 1): Exact {
   const value = isRecord(given) && typeof given.toJSON === "function" ? given.toJSON() : given;
   if (typeof value === "string" || typeof value === "boolean") return value;
   if (typeof value === "bigint") return exactInteger(value);
-  if (typeof value === "number") return Number.isFinite(value) ? parseExact(String(value)) : null;
+  if (typeof value === "number") return Number.isFinite(value) ? parseNumber(String(value)) : null;
   if (typeof value !== "object" || value === null) return null;
   if (depth >= MAX_NESTING) throw new RangeError(`it is circular or nested ${MAX_NESTING} deep`);
   if (Array.isArray(value)) return Array.from(value, (item) => toExact(item, depth + 1));

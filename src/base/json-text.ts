@@ -1,0 +1,111 @@
+import { tryParseJson } from "./json.ts";
+
+/** Finds positions in JSON text without parsing it: for text that is cut short, and edits that keep other bytes. */
+
+const SPACE = /[ \t\r\n]*/y;
+const SCALAR = /[\w.+-]*/y;
+const STRUCTURE = /["[\]{}]/g;
+
+/** An object's members, each value still as its JSON text. */
+export type RawObject = Map<string, string>;
+
+export function looksLikeJson(text: string): boolean {
+  return /^\s*[[{]/.test(text.slice(0, 64));
+}
+
+export function isEscaped(text: string, at: number): boolean {
+  let backslashes = 0;
+  while (text[at - 1 - backslashes] === "\\") backslashes++;
+  return backslashes % 2 === 1;
+}
+
+/** The last unescaped quote before `at`, or -1. */
+export function quoteBefore(text: string, at: number): number {
+  let quote = at > 0 ? text.lastIndexOf('"', at - 1) : -1;
+  while (quote > 0 && isEscaped(text, quote)) quote = text.lastIndexOf('"', quote - 1);
+  return quote;
+}
+
+/** The first unescaped quote from `at` on, or -1. */
+export function quoteFrom(text: string, at: number): number {
+  let quote = text.indexOf('"', at);
+  while (quote >= 0 && isEscaped(text, quote)) quote = text.indexOf('"', quote + 1);
+  return quote;
+}
+
+/** The end of a match of the sticky `pattern` that starts at `at`, or `undefined` if there is none. */
+export function matchEnd(pattern: RegExp, text: string, at: number): number | undefined {
+  pattern.lastIndex = at;
+  return pattern.test(text) ? pattern.lastIndex : undefined;
+}
+
+/** The first position from `at` on that is not white space. */
+export function spaceEnd(text: string, at: number): number {
+  return text.charCodeAt(at) > 0x20 ? at : (matchEnd(SPACE, text, at) ?? at);
+}
+
+/** The end of the number or keyword that starts at `at`, valid or not. */
+export function scalarEnd(text: string, at: number): number {
+  return matchEnd(SCALAR, text, at) ?? at;
+}
+
+/** The end of the value that starts at `start`, or `undefined` if it is missing or cut short. It is not validated. */
+export function valueEnd(text: string, start: number): number | undefined {
+  if (!'"[{'.includes(text[start] ?? " ")) {
+    const end = scalarEnd(text, start);
+    return end > start ? end : undefined;
+  }
+  let depth = 0;
+  STRUCTURE.lastIndex = start;
+  while (STRUCTURE.test(text)) {
+    const found = text[STRUCTURE.lastIndex - 1];
+    if (found === '"') {
+      const closing = quoteFrom(text, STRUCTURE.lastIndex);
+      if (closing < 0) return undefined;
+      STRUCTURE.lastIndex = closing + 1;
+    } else {
+      depth += found === "[" || found === "{" ? 1 : -1;
+    }
+    if (depth === 0) return STRUCTURE.lastIndex;
+  }
+  return undefined;
+}
+
+/** The text of each item of an array, or of an object's keys and values in turn. One that is cut short is left out. */
+export function rawChildren(text: string): string[] {
+  const children: string[] = [];
+  let separator = spaceEnd(text, 0);
+  if (text[separator] !== "[" && text[separator] !== "{") return children;
+  do {
+    const start = spaceEnd(text, separator + 1);
+    const end = valueEnd(text, start);
+    if (end === undefined) break;
+    children.push(text.slice(start, end));
+    separator = spaceEnd(text, end);
+  } while (text[separator] === "," || text[separator] === ":");
+  return children;
+}
+
+/** `text` must be a valid JSON object. */
+export function parseRawObject(text: string): RawObject {
+  const members: RawObject = new Map();
+  const children = rawChildren(text);
+  for (let at = 0; at < children.length; at += 2) {
+    const [key = "", value = "null"] = children.slice(at, at + 2);
+    members.set(String(tryParseJson(key)), value);
+  }
+  return members;
+}
+
+export function rawObjectText(members: RawObject): string {
+  return `{${Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value}`).join(",")}}`;
+}
+
+/** Fields that a provider signs or encrypts, and rejects if a later request changes them. */
+const SIGNED_FIELD =
+  /(?:"(?:thinking|signature|thought_?[sS]ignature|encrypted_(?:content|index)|redactedContent)"|"redacted_thinking",\s*"data"|"reasoning(?:Text|Content)":\s*\{\s*(?:"signature":\s*"[^"]*",\s*)?"text")\s*:\s*$/;
+
+export function isInSignedField(text: string, at: number): boolean {
+  const opening = quoteBefore(text, at);
+  return opening > 0 && SIGNED_FIELD.test(text.slice(Math.max(0, opening - 64), opening));
+}

@@ -1,6 +1,6 @@
 import type { ViewOptions } from "../analysis/options.ts";
 import type { JsonObject } from "../base/json.ts";
-import type { Store } from "../storage/store.ts";
+import type { RunStore } from "../storage/run-store.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Input } from "./input/input.ts";
@@ -63,7 +63,7 @@ export interface CopiedTape {
 export interface ExportSource {
   tape: Tape;
   /** The store that holds the run, with its sidecar and linked runs. Absent for a tape named by its path. */
-  store?: Store | undefined;
+  store?: RunStore | undefined;
   /** The project's prices and the run's sidecar, for views of the tape. */
   options?: ViewOptions | undefined;
   onWarning?: ((message: string) => void) | undefined;

@@ -1,9 +1,8 @@
 import { RetakeError } from "../base/errors.ts";
 import { type JsonObject, tryParseJson } from "../base/json.ts";
 import { fieldsOf, recordsOf } from "../providers/fields.ts";
-import { linkedRuns } from "../storage/linked-runs.ts";
 import { NO_WRITER } from "../storage/liveness.ts";
-import type { Store } from "../storage/store.ts";
+import type { RunStore } from "../storage/run-store.ts";
 import { bufferSource, lines } from "../tape/bytes.ts";
 import { opLength } from "../tape/delta.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../tape/events.ts";
@@ -27,30 +26,39 @@ const TEXT_FIELDS = new Map<unknown, string[]>([
 export const tapeExporter: Exporter = {
   name: "tape",
   extension: ".retake",
-  *write({ tape, store }) {
-    for (const line of wholeLines(tape)) yield `${line}\n`;
-    if (store) yield* linkedLines(store, tape.header.id);
-  },
+  // Checked, so that damage is reported here and not by whoever receives the file.
+  write: ({ tape, store }) => tapeFile(tape, store, { check: true }),
 };
 
-function* linkedLines(store: Store, parent: string): Generator<string> {
-  for (const { id } of linkedRuns(store, parent)) {
-    const tape = store.open(id);
+/**
+ * The lines of a tape, followed by those of the runs that it started, which a replay needs. With `check`, a damaged
+ * tape throws before its first line.
+ */
+export async function* tapeFile(
+  tape: Tape,
+  store: RunStore | undefined,
+  { check = false } = {},
+): AsyncGenerator<string> {
+  for (const line of exportedLines(tape, check)) yield `${line}\n`;
+  const linkedRuns = await store?.linkedRuns(tape.header.id);
+  for (const { id } of linkedRuns?.() ?? []) {
+    const linked = await store?.open(id);
+    if (!linked) continue;
     try {
-      for (const line of wholeLines(tape)) yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
+      for (const line of exportedLines(linked, check)) yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
     } finally {
-      tape.close();
+      linked.close();
     }
   }
 }
 
-/** Checks the tape first, so that damage is reported here and not by whoever receives the file. */
-function* wholeLines(tape: Tape): Generator<string> {
-  for (const _ of tape.entries());
+/** Leaves out a last line that was cut short. */
+function* exportedLines(tape: Tape, check: boolean): Generator<string> {
+  if (check) for (const _ of tape.entries());
   let isHeader = true;
   for (const { bytes, isWhole } of lines(tape.bytes)) {
     const line = bytes.toString().trim();
-    if (line === "" || (!isWhole && tape.isTorn)) continue;
+    if (line === "" || (!isWhole && tryParseJson(line) === undefined)) continue;
     yield isHeader ? withoutMachine(line) : line;
     isHeader = false;
   }

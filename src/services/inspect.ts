@@ -1,15 +1,12 @@
 import { rememberItems, resolveItems } from "../analysis/context.ts";
 import { isConversational } from "../analysis/model-call.ts";
 import { type OpenedRun, withBlobs } from "../analysis/options.ts";
-import { OutlineBuilder, summarize } from "../analysis/outline.ts";
+import { OutlineBuilder } from "../analysis/outline.ts";
 import type { Finding, MessageEdit, RunDiff, RunStatus, RunSummary, Totals } from "../analysis/types.ts";
-import { RetakeError, systemCode } from "../base/errors.ts";
 import { ProviderHistory } from "../providers/history.ts";
-import { loadConfig } from "../storage/config.ts";
-import { linkedRuns } from "../storage/linked-runs.ts";
-import { isWriterAlive } from "../storage/liveness.ts";
 import { Store, type StoreOption } from "../storage/store.ts";
 import type { Message, ToolCall, Usage } from "../tape/messages.ts";
+import { matchingRuns, withLocalRuns } from "./catalog.ts";
 import { compareRuns, withRun } from "./runs.ts";
 
 /** One model call that was answered, with the tool calls that it asked for. */
@@ -47,36 +44,45 @@ interface History {
   edits: MessageEdit[];
 }
 
-/** A run as turns, in memory linear in its tape. `run` is an id, a prefix, a name, `last` or a path. */
+/**
+ * Reads a run as a list of turns. `run` is an id, a prefix of one, a name, `last` or the path of a tape.
+ *
+ * @example
+ * const { turns, finalText } = await inspectRun("last");
+ * for (const { iteration, toolCalls } of turns) console.log(iteration, toolCalls.map(({ name }) => name));
+ *
+ * @throws {RetakeError} With the code `unknown_run`, `damaged_tape` or `newer_format`.
+ */
 export async function inspectRun(run: string, options: StoreOption = {}): Promise<InspectedRun> {
   return withRun(new Store(options), run, inspectTape);
 }
 
-/** The summary of each run, newest first. A tape whose header cannot be read is left out. */
+/**
+ * The summary of each run, newest first, as `retake list --json` prints them. A damaged tape is marked with
+ * `damage`, and a file that is not a tape is left out.
+ *
+ * @example
+ * const failed = (await listRuns()).filter(({ status }) => status === "failed");
+ *
+ * @throws {RetakeError} With the code `bad_input` if retake.config.json is not valid.
+ */
 export async function listRuns(options: StoreOption = {}): Promise<RunSummary[]> {
-  const store = new Store(options);
-  const { prices } = loadConfig();
-  const summaries = store.ids().flatMap((id) => {
-    try {
-      const tape = store.open(id);
-      try {
-        return summarize(tape, {
-          prices,
-          isWriterAlive,
-          sidecar: store.sidecar(id),
-          linkedRuns: () => linkedRuns(store, id),
-        });
-      } finally {
-        tape.close();
-      }
-    } catch (error) {
-      if (error instanceof RetakeError || systemCode(error)) return [];
-      throw error;
-    }
+  return withLocalRuns(new Store(options), async ({ store }) => {
+    const summaries: RunSummary[] = [];
+    for await (const summary of matchingRuns(store)) summaries.push(summary);
+    return summaries;
   });
-  return summaries.sort((a, b) => Date.parse(b.createdAt) - Date.parse(a.createdAt));
 }
 
+/**
+ * Compares two runs step by step. Each is named as for `inspectRun`.
+ *
+ * @example
+ * const { identical, firstDifference } = await diffRuns("tapes/refund.retake", "last");
+ * if (!identical) console.log(`The runs differ from step ${firstDifference}`);
+ *
+ * @throws {RetakeError} With the code `unknown_run`, `damaged_tape` or `newer_format`.
+ */
 export async function diffRuns(a: string, b: string, options: StoreOption = {}): Promise<RunDiff> {
   return (await compareRuns(new Store(options), a, b)).diff;
 }

@@ -2,7 +2,7 @@ import { withoutType } from "../analysis/annotations.ts";
 import { readChanges, readContext } from "../analysis/context.ts";
 import { derivedDecisions } from "../analysis/decisions.ts";
 import { diffTapes } from "../analysis/diff/diff.ts";
-import { type OpenedRun, type ViewOptions, withBlobs } from "../analysis/options.ts";
+import { type OpenedRun, withBlobs } from "../analysis/options.ts";
 import { explicitDecisions, readOutline, summarize } from "../analysis/outline.ts";
 import { isDamage, scanSteps } from "../analysis/scanner.ts";
 import { readRaw, readStep } from "../analysis/step-detail.ts";
@@ -21,8 +21,9 @@ import { reasonsOf } from "../analysis/why.ts";
 import { RetakeError } from "../base/errors.ts";
 import { loadConfig } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
-import { linkedRuns } from "../storage/linked-runs.ts";
+import { FolderRunStore } from "../storage/folder-run-store.ts";
 import { isWriterAlive } from "../storage/liveness.ts";
+import type { RunStore } from "../storage/run-store.ts";
 import type { Store } from "../storage/store.ts";
 import { Tape } from "../tape/tape.ts";
 
@@ -55,26 +56,35 @@ const NO_CONTEXT: StepContext = {
   partial: false,
 };
 
+type Use<Result> = (opened: OpenedRun) => Result | Promise<Result>;
+
 /**
- * Opens `run` with its sidecar and the project's prices, and closes it when `use` has finished. `run` is an id, a
- * prefix of one, a name, `last` or the path of a tape.
+ * Opens a run of any store with its sidecar and the project's prices, and closes it when `use` has finished. `id` is
+ * never taken for a path, so it may come from a request.
  */
-export async function withRun<Result>(
-  store: Store,
-  run: string,
-  use: (opened: OpenedRun) => Result | Promise<Result>,
-): Promise<Result> {
-  const { id, path } = findRun(store, run);
-  const options: ViewOptions = {
-    prices: loadConfig().prices,
-    isWriterAlive,
-    ...(id !== undefined && { sidecar: store.sidecar(id), linkedRuns: () => linkedRuns(store, id) }),
-  };
-  const tape = id === undefined ? Tape.open(path) : store.open(id);
+export async function withStoredRun<Result>(store: RunStore, id: string, use: Use<Result>): Promise<Result> {
+  const { prices } = loadConfig();
+  const state = await store.state(id);
+  const linkedRuns = state && (await store.linkedRuns(id));
+  const tape = state && (await store.open(id));
+  if (!tape) throw new RetakeError("unknown_run", `There is no run ${JSON.stringify(id)}`);
+  const options = { prices, sidecar: state.sidecar, linkedRuns, isWriterAlive: () => state.stage === "live" };
+  return useAndClose({ tape, options, isInStore: true }, use);
+}
+
+/** As `withStoredRun`, for a run as a local user names it: an id, a prefix of one, a name, `last` or a tape's path. */
+export async function withRun<Result>(folder: Store, run: string, use: Use<Result>): Promise<Result> {
+  const { id, path } = findRun(folder, run);
+  if (id !== undefined) return withStoredRun(new FolderRunStore(folder), id, use);
+  const options = { prices: loadConfig().prices, isWriterAlive };
+  return useAndClose({ tape: Tape.open(path), options, isInStore: false }, use);
+}
+
+async function useAndClose<Result>(opened: OpenedRun, use: Use<Result>): Promise<Result> {
   try {
-    return await use({ tape, options, isInStore: id !== undefined });
+    return await use(opened);
   } finally {
-    tape.close();
+    opened.tape.close();
   }
 }
 

@@ -20,7 +20,15 @@ export function addCatalogCommands(program: Command): void {
     .argument("<text...>", 'words that occur in one message; put a phrase in "quotes"')
     .option("-n, --limit <count>", "at most this many (default: 30, and all with --json)", parseCount)
     .option("--json", "print an array of matches")
-    .action(async (words: string[], options) => (await actions()).search(words.join(" "), options));
+    .action(async (words: string[], options) => {
+      const text = words.join(" ");
+      if (!/[\p{L}\p{N}]/u.test(text)) {
+        throw new RetakeError("bad_usage", `There is no word to search for in ${JSON.stringify(text)}`, {
+          hint: "Search finds words and numbers, and ignores punctuation.",
+        });
+      }
+      await (await actions()).search(text, options);
+    });
 
   withFilters(program.command("stats"))
     .description("sum up calls, tokens, cost, errors and latency")

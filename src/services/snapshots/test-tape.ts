@@ -2,10 +2,8 @@ import { existsSync } from "node:fs";
 import { writeFileAtomically } from "../../base/atomic-write.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { divergenceError } from "../../engine/replay/divergence.ts";
-import { withoutMachine } from "../../interop/tape.ts";
+import { tapeFile } from "../../interop/tape.ts";
 import { type RecordOptions, type ReplayOptions, record, replay } from "../../launch/in-process.ts";
-import { lines } from "../../tape/bytes.ts";
-import type { Tape } from "../../tape/tape.ts";
 import { HOW_TO_UPDATE, mustWrite } from "./files.ts";
 import { whenClosed, withScratchStore } from "./scratch-store.ts";
 
@@ -40,16 +38,12 @@ function recordTo<Value>(path: string, work: () => Value | PromiseLike<Value>, o
     await whenClosed(store, runId);
     const tape = store.open(runId);
     try {
-      writeFileAtomically(path, committedText(tape));
+      let text = "";
+      for await (const line of tapeFile(tape, undefined)) text += line;
+      writeFileAtomically(path, text);
     } finally {
       tape.close();
     }
     return value;
   });
-}
-
-/** The tape as uncompressed lines, without the name of the machine that recorded it. */
-function committedText({ bytes }: Tape): string {
-  const [header = "", ...events] = Array.from(lines(bytes), (line) => line.bytes.toString());
-  return `${[withoutMachine(header), ...events].join("\n")}\n`;
 }

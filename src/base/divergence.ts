@@ -1,6 +1,6 @@
-/** Why a run could not be played on: it went another way, or going on would not be safe. */
+/** Why a replay or fork stopped: the program differed from the recording, or continuing would be unsafe. */
 export interface Divergence {
-  /** The step of the recording that it concerns, if any. */
+  /** The recorded step where it happened, if any. */
   step: number | null;
   reason:
     | "changed"
@@ -13,7 +13,7 @@ export interface Divergence {
     | "uncaptured"
     | "placeholder";
   message: string;
-  /** Lines marked `-` were recorded, and lines marked `+` came this time. */
+  /** Lines marked `-` are from the recording, and lines marked `+` from this run. */
   diff?: string;
   hint: string;
 }

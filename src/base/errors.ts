@@ -21,7 +21,7 @@ export class RetakeError extends Error {
   override readonly name: string = "RetakeError";
   readonly code: ErrorCode;
   readonly hint: string | undefined;
-  /** Where a replay or a fork could not go on, and why. */
+  /** Where a replay or a fork stopped, and why. */
   declare readonly divergence?: Divergence;
 
   constructor(code: ErrorCode, message: string, options: { hint?: string; cause?: unknown } = {}) {
@@ -38,7 +38,8 @@ export class RetakeError extends Error {
   }
 
   /**
-   * Holds across copies of the package: the preloaded one may not be the one a program imports.
+   * Makes `instanceof` work across copies of the package: the preloaded copy may not be the one that a program
+   * imports.
    * @internal
    */
   static override [Symbol.hasInstance](value: unknown): boolean {

@@ -17,7 +17,7 @@ export function newRunId(): string {
   return id;
 }
 
-/** A run id that follows from what was imported, so that importing it again finds the same run. */
+/** A run id derived from `identity`, so that importing the same source again gives the same id. */
 export function runIdFor(identity: string): string {
   const digest = process.getBuiltinModule("node:crypto").createHash("sha256").update(identity).digest();
   return Array.from(digest.subarray(0, RUN_ID_LENGTH), (byte) => ALPHABET[byte % ALPHABET.length]).join("");

@@ -24,7 +24,7 @@ function sortKeys(_key: string, value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
-/** The value less the fields at these dotted paths. `*` stands for every key or index at its level. */
+/** A copy of the value without the fields at these dotted paths. `*` matches every key or index at its level. */
 export function withoutFields(value: Json, paths: readonly string[]): Json {
   return paths.map((path) => path.split(".")).reduce(withoutField, value);
 }
@@ -38,7 +38,10 @@ function withoutField(value: Json, [key, ...rest]: string[]): Json {
   return Array.isArray(value) ? kept.map(([, item]) => item) : Object.fromEntries(kept);
 }
 
-/** How many leading items are the very same in both lists. `Object.is`, unlike `===`, need not visit them. */
+/**
+ * The number of leading items that are identical in both lists. `Object.is` is used because it is faster here than
+ * `===`.
+ */
 export function identicalPrefix(a: readonly unknown[], b: readonly unknown[]): number {
   const limit = Math.min(a.length, b.length);
   let length = 0;

@@ -3,7 +3,7 @@ import { messageOf } from "./errors.ts";
 const MAX_WARNINGS = 100;
 const warned = new Set<string>();
 
-/** Tells of a fault that must not disturb the program: on stderr, and once for each `topic`. */
+/** Reports a fault on stderr without throwing, once for each `topic`. */
 export function warnOnce(topic: string, error?: unknown): void {
   if (warned.has(topic) || warned.size >= MAX_WARNINGS) return;
   warned.add(topic);
@@ -15,7 +15,7 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as { then?: unknown } | null | undefined)?.then === "function";
 }
 
-/** Calls a listener whose failure, thrown or rejected, is logged and nothing more. */
+/** Calls a listener. If it throws or rejects, the error is logged and not passed on. */
 export function callSafely(topic: string, listener: () => unknown): void {
   try {
     const result = listener();

@@ -5,7 +5,10 @@ import type { Tape } from "../tape/tape.ts";
 import { badEventField } from "../tape/validate.ts";
 import type { RunBuilder } from "./run-builder.ts";
 
-/** Verdicts, decisions and notices, as they travel in formats that have no field for them. */
+/**
+ * Carries events that belong to no step, such as decisions and notices, through formats that have no field for
+ * them.
+ */
 
 const TYPES = ["hook", "decision", "decision.outcome", "envelope", "accounted", "notice"] as const;
 
@@ -17,7 +20,7 @@ export interface CarriedAnnotation {
   annotation: Json;
 }
 
-/** Those of the tape, then the outcomes that were set after the run. */
+/** The tape's annotations, and the decision outcomes that were set after the run. */
 export function annotationsOf(tape: Tape, sidecar: JsonObject = {}): CarriedAnnotation[] {
   const startedAt = Date.parse(tape.header.createdAt);
   const carried: CarriedAnnotation[] = [];
@@ -46,7 +49,7 @@ export function annotationsOf(tape: Tape, sidecar: JsonObject = {}): CarriedAnno
   return carried.sort((a, b) => a.afterStep - b.afterStep);
 }
 
-/** It was made in the step that had just started, so it has to be restored before that step ends. */
+/** True if the annotation was made inside the latest step. It must then be restored before that step ends. */
 export function isInsideLatestStep({
   afterStep,
   annotation,
@@ -57,7 +60,10 @@ export function isInsideLatestStep({
   return afterStep !== undefined && fieldsOf(annotation).step === afterStep;
 }
 
-/** Leaves out one that is not valid. `renumbered` leads from the number that a step had to the one it has now. */
+/**
+ * Adds an exported annotation to the run, unless it is invalid. `renumbered` maps exported step numbers to new
+ * ones.
+ */
 export function restoreAnnotation(
   run: RunBuilder,
   { at, annotation }: { at: number | undefined; annotation: unknown },

@@ -11,7 +11,7 @@ import type { JsonSpan } from "./input/json-span.ts";
 import { readAnyMessage } from "./otlp/messages.ts";
 import { countsIn, priceOf, timeOf } from "./values.ts";
 
-/** Chat messages and responses as agents save them: OpenAI's shape, with the liberties that each takes. */
+/** Reads chat messages and responses as agents save them: OpenAI's shape, with each agent's variations. */
 
 const ROLES = ["system", "developer", "user", "assistant", "tool", "function"];
 const OTHER_NAMES = new Map([
@@ -23,10 +23,10 @@ const ANTHROPIC_BLOCKS = new Set<unknown>(["tool_use", "tool_result", "image", "
 const AI_SDK_BLOCKS = new Set<unknown>(["tool-call", "tool-result"]);
 const RESPONSES_BLOCKS = new Set<unknown>(["input_text", "output_text", "input_image"]);
 
-/** `fields` is the parsed `span`, or a copy that a format has put right. */
+/** `fields` is the parsed `span`, or a copy that the importer has corrected. */
 export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a message")): Message {
   const { content, type } = fields;
-  // LangChain says who spoke in `type`, where a Responses item says what it is.
+  // In LangChain `type` is the role. In the Responses API it is the kind of item.
   const stated = fields.role ?? (ROLES.includes(roleNamed(type)) ? type : undefined);
   if (stated === undefined && typeof type === "string") return readResponsesItem(fields);
   const role = roleOf(span, stated);
@@ -81,7 +81,7 @@ function callsOf(span: JsonSpan, calls: unknown): unknown[] {
 /** A saved response of OpenAI Chat, OpenAI Responses or Anthropic Messages. */
 export function readResponse(response: unknown): ModelReply {
   const saved = fieldsOf(response);
-  // The agent went on with the first choice, whatever its index says.
+  // The agent used the first choice, whatever its index.
   const choices = saved.choices && [{ ...recordsOf(saved.choices)[0], index: 0 }];
   const document = { ...saved, choices, usage: countsIn(saved.usage) };
   const reply = emptyReply();

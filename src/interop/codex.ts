@@ -42,7 +42,7 @@ export const codex: Importer = {
         conversation.provider = stringOf(session.model_provider) || undefined;
         const instructions = fieldsOf(session.base_instructions).text ?? session.instructions;
         if (instructions) conversation.add({ role: "system", parts: textParts(instructions) });
-        const rollout = new Rollout(conversation, session.forked_from_id ? mintedAt(session.id) : undefined);
+        const rollout = new Rollout(conversation, session.forked_from_id ? uuidTime(session.id) : undefined);
         for (const span of input.items()) rollout.read(readLine(span));
         rollout.end();
         run.lack("tool definitions");
@@ -71,7 +71,7 @@ function readLine(span: JsonSpan): Line {
 }
 
 /** A version 7 UUID starts with the time when it was made, in milliseconds. */
-function mintedAt(id: unknown): number | undefined {
+function uuidTime(id: unknown): number | undefined {
   const digits = UUID_V7.exec(stringOf(id))?.slice(1).join("");
   return digits === undefined ? undefined : Number.parseInt(digits, 16);
 }
@@ -121,10 +121,13 @@ class Rollout {
     if (this.#isWorking) this.#conversation.run.status = "interrupted";
   }
 
-  /** A fork or sub-agent opens with its parent's lines. Their times may be rewritten, but their turns keep their ids. */
+  /**
+   * A fork or sub-agent starts with a copy of its parent's lines. Their timestamps may be rewritten, but the turn
+   * ids still show their age.
+   */
   #startTurn(id: unknown): void {
     if (this.#forkedAt === undefined || !id) return;
-    this.#isCopied = (mintedAt(id) ?? this.#forkedAt) < this.#forkedAt;
+    this.#isCopied = (uuidTime(id) ?? this.#forkedAt) < this.#forkedAt;
   }
 
   #readItem(item: Fields, at: number | undefined): void {
@@ -187,7 +190,10 @@ class Rollout {
     return { parts: [], usage, model: this.#model, at: undefined, isClosed: false, following: [] };
   }
 
-  /** Usage that no reply claimed is a call whose reply is not saved, such as the one that writes a summary. */
+  /**
+   * Writes the pending turn. Usage without a reply is a call whose reply is not saved, such as one that writes a
+   * summary.
+   */
   #settle(): void {
     this.#flush();
     if (this.#earlyUsage) this.#turn = this.#newTurn();

@@ -96,7 +96,7 @@ export class Conversation {
     for (const call of toolCallsOf(answer.reply.parts ?? [])) this.startCall(call, { at: answer.at });
   }
 
-  /** A model call alone. */
+  /** Adds a model step, without tool steps. */
   modelCall({ startedAt, isOpen, exchange, settings, ...ending }: Answer): number {
     const inheritsTools = this.#lastCall !== undefined && this.tools === this.#toolsSent;
     const n = this.run.startModel({
@@ -177,7 +177,10 @@ export class Conversation {
     );
   }
 
-  /** The nearest reply's calls come first, and among those the earliest. */
+  /**
+   * The open call that a result with this id belongs to: the earliest one of the latest reply, or else the latest
+   * older one.
+   */
   #nextToAnswer(id: string): OpenCall | undefined {
     const sameId = this.#open.get(id) ?? [];
     const lastOlder = sameId.findLastIndex(({ n }) => n < (this.#lastCall ?? 0));

@@ -42,7 +42,7 @@ export async function exportToFile(exporter: Exporter, source: ExportSource, pat
   );
 }
 
-/** Exporters yield whatever pieces suit them; a write for each would be slow. */
+/** Joins small chunks, because one write for each would be slow. */
 async function* batched(chunks: Chunks): AsyncGenerator<string | Uint8Array> {
   let batch = "";
   for await (const chunk of chunks) {

@@ -1,11 +1,10 @@
 import type { ViewOptions } from "../analysis/options.ts";
-import type { JsonObject } from "../base/json.ts";
 import type { RunStore } from "../storage/run-store.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Input } from "./input/input.ts";
 import type { Span } from "./otlp/span.ts";
-import type { RunBuilder } from "./run-builder.ts";
+import type { ImportedRun } from "./run-builder.ts";
 
 /** What a format implements. Each is listed in `registry.ts`. */
 
@@ -16,7 +15,10 @@ export interface Importer {
   detect(input: Input): boolean;
   /** Throws `span.error(…)` or `input.error(…)` at bad input; nothing of the file is imported then. */
   read(input: Input, companions: Companions): Iterable<ImportedRun | ImportedTrace | CopiedTape>;
-  /** Names of files that are usually part of another's run. They are read last, and only if that left them out. */
+  /**
+   * Matches files that usually belong to another file's run. They are imported last, and only if no run included
+   * them.
+   */
   companionName?: RegExp;
 }
 
@@ -25,25 +27,10 @@ export interface Companions {
   open(path: string): Promise<Input | undefined>;
 }
 
-export interface ImportedRun {
-  /**
-   * What tells this run from every other of its format and stays the same as it grows, such as a trace id.
-   * The run's id follows from it. Where the source has nothing of the kind, the id follows from the content.
-   */
-  identity?: string | undefined;
-  name: string | null;
-  tags?: string[] | undefined;
-  /** Epoch milliseconds. By default the first time given to the builder. */
-  startedAt?: number | undefined;
-  /** Kept in the header's `origin`. */
-  meta?: JsonObject | undefined;
-  build(run: RunBuilder): void | Promise<void>;
-}
-
 /** The spans that one file has of a trace. Other files may have more. */
 export interface ImportedTrace {
   traceId: string;
-  /** The run that these spans make by themselves. */
+  /** The run built from these spans alone. */
   run: ImportedRun;
   /** When each span ended, by its id. */
   ends: ReadonlyMap<string, number>;
@@ -76,11 +63,12 @@ export interface Exporter {
   name: string;
   /** How its files are usually named, as in `.csv`. */
   extension: string;
-  /** The file, a piece at a time, so that memory stays bounded. `path` is where it goes, if to a file. */
+  /** Yields the file in pieces, so that memory stays bounded. `path` is set if the output is a file. */
   write(source: ExportSource, options: { path?: string | undefined }): Chunks;
   /**
-   * For a format with a protocol. Called unless the output is a file: sends the run to `endpoint`, or to the one
-   * that the environment names, and says what was done. `undefined` means there is none, so the run is written.
+   * For a format that can be sent over a network. Called unless the output is a file. Sends the run to `endpoint`,
+   * or to the one that the environment names, and returns a message for the user. Returns `undefined` if there is
+   * no endpoint, and the run is then written instead.
    */
   send?(source: ExportSource, options: { endpoint?: string | undefined }): Promise<string | undefined>;
 }

@@ -59,12 +59,12 @@ export async function* importFiles(
 
 function filesAt(path: string): Found[] {
   if (path === STANDARD_INPUT || !statSync(path).isDirectory()) return [{ path, isInFolder: false }];
-  // Beside its runs, a store keeps logs that look like tapes.
+  // In a store, read only `runs`: its span logs also look like tapes.
   const isStore = ["journal", "runs"].every((name) => existsSync(join(path, name)));
   return Array.from(walk(isStore ? join(path, "runs") : path), (file) => ({ path: file, isInFolder: true }));
 }
 
-/** Leaves out hidden files and `node_modules`. A link to a folder is not followed, since it may lead in a circle. */
+/** Leaves out hidden files and `node_modules`. Links to folders are not followed, because they may form a cycle. */
 function* walk(folder: string): Generator<string> {
   const entries = readdirSync(folder, { withFileTypes: true });
   for (const entry of entries.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))) {

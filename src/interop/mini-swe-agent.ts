@@ -48,7 +48,7 @@ function responseIn(fields: JsonObject): Record<string, unknown> {
     : fieldsOf(fieldsOf(fields.extra).response);
 }
 
-/** With its time, since some local servers give every response the same id. */
+/** The id includes the response's time, because some local servers give every response the same id. */
 function firstResponseId(file: JsonSpan): string | undefined {
   for (const span of file.list("messages")) {
     const { id, created, created_at } = responseIn(span.object("a message"));
@@ -77,7 +77,7 @@ function addMessage(conversation: Conversation, span: JsonSpan): void {
     at,
   };
   if (message.role !== "assistant") {
-    // A reply that could not be parsed is kept only here, beside the complaint about it. It was still paid for.
+    // A reply that could not be parsed is saved only in the error message that follows it. Its tokens still count.
     if (stated.usage) conversation.modelCall({ reply: stated, ...call });
     if (message.role === "user") conversation.endCall("", { result: textOf(message.parts), at });
     conversation.add(message, at);

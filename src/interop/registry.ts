@@ -20,7 +20,7 @@ import { sweAgent } from "./swe-agent.ts";
 import { tapeExporter, tapeImporter } from "./tape.ts";
 import { tauBench } from "./tau-bench.ts";
 
-/** The first whose `detect` accepts an input reads it, so the particular come before the general. */
+/** The first importer whose `detect` accepts an input reads it, so specific formats come before general ones. */
 export const IMPORTERS: readonly Importer[] = [
   tapeImporter,
   otlpImporter,

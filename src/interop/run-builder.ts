@@ -8,11 +8,25 @@ import type { Annotation, RunEnd, StepEnd, TapeEvent, TapeHeader, Untimed } from
 import type { ModelReply, ModelRequest } from "../tape/messages.ts";
 import { decodeValue, encodedError, encodeValue } from "../tape/values.ts";
 import { createHeader } from "../tape/writer.ts";
-import type { ImportedRun } from "./format.ts";
 
 const MAX_DATE = Date.UTC(10000, 0);
 
 export type EventSink = (event: TapeEvent) => void;
+
+export interface ImportedRun {
+  /**
+   * A value that is unique to this run within its format and stays the same as the run grows, such as a trace id.
+   * The run's id is derived from it, or from the run's content if it is absent.
+   */
+  identity?: string | undefined;
+  name: string | null;
+  tags?: string[] | undefined;
+  /** Epoch milliseconds. By default the first time given to the builder. */
+  startedAt?: number | undefined;
+  /** Kept in the header's `origin`. */
+  meta?: JsonObject | undefined;
+  build(run: RunBuilder): void | Promise<void>;
+}
 
 export interface BuildOptions {
   /** The user's own regular expressions to redact, by name. */
@@ -29,7 +43,7 @@ interface StepPlace extends When {
   parent?: number | undefined;
 }
 
-/** What a source may know of the HTTP exchange behind a model call. */
+/** The details of a model call's HTTP exchange that a source may have. */
 export interface Exchange {
   protocol?: string | undefined;
   httpStatus?: number | undefined;
@@ -44,7 +58,7 @@ export interface ModelCall extends StepPlace, Exchange {
 }
 
 interface Values {
-  /** They are in the tape's encoding already, as in Retake's own exports. */
+  /** The values are already in the tape's encoding, as in Retake's own exports. */
   isEncoded?: boolean | undefined;
 }
 
@@ -82,7 +96,7 @@ export function importedRunId(format: string, identity: string): string {
   return runIdFor(`${format}:${identity}`);
 }
 
-/** Sends a run's events to `sink`, and returns its header, which only the whole run decides. */
+/** Sends a run's events to `sink`, and then returns its header, which depends on all of them. */
 export async function buildRun(
   format: string,
   imported: ImportedRun,
@@ -178,7 +192,10 @@ export class RunBuilder {
     this.#emit({ ...this.#scrubbed(annotation), step: parent }, at);
   }
 
-  /** Notes what the source did not hold, in words fit to show. Missing usage, model names and times are noticed. */
+  /**
+   * Adds to the list of what the source lacks, which users see. Missing usage, model names and times are added
+   * automatically.
+   */
   lack(what: string): void {
     this.#lacks.add(what);
   }
@@ -188,7 +205,7 @@ export class RunBuilder {
     this.#isIncomplete = true;
   }
 
-  /** Moves the clock, for a moment that has no event of its own, such as the end of the run. */
+  /** Advances the run's clock to a time that has no event of its own, such as the end of the run. */
   noteTime(at: number | undefined): void {
     if (at === undefined || !(at >= 0 && at < MAX_DATE)) return;
     this.#startedAt ??= Math.floor(at);
@@ -256,7 +273,7 @@ export class RunBuilder {
   }
 
   #encoded(value: Json, isEncoded = false): Json {
-    return encodeValue(isEncoded ? revived(value) : value, { mapText: this.#scrubber.scrub });
+    return encodeValue(isEncoded ? decodedIfValid(value) : value, { mapText: this.#scrubber.scrub });
   }
 
   #scrubbed<T>(value: T): T {
@@ -264,8 +281,8 @@ export class RunBuilder {
   }
 }
 
-/** Decoded, so that it is checked and redacted like any other value. */
-function revived(encoded: Json): unknown {
+/** Decodes the value, so that it is validated and redacted like any other. */
+function decodedIfValid(encoded: Json): unknown {
   try {
     return decodeValue(encoded);
   } catch {

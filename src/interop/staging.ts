@@ -8,10 +8,11 @@ import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
-import type { CopiedTape, ImportedRun, ImportedTrace } from "./format.ts";
+import type { CopiedTape, ImportedTrace } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import { blocks, Spool, slice } from "./input/spool.ts";
 import { joinTrace } from "./otlp/join.ts";
+import type { ImportedRun } from "./run-builder.ts";
 import { type BuildOptions, buildRun, LACKS_TIMES } from "./run-builder.ts";
 import { withoutMachine } from "./tape.ts";
 
@@ -41,14 +42,14 @@ interface Staged {
 }
 
 /**
- * Holds the runs of one input until all are whole. They wait in a spool, which has no name, so that an import that
- * fails or is interrupted leaves nothing in the store.
+ * Holds the runs of one input until all are built. They are kept in an unlinked temporary file, so that a failed
+ * or interrupted import leaves nothing in the store.
  */
 export class Staging {
   readonly #store: Store;
   readonly #input: Input;
   readonly #options: BuildOptions;
-  /** Of two with one id, the later stands. */
+  /** By run id. A later run replaces an earlier one with the same id. */
   readonly #staged = new Map<string, Staged>();
   readonly #spool = new Spool();
 
@@ -96,7 +97,7 @@ export class Staging {
     for (const { header, headerLine, events, change, trace } of planned) {
       if (trace && change !== "kept") this.#keepSpans(header.id, trace.log && held(trace.log));
       if (change === "added" || change === "replaced") {
-        // Whatever was once recorded under this id, the new tape must not inherit the trust in its command.
+        // An imported tape's command is never trusted, even if a run with this id was once recorded here.
         rmSync(this.#store.provenancePath(header.id), { force: true });
         this.#storeTape(header, [bufferSource(headerLine), held(events)]);
       }
@@ -137,7 +138,7 @@ export class Staging {
     if (!this.#store.has(header.id)) return "added";
     const comparison = compareTapes(this.#store.tapePath(header.id), [bufferSource(headerLine), events]);
     if (comparison.isSame) return "unchanged";
-    // A tape states its own id, so it must show that it is the same run: a recording by continuing it.
+    // A tape can claim any id, so it replaces a stored run only if one is a prefix of the other.
     const { stored, isPrefix, extra } = comparison;
     const isSameImport = stored.origin && stored.origin.format === header.origin?.format;
     if (isCopy ? !isPrefix : !isSameImport) {
@@ -177,7 +178,7 @@ function compareTapes(storedPath: string, content: ByteSource[]) {
   }
 }
 
-/** A run and its own export are the same tape. */
+/** A hash of each line. The header is normalised, so that a run equals its own export. */
 function hashLines(...content: ByteSource[]): string[] {
   const hashes: string[] = [];
   for (const source of content) {

@@ -3,8 +3,9 @@ import { countOf, fieldsOf, listOf, stringOf, textParts } from "../providers/fie
 import { type Part, toolCallsOf } from "../tape/messages.ts";
 import { readMessage } from "./chat.ts";
 import { Conversation } from "./conversation.ts";
-import type { ImportedRun, Importer } from "./format.ts";
+import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
+import type { ImportedRun } from "./run-builder.ts";
 import { identityOf, metaOf } from "./values.ts";
 
 /** SWE-agent `.traj` files. A run is there twice: `history` is what the model saw, `trajectory` what was run. */
@@ -32,7 +33,7 @@ function runOf(file: JsonSpan, name: string): ImportedRun {
   const saved = file.value("replay_config");
   const config = fieldsOf(typeof saved === "string" ? tryParseJson(saved) : saved);
   const steps = [...(file.get("trajectory")?.items() ?? [])];
-  // The file is saved again after every step. It has no id, but no two runs time their first step alike.
+  // The file is saved again after every step and has no id. The first step's exact duration identifies the run.
   const firstTime = countOf(steps[0]?.value("execution_time"));
   return {
     identity: firstTime > 0 ? identityOf(firstTime, steps[0]?.value("response")) : undefined,

@@ -64,7 +64,7 @@ function* exportedLines(tape: Tape, check: boolean): Generator<string> {
   }
 }
 
-/** A header names its machine and process only so that the store there can tell whether the run goes on. */
+/** Removes the host and process id. Only the recording machine uses them, to tell whether the run is still live. */
 export function withoutMachine(headerLine: string): string {
   const header = fieldsOf(tryParseJson(headerLine));
   const writer = fieldsOf(header.process);
@@ -104,7 +104,7 @@ function* unwrapped(input: Input): Generator<TapeLine> {
     const span = parsed.type === LINKED ? (outer.get("line") ?? outer) : outer;
     const fields = span === outer ? parsed : span.object("an event");
     const text = span.text();
-    // Byte for byte, unless it was pretty-printed on the way.
+    // The line is kept byte for byte, unless it was pretty-printed.
     yield { span, fields, line: /[\r\n]/.test(text) ? JSON.stringify(fields) : text };
   }
 }
@@ -121,7 +121,10 @@ function readHeader({ span, line }: TapeLine): TapeHeader {
   }
 }
 
-/** Checks each event's shape, as the reader does, and also what the reader would find only on demand. */
+/**
+ * Validates each event as `Tape` does, and also the references between events, which `Tape` checks only when it
+ * follows them.
+ */
 function eventChecker(header: TapeHeader): (record: TapeLine) => void {
   /** The length of each started step's body, if it is text. */
   const steps = new Map<number, number | undefined>();
@@ -169,17 +172,17 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
   };
 }
 
-/** The reader takes these on trust, since only our own importers write them. */
+/** `Tape` does not validate these fields, because only Retake's importers write them. */
 function badModelField({ reply, provider, protocol }: JsonObject): string | undefined {
   const isText = (value: unknown) => typeof value === "string";
   const isTextOrNone = (value: unknown) => isText(value ?? "");
   const { id, model, usage, parts, error } = fieldsOf(reply);
-  const isSound =
+  const isValid =
     [id, model].every(isTextOrNone) &&
     (error === undefined || [fieldsOf(error).name, fieldsOf(error).message].every(isText)) &&
     Object.values(fieldsOf(usage)).every((count) => typeof count === "number") &&
     recordsOf(parts).every((part) => TEXT_FIELDS.get(part.type)?.every((name) => isText(part[name])) ?? true);
-  if (!isSound) return "reply";
+  if (!isValid) return "reply";
   if (!isTextOrNone(protocol)) return "protocol";
   return isTextOrNone(provider) ? undefined : "provider";
 }

@@ -2,8 +2,9 @@ import { asText } from "../analysis/values.ts";
 import { fieldsOf, stringOf } from "../providers/fields.ts";
 import { addMessages } from "./chat.ts";
 import { Conversation } from "./conversation.ts";
-import type { ImportedRun, Importer } from "./format.ts";
+import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
+import type { ImportedRun } from "./run-builder.ts";
 import { metaOf, timeOf } from "./values.ts";
 
 /** Results of τ-bench (a list of trials) and τ²-bench (`simulations`). Each trial is a run, tagged by its reward. */

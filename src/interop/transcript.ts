@@ -8,12 +8,12 @@ import type { Message } from "../tape/messages.ts";
 import type { ExportSource } from "./format.ts";
 import { LACKS_STEP_TIMES, LACKS_TIMES } from "./run-builder.ts";
 
-/** A run as formats with one line of history see it: each message once, where a model first saw it. */
+/** A run as a linear history: each message appears once, at the first model call that received it. */
 
 export interface TranscriptStep extends ScannedStep {
-  /** What this model call was told that is new. The reply that it sends back is not. */
+  /** The messages that are new in this call's request, without the previous reply that it resends. */
   fresh: Message[];
-  /** Its reply, unless that is empty or no part of a conversation. */
+  /** The call's reply. `undefined` if it is empty, or if the call is not part of a conversation. */
   said: Message | undefined;
 }
 

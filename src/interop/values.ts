@@ -3,7 +3,7 @@ import { countOf, fieldsOf } from "../providers/fields.ts";
 import type { Fields } from "../providers/types.ts";
 import { type Message, textOf } from "../tape/messages.ts";
 
-/** Small readings that several formats share. */
+/** Helpers that several importers share. */
 
 const DECIMAL = /^\d+(?:\.\d+)?$/;
 const TITLE_LENGTH = 60;
@@ -33,7 +33,7 @@ function asNumber(value: unknown): unknown {
   return typeof value === "string" && DECIMAL.test(value) ? Number(value) : value;
 }
 
-/** Agents write 0 where they did not know the price, and unknown is never zero. */
+/** A price of 0 is read as unknown, because agents write 0 when they do not know the price. */
 export function priceOf(value: unknown): number | undefined {
   return countOf(asNumber(value)) || undefined;
 }
@@ -44,12 +44,15 @@ export function metaOf(fields: Record<string, unknown>): JsonObject {
   return Object.fromEntries(stated) as JsonObject;
 }
 
-/** An identity from values that are told apart only together. */
+/** A run identity made of several values. */
 export function identityOf(...values: unknown[]): string {
   return canonicalJson(values);
 }
 
-/** A run's name from what the user asked. Text in tags or under a heading is the agent's own preamble. */
+/**
+ * A run's name from the user's message. Messages that start with a tag or a known heading were added by the agent,
+ * and are skipped.
+ */
 export function titleOf({ role, parts }: Message): string | undefined {
   const text = role === "user" ? textOf(parts).trimStart() : "";
   if (text === "" || /^(?:<|# AGENTS\.md|Caveat: )/.test(text)) return undefined;

@@ -44,7 +44,7 @@ export function resultOf(content: unknown): Json {
   return content.map((block) => fieldsOf(block).text).join("\n");
 }
 
-/** Not just any object with a `text` field, such as a search hit, whose other fields would be lost. */
+/** Excludes other objects with a `text` field, such as search hits, whose other fields would be lost. */
 function isTextBlock(value: unknown): boolean {
   const block = fieldsOf(value);
   return (
@@ -68,7 +68,7 @@ export function usageOf(counts: { [Name in keyof Usage]?: unknown }): Usage {
   };
 }
 
-/** For a codec to fill. */
+/** The blank reply that a codec fills in. */
 export function emptyReply(): WireReply {
   return {
     id: null,

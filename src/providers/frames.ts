@@ -26,7 +26,7 @@ export function namedEvent(event: Fields): string {
   return `event: ${event.type}\n${dataEvent(event)}`;
 }
 
-/** Text as the few deltas of a stream, never split inside a character. */
+/** Splits text into a few stream deltas, never inside a character. */
 export function piecesOf(text: string): string[] {
   const characters = Array.from(text);
   const size = Math.ceil(characters.length / PIECES);
@@ -35,7 +35,7 @@ export function piecesOf(text: string): string[] {
   return pieces;
 }
 
-/** A string stands for itself, so that a reply can hold arguments that are not valid JSON. */
+/** A string is used as it is, so that a reply can hold arguments that are not valid JSON. */
 export function argumentsText(args: Json): string {
   return typeof args === "string" ? args : JSON.stringify(args);
 }

@@ -1,7 +1,7 @@
 import type { Message, Part, ToolDefinition } from "../tape/messages.ts";
 import type { WireReply, WireRequest } from "./types.ts";
 
-/** The label of a part that stands for an output item of an earlier reply. Its value is the item's id. */
+/** The label of a part that refers to an output item of an earlier reply. Its value is the item's id. */
 export const ITEM_REFERENCE = "item_reference";
 
 /** Everything that the model saw in one call. */
@@ -13,7 +13,7 @@ export interface Context {
 }
 
 export interface HistoryEntry {
-  /** May be asked for at any later time. */
+  /** The context of this call. Later calls do not change it. */
   context(): Context;
   /** Lets later requests continue from this call. */
   end(reply: WireReply): void;

@@ -46,7 +46,7 @@ export const modelHeaders: readonly string[] = [
   "ai-model-id",
 ];
 
-/** By path alone, so that callers can skip parsing the bodies of other requests. */
+/** Checks only the method and path, so that callers can skip parsing the bodies of other requests. */
 export function mayBeModelCall(method: string, url: string): boolean {
   return protocolByPath(method, url) !== undefined;
 }
@@ -57,7 +57,7 @@ export function protocolOf(method: string, url: string, body: unknown): Protocol
   return protocol && isRecord(body) && CODECS[protocol].accepts(callOf(url, body)) ? protocol : null;
 }
 
-/** Never throws. An object of `body` that was decoded before gives the identical message or tool list. */
+/** Never throws. Messages and tool lists are memoised by the identity of the objects in `body`. */
 export function decodeRequest(
   protocol: Protocol,
   url: string,
@@ -111,7 +111,7 @@ export function frameReply(
   const answer: Answer = {
     id,
     model: modelOf(codec, call) ?? "unknown",
-    // Not `Date.now()`, which a recorder would take for the program's own reading.
+    // `Date.now()` is avoided because the recorder would store it as a clock read by the program.
     createdSeconds: Math.floor(performance.timeOrigin / 1000),
     text: reply.text ?? "",
     reasoning: reply.reasoning ?? "",
@@ -172,7 +172,10 @@ function protocolByPath(method: string, url: string): Protocol | undefined {
   return PROTOCOLS.find((protocol) => CODECS[protocol].path.test(path));
 }
 
-/** Cut as text, since a recorded URL may be relative or hold a placeholder. The origin stays in front. */
+/**
+ * The URL without its query or trailing slash. `URL` is not used, because a recorded URL may be relative or hold a
+ * placeholder.
+ */
 function pathOf(url: string): string {
   return url.replace(/\/?(?:[?#].*)?$/s, "");
 }
@@ -184,7 +187,7 @@ function callOf(url: string, body: unknown): Call {
 function modelOf(codec: Codec, { path, body }: Call): string | null {
   const inPath = codec.modelInPath?.exec(path)?.[0];
   const inBody = stringOf(body.model) || null;
-  // An Azure deployment has a name of its owner's choosing, so a model in the body says more.
+  // The name of an Azure deployment is arbitrary, so a model named in the body takes precedence.
   if (inPath === undefined || (inBody && path.includes("/deployments/"))) return inBody;
   try {
     return decodeURIComponent(inPath);

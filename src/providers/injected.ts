@@ -6,16 +6,16 @@ import { readResponseBody } from "./response-body.ts";
 import type { Fields, Protocol } from "./types.ts";
 
 /**
- * A fork's made-up reply has ids that the provider has never seen, and OpenAI Responses lets later requests
- * refer to a reply by id alone. This puts the reply itself in their place. Anthropic's SDK needs no such help:
- * it sends the whole conversation when a thread is not found.
+ * A reply that a fork injects has ids that the provider has never seen, and OpenAI Responses lets later requests
+ * refer to a reply by id alone. This class replaces such references with the reply's content. Anthropic's SDK does
+ * not need this: it resends the whole conversation when a thread is not found.
  */
 export class InjectedReplies {
   /** By response id: what its request continued from, and the items of its request and reply. */
   readonly #responses = new Map<string, { after: unknown; items: string[] }>();
   readonly #items = new Map<string, string>();
 
-  /** Notes a reply that was made up, with the body of the request that it answered. */
+  /** Registers an injected reply, with the body of the request that it answered. */
   add(protocol: Protocol, requestBody: string, responseBody: Uint8Array): void {
     if (protocol !== "openai-responses") return;
     const request = this.inline(protocol, requestBody);
@@ -31,7 +31,7 @@ export class InjectedReplies {
     if (typeof response.id === "string") this.#responses.set(response.id, { after, items });
   }
 
-  /** The body to send live: the same text, unless it refers to a made-up reply. */
+  /** The body to send live. It is unchanged unless it refers to an injected reply. */
   inline(protocol: Protocol, body: string): string {
     const ids = [...this.#responses.keys(), ...this.#items.keys()];
     if (protocol !== "openai-responses" || !ids.some((id) => body.includes(id))) return body;
@@ -70,7 +70,7 @@ function inputItems(input = "[]"): string[] {
   return input.startsWith("[") ? rawChildren(input) : [];
 }
 
-/** Without its id, an output item has to be written as a client writes one. */
+/** Rewrites an output item as an input item, which the provider requires once the id is removed. */
 function withoutOutputFields({ status, ...item }: Fields): Fields {
   if (item.role !== "assistant" || !Array.isArray(item.content)) return item;
   return {

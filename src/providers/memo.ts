@@ -43,7 +43,7 @@ export function eachMemoised<Result extends object>(
 ): (list: unknown) => Result[] {
   const decodeOnce = memoised((element) => decode(element as Fields));
   const decodeAll = (elements: unknown[]) => elements.filter(isRecord).map(decodeOnce);
-  // The latest list to start with each element. What the next one shares with it needs no look-up.
+  // The latest list decoded, keyed by its first element. A prefix shared with it is reused without look-ups.
   const latest = new WeakMap<object, { elements: unknown[]; results: Result[] }>();
   return (list) => {
     const elements = listOf(list);

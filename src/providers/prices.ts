@@ -34,7 +34,7 @@ const PRICE_PERIOD_MS = 30 * 60_000;
 const LOOKUPS_KEPT = 10_000;
 const BEDROCK_MODEL =
   /^(?:arn:aws|(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|cohere|deepseek|openai|qwen)\.)/;
-/** Its own API or its port. It serves models under names that also have a price at their makers'. */
+/** Matches Ollama's API or port. Its models are free, but have the same names as priced ones. */
 const OLLAMA_URL = /\/api\/chat$|:11434\//;
 
 /** The cost of a call in US dollars, or `null` where its usage or its model's price is unknown. Offline. */
@@ -48,7 +48,10 @@ export function costOf(call: PricedCall, userPrices: UserPrices = {}): number | 
   return listed && listedCost(listed, usage, billing);
 }
 
-/** The sum that the library would give, as a test checks. Asking it about every call is many times slower. */
+/**
+ * Gives the same sum as the price library, which a test checks. Calling the library for every call is many times
+ * slower.
+ */
 function listedCost(listed: GenAiPrices.ModelPrice, usage: Usage, billing: Billing): number | null {
   /** In a long-context tier, every token of the call has the tier's price. */
   function rate(name: string): number | undefined {
@@ -99,7 +102,7 @@ function matches(pattern: string, name: string): boolean {
 
 let loaded: typeof GenAiPrices | undefined;
 
-/** Half a megabyte of data, which only commands that show a cost should wait for. */
+/** Loaded on first use, because it is half a megabyte of data and only commands that show a cost need it. */
 function library(): typeof GenAiPrices {
   loaded ??= createRequire(import.meta.url)("@pydantic/genai-prices") as typeof GenAiPrices;
   return loaded;
@@ -155,7 +158,7 @@ function findListing(model: string, url: string, provider: string): Listing | nu
     ...providerIds.map((providerId) => findProvider({ providerId })),
   ].find((found) => found !== undefined);
 
-  // Behind a proxy or on loopback, the name alone has to say whose price applies.
+  // Behind a proxy or on loopback, the provider has to be inferred from the model's name.
   const attempts: [name: string, options: GenAiPrices.PriceOptions][] = [];
   if (known) attempts.push([model, { providerId: known.id }], [bare, { providerId: known.id }]);
   if (BEDROCK_MODEL.test(model)) attempts.push([bare, { providerId: "aws" }]);

@@ -13,7 +13,10 @@ export type ResponseBody =
 
 const EVENT_STREAM_LINE = /^(?:data|event):/m;
 
-/** Splits a body into JSON values. Goes by the bytes first, since proxies and cassettes lose content types. */
+/**
+ * Splits a body into JSON values. The bytes decide the framing, because proxies and test recordings lose content
+ * types.
+ */
 export function readResponseBody(body: Uint8Array, contentType = ""): ResponseBody {
   const bytes = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
   if (bytes[0] === 0) return { kind: "stream", events: readAwsFrames(bytes).map(awsEvent), closed: false };

@@ -23,7 +23,7 @@ export interface HistoryLink {
   after?: string;
   /** The id of a stored conversation that this request adds to. */
   conversation?: string;
-  /** How many leading messages are instructions that stand outside the held history. */
+  /** How many leading messages are instructions, which are not part of the history that the provider holds. */
   instructions: number;
   /** Instructions and tools that this request leaves out carry over from the one it continues. */
   inherits?: true;
@@ -46,7 +46,7 @@ export interface WireReply extends ModelReply {
   items?: Map<string, Part[]>;
 }
 
-/** A reply to put in the model's mouth. */
+/** A reply that is supplied in place of the model's. */
 export interface ScriptedReply {
   text?: string;
   reasoning?: string;
@@ -54,7 +54,7 @@ export interface ScriptedReply {
   usage?: Partial<Usage>;
 }
 
-/** A `ScriptedReply` with nothing left out. `id` is unique and has no protocol's prefix yet. */
+/** A `ScriptedReply` with defaults filled in. `id` is unique, and each protocol adds its own prefix. */
 export interface Answer {
   id: string;
   model: string;
@@ -83,7 +83,7 @@ export interface Call {
 /** Everything that Retake knows about one protocol. */
 export interface Codec {
   path: RegExp;
-  /** Tells a model call from another service that happens to use the same path. */
+  /** False for a request to another service that uses the same path. */
   accepts(call: Call): boolean;
   /** Matches the model's name in the path, for requests that have it there. */
   modelInPath?: RegExp;

@@ -8,7 +8,7 @@ const BLOB_MARKER = /<blob:([0-9a-f]*)>/g;
 export function findBlobs(text: string, from: number, to: number): { start: number; end: number }[] {
   const blobs: { start: number; end: number }[] = [];
   if (text.length < MIN_BLOB_LENGTH) return blobs;
-  // Any run long enough covers one of these probes, so ordinary text is hardly read.
+  // Every long enough run covers one of these probe positions, so most ordinary text is never read.
   for (let probe = from; probe < to + MIN_BLOB_LENGTH; probe += MIN_BLOB_LENGTH) {
     const at = Math.min(probe, to - 1);
     if (at < (blobs.at(-1)?.end ?? 0)) continue;

@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { messageOf, RetakeError } from "../base/errors.ts";
 import { isGzip, MEMBER_BYTES, MEMBER_HEADER_BYTES, memberLength } from "./members.ts";
 
-/** The most that one gzip member may inflate to. Ours pass 1 MB only by their last line. */
+/** The size limit for one inflated gzip member. Retake's own members exceed 1 MB only by their last line. */
 const MAX_INFLATED_BYTES = 1024 ** 3;
 const CACHED_MEMBERS = 8;
 
@@ -54,7 +54,7 @@ export function plainBytes(source: ByteSource, label: string): ByteSource {
 
   function inflate(at: number, length: number, expected = MEMBER_BYTES): Buffer {
     try {
-      // With room for all of it, zlib makes one buffer and joins none.
+      // A chunk size that fits the whole output saves zlib a concatenation.
       const chunkSize = Math.min(expected, 2 * MEMBER_BYTES) + 1024;
       const options = { maxOutputLength: MAX_INFLATED_BYTES, chunkSize };
       return process.getBuiltinModule("node:zlib").gunzipSync(source.read(at, length), options);

@@ -3,7 +3,7 @@ import type { DeltaOp } from "./events.ts";
 /** After a mismatch, copying resumes where this many characters agree again. */
 const ANCHOR = 64;
 const FIRST_STRIDE = 32;
-/** A shorter copy costs more to write down than the text itself. */
+/** A shorter copy takes more space than the literal text. */
 const MIN_COPY = 16;
 /** The block that holds a mismatch is compared twice, so it should still be in the processor's cache. */
 const BLOCK = 16_384;
@@ -14,7 +14,7 @@ export function diffText(base: string, next: string, { prefix, suffix } = common
   let written = 0;
 
   function copy(from: number, to: number, length: number): void {
-    // Never part a surrogate pair: a literal must stay valid text for readers in other languages.
+    // Never split a surrogate pair: a literal must stay valid text for readers in other languages.
     const skip = isLowSurrogate(next.charCodeAt(to)) ? 1 : 0;
     const kept = length - skip - (isLowSurrogate(next.charCodeAt(to + length)) ? 1 : 0);
     if (kept < MIN_COPY) return;

@@ -56,7 +56,7 @@ export interface ModelReply {
   model: string | null;
   parts: Part[];
   finishReason: FinishReason | null;
-  /** `null` where none was reported: unknown is never zero. */
+  /** `null`, not zero, if the provider reported none. */
   usage: Usage | null;
   /** What the provider said went wrong, in an error response or inside a stream. */
   error?: { name: string; message: string };

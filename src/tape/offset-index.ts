@@ -11,7 +11,10 @@ const STEP_LINE =
   /^\{"type":"(step\.(?:start|response|send|receive|chunk|yield|iterator|end))","t":[\d.]+,"n":(\d+)[,}]/;
 const STEP_LINE_BYTES = 80;
 
-/** Places a step's event by the start of its line, where that is as we write it. The rest is checked when read. */
+/**
+ * Fast path: reads a step event's type and number from the start of a line in Retake's own layout. The rest of the
+ * line is validated when it is read.
+ */
 export function skimStepEvent({ bytes, isWhole }: Line): Indexed | undefined {
   const match = isWhole ? STEP_LINE.exec(bytes.toString("latin1", 0, STEP_LINE_BYTES)) : null;
   return match ? { type: match[1] as StepEvent["type"], n: Number(match[2]) } : undefined;
@@ -30,7 +33,7 @@ export class OffsetIndex {
     this.scannedTo = saved.scannedTo;
   }
 
-  /** `undefined` unless the file holds an index of the very tape that `identity` stands for. */
+  /** `undefined` unless the file holds an index that was saved with the same `identity`. */
   static load(path: string, identity: string): OffsetIndex | undefined {
     try {
       const saved = JSON.parse(readFileSync(path, "utf8")) as SavedIndex;
@@ -40,7 +43,7 @@ export class OffsetIndex {
     }
   }
 
-  /** Takes in the next line, and its event unless readers skip it. */
+  /** Indexes the next line. `event` is `undefined` for a line that readers skip. */
   add(event: Indexed | undefined, { offset, bytes }: Line): void {
     this.scannedTo = offset + bytes.length + 1;
     if (event?.type === "blob") this.blobs.set(event.hash, offset);
@@ -59,7 +62,7 @@ export class OffsetIndex {
     try {
       writeFileAtomically(path, JSON.stringify(saved), { isPrivate: true });
     } catch {
-      // A read-only store is still readable, one scan slower.
+      // The index is only a cache. In a read-only store, the next reader scans again.
     }
   }
 }

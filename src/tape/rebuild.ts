@@ -1,7 +1,7 @@
 import { opLength } from "./delta.ts";
 import type { DeltaOp } from "./events.ts";
 
-/** A stretch of the wanted text that is still to be found, as a range of the body being looked at. */
+/** A range of the result that is not resolved yet. `from` is its offset in the current body of the chain. */
 interface Wanted {
   /** Where it goes in the result. */
   at: number;

@@ -44,7 +44,7 @@ export function requestBodyOf(start: StepStart): StoredBody | undefined {
  */
 export class Tape {
   readonly header: TapeHeader;
-  /** The file name, or whatever else errors should call it. */
+  /** The name used in error messages, usually the file's. */
   readonly label: string;
   /** The plain JSON lines. */
   readonly bytes: ByteSource;
@@ -247,7 +247,10 @@ export class Tape {
     return new RetakeError("newer_format", message, { hint: "Upgrade with `npm install retake@latest`." });
   }
 
-  /** Extends the index until `isEnough`. One that can be saved is made whole, to spare the next reader. */
+  /**
+   * Extends the index until `isEnough` is true. An index that can be saved is completed, so that the next reader
+   * need not scan.
+   */
   #indexUntil(isEnough: (event: Indexed) => boolean): void {
     if (this.#index.scannedTo >= this.bytes.size) return;
     const saved = this.#savedIndex && OffsetIndex.load(this.#savedIndex.path, this.#savedIndex.identity);

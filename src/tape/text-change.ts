@@ -9,8 +9,8 @@ const CONTEXT_CHARACTERS = 80;
 const MAX_CHARACTERS = 400;
 
 /**
- * Where two texts differ, for people to read. A line starts with `- ` if it went, `+ ` if it came, and two spaces
- * if it is context or stands for what was left out. An empty text has no lines.
+ * A diff for people to read. A line starts with `- ` if it was removed, `+ ` if it was added, and two spaces if it
+ * is context or marks omitted lines. An empty text has no lines.
  */
 export function textChange(before: string, after: string): string[] {
   // A final line break counts as an empty line only where the other text has none.
@@ -39,7 +39,7 @@ function changed(mark: "-" | "+", text: string, opposite: string): string[] {
   return hidden > 0 ? [...shown, `  … and ${hidden} more`] : shown;
 }
 
-/** Of unchanged lines, those that touch a change. */
+/** The unchanged lines that are next to a change. */
 function context(text: string, { leads, trails }: { leads: boolean; trails: boolean }): string[] {
   const lines = linesOf(text);
   const leading = leads ? lines.slice(0, CONTEXT_LINES) : [];

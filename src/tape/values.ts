@@ -10,7 +10,7 @@ import type { Encoded } from "./events.ts";
 const TAG = "$retake";
 const TAG_LIKE = /^\$+retake$/;
 const MAX_DEPTH = 500;
-/** A web of objects, such as a DOM tree, has more paths through it than could ever be written out. */
+/** A cyclic object graph, such as a DOM tree, can have exponentially many paths. This limits how many are written. */
 const MAX_REVISITS = 10_000;
 
 export type ErrorClass = abstract new (...args: never[]) => Error;
@@ -18,7 +18,7 @@ export type ErrorClass = abstract new (...args: never[]) => Error;
 export interface EncodeOptions {
   /** Applied to every string, keys included. `field` is the key whose value it is. */
   mapText?: (text: string, field?: string) => string;
-  /** Told about each part that cannot be stored. */
+  /** Called for each value that cannot be stored. */
   onUnstorable?: (what: string) => void;
 }
 
@@ -52,7 +52,7 @@ const BYTE_VIEWS = {
   DataView,
 } as const;
 
-/** Values whose substance is hidden state or behaviour, which no copy of their fields would bring back. */
+/** Classes with internal state, which cannot be restored from a copy of their fields. */
 const OPAQUE = new Set([
   "Promise",
   "WeakMap",
@@ -75,7 +75,7 @@ const OPAQUE = new Set([
 export function encodeValue(value: unknown, options: EncodeOptions = {}): Encoded {
   const text = options.mapText ?? ((same: string) => same);
   const ancestors: object[] = [];
-  /** Kept from the first cycle on. */
+  /** The objects seen since the first cycle was found. */
   let visited: Set<object> | undefined;
   let revisits = 0;
 
@@ -203,7 +203,7 @@ export function decodeValue(encoded: Encoded, options: DecodeOptions = {}): unkn
   const text = (stored: Json | undefined): string => options.mapText?.(String(stored)) ?? String(stored);
   const ancestors: object[] = [];
 
-  /** Fills a container while it is on the stack that `cycle` tags count up. */
+  /** Fills a container while it is on the ancestor stack, which `cycle` tags index into. */
   function filled<Container extends object>(container: Container, fill: (container: Container) => void) {
     ancestors.push(container);
     fill(container);
@@ -333,7 +333,7 @@ export function tagOf(encoded: Encoded | undefined): string | undefined {
   return isRecord(encoded) && typeof encoded[TAG] === "string" ? encoded[TAG] : undefined;
 }
 
-/** A stand-in for a class we do not have, so that an instance still prints under its name. */
+/** An empty class with this name, so that an instance of an unknown class still prints under its name. */
 function namedPrototype(name: string, Base: ErrorClass | ObjectConstructor): object {
   const StandIn = class extends (Base as ObjectConstructor) {};
   Object.defineProperty(StandIn, "name", { value: name });

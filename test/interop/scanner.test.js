@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { tryParseJson } from "../../src/base/json.ts";
-import { ScanError, Scanner } from "../../src/interop/input/scanner.ts";
+import { JsonScanner, ScanError } from "../../src/interop/input/scanner.ts";
 import { bufferSource } from "../../src/tape/bytes.ts";
 import { damagedBytes } from "../support/mutate.js";
 
 function isAccepted(bytes) {
-  const scanner = new Scanner(bufferSource(bytes));
+  const scanner = new JsonScanner(bufferSource(bytes));
   try {
     scanner.skipValue();
     return !scanner.hasMore();

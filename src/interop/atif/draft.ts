@@ -9,10 +9,10 @@ import { Spool } from "../input/spool.ts";
 import { type TranscriptStep, trailingMessages, transcript } from "../transcript.ts";
 import type { StepExtra } from "./extension.ts";
 
-/** A call that this many later ones have overtaken is not going to be answered. */
+/** The number of unanswered calls to remember. Older ones are assumed to have no result. */
 const MAX_WAITING = 1000;
 
-/** Where a value lies in the draft's spool. */
+/** The position of a value in the draft's spool. */
 export interface Held<_Value> {
   offset: number;
   length: number;
@@ -22,7 +22,7 @@ export interface Held<_Value> {
 export interface DraftCall {
   asked?: { id: string; name: string; digest: string };
   ran?: { n: number; view: Held<StepView> };
-  /** What the model was told, which need not be what the step gave. */
+  /** The result that was sent to the model, which may differ from the step's own. */
   told?: Held<Json>;
 }
 
@@ -45,8 +45,8 @@ export interface DraftAgent {
 }
 
 /**
- * A run regrouped as ATIF wants it: by agent, and each result with its call. A tape has them in order of time, so
- * the whole run is read first; its text waits in a spool, and only places are kept in memory.
+ * A run regrouped for ATIF: by agent, with each result beside its call. A tape is in order of time, so the whole
+ * run is read first. Its text goes to a spool, and only offsets stay in memory.
  */
 export class Draft {
   /** By the step that each runs in; `null` for the main agent. */
@@ -167,7 +167,7 @@ function callRunBy({ waiting }: DraftAgent, { name, callId, args }: CallStep): D
   return found?.call;
 }
 
-/** Of the latest step's calls, the first. */
+/** The first of the calls that belong to the latest step. */
 function nearest(calls: DraftAgent["waiting"]): DraftAgent["waiting"][number] | undefined {
   return calls.find(({ step }) => step === calls.at(-1)?.step);
 }

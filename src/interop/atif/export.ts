@@ -60,7 +60,7 @@ class Writer {
       ...fields,
     };
     yield `${JSON.stringify(head).slice(0, -1)},"steps":[`;
-    // ATIF wants at least one.
+    // ATIF requires at least one step.
     if (steps.length === 0) yield JSON.stringify({ step_id: 1, source: "system", message: "" });
     for (const [index, step] of steps.entries()) {
       yield `${index > 0 ? "," : ""}\n${JSON.stringify({ step_id: index + 1, ...this.#step(step) })}`;

@@ -23,13 +23,13 @@ export interface StepExtra {
   is_embedding?: true | undefined;
   finish_reason?: FinishReason | undefined;
   http_status?: number | undefined;
-  /** Where they are not an object, as ATIF wants. */
+  /** The arguments, if they are not an object as ATIF requires. */
   args?: Json | undefined;
   /** What the tool was given, where that differs from what the model asked for. */
   ran_with?: Json | undefined;
-  /** What the step gave, where that differs from the result's `content`, which is what the model was told. */
+  /** The step's own result, if it differs from the `content` that was sent to the model. */
   returned?: { result?: Json | undefined; yielded?: Json[] | undefined } | undefined;
-  /** The step did not know the call's id. */
+  /** The step was recorded without a call id. */
   lacks_id?: true | undefined;
   /** The call was not in the model's reply. */
   is_unasked?: true | undefined;

@@ -55,7 +55,7 @@ export function resultsOf(step: Fields): Fields[] {
   return recordsOf(fieldsOf(step.observation).results);
 }
 
-/** For each tool call, the place of its result, or -1. A lone call owns a lone result that names no call. */
+/** For each tool call, the index of its result, or -1. A single result without a call id belongs to a single call. */
 export function pairResults(calls: Fields[], results: Fields[]): number[] {
   if (calls.length === 1 && results.length === 1 && !results[0]?.source_call_id) return [0];
   const waiting = new Map<unknown, number[]>();
@@ -69,7 +69,7 @@ function readReturned({ result, yielded }: JsonObject): StepExtra["returned"] {
   return { result, yielded: Array.isArray(yielded) ? yielded : undefined };
 }
 
-/** Our own additions to a step or a tool call. */
+/** Reads Retake's additions to a step or a tool call. */
 export function readExtra(holder: Fields): StepExtra | undefined {
   const extra = fieldsOf(fieldsOf(holder.extra).retake);
   if (typeof extra.n !== "number") return undefined;

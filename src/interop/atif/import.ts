@@ -30,7 +30,7 @@ export const atifImporter: Importer = {
           const plan = new Plan(run, companions);
           await plan.addRoot(trajectory, input);
           plan.addAnnotations(recordsOf(ours.annotations));
-          plan.carryOut();
+          plan.execute();
           if (ours.status === "failed") run.status = "failed";
           if (ours.status === "interrupted" || ours.status === "running") run.status = "interrupted";
         },

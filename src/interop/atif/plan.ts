@@ -28,7 +28,7 @@ interface Located {
   input: Input;
 }
 
-/** A step that sub-agents go under. It has a number only once the plan reaches it. */
+/** The parent step of sub-agents. `n` is set when its action runs. */
 interface Host {
   n?: number;
 }
@@ -41,9 +41,9 @@ interface Agent extends Located {
 }
 
 /**
- * ATIF nests sub-agents, while a run numbers its steps in order of time. So trajectories are first walked into a
- * list of actions, which our own exports can put back in their first order. An action parses its step again
- * when its turn comes, so that the list stays small.
+ * ATIF nests sub-agents, while a run numbers its steps in order of time. So trajectories are first turned into a
+ * list of actions, which is sorted by the original step numbers if Retake exported the file. Each action parses
+ * its step again when it runs, so that the list stays small.
  */
 export class Plan {
   readonly #run: RunBuilder;
@@ -66,7 +66,7 @@ export class Plan {
     return this.#addAgent({ trajectory, input }, {});
   }
 
-  /** Those of our own exports, each after the step that it followed. */
+  /** Plans the annotations of a Retake export, each after the step that it followed. */
   addAnnotations(annotations: Fields[]): void {
     for (const { at, afterStep, annotation } of annotations) {
       const restore = () => restoreAnnotation(this.#run, { at: timeOf(at), annotation }, this.#renumbered);
@@ -77,7 +77,7 @@ export class Plan {
     }
   }
 
-  carryOut(): void {
+  execute(): void {
     for (const { act } of this.#actions.sort((a, b) => a.order - b.order)) act();
     for (const conversation of this.#conversations) conversation.end();
   }
@@ -85,14 +85,14 @@ export class Plan {
   async #addAgent(first: Located, host: Host): Promise<void> {
     const conversation = new Conversation(this.#run);
     this.#conversations.push(conversation);
-    for (let part: Located | undefined = first; part; ) {
-      const { trajectory, input }: Located = part;
+    for (let file: Located | undefined = first; file; ) {
+      const { trajectory, input }: Located = file;
       const version = stringOf(trajectory.value("schema_version"));
       if (version !== "" && !version.startsWith("ATIF-v1.")) {
         throw trajectory.error(`"schema_version" is ${JSON.stringify(version)}, and Retake reads ATIF-v1.x`);
       }
       const { model_name, tool_definitions } = fieldsOf(trajectory.value("agent"));
-      const isContinuation = part !== first;
+      const isContinuation = file !== first;
       this.#plan(() => {
         conversation.parent = host.n;
         conversation.model = stringOf(model_name) || null;
@@ -108,7 +108,7 @@ export class Plan {
       for (const id of embedded.keys()) await this.#addUnhosted(agent, [{ trajectory_id: id }]);
 
       const next = stringOf(trajectory.value("continued_trajectory_ref"));
-      part = next === "" ? undefined : await this.#follow(input, next, "its continuation");
+      file = next === "" ? undefined : await this.#follow(input, next, "its continuation");
     }
   }
 
@@ -126,7 +126,7 @@ export class Plan {
 
     this.#order = readExtra(step)?.n ?? this.#order;
     const own: Host = {};
-    // Calls that an agent made with no model call behind them were never part of its conversation.
+    // Tool calls that no model asked for were never part of the agent's conversation.
     if (isModelCall || !isNew || calls.length === 0) {
       this.#plan(() => {
         if (isModelCall) own.n = modelCall(conversation, this.#parse(span));
@@ -189,7 +189,7 @@ export class Plan {
     return this.#follow(input, stringOf(ref.trajectory_path), "the trajectories of some sub-agents");
   }
 
-  /** A reference reaches only files in its own file's folder or below; of any other path, only the name counts. */
+  /** Opens a referenced file in the same folder or below. For any other path, only the file name is used. */
   async #follow(from: Input, ref: string, what: string): Promise<Located | undefined> {
     const isInside = !isAbsolute(ref) && !normalize(ref).startsWith("..");
     const path = from.path && join(dirname(from.path), isInside ? ref : basename(ref));
@@ -233,7 +233,10 @@ function addMessage(conversation: Conversation, step: Fields): void {
   if (parts.length > 0) conversation.addContext({ role, parts }, timeOf(step.timestamp));
 }
 
-/** What the model sees next. A result that answers no call, as of a terminal agent, reaches it as a user's turn. */
+/**
+ * Adds a step's results to the conversation. A result with no call, such as terminal output, becomes a user
+ * message.
+ */
 function addResults(conversation: Conversation, step: Fields): void {
   const calls = recordsOf(step.tool_calls);
   const results = resultsOf(step);
@@ -255,7 +258,7 @@ function modelCall(conversation: Conversation, step: Fields): number {
   const extra = readExtra(step);
   const { cost_usd } = fieldsOf(step.metrics);
   conversation.provider = extra?.provider;
-  // Our exports name the model at every step where it is known, so the agent's is no default.
+  // Retake's exports name the model at every step where it is known, so the agent's model is not used as a default.
   if (extra) conversation.model = extra.asked_model ?? null;
   return conversation.modelCall({
     reply: {

@@ -36,7 +36,7 @@ export const claudeCode: Importer = {
         version: opening.version,
       }),
       async build(run) {
-        await new Session(run, input, sessionId, companions).read(log);
+        await new SessionReader(run, input, sessionId, companions).read(log);
         run.lack("the system prompt");
         run.lack("tool definitions");
         run.name ??= input.stem;
@@ -50,7 +50,7 @@ function isLogLine(line: JsonSpan): boolean {
   return line.has("type") && marks.some((mark) => line.has(mark));
 }
 
-class Session {
+class SessionReader {
   readonly #run: RunBuilder;
   readonly #companions: Companions;
   readonly #folder: string | undefined;
@@ -65,7 +65,7 @@ class Session {
     this.#companions = companions;
     this.#folder = input.path === undefined ? undefined : dirname(input.path);
     if (this.#folder === undefined) return;
-    // Text from the log names a folder only if it can be nothing but a name.
+    // The session id comes from the log, so it is used in a path only if it is a plain name.
     for (const name of isRunId(sessionId) ? [sessionId, input.stem] : [input.stem]) {
       const folder = join(this.#folder, name, "subagents");
       if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) continue;
@@ -78,7 +78,7 @@ class Session {
 
   async read(log: LogIndex): Promise<void> {
     await this.#readLog(log, undefined);
-    // Those that no result names: still running, or started by Claude Code itself, as for a compaction.
+    // Sub-agents that no tool result refers to: they are still running, or Claude Code started them itself.
     for (const agentId of this.#agentFiles.keys()) await this.#readAgent(agentId, undefined);
   }
 
@@ -137,7 +137,7 @@ class Session {
     if (log?.opening) await this.#readLog(log, step ?? this.#stepFor(agentId, log.opening));
   }
 
-  /** Where versions before 2.1 put it. */
+  /** The path of a sub-agent's log in versions before 2.1. */
   #besideSession(agentId: string): string | undefined {
     if (this.#folder === undefined || !isRunId(agentId)) return undefined;
     const path = join(this.#folder, `agent-${agentId}.jsonl`);

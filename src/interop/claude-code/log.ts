@@ -20,12 +20,12 @@ export interface Entry {
   isReturnedTo?: true;
 }
 
-/** What a first pass over a log finds. Only places are kept, so memory does not follow the log's size. */
+/** The result of a first pass over a log. It holds offsets and not content, to keep memory small. */
 export interface LogIndex {
   entries: Entry[];
   /** The fields of the first line with a message. */
   opening: Fields | undefined;
-  /** Of the last line: a resumed session starts with lines copied from the one before. */
+  /** Taken from the last line, because a resumed session starts with lines copied from the previous one. */
   sessionId: string;
   title: string;
   /** Sub-agent ids, by the id of the tool call that started each. */
@@ -100,7 +100,7 @@ export function readUserLine(line: Fields): Message {
   return messageOf("user", anthropicParts(fieldsOf(line.message).content));
 }
 
-export interface Response {
+export interface ResponseLines {
   reply: ModelReply;
   costUsd: number | undefined;
   at: number | undefined;
@@ -110,8 +110,8 @@ export interface Response {
   isSynthetic: boolean;
 }
 
-/** Each line of a response has some of its blocks and a running count of its usage, so the largest count stands. */
-export function readResponseLines(spans: JsonSpan[]): Response {
+/** Each line of a response has some of its blocks and a running count of its usage, so the largest count is used. */
+export function readResponseLines(spans: JsonSpan[]): ResponseLines {
   const blocks = new Map<string, Fields>();
   const callTimes = new Map<string, number | undefined>();
   let message: Fields = {};

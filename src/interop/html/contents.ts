@@ -12,7 +12,7 @@ export interface ExportedStep extends Remarks {
   step: StepView;
   /** Of a model call. Its context is that of `changes.previous` with the edits applied. */
   call?: { changes: ContextChanges; tools: string; settings: JsonObject; partial: boolean } | undefined;
-  /** Its request bodies are left out, in favour of the two below. */
+  /** The request bodies are left out if `body` and `sentBody` hold them. */
   raw: RawExchange | null;
   body?: StoredBody | undefined;
   sentBody?: StoredBody | undefined;

@@ -15,10 +15,11 @@ export const htmlExporter: Exporter = {
   write: ({ tape, options = {} }) => htmlPage(tape, options),
 };
 
-/** The web app and one run, as a file that needs nothing else and may fetch nothing. */
+/** The web app and one run as a self-contained file. Its content security policy forbids all network access. */
 export function* htmlPage(tape: Tape, options: ViewOptions): Generator<string> {
   const style = readWebFile("app.css").text;
-  // Either would end the element early. Both occur only inside strings and patterns, where an escape is the same.
+  // `</script` and `<!--` would break the element. They occur only in strings and regular expressions, where an
+  // escape is equivalent.
   const script = readWebFile("app.js").text.replace(/<(?=\/script|!--)/gi, "\\x3C");
   const policy = `default-src 'none'; script-src ${hashSource(script)}; style-src ${hashSource(style)}; img-src data:; base-uri 'none'; form-action 'none'`;
 

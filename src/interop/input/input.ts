@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { RetakeError } from "../../base/errors.ts";
 import type { ByteSource } from "../../tape/bytes.ts";
 import { JsonSpan } from "./json-span.ts";
-import { ScanError, Scanner } from "./scanner.ts";
+import { JsonScanner, ScanError } from "./scanner.ts";
 import { blocks } from "./spool.ts";
 
 const SAMPLE_RECORDS = 32;
@@ -10,14 +10,14 @@ const LINE_FEED = 0x0a;
 const EXTENSIONS = /(?:\.(?:gz|jsonl?|ndjson|traj|trajectory|atif|retake|pb|txt|log))+$/i;
 
 export interface InputOptions {
-  /** Set for a file, so that those beside it can be found. */
+  /** Set for a file, so that related files in its folder can be found. */
   path?: string | undefined;
   onWarning?: ((message: string) => void) | undefined;
 }
 
 /** One file or stream to import: decompressed, in UTF-8 with no byte-order mark, and readable many times over. */
 export class Input {
-  /** What errors call it. */
+  /** The name used in error messages. */
   readonly label: string;
   readonly path: string | undefined;
   readonly bytes: ByteSource;
@@ -34,7 +34,7 @@ export class Input {
     this.#onWarning = onWarning;
   }
 
-  /** The file's name without its extensions: a run's name, where the source gives no better one. */
+  /** The file's name without its extensions. It is the default name of a run. */
   get stem(): string {
     return basename(this.label).replace(EXTENSIONS, "") || basename(this.label);
   }
@@ -77,7 +77,10 @@ export class Input {
     }
   }
 
-  /** Like `records`, but an array stands for its items, so that a log saved as one JSON array reads the same. */
+  /**
+   * Like `records`, but yields the items of a top-level array, so that a log saved as one JSON array reads the
+   * same.
+   */
   *items(): Generator<JsonSpan> {
     for (const record of this.records()) yield* record.isArray ? record.items() : [record];
   }
@@ -119,7 +122,7 @@ export class Input {
   }
 
   *#scan(from: number): Generator<JsonSpan> {
-    const scanner = new Scanner(this.bytes, from);
+    const scanner = new JsonScanner(this.bytes, from);
     while (scanner.hasMore()) {
       const start = scanner.offset;
       scanner.skipValue();
@@ -129,7 +132,7 @@ export class Input {
 
   /** `after` is where the last whole record ended. */
   #explain(error: ScanError, after: number): void {
-    const scanner = new Scanner(this.bytes, after);
+    const scanner = new JsonScanner(this.bytes, after);
     scanner.hasMore();
     const startLine = this.lineAt(scanner.offset);
     const line = this.lineAt(error.offset);
@@ -137,7 +140,7 @@ export class Input {
       this.warn(`${this.label}:${line}: the last line is cut short, so the import stops before it`);
       return;
     }
-    // In a log, a line that lost its end only shows as an error on the next one.
+    // In a log, the scanner detects a truncated line only on the next line. Report the truncated one.
     const { first } = this;
     const isLog = first !== undefined && this.lineAt(first.start) === this.lineAt(first.end);
     if (isLog && line === startLine + 1)

@@ -3,7 +3,7 @@ import type { RetakeError } from "../../base/errors.ts";
 import { isRecord, type Json, type JsonObject, tryParseJson } from "../../base/json.ts";
 import type { ByteSource } from "../../tape/bytes.ts";
 import { formatLimit, LIMITS } from "./limits.ts";
-import { Scanner } from "./scanner.ts";
+import { JsonScanner } from "./scanner.ts";
 
 const STRING_OR_NOT_FINITE = /"[^"\\]*(?:\\.[^"\\]*)*"|NaN|-?Infinity/g;
 
@@ -67,7 +67,7 @@ export class JsonSpan {
 
   /** The items of an array; none for any other value. */
   *items(): Generator<JsonSpan> {
-    const scanner = new Scanner(this.#document.bytes, this.start, this.end);
+    const scanner = new JsonScanner(this.#document.bytes, this.start, this.end);
     if (!scanner.take("[") || scanner.take("]")) return;
     do yield this.#next(scanner);
     while (scanner.take(","));
@@ -112,7 +112,7 @@ export class JsonSpan {
 
   #scanFields(): Map<string, JsonSpan> {
     const fields = new Map<string, JsonSpan>();
-    const scanner = new Scanner(this.#document.bytes, this.start, this.end);
+    const scanner = new JsonScanner(this.#document.bytes, this.start, this.end);
     if (!scanner.take("{") || scanner.take("}")) return fields;
     do {
       const key = String(this.#next(scanner).parse());
@@ -122,7 +122,7 @@ export class JsonSpan {
     return fields;
   }
 
-  #next(scanner: Scanner): JsonSpan {
+  #next(scanner: JsonScanner): JsonSpan {
     scanner.hasMore();
     const start = scanner.offset;
     scanner.skipValue();

@@ -1,11 +1,11 @@
 const MIB = 1024 ** 2;
 
-/** Far above real use. docs/import-export.md states them; the two change together. */
+/** docs/import-export.md states these limits. Change both together. */
 export const LIMITS = {
   /** The most that is parsed at once: one line of a log, one message, one step. */
   recordBytes: 128 * MIB,
   nesting: 400,
-  /** The most that gzip or a stream may come to. A plain file is read in place and has no limit. */
+  /** The size limit for a stream, or for gzip once unpacked. A plain file is read in place and has no limit. */
   expandedBytes: 4096 * MIB,
 } as const;
 

@@ -28,7 +28,7 @@ export class ScanError extends Error {
  * Validates JSON and finds the byte offsets of its values, without building them. `JSON.parse` needs the whole
  * document in memory. This holds one window of it, so an import can be larger than memory.
  */
-export class Scanner {
+export class JsonScanner {
   readonly #source: ByteSource;
   readonly #limit: number;
   /** Decoded as Latin-1, so that one character is one byte. */

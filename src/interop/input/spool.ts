@@ -7,7 +7,7 @@ import { OWNER_ONLY, writeAll } from "../../tape/writer.ts";
 
 const MEMORY_BYTES = 4_000_000;
 
-/** Collects bytes for reading back: in memory while they are few, then in a temporary file. */
+/** Collects bytes for reading back: in memory up to 4 MB, then in a temporary file. */
 export class Spool {
   size = 0;
   #held: Uint8Array[] = [];
@@ -45,7 +45,7 @@ export class Spool {
     if (this.#fd === undefined) {
       const path = join(tmpdir(), `retake-${newRunId()}.tmp`);
       this.#fd = openSync(path, "wx+", OWNER_ONLY);
-      // It lives on without a name, so that nothing is left behind however the process ends.
+      // The open file is unlinked at once, so that nothing is left behind however the process ends.
       rmSync(path);
     }
     writeAll(this.#fd, Buffer.concat(this.#held));

@@ -21,7 +21,7 @@ export const messagesExporter: Exporter = {
   },
 };
 
-/** The main agent is the first to call a model, even where the whole of it runs inside a step. */
+/** The main agent is the first to call a model, even if it runs entirely inside a step. */
 function* mainConversation(source: ExportSource): Generator<object> {
   const depths = new Map<number | null, number>();
   let mainDepth = Number.POSITIVE_INFINITY;
@@ -32,15 +32,15 @@ function* mainConversation(source: ExportSource): Generator<object> {
     mainDepth = depth;
     for (const message of fresh) yield* chatMessages(message);
     if (!said || view.kind !== "model") continue;
-    for (const message of chatMessages(said)) yield { ...message, ...billOf(view) };
+    for (const message of chatMessages(said)) yield { ...message, ...usageFieldsOf(view) };
   }
   for (const { parent, messages } of trailingMessages(source)) {
     if (parent === null) for (const message of messages) yield* chatMessages(message);
   }
 }
 
-/** What a reply cost, in the fields that agents add to the messages they save. */
-function billOf({ model, usage, costUsd }: ModelStep): object {
+/** A reply's model, usage and cost, in the fields that agents add to the messages they save. */
+function usageFieldsOf({ model, usage, costUsd }: ModelStep): object {
   return usage ? { model: model ?? undefined, usage: writeChatUsage(usage), cost: costUsd ?? undefined } : {};
 }
 

@@ -3,8 +3,9 @@ import { anthropicParts } from "../../providers/protocols/anthropic-messages.ts"
 import { readChatTools } from "../../providers/protocols/openai-chat.ts";
 import { addMessages } from "../chat.ts";
 import { Conversation } from "../conversation.ts";
-import type { ImportedRun, Importer } from "../format.ts";
+import type { Importer } from "../format.ts";
 import type { JsonSpan } from "../input/json-span.ts";
+import type { ImportedRun } from "../run-builder.ts";
 
 /**
  * OpenAI chat messages. One conversation is an array of them, one a line, or `{ "messages": […] }` as in a

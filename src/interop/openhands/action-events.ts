@@ -17,8 +17,8 @@ import type { JsonSpan } from "../input/json-span.ts";
 import { countsIn, priceOf, timeOf } from "../values.ts";
 import { tokenUsage } from "./sdk-events.ts";
 
-/** The framework's own doings, which no model asked for. */
-const HOUSEKEEPING = new Set<unknown>([
+/** Actions of the framework itself, which no model asked for. */
+const FRAMEWORK_ACTIONS = new Set<unknown>([
   "null",
   "recall",
   "change_agent_state",
@@ -95,7 +95,7 @@ export function readActionEvents(conversation: Conversation, events: Iterable<Js
     } else if (event.action === "system") {
       conversation.tools = readChatTools(args.tools);
       conversation.add({ role: "system", parts: textParts(args.content) }, at);
-    } else if (event.source === "agent" && !HOUSEKEEPING.has(event.action)) {
+    } else if (event.source === "agent" && !FRAMEWORK_ACTIONS.has(event.action)) {
       readAgentAction(event, at);
     } else if (event.action === "message") {
       const images = listOf(args.image_urls).map((url) => linkedMedia(url));

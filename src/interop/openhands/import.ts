@@ -1,7 +1,8 @@
 import { fieldsOf, stringOf } from "../../providers/fields.ts";
 import { Conversation } from "../conversation.ts";
-import type { ImportedRun, Importer } from "../format.ts";
+import type { Importer } from "../format.ts";
 import type { JsonSpan } from "../input/json-span.ts";
+import type { ImportedRun } from "../run-builder.ts";
 import { identityOf, metaOf } from "../values.ts";
 import { readActionEvents } from "./action-events.ts";
 import { readSdkEvents } from "./sdk-events.ts";

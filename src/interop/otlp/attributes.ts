@@ -1,7 +1,7 @@
 import { type Json, tryParseJson } from "../../base/json.ts";
 import { type Attributes, MAX_VALUE_DEPTH } from "./span.ts";
 
-/** Ways to read attributes. Each takes the names that one fact goes by, the preferred one first. */
+/** Attribute readers. Each takes the alternative names of one attribute, the preferred one first. */
 
 const INDEX = /^\d+$/;
 
@@ -28,7 +28,7 @@ export function numberAt(attributes: Attributes, names: readonly string[]): numb
   return undefined;
 }
 
-/** The object or array that a string spells out as JSON. Anything else stays as it is. */
+/** Parses a string that holds a JSON object or array. Any other value is returned unchanged. */
 export function structured<Value>(value: Value): Value | Json {
   return typeof value === "string" && /^\s*[[{]/.test(value) ? parsed(value) : value;
 }

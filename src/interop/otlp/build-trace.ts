@@ -1,7 +1,7 @@
 import type { StoredBody, TapeEvent, TapeHeader } from "../../tape/events.ts";
 import type { ModelRequest } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
-import type { ImportedRun } from "../format.ts";
+import type { ImportedRun } from "../run-builder.ts";
 import { type BuildOptions, buildRun } from "../run-builder.ts";
 import { outlineOf, type SpanRecord } from "./read-span.ts";
 import { jsonLines, openLog, readLog, restore } from "./span-log.ts";
@@ -28,7 +28,7 @@ export async function buildTrace(
   return { header, bytes: jsonLines([header, ...events]) };
 }
 
-/** The same run, for a caller that builds it itself. */
+/** The run of a span log, for a caller that writes the tape itself. */
 export function loggedRun(bytes: Buffer): ImportedRun {
   const tape = openLog(bytes);
   return runOnWholePrompts(tape, spansOf(tape, readLog(tape)));
@@ -37,7 +37,7 @@ export function loggedRun(bytes: Buffer): ImportedRun {
 function spansOf(tape: Tape, log: Log) {
   return log.spans.map(({ record, ...logged }) => {
     const content = JSON.parse(restore(tape, record)) as SpanRecord;
-    // In a function, since the outlines of two copies of a span are compared as JSON.
+    // `content` is a function so that it is left out when two copies of a span are compared as JSON.
     return { ...outlineOf(content), ...logged, content: () => content };
   });
 }
@@ -57,9 +57,9 @@ async function buildOnWholePrompts(tape: Tape, spans: Span[], options: BuildOpti
 }
 
 /**
- * The usual case, at the cost of the log and not of every history spelled out: the run is built on stand-in prompts,
- * and each step then takes its delta from the log as it is. `undefined` where one will not serve, because its base
- * belongs to a later step, or because several spans describe one call.
+ * Fast path: builds the run with placeholder prompts and gives each step its delta from the log, so that no
+ * history is expanded. Returns `undefined` if a delta's base belongs to a later step, or if several spans describe
+ * one call.
  */
 async function buildOnLoggedPrompts(
   log: Log,
@@ -69,7 +69,7 @@ async function buildOnLoggedPrompts(
   const events = Array.from(log.blobs, ([hash, data]): TapeEvent => ({ type: "blob", t: 0, hash, data }));
   const stepOfPrompt = new Map<number, number>();
   const promptsAskedFor: number[] = [];
-  let isServed = true;
+  let areDeltasUsable = true;
 
   function takeBody(step: number): StoredBody | undefined {
     const [prompt = 0, ...others] = promptsAskedFor.splice(0);
@@ -83,23 +83,23 @@ async function buildOnLoggedPrompts(
   const run = traceRun(spans, (span) => {
     if (span.prompt === undefined) return span.content();
     promptsAskedFor.push(span.prompt);
-    return { ...span.content(), request: standInFor(span) };
+    return { ...span.content(), request: placeholderPrompt(span) };
   });
   function add(event: TapeEvent): void {
     if (event.type === "step.start" && event.kind === "model") {
       const body = takeBody(event.n);
       if (body) events.push({ ...event, body });
-      else isServed = false;
+      else areDeltasUsable = false;
     } else if (event.type !== "blob" || !log.blobs.has(event.hash)) {
       events.push(event);
     }
   }
   const header = await buildRun("otlp", run, add, options);
-  return isServed ? { header, events } : undefined;
+  return areDeltasUsable ? { header, events } : undefined;
 }
 
-/** All that the run's builder asks of a prompt, other than to store it. */
-function standInFor({ model = null, isBlank }: Span): ModelRequest {
+/** A placeholder prompt, with only the facts that `traceRun` reads. */
+function placeholderPrompt({ model = null, isBlank }: Span): ModelRequest {
   const messages: ModelRequest["messages"] = isBlank
     ? []
     : [{ role: "user", parts: [{ type: "text", text: "" }] }];

@@ -4,7 +4,7 @@ import { CONTENT_TYPES, type Encoding } from "./span.ts";
 /** Where and how to send spans, as OpenTelemetry's `OTEL_EXPORTER_OTLP_*` variables say. */
 export interface Destination {
   url: URL;
-  /** The URL without its query, which is fit to print. */
+  /** The URL without its query, which may hold a key. Safe to print. */
   label: string;
   headers: Headers;
   encoding: Encoding;
@@ -95,7 +95,7 @@ function headersOf(env: NodeJS.ProcessEnv): Headers {
     try {
       for (const [name, value] of keyValuesOf(env[variable])) headers.set(name, value);
     } catch {
-      // The cause would quote the value, which is usually a key.
+      // The original error is dropped because it quotes the value, which is usually a key.
       throw new RetakeError("bad_usage", `${variable} holds something that cannot be an HTTP header`, {
         hint: "Write it as name=value,name=value.",
       });

@@ -7,13 +7,13 @@ import { formatLimit, LIMITS } from "../input/limits.ts";
 import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, spanFromJson } from "./json.ts";
 import { encodedSpans, fieldSize, spanFromProtobuf } from "./protobuf.ts";
 import { outlineOf, readSpan, type SpanOutline } from "./read-span.ts";
-import { charactersOf, invalidity, type Source, type Span } from "./span.ts";
+import { charactersOf, rejectionReason, type Source, type Span } from "./span.ts";
 import { distinct, traceRun } from "./trace-run.ts";
 
 /** Enough for a tag and a length, or for any field that has no length. */
 const FIELD_HEAD_BYTES = 16;
 const SNIFFED_BYTES = 256;
-/** What holds a request's traces, or the other signals, which are passed over. */
+/** The top-level keys of OTLP requests. Signals other than traces are skipped. */
 const SIGNAL_KEY = /^(?:resource_?(?:spans|logs|metrics|profiles)|batches)$/i;
 
 /** A span in a file. It is read once for its outline and again for its content, so a file need not fit in memory. */
@@ -55,7 +55,7 @@ function isJsonRequest(item: JsonSpan | undefined): boolean {
   return holders.some((holder) => RESOURCE_SPANS_KEYS.some((key) => holder?.get(key)?.isArray));
 }
 
-/** A request opens with the byte of a line feed, and soon has control bytes that no text does. */
+/** A protobuf request starts with 0x0a, and soon has control bytes that text does not. */
 function isProtobuf(input: Input): boolean {
   const head = input.bytes.read(0, SNIFFED_BYTES);
   return (
@@ -69,8 +69,8 @@ function* validSpans(
 ): Generator<[Span, SpanReader]> {
   let count = 0;
   for (const { read, error } of readers) {
-    const span = explained(read, error);
-    const problem = invalidity(span);
+    const span = withLocation(read, error);
+    const problem = rejectionReason(span);
     if (problem !== undefined) throw error(problem);
     count++;
     yield [span, read];
@@ -78,7 +78,7 @@ function* validSpans(
   if (count === 0) throw input.error("it holds no OTLP span");
 }
 
-function explained<Result>(read: () => Result, error: (problem: string) => RetakeError): Result {
+function withLocation<Result>(read: () => Result, error: (problem: string) => RetakeError): Result {
   try {
     return read();
   } catch (cause) {
@@ -92,12 +92,12 @@ function* jsonSpans(input: Input) {
     const request = item.get("trace") ?? item.get("result") ?? item;
     const keys = request.keys();
     if (keys.length > 0 && !keys.some((key) => SIGNAL_KEY.test(key))) {
-      throw request.error('this is no OTLP request: it has no "resourceSpans"');
+      throw request.error('this is not an OTLP request: it has no "resourceSpans"');
     }
     for (const resourceSpans of itemsAt(request, RESOURCE_SPANS_KEYS)) {
       for (const scopeSpans of itemsAt(resourceSpans, SCOPE_SPANS_KEYS)) {
         const scope = SCOPE_KEYS.map((key) => scopeSpans.value(key)).find(Boolean);
-        const source = explained(
+        const source = withLocation(
           () => sourceFromJson(resourceSpans.value("resource"), scope),
           (problem) => resourceSpans.error(problem),
         );
@@ -127,12 +127,12 @@ function* protobufSpans(input: Input) {
   for (let offset = 0; offset < bytes.size; ) {
     const fieldStart = offset;
     const error = errorAt(fieldStart);
-    const size = explained(() => fieldSize(bytes.read(fieldStart, FIELD_HEAD_BYTES)), error);
+    const size = withLocation(() => fieldSize(bytes.read(fieldStart, FIELD_HEAD_BYTES)), error);
     offset += size;
     if (offset > bytes.size) throw error("the file is cut short");
     if (size > LIMITS.recordBytes) throw error(`a batch is larger than ${formatLimit(LIMITS.recordBytes)}`);
     const batch = bytes.read(fieldStart, size);
-    for (const { bytes: span, source } of explained(() => [...encodedSpans(batch)], error)) {
+    for (const { bytes: span, source } of withLocation(() => [...encodedSpans(batch)], error)) {
       const start = fieldStart + span.byteOffset - batch.byteOffset;
       yield { read: protobufReader(bytes, start, span.length, source), error: errorAt(start) };
     }

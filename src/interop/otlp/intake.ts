@@ -3,11 +3,11 @@ import { isRecord } from "../../base/json.ts";
 import type { Fields } from "../../providers/types.ts";
 import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, spanFromJson } from "./json.ts";
 import { encodedSpans, partialSuccessToProtobuf, spanFromProtobuf, statusToProtobuf } from "./protobuf.ts";
-import { CONTENT_TYPES, type Encoding, invalidity, type Span } from "./span.ts";
+import { CONTENT_TYPES, type Encoding, rejectionReason, type Span } from "./span.ts";
 
 /**
- * What a server needs for `POST /v1/traces`. A request becomes a run in three pure stages:
- * `decodeTraces` here, `readSpan` for each span, and `traceRun` for the records of one trace.
+ * What a server needs for `POST /v1/traces`. Three pure functions turn a request into a run: `decodeTraces` here,
+ * `readSpan` for each span, and `traceRun` for the records of one trace.
  */
 
 export interface DecodedTraces {
@@ -39,12 +39,15 @@ export function encodingOf(contentType: string | null | undefined): Encoding | u
 /** Reads one decompressed `ExportTraceServiceRequest`, or throws a `RetakeError`. */
 export function decodeTraces(body: Uint8Array, encoding: Encoding): DecodedTraces {
   const bytes = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
-  let all: Span[];
+  const decoded: DecodedTraces = { spans: [], rejected: 0, reason: undefined };
   try {
-    all =
-      encoding === "json"
-        ? jsonSpans(bytes.toString().trim())
-        : Array.from(encodedSpans(bytes), spanFromProtobuf);
+    // One at a time, so that rejected spans take no memory.
+    for (const span of encoding === "json" ? jsonSpans(bytes.toString().trim()) : protobufSpans(bytes)) {
+      const reason = rejectionReason(span);
+      if (reason === undefined) decoded.spans.push(span);
+      else decoded.rejected++;
+      decoded.reason ??= reason;
+    }
   } catch (cause) {
     throw new RetakeError(
       "bad_input",
@@ -54,13 +57,6 @@ export function decodeTraces(body: Uint8Array, encoding: Encoding): DecodedTrace
         cause,
       },
     );
-  }
-  const decoded: DecodedTraces = { spans: [], rejected: 0, reason: undefined };
-  for (const span of all) {
-    const reason = invalidity(span);
-    if (reason === undefined) decoded.spans.push(span);
-    else decoded.rejected++;
-    decoded.reason ??= reason;
   }
   return decoded;
 }
@@ -84,16 +80,20 @@ export function encodeStatus(httpStatus: number, message: string, encoding: Enco
     : statusToProtobuf(code, message);
 }
 
-function jsonSpans(text: string): Span[] {
+function* protobufSpans(bytes: Buffer): Generator<Span> {
+  for (const encoded of encodedSpans(bytes)) yield spanFromProtobuf(encoded);
+}
+
+function* jsonSpans(text: string): Generator<Span> {
   const request: unknown = JSON.parse(text || "{}");
   if (!isRecord(request)) throw new Error("it is not a JSON object");
-  return objectsAt(request, RESOURCE_SPANS_KEYS).flatMap((resourceSpans) =>
-    objectsAt(resourceSpans, SCOPE_SPANS_KEYS).flatMap((scopeSpans) => {
+  for (const resourceSpans of objectsAt(request, RESOURCE_SPANS_KEYS)) {
+    for (const scopeSpans of objectsAt(resourceSpans, SCOPE_SPANS_KEYS)) {
       const scope = SCOPE_KEYS.map((key) => scopeSpans[key]).find(isRecord);
       const source = sourceFromJson(resourceSpans.resource, scope);
-      return objectsAt(scopeSpans, ["spans"]).map((span) => spanFromJson(span, source));
-    }),
-  );
+      for (const span of objectsAt(scopeSpans, ["spans"])) yield spanFromJson(span, source);
+    }
+  }
 }
 
 function objectsAt(holder: Fields, keys: string[]): Fields[] {

@@ -1,17 +1,18 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { Store } from "../../storage/store.ts";
 import { compressMember } from "../../tape/members.ts";
-import type { ImportedRun, ImportedTrace } from "../format.ts";
+import type { ImportedTrace } from "../format.ts";
+import type { ImportedRun } from "../run-builder.ts";
 import { type BuildOptions, importedRunId } from "../run-builder.ts";
 import { loggedRun } from "./build-trace.ts";
 import { logSpans, openLog, readLog } from "./span-log.ts";
 
-/** Spans are logged in memory. */
+/** A larger trace gets no span log, because the log is built in memory. */
 const MAX_CHARACTERS = 32 * 1024 ** 2;
 
 export interface JoinedTrace {
   run: ImportedRun;
-  /** What to keep for the next file. Absent where the trace is too large. */
+  /** The span log to store. Absent if the trace is too large. */
   log: Buffer | undefined;
   /** `run` is known to have every span that the store had. */
   isComplete: boolean;

@@ -15,8 +15,8 @@ import {
 } from "./span.ts";
 
 /**
- * OTLP's JSON encoding. Files in the wild also come from protobuf's general JSON mapping (base64 ids, enum
- * names, snake case) and from Grafana Tempo (`batches`), so the reader takes those too.
+ * OTLP's JSON encoding. The reader also accepts protobuf's general JSON mapping (base64 ids, enum names, snake
+ * case) and Grafana Tempo's `batches`, which real files use.
  */
 
 export const RESOURCE_SPANS_KEYS = ["resourceSpans", "resource_spans", "batches"];
@@ -57,12 +57,12 @@ export function spanFromJson(json: Fields, source: Source): Span {
       attributes: readAttributes(event.attributes, 0),
     })),
     failure: failed ? stringOf(status.message) : undefined,
-    dropped: saysDropped(json) || events.some(saysDropped),
+    dropped: reportsDropped(json) || events.some(reportsDropped),
     source,
   };
 }
 
-function saysDropped(json: Fields): boolean {
+function reportsDropped(json: Fields): boolean {
   const attributes = json.droppedAttributesCount ?? json.dropped_attributes_count;
   const events = json.droppedEventsCount ?? json.dropped_events_count;
   return [attributes, events].some((count) => typeof count !== "object" && Number(count) > 0);

@@ -92,7 +92,10 @@ export function readParts(content: unknown): Part[] {
   });
 }
 
-/** Flattened attributes hold content blocks as JSON text, which has to be told from text that is JSON. */
+/**
+ * Flattened attributes hold content blocks as JSON text. This distinguishes those from a message whose text is
+ * JSON.
+ */
 function isBlockList(value: unknown): boolean {
   if (!Array.isArray(value) || value.length === 0) return false;
   return value.map(fieldsOf).every((block) => {
@@ -183,7 +186,7 @@ function untypedParts(block: Fields): Part[] {
   if (has("toolUse", "toolResult", "reasoningContent")) return converseParts([block]);
   const isGemini = has("text", "functionCall", "function_call", "functionResponse", "function_response");
   if (isGemini || has("inlineData", "inline_data", "fileData", "file_data")) return geminiParts([block]);
-  // No block at all, but a structured answer or prompt.
+  // This is not a content block, but a structured answer or prompt.
   return textParts(JSON.stringify(block));
 }
 
@@ -221,7 +224,7 @@ export function writePart(part: Part): Json {
     case "reasoning":
       return { type: "reasoning", content: part.text, ...(part.signed && { signed: true }) };
     case "tool_call": {
-      // Readers take text that spells an object for that object.
+      // Without this flag, an importer would parse string arguments that look like JSON.
       const isText = typeof part.args === "string" && { is_text: true };
       return { type: "tool_call", id: part.id, name: part.name, arguments: part.args, ...isText };
     }

@@ -66,7 +66,7 @@ export function readReplyParts(span: Span): Part[] {
   return parts.length > 0 ? parts : firstChoice(rawReply(structured(valueAt(attributes, NAMES.rawOutput))));
 }
 
-/** An attribute-length limit cuts JSON off in the middle, and nothing else says that it did. */
+/** Detects messages that an attribute-length limit cut off. Senders do not report that. */
 export function hasCutMessages({ attributes }: Span, { messages }: ModelRequest): boolean {
   const text = textAt(attributes, NAMES.input);
   return messages.length <= 2 && /^\[\s*\{\s*"/.test(text ?? "") && typeof structured(text) === "string";

@@ -1,7 +1,7 @@
 /**
- * The attribute names that each fact goes by. The first of a list is the current GenAI convention, and is what
- * the export writes. The rest are older GenAI spellings, OpenInference (`llm.`), OpenLLMetry (`traceloop.`,
- * `llm.`), the AI SDK (`ai.`), Google's ADK (`gcp.`), Langfuse, and a few frameworks' own.
+ * The alternative names of each attribute. The first of a list is the current GenAI convention, and is what the
+ * export writes. The rest are older GenAI spellings, OpenInference (`llm.`), OpenLLMetry (`traceloop.`, `llm.`),
+ * the AI SDK (`ai.`), Google's ADK (`gcp.`), Langfuse, and a few frameworks' own.
  */
 export const NAMES = {
   operation: ["gen_ai.operation.name"],
@@ -89,7 +89,7 @@ export const NAMES = {
   instructions: ["gen_ai.system_instructions"],
   input: ["gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt", "ai.values"],
   output: ["gen_ai.output.messages", "gen_ai.completion", "gen_ai.output"],
-  /** Whatever went in and came out, in no agreed shape. */
+  /** Input and output with no standard shape. */
   rawInput: [
     "gcp.vertex.agent.llm_request",
     "langfuse.observation.input",

@@ -3,7 +3,7 @@ import type { SpanOutline } from "./read-span.ts";
 /** Decides which spans of a trace are steps, how they nest and in what order they go. */
 
 export interface PlannedStep<Outline extends SpanOutline> {
-  /** The spans that tell of this one step, innermost first. */
+  /** The spans that describe this step, innermost first. */
   spans: [Outline, ...Outline[]];
   parent: PlannedStep<Outline> | undefined;
 }
@@ -16,7 +16,10 @@ interface Node<Outline extends SpanOutline> {
   step: PlannedStep<Outline> | undefined;
 }
 
-/** A sub-agent that no tool's name points to must fill this much of a tool's time to count as its work. */
+/**
+ * A sub-agent whose name is in no tool's name is nested under a tool only if it takes this share of the tool's
+ * time.
+ */
 const SUB_AGENT_SHARE = 0.8;
 
 export function byTime(a: SpanOutline, b: SpanOutline): number {
@@ -27,8 +30,8 @@ export function byTime(a: SpanOutline, b: SpanOutline): number {
 export function planSteps<Outline extends SpanOutline>(spans: readonly Outline[]): PlannedStep<Outline>[] {
   const nodes = treeOf(spans);
   for (const node of nodes.toReversed()) node.step = stepOf(node);
-  mergeTwins(nodes);
-  adoptSubAgents(nodes);
+  mergeDuplicates(nodes);
+  nestSubAgents(nodes);
 
   const enclosing = new Map<Node<Outline>, PlannedStep<Outline> | undefined>();
   const steps = new Set<PlannedStep<Outline>>();
@@ -43,7 +46,7 @@ export function planSteps<Outline extends SpanOutline>(spans: readonly Outline[]
   return inOrder([...steps]);
 }
 
-/** The spans that matter, parents first. Spans whose parent is missing, or is their own descendant, are roots. */
+/** The step and agent spans, parents first. A span whose parent is missing, or is its own descendant, is a root. */
 function treeOf<Outline extends SpanOutline>(spans: readonly Outline[]): Node<Outline>[] {
   const children = new Map<string, Outline[]>(spans.map(({ spanId }) => [spanId, []]));
   for (const span of spans) children.get(span.parentSpanId)?.push(span);
@@ -80,7 +83,7 @@ function stepOf<Outline extends SpanOutline>({
   const inner = span.step ? [] : below.filter((node) => isSameWork(span, node.span));
   if (inner.length === 0) return { spans: [span], parent: undefined };
 
-  // Around several calls, a span speaks for the one that got through, or else only adds them up.
+  // A span around several calls describes the one that succeeded. If several did, it only holds their totals.
   const succeeded = inner.filter((node) => !node.span.error);
   const candidates = succeeded.length > 0 ? succeeded : inner.slice(-1);
   const step = candidates.length === 1 ? candidates[0]?.step : undefined;
@@ -102,7 +105,7 @@ function isSameWork(outer: SpanOutline, inner: SpanOutline): boolean {
 }
 
 /** Two instrumentations that do not share context report one call side by side. */
-function mergeTwins<Outline extends SpanOutline>(nodes: Node<Outline>[]): void {
+function mergeDuplicates<Outline extends SpanOutline>(nodes: Node<Outline>[]): void {
   const calls = nodes.filter(({ span, step }) => span.call?.usage && step?.spans[0] === span);
   const latest = new Map<string, PlannedStep<Outline>>();
   const replaced = new Map<PlannedStep<Outline> | undefined, PlannedStep<Outline>>();
@@ -110,7 +113,7 @@ function mergeTwins<Outline extends SpanOutline>(nodes: Node<Outline>[]): void {
     if (step === undefined) continue;
     const key = `${span.call?.usage?.inputTokens}/${span.call?.usage?.outputTokens}`;
     const earlier = latest.get(key);
-    if (earlier?.spans.every((other) => isTwin(other, span))) {
+    if (earlier?.spans.every((other) => isSameCall(other, span))) {
       earlier.spans.unshift(...step.spans);
       replaced.set(step, earlier);
     } else {
@@ -120,18 +123,21 @@ function mergeTwins<Outline extends SpanOutline>(nodes: Node<Outline>[]): void {
   for (const node of nodes) node.step = replaced.get(node.step) ?? node.step;
 }
 
-function isTwin(earlier: SpanOutline, later: SpanOutline): boolean {
+function isSameCall(earlier: SpanOutline, later: SpanOutline): boolean {
   const [one, other] = [earlier.call?.responseId, later.call?.responseId];
   return earlier.scope !== later.scope && later.start < earlier.end && (!one || !other || one === other);
 }
 
-/** Some instrumentations put an agent that a tool ran beside its caller. Its times show where it belongs. */
-function adoptSubAgents<Outline extends SpanOutline>(nodes: Node<Outline>[]): void {
-  const isIdleTool = ({ span, below }: Node<Outline>) => span.role === "tool" && below.length === 0;
-  const isFreeAgent = ({ span, above }: Node<Outline>) =>
+/**
+ * Some instrumentations make a sub-agent a sibling of the tool that ran it. This moves it under that tool, by its
+ * times.
+ */
+function nestSubAgents<Outline extends SpanOutline>(nodes: Node<Outline>[]): void {
+  const isChildlessTool = ({ span, below }: Node<Outline>) => span.role === "tool" && below.length === 0;
+  const isTopAgent = ({ span, above }: Node<Outline>) =>
     span.role === "agent" && (above === undefined || (above.span.role === "agent" && !above.above));
-  const agents = nodes.filter(isFreeAgent).sort((a, b) => byTime(a.span, b.span));
-  const tools = nodes.filter(isIdleTool).sort((a, b) => byTime(b.span, a.span));
+  const agents = nodes.filter(isTopAgent).sort((a, b) => byTime(a.span, b.span));
+  const tools = nodes.filter(isChildlessTool).sort((a, b) => byTime(b.span, a.span));
 
   let running: Node<Outline>[] = [];
   for (const agent of agents) {

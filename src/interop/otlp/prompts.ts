@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { readContext } from "../../analysis/context.ts";
 import type { ScannedCall } from "../../analysis/scanner.ts";
 import { ITEM_REFERENCE } from "../../providers/history.ts";
@@ -16,13 +17,13 @@ export interface Prompt {
   continues?: number;
 }
 
-/** Writes the prompt of each model call of a run, given in order. */
+/** Builds the prompt attribute of each model call. Calls must be given in order. */
 export class Prompts {
   readonly #tape: Tape;
   /** The size of each answered call's whole prompt. */
   readonly #sizes = new Map<number, number>();
   /** The whole prompts of recent calls, so that history held by a provider is not read again for each. */
-  readonly #histories = new Map<number, Message[]>();
+  readonly #histories = new LRUCache<number, Message[]>({ max: HISTORIES_KEPT });
 
   constructor(tape: Tape) {
     this.#tape = tape;
@@ -43,8 +44,6 @@ export class Prompts {
     const json = this.#jsonOf(messages);
     if (isAnswered) this.#sizes.set(n, json.length);
     if (json.length <= MAX_REPEATED_CHARACTERS) this.#histories.set(n, messages);
-    if (this.#histories.size > HISTORIES_KEPT)
-      this.#histories.delete(this.#histories.keys().next().value ?? n);
     return { json };
   }
 

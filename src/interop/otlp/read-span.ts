@@ -8,10 +8,10 @@ import { NAMES } from "./names.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./span.ts";
 import { readCost, readUsage } from "./usage.ts";
 
-/** `agent` and `other` spans only give shape to a trace. The rest become steps. */
+/** `agent` and `other` spans only affect nesting. The rest become steps. */
 export type Role = "model" | "tool" | "effect" | "http" | "agent" | "other";
 
-/** The small part of a span, which is all that decides the steps of a run and their order. */
+/** The small fields of a span. They alone determine a run's steps and their order. */
 export interface SpanOutline {
   traceId: string;
   spanId: string;
@@ -31,7 +31,7 @@ export interface SpanOutline {
   call?: ModelFacts | undefined;
   /** What a span says about its whole run. */
   run?: { name: string | undefined; tags: string[]; status: string | undefined } | undefined;
-  /** Set on a step that Retake exported, which needs no guessing. */
+  /** Set on a span that Retake exported. */
   step?: { n: number; outcome: string | undefined; continues: number | undefined } | undefined;
   http?: { method: string; url: string; status: number | undefined } | undefined;
 }
@@ -60,7 +60,10 @@ export interface SpanContent {
   annotations?: CarriedAnnotation[] | undefined;
 }
 
-/** One span with its dialect resolved. It is plain JSON, so a server can keep it until the trace is whole. */
+/**
+ * One span, read into the same fields whatever its dialect. It is plain JSON, so that it can be stored in a span
+ * log.
+ */
 export interface SpanRecord extends SpanOutline, SpanContent {}
 
 /** By the value of whichever attribute a dialect names a span's kind in, in lower case. */
@@ -93,7 +96,7 @@ const FINISH_REASONS: [RegExp, FinishReason][] = [
   [/stop|end|complete/i, "stop"],
 ];
 
-/** Events whose attributes stand in for the span's own. */
+/** Events whose attributes are read as the span's own. */
 const DETAIL_EVENT = /^gen_ai\.(?:client\.inference\.operation\.details|content\.\w+)$/;
 
 function as(role: Role): (kind: string) => [string, Role] {
@@ -165,7 +168,7 @@ function roleOf({ attributes, name, kind }: Span): Role {
   for (const kindName of KIND_NAMES) {
     const role = ROLES.get(stringOf(attributes.get(kindName)).toLowerCase());
     if (role === undefined) continue;
-    // An agent that runs at the provider is, from here, one model call.
+    // An agent that runs at the provider counts as one model call.
     const isRemote = role === "agent" && kind === SPAN_KIND.client && readUsage(attributes) !== null;
     return isRemote ? "model" : role;
   }

@@ -13,7 +13,10 @@ import { NAMES } from "./names.ts";
 import { Prompts } from "./prompts.ts";
 import { type Attributes, type Source, SPAN_KIND, type Span, type SpanEvent } from "./span.ts";
 
-/** A run as one trace in the current GenAI conventions. Its ids follow from the run's, so they never change. */
+/**
+ * A run as one trace in the current GenAI conventions. Trace and span ids are derived from the run's id, so every
+ * export has the same ones.
+ */
 
 /** Attribute values by fact. Those that are unknown are left out. */
 type Facts = { [Name in keyof typeof NAMES]?: Json | undefined };
@@ -157,7 +160,7 @@ function describeModel(
   };
 }
 
-/** Behind a host that says nothing, the conventions ask for the provider whose protocol is spoken. */
+/** For an unknown host, the conventions ask for the provider that defined the protocol. */
 function providerOf({ provider, protocol, url = "" }: ModelStep): string | undefined {
   if (protocol === null || provider !== undefined) return provider;
   const host = URL.canParse(url) ? new URL(url).hostname : "";

@@ -10,12 +10,13 @@ import { readSpan, type SpanRecord } from "./read-span.ts";
 import type { Span } from "./span.ts";
 
 /**
- * A trace arrives over many requests or files, in any order, so its run is built anew from a log of its spans. The log is
- * itself a tape, which gives it deltas, blobs and redaction: a `notice` for each span, after a `step.start` that
- * holds its prompt if it has one.
+ * A trace arrives over many requests or files, in any order, so its run is rebuilt from a log of its spans. The
+ * log is itself a tape, which gives it deltas, blobs and redaction. It has a `notice` for each span, after a
+ * `step.start` that holds the span's prompt if it has one. Those events are the same in tape formats 1 and 2, so a
+ * log of either version can be extended.
  */
 
-/** A trace's run is built in memory. */
+/** The limit on a span log, because its run is built in memory. */
 const MAX_LOG_BYTES = 256 * 1024 ** 2;
 /** How many of a trace's conversations the next request can continue as deltas. */
 const RESUMED_CONVERSATIONS = 8;
@@ -103,18 +104,18 @@ export function readLog(tape: Tape | undefined) {
   return { spans, blobs, bodies, latest };
 }
 
-/** An encoder that knows these earlier prompts, whichever process logged them. */
+/** An encoder that can write deltas against these earlier prompts, even if another process logged them. */
 function resumeEncoder(scrubber: Scrubber, tape: Tape | undefined, prompts: number[]): BodyEncoder {
   const encoder = new BodyEncoder(scrubber);
-  const isFaithful = prompts.every((n) => {
+  const encodesAsBefore = prompts.every((n) => {
     const stored = tape?.requestText(n) ?? "";
     return tape && encoder.encode(n, restore(tape, stored)).text === stored;
   });
-  // Not so if the redaction rules have changed since, and a delta would then copy from the wrong places.
-  return isFaithful ? encoder : new BodyEncoder(scrubber);
+  // If the redaction rules have changed since, deltas would copy the wrong ranges, so a new encoder is used.
+  return encodesAsBefore ? encoder : new BodyEncoder(scrubber);
 }
 
-/** Stored text as it came, except for what was redacted. */
+/** The original of a stored text, except for what was redacted. */
 export function restore(tape: Tape, stored: string): string {
   return tape.expand(stored).replaceAll("<secret:>", "<secret:");
 }

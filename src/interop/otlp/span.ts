@@ -11,7 +11,7 @@ export type Attributes = Map<string, Json>;
 
 export const SPAN_KIND = { unspecified: 0, internal: 1, client: 3 } as const;
 export const STATUS_ERROR = 2;
-/** Far above real use, and far below what would overflow a stack. */
+/** Deep enough for real data, and shallow enough not to overflow the stack. */
 export const MAX_VALUE_DEPTH = 100;
 
 /** One span, the same whichever encoding carried it. Ids are lower-case hex; times are epoch milliseconds. */
@@ -54,7 +54,7 @@ export function checkDepth(depth: number): void {
 }
 
 /** The reason to reject a span, or `undefined` if it is valid. */
-export function invalidity({ traceId, spanId }: Span): string | undefined {
+export function rejectionReason({ traceId, spanId }: Span): string | undefined {
   if (!TRACE_ID.test(traceId)) return "a trace id must be 16 bytes and not all zero";
   return SPAN_ID.test(spanId) ? undefined : "a span id must be 8 bytes and not all zero";
 }
@@ -75,7 +75,7 @@ export function parentId(id: string): string {
   return SPAN_ID.test(id) ? id : "";
 }
 
-/** Every spelling of one count of nanoseconds rounds to the same double, so the encodings agree. */
+/** Converts through a double, so that a string, a number and a bigint give the same result. */
 export function millisecondsOf(nanoseconds: unknown): number {
   const count = typeof nanoseconds === "object" ? 0 : Number(nanoseconds);
   return count > 0 && count <= 2 ** 64 ? count / 1e6 : 0;

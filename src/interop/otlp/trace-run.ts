@@ -2,8 +2,7 @@ import { canonicalJson, type Json, type JsonObject } from "../../base/json.ts";
 import type { StepEnd } from "../../tape/events.ts";
 import { type ToolCall, toolCallsOf, type Usage } from "../../tape/messages.ts";
 import { type CarriedAnnotation, isInsideLatestStep, restoreAnnotation } from "../annotations.ts";
-import type { ImportedRun } from "../format.ts";
-import type { Ending, RunBuilder } from "../run-builder.ts";
+import type { Ending, ImportedRun, RunBuilder } from "../run-builder.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
 import type { ModelFacts, SpanContent, SpanOutline } from "./read-span.ts";
 
@@ -47,7 +46,7 @@ export function traceRun<Outline extends SpanOutline>(
   };
 }
 
-/** Retries send a span again. Where the copies differ, the one that ended later, or says more, stands. */
+/** Removes the duplicates that retries send. Of differing copies, the one that ended later or is longer is kept. */
 export function distinct<Outline extends SpanOutline>(spans: readonly Outline[]): Outline[] {
   const byId = new Map<string, Outline>();
   for (const span of spans) {
@@ -127,7 +126,7 @@ class TraceWriter<Outline extends SpanOutline> {
     this.#open.splice(this.#open.findLastIndex(({ end }) => end > step.end) + 1, 0, step);
   }
 
-  /** A step ends only after the steps inside it, whatever its clock says. */
+  /** Ends the steps that end by `time`. A step always ends after its children, even if its timestamp is earlier. */
   #endUntil(time: number): void {
     for (let step = this.#open.at(-1); step && step.end <= time; step = this.#open.at(-1)) {
       this.#open.pop();
@@ -239,7 +238,7 @@ class TraceWriter<Outline extends SpanOutline> {
 type Place = { parent: number | undefined; at: number | undefined };
 type Started = { n: number; end(ending: Ending): void };
 
-/** The innermost count, with the parts that only an outer span of the same call itemises. */
+/** The usage of the innermost span, with any cache and reasoning counts that only an outer span of the call has. */
 function fullestUsage(spans: SpanOutline[]): Usage | null {
   const counts = spans.flatMap(({ call }) => call?.usage ?? []);
   const first = counts.find(({ inputTokens, outputTokens }) => inputTokens + outputTokens > 0) ?? counts[0];

@@ -21,8 +21,8 @@ export function readUsage(attributes: Attributes): Usage | null {
     cacheWriteTokens: numberAt(attributes, NAMES.cacheWriteTokens),
     reasoningTokens: numberAt(attributes, NAMES.reasoningTokens),
   });
-  // Some senders pass on a provider's counts, in which a part stands beside its whole. That shows where the
-  // part is the larger, or where the total has room for it.
+  // Some senders leave cached tokens out of the input count, or reasoning out of the output count. That is detected
+  // when the part exceeds its whole, or when the total exceeds input plus output by exactly that part.
   const beside = (numberAt(attributes, NAMES.totalTokens) ?? 0) - usage.inputTokens - usage.outputTokens;
   const cached = usage.cacheReadTokens + usage.cacheWriteTokens;
   if (cached > usage.inputTokens || beside === cached) usage.inputTokens += cached;
@@ -41,7 +41,7 @@ function langfuseUsage(details: Fields): Usage | null {
 
   const input = sum(/^(?:input|prompt)(?:_tokens)?$/);
   const output = sum(/^(?:output|completion)(?:_tokens)?$/);
-  // Older clients sent the parts as well as their wholes, which then add up to the total by themselves.
+  // Older clients include the parts in `input` and `output`, which then add up to the total by themselves.
   const areWholes = input + output === sum(/^total(?:_tokens)?$/);
   const cacheReadTokens = sum(/cache_read|cached/);
   const cacheWriteTokens = sum(/cache_(?:creation|write)/);

@@ -64,7 +64,7 @@ interface Made {
   offset: number;
 }
 
-/** From the events themselves, since the views of a tape parse `meta` and so round its numbers. */
+/** Reads the events directly, because the views of a tape parse `meta` and so round its numbers. */
 function readDecisions(tape: Tape, lateOutcomes: unknown) {
   const made: Made[] = [];
   const latestById = new Map<string, DecisionRecord>();
@@ -91,13 +91,13 @@ function readDecisions(tape: Tape, lateOutcomes: unknown) {
   return { made, stepEnds };
 }
 
-/** A tape may come from anywhere, and its reader does not look inside `timestamp` or `meta`. */
+/** Validates the line, because `Tape` does not check the content of `timestamp` or `meta`. */
 function checkedLine(tape: Tape, record: DecisionRecord, offset: number): string {
   const line = writeDecisionLine(mapStrings(record, tape.expand));
   try {
     return writeDecisionLine(readDecisionLine(line));
   } catch (error) {
-    throw tape.damaged(offset, `this is no valid decision: ${messageOf(error)}`);
+    throw tape.damaged(offset, `the decision is not valid: ${messageOf(error)}`);
   }
 }
 

@@ -50,7 +50,7 @@ export function writeEnvelopeLine(envelope: Envelope): string {
     value === undefined ? "" : `"${name}":${write(value)},`,
   );
   const line = `{${headFields.join("")}"event":{"kind":${write(values.kind)}${eventFields.join("")}}}`;
-  // A tape may come from anywhere, and its reader does not look inside envelopes.
+  // Validates the line, because `Tape` does not check the content of envelopes.
   readEnvelopeLine(line);
   return `${line}\n`;
 }

@@ -47,7 +47,7 @@ export const envelopesImporter: Importer = {
   },
 };
 
-/** A duration that reaches back before 1970 says nothing about when the work began. */
+/** A duration that would start before 1970 is ignored. */
 function startOf({ timestamp_ms, event }: Envelope): number {
   const elapsed = "elapsed_ms" in event ? Number(event.elapsed_ms) : 0;
   return elapsed <= timestamp_ms ? timestamp_ms - elapsed : timestamp_ms;
@@ -63,7 +63,7 @@ function addStep(run: RunBuilder, event: TypedEvent, start: number, end: number)
       cacheWriteTokens: 0,
       reasoningTokens: event.reasoning_tokens,
     };
-    // An envelope has no other way to say that usage went unreported.
+    // Envelopes write zero counts when usage was not reported.
     const isReported = usage.inputTokens + usage.outputTokens > 0;
     const reply = { finishReason: event.finish_reason, usage: isReported ? usage : null };
     const error = event.finish_reason === "error" ? FAILED : undefined;
@@ -82,7 +82,8 @@ export const envelopesExporter: Exporter = {
   extension: ".envelopes.jsonl",
 
   *write({ tape }) {
-    // The steps of an imported log came from its envelopes, so deriving would say everything twice.
+    // The steps of an imported log came from its envelopes, so deriving envelopes from them would duplicate each
+    // one.
     const derive = tape.header.origin?.format === FORMAT ? undefined : deriver(tape);
     for (const { event, offset } of tape.entries()) {
       const derived = derive?.(event) ?? [];
@@ -91,7 +92,7 @@ export const envelopesExporter: Exporter = {
       try {
         lines = envelopes.map(writeEnvelopeLine);
       } catch (error) {
-        throw tape.damaged(offset, `this makes no valid envelope: ${messageOf(error)}`);
+        throw tape.damaged(offset, `the event cannot be written as an envelope: ${messageOf(error)}`);
       }
       yield* lines;
     }

@@ -30,7 +30,10 @@ import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
 import { setSystemMessage } from "../system-prompt.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 
-/** Vercel's AI Gateway, where the AI SDK sends a model that is given as a string. It speaks the SDK's own types. */
+/**
+ * Vercel's AI Gateway, where the AI SDK sends a model that is given as a string. Its bodies use the SDK's own
+ * types.
+ */
 export const aiGateway: Codec = {
   path: /\/language-model$/,
   accepts: ({ body }) => Array.isArray(body.prompt),

@@ -47,7 +47,7 @@ export const gemini: Codec = {
   },
 };
 
-/** Google's stand-in for the signature of a call that no model made. */
+/** The signature that Google accepts on a call that no model made. */
 const UNSIGNED = "skip_thought_signature_validator";
 
 const ERROR_STATUSES = new Map([

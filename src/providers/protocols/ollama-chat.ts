@@ -43,7 +43,7 @@ function readStream(lines: Fields[], reply: WireReply): void {
   for (const line of lines) {
     reply.model = stringOf(line.model) || reply.model;
     for (const part of readMessage({ ...fieldsOf(line.message), role: "assistant" }).parts) {
-      // A made-up id counts within its own line, and has to count across the reply.
+      // Generated ids are numbered within one line of the stream. Clear them, to number them across the reply.
       if (part.type === "tool_call" && part.id.startsWith(`${part.name}#`)) part.id = "";
       appendPart(reply.parts, part);
     }

@@ -149,7 +149,7 @@ function callPart({ id, name, args, custom }: CallDraft): Part {
   return { type: "tool_call", id, name, args: custom ? stringOf(args) : argumentsOf(args) };
 }
 
-/** Reads what documents and chunks have in common, and gives the first choice. */
+/** Reads the fields that documents and chunks share, and returns the first choice. */
 function readEnvelope(chunk: Fields, reply: WireReply): Fields {
   reply.id = stringOf(chunk.id) || reply.id;
   reply.model = stringOf(chunk.model) || reply.model;
@@ -171,7 +171,7 @@ function readUsage(reported: unknown): Usage | null {
     cacheWriteTokens: prompt.cache_write_tokens,
     reasoningTokens: fieldsOf(counts.completion_tokens_details).reasoning_tokens,
   });
-  // xAI counts reasoning beside the completion rather than in it, which its total gives away.
+  // xAI leaves reasoning out of the completion count. The total shows when that is so.
   const beside = countOf(counts.total_tokens) - usage.inputTokens - usage.outputTokens;
   if (beside === usage.reasoningTokens) usage.outputTokens += beside;
   return usage;

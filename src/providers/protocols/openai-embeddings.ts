@@ -6,7 +6,7 @@ import type { Answer, Call, Codec, FramedResponse } from "../types.ts";
 
 const DEFAULT_DIMENSIONS = 8;
 
-/** Each input is a user message. The vectors stay in the recorded body: nobody reads them as a reply. */
+/** Each input is a user message. The vectors are not decoded, and stay only in the recorded body. */
 export const openAiEmbeddings: Codec = {
   path: /\/embeddings$/,
   accepts: ({ body }) => typeof body.input === "string" || Array.isArray(body.input),
@@ -36,7 +36,7 @@ function readInput(input: unknown): Message {
   return { role: "user", parts: typeof input === "string" ? textParts(input) : [otherPart("tokens", input)] };
 }
 
-/** Answers every input with the vector that the text spells out as JSON, or else with a unit vector. */
+/** Answers every input with the reply's text parsed as a JSON vector, or else with a unit vector. */
 function frame({ model, text, usage }: Answer, { body }: Call): FramedResponse {
   const given = listOf(tryParseJson(text)).filter((value) => typeof value === "number");
   const length = countOf(body.dimensions) || DEFAULT_DIMENSIONS;

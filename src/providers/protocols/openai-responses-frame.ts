@@ -16,7 +16,7 @@ export function isSocketMessage(body: Fields): boolean {
   return body.type === "response.create";
 }
 
-/** An output item: whole, as it is first announced, and the events in between. */
+/** An output item in its final form, the fields that differ when it is first announced, and the events in between. */
 interface Item {
   whole: Fields;
   empty: Fields;

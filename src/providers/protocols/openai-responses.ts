@@ -74,7 +74,7 @@ function readRequest(body: Fields): Omit<WireRequest, "model"> {
   };
 }
 
-/** By the last item of a turn: the message that it ends, and the one that it was added to. */
+/** Caches joined messages, keyed by their last item, so that the same items give the identical message. */
 const joined = new WeakMap<Message, { before: Message; whole: Message }>();
 
 function joinTurns(items: Message[]): Message[] {
@@ -192,7 +192,7 @@ function finishReasonOf({ status, incomplete_details }: Fields): FinishReason | 
   return fieldsOf(incomplete_details).reason === "content_filter" ? "content_filter" : "length";
 }
 
-/** Where each kind of delta goes in its item, and the kind of item to assume if none was announced. */
+/** For each delta event: the item field that it extends, and the item type to assume if none was announced. */
 const DELTA_TARGETS = new Map<unknown, { field: string; type: string }>([
   ["response.output_text.delta", { field: "content", type: "message" }],
   ["response.reasoning_summary_text.delta", { field: "thought", type: "reasoning" }],
@@ -230,7 +230,7 @@ function readStream(events: Fields[], reply: WireReply): void {
   readResponse({ ...response, output }, reply);
 }
 
-/** Some clients send their system prompt as the first item instead, which must not stay beside the new one. */
+/** Some clients send their system prompt as the first input item. That item is removed. */
 function setSystem(body: RawObject, text: string): void {
   body.set("instructions", JSON.stringify(text));
   const input = body.get("input");

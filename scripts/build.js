@@ -90,7 +90,8 @@ await build({
   ...asCommonJs,
   stdin: { contents: loaders.join("\n"), resolveDir: "." },
   outfile: "dist/library.cjs",
-  packages: "external",
+  // p-limit exists only as an ES module, so it is bundled.
+  external: Object.keys(dependencies).filter((name) => name !== "p-limit"),
   supported: { "dynamic-import": false },
 });
 for (const name of LIBRARY_ENTRIES) {

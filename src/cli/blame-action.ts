@@ -21,7 +21,7 @@ interface Flags {
 }
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
-/** As a shell reports Ctrl-C. */
+/** The exit code that a shell reports after Ctrl-C. */
 const INTERRUPTED = 130;
 
 export async function blameRun(run: string, command: string[], flags: Flags): Promise<void> {

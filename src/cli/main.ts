@@ -40,7 +40,7 @@ export function createProgram(): Command {
 
 export async function main(args: string[]): Promise<number> {
   process.stdout.on("error", (error) => {
-    // The reader has seen enough, as with `retake show last | head`.
+    // The reader closed the pipe, as in `retake show last | head`.
     if (systemCode(error) === "EPIPE") process.exit(EXIT.done);
     throw error;
   });

@@ -4,7 +4,7 @@ const QUIET_MS = 1000;
 const TERMINAL_INTERVAL_MS = 100;
 const LOG_INTERVAL_MS = 3000;
 
-/** Silent for quick work. After that it redraws one line of a terminal, or adds a line to a log now and then. */
+/** Shows nothing for the first second. Then it redraws one line on a terminal, or logs a line every few seconds. */
 export class Progress {
   #dueAt = performance.now() + QUIET_MS;
   #isShown = false;

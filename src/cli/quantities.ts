@@ -51,7 +51,7 @@ export function parseTime(text: string): number {
   return parsed;
 }
 
-/** `Date` would take 31 February for a day in March. */
+/** `Date` alone would accept 31 February, as a day in March. */
 function isCalendarDay(day: string): boolean {
   return new Date(day).toJSON()?.startsWith(day) ?? false;
 }

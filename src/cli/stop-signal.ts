@@ -1,4 +1,4 @@
-/** Resolves when a server is asked to stop. A second signal finds no handler, and ends the process at once. */
+/** Resolves at SIGINT or SIGTERM. It then removes its handlers, so a second signal ends the process at once. */
 export function stopSignal(): Promise<void> {
   return new Promise((resolve) => {
     function stop() {

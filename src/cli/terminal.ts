@@ -29,7 +29,7 @@ export function paintFor(stream: NodeJS.WriteStream): Paint {
 const ACTIVE_CHARACTERS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
 const ACTIVE_IN_JSON = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;
 
-/** Recorded text, made unable to drive the terminal: an escape code shows as `\x1b`. */
+/** Escapes the characters that a terminal would act on, so that an escape code shows as `\x1b`. */
 export function inert(text: string): string {
   return text.replaceAll("\r\n", "\n").replace(ACTIVE_CHARACTERS, (character) => {
     const code = character.charCodeAt(0).toString(16);
@@ -45,7 +45,7 @@ export function inertJson(value: unknown): string {
   );
 }
 
-/** Writes a line to stdout, and waits where a slow reader would otherwise make memory grow. */
+/** Writes a line to stdout, and waits for a slow reader, so that memory stays bounded. */
 export async function print(line = ""): Promise<void> {
   if (!process.stdout.write(`${line}\n`)) await once(process.stdout, "drain");
 }
@@ -54,7 +54,7 @@ export function printJson(value: unknown): Promise<void> {
   return print(inertJson(value));
 }
 
-/** Retake's own voice, on stderr, so that a program's stdout stays its own. */
+/** Retake's own messages go to stderr, so that stdout has only the program's output or the command's result. */
 export function say(message: string): void {
   process.stderr.write(`${paintFor(process.stderr).dim("retake:")} ${inert(message)}\n`);
 }
@@ -68,7 +68,7 @@ export function sayError(message: string, hint?: string): void {
   if (hint) process.stderr.write(`${inert(hint)}\n`);
 }
 
-/** For an error that is not the user's to fix. */
+/** Reports a bug in Retake, with its stack. */
 export function sayFault(error: unknown): void {
   const detail = error instanceof Error ? (error.stack ?? error.message) : String(error);
   sayError(detail, "This is a fault in Retake. Please report it with the lines above.");

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { RetakeError } from "../base/errors.ts";
 import type { Store } from "../storage/store.ts";
 
-/** What a shell exits with for a command that it cannot execute, or cannot find. */
+/** A shell's exit codes for a command that it cannot execute, or cannot find. */
 const NOT_RUNNABLE = [126, 127];
 
 export interface Checked {
@@ -25,7 +25,7 @@ export interface CheckResult {
   signal: NodeJS.Signals | null;
 }
 
-/** Asks the user's shell command whether a run is good. What was recorded reaches it only as input. */
+/** Runs the user's check on a run. Recorded text goes to its standard input, and never into the command line. */
 export function runCheck(check: string, checked: Checked, options: CheckOptions): Promise<CheckResult> {
   const env = {
     ...process.env,
@@ -41,7 +41,7 @@ export function runCheck(check: string, checked: Checked, options: CheckOptions)
       output += text;
     });
   }
-  // A check may have seen enough before the end, as `grep -q` does.
+  // A check may exit before it has read all its input, as `grep -q` does.
   child.stdin.on("error", () => {});
   child.stdin.end(checked.stdout);
 
@@ -56,7 +56,7 @@ export function runCheck(check: string, checked: Checked, options: CheckOptions)
   });
 }
 
-/** It would fail every run alike, so nothing more should be spent. */
+/** Ends a search or a suite at once, since such a check would fail every run. */
 export class CheckNotRunnable extends RetakeError {
   constructor(check: string, output: string) {
     super("bad_usage", `The check \`${check}\` could not be run: ${output.trim()}`, {

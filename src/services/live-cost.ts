@@ -17,7 +17,7 @@ export function liveCost(store: Store, ids: readonly string[]): number | null {
   return sumOfKnown(totals.filter(({ modelCalls }) => modelCalls > 0).map(({ costUsd }) => costUsd));
 }
 
-/** An empty list costs nothing, and one of nothing but unknowns is unknown. */
+/** The sum of the known costs: 0 for an empty list, and `null` if every cost is unknown. */
 export function sumOfKnown(costs: readonly (number | null)[]): number | null {
   const known = costs.filter((cost) => cost !== null);
   if (known.length === 0 && costs.length > 0) return null;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { createProject } from "../support/project.js";
 
-test("the demo records a bug, replays it without moving money, and forks it away", async () => {
+test("the demo moves money only in its recording and in the fork that fixes the bug", async () => {
   const project = createProject();
   const { code, stdout, stderr } = await project.retake(["demo"]);
   expect(code, stderr).toBe(0);

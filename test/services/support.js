@@ -1,3 +1,6 @@
+import { existsSync } from "node:fs";
+import { basename } from "node:path";
+import { record, tapePaths, tapeText } from "../runtime/helpers.js";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
 
@@ -13,4 +16,21 @@ export async function shopProject(files) {
     return prompt === `Refuse ${asked}.` ? "No" : `Refunded ${order}`;
   });
   return { project, model };
+}
+
+/** Records agent.js, and returns the new run's id and the text of its tape. */
+export async function recordTape(project, options, flags = []) {
+  const earlier = existsSync(project.store) ? tapePaths(project) : [];
+  await record(project, options, "agent.js", flags);
+  const path = tapePaths(project).find((one) => !earlier.includes(one));
+  return { id: basename(path, ".retake"), text: tapeText(path) };
+}
+
+/** For a recording that several tests share: `make` runs inside the first test that calls the result. */
+export function once(make) {
+  let made;
+  return () => {
+    made ??= make();
+    return made;
+  };
 }

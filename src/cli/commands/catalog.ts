@@ -11,7 +11,7 @@ export function addCatalogCommands(program: Command): void {
   withFilters(program.command("list"))
     .description("list runs, newest first")
     .option("-n, --limit <count>", "at most this many (default: 30, and all with --json)", parseCount)
-    .option("--after <run>", "go on from this run, the last of the page before")
+    .option("--after <run>", "continue after this run, the last of the previous page")
     .option("--json", "print an array of run summaries")
     .action(async (options) => (await actions()).list(options));
 

@@ -82,7 +82,7 @@ function parseCut(text: string): number | "divergence" {
   return Number(text);
 }
 
-/** Boxed, since commander turns a parsed `null` into an empty string. */
+/** Wrapped in an object, since commander turns a parsed `null` into an empty string. */
 function parseResult(text: string): { value: Json } {
   try {
     return { value: JSON.parse(text) as Json };

@@ -27,9 +27,9 @@ export function addTeamCommands(program: Command): void {
   const keys = program.command("keys").description("manage a team server's access keys");
   keys
     .command("create")
-    .description("make a key and print it, this once")
+    .description("make a key and print it; it is shown only once")
     .addOption(database())
-    .requiredOption("--project <name>", "the project whose runs it opens")
+    .requiredOption("--project <name>", "the project that it gives access to")
     .addOption(new Option("--role <role>", "what it may do").choices(["read", "write"]).makeOptionMandatory())
     .option("--label <text>", "who or what it is for")
     .option("--json", "print the key with its id")
@@ -42,7 +42,7 @@ export function addTeamCommands(program: Command): void {
     .action(async (options) => (await serving()).listKeys(options));
   keys
     .command("revoke")
-    .description("end a key, and the sessions opened with it")
+    .description("revoke a key, and end the sessions opened with it")
     .argument("<key>", "its id, or the key itself")
     .addOption(database())
     .option("--json", "print which key it was")
@@ -52,7 +52,7 @@ export function addTeamCommands(program: Command): void {
     .command("push")
     .description("send runs, with those they started, to the team server at RETAKE_URL")
     .argument("[run...]", "an id, a prefix, a name or `last`")
-    .option("--all", "send whatever of the store the server lacks")
+    .option("--all", "send every run, or part of one, that the server lacks")
     .option("--force", "replace a different tape of the same run")
     .option("--json", "print what was sent as JSON")
     .action(async (runs: string[], options: { all?: boolean }) => {

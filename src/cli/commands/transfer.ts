@@ -19,7 +19,7 @@ Examples:
 export function addTransferCommands(program: Command): void {
   program
     .command("import")
-    .description("bring in runs from other tools, and tapes")
+    .description("import tapes, and runs from other tools")
     .argument("<files...>", "files, folders, or - for standard input")
     .option("--format <format>", "read them as this format, instead of detecting it")
     .option("--json", "print the summaries of the runs as JSON")

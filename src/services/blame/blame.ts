@@ -5,12 +5,13 @@ import type { Launched } from "../../launch/program.ts";
 import { replayProgram } from "../../launch/replay.ts";
 import { type Checked, runCheck } from "../check-command.ts";
 import { liveCost, sumOfKnown } from "../live-cost.ts";
+import { failureNote, outcomeMessage } from "./messages.ts";
 import type { BlamePlan } from "./plan.ts";
 import { bracket, nextMove, probesOf } from "./search.ts";
 import type { Blame, BlameOutcome, Trial } from "./types.ts";
 
 const FORK_TAG = "blame";
-/** How often a running fork's tape is priced, where there is a limit. */
+/** How often a running fork's cost is checked against `maxCost`. */
 const COST_CHECK_MS = 250;
 
 export interface BlameOptions {
@@ -25,17 +26,17 @@ const INTERRUPTED: Ending = { outcome: "interrupted" };
 
 /** Searches for the last step from which a run can still turn out well. Saves its evidence after each fork. */
 export function blame(plan: BlamePlan, options: BlameOptions = {}): Promise<Blame> {
-  return new Investigation(plan, options).run();
+  return new BlameSearch(plan, options).run();
 }
 
-class Investigation {
+class BlameSearch {
   readonly #plan: BlamePlan;
   readonly #options: BlameOptions;
   readonly #trials: Trial[];
-  /** Of every fork that this search made, counted as a trial or not. */
+  /** The cost of every fork that this search made, including those that did not become trials. */
   readonly #costs: (number | null)[] = [];
-  /** What the last fork that failed its check, or that check, had to say. */
-  #complaint = "";
+  /** Why the last failed fork failed. */
+  #lastFailure = "";
 
   constructor(plan: BlamePlan, options: BlameOptions) {
     this.#plan = plan;
@@ -44,53 +45,55 @@ class Investigation {
   }
 
   async run(): Promise<Blame> {
-    const ending = await this.#investigate();
-    // What an earlier search found is worth more than the news that this one never began.
-    const hasNews = this.#trials.length > 0 || ending.outcome === "already_good";
-    return hasNews ? this.#save(ending) : this.#report(ending);
+    const ending = await this.#search();
+    // A search that stopped before its first trial must not overwrite the saved result of an earlier one.
+    const isWorthSaving = this.#trials.length > 0 || ending.outcome === "already_good";
+    return isWorthSaving ? this.#save(ending) : this.#report(ending);
   }
 
-  async #investigate(): Promise<Ending> {
+  async #search(): Promise<Ending> {
     const { search, id, exitCode } = this.#plan;
-    // A replay is free, gives the check the run's own output, and shows that forks will get to their steps.
-    const replayed = await replayProgram({ ...this.#launch(), ignoreStdout: true });
+    // A replay costs nothing. It gives the original output to check, and shows that forks can reach their steps.
+    const replayed = await replayProgram({ ...this.#launchOptions(), ignoreStdout: true });
     if (this.#wasInterrupted(replayed)) return INTERRUPTED;
     const { divergence } = replayed;
     if (divergence && divergence.reason !== "exit_code" && divergence.reason !== "unfinished") {
       return { outcome: "diverged", divergence };
     }
     const original = { run: id, stdout: replayed.stdout ?? "", exitCode };
-    const objection = await this.#expectToFail(original, 1, "already_good");
-    if (objection) return objection;
+    const alreadyGood = await this.#checkOriginal(original, 1, "already_good");
+    if (alreadyGood) return alreadyGood;
 
     let move = nextMove(search, this.#trials);
     while (move.kind === "fork") {
-      const stop = await this.#try(move.step);
+      const stop = await this.#runTrial(move.step);
       if (stop) return stop;
       move = nextMove(search, this.#trials);
     }
     if (move.kind === "never_good") return { outcome: move.kind };
-    // Nothing comes after the last step, so all the evidence against it is that the run itself failed once.
+    // The last step has no later step to fork from. The only evidence against it is the original run's failed
+    // check, so that check is repeated.
     const rechecks = move.step === search.steps ? 2 * search.times : 0;
-    const doubt = await this.#expectToFail(original, rechecks, "inconsistent_check");
-    return doubt ?? { outcome: move.kind, confidence: move.confidence };
+    const inconsistent = await this.#checkOriginal(original, rechecks, "inconsistent_check");
+    return inconsistent ?? { outcome: move.kind, confidence: move.confidence };
   }
 
-  async #expectToFail(
+  /** Checks the original run `times` times. It is expected to fail, so a pass ends the search. */
+  async #checkOriginal(
     original: Checked,
     times: number,
-    otherwise: BlameOutcome,
+    ifPassed: BlameOutcome,
   ): Promise<Ending | undefined> {
     for (let time = 0; time < times; time++) {
       const checked = await this.#check(original);
       if (this.#wasInterrupted(checked)) return INTERRUPTED;
-      if (checked.passed) return { outcome: otherwise };
+      if (checked.passed) return { outcome: ifPassed };
     }
     return undefined;
   }
 
-  /** Makes one trial. Returns an ending where the search cannot go on. */
-  async #try(step: number): Promise<Ending | undefined> {
+  /** Makes one trial. Returns an ending if the search cannot continue. */
+  async #runTrial(step: number): Promise<Ending | undefined> {
     const { store, maxCost = Number.POSITIVE_INFINITY } = this.#plan;
     const allowance = maxCost - (sumOfKnown(this.#costs) ?? 0);
     if (this.#likelyCost(step) > allowance) return { outcome: "max_cost" };
@@ -106,16 +109,16 @@ class Investigation {
 
     const checked = await this.#check({ run, stdout, exitCode });
     if (this.#wasInterrupted(checked)) return INTERRUPTED;
-    if (!checked.passed) this.#complaint = complaintOf(exitCode, stderr, checked.output);
+    if (!checked.passed) this.#lastFailure = failureNote(exitCode, stderr, checked.output);
     const trial = { step, run, passed: checked.passed, exitCode, costUsd };
     this.#trials.push(trial);
-    // Saved as it would have to stand if this process were killed now.
+    // Saved as interrupted, which is the right state if this process is killed now.
     const soFar = this.#save(INTERRUPTED);
     this.#options.onTrial?.(trial, soFar);
     return undefined;
   }
 
-  /** A fork may go on for far longer than its parent did, so it is ended if it overspends. */
+  /** A fork may run far longer than its parent did, so it is stopped once it costs more than `allowance`. */
   async #fork(at: number, allowance: number): Promise<{ launched: Launched; isOverLimit: boolean }> {
     const { store, tags } = this.#plan;
     const overLimit = new AbortController();
@@ -127,14 +130,14 @@ class Investigation {
       try {
         return liveCost(store, [id]) ?? 0;
       } catch {
-        // Its tape appears only once it has gone live.
+        // The fork's tape does not exist until the fork goes live.
         return 0;
       }
     }
 
     try {
       const launched = await forkProgram({
-        ...this.#launch(),
+        ...this.#launchOptions(),
         at,
         tags: [...new Set([...tags, FORK_TAG])],
         signal: AbortSignal.any([overLimit.signal, this.#options.signal ?? overLimit.signal]),
@@ -146,13 +149,13 @@ class Investigation {
     }
   }
 
-  /** A fork costs about what the recording did from there on, or what a fork from no earlier has. */
+  /** The highest of the recording's cost from `step` on, and the costs of forks from that step or a later one. */
   #likelyCost(step: number): number {
     const seen = this.#trials.filter((trial) => trial.step >= step).map(({ costUsd }) => costUsd ?? 0);
     return Math.max(this.#plan.costFrom.get(step) ?? 0, ...seen);
   }
 
-  #launch() {
+  #launchOptions() {
     const { store, path, command, runTools } = this.#plan;
     return { store, run: path, command, runTools, capture: true, signal: this.#options.signal };
   }
@@ -161,7 +164,7 @@ class Investigation {
     return runCheck(this.#plan.check, checked, { store: this.#plan.store, signal: this.#options.signal });
   }
 
-  /** Ctrl-C reaches a child too, whose end may be seen before this process hears of it. */
+  /** Ctrl-C also reaches the child, which may exit before this process handles the signal. */
   #wasInterrupted({ signal }: { signal?: NodeJS.Signals | null | undefined }): boolean {
     return signal === "SIGINT" || this.#options.signal?.aborted === true;
   }
@@ -190,44 +193,6 @@ class Investigation {
       divergence: divergence ?? null,
       question,
     } satisfies Omit<Blame, "message">;
-    return { ...facts, message: explain(facts, this.#complaint) };
+    return { ...facts, message: outcomeMessage(facts, this.#lastFailure) };
   }
-}
-
-function explain(
-  { outcome, step, range, probes, trials }: Omit<Blame, "message">,
-  complaint: string,
-): string {
-  function passesAt(at: number): string {
-    const probe = probes.find((one) => one.step === at);
-    return probe ? `${probe.passes} of ${probe.trials} forks from step ${at} passed` : "the run itself fails";
-  }
-  const soFar = range ? ` So far the evidence points to steps ${range[0]} to ${range[1]}.` : "";
-
-  switch (outcome) {
-    case "found":
-      return `Step ${step} is the last from which the run can still turn out well: ${passesAt(step ?? 0)}, and ${passesAt((step ?? 0) + 1)}.`;
-    case "already_good":
-      return "No step is to blame: the run already passes the check.";
-    case "never_good":
-      return `No step is to blame: none of ${trials.length} forks from step 1 passed, so the fault is likely in the program, its input or the check.${complaint}`;
-    case "inconclusive":
-      return `The evidence names no step: only ${passesAt(range?.[0] ?? 0)}, so the failures after it may be bad luck. A higher --times may settle it.`;
-    case "inconsistent_check":
-      return "The evidence names no step: the check both failed and passed the same output of the run itself.";
-    case "max_cost":
-      return `No step is named yet: going on would cost more than --max-cost allows.${soFar}`;
-    case "interrupted":
-      return `No step is named yet: the search has not finished.${soFar}`;
-    case "diverged":
-      return `No step is named: the program did not follow its recording.${soFar}`;
-  }
-}
-
-/** A missing API key or a broken check fails every fork alike, and should not pass for a finding. */
-function complaintOf(exitCode: number, stderr: string, checkOutput: string): string {
-  const lines = (exitCode === 0 ? checkOutput : stderr).split("\n").filter((line) => line.trim() !== "");
-  const line = (lines.find((one) => /^\w*(Error|Exception)\b/.test(one)) ?? lines.at(-1))?.slice(0, 200);
-  if (exitCode !== 0) return ` The last fork exited with ${exitCode}${line ? `: ${line}` : "."}`;
-  return line ? ` The check said: ${line}` : "";
 }

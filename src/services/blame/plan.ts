@@ -1,4 +1,5 @@
 import { readOutline } from "../../analysis/outline.ts";
+import type { OutlineRow } from "../../analysis/types.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { runIdFor } from "../../base/ids.ts";
 import { prepareStage, withScript } from "../../launch/stage.ts";
@@ -19,18 +20,18 @@ export interface BlameRequest {
   command?: string[] | undefined;
 }
 
-/** A search that has been checked and priced, but has not started anything. */
+/** A validated request with its cost estimate. Making a plan starts no process. */
 export interface BlamePlan extends BlameRequest {
   id: string;
-  /** `last` and a name come to mean another run once a fork is made, so the tape is pinned. */
+  /** The tape's path. It is resolved once, since each fork changes what `last` and a name mean. */
   path: string;
   isInStore: boolean;
   tags: string[];
-  /** What the run itself exited with. */
+  /** The original run's exit code. */
   exitCode: number;
   search: Search;
   question: string;
-  /** The trials of the same search, where it was stopped before its end. */
+  /** The saved trials of the same search, if that was stopped early. */
   earlier: Trial[];
   /** By step: what the recording spent from there on. */
   costFrom: Map<number, number>;
@@ -71,39 +72,52 @@ export async function planBlame(request: BlameRequest): Promise<BlamePlan> {
     });
   }
 
-  const modelCalls = rows.filter(({ kind }) => kind === "model");
-  const unpriced = modelCalls.find(({ status, costUsd }) => status === "ok" && typeof costUsd !== "number");
+  const unpriced = rows.find(isUnpriced);
   if (unpriced && request.maxCost !== undefined) {
     const lacks = unpriced.usage ? "has no known price" : "reports no token usage";
-    throw new RetakeError("bad_usage", `--max-cost cannot be kept, since ${unpriced.label} ${lacks}`, {
+    throw new RetakeError("bad_usage", `--max-cost cannot be enforced, since ${unpriced.label} ${lacks}`, {
       hint: 'Give its price under "prices" in retake.config.json, or leave --max-cost out.',
     });
   }
 
-  const costFrom = new Map<number, number>();
-  let cost = 0;
-  for (const { n, costUsd } of rows.toReversed()) {
-    cost += costUsd ?? 0;
-    costFrom.set(n, cost);
-  }
   const search = { steps: rows.length, times };
-  const forks = expectedForks(search);
-  // A fork may start anywhere, so a call is made again by the share of forks that start at or before it.
-  const repeats = ({ n }: { n: number }) => (forks * n) / rows.length;
-  const estimate = {
-    forks,
-    modelCalls: Math.ceil(modelCalls.reduce((sum, call) => sum + repeats(call), 0)),
-    costUsd: unpriced ? null : modelCalls.reduce((sum, call) => sum + repeats(call) * (call.costUsd ?? 0), 0),
-    tools: [
-      ...new Set(rows.flatMap(({ kind, label }) => (kind === "tool" || kind === "effect" ? label : []))),
-    ],
-  };
+  const costFrom = costsFromEachStep(rows);
+  const estimate = estimateOf(search, rows);
 
   // A digest, since a command may hold a secret and a sidecar may be shared.
   const question = runIdFor(JSON.stringify([check, provenance.command, request.runTools ?? false]));
   const saved = isInStore ? (store.sidecar(id).blame as Partial<Blame> | undefined) : undefined;
-  const isCarriedOn = saved?.question === question && UNFINISHED.some((one) => one === saved.outcome);
-  const earlier = isCarriedOn ? (saved.trials ?? []) : [];
+  const isResumed = saved?.question === question && UNFINISHED.some((one) => one === saved.outcome);
+  const earlier = isResumed ? (saved.trials ?? []) : [];
   const exitCode = summary.exitCode ?? (summary.status === "completed" ? 0 : 1);
   return { ...request, id, path, isInStore, tags, exitCode, search, question, earlier, costFrom, estimate };
+}
+
+function isUnpriced({ kind, status, costUsd }: OutlineRow): boolean {
+  return kind === "model" && status === "ok" && typeof costUsd !== "number";
+}
+
+function costsFromEachStep(rows: OutlineRow[]): Map<number, number> {
+  const costs = new Map<number, number>();
+  let total = 0;
+  for (const { n, costUsd } of rows.toReversed()) {
+    total += costUsd ?? 0;
+    costs.set(n, total);
+  }
+  return costs;
+}
+
+function estimateOf(search: Search, rows: OutlineRow[]): Estimate {
+  const forks = expectedForks(search);
+  const modelCalls = rows.filter(({ kind }) => kind === "model");
+  // A fork may start anywhere, so a call is repeated by the share of forks that start at or before it.
+  const repeats = ({ n }: OutlineRow) => (forks * n) / rows.length;
+  const costUsd = modelCalls.reduce((sum, call) => sum + repeats(call) * (call.costUsd ?? 0), 0);
+  const tools = rows.filter(({ kind }) => kind === "tool" || kind === "effect").map(({ label }) => label);
+  return {
+    forks,
+    modelCalls: Math.ceil(modelCalls.reduce((sum, call) => sum + repeats(call), 0)),
+    costUsd: rows.some(isUnpriced) ? null : costUsd,
+    tools: [...new Set(tools)],
+  };
 }

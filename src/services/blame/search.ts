@@ -1,17 +1,17 @@
 import type { Probe } from "./types.ts";
 
 /**
- * A binary search over evidence that is lopsided. One pass proves that the run can still turn out well from a
- * step. A failure proves nothing, since a fork may just be unlucky. So the search leaves a step at its first
- * pass, treats a few failures as a working guess, and then tests that guess hard at the one place where it
- * matters: the boundary. A pass there overturns the guess, and the search goes on above it.
+ * A binary search with one-sided errors. One pass proves that the run can still turn out well from a step, but a
+ * failure may be bad luck. So the search leaves a step at its first pass, and provisionally marks it as too late
+ * after a few failures. It then runs many more trials at the boundary. If the later step passes there, the search
+ * continues above it.
  *
- * It keeps no state but the trials, so it can be stopped and taken up again at any point.
+ * The list of trials is its only state, so it can be stopped and resumed at any point.
  */
 
 export const DEFAULT_TIMES = 3;
 
-/** High, since the search stops at the first moment that it is reached, which a lucky streak can bring about. */
+/** Set high because the search stops as soon as it is reached, and a streak of luck can reach a lower value. */
 const WANTED_CONFIDENCE = 0.998;
 /** While the boundary is in doubt, the later step gets this many forks for each of the earlier one's. */
 const BAD_PER_GOOD = 3;
@@ -35,7 +35,7 @@ export function nextMove(search: Search, evidence: Evidence): Move {
   const tried = (step: number) => evidence.filter((trial) => trial.step === step).length;
   const fork = (step: number): Move => ({ kind: "fork", step });
 
-  // Step 1 comes first: where nothing passes from there, every other fork would be money wasted.
+  // Step 1 is tried first. If no fork from there passes, no later one will.
   const { good, bad } = bracket(search, evidence);
   if (good === 0) return tried(1) < fromStart ? fork(1) : { kind: "never_good" };
   if (bad - good > 1) return fork(Math.ceil((good + bad) / 2));
@@ -74,7 +74,10 @@ export function probesOf(evidence: Evidence): Probe[] {
   });
 }
 
-/** Trials for the two steps of the boundary, the most for the later one, and those for step 1 before the search is given up. */
+/**
+ * `atGood` and `atBad` are the minimum trials on each side of the boundary, and `most` is the maximum on the later
+ * side. `fromStart` is how often step 1 may fail before the search gives up.
+ */
 function trialLimits({ times }: Search) {
   return {
     atGood: 2 * times,
@@ -85,9 +88,9 @@ function trialLimits({ times }: Search) {
 }
 
 /**
- * The posterior probability that `good` is the last step that can pass. Its rivals are the later steps: each
- * claims that all steps up to it pass at one rate, and that their failures were bad luck. The rate and the step
- * have uniform priors, so each such failure scales a rival by the chance that Laplace's rule gives it.
+ * The posterior probability that `good` is the last step that can pass. Each later step is an alternative
+ * hypothesis: that all steps up to it pass at one rate, and failed only by chance. The rate and the step have uniform
+ * priors, so each such failure multiplies a hypothesis's weight by its probability under Laplace's rule.
  */
 function confidenceIn(good: number, { steps }: Search, evidence: Evidence): number {
   const failuresAt = new Map(probesOf(evidence).map(({ step, trials }) => [step, trials]));
@@ -95,8 +98,8 @@ function confidenceIn(good: number, { steps }: Search, evidence: Evidence): numb
   let trials = evidence.filter(({ step }) => step <= good).length;
   let weight = 1;
   let total = 1;
-  for (let rival = good + 1; rival <= steps; rival++) {
-    for (let failures = failuresAt.get(rival) ?? 0; failures > 0; failures--) {
+  for (let later = good + 1; later <= steps; later++) {
+    for (let failures = failuresAt.get(later) ?? 0; failures > 0; failures--) {
       weight *= (trials - passes + 1) / (trials + 2);
       trials++;
     }
@@ -106,8 +109,9 @@ function confidenceIn(good: number, { steps }: Search, evidence: Evidence): numb
 }
 
 function wilsonInterval(passes: number, trials: number): [number, number] {
-  const pull = Z_95 ** 2;
-  const centre = (passes + pull / 2) / (trials + pull);
-  const reach = (Z_95 * Math.sqrt((passes * (trials - passes)) / trials + pull / 4)) / (trials + pull);
-  return [passes === 0 ? 0 : centre - reach, passes === trials ? 1 : centre + reach];
+  const zSquared = Z_95 ** 2;
+  const centre = (passes + zSquared / 2) / (trials + zSquared);
+  const halfWidth =
+    (Z_95 * Math.sqrt((passes * (trials - passes)) / trials + zSquared / 4)) / (trials + zSquared);
+  return [passes === 0 ? 0 : centre - halfWidth, passes === trials ? 1 : centre + halfWidth];
 }

@@ -1,6 +1,6 @@
 import type { Divergence } from "../../engine/replay/divergence.ts";
 
-/** One fork, and what the check made of it. */
+/** One fork, and the result of its check. */
 export interface Trial {
   step: number;
   run: string;
@@ -32,7 +32,7 @@ export type BlameOutcome =
   | "inconsistent_check"
   | "max_cost"
   | "interrupted"
-  /** A fork did not get to its step. */
+  /** A fork diverged before its step. */
   | "diverged";
 
 /** What `blame --json` prints, and what the run's sidecar holds under `blame`. */
@@ -45,12 +45,12 @@ export interface Blame {
   message: string;
   /** The probability, given the trials, that no later step than the last one with a pass can recover. */
   confidence: number | null;
-  /** Where the step is thought to lie, for a search that ended without naming it. */
+  /** The steps still in question, if the search ended without naming one. */
   range: [from: number, to: number] | null;
   probes: Probe[];
   trials: Trial[];
   costUsd: number | null;
   divergence: Divergence | null;
-  /** Tells whether a later search asks the same question, and so may carry on from these trials. */
+  /** A digest of the check and the command. A later search with the same digest can resume from these trials. */
   question: string;
 }

@@ -83,7 +83,7 @@ function scorerFor({ score, check }: ProgramSuiteSettings, store: Store): Scorer
   return check === undefined ? () => true : checkScorer(check, store);
 }
 
-export function checkScorer(check: string, store: Store): Scorer {
+function checkScorer(check: string, store: Store): Scorer {
   return async ({ run, stdout, tape }) => {
     const env = { RETAKE_TAPE: tape };
     const { passed, output } = await runCheck(check, { run, stdout, exitCode: 0 }, { store, env });

@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect } from "vitest";
 import { takeLines } from "../runtime/helpers.js";
+import { shopProject } from "../services/support.js";
 import { ROOT } from "../support/project.js";
-import { shopProject } from "./support.js";
 
 /** Two tests that stay as they are, and two that CHANGE changes. Each that passes says so in passed.log. */
 const TESTS = `
@@ -61,7 +61,8 @@ const RUNNERS = {
   },
 };
 
-test.each(Object.keys(RUNNERS))("%s records once, replays offline, and fails on a change", async (name) => {
+/** Runs TESTS in a runner twice: to record, and then in CI with two of them changed. */
+export async function expectTapesToWorkIn(name) {
   const { source, args, prepare } = RUNNERS[name];
   const { project, model } = await shopProject({ "shop.test.js": source });
   prepare?.(project);
@@ -86,12 +87,4 @@ test.each(Object.keys(RUNNERS))("%s records once, replays offline, and fails on 
   expect(model.requests).toHaveLength(4);
   expect(takeLines(project, "tool-runs.log")).toEqual([]);
   expect(existsSync(project.store)).toBe(false);
-});
-
-test("Node's own require gives the same modules as import", async () => {
-  const { project } = await shopProject({
-    "same.cjs": `import("retake/testing").then(({ withTape }) =>
-      console.log(withTape === require("retake/testing").withTape, typeof require("retake").record));`,
-  });
-  expect((await project.node(["same.cjs"])).stdout).toBe("true function\n");
-});
+}

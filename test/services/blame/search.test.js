@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
-import { DEFAULT_TIMES, expectedForks, nextMove, probesOf } from "../../src/services/blame/search.ts";
+import { DEFAULT_TIMES, expectedForks, nextMove, probesOf } from "../../../src/services/blame/search.ts";
 
 const roll = (key) => createHash("sha256").update(key).digest().readUInt32BE() / 2 ** 32;
 
@@ -52,16 +52,19 @@ test("the number of steps probed grows with the logarithm of the run", () => {
   expect(probesOf(trials).length).toBeLessThanOrEqual(13);
 });
 
-test("a good step that failed by bad luck is tried again, and the search goes on above it", () => {
+test("the search continues above a good step that first failed by bad luck", () => {
   const isUnlucky = (step, trials) => step === 16 && trials.filter((trial) => trial.step === 16).length < 4;
   const result = search(30, (step, trials) => step <= 22 && !isUnlucky(step, trials));
   expect(result).toMatchObject({ kind: "found", step: 22 });
 });
 
-test("no step is named when nothing passes from step 1, or when one pass never repeats", () => {
+test("only step 1 is tried when nothing passes from there", () => {
   const hopeless = search(30, () => false);
   expect(hopeless.kind).toBe("never_good");
   expect(probesOf(hopeless.trials).map(({ step }) => step)).toEqual([1]);
+});
+
+test("no step is named when one pass never repeats", () => {
   expect(search(30, (_, trials) => trials.length === 0).kind).toBe("inconclusive");
 });
 

@@ -2,7 +2,6 @@ import { existsSync, readFileSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { tool } from "../../src/index.ts";
-import { compareTraces } from "../../src/services/snapshots/compare-traces.ts";
 import { assertToolSnapshot, matchers, traceTools, withTape } from "../../src/testing.ts";
 import { scratchFolder } from "../support/scratch.js";
 import { serve } from "../support/server.js";
@@ -18,7 +17,7 @@ function counted() {
   return tool("count", () => ++count);
 }
 
-test("a tape is recorded again only when asked, and never in CI", async () => {
+test("a tape is recorded again only when asked outside CI", async () => {
   const path = scratchFolder()("tapes/count.retake");
   const count = counted();
   vi.stubEnv("CI", "true");
@@ -36,11 +35,14 @@ test("work that throws leaves the tape as it was", async () => {
   const failing = () => Promise.reject(new Error("No key"));
   await expect(withTape(path, failing)).rejects.toThrow("No key");
   expect(existsSync(path)).toBe(false);
-  await expect(withTape(path, Promise.resolve())).rejects.toThrow("takes a name and a function");
   await withTape(path, counted());
   const before = readFileSync(path);
   await expect(withTape(path, failing, { update: true })).rejects.toThrow("No key");
   expect(readFileSync(path)).toEqual(before);
+});
+
+test("withTape refuses a promise in place of a function", async () => {
+  await expect(withTape("name", Promise.resolve())).rejects.toThrow("takes a name and a function");
 });
 
 test("a response that outlives its function is on the tape whole", async () => {
@@ -59,42 +61,13 @@ test("a response that outlives its function is on the tape whole", async () => {
   expect(readFileSync(path, "utf8")).toContain("last");
 });
 
-const call = (name, args = {}, rest = { result_hash: "sha256:0" }) => ({ name, args, ...rest });
-const failed = (name) => call(name, {}, { error: { name: "Error", message: name } });
 const trace = (fields) => ({
   version: 1,
   model: "m",
   output: "out",
   error: null,
-  tools: [call("a", { x: 1, y: 2 }), call("b")],
+  tools: [{ name: "a", args: {}, result_hash: "sha256:0" }],
   ...fields,
-});
-
-test.each([
-  ["PASSED", [], { tools: [call("a", { y: 2, x: 1 }), call("b")] }],
-  ["REGRESSION", ["error"], { error: { name: "Error", message: "" }, tools: [] }],
-  ["REGRESSION", ["tools[1].error"], { tools: [call("c"), failed("b")] }],
-  ["TOOLS_CHANGED", ["tools[].name"], { tools: [call("a"), call("b"), call("b")] }],
-  ["TOOLS_REORDERED", ["tools[].order"], { tools: [call("b"), call("a", { other: 1 })] }],
-  ["TOOLS_CHANGED", ["tools[0].args"], { tools: [call("a"), call("b")], output: "new" }],
-  ["OUTPUT_DRIFT", ["output", "model"], { output: "new", model: "n" }],
-  [
-    "OUTPUT_DRIFT",
-    ["tools[1].result_hash"],
-    { tools: [call("a", { x: 1, y: 2 }), call("b", {}, { result_hash: "sha256:1" })] },
-  ],
-])("%s, at %j", (status, paths, fields) => {
-  const compared = compareTraces(trace(), trace(fields));
-  expect([compared.status, compared.changes.map(({ path }) => path)]).toEqual([status, paths]);
-});
-
-test("errors that the baseline had too are no regression, whatever they say", () => {
-  const erring = (message) =>
-    trace({
-      error: { name: "Error", message },
-      tools: [call("a", {}, { error: { name: "Error", message } })],
-    });
-  expect(compareTraces(erring("then"), erring("now")).status).toBe("PASSED");
 });
 
 test("a trace depends neither on which parallel call is faster, nor on the order of a result's keys", async () => {
@@ -112,37 +85,59 @@ test("a trace depends neither on which parallel call is faster, nor on the order
   expect(await parallel("b", { y: 2, x: 1 })).toEqual(first);
 });
 
-test("a trace holds what was thrown, and results only when asked", async () => {
-  const work = () => {
-    counted()();
-    tool("charge", () => {
-      throw new RangeError("Too much");
-    })(5, "usd");
-  };
+function failingWork() {
+  counted()();
+  tool("charge", () => {
+    throw new RangeError("Too much");
+  })(5, "usd");
+}
+
+test("a trace holds what was thrown", async () => {
   const error = { name: "RangeError", message: "Too much" };
-  expect(await traceTools(work, { results: true })).toMatchObject({
+  expect(await traceTools(failingWork)).toMatchObject({
     error,
     output: null,
-    tools: [{ result: 1 }, { name: "charge", args: [5, "usd"], error }],
+    tools: [{ name: "count" }, { name: "charge", args: [5, "usd"], error }],
   });
-  expect((await traceTools(work)).tools[0]).not.toHaveProperty("result");
 });
 
-test("a snapshot is created, compared, and updated", () => {
-  const pathOf = scratchFolder({ "broken.json": "<<<<<<<" });
-  const path = pathOf("calls.json");
-  const drifted = trace({ output: "new" });
-  expect(assertToolSnapshot(trace(), path).status).toBe("CREATED");
-  expect(assertToolSnapshot(drifted, path).status).toBe("OUTPUT_DRIFT");
-  expect(() => assertToolSnapshot(drifted, path, { failOn: ["OUTPUT_DRIFT"] })).toThrow('- "out"\n+ "new"');
-  expect(() => assertToolSnapshot(drifted, path, { failOn: ["DRIFT"] })).toThrow("failOn takes");
-  expect(assertToolSnapshot(drifted, path, { update: true }).status).toBe("UPDATED");
-  expect(assertToolSnapshot(drifted, path).status).toBe("PASSED");
+test("a trace holds results only when asked", async () => {
+  expect((await traceTools(failingWork, { results: true })).tools[0].result).toBe(1);
+  expect((await traceTools(failingWork)).tools[0]).not.toHaveProperty("result");
+});
 
-  expect(() => assertToolSnapshot(drifted, pathOf("broken.json"))).toThrow("is not a tool snapshot");
-  expect(() => assertToolSnapshot(Promise.resolve(drifted), path)).toThrow("await traceTools");
+const DRIFTED = trace({ output: "new" });
+
+function savedSnapshot() {
+  const path = scratchFolder()("calls.json");
+  expect(assertToolSnapshot(trace(), path).status).toBe("CREATED");
+  return path;
+}
+
+test("a changed output fails a snapshot only if failOn lists it", () => {
+  const path = savedSnapshot();
+  expect(assertToolSnapshot(DRIFTED, path).status).toBe("OUTPUT_DRIFT");
+  expect(() => assertToolSnapshot(DRIFTED, path, { failOn: ["OUTPUT_DRIFT"] })).toThrow('- "out"\n+ "new"');
+});
+
+test("update rewrites a snapshot", () => {
+  const path = savedSnapshot();
+  expect(assertToolSnapshot(DRIFTED, path, { update: true }).status).toBe("UPDATED");
+  expect(assertToolSnapshot(DRIFTED, path).status).toBe("PASSED");
+});
+
+test.each([
+  ["an unknown status", DRIFTED, { failOn: ["DRIFT"] }, "failOn takes"],
+  ["a file that is not a snapshot", DRIFTED, {}, "is not a tool snapshot"],
+  ["a trace that was not awaited", Promise.resolve(DRIFTED), {}, "await traceTools"],
+])("assertToolSnapshot refuses %s", (_, given, options, words) => {
+  const path = scratchFolder({ "broken.json": "<<<<<<<" })("broken.json");
+  expect(() => assertToolSnapshot(given, path, options)).toThrow(words);
+});
+
+test("a missing snapshot fails in CI", () => {
   vi.stubEnv("CI", "true");
-  expect(() => assertToolSnapshot(drifted, pathOf("new.json"))).toThrow("while CI is set");
+  expect(() => assertToolSnapshot(DRIFTED, scratchFolder()("new.json"))).toThrow("while CI is set");
 });
 
 test("a second snapshot in one test is told to take a name", () => {

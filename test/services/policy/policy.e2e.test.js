@@ -1,8 +1,8 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { expectIdenticalReplay, loopProject, record, takeLines } from "../runtime/helpers.js";
-import { createProject, ROOT } from "../support/project.js";
+import { expectIdenticalReplay, loopProject, record, takeLines } from "../../runtime/helpers.js";
+import { createProject, ROOT } from "../../support/project.js";
+import { once, recordTape } from "../support.js";
 
 const stopping = (key, verdict) =>
   `export default [{ name: "no-${key}", before: ({ args }) => args.key === "${key}" ? ${JSON.stringify(verdict)} : undefined }];`;
@@ -24,7 +24,17 @@ async function verdictsOf(project, run = "last") {
   );
 }
 
-test("record --policy skips a call, and its verdicts last through replay and fork", async () => {
+const plainTape = once(async () => {
+  const { project, env } = await loopProject();
+  return recordTape(project, { env });
+});
+
+/** A project whose store has this tape. */
+function projectWith({ id, text }) {
+  return createProject({ [`.retake/runs/${id}.retake`]: text });
+}
+
+test("a skip by record --policy is kept by replay, fork and retake policy", async () => {
   const { project, env } = await loopProject();
   project.write("policy.js", stopping("c", SKIP));
   const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js", "--name", "guarded"]);
@@ -49,7 +59,7 @@ test("record --policy skips a call, and its verdicts last through replay and for
   expect(takeLines(project, "tool-runs.log")).toEqual([]);
 });
 
-test("record --policy terminates a call, and replay throws the same", async () => {
+test("a terminate by record --policy is kept by replay and retake policy", async () => {
   const { project, env } = await loopProject();
   project.write("policy.js", stopping("b", { action: "terminate", reason: "Over the limit" }));
   const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js"]);
@@ -76,39 +86,65 @@ test("a fork's budget counts the served calls that had run", async () => {
   }
 });
 
-test("budgets see results, model spend and parallel calls, and start afresh for each run", async () => {
-  const { project, env } = await loopProject();
-  await record(project, { env });
-  await record(project, { env });
+test("each run is evaluated with fresh state", async () => {
+  const tape = await plainTape();
+  const project = projectWith(tape);
+  project.write("copy.retake", tape.text);
   project.write("limits.js", budgeted({ calls: 2 }));
-  expect(await flipsOf(project, 'export { default } from "./limits.js";')).toEqual([
-    "5 continue→skip",
-    "5 continue→skip",
-  ]);
+  const flips = await flipsOf(project, 'export { default } from "./limits.js";', "last", "copy.retake");
+  expect(flips).toEqual(["5 continue→skip", "5 continue→skip"]);
+});
 
+test("budgets see what model calls spent", async () => {
+  const project = projectWith(await plainTape());
   const [{ usage, costUsd }] = (await project.json(["show", "last"])).steps;
-  const tokens = usage.inputTokens + usage.outputTokens + 1;
-  const cases = [
-    [budgeted({ tokens }), "5 continue→skip"],
-    [budgeted({ usd: costUsd * 1.01 }), "5 continue→skip"],
-    [budgeted({ inFlight: { calls: 1 } }), "3 continue→skip"],
-    [
-      `let seen; export default [{ after({ output }) { seen = output.key; console.log("noise"); },
-        before: () => { if (seen === "b") throw new Error("Enough"); } }];`,
-      "5 continue→error",
-    ],
-  ];
-  for (const [source, flip] of cases) expect(await flipsOf(project, source, "last")).toEqual([flip]);
+  for (const limit of [{ tokens: usage.inputTokens + usage.outputTokens + 1 }, { usd: costUsd * 1.01 }]) {
+    expect(await flipsOf(project, budgeted(limit))).toEqual(["5 continue→skip"]);
+  }
+});
 
-  const semaphore = `let last; const releases = new Map();
+test.each([
+  ["budgets see parallel calls", budgeted({ inFlight: { calls: 1 } }), ["3 continue→skip"]],
+  [
+    "hooks see recorded results, without their output reaching the report",
+    `let seen; export default [{ after({ output }) { seen = output.key; console.log("noise"); },
+      before: () => { if (seen === "b") throw new Error("Enough"); } }];`,
+    ["5 continue→error"],
+  ],
+  [
+    "a hook may wait for another call to end",
+    `let last; const releases = new Map();
     export default [{
       async before(call) { const earlier = last; last = new Promise((go) => releases.set(call, go)); await earlier; },
       after: ({ call }) => releases.get(call)(),
-    }];`;
-  expect(await flipsOf(project, semaphore, "last")).toEqual([]);
+    }];`,
+    [],
+  ],
+  [
+    "a hook that never answers gives an error verdict",
+    'export default [{ before: ({ args }) => (args.key === "c" ? new Promise(() => {}) : undefined) }];',
+    ["5 continue→error"],
+  ],
+  [
+    "a timer that the policy leaves running does not hold the command",
+    "setInterval(() => {}, 1000); export default [];",
+    [],
+  ],
+])("%s", async (_, source, flips) => {
+  expect(await flipsOf(projectWith(await plainTape()), source)).toEqual(flips);
 });
 
-test("calls that dispatch skipped are judged, and those inside a stopped call are not", async () => {
+test.each([
+  ["exits", "process.exit(7)", "policy.js exited with 7"],
+  ["crashes", 'new Promise(() => setTimeout(() => { throw new Error("Boom"); }))', "policy.js crashed: Boom"],
+])("a run in which the policy %s is listed as a problem", async (_, body, message) => {
+  const project = projectWith(await plainTape());
+  project.write("policy.js", `export default [{ before: () => ${body} }];`);
+  const { code, stdout } = await project.retake(["policy", "policy.js", "--json"]);
+  expect({ code, ...JSON.parse(stdout) }).toMatchObject({ code: 2, runs: 0, problems: [{ message }] });
+});
+
+test("the calls evaluated include those that dispatch skipped, but none inside a stopped call", async () => {
   const project = createProject({
     "agent.js": `
       import { tool } from "retake";
@@ -123,7 +159,7 @@ test("calls that dispatch skipped are judged, and those inside a stopped call ar
   expect(await flipsOf(project, stopping("b", SKIP))).toEqual([]);
 });
 
-test("imported runs are judged at the time of their calls, and a damaged run hides no other", async () => {
+test("imported runs are evaluated at the time of their calls", async () => {
   const project = createProject({
     "policy.js": `export default [{ before: () => ({ action: "skip", reason: new Date().toISOString() }) }];`,
   });
@@ -131,14 +167,19 @@ test("imported runs are judged at the time of their calls, and a damaged run hid
     "import",
     join(ROOT, "test/fixtures/formats/codex.jsonl"),
   ]);
-  project.write(".retake/runs/damaged.retake", readFileSync(project.path("policy.js")));
-  const { code, stdout } = await project.retake(["policy", "policy.js", "--json"]);
-  expect(code).toBe(2);
-  const { flips, problems } = JSON.parse(stdout);
-  expect(problems).toMatchObject([{ run: "damaged" }]);
+  const { flips } = await project.json(["policy", "policy.js"]);
   expect(flips.length).toBeGreaterThanOrEqual(totals.toolCalls);
   expect(flips[0].run).toBe(id);
   expect(flips[0].after.reason.slice(0, 10)).toBe(createdAt.slice(0, 10));
+});
+
+test("a damaged run does not stop the others from being evaluated", async () => {
+  const project = projectWith(await plainTape());
+  project.write("policy.js", stopping("c", SKIP));
+  project.write(".retake/runs/damaged.retake", "not a tape\n");
+  const { code, stdout } = await project.retake(["policy", "policy.js", "--json"]);
+  expect(code).toBe(2);
+  expect(JSON.parse(stdout)).toMatchObject({ problems: [{ run: "damaged" }], flips: [{ step: 5 }] });
 });
 
 test.each([

@@ -1,11 +1,12 @@
 import { RetakeError } from "../base/errors.ts";
 import type { WireReply } from "../providers/index.ts";
 import { isStepEvent, type RunEnd, type StepStart, type TapeEvent } from "../tape/events.ts";
+import type { ToolDefinition } from "../tape/messages.ts";
 import type { Tape } from "../tape/tape.ts";
 import { Annotations } from "./annotations.ts";
-import { recallCall } from "./context.ts";
-import { changesBetween, messageEdits } from "./context-changes.ts";
-import { Conversations, type Standing } from "./conversations.ts";
+import { readWholeCall } from "./context.ts";
+import { CallIndex } from "./history/call-index.ts";
+import { continuedId, placeFirst } from "./history/place-call.ts";
 import {
   type DecodedRequest,
   decodeStart,
@@ -19,7 +20,7 @@ import { type ViewOptions, withBlobs } from "./options.ts";
 import { RequestBodies } from "./request-bodies.ts";
 import { addToRecord } from "./step-record.ts";
 import { modelStep, plainStep, type RunFacts, readRunEnd } from "./step-view.ts";
-import type { InputView, StepView, Verdict } from "./types.ts";
+import type { ContextChanges, InputView, StepView, Verdict } from "./types.ts";
 import { openViewRecord, readRecord, type ViewRecord } from "./view-record.ts";
 
 /** How much of a tape may wait in memory behind a step that is still open. */
@@ -31,7 +32,12 @@ export interface ScannedStep {
   call?: ScannedCall;
 }
 
-export interface ScannedCall extends DecodedRequest, Standing {
+export interface ScannedCall extends DecodedRequest {
+  changes: ContextChanges;
+  /** How many messages the model saw, including those that its provider held. */
+  messageCount: number;
+  /** The tools on offer, including inherited ones. */
+  tools: ToolDefinition[];
   reply: WireReply;
 }
 
@@ -55,7 +61,7 @@ export class Scanner {
 
   readonly #options: ViewOptions;
   readonly #bodies = new RequestBodies();
-  readonly #conversations = new Conversations((n) => recallCall(this.tape, n));
+  readonly #calls = new CallIndex((n) => readWholeCall(this.tape, n));
   readonly #open = new Map<number, OpenStep>();
   #lastStarted = 0;
 
@@ -162,17 +168,13 @@ export class Scanner {
     const body = this.#bodies.read(this.tape, start);
     const decoded = decodeStart(start, body?.json);
     if (!decoded) return undefined;
-    const { request } = decoded;
-    if (!isConversational(decoded)) {
-      const changes = changesBetween(undefined, request, messageEdits([], request.messages));
-      return { ...decoded, changes, messageCount: request.messages.length, tools: [] };
-    }
-    // A program may act on a stream's last event and never read on to its end.
-    if (request.link?.after ?? request.link?.conversation) this.#noteOpenReplies();
-    return {
-      ...decoded,
-      ...this.#conversations.begin(start.n, start.parent ?? null, request, body?.length ?? 0),
-    };
+    const newCall = { n: start.n, parent: start.parent ?? null, request: decoded.request };
+    // A program may act on a stream's last event without reading on to its end, so the step is still open.
+    if (continuedId(decoded.request) !== undefined) this.#noteOpenReplies();
+    const { call, changes } = isConversational(decoded)
+      ? this.#calls.begin(newCall, body?.length ?? 0)
+      : placeFirst(newCall);
+    return { ...decoded, changes, messageCount: call.messageCount, tools: call.tools };
   }
 
   #noteOpenReplies(): void {
@@ -196,7 +198,7 @@ export class Scanner {
   #noteReply(n: number, { protocol, request, reply }: ScannedCall): void {
     const held = request.link && !reply.error ? [reply.id, request.link.conversation] : [];
     const ids = protocol ? held.filter((id) => typeof id === "string") : [importedReplyId(n)];
-    this.#conversations.end(n, reply, ids);
+    this.#calls.end(n, reply, ids);
   }
 
   #scanned({ record, call, verdicts }: OpenStep, runEnd = this.runEnd): ScannedStep {

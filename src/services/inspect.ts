@@ -1,9 +1,8 @@
-import { rememberItems, resolveItems } from "../analysis/context.ts";
+import { type CallEdits, messagesAt, ReplyItems } from "../analysis/history/rebuild.ts";
 import { isConversational } from "../analysis/model-call.ts";
 import { type OpenedRun, withBlobs } from "../analysis/options.ts";
 import { OutlineBuilder } from "../analysis/outline.ts";
-import type { Finding, MessageEdit, RunDiff, RunStatus, RunSummary, Totals } from "../analysis/types.ts";
-import { ProviderHistory } from "../providers/history.ts";
+import type { Finding, RunDiff, RunStatus, RunSummary, Totals } from "../analysis/types.ts";
 import { Store, type StoreOption } from "../storage/store.ts";
 import type { Message, ToolCall, Usage } from "../tape/messages.ts";
 import { matchingRuns, withLocalRuns } from "./catalog.ts";
@@ -36,12 +35,6 @@ export interface InspectedRun {
   totals: Totals;
   turns: Turn[];
   findings: Finding[];
-}
-
-/** A call's messages, as edits to those of the call before it. */
-interface History {
-  before: History | undefined;
-  edits: MessageEdit[];
 }
 
 /**
@@ -89,20 +82,16 @@ export async function diffRuns(a: string, b: string, options: StoreOption = {}):
 
 function inspectTape({ tape, options }: OpenedRun): InspectedRun {
   const builder = new OutlineBuilder(tape, options);
-  const histories = new Map<number | null, History>();
-  const items = new ProviderHistory();
+  const edits = new Map<number, CallEdits>();
+  const items = new ReplyItems();
   const turns: Turn[] = [];
   for (const step of builder.scanner.steps()) {
     builder.add(step);
     const { view, call } = step;
     if (view.kind !== "model" || !call || !isConversational(call)) continue;
-    const edits = call.changes.edits.map((edit) => ({
-      ...edit,
-      added: withBlobs(tape, resolveItems(items, edit.added), options),
-    }));
-    const history = { before: histories.get(call.changes.previous), edits };
-    histories.set(view.n, history);
-    if (call.reply.items) rememberItems(items, call.reply);
+    const { previous } = call.changes;
+    edits.set(view.n, { previous, edits: withBlobs(tape, items.resolveEdits(call.changes.edits), options) });
+    items.add(call.reply);
 
     // An attempt that brought no reply, such as a rate limit, is a step but not a turn.
     if (view.status !== "ok" && call.reply.parts.length === 0) continue;
@@ -113,7 +102,7 @@ function inspectTape({ tape, options }: OpenedRun): InspectedRun {
       parent,
       model,
       get messages() {
-        return messagesOf(history);
+        return messagesAt(n, (step) => edits.get(step));
       },
       toolCalls,
       responseText: text,
@@ -132,15 +121,4 @@ function inspectTape({ tape, options }: OpenedRun): InspectedRun {
     turns,
     findings,
   };
-}
-
-function messagesOf(history: History): Message[] {
-  const chain: History[] = [];
-  for (let link: History | undefined = history; link; link = link.before) chain.push(link);
-  const messages: Message[] = [];
-  for (const { at, removed, added } of chain.reverse().flatMap(({ edits }) => edits)) {
-    const after = messages.splice(at).slice(removed.length);
-    for (const message of added.concat(after)) messages.push(message);
-  }
-  return messages;
 }

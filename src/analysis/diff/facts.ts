@@ -3,7 +3,7 @@ import { ITEM_REFERENCE } from "../../providers/history.ts";
 import type { Message, Part } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { type AskedCall, AskedCalls, idSentBack } from "../asked-calls.ts";
-import { settingsOf } from "../context-changes.ts";
+import { settingsOf } from "../history/changes.ts";
 import type { ScannedCall, ScannedStep } from "../scanner.ts";
 import { input, kindOf, output, verdictText } from "../step-kinds.ts";
 import type { ModelStep, Note } from "../types.ts";

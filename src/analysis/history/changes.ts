@@ -1,8 +1,8 @@
-import { identicalPrefix, type Json, type JsonObject } from "../base/json.ts";
-import type { Message, ModelRequest, ToolDefinition } from "../tape/messages.ts";
-import { align, gapsBetween } from "./align.ts";
-import type { ContextChanges, MessageEdit } from "./types.ts";
-import { lastingDigestOf, sameJson } from "./values.ts";
+import { identicalPrefix, type Json, type JsonObject } from "../../base/json.ts";
+import type { Message, ModelRequest, ToolDefinition } from "../../tape/messages.ts";
+import { align, gapsBetween } from "../align.ts";
+import type { ContextChanges, MessageEdit } from "../types.ts";
+import { lastingDigestOf, sameJson } from "../values.ts";
 
 type Setup = Omit<ModelRequest, "messages">;
 

@@ -1,7 +1,7 @@
 import { useMemo } from "react";
 import type { DiffLine, RunView, StepRow } from "../../../src/server/api-types.ts";
 import { classes } from "../lib/format.ts";
-import { StepIcon, StepNumber, StepPreview } from "../run/step-parts.tsx";
+import { StepIcon, StepKindTag, StepNumber, StepPreview } from "../run/step-parts.tsx";
 import { useRows } from "../run/use-rows.ts";
 import { Badge } from "../ui/display.tsx";
 import { VirtualList } from "../ui/virtual-list.tsx";
@@ -63,6 +63,7 @@ function Cell({ row, digits, difference, side }: CellProps) {
     <div className={classes("step", change && "differs")} data-tone={change && tone[change]}>
       <StepNumber n={row?.n} digits={digits} depth={row?.depth ?? 0} />
       {row && <StepIcon step={row} />}
+      {row && <StepKindTag kind={row.kind} />}
       {row && row.kind !== "model" && <span className="step-name clip">{row.label}</span>}
       {row ? (
         <StepPreview step={row} />

@@ -6,7 +6,7 @@ import { clamp, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { usePreference } from "../lib/preference.ts";
-import { refresh, useResource } from "../lib/resource.ts";
+import { refresh, useApi } from "../lib/queries.ts";
 import { Link, navigate, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
 import { useTitle } from "../lib/title.ts";
 import { IconButton, Segmented } from "../ui/controls.tsx";
@@ -17,9 +17,9 @@ import { DiffDetail } from "./diff-detail.tsx";
 
 export function ComparePage({ a, b }: { a: string; b: string }) {
   const path = `/diffs/${a}/${b}`;
-  const { data: diff, error } = useResource<DiffView>(path);
-  const runA = useResource<RunView>(`/runs/${a}`).data;
-  const runB = useResource<RunView>(`/runs/${b}`).data;
+  const { data: diff, error } = useApi<DiffView>(path);
+  const runA = useApi<RunView>(`/runs/${a}`).data;
+  const runB = useApi<RunView>(`/runs/${b}`).data;
   useTitle(diff ? `${runTitle(diff.a)} and ${runTitle(diff.b)}` : "Compare");
   useFollowing(runA, path);
   useFollowing(runB, path);

@@ -2,7 +2,7 @@ import type { Difference } from "../../../src/analysis/types.ts";
 import type { DiffLine } from "../../../src/server/api-types.ts";
 import { comparable, TextDiff } from "../content/text-diff.tsx";
 import { capitalised } from "../lib/format.ts";
-import { useSteadyResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { Link } from "../lib/router.tsx";
 import { Empty, Problem, ScrollPane, Section } from "../ui/display.tsx";
 
@@ -10,6 +10,7 @@ const FIELD_NAMES: Record<string, string> = {
   args: "arguments",
   text: "reply",
   toolCalls: "tool calls",
+  httpStatus: "HTTP status",
   exitCode: "exit code",
 };
 
@@ -19,9 +20,9 @@ export function fieldName(field: string): string {
 
 export function DiffDetail({ a, b, line }: { a: string; b: string; line: DiffLine }) {
   const index = line.difference?.index;
-  const { data, error } = useSteadyResource<Difference>(
-    index === undefined ? undefined : `/diffs/${a}/${b}/${index}`,
-  );
+  const { data, error } = useApi<Difference>(index === undefined ? undefined : `/diffs/${a}/${b}/${index}`, {
+    keepPrevious: true,
+  });
   return (
     <ScrollPane key={index} className="detail-body diff-detail" aria-label="What differs">
       {error && <Problem error={error} />}

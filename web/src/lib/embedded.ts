@@ -1,3 +1,4 @@
+import { messagesAt } from "../../../src/analysis/history/rebuild.ts";
 import type { OutlineHead } from "../../../src/analysis/paged-outline.ts";
 import type { RawBody, RawExchange } from "../../../src/analysis/types.ts";
 import type { ExportedStep } from "../../../src/interop/html/contents.ts";
@@ -9,7 +10,7 @@ import type {
   StepPage,
 } from "../../../src/server/api-types.ts";
 import type { StoredBody } from "../../../src/tape/events.ts";
-import type { Message, ToolDefinition } from "../../../src/tape/messages.ts";
+import type { ToolDefinition } from "../../../src/tape/messages.ts";
 
 /** In an exported file, this answers in place of the server. `contents.ts` says what the file holds. */
 
@@ -70,11 +71,8 @@ function detailOf(exported: ExportedStep, isWhole: boolean): StepDetail {
   const { step, notes, findings, call } = exported;
   if (!call || step.kind !== "model") return { step, notes, findings, context: null, changes: null };
 
-  const chain = chainTo(exported, (later) => later.call?.changes.previous);
-  const messages: Message[] = [];
-  for (const { at, removed, added } of chain.flatMap((link) => link.call?.changes.edits ?? [])) {
-    messages.splice(at, removed.length, ...added);
-  }
+  const messages = messagesAt(step.n, (n) => stepAt(n)?.call?.changes);
+  const [first] = chainTo(exported, (later) => later.call?.changes.previous);
   const omitted = isWhole ? 0 : Math.max(0, messages.length - RECENT_MESSAGES);
   const context = {
     step: step.n,
@@ -83,7 +81,7 @@ function detailOf(exported: ExportedStep, isWhole: boolean): StepDetail {
     omitted,
     tools: read<ToolDefinition[]>(`tools-${call.tools}`) ?? [],
     settings: call.settings,
-    partial: chain[0]?.call?.partial ?? false,
+    partial: first?.call?.partial ?? false,
   };
   const changes = call.changes.previous === null ? { ...call.changes, edits: [] } : call.changes;
   return { step, notes, findings, context, changes };
@@ -96,7 +94,7 @@ function rawOf(step: ExportedStep): RawExchange | null {
   return (
     raw && {
       ...raw,
-      request: { ...raw.request, body: sentBody ? applied(sentBody, own) : own },
+      request: { ...raw.request, body: sentBody ? applied(sentBody, own) : (own ?? raw.request.body) },
       original: raw.original && { ...raw.original, body: own },
     }
   );

@@ -1,7 +1,7 @@
 import { useEffect, useEffectEvent, useSyncExternalStore } from "react";
 import type { Change } from "../../../src/server/api-types.ts";
 import { isExport } from "./embedded.ts";
-import { refresh } from "./resource.ts";
+import { refresh } from "./queries.ts";
 import { type Params, withQuery } from "./router.tsx";
 
 const RECONNECT_MS = 2000;

@@ -1,6 +1,6 @@
 import type { SessionView } from "../../../src/server/api-types.ts";
-import { type Loaded, useResource } from "./resource.ts";
+import { type Loaded, useApi } from "./queries.ts";
 
 export function useSession(): Loaded<SessionView> {
-  return useResource("/session");
+  return useApi("/session");
 }

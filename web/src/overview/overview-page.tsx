@@ -3,7 +3,7 @@ import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
 import { DAY_MS } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
-import { refresh, useSteadyResource } from "../lib/resource.ts";
+import { refresh, useApi } from "../lib/queries.ts";
 import { withQuery } from "../lib/router.tsx";
 import { useTitle } from "../lib/title.ts";
 import { clearFilters, Filters, useFilters } from "../runs/filters.tsx";
@@ -13,16 +13,18 @@ import { TimeChart } from "./time-chart.tsx";
 
 export function OverviewPage() {
   const { query, isFiltered } = useFilters();
-  const { data: days, error } = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "day" }));
-  const models = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "model" })).data;
-  const tools = useSteadyResource<Stats>(withQuery("/stats", { ...query, by: "tool" })).data;
+  const { data: days, error } = useApi<Stats>(withQuery("/stats", { ...query, by: "day" }), {
+    keepPrevious: true,
+  });
+  const models = useApi<Stats>(withQuery("/stats", { ...query, by: "model" }), { keepPrevious: true }).data;
+  const tools = useApi<Stats>(withQuery("/stats", { ...query, by: "tool" }), { keepPrevious: true }).data;
 
   // A day or two of data says more by the hour.
   const [first = 0, last = 0] = [0, -1].map((place) => Date.parse(days?.groups.at(place)?.key ?? ""));
   const isBrief = last - first <= DAY_MS;
-  const hours = useSteadyResource<Stats>(
-    isBrief ? withQuery("/stats", { ...query, by: "hour" }) : undefined,
-  ).data;
+  const hours = useApi<Stats>(isBrief ? withQuery("/stats", { ...query, by: "hour" }) : undefined, {
+    keepPrevious: true,
+  }).data;
 
   useTitle("Overview");
   useKeys({ Escape: clearFilters });

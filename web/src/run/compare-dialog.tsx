@@ -2,7 +2,7 @@ import { useState } from "react";
 import type { RunSummary } from "../../../src/analysis/types.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
 import { ago, runTitle } from "../lib/format.ts";
-import { useSteadyResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { Dialog } from "../ui/dialog.tsx";
 import { Badge, Problem, RunId, RunStatus } from "../ui/display.tsx";
@@ -15,10 +15,10 @@ export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): vo
   const list = (query: object) => withQuery("/runs", { ...query, limit: LISTED + 1 });
   const parent = run.forkedFrom?.run;
   const lists = [
-    useSteadyResource<RunList>(parent && !text ? list({ id: parent }) : undefined),
-    useSteadyResource<RunList>(list(text ? { idPrefix: text.trim() } : { forkOf: run.id })),
-    useSteadyResource<RunList>(run.name && !text ? list({ name: run.name }) : undefined),
-    useSteadyResource<RunList>(list({ name: text && `*${text}*` })),
+    useApi<RunList>(parent && !text ? list({ id: parent }) : undefined, { keepPrevious: true }),
+    useApi<RunList>(list(text ? { idPrefix: text.trim() } : { forkOf: run.id }), { keepPrevious: true }),
+    useApi<RunList>(run.name && !text ? list({ name: run.name }) : undefined, { keepPrevious: true }),
+    useApi<RunList>(list({ name: text && `*${text}*` }), { keepPrevious: true }),
   ];
   const error = lists.find((loaded) => loaded.error)?.error;
   const byId = new Map(lists.flatMap(({ data }) => data?.runs ?? []).map((other) => [other.id, other]));

@@ -4,7 +4,7 @@ import { count } from "../../../src/base/format.ts";
 import type { ForkDefaults, JobView } from "../../../src/server/api-types.ts";
 import type { ForkOptions } from "../../../src/server/backend.ts";
 import { type ApiError, asApiError, send } from "../lib/api.ts";
-import { useResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { navigate, withQuery } from "../lib/router.tsx";
 import { Button, Segmented } from "../ui/controls.tsx";
 import { Dialog } from "../ui/dialog.tsx";
@@ -19,7 +19,7 @@ interface Props {
 }
 
 export function ForkDialog(props: Props) {
-  const { data, error } = useResource<ForkDefaults>(`/runs/${props.run}/steps/${props.step}/fork`);
+  const { data, error } = useApi<ForkDefaults>(`/runs/${props.run}/steps/${props.step}/fork`);
   if (!data && !error) return null;
   return (
     <Dialog title={`Fork from step ${props.step}`} onClose={props.onClose}>

@@ -4,7 +4,7 @@ import type { JobView } from "../../../src/server/api-types.ts";
 import { Code, LongCode } from "../content/code.tsx";
 import { type ApiError, send } from "../lib/api.ts";
 import { useChanges } from "../lib/live.ts";
-import { refresh, useResource } from "../lib/resource.ts";
+import { refresh, useApi } from "../lib/queries.ts";
 import { navigate, setParams, withQuery } from "../lib/router.tsx";
 import { Button, IconButton } from "../ui/controls.tsx";
 import { Note, Problem, WithCode } from "../ui/display.tsx";
@@ -17,7 +17,7 @@ export async function startReplay(run: string, options: { runTools?: boolean } =
 /** Follows a fork or replay that this page started: to the new run as it begins, and to the diff as it ends. */
 export function JobBanner({ id, run }: { id: string; run: string }) {
   const path = `/jobs/${id}`;
-  const { data: job, error } = useResource<JobView>(path);
+  const { data: job, error } = useApi<JobView>(path);
   const isOver = Boolean(job?.result || job?.error || error);
   useChanges(isOver ? undefined : { job: id }, () => refresh(path));
 

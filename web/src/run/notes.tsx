@@ -1,4 +1,4 @@
-import { Info, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
+import { Files, Info, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/analysis/types.ts";
 import { count } from "../../../src/base/format.ts";
@@ -7,6 +7,7 @@ import { isEmpty, Value } from "../content/value.tsx";
 import { capitalised } from "../lib/format.ts";
 import { setParams } from "../lib/router.tsx";
 import { Badge, Note } from "../ui/display.tsx";
+import { FileList } from "./file-list.tsx";
 
 const VERDICTS: Record<Verdict["action"], string> = {
   continue: "allowed",
@@ -69,6 +70,12 @@ export function NoteView({ note, where }: { note: RunNote; where?: ReactNode }) 
       return (
         <Note icon={TriangleAlert} tone="warn" title={titled(`Not recorded: ${note.what}`)}>
           <code>{note.target}</code>
+        </Note>
+      );
+    case "files":
+      return (
+        <Note icon={Files} tone="other" title={titled("Files changed outside any step")}>
+          <FileList files={note.files} />
         </Note>
       );
     case "gap":

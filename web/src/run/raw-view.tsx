@@ -1,11 +1,11 @@
 import type { ReactNode } from "react";
 import type { RawBody, RawExchange } from "../../../src/analysis/types.ts";
-import { count } from "../../../src/base/format.ts";
+import { bytes, count } from "../../../src/base/format.ts";
 import type { StepDetail } from "../../../src/server/api-types.ts";
 import type { HeaderList } from "../../../src/tape/events.ts";
 import { LongCode } from "../content/code.tsx";
 import { comparable } from "../content/text-diff.tsx";
-import { useResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { CopyButton } from "../ui/controls.tsx";
 import { Problem, Section } from "../ui/display.tsx";
 
@@ -13,8 +13,8 @@ import { Problem, Section } from "../ui/display.tsx";
 export function RawView({ run, detail: { step } }: { run: string; detail: StepDetail }) {
   const path = `/runs/${run}/steps/${step.n}`;
   const isImportedCall = step.kind === "model" && step.url === undefined;
-  const { data: raw, error } = useResource<RawExchange | null>(`${path}/raw`);
-  const context = useResource<StepDetail>(isImportedCall ? `${path}?whole=true` : undefined).data?.context;
+  const { data: raw, error } = useApi<RawExchange | null>(`${path}/raw`);
+  const context = useApi<StepDetail>(isImportedCall ? `${path}?whole=true` : undefined).data?.context;
 
   if (error) return <Problem error={error} />;
   if (raw === undefined || (isImportedCall && !context)) return null;
@@ -45,11 +45,16 @@ export function RawView({ run, detail: { step } }: { run: string; detail: StepDe
       {response && (
         <Part title="Response" line={response.status} headers={response.headers} body={response.body} />
       )}
+      {response?.trailers && <Part title="Trailers" body={{ text: headerText(response.trailers) }} />}
       {original && (
         <Part title="Request before the fork changed it" line={original.url} body={original.body} />
       )}
     </>
   );
+}
+
+function headerText(headers: HeaderList): string {
+  return headers.map((header) => header.join(": ")).join("\n");
 }
 
 interface PartProps {
@@ -67,6 +72,7 @@ function Part({ title, line, headers = [], body }: PartProps) {
     <>
       <code className="clip">{line}</code>
       {body && "base64" in body && <span>in base64</span>}
+      {body?.omittedBytes && <span>without its last {bytes(body.omittedBytes)}</span>}
       {exact && <CopyButton label={`Copy: ${title}`} text={() => exact} />}
     </>
   );
@@ -77,7 +83,7 @@ function Part({ title, line, headers = [], body }: PartProps) {
           <summary className="soft">
             Headers <span className="tally">{count(headers.length)}</span>
           </summary>
-          <LongCode text={headers.map((header) => header.join(": ")).join("\n")} />
+          <LongCode text={headerText(headers)} />
         </details>
       )}
       {shown ? (

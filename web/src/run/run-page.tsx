@@ -5,7 +5,7 @@ import { clamp, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
 import { usePreference } from "../lib/preference.ts";
-import { refresh, useResource } from "../lib/resource.ts";
+import { refresh, useApi } from "../lib/queries.ts";
 import { setParams, usePlace } from "../lib/router.tsx";
 import { useTitle } from "../lib/title.ts";
 import { Problem } from "../ui/display.tsx";
@@ -28,7 +28,7 @@ const PREVIEW_AFTER_MS = 120;
 
 export function RunPage({ id }: { id: string }) {
   const path = `/runs/${id}`;
-  const { data: run, error } = useResource<RunView>(path);
+  const { data: run, error } = useApi<RunView>(path);
   const job = usePlace().params.get("job");
   useTitle(run ? runTitle(run.summary) : "Run");
   useChanges(run && { run: id }, ({ revision }) => revision !== run?.revision && refresh(path));

@@ -8,14 +8,14 @@ import { MessageView } from "../content/message.tsx";
 import { Value } from "../content/value.tsx";
 import { isExport } from "../lib/embedded.ts";
 import { ago, runTitle } from "../lib/format.ts";
-import { useResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { Facts, Note, RunId, RunStatus, ScrollPane, Section, WithCode } from "../ui/display.tsx";
 import { BlameSection } from "./blame.tsx";
 import { NoteView, StepLink } from "./notes.tsx";
 
 export function RunSummaryPane({ run }: { run: RunView }) {
-  const { summary, findings, findingCount, notes, noteCount, stdout, value } = run;
+  const { summary, findings, findingCount, notes, noteCount, stdout, input, value } = run;
   return (
     <div className="detail">
       <ScrollPane className="detail-body" aria-label="Summary of the run">
@@ -27,6 +27,11 @@ export function RunSummaryPane({ run }: { run: RunView }) {
         <Section title="Summary">
           <Facts facts={{ ...factsOf(summary), Replay: run.command === null && howToReplay(summary) }} />
         </Section>
+        {input && (
+          <Section title="Input" aside={input.kind}>
+            <Value value={input.value} />
+          </Section>
+        )}
         <BlameSection blame={run.blame} />
         <Listing title="Findings" shown={findings.length} total={findingCount}>
           {findings.map(({ message, steps, count: times }, index) => (
@@ -151,7 +156,7 @@ function Listing({
 }
 
 function Relatives({ title, query }: { title: string; query: Record<string, string> }) {
-  const { runs = [], total = 0 } = useResource<RunList>(withQuery("/runs", query)).data ?? {};
+  const { runs = [], total = 0 } = useApi<RunList>(withQuery("/runs", query)).data ?? {};
   return (
     <Listing title={title} shown={runs.length} total={total}>
       <div>

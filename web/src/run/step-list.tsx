@@ -18,7 +18,7 @@ import { setParams } from "../lib/router.tsx";
 import { SearchBox, Segmented } from "../ui/controls.tsx";
 import { Badge, type Tone } from "../ui/display.tsx";
 import { VirtualList } from "../ui/virtual-list.tsx";
-import { StepIcon, StepNumber, StepPreview } from "./step-parts.tsx";
+import { StepIcon, StepKindTag, StepNumber, StepPreview } from "./step-parts.tsx";
 import type { TreeRow } from "./tree.ts";
 import { STEP_FILTERS, type StepFilter, type Steps, SUMMARY } from "./use-steps.ts";
 
@@ -119,6 +119,7 @@ function Row({ row: { step, depth, inside, switchesModel }, steps, digits, isBla
     <>
       <StepNumber n={step.n} digits={digits} depth={depth} />
       <StepIcon step={step} />
+      <StepKindTag kind={step.kind} />
       {!isModel && <span className="step-name clip">{step.label}</span>}
       {inside > 0 && (
         <span className="step-fold" aria-hidden onClick={() => steps.setFolded(step.n, !isFolded)}>

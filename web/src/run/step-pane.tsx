@@ -1,23 +1,25 @@
 import { CircleAlert, GitFork, TriangleAlert } from "lucide-react";
 import { useState } from "react";
+import { labelOf, sectionsOf } from "../../../src/analysis/step-kinds.ts";
 import type { StepView } from "../../../src/analysis/types.ts";
-import { count, dollars, duration, percent, tokens } from "../../../src/base/format.ts";
+import { bytes, count, dollars, duration, percent, tokens } from "../../../src/base/format.ts";
 import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
 import { Clipped } from "../content/clipped.tsx";
 import { asApiError } from "../lib/api.ts";
+import { capitalised } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
-import { useSteadyResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { choiceParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
 import { Boundary } from "../ui/boundary.tsx";
 import { Button, type Choice, Tabs } from "../ui/controls.tsx";
 import { Badge, Note, Problem, ScrollPane, WithCode } from "../ui/display.tsx";
 import { BlameNote } from "./blame.tsx";
-import { CallView } from "./call-view.tsx";
 import { Changes, changeCount } from "./changes.tsx";
 import { ForkDialog } from "./fork-dialog.tsx";
 import { NoteView } from "./notes.tsx";
 import { RawView } from "./raw-view.tsx";
-import { StepIcon } from "./step-parts.tsx";
+import { StepIcon, StepKindTag } from "./step-parts.tsx";
+import { StepSections } from "./step-sections.tsx";
 import { ToolsView, Transcript } from "./transcript.tsx";
 import type { TreeRow } from "./tree.ts";
 
@@ -39,7 +41,7 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
   const [wholeAt, setWholeAt] = useState<number>();
   const [forkAt, setForkAt] = useState<number>();
   const path = withQuery(`/runs/${id}/steps/${n}`, { whole: wholeAt === n ? "true" : null });
-  const { data: detail, error } = useSteadyResource<StepDetail>(path);
+  const { data: detail, error } = useApi<StepDetail>(path, { keepPrevious: true });
 
   const show = (tab: Tab) => setParams({ tab: tab === "transcript" ? null : tab });
   const canFork = run.command !== null && status !== "running";
@@ -61,8 +63,9 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
       <div className="detail-header">
         <div className="cluster">
           <StepIcon step={step} />
-          <h2 className="clip">{titleOf(step)}</h2>
+          <h2 className="clip">{labelOf(step) || capitalised(`${step.kind} call`)}</h2>
           <span className="soft figure">Step {count(step.n)}</span>
+          <StepKindTag kind={step.kind} />
           {step.reused && <Badge title="Served from the parent run: nothing was spent on it">reused</Badge>}
           {step.injected && (
             <Badge tone="accent" title="Answered by the fork, in place of running it">
@@ -98,12 +101,12 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
           {tab === "transcript" && step.kind === "model" && context && (
             <Transcript {...{ step, context, changes, isLive, showWhole }} />
           )}
-          {tab === "transcript" && (step.kind === "tool" || step.kind === "effect") && (
-            <CallView {...{ step, rows, isLive }} />
+          {tab === "transcript" && step.kind !== "model" && (
+            <StepSections run={id} {...{ detail, rows, isLive }} />
           )}
           {tab === "changes" && changes && <Changes changes={changes} />}
           {tab === "tools" && context && <ToolsView context={context} />}
-          {(tab === "raw" || step.kind === "http") && <RawView run={id} detail={detail} />}
+          {tab === "raw" && <RawView run={id} detail={detail} />}
         </Boundary>
       </ScrollPane>
       {forkAt !== undefined && run.command && (
@@ -115,7 +118,8 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
 
 function tabsOf({ step, context, changes }: StepDetail): Choice<Tab>[] {
   const raw = { value: "raw", label: "Raw" } as const;
-  if (step.kind === "http") return [{ value: "transcript", label: "Request and response" }];
+  const showsExchange = sectionsOf(step).some(({ type }) => type === "exchange");
+  if (showsExchange) return [{ value: "transcript", label: "Request and response" }];
   if (!context) return [{ value: "transcript", label: "Call" }, raw];
   return [
     { value: "transcript", label: "Transcript", count: context.omitted + context.messages.length },
@@ -123,11 +127,6 @@ function tabsOf({ step, context, changes }: StepDetail): Choice<Tab>[] {
     { value: "tools", label: "Tools", count: context.tools.length },
     raw,
   ];
-}
-
-function titleOf(step: StepView): string {
-  if (step.kind === "model") return step.model ?? "Model call";
-  return step.kind === "http" ? `${step.method} ${step.url}` : step.name;
 }
 
 function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) {
@@ -146,10 +145,13 @@ function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) 
       ["Cost", dollars(costUsd)],
       ["Ended by", (finishReason === "length" || finishReason === "content_filter") && finishReason],
     );
-  } else if (step.kind === "http") {
-    figures.push(["Status", String(step.httpStatus ?? "")], ["Bytes", count(step.responseBytes)]);
   } else {
-    figures.push(["Via", step.via]);
+    figures.push(
+      ["Status", step.httpStatus?.toString()],
+      ["Sent", "requestBytes" in step && bytes(step.requestBytes ?? 0)],
+      ["Received", "responseBytes" in step && bytes(step.responseBytes)],
+      ["Via", "via" in step && step.via],
+    );
   }
 
   return (

@@ -1,9 +1,22 @@
-import { Box, CircleAlert, CircleDashed, CircleSlash, Globe, MessageSquare, Wrench } from "lucide-react";
+import {
+  ArrowDownUp,
+  Box,
+  CircleAlert,
+  CircleDashed,
+  CircleSlash,
+  Globe,
+  MessageSquare,
+  Wrench,
+} from "lucide-react";
 import type { StepRow } from "../../../src/server/api-types.ts";
+import { Badge } from "../ui/display.tsx";
 import { toneOf } from "./tree.ts";
 
 const MAX_GUIDES = 8;
-const BY_KIND = { model: MessageSquare, tool: Wrench, http: Globe, effect: Box };
+/** Any other kind has a box, with its name beside it. */
+const BY_KIND = new Map(
+  Object.entries({ model: MessageSquare, tool: Wrench, http: Globe, websocket: ArrowDownUp }),
+);
 const BY_STATUS = { ok: undefined, error: CircleAlert, aborted: CircleSlash, open: CircleDashed };
 
 /** The number, then a guide line for each step that encloses this one. */
@@ -21,10 +34,15 @@ export function StepNumber({ n, digits, depth }: { n: number | undefined; digits
 }
 
 export function StepIcon({ step }: { step: Pick<StepRow, "kind" | "status"> }) {
-  const Icon = BY_STATUS[step.status] ?? BY_KIND[step.kind as keyof typeof BY_KIND] ?? BY_KIND.effect;
+  const Icon = BY_STATUS[step.status] ?? BY_KIND.get(step.kind) ?? Box;
   return (
     <Icon className="toned" data-tone={toneOf(step)} role="img" aria-label={`${step.kind}, ${step.status}`} />
   );
+}
+
+/** The name of a kind that has no icon of its own. */
+export function StepKindTag({ kind }: Pick<StepRow, "kind">) {
+  return !BY_KIND.has(kind) && <Badge>{kind}</Badge>;
 }
 
 /** One line of what a step said or was given. */
@@ -42,7 +60,7 @@ export function StepPreview({
   if (kind !== "model")
     return (
       <span className="step-preview clip soft">
-        {kind === "http" ? httpStatus : plainArguments(input) || plainArguments(output)}
+        {plainArguments(input) || plainArguments(output) || httpStatus}
       </span>
     );
   if (output !== "") return <span className="step-preview clip">{plainLine(output)}</span>;

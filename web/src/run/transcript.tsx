@@ -1,8 +1,8 @@
 import { Info } from "lucide-react";
 import { Fragment, useLayoutEffect, useRef } from "react";
+import { replyParts } from "../../../src/analysis/step-kinds.ts";
 import type { ContextChanges, ModelStep, StepContext } from "../../../src/analysis/types.ts";
 import { plural } from "../../../src/base/format.ts";
-import type { Part } from "../../../src/tape/messages.ts";
 import { LongCode } from "../content/code.tsx";
 import { Prose } from "../content/markdown.tsx";
 import { MessageView, toolNamesIn } from "../content/message.tsx";
@@ -30,12 +30,12 @@ export function Transcript({
   showWhole,
 }: Props) {
   const root = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => scrollToNews(root.current), []);
+  useLayoutEffect(() => scrollToNewMessages(root.current), []);
 
   const { previous = null, edits = [] } = changes ?? {};
   const editAt = (index: number) => edits.find(({ at, added }) => index >= at && index < at + added.length);
   const toolNames = toolNamesIn(messages);
-  const reply = replyOf(step);
+  const reply = replyParts(step);
   const stillOpen = isLive ? "Waiting for the model…" : "The run ended before this call did.";
 
   return (
@@ -87,23 +87,15 @@ function Divider({ tone, children }: { tone: Tone; children: string }) {
   );
 }
 
-function replyOf({ reasoning, text, toolCalls }: ModelStep): Part[] {
-  return [
-    ...(reasoning ? [{ type: "reasoning" as const, text: reasoning }] : []),
-    ...(text ? [{ type: "text" as const, text }] : []),
-    ...toolCalls.map((call) => ({ type: "tool_call" as const, ...call })),
-  ];
-}
-
 /** To the newest messages, but no further from the reply than keeps its start in view. */
-function scrollToNews(transcript: HTMLElement | null): void {
+function scrollToNewMessages(transcript: HTMLElement | null): void {
   const pane = transcript?.parentElement;
-  const [news, reply] = [-2, -1].map((place) =>
+  const [newest, reply] = [-2, -1].map((place) =>
     [...(transcript?.querySelectorAll<HTMLElement>(".divider") ?? [])].at(place),
   );
   if (!pane || !reply) return;
   pane.scrollTop = Math.max(
-    (news?.offsetTop ?? 0) - SCROLL_MARGIN,
+    (newest?.offsetTop ?? 0) - SCROLL_MARGIN,
     reply.offsetTop - pane.clientHeight * 0.65,
   );
 }

@@ -1,6 +1,6 @@
 import { useMemo, useState } from "react";
 import type { FoundSteps, RunView, StepRow } from "../../../src/server/api-types.ts";
-import { useResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { choiceParam, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
 import { AXES, type Axis, axisOf, overlaps, type Span } from "./axis.ts";
 import { inTreeOrder, isInside, isProblem, type TreeRow } from "./tree.ts";
@@ -111,7 +111,7 @@ export function useSteps(run: RunView): Steps {
 function useMatcher(run: string, text: string): (step: StepRow) => boolean {
   const wanted = text.trim().toLowerCase();
   const path = wanted === "" ? undefined : withQuery(`/runs/${run}/search`, { text: wanted });
-  const hits = useResource<FoundSteps>(path).data?.steps;
+  const hits = useApi<FoundSteps>(path).data?.steps;
   return useMemo(() => {
     const found = new Set(hits);
     return ({ n, label, input, output, calls = [] }) =>

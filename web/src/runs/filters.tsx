@@ -1,7 +1,7 @@
 import { useMemo } from "react";
 import type { Facet, Facets } from "../../../src/storage/catalog/types.ts";
 import { DAY_MS } from "../lib/format.ts";
-import { useResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { numberParam, type Params, setParams, usePlace } from "../lib/router.tsx";
 import { type Choice, Select } from "../ui/controls.tsx";
 import { STATUS_CHOICES } from "../ui/display.tsx";
@@ -37,7 +37,7 @@ export function setFilter(name: Filter | "q", value: string | null): void {
 export function Filters({ names = FILTERS }: { names?: readonly Filter[] }) {
   const { params } = usePlace();
   const { isFiltered } = useFilters();
-  const facets = useResource<Facets>("/facets").data;
+  const facets = useApi<Facets>("/facets").data;
   const runsWith = (status: string) =>
     facets && (facets.statuses.find(({ value }) => value === status)?.runs ?? 0);
   const selects: Record<Filter, { label: string; choices: Choice<string>[] }> = {

@@ -4,7 +4,7 @@ import { plural } from "../../../src/base/format.ts";
 import type { Imported } from "../../../src/server/backend.ts";
 import { type ApiError, asApiError, send } from "../lib/api.ts";
 import { runTitle } from "../lib/format.ts";
-import { refresh } from "../lib/resource.ts";
+import { refresh } from "../lib/queries.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { useSession } from "../lib/session.ts";
 import { Button, IconButton } from "../ui/controls.tsx";

@@ -2,7 +2,7 @@ import { plural } from "../../../src/base/format.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useChanges } from "../lib/live.ts";
-import { refresh, useSteadyResource } from "../lib/resource.ts";
+import { refresh, useApi } from "../lib/queries.ts";
 import { navigate, usePlace, withQuery } from "../lib/router.tsx";
 import { useTitle } from "../lib/title.ts";
 import { Button, SearchBox } from "../ui/controls.tsx";
@@ -18,7 +18,9 @@ export function RunsPage() {
   const { query, isFiltered } = useFilters();
   const text = params.get("q") ?? "";
   const cursor = params.get("cursor");
-  const { data: list, error } = useSteadyResource<RunList>(withQuery("/runs", { ...query, cursor }));
+  const { data: list, error } = useApi<RunList>(withQuery("/runs", { ...query, cursor }), {
+    keepPrevious: true,
+  });
 
   useTitle("Runs");
   useChanges({ catalog: "true" }, () => {

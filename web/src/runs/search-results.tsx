@@ -1,6 +1,6 @@
 import type { PassageKind, SearchHit, SearchPage } from "../../../src/storage/catalog/types.ts";
 import { ago, runTitle } from "../lib/format.ts";
-import { useSteadyResource } from "../lib/resource.ts";
+import { useApi } from "../lib/queries.ts";
 import { Link, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
 import { Button } from "../ui/controls.tsx";
 import { Empty, Problem } from "../ui/display.tsx";
@@ -25,7 +25,7 @@ export function SearchResults({ text }: { text: string }) {
   const { query } = useFilters();
   const offset = numberParam(usePlace().params, "offset") ?? 0;
   const path = withQuery("/search", { ...query, text, offset, limit: PAGE_SIZE });
-  const { data, error } = useSteadyResource<SearchPage>(path);
+  const { data, error } = useApi<SearchPage>(path, { keepPrevious: true });
   if (error) return <Problem error={error} />;
   if (!data) return null;
   if (data.hits.length === 0) return <Empty title="No run holds these words" />;

@@ -3,13 +3,13 @@ import { listIn } from "../base/lists.ts";
 
 export type Pair = [a: number, b: number];
 
-/** An exact search costs the square of the number of edits, so it stops here. */
+/** The exact search is quadratic in the number of edits, so it gives up past this many. */
 const MAX_EXACT_EDITS = 300;
 const MAX_DEPTH = 8;
 
 /**
- * Pairs equal keys of two lists, in order. The result is a longest common subsequence where the lists are
- * close. Otherwise it is built around the keys that occur once in each, in time close to linear.
+ * Pairs equal keys of two lists, in order. For similar lists the result is a longest common subsequence. Otherwise
+ * it is anchored on the keys that occur once in each list, which takes close to linear time.
  */
 export function align(a: readonly string[], b: readonly string[], depth = 0): Pair[] {
   const inA = new Set(a);
@@ -23,7 +23,7 @@ export function align(a: readonly string[], b: readonly string[], depth = 0): Pa
   return pairs.map(([x, y]) => [sharedA[x] as number, sharedB[y] as number]);
 }
 
-/** The stretches of two lists that lie before, between and after `pairs`, as `[from, to)` on each side. */
+/** The ranges of two lists before, between and after `pairs`, as `[from, to)` on each side. */
 export function* gapsBetween(pairs: readonly Pair[], lengths: Pair): Generator<{ from: Pair; to: Pair }> {
   let from: Pair = [0, 0];
   for (const to of [...pairs, lengths]) {
@@ -73,13 +73,13 @@ function placesOf(keys: string[]): Map<string, number[]> {
   return places;
 }
 
-/** Of pairs sorted by their first number, the longest run that also ascends in the second. */
+/** The longest subsequence of `pairs` that ascends in the second number. `pairs` is sorted by the first. */
 function longestAscending(pairs: Pair[]): Pair[] {
   interface Run {
     last: Pair;
     before: Run | undefined;
   }
-  // For each length, the run of that length which ends lowest.
+  // For each length, the subsequence of that length with the lowest last value.
   const best: Run[] = [];
   for (const pair of pairs) {
     let [low, high] = [0, best.length];

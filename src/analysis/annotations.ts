@@ -7,13 +7,13 @@ import { sameJson } from "./values.ts";
 
 /** The notice that holds an import's last messages, which no model call saw. */
 export const TRAILING_MESSAGES = "trailing_messages";
-/** These repeat what the steps say. */
+/** Envelopes of these kinds duplicate steps, so they get no note. */
 const MIRRORED_KINDS = new Set(["tool_invoked", "tool_call_streamed", "agent_turn"]);
 const MAY_BE_ROUNDED = /(?:^|[[:,])-?\d{16,}(?:[\]},]|$)/;
 
 type VerdictNote = Extract<Note, { type: "verdict" }>;
 
-/** Gathers what a run says between its steps, and ties each verdict to the step that it concerns. */
+/** Collects the events between steps as notes, and links each verdict to the step that it concerns. */
 export class Annotations {
   /** In tape order. A verdict's `step` and a decision's `outcome` are filled in when they become known. */
   readonly notes: Note[] = [];
@@ -93,7 +93,7 @@ export class Annotations {
     if (decision) decision.outcome = outcome;
   }
 
-  /** The step's verdicts. Those that are given while it runs join the same list. */
+  /** Returns the step's verdicts. Verdicts given while the step runs are appended to the same array. */
   startCall(start: CallStart): Verdict[] {
     const waiting = start.kind === "tool" ? this.#takeWaiting(start) : [];
     for (const verdict of waiting) verdict.step = start.n;
@@ -106,7 +106,7 @@ export class Annotations {
     this.#running.delete(n);
   }
 
-  /** The verdicts that stopped a call which model step `askedAt` asked for. Each call's are given out once. */
+  /** The verdicts that stopped a call which model step `askedAt` asked for. They are returned only once. */
   takeStopped(call: ToolCall, askedAt: number): Verdict[] {
     const stopped = this.#stopped.get(call.name) ?? [];
     const find = (isIt: (verdict: Verdict) => boolean) =>
@@ -121,7 +121,7 @@ export class Annotations {
     const verdict: VerdictNote = { type: "verdict", ...stated, step: null, ...place };
     this.notes.push(verdict);
 
-    // A policy is asked inside the step that it guards. `dispatch` asks before the step starts.
+    // A policy's verdict is recorded inside the step that it guards. A verdict from `dispatch` comes before the step.
     const running = this.#running.get(place.within ?? 0);
     if (running && isSameCall(running.start, call)) {
       verdict.step = running.start.n;

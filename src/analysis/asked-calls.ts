@@ -2,27 +2,27 @@ import { type Part, type ToolCall, toolCallsOf } from "../tape/messages.ts";
 import type { CallStep, ModelStep } from "./types.ts";
 import { sameJson } from "./values.ts";
 
-/** A call that this many later ones have overtaken is not going to be made. */
+/** A requested call is assumed never to run once this many later ones are waiting. */
 const MAX_WAITING = 1000;
 
 export interface AskedCall {
   call: ToolCall;
-  /** Its place among the calls of its reply. */
+  /** The call's index among the tool calls of its reply. */
   index: number;
   by: Pick<ModelStep, "n" | "parent">;
 }
 
 /**
- * The id under which the next request, whose new parts are `told`, sends a call back. Some clients give calls
- * ids of their own, so one that is not there is found by its place.
+ * The id that the next request uses for a call. `newParts` are the parts that the request adds. Some clients
+ * replace call ids, so a call whose id is absent is found by its index.
  */
-export function idSentBack({ call, index }: AskedCall, told: readonly Part[]): string {
-  const echoed = toolCallsOf(told);
-  const inPlace = echoed[index];
-  return inPlace?.name === call.name && !echoed.some(({ id }) => id === call.id) ? inPlace.id : call.id;
+export function idSentBack({ call, index }: AskedCall, newParts: readonly Part[]): string {
+  const sentCalls = toolCallsOf(newParts);
+  const inPlace = sentCalls[index];
+  return inPlace?.name === call.name && !sentCalls.some(({ id }) => id === call.id) ? inPlace.id : call.id;
 }
 
-/** Pairs the calls that models ask for with the tool steps that make them. Give it steps in order. */
+/** Pairs the tool calls that models ask for with the tool steps that run them. Steps must be given in order. */
 export class AskedCalls<Asked extends AskedCall> {
   #waiting: Asked[] = [];
 
@@ -31,7 +31,7 @@ export class AskedCalls<Asked extends AskedCall> {
     if (this.#waiting.length > MAX_WAITING) this.#waiting.shift();
   }
 
-  /** Some protocols have no call ids, and `tool()` does not know them, so arguments and names also count. */
+  /** Falls back to arguments and name, because some protocols have no call ids and `tool()` does not know them. */
   takeFor(step: CallStep): Asked | undefined {
     const named = this.#waiting.filter(({ call }) => call.name === step.name);
     const beside = named.filter(({ by }) => by.parent === step.parent);
@@ -43,7 +43,7 @@ export class AskedCalls<Asked extends AskedCall> {
     return asked;
   }
 
-  /** The calls of one reply that no step has made, once its conversation has moved on. */
+  /** Removes and returns the calls of model step `n` that no tool step has run. */
   takeLeftOf(n: number | null): Asked[] {
     const left = this.#waiting.filter(({ by }) => by.n === n);
     this.#waiting = this.#waiting.filter(({ by }) => by.n !== n);

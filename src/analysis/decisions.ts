@@ -7,7 +7,7 @@ import { isDamage, type ScannedCall, Scanner } from "./scanner.ts";
 import type { CallStep, DerivedDecision, ModelStep, Verdict } from "./types.ts";
 import { asText } from "./values.ts";
 
-/** How many decisions may wait, to keep their order, behind one that has no outcome yet. */
+/** Decisions come out in order, so later ones wait for one that has no outcome yet. This limits how many. */
 const MAX_WAITING = 2000;
 
 interface Pending extends AskedCall {
@@ -15,7 +15,7 @@ interface Pending extends AskedCall {
   isSettled: boolean;
 }
 
-/** Each tool call that a model asked for, as a decision, in order. Stops quietly at damage. */
+/** Each tool call that a model asked for, as a decision, in order. A damaged tape ends the list without an error. */
 export function* derivedDecisions(tape: Tape, options: ViewOptions = {}): Generator<DerivedDecision> {
   const scanner = new Scanner(tape, { ...options, lazyBlobs: true });
   const asked = new AskedCalls<Pending>();
@@ -35,9 +35,9 @@ export function* derivedDecisions(tape: Tape, options: ViewOptions = {}): Genera
         const pending = asked.takeFor(view);
         if (pending) settleWithStep(pending, view);
       } else if (view.kind === "model" && call) {
-        const told = call.changes.edits.flatMap(({ added }) => added.flatMap(({ parts }) => parts));
+        const newParts = call.changes.edits.flatMap(({ added }) => added.flatMap(({ parts }) => parts));
         for (const left of asked.takeLeftOf(call.changes.previous))
-          settleWithoutStep(left, told, scanner.annotations);
+          settleWithoutStep(left, newParts, scanner.annotations);
         for (const pending of decisionsOf(view, call)) {
           asked.add(pending);
           queue.push(pending);
@@ -87,12 +87,12 @@ function settleWithStep(pending: Pending, step: CallStep): void {
   else if (step.status === "ok") decision.outcome = asText(step.result) || asText(step.yielded?.at(-1));
 }
 
-/** A hook stopped the call, or it ran uncaptured. Either way the next request says what the model was told. */
-function settleWithoutStep(pending: Pending, told: Part[], annotations: Annotations): void {
+/** For a call that a hook stopped or that was not captured. Its outcome is the tool result in the next request. */
+function settleWithoutStep(pending: Pending, newParts: Part[], annotations: Annotations): void {
   const { decision, call, by } = pending;
   pending.isSettled = true;
-  const sentId = idSentBack(pending, told);
-  const result = told.filter((part) => part.type === "tool_result").findLast(({ id }) => id === sentId);
+  const sentId = idSentBack(pending, newParts);
+  const result = newParts.filter((part) => part.type === "tool_result").findLast(({ id }) => id === sentId);
   if (result) {
     decision.outcome = asText(result.result);
     decision.status = result.isError ? "error" : "ok";

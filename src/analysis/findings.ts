@@ -13,15 +13,18 @@ interface Repeats {
   made: number[];
 }
 
-/** Notices what tends to be wrong in a run. Occurrences of one thing make one finding. */
+/** Detects common problems in a run. All occurrences of one problem make one finding. */
 export class Findings {
   readonly #found = new Map<string, Finding>();
   readonly #calls = new Map<string, Repeats>();
   readonly #failedTools = new Set<string>();
-  /** Tool errors known only from what the model was told. */
+  /** Tool errors that appear only as tool results in a request. */
   readonly #reportedErrors: { step: number; tool: string | undefined; message: string }[] = [];
   readonly #earlier = new Map<number, { messageCount: number; usage: Usage | null; isOk: boolean }>();
-  /** By the earlier step. A conversation that later goes on from there did not shrink: another one began. */
+  /**
+   * Keyed by the earlier step. If a later call continues from that step, the short call began another conversation,
+   * and the entry is removed.
+   */
   readonly #shrinks = new Map<number, { step: number; from: number; to: number }>();
 
   add({ view, call }: ScannedStep): void {
@@ -74,7 +77,7 @@ export class Findings {
     { n, status, toolCalls, finishReason }: ModelStep,
     { protocol, tools, reply }: ScannedCall,
   ): void {
-    // An import may simply not say which tools were on offer.
+    // An imported run may not list the tools on offer.
     const knowsTools = protocol !== null || tools.length > 0;
     for (const { name, args } of toolCalls) {
       this.#repeatsOf(name, args).asked.push(n);
@@ -158,7 +161,7 @@ function note(found: Map<string, Finding>, kind: FindingKind, step: number, mess
   found.set(message, finding);
 }
 
-/** What was rewritten in the part that the previous call had sent too. Its very last message does not count. */
+/** Describes a change to messages that the previous call also sent, ignoring that call's last message. */
 function changedPrefix({ changes }: ScannedCall, earlierCount: number): string | undefined {
   const [edit] = changes.edits;
   if (!edit || edit.at >= earlierCount) return undefined;

@@ -14,7 +14,7 @@ import type { Tape } from "../tape/tape.ts";
 import { responseHeader, type StepRecord, storedResponse } from "./step-record.ts";
 import { readStreamedBody } from "./traffic.ts";
 
-/** Reads recorded and imported model calls into one shape. */
+/** Decodes recorded and imported model calls into one shape. */
 
 /** A streamed request that is longer than this is shown as a plain HTTP step. */
 const MAX_DECODED_BYTES = 32_000_000;
@@ -41,7 +41,7 @@ export function decodeStart(start: HttpStart | ModelStart, body: unknown): Decod
   }
   const protocol = protocolOf(start.method, sentUrl(start), body);
   if (!protocol) return undefined;
-  // The tape has the program's headers, which a patch may have changed.
+  // The tape holds the headers from before a fork's patch, so they are not used for a patched request.
   const request = decodeRequest(protocol, sentUrl(start), body, start.sent ? [] : start.headers);
   return { protocol, request, isEmbedding: protocol === "openai-embeddings" };
 }
@@ -83,17 +83,17 @@ export function readReply(tape: Tape, record: StepRecord, protocol: Protocol | n
   };
 }
 
-/** An imported call continues a step as a recorded one continues a reply, so a step gets a reply's kind of id. */
+/** An id for an imported call's reply, so that `continues` can be handled like a provider's link to a reply. */
 export function importedReplyId(n: number): string {
   return `step ${n}`;
 }
 
-/** Embeddings are model calls too, but no turn of a conversation. */
+/** An embedding request is a model call, but is not part of a conversation. */
 export function isConversational({ isEmbedding }: Pick<DecodedRequest, "isEmbedding">): boolean {
   return !isEmbedding;
 }
 
-/** A reply as the message that later calls send back. None if it is empty. */
+/** A reply as the assistant message that later requests include. An empty reply gives no message. */
 export function replyMessages(reply: WireReply | undefined): Message[] {
   return reply && reply.parts.length > 0 ? [{ role: "assistant", parts: reply.parts }] : [];
 }

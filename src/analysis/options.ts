@@ -5,11 +5,11 @@ import type { Tape } from "../tape/tape.ts";
 import { mapStrings } from "./values.ts";
 
 export interface ViewOptions {
-  /** The user's own prices, which come before the built-in ones. */
+  /** The user's own prices, which override the built-in ones. */
   prices?: UserPrices | undefined;
-  /** What was learned after the run ended: tags, and late outcomes of decisions. */
+  /** Data added after the run ended: tags, and late outcomes of decisions. */
   sidecar?: Record<string, Json> | undefined;
-  /** The runs that this one started. Asked for only where it started a process. */
+  /** Lists the runs that this one started. Called only if the run started a process. */
   linkedRuns?: (() => TapeHeader[]) | undefined;
   /** Whether a tape with no end is still being written. Without this, such a run is `interrupted`. */
   isWriterAlive?: ((header: TapeHeader) => boolean) | undefined;
@@ -20,11 +20,11 @@ export interface ViewOptions {
 export interface OpenedRun {
   tape: Tape;
   options: ViewOptions;
-  /** False for a tape that was named by its path and lies elsewhere. */
+  /** False for a tape outside the store that was opened by its path. */
   isInStore: boolean;
 }
 
-/** A view as its reader asked for it: with blobs filled in, unless they are to stay lazy. */
+/** Fills in the view's blob markers, unless `lazyBlobs` is set. */
 export function withBlobs<View>(tape: Tape, view: View, { lazyBlobs }: ViewOptions): View {
   return lazyBlobs ? view : mapStrings(view, tape.expand);
 }

@@ -48,7 +48,7 @@ function detailsOf(view: StepView): Partial<OutlineRow> {
   };
 }
 
-/** What the user last said, if it is new in this call. */
+/** The last user message, if this call added it. */
 function newestPrompt(call: ScannedCall): string {
   const prompt = call.changes.edits.at(-1)?.added.findLast(({ role }) => role === "user");
   const parts = prompt?.parts.filter((part) => part.type !== "tool_result") ?? [];

@@ -14,7 +14,7 @@ import type { ExplicitDecision, Note, Outline, OutlineRow, RunSummary } from "./
 /** Builds a run's outline event by event, so that a caller can pause a long scan or follow a live tape. */
 export class OutlineBuilder {
   readonly scanner: Scanner;
-  /** Set it on meeting damage, so that the summary says so. */
+  /** The caller sets this when reading the tape fails, and the summary reports it. */
   damage: Error | undefined;
 
   readonly #options: ViewOptions;
@@ -28,14 +28,14 @@ export class OutlineBuilder {
     this.scanner = new Scanner(tape, { ...options, lazyBlobs: true });
   }
 
-  /** The step that this event ends, if any, with its blobs left lazy. */
+  /** Returns the step that this event ends, if any. Its blob markers are not filled in. */
   push(event: TapeEvent): ScannedStep | undefined {
     const step = this.scanner.push(event);
     if (step) this.add(step);
     return step;
   }
 
-  /** For a caller that takes steps from `scanner` itself. */
+  /** Adds a step that the caller took from `scanner` itself. */
   add(step: ScannedStep): void {
     this.#setRow(step);
     this.#findings.add(step);
@@ -64,7 +64,7 @@ export class OutlineBuilder {
     };
   }
 
-  /** A parent cannot know whether a process that it starts will write a tape of its own. */
+  /** A parent marks every child process as uncaptured. This drops the marks of children that have their own tape. */
   #withoutRecordedChildren(notes: Note[]): Note[] {
     const childOf = (note: Note) =>
       note.type === "uncaptured" && note.what === "process" ? note.target : null;
@@ -119,7 +119,7 @@ export class OutlineBuilder {
         note.type === "uncaptured" ? { what: note.what, target: note.target } : [],
       ),
       gaps,
-      // A writer that is alive may simply be in the middle of a line.
+      // A live tape may end in a line that is still being written.
       torn: tape.isTorn && status !== "running",
       damage: this.damage?.message ?? null,
     };

@@ -11,7 +11,7 @@ import type { Finding, InputView, Note, Outline, OutlineRow, RunSummary } from "
 
 /** A run as the web app reads it: a head of bounded size, and its steps in pages. */
 
-/** Raise it with any change to the shapes below, since outlines are cached on disk. */
+/** Increase this whenever the types below change, because outlines are cached on disk. */
 export const OUTLINE_VERSION = 2;
 
 const PAGE_SIZE = 500;
@@ -27,7 +27,7 @@ export interface StepRow extends OutlineRow {
   marks: Mark[];
 }
 
-/** What is said about one step. */
+/** The notes and findings of one step. */
 export interface Remarks {
   notes: Note[];
   findings: Pick<Finding, "kind" | "message">[];
@@ -40,7 +40,7 @@ export interface OutlinePage {
 
 export interface OutlineHead {
   summary: RunSummary;
-  /** The first failure, else where a fork left its parent, else the last step. 0 for a run with none. */
+  /** The step to select first: the first failure, else the fork point, else the last step. 0 if there are no steps. */
   opensAt: number;
   lastStep: number;
   /** From the start of the first step to the end of the last, without the program's own start-up and exit. */
@@ -50,7 +50,7 @@ export interface OutlineHead {
   pages: { firstStep: number; revision: string }[];
   findings: (Finding & { count: number })[];
   findingCount: number;
-  /** The first notes, less verdicts that let a call through. `step` is where each is shown, or 0. */
+  /** The first notes, without verdicts that allowed a call. `step` is the step that shows the note, or 0. */
   notes: { step: number; note: Note }[];
   noteCount: number;
   /** An import's last messages, which no model call saw. */
@@ -103,7 +103,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
       summary,
       opensAt: openingStep(outline),
       lastStep: rows.at(-1)?.n ?? 0,
-      stepsMs: stretchOf(outline),
+      stepsMs: stepsSpan(outline),
       busyMs: busyTime(rows),
       pages: pages.map((page) => ({
         firstStep: page.steps[0]?.n ?? 0,
@@ -126,7 +126,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
   }
 }
 
-/** One pass over a tape, with no pause. */
+/** Reads the whole tape synchronously. */
 export function readPagedOutline(tape: Tape, options: ViewOptions): PagedOutline {
   const builder = new PagedOutlineBuilder(tape, options);
   for (const event of tape.events()) builder.push(event);
@@ -143,7 +143,7 @@ export function lookUpStep(
   return row && { row, remarks: found?.remarks[n] ?? { notes: [], findings: [] } };
 }
 
-/** It stands apart from the head, which is cached, because it changes with every trial. */
+/** The blame result is not part of the cached head, because it changes with every trial. */
 export function blameIn(sidecar: ViewOptions["sidecar"]): BlameView | null {
   const blame = sidecar?.blame;
   if (!isRecord(blame) || !Array.isArray(blame.probes)) return null;
@@ -200,7 +200,7 @@ function openingStep({ summary, rows }: Outline): number {
   return failure?.n ?? Math.min(summary.forkedFrom?.step ?? last, last);
 }
 
-function stretchOf({ summary, rows }: Outline): [from: number, to: number] {
+function stepsSpan({ summary, rows }: Outline): [from: number, to: number] {
   const ends = rows.map(({ startMs, durationMs }) =>
     durationMs === null ? summary.durationMs : startMs + durationMs,
   );

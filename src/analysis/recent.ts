@@ -4,9 +4,9 @@ const MAX_CHARACTERS = 64_000_000;
 const RETIRED_KEPT = 8;
 
 /**
- * Something about the latest step of each recent conversation, in bounded memory. A step that another has
- * continued is retired: it stays only briefly, for retries and fan-outs, and so never crowds out a
- * conversation that is waiting.
+ * A cache with one item for the latest step of each recent conversation, in bounded memory. A step that a later one
+ * has continued is retired. Only a few retired steps are kept, for retries and parallel calls, so they never evict
+ * a conversation that is still in progress.
  */
 export class Recent<Item> {
   readonly #current = new Map<number, { item: Item; characters: number }>();

@@ -5,7 +5,7 @@ import { objectOf, type PiecedJson, patchJson, splitJson } from "./json-pieces.t
 import { hasStreamedBody, streamedText } from "./model-call.ts";
 import { Recent } from "./recent.ts";
 
-/** Parses request bodies in tape order, at the cost of what each adds to the one before it. */
+/** Parses request bodies in tape order. Each takes time in proportion to what it adds to the body before it. */
 export class RequestBodies {
   readonly #recent = new Recent<PiecedJson>();
 
@@ -22,7 +22,7 @@ export class RequestBodies {
   #own(tape: Tape, n: number, body: StoredBody): PiecedJson | undefined {
     if ("base64" in body) return undefined;
     const base = "base" in body ? this.#recent.get(body.base) : undefined;
-    // The tape rebuilds a body whose base is no longer here, and reports a delta that does not fit.
+    // If the base is no longer cached, the tape rebuilds the body, and throws if the delta is not valid.
     const pieced = patched(base, body) ?? splitJson(tape.requestText(n) ?? "");
     if ("base" in body) this.#recent.retire(body.base);
     this.#recent.add(n, pieced, pieced.length);

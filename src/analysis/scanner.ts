@@ -23,7 +23,7 @@ import { modelStep, plainStep, type RunFacts, readRunEnd } from "./step-view.ts"
 import type { ContextChanges, InputView, StepView, Verdict } from "./types.ts";
 import { openViewRecord, readRecord, type ViewRecord } from "./view-record.ts";
 
-/** How much of a tape may wait in memory behind a step that is still open. */
+/** How many bytes of finished steps may be buffered while an earlier step is still open. */
 const MAX_WAITING_BYTES = 16_000_000;
 
 export interface ScannedStep {
@@ -49,9 +49,9 @@ interface OpenStep {
   verdicts: Verdict[];
 }
 
-/** Turns a tape's events into steps, holding only those that are open and each conversation's latest call. */
+/** Turns a tape's events into steps. It keeps only the open steps and each conversation's latest call in memory. */
 export class Scanner {
-  /** To follow a live tape, set this to a later opening of it and carry on. */
+  /** To follow a live tape, set this to a newer `Tape` of the same file and keep pushing events. */
   tape: Tape;
   readonly annotations = new Annotations();
   input: InputView | undefined;
@@ -93,7 +93,7 @@ export class Scanner {
     return undefined;
   }
 
-  /** The steps that have not ended, as they stand. */
+  /** The steps that have not ended, as far as they have been read. */
   openSteps(): ScannedStep[] {
     return Array.from(this.#open.values(), (step) => this.#scanned(step));
   }
@@ -133,7 +133,7 @@ export class Scanner {
     if (damage) throw damage;
   }
 
-  /** Looks ahead for the end of a long step, such as a sub-agent, so that those inside it need not wait. */
+  /** Reads ahead to the end of a long step, such as a sub-agent, so that the steps inside it need no buffering. */
   #finishAhead(n: number): ScannedStep | undefined {
     const step = this.#open.get(n);
     if (!step) return undefined;
@@ -142,7 +142,7 @@ export class Scanner {
       const record = readRecord(this.tape, step.record.start, step.call !== undefined);
       return this.#finish({ ...step, record }, record.end ? undefined : readRunEnd(this.tape));
     } catch (error) {
-      // Damage further on. The scan reports it when it gets there.
+      // The tape is damaged further on. The scan throws when it reaches that line.
       if (isDamage(error)) return this.#finish(step);
       throw error;
     }
@@ -222,7 +222,7 @@ export function isDamage(error: unknown): error is RetakeError {
   return error instanceof RetakeError && error.code === "damaged_tape";
 }
 
-/** `Array.shift` copies a long array each time. */
+/** Used in place of an array, because `Array.shift` copies a long array each time. */
 class Queue<Item> {
   #items: Item[] = [];
   #taken = 0;

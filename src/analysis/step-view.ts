@@ -123,7 +123,7 @@ function exchangeStatus(record: StepRecord, isWhole: boolean, facts: RunFacts): 
   const isUnread = response !== undefined && record.firstChunkAt === undefined;
   switch (end?.outcome) {
     case undefined:
-      // Where the program ended by itself, a response that has no end was left unread rather than cut off.
+      // If the program exited by itself, a response with no end was left unread, and was not cut off.
       return hasExited(facts) && (isWhole || isUnread) ? "ok" : "open";
     case "cancelled":
       return isWhole || isUnread ? "ok" : "aborted";

@@ -37,7 +37,7 @@ export interface RunSummary {
   status: RunStatus;
   forkedFrom: { run: string; step: number } | null;
   totals: Totals;
-  /** In a fork, the two parts of `totals`: served from its parent, and done anew. Otherwise `null`. */
+  /** In a fork, the two parts of `totals`: reused from the parent run, and newly run. Otherwise `null`. */
   reused: Totals | null;
   spent: Totals | null;
   stepCount: number;
@@ -55,9 +55,9 @@ export interface RunSummary {
   /** False for a run that can only be read: an import, or a tape with gaps or damage. */
   replayable: boolean;
   origin: Origin | null;
-  /** Crossings that were seen but could not be recorded. */
+  /** Connections and processes that were detected but could not be recorded. */
   uncaptured: { what: string; target: string }[];
-  /** Where the recorder failed, in its own words. */
+  /** The reason for each failure of the recorder. */
   gaps: string[];
   /** The last line was cut short, and is left out. */
   torn: boolean;
@@ -76,7 +76,7 @@ interface StepBase {
   error?: ErrorView;
   /** Served from the run that this one was forked from. */
   reused?: true;
-  /** A fork answered this step in place of running it. */
+  /** A fork supplied this step's result instead of running it. */
   injected?: true;
 }
 
@@ -185,7 +185,7 @@ export interface OutlineRow extends StepBase {
   fileCount?: number;
 }
 
-/** Where something that is not a step happened. */
+/** The position of an event that is not a step. */
 export interface Placed {
   atMs: number;
   /** The latest step that had started, or 0. */
@@ -218,18 +218,18 @@ export interface ExplicitDecision extends DecisionBase, Placed {
   /** Epoch nanoseconds. */
   timestamp: string;
   meta: Json;
-  /** The JSON as it was written, where it has an integer too long to be sure of in `meta`. */
+  /** The exact JSON, if it has an integer so long that `meta` may have rounded it. */
   metaText?: string;
 }
 
-/** A model's choice of a tool, read from the tape with no help from the program. */
+/** A model's choice of a tool, derived from its reply. */
 export interface DerivedDecision extends DecisionBase {
   derived: true;
   /** The model step that chose. */
   step: number;
   callId: string;
   args: Json;
-  /** The step that ran the tool. Without one, `outcome` is what the model was told in its next call. */
+  /** The step that ran the tool. If there is none, `outcome` is the tool result in the next request. */
   toolStep: number | null;
   status: StepStatus | "skipped" | "terminated" | "unanswered";
   verdicts: Verdict[];
@@ -290,7 +290,7 @@ export interface ContextChanges {
   settings: { name: string; from?: Json; to?: Json }[];
 }
 
-/** What a model saw. For a step that is no model call: the conversation as it stood, its last reply included. */
+/** What a model saw. For any other step: the conversation before it, including the last reply. */
 export interface StepContext {
   /** The model step that this is the context of. `null` if none came before. */
   step: number | null;
@@ -298,7 +298,7 @@ export interface StepContext {
   messages: Message[];
   tools: ToolDefinition[];
   settings: JsonObject;
-  /** It continues history that the provider held before this run, so earlier messages are missing. */
+  /** The provider held history from before this run, so earlier messages are missing. */
   partial: boolean;
 }
 
@@ -333,7 +333,7 @@ export interface Difference {
   /** Step numbers. `null` on the side that lacks the step, and for what is not a step. */
   a: number | null;
   b: number | null;
-  /** Where it falls in A: its own step, or the one that it comes before. */
+  /** Its position in A: its own step, or the step that it comes before. */
   at: number;
   changes: FieldChange[];
 }
@@ -344,7 +344,7 @@ export interface RunDiff {
   firstDifference: number | null;
   a: RunSummary;
   b: RunSummary;
-  /** B less A. These never make runs different. */
+  /** B minus A. These figures do not count as differences. */
   delta: Record<"inputTokens" | "outputTokens" | "costUsd" | "durationMs", number | null>;
   differences: Difference[];
   /** Every step of both runs, side by side. */

@@ -3,7 +3,7 @@ import { canonicalJson, identicalPrefix, isRecord } from "../base/json.ts";
 import type { Message, Part } from "../tape/messages.ts";
 import { tagOf } from "../tape/values.ts";
 
-/** Comparing, shortening and spelling out the JSON values in views. */
+/** Helpers that compare, shorten and print the JSON values in views. */
 
 const PREVIEW_LENGTH = 200;
 
@@ -21,12 +21,12 @@ export function sameJson(a: unknown, b: unknown): boolean {
   return fields === Object.keys(b).length;
 }
 
-/** A short stand-in that is equal for equal values, whatever the order of their keys. */
+/** A short hash that is equal for equal values, whatever the order of their keys. */
 export function digestOf(value: unknown): string {
   return createHash("sha256").update(canonicalJson(value)).digest().toString("base64", 0, 15);
 }
 
-/** `digestOf` for objects that come up again and again, such as the messages of a history. */
+/** `digestOf`, cached by object identity. For objects that recur, such as the messages of a history. */
 export function lastingDigestOf(value: object): string {
   const digest = digests.get(value) ?? digestOf(value);
   digests.set(value, digest);
@@ -49,7 +49,7 @@ export function preview(text: string, length = PREVIEW_LENGTH): string {
     .replace(/\s+/g, " ");
   const isCut = line.length > length || text.trim().length > length * 2;
   const start = line.slice(0, length).replace(/[\ud800-\udbff]$/, "");
-  // Copied, because a slice would keep the whole text alive.
+  // Copied, because a slice would keep the whole text in memory.
   return Buffer.from(isCut ? `${start}…` : start.trimEnd()).toString();
 }
 
@@ -81,7 +81,7 @@ export function mapStrings<Value>(value: Value, map: (text: string) => string): 
     const items = value.map((item) => mapStrings(item, map));
     return identicalPrefix(items, value) === value.length ? value : (items as Value);
   }
-  // Nearly always nothing changes, so the copy starts only at the first field that does.
+  // Fast path: most objects do not change, so copying starts only at the first field that does.
   let fields: [string, unknown][] | undefined;
   let index = 0;
   for (const key in value) {

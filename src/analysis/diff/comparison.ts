@@ -1,10 +1,10 @@
 import { listIn } from "../../base/lists.ts";
-import type { Item, Mark, Side } from "./side.ts";
+import type { FactDigest, Item, Side } from "./side.ts";
 
-/** A mark of each run that should be equal and is not. One is missing where only the other run has it. */
+/** Two digests that should be equal and are not. One is missing if only the other run has the field. */
 export interface Mismatch {
-  a?: Mark | undefined;
-  b?: Mark | undefined;
+  a?: FactDigest | undefined;
+  b?: FactDigest | undefined;
 }
 
 /**
@@ -15,43 +15,50 @@ export interface Mismatch {
 export class Comparison {
   readonly #a: Side;
   readonly #b: Side;
-  readonly #echoesA: Map<number, Mark[]>;
-  readonly #echoesB: Map<number, Mark[]>;
+  readonly #repeatsA: Map<number, FactDigest[]>;
+  readonly #repeatsB: Map<number, FactDigest[]>;
   readonly #reportedSetups = new Set<string>();
 
   constructor(a: Side, b: Side) {
     this.#a = a;
     this.#b = b;
-    this.#echoesA = echoesBySource(a);
-    this.#echoesB = echoesBySource(b);
+    this.#repeatsA = repeatsBySource(a);
+    this.#repeatsB = repeatsBySource(b);
   }
 
   mismatches(a: Item, b: Item): Mismatch[] {
     const setup = fieldMismatches(a, b, "setup").filter((mismatch) => this.#isFirstReport(mismatch));
-    const told = pairUp(
-      this.#untold(a, this.#a, b, this.#b, this.#echoesB),
-      this.#untold(b, this.#b, a, this.#a, this.#echoesA),
+    const messages = pairUp(
+      this.#unmatchedMessages(a, this.#a, b, this.#b, this.#repeatsB),
+      this.#unmatchedMessages(b, this.#b, a, this.#a, this.#repeatsA),
     );
     const own = [...fieldMismatches(a, b, "input"), ...fieldMismatches(a, b, "output")];
-    return [...setup, ...(told.length > 0 ? told : reordered(a, b)), ...own];
+    return [...setup, ...(messages.length > 0 ? messages : reordered(a, b)), ...own];
   }
 
-  /** What `item` newly tells its model that the other run does not. */
-  #untold(item: Item, side: Side, other: Item, otherSide: Side, otherEchoes: Map<number, Mark[]>): Mark[] {
+  /** The new messages in `item`'s request that the other run does not send. */
+  #unmatchedMessages(
+    item: Item,
+    side: Side,
+    other: Item,
+    otherSide: Side,
+    otherRepeats: Map<number, FactDigest[]>,
+  ): FactDigest[] {
     // A call that only one run makes may be the first to carry a message that both runs send.
-    const heard = [other, ...unpairedBefore(other, otherSide)]
-      .flatMap(({ marks }) => marks)
-      .filter(({ role }) => role === "said" || role === "echo");
-    const takeHeard = (mark: Mark) => {
-      const index = heard.findIndex((one) => isSameMark(one, mark));
-      return index >= 0 && heard.splice(index, 1).length > 0;
+    const otherMessages = [other, ...unpairedBefore(other, otherSide)]
+      .flatMap(({ digests }) => digests)
+      .filter(({ role }) => role === "message" || role === "repeat");
+    const takeMatch = (fact: FactDigest) => {
+      const index = otherMessages.findIndex((one) => isSameDigest(one, fact));
+      return index >= 0 && otherMessages.splice(index, 1).length > 0;
     };
-    return item.marks.filter((mark) => {
-      if (mark.role === "said") return !takeHeard(mark) && !isEchoOfDifference(mark, heard, otherSide);
-      if (mark.role !== "echo") return false;
-      const source = side.steps.get(mark.source ?? 0);
-      if (takeHeard(mark) || !source?.partner || outputDiffers(source)) return false;
-      return !otherEchoes.get(source.partner.n ?? 0)?.some((echo) => isSameMark(echo, mark));
+    return item.digests.filter((fact) => {
+      if (fact.role === "message")
+        return !takeMatch(fact) && !isResultOfUnpairedStep(fact, otherMessages, otherSide);
+      if (fact.role !== "repeat") return false;
+      const source = side.steps.get(fact.source ?? 0);
+      if (takeMatch(fact) || !source?.partner || outputDiffers(source)) return false;
+      return !otherRepeats.get(source.partner.n ?? 0)?.some((repeat) => isSameDigest(repeat, fact));
     });
   }
 
@@ -63,22 +70,22 @@ export class Comparison {
   }
 }
 
-/** A result with no step of its own, where the other run has the step: a call that a hook skipped, say. */
-function isEchoOfDifference(mark: Mark, heard: Mark[], otherSide: Side): boolean {
-  if (mark.field !== "tool result") return false;
-  const index = heard.findIndex(
+/** True for a tool result that has no step in its run but has one in the other, as when a hook skipped the call. */
+function isResultOfUnpairedStep(fact: FactDigest, otherMessages: FactDigest[], otherSide: Side): boolean {
+  if (fact.field !== "tool result") return false;
+  const index = otherMessages.findIndex(
     ({ role, field, source }) =>
-      role === "echo" && field === mark.field && !otherSide.steps.get(source ?? 0)?.partner,
+      role === "repeat" && field === fact.field && !otherSide.steps.get(source ?? 0)?.partner,
   );
-  return index >= 0 && heard.splice(index, 1).length > 0;
+  return index >= 0 && otherMessages.splice(index, 1).length > 0;
 }
 
-/** The same messages in another order. Tool results may come in any, as parallel calls finish. */
+/** Detects the same messages in another order. Tool results are exempt, because parallel calls finish in any order. */
 function reordered(a: Item, b: Item): Mismatch[] {
-  const spoken = ({ marks }: Item) =>
-    marks.filter(({ role, field }) => role === "said" && field !== "tool result");
-  const [ofA, ofB] = [spoken(a), spoken(b)];
-  const keys = (marks: Mark[]) => marks.map(({ field, digest }) => field + digest);
+  const nonResults = ({ digests }: Item) =>
+    digests.filter(({ role, field }) => role === "message" && field !== "tool result");
+  const [ofA, ofB] = [nonResults(a), nonResults(b)];
+  const keys = (digests: FactDigest[]) => digests.map(({ field, digest }) => field + digest);
   const [keysA, keysB] = [keys(ofA), keys(ofB)];
   const index = keysA.findIndex((key, at) => key !== keysB[at]);
   const areSame = index >= 0 && keysA.toSorted().join() === keysB.toSorted().join();
@@ -102,17 +109,17 @@ function unpairedBefore(item: Item, { steps }: Side): Item[] {
   return before;
 }
 
-function fieldMismatches(a: Item, b: Item, role: Mark["role"]): Mismatch[] {
-  const byField = ({ marks }: Item) =>
-    new Map(marks.filter((mark) => mark.role === role).map((mark) => [mark.field, mark]));
+function fieldMismatches(a: Item, b: Item, role: FactDigest["role"]): Mismatch[] {
+  const byField = ({ digests }: Item) =>
+    new Map(digests.filter((fact) => fact.role === role).map((fact) => [fact.field, fact]));
   const [ofA, ofB] = [byField(a), byField(b)];
   return [...new Set([...ofA.keys(), ...ofB.keys()])]
     .map((field) => ({ a: ofA.get(field), b: ofB.get(field) }))
     .filter((pair) => pair.a?.digest !== pair.b?.digest);
 }
 
-/** Sets each mark of A against the next one of B that has its field. */
-function pairUp(onlyA: Mark[], onlyB: Mark[]): Mismatch[] {
+/** Pairs each digest of A with the next digest of B that has the same field. */
+function pairUp(onlyA: FactDigest[], onlyB: FactDigest[]): Mismatch[] {
   const left = [...onlyB];
   const paired = onlyA.map((a) => {
     const index = left.findIndex((b) => b.field === a.field);
@@ -121,15 +128,15 @@ function pairUp(onlyA: Mark[], onlyB: Mark[]): Mismatch[] {
   return [...paired, ...left.map((b) => ({ b }))];
 }
 
-function isSameMark(one: Mark, other: Mark): boolean {
+function isSameDigest(one: FactDigest, other: FactDigest): boolean {
   return one.digest === other.digest && one.field === other.field;
 }
 
-function echoesBySource({ items }: Side): Map<number, Mark[]> {
-  const echoes = new Map<number, Mark[]>();
-  for (const mark of items.flatMap(({ marks }) => marks)) {
-    if (mark.source === undefined) continue;
-    listIn(echoes, mark.source).push(mark);
+function repeatsBySource({ items }: Side): Map<number, FactDigest[]> {
+  const repeats = new Map<number, FactDigest[]>();
+  for (const fact of items.flatMap(({ digests }) => digests)) {
+    if (fact.source === undefined) continue;
+    listIn(repeats, fact.source).push(fact);
   }
-  return echoes;
+  return repeats;
 }

@@ -3,9 +3,9 @@ import { withBlobs } from "../options.ts";
 import type { Difference, FieldChange, RunDiff, RunSummary } from "../types.ts";
 import { Comparison, type Mismatch } from "./comparison.ts";
 import { pairRuns } from "./pairing.ts";
-import { type DiffInput, type Item, type Mark, readSide, readValues, type Side } from "./side.ts";
+import { type DiffInput, type FactDigest, type Item, readSide, readValues, type Side } from "./side.ts";
 
-/** A line of the two runs side by side. */
+/** One row of the two runs side by side. */
 interface Row {
   a?: Item | undefined;
   b?: Item | undefined;
@@ -32,8 +32,8 @@ export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
     mismatches.flatMap((mismatch) => mismatch.b ?? []),
   );
 
-  const shown = ({ tape, options = {} }: DiffInput, mark: Mark) =>
-    withBlobs(tape, mark.value ?? null, options);
+  const shown = ({ tape, options = {} }: DiffInput, fact: FactDigest) =>
+    withBlobs(tape, fact.value ?? null, options);
   const differences = differing.map((row): Difference => {
     const { kind, label } = (row.a ?? row.b) as Item;
     const changes = row.mismatches.map((mismatch) => ({
@@ -66,14 +66,14 @@ export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
   };
 }
 
-/** In A's order. What only B has goes just before the next thing that both have. */
+/** Rows are in A's order. An item that only B has goes just before the next item that both have. */
 function sideBySide(a: Side, b: Side): Row[] {
   const addedAfter = new Map<Item | undefined, Row[]>();
   let reached: Item | undefined;
   for (const item of b.items) {
     if (item.partner && item.partner.order >= (reached?.order ?? 0)) reached = item.partner;
     if (item.partner) continue;
-    const mismatches = gistOf(item).map((mark) => ({ b: mark }));
+    const mismatches = ownFacts(item).map((fact) => ({ b: fact }));
     listIn(addedAfter, reached).push({ b: item, at: Math.floor(reached?.order ?? 0) + 1, mismatches });
   }
 
@@ -87,15 +87,15 @@ function sideBySide(a: Side, b: Side): Row[] {
       stretches.push(added, [{ a: item, b: partner, at, mismatches: comparison.mismatches(item, partner) }]);
       added = addedAfter.get(item) ?? [];
     } else {
-      stretches.push([{ a: item, at, mismatches: gistOf(item).map((mark) => ({ a: mark })) }]);
+      stretches.push([{ a: item, at, mismatches: ownFacts(item).map((fact) => ({ a: fact })) }]);
     }
   }
   return [...stretches, added].flat();
 }
 
-/** What is shown of an item that only one run has. */
-function gistOf({ marks }: Item): Mark[] {
-  return marks.filter(({ role }) => role === "input" || role === "output");
+/** The fields that are shown for an item that only one run has. */
+function ownFacts({ digests }: Item): FactDigest[] {
+  return digests.filter(({ role }) => role === "input" || role === "output");
 }
 
 function changeOf({ a, b, mismatches }: Row): Difference["change"] | "same" {
@@ -108,7 +108,7 @@ function numbersOf({ a, b }: Row): { a: number | null; b: number | null } {
   return { a: a?.n ?? null, b: b?.n ?? null };
 }
 
-/** A sub-agent's result comes after its steps, so a difference among those comes first. */
+/** A sub-agent's result follows from its steps, so a difference among those steps counts as the first. */
 function firstDifference(differing: Row[], { steps }: Side): number | undefined {
   const enclosing = new Set<Item>();
   for (const row of differing) {

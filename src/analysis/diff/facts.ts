@@ -10,16 +10,16 @@ import type { ModelStep, Note } from "../types.ts";
 import { asText, partText } from "../values.ts";
 import { storedContent } from "./stored-content.ts";
 
-/** What is compared of a step. Ids, hosts, headers, times and token counts differ between any two runs, and are left out. */
+/** The fields that `diff` compares. Ids, hosts, headers, times and token counts vary between runs and are left out. */
 
 export interface Fact {
   field: string;
   value: Json;
   /**
-   * `input` and `output` are the step's own. `setup` lasts from call to call, as the tools on offer do.
-   * `said` is new in a conversation, and `echo` is new but only repeats what step `source` produced.
+   * `input` and `output` belong to the step itself. `setup` repeats from call to call, like the tools on offer.
+   * `message` is new in a conversation. `repeat` is also new, but only passes on what step `source` produced.
    */
-  role: "input" | "output" | "setup" | "said" | "echo";
+  role: "input" | "output" | "setup" | "message" | "repeat";
   source?: number;
 }
 
@@ -35,15 +35,15 @@ interface Result {
 interface NewInRequest {
   parent: number | null;
   previous: number | null;
-  told: Part[];
+  newParts: Part[];
 }
 
-/** Reads the facts of each step of one run. Give it steps in order. */
+/** Reads the facts of each step of one run. Steps must be given in order. */
 export class FactReader {
   readonly #tape: Tape;
   readonly #ignored: readonly string[];
   readonly #asked = new AskedCalls();
-  /** Those that no request has passed on to a model yet. */
+  /** The results that no request has passed on to a model yet. */
   #results: Result[] = [];
 
   /** `ignoreFields` are the dotted paths of request fields that the user has named as volatile. */
@@ -68,7 +68,7 @@ export class FactReader {
 
   #requestFacts(view: ModelStep, call: ScannedCall): Fact[] {
     const { previous, edits } = call.changes;
-    const told = edits.at(-1)?.added.flatMap(({ parts }) => parts) ?? [];
+    const newParts = edits.at(-1)?.added.flatMap(({ parts }) => parts) ?? [];
     const settings = withoutFields(settingsOf(call.request), this.#ignored);
     const facts = Object.entries(settings as JsonObject).map(
       ([name, value]): Fact => ({
@@ -82,9 +82,9 @@ export class FactReader {
     for (const { at, removed, added } of edits) {
       const dropped = removed.length - added.length;
       if (dropped > 0)
-        facts.push({ field: "history", value: `${dropped} dropped at message ${at + 1}`, role: "said" });
+        facts.push({ field: "history", value: `${dropped} dropped at message ${at + 1}`, role: "message" });
       for (const message of added)
-        facts.push(...this.#messageFacts(message, { parent: view.parent, previous, told }));
+        facts.push(...this.#messageFacts(message, { parent: view.parent, previous, newParts }));
     }
 
     this.#asked.takeLeftOf(previous);
@@ -98,12 +98,12 @@ export class FactReader {
       const field = part.type === "tool_result" ? "tool result" : `${role} message`;
       const source = role === "assistant" ? request.previous : this.#takeSource(part, request);
       const value = partValue(part);
-      return source === null ? { field, value, role: "said" } : { field, value, role: "echo", source };
+      return source === null ? { field, value, role: "message" } : { field, value, role: "repeat", source };
     });
   }
 
-  /** The step whose result this part passes on: by the call's id, or else because it quotes the result. */
-  #takeSource(part: Part, { parent, previous, told }: NewInRequest): number | null {
+  /** The step whose result this part passes on. It is found by the call's id, or by the part quoting the result. */
+  #takeSource(part: Part, { parent, previous, newParts }: NewInRequest): number | null {
     const text = partText(part);
     const isQuoted = (result: Result) =>
       result.parent === parent &&
@@ -112,14 +112,16 @@ export class FactReader {
       text.includes(result.text);
     const source =
       part.type === "tool_result"
-        ? this.#results.find(({ asked }) => asked?.by.n === previous && idSentBack(asked, told) === part.id)
+        ? this.#results.find(
+            ({ asked }) => asked?.by.n === previous && idSentBack(asked, newParts) === part.id,
+          )
         : this.#results.findLast(isQuoted);
     this.#results = this.#results.filter((result) => result !== source);
     return source?.n ?? null;
   }
 
   #keep(result: Result): void {
-    // A sub-agent's many steps must not push out the results that its caller is waiting to pass on.
+    // The limit is per parent, so that a sub-agent's steps do not evict results that its caller has yet to pass on.
     const beside = this.#results.filter(({ parent }) => parent === result.parent);
     const isFull = beside.length >= RESULTS_KEPT || this.#results.length >= RESULTS_KEPT ** 2;
     const oldest = isFull ? (beside[0] ?? this.#results[0]) : undefined;

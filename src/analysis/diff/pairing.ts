@@ -1,16 +1,16 @@
 import { listIn } from "../../base/lists.ts";
 import { align, byFirst, gapsBetween, type Pair } from "../align.ts";
-import type { Item, Mark, Side } from "./side.ts";
+import type { FactDigest, Item, Side } from "./side.ts";
 
-/** Ever looser ways to recognise an item in the other run. Each is tried on what the ones before left over. */
+/** Keys that match an item in the other run, strictest first. Each is tried on the items that are still unpaired. */
 const LEVELS: { keyOf: (item: Item) => string; allowsMoves: boolean }[] = [
-  // Conversations that run side by side may well take steps that look alike.
-  { keyOf: (item) => item.thread + keyFrom(item, ["input", "said", "output"]), allowsMoves: true },
-  { keyOf: (item) => keyFrom(item, ["input", "said", "output"]), allowsMoves: true },
-  // A model call is best known by its reply, and any other step by what it was asked.
+  // Parallel conversations may have identical steps, so the first key includes the conversation.
+  { keyOf: (item) => item.conversation + keyFrom(item, ["input", "message", "output"]), allowsMoves: true },
+  { keyOf: (item) => keyFrom(item, ["input", "message", "output"]), allowsMoves: true },
+  // A model call is identified best by its reply, and any other step by its input.
   { keyOf: (item) => keyFrom(item, item.kind === "model" ? ["output"] : ["input"]), allowsMoves: true },
   {
-    keyOf: (item) => keyFrom(item, item.kind === "model" ? ["said", "echo"] : ["output"]),
+    keyOf: (item) => keyFrom(item, item.kind === "model" ? ["message", "repeat"] : ["output"]),
     allowsMoves: false,
   },
   { keyOf: (item) => item.name, allowsMoves: false },
@@ -45,7 +45,7 @@ function pairSiblings(a: Item[], b: Item[]): void {
   }
 }
 
-/** Which of two parallel steps comes first is chance, so one that only moved is no difference. */
+/** The order of parallel steps is arbitrary, so a step that only moved is not a difference. */
 function pairMoved(a: Item[], b: Item[], keyOf: (item: Item) => string): void {
   const free = new Map<string, Item[]>();
   for (const item of b.filter(({ partner }) => !partner).reverse()) {
@@ -72,7 +72,7 @@ function join(a: Item, b: Item): void {
   b.partner = a;
 }
 
-function keyFrom({ name, marks }: Item, roles: Mark["role"][]): string {
-  const digests = marks.filter(({ role }) => roles.includes(role)).map(({ digest }) => digest);
-  return `${name}\n${digests.join("")}`;
+function keyFrom({ name, digests }: Item, roles: FactDigest["role"][]): string {
+  const selected = digests.filter(({ role }) => roles.includes(role)).map(({ digest }) => digest);
+  return `${name}\n${selected.join("")}`;
 }

@@ -15,8 +15,8 @@ export interface DiffInput {
   options?: ViewOptions;
 }
 
-/** A fact with a digest for its value, which is read again only if it has to be shown. */
-export interface Mark extends Omit<Fact, "value"> {
+/** A fact with a digest in place of its value. The value is read again only if it has to be shown. */
+export interface FactDigest extends Omit<Fact, "value"> {
   digest: string;
   value?: Json;
 }
@@ -27,22 +27,22 @@ export interface Item {
   /** `null` unless it is a step. */
   n: number | null;
   parent: number | null;
-  /** Its step number, or a half more than that of the step before it. */
+  /** The sort key: a step's number, or for any other item a fraction more than the number of the step before it. */
   order: number;
   label: string;
   /** Items pair up only where their names are equal. */
   name: string;
-  marks: Mark[];
+  digests: FactDigest[];
   /** The previous call of a model step's conversation. */
   previous: number | null;
-  /** Stands for how the conversation that it belongs to began. Empty outside any. */
-  thread: string;
-  /** It ran beside another step, or could have, so its place in the order means nothing. */
+  /** A digest of the first request of the item's conversation. Empty outside any conversation. */
+  conversation: string;
+  /** The item ran in parallel with another, or could have, so its position is not compared. */
   isParallel: boolean;
   partner?: Item;
 }
 
-/** One run as digests, so that two long runs can be compared without holding either. */
+/** One run as digests, so that two long runs can be compared without holding either in memory. */
 export interface Side {
   summary: RunSummary;
   ignoreFields: string[];
@@ -56,16 +56,16 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
   const reader = new FactReader(tape, ignoreFields);
   const steps = new Map<number, Item>();
   const markParallel = parallelMarker();
-  const setups = new Map<string, Mark>();
+  const setups = new Map<string, FactDigest>();
   const knownStep = (n: number | null) => (n !== null && steps.has(n) ? n : null);
 
-  /** Every call repeats its setup, so equal marks are kept once. */
-  function intern(mark: Mark, value: Json): Mark {
-    if (mark.role !== "setup") return mark;
-    const known = setups.get(mark.field);
-    if (known?.digest === mark.digest) return known;
-    setups.set(mark.field, Object.assign(mark, { value }));
-    return mark;
+  /** Every call repeats its setup, so equal digests share one object. */
+  function intern(fact: FactDigest, value: Json): FactDigest {
+    if (fact.role !== "setup") return fact;
+    const known = setups.get(fact.field);
+    if (known?.digest === fact.digest) return known;
+    setups.set(fact.field, Object.assign(fact, { value }));
+    return fact;
   }
 
   for (const step of builder.scanner.steps()) {
@@ -80,12 +80,12 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
       order: view.n,
       label: shortLabel(label),
       name: key,
-      marks: facts.map(({ value, ...fact }) => intern({ ...fact, digest: digestOf(value) }, value)),
+      digests: facts.map(({ value, ...fact }) => intern({ ...fact, digest: digestOf(value) }, value)),
       previous: call?.changes.previous ?? null,
-      thread: steps.get(call?.changes.previous ?? askedBy ?? 0)?.thread ?? "",
+      conversation: steps.get(call?.changes.previous ?? askedBy ?? 0)?.conversation ?? "",
       isParallel: false,
     };
-    if (call?.changes.previous === null) item.thread = threadOf(item);
+    if (call?.changes.previous === null) item.conversation = conversationOf(item);
     steps.set(view.n, item);
 
     markParallel(item, view, askedBy);
@@ -103,9 +103,9 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
       order: note.afterStep + 0.5,
       label,
       name: kind === "decision" ? kind : `${kind} ${label}`,
-      marks: facts.map((fact) => ({ ...fact, digest: digestOf(fact.value) })),
+      digests: facts.map((fact) => ({ ...fact, digest: digestOf(fact.value) })),
       previous: null,
-      thread: "",
+      conversation: "",
       isParallel: kind === "verdict" || (steps.get(note.afterStep)?.isParallel ?? false),
     });
   }
@@ -118,15 +118,15 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
   return { summary, ignoreFields, items, steps, children };
 }
 
-/** Fills in the values of the marks that are to be shown, in one more pass that stops at the last of them. */
-export function readValues({ tape }: DiffInput, side: Side, wanted: Mark[]): void {
-  const missing = new Set(wanted.filter((mark) => mark.value === undefined));
+/** Fills in the values of the digests that will be shown, in a second pass that stops at the last of them. */
+export function readValues({ tape }: DiffInput, side: Side, wanted: FactDigest[]): void {
+  const missing = new Set(wanted.filter((fact) => fact.value === undefined));
   if (missing.size === 0) return;
   const reader = new FactReader(tape, side.ignoreFields);
   for (const step of scanSteps(tape, { lazyBlobs: true })) {
     const { facts } = reader.read(step);
-    side.steps.get(step.view.n)?.marks.forEach((mark, index) => {
-      if (missing.delete(mark)) mark.value = facts[index]?.value ?? null;
+    side.steps.get(step.view.n)?.digests.forEach((fact, index) => {
+      if (missing.delete(fact)) fact.value = facts[index]?.value ?? null;
     });
     if (missing.size === 0) return;
   }
@@ -147,15 +147,15 @@ function parallelMarker(): (item: Item, view: StepView, askedBy: number | undefi
     }
     if (askedBy !== undefined && !askedWith) firstAskedBy.set(askedBy, item);
 
-    // A response that is left unread ends only when the program does, long after it stopped mattering.
+    // An unread response ends only when the program does, so its duration is not counted as overlap.
     const isUnread = view.status === "ok" && "responseBytes" in view && view.firstChunkMs === null;
     const endMs = view.startMs + (isUnread ? 0 : (view.durationMs ?? 0));
     if (!running || endMs > running.endMs) lastToEnd.set(item.parent, { item, endMs });
   };
 }
 
-function threadOf({ marks }: Item): string {
-  return digestOf(marks.filter(({ role }) => role !== "output").map(({ digest }) => digest));
+function conversationOf({ digests }: Item): string {
+  return digestOf(digests.filter(({ role }) => role !== "output").map(({ digest }) => digest));
 }
 
 function inputItem({ kind, value }: InputView): Item {
@@ -166,9 +166,9 @@ function inputItem({ kind, value }: InputView): Item {
     order: 0.25,
     label: kind,
     name: "input",
-    marks: [{ field: "value", role: "input", value, digest: digestOf([kind, value]) }],
+    digests: [{ field: "value", role: "input", value, digest: digestOf([kind, value]) }],
     previous: null,
-    thread: "",
+    conversation: "",
     isParallel: false,
   };
 }

@@ -6,7 +6,7 @@ import { lastingDigestOf, sameJson } from "../values.ts";
 
 type Setup = Omit<ModelRequest, "messages">;
 
-/** Without an earlier call, every message is added and there is nothing else to compare. */
+/** If there is no earlier call, tools and settings are reported as unchanged. */
 export function changesBetween(
   earlier: (Setup & { n: number }) | undefined,
   later: Setup,
@@ -20,7 +20,7 @@ export function changesBetween(
   };
 }
 
-/** The edits that turn one history into another. Cheap where most messages are the very same objects. */
+/** The edits that turn one list of messages into another. Fast when both lists share most of their objects. */
 export function messageEdits(before: readonly Message[], after: readonly Message[]): MessageEdit[] {
   let kept = identicalPrefix(before, after);
   while (kept < before.length && sameJson(before[kept], after[kept])) kept++;

@@ -11,7 +11,7 @@ import { table } from "./table.ts";
 import { changeLines } from "./value-change.ts";
 
 const MARKS = { changed: ["~ ", "yellow"], added: ["+ ", "green"], removed: ["- ", "red"] } as const;
-/** Runs that have parted ways differ everywhere after, and the start is what explains it. */
+/** Once runs diverge, most later steps differ, and the first differences explain the rest. */
 const MAX_SHOWN = 50;
 
 /** `retake diff`. */
@@ -26,7 +26,7 @@ function* diffLines(screen: Screen, diff: RunDiff): Generator<string> {
   yield runLine(screen, ["A  ", "red"], diff.a);
   yield runLine(screen, ["B  ", "green"], diff.b);
   yield "";
-  yield* screen.block([], [verdictOf(diff), "bold"]);
+  yield* screen.block([], [headlineOf(diff), "bold"]);
   for (const difference of diff.differences.slice(0, MAX_SHOWN)) yield* differenceLines(screen, difference);
   const unshown = diff.differences.length - MAX_SHOWN;
   if (unshown > 0) yield* ["", screen.line([[`${plural(unshown, "more difference")} in --json`, "dim"]])];
@@ -44,7 +44,7 @@ function runLine(screen: Screen, letter: Span, { id, name, status, forkedFrom }:
   ]);
 }
 
-function verdictOf({ firstDifference, alignment, a }: RunDiff): string {
+function headlineOf({ firstDifference, alignment, a }: RunDiff): string {
   if (firstDifference === null) return `The runs are identical (${plural(a.stepCount, "step")}).`;
   const tally = (["same", "changed", "removed", "added"] as const)
     .map((change) => ({ change, steps: alignment.filter((row) => row.change === change).length }))

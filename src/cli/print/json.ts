@@ -1,8 +1,8 @@
 import { inertJson, print } from "../terminal.ts";
 
 /**
- * The lines of `JSON.stringify(fields, null, 2)`, where a field may be any iterable. Lists are written an
- * element at a time, so that output of any size needs neither one string nor all its values at once.
+ * The lines of `JSON.stringify(fields, null, 2)`, where a field may be any iterable. Lists are written one element
+ * at a time, so output of any size takes bounded memory.
  */
 export function* jsonLines(fields: object): Generator<string> {
   const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
@@ -16,7 +16,7 @@ export function* jsonLines(fields: object): Generator<string> {
   yield "}";
 }
 
-/** A whole document that is an array, printed as its elements arrive. */
+/** Prints a JSON array, one element at a time. */
 export async function printJsonArray(list: Iterable<unknown> | AsyncIterable<unknown>): Promise<void> {
   let held: string | undefined;
   for await (const element of list) {

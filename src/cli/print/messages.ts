@@ -40,7 +40,7 @@ export function* partLines(screen: Screen, part: Part, indent: string): Generato
   }
 }
 
-/** Text as itself, and other values as JSON, spread over lines once that helps. */
+/** A string as it is, and any other value as JSON, indented if it is long. */
 export function valueText(value: unknown): string {
   const text = asText(value);
   return typeof value === "string" || text.length <= SHORT_VALUE ? text : JSON.stringify(value, null, 2);

@@ -5,11 +5,11 @@ import { truncate, widthOf, wrap } from "./width.ts";
 export type Span = string | [text: string, colour: Colour] | false;
 
 const MIN_WIDTH = 30;
-/** Figures pushed further right than this are too far from what they belong to. */
+/** Figures are aligned at this column at most, to keep them near their line's text. */
 const FIGURES_EDGE = 110;
 const BATCH_CHARACTERS = 32_768;
 
-/** Lays out lines for a terminal. All text that passes through is made inert, recorded or not. */
+/** Lays out lines for a terminal. Control characters are escaped in all text that passes through. */
 export class Screen {
   /** Infinite in a pipe, where nothing is cut or wrapped unless `COLUMNS` is set. */
   readonly width: number;
@@ -21,7 +21,7 @@ export class Screen {
     this.#paint = paintFor(stream);
   }
 
-  /** One line, cut to fit. `figures` are set dimly at the right edge, where there is room. */
+  /** One line, truncated to fit. `figures` are dimmed and aligned at the right edge, if there is room. */
   line(spans: Span[], figures = ""): string {
     const right = this.width - widthOf(figures) < MIN_WIDTH ? "" : oneLine(figures);
     const room = right === "" ? this.width : this.width - widthOf(right) - 2;
@@ -54,7 +54,7 @@ export class Screen {
   }
 }
 
-/** Prints in batches, since a write for each line of a long run would cost more than making it. */
+/** Prints in batches, because one write for each line would take longer than building the lines. */
 export async function printLines(lines: Iterable<string>): Promise<void> {
   let batch: string | undefined;
   for (const line of lines) {

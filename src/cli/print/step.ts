@@ -19,7 +19,7 @@ import { changeLines } from "./value-change.ts";
 
 const STATUS_COLOURS = { ok: "green", error: "red", aborted: "yellow", open: "yellow" } as const;
 
-/** The context comes first, so that the step itself is what a terminal is left showing. */
+/** The context is printed first, so that the step itself stays visible at the bottom of the terminal. */
 export function* stepLines(
   screen: Screen,
   detail: StepDetail,

@@ -4,7 +4,7 @@ import { truncate, widthOf } from "./width.ts";
 export interface Column {
   title: string;
   alignRight?: boolean;
-  /** Gives up room first when the table is too wide. */
+  /** This column is narrowed when the table is too wide. */
   shrinks?: boolean;
 }
 

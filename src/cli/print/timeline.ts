@@ -35,8 +35,8 @@ export function* timelineLines(screen: Screen, { summary, rows, notes }: Outline
   const stack = (children.get(null) ?? []).map((entry) => ({ entry, depth: 0 })).reverse();
   for (let next = stack.pop(); next; next = stack.pop()) {
     const { entry, depth } = next;
-    const rails: Span = ["│ ".repeat(Math.min(depth, MAX_INDENT)), "dim"];
-    const margin: Span[] = [" ".repeat(digits + 2), rails];
+    const guides: Span = ["│ ".repeat(Math.min(depth, MAX_INDENT)), "dim"];
+    const margin: Span[] = [" ".repeat(digits + 2), guides];
     if ("note" in entry) {
       yield screen.line([...margin, ...noteSpans(entry.note)]);
       continue;
@@ -46,7 +46,7 @@ export function* timelineLines(screen: Screen, { summary, rows, notes }: Outline
     if ("row" in entry) {
       if (row.n === summary.forkedFrom?.step) yield screen.line([...margin, ["── forked here ──", "yellow"]]);
       const number: Span = [`${String(row.n).padStart(digits)}  `, row.reused ? "dim" : "bold"];
-      yield screen.line([number, rails, ...titleOf(row)], figuresOf(row));
+      yield screen.line([number, guides, ...titleOf(row)], figuresOf(row));
       stack.push({ entry: { order: row.n, closes: row }, depth });
       for (const child of (children.get(row.n) ?? []).toReversed())
         stack.push({ entry: child, depth: depth + 1 });

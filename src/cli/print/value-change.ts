@@ -8,14 +8,14 @@ export const MARK_COLOURS: Record<string, Colour> = { "- ": "red", "+ ": "green"
 /** JSON up to this length stays on one line. */
 const SHORT_JSON = 120;
 
-/** Two values as `-` and `+` lines, cut down to where they differ. A side that is `undefined` has none. */
+/** Two values as `-` and `+` lines, reduced to the parts that differ. An `undefined` side has no lines. */
 export function* changeLines(
   screen: Screen,
   indent: string,
   before: Json | undefined,
   after: Json | undefined,
 ): Generator<string> {
-  for (const line of textChange(...spelledOut(before, after))) {
+  for (const line of textChange(...asTexts(before, after))) {
     const mark = line.slice(0, 2);
     const colour = MARK_COLOURS[mark] ?? "dim";
     if (colour === "dim") yield screen.line([indent, [line, colour]]);
@@ -23,14 +23,14 @@ export function* changeLines(
   }
 }
 
-function spelledOut(before: Json | undefined, after: Json | undefined): [string, string] {
+function asTexts(before: Json | undefined, after: Json | undefined): [string, string] {
   const values = [before, after].filter((value) => value !== undefined);
-  // Beside another kind of value a string keeps its quotes, or "1" and 1 would look the same.
+  // A string keeps its quotes when compared with another type, so that "1" and 1 look different.
   const areTexts = values.every((value) => typeof value === "string");
   const areShort = areTexts || values.every((value) => canonicalJson(value).length <= SHORT_JSON);
-  function spell(value: Json | undefined): string {
+  function format(value: Json | undefined): string {
     if (value === undefined) return "";
     return `${areTexts ? value : canonicalJson(value, areShort ? undefined : 2)}\n`;
   }
-  return [spell(before), spell(after)];
+  return [format(before), format(after)];
 }

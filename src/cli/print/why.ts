@@ -10,7 +10,7 @@ import { headingLines } from "./run-summary.ts";
 import { parts, printLines, Screen, type Span } from "./screen.ts";
 import { noteSpans, verdictSpans } from "./timeline.ts";
 
-/** How much of a text the story of a whole run quotes. One step's story quotes it all. */
+/** How much of each text is quoted for a whole run. With `--step`, texts are quoted in full. */
 const QUOTE_LENGTH = 400;
 
 const NO_OUTCOME: Record<DerivedDecision["status"], string> = {
@@ -36,14 +36,18 @@ export function printWhy(
     } else {
       const screen = new Screen();
       await printLines(headingLines(screen, outline.summary));
-      await printLines(storyLines(screen, reasonsOf(withLazyBlobs(opened), outline, step), step));
+      await printLines(reasonLines(screen, reasonsOf(withLazyBlobs(opened), outline, step), step));
       if (opened.isInStore) await printLines(linkLines(store, { run: outline.summary.id, step }));
     }
     if (outline.damage) throw outline.damage;
   });
 }
 
-function* storyLines(screen: Screen, reasons: Iterable<Reason>, step: number | undefined): Generator<string> {
+function* reasonLines(
+  screen: Screen,
+  reasons: Iterable<Reason>,
+  step: number | undefined,
+): Generator<string> {
   const quote = step === undefined ? (value: unknown) => preview(asText(value), QUOTE_LENGTH) : valueText;
   let last: Reason | undefined;
   for (const reason of reasons) {
@@ -76,7 +80,7 @@ function* decisionLines(
   const field = (name: string, text: Exclude<Span, false>) =>
     screen.block([[`  ${name.padEnd(9)}`, "dim"]], text);
   const { options, chosen, rationale, outcome } = decision;
-  // An import may not say which tools were on offer.
+  // An imported run may not list the tools on offer.
   const isUnlisted = !decision.choseListedOption && (!decision.derived || options.length > 0);
   yield screen.line(
     [

@@ -6,7 +6,7 @@ const ONE_COLUMN_EACH = /^[\x20-\x7e·–…←→│›✓✗]*$/;
 const EMOJI = /\p{Emoji_Presentation}|\uFE0F/u;
 const INVISIBLE = /^[\p{Mark}\p{Default_Ignorable_Code_Point}]+$/u;
 
-/** What joins code points into one character. Text without any needs no segmenter, which is slow. */
+/** Code points that combine into one character. Text without any skips the segmenter, which is slow. */
 const JOINING = /\p{Mark}|\p{Join_Control}|\p{Emoji_Modifier}|\p{Regional_Indicator}|[\u1100-\u11ff]/u;
 
 let segmenter: Intl.Segmenter | undefined;
@@ -23,7 +23,7 @@ export function startOf(text: string, width: number): string {
   const start = text.slice(0, Math.max(0, width) + 1);
   if (ONE_COLUMN_EACH.test(start)) return start.slice(0, Math.max(0, width));
   let [used, end] = [0, 0];
-  // No character worth showing is made of more code units than this.
+  // Assumes at most 16 code units for each column, so that a very long text is not segmented whole.
   for (const character of charactersOf(text.slice(0, width * 16))) {
     used += characterWidth(character);
     if (used > width) break;

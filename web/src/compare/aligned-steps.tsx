@@ -49,7 +49,7 @@ interface CellProps {
   row: StepRow | undefined;
   digits: number;
   difference: DiffLine["difference"];
-  /** What it means for a line to be on this side alone. */
+  /** The change that a line represents when only this side has it. */
   side: "removed" | "added";
 }
 

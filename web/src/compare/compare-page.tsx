@@ -35,7 +35,7 @@ export function ComparePage({ a, b }: { a: string; b: string }) {
   return <Comparison diff={diff} runA={runA} runB={runB} />;
 }
 
-/** Keeps up with a run that is still being written or read. */
+/** Refreshes the comparison while a run is still being written or read. */
 function useFollowing(run: RunView | undefined, diffPath: string): void {
   const isChanging = run && (run.progress < 1 || run.summary.status === "running");
   useChanges(isChanging ? { run: run.summary.id } : undefined, ({ id }) => {

@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import { count, plural } from "../../../src/base/format.ts";
 
 const CHARACTERS_PER_LINE = 110;
-/** More than this at once would stall the page. */
+/** Rendering more than this at once would stall the page. */
 const CHARACTERS_PER_CLICK = 200_000;
 
 interface Props {
@@ -15,7 +15,7 @@ interface Props {
 export function Clipped({ text, lines, children }: Props) {
   const [clicks, setClicks] = useState(0);
   const start = lengthOfLines(text, lines);
-  // A button that hides a line or two saves nothing.
+  // Text that is only slightly too long is shown whole.
   if (lengthOfLines(text, Math.ceil(lines * 1.4)) >= text.length) return children(text);
 
   const length = clicks === 0 ? start : start + clicks * CHARACTERS_PER_CLICK;
@@ -30,7 +30,7 @@ export function Clipped({ text, lines, children }: Props) {
   );
 }
 
-/** Where the text has filled that many lines of the pane, wrapped ones included. */
+/** The offset at which the text fills that many lines of the pane, counting wrapped lines. */
 function lengthOfLines(text: string, lines: number): number {
   let end = 0;
   for (let line = 0; line < lines && end < text.length; line++) {

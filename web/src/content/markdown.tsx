@@ -5,7 +5,7 @@ import { Boundary } from "../ui/boundary.tsx";
 import { Clipped } from "./clipped.tsx";
 import { Code } from "./code.tsx";
 
-/** Parsing takes time out of proportion on some long inputs. */
+/** Longer text is shown plain, because parsing takes more than linear time on some inputs. */
 const MAX_PARSED = 30_000;
 const WEB_ADDRESS = /^https?:\/\//i;
 
@@ -19,7 +19,7 @@ const Heading = ({ children }: { children?: ReactNode }) => <p className="headin
 
 const COMPONENTS: Components = {
   a: ({ href, children }) => <OutsideLink href={href}>{children}</OutsideLink>,
-  // Fetching a recorded address would tell its owner who is reading, and could carry data to them.
+  // Images are not fetched: a request would reveal the reader to the URL's owner, and could leak data.
   img: ({ src, alt }) => <OutsideLink href={String(src)}>[image: {alt || String(src)}]</OutsideLink>,
   input: ({ checked }) => (checked ? "☑" : "☐"),
   pre({ node }) {
@@ -63,7 +63,7 @@ export function OutsideLink({ href, children }: { href: string | undefined; chil
   );
 }
 
-/** Prompts are full of tags and single line breaks that mean something to the model, so both stay visible. */
+/** Keeps HTML tags and single line breaks visible, because they are meaningful in a prompt. */
 function keepAsWritten(parent: MarkdownNode): void {
   if (!parent.children) return;
   const holdsBlocks = ["root", "blockquote", "listItem"].includes(parent.type);

@@ -14,7 +14,7 @@ export function isMedia(text: string): boolean {
   return STORED_BLOB.test(text) || INLINE_IMAGE.test(text);
 }
 
-/** Only what is on the tape is shown, and it is fetched when it scrolls into view. */
+/** Shows only media that is on the tape, and loads it when it scrolls into view. */
 export function Media({ url, mediaType }: { url: string; mediaType?: string | null }) {
   const run = use(BlobSource);
   const [unreadable, setUnreadable] = useState<string>();

@@ -4,12 +4,12 @@ import { plural } from "../../../src/base/format.ts";
 import type { Json } from "../../../src/base/json.ts";
 import type { Message, Part } from "../../../src/tape/messages.ts";
 import { classes } from "../lib/format.ts";
-import { opened } from "./value.tsx";
+import { parseIfJson } from "./value.tsx";
 
 const CONTEXT_LINES = 3;
 const ROWS_PER_CLICK = 200;
-/** Past this, two texts are shown as wholly different. */
-const GIVE_UP = { timeout: 200 };
+/** If diffing takes longer than this, the two texts are shown as wholly different. */
+const DIFF_LIMITS = { timeout: 200 };
 /** Lines with less in common than this are not marked word by word. */
 const LEAST_SHARED = 0.35;
 
@@ -101,7 +101,7 @@ function rowsOf(a: string | undefined, b: string | undefined): Row[] {
       a: removed[index],
       b: added[index],
     }));
-  const changes = diffArrays(before, after, GIVE_UP);
+  const changes = diffArrays(before, after, DIFF_LIMITS);
   if (!changes) return paired(before, after);
 
   return changes.flatMap((change, index) => {
@@ -112,9 +112,9 @@ function rowsOf(a: string | undefined, b: string | undefined): Row[] {
   });
 }
 
-/** A value as lines that compare well: JSON is indented, also where it came as text. */
+/** A value as text for a line diff. JSON is indented, including JSON inside a string. */
 export function comparable(value: Json | undefined): string | undefined {
-  const plain = value === undefined ? undefined : opened(value);
+  const plain = value === undefined ? undefined : parseIfJson(value);
   return typeof plain === "string" ? plain : JSON.stringify(plain, null, 2);
 }
 

@@ -10,11 +10,11 @@ const ENTRIES_PER_CLICK = 500;
 const MAX_DEPTH = 6;
 const INLINE_LENGTH = 72;
 
-/** Arguments or a result, for reading: text keeps its line breaks, and text that holds JSON is opened. */
+/** Renders arguments or a result. Text keeps its line breaks, and text that holds JSON is shown as that value. */
 export function Value({ value, lines = 12 }: { value: Json | undefined; lines?: number }) {
   return (
     <div className="value">
-      <Node value={opened(value ?? null)} depth={0} lines={lines} />
+      <Node value={parseIfJson(value ?? null)} depth={0} lines={lines} />
     </div>
   );
 }
@@ -77,8 +77,8 @@ function inline(value: Json): string {
   return typeof value === "object" && value?.$retake === "undefined" ? "undefined" : JSON.stringify(value);
 }
 
-/** Text that holds a JSON object or array, as that value. */
-export function opened(value: Json): Json {
+/** Parses text that holds a JSON object or array. Any other value is returned as it is. */
+export function parseIfJson(value: Json): Json {
   // A number of 16 digits or more might be shown rounded.
   if (typeof value !== "string" || !/^\s*[[{]/.test(value) || /[:,[]\s*-?\d{16}/.test(value)) return value;
   try {

@@ -15,17 +15,17 @@ export function asApiError(error: unknown): ApiError {
   return new ApiError(error instanceof Error ? error.message : String(error));
 }
 
-/** `path` is below /api. An exported file answers from its own contents. */
+/** `path` is relative to /api. An exported file reads the answer from its embedded data. */
 export async function get<Body>(path: string, signal?: AbortSignal): Promise<Body> {
   if (!isExport) return request(path, { signal });
   const body = readEmbedded(path);
-  if (body === undefined) throw new ApiError("This file does not hold that part of the run");
+  if (body === undefined) throw new ApiError("This exported file does not contain that part of the run");
   return body as Body;
 }
 
-/** A file goes as its bytes, and anything else as JSON. */
+/** A file is sent as bytes, and any other body as JSON. */
 export async function send<Body>(method: "POST" | "DELETE", path: string, body?: object): Promise<Body> {
-  // Asked for each time, so that a page outlives a restart of its server.
+  // The token is fetched each time, so that the page keeps working after the server restarts.
   const { token = "" } = await request<{ token?: string }>("/session", {});
   const isFile = body instanceof File;
   return request(path, {
@@ -46,7 +46,7 @@ export async function signOut(): Promise<void> {
 async function request<Body>(path: string, init: RequestInit): Promise<Body> {
   // Under the page's own `no-referrer`, some browsers send `Origin: null`, which the server refuses.
   const response = await fetch(`/api${path}`, { ...init, referrerPolicy: "same-origin" }).catch(() => {
-    throw new ApiError("The server does not answer", "This page carries on when it is back.");
+    throw new ApiError("The server is not responding", "This page will reconnect when the server is back.");
   });
   if (response.ok) return response.json();
   if (response.status === 401) {

@@ -12,7 +12,7 @@ import type {
 import type { StoredBody } from "../../../src/tape/events.ts";
 import type { ToolDefinition } from "../../../src/tape/messages.ts";
 
-/** In an exported file, this answers in place of the server. `contents.ts` says what the file holds. */
+/** Answers API requests in an exported file, from the data that `contents.ts` describes. */
 
 const RECENT_MESSAGES = 30;
 const parsed = new Map<string, unknown>();
@@ -35,7 +35,7 @@ export function readEmbedded(
   return step && (view === "raw" ? rawOf(step) : detailOf(step, searchParams.has("whole")));
 }
 
-/** Browsers tell the type of an image from its bytes. */
+/** No media type is needed, because browsers detect an image's type from its bytes. */
 export function embeddedBlob(hash: string): string {
   return `data:application/octet-stream;base64,${read(`blob-${hash}`) ?? ""}`;
 }

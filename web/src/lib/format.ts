@@ -38,7 +38,7 @@ export function shortId(id: string): string {
   return id.slice(0, 8);
 }
 
-/** A run with no name goes by what it is. */
+/** A run with no name is titled by its command or its id. */
 export function runTitle({
   id,
   name,

@@ -5,7 +5,7 @@ const TEXT_ENTRY = 'textarea, select, input:not([type="range"], [type="checkbox"
 const OWNS_ARROWS = '[type="range"], hr, [role="tab"], [data-scrolls]';
 const OWNS_ENTER = "a, button, summary, input";
 
-/** Page-wide shortcuts, by `KeyboardEvent.key`. They rest while the user types or a dialog is open. */
+/** Page-wide shortcuts, by `KeyboardEvent.key`. They are disabled while the user types or a dialog is open. */
 export function useKeys(actions: Record<string, (() => void) | undefined>): void {
   const onKeyDown = useEffectEvent((event: KeyboardEvent) => {
     const action = actions[event.key];

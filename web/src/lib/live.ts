@@ -9,7 +9,7 @@ const RECONNECT_MS = 2000;
 /** Calls `onChange` at once for each watched thing, and again whenever it changes on the server. */
 export function useChanges(watched: Params | undefined, onChange: (change: Change) => void): void {
   const handle = useEffectEvent(onChange);
-  // A browser allows six connections to a server, so tabs in the background give theirs up.
+  // A browser allows six connections to a server, so background tabs close theirs.
   const isVisible = useSyncExternalStore(onVisibilityChange, () => !document.hidden);
   const url = watched && isVisible && !isExport ? withQuery("/api/events", watched) : undefined;
 
@@ -22,7 +22,7 @@ export function useChanges(watched: Params | undefined, onChange: (change: Chang
       source = new EventSource(address);
       source.onmessage = ({ data }) => handle(JSON.parse(data));
       source.onopen = () => retry !== undefined && refresh();
-      // By itself, a browser gives up for good after one error status.
+      // `EventSource` does not reconnect after an error status, so the page does it.
       source.onerror = () => {
         source.close();
         refresh("/session");

@@ -1,6 +1,6 @@
 import { useState } from "react";
 
-/** State that outlasts the page, where the browser allows it. */
+/** State that is saved in `localStorage`, if the browser allows it. */
 export function usePreference<Value extends string | number>(
   name: string,
   fallback: Value,
@@ -20,7 +20,7 @@ export function usePreference<Value extends string | number>(
     try {
       localStorage.setItem(key, JSON.stringify(next));
     } catch {
-      // Storage is off, so the choice lasts as long as the page.
+      // Storage is disabled, so the value lasts only until the page closes.
     }
   }
   return [value, save];

@@ -1,11 +1,11 @@
 import { type ComponentProps, type MouseEvent, useMemo, useSyncExternalStore } from "react";
 import { isExport } from "./embedded.ts";
 
-/** An exported file has no server to answer for other paths, so its place is kept after the `#`. */
+/** An exported file has no server to handle other paths, so its route is kept after the `#`. */
 
 export type Params = Record<string, string | number | null | undefined>;
 
-/** Browsers limit how often history may be written, and a held key steps faster than that. */
+/** Browsers limit how often history may be written, and a key that is held down repeats faster than that. */
 const REPLACE_EVERY_MS = 350;
 
 const listeners = new Set<() => void>();

@@ -38,7 +38,7 @@ interface Props {
   columns: Columns;
 }
 
-/** A name narrows the charts to it; its count of runs opens them. */
+/** Clicking a name filters the charts by it. Clicking its count of runs lists those runs. */
 function Breakdown({ title, filter, stats: { groups }, columns }: Props) {
   const [showsAll, setShowsAll] = useState(false);
   if (groups.length === 0) return null;

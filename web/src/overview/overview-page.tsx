@@ -19,7 +19,7 @@ export function OverviewPage() {
   const models = useApi<Stats>(withQuery("/stats", { ...query, by: "model" }), { keepPrevious: true }).data;
   const tools = useApi<Stats>(withQuery("/stats", { ...query, by: "tool" }), { keepPrevious: true }).data;
 
-  // A day or two of data says more by the hour.
+  // Data that spans at most two days is charted by the hour.
   const [first = 0, last = 0] = [0, -1].map((place) => Date.parse(days?.groups.at(place)?.key ?? ""));
   const isBrief = last - first <= DAY_MS;
   const hours = useApi<Stats>(isBrief ? withQuery("/stats", { ...query, by: "hour" }) : undefined, {

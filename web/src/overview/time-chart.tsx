@@ -6,7 +6,7 @@ import { useSize } from "../lib/size.ts";
 import type { Tone } from "../ui/display.tsx";
 
 const PLOT = { left: 68, top: 8, height: 96, axis: 22 };
-/** A few days of data still read as a chart, not as a few slabs. */
+/** A chart has at least this many slots, so that a few days of data do not give very wide bars. */
 const LEAST_SLOTS = 14;
 const DAY = new Intl.DateTimeFormat("en-US", { dateStyle: "medium", timeZone: "UTC" });
 const HOUR = new Intl.DateTimeFormat("en-US", {

@@ -6,13 +6,13 @@ import type { TreeRow } from "./tree.ts";
 export const AXES = ["time", "steps"] as const;
 export type Span = readonly [from: number, to: number];
 
-/** Steps that fill less of the run than this would be slivers between long waits. */
+/** If steps fill less of the run's time than this, their bars are too thin, and the step axis is the default. */
 const LEAST_BUSY_SHARE = 0.1;
 const LONG_TICKS_MS = [15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400].map(
   (s) => s * 1000,
 );
 
-/** Where steps lie from left to right: by the clock, or evenly where it is unknown or mostly idle. */
+/** The timeline's horizontal axis: time, or step numbers if times are unknown or the run is mostly idle. */
 export interface Axis {
   name: (typeof AXES)[number];
   whole: Span;
@@ -41,7 +41,7 @@ function timeAxis(whole: Span): Axis {
       const rough = Math.max(1, (to - from) / about);
       const step = (rough > 10_000 && LONG_TICKS_MS.find((ms) => ms >= rough)) || roundUp(rough);
       const first = Math.ceil(from / step) * step;
-      // Close up, the labels would round to one text, so they count on from the first.
+      // When zoomed in, absolute labels would round to the same text, so they are relative to the first tick.
       const label = (at: number) =>
         to > step * 20 && at > first ? `+${duration(at - first)}` : duration(at);
       return multiples(step, from, to).map((at) => ({ at, label: at === 0 ? "0" : label(at) }));

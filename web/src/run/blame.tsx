@@ -6,7 +6,7 @@ import { StepLink } from "./notes.tsx";
 
 type Probe = BlameView["probes"][number];
 
-/** On the step that was blamed, and on each step that was tried. */
+/** Shown on the step that was blamed, and on each step that was tried. */
 export function BlameNote({ blame, n }: { blame: BlameView | null; n: number }) {
   const probe = blame?.probes.find(({ step }) => step === n);
   const evidence =

@@ -9,7 +9,7 @@ import { Badge, Problem, RunId, RunStatus } from "../ui/display.tsx";
 
 const LISTED = 12;
 
-/** Relatives come first: the run's parent, its forks, and runs of the same name. */
+/** Related runs are listed first: the run's parent, its forks, and runs with the same name. */
 export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): void }) {
   const [text, setText] = useState("");
   const list = (query: object) => withQuery("/runs", { ...query, limit: LISTED + 1 });

@@ -32,7 +32,7 @@ export function ForkDialog(props: Props) {
   );
 }
 
-/** Two stages: the edits, then a plain statement of what will happen, which the user has to confirm. */
+/** Shows the edit form first, and then a summary of what will run, which the user must confirm. */
 function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults: ForkDefaults }) {
   const [original] = useState(() => draftOf(defaults));
   const [draft, setDraft] = useState(original);

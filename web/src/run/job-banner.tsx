@@ -14,7 +14,7 @@ export async function startReplay(run: string, options: { runTools?: boolean } =
   setParams({ job: job.id });
 }
 
-/** Follows a fork or replay that this page started: to the new run as it begins, and to the diff as it ends. */
+/** Tracks a fork or replay that this page started. It opens the new run at its start, and the diff at its end. */
 export function JobBanner({ id, run }: { id: string; run: string }) {
   const path = `/jobs/${id}`;
   const { data: job, error } = useApi<JobView>(path);

@@ -49,8 +49,8 @@ export function placeLanes(lanes: readonly Lane[], height: number): { top: numbe
     lanes[index]?.label && (index + 1 === lanes.length || lanes[index + 1]?.label);
   const even = Math.min(MAX_LANE_HEIGHT, height / lanes.length);
   const lone = Math.max(even, LABEL_HEIGHT);
-  const loners = lanes.filter((_, index) => isAlone(index)).length;
-  const shared = Math.min(even, (height - loners * lone) / (lanes.length - loners));
+  const singleLanes = lanes.filter((_, index) => isAlone(index)).length;
+  const shared = Math.min(even, (height - singleLanes * lone) / (lanes.length - singleLanes));
 
   let top = 0;
   return lanes.map((_, index) => {
@@ -67,18 +67,18 @@ export function pixelsOf([from, to]: Span, xOf: (at: number) => number): Span {
 }
 
 /**
- * One path for each colour of a lane, one unit high. Bars that touch are drawn as one, so the size of the result
- * follows the width of the screen and not the length of the run. A `faint` stretch is the wait for a first token.
+ * One path for each colour of a lane, one unit high. Bars that touch are merged, so the size of the result depends
+ * on the screen's width and not on the run's length. A `faint` part is the wait for the first token.
  */
 export function lanePaths(lane: Lane, axis: Axis, xOf: (at: number) => number) {
-  const layers = new Map<string, { tone: string; isFaint: boolean; stretches: [number, number][] }>();
+  const layers = new Map<string, { tone: string; isFaint: boolean; ranges: [number, number][] }>();
 
   function add(tone: string, isFaint: boolean, left: number, right: number) {
-    const layer = layers.get(tone + isFaint) ?? { tone, isFaint, stretches: [] };
+    const layer = layers.get(tone + isFaint) ?? { tone, isFaint, ranges: [] };
     layers.set(tone + isFaint, layer);
-    const last = layer.stretches.at(-1);
+    const last = layer.ranges.at(-1);
     if (last && left <= last[1]) last[1] = Math.max(last[1], right);
-    else layer.stretches.push([left, right]);
+    else layer.ranges.push([left, right]);
   }
 
   for (const { row, span } of lane.bars) {
@@ -96,11 +96,11 @@ export function lanePaths(lane: Lane, axis: Axis, xOf: (at: number) => number) {
 
   return [...layers]
     .sort(([, a], [, b]) => Number(a.tone === "bad") - Number(b.tone === "bad"))
-    .map(([key, { tone, isFaint, stretches }]) => ({
+    .map(([key, { tone, isFaint, ranges }]) => ({
       key,
       tone,
       isFaint,
-      d: stretches.map(([left, right]) => `M${left} 0H${right}V1H${left}z`).join(""),
+      d: ranges.map(([left, right]) => `M${left} 0H${right}V1H${left}z`).join(""),
     }));
 }
 

@@ -9,7 +9,7 @@ import { useApi } from "../lib/queries.ts";
 import { CopyButton } from "../ui/controls.tsx";
 import { Problem, Section } from "../ui/display.tsx";
 
-/** What crossed the wire. A step with no HTTP exchange shows its record instead. */
+/** The raw HTTP request and response. A step that has none is shown as its JSON. */
 export function RawView({ run, detail: { step } }: { run: string; detail: StepDetail }) {
   const path = `/runs/${run}/steps/${step.n}`;
   const isImportedCall = step.kind === "model" && step.url === undefined;

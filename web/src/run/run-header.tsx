@@ -48,8 +48,8 @@ export function RunHeader({ run }: { run: RunView }) {
           </div>
           <p className="run-origin clip soft">
             <code>{id}</code> · {moment(summary.createdAt)}
-            {forkedFrom && <Relative label="fork of" {...forkedFrom} />}
-            {parent && <Relative label="started by" {...parent} />}
+            {forkedFrom && <RelatedRun label="fork of" {...forkedFrom} />}
+            {parent && <RelatedRun label="started by" {...parent} />}
           </p>
         </div>
         <Figures>
@@ -114,7 +114,7 @@ export function RunHeader({ run }: { run: RunView }) {
   );
 }
 
-function Relative({ label, run, step }: { label: string; run: string; step?: number | null | undefined }) {
+function RelatedRun({ label, run, step }: { label: string; run: string; step?: number | null | undefined }) {
   const text = step ? `${shortId(run)} at step ${step}` : shortId(run);
   return (
     <>

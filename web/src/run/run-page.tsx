@@ -23,7 +23,7 @@ import { TurnChart } from "./turn-chart.tsx";
 import { type Steps, SUMMARY, useSteps } from "./use-steps.ts";
 
 const PAGE_OF_STEPS = 20;
-/** The pointer has to rest this long, so that crossing the timeline does not flick through the run. */
+/** The pointer must stay still this long, so that moving across the timeline does not preview every step. */
 const PREVIEW_AFTER_MS = 120;
 
 export function RunPage({ id }: { id: string }) {
@@ -56,7 +56,7 @@ export function RunPage({ id }: { id: string }) {
 function Workbench({ run }: { run: RunView }) {
   const steps = useSteps(run);
   const [pointed, setPointed] = useState<number>();
-  const previewed = useRested(pointed);
+  const previewed = useDebounced(pointed);
   const lanes = useMemo(() => packLanes(steps.inScope, steps.axis), [steps.inScope, steps.axis]);
   const [chosenHeight, setTimelineHeight] = usePreference<number>("timeline-height", 0);
   const timelineHeight = chosenHeight || clamp(28 + lanes.length * 14, 80, 132);
@@ -153,11 +153,11 @@ function useStepKeys(steps: Steps, beforeEach: () => void): void {
   useKeys(Object.fromEntries(wrapped));
 }
 
-function useRested(pointed: number | undefined): number | undefined {
-  const [rested, setRested] = useState<number>();
+function useDebounced(pointed: number | undefined): number | undefined {
+  const [settled, setSettled] = useState<number>();
   useEffect(() => {
-    const timer = setTimeout(() => setRested(pointed), pointed === undefined ? 0 : PREVIEW_AFTER_MS);
+    const timer = setTimeout(() => setSettled(pointed), pointed === undefined ? 0 : PREVIEW_AFTER_MS);
     return () => clearTimeout(timer);
   }, [pointed]);
-  return pointed === undefined ? undefined : rested;
+  return pointed === undefined ? undefined : settled;
 }

@@ -63,8 +63,8 @@ export function RunSummaryPane({ run }: { run: RunView }) {
             />
           ))}
         </Listing>
-        {!isExport && <Relatives title="Forks" query={{ forkOf: summary.id }} />}
-        {!isExport && <Relatives title="Child processes and workers" query={{ startedBy: summary.id }} />}
+        {!isExport && <RelatedRuns title="Forks" query={{ forkOf: summary.id }} />}
+        {!isExport && <RelatedRuns title="Child processes and workers" query={{ startedBy: summary.id }} />}
         {run.trailingMessages.length > 0 && (
           <Section title="After the last model call">
             {run.trailingMessages.map((message, index) => (
@@ -155,7 +155,7 @@ function Listing({
   );
 }
 
-function Relatives({ title, query }: { title: string; query: Record<string, string> }) {
+function RelatedRuns({ title, query }: { title: string; query: Record<string, string> }) {
   const { runs = [], total = 0 } = useApi<RunList>(withQuery("/runs", query)).data ?? {};
   return (
     <Listing title={title} shown={runs.length} total={total}>

@@ -45,7 +45,7 @@ export function StepKindTag({ kind }: Pick<StepRow, "kind">) {
   return !BY_KIND.has(kind) && <Badge>{kind}</Badge>;
 }
 
-/** One line of what a step said or was given. */
+/** A one-line preview of a step's input or output. */
 export function StepPreview({
   step: { kind, status, input, output, calls = [], error, httpStatus },
 }: {
@@ -64,18 +64,18 @@ export function StepPreview({
       </span>
     );
   if (output !== "") return <span className="step-preview clip">{plainLine(output)}</span>;
-  const silence = status === "open" ? "…" : "No text";
+  const placeholder = status === "open" ? "…" : "No text";
   return (
-    <span className="step-preview clip soft">{calls.length > 0 ? `→ ${calls.join(", ")}` : silence}</span>
+    <span className="step-preview clip soft">{calls.length > 0 ? `→ ${calls.join(", ")}` : placeholder}</span>
   );
 }
 
-/** Without the marks of Markdown and the frames that terminal programs draw. */
+/** Removes Markdown syntax and box-drawing characters. */
 export function plainLine(text: string): string {
   return text.replace(/\*\*|`|^#+ |[\u2500-\u257f]/g, "").replace(/^[\s…]+$/, "");
 }
 
-/** JSON without its punctuation, which in one short line crowds out the values. */
+/** Removes JSON punctuation, which would take up most of a short line. */
 function plainArguments(json: string): string {
   if (!json.startsWith("{")) return json;
   return json

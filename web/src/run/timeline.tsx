@@ -21,7 +21,7 @@ interface Props {
   onRange(range: Span | undefined): void;
 }
 
-/** Pointing previews a step, a click selects it, and a drag narrows every pane to that stretch. */
+/** Hovering previews a step, a click selects it, and a drag narrows every pane to that range. */
 export function Timeline({
   lanes,
   axis,

@@ -9,7 +9,7 @@ import { MessageView, toolNamesIn } from "../content/message.tsx";
 import { Value } from "../content/value.tsx";
 import { Note, Section, type Tone } from "../ui/display.tsx";
 
-/** What the model had seen before is cut shortest, and its reply hardly at all. */
+/** How many lines are shown at first of an earlier message, a new message and the reply. */
 const LINES = { seen: 5, fresh: 12, reply: 60 };
 const SCROLL_MARGIN = 8;
 
@@ -87,7 +87,7 @@ function Divider({ tone, children }: { tone: Tone; children: string }) {
   );
 }
 
-/** To the newest messages, but no further from the reply than keeps its start in view. */
+/** Scrolls to the newest messages, while keeping the start of the reply in view. */
 function scrollToNewMessages(transcript: HTMLElement | null): void {
   const pane = transcript?.parentElement;
   const [newest, reply] = [-2, -1].map((place) =>

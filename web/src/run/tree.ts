@@ -12,7 +12,7 @@ export interface TreeRow {
   switchesModel: boolean;
 }
 
-/** Each step followed by those made inside it. A step whose parent is missing stands at the top. */
+/** Each step followed by the steps inside it. A step whose parent is missing is placed at the top level. */
 export function inTreeOrder(steps: readonly StepRow[]): TreeRow[] {
   const byNumber = new Map<number, TreeRow>();
   const children = new Map<TreeRow | undefined, TreeRow[]>();

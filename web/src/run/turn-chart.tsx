@@ -104,7 +104,7 @@ function barWidthIn(slot: number): number {
   return slot >= 4 ? slot - Math.min(3, slot / 4) : slot;
 }
 
-/** Where turns outnumber pixels, a bar stands for the greatest of several. */
+/** If there are more turns than pixels, a bar shows the greatest value of several turns. */
 function barPaths(turns: readonly StepRow[], { of, cached }: Measure, slot: number) {
   const values = turns.map((turn) => of(turn) ?? 0);
   const top = greatest(values);

@@ -4,7 +4,7 @@ import { isExport } from "../lib/embedded.ts";
 
 const TICK_MS = 1000;
 
-/** How long the run took. While it runs, the clock goes on between its events. */
+/** The run's duration. For a live run it advances every second, also between events. */
 export function useElapsed({ status, createdAt, durationMs }: RunSummary): number {
   const [now, setNow] = useState(Date.now);
   const isTicking = status === "running" && !isExport;

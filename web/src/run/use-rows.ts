@@ -2,7 +2,7 @@ import { useEffect, useRef, useState } from "react";
 import type { RunView, StepPage, StepRow } from "../../../src/server/api-types.ts";
 import { get } from "../lib/api.ts";
 
-/** Everything derived from the rows is worked out again at each batch, so later batches are large. */
+/** Everything derived from the rows is computed again after each batch, so later batches are large. */
 const PAGES_PER_BATCH = 12;
 
 /**
@@ -48,7 +48,7 @@ class RowLoader {
   want(revisions: readonly string[], nearPage: number): void {
     this.#revisions = revisions;
     this.#nearPage = nearPage;
-    // The page says when the server is away, and asks again when it is back.
+    // Errors are ignored here: the top bar shows that the server is disconnected, and reconnecting loads again.
     if (!this.#isLoading) this.#load().catch(() => {});
   }
 

@@ -7,7 +7,7 @@ import { inTreeOrder, isInside, isProblem, type TreeRow } from "./tree.ts";
 import { useElapsed } from "./use-elapsed.ts";
 import { useRows } from "./use-rows.ts";
 
-/** The place of the run's summary, before its first step. */
+/** The step number that selects the run's summary. */
 export const SUMMARY = 0;
 
 export const STEP_FILTERS = {
@@ -18,7 +18,7 @@ export const STEP_FILTERS = {
 };
 export type StepFilter = keyof typeof STEP_FILTERS;
 
-/** The one selection and the one narrowing that drive every pane. All but the folds is in the address. */
+/** The selection and filters that every pane shares. All of it except `folded` is kept in the URL. */
 export interface Steps {
   axis: Axis;
   range: Span;
@@ -107,7 +107,7 @@ export function useSteps(run: RunView): Steps {
   };
 }
 
-/** A step matches by its number, by what its row shows, or, once the server has looked, by its payloads. */
+/** A step matches by its number, by the text of its row, or by its payloads once the server has searched them. */
 function useMatcher(run: string, text: string): (step: StepRow) => boolean {
   const wanted = text.trim().toLowerCase();
   const path = wanted === "" ? undefined : withQuery(`/runs/${run}/search`, { text: wanted });

@@ -41,7 +41,7 @@ export function FirstRun() {
 
       {session?.canWrite && (
         <>
-          <h2>Bring a run that you have</h2>
+          <h2>Import a run</h2>
           <div className="cluster">
             <p className="soft">Drop a tape, a trace or a coding agent's log on this page.</p>
             <span className="push" />

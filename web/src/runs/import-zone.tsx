@@ -20,7 +20,7 @@ interface Attempt {
 const ImportFiles = createContext<((files: FileList) => void) | undefined>(undefined);
 let attemptsMade = 0;
 
-/** The whole window takes dropped files. */
+/** Makes the whole window a drop target for files to import. */
 export function ImportZone({ children }: { children: ReactNode }) {
   const canWrite = useSession().data?.canWrite;
   const [isOver, setOver] = useState(false);

@@ -10,7 +10,7 @@ import { setFilter } from "./filters.tsx";
 
 const INDENT = 18;
 const ICON_WIDTH = 22;
-/** Blame makes dozens of forks, which would push every other run off the screen. */
+/** Limited because `retake blame` makes dozens of forks, which would push other runs off the screen. */
 const CHILDREN_SHOWN = 4;
 
 interface Row {
@@ -109,7 +109,7 @@ function RunRow({ run, depth, isContext }: Row) {
   );
 }
 
-/** Forks and child processes under their parent, oldest first. A family stands where its newest member would. */
+/** Nests forks and child processes under their parent, oldest first. A group is placed at its newest run. */
 function nested({ runs, ancestors }: RunList, unfolded: readonly string[]): Row[] {
   const all = [...runs, ...ancestors];
   const byId = new Map(all.map((run) => [run.id, run]));
@@ -127,7 +127,7 @@ function nested({ runs, ancestors }: RunList, unfolded: readonly string[]): Row[
   }
 
   for (const run of runs) {
-    // A set is iterated as it grows, and ends the walk even where tapes name each other as parents.
+    // The loop visits runs as they are added. Using a set ends it even if tapes name each other as parents.
     const line = new Set([run]);
     for (const member of line) line.add(parentOf(member) ?? member);
     add([...line].at(-1) ?? run, 0);

@@ -28,7 +28,7 @@ export function SearchResults({ text }: { text: string }) {
   const { data, error } = useApi<SearchPage>(path, { keepPrevious: true });
   if (error) return <Problem error={error} />;
   if (!data) return null;
-  if (data.hits.length === 0) return <Empty title="No run holds these words" />;
+  if (data.hits.length === 0) return <Empty title="No run contains these words" />;
 
   return (
     <>

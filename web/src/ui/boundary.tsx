@@ -5,7 +5,7 @@ interface Props {
   children: ReactNode;
 }
 
-/** Keeps one value that cannot be drawn from blanking the page. */
+/** Catches a rendering error, so that one bad value does not blank the page. */
 export class Boundary extends Component<Props, { failure?: { error: unknown } }> {
   override state: { failure?: { error: unknown } } = {};
 

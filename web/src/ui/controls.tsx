@@ -124,7 +124,7 @@ function ChoiceLabel(choice: Choice<string>) {
   );
 }
 
-/** The empty value stands for no choice, and shows the label. */
+/** The empty value means that nothing is chosen, and shows the label. */
 export function Select({ label, choices, value, onChange }: ChoiceProps<string>) {
   const isListed = value === "" || choices.some((choice) => choice.value === value);
   return (
@@ -143,7 +143,7 @@ export function Select({ label, choices, value, onChange }: ChoiceProps<string>)
   );
 }
 
-/** `/` comes here from anywhere on the page. Enter and the down arrow leave for the results. */
+/** `/` focuses the box from anywhere on the page. Enter and the down arrow move the focus out of it. */
 export function SearchBox({ label, value, onChange }: Omit<ChoiceProps<string>, "choices">) {
   const input = useRef<HTMLInputElement>(null);
   useKeys({ "/": () => input.current?.select() });

@@ -2,7 +2,7 @@ import { X } from "lucide-react";
 import { type ReactNode, useId, useLayoutEffect, useRef } from "react";
 import { IconButton } from "./controls.tsx";
 
-/** Open for as long as it is rendered. The browser holds the focus inside, and gives it back afterwards. */
+/** A modal dialog that is open while it is rendered. The browser traps the focus and restores it afterwards. */
 export function Dialog({
   title,
   onClose,

@@ -104,9 +104,9 @@ export function WithCode({ text }: { text: string }) {
   );
 }
 
-/** Takes the focus, so that the keyboard can scroll it. */
+/** Focusable, so that the keyboard can scroll it. */
 export function ScrollPane(props: ComponentProps<"section">) {
-  // biome-ignore lint/a11y/noNoninteractiveTabindex: WCAG asks for this of whatever scrolls
+  // biome-ignore lint/a11y/noNoninteractiveTabindex: WCAG requires that a scrollable region can take the focus
   return <section tabIndex={0} data-scrolls {...props} />;
 }
 

@@ -42,7 +42,7 @@ async function deskProject() {
   return { project, env };
 }
 
-test("show and why tell the whole story of a recorded agent", async () => {
+test("the reading commands report every step of a recorded agent", async () => {
   const { project } = await deskProject();
   const run = await project.json(["show", "desk", "--step", "9"]);
   expect(run).toMatchObject({ name: "desk", status: "completed", forkedFrom: null, messageCount: 10 });

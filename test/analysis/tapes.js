@@ -88,6 +88,11 @@ export function openTape(store, id) {
   return tape;
 }
 
+export function tapeOf(write, header) {
+  const store = temporaryStore();
+  return openTape(store, writeRun(store, write, header));
+}
+
 export const opening = (system = "You help.") => [
   { role: "system", content: system },
   { role: "user", content: "Find it." },

@@ -9,18 +9,13 @@ import { readRaw, readStep } from "../../src/analysis/step-detail.ts";
 import { messageText } from "../../src/analysis/values.ts";
 import { startOf, truncate, widthOf } from "../../src/cli/print/width.ts";
 import { inspectRun, listRuns } from "../../src/services/inspect.ts";
-import { CHAT, opening, openTape, temporaryStore, writeRun } from "./tapes.js";
-
-function tapeOf(write, header) {
-  const store = temporaryStore();
-  return openTape(store, writeRun(store, write, header));
-}
+import { CHAT, opening, openTape, tapeOf, temporaryStore, writeRun } from "./tapes.js";
 
 const viewsOf = (tape, options) => Array.from(scanSteps(tape, options), ({ view }) => view);
 const findingsOf = (write) =>
   readOutline(tapeOf(write)).findings.map(({ kind, steps }) => `${kind} ${steps}`);
 
-/** Both ways to a context, the pass over a run and the walk back from a step, have to agree. */
+/** Also checks that a scan of the run and a look-up of each step give the same contexts. */
 async function contextsOf(write) {
   const store = temporaryStore();
   const id = writeRun(store, write);
@@ -91,7 +86,7 @@ describe("steps", () => {
     expect(urlIn({ lazyBlobs: true })).toMatch(/^data:image\/png;base64,<blob:\w+>$/);
   });
 
-  test("a policy's verdict belongs to the step it was given in, and a reused call id does not mix them up", () => {
+  test("a policy's verdict belongs to the step it was given in, even if its call id was used before", () => {
     const verdict = (action, step) => ({
       type: "hook",
       hook: "h",
@@ -156,6 +151,18 @@ describe("contexts", () => {
       ["five"],
       ["five", "5", "six"],
     ]);
+  });
+
+  test("a history that is resent after the provider held it is not counted twice", async () => {
+    const contexts = await contextsOf((run) => {
+      const ask = (body, reply) =>
+        JSON.parse(run.model({ model: "m", ...body }, reply, { url: "http://127.0.0.1/v1/responses" }));
+      const first = ask({ input: "one" }, { text: "1" });
+      ask({ input: "two", previous_response_id: first.id }, { toolCalls: [{ id: "c", name: "search" }] });
+      const result = { type: "function_call_output", call_id: "c", output: "found" };
+      ask({ input: [{ role: "user", content: "two" }, result] }, { text: "3" });
+    });
+    expect(contexts[2]).toEqual(["two", "found"]);
   });
 
   test("imported calls that continue a step which is no longer recent", async () => {
@@ -224,6 +231,18 @@ describe("findings", () => {
   });
 });
 
+test.each([
+  ["running", () => true],
+  ["interrupted", () => false],
+])("a run with no end is %s, by what the caller knows of its writer", (status, isWriterAlive) => {
+  expect(
+    summarize(
+      tapeOf(() => "killed"),
+      { isWriterAlive },
+    ).status,
+  ).toBe(status);
+});
+
 test("listRuns gives the newest first with later tags, and passes over a file that is no tape", async () => {
   const store = temporaryStore();
   const older = writeRun(store, () => "killed", { createdAt: "2020-01-01T00:00:00Z", tags: ["a"] });
@@ -236,8 +255,11 @@ test("listRuns gives the newest first with later tags, and passes over a file th
   ]);
 });
 
-test("text is measured and cut in columns", () => {
+test("text is measured in columns", () => {
   expect(["荷物", "e\u0301", "👩‍👩‍👧", "ok"].map(widthOf)).toEqual([4, 1, 2, 2]);
+});
+
+test("text is cut between characters", () => {
   expect(startOf("a荷物", 4)).toBe("a荷");
   expect(truncate("📦📦📦", 5)).toBe("📦📦…");
 });

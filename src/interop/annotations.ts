@@ -1,16 +1,25 @@
 import { isRecord, type Json, type JsonObject } from "../base/json.ts";
 import { fieldsOf } from "../providers/fields.ts";
-import type { Annotation } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import { badEventField } from "../tape/validate.ts";
-import type { RunBuilder } from "./run-builder.ts";
+import type { RunBuilder, RunNote } from "./run-builder.ts";
+import { withoutContents } from "./step-events.ts";
 
 /**
  * Carries events that belong to no step, such as decisions and notices, through formats that have no field for
  * them.
  */
 
-const TYPES = ["hook", "decision", "decision.outcome", "envelope", "accounted", "notice"] as const;
+const TYPES = [
+  "hook",
+  "decision",
+  "decision.outcome",
+  "envelope",
+  "accounted",
+  "notice",
+  "run.input",
+  "files",
+] as const;
 
 export interface CarriedAnnotation {
   /** Epoch milliseconds. */
@@ -39,6 +48,9 @@ export function annotationsOf(tape: Tape, sidecar: JsonObject = {}): CarriedAnno
     } else if (event.type === "hook" && toolNames.get(event.step) === event.call.name) {
       // A policy's verdict belongs inside the step that it guards, even if others have started since.
       carry(event, startedAt + t, event.step);
+    } else if (event.type === "files") {
+      // The changes of a step are exported with that step.
+      if (event.step === undefined) carry(withoutContents(event), startedAt + t);
     } else if (TYPES.some((type) => type === event.type)) {
       carry(event, startedAt + t);
     }
@@ -72,5 +84,5 @@ export function restoreAnnotation(
   if (!isRecord(annotation)) return;
   const type = TYPES.find((each) => each === annotation.type);
   if (type === undefined || badEventField(type, { ...annotation, t: 0 }) !== undefined) return;
-  run.annotate(annotation as unknown as Annotation, { at, parent: renumbered.get(annotation.step) });
+  run.annotate(annotation as unknown as RunNote, { at, parent: renumbered.get(annotation.step) });
 }

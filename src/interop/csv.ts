@@ -1,4 +1,6 @@
 import { type Options, stringify } from "csv-stringify/sync";
+import { kindOf, labelOf } from "../analysis/step-kinds.ts";
+import type { Traffic } from "../analysis/types.ts";
 import { asText, messageText } from "../analysis/values.ts";
 import type { Exporter, ExportSource } from "./format.ts";
 import { isoTime, type TranscriptStep, timeAt, transcript } from "./transcript.ts";
@@ -22,6 +24,7 @@ const COLUMNS = [
   "input",
   "output",
   "error",
+  "messages",
 ] as const;
 
 /** Excel spills a cell of more than 32,767 characters into the next row. */
@@ -59,23 +62,28 @@ function headingOf(source: ExportSource, { view }: TranscriptStep): Row {
     step: view.n,
     parent: view.parent,
     kind: view.kind,
+    name: labelOf(view),
     status: view.status,
     started_at: startedAt,
     duration_ms: startedAt && view.durationMs,
+    http_status: view.httpStatus,
     error: view.error && `${view.error.name}: ${view.error.message}`,
   };
 }
 
 function detailsOf({ view, fresh, said }: TranscriptStep): Row {
-  if (view.kind === "http") return { name: `${view.method} ${view.url}`, http_status: view.httpStatus };
   if (view.kind !== "model") {
-    return { name: view.name, input: asText(view.args), output: asText(view.yielded ?? view.result) };
+    const { input, output } = kindOf(view).payloads(view);
+    const { yielded, traffic } = "args" in view ? view : {};
+    return {
+      input: asText(input),
+      output: asText(yielded ?? output),
+      messages: traffic && trafficText(traffic),
+    };
   }
   const last = fresh.at(-1);
   const spoken = said?.parts.filter(({ type }) => type !== "reasoning") ?? [];
   return {
-    name: view.model,
-    http_status: view.httpStatus,
     input_tokens: view.usage?.inputTokens,
     output_tokens: view.usage?.outputTokens,
     cache_read_tokens: view.usage?.cacheReadTokens,
@@ -85,6 +93,14 @@ function detailsOf({ view, fresh, said }: TranscriptStep): Row {
     input: last && messageText(last),
     output: messageText({ role: "assistant", parts: spoken }),
   };
+}
+
+function trafficText({ messages }: Traffic): string {
+  const lines = messages.map(({ number, direction, text, base64, value, bytes }) => {
+    const content = base64 === undefined ? (text ?? asText(value)) : `(${bytes} bytes)`;
+    return `${number} ${direction}: ${content}`;
+  });
+  return lines.join("\n");
 }
 
 /** Cuts a text to fit a cell, and keeps a spreadsheet from running it. */

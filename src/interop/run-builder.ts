@@ -4,10 +4,21 @@ import { runIdFor } from "../base/ids.ts";
 import { canonicalJson, type Json, type JsonObject } from "../base/json.ts";
 import { BodyEncoder } from "../redaction/body-encoder.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
-import type { Annotation, RunEnd, StepEnd, TapeEvent, TapeHeader, Untimed } from "../tape/events.ts";
+import type {
+  Annotation,
+  CallStart,
+  FilesEvent,
+  RunEnd,
+  RunInput,
+  StepEnd,
+  TapeEvent,
+  TapeHeader,
+  Untimed,
+} from "../tape/events.ts";
 import type { ModelReply, ModelRequest } from "../tape/messages.ts";
 import { decodeValue, encodedError, encodeValue } from "../tape/values.ts";
 import { createHeader } from "../tape/writer.ts";
+import { type CarriedEvent, withoutContents } from "./step-events.ts";
 
 const MAX_DATE = Date.UTC(10000, 0);
 
@@ -63,11 +74,16 @@ interface Values {
 }
 
 export interface ToolRun extends StepPlace, Values {
-  kind?: "tool" | "effect";
+  /** `tool` by default. Any kind but `model` and `http`, known to this release or not. */
+  kind?: string | undefined;
   name: string;
   args: Json;
   callId?: string | undefined;
+  events?: CarriedEvent[] | undefined;
 }
+
+/** An event that belongs to the run and is not part of a step. */
+export type RunNote = Annotation | Untimed<RunInput | FilesEvent>;
 
 interface HttpCall extends StepPlace {
   method: string;
@@ -165,10 +181,11 @@ export class RunBuilder {
   }
 
   /** Returns the step's number. A step that is never ended shows as open. */
-  startTool({ kind = "tool", name, args, callId, parent, at, isEncoded }: ToolRun): number {
+  startTool({ kind = "tool", name, args, callId, parent, at, isEncoded, events = [] }: ToolRun): number {
     const n = ++this.#steps;
     const call = { name: this.#scrubber.redact(name), args: this.#encoded(args, isEncoded), callId };
-    this.#emit({ type: "step.start", n, parent, kind, ...call }, at);
+    this.#emit({ type: "step.start", n, parent, kind: kind as CallStart["kind"], ...call }, at);
+    for (const event of events) this.#addCarried(n, event);
     return n;
   }
 
@@ -187,9 +204,10 @@ export class RunBuilder {
     return n;
   }
 
-  /** A decision or its outcome, an envelope, a hook verdict or a notice. `parent` is the tool step it was made in. */
-  annotate(annotation: Annotation, { at, parent }: StepPlace = {}): void {
-    this.#emit({ ...this.#scrubbed(annotation), step: parent }, at);
+  /** `parent` is the tool step that it was made in. */
+  annotate(annotation: RunNote, { at, parent }: StepPlace = {}): void {
+    const placed = { ...this.#scrubbed(annotation), step: parent };
+    this.#emit(placed, at);
   }
 
   /**
@@ -239,6 +257,20 @@ export class RunBuilder {
         meta: Object.keys(this.meta).length > 0 ? redacted(this.meta) : undefined,
       },
     });
+  }
+
+  #addCarried(n: number, { at, ...event }: CarriedEvent): void {
+    if (event.type === "files") {
+      this.#emit({ ...mapStrings(withoutContents(event), this.#scrubber.redact), step: n }, at);
+    } else if (event.type === "step.response") {
+      this.noteTime(at);
+      this.#respond(n, event.status);
+    } else {
+      const text = event.text && this.#scrubber.scrub(event.text);
+      const value = event.value === undefined ? undefined : this.#encoded(event.value, true);
+      const end = event.type === "step.send" && event.end === true ? { end: true as const } : {};
+      this.#emit({ type: event.type, n, text, base64: event.base64, value, ...end }, at);
+    }
   }
 
   #respond(n: number, status: number | undefined): void {

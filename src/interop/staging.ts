@@ -2,6 +2,8 @@ import { createHash } from "node:crypto";
 import { closeSync, existsSync, mkdirSync, openSync, readdirSync, rmSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { replaceFile } from "../base/atomic-write.ts";
+import { tryParseJson } from "../base/json.ts";
+import { fieldsOf } from "../providers/fields.ts";
 import { readHeader } from "../storage/find-run.ts";
 import type { Store } from "../storage/store.ts";
 import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
@@ -178,12 +180,18 @@ function compareTapes(storedPath: string, content: ByteSource[]) {
   }
 }
 
+/** An imported run is the same run whichever release imported it, so its format version is not compared. */
+function comparableHeader(line: string): string {
+  const { version, rules, ...header } = fieldsOf(tryParseJson(line));
+  return header.origin ? JSON.stringify(header) : withoutMachine(line);
+}
+
 /** A hash of each line. The header is normalised, so that a run equals its own export. */
 function hashLines(...content: ByteSource[]): string[] {
   const hashes: string[] = [];
   for (const source of content) {
     for (const { bytes } of lines(source)) {
-      const line = hashes.length === 0 ? withoutMachine(bytes.toString()) : bytes;
+      const line = hashes.length === 0 ? comparableHeader(bytes.toString()) : bytes;
       hashes.push(createHash("sha1").update(line).digest("base64"));
     }
   }

@@ -7,7 +7,7 @@ import { bufferSource, lines } from "../tape/bytes.ts";
 import { opLength } from "../tape/delta.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../tape/events.ts";
 import { LINKED } from "../tape/linked.ts";
-import { Tape } from "../tape/tape.ts";
+import { requestBodyOf, Tape } from "../tape/tape.ts";
 import { upgradeEvent } from "../tape/upgrade.ts";
 import { badEventField, isKnownType } from "../tape/validate.ts";
 import type { CopiedTape, Exporter, Importer } from "./format.ts";
@@ -162,10 +162,7 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
       const missing = earlier.find((n) => n !== undefined && n >= event.n);
       if (missing !== undefined)
         throw span.error(`step ${event.n} refers to step ${missing}, which is not before it`);
-      steps.set(
-        event.n,
-        event.kind === "http" || event.kind === "model" ? lengthOf(event.body, span) : undefined,
-      );
+      steps.set(event.n, lengthOf(requestBodyOf(event), span));
     } else if (type.startsWith("step.") && !steps.has(Number(fields.n))) {
       throw span.error(`this ${type} event belongs to step ${fields.n}, which never started`);
     }
@@ -173,7 +170,8 @@ function eventChecker(header: TapeHeader): (record: TapeLine) => void {
 }
 
 /** `Tape` does not validate these fields, because only Retake's importers write them. */
-function badModelField({ reply, provider, protocol }: JsonObject): string | undefined {
+function badModelField({ type, kind, reply, provider, protocol }: JsonObject): string | undefined {
+  if (type !== "step.end" && kind !== "model") return undefined;
   const isText = (value: unknown) => typeof value === "string";
   const isTextOrNone = (value: unknown) => isText(value ?? "");
   const { id, model, usage, parts, error } = fieldsOf(reply);

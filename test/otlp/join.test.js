@@ -1,10 +1,12 @@
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { decodeTraces } from "../../src/interop/otlp/intake.ts";
 import { localIngest } from "../../src/server/local-ingest.ts";
 import { inspectRun } from "../../src/services/inspect.ts";
 import { Store } from "../../src/storage/store.ts";
-import { createImporter, storedText } from "../interop/support.js";
+import { compressMember } from "../../src/tape/members.ts";
+import { createImporter, fromLines, storedText, toLines } from "../interop/support.js";
 import { agent, chat, request, span, toolRun } from "./support.js";
 
 const asking = (content) => ({
@@ -52,7 +54,16 @@ test("spans from files and over HTTP join", async () => {
   expect((await add(SECOND)).totals).toMatchObject({ modelCalls: 2, toolCalls: 1, inputTokens: 30 });
 });
 
-test("where the earlier spans were not kept, the user is told what stands", async () => {
+test("a span log of format 1 is extended", async () => {
+  const whole = await createJoiner().add(FIRST, SECOND);
+  const { add, store } = createJoiner();
+  const path = store.spanLogPath((await add(FIRST)).id);
+  const [header, ...events] = fromLines(gunzipSync(readFileSync(path)).toString());
+  writeFileSync(path, compressMember(Buffer.from(toLines([{ ...header, version: 1 }, ...events]))));
+  expect((await add(SECOND)).tape).toBe(whole.tape);
+});
+
+test("where the earlier spans were not kept, a warning says which spans the run has", async () => {
   const { add, store, warnings } = createJoiner();
   const { id } = await add(FIRST, TOOL);
   rmSync(store.spanLogPath(id));

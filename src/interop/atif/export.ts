@@ -8,6 +8,7 @@ import { type Part, reasoningOf, type ToolCall, toolCallsOf } from "../../tape/m
 import { annotationsOf } from "../annotations.ts";
 import type { Exporter, ExportSource } from "../format.ts";
 import { LACKS_TIMES } from "../run-builder.ts";
+import { carriedEventsOf } from "../step-events.ts";
 import { isoTime, timeAt } from "../transcript.ts";
 import { Draft, type DraftCall, type DraftStep } from "./draft.ts";
 import type { StepExtra } from "./extension.ts";
@@ -123,12 +124,13 @@ class Writer {
     const view = ran && this.#draft.read(ran.view);
     const made = view && callOf(view);
     const { id, name, args } = asked ?? made ?? { id: "", name: "", args: {} };
-    const own = view?.kind === "tool" || view?.kind === "effect" ? view : undefined;
+    const own = view && "args" in view ? view : undefined;
     const value = told ? this.#draft.read(told) : (own?.yielded ?? own?.result);
     const isAsTold = !own || (!own.yielded && sameJson(own.result, value));
     const retake: StepExtra | undefined = view && {
       ...this.#extraOf(view),
-      kind: view.kind === "effect" || view.kind === "http" ? view.kind : undefined,
+      kind: view.kind === "tool" ? undefined : view.kind,
+      events: carriedEventsOf(this.#source.tape, view),
       args: isRecord(args) ? undefined : args,
       ran_with: sameJson(made?.args, args) ? undefined : made?.args,
       returned: isAsTold ? undefined : { result: own.result, yielded: own.yielded },
@@ -174,9 +176,8 @@ class Writer {
 /** A step as a tool call, for those that no model asked for. */
 function callOf(view: StepView): ToolCall {
   const id = ("callId" in view && view.callId) || `step-${view.n}`;
-  if (view.kind === "model") return { id, name: "model", args: {} };
-  if (view.kind === "http") return { id, name: "http", args: { method: view.method, url: view.url } };
-  return { id, name: view.name, args: view.args };
+  if ("args" in view) return { id, name: view.name, args: view.args };
+  return { id, name: view.kind, args: "method" in view ? { method: view.method, url: view.url } : {} };
 }
 
 /** Plain text, unless it holds an image of a type that ATIF takes. */

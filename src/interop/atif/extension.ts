@@ -1,5 +1,6 @@
 import type { Json, JsonObject } from "../../base/json.ts";
 import type { FinishReason } from "../../tape/messages.ts";
+import type { CarriedEvent } from "../step-events.ts";
 
 /**
  * What our exports keep under `extra.retake` because ATIF has no field for it. Other readers ignore it; ours
@@ -7,8 +8,9 @@ import type { FinishReason } from "../../tape/messages.ts";
  */
 export interface StepExtra {
   n: number;
-  /** Absent for a model call and an ordinary tool call. */
-  kind?: "effect" | "http" | undefined;
+  /** The step's kind. Absent for a model call and a tool call. */
+  kind?: string | undefined;
+  events?: CarriedEvent[] | undefined;
   /** Absent where it is `ok`. */
   status?: "error" | "aborted" | "open" | undefined;
   error?: { name: string; message: string } | undefined;

@@ -12,6 +12,7 @@ import {
 } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
 import { FINISH_REASONS, type Part, type ToolCall, type Usage } from "../../tape/messages.ts";
+import { readCarriedEvents } from "../step-events.ts";
 import { countsIn, timeOf } from "../values.ts";
 import type { StepExtra } from "./extension.ts";
 
@@ -76,7 +77,8 @@ export function readExtra(holder: Fields): StepExtra | undefined {
   const { kind, status, error, http_status, returned } = extra;
   return {
     n: extra.n,
-    kind: kind === "effect" || kind === "http" ? kind : undefined,
+    kind: (kind !== "model" && stringOf(kind)) || undefined,
+    events: readCarriedEvents(jsonOf(extra.events)),
     status: status === "error" || status === "aborted" || status === "open" ? status : undefined,
     error: isRecord(error) ? { name: stringOf(error.name), message: stringOf(error.message) } : undefined,
     started_at: timeOf(extra.started_at),

@@ -297,6 +297,7 @@ function toolStep(
           name,
           args: extra?.ran_with === undefined ? args : extra.ran_with,
           isEncoded,
+          events: extra?.events,
           callId: extra?.lacks_id ? undefined : id || undefined,
           parent,
           at,

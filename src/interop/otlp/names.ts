@@ -142,6 +142,7 @@ export const NAMES = {
   step: ["retake.step"],
   stepKind: ["retake.step.kind"],
   stepOutcome: ["retake.step.outcome"],
+  stepEvents: ["retake.step.events"],
   protocol: ["retake.step.protocol"],
   iteratorResult: ["retake.step.iterator_result"],
   continues: ["retake.step.continues"],

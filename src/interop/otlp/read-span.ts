@@ -2,13 +2,14 @@ import type { Json } from "../../base/json.ts";
 import { jsonOf, listOf, resultOf, stringOf } from "../../providers/fields.ts";
 import type { FinishReason, ModelRequest, Part, Usage } from "../../tape/messages.ts";
 import type { CarriedAnnotation } from "../annotations.ts";
+import { type CarriedEvent, readCarriedEvents } from "../step-events.ts";
 import { numberAt, parsed, structured, textAt, unflattened, valueAt } from "./attributes.ts";
 import { eventsOf, hasCutMessages, readReplyParts, readRequest } from "./model-content.ts";
 import { NAMES } from "./names.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./span.ts";
 import { readCost, readUsage } from "./usage.ts";
 
-/** `agent` and `other` spans only affect nesting. The rest become steps. */
+/** `agent` and `other` spans only affect nesting. The rest become steps. `effect` covers every other kind of step. */
 export type Role = "model" | "tool" | "effect" | "http" | "agent" | "other";
 
 /** The small fields of a span. They alone determine a run's steps and their order. */
@@ -32,7 +33,9 @@ export interface SpanOutline {
   /** What a span says about its whole run. */
   run?: { name: string | undefined; tags: string[]; status: string | undefined } | undefined;
   /** Set on a span that Retake exported. */
-  step?: { n: number; outcome: string | undefined; continues: number | undefined } | undefined;
+  step?:
+    | { n: number; kind?: string | undefined; outcome: string | undefined; continues: number | undefined }
+    | undefined;
   http?: { method: string; url: string; status: number | undefined } | undefined;
 }
 
@@ -56,6 +59,8 @@ export interface SpanContent {
   result?: Json | undefined;
   /** Set where `result` lists the values of an iterator: what the tool itself returned. */
   iteratorResult?: Json | undefined;
+  /** The messages and file changes that Retake exported with it. */
+  stepEvents?: CarriedEvent[] | undefined;
   /** The verdicts, decisions and notices that Retake exported with it, not yet checked. */
   annotations?: CarriedAnnotation[] | undefined;
 }
@@ -141,6 +146,7 @@ export function outlineOf({
   args,
   result,
   iteratorResult,
+  stepEvents,
   annotations,
   ...outline
 }: SpanRecord): SpanOutline {
@@ -155,7 +161,8 @@ function withEventDetails(span: Span): Span {
 
 function roleOf({ attributes, name, kind }: Span): Role {
   const own = textAt(attributes, NAMES.stepKind);
-  if (own === "model" || own === "tool" || own === "effect" || own === "http") return own;
+  if (own === "model" || own === "tool" || own === "http") return own;
+  if (own !== undefined) return "effect";
   // ADK adds one span that repeats the results of parallel tools.
   if (name.startsWith("execute_tool (merged")) return "other";
 
@@ -255,9 +262,16 @@ function readOwnFields({ attributes, events }: Span, record: SpanRecord): void {
   const n = numberAt(attributes, NAMES.step);
   if (n === undefined) return;
   const continues = numberAt(attributes, NAMES.continues);
-  record.step = { n, outcome: textAt(attributes, NAMES.stepOutcome), continues };
+  record.step = {
+    n,
+    kind: textAt(attributes, NAMES.stepKind),
+    outcome: textAt(attributes, NAMES.stepOutcome),
+    continues,
+  };
   const iteratorResult = valueAt(attributes, NAMES.iteratorResult);
   if (iteratorResult !== undefined) record.iteratorResult = parsed(iteratorResult);
+  const stepEvents = valueAt(attributes, NAMES.stepEvents);
+  if (stepEvents !== undefined) record.stepEvents = readCarriedEvents(parsed(stepEvents));
   if (record.role !== "http") return;
   record.http = {
     method: textAt(attributes, NAMES.httpMethod) ?? "GET",

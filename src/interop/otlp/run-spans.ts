@@ -8,6 +8,7 @@ import type { RunEnd } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { describeError } from "../../tape/values.ts";
 import { annotationsOf } from "../annotations.ts";
+import { carriedEventsOf } from "../step-events.ts";
 import { writePart } from "./messages.ts";
 import { NAMES } from "./names.ts";
 import { Prompts } from "./prompts.ts";
@@ -70,7 +71,7 @@ export function* runSpans(tape: Tape, options: ViewOptions, source: Source): Gen
 
   for (const { view, call } of scanSteps(tape, options)) {
     const { name, kind, attributes } =
-      view.kind === "model" ? describeModel(tape, view, call, prompts) : describeOther(view);
+      view.kind === "model" ? describeModel(tape, view, call, prompts) : describeOther(tape, view);
     addFacts(attributes, stepFacts(view));
     yield {
       ...common,
@@ -168,11 +169,16 @@ function providerOf({ provider, protocol, url = "" }: ModelStep): string | undef
   return byHost ?? PROVIDERS_BY_PROTOCOL.get(protocol) ?? "openai";
 }
 
-function describeOther(view: CallStep | HttpStep): Description {
-  if (view.kind === "http") {
-    const facts = { httpMethod: view.method, httpUrl: view.url, httpStatus: view.httpStatus };
-    return { name: view.method, kind: SPAN_KIND.client, attributes: addFacts(new Map(), facts) };
-  }
+function describeOther(tape: Tape, view: CallStep | HttpStep): Description {
+  return "args" in view ? describeCall(tape, view) : describeRequest(view);
+}
+
+function describeRequest({ method, url, httpStatus }: HttpStep): Description {
+  const attributes = addFacts(new Map(), { httpMethod: method, httpUrl: url, httpStatus });
+  return { name: method, kind: SPAN_KIND.client, attributes };
+}
+
+function describeCall(tape: Tape, view: CallStep): Description {
   const isTool = view.kind === "tool";
   const attributes = addFacts(new Map(), {
     operation: isTool ? "execute_tool" : undefined,
@@ -181,6 +187,7 @@ function describeOther(view: CallStep | HttpStep): Description {
     toolArguments: JSON.stringify(view.args),
     toolResult: JSON.stringify(view.yielded ?? view.result),
     iteratorResult: view.yielded && JSON.stringify(view.result ?? null),
+    stepEvents: JSON.stringify(carriedEventsOf(tape, view)),
   });
   return { name: isTool ? `execute_tool ${view.name}` : view.name, kind: SPAN_KIND.internal, attributes };
 }

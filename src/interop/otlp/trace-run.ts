@@ -209,7 +209,8 @@ class TraceWriter<Outline extends SpanOutline> {
     const asked = step ? undefined : this.#answer(name, statedId, args);
     if (!step && role === "tool" && result === undefined) this.#run.lack("tool results");
     const n = this.#run.startTool({
-      kind: role === "effect" ? "effect" : "tool",
+      kind: role === "effect" ? (step?.kind ?? "effect") : "tool",
+      events: contents[0]?.stepEvents,
       name,
       args: args ?? asked?.args ?? null,
       isEncoded,

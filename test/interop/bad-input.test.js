@@ -1,20 +1,15 @@
-import { readdirSync, statSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { RetakeError } from "../../src/base/errors.ts";
 import {
   createImporter,
-  FIXTURES,
-  fixture,
+  FIXTURE_NAMES,
   fromLines,
   readFixture,
+  recordsOf,
   storedFiles,
   storedText,
 } from "./support.js";
 
-const NAMES = readdirSync(FIXTURES, { recursive: true }).filter((name) => statSync(fixture(name)).isFile());
-const recordsOf = (name) =>
-  name.endsWith(".jsonl") ? fromLines(readFixture(name)) : [JSON.parse(readFixture(name))];
 const utf16 = (text) => Buffer.from(text, "utf16le");
 
 const SAVED_AS = {
@@ -31,7 +26,7 @@ const SAVED_AS = {
 describe("a file as people save it gives the same runs", () => {
   test.each(Object.entries(SAVED_AS))("%s", async (_, save) => {
     const { project, importBytes, warnings } = createImporter();
-    for (const name of NAMES) {
+    for (const name of FIXTURE_NAMES) {
       const { runs } = await importBytes(readFixture(name));
       const unchanged = runs.map(({ header }) => ({ header, change: "unchanged" }));
       expect((await importBytes(save(readFixture(name), recordsOf(name)))).runs, name).toEqual(unchanged);
@@ -43,11 +38,15 @@ describe("a file as people save it gives the same runs", () => {
   });
 });
 
-test("counts saved as text, and Python's NaN, are read", async () => {
+test.each([
+  ["counts saved as text are read", /(_tokens":)(\d+)/g, '$1"$2"'],
+  ["Python's NaN is read as null", '"info":null', '"info":NaN'],
+])("%s", async (_, pattern, replacement) => {
   const { importBytes } = createImporter();
   const log = readFixture("codex.jsonl");
+  const retyped = log.replace(pattern, replacement);
+  expect(retyped).not.toBe(log);
   await importBytes(log);
-  const retyped = log.replace(/(_tokens":)(\d+)/g, '$1"$2"').replace('"info":null', '"info":NaN');
   expect((await importBytes(retyped)).runs[0].change).toBe("unchanged");
 });
 
@@ -103,97 +102,10 @@ describe("anything else is refused with its line and cause", () => {
     expect(unpacked).toBeLessThan(200e6);
   });
 
-  test("so is more than the caller allows", async () => {
+  test("input past the caller's size limit is refused", async () => {
     const data = gzipSync(`${user}\n`.repeat(100_000));
     await expect(createImporter().importBytes(data, { maxBytes: 2 ** 20 })).rejects.toThrow(
       "more than 1 MiB",
     );
-  });
-});
-
-describe("fuzzing gives a readable run or a clean error", () => {
-  const ROUNDS = Number(process.env.RETAKE_FUZZ_ROUNDS ?? 40);
-  const ODD = [
-    null,
-    true,
-    0,
-    -1,
-    1.5,
-    1e308,
-    "",
-    "x",
-    "__proto__",
-    "../x\0",
-    [],
-    [null],
-    [[]],
-    {},
-    { toString: 1 },
-  ];
-
-  function seeded(seed) {
-    let state = seed;
-    return (below) => {
-      state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-      return Math.floor((state / 2 ** 32) * below);
-    };
-  }
-
-  function* places(holder) {
-    for (const [key, value] of Object.entries(holder)) {
-      yield [holder, key];
-      if (typeof value === "object" && value !== null) yield* places(value);
-    }
-  }
-
-  function withOddValues(records, random) {
-    const copy = structuredClone(records);
-    const all = [...places(copy)];
-    for (let edits = 1 + random(3); edits > 0; edits--) {
-      const [holder, key] = all[random(all.length)];
-      const [otherHolder, otherKey] = all[random(all.length)];
-      holder[key] = structuredClone(
-        [undefined, otherHolder[otherKey], ODD[random(ODD.length)], ODD[random(ODD.length)]][random(4)],
-      );
-    }
-    return copy.map((record) => JSON.stringify(record)).join("\n");
-  }
-
-  function withOddBytes(records, random) {
-    const bytes = Buffer.from(records.map((record) => JSON.stringify(record)).join("\n"));
-    bytes[random(bytes.length)] = random(256);
-    return random(3) === 0 ? bytes.subarray(0, random(bytes.length)) : bytes;
-  }
-
-  async function fuzz({ importBytes, readBack }, records, format) {
-    const random = seeded(JSON.stringify(records).length);
-    const outcomes = new Set();
-    for (let round = 0; round < ROUNDS; round++) {
-      const data = (round % 4 === 0 ? withOddBytes : withOddValues)(records, random);
-      const result = await importBytes(data, round % 2 ? { format } : {}).catch((error) => {
-        if (!(error instanceof RetakeError)) throw new Error(`at ${data}`, { cause: error });
-        expect(error.message).toMatch(/^input:/);
-      });
-      for (const { header } of result?.runs ?? []) await readBack(header.id);
-      outcomes.add(result ? "imported" : "refused");
-    }
-    expect([...outcomes].sort()).toEqual(["imported", "refused"]);
-  }
-
-  test.each(NAMES)("%s", async (name) => {
-    const importer = createImporter();
-    const { format } = await importer.importBytes(readFixture(name));
-    await fuzz(importer, recordsOf(name), format);
-  });
-
-  test.each([
-    ["tape", "claude-code/session.jsonl"],
-    ["tape", "messages.json"],
-    ["atif", "openhands.json"],
-  ])("our own %s export of %s", async (format, name) => {
-    const importer = createImporter();
-    const { runs } = await importer.importBytes(readFixture(name));
-    const exported = (await importer.readBack(runs[0].header.id))[format];
-    await fuzz(importer, format === "tape" ? fromLines(exported) : [JSON.parse(exported)], format);
   });
 });

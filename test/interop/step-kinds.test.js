@@ -81,7 +81,9 @@ describe.each(["atif", "otlp"])("through %s", (format) => {
 
   test("events outside all steps come back", async () => {
     const { events } = await imported(await exportedAs(format));
-    expect(events).toEqual(expect.arrayContaining([input, outside].map((event) => expect.objectContaining(event))));
+    expect(events).toEqual(
+      expect.arrayContaining([input, outside].map((event) => expect.objectContaining(event))),
+    );
   });
 
   test("the contents of files are left out", async () => {

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { readContext } from "../../src/analysis/context.ts";
@@ -7,6 +7,7 @@ import { scanSteps } from "../../src/analysis/scanner.ts";
 import { importRuns } from "../../src/interop/import.ts";
 import { EXPORTERS, findFormat } from "../../src/interop/registry.ts";
 import { withRun } from "../../src/services/runs.ts";
+import { FolderRunStore } from "../../src/storage/folder-run-store.ts";
 import { Store } from "../../src/storage/store.ts";
 import { createProject, ROOT } from "../support/project.js";
 
@@ -14,6 +15,11 @@ export const FIXTURES = join(ROOT, "test/fixtures/formats");
 
 export const fixture = (name) => join(FIXTURES, name);
 export const readFixture = (name) => readFileSync(fixture(name), "utf8");
+export const FIXTURE_NAMES = readdirSync(FIXTURES, { recursive: true }).filter((name) =>
+  statSync(fixture(name)).isFile(),
+);
+export const recordsOf = (name) =>
+  name.endsWith(".jsonl") ? fromLines(readFixture(name)) : [JSON.parse(readFixture(name))];
 export const toLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join("");
 export const fromLines = (text) =>
   text
@@ -31,6 +37,12 @@ export function storedText({ store }, id) {
   return gunzipSync(readFileSync(join(store, "runs", `${id}.retake`))).toString();
 }
 
+async function textOf(source, format) {
+  let text = "";
+  for await (const chunk of findFormat(EXPORTERS, format).write(source, {})) text += chunk;
+  return text;
+}
+
 /** A store that takes bytes in this process, as the server's does. */
 export function createImporter() {
   const project = createProject();
@@ -45,7 +57,7 @@ export function createImporter() {
     const tape = store.open(id);
     const texts = {};
     for (const name of ["tape", "atif", "messages", "csv"]) {
-      texts[name] = [...findFormat(EXPORTERS, name).write({ tape, store }, {})].join("");
+      texts[name] = await textOf({ tape }, name);
     }
     tape.close();
     store.remove(id);
@@ -69,7 +81,8 @@ export function contextAt(project, run, step) {
 }
 
 export function exportedText(project, run, format) {
-  return readRun(project, run, (source) => [...findFormat(EXPORTERS, format).write(source, {})].join(""));
+  const store = new FolderRunStore(new Store({ dir: project.store }));
+  return readRun(project, run, (source) => textOf({ ...source, store }, format));
 }
 
 /** The first run of a file, as `shown`. */

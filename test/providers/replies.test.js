@@ -246,7 +246,7 @@ test("an AI Gateway reply names its model in its routing, and leaves out the cal
   });
 });
 
-test("a made-up Responses call has the form of the tool that was offered", () => {
+test("an injected Responses call has the form of the tool that was offered", () => {
   const tools = [
     { type: "namespace", name: "crm", tools: [{ type: "function", name: "find" }] },
     { type: "custom", name: "sql" },

@@ -204,7 +204,7 @@ test("the thread of Anthropic's tool runner is rebuilt", async () => {
   expect(requests[1].tools).toMatchObject([{ name: "weather" }]);
 });
 
-describe("after a made-up Responses reply, the provider sees all of it", () => {
+describe("after an injected Responses reply, the provider sees all of it", () => {
   /** A fetch that answers call number `at` itself, as a fork does. */
   function forkingFetch(at, reply) {
     const injected = new InjectedReplies();

@@ -29,7 +29,7 @@ function versions(first, rounds) {
 const history = (item) =>
   fc.tuple(fc.array(item, { maxLength: 12 }), fc.array(fc.array(edit, { maxLength: 3 }), { maxLength: 6 }));
 
-test("a delta gives back its text, alone and in a chain, and never parts a surrogate pair", () => {
+test("a delta gives back its text, alone and in a chain, and never splits a surrogate pair", () => {
   const property = fc.property(history(piece), ([first, rounds]) => {
     const texts = versions(first, rounds).map((pieces) => pieces.join(""));
     const chain = [[texts[0]]];

@@ -102,7 +102,7 @@ test.each([
   ["a lost header", (lines) => lines.slice(1), /run\.retake:1: this is not a Retake tape/],
   [
     "a newer format",
-    (lines) => lines.with(0, lines[0].replace('"version":1', '"version":9')),
+    (lines) => lines.with(0, lines[0].replace(/"version":\d+/, '"version":9')),
     /format version 9/,
   ],
   [

@@ -1,7 +1,7 @@
-import { detectFormat } from "../../src/interop/import.ts";
-import { openInput } from "../../src/interop/input/open-input.ts";
-import { buildRun } from "../../src/interop/run-builder.ts";
-import { applyDelta } from "../../src/tape/delta.ts";
+import { detectFormat } from "../../../src/interop/import.ts";
+import { openInput } from "../../../src/interop/input/open-input.ts";
+import { buildRun } from "../../../src/interop/run-builder.ts";
+import { applyDelta } from "../../../src/tape/delta.ts";
 
 export const TRACE_ID = "5b8efff798038103d269b633813fc60c";
 const EPOCH_MS = Date.UTC(2026, 0, 15);

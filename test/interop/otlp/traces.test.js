@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { decodeTraces } from "../../src/interop/otlp/intake.ts";
-import { readSpan } from "../../src/interop/otlp/read-span.ts";
-import { traceRun } from "../../src/interop/otlp/trace-run.ts";
+import { decodeTraces } from "../../../src/interop/otlp/intake.ts";
+import { readSpan } from "../../../src/interop/otlp/read-span.ts";
+import { traceRun } from "../../../src/interop/otlp/trace-run.ts";
 import { agent, built, chat, outline, request, runOf, runsIn, span, toolRun } from "./support.js";
 
 const failed = { status: { code: 2, message: "Overloaded" } };

@@ -1,21 +1,21 @@
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { readContext } from "../../src/analysis/context.ts";
-import { readOutline } from "../../src/analysis/outline.ts";
-import { scanSteps } from "../../src/analysis/scanner.ts";
-import { exportToFile } from "../../src/interop/export.ts";
-import { destinationOf } from "../../src/interop/otlp/destination.ts";
-import { otlpExporter } from "../../src/interop/otlp/exporter.ts";
-import { decodeTraces, encodeResponse, encodeStatus } from "../../src/interop/otlp/intake.ts";
-import { sendRequest } from "../../src/interop/otlp/send.ts";
-import { withRun } from "../../src/services/runs.ts";
-import { Store } from "../../src/storage/store.ts";
-import { importAndShow } from "../interop/support.js";
-import { serveModel } from "../support/model.js";
-import { createProject } from "../support/project.js";
-import { serve } from "../support/server.js";
-import { hasShared, sharedFiles } from "../support/shared.js";
+import { readContext } from "../../../src/analysis/context.ts";
+import { readOutline } from "../../../src/analysis/outline.ts";
+import { scanSteps } from "../../../src/analysis/scanner.ts";
+import { exportToFile } from "../../../src/interop/export.ts";
+import { destinationOf } from "../../../src/interop/otlp/destination.ts";
+import { otlpExporter } from "../../../src/interop/otlp/exporter.ts";
+import { decodeTraces, encodeResponse, encodeStatus } from "../../../src/interop/otlp/intake.ts";
+import { sendRequest } from "../../../src/interop/otlp/send.ts";
+import { withRun } from "../../../src/services/runs.ts";
+import { Store } from "../../../src/storage/store.ts";
+import { serveModel } from "../../support/model.js";
+import { createProject } from "../../support/project.js";
+import { serve } from "../../support/server.js";
+import { hasShared, sharedFiles } from "../../support/shared.js";
+import { importAndShow } from "../support.js";
 import { chat, request, span } from "./support.js";
 
 /** What a trace cannot hold: a model call's address and stream, response sizes, and times below a microsecond. */

@@ -1,15 +1,15 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { RetakeError } from "../../src/base/errors.ts";
-import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../src/interop/otlp/intake.ts";
-import { requestToJson } from "../../src/interop/otlp/json.ts";
-import { requestToProtobuf } from "../../src/interop/otlp/protobuf.ts";
-import { readSpan } from "../../src/interop/otlp/read-span.ts";
-import { sdk } from "../providers/support.js";
-import { serveModel } from "../support/model.js";
-import { damagedBytes, misshapen } from "../support/mutate.js";
-import { serve } from "../support/server.js";
+import { RetakeError } from "../../../src/base/errors.ts";
+import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../../src/interop/otlp/intake.ts";
+import { requestToJson } from "../../../src/interop/otlp/json.ts";
+import { requestToProtobuf } from "../../../src/interop/otlp/protobuf.ts";
+import { readSpan } from "../../../src/interop/otlp/read-span.ts";
+import { sdk } from "../../providers/support.js";
+import { serveModel } from "../../support/model.js";
+import { damagedBytes, misshapen } from "../../support/mutate.js";
+import { serve } from "../../support/server.js";
 import { chat, keyValues, outline, request, runsIn, span, spanId, TRACE_ID, toolRun } from "./support.js";
 
 const { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } = sdk(
@@ -171,9 +171,13 @@ test("base64 ids, enum names and Tempo's keys are read", () => {
   expect(spans).toMatchObject([{ traceId: TRACE_ID, spanId: spanId(1), failure: "" }]);
 });
 
-test("an invalid id costs a request that span, and a file everything", async () => {
-  const mixed = request([span({ id: 1 }), span({ id: 0 }), span({ id: 2, traceId: "abc" })]);
+const mixed = request([span({ id: 1 }), span({ id: 0 }), span({ id: 2, traceId: "abc" })]);
+
+test("a request loses only its spans with an invalid id", () => {
   expect(decodeTraces(asJson(mixed), "json")).toMatchObject({ spans: [{ spanId: spanId(1) }], rejected: 2 });
+});
+
+test("a file with an invalid id is refused whole", async () => {
   await expect(runsIn(mixed)).rejects.toThrow("trace:1: a span id must be 8 bytes");
 });
 

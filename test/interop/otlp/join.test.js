@@ -1,12 +1,12 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { decodeTraces } from "../../src/interop/otlp/intake.ts";
-import { localIngest } from "../../src/server/local-ingest.ts";
-import { inspectRun } from "../../src/services/inspect.ts";
-import { Store } from "../../src/storage/store.ts";
-import { compressMember } from "../../src/tape/members.ts";
-import { createImporter, fromLines, storedText, toLines } from "../interop/support.js";
+import { decodeTraces } from "../../../src/interop/otlp/intake.ts";
+import { localIngest } from "../../../src/server/local-ingest.ts";
+import { inspectRun } from "../../../src/services/inspect.ts";
+import { Store } from "../../../src/storage/store.ts";
+import { compressMember } from "../../../src/tape/members.ts";
+import { createImporter, fromLines, storedText, toLines } from "../support.js";
 import { agent, chat, request, span, toolRun } from "./support.js";
 
 const asking = (content) => ({
@@ -40,7 +40,7 @@ test("a trace in several files is the run that one file gives, in any order", as
   expect(warnings).toEqual([]);
 });
 
-test("a file with every span stands alone, so a corrected span is taken", async () => {
+test("a file with every span replaces the earlier spans", async () => {
   const { add } = createJoiner();
   await add(ROOT, FIRST);
   const { totals } = await add(ROOT, { ...FIRST, attributes: chat(7) });

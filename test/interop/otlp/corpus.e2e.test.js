@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { describe, expect, test } from "vitest";
-import { hasShared, sharedFiles } from "../support/shared.js";
+import { hasShared, sharedFiles } from "../../support/shared.js";
 import { outline, runsIn } from "./support.js";
 
 /** Traces, model calls, tool calls and input tokens, counted from the innermost span of each call. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { costOf } from "../../src/providers/prices.ts";
+import { costOf } from "../../../src/providers/prices.ts";
 import { chat, keyValues, outline, request, runOf, runsIn, span, toolRun } from "./support.js";
 
 const ARGS = { city: "Lima" };
@@ -243,7 +243,7 @@ test("OpenInference's completions, function calls and retrieved documents keep t
 test("other signals between the traces are passed over, but a record of another format is refused", async () => {
   const traces = request([span({ id: 1 })]);
   expect(await runsIn([traces, { resourceLogs: [] }, {}])).toHaveLength(1);
-  await expect(runsIn([traces, { messages: [] }])).rejects.toThrow("no OTLP request");
+  await expect(runsIn([traces, { messages: [] }])).rejects.toThrow("not an OTLP request");
 });
 
 describe("Langfuse", () => {

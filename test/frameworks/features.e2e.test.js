@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { serve } from "../support/server.js";
-import { asksFor, call, OTHER_VERSIONS, openShop } from "./support.js";
+import { asksFor, call, openShop, testSdk } from "./support.js";
 
 const tea = asksFor([call("lookup", "tea")]);
 const twoTools = asksFor([call("lookup", "tea")], [call("search", "milk")]);
 
-/** What the model does in each scene of test/programs/frameworks/features. In any other it looks up tea. */
+/** What the model does in each scenario of test/programs/frameworks/features. In any other it looks up tea. */
 const SCRIPTS = {
   mistakes: asksFor([{ name: "lookup", args: { item: 7 } }], [call("steal", "tea")]),
   handoff: asksFor([{ name: "transfer_to_Stock", args: {} }], [call("lookup", "tea")]),
@@ -16,18 +16,29 @@ const SCRIPTS = {
   outputTool: asksFor([call("order", "tea")]),
   middleware: asksFor([call("steal", "tea")]),
   toolSearch: asksFor([{ name: "search", args: { query: "lookup" } }], [call("lookup", "tea")]),
+  structuredOutput: asksFor([call("strands_structured_output", "tea")]),
+  modelResponse: asksFor([call("set_model_response", "tea")]),
+  exitLoop: asksFor([{ name: "exit_loop", args: {} }]),
+  artifact: asksFor(
+    [call("lookup", "tea")],
+    [{ name: "load_artifacts", args: { artifact_names: ["receipt"] } }],
+  ),
+  handoffByName(request) {
+    const isStock = request.tools.some(({ name }) => name === "lookup");
+    return (isStock ? tea : asksFor([{ name: "transfer_to_agent", args: { agentName: "stock" } }]))(request);
+  },
   verdict: () => "Off topic",
   twoTools,
   limit: twoTools,
   agentInTool(request) {
     const [{ name }] = request.tools;
-    return asksFor([{ name, args: name === "agent-stock" ? { prompt: "Find tea" } : { item: "tea" } }])(
-      request,
-    );
+    // Each SDK has its own name for the argument of an agent that is used as a tool.
+    const key = /"(prompt|input|request)":/.exec(JSON.stringify(request.raw.tools))?.[1];
+    return asksFor([{ name, args: key ? { [key]: "Find tea" } : { item: "tea" } }])(request);
   },
 };
 
-function byScene(request) {
+function byScenario(request) {
   const [{ text }] = request.messages.find(({ role }) => role === "user").parts;
   return (SCRIPTS[text] ?? tea)(request);
 }
@@ -37,8 +48,8 @@ const held = "lookup: needs approval";
 const notRun = "lookup: not run by the SDK";
 const stopped = "lookup: the graph stopped early";
 
-/** What each scene leaves on the tape: the name of each tool step, and each note with its reason. */
-const SCENES = {
+/** What each scenario leaves on the tape: the name of each tool step and whether it failed, and each note with its reason. */
+const SCENARIOS = {
   "ai-sdk": {
     generator: ["lookup"],
     wrapped: ["remember"],
@@ -49,7 +60,7 @@ const SCENES = {
     jsonTool: ["json: structured output"],
   },
   openai: { zodFunction: ["lookup"], unparsed: ["lookup"], mistakes: [notRun, "steal: not run by the SDK"] },
-  anthropic: { toolError: ["lookup"], mistakes },
+  anthropic: { toolError: ["lookup failed"], mistakes },
   "openai-agents": {
     handoff: ["transfer_to_Stock: handoff", "lookup"],
     approval: [notRun, "lookup"],
@@ -66,9 +77,11 @@ const SCENES = {
     documents: ["lookup"],
     middleware: ["steal: unknown tool"],
     command: ["lookup"],
+    message: ["lookup"],
+    failure: ["lookup failed"],
     parentCommand: ["lookup", stopped],
     generator: ["lookup"],
-    interrupt: ["lookup", stopped, "lookup"],
+    interrupt: ["lookup failed", stopped, "lookup"],
     pending: [stopped],
     refusal: [stopped],
     mistakes,
@@ -81,31 +94,89 @@ const SCENES = {
     limit: ["lookup", "search: not run by the SDK"],
     mcp: ["lookup"],
   },
+  "google-adk": {
+    mistakes,
+    approval: [held, "lookup"],
+    refusal: [held, held],
+    ownConfirmation: ["lookup"],
+    handoffByName: ["transfer_to_agent", "lookup"],
+    exitLoop: ["exit_loop"],
+    modelResponse: ["set_model_response: structured output"],
+    state: ["lookup"],
+    failure: ["lookup failed"],
+    artifact: ["lookup", "load_artifacts"],
+    subclass: ["lookup"],
+    agentInTool: ["delegate", "lookup"],
+    mcp: ["lookup"],
+  },
+  strands: {
+    mistakes: ["lookup failed", "steal: unknown tool"],
+    json: ["lookup"],
+    generator: ["lookup"],
+    image: ["lookup"],
+    failure: ["lookup failed"],
+    state: ["lookup"],
+    interrupt: ["lookup", notRun, "lookup"],
+    refusal: [notRun],
+    pending: [notRun],
+    structuredOutput: ["strands_structured_output: structured output"],
+    direct: ["lookup"],
+    agentInTool: ["delegate", "lookup"],
+    mcp: ["lookup"],
+  },
+  pi: {
+    // pi converts the number in the first call to the string that the schema asks for.
+    mistakes: ["lookup", "steal: not run by the SDK"],
+    refusal: [notRun],
+    progress: ["lookup"],
+    failure: ["lookup failed"],
+    wrapped: ["remember"],
+    nestedCall: ["lookup", "find"],
+  },
 };
 
-test.each(Object.entries(SCENES))(
-  "%s: every call gets a tool step or a note, and replays",
-  async (file, scenes) => {
-    const shop = await openShop(byScene);
-    const recorded = await shop.record([`features/${file}.js`, ...Object.keys(scenes)]);
-    const left = shop.events().flatMap((event) => {
+for (const [agent, scenarios] of Object.entries(SCENARIOS)) {
+  testSdk(agent, "every call leaves a tool step or a note that lets it replay", async () => {
+    const shop = await openShop(byScenario);
+    const recorded = await shop.record([`features/${agent}.js`, ...Object.keys(scenarios)]);
+    const events = shop.events();
+    const hasFailed = (step) =>
+      events.some(({ type, n, outcome }) => type === "step.end" && n === step.n && outcome === "error");
+    const left = events.flatMap((event) => {
       if (event.type === "accounted") return `${event.tools}: ${event.reason}`;
-      return event.type === "step.start" && event.kind === "tool" ? event.name : [];
+      if (event.type !== "step.start" || event.kind !== "tool") return [];
+      return hasFailed(event) ? `${event.name} failed` : event.name;
     });
-    expect(left).toEqual(Object.values(scenes).flat());
+    expect(left).toEqual(Object.values(scenarios).flat());
     await shop.expectReplay(recorded);
-  },
-);
+  });
+}
 
-test("AI SDK 6: a refused call replays", async () => {
-  const shop = await openShop(tea, OTHER_VERSIONS[0].env);
-  await shop.expectReplay(await shop.record(["features/ai-sdk.js", "refusal"]));
+for (const agent of ["google-adk", "strands"]) {
+  testSdk(agent, "replay refuses a call that the program's own callback answered", async () => {
+    const shop = await openShop(tea);
+    expect((await shop.record([`features/${agent}.js`, "answeredByMiddleware"])).ran).toEqual(["lookup tea"]);
+    await shop.expectRefusal();
+  });
+}
+
+test("langchain: show prints messages, commands and documents as their fields", async () => {
+  const shop = await openShop(tea);
+  await shop.record(["features/langchain.js", "message", "command", "documents"]);
+  const { steps } = await shop.project.json(["show", "shop"]);
+  const found = expect.stringContaining("tea is on shelf");
+  const message = { "langchain:ToolMessage": { content: found, tool_call_id: expect.any(String) } };
+  expect(steps.filter(({ kind }) => kind === "tool").map(({ result }) => result)).toEqual([
+    message,
+    { "langchain:Command": { update: { messages: [message] } } },
+    ["Found", [{ "langchain:Document": { pageContent: found, metadata: {} } }]],
+  ]);
 });
 
 test.each(["ai-sdk", "langchain", "mastra"])(
   "%s: an agent in a tool is nested under it, and a fork inside it runs only the rest",
   async (file) => {
-    const shop = await openShop(byScene);
+    const shop = await openShop(byScenario);
     const recorded = await shop.record([`features/${file}.js`, "agentInTool"]);
     const outline = recorded.steps.map(({ kind, parent = "run" }) => `${kind} in ${parent}`);
     expect(outline).toEqual([
@@ -116,7 +187,7 @@ test.each(["ai-sdk", "langchain", "mastra"])(
       "http in 2",
       "http in run",
     ]);
-    // Skipping a tool whole is the gate's work, and the same under every SDK.
+    // Skipping a tool whole is the engine's work, and the same under every SDK.
     if (file === "ai-sdk") await shop.expectReplay(recorded);
 
     const forked = await shop.retake(["fork", "shop", "--at", "5"]);

@@ -1,18 +1,27 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
 
 export const REPEATS = Number(process.env.RETAKE_TEST_REPEATS ?? 1);
-/** Repeats also bring in the cases that mostly repeat others: every cut, version and way of loading. */
-export const IS_THOROUGH = REPEATS > 1;
+
+/** The SDKs that do not support every Node that Retake does, with the oldest that each supports. */
+const MINIMUM_NODE = { pi: "22.19", strands: "22.0" };
+
+/** Declares a test of one SDK. On a Node that is too old for the SDK, the test is skipped and its title says why. */
+export function testSdk(agent, title, ...rest) {
+  const minimum = MINIMUM_NODE[agent] ?? "0";
+  const isSupported = process.versions.node.localeCompare(minimum, "en", { numeric: true }) >= 0;
+  if (isSupported) test(`${agent}: ${title}`, ...rest);
+  else test.skip(`${agent}: ${title} (left out: needs Node ${minimum})`, ...rest);
+}
 
 const sdk = (name, agent, aliases = {}, extra = {}) => ({
   name,
   env: { AGENT: agent, ALIASES: JSON.stringify(aliases), ...extra },
-  via: { langgraph: "langchain" }[agent] ?? agent,
+  agent,
 });
 
 /** The agents of test/programs/frameworks/agents, on the newest version of their SDKs. */
@@ -22,11 +31,16 @@ export const FRAMEWORKS = [
   sdk("Anthropic", "anthropic"),
   sdk("OpenAI Agents", "openai-agents"),
   sdk("LangGraph", "langgraph"),
-  ...(IS_THOROUGH ? [sdk("LangChain", "langchain")] : []),
   sdk("Mastra", "mastra"),
   sdk("Google GenAI", "google-genai"),
   sdk("MCP", "mcp"),
+  sdk("Google ADK", "google-adk"),
+  sdk("Strands", "strands"),
+  sdk("pi", "pi"),
 ];
+
+/** `createAgent` runs its tools through the same adapter as LangGraph, so only the slow tier includes it. */
+export const LANGCHAIN = sdk("LangChain", "langchain");
 
 export const OTHER_VERSIONS = [
   sdk("AI SDK 6", "ai-sdk", { ai: "ai-6", "@ai-sdk/openai": "ai-sdk-openai-3" }),
@@ -78,7 +92,7 @@ export async function openShop(script, env = {}) {
     node: (args, extra) => project.node(args, options(extra)),
     retake: (args, extra) => project.retake(args, options(extra)),
 
-    /** What reached the world since the last call: the number of model requests, and the tools' traces. */
+    /** The side effects since the last call: the number of model requests, and the lines that tools logged. */
     effects() {
       const log = project.path("ran.log");
       const ran = existsSync(log) ? readFileSync(log, "utf8").trimEnd().split("\n").sort() : [];
@@ -101,6 +115,13 @@ export async function openShop(script, env = {}) {
       expect(replayed.code, replayed.stderr).toBe(0);
       expect(replayed.stdout).toBe(recorded.stdout);
       expect(shop.effects()).toEqual({ requests: 0, ran: [] });
+    },
+
+    async expectRefusal(...command) {
+      const replayed = await shop.retake(["replay", "shop", ...command]);
+      expect(replayed.code, replayed.stderr).toBe(4);
+      expect(shop.effects()).toEqual({ requests: 0, ran: [] });
+      return replayed;
     },
   };
   return shop;

@@ -19,35 +19,35 @@ type WithTools = (options: { tools?: Tools; toolCall: Call }) => unknown;
 const sdk = new Adapter("ai-sdk");
 const IN_DIST = { packages: ["ai"], file: /^dist\/[^/]+\.m?js$/ };
 const TOOL_SEARCH = Symbol.for("vercel.ai.toolSearch");
-let isGatedInside = false;
+let isPatchedOnLoad = false;
 
-function gateExecute(name: string, tool: Tool, execute: NonNullable<Tool["execute"]>): Tool["execute"] {
-  // The SDK's own search works in memory: it makes the tools that it finds available to the next call.
+function captureExecute(name: string, tool: Tool, execute: NonNullable<Tool["execute"]>): Tool["execute"] {
+  // The SDK's own search only changes memory: it makes the tools that it finds available to the next call.
   const replay = TOOL_SEARCH in tool ? ({ replay: "run" } as const) : undefined;
   return (args, options) =>
     sdk.tool({ name, args, callId: options?.toolCallId, ...replay }, () => execute.call(tool, args, options));
 }
 
-function gated(name: string, tool: Tool): Tool {
-  return tool?.execute ? overriding(tool, { execute: gateExecute(name, tool, tool.execute) }) : tool;
+function captured(name: string, tool: Tool): Tool {
+  return tool?.execute ? overriding(tool, { execute: captureExecute(name, tool, tool.execute) }) : tool;
 }
 
-/** Replaces functions that take the tool set as an option, so that they see gated tools. */
-function gateToolsOf(...names: string[]): Patch["apply"] {
-  return (scope) => {
+/** Replaces functions that take the tool set as an option, so that they receive captured tools. */
+function captureToolsOf(...names: string[]): Patch["apply"] {
+  return (module) => {
     for (const name of names) {
-      scope.replace<WithTools>(name, (original) => (options) => {
+      module.replace<WithTools>(name, (original) => (options) => {
         if (!options.tools) return original(options);
-        const entries = Object.entries(options.tools).map(([key, tool]) => [key, gated(key, tool)]);
+        const entries = Object.entries(options.tools).map(([key, tool]) => [key, captured(key, tool)]);
         return original({ ...options, tools: Object.fromEntries(entries) });
       });
     }
-    isGatedInside = true;
+    isPatchedOnLoad = true;
     sdk.ready();
   };
 }
 
-/** A tool without `execute` is the program's to run, whatever the SDK made of one call to it. */
+/** A tool without `execute` gets no note, because the program may run it by itself. */
 function accountFor(name: string, tools: Tools | undefined, reason: string): void {
   const tool = tools && Object.hasOwn(tools, name) ? tools[name] : undefined;
   if (!tool) sdk.account([name], REASON.unknown);
@@ -55,20 +55,20 @@ function accountFor(name: string, tools: Tools | undefined, reason: string): voi
 }
 
 /**
- * The way in to an SDK that is already loaded: versions 6 and 7 show a global telemetry integration each
- * call's tools before they run. A call that turns telemetry off, or brings its own integrations, is missed.
+ * For an SDK that was loaded before Retake. Versions 6 and 7 pass each call's tools to global telemetry
+ * integrations before running them. A call that turns telemetry off, or brings its own integrations, is missed.
  */
-export function gateThroughTelemetry(): void {
+export function captureThroughTelemetry(): void {
   const globals = globalThis as { AI_SDK_TELEMETRY_INTEGRATIONS?: object[] };
-  function gateInPlace({ tools }: { tools?: Tools }): void {
-    if (isGatedInside || !activeRun()) return;
+  function captureInPlace({ tools }: { tools?: Tools }): void {
+    if (isPatchedOnLoad || !activeRun()) return;
     for (const [name, tool] of Object.entries(tools ?? {})) {
-      if (tool?.execute) wrapOnce(tool, "execute", (execute) => gateExecute(name, tool, execute));
+      if (tool?.execute) wrapOnce(tool, "execute", (execute) => captureExecute(name, tool, execute));
     }
     sdk.ready();
   }
   globals.AI_SDK_TELEMETRY_INTEGRATIONS ??= [];
-  globals.AI_SDK_TELEMETRY_INTEGRATIONS.push({ onStart: gateInPlace, onStepStart: gateInPlace });
+  globals.AI_SDK_TELEMETRY_INTEGRATIONS.push({ onStart: captureInPlace, onStepStart: captureInPlace });
 }
 
 export const aiSdk: Patch[] = [
@@ -76,7 +76,7 @@ export const aiSdk: Patch[] = [
     ...IN_DIST,
     shape: [/async function executeToolCall\(\{\s*toolCall,\s*tools,/],
     names: ["executeToolCall"],
-    apply: gateToolsOf("executeToolCall"),
+    apply: captureToolsOf("executeToolCall"),
   },
   // Version 5 runs tools in two places, one of them for streams.
   {
@@ -87,14 +87,14 @@ export const aiSdk: Patch[] = [
       /function runToolsTransformation\(\{\s*tools,/,
     ],
     names: ["executeTools", "runToolsTransformation"],
-    apply: gateToolsOf("executeTools", "runToolsTransformation"),
+    apply: captureToolsOf("executeTools", "runToolsTransformation"),
   },
   {
     ...IN_DIST,
     shape: [/async function parseToolCall\(\{\s*toolCall,\s*tools,/],
     names: ["parseToolCall"],
-    apply(scope) {
-      scope.replace<WithTools>("parseToolCall", (parse) => async (options) => {
+    apply(module) {
+      module.replace<WithTools>("parseToolCall", (parse) => async (options) => {
         const parsed = (await parse(options)) as Call;
         const asked = options.toolCall.toolName;
         if (parsed.invalid || parsed.toolName !== asked) accountFor(asked, options.tools, REASON.invalid);
@@ -106,8 +106,8 @@ export const aiSdk: Patch[] = [
     ...IN_DIST,
     shape: [/async function resolveToolApproval\(\{\s*tools,\s*toolCall,/],
     names: ["resolveToolApproval"],
-    apply(scope) {
-      scope.replace<WithTools>("resolveToolApproval", (resolve) => async (options) => {
+    apply(module) {
+      module.replace<WithTools>("resolveToolApproval", (resolve) => async (options) => {
         const status = (await resolve(options)) as { type: string };
         const isHeld = status.type === "user-approval" || status.type === "denied";
         if (isHeld) accountFor(options.toolCall.toolName, options.tools, REASON.approval);
@@ -120,9 +120,9 @@ export const aiSdk: Patch[] = [
     ...IN_DIST,
     shape: [/async function isApprovalNeeded\(\{\s*tool\b/],
     names: ["isApprovalNeeded"],
-    apply(scope) {
+    apply(module) {
       type IsNeeded = (options: { tool: Tool; toolCall: Call }) => Promise<boolean>;
-      scope.replace<IsNeeded>("isApprovalNeeded", (isNeeded) => async (options) => {
+      module.replace<IsNeeded>("isApprovalNeeded", (isNeeded) => async (options) => {
         const needed = await isNeeded(options);
         if (needed && options.tool.execute) sdk.account([options.toolCall.toolName], REASON.approval);
         return needed;
@@ -135,10 +135,10 @@ export const aiSdk: Patch[] = [
     file: /^dist\/.+\.m?js$/,
     shape: [/usesJsonResponseTool/],
     names: ["AnthropicLanguageModel", "AnthropicMessagesLanguageModel"],
-    apply(scope) {
+    apply(module) {
       type Model = { getArgs(options: unknown): Promise<{ usesJsonResponseTool?: boolean }> };
-      const className = this.names.find(scope.has) ?? "";
-      wrapOnce(prototypeOf<Model>(scope, className), "getArgs", (getArgs) => {
+      const className = this.names.find(module.has) ?? "";
+      wrapOnce(prototypeOf<Model>(module, className), "getArgs", (getArgs) => {
         return async function (this: Model, options) {
           const prepared = await getArgs.call(this, options);
           if (prepared.usesJsonResponseTool) sdk.account(["json"], REASON.output);

@@ -7,8 +7,8 @@ import {
   collectClasses,
   overriding,
   type Patch,
+  type PatchedModule,
   prototypeOf,
-  type Scope,
   wrapOnce,
 } from "../patching/patch.ts";
 import { Adapter, REASON } from "./adapter.ts";
@@ -43,12 +43,12 @@ const packages = ["@anthropic-ai/sdk"];
 
 /** The runner sends the model a `ToolError`'s content blocks, and only the message of any other error. */
 const errors: ErrorClass[] = [];
-let isGatedInside = false;
+let isPatchedOnLoad = false;
 
-function gateRun(tool: Tool, run: Tool["run"]): Tool["run"] {
+function captureRun(tool: Tool, run: Tool["run"]): Tool["run"] {
   return (args, context) => {
     const call = { name: context?.toolUse?.name ?? tool.name, args, callId: context?.toolUse?.id, errors };
-    return sdk.restoringTool(call, () => run.call(tool, args, context), asContent);
+    return sdk.convertedTool(call, () => run.call(tool, args, context), { restore: asContent });
   };
 }
 
@@ -58,32 +58,32 @@ function asContent(value: unknown): unknown {
   return isBlocks || typeof value === "string" ? value : JSON.stringify(value);
 }
 
-function gateTools(scope: Scope): void {
+function captureTools(module: PatchedModule): void {
   type RunTool = (tool: Tool, ...rest: unknown[]) => Promise<unknown>;
-  scope.replace<RunTool>("runRunnableTool", (runTool) => async (tool, ...rest) => {
+  module.replace<RunTool>("runRunnableTool", (runTool) => async (tool, ...rest) => {
     let wasParsed = false;
     const run: Tool["run"] = (args, context) => {
       wasParsed = true;
-      return gateRun(tool, tool.run)(args, context);
+      return captureRun(tool, tool.run)(args, context);
     };
     const outcome = await runTool(overriding(tool, { run, parse: tool.parse?.bind(tool) }), ...rest);
     if (!wasParsed) sdk.account([tool.name], REASON.invalid);
     return outcome;
   });
-  isGatedInside = true;
+  isPatchedOnLoad = true;
   sdk.ready();
 }
 
-/** Also the way in to an SDK that was loaded before Retake: the tools a runner is given are gated in place. */
+/** Notes a runner's unanswered calls. If the SDK was loaded before Retake, also wraps its tools in place. */
 function watchRunners(prototype: Runner): void {
   for (const method of [Symbol.asyncIterator, "addTools", "setMessagesParams"] as const) {
     wrapOnce(prototype, method, (original: (...args: unknown[]) => unknown) => {
       return function (this: Runner, ...args: unknown[]) {
         if (method === Symbol.asyncIterator) void accountForLastReply(this);
         const result = original.apply(this, args);
-        if (isGatedInside || !activeRun()) return result;
+        if (isPatchedOnLoad || !activeRun()) return result;
         for (const tool of [...(this.params.tools ?? []), ...args].filter(isRunnable)) {
-          wrapOnce(tool, "run", (run) => gateRun(tool, run));
+          wrapOnce(tool, "run", (run) => captureRun(tool, run));
         }
         sdk.ready();
         return result;
@@ -96,9 +96,9 @@ function isRunnable(tool: unknown): tool is Tool {
   return isRecord(tool) && typeof tool.name === "string" && typeof tool.run === "function";
 }
 
-function gateToolsets(scope: Scope): void {
+function captureToolsets(module: PatchedModule): void {
   type RunMember = (toolset: Toolset, ...rest: unknown[]) => unknown;
-  scope.replace<RunMember>("runToolsetMember", (runMember) => (toolset, ...rest) => {
+  module.replace<RunMember>("runToolsetMember", (runMember) => (toolset, ...rest) => {
     const run: Toolset["run"] = (context, toolUse) => {
       const call = { name: toolUse.name, args: toolUse.input, callId: toolUse.id, errors };
       return sdk.tool(call, () => toolset.run(context, toolUse));
@@ -107,7 +107,7 @@ function gateToolsets(scope: Scope): void {
   });
 }
 
-/** The runner leaves the calls of its last reply unanswered where that reply was cut off or refused. */
+/** The runner leaves the calls of its last reply unanswered if that reply was cut off or refused. */
 async function accountForLastReply(runner: Runner): Promise<void> {
   const reply = await runner.done().catch(() => undefined);
   if (!reply || reply.stop_reason === "tool_use") return;
@@ -125,23 +125,23 @@ export const anthropic: Patch[] = [
     file: /^lib\/tools\/BetaRunnableTool\.m?js$/,
     shape: [/async function runRunnableTool\(tool,/, /tool\.run\(input,\s*context\)/],
     names: ["runRunnableTool"],
-    apply: gateTools,
+    apply: captureTools,
   },
   {
     packages,
     file: /^lib\/internal\/toolsets\/run\.m?js$/,
     shape: [/async function runToolsetMember\(toolset,/, /toolset\.run\(ctx,\s*toolUse\)/],
     names: ["runToolsetMember"],
-    apply: gateToolsets,
+    apply: captureToolsets,
   },
   {
     packages,
     file: /^lib\/tools\/BetaToolRunner\.m?js$/,
     shape: [/function toolNotFoundResult\(toolUse\)/],
     names: ["BetaToolRunner", "toolNotFoundResult"],
-    apply(scope) {
-      watchRunners(prototypeOf<Runner>(scope, "BetaToolRunner"));
-      scope.replace<(toolUse: ToolUse) => unknown>("toolNotFoundResult", (answer) => (toolUse) => {
+    apply(module) {
+      watchRunners(prototypeOf<Runner>(module, "BetaToolRunner"));
+      module.replace<(toolUse: ToolUse) => unknown>("toolNotFoundResult", (answer) => (toolUse) => {
         sdk.account([toolUse.name], REASON.unknown);
         return answer(toolUse);
       });

@@ -33,14 +33,14 @@ interface Models {
 
 const sdk = new Adapter("google-genai");
 
-/** The names that a callable tool declared, and those that the whole request did. */
+/** By callable tool: the functions that it declared, and all the functions that the request offered. */
 const declared = new WeakMap<Tool, { own: string[]; offered: string[] }>();
 const answered = new WeakSet<Call>();
 
 /** `mcpToTool` makes one request per call, and the MCP adapter makes a step of each. */
 const isMcp = (tool: Tool) => tool.constructor?.name === "McpCallableTool";
 
-function gateCallables(tools: Tool[], declarations: Tool[]): void {
+function captureCallables(tools: Tool[], declarations: Tool[]): void {
   const names = declarations.map((tool) => tool.functionDeclarations?.map(({ name }) => name) ?? []);
   tools.forEach((tool, index) => {
     if (typeof tool.callTool !== "function") return;
@@ -49,7 +49,7 @@ function gateCallables(tools: Tool[], declarations: Tool[]): void {
   });
 }
 
-/** The SDK gives every callable tool all the calls of a reply, also those that are another's. */
+/** The SDK gives every callable tool all the calls of a reply, including calls to other tools' functions. */
 async function answer(tool: Tool, calls: Call[], callTool: (calls: Call[]) => Promise<Part[]>) {
   const { own = [], offered = [] } = declared.get(tool) ?? {};
   for (const call of calls) answered.add(call);
@@ -65,7 +65,7 @@ async function answer(tool: Tool, calls: Call[], callTool: (calls: Call[]) => Pr
   );
 }
 
-/** Makes a step of each call, while the tool still gets all those that go live in one batch. */
+/** Makes a step of each call. The calls that are not served still reach the tool in one batch. */
 async function stepPerCall(calls: Call[], callTool: (live: Call[]) => Promise<Part[]>): Promise<Part[]> {
   const live: Call[] = [];
   const undecided = new Set(calls);
@@ -91,7 +91,7 @@ async function stepPerCall(calls: Call[], callTool: (live: Call[]) => Promise<Pa
     try {
       const step = { name: call.name, args: call.args, callId: call.id };
       const restore = (result: unknown) => asParts(call, result);
-      return await sdk.restoringTool(step, () => joinBatch(call), restore);
+      return await sdk.convertedTool(step, () => joinBatch(call), { restore });
     } finally {
       decide(call);
     }
@@ -99,7 +99,7 @@ async function stepPerCall(calls: Call[], callTool: (live: Call[]) => Promise<Pa
   return (await Promise.all(results)).flat();
 }
 
-/** Parts that do not line up with the calls all go to the first, which keeps their order. */
+/** One call's parts. If the parts do not match the calls one to one, the first call takes them all, in order. */
 function shareOf(call: Call, parts: Part[], calls: Call[]): Part[] {
   const index = calls.indexOf(call);
   const linesUp = calls.every((each, at) => parts[at]?.functionResponse?.name === each.name);
@@ -134,12 +134,12 @@ export const googleGenai: Patch[] = [
     file: /^dist\/(node\/)?index\.[cm]js$/,
     shape: [/async processParamsMaybeAddMcpUsage\(params\)/, /async processAfcStream\(params\)/],
     names: ["Models"],
-    apply(scope) {
-      const prototype = prototypeOf<Models>(scope, "Models");
+    apply(module) {
+      const prototype = prototypeOf<Models>(module, "Models");
       wrapOnce(prototype, "processParamsMaybeAddMcpUsage", (prepare) => {
         return async function (this: Models, params) {
           const prepared = await prepare.call(this, params);
-          gateCallables(params.config?.tools ?? [], prepared.config?.tools ?? []);
+          captureCallables(params.config?.tools ?? [], prepared.config?.tools ?? []);
           return prepared;
         };
       });

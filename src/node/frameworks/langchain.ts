@@ -1,8 +1,8 @@
 // LangChain and LangGraph. Tested on `@langchain/core` 1.5, `@langchain/langgraph` 1.7 and `langchain` 1.6.
 import { isRecord } from "../../base/json.ts";
-import { type Patch, prototypeOf, type Scope, wrapOnce } from "../patching/patch.ts";
+import { type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON, type ToolCall } from "./adapter.ts";
-import { errors, langchainValues, revive } from "./langchain-values.ts";
+import { errors, langchainValues, revive, storeResult } from "./langchain-values.ts";
 
 interface Tool {
   name: string;
@@ -20,44 +20,44 @@ interface ToolNode {
 }
 
 const sdk = new Adapter("langchain");
-const gatedPrototypes: object[] = [];
+const capturedPrototypes: object[] = [];
 
-function isGated(tool: object): boolean {
-  return gatedPrototypes.some((prototype) => Object.prototype.isPrototypeOf.call(prototype, tool));
+function isCaptured(tool: object): boolean {
+  return capturedPrototypes.some((prototype) => Object.prototype.isPrototypeOf.call(prototype, tool));
 }
 
-/** A tool with an artifact must give a pair, which the bare answer of a fork or a policy is not. */
+/** A tool with an artifact must return a pair, so a bare value from a fork or a policy is made into one. */
 function revivePair(value: unknown): unknown {
   const isPair = Array.isArray(value) && value.length === 2;
   const isStream = isRecord(value) && Symbol.asyncIterator in value;
   return revive(isPair || isStream ? value : [value, undefined]);
 }
 
-async function runGated(call: ToolCall, work: () => unknown, restore = revive): Promise<unknown> {
+async function runAsStep(call: ToolCall, work: () => unknown, restore = revive): Promise<unknown> {
   try {
-    return await sdk.restoringTool({ ...call, errors }, work, restore);
+    return await sdk.convertedTool({ ...call, errors }, work, { store: storeResult, restore });
   } catch (error) {
-    // This one carries a `Command` for the graph above.
+    // A `ParentCommand` error carries a `Command` for the parent graph.
     throw error instanceof Error && error.name === "ParentCommand" ? revive(error) : error;
   }
 }
 
-/** Gates `_call`, the tool's own work, so that validation and callbacks around it still run on replay. */
-function gateWork(tool: Tool): void {
+/** Captures `_call`, the tool's own work, so that validation and callbacks around it still run on replay. */
+function captureWork(tool: Tool): void {
   wrapOnce(tool, "_call", (work) => {
     return function (this: Tool, args, runManager, config) {
       const call = { name: this.name, args, callId: config?.toolCall?.id };
       const restore = this.responseFormat === "content_and_artifact" ? revivePair : revive;
-      return runGated(call, () => work.call(this, args, runManager, config), restore);
+      return runAsStep(call, () => work.call(this, args, runManager, config), restore);
     };
   });
 }
 
-function gateTools(scope: Scope): void {
-  const prototype = prototypeOf<Tool>(scope, "StructuredTool");
+function captureTools(module: PatchedModule): void {
+  const prototype = prototypeOf<Tool>(module, "StructuredTool");
   wrapOnce(prototype, "call", (call) => {
     return async function (this: Tool, ...args) {
-      if (typeof this._call === "function") gateWork(this);
+      if (typeof this._call === "function") captureWork(this);
       try {
         return await call.apply(this, args);
       } catch (error) {
@@ -67,30 +67,30 @@ function gateTools(scope: Scope): void {
       }
     };
   });
-  gatedPrototypes.push(prototype);
+  capturedPrototypes.push(prototype);
   sdk.ready();
 }
 
-/** What `runnable.asTool()` makes is no `StructuredTool`, and has no work apart from its `invoke`. */
-function gateRunnableTools(scope: Scope): void {
+/** A tool from `runnable.asTool()` is not a `StructuredTool` and has no `_call`, so `invoke` is captured. */
+function captureRunnableTools(module: PatchedModule): void {
   type RunnableTool = { name: string; invoke(input: unknown, config: unknown): Promise<unknown> };
-  const prototype = prototypeOf<RunnableTool>(scope, "RunnableToolLike");
+  const prototype = prototypeOf<RunnableTool>(module, "RunnableToolLike");
   wrapOnce(prototype, "invoke", (invoke) => {
     return function (this: RunnableTool, input, config) {
       const asked = isRecord(input) && input.type === "tool_call" ? input : { args: input };
       const call = { name: this.name, args: asked.args, callId: asked.id as string | undefined };
-      return runGated(call, () => invoke.call(this, input, config));
+      return runAsStep(call, () => invoke.call(this, input, config));
     };
   });
-  gatedPrototypes.push(prototype);
+  capturedPrototypes.push(prototype);
 }
 
-function accountForUnknownTools(scope: Scope): void {
+function accountForUnknownTools(module: PatchedModule): void {
   function noteIfUnknown({ tools }: ToolNode, name: string): void {
     if (!tools.some((tool) => tool.name === name)) sdk.account([name], REASON.unknown);
   }
 
-  /** Middleware may supply a tool that the node does not list, so only what it hands on can be judged. */
+  /** Middleware may supply a tool that the node does not list, so a call is checked after the middleware. */
   function watchMiddleware(node: ToolNode): void {
     wrapOnce(node, "wrapToolCall", (middleware) => (request, handler) => {
       return middleware.call(node, request, (handedOn) => {
@@ -100,7 +100,7 @@ function accountForUnknownTools(scope: Scope): void {
     });
   }
 
-  wrapOnce(prototypeOf<ToolNode>(scope, "ToolNode"), "runTool", (runTool) => {
+  wrapOnce(prototypeOf<ToolNode>(module, "ToolNode"), "runTool", (runTool) => {
     return function (this: ToolNode, call, ...rest) {
       if (this.wrapToolCall) watchMiddleware(this);
       else noteIfUnknown(this, call.name);
@@ -110,17 +110,17 @@ function accountForUnknownTools(scope: Scope): void {
 }
 
 /** A graph that stops for an approval, at its step limit or on an error may leave calls unanswered. */
-function accountForStoppedGraphs(scope: Scope): void {
+function accountForStoppedGraphs(module: PatchedModule): void {
   interface Loop {
     status: string;
     nodes: Record<string, { bound?: Partial<ToolNode> }>;
     finishAndHandleError(error?: unknown): unknown;
   }
-  wrapOnce(prototypeOf<Loop>(scope, "PregelLoop"), "finishAndHandleError", (finish) => {
+  wrapOnce(prototypeOf<Loop>(module, "PregelLoop"), "finishAndHandleError", (finish) => {
     return function (this: Loop, error) {
       if (error !== undefined || this.status !== "done") {
         const nodes = Object.values(this.nodes).filter((node) => node.bound?.runTool);
-        const tools = nodes.flatMap((node) => node.bound?.tools ?? []).filter(isGated);
+        const tools = nodes.flatMap((node) => node.bound?.tools ?? []).filter(isCaptured);
         const names = tools.map((tool) => tool.name);
         sdk.account(names, "the graph stopped early");
       }
@@ -130,10 +130,10 @@ function accountForStoppedGraphs(scope: Scope): void {
 }
 
 /** `withStructuredOutput` may ask for its object as a call to a tool that does not exist. */
-function accountForOutputParsers(scope: Scope): void {
+function accountForOutputParsers(module: PatchedModule): void {
   type Parser = { parseResult(...args: unknown[]): unknown; parsePartialResult(...args: unknown[]): unknown };
   type Create = (schema: unknown, name: string, ...rest: unknown[]) => Parser;
-  scope.replace<Create>("createFunctionCallingParser", (create) => (schema, name, ...rest) => {
+  module.replace<Create>("createFunctionCallingParser", (create) => (schema, name, ...rest) => {
     const parser = create(schema, name, ...rest);
     for (const method of ["parseResult", "parsePartialResult"] as const) {
       if (typeof parser[method] !== "function") continue;
@@ -146,9 +146,9 @@ function accountForOutputParsers(scope: Scope): void {
   });
 }
 
-function accountForOutputTools(scope: Scope): void {
+function accountForOutputTools(module: PatchedModule): void {
   type Strategy = { name: string; parse(args: unknown): unknown };
-  wrapOnce(prototypeOf<Strategy>(scope, "ToolStrategy"), "parse", (parse) => {
+  wrapOnce(prototypeOf<Strategy>(module, "ToolStrategy"), "parse", (parse) => {
     return function (this: Strategy, args) {
       sdk.account([this.name], REASON.output);
       return parse.call(this, args);
@@ -163,14 +163,14 @@ export const langchain: Patch[] = [
     file: /^dist\/tools\/index\.c?js$/,
     shape: [/this\._call\(parsed,\s*runManager,\s*config\)/],
     names: ["StructuredTool"],
-    apply: gateTools,
+    apply: captureTools,
   },
   {
     packages: ["@langchain/core"],
     file: /^dist\/runnables\/base\.c?js$/,
     shape: [/\bRunnableToolLike\b/],
     names: ["RunnableToolLike"],
-    apply: gateRunnableTools,
+    apply: captureRunnableTools,
   },
   {
     packages: ["@langchain/langgraph", "langchain"],

@@ -2,7 +2,7 @@
 
 import { isRecord } from "../../base/json.ts";
 import { activeRun } from "../../sdk/host.ts";
-import { overriding, type Patch, prototypeOf, type Scope, wrapOnce } from "../patching/patch.ts";
+import { overriding, type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON, type ToolCall } from "./adapter.ts";
 
 type Suspend = (...args: unknown[]) => unknown;
@@ -21,13 +21,13 @@ interface ToolBuilder {
 
 const sdk = new Adapter("mastra");
 const IN_DIST = { packages: ["@mastra/core"], file: /^dist\/[^/]+\.c?js$/ };
-let isGatedInside = false;
+let isPatchedOnLoad = false;
 
-/** The result on the tape of a tool that paused its run: the arguments it gave to `suspend`. */
+/** A tool that paused its run is stored as the arguments that it gave to `suspend`, under this key. */
 const SUSPENDED = "mastraSuspended";
 
 /** A pause is part of what the tool did, so a served step pauses the run again. */
-async function gateSuspendable(call: ToolCall, suspend: Suspend, execute: (suspend: Suspend) => unknown) {
+async function captureSuspendable(call: ToolCall, suspend: Suspend, execute: (suspend: Suspend) => unknown) {
   let live: Promise<unknown> | undefined;
   const result = await sdk.tool(call, async () => {
     let suspension: unknown[] | undefined;
@@ -36,7 +36,7 @@ async function gateSuspendable(call: ToolCall, suspend: Suspend, execute: (suspe
         suspension = args;
         return suspend(...args);
       }))();
-    // `suspend` throws where Mastra had started the tool ahead of its turn.
+    // `suspend` throws if Mastra started the tool early, while the reply was still streaming.
     await live.catch(() => {});
     return suspension ? { [SUSPENDED]: suspension } : live;
   });
@@ -45,14 +45,14 @@ async function gateSuspendable(call: ToolCall, suspend: Suspend, execute: (suspe
   return live ?? suspend(...suspension);
 }
 
-function gateTools(scope: Scope): void {
-  wrapOnce(prototypeOf<ToolBuilder>(scope, "CoreToolBuilder"), "createExecute", (createExecute) => {
+function captureTools(module: PatchedModule): void {
+  wrapOnce(prototypeOf<ToolBuilder>(module, "CoreToolBuilder"), "createExecute", (createExecute) => {
     return function (this: ToolBuilder, tool, options, ...rest) {
       const execute: Execute = (args, context) => {
         const agent = context?.agent;
         const call = { name: options.name, args, callId: agent?.toolCallId ?? context?.toolCallId };
         if (!agent?.suspend) return sdk.tool(call, () => tool.execute?.(args, context));
-        return gateSuspendable(call, agent.suspend, (suspend) => {
+        return captureSuspendable(call, agent.suspend, (suspend) => {
           // Mastra keys some state by the context object, so it is changed in place.
           agent.suspend = suspend;
           return tool.execute?.(args, context);
@@ -67,23 +67,25 @@ function gateTools(scope: Scope): void {
       };
     };
   });
-  isGatedInside = true;
+  isPatchedOnLoad = true;
   sdk.ready();
 }
 
-/** The way in to an SDK that was loaded before Retake: the tools that an agent has built for a run are gated. */
-function watchAgents(scope: Scope): void {
+/** If the SDK was loaded before Retake, the tools that an agent builds for a run are wrapped in place. */
+function watchAgents(module: PatchedModule): void {
   type Agent = { convertTools(...args: unknown[]): Promise<Record<string, { execute?: Execute }>> };
-  wrapOnce(prototypeOf<Agent>(scope, "Agent"), "convertTools", (convertTools) => {
+  wrapOnce(prototypeOf<Agent>(module, "Agent"), "convertTools", (convertTools) => {
     return async function (this: Agent, ...rest) {
       const tools = await convertTools.apply(this, rest);
-      if (isGatedInside || !activeRun()) return tools;
+      if (isPatchedOnLoad || !activeRun()) return tools;
       for (const [name, tool] of Object.entries(tools)) {
         if (!tool.execute) continue;
         wrapOnce(tool, "execute", (execute) => (args, context) => {
           const call = { name, args, callId: context?.toolCallId };
           if (!context?.suspend) return sdk.tool(call, () => execute(args, context));
-          return gateSuspendable(call, context.suspend, (suspend) => execute(args, { ...context, suspend }));
+          return captureSuspendable(call, context.suspend, (suspend) =>
+            execute(args, { ...context, suspend }),
+          );
         });
       }
       sdk.ready();
@@ -92,22 +94,22 @@ function watchAgents(scope: Scope): void {
   });
 }
 
-/** A tool that is a step of a workflow. No model asks for it, so nothing else would keep it from running again. */
-function gateWorkflowTools(scope: Scope): void {
+/** Captures tools that are workflow steps. No reply asks for them, so replay could not refuse them. */
+function captureWorkflowTools(module: PatchedModule): void {
   type Context = { inputData: unknown; suspend: Suspend };
   type RunEntry = (entry: { toolId: string }, context: Context, ...rest: unknown[]) => unknown;
-  scope.replace<RunEntry>("runToolEntry", (runEntry) => (entry, context, ...rest) => {
-    return gateSuspendable({ name: entry.toolId, args: context.inputData }, context.suspend, (suspend) =>
+  module.replace<RunEntry>("runToolEntry", (runEntry) => (entry, context, ...rest) => {
+    return captureSuspendable({ name: entry.toolId, args: context.inputData }, context.suspend, (suspend) =>
       runEntry(entry, overriding(context, { suspend }), ...rest),
     );
   });
 }
 
-function accountForHeldCalls(scope: Scope): void {
+function accountForHeldCalls(module: PatchedModule): void {
   interface Step {
     execute(context: { inputData: { toolName: string }; suspend: Suspend }): Promise<unknown>;
   }
-  scope.replace<(options: unknown) => Step>("createToolCallStep", (createStep) => (options) => {
+  module.replace<(options: unknown) => Step>("createToolCallStep", (createStep) => (options) => {
     const step = createStep(options);
     wrapOnce(step, "execute", (execute) => async (context) => {
       const names = [context.inputData.toolName];
@@ -129,14 +131,14 @@ export const mastra: Patch[] = [
     ...IN_DIST,
     shape: [/\bcreateExecute\(tool,\s*options,/],
     names: ["CoreToolBuilder"],
-    apply: gateTools,
+    apply: captureTools,
   },
   { ...IN_DIST, shape: [/async convertTools\(\{/], names: ["Agent"], apply: watchAgents },
   {
     ...IN_DIST,
     shape: [/async function runToolEntry\(entry,\s*ctx,/],
     names: ["runToolEntry"],
-    apply: gateWorkflowTools,
+    apply: captureWorkflowTools,
   },
   {
     ...IN_DIST,

@@ -2,8 +2,8 @@
 
 import { isRecord } from "../../base/json.ts";
 import type { ErrorClass } from "../../tape/values.ts";
-import { collectClasses, type Patch, prototypeOf, type Scope, wrapOnce } from "../patching/patch.ts";
-import { Adapter } from "./adapter.ts";
+import { collectClasses, type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
+import { Adapter, definedFields } from "./adapter.ts";
 
 interface Message {
   method: string;
@@ -15,8 +15,8 @@ interface Transport {
   terminateSession?(): Promise<void>;
 }
 
-/** What a handshake leaves in the client, by its name on the tape. */
-const LEARNED = {
+/** The client's fields that a handshake sets, keyed by their names on the tape. */
+const HANDSHAKE_FIELDS = {
   server: "_serverVersion",
   capabilities: "_serverCapabilities",
   instructions: "_instructions",
@@ -24,9 +24,9 @@ const LEARNED = {
   discovery: "_discoverResult",
 } as const;
 
-type Handshake = Partial<Record<keyof typeof LEARNED, unknown>> & { sessionId?: string };
+type Handshake = Partial<Record<keyof typeof HANDSHAKE_FIELDS, unknown>> & { sessionId?: string };
 
-type Client = Record<(typeof LEARNED)[keyof typeof LEARNED], unknown> & {
+type Client = Record<(typeof HANDSHAKE_FIELDS)[keyof typeof HANDSHAKE_FIELDS], unknown> & {
   _clientInfo?: { name?: string };
   _transport: unknown;
   _cache?: { setServerIdentity?(identity: unknown): void };
@@ -37,18 +37,18 @@ type Client = Record<(typeof LEARNED)[keyof typeof LEARNED], unknown> & {
   notification(message: Message, ...rest: unknown[]): Promise<unknown>;
 };
 
-/** The answer to a tool call has one of these. */
+/** A tool result has at least one of these fields. */
 const RESULT_FIELDS = ["content", "structuredContent", "task", "toolResult", "resultType"];
 
 export const mcpSdk = new Adapter("mcp");
 const errors: ErrorClass[] = [];
 
-/** Clients in the middle of a real handshake, whose messages are all part of the one step. */
+/** Clients in the middle of a real handshake, whose messages belong to the `mcp:connect` step. */
 const connecting = new WeakSet<Client>();
-/** Clients whose handshake came from a tape, with the way to a real connection, should a fork need one. */
+/** Clients whose handshake came from a tape, each with a function that really connects if a fork needs it. */
 const offline = new WeakMap<Client, () => Promise<void>>();
 
-function gateConnect(connect: Client["connect"]): Client["connect"] {
+function captureConnect(connect: Client["connect"]): Client["connect"] {
   return async function (this: Client, transport, ...rest) {
     const connectNow = async () => {
       connecting.add(this);
@@ -58,7 +58,7 @@ function gateConnect(connect: Client["connect"]): Client["connect"] {
         connecting.delete(this);
       }
     };
-    gateSessionEnd(this, transport);
+    captureSessionEnd(this, transport);
     let isLive = false;
     // OpenAI Agents names a client after its server's command, whose folder differs between machines.
     const client = this._clientInfo?.name?.replace(/\S*[\\/]/g, "");
@@ -73,19 +73,19 @@ function gateConnect(connect: Client["connect"]): Client["connect"] {
 }
 
 function handshakeOf(client: Client, transport: Transport): Handshake {
-  const learned = Object.entries(LEARNED).map(([name, field]) => [name, client[field]]);
-  const entries = [...learned, ["sessionId", transport._sessionId]];
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+  const fields = Object.entries(HANDSHAKE_FIELDS).map(([name, field]) => [name, client[field]]);
+  return definedFields({ ...Object.fromEntries(fields), sessionId: transport._sessionId });
 }
 
-/** Leaves the client as a handshake would have, with a transport that leads nowhere. */
+/** Sets the fields that a handshake would have set, and gives the client a transport that sends nothing. */
 function connectOffline(
   client: Client,
   transport: Transport,
   handshake: Handshake,
   connect: () => Promise<void>,
 ) {
-  for (const [name, field] of Object.entries(LEARNED)) client[field] = handshake[name as keyof Handshake];
+  for (const [name, field] of Object.entries(HANDSHAKE_FIELDS))
+    client[field] = handshake[name as keyof Handshake];
   client._cache?.setServerIdentity?.(client._deriveServerIdentity?.(transport));
   const givenSession = transport._sessionId;
   if (handshake.sessionId !== undefined) transport._sessionId = handshake.sessionId;
@@ -107,8 +107,8 @@ function connectOffline(
   });
 }
 
-/** A session that only the tape knows needs no ending. */
-function gateSessionEnd(client: Client, transport: Transport): void {
+/** Ending a session is a step. If the handshake came from the tape, there is no real session to end. */
+function captureSessionEnd(client: Client, transport: Transport): void {
   if (!transport?.terminateSession) return;
   wrapOnce(transport, "terminateSession", (terminate) => () => {
     return mcpSdk.effect({ name: "mcp:terminate", args: {}, errors }, async () => {
@@ -117,7 +117,7 @@ function gateSessionEnd(client: Client, transport: Transport): void {
   });
 }
 
-function gateMessages(send: Client["request"]): Client["request"] {
+function captureMessages(send: Client["request"]): Client["request"] {
   return function (this: Client, message, ...rest) {
     if (connecting.has(this) && isHandshake(message)) return send.call(this, message, ...rest);
     const sendLive = () => {
@@ -129,7 +129,7 @@ function gateMessages(send: Client["request"]): Client["request"] {
     const { _meta, ...params } = message.params ?? {};
     if (message.method === "tools/call" && params.name !== undefined) {
       const call = { name: params.name, args: params.arguments ?? {}, errors };
-      return mcpSdk.restoringTool(call, sendLive, asToolResult);
+      return mcpSdk.convertedTool(call, sendLive, { restore: asToolResult });
     }
     return mcpSdk.effect({ name: `mcp:${message.method}`, args: params, errors }, sendLive);
   };
@@ -145,11 +145,11 @@ function isHandshake({ method }: Message): boolean {
   return method === "initialize" || method === "notifications/initialized" || method === "server/discover";
 }
 
-function gateClient(scope: Scope): void {
-  const prototype = prototypeOf<Client>(scope, "Client");
-  wrapOnce(prototype, "request", gateMessages);
-  wrapOnce(prototype, "notification", gateMessages);
-  wrapOnce(prototype, "connect", gateConnect);
+function captureClient(module: PatchedModule): void {
+  const prototype = prototypeOf<Client>(module, "Client");
+  wrapOnce(prototype, "request", captureMessages);
+  wrapOnce(prototype, "notification", captureMessages);
+  wrapOnce(prototype, "connect", captureConnect);
   mcpSdk.ready();
 }
 
@@ -169,6 +169,6 @@ export const mcp: Patch[] = [
     file: /^dist\/((esm|cjs)\/client\/index\.js|[^/]+\.[cm]js)$/,
     shape: [/async connect\(transport,\s*options\)/, /this\._serverCapabilities\s*=\s*result\.capabilities/],
     names: ["Client"],
-    apply: gateClient,
+    apply: captureClient,
   },
 ];

@@ -2,7 +2,7 @@
 
 import { tryParseJson } from "../../base/json.ts";
 import { activeRun } from "../../sdk/host.ts";
-import { overriding, type Patch, prototypeOf, type Scope, wrapOnce } from "../patching/patch.ts";
+import { overriding, type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON } from "./adapter.ts";
 
 interface Call {
@@ -24,19 +24,19 @@ interface FunctionTool {
 const sdk = new Adapter("openai-agents");
 const packages = ["@openai/agents-core"];
 
-/** The `invoke` of every tool whose `execute` is gated. */
-const gatedInvokes = new WeakSet<object>();
+/** The `invoke` of every tool whose `execute` is captured. */
+const capturedInvokes = new WeakSet<object>();
 const executedCalls = new WeakSet<Call>();
 /** By agent: the function tools and handoffs that its model has been offered. */
 const offered = new WeakMap<object, Set<string>>();
 let isMakingAgentTool = false;
-let isGatedInside = false;
+let isPatchedOnLoad = false;
 let seesHandoffCalls = false;
 
-/** Gates `execute`, inside the SDK's own validation, timeout and error handling. */
-function gateToolFactory(scope: Scope): void {
+/** Captures `execute`, inside the SDK's own validation, timeout and error handling. */
+function captureToolFactory(module: PatchedModule): void {
   type Factory = (options: { name?: string; execute: Invoke<unknown> }) => FunctionTool;
-  scope.replace<Factory>("tool", (makeTool) => (options) => {
+  module.replace<Factory>("tool", (makeTool) => (options) => {
     // An agent used as a tool reports its usage and approvals to the outer run, so replay enters it again.
     const replay = isMakingAgentTool ? ({ replay: "run" } as const) : undefined;
     const execute: Invoke<unknown> = (args, context, details) => {
@@ -46,12 +46,12 @@ function gateToolFactory(scope: Scope): void {
       return sdk.tool(step, () => options.execute(args, context, details));
     };
     const tool = makeTool(overriding(options, { name: options.name || options.execute?.name, execute }));
-    gatedInvokes.add(tool.invoke);
+    capturedInvokes.add(tool.invoke);
     return tool;
   });
 }
 
-function gateInvoke(tool: FunctionTool, invoke: FunctionTool["invoke"]): FunctionTool["invoke"] {
+function captureInvoke(tool: FunctionTool, invoke: FunctionTool["invoke"]): FunctionTool["invoke"] {
   return (context, input, details) => {
     const call = details?.toolCall;
     if (call) executedCalls.add(call);
@@ -60,13 +60,13 @@ function gateInvoke(tool: FunctionTool, invoke: FunctionTool["invoke"]): Functio
   };
 }
 
-/** Gates tools that were written as plain objects, not made by `tool()`. */
-function gateOtherTools(scope: Scope): void {
+/** Captures tools that were written as plain objects, not made by `tool()`. */
+function captureOtherTools(module: PatchedModule): void {
   type InvokeTool = (options: { tool: FunctionTool }) => unknown;
-  scope.replace<InvokeTool>("invokeFunctionTool", (invokeTool) => (options) => {
+  module.replace<InvokeTool>("invokeFunctionTool", (invokeTool) => (options) => {
     const { tool } = options;
-    if (gatedInvokes.has(tool.invoke)) return invokeTool(options);
-    return invokeTool({ ...options, tool: overriding(tool, { invoke: gateInvoke(tool, tool.invoke) }) });
+    if (capturedInvokes.has(tool.invoke)) return invokeTool(options);
+    return invokeTool({ ...options, tool: overriding(tool, { invoke: captureInvoke(tool, tool.invoke) }) });
   });
 }
 
@@ -74,13 +74,13 @@ function noteOffered(agent: object, names: string[]): void {
   offered.set(agent, new Set([...(offered.get(agent) ?? []), ...names]));
 }
 
-function watchAgents(scope: Scope): void {
+function watchAgents(module: PatchedModule): void {
   interface Agent {
     asTool(options: unknown): unknown;
     getAllTools(...args: unknown[]): Promise<FunctionTool[]>;
     getEnabledHandoffs(...args: unknown[]): Promise<{ toolName: string }[]>;
   }
-  const prototype = prototypeOf<Agent>(scope, "Agent");
+  const prototype = prototypeOf<Agent>(module, "Agent");
   wrapOnce(prototype, "asTool", (asTool) => {
     return function (this: Agent, options) {
       isMakingAgentTool = true;
@@ -92,15 +92,15 @@ function watchAgents(scope: Scope): void {
     };
   });
 
-  // The way in to an SDK that was loaded before Retake: an agent's tools are gated in place.
+  // If the SDK was loaded before Retake, an agent's tools are wrapped in place.
   wrapOnce(prototype, "getAllTools", (getAllTools) => {
     return async function (this: Agent, ...args) {
       const tools = await getAllTools.apply(this, args);
       const names = tools.filter(({ type }) => type === "function").map(({ name }) => name);
       noteOffered(this, names);
-      if (isGatedInside || !activeRun()) return tools;
+      if (isPatchedOnLoad || !activeRun()) return tools;
       for (const tool of tools.filter((tool) => tool.invoke)) {
-        wrapOnce(tool, "invoke", (invoke) => gateInvoke(tool, invoke));
+        wrapOnce(tool, "invoke", (invoke) => captureInvoke(tool, invoke));
       }
       sdk.ready();
       return tools;
@@ -117,10 +117,10 @@ function watchAgents(scope: Scope): void {
   });
 }
 
-/** Every call that reaches this function is the SDK's: it runs it, holds it for approval, or refuses it. */
-function accountForHeldCalls(scope: Scope): void {
+/** The SDK runs, holds or refuses each call that `executeFunctionToolCalls` gets. The last two get a note. */
+function accountForHeldCalls(module: PatchedModule): void {
   type Execute = (agent: unknown, runs: { toolCall: Call }[], ...rest: unknown[]) => Promise<unknown>;
-  scope.replace<Execute>("executeFunctionToolCalls", (execute) => async (agent, runs, ...rest) => {
+  module.replace<Execute>("executeFunctionToolCalls", (execute) => async (agent, runs, ...rest) => {
     try {
       return await execute(agent, runs, ...rest);
     } finally {
@@ -131,10 +131,10 @@ function accountForHeldCalls(scope: Scope): void {
   });
 }
 
-/** An input guardrail runs beside the first model call. If it trips, that call's reply is never acted on. */
-function accountForTrippedGuardrails(scope: Scope): void {
+/** An input guardrail runs in parallel with the first model call. If it trips, that call's reply is never acted on. */
+function accountForTrippedGuardrails(module: PatchedModule): void {
   type Check = (state: { _currentAgent: object }, ...rest: unknown[]) => Promise<unknown>;
-  scope.replace<Check>("runInputGuardrails", (check) => async (state, ...rest) => {
+  module.replace<Check>("runInputGuardrails", (check) => async (state, ...rest) => {
     try {
       return await check(state, ...rest);
     } catch (error) {
@@ -153,8 +153,14 @@ function builtInName({ type }: Call): string {
 }
 
 /** The shell and patch tools hand each call to a backend that the program supplies. */
-function gateBackend(scope: Scope, executor: string, toolKey: string, backendKey: string, methods: string[]) {
-  function gated(run: BuiltInRun): BuiltInRun {
+function captureBackend(
+  module: PatchedModule,
+  executor: string,
+  toolKey: string,
+  backendKey: string,
+  methods: string[],
+) {
+  function captured(run: BuiltInRun): BuiltInRun {
     const tool = run[toolKey] as Record<string, unknown>;
     const backend = tool[backendKey] as Backend | undefined;
     if (!backend) return run;
@@ -169,22 +175,22 @@ function gateBackend(scope: Scope, executor: string, toolKey: string, backendKey
   }
 
   type Execute = (agent: unknown, runs: BuiltInRun[], ...rest: unknown[]) => unknown;
-  scope.replace<Execute>(executor, (execute) => {
-    return (agent, runs, ...rest) => execute(agent, runs.map(gated), ...rest);
+  module.replace<Execute>(executor, (execute) => {
+    return (agent, runs, ...rest) => execute(agent, runs.map(captured), ...rest);
   });
 }
 
-function gateComputer(scope: Scope): void {
+function captureComputer(module: PatchedModule): void {
   type Act = (computer: unknown, call: Call, ...rest: unknown[]) => unknown;
-  scope.replace<Act>("_runComputerActionAndScreenshot", (act) => (computer, call, ...rest) => {
+  module.replace<Act>("_runComputerActionAndScreenshot", (act) => (computer, call, ...rest) => {
     const step = { name: builtInName(call), args: call.actions ?? call.action, callId: call.callId };
     return sdk.tool(step, () => act(computer, call, ...rest));
   });
 }
 
-function accountForHeldBuiltIns(scope: Scope): void {
+function accountForHeldBuiltIns(module: PatchedModule): void {
   type Decide = (options: { approvalItem: { rawItem: Call } }) => Promise<{ status: string }>;
-  scope.replace<Decide>("handleToolApprovalDecision", (decide) => async (options) => {
+  module.replace<Decide>("handleToolApprovalDecision", (decide) => async (options) => {
     const decision = await decide(options);
     if (decision.status !== "approved")
       sdk.account([builtInName(options.approvalItem.rawItem)], REASON.approval);
@@ -202,10 +208,10 @@ export const openaiAgents: Patch[] = [
       /async function invokeFunctionTool\(args\)/,
     ],
     names: ["tool", "invokeFunctionTool"],
-    apply(scope) {
-      gateToolFactory(scope);
-      gateOtherTools(scope);
-      isGatedInside = true;
+    apply(module) {
+      captureToolFactory(module);
+      captureOtherTools(module);
+      isPatchedOnLoad = true;
       sdk.ready();
     },
   },
@@ -221,9 +227,9 @@ export const openaiAgents: Patch[] = [
     file: /^dist\/runner\/modelOutputs\.m?js$/,
     shape: [/function resolveFunctionOrHandoff\(toolCall,/],
     names: ["resolveFunctionOrHandoff"],
-    apply(scope) {
+    apply(module) {
       type Resolve = (call: Call, ...rest: unknown[]) => { type: string };
-      scope.replace<Resolve>("resolveFunctionOrHandoff", (resolve) => (call, ...rest) => {
+      module.replace<Resolve>("resolveFunctionOrHandoff", (resolve) => (call, ...rest) => {
         const resolved = resolve(call, ...rest);
         if (resolved.type === "handoff") sdk.account([call.name], REASON.handoff);
         if (resolved.type === "not_found") sdk.account([call.name], REASON.unknown);
@@ -260,12 +266,12 @@ export const openaiAgents: Patch[] = [
       "_runComputerActionAndScreenshot",
       "handleToolApprovalDecision",
     ],
-    apply(scope) {
-      gateBackend(scope, "executeShellActions", "shell", "shell", ["run"]);
+    apply(module) {
+      captureBackend(module, "executeShellActions", "shell", "shell", ["run"]);
       const edits = ["createFile", "updateFile", "deleteFile"];
-      gateBackend(scope, "executeApplyPatchOperations", "applyPatch", "editor", edits);
-      gateComputer(scope);
-      accountForHeldBuiltIns(scope);
+      captureBackend(module, "executeApplyPatchOperations", "applyPatch", "editor", edits);
+      captureComputer(module);
+      accountForHeldBuiltIns(module);
     },
   },
 ];

@@ -1,6 +1,6 @@
 // `runTools` and agent sessions of the `openai` package. Tested on 6.49 and 7.79.
 import { canonicalJson, isRecord, tryParseJson } from "../../base/json.ts";
-import { overriding, type Patch, prototypeOf, type Scope, wrapOnce } from "../patching/patch.ts";
+import { overriding, type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON } from "./adapter.ts";
 
 type Callback = (input: unknown, ...rest: unknown[]) => unknown;
@@ -28,7 +28,7 @@ interface Runner {
 
 const sdk = new Adapter("openai");
 
-/** The runner does not tell a tool which call it is answering, so the calls are followed from its messages. */
+/** The runner does not tell a tool which call it is answering, so call ids are taken from its messages. */
 class OpenCalls {
   #calls: Call[] = [];
 
@@ -47,7 +47,7 @@ class OpenCalls {
     return taken?.id;
   }
 
-  /** Ends calls that reached no tool: the runner answered them itself, or stopped first. */
+  /** Notes the calls that reached no tool: the runner answered them itself, or stopped first. */
   close(isOver: (call: Call) => boolean): void {
     const names = this.#calls.filter(isOver).flatMap((call) => call.function?.name ?? []);
     this.#calls = this.#calls.filter((call) => !isOver(call));
@@ -68,53 +68,53 @@ function comparable(args: unknown): string {
   }
 }
 
-function gated(tool: Tool, calls: OpenCalls): Tool {
+function captured(tool: Tool, calls: OpenCalls): Tool {
   const definition = tool.function;
   const callback = tool.$callback ?? definition?.function;
   if (!definition || !callback) return tool;
   const name = definition.name || callback.name;
   const getsText = !tool.$callback && !definition.parse;
 
-  const gatedCallback: Callback = (input, ...rest) => {
+  const capturedCallback: Callback = (input, ...rest) => {
     const args = getsText ? parsed(input) : input;
     const call = { name, args, callId: calls.take(name, args) };
     return sdk.tool(call, () => callback.call(definition, input, ...rest));
   };
-  if (tool.$callback) return overriding(tool, { $callback: gatedCallback });
-  return overriding(tool, { function: overriding(definition, { name, function: gatedCallback }) });
+  if (tool.$callback) return overriding(tool, { $callback: capturedCallback });
+  return overriding(tool, { function: overriding(definition, { name, function: capturedCallback }) });
 }
 
-/** `toolFailure()` keeps its message under a symbol, which a tape does not store. There it has this name. */
+/** `toolFailure()` keeps its message under a symbol, which a tape does not store. The tape uses `STORED_FAILURE`. */
 const FAILURE = Symbol.for("openai.beta.agents.toolFailure");
 const STORED_FAILURE = "openaiToolFailure";
 const HANDLERS = "_AgentToolDispatcher_handlers";
 
-function gatedHandler(call: { name: string; call_id: string }, handler: Callback): Callback {
-  async function gated(args: unknown, ...rest: unknown[]): Promise<unknown> {
+function capturedHandler(call: { name: string; call_id: string }, handler: Callback): Callback {
+  async function captured(args: unknown, ...rest: unknown[]): Promise<unknown> {
     const result = await sdk.tool({ name: call.name, args, callId: call.call_id }, async () => {
       const output = await handler(args, ...rest);
       return isRecord(output) && FAILURE in output ? { [STORED_FAILURE]: output[FAILURE] } : output;
     });
     return isRecord(result) && STORED_FAILURE in result ? { [FAILURE]: result[STORED_FAILURE] } : result;
   }
-  // Marks on a handler tell the SDK what to give it.
+  // The SDK reads symbols on a handler to decide which arguments it gets.
   for (const mark of Object.getOwnPropertySymbols(handler))
-    Reflect.set(gated, mark, Reflect.get(handler, mark));
-  return gated;
+    Reflect.set(captured, mark, Reflect.get(handler, mark));
+  return captured;
 }
 
 /** The agent of a session runs at OpenAI, which sends the calls for its `toolHandlers` down an event stream. */
-function gateSessionTools(scope: Scope): void {
+function captureSessionTools(module: PatchedModule): void {
   type Dispatcher = {
     prepare(call: { name: string; call_id: string } | undefined, ...rest: unknown[]): unknown;
   };
-  const handlersOf = scope.read<WeakMap<Dispatcher, Map<string, Callback>>>(HANDLERS);
-  wrapOnce(prototypeOf<Dispatcher>(scope, "AgentToolDispatcher"), "prepare", (prepare) => {
+  const handlersOf = module.read<WeakMap<Dispatcher, Map<string, Callback>>>(HANDLERS);
+  wrapOnce(prototypeOf<Dispatcher>(module, "AgentToolDispatcher"), "prepare", (prepare) => {
     return function (this: Dispatcher, call, ...rest) {
       const handlers = handlersOf.get(this);
       const handler = call && handlers?.get(call.name);
       if (!call || !handlers || typeof handler !== "function") return prepare.call(this, call, ...rest);
-      handlers.set(call.name, gatedHandler(call, handler));
+      handlers.set(call.name, capturedHandler(call, handler));
       try {
         return prepare.call(this, call, ...rest);
       } finally {
@@ -130,11 +130,11 @@ export const openai: Patch[] = [
     file: /^lib\/AbstractChatCompletionRunner\.m?js$/,
     shape: [/async _runTools\(client,\s*params,/, /\bfn\.function\(/],
     names: ["AbstractChatCompletionRunner"],
-    apply(scope) {
-      wrapOnce(prototypeOf<Runner>(scope, "AbstractChatCompletionRunner"), "_runTools", (runTools) => {
+    apply(module) {
+      wrapOnce(prototypeOf<Runner>(module, "AbstractChatCompletionRunner"), "_runTools", (runTools) => {
         return async function (this: Runner, client, params, ...rest) {
           const calls = new OpenCalls(this);
-          const tools = params.tools.map((tool) => gated(tool, calls));
+          const tools = params.tools.map((tool) => captured(tool, calls));
           try {
             return await runTools.call(this, client, { ...params, tools }, ...rest);
           } finally {
@@ -150,6 +150,6 @@ export const openai: Patch[] = [
     file: /^lib\/beta\/agents\/tool-dispatcher\.m?js$/,
     shape: [/\bprepare\(call,/],
     names: ["AgentToolDispatcher", HANDLERS],
-    apply: gateSessionTools,
+    apply: captureSessionTools,
   },
 ];

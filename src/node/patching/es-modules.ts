@@ -9,7 +9,7 @@ interface Loaded {
   source?: unknown;
 }
 
-/** What Node's types for version 20 leave out. */
+/** `registerHooks` is missing from the types of Node 20. */
 interface SyncHooks {
   registerHooks?(hooks: {
     load(url: string, context: unknown, nextLoad: (url: string, context: unknown) => Loaded): Loaded;
@@ -18,7 +18,7 @@ interface SyncHooks {
 
 const NODE_LOADER = "node:internal/modules/esm/load";
 
-/** Rewrites the ES modules that are loaded from now on. `isFirst` says that no other code has run yet. */
+/** Rewrites the ES modules that are loaded from now on. `isFirst` is true if no other code has run yet. */
 export function rewriteEsModules(patches: Patch[], { isFirst }: { isFirst: boolean }): void {
   const { registerHooks } = Module as SyncHooks;
   if (registerHooks) {
@@ -38,8 +38,8 @@ export function rewriteEsModules(patches: Patch[], { isFirst }: { isFirst: boole
 }
 
 /**
- * Before Node 22.15, public hooks need a thread, which doubles start-up and slows every import. So we stand
- * where those releases, which no longer change, read a module's file.
+ * Before Node 22.15, public hooks need a thread, which doubles start-up and slows every import. So on those
+ * releases, whose loader no longer changes, the source is rewritten as the loader reads the file.
  */
 function rewriteAsRead(patches: Patch[]): void {
   function rewriting(original: (...args: unknown[]) => unknown) {

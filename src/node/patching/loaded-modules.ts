@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
-import { applyPatch, type Bindings, type Patch, scopeOf } from "./patch.ts";
+import { applyPatch, type Bindings, type Patch, patchedModule } from "./patch.ts";
 import { hasShape, targetsAt } from "./rewrite.ts";
 
 type Exports = Record<string, unknown>;
@@ -23,9 +23,9 @@ export async function patchLoadedModules(patches: Patch[]): Promise<void> {
       if (fitting.length === 0) continue;
       const loaded = require.cache[path]?.exports ?? (await import(url));
       const exported: Exports = typeof loaded === "function" ? { default: loaded } : loaded;
-      for (const patch of fitting) applyPatch(patch, scopeOf(bindingsOf(exported, patch.names)));
+      for (const patch of fitting) applyPatch(patch, patchedModule(bindingsOf(exported, patch.names)));
     } catch {
-      // As with any patch that does not fit, replay refuses the tools that it leaves uncaptured.
+      // The module stays unpatched, and replay refuses the tools that are uncaptured as a result.
     }
   }
 }
@@ -41,7 +41,7 @@ function loadedScripts(): string[] {
     session.post("Debugger.enable");
     session.disconnect();
   } catch {
-    // Node was built without an inspector, or may not use it.
+    // Node was built without an inspector, or the permission model forbids its use.
   }
   return urls.filter((url) => url.startsWith("file:"));
 }

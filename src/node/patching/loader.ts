@@ -1,4 +1,4 @@
-// Runs in Node's loader thread, where `module.registerHooks` is missing. Built as a file of its own.
+// Runs in Node's loader thread, on versions without `module.registerHooks`. Built as a file of its own.
 import type { InitializeHook, LoadHook } from "node:module";
 import { rewrite, type Target } from "./rewrite.ts";
 

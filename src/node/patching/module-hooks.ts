@@ -1,9 +1,9 @@
 import Module from "node:module";
 import { rewriteEsModules } from "./es-modules.ts";
-import { applyPatch, type Bindings, type Patch, scopeOf } from "./patch.ts";
+import { applyPatch, type Bindings, type Patch, patchedModule } from "./patch.ts";
 import { RECEIVER, rewrite } from "./rewrite.ts";
 
-/** What Node's types leave out. */
+/** `_compile` is missing from Node's types. */
 interface ModuleInternals {
   prototype: { _compile(source: string, path: string, ...rest: unknown[]): unknown };
 }
@@ -19,7 +19,7 @@ export function patchOnLoad(patches: Patch[], { isFirst }: { isFirst: boolean })
   Object.defineProperty(globalThis, Symbol.for(RECEIVER), {
     value(index: number, bindings: Bindings, exported?: Record<string, unknown>) {
       const patch = patches[index];
-      if (patch) applyPatch(patch, scopeOf(bindings, exported));
+      if (patch) applyPatch(patch, patchedModule(bindings, exported));
     },
   });
 

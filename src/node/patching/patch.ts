@@ -2,11 +2,11 @@ import type { Target } from "./rewrite.ts";
 
 /** A change to one module of an SDK, made once that module has been evaluated. */
 export interface Patch extends Target {
-  apply(scope: Scope): void;
+  apply(module: PatchedModule): void;
 }
 
-/** A module's top-level names. Both methods throw where the name is not what the patch expects. */
-export interface Scope {
+/** A module's top-level names. `read` and `replace` throw if the name is missing or cannot be replaced. */
+export interface PatchedModule {
   has(name: string): boolean;
   read<Value>(name: string): Value;
   replace<Fn extends AnyFunction>(name: string, wrap: (original: Fn) => Fn): void;
@@ -16,7 +16,7 @@ export type AnyFunction = (...args: never[]) => unknown;
 
 export type Bindings = Record<string, { get(): unknown; set?(value: unknown): void }>;
 
-export function scopeOf(bindings: Bindings, exported?: Record<string, unknown>): Scope {
+export function patchedModule(bindings: Bindings, exported?: Record<string, unknown>): PatchedModule {
   function read<Value>(name: string): Value {
     const value = bindings[name]?.get();
     if (value === undefined) throw new TypeError(`The module has no ${name}`);
@@ -32,39 +32,41 @@ export function scopeOf(bindings: Bindings, exported?: Record<string, unknown>):
       const original = read<Fn>(name);
       const replacement = wrap(original);
       set(replacement);
-      // CommonJS copies a function into its exports, where an ES module's export follows the name.
+      // An ES module's export is a live binding, but a CommonJS export is a copy and must be replaced too.
       if (exported?.[name] === original) Reflect.set(exported, name, replacement);
     },
   };
 }
 
-/** A patch that cannot be applied costs the program nothing: its tools go uncaptured, and replay says so. */
-export function applyPatch(patch: Patch, scope: Scope): void {
+/** Never throws. If the patch fails, the SDK's tools stay uncaptured and replay refuses them. */
+export function applyPatch(patch: Patch, module: PatchedModule): void {
   try {
-    patch.apply(scope);
+    patch.apply(module);
   } catch {}
 }
 
-export function prototypeOf<Instance>(scope: Scope, className: string): Instance {
-  return scope.read<{ prototype: Instance }>(className).prototype;
+export function prototypeOf<Instance>(module: PatchedModule, className: string): Instance {
+  return module.read<{ prototype: Instance }>(className).prototype;
 }
 
 const wrappers = new WeakSet<object>();
 
-/** Wraps a method on a prototype or on one object, at most once, and without adding a visible key. */
+/**
+ * Wraps a method on a prototype or on one object, at most once, and without adding a visible key. Returns false
+ * if the object is frozen, in which case the method stays uncaptured.
+ */
 export function wrapOnce<Owner extends object, Key extends keyof Owner>(
   owner: Owner,
   key: Key,
   wrap: (original: NonNullable<Owner[Key]>) => Owner[Key],
-): void {
+): boolean {
   const original = owner[key];
   if (typeof original !== "function") throw new TypeError(`${String(key)} is not a method`);
-  if (wrappers.has(original)) return;
+  if (wrappers.has(original)) return true;
   const value = wrap(original) as object;
   wrappers.add(value);
   const enumerable = Object.prototype.propertyIsEnumerable.call(owner, key);
-  // A frozen object keeps its method, and so stays uncaptured.
-  Reflect.defineProperty(owner, key, { value, enumerable, writable: true, configurable: true });
+  return Reflect.defineProperty(owner, key, { value, enumerable, writable: true, configurable: true });
 }
 
 /** A view of `original` with some members changed. The program's own object is not touched. */
@@ -76,7 +78,7 @@ export function overriding<Original extends object>(
   return Object.create(original, { ...descriptors, ...Object.getOwnPropertyDescriptors(members) });
 }
 
-/** A patch that only collects classes, so that what a tape gives back can be made one of them again. */
+/** A patch that only collects classes, so that values from a tape can be made instances of them. */
 export function collectClasses<Class>(
   target: Omit<Target, "shape">,
   into: (name: string, found: Class) => void,
@@ -84,8 +86,8 @@ export function collectClasses<Class>(
   return {
     ...target,
     shape: [],
-    apply(scope) {
-      for (const name of target.names) if (scope.has(name)) into(name, scope.read<Class>(name));
+    apply(module) {
+      for (const name of target.names) if (module.has(name)) into(name, module.read<Class>(name));
     },
   };
 }

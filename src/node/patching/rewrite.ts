@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
-/** The part of a patch that finds its module. Plain data, so that it can cross to Node's loader thread. */
+/** The part of a patch that finds its module. Plain data, so that it can be sent to Node's loader thread. */
 export interface Target {
   packages: string[];
   /** Tested against the path inside the package. */
@@ -12,13 +12,13 @@ export interface Target {
   names: string[];
 }
 
-/** The global through which a rewritten module hands over its scope. */
+/** The global through which a rewritten module exposes its top-level names. */
 export const RECEIVER = "retake.receiveScope";
 
 const IN_PACKAGE = /^(.*\/node_modules\/(?:@[^/]+\/)?[^/]+)\/(.+)$/;
 const packageNames = new Map<string, string | undefined>();
 
-/** The targets that name this path or file URL, before its source is looked at. */
+/** The targets whose package and file pattern match this path or file URL. */
 export function targetsAt<Found extends Target>(targets: Found[], location: string): Found[] {
   if (!location.includes("node_modules")) return [];
   const path = location.startsWith("file:") ? fileURLToPath(location) : location;
@@ -32,7 +32,7 @@ export function hasShape(target: Target, source: string): boolean {
 }
 
 /**
- * The module's source with a line added for each patch that fits, or `undefined` where none does.
+ * The module's source with a line added for each patch that fits, or `undefined` if none does.
  * Nothing above the added lines moves, so stack traces and source maps still hold.
  */
 export function rewrite(targets: Target[], location: string, source: unknown): string | undefined {
@@ -41,18 +41,18 @@ export function rewrite(targets: Target[], location: string, source: unknown): s
   const text = typeof source === "string" ? source : new TextDecoder().decode(source as Uint8Array);
   const fitting = candidates.filter((target) => hasShape(target, text));
   if (fitting.length === 0 || text.includes(RECEIVER)) return undefined;
-  const added = fitting.map((target) => handOver(targets.indexOf(target), target, text)).join("");
-  const end = endOfScope(text);
+  const added = fitting.map((target) => exposeNames(targets.indexOf(target), target, text)).join("");
+  const end = endOfTopLevel(text);
   return text.slice(0, end) + added + text.slice(end);
 }
 
 /** tsx wraps a module that it has compiled to CommonJS in a function, outside which its names are unknown. */
-function endOfScope(source: string): number {
+function endOfTopLevel(source: string): number {
   const isWrapped = /^__filename="[^\n]*";\(\(\)=>\{/.test(source);
   return isWrapped ? source.lastIndexOf("\n})()") : source.length;
 }
 
-function handOver(index: number, target: Target, source: string): string {
+function exposeNames(index: number, target: Target, source: string): string {
   const bindings = target.names.map((name) => {
     // Compilers reject an assignment to an import or a constant, even one that never runs.
     const isAssignable = new RegExp(`function ${name}\\(`).test(source);
@@ -63,7 +63,7 @@ function handOver(index: number, target: Target, source: string): string {
   return `\n;globalThis[Symbol.for("${RECEIVER}")]?.(${index}, { ${bindings.join(", ")} }, ${exported});`;
 }
 
-/** Read from the manifest, since a package installed under an alias has another folder name. */
+/** The name comes from the manifest, since a package installed under an alias has another folder name. */
 function packageName(root: string): string {
   if (!packageNames.has(root)) {
     try {

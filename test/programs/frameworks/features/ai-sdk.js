@@ -2,7 +2,7 @@ import { anthropic } from "@ai-sdk/anthropic";
 import { tool as retakeTool } from "retake";
 import { load } from "../load.js";
 import { lookup, parameters, trace } from "../tools.js";
-import { play, prompt } from "./scenes.js";
+import { prompt, runScenarios } from "./scenarios.js";
 
 const { generateObject, generateText, stepCountIs, streamText, tool, toolSearch } = await load("ai");
 const { openai } = await load("@ai-sdk/openai");
@@ -14,7 +14,7 @@ const withTool = (options) => ({
 });
 const ask = async (options) => (await generateText({ ...withTool(options), prompt })).text;
 
-const scenes = {
+const scenarios = {
   mistakes: async () => console.log(await ask({ execute: lookup })),
 
   async generator() {
@@ -80,4 +80,4 @@ async function approving(approved) {
   console.log((await generateText({ ...options, messages })).text);
 }
 
-await play(scenes);
+await runScenarios(scenarios);

@@ -2,7 +2,7 @@ import { Anthropic } from "@anthropic-ai/sdk";
 import { betaZodTool } from "@anthropic-ai/sdk/helpers/beta/zod";
 import { ToolError } from "@anthropic-ai/sdk/lib/tools/ToolError";
 import { lookup, parameters } from "../tools.js";
-import { play, prompt } from "./scenes.js";
+import { prompt, runScenarios } from "./scenarios.js";
 
 async function run(args) {
   throw new ToolError([{ type: "text", text: await lookup(args) }]);
@@ -18,4 +18,4 @@ async function ask() {
   console.log(reply.content[0].text);
 }
 
-await play({ toolError: ask, mistakes: ask });
+await runScenarios({ toolError: ask, mistakes: ask });

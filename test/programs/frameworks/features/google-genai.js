@@ -2,7 +2,7 @@ import { GoogleGenAI, mcpToTool } from "@google/genai";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { lookup } from "../tools.js";
-import { play, prompt } from "./scenes.js";
+import { prompt, runScenarios } from "./scenarios.js";
 
 const { models } = new GoogleGenAI({});
 const request = (config) => ({ model: "gemini-2.5-flash", contents: prompt, config });
@@ -17,7 +17,7 @@ function callable(name) {
   };
 }
 
-const scenes = {
+const scenarios = {
   async twoTools() {
     console.log(
       (await models.generateContent(request({ tools: [callable("lookup"), callable("search")] }))).text,
@@ -42,4 +42,4 @@ const scenes = {
   },
 };
 
-await play(scenes);
+await runScenarios(scenarios);

@@ -7,7 +7,7 @@ import { createReactAgent } from "@langchain/langgraph/prebuilt";
 import { ChatOpenAI } from "@langchain/openai";
 import { createAgent, humanInTheLoopMiddleware, toolRetryMiddleware, toolStrategy } from "langchain";
 import { lookup, parameters } from "../tools.js";
-import { play, prompt } from "./scenes.js";
+import { prompt, runScenarios } from "./scenarios.js";
 
 const model = new ChatOpenAI({ model: "gpt-4o" });
 const input = () => ({ messages: [{ role: "user", content: prompt }] });
@@ -20,7 +20,7 @@ function print({ messages }) {
   for (const message of messages) console.log(message.constructor.name, message.id, message.text);
 }
 
-const scenes = {
+const scenarios = {
   mistakes: async () => print(await graph([named("lookup", lookup)]).invoke(input(), thread)),
 
   async middleware() {
@@ -59,6 +59,20 @@ const scenes = {
       return new Command({ update: { messages: [message] } });
     };
     print(await graph([named("lookup", execute)]).invoke(input(), thread));
+  },
+
+  async message() {
+    const execute = async (args, { toolCall }) =>
+      new ToolMessage({ tool_call_id: toolCall.id, content: await lookup(args), metadata: undefined });
+    const { messages } = await graph([named("lookup", execute)]).invoke(input(), thread);
+    console.log(JSON.stringify(messages[2]));
+  },
+
+  async failure() {
+    const execute = async (args, { toolCall }) =>
+      new ToolMessage({ content: await lookup(args), status: "error", tool_call_id: toolCall.id });
+    const { messages } = await graph([named("lookup", execute)]).invoke(input(), thread);
+    console.log(JSON.stringify(messages[2]));
   },
 
   async parentCommand() {
@@ -128,4 +142,4 @@ const scenes = {
   },
 };
 
-await play(scenes);
+await runScenarios(scenarios);

@@ -6,7 +6,7 @@ import { createTool } from "@mastra/core/tools";
 import { createStep, createWorkflow } from "@mastra/core/workflows";
 import { z } from "zod";
 import { lookup, parameters } from "../tools.js";
-import { play, prompt } from "./scenes.js";
+import { prompt, runScenarios } from "./scenarios.js";
 
 const withTool = (options) => ({
   tools: {
@@ -43,7 +43,7 @@ async function print(started) {
   return { runId: stream.runId };
 }
 
-const scenes = {
+const scenarios = {
   mistakes: () => print(agent("shop", withTool()).stream(prompt)),
 
   async refusal() {
@@ -71,4 +71,4 @@ const scenes = {
   agentInTool: () => print(agent("desk", { agents: { stock: agent("stock", withTool()) } }).stream(prompt)),
 };
 
-await play(scenes);
+await runScenarios(scenarios);

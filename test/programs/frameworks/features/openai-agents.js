@@ -1,7 +1,7 @@
 import { Agent, applyPatchTool, computerTool, MCPServerStdio, run, shellTool, tool } from "@openai/agents";
 import { tool as retakeTool } from "retake";
 import { lookup, parameters } from "../tools.js";
-import { play, prompt } from "./scenes.js";
+import { prompt, runScenarios } from "./scenarios.js";
 
 const lookupTool = (options) => tool({ description: "Finds", parameters, execute: lookup, ...options });
 const agent = (name, options) => new Agent({ name, model: "gpt-4o", ...options });
@@ -18,7 +18,7 @@ async function report(agent, decide = "approve") {
   console.log(result.lastAgent.name, result.finalOutput, result.state.usage.requests);
 }
 
-const scenes = {
+const scenarios = {
   handoff: () => report(agent("Desk", { handoffs: [agent("Stock", { tools: [lookupTool()] })] })),
   approval: () => report(agent("Shop", { tools: [lookupTool({ needsApproval: true })] })),
   refusal: () => report(agent("Shop", { tools: [lookupTool({ needsApproval: true })] }), "reject"),
@@ -72,4 +72,4 @@ const scenes = {
   },
 };
 
-await play(scenes);
+await runScenarios(scenarios);

@@ -2,7 +2,7 @@ import { OpenAI } from "openai";
 import { zodFunction } from "openai/helpers/zod";
 import { toolFailure, withToolContext } from "openai/lib/beta/agents/function-tool";
 import { lookup, parameters } from "../tools.js";
-import { play, prompt } from "./scenes.js";
+import { prompt, runScenarios } from "./scenarios.js";
 
 async function ask(tool) {
   const messages = [{ role: "user", content: prompt }];
@@ -22,7 +22,7 @@ async function session() {
   for await (const { type } of new OpenAI().beta.agents.sessions.stream("s", params)) console.log(type);
 }
 
-await play({
+await runScenarios({
   session,
   zodFunction: () => ask(zodTool),
   unparsed: () => ask({ type: "function", function: takesText }),

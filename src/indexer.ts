@@ -1,26 +1,27 @@
-// The worker thread that indexes a team server's runs. See server/team/sql/indexer-thread.ts.
-import { parentPort, workerData } from "node:worker_threads";
-import { openTeamDatabase } from "./server/team/database.ts";
+// The worker thread that indexes a team server's runs. See services/project/indexer-worker.ts.
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { Log } from "./server/team/log.ts";
-import { Indexer } from "./server/team/sql/indexer.ts";
-import type { FromThread, ThreadSettings, ToThread } from "./server/team/sql/indexer-thread.ts";
+import type { IndexerListeners, IndexerSettings } from "./services/project/indexer-worker.ts";
+import { traceBuilder } from "./services/project/ingest.ts";
+import { connect } from "./services/project/worker-rpc.ts";
+import { openTeamDatabase } from "./storage/sql/database.ts";
+import { Indexer, type Indexing } from "./storage/sql/indexer.ts";
 
-const { db, config } = workerData as ThreadSettings;
-const send = (message: FromThread) => parentPort?.postMessage(message);
-
-const database = await openTeamDatabase(db, () => send({ type: "retried" }));
-const indexer = new Indexer(database, config, new Log((line) => send({ type: "log", line })));
-
-parentPort?.on("message", async (message: ToThread) => {
-  if (message.type === "stop") {
+const { db, config } = workerData as IndexerSettings;
+const log = new Log((line) => void server.writeLog.asEvent(line));
+const server = connect<IndexerListeners & { onReady(): void }, Indexing>(parentPort as MessagePort, {
+  catchUp: (project, id) => indexer.catchUp(project, id),
+  async stop() {
     await indexer.stop();
     await database.close();
-    process.exit();
-  }
-  const failed = await indexer.catchUp(message.project, message.id).then(
-    () => false,
-    () => true,
-  );
-  send({ type: "caughtUp", call: message.call, failed });
+  },
 });
-send({ type: "ready" });
+
+const database = await openTeamDatabase(db, () => void server.onRetry.asEvent());
+const indexer = new Indexer({
+  database,
+  prices: config.prices,
+  buildTape: traceBuilder(() => config),
+  onFault: (message, error, fields) => log.fault(message, error, fields),
+});
+await server.onReady.asEvent();

@@ -1,5 +1,6 @@
-// The worker thread that indexes a store, or compares or exports long runs, for a server. See server/thread.ts.
-import { answerCalls } from "./server/thread.ts";
-import { TASKS } from "./server/thread-tasks.ts";
+// The worker thread that indexes a folder, or compares or exports long runs. See services/project/background-worker.ts.
+import { type MessagePort, parentPort } from "node:worker_threads";
+import { connect } from "./services/project/worker-rpc.ts";
+import { createWorkerTasks } from "./services/project/worker-tasks.ts";
 
-answerCalls(TASKS);
+connect(parentPort as MessagePort, createWorkerTasks());

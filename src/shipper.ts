@@ -1,11 +1,12 @@
-// The worker thread that ships recordings to a team server. See store/remote/shipping.ts.
+// The worker thread that ships recordings to a team server. See storage/remote/shipping.ts.
 import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "./base/errors.ts";
-import { RemoteClient } from "./storage/remote/client.ts";
 import { Follower } from "./storage/remote/follower.ts";
+import { RemoteRunStore } from "./storage/remote/remote-run-store.ts";
 import { CELL, NOT_SHIPPED, type ShipperMessage, warnNow } from "./storage/remote/shipping.ts";
 import { Store } from "./storage/store.ts";
+import { isUnavailable } from "./storage/unavailable.ts";
 
 const POLL_MS = 250;
 const MAX_PAUSE_MS = 5000;
@@ -22,7 +23,7 @@ function noteAnswer(): void {
   Atomics.notify(cells, CELL.answers);
 }
 
-/** Returns what went wrong, if anything. */
+/** Returns the error, if a push failed. */
 async function pushAll(): Promise<unknown> {
   silentSince = Date.now();
   try {
@@ -37,11 +38,11 @@ async function pushAll(): Promise<unknown> {
 }
 
 async function ship(): Promise<void> {
-  const client = new RemoteClient({ url, key, patienceMs: 0 });
+  const server = new RemoteRunStore({ url, key, patienceMs: 0 });
   parentPort?.on("message", (message: ShipperMessage) => {
     if (message.type === "finish") return finishing.abort();
     const { dir, id, journalFrom } = message;
-    const follower = followers.get(dir) ?? new Follower(new Store({ dir }), client, journalFrom);
+    const follower = followers.get(dir) ?? new Follower(new Store({ dir }), server, journalFrom);
     followers.set(dir, follower);
     follower.follow(id);
   });
@@ -56,9 +57,9 @@ async function ship(): Promise<void> {
     isLast = finishing.signal.aborted;
     const failure = await pushAll();
     pause = failure ? Math.min(pause * 2, MAX_PAUSE_MS) : POLL_MS;
-    // An outage that passes while the agent is still at work is not worth a word.
-    const isPassing = (failure as { code?: string } | undefined)?.code === "unavailable" && !isLast;
-    if (!failure || isPassing || hasWarned) continue;
+    // An outage is reported only if it lasts until the program exits.
+    const willRetry = isUnavailable(failure) && !isLast;
+    if (!failure || willRetry || hasWarned) continue;
     warnNow(`${messageOf(failure)}. ${NOT_SHIPPED}`);
     hasWarned = true;
   }

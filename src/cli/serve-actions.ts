@@ -1,7 +1,7 @@
 import { RetakeError } from "../base/errors.ts";
-import { openTeamDatabase } from "../server/team/database.ts";
-import { Keys } from "../server/team/keys.ts";
-import type { Role } from "../server/team/schema.ts";
+import { openTeamDatabase } from "../storage/sql/database.ts";
+import { Keys } from "../storage/sql/keys.ts";
+import type { Role } from "../storage/sql/schema.ts";
 import { localTime } from "./print/format.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { table } from "./print/table.ts";

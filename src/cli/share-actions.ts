@@ -1,10 +1,11 @@
 import { RetakeError } from "../base/errors.ts";
 import { bytes } from "../base/format.ts";
 import { findRun } from "../storage/find-run.ts";
+import { FolderRunStore } from "../storage/folder-run-store.ts";
 import { linkedRuns } from "../storage/linked-runs.ts";
-import { RemoteClient } from "../storage/remote/client.ts";
-import { pullTape } from "../storage/remote/pull.ts";
-import { pushTape, type Transfer } from "../storage/remote/push.ts";
+import { pullRun } from "../storage/pull.ts";
+import { pushRun, type Transfer } from "../storage/push.ts";
+import { RemoteRunStore } from "../storage/remote/remote-run-store.ts";
 import { Store } from "../storage/store.ts";
 import { printJsonArray } from "./print/json.ts";
 import { Screen } from "./print/screen.ts";
@@ -24,7 +25,7 @@ export async function push(runs: string[], options: ShareOptions): Promise<void>
   const client = connect();
   const ids = options.all ? store.ids() : runs.flatMap((run) => familyOf(store, run));
   const pushOne = async (id: string) =>
-    (await pushTape(store, id, client, { force: options.force })).transfer;
+    (await pushRun(new FolderRunStore(store), client, id, { force: options.force })).transfer;
   const [first] = await transferEach(ids, pushOne, options);
   if (first && !options.all) say(`see it at ${client.url}/runs/${first.id}`);
 }
@@ -34,15 +35,15 @@ export async function pull(runs: string[], options: ShareOptions): Promise<void>
   const client = connect();
   const ids: string[] = [];
   for (const run of runs) ids.push(...(await client.find(run)));
-  const [first] = await transferEach(ids, (id) => pullTape(store, id, client, options), options);
+  const [first] = await transferEach(ids, (id) => pullRun(client, store, id, options), options);
   if (first)
     say(
       `look at it with \`retake show ${first.id}\`, or replay it with \`retake replay ${first.id} -- CMD…\`.`,
     );
 }
 
-function connect(): RemoteClient {
-  return new RemoteClient({
+function connect(): RemoteRunStore {
+  return new RemoteRunStore({
     url: process.env.RETAKE_URL,
     key: process.env.RETAKE_KEY,
     patienceMs: PATIENCE_MS,

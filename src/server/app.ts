@@ -1,66 +1,55 @@
-import { type Context, Hono, type MiddlewareHandler } from "hono";
+import { createRoute, z } from "@hono/zod-openapi";
+import type { Context, MiddlewareHandler } from "hono";
 import { HTTPException } from "hono/http-exception";
-import { z } from "zod";
 import { readWebFile, WEB_FILES, type WebFile } from "../interop/html/web-files.ts";
 import { LIMITS } from "../interop/input/limits.ts";
-import type { AppEnv, Backend } from "./backend.ts";
-import { comparisonsOf } from "./comparisons.ts";
+import type { AppEnv } from "./env.ts";
 import { asHttpError, errorResponse, HttpError } from "./http-error.ts";
-import { jobsOf } from "./jobs.ts";
-import { runsOf } from "./open-runs.ts";
-import { openApiDocument } from "./openapi.ts";
-import { answer, type Route, route } from "./route.ts";
+import { type Api, createApi, jsonReply, openApiDocument } from "./openapi.ts";
 import { catalogRoutes } from "./routes/catalog.ts";
 import { diffRoutes } from "./routes/diffs.ts";
 import { eventRoutes } from "./routes/events.ts";
+import { importRoutes } from "./routes/imports.ts";
 import { jobRoutes } from "./routes/jobs.ts";
 import { otlpErrorResponse, otlpRoutes } from "./routes/otlp.ts";
 import { runRoutes } from "./routes/runs.ts";
+import * as schemas from "./schemas.ts";
 import { securityHeaders } from "./security.ts";
 
 /** As the OTLP specification recommends. */
 export const MAX_BODY_BYTES = 64 * 1024 ** 2;
 const PAGES = ["/", "/runs", "/runs/:id", "/compare/:a/:b", "/overview"];
 
+const ROUTES = [catalogRoutes, importRoutes, runRoutes, diffRoutes, eventRoutes, jobRoutes, otlpRoutes];
+
+const callerRoute = createRoute({
+  method: "get",
+  path: "/api/session",
+  summary: "What the caller may do",
+  responses: jsonReply(schemas.caller),
+});
+
+const documentRoute = createRoute({
+  method: "get",
+  path: "/api/openapi.json",
+  summary: "This description",
+  responses: jsonReply(z.object({})),
+});
+
 export interface AppOptions {
-  /** Refuses the request, or sets its `backend` and `session`. */
+  /** Refuses the request, or sets its `project` and `caller`. */
   guard: MiddlewareHandler<AppEnv>;
-  /** Served and described beside the app's own. */
-  routes?: Route[];
-  /** For every body. Without it, an import may be as large as on the command line. */
+  /** More routes to serve and describe. */
+  routes?: Api[];
+  /** The limit for every body. Without it, an import may be as large as on the command line. */
   maxBodyBytes?: number | undefined;
-  /** Told of our own faults, of which a client learns no detail. */
+  /** Called with unexpected errors, whose details are not sent to the client. */
   onFault?(error: unknown): void;
 }
 
-const ROUTES: Route[] = [
-  ...catalogRoutes,
-  ...runRoutes,
-  ...diffRoutes,
-  ...eventRoutes,
-  ...jobRoutes,
-  ...otlpRoutes,
-];
-
-/** The API, the OTLP intake and the web app, over whatever backend the guard picks for each request. */
-export function createApp({
-  guard,
-  routes: added = [],
-  maxBodyBytes,
-  onFault = console.error,
-}: AppOptions): Hono<AppEnv> {
-  const app = new Hono<AppEnv>();
-  const routes: Route[] = [
-    ...ROUTES,
-    ...added,
-    route({
-      method: "get",
-      path: "/api/openapi.json",
-      summary: "This description",
-      reply: z.custom<object>().meta({ type: "object" }),
-      handle: async () => openApiDocument(routes),
-    }),
-  ];
+/** The API, the OTLP intake and the web app, over the project that the guard picks for each request. */
+export function createApp({ guard, routes = [], maxBodyBytes, onFault = console.error }: AppOptions): Api {
+  const app = createApi();
   const limits = {
     bodyBytes: maxBodyBytes ?? MAX_BODY_BYTES,
     importBytes: maxBodyBytes ?? LIMITS.expandedBytes,
@@ -70,14 +59,14 @@ export function createApp({
     c.set("limits", limits);
     return next();
   });
-  for (const route of routes) app.on(route.method, route.path, (c) => answer(c, route));
+  app.openapi(callerRoute, (c) => c.json(c.var.caller, 200));
+  for (const group of [...ROUTES, ...routes]) app.route("/", group);
+  app.openapi(documentRoute, (c) => c.json(openApiDocument(app), 200));
   app.on("get", PAGES, (c) => webFile(c, "index.html"));
   for (const name of Object.keys(WEB_FILES) as WebFile[]) app.get(`/${name}`, (c) => webFile(c, name));
 
   app.notFound((c) => {
-    const methods = routes
-      .filter(({ path }) => new RegExp(`^${path.replace(/:\w+/g, "[^/]+")}$`).test(c.req.path))
-      .map(({ method }) => method.toUpperCase());
+    const methods = methodsAt(app, c.req.path);
     if (methods.length === 0)
       return fail(c, new HttpError(404, "not_found", `There is nothing at ${c.req.path}`));
     c.header("Allow", methods.join(", "));
@@ -95,10 +84,13 @@ export function createApp({
   return app;
 }
 
-/** Closes what the routes have kept open for a backend. */
-export async function releaseBackend(backend: Backend): Promise<void> {
-  await Promise.all([jobsOf(backend).stopAll(), comparisonsOf(backend).close()]);
-  runsOf(backend).closeAll();
+function methodsAt({ routes }: Api, path: string): string[] {
+  const methods = routes
+    .filter(
+      (route) => route.method !== "ALL" && new RegExp(`^${route.path.replace(/:\w+/g, "[^/]+")}$`).test(path),
+    )
+    .map(({ method }) => method);
+  return [...new Set(methods)];
 }
 
 function fail(c: Context, error: HttpError): Response {

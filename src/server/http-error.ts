@@ -1,11 +1,9 @@
 import type { Context } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { type ErrorCode, RetakeError } from "../base/errors.ts";
-
-/** The body of every failed API request. */
-export interface ErrorBody {
-  error: { code: string; message: string; hint?: string };
-}
+import { TooManyJobs } from "../services/project/jobs.ts";
+import { UnknownStep } from "../services/project/run-views.ts";
+import type { ErrorBody } from "./api-types.ts";
 
 /** A refusal that only makes sense over HTTP. Faults shared with the command line are `RetakeError`s. */
 export class HttpError extends Error {
@@ -34,11 +32,14 @@ const STATUS_BY_CODE: Record<ErrorCode, ContentfulStatusCode> = {
   unavailable: 503,
 };
 
-/** `undefined` for a fault of our own, whose details belong in the server's log and not in a reply. */
+/** `undefined` for a bug in Retake, whose details go to the server's log and not to the client. */
 export function asHttpError(error: unknown): HttpError | undefined {
   if (error instanceof HttpError) return error;
   if (!(error instanceof RetakeError)) return undefined;
-  return new HttpError(STATUS_BY_CODE[error.code], error.code, error.message, error.hint);
+  const { code, message, hint } = error;
+  if (error instanceof UnknownStep) return new HttpError(404, "unknown_step", message, hint);
+  if (error instanceof TooManyJobs) return new HttpError(429, "busy", message, hint);
+  return new HttpError(STATUS_BY_CODE[code], code, message, hint);
 }
 
 export function errorResponse(c: Context, { status, code, message, hint }: HttpError): Response {

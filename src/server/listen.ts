@@ -8,7 +8,7 @@ const NOT_OUR_ADDRESS = ["EADDRNOTAVAIL", "EAFNOSUPPORT", "ENOTFOUND", "EAI_AGAI
 
 export interface Listening {
   port: number;
-  /** Ends open connections too, since a page holds one for as long as it is shown. */
+  /** Ends open connections too, since an open page keeps its event stream open. */
   close(): Promise<void>;
 }
 

@@ -3,12 +3,12 @@ import { homedir } from "node:os";
 import { sep } from "node:path";
 import { every } from "hono/combine";
 import { readWebFile } from "../interop/html/web-files.ts";
+import { folderProject } from "../services/project/folder-project.ts";
+import { workerCatalog } from "../services/project/worker-catalog.ts";
 import type { Store } from "../storage/store.ts";
 import { announceUi } from "../storage/ui-link.ts";
-import { createApp, releaseBackend } from "./app.ts";
-import { catalogOnThread } from "./catalog-thread.ts";
+import { createApp } from "./app.ts";
 import { type Listening, listen } from "./listen.ts";
-import { createLocalBackend } from "./local-backend.ts";
 import { loopbackHostOnly, requireToken, sameOriginOnly } from "./security.ts";
 
 /** What `retake ui` runs: one store, on loopback, for the user at this machine. */
@@ -16,13 +16,14 @@ export async function startLocalServer(
   store: Store,
   { port, onFault }: { port: number; onFault(error: unknown): void },
 ): Promise<Listening> {
+  // Fails now, with a clear message, if the web app has not been built.
   readWebFile("index.html");
-  const backend = createLocalBackend(store, { canExecute: true, catalog: catalogOnThread(store) });
+  const project = folderProject(store, { canExecute: true, catalog: workerCatalog(store) });
   const token = randomBytes(24).toString("base64url");
-  const session = { label: withTilde(store.dir), canWrite: true, isSignedIn: false, token };
+  const caller = { label: withTilde(store.dir), canWrite: true, isSignedIn: false, token };
   const guard = every(loopbackHostOnly, sameOriginOnly, requireToken(token), (c, next) => {
-    c.set("backend", backend);
-    c.set("session", session);
+    c.set("project", project);
+    c.set("caller", caller);
     return next();
   });
 
@@ -32,8 +33,7 @@ export async function startLocalServer(
     port: server.port,
     async close() {
       withdraw();
-      await Promise.all([server.close(), releaseBackend(backend)]);
-      await backend.close();
+      await Promise.all([server.close(), project.close()]);
     },
   };
 }

@@ -1,77 +1,50 @@
-import { z } from "zod";
+import { OpenAPIHono, z } from "@hono/zod-openapi";
 import packageJson from "../../package.json" with { type: "json" };
-import type { Route } from "./route.ts";
+import type { AppEnv } from "./env.ts";
+import { HttpError } from "./http-error.ts";
+import { bodyAsJson } from "./request-body.ts";
+import { failure } from "./schemas.ts";
 
-const PATH_PARAMETER = /:(\w+)/g;
-const SCHEMAS_AT = "#/components/schemas/";
+/** The parts that route definitions share. Request validation and the OpenAPI document both come from those. */
 
-/** Zod spells out the range of a safe integer and the grammar of a time, which the type and format already say. */
-function omitImplied({ jsonSchema }: { jsonSchema: z.core.JSONSchema.BaseSchema }): void {
-  if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
-  if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
-  if (jsonSchema.format) delete jsonSchema.pattern;
+export type Api = OpenAPIHono<AppEnv>;
+
+export const BINARY = "application/octet-stream";
+
+/** Marks a route that belongs to the web app, and may change in any release. */
+export const INTERNAL = { "x-internal": true } as const;
+
+/** The `security` of a route that changes or executes something. Other routes have the document's default. */
+export const WRITE_ACCESS: Record<string, string[]>[] = [{ token: [] }, { key: [] }];
+
+export const runParams = z.object({ id: z.string() });
+
+const FAILURE = { description: "What went wrong", content: { "application/json": { schema: failure } } };
+
+/** An app whose routes answer 400 to a request that does not fit their definition. */
+export function createApi(): Api {
+  return new OpenAPIHono<AppEnv>({
+    defaultHook(result) {
+      if (result.success) return;
+      const part = result.target === "json" ? "body" : result.target;
+      const problems = result.error.issues.map(({ path, message }) => [...path, message].join(": "));
+      const hint = "/api/openapi.json describes what each route takes.";
+      throw new HttpError(
+        400,
+        "bad_input",
+        `The request's ${part} is not valid. ${problems.join("; ")}`,
+        hint,
+      );
+    },
+  });
 }
 
-const failure = z
-  .object({ error: z.object({ code: z.string(), message: z.string(), hint: z.string().optional() }) })
-  .meta({ id: "Failure" });
-
-export function openApiDocument(routes: readonly Route[]): object {
-  const schemas: Record<string, unknown> = {};
-
-  /** Schemas that have an id are moved to the document's components. */
-  function describe(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
-    const wrapped = z.toJSONSchema(z.object({ schema }), {
-      io: "input",
-      unrepresentable: "any",
-      override: omitImplied,
-    });
-    const { $defs, properties } = JSON.parse(JSON.stringify(wrapped).replaceAll("#/$defs/", SCHEMAS_AT));
-    Object.assign(schemas, $defs);
-    return properties.schema;
-  }
-
-  function contentOf(shape: z.ZodType | string[]) {
-    if (Array.isArray(shape)) return Object.fromEntries(shape.map((mediaType) => [mediaType, {}]));
-    return { "application/json": { schema: describe(shape) } };
-  }
-
-  function operationOf({ method, path, summary, query, body, reply, status = 200, isInternal }: Route) {
-    const { properties = {}, required = [] } = query ? describe(query) : {};
-    const isApi = path.startsWith("/api/");
-    return {
-      summary,
-      "x-internal": isInternal,
-      parameters: [
-        ...Array.from(path.matchAll(PATH_PARAMETER), ([, name]) => ({
-          name,
-          in: "path",
-          required: true,
-          schema: { type: "string" },
-        })),
-        ...Object.entries(properties).map(([name, schema]) => ({
-          name,
-          in: "query",
-          required: required.includes(name),
-          schema,
-        })),
-      ],
-      ...(body && { requestBody: { required: true, content: contentOf(body) } }),
-      responses: {
-        [status]: { description: summary, content: contentOf(reply) },
-        default: isApi
-          ? { description: "What went wrong", content: contentOf(failure) }
-          : { description: "A google.rpc.Status", content: contentOf(reply) },
-      },
-      security: [isApi && method !== "get" ? { token: [] } : {}, { key: [] }],
-    };
-  }
-
-  const paths: Record<string, object> = {};
-  for (const route of routes) {
-    const path = route.path.replace(PATH_PARAMETER, "{$1}");
-    paths[path] = { ...paths[path], [route.method]: operationOf(route) };
-  }
+export function openApiDocument(api: Api): object {
+  const document = api.getOpenAPI31Document({
+    openapi: "3.1.0",
+    info: { title: "Retake", version: packageJson.version },
+    security: [{}, { key: [] }],
+  });
   const securitySchemes = {
     token: {
       type: "apiKey",
@@ -81,10 +54,54 @@ export function openApiDocument(routes: readonly Route[]): object {
     },
     key: { type: "http", scheme: "bearer", description: "For `retake serve`: from `retake keys create`" },
   };
+  return { ...document, components: { ...document.components, securitySchemes } };
+}
+
+/** The `responses` of a route that answers with JSON. */
+export function jsonReply<Schema extends z.ZodType>(schema: Schema) {
+  return { 200: jsonContent(schema, "OK"), default: FAILURE };
+}
+
+/** The `responses` of a route that starts work and answers before it ends. */
+export function acceptedReply<Schema extends z.ZodType>(schema: Schema) {
+  return { 202: jsonContent(schema, "Started"), default: FAILURE };
+}
+
+/** The `responses` of a route whose handler builds the reply, in one of these media types. */
+export function rawReply(...mediaTypes: string[]) {
+  return { 200: rawContent(mediaTypes, "OK"), default: FAILURE };
+}
+
+/** The `body` of a route whose handler reads the request, in one of these media types. */
+export function rawBody(...mediaTypes: string[]) {
+  return { required: true, ...rawContent(mediaTypes, "The bytes") };
+}
+
+/** The fields of a route definition that takes a JSON body. */
+export function jsonRequest<Params extends z.ZodObject, Schema extends z.ZodType>(
+  params: Params,
+  schema: Schema,
+) {
   return {
-    openapi: "3.1.0",
-    info: { title: "Retake", version: packageJson.version },
-    paths,
-    components: { schemas, securitySchemes },
+    middleware: bodyAsJson,
+    request: { params, body: { required: true, content: { "application/json": { schema } } } },
   };
+}
+
+export function rawContent(mediaTypes: string[], description: string) {
+  return { description, content: Object.fromEntries(mediaTypes.map((type) => [type, {}])) };
+}
+
+/** A query parameter that is a number. `z.coerce` would be described as also accepting null. */
+export function numeric<Schema extends z.ZodNumber>(schema: Schema) {
+  return z.preprocess((value) => (typeof value === "string" ? Number(value) : value), schema);
+}
+
+/** A query parameter that may be given several times. */
+export function repeatable<Item extends z.ZodType>(item: Item) {
+  return z.preprocess((value) => [value].flat(), z.array(item).max(500)).optional();
+}
+
+function jsonContent<Schema extends z.ZodType>(schema: Schema, description: string) {
+  return { description, content: { "application/json": { schema } } };
 }

@@ -1,12 +1,13 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
-import type { Context } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import { systemCode } from "../base/errors.ts";
+import { tryParseJson } from "../base/json.ts";
 import { formatLimit } from "../interop/input/limits.ts";
-import type { AppEnv } from "./backend.ts";
+import type { AppEnv } from "./env.ts";
 import { HttpError } from "./http-error.ts";
 
-/** The body as it arrives. Bytes are counted, since a length need not be declared. */
+/** The body as it arrives. Bytes are counted, since a request need not declare its length. */
 export async function* bodyChunks(c: Context, maxBytes: number): AsyncGenerator<Uint8Array> {
   if (Number(c.req.header("Content-Length")) > maxBytes) throw tooLarge(maxBytes);
   let size = 0;
@@ -42,6 +43,19 @@ export async function readBody(c: Context<AppEnv>): Promise<Buffer> {
     throw new HttpError(400, "bad_input", "The request's body is not valid gzip");
   }
 }
+
+/**
+ * Prepares a JSON body for the route's validator, which would read it without a limit, not decompress it, and refuse
+ * the content type that `curl -d` sends.
+ */
+export const bodyAsJson: MiddlewareHandler<AppEnv> = async (c, next) => {
+  const body = (await readBody(c)).toString();
+  if (tryParseJson(body) === undefined)
+    throw new HttpError(400, "bad_input", "The request's body is not JSON");
+  const { url, method, signal } = c.req.raw;
+  c.req.raw = new Request(url, { method, signal, body, headers: { "Content-Type": "application/json" } });
+  await next();
+};
 
 function tooLarge(maxBytes: number): HttpError {
   return new HttpError(413, "too_large", `The request's body is over the limit of ${formatLimit(maxBytes)}`);

@@ -1,9 +1,10 @@
-import { z } from "zod";
+import { z } from "@hono/zod-openapi";
 import { GROUPINGS } from "../storage/catalog/types.ts";
+import { TAPE_STAGES } from "../storage/run-store.ts";
 
 /**
  * Replies, for the OpenAPI document. They name the fields that clients can rely on, and a reply may hold more.
- * The compiler holds each handler to its schema.
+ * The compiler checks each handler against its schema.
  */
 
 const text = z.string();
@@ -84,7 +85,11 @@ const headers = list(z.tuple([text, text]));
 const rawBody = z.union([z.object({ text }), z.object({ base64: text })]);
 const change = z.enum(["changed", "added", "removed"]);
 
-export const session = z.object({
+export const failure = z
+  .object({ error: z.object({ code: text, message: text, hint: text.optional() }) })
+  .meta({ id: "Failure" });
+
+export const caller = z.object({
   label: text.describe("The key's project, or the folder of the store"),
   canWrite: z.boolean(),
   token: text.optional().describe("What `retake ui` asks for as X-Retake-Token"),
@@ -209,4 +214,14 @@ export const job = z
       .nullable(),
     error: z.object({ message: text }).nullable(),
   })
-  .meta({ id: "Job", description: "Over once `result` or `error` is set" });
+  .meta({ id: "Job", description: "Ended once `result` or `error` is set" });
+
+export const sidecar = z.record(text, z.any());
+
+export const tapeStat = z.object({
+  id: text,
+  size: z.number().describe("The size of the plain tape, in bytes"),
+  checksum: z.number().describe("The CRC-32 of those bytes"),
+  stage: z.enum(TAPE_STAGES),
+  sidecar,
+});

@@ -31,14 +31,14 @@ export const securityHeaders: MiddlewareHandler = (c, next) => {
   return next();
 };
 
-/** A page whose name has been pointed at 127.0.0.1 still sends that name. Any port passes, for SSH tunnels. */
+/** Prevents DNS rebinding: a page whose host name resolves to 127.0.0.1 still sends that name. SSH tunnels need any port. */
 export const loopbackHostOnly: MiddlewareHandler = (c, next) => {
   if (LOOPBACK_HOST.test(hostOf(c))) return next();
   const hint = "Use the address that `retake ui` printed.";
   throw new HttpError(403, "wrong_host", "This server answers only to 127.0.0.1 and localhost", hint);
 };
 
-/** Refuses what a browser sends on behalf of another site. Programs send neither header, and pass. */
+/** Refuses what a browser sends on behalf of another site. Other clients send neither header, and are allowed. */
 export const sameOriginOnly: MiddlewareHandler = (c, next) => {
   const origin = c.req.header("Origin");
   const site = c.req.header("Sec-Fetch-Site") ?? "none";
@@ -50,8 +50,8 @@ export const sameOriginOnly: MiddlewareHandler = (c, next) => {
 };
 
 /**
- * Guards whatever changes or executes. Only a page of this origin, or a local program, can learn the token.
- * OTLP exporters cannot, so the intake relies on the other checks and on content types that no form can send.
+ * Guards the requests that change or execute something. Only a page of this origin, or a local program, can read the
+ * token. OTLP exporters cannot, so the intake relies on the other checks and on content types that no form can send.
  */
 export function requireToken(token: string): MiddlewareHandler {
   const expected = digest(token);

@@ -14,7 +14,7 @@ import { readHeader } from "./find-run.ts";
 import { linkedRuns } from "./linked-runs.ts";
 import { isWriterAlive } from "./liveness.ts";
 import { EMPTY_PREFIX, extend, isSamePrefix, PIECE_BYTES, type Prefix, prefixOf } from "./prefix.ts";
-import type { RunState, RunStore, Stage, TapeStat } from "./run-store.ts";
+import type { RunState, RunStore, TapeStage, TapeStat } from "./run-store.ts";
 import type { Store } from "./store.ts";
 
 export type ClosableCatalog = Catalog & { close(): Promise<void> };
@@ -76,7 +76,7 @@ export class FolderRunStore implements RunStore {
     }
   }
 
-  async append(id: string, after: Prefix, bytes: Buffer, stage: Stage): Promise<TapeStat | undefined> {
+  async append(id: string, after: Prefix, bytes: Buffer, stage: TapeStage): Promise<TapeStat | undefined> {
     const { folder } = this;
     const held = this.#stat(id);
     if (held?.stage === "sealed" || !isSamePrefix(held ?? EMPTY_PREFIX, after)) return undefined;
@@ -104,7 +104,7 @@ export class FolderRunStore implements RunStore {
 
   async remove(id: string): Promise<void> {
     this.#arriving.delete(id);
-    if (this.folder.has(id)) this.folder.remove(id);
+    if (isRunId(id)) this.folder.remove(id);
   }
 
   async close(): Promise<void> {
@@ -126,7 +126,7 @@ export class FolderRunStore implements RunStore {
 }
 
 /** The stage of the tape in a file. */
-export function stageOf(path: string): Stage {
+export function stageOf(path: string): TapeStage {
   const file = fileSource(path);
   try {
     if (isGzip(file.read(0, 2))) return "sealed";

@@ -20,7 +20,7 @@ export interface RunStore {
   localPath(id: string): Promise<string | undefined>;
   /**
    * The runs that this one started, directly or not, oldest first. The result is a function because few views need
-   * them, and a folder can then put off the search until one does.
+   * them, and a folder can then put off the search until one does. A database lists only what it has indexed.
    */
   linkedRuns(id: string): Promise<() => TapeHeader[]>;
   /** A folder for data that can be rebuilt from the tape, if this store has one. It is emptied with the run. */
@@ -34,7 +34,7 @@ export interface RunStore {
    * Adds to a plain tape, or starts one, and resolves once the bytes are durable. Adds nothing and resolves to
    * `undefined` if the tape is sealed, or is not exactly `after`.
    */
-  append(id: string, after: Prefix, bytes: Buffer, stage: Stage): Promise<TapeStat | undefined>;
+  append(id: string, after: Prefix, bytes: Buffer, stage: TapeStage): Promise<TapeStat | undefined>;
   /** Sets these fields of the run's sidecar, and keeps the others. */
   updateSidecar(id: string, fields: JsonObject): Promise<void>;
   remove(id: string): Promise<void>;
@@ -43,8 +43,8 @@ export interface RunStore {
 }
 
 /** `live`: still being written. `stopped`: the writer exited without sealing it. `sealed`: it will never change. */
-export const STAGES = ["live", "stopped", "sealed"] as const;
-export type Stage = (typeof STAGES)[number];
+export const TAPE_STAGES = ["live", "stopped", "sealed"] as const;
+export type TapeStage = (typeof TAPE_STAGES)[number];
 
 /** Whoever copies a live tape appends at least this often, if only zero bytes, to show that its writer is alive. */
 export const HEARTBEAT_MS = 15_000;
@@ -53,13 +53,13 @@ export interface RunState {
   /** Changes whenever the tape's bytes do. */
   version: string;
   /** A live tape only grows, so a reader can continue from where it stopped. */
-  stage: Stage;
+  stage: TapeStage;
   /** What was added after the run ended, such as tags. */
   sidecar: JsonObject;
 }
 
 export interface TapeStat extends Prefix {
   id: string;
-  stage: Stage;
+  stage: TapeStage;
   sidecar: JsonObject;
 }

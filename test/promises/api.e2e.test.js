@@ -47,8 +47,10 @@ test("the commands, flags and formats are as reported", async () => {
 test("the routes and their fields are as reported", async () => {
   const silent = new Proxy({}, { get: () => () => {} });
   const app = createTeamApp({
-    keys: new Proxy({}, { get: () => async () => ({ id: "key", project: "p", role: "read" }) }),
-    storage: { project: () => ({ backend: {} }) },
+    team: {
+      keys: { grantOfKey: async () => ({ id: "key", project: "p", role: "read" }) },
+      projects: { get: () => ({}) },
+    },
     log: silent,
     metrics: silent,
     requestsPerSecond: 10,

@@ -1,10 +1,10 @@
 /** An OpenAPI document as one line for each fact that a client may rely on, so that a break is a line that goes. */
-export function* routeFacts({ paths, components }) {
+export function* routeFacts({ paths, components, security }) {
   for (const [path, operations] of Object.entries(paths)) {
     for (const [method, operation] of Object.entries(operations)) {
       if (operation["x-internal"]) continue;
       yield `${method.toUpperCase()} ${path}`;
-      yield* indented(operationFacts(operation));
+      yield* indented(operationFacts({ security, ...operation }));
     }
   }
   for (const [name, schema] of Object.entries(components.schemas)) yield* schemaFacts(name, schema);
@@ -27,7 +27,9 @@ function* operationFacts({ security = [], parameters = [], requestBody, response
 function* schemaFacts(label, schema) {
   const { $ref, type, properties = {}, required = [], items, anyOf = [], description: _, ...limits } = schema;
   const kind = $ref?.split("/").at(-1) ?? [type ?? []].flat().join(" | ");
-  const stated = Object.entries(limits).map(([name, value]) => `${name} ${JSON.stringify(value)}`);
+  const stated = Object.entries(limits)
+    .sort()
+    .map(([name, value]) => `${name} ${JSON.stringify(value)}`);
   yield `${label}: ${[kind, ...stated].filter(Boolean).join(", ")}`.replace(/: $/, "");
   for (const [name, field] of Object.entries(properties)) {
     yield* indented(schemaFacts(name + (required.includes(name) ? "" : "?"), field));

@@ -12,9 +12,8 @@ import { join } from "node:path";
 import { createParser } from "eventsource-parser";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
-import { createApp, releaseBackend } from "../../src/server/app.ts";
-import { createLocalBackend } from "../../src/server/local-backend.ts";
-import { LocalCatalog } from "../../src/storage/catalog/local.ts";
+import { createApp } from "../../src/server/app.ts";
+import { folderProject } from "../../src/services/project/folder-project.ts";
 import { Store } from "../../src/storage/store.ts";
 import { sealTape } from "../../src/tape/seal.ts";
 import { createHeader } from "../../src/tape/writer.ts";
@@ -25,19 +24,15 @@ import { PATIENCE, serveUi } from "../support/ui.js";
 
 /** The app over a store, without a port and without the right to execute. */
 function appOver(dir) {
-  const store = new Store({ dir });
-  const backend = createLocalBackend(store, { canExecute: false, catalog: new LocalCatalog(store) });
+  const project = folderProject(new Store({ dir }));
   const app = createApp({
     guard(c, next) {
-      c.set("backend", backend);
-      c.set("session", { label: "test", canWrite: true, isSignedIn: false });
+      c.set("project", project);
+      c.set("caller", { label: "test", canWrite: true, isSignedIn: false });
       return next();
     },
   });
-  onTestFinished(async () => {
-    await releaseBackend(backend);
-    await backend.close();
-  });
+  onTestFinished(() => project.close());
   const request = (path, init) => app.request(`/api${path}`, init);
   return { request, get: async (path) => (await request(path)).json() };
 }
@@ -67,7 +62,7 @@ test("every JSON reply fits the OpenAPI document", async () => {
     expect(z.fromJSONSchema(JSON.parse(whole)).safeParse(body).error, template).toBeUndefined();
     checked.push(template);
   }
-  expect(checked).toHaveLength(14);
+  expect(checked).toHaveLength(15);
 });
 
 test("runs come in pages, with the parents of their forks, and bad parameters are named", async () => {

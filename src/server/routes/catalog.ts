@@ -1,17 +1,16 @@
-import { z } from "zod";
-import type { RunSummary } from "../../analysis/types.ts";
-import { type Catalog, GROUPINGS, type RunFilter } from "../../storage/catalog/types.ts";
-import type { RunList } from "../api-types.ts";
-import { bodyChunks } from "../request-body.ts";
-import { repeatable, route } from "../route.ts";
+import { createRoute, z } from "@hono/zod-openapi";
+import { runList, runStats, searchRuns } from "../../services/catalog.ts";
+import { GROUPINGS, type RunFilter } from "../../storage/catalog/types.ts";
+import { createApi, INTERNAL, jsonReply, numeric, repeatable } from "../openapi.ts";
 import * as schemas from "../schemas.ts";
 
-const MAX_ANCESTOR_LEVELS = 8;
-
 const time = z.iso.datetime({ offset: true }).transform(Date.parse).optional();
-const amount = z.coerce.number().min(0).optional();
-const limit = z.coerce.number().int().min(1).max(1000).default(100);
+const amount = numeric(z.number().min(0)).optional();
+const limit = numeric(z.int().min(1).max(1000)).default(100);
 const pattern = z.string().optional().describe("Exact, with * for any text");
+const parents = repeatable(z.string()).describe(
+  "Any of these runs. An empty value asks for runs that have none",
+);
 
 const filter = z.object({
   name: pattern,
@@ -25,91 +24,86 @@ const filter = z.object({
   maxCostUsd: amount,
   id: repeatable(z.string()),
   idPrefix: z.string().optional(),
-  forkOf: repeatable(z.string()),
-  startedBy: repeatable(z.string()),
+  forkOf: parents,
+  startedBy: parents,
 });
 
-export const catalogRoutes = [
-  route({
-    method: "get",
-    path: "/api/session",
-    summary: "What the caller may do",
-    reply: schemas.session,
-    handle: async (c) => c.var.session,
-  }),
-  route({
+export const catalogRoutes = createApi();
+
+catalogRoutes.openapi(
+  createRoute({
     method: "get",
     path: "/api/runs",
     summary: "A page of runs, newest first",
-    query: filter.extend({ limit, cursor: z.string().optional().describe("The `next` of the page before") }),
-    reply: schemas.runList,
-    async handle(c, { query: { limit, cursor, ...conditions } }): Promise<RunList> {
-      const { catalog } = c.var.backend;
-      const wanted = asFilter(conditions);
-      const { runs, next } = await catalog.runs({ ...wanted, limit, cursor });
-      return { runs, next, total: await catalog.count(wanted), ancestors: await ancestorsOf(catalog, runs) };
+    request: {
+      query: filter.extend({
+        limit,
+        cursor: z.string().optional().describe("The `next` of the page before"),
+      }),
     },
+    responses: jsonReply(schemas.runList),
   }),
-  route({
+  async (c) => c.json(await runList(c.var.project.store, asFilter(c.req.valid("query"))), 200),
+);
+
+catalogRoutes.openapi(
+  createRoute({
     method: "get",
     path: "/api/search",
     summary: "Full-text search that points to steps",
-    query: filter.extend({
-      text: z.string().max(1000),
-      limit,
-      offset: z.coerce.number().int().min(0).optional(),
-    }),
-    reply: schemas.searchPage,
-    handle: (c, { query }) => c.var.backend.catalog.search(asFilter(query)),
+    request: {
+      query: filter.extend({
+        text: z.string().max(1000),
+        limit,
+        offset: numeric(z.int().min(0)).optional(),
+      }),
+    },
+    responses: jsonReply(schemas.searchPage),
   }),
-  route({
+  async (c) => c.json(await searchRuns(c.var.project.store, asFilter(c.req.valid("query"))), 200),
+);
+
+catalogRoutes.openapi(
+  createRoute({
     method: "get",
     path: "/api/stats",
     summary: "Calls, tokens, cost, errors and latency, in groups",
-    query: filter.extend({ by: z.enum(GROUPINGS).default("model") }),
-    reply: schemas.stats,
-    handle: (c, { query }) => c.var.backend.catalog.stats(asFilter(query)),
+    request: { query: filter.extend({ by: z.enum(GROUPINGS).default("model") }) },
+    responses: jsonReply(schemas.stats),
   }),
-  route({
+  async (c) => c.json(await runStats(c.var.project.store, asFilter(c.req.valid("query"))), 200),
+);
+
+catalogRoutes.openapi(
+  createRoute({
     method: "get",
     path: "/api/facets",
-    summary: "The commonest values to filter by",
-    reply: schemas.facets,
-    isInternal: true,
-    handle: (c) => c.var.backend.catalog.facets(),
+    summary: "The most common values to filter by",
+    responses: jsonReply(schemas.facets),
+    ...INTERNAL,
   }),
-  route({
-    method: "post",
-    path: "/api/imports",
-    summary: "Import the runs in a file, sent as the body",
-    query: z.object({
-      name: z.string().max(255).default("upload").describe("What to call it. Never opened as a path"),
-    }),
-    body: ["application/octet-stream"],
-    reply: schemas.imported,
-    handle(c, { query: { name } }) {
-      const { importBytes } = c.var.limits;
-      return c.var.backend.importFile({ name, data: bodyChunks(c, importBytes) }, importBytes);
-    },
+  async (c) => c.json(await c.var.project.store.catalog.facets(), 200),
+);
+
+catalogRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/revision",
+    summary: "A value that changes whenever a run is added, changed or removed",
+    responses: jsonReply(z.object({ revision: z.string() })),
+    ...INTERNAL,
   }),
-];
+  async (c) => c.json({ revision: await c.var.project.store.catalog.revision() }, 200),
+);
 
-/** A parameter that is repeated has a singular name. */
-function asFilter<Query extends z.infer<typeof filter>>({ tag, id, ...rest }: Query) {
-  return { ...rest, tags: tag, ids: id } satisfies RunFilter;
-}
-
-/** The runs that these were forked from or started by, where they are not on the page themselves. */
-async function ancestorsOf(catalog: Catalog, runs: RunSummary[]): Promise<RunSummary[]> {
-  const known = new Set(runs.map(({ id }) => id));
-  const ancestors: RunSummary[] = [];
-  for (let level = 0, children = runs; level < MAX_ANCESTOR_LEVELS; level++) {
-    const parents = children.flatMap(({ forkedFrom, parent }) => (parent ?? forkedFrom)?.run ?? []);
-    const ids = [...new Set(parents)].filter((id) => !known.has(id));
-    if (ids.length === 0) break;
-    for (const id of ids) known.add(id);
-    children = (await catalog.runs({ ids, limit: ids.length })).runs;
-    ancestors.push(...children);
-  }
-  return ancestors;
+/** A repeated parameter has a singular name in a query, and a plural one in a filter. */
+function asFilter<Query extends z.infer<typeof filter>>({ tag, id, forkOf, startedBy, ...rest }: Query) {
+  const orNone = (ids: string[] | undefined) => (ids?.join() === "" ? null : ids);
+  return {
+    ...rest,
+    tags: tag,
+    ids: id,
+    forkOf: orNone(forkOf),
+    startedBy: orNone(startedBy),
+  } satisfies RunFilter;
 }

@@ -1,78 +1,91 @@
-import type { Context } from "hono";
-import { z } from "zod";
-import type { Json } from "../../base/json.ts";
-import type { AppEnv, Launcher } from "../backend.ts";
+import { createRoute, z } from "@hono/zod-openapi";
+import type { Jobs, JobView } from "../../services/project/jobs.ts";
+import type { Project } from "../../services/project/project.ts";
 import { HttpError } from "../http-error.ts";
-import { jobsOf } from "../jobs.ts";
-import { runsOf } from "../open-runs.ts";
-import { param, route } from "../route.ts";
+import { acceptedReply, createApi, jsonReply, jsonRequest, runParams, WRITE_ACCESS } from "../openapi.ts";
 import * as schemas from "../schemas.ts";
 
+const jobParams = z.object({ id: z.string() });
 const runTools = z.boolean().optional().describe("Let tools that were not captured run");
 
-export const jobRoutes = [
-  route({
-    method: "post",
-    path: "/api/runs/:id/forks",
-    summary: "Start a fork, with the run's recorded command",
-    body: z.strictObject({
-      at: z.int().min(1).describe("The first step that is not served from the tape"),
-      live: z.literal(true).describe("Confirms that models will be called and tools will run"),
-      name: z.string().min(1).max(200).optional(),
-      result: z
-        .custom<Json>()
-        .optional()
-        .describe("Answers that step. For a model: a string or { text, toolCalls }"),
-      fail: z.string().optional().describe("Fails that step with this message"),
-      model: z.string().min(1).optional(),
-      system: z.string().optional(),
-      runTools,
-    }),
-    reply: schemas.job,
-    status: 202,
-    async handle(c, { body: { live: _, ...options } }) {
-      const { launcher, id } = await launchable(c);
-      return jobsOf(c.var.backend).start("fork", id, (control) => launcher.fork(id, options, control));
-    },
-  }),
-  route({
-    method: "post",
-    path: "/api/runs/:id/replays",
-    summary: "Start a replay, with the run's recorded command",
-    body: z.strictObject({ runTools }),
-    reply: schemas.job,
-    status: 202,
-    async handle(c, { body }) {
-      const { launcher, id } = await launchable(c);
-      return jobsOf(c.var.backend).start("replay", id, (control) => launcher.replay(id, body, control));
-    },
-  }),
-  route({
-    method: "get",
-    path: "/api/jobs/:id",
-    summary: "How a fork or replay is going",
-    reply: schemas.job,
-    handle: (c) => jobsOf(c.var.backend).view(param(c, "id")),
-  }),
-  route({
-    method: "delete",
-    path: "/api/jobs/:id",
-    summary: "Stop a fork or replay",
-    reply: schemas.job,
-    async handle(c) {
-      const jobs = jobsOf(c.var.backend);
-      await jobs.stop(param(c, "id"));
-      return jobs.view(param(c, "id"));
-    },
-  }),
-];
+const forkBody = z.strictObject({
+  at: z.int().min(1).describe("The first step that is not served from the tape"),
+  live: z.literal(true).describe("Confirms that models will be called and tools will run"),
+  name: z.string().min(1).max(200).optional(),
+  result: z.any().optional().describe("Answers that step. For a model: a string or { text, toolCalls }"),
+  fail: z.string().optional().describe("Fails that step with this message"),
+  model: z.string().min(1).optional(),
+  system: z.string().optional(),
+  runTools,
+});
 
-/** The id is that of a stored run by the time it is returned, so it can never be taken for a path. */
-async function launchable(c: Context<AppEnv>): Promise<{ launcher: Launcher; id: string }> {
-  const { backend } = c.var;
-  const id = param(c, "id");
-  await runsOf(backend).stateOf(id);
-  if (backend.launcher) return { launcher: backend.launcher, id };
+export const jobRoutes = createApi();
+
+jobRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/runs/{id}/forks",
+    summary: "Start a fork, with the run's recorded command",
+    security: WRITE_ACCESS,
+    ...jsonRequest(runParams, forkBody),
+    responses: acceptedReply(schemas.job),
+  }),
+  async (c) => {
+    const { id } = c.req.valid("param");
+    const { live: _, ...options } = c.req.valid("json");
+    const jobs = await jobsFor(c.var.project, id);
+    return c.json(await jobs.fork(id, options), 202);
+  },
+);
+
+jobRoutes.openapi(
+  createRoute({
+    method: "post",
+    path: "/api/runs/{id}/replays",
+    summary: "Start a replay, with the run's recorded command",
+    security: WRITE_ACCESS,
+    ...jsonRequest(runParams, z.strictObject({ runTools })),
+    responses: acceptedReply(schemas.job),
+  }),
+  async (c) => {
+    const { id } = c.req.valid("param");
+    const jobs = await jobsFor(c.var.project, id);
+    return c.json(await jobs.replay(id, c.req.valid("json")), 202);
+  },
+);
+
+jobRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/jobs/{id}",
+    summary: "The state of a fork or replay",
+    request: { params: jobParams },
+    responses: jsonReply(schemas.job),
+  }),
+  (c) => c.json(found(c.var.project.jobs?.view(c.req.valid("param").id)), 200),
+);
+
+jobRoutes.openapi(
+  createRoute({
+    method: "delete",
+    path: "/api/jobs/{id}",
+    summary: "Stop a fork or replay",
+    security: WRITE_ACCESS,
+    request: { params: jobParams },
+    responses: jsonReply(schemas.job),
+  }),
+  async (c) => c.json(found(await c.var.project.jobs?.stop(c.req.valid("param").id)), 200),
+);
+
+/** Answers 404 for an unknown run, and then 403 on a server that executes nothing. */
+async function jobsFor({ runs, jobs }: Project, id: string): Promise<Jobs> {
+  await runs.stateOf(id);
+  if (jobs) return jobs;
   const hint = "Fetch the run with `retake pull`, then fork or replay it on your own machine.";
   throw new HttpError(403, "refused", "This server never executes anything", hint);
+}
+
+function found(job: JobView | undefined): JobView {
+  if (job) return job;
+  throw new HttpError(404, "unknown_job", "This server did not start that fork or replay");
 }

@@ -1,9 +1,9 @@
 import type { Context, Hono } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
-import type { AppEnv } from "../backend.ts";
+import { type Grant, type Keys, SIGN_IN_SECONDS } from "../../storage/sql/keys.ts";
+import type { AppEnv } from "../env.ts";
 import { HttpError } from "../http-error.ts";
 import { wholeBody } from "../request-body.ts";
-import { type Grant, type Keys, SESSION_SECONDS } from "./keys.ts";
 import { signInPage } from "./sign-in-page.ts";
 
 const COOKIE = "retake_session";
@@ -11,7 +11,7 @@ const MAX_FORM_BYTES = 16 * 1024;
 /** A path on this server. Browsers read `//host` and `/\host` as other sites. */
 const OWN_PATH = /^\/(?![/\\])[\x21-\x7e]*$/;
 
-/** What the request's key or session allows. `undefined` where it has neither, or one that is unknown or revoked. */
+/** What the request's key or sign-in cookie allows. `undefined` if it has neither, or the key is unknown or revoked. */
 export async function grantOf(c: Context, keys: Keys): Promise<Grant | undefined> {
   const header = c.req.header("Authorization");
   if (header !== undefined) {
@@ -19,10 +19,10 @@ export async function grantOf(c: Context, keys: Keys): Promise<Grant | undefined
     return key === undefined ? undefined : keys.grantOfKey(key);
   }
   const token = getCookie(c, COOKIE);
-  return token === undefined ? undefined : keys.grantOfSession(token);
+  return token === undefined ? undefined : keys.grantOfSignIn(token);
 }
 
-/** Sends a person to the sign-in page, and tells a program what to send. */
+/** Redirects a browser to the sign-in page, and answers any other client with 401. */
 export function askForKey(c: Context): Response {
   const { pathname, search } = new URL(c.req.url);
   const isPage = c.req.method === "GET" && c.req.header("Accept")?.includes("text/html");
@@ -34,7 +34,7 @@ export function askForKey(c: Context): Response {
   throw new HttpError(401, "no_key", "The access key is missing, unknown or revoked", hint);
 }
 
-export function addSessionRoutes(app: Hono<AppEnv>, keys: Keys): void {
+export function addSignInRoutes(app: Hono<AppEnv>, keys: Keys): void {
   app.get("/sign-in", (c) => signInPage(c, { next: ownPath(c.req.query("next")) }));
 
   app.post("/sign-in", async (c) => {
@@ -42,19 +42,19 @@ export function addSessionRoutes(app: Hono<AppEnv>, keys: Keys): void {
     const next = ownPath(form.get("next"));
     const grant = await keys.grantOfKey(form.get("key")?.trim() ?? "");
     if (!grant) return signInPage(c, { next, error: "That key is unknown, or has been revoked." });
-    setCookie(c, COOKIE, await keys.openSession(grant), {
+    setCookie(c, COOKIE, await keys.signIn(grant), {
       httpOnly: true,
-      // Lax, so that a colleague's link opens signed in. What other sites ask for is refused by its origin.
+      // Lax, so that a link from another site opens signed in. The origin check refuses other cross-site requests.
       sameSite: "Lax",
       secure: c.req.header("Origin")?.startsWith("https:") || c.req.header("X-Forwarded-Proto") === "https",
-      maxAge: SESSION_SECONDS,
+      maxAge: SIGN_IN_SECONDS,
     });
     return c.redirect(next, 303);
   });
 
   app.post("/sign-out", async (c) => {
     const token = deleteCookie(c, COOKIE);
-    if (token !== undefined) await keys.closeSession(token);
+    if (token !== undefined) await keys.signOut(token);
     return c.body(null, 204);
   });
 }

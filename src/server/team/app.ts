@@ -1,54 +1,44 @@
-import type { Context, MiddlewareHandler } from "hono";
+import type { MiddlewareHandler } from "hono";
 import { every, except } from "hono/combine";
 import { routePath } from "hono/route";
-import { createApp, MAX_BODY_BYTES, releaseBackend } from "../app.ts";
-import type { AppEnv } from "../backend.ts";
+import type { Team } from "../../services/project/team.ts";
+import type { Grant } from "../../storage/sql/keys.ts";
+import { createApp, MAX_BODY_BYTES } from "../app.ts";
+import type { AppEnv } from "../env.ts";
 import { HttpError } from "../http-error.ts";
 import { sameOriginOnly } from "../security.ts";
-import { addSessionRoutes, askForKey, grantOf } from "./access.ts";
-import type { Grant, Keys } from "./keys.ts";
+import { addSignInRoutes, askForKey, grantOf } from "./access.ts";
 import type { Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
 import { RateLimit } from "./rate-limit.ts";
-import type { Project, Storage } from "./storage.ts";
 import { tapeRoutes } from "./tape-routes.ts";
 
 const OPEN_PATHS = ["/healthz", "/sign-in"];
 
 export interface TeamAppOptions {
-  keys: Keys;
-  storage: Storage;
+  team: Team;
   log: Log;
   metrics: Metrics;
   maxBodyBytes: number | undefined;
   requestsPerSecond: number;
-  /** Throws where this replica should be sent nothing. */
-  checkHealth(): Promise<void>;
   isStopping(): boolean;
 }
 
-/** What the guard learned of a request, for its line in the log. */
-interface Visit {
+/** What the guard found out about a request, for the log. */
+interface RequestInfo {
   route: string;
   grant?: Grant | undefined;
 }
 
 /** The app of `retake ui` behind access keys, with the routes that only a team server has. */
 export function createTeamApp(options: TeamAppOptions) {
-  const { keys, storage, log, metrics } = options;
+  const { team, log, metrics } = options;
+  const { keys, projects } = team;
   const rateLimit = new RateLimit(options.requestsPerSecond);
-  const visits = new WeakMap<Request, Visit>();
-  const projects = new Map<string, Project>();
+  const requests = new WeakMap<Request, RequestInfo>();
 
-  function projectOf(c: Context<AppEnv>): Project {
-    const name = c.var.session.label;
-    const project = projects.get(name) ?? counted(storage.project(name), metrics);
-    projects.set(name, project);
-    return project;
-  }
-
-  const admit: MiddlewareHandler<AppEnv> = (c, next) => {
-    visits.set(c.req.raw, { route: routePath(c, -1) });
+  const refuseWhileStopping: MiddlewareHandler<AppEnv> = (c, next) => {
+    requests.set(c.req.raw, { route: routePath(c, -1) });
     if (options.isStopping()) throw new HttpError(503, "unavailable", "This server is shutting down");
     return next();
   };
@@ -56,7 +46,7 @@ export function createTeamApp(options: TeamAppOptions) {
   const requireKey: MiddlewareHandler<AppEnv> = async (c, next) => {
     const grant = await grantOf(c, keys);
     if (!grant) return askForKey(c);
-    visits.set(c.req.raw, { route: routePath(c, -1), grant });
+    requests.set(c.req.raw, { route: routePath(c, -1), grant });
 
     const waitSeconds = rateLimit.take(grant.id);
     if (waitSeconds > 0) {
@@ -73,28 +63,30 @@ export function createTeamApp(options: TeamAppOptions) {
         "Ask for one made with `--role write`.",
       );
     }
-    c.set("session", { label: grant.project, canWrite, isSignedIn: true });
-    c.set("backend", projectOf(c).backend);
+    c.set("caller", { label: grant.project, canWrite, isSignedIn: true });
+    c.set("project", projects.get(grant.project));
     return next();
   };
 
   const app = createApp({
     guard: every(
-      admit,
+      refuseWhileStopping,
       sameOriginOnly,
       except((c) => OPEN_PATHS.includes(c.req.path), requireKey),
     ),
-    routes: tapeRoutes(projectOf, metrics),
+    routes: [tapeRoutes(metrics)],
     maxBodyBytes: options.maxBodyBytes ?? MAX_BODY_BYTES,
     onFault: (error) => log.fault("a request failed", error),
   });
-  addSessionRoutes(app, keys);
+  addSignInRoutes(app, keys);
   app.get("/healthz", async (c) => {
-    await options.checkHealth();
+    await team.checkHealth();
     return c.text("ok\n");
   });
   app.get("/metrics", async (c) =>
-    c.text(metrics.text(await storage.backlog()), 200, { "Content-Type": "text/plain; version=0.0.4" }),
+    c.text(await metrics.text(await projects.backlog()), 200, {
+      "Content-Type": "text/plain; version=0.0.4",
+    }),
   );
 
   return {
@@ -102,7 +94,7 @@ export function createTeamApp(options: TeamAppOptions) {
       const started = performance.now();
       const response = await app.fetch(request);
       const ms = Math.round(performance.now() - started);
-      const { route = "/*", grant } = visits.get(request) ?? {};
+      const { route = "/*", grant } = requests.get(request) ?? {};
       const { method } = request;
       const { status } = response;
       metrics.noteRequest(method, route, status, ms / 1000);
@@ -111,16 +103,5 @@ export function createTeamApp(options: TeamAppOptions) {
       }
       return response;
     },
-    async close(): Promise<void> {
-      for (const { backend } of projects.values()) await releaseBackend(backend);
-    },
   };
-}
-
-function counted({ backend, archive }: Project, metrics: Metrics): Project {
-  const ingest: typeof backend.ingest = async (spans) => {
-    await backend.ingest(spans);
-    metrics.spans += spans.length;
-  };
-  return { archive, backend: { ...backend, ingest } };
 }

@@ -2,7 +2,7 @@ import { RetakeError, systemCode } from "../../base/errors.ts";
 
 type Fields = Record<string, string | number | undefined>;
 
-/** One JSON object a line. Nothing recorded, no query string and no key is ever given to it. */
+/** One JSON object a line. Callers must not pass recorded content, query strings or keys. */
 export class Log {
   readonly #write: (line: string) => void;
 
@@ -14,7 +14,7 @@ export class Log {
     this.#line("info", message, fields);
   }
 
-  /** An error's message may quote what it choked on, so only its kind and its place in the code are logged. */
+  /** Logs the error's name, code and stack frames. Its message is left out, since it may quote recorded content. */
   fault(message: string, error: unknown, fields: Fields = {}): void {
     const cause = error instanceof RetakeError ? (error.cause ?? error) : error;
     const { name, stack = "", message: text = "" } = cause instanceof Error ? cause : new Error();

@@ -1,4 +1,4 @@
-/** A bucket for each key, which holds one second's worth of requests. There are no more buckets than keys. */
+/** A token bucket for each valid access key, which holds one second's worth of requests. */
 export class RateLimit {
   readonly #perSecond: number;
   readonly #buckets = new Map<string, { tokens: number; at: number }>();

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Context } from "hono";
 import { html, raw } from "hono/html";
 
-/** The app's own files need a key, so this page carries all that it uses. The colours are those of web/. */
+/** The web app's files need a key, so this page has its styles inline. The colours match those in web/. */
 const STYLE = `
 :root { color-scheme: light dark; font: 13px/1.5 Inter, system-ui, sans-serif; }
 * { box-sizing: border-box; margin: 0; }

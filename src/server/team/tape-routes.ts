@@ -1,152 +1,142 @@
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
-import type { Context } from "hono";
-import { z } from "zod";
-import { RetakeError } from "../../base/errors.ts";
-import { isRunId } from "../../base/ids.ts";
-import type { Json } from "../../base/json.ts";
-import { withLinkedRuns } from "../../storage/catalog/pages.ts";
-import type { RunFilter } from "../../storage/catalog/types.ts";
-import { type Archive, type RemoteTape, STAGES } from "../../storage/remote/protocol.ts";
-import { bufferSource } from "../../tape/bytes.ts";
-import { isGzip } from "../../tape/members.ts";
-import { Tape } from "../../tape/tape.ts";
-import type { AppEnv } from "../backend.ts";
+import { createRoute, z } from "@hono/zod-openapi";
+import { findWithLinkedRuns, receiveTapePiece, requireTape } from "../../services/project/tape-transfer.ts";
+import { TAPE_STAGES } from "../../storage/run-store.ts";
 import { HttpError } from "../http-error.ts";
+import {
+  type Api,
+  BINARY,
+  createApi,
+  jsonReply,
+  jsonRequest,
+  numeric,
+  rawBody,
+  rawReply,
+  runParams,
+  WRITE_ACCESS,
+} from "../openapi.ts";
 import { readBody } from "../request-body.ts";
-import { param, type Route, route } from "../route.ts";
+import { sidecar, tapeStat } from "../schemas.ts";
 import type { Metrics } from "./metrics.ts";
-import type { Project } from "./storage.ts";
 
-const BYTES = "application/octet-stream";
-const SUGGESTIONS = 5;
+const count = numeric(z.int().min(0));
 
-const count = z.coerce.number().int().min(0);
-const sidecar = z.record(z.string(), z.custom<Json>());
-const remoteTape = z.object({
-  id: z.string(),
-  size: z.number().describe("Of the plain tape, in bytes"),
-  checksum: z.number().describe("Their CRC-32"),
-  stage: z.enum(STAGES),
-  sidecar,
-});
+/** The routes behind `retake push`, `retake pull` and background shipping. */
+export function tapeRoutes(metrics: Metrics): Api {
+  const routes = createApi();
 
-/** What `retake push`, `retake pull` and background shipping call. */
-export function tapeRoutes(projectOf: (c: Context<AppEnv>) => Project, metrics: Metrics): Route[] {
-  const held = (c: Context<AppEnv>) => heldTape(projectOf(c).archive, param(c, "id"));
-  return [
-    route({
+  routes.openapi(
+    createRoute({
       method: "get",
       path: "/api/tapes",
       summary: "The id of a run, and then those of the runs it started",
-      query: z.object({ run: z.string().min(1).describe("An id, a unique prefix, a name or `last`") }),
-      reply: z.object({ ids: z.array(z.string()) }),
-      async handle(c, { query }) {
-        const project = projectOf(c);
-        return { ids: await withLinkedRuns(project.backend.catalog, [await findRun(project, query.run)]) };
+      request: {
+        query: z.object({ run: z.string().min(1).describe("An id, a unique prefix, a name or `last`") }),
       },
+      responses: jsonReply(z.object({ ids: z.array(z.string()) })),
     }),
-    route({
+    async (c) =>
+      c.json({ ids: await findWithLinkedRuns(c.var.project.store, c.req.valid("query").run) }, 200),
+  );
+
+  routes.openapi(
+    createRoute({
       method: "get",
-      path: "/api/tapes/:id",
+      path: "/api/tapes/{id}",
       summary: "How much of a tape the server holds",
-      reply: remoteTape,
-      handle: held,
+      request: { params: runParams },
+      responses: jsonReply(tapeStat),
     }),
-    route({
+    async (c) => c.json(await requireTape(c.var.project.store, c.req.valid("param").id), 200),
+  );
+
+  routes.openapi(
+    createRoute({
       method: "get",
-      path: "/api/tapes/:id/bytes",
+      path: "/api/tapes/{id}/bytes",
       summary: "A few megabytes of a plain tape, from an offset on",
-      query: z.object({ offset: count.default(0) }),
-      reply: [BYTES],
-      async handle(c, { query }) {
-        const bytes = await projectOf(c).archive.read((await held(c)).id, query.offset);
-        c.header("Content-Type", BYTES);
-        if (!c.req.header("Accept-Encoding")?.includes("gzip")) return c.body(new Uint8Array(bytes));
-        c.header("Content-Encoding", "gzip");
-        return c.body(new Uint8Array(await promisify(gzip)(bytes, { level: 1 })));
-      },
+      request: { params: runParams, query: z.object({ offset: count.default(0) }) },
+      responses: rawReply(BINARY),
     }),
-    route({
+    async (c) => {
+      const { store, runs } = c.var.project;
+      const { id } = c.req.valid("param");
+      await runs.stateOf(id);
+      const bytes = await store.read(id, c.req.valid("query").offset);
+      c.header("Content-Type", BINARY);
+      if (!c.req.header("Accept-Encoding")?.includes("gzip")) return c.body(new Uint8Array(bytes), 200);
+      c.header("Content-Encoding", "gzip");
+      return c.body(new Uint8Array(await promisify(gzip)(bytes, { level: 1 })), 200);
+    },
+  );
+
+  routes.openapi(
+    createRoute({
       method: "post",
-      path: "/api/tapes/:id/bytes",
-      summary: "Add to a plain tape. 412 unless the server holds just `offset` bytes with that checksum",
-      query: z.object({ offset: count, checksum: count.max(2 ** 32 - 1), stage: z.enum(STAGES) }),
-      body: [BYTES],
-      reply: remoteTape,
-      async handle(c, { query: { offset, checksum, stage } }) {
-        const id = param(c, "id");
-        if (!isRunId(id)) throw new HttpError(400, "bad_input", `${JSON.stringify(id)} is not a run id`);
-        const bytes = await readBody(c);
-        if (offset === 0) checkStart(bytes);
-        const tape = await projectOf(c).archive.append(id, { size: offset, checksum }, bytes, stage);
-        if (!tape) throw new HttpError(412, "moved_on", `The server's tape of run ${id} does not end there`);
-        metrics.tapeBytes += bytes.length;
-        return tape;
+      path: "/api/tapes/{id}/bytes",
+      summary: "Add to a plain tape. 412 unless the server holds exactly `offset` bytes with that checksum",
+      security: WRITE_ACCESS,
+      request: {
+        params: runParams,
+        query: z.object({
+          offset: count,
+          checksum: numeric(
+            z
+              .int()
+              .min(0)
+              .max(2 ** 32 - 1),
+          ),
+          stage: z.enum(TAPE_STAGES),
+        }),
+        body: rawBody(BINARY),
       },
+      responses: jsonReply(tapeStat),
     }),
-    route({
+    async (c) => {
+      const { id } = c.req.valid("param");
+      const { offset, checksum, stage } = c.req.valid("query");
+      const bytes = await readBody(c);
+      const stat = await receiveTapePiece(c.var.project.store, id, { size: offset, checksum }, bytes, stage);
+      if (!stat) throw new HttpError(412, "moved_on", `The server's tape of run ${id} does not end there`);
+      metrics.tapeBytes.inc(bytes.length);
+      return c.json(stat, 200);
+    },
+  );
+
+  routes.openapi(
+    createRoute({
       method: "post",
-      path: "/api/tapes/:id/sidecar",
-      summary: "Set fields of what was learned about a run later, such as its tags",
-      body: sidecar,
-      reply: remoteTape,
-      async handle(c, { body }) {
-        await projectOf(c).archive.updateSidecar((await held(c)).id, body);
-        return held(c);
-      },
+      path: "/api/tapes/{id}/sidecar",
+      summary: "Set fields that were added after the run ended, such as its tags",
+      security: WRITE_ACCESS,
+      ...jsonRequest(runParams, sidecar),
+      responses: jsonReply(tapeStat),
     }),
-    route({
+    async (c) => {
+      const { store } = c.var.project;
+      const { id } = await requireTape(store, c.req.valid("param").id);
+      await store.updateSidecar(id, c.req.valid("json"));
+      return c.json(await requireTape(store, id), 200);
+    },
+  );
+
+  routes.openapi(
+    createRoute({
       method: "delete",
-      path: "/api/tapes/:id",
+      path: "/api/tapes/{id}",
       summary: "Remove a run",
-      reply: remoteTape,
-      async handle(c) {
-        const tape = await held(c);
-        await projectOf(c).archive.remove(tape.id);
-        return tape;
-      },
+      security: WRITE_ACCESS,
+      request: { params: runParams },
+      responses: jsonReply(tapeStat),
     }),
-  ];
-}
+    async (c) => {
+      const { store } = c.var.project;
+      const stat = await requireTape(store, c.req.valid("param").id);
+      await store.remove(stat.id);
+      return c.json(stat, 200);
+    },
+  );
 
-async function heldTape(archive: Archive, id: string): Promise<RemoteTape> {
-  const tape = isRunId(id) ? await archive.state(id) : undefined;
-  if (tape) return tape;
-  throw unknownRun(id);
-}
-
-/** As on the command line: an id, `last`, a name (its newest run), or a unique prefix of an id. */
-async function findRun({ archive, backend }: Project, run: string): Promise<string> {
-  const ids = async (filter: RunFilter, limit: number) =>
-    (await backend.catalog.runs({ ...filter, limit })).runs.map(({ id }) => id);
-  if (isRunId(run) && (await archive.state(run))) return run;
-  const [named] = await ids({ startedBy: null, name: run === "last" ? undefined : run }, 1);
-  if (named) return named;
-
-  const matches = isRunId(run) ? await ids({ idPrefix: run }, SUGGESTIONS) : [];
-  if (matches.length > 1) {
-    const hint = `Give more of it: ${matches.join(", ")}`;
-    throw new RetakeError("unknown_run", `"${run}" is the start of several run ids`, { hint });
-  }
-  if (matches[0]) return matches[0];
-  throw unknownRun(run);
-}
-
-function unknownRun(run: string): RetakeError {
-  return new RetakeError("unknown_run", `There is no run "${run}" in this key's project`, {
-    hint: "It may not have been pushed yet, or may belong to another project.",
-  });
-}
-
-/** Only the header is checked. Damage further on is kept as it is, and reported by whatever reads the tape. */
-function checkStart(bytes: Buffer): void {
-  if (isGzip(bytes) || !bytes.includes("\n")) {
-    throw new HttpError(
-      400,
-      "bad_input",
-      "A tape is sent as plain lines, and its first piece holds its whole header",
-    );
-  }
-  new Tape(bufferSource(bytes), "The request's body").close();
+  return routes;
 }

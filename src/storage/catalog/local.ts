@@ -1,29 +1,39 @@
+import pLimit from "p-limit";
 import { RetakeError } from "../../base/errors.ts";
 import { loadConfig } from "../config.ts";
 import type { Store } from "../store.ts";
-import { CatalogFile, isOutOfReach, type LocalDatabase, openInMemory } from "./local/catalog-file.ts";
+import { CatalogFile, isInaccessible, type LocalDatabase, openInMemory } from "./local/catalog-file.ts";
 import { LOCAL_PROJECT } from "./local/source.ts";
 import { type SyncOptions, sync } from "./local/sync.ts";
-import { catalogPart, type Sql } from "./sql/database.ts";
-import { type Depth, SqlCatalog } from "./sql/sql-catalog.ts";
-import { Turns } from "./turns.ts";
+import { catalogPart } from "./sql/database.ts";
+import { type Depth, sqlCatalog } from "./sql/sql-catalog.ts";
+import type { Catalog, RunFilter, RunQuery, SearchQuery, StatsQuery } from "./types.ts";
 
 type Options = Pick<SyncOptions, "onProgress">;
 
-/** The catalog of a store, in a SQLite file beside its tapes. It is only a cache, and never the reason for a failure. */
-export class LocalCatalog extends SqlCatalog {
+/** The catalog of a store, in a SQLite file beside its tapes. It is a cache: a damaged one is rebuilt. */
+export class LocalCatalog implements Catalog {
   readonly #store: Store;
   readonly #file: CatalogFile;
   readonly #options: Options;
-  readonly #turns = new Turns();
+  readonly #lock = pLimit(1);
+  readonly #queries = sqlCatalog(LOCAL_PROJECT, (depth, read) =>
+    this.#use(depth, (database) => read(catalogPart(database))),
+  );
   #open: { database: LocalDatabase; identity: string } | undefined;
 
   constructor(store: Store, options: Options = {}) {
-    super(LOCAL_PROJECT);
     this.#store = store;
     this.#file = new CatalogFile(store);
     this.#options = options;
   }
+
+  runs = (query: RunQuery) => this.#queries.runs(query);
+  count = (filter: RunFilter) => this.#queries.count(filter);
+  search = (query: SearchQuery) => this.#queries.search(query);
+  stats = (query: StatsQuery) => this.#queries.stats(query);
+  facets = () => this.#queries.facets();
+  revision = () => this.#queries.revision();
 
   /** The tapes that are left out because they cannot be read. */
   unreadable(): Promise<{ id: string; problem: string }[]> {
@@ -39,14 +49,10 @@ export class LocalCatalog extends SqlCatalog {
   }
 
   close(): Promise<void> {
-    return this.#turns.take(() => this.#release());
+    return this.#lock(() => this.#release());
   }
 
-  protected whenFresh<Result>(depth: Depth, read: (sql: Sql) => Promise<Result>): Promise<Result> {
-    return this.#use(depth, (database) => read(catalogPart(database)));
-  }
-
-  /** Tries the file, then a new one in its place, and where neither will do builds the catalog in memory. */
+  /** Tries the existing file, then a rebuilt one, and last a catalog in memory. */
   #use<Result>(depth: Depth, read: (database: LocalDatabase) => Promise<Result>): Promise<Result> {
     const attempt = async (open: () => Promise<LocalDatabase>) => {
       if (this.#open?.identity !== this.#file.identity()) await this.#release();
@@ -59,14 +65,14 @@ export class LocalCatalog extends SqlCatalog {
       return this.#file.open();
     };
 
-    return this.#turns.take(async () => {
+    return this.#lock(async () => {
       for (const open of [() => this.#file.open(), rebuild]) {
         try {
           return await attempt(open);
         } catch (error) {
           if (error instanceof RetakeError) throw error;
           await this.#release();
-          if (isOutOfReach(error)) break;
+          if (isInaccessible(error)) break;
         }
       }
       return attempt(openInMemory);

@@ -1,30 +1,28 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import { messageOf, RetakeError } from "../../base/errors.ts";
-import { isRunId } from "../../base/ids.ts";
 import { isRecord, type JsonObject, tryParseJson } from "../../base/json.ts";
-import { type Archive, type Prefix, type RemoteTape, STAGES, type Stage } from "./protocol.ts";
 
 const REQUEST_TIMEOUT_MS = 30_000;
-const PASSING_FAULTS = [429, 502, 503, 504];
+const TRANSIENT_STATUSES = [429, 502, 503, 504];
 const HEADER_SAFE = /^[\x21-\x7e]+$/;
 
 export interface ClientOptions {
   url?: string | undefined;
   key?: string | undefined;
-  /** How long to keep trying a server that is busy or away. One that has never answered gets a single try. */
+  /** How long to retry while the server is busy or down. A server that has never answered is tried once. */
   patienceMs: number;
 }
 
-interface Reply {
+export interface Reply {
   status: number;
   body: Buffer;
   retryAfterMs: number;
 }
 
-/** The tape routes of a team server. Every request may safely be sent twice. */
-export class RemoteClient implements Archive {
-  /** Without any user name or password, so that it may be shown. */
+/** Requests to a team server's API, with retries. Every request must be safe to send twice. */
+export class ApiClient {
+  /** Without any user name or password, so that it can be shown. */
   readonly url: string;
   readonly #key: string;
   readonly #patienceMs: number;
@@ -51,38 +49,8 @@ export class RemoteClient implements Archive {
     this.#patienceMs = patienceMs;
   }
 
-  /** The ids of the run that `run` names, and then of those it started. */
-  async find(run: string): Promise<string[]> {
-    const { ids } = fieldsIn(await this.#send("GET", `?${new URLSearchParams({ run })}`));
-    const isId = (id: unknown): id is string => typeof id === "string" && isRunId(id);
-    if (Array.isArray(ids) && ids.every(isId)) return ids;
-    throw this.#notRetake();
-  }
-
-  async state(id: string): Promise<RemoteTape | undefined> {
-    const reply = await this.#send("GET", `/${id}`, { expected: 404 });
-    return reply.status === 404 ? undefined : this.#tape(id, reply);
-  }
-
-  async append(id: string, after: Prefix, bytes: Buffer, stage: Stage): Promise<RemoteTape | undefined> {
-    const path = `/${id}/bytes?offset=${after.size}&checksum=${after.checksum}&stage=${stage}`;
-    const reply = await this.#send("POST", path, { body: bytes, expected: 412 });
-    return reply.status === 412 ? undefined : this.#tape(id, reply);
-  }
-
-  async read(id: string, offset: number): Promise<Buffer> {
-    return (await this.#send("GET", `/${id}/bytes?offset=${offset}`)).body;
-  }
-
-  async updateSidecar(id: string, fields: JsonObject): Promise<void> {
-    await this.#send("POST", `/${id}/sidecar`, { body: Buffer.from(JSON.stringify(fields)) });
-  }
-
-  async remove(id: string): Promise<void> {
-    await this.#send("DELETE", `/${id}`, { expected: 404 });
-  }
-
-  async #send(method: string, path: string, { body, expected }: { body?: Buffer; expected?: number } = {}) {
+  /** `path` is below `/api`. A failure throws, unless its status is `expected`. */
+  async send(method: string, path: string, { body, expected }: { body?: Buffer; expected?: number } = {}) {
     const compressed = body && gzipSync(body, { level: 1 });
     for (let waited = 0, pause = 100; ; pause = Math.min(pause * 2, 2000)) {
       const reply = await this.#attempt(method, path, compressed);
@@ -100,11 +68,11 @@ export class RemoteClient implements Archive {
 
   async #attempt(method: string, path: string, body: Buffer | undefined): Promise<Reply | RetakeError> {
     try {
-      const response = await fetch(`${this.url}/api/tapes${path}`, {
+      const response = await fetch(`${this.url}/api${path}`, {
         method,
         body,
         headers: { Authorization: `Bearer ${this.#key}`, ...(body && { "Content-Encoding": "gzip" }) },
-        // The key and the tape go only where they were told to.
+        // A redirect could send the key and the tape to another host.
         redirect: "manual",
         signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
       });
@@ -117,7 +85,7 @@ export class RemoteClient implements Archive {
         "unavailable",
         `Cannot reach ${this.url}: ${messageOf(cause) || "no connection"}`,
         {
-          hint: "Check RETAKE_URL and that the server is up. The same command then goes on from where it stopped.",
+          hint: "Check RETAKE_URL and that the server is up. The same command then resumes where it stopped.",
           cause,
         },
       );
@@ -129,29 +97,19 @@ export class RemoteClient implements Archive {
     if (status < 300) return undefined;
     const { error } = fieldsIn(reply);
     const stated = isRecord(error) ? error : undefined;
-    // `retake ui` has no routes for tapes, and a team server none below a page's address.
-    if (stated?.code === "not_found") return this.#notRetake(status);
+    // The address is that of `retake ui`, which has no tape routes, or of a page on a team server.
+    if (stated?.code === "not_found") return this.notRetake(status);
     if (stated && status === expected) return undefined;
-    const isPassing = PASSING_FAULTS.includes(status);
-    if (!stated && !isPassing) return this.#notRetake(status);
+    const isTransient = TRANSIENT_STATUSES.includes(status);
+    if (!stated && !isTransient) return this.notRetake(status);
     const message = `${this.url}: ${stated?.message ?? `HTTP ${status}`}`;
     const hint = typeof stated?.hint === "string" ? stated.hint : undefined;
-    if (isPassing) return new RetakeError("unavailable", message, { hint });
+    if (isTransient) return new RetakeError("unavailable", message, { hint });
     return new RetakeError(status === 401 || status === 403 ? "bad_usage" : "bad_input", message, { hint });
   }
 
-  #tape(id: string, reply: Reply): RemoteTape {
-    const tape = fieldsIn(reply);
-    const isValid =
-      tape.id === id &&
-      Number.isSafeInteger(tape.size) &&
-      STAGES.includes(tape.stage as Stage) &&
-      isRecord(tape.sidecar);
-    if (!isValid) throw this.#notRetake();
-    return tape as unknown as RemoteTape;
-  }
-
-  #notRetake(status?: number): RetakeError {
+  /** The error for a reply that no team server would give. */
+  notRetake(status?: number): RetakeError {
     const message = `${this.url} does not answer as a Retake team server${status ? ` (HTTP ${status})` : ""}`;
     return new RetakeError("bad_usage", message, {
       hint: "RETAKE_URL is the address that `retake serve` printed.",
@@ -159,8 +117,8 @@ export class RemoteClient implements Archive {
   }
 }
 
-/** None where the body is not a JSON object. */
-function fieldsIn({ body }: Reply): JsonObject {
+/** Empty where the body is not a JSON object. */
+export function fieldsIn({ body }: Reply): JsonObject {
   const parsed = tryParseJson(body.toString());
   return isRecord(parsed) ? parsed : {};
 }

@@ -1,33 +1,35 @@
 import { statSync } from "node:fs";
-import { RetakeError } from "../../base/errors.ts";
+import pLimit from "p-limit";
 import { tryReadHeader } from "../find-run.ts";
+import { FolderRunStore } from "../folder-run-store.ts";
 import { readJournal } from "../journal.ts";
+import { pushRun } from "../push.ts";
+import { HEARTBEAT_MS, type RunStore, type TapeStat } from "../run-store.ts";
 import type { Store } from "../store.ts";
-import { type Archive, HEARTBEAT_MS, type RemoteTape } from "./protocol.ts";
-import { pushTape } from "./push.ts";
+import { isUnavailable } from "../unavailable.ts";
 
 const PUSHES_AT_ONCE = 4;
 /** A run whose tape has not appeared by then was never started, or has been removed. */
 const FORGET_AFTER_MS = 24 * 3600_000;
 
 interface Followed {
-  remote?: RemoteTape | undefined;
-  /** The tape's size and time at the last push, and when that was. */
+  remote?: TapeStat | undefined;
+  /** The file's size and modification time at the last push. */
   stamp?: string;
   pushedAt: number;
 }
 
-/** Keeps a server up to date with some of a store's runs, and with those that they start. */
+/** Keeps another store up to date with some of a folder's runs, and with the runs that they start. */
 export class Follower {
-  readonly #store: Store;
-  readonly #archive: Archive;
+  readonly #from: FolderRunStore;
+  readonly #to: RunStore;
   readonly #runs = new Map<string, Followed>();
   #journalEnd: number;
 
   /** `journalFrom` is the journal's size before the first run that will be followed began. */
-  constructor(store: Store, archive: Archive, journalFrom: number) {
-    this.#store = store;
-    this.#archive = archive;
+  constructor(folder: Store, to: RunStore, journalFrom: number) {
+    this.#from = new FolderRunStore(folder);
+    this.#to = to;
     this.#journalEnd = journalFrom;
   }
 
@@ -35,45 +37,46 @@ export class Follower {
     if (!this.#runs.has(id)) this.#runs.set(id, { pushedAt: Date.now() });
   }
 
-  /** Sends what is new. Throws at the first failure. A run that failed for good is then no longer followed. */
+  /** Pushes what is new, unless the server is down, and throws the first failure. A run that it refuses is dropped. */
   async push(onPiece: () => void): Promise<void> {
     this.#followLinked();
-    const waiting = [...this.#runs];
-    const work = async () => {
-      for (let next = waiting.shift(); next; next = waiting.shift()) await this.#pushOne(...next, onPiece);
-    };
-    const results = await Promise.allSettled(Array.from({ length: PUSHES_AT_ONCE }, work));
-    for (const result of results) if (result.status === "rejected") throw result.reason;
+    const limit = pLimit(PUSHES_AT_ONCE);
+    const failures: unknown[] = [];
+    await limit.map([...this.#runs], async ([id, run]) => {
+      if (!failures.some(isUnavailable))
+        await this.#pushOne(id, run, onPiece).catch((error) => failures.push(error));
+    });
+    if (failures.length > 0) throw failures[0];
   }
 
   async #pushOne(id: string, run: Followed, onPiece: () => void): Promise<void> {
-    const stat = statSync(this.#store.tapePath(id), { throwIfNoEntry: false });
+    const file = statSync(this.#from.folder.tapePath(id), { throwIfNoEntry: false });
     const idleMs = Date.now() - run.pushedAt;
-    if (!stat?.size) {
+    if (!file?.size) {
       if (run.remote || idleMs > FORGET_AFTER_MS) this.#runs.delete(id);
       return;
     }
-    const stamp = `${stat.size}:${stat.mtimeMs}`;
+    const stamp = `${file.size}:${file.mtimeMs}`;
     if (stamp === run.stamp && (idleMs < HEARTBEAT_MS || run.remote?.stage !== "live")) return;
     try {
-      const { remote } = await pushTape(this.#store, id, this.#archive, { last: run.remote, onPiece });
+      const { stat: remote } = await pushRun(this.#from, this.#to, id, { last: run.remote, onPiece });
       Object.assign(run, { remote, stamp, pushedAt: Date.now() });
       if (remote.stage !== "sealed") return;
-      // It may have started another while its own tape was on the way.
+      // The run may have started another run during this push.
       this.#followLinked();
       this.#runs.delete(id);
     } catch (error) {
-      if (!(error instanceof RetakeError && error.code === "unavailable")) this.#runs.delete(id);
+      if (!isUnavailable(error)) this.#runs.delete(id);
       throw error;
     }
   }
 
   #followLinked(): void {
-    const { entries, end } = readJournal(this.#store.journalPath, this.#journalEnd);
+    const { entries, end } = readJournal(this.#from.folder.journalPath, this.#journalEnd);
     this.#journalEnd = end;
     for (const entry of entries) {
       const parent =
-        entry.op === "add" && entry.linked ? tryReadHeader(this.#store, entry.id)?.parent : undefined;
+        entry.op === "add" && entry.linked ? tryReadHeader(this.#from.folder, entry.id)?.parent : undefined;
       if (parent && this.#runs.has(parent.run)) this.follow(entry.id);
     }
   }

@@ -2,8 +2,8 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { decodeTraces } from "../../../src/interop/otlp/intake.ts";
-import { localIngest } from "../../../src/server/local-ingest.ts";
 import { inspectRun } from "../../../src/services/inspect.ts";
+import { folderProject } from "../../../src/services/project/folder-project.ts";
 import { Store } from "../../../src/storage/store.ts";
 import { compressMember } from "../../../src/tape/members.ts";
 import { createImporter, fromLines, storedText, toLines } from "../support.js";
@@ -50,7 +50,7 @@ test("a file with every span replaces the earlier spans", async () => {
 test("spans from files and over HTTP join", async () => {
   const { add, store } = createJoiner();
   await add(FIRST);
-  await localIngest(store)(decodeTraces(Buffer.from(fileOf(TOOL)), "json").spans);
+  await folderProject(store).ingest(decodeTraces(Buffer.from(fileOf(TOOL)), "json").spans);
   expect((await add(SECOND)).totals).toMatchObject({ modelCalls: 2, toolCalls: 1, inputTokens: 30 });
 });
 

@@ -1,4 +1,4 @@
-import type { ErrorBody } from "../../../src/server/http-error.ts";
+import type { ErrorBody } from "../../../src/server/api-types.ts";
 import { isExport, readEmbedded } from "./embedded.ts";
 
 export class ApiError extends Error {

@@ -2,13 +2,7 @@ import { messagesAt } from "../../../src/analysis/history/rebuild.ts";
 import type { OutlineHead } from "../../../src/analysis/paged-outline.ts";
 import type { RawBody, RawExchange } from "../../../src/analysis/types.ts";
 import type { ExportedStep } from "../../../src/interop/html/contents.ts";
-import type {
-  FoundSteps,
-  RunView,
-  SessionView,
-  StepDetail,
-  StepPage,
-} from "../../../src/server/api-types.ts";
+import type { Caller, FoundSteps, RunView, StepDetail, StepPage } from "../../../src/server/api-types.ts";
 import type { StoredBody } from "../../../src/tape/events.ts";
 import type { ToolDefinition } from "../../../src/tape/messages.ts";
 
@@ -23,7 +17,7 @@ export const exportedRunId = head?.summary.id;
 
 export function readEmbedded(
   address: string,
-): SessionView | RunView | StepPage | FoundSteps | StepDetail | RawExchange | null | undefined {
+): Caller | RunView | StepPage | FoundSteps | StepDetail | RawExchange | null | undefined {
   const { pathname, searchParams } = new URL(address, "http://app");
   const [, section, , steps, n, view] = pathname.split("/");
   if (section === "session") return { label: "Exported run", canWrite: false, isSignedIn: false };

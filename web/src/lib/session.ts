@@ -1,6 +1,6 @@
-import type { SessionView } from "../../../src/server/api-types.ts";
+import type { Caller } from "../../../src/server/api-types.ts";
 import { type Loaded, useApi } from "./queries.ts";
 
-export function useSession(): Loaded<SessionView> {
+export function useSession(): Loaded<Caller> {
   return useApi("/session");
 }

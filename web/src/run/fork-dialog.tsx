@@ -1,8 +1,7 @@
 import { Radio } from "lucide-react";
 import { type SubmitEvent, useState } from "react";
 import { count } from "../../../src/base/format.ts";
-import type { ForkDefaults, JobView } from "../../../src/server/api-types.ts";
-import type { ForkOptions } from "../../../src/server/backend.ts";
+import type { ForkDefaults, ForkJobOptions, JobView } from "../../../src/server/api-types.ts";
 import { type ApiError, asApiError, send } from "../lib/api.ts";
 import { useApi } from "../lib/queries.ts";
 import { navigate, withQuery } from "../lib/router.tsx";
@@ -36,7 +35,7 @@ export function ForkDialog(props: Props) {
 function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults: ForkDefaults }) {
   const [original] = useState(() => draftOf(defaults));
   const [draft, setDraft] = useState(original);
-  const [request, setRequest] = useState<ForkOptions>();
+  const [request, setRequest] = useState<ForkJobOptions>();
   const [isStarting, setStarting] = useState(false);
   const [error, setError] = useState<ApiError>();
 
@@ -158,7 +157,7 @@ function Confirmation({
   command,
   skippedTools,
 }: {
-  request: ForkOptions;
+  request: ForkJobOptions;
   command: string[];
   skippedTools: string[];
 }) {

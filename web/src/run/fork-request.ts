@@ -1,5 +1,5 @@
 import type { Json } from "../../../src/base/json.ts";
-import type { ForkOptions } from "../../../src/server/backend.ts";
+import type { ForkJobOptions } from "../../../src/server/api-types.ts";
 
 export type Treatment = "live" | "result" | "fail";
 
@@ -21,7 +21,7 @@ export function forkRequest(
   step: { n: number; kind: string },
   draft: ForkDraft,
   original: ForkDraft,
-): ForkOptions {
+): ForkJobOptions {
   const model = draft.model.trim();
   return {
     at: step.n,

@@ -1,7 +1,7 @@
 import { Check, Upload, X } from "lucide-react";
 import { createContext, type DragEvent, type ReactNode, use, useRef, useState } from "react";
 import { plural } from "../../../src/base/format.ts";
-import type { Imported } from "../../../src/server/backend.ts";
+import type { Imported } from "../../../src/server/api-types.ts";
 import { type ApiError, asApiError, send } from "../lib/api.ts";
 import { runTitle } from "../lib/format.ts";
 import { refresh } from "../lib/queries.ts";

@@ -68,7 +68,7 @@ export function openInMemory(): Promise<LocalDatabase> {
 }
 
 /** The file is sound, but cannot be used from here or now. Rebuilding it would not help. */
-export function isOutOfReach(error: unknown): boolean {
+export function isInaccessible(error: unknown): boolean {
   return /^(SQLITE_(READONLY|FULL|CANTOPEN|PERM)|E[A-Z]+$)/.test(systemCode(error) ?? "");
 }
 

@@ -1,42 +1,22 @@
-import type { Catalog, RunFilter, RunQuery, SearchQuery, StatsQuery } from "../types.ts";
+import type { Catalog } from "../types.ts";
 import type { Sql } from "./database.ts";
 import { countRuns, selectFacets, selectHits, selectRevision, selectRuns } from "./read.ts";
 import { selectStats } from "./stats.ts";
 
-/** Text costs the most to index, so it is brought up to date only for a search. */
+/** How much must be indexed. Text costs the most, so only a search asks for it. */
 export type Depth = "runs" | "text";
 
-/** The queries, which are the same wherever the tapes are. A subclass keeps the tables in step with them. */
-export abstract class SqlCatalog implements Catalog {
-  protected readonly project: string;
+/** Brings the tables up to date with the tapes, and then calls `read`. */
+export type WhenIndexed = <Result>(depth: Depth, read: (sql: Sql) => Promise<Result>) => Promise<Result>;
 
-  constructor(project: string) {
-    this.project = project;
-  }
-
-  protected abstract whenFresh<Result>(depth: Depth, read: (sql: Sql) => Promise<Result>): Promise<Result>;
-
-  runs(query: RunQuery) {
-    return this.whenFresh("runs", (sql) => selectRuns(sql, this.project, query));
-  }
-
-  count(filter: RunFilter) {
-    return this.whenFresh("runs", (sql) => countRuns(sql, this.project, filter));
-  }
-
-  search(query: SearchQuery) {
-    return this.whenFresh("text", (sql) => selectHits(sql, this.project, query));
-  }
-
-  stats(query: StatsQuery) {
-    return this.whenFresh("runs", (sql) => selectStats(sql, this.project, query));
-  }
-
-  facets() {
-    return this.whenFresh("runs", (sql) => selectFacets(sql, this.project));
-  }
-
-  revision() {
-    return this.whenFresh("runs", (sql) => selectRevision(sql, this.project));
-  }
+/** The catalog's queries, which are the same wherever the tapes are kept. */
+export function sqlCatalog(project: string, whenIndexed: WhenIndexed): Catalog {
+  return {
+    runs: (query) => whenIndexed("runs", (sql) => selectRuns(sql, project, query)),
+    count: (filter) => whenIndexed("runs", (sql) => countRuns(sql, project, filter)),
+    search: (query) => whenIndexed("text", (sql) => selectHits(sql, project, query)),
+    stats: (query) => whenIndexed("runs", (sql) => selectStats(sql, project, query)),
+    facets: () => whenIndexed("runs", (sql) => selectFacets(sql, project)),
+    revision: () => whenIndexed("runs", (sql) => selectRevision(sql, project)),
+  };
 }

@@ -1,0 +1,27 @@
+import { loadConfig } from "../../storage/config.ts";
+import { type ClosableCatalog, FolderRunStore } from "../../storage/folder-run-store.ts";
+import { FolderSpanLogs } from "../../storage/folder-span-logs.ts";
+import type { Store } from "../../storage/store.ts";
+import { traceBuilder } from "./ingest.ts";
+import { Project, type ProjectOptions } from "./project.ts";
+
+interface FolderProjectOptions extends Pick<ProjectOptions, "onIngest"> {
+  /** Allows forks and replays. */
+  canExecute?: boolean;
+  /** By default the folder is indexed in the calling thread. */
+  catalog?: ClosableCatalog;
+}
+
+/** The project that a store's folder holds. */
+export function folderProject(
+  folder: Store,
+  { canExecute, catalog, onIngest }: FolderProjectOptions = {},
+): Project {
+  return new Project({
+    store: new FolderRunStore(folder, catalog),
+    spanLogs: new FolderSpanLogs(folder, traceBuilder(loadConfig)),
+    config: loadConfig,
+    executeFrom: canExecute ? folder : undefined,
+    onIngest,
+  });
+}

@@ -1,0 +1,25 @@
+import { wholeLinesSize } from "../../storage/prefix.ts";
+import type { ByteSource } from "../../tape/bytes.ts";
+import type { Tape } from "../../tape/tape.ts";
+
+/** A live tape's bytes across snapshots, so that one reader keeps its index while the tape grows. */
+export class GrowingSource implements ByteSource {
+  size = 0;
+  #snapshot: Tape | undefined;
+
+  /** Switches to a newer snapshot, and closes the previous one. A live tape's incomplete last line is left out. */
+  advance(snapshot: Tape, isLive: boolean): void {
+    this.#snapshot?.close();
+    this.#snapshot = snapshot;
+    this.size = (isLive && wholeLinesSize(snapshot.bytes)) || snapshot.bytes.size;
+  }
+
+  read(offset: number, length: number): Buffer {
+    const available = Math.min(length, this.size - offset);
+    return this.#snapshot && available > 0 ? this.#snapshot.bytes.read(offset, available) : Buffer.alloc(0);
+  }
+
+  close(): void {
+    this.#snapshot?.close();
+  }
+}

@@ -1,0 +1,83 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { type ImportOptions, importRuns } from "../../interop/import.ts";
+import { type InputSource, openInput } from "../../interop/input/open-input.ts";
+import { otlpImporter } from "../../interop/otlp/importer.ts";
+import { FolderRunStore } from "../../storage/folder-run-store.ts";
+import { pushRun } from "../../storage/push.ts";
+import type { RunStore } from "../../storage/run-store.ts";
+import type { SpanLogs } from "../../storage/span-logs.ts";
+import { Store } from "../../storage/store.ts";
+import { ingestSpans } from "./ingest.ts";
+import type { Imported, Upload } from "./types.ts";
+
+interface Destination {
+  store: RunStore;
+  spanLogs: SpanLogs;
+}
+
+/** Imports every run in the file, or throws a `RetakeError` and imports none. */
+export async function importUpload(
+  to: Destination,
+  upload: Upload,
+  options: ImportOptions,
+): Promise<Imported> {
+  if (to.store instanceof FolderRunStore) return importIntoFolder(to.store.folder, upload, options);
+
+  // Importers write to a folder, so the file is imported into a temporary one, and copied only if all of it is valid.
+  const file = { name: upload.name, data: await buffer(upload.data) };
+  const folder = new Store({ dir: mkdtempSync(join(tmpdir(), "retake-import-")) });
+  try {
+    const imported = await importIntoFolder(folder, file, options);
+    if (imported.format === otlpImporter.name) {
+      await ingestTraces(to, file, options);
+      return imported;
+    }
+    for (const { id } of imported.runs) {
+      if (await pushUnlessShorter(folder, to.store, id)) continue;
+      imported.warnings.push(`${file.name}: run ${id} is already here with more in it, and was kept`);
+    }
+    return imported;
+  } finally {
+    rmSync(folder.dir, { recursive: true, force: true });
+  }
+}
+
+async function importIntoFolder(folder: Store, file: InputSource, options: ImportOptions): Promise<Imported> {
+  const warnings: string[] = [];
+  const { format, runs } = await importRuns(folder, file, {
+    ...options,
+    onWarning: (text) => warnings.push(text),
+  });
+  return { format, runs: runs.map(({ header: { id, name } }) => ({ id, name })), warnings };
+}
+
+/** Traces go through the span logs, so that they merge with spans from other files and requests. */
+async function ingestTraces(
+  to: Destination,
+  file: InputSource,
+  { maxBytes, redact }: ImportOptions,
+): Promise<void> {
+  const input = await openInput(file, { maxBytes });
+  try {
+    for (const trace of otlpImporter.read(input, { open: async () => undefined })) {
+      if ("spans" in trace) await ingestSpans(to.spanLogs, trace.spans(), { redact });
+    }
+  } finally {
+    input.close();
+  }
+}
+
+/** An import replaces an earlier import of the same run unless that is longer. A recorded tape can only be extended. */
+async function pushUnlessShorter(from: Store, to: RunStore, id: string): Promise<boolean> {
+  const tape = from.open(id);
+  const isImport = tape.header.origin !== undefined;
+  const { size } = tape.bytes;
+  tape.close();
+  const held = await to.stat(id);
+  if (isImport && held && held.size > size) return false;
+  await pushRun(new FolderRunStore(from), to, id, { force: isImport });
+  return true;
+}

@@ -1,0 +1,75 @@
+import { RetakeError } from "../../base/errors.ts";
+import { isRunId } from "../../base/ids.ts";
+import { withLinkedRuns } from "../../storage/catalog/pages.ts";
+import type { RunFilter } from "../../storage/catalog/types.ts";
+import type { Prefix } from "../../storage/prefix.ts";
+import type { RunStore, TapeStage, TapeStat } from "../../storage/run-store.ts";
+import { bufferSource } from "../../tape/bytes.ts";
+import { isGzip } from "../../tape/members.ts";
+import { Tape } from "../../tape/tape.ts";
+
+/** The server's side of a push or pull. */
+
+const SUGGESTIONS = 5;
+
+/**
+ * The id of `run`, and then those of the runs that it started. `run` is an id, `last`, a name (its newest run) or a
+ * unique prefix of an id. It is never a path, since it may come from another machine.
+ */
+export async function findWithLinkedRuns(store: RunStore, run: string): Promise<string[]> {
+  return withLinkedRuns(store.catalog, [await findId(store, run)]);
+}
+
+export async function requireTape(store: RunStore, id: string): Promise<TapeStat> {
+  const stat = await store.stat(id);
+  if (stat) return stat;
+  throw notInProject(id);
+}
+
+/**
+ * `RunStore.append`, for an id and bytes from another machine. Only the header is validated: later damage is stored as
+ * it is, and reported when the tape is read.
+ */
+export function receiveTapePiece(
+  store: RunStore,
+  id: string,
+  after: Prefix,
+  bytes: Buffer,
+  stage: TapeStage,
+): Promise<TapeStat | undefined> {
+  if (!isRunId(id)) throw new RetakeError("bad_input", `${JSON.stringify(id)} is not a run id`);
+  if (after.size === 0) checkHeader(bytes);
+  return store.append(id, after, bytes, stage);
+}
+
+function checkHeader(bytes: Buffer): void {
+  if (isGzip(bytes) || !bytes.includes("\n")) {
+    throw new RetakeError(
+      "bad_input",
+      "A tape must be sent as plain lines, with its whole header in the first piece",
+    );
+  }
+  new Tape(bufferSource(bytes), "The request's body").close();
+}
+
+async function findId(store: RunStore, run: string): Promise<string> {
+  const ids = async (filter: RunFilter, limit: number) =>
+    (await store.catalog.runs({ ...filter, limit })).runs.map(({ id }) => id);
+  if (await store.state(run)) return run;
+  const [named] = await ids({ startedBy: null, name: run === "last" ? undefined : run }, 1);
+  if (named) return named;
+
+  const matches = isRunId(run) ? await ids({ idPrefix: run }, SUGGESTIONS) : [];
+  if (matches.length > 1) {
+    const hint = `Give more of it: ${matches.join(", ")}`;
+    throw new RetakeError("unknown_run", `"${run}" is the start of several run ids`, { hint });
+  }
+  if (matches[0]) return matches[0];
+  throw notInProject(run);
+}
+
+function notInProject(run: string): RetakeError {
+  return new RetakeError("unknown_run", `There is no run "${run}" in this key's project`, {
+    hint: "It may not have been pushed yet, or may belong to another project.",
+  });
+}

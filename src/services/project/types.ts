@@ -1,0 +1,71 @@
+import type { BlameView, OutlineHead, Remarks, StepRow } from "../../analysis/paged-outline.ts";
+import type { ContextChanges, Difference, RunDiff, StepContext, StepView } from "../../analysis/types.ts";
+import type { Json } from "../../base/json.ts";
+import type { ToolCall } from "../../tape/messages.ts";
+
+/** What a project's services take and return. All results are plain JSON. */
+
+export interface RunView extends OutlineHead {
+  blame: BlameView | null;
+  revision: string;
+  /** The share of the tape that has been read. Below 1, everything here covers only that much. */
+  progress: number;
+  /** What a fork or replay would execute. `null` where none can be started. */
+  command: string[] | null;
+}
+
+export interface StepPage {
+  steps: StepRow[];
+  next: number | null;
+}
+
+/** A step's detail, cut down to what one page shows. */
+export interface StepDetailView extends Remarks {
+  step: StepView;
+  /** Set for a model call. `omitted` counts the earlier messages that are left out. */
+  context: (StepContext & { omitted: number }) | null;
+  /** Set for a model call. A conversation's first call has no edits. */
+  changes: ContextChanges | null;
+}
+
+/** The recorded values that a fork at a step can change. */
+export interface ForkDefaults {
+  kind: StepView["kind"];
+  result: Json;
+  toolCalls: ToolCall[];
+  system: string;
+  model: string;
+  /** The tools before the step, which a fork does not run again. */
+  skippedTools: string[];
+}
+
+export interface DiffView extends Pick<RunDiff, "identical" | "firstDifference" | "a" | "b" | "delta"> {
+  /** Both runs side by side. */
+  lines: DiffLine[];
+}
+
+export interface DiffLine {
+  a: number | null;
+  b: number | null;
+  /** `index` identifies the difference in a request for its changes. */
+  difference?: Pick<Difference, "change" | "kind" | "label" | "at"> & { index: number; fields: string[] };
+}
+
+export interface Upload {
+  /** Used in messages, and never as a path. */
+  name: string;
+  data: AsyncIterable<Uint8Array>;
+}
+
+export interface Imported {
+  format: string;
+  runs: { id: string; name: string | null }[];
+  warnings: string[];
+}
+
+/** Says that something has a new revision, and should be fetched again. */
+export interface Change {
+  kind: "catalog" | "run" | "job";
+  id: string | null;
+  revision: string;
+}

@@ -1,0 +1,129 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import pLimit from "p-limit";
+import { RetakeError } from "../../base/errors.ts";
+import { isRunId } from "../../base/ids.ts";
+import { isRecord, type JsonObject } from "../../base/json.ts";
+import { bufferSource } from "../../tape/bytes.ts";
+import type { TapeHeader } from "../../tape/events.ts";
+import { Tape } from "../../tape/tape.ts";
+import type { Catalog } from "../catalog/types.ts";
+import type { Prefix } from "../prefix.ts";
+import { pullRun } from "../pull.ts";
+import { type RunState, type RunStore, TAPE_STAGES, type TapeStage, type TapeStat } from "../run-store.ts";
+import { Store } from "../store.ts";
+import { ApiClient, type ClientOptions, fieldsIn, type Reply } from "./client.ts";
+import { remoteCatalog } from "./remote-catalog.ts";
+
+/** The runs of an access key's project on a team server. */
+export class RemoteRunStore implements RunStore {
+  /** The server's address without any user name or password, so that it can be shown. */
+  readonly url: string;
+  readonly catalog: Catalog;
+  readonly #api: ApiClient;
+  readonly #oneDownloadAtATime = pLimit(1);
+  /** A temporary folder for the tapes that were opened, since the tape reader needs a local file. */
+  #downloads: Store | undefined;
+
+  constructor(options: ClientOptions) {
+    this.#api = new ApiClient(options);
+    this.url = this.#api.url;
+    this.catalog = remoteCatalog(this.#api);
+  }
+
+  /** The id of `run` (an id, a unique prefix, a name or `last`), and then those of the runs that it started. */
+  async find(run: string): Promise<string[]> {
+    const { ids } = fieldsIn(await this.#api.send("GET", `/tapes?${new URLSearchParams({ run })}`));
+    const isId = (id: unknown): id is string => typeof id === "string" && isRunId(id);
+    if (Array.isArray(ids) && ids.every(isId)) return ids;
+    throw this.#api.notRetake();
+  }
+
+  async state(id: string): Promise<RunState | undefined> {
+    const stat = await this.stat(id);
+    return stat && { version: `${stat.size}:${stat.checksum}`, stage: stat.stage, sidecar: stat.sidecar };
+  }
+
+  async open(id: string): Promise<Tape | undefined> {
+    return (await this.#download(id))?.open(id);
+  }
+
+  async localPath(id: string): Promise<string | undefined> {
+    return (await this.#download(id))?.tapePath(id);
+  }
+
+  async linkedRuns(id: string): Promise<() => TapeHeader[]> {
+    const headers: TapeHeader[] = [];
+    const [, ...linked] = (await this.stat(id)) ? await this.find(id) : [];
+    for (const run of linked) {
+      const start = await this.read(run, 0);
+      if (start.length > 0) headers.push(new Tape(bufferSource(start), `run ${run}`).header);
+    }
+    headers.sort((a, b) => a.createdAt.localeCompare(b.createdAt));
+    return () => headers;
+  }
+
+  async stat(id: string): Promise<TapeStat | undefined> {
+    if (!isRunId(id)) return undefined;
+    const reply = await this.#api.send("GET", tapePath(id), { expected: 404 });
+    return reply.status === 404 ? undefined : this.#statIn(reply, id);
+  }
+
+  async read(id: string, offset: number): Promise<Buffer> {
+    const reply = await this.#api.send("GET", `${tapePath(id)}/bytes?offset=${offset}`, { expected: 404 });
+    return reply.status === 404 ? Buffer.alloc(0) : reply.body;
+  }
+
+  async append(id: string, after: Prefix, bytes: Buffer, stage: TapeStage): Promise<TapeStat | undefined> {
+    const path = `${tapePath(id)}/bytes?offset=${after.size}&checksum=${after.checksum}&stage=${stage}`;
+    const reply = await this.#api.send("POST", path, { body: bytes, expected: 412 });
+    return reply.status === 412 ? undefined : this.#statIn(reply, id);
+  }
+
+  async updateSidecar(id: string, fields: JsonObject): Promise<void> {
+    await this.#api.send("POST", `${tapePath(id)}/sidecar`, { body: Buffer.from(JSON.stringify(fields)) });
+  }
+
+  async remove(id: string): Promise<void> {
+    await this.#api.send("DELETE", tapePath(id), { expected: 404 });
+  }
+
+  close(): Promise<void> {
+    return this.#oneDownloadAtATime(() => {
+      if (this.#downloads) rmSync(this.#downloads.dir, { recursive: true, force: true });
+    });
+  }
+
+  /** Fetches the part of the tape that the temporary folder lacks, and returns that folder. */
+  #download(id: string): Promise<Store | undefined> {
+    return this.#oneDownloadAtATime(async () => {
+      const stat = await this.stat(id);
+      if (!stat) return undefined;
+      this.#downloads ??= new Store({ dir: mkdtempSync(join(tmpdir(), "retake-remote-")) });
+      try {
+        await pullRun(this, this.#downloads, id);
+      } catch (error) {
+        // The server's tape was replaced since the last download.
+        if (!(error instanceof RetakeError && error.code === "bad_input")) throw error;
+        await pullRun(this, this.#downloads, id, { force: true });
+      }
+      return this.#downloads;
+    });
+  }
+
+  #statIn(reply: Reply, id: string): TapeStat {
+    const stat = fieldsIn(reply);
+    const isValid =
+      stat.id === id &&
+      Number.isSafeInteger(stat.size) &&
+      TAPE_STAGES.includes(stat.stage as TapeStage) &&
+      isRecord(stat.sidecar);
+    if (!isValid) throw this.#api.notRetake();
+    return stat as unknown as TapeStat;
+  }
+}
+
+function tapePath(id: string): string {
+  return `/tapes/${encodeURIComponent(id)}`;
+}

@@ -1,0 +1,16 @@
+import type { TapeHeader } from "../tape/events.ts";
+
+/**
+ * A trace arrives over many requests, in any order. Its spans are kept in a log, and its run's tape is rebuilt from
+ * the log after each addition. Storage treats the log as bytes: the caller encodes spans and builds tapes.
+ */
+export interface SpanLogs {
+  /** Adds to the logs of these runs. Once it resolves the additions are durable, and a read sees the new tapes. */
+  append(additions: ReadonlyMap<string, LogAddition>): Promise<void>;
+}
+
+/** Returns the plain bytes to add to `log`, which is gzipped or empty. It is called again if a transaction is retried. */
+export type LogAddition = (log: Buffer) => Buffer;
+
+/** Builds a run's plain tape from its whole span log. */
+export type BuildTape = (log: Buffer) => Promise<{ header: TapeHeader; bytes: Buffer }>;

@@ -8,7 +8,7 @@ import { type Store, TAPE_EXTENSION } from "./store.ts";
 
 const SUGGESTIONS = 5;
 
-/** A run in the store has an `id`; a tape named by its path elsewhere has none. */
+/** `id` is `undefined` for a tape file outside the store. */
 export interface FoundRun {
   path: string;
   id: string | undefined;
@@ -61,7 +61,7 @@ function fileRun(store: Store, file: string): FoundRun {
   return { path, id: id && store.has(id) && store.tapePath(id) === path ? id : undefined };
 }
 
-/** Every run, latest addition first. The folder is read only for tapes that the journal does not know. */
+/** Every run, latest addition first. The folder is read only for tapes that are missing from the journal. */
 function* listed(store: Store): Generator<Listed> {
   const seen = new Set<string>();
   for (const entry of newestFirst(store.journalPath)) {

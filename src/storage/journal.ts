@@ -7,7 +7,7 @@ import { OWNER_ONLY } from "../tape/writer.ts";
 
 /**
  * Writers note each change to the store here, so that readers need not scan its folder. It is only a hint:
- * whatever reads it looks at the tape itself, and manages without it.
+ * readers check the tape itself, and also work without a journal.
  */
 export type JournalEntry =
   { op: "add"; id: string; name: string | null; linked?: true } | { op: "change" | "remove"; id: string };

@@ -6,7 +6,7 @@ import type { Store } from "./store.ts";
 /** Every run that `id` started, directly or not: its workers and child processes, oldest first. */
 export function linkedRuns(store: Store, id: string, { journalFrom = 0 } = {}): TapeHeader[] {
   const { entries, end } = readJournal(store.journalPath, journalFrom);
-  // A journal that was deleted and begun again does not know the runs from before.
+  // A journal that was deleted and recreated lacks the earlier runs.
   const isJournaled =
     journalFrom > 0 ? end > 0 : entries.some((entry) => entry.op === "add" && entry.id === id);
   const known = entries.filter((entry) => entry.op === "add" && entry.linked).map((entry) => entry.id);

@@ -15,7 +15,7 @@ export function thisWriter(): Writer {
   return { host: hostName(), pid: process.pid, startTick: linuxStatus(process.pid)?.startTick };
 }
 
-/** What stands for the writer in a tape that leaves its machine, where it could tell nothing. */
+/** Replaces the writer in an exported tape, since a host name and process id mean nothing on another machine. */
 export const NO_WRITER: Writer = { host: "", pid: 0, startTick: undefined };
 
 /** For a tape with no `run.end`: true means running, false means interrupted. */
@@ -28,7 +28,7 @@ export function isWriterAlive({ process: writer }: TapeHeader): boolean {
   }
   const status = linuxStatus(writer.pid);
   if (!status) return true;
-  // A container that restarts hands out the same ids again, and one without an init process never reaps orphans.
+  // A restarted container reuses process ids, and a container without an init process keeps zombies.
   return !status.isZombie && status.startTick === (writer.startTick ?? status.startTick);
 }
 

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { hostName } from "./liveness.ts";
 import { readJsonObject, type Store, writeJsonAtomically } from "./store.ts";
 
-/** How a run was started. It is kept outside the tape, so that a tape never chooses what is executed. */
+/** How a run was started. It is kept outside the tape, so that a tape from elsewhere cannot supply a command to run. */
 export interface Provenance {
   command: string[];
   cwd: string;
@@ -28,7 +28,7 @@ export function loadProvenance(store: Store, id: string): Provenance | undefined
     : undefined;
 }
 
-/** A copied, unpacked or cloned store has a new folder, so what it claims about itself counts for nothing. */
+/** Identifies the folder on this machine. It differs in a copied, unpacked or cloned store, which is then not trusted. */
 function originOf(path: string): string {
   const { ino, birthtimeMs } = statSync(dirname(path));
   return `${hostName()}:${ino}:${birthtimeMs}`;

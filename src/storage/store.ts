@@ -1,5 +1,6 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { writeFileAtomically } from "../base/atomic-write.ts";
 import { RetakeError } from "../base/errors.ts";
 import { isRunId, newRunId } from "../base/ids.ts";
 import { isRecord, type JsonObject, tryParseJson } from "../base/json.ts";
@@ -13,13 +14,16 @@ export const TAPE_EXTENSION = ".retake";
 const STORE_FOLDER = ".retake";
 const PRIVATE_FOLDER = { recursive: true, mode: 0o700 };
 
-/** The option that everything which touches the store takes. */
+/** The option of every function that uses the store. */
 export interface StoreOption {
   /** The store's folder. By default `$RETAKE_DIR`, else the nearest `.retake` upward, else `./.retake`. */
   dir?: string | undefined;
 }
 
-/** The folder of tapes. Nothing is created until something is written. */
+/**
+ * The layout of a store's folder, with synchronous access for the recorder. Nothing is created until something is
+ * written. Code that should work wherever runs are kept takes a `RunStore`.
+ */
 export class Store {
   readonly dir: string;
   readonly journalPath: string;
@@ -40,17 +44,17 @@ export class Store {
     return this.#pathIn("runs", id, TAPE_EXTENSION);
   }
 
-  /** A folder for whatever can be rebuilt from one run's tape. It goes when the run is removed or replaced. */
+  /** A folder for data that can be rebuilt from one run's tape. It is deleted when the run is removed or replaced. */
   cacheDir(id: string): string {
     return this.#pathIn("cache", id, "");
   }
 
-  /** What is known only here about how a run was started. See `provenance.ts`. */
+  /** The file that says how a run was started on this machine. See `provenance.ts`. */
   provenancePath(id: string): string {
     return this.#pathIn("local", id, ".json");
   }
 
-  /** The spans of a run that came as a trace, kept so that later ones can join them. */
+  /** The span log of a run that was built from a trace. See `span-logs.ts`. */
   spanLogPath(id: string): string {
     return this.#pathIn("spans", id, "");
   }
@@ -59,7 +63,7 @@ export class Store {
     return isRunId(id) && existsSync(this.tapePath(id));
   }
 
-  /** Scans the folder, so it is for rebuilding and for look-ups that nothing else answered. */
+  /** Lists the whole folder. Prefer the journal or the catalog. */
   ids(): string[] {
     const folder = join(this.dir, "runs");
     if (!existsSync(folder)) return [];
@@ -106,7 +110,7 @@ export class Store {
     this.#note({ op: "change", id });
   }
 
-  /** What was learned after a run finished, such as `tags` and `blame`. Its tape never changes. */
+  /** Data added after a run ended, such as `tags` and `blame`. It is kept apart because a sealed tape never changes. */
   sidecar(id: string): JsonObject {
     return readJsonObject(this.#sidecarPath(id)) ?? {};
   }
@@ -144,8 +148,5 @@ export function readJsonObject(path: string): JsonObject | undefined {
 }
 
 export function writeJsonAtomically(path: string, value: unknown): void {
-  const temporary = `${path}.${newRunId()}.tmp`;
-  mkdirSync(dirname(path), PRIVATE_FOLDER);
-  writeFileSync(temporary, JSON.stringify(value), { mode: OWNER_ONLY });
-  renameSync(temporary, path);
+  writeFileAtomically(path, JSON.stringify(value), { isPrivate: true });
 }

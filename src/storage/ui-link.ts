@@ -12,7 +12,7 @@ export interface UiPlace {
 
 /** The link to a place in the web app, or `undefined` unless a `retake ui` is serving this store. */
 export function uiLink(store: Store, place: UiPlace = {}): string | undefined {
-  const { host, pid, port } = readJsonObject(notePath(store)) ?? {};
+  const { host, pid, port } = readJsonObject(addressPath(store)) ?? {};
   if (host !== hostName() || typeof pid !== "number" || typeof port !== "number") return undefined;
   return isAlive(pid) ? `http://127.0.0.1:${port}${uiPath(place)}` : undefined;
 }
@@ -23,21 +23,21 @@ export function uiPath({ run, step, comparedWith }: UiPlace): string {
   return step === undefined ? `/runs/${run}` : `/runs/${run}?step=${step}`;
 }
 
-/** Tells other commands where this process serves the store. Returns the function that takes it back. */
+/** Records this server's port for other commands to link to. Returns a function that removes the record. */
 export function announceUi(store: Store, port: number): () => void {
-  const path = notePath(store);
+  const path = addressPath(store);
   try {
     store.create();
     writeJsonAtomically(path, { host: hostName(), pid: process.pid, port });
   } catch {
-    // A read-only store is served all the same. Other commands just print no links.
+    // A read-only store is still served, and other commands print no links.
   }
   return () => {
     if (readJsonObject(path)?.pid === process.pid) rmSync(path, { force: true });
   };
 }
 
-function notePath(store: Store): string {
+function addressPath(store: Store): string {
   return join(store.dir, "ui.json");
 }
 

@@ -66,7 +66,7 @@ export async function startTeamServer(options: ServeOptions): Promise<Listening>
         isStopping = true;
         const deadline = Date.now() + DRAIN_LIMIT_MS;
         while (inFlight > 0 && Date.now() < deadline) await sleep(DRAIN_POLL_MS);
-        // The last reply may still be being sent.
+        // This gives the last reply time to be sent.
         await sleep(DRAIN_POLL_MS);
         await server.close();
         await release();

@@ -13,7 +13,7 @@ import type { PassageKind } from "./types.ts";
 
 /** Longer text is cut into passages, each of which keeps within what PostgreSQL can index. */
 const PASSAGE_LENGTH = 16_000;
-/** So that a phrase which spans a cut is whole on one side of it. */
+/** Passages overlap, so that a phrase which spans a cut is whole in one of them. */
 const OVERLAP = 200;
 const BLOB_MARKER = /<blob:[0-9a-f]+>/g;
 const JSON_START = /^\s*[[{]/;
@@ -114,7 +114,7 @@ export class PassageFinder {
   }
 }
 
-/** In bounded memory. Of a damaged tape, those that come before the damage. */
+/** Yields a tape's passages in bounded memory. It stops at any damage. */
 export function* passagesOf(tape: Tape, key: OfRun): Generator<PassageRow> {
   const finder = new PassageFinder(key);
   const scanner = new Scanner(tape, { lazyBlobs: true });
@@ -146,13 +146,13 @@ function textsOf({ role, parts }: Message): Text[] {
   });
 }
 
-/** JSON's escapes are undone, or the word after a line feed would start with an "n". */
+/** Decodes JSON escapes. Otherwise the word after a `\n` would be indexed with a leading "n". */
 function readable(value: unknown): string {
   const text = asText(value);
   return JSON_START.test(text) ? text.replace(JSON_ESCAPE, (escaped) => JSON.parse(`"${escaped}"`)) : text;
 }
 
-/** The same for a tool's result and for the message that carries it, however that spaces its JSON. */
+/** Ignores whitespace in JSON, so that a tool's result equals the message that later carries it. */
 function identityOf(text: string): string {
   return digestOf(JSON_START.test(text) ? text.replace(/\s+/g, "") : text);
 }

@@ -7,7 +7,7 @@ const LAST_TIME = Date.UTC(10000, 0) - 1;
 /** Far above any real count, and low enough that no sum of them overflows. */
 const MAX_COUNT = 1e12;
 
-/** A run is known by where its tape is kept, which for a file renamed by hand is not what its header says. */
+/** The run's id is taken from `key` and not from the header. They differ if the file was renamed by hand. */
 export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | "rows">): RunRows {
   const calls = rows.filter(({ kind }) => kind === "model" || kind === "tool");
   const tools = calls.flatMap((row) => (row.kind === "tool" ? row.label : (row.calls ?? [])));

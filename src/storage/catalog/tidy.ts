@@ -10,7 +10,7 @@ export interface StoredRun {
   id: string;
   name: string | null;
   createdAt: string;
-  /** On disk. */
+  /** The size on disk. */
   bytes: number;
 }
 
@@ -19,7 +19,7 @@ interface Candidate extends StoredRun {
   isRunning: boolean;
 }
 
-/** What removing `runs` takes: themselves and the runs they started. Forks stand alone, and stay. */
+/** The runs to remove: `runs` and the runs that they started. Forks are self-contained, and are kept. */
 export async function planRemoval(store: Store, catalog: Catalog, runs: string[], { force = false } = {}) {
   const named = runs.map((run) => {
     const { id, path } = findRun(store, run);
@@ -42,8 +42,8 @@ export async function planRemoval(store: Store, catalog: Catalog, runs: string[]
 }
 
 /**
- * The runs that started before `before`, and then the oldest others until the rest fit in `maxBytes`. A run goes
- * together with those it started, and stays while any of them is still being recorded.
+ * The runs that started before `before`, and then the oldest others until the rest fit in `maxBytes`. A run is
+ * removed with the runs that it started, and kept while any of them is still being recorded.
  */
 export async function planPrune(
   store: Store,
@@ -57,7 +57,7 @@ export async function planPrune(
       parent: summary?.parent?.run,
       isRunning: summary?.status === "running",
     });
-  // Read first, so that a run which starts meanwhile is not taken for a tape that cannot be read.
+  // The folder is listed first, so that a run which starts meanwhile is not mistaken for an unreadable tape.
   const ids = store.ids();
   for await (const summary of allRuns(catalog, {})) add(summary.id, summary);
   for (const id of ids) if (!runs.has(id)) add(id);

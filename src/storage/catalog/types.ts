@@ -100,7 +100,7 @@ export interface Measures {
 
 export interface Stats {
   by: Grouping;
-  /** Days and hours (UTC, as `2026-01-31T09`) in order; anything else by cost, then calls. `null` is "has none". */
+  /** Days and hours (UTC, as `2026-01-31T09`) in order; anything else by cost, then calls. The key `null` groups calls that have no value. */
   groups: (Measures & { key: string | null })[];
   total: Measures;
 }
@@ -110,7 +110,7 @@ export interface Facet {
   runs: number;
 }
 
-/** The commonest values to filter by. */
+/** The most common values to filter by. */
 export type Facets = Record<"names" | "tags" | "models" | "tools" | "statuses", Facet[]>;
 
 /** One project's runs. Each answer is up to date with the tapes as they were when it was asked for. */
@@ -120,6 +120,6 @@ export interface Catalog {
   search(query: SearchQuery): Promise<SearchPage>;
   stats(query: StatsQuery): Promise<Stats>;
   facets(): Promise<Facets>;
-  /** Differs whenever a run has been added, changed or removed. Cheap enough to poll. */
+  /** Changes whenever a run has been added, changed or removed. Cheap enough to poll. */
   revision(): Promise<string>;
 }

@@ -16,7 +16,7 @@ const SNIPPET = { before: 50, length: 200 };
 /** Compiled on first use: Unicode classes take milliseconds, and most commands search nothing. */
 let anyWord: RegExp | undefined;
 
-/** Words in a row. Unless quoted, the last may be the start of a longer one. */
+/** A phrase. Unless it was quoted, its last word may be the start of a longer word. */
 export interface Term {
   words: string[];
   isPrefix: boolean;
@@ -29,7 +29,7 @@ export function wordsOf(text: string): string[] {
   return words?.map((word) => word.slice(0, MAX_WORD_LENGTH)) ?? [];
 }
 
-/** There are no operators: whatever is not a letter, a digit or a pair of quotes only parts words. */
+/** There are no operators: anything but a letter, a digit or a pair of quotes only separates words. */
 export function parseQuery(query: string): Term[] {
   const terms = Array.from(query.matchAll(/"([^"]+)"|\S+/g), ([whole, quoted]) => ({
     words: wordsOf(whole),

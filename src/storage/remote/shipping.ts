@@ -5,7 +5,7 @@ import type { Store } from "../store.ts";
 
 /**
  * With RETAKE_URL set, recordings ship to the team server from their tapes. A worker thread does it, which has its
- * own event loop and globals: it cannot hold the agent up, and nothing that it does is recorded.
+ * own event loop and globals: it cannot block the agent, and nothing that it does is recorded.
  */
 
 /** What the recording thread asks of the shipper. */
@@ -15,7 +15,7 @@ export type ShipperMessage =
 /** The cells of the memory that the two threads share. */
 export const CELL = { answers: 0, isFinished: 1, silentMs: 2 } as const;
 
-/** At exit, how long a server may be silent, and how long the rest may take, before it is left to `retake push`. */
+/** At exit, how long to wait for one answer, and how long in all. What remains is left to `retake push`. */
 const MAX_SILENCE_MS = 2000;
 const MAX_EXIT_WAIT_MS = 10_000;
 
@@ -26,30 +26,30 @@ const state = shared("shipper", () => ({
   send: undefined as ((message: ShipperMessage) => void) | undefined,
 }));
 
-/** Ships a run and those it starts, which need not exist yet. Never throws. Call it where no boundary looks on. */
+/** Ships a run and those it starts, which need not exist yet. Never throws. Call it outside any recorded scope. */
 export function shipInBackground(store: Store, id: string): void {
   if (!process.env.RETAKE_URL) return;
   try {
     state.send ??= startShipper();
     state.send({ type: "follow", dir: store.dir, id, journalFrom: journalSize(store.journalPath) });
   } catch {
-    // Such as where threads are not permitted.
+    // For example, Node's permission model may forbid worker threads.
     state.send = () => {};
     warnNow(`Runs cannot be shipped from this process. ${NOT_SHIPPED}`);
   }
 }
 
-/** Blocks briefly for the last pieces. It happens at exit by itself, but not where a signal ends the process. */
+/** Blocks briefly until the last pieces are sent. It runs at exit, but not if a signal ends the process. */
 export function finishShipping(): void {
   state.finish();
 }
 
-/** Not through `process.stderr`, which a worker reaches only by way of the main thread's event loop. */
+/** Writes to the file descriptor, because a worker's `process.stderr` needs the main thread's event loop to be running. */
 export function warnNow(message: string): void {
   try {
     writeSync(2, `retake: warning: ${message.replace(/\p{Cc}/gu, " ")}\n`);
   } catch {
-    // There is nowhere to say it.
+    // Standard error is closed.
   }
 }
 
@@ -59,7 +59,7 @@ function startShipper(): (message: ShipperMessage) => void {
     new SharedArrayBuffer(Object.keys(CELL).length * Int32Array.BYTES_PER_ELEMENT),
   );
   const workerData = { url: process.env.RETAKE_URL, key: process.env.RETAKE_KEY, cells };
-  // Without this thread's options, lest the recorder be preloaded into it.
+  // The worker gets no Node options and no environment, so that the recorder is not preloaded into it.
   const worker = new Worker(new URL("shipper.js", import.meta.url), { workerData, execArgv: [], env: {} });
   worker.on("error", (error) => {
     Atomics.store(cells, CELL.isFinished, 1);
@@ -72,7 +72,7 @@ function startShipper(): (message: ShipperMessage) => void {
     worker.postMessage({ type: "finish" } satisfies ShipperMessage);
     awaitLastPieces(cells);
   };
-  // A listener might come before whatever ends the tape.
+  // `emit` is wrapped because an ordinary listener might run before the one that ends the tape.
   const emit = process.emit;
   process.emit = function (this: NodeJS.Process, event: string, ...args: unknown[]) {
     const result: unknown = Reflect.apply(emit, this, [event, ...args]);
@@ -87,7 +87,7 @@ function awaitLastPieces(cells: Int32Array): void {
   for (let answers = Atomics.load(cells, CELL.answers); Atomics.load(cells, CELL.isFinished) === 0; ) {
     const patience = MAX_SILENCE_MS - Atomics.load(cells, CELL.silentMs);
     if (Atomics.wait(cells, CELL.answers, answers, patience) === "timed-out" || process.uptime() > deadline) {
-      warnNow(`The team server is slow or silent. ${NOT_SHIPPED}`);
+      warnNow(`The team server is slow or not answering. ${NOT_SHIPPED}`);
       return;
     }
     answers = Atomics.load(cells, CELL.answers);

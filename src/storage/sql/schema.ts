@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
 import { RetakeError, systemCode } from "../../base/errors.ts";
+import { createCatalogTables } from "../catalog/sql/create-tables.ts";
 import { catalogPart, type Database, type Sql } from "../catalog/sql/database.ts";
-import { type CatalogTables, createCatalogTables } from "../catalog/sql/schema.ts";
+import type { CatalogTables } from "../catalog/sql/schema.ts";
 import type { TapeStage } from "../run-store.ts";
 
 export type Role = "read" | "write";

@@ -5,17 +5,18 @@ import { sql } from "kysely";
 import { systemCode } from "../../../base/errors.ts";
 import { OWNER_ONLY } from "../../../tape/writer.ts";
 import type { Store } from "../../store.ts";
+import { createCatalogTables } from "../sql/create-tables.ts";
 import { catalogPart, type Database } from "../sql/database.ts";
-import { type CatalogTables, createCatalogTables } from "../sql/schema.ts";
+import type { CatalogTables } from "../sql/schema.ts";
 import { openSqlite } from "../sql/sqlite.ts";
 
-/** Part of the file's name: there is no migrating what can be rebuilt, and two versions may share a store. */
+/** Part of the file's name. The catalog is rebuilt and not migrated, and two versions of Retake may share a store. */
 const SCHEMA_VERSION = 1;
 
 export interface LocalTables extends CatalogTables {
   /** One row for each tape in the folder, readable or not. */
   sources: { run: string; stamp: string; has_text: 0 | 1; problem: string | null };
-  /** One row: how far the catalog has got, as JSON. */
+  /** One row: the `SyncState`, as JSON. */
   progress: { state: string };
 }
 
@@ -31,8 +32,8 @@ const LOCAL_TABLES = [
 ];
 
 /**
- * The catalog's SQLite file. It keeps a rollback journal and no write-ahead log, so that it is a single file:
- * one that may be deleted while other processes have it open, and read where nothing may be written.
+ * The catalog's SQLite file. It uses a rollback journal and no write-ahead log, so it is a single file.
+ * That file can be deleted while other processes have it open, and read in a read-only folder.
  */
 export class CatalogFile {
   readonly #path: string;
@@ -41,7 +42,7 @@ export class CatalogFile {
     this.#path = join(store.dir, `catalog-${SCHEMA_VERSION}.db`);
   }
 
-  /** Differs once the file has been deleted or replaced. */
+  /** Changes when the file has been deleted or replaced. */
   identity(): string {
     const stat = statSync(this.#path, { throwIfNoEntry: false });
     return `${stat?.ino}:${stat?.birthtimeMs}`;
@@ -49,7 +50,7 @@ export class CatalogFile {
 
   open(): Promise<LocalDatabase> {
     try {
-      // SQLite would make it readable by everyone.
+      // Created here, because SQLite would make it readable by everyone.
       writeFileSync(this.#path, "", { flag: "wx", mode: OWNER_ONLY });
     } catch (error) {
       if (!existsSync(this.#path)) throw error;
@@ -67,7 +68,7 @@ export function openInMemory(): Promise<LocalDatabase> {
   return openCatalog(":memory:");
 }
 
-/** The file is sound, but cannot be used from here or now. Rebuilding it would not help. */
+/** Whether the error is about permissions or disk space and not corruption, so that a rebuild would not help. */
 export function isInaccessible(error: unknown): boolean {
   return /^(SQLITE_(READONLY|FULL|CANTOPEN|PERM)|E[A-Z]+$)/.test(systemCode(error) ?? "");
 }
@@ -78,7 +79,7 @@ async function openCatalog(location: string): Promise<LocalDatabase> {
     (await sql<{ user_version: number }>`pragma user_version`.execute(db)).rows[0]?.user_version === 0;
   try {
     if (!(await isNew(database))) return database;
-    // So that the file shrinks when runs are removed.
+    // This makes the file shrink when runs are removed.
     await sql`pragma auto_vacuum = full`.execute(database.db);
     await database.transact(async (transaction) => {
       if (!(await isNew(transaction))) return;

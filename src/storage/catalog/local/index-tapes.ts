@@ -8,14 +8,13 @@ import { catalogPart, inBatches, insertAll, type Sql, storable } from "../sql/da
 import type { PassageRow } from "../sql/schema.ts";
 import { putPassages, putRuns, type RunRows, removeRuns } from "../sql/write.ts";
 import type { LocalDatabase, LocalTables } from "./catalog-file.ts";
-import { LOCAL_PROJECT, type Source, staleAmong, stampOf, whileLive } from "./source.ts";
-import type { SyncOptions } from "./sync.ts";
+import { LOCAL_PROJECT, type Source, type SyncOptions, staleAmong, stampOf, whileLive } from "./source.ts";
 
 const TAPES_PER_TRANSACTION = 200;
 
 type SourceRow = LocalTables["sources"];
 
-/** Tapes are read under the write lock, so an older reading never replaces a newer, and no work is done twice. */
+/** Tapes are read under the write lock, so that stale rows never replace newer ones, and no work is done twice. */
 export function indexRuns(database: LocalDatabase, source: Source, ids: string[], options: SyncOptions) {
   return inTransactions(database, ids, options, async (transaction, batch) => {
     const { db } = transaction;
@@ -66,12 +65,12 @@ async function inTransactions(
     await database.transact((transaction) => work(transaction, batch));
     done += batch.length;
     onProgress?.(done, ids.length);
-    // The driver is synchronous, so nothing else here lets a server answer or memory be freed.
+    // The driver is synchronous, so this is the only point at which other requests and finalizers can run.
     await new Promise(setImmediate);
   }
 }
 
-/** `undefined` where the tape has gone. One that cannot be read has a `problem` and no rows. */
+/** `undefined` if the tape was removed. A tape that cannot be read has a `problem` and no rows. */
 function readRun(
   source: Source,
   id: string,
@@ -97,7 +96,7 @@ function readRun(
       tape.close();
     }
   } catch (error) {
-    // A fault outside the tape, such as its permissions, may pass while the stamp stays the same.
+    // A system error, such as a lack of permission, can be fixed without changing the stamp, so it is always retried.
     const lasting = error instanceof RetakeError ? stamp : undefined;
     return { row: { run: id, stamp: lasting ?? "", has_text: 1, problem: storable(messageOf(error)) } };
   }
@@ -113,7 +112,7 @@ function* readPassages({ store }: Source, ids: string[]): Generator<PassageRow> 
         tape.close();
       }
     } catch {
-      // Removed or damaged since its rows were made, which the next sync finds. What came before is kept.
+      // The tape was removed or damaged after its rows were made. The next sync handles that.
     }
   }
 }

@@ -1,21 +1,21 @@
 import type { Insertable, Kysely } from "kysely";
 import type { CatalogTables } from "./schema.ts";
 
-export type Engine = "sqlite" | "postgres" | "cockroach";
+export type DatabaseEngine = "sqlite" | "postgres" | "cockroach";
 
-/** A connection or an open transaction. Only text search and locking ever ask for the engine. */
+/** A connection or an open transaction. Only text search and locking depend on the engine. */
 export interface Sql<Tables = CatalogTables> {
-  engine: Engine;
+  engine: DatabaseEngine;
   db: Kysely<Tables>;
 }
 
 export interface Database<Tables = CatalogTables> extends Sql<Tables> {
-  /** `work` may run again after a conflict with another transaction, so it must change nothing else. */
+  /** `work` may run again after a conflict with another transaction, so it must have no other side effects. */
   transact<Result>(work: (transaction: Sql<Tables>) => Promise<Result>): Promise<Result>;
   close(): Promise<void>;
 }
 
-/** For the catalog's queries on a database that has further tables: Kysely's type is not covariant in them. */
+/** Narrows a database with further tables to the catalog's. Kysely's type is not covariant, so this needs a cast. */
 export function catalogPart<Tables extends CatalogTables>(sql: Sql<Tables>): Sql {
   return sql as unknown as Sql;
 }

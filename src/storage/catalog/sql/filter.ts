@@ -22,17 +22,17 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
   const among = (column: "run" | "forked_from" | "started_by", ids: readonly string[] | null) => {
     if (ids === null) return eb(`runs.${column}`, "is", null);
     if (ids.length === 0) return eb.lit(false);
-    // Asked apart, or SQLite would read every run in order of time to save sorting the few that match.
+    // A subquery, because SQLite would otherwise scan all runs in time order to avoid sorting the few that match.
     const matching = eb.selectFrom("runs as other").select("other.run").where("other.project", "=", project);
     return eb("runs.run", "in", matching.where(`other.${column}`, "in", ids.map(storableKey)));
   };
 
   const conditions = [
     eb("runs.project", "=", project),
-    given(filter.name, (name) => fits("runs.name", name)),
+    given(filter.name, (name) => matchesPattern("runs.name", name)),
     given(filter.status, (status) => eb("runs.status", "=", status)),
-    given(filter.model, (model) => labelled("model", fits("labels.value", model))),
-    given(filter.tool, (tool) => labelled("tool", fits("labels.value", tool))),
+    given(filter.model, (model) => labelled("model", matchesPattern("labels.value", model))),
+    given(filter.tool, (tool) => labelled("tool", matchesPattern("labels.value", tool))),
     given(filter.since, (since) => eb("runs.created_at", ">=", Math.ceil(since))),
     given(filter.until, (until) => eb("runs.created_at", "<", Math.ceil(until))),
     given(filter.minCostUsd, (cost) => eb("runs.cost_usd", ">=", cost)),
@@ -40,14 +40,14 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
     given(filter.forkOf, (ids) => among("forked_from", ids)),
     given(filter.startedBy, (ids) => among("started_by", ids)),
     given(filter.ids, (ids) => among("run", ids)),
-    given(filter.idPrefix, (prefix) => fits("runs.run", `${prefix}*`)),
+    given(filter.idPrefix, (prefix) => matchesPattern("runs.run", `${prefix}*`)),
     ...(filter.tags ?? []).map((tag) => labelled("tag", sql`labels.value = ${storableKey(tag)}`)),
   ];
   return eb.and(conditions.filter((condition) => condition !== undefined));
 }
 
 /** Equal, except that `*` stands for any text. */
-export function fits(column: string, pattern: string): Condition {
+export function matchesPattern(column: string, pattern: string): Condition {
   const text = storableKey(pattern);
   if (!text.includes("*")) return sql`${sql.ref(column)} = ${text}`;
   const like = text.replace(/[!%_]/g, "!$&").replaceAll("*", "%");

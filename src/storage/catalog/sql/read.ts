@@ -11,7 +11,7 @@ import { TEXT_INDEXES } from "./text-index.ts";
 const FACET_VALUES = 100;
 const CURSOR = /^(-?\d{1,16})\.([\w-]{1,64})$/;
 
-/** Pages by position rather than by count, so that a late page is as quick as the first and new runs shift none. */
+/** Uses a cursor and no offset, so that a late page is as quick as the first, and new runs do not shift the pages. */
 export async function selectRuns({ db }: Sql, project: string, query: RunQuery): Promise<RunPage> {
   let select = db
     .selectFrom("runs")
@@ -54,7 +54,7 @@ export async function selectHits(
   if (terms.length === 0) return { hits: [], hasMore: false };
   const rows = await db
     .selectFrom("passages")
-    // A cross join is how SQLite is told to start from the matches, and not from the newest run.
+    // A cross join makes SQLite start from the matches, and not from the newest run.
     .crossJoin("runs")
     .select(["runs.run", "runs.name", "runs.created_at", "passages.step", "passages.kind", "passages.text"])
     .whereRef("runs.run", "=", "passages.run")
@@ -80,7 +80,7 @@ export async function selectHits(
 }
 
 export async function selectFacets({ db }: Sql, project: string): Promise<Facets> {
-  async function commonest(table: "runs" | "labels", column: string, kind?: LabelRow["kind"]) {
+  async function mostCommon(table: "runs" | "labels", column: string, kind?: LabelRow["kind"]) {
     const value = sql.ref(column);
     const { rows } = await sql<Facet>`
       select ${value} as value, count(*) as runs from ${sql.table(table)}
@@ -89,11 +89,11 @@ export async function selectFacets({ db }: Sql, project: string): Promise<Facets
     return rows;
   }
   return {
-    names: await commonest("runs", "name"),
-    statuses: await commonest("runs", "status"),
-    tags: await commonest("labels", "value", "tag"),
-    models: await commonest("labels", "value", "model"),
-    tools: await commonest("labels", "value", "tool"),
+    names: await mostCommon("runs", "name"),
+    statuses: await mostCommon("runs", "status"),
+    tags: await mostCommon("labels", "value", "tag"),
+    models: await mostCommon("labels", "value", "model"),
+    tools: await mostCommon("labels", "value", "tool"),
   };
 }
 
@@ -110,6 +110,6 @@ function parseCursor(cursor: string): { time: number; run: string } {
   const [, time, run] = CURSOR.exec(cursor) ?? [];
   if (run !== undefined) return { time: Number(time), run };
   throw new RetakeError("bad_usage", `${JSON.stringify(cursor)} is not a position in the list of runs`, {
-    hint: "Use the one that the page before gave.",
+    hint: "Use the `next` value of the previous page.",
   });
 }

@@ -16,9 +16,9 @@ import type { Database } from "./database.ts";
 const MAX_WAIT_MS = 10 * 60_000;
 const CACHED_STATEMENTS = 200;
 
-/** Kysely's own SQLite driver waits for a lock by blocking the thread, and starts transactions without one. */
+/** Uses a driver of its own, because Kysely's blocks the thread on a lock, and starts transactions without one. */
 export async function openSqlite<Tables>(location: string, pragmas: string[]): Promise<Database<Tables>> {
-  // Required, since importing CommonJS first scans its source for exports.
+  // `require` is faster here: `import` would first scan the CommonJS source for exports.
   const Native: typeof Libsql = createRequire(import.meta.url)("libsql");
   const driver = new LibsqlDriver(new Native(location));
   const db = new Kysely<Tables>({
@@ -45,13 +45,13 @@ export async function openSqlite<Tables>(location: string, pragmas: string[]): P
   };
 }
 
-/** One connection, lent to one caller at a time. */
+/** One connection, used by one caller at a time. */
 class LibsqlDriver implements Driver, DatabaseConnection {
   readonly #native: Libsql.Database;
-  /** A statement's native memory is freed only by a garbage collection, which it does nothing to bring about. */
+  /** Statements are reused, because their native memory is freed only by a garbage collection that it does not trigger. */
   readonly #statements = new Map<string, Libsql.Statement>();
   readonly #waiting: (() => void)[] = [];
-  #isLent = false;
+  #isAcquired = false;
 
   constructor(native: Libsql.Database) {
     this.#native = native;
@@ -60,15 +60,15 @@ class LibsqlDriver implements Driver, DatabaseConnection {
   async init(): Promise<void> {}
 
   async acquireConnection(): Promise<DatabaseConnection> {
-    if (this.#isLent) await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    this.#isLent = true;
+    if (this.#isAcquired) await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    this.#isAcquired = true;
     return this;
   }
 
   async releaseConnection(): Promise<void> {
     const next = this.#waiting.shift();
     if (next) next();
-    else this.#isLent = false;
+    else this.#isAcquired = false;
   }
 
   async beginTransaction(): Promise<void> {
@@ -80,7 +80,7 @@ class LibsqlDriver implements Driver, DatabaseConnection {
   }
 
   async rollbackTransaction(): Promise<void> {
-    // Some faults, such as a full disk, have already ended the transaction.
+    // Some errors, such as a full disk, have already ended the transaction.
     if (this.#native.inTransaction) this.#native.exec("rollback");
   }
 
@@ -92,7 +92,7 @@ class LibsqlDriver implements Driver, DatabaseConnection {
   executeQuery<Row>({ sql, parameters }: CompiledQuery): Promise<QueryResult<Row>> {
     return this.#whenUnlocked(() => {
       const statement = this.#statements.get(sql) ?? this.#native.prepare(sql);
-      // Put back only once it has run: a statement that failed cannot be used again.
+      // The statement is cached again only if it succeeds, since a failed one cannot be reused.
       this.#statements.delete(sql);
       const result = statement.reader
         ? { rows: statement.all(parameters) as Row[] }

@@ -2,7 +2,7 @@ import { type Expression, type SqlBool, sql } from "kysely";
 import { totalsOf } from "../../../analysis/totals.ts";
 import type { Grouping, Measures, Stats, StatsQuery } from "../types.ts";
 import type { Sql } from "./database.ts";
-import { fits, runsMatching } from "./filter.ts";
+import { matchesPattern, runsMatching } from "./filter.ts";
 
 type Sums = Omit<Measures, "errorRate" | "cacheHitRate" | "toolCalls">;
 
@@ -21,7 +21,7 @@ export async function selectStats(database: Sql, project: string, query: StatsQu
   const { by } = query;
   const condition = sql<SqlBool>`${runsMatching(project, query)} and ${callsMatching(query)}`;
   const rows = await sumsBy(database, by, condition);
-  // Asked for apart: a run may have several tags, and percentiles do not add up.
+  // The total needs its own query: a run may have several tags, and percentiles cannot be summed.
   const [total = NOTHING] = await sumsBy(database, undefined, condition);
 
   const groups = rows.map(({ key, ...sums }) => ({ key, ...withRates(sums) }));
@@ -40,7 +40,7 @@ function callsMatching(query: StatsQuery): Expression<SqlBool> {
   const counted = by === "model" || by === "tool" ? [by] : unlessGrouped;
   const conditions = counted.map(
     (kind) =>
-      sql`calls.kind = ${kind} and ${query[kind] === undefined ? sql`true` : fits("calls.name", query[kind])}`,
+      sql`calls.kind = ${kind} and ${query[kind] === undefined ? sql`true` : matchesPattern("calls.name", query[kind])}`,
   );
   return sql`(${sql.join(conditions, sql` or `)})`;
 }

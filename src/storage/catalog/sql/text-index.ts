@@ -1,11 +1,11 @@
 import { type Expression, type Kysely, type SqlBool, sql } from "kysely";
 import { type Term, wordsOf } from "../words.ts";
-import type { Engine } from "./database.ts";
+import type { DatabaseEngine } from "./database.ts";
 import type { CatalogTables, PassageRow } from "./schema.ts";
 
 type Db = Kysely<CatalogTables>;
 
-/** The one part of the catalog that each engine does its own way. */
+/** Full-text search, which is the only part of the catalog that differs between database engines. */
 interface TextIndex {
   tables: string[];
   add(db: Db, rows: PassageRow[]): Promise<void>;
@@ -88,9 +88,9 @@ const cockroach: TextIndex = {
   },
 };
 
-export const TEXT_INDEXES: Record<Engine, TextIndex> = { sqlite, postgres, cockroach };
+export const TEXT_INDEXES: Record<DatabaseEngine, TextIndex> = { sqlite, postgres, cockroach };
 
-/** Written out, since `to_tsvector` would split the words again by rules of its own. They need no quoting. */
+/** Built by hand, since `to_tsvector` would split the words again by its own rules. The words need no quoting. */
 function tsvectorOf(text: string): string {
   return wordsOf(text)
     .map((word, index) => `${word}:${index + 1}`)

@@ -6,14 +6,14 @@ import { TEXT_INDEXES } from "./text-index.ts";
 const REVISION_SHARDS = 16;
 const PASSAGES_PER_INSERT = 200;
 
-/** All that the catalog holds of one run, its text aside. */
+/** All of one run's rows, except its passages. */
 export interface RunRows {
   run: RunRow;
   labels: LabelRow[];
   calls: CallRow[];
 }
 
-/** Each function here belongs inside a transaction that keeps other writers off its runs. */
+/** Call each function of this file inside a transaction that has locked the runs against other writers. */
 export async function putRuns(transaction: Sql, project: string, runs: readonly RunRows[]): Promise<void> {
   if (runs.length === 0) return;
   const { db } = transaction;
@@ -99,7 +99,7 @@ async function deletePassages({ db, engine }: Sql, condition: Expression<SqlBool
   await db.deleteFrom("passages").where(condition).execute();
 }
 
-/** By a random amount, so that a rebuilt catalog does not repeat an earlier revision. */
+/** The step is random, so that a rebuilt catalog does not repeat an earlier revision. */
 async function advanceRevision({ db }: Sql, project: string): Promise<void> {
   const shard = Math.floor(Math.random() * REVISION_SHARDS);
   const revision = 1 + Math.floor(Math.random() * 1000);

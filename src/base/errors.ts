@@ -16,7 +16,18 @@ export type ErrorCode =
 
 const BRAND = Symbol.for("retake.error");
 
-/** A fault the user can fix. The message names the cause and `hint` the next step; no stack is shown. */
+/**
+ * An error that the user can fix. The message names the cause, and `hint` the next step. The CLI shows no stack.
+ *
+ * @example
+ * import { inspectRun, RetakeError } from "retake";
+ *
+ * try {
+ *   await inspectRun("no-such-run");
+ * } catch (error) {
+ *   if (error instanceof RetakeError) console.log(error.code); // unknown_run
+ * }
+ */
 export class RetakeError extends Error {
   override readonly name: string = "RetakeError";
   readonly code: ErrorCode;

@@ -15,12 +15,16 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as { then?: unknown } | null | undefined)?.then === "function";
 }
 
-/** Calls a listener. If it throws or rejects, the error is logged and not passed on. */
-export function callSafely(topic: string, listener: () => unknown): void {
+/**
+ * Calls a listener, and logs what it throws or rejects with. If the listener is async, returns a promise that
+ * resolves when it has finished and never rejects.
+ */
+export function callSafely(topic: string, listener: () => unknown): Promise<unknown> | undefined {
   try {
     const result = listener();
-    if (isThenable(result)) result.then(undefined, (error) => warnOnce(topic, error));
+    if (isThenable(result)) return Promise.resolve(result).catch((error) => warnOnce(topic, error));
   } catch (error) {
     warnOnce(topic, error);
   }
+  return undefined;
 }

@@ -1,11 +1,11 @@
 import type { LanguageModel } from "./language-model.ts";
-import type { BreakerLimits } from "./options.ts";
+import type { BreakerLimits } from "./limits.ts";
 import { stopwatch } from "./time.ts";
 
 export type BreakerState = "primary" | "fallback" | "recovering";
 
-/** A place in the chain. One model may hold several, so places are told apart by identity. */
-export interface Route {
+/** The primary model or one fallback. A model may be listed twice, so candidates are compared by identity. */
+export interface Candidate {
   readonly model: LanguageModel;
   strikes: number;
 }
@@ -13,8 +13,8 @@ export interface Route {
 /** Chooses between the primary model and the chain of fallbacks. docs/agent-loop.md has its table. */
 export class Breaker {
   state: BreakerState = "primary";
-  primary: Route;
-  readonly chain: readonly Route[];
+  primary: Candidate;
+  readonly chain: readonly Candidate[];
   readonly unavailable = new Set<LanguageModel>();
   readonly #limits: BreakerLimits;
   #successes = 0;
@@ -26,8 +26,8 @@ export class Breaker {
     this.#limits = limits;
   }
 
-  /** Where a new turn goes, or `undefined` while the breaker is open and the chain is used up. */
-  route(): Route | undefined {
+  /** The candidate for a new turn, or `undefined` if the breaker is open and no fallback is usable. */
+  route(): Candidate | undefined {
     if (this.state === "fallback" && this.#sinceOpened() >= this.#limits.cooldownMs) {
       this.state = "recovering";
       this.#successes = 0;
@@ -35,23 +35,23 @@ export class Breaker {
     return this.state === "fallback" ? this.usableFallback() : this.primary;
   }
 
-  usableFallback(): Route | undefined {
+  usableFallback(): Candidate | undefined {
     return this.chain.find(
       ({ model, strikes }) => strikes < this.#limits.strikes && !this.unavailable.has(model),
     );
   }
 
-  succeeded(route: Route): void {
-    if (route !== this.primary) return;
+  succeeded(candidate: Candidate): void {
+    if (candidate !== this.primary) return;
     if (this.state === "primary" || ++this.#successes >= this.#limits.recoverAfter) this.reset();
   }
 
   /** Returns whether this failure tripped the breaker. */
-  failed(route: Route, rateLimited: boolean): boolean {
-    route.strikes += 1;
+  failed(candidate: Candidate, rateLimited: boolean): boolean {
+    candidate.strikes += 1;
     // With nothing to fall back on, opening would only refuse calls that might succeed.
-    if (route !== this.primary || this.chain.length === 0) return false;
-    const trips = this.state === "primary" && route.strikes >= this.#limits.tripAfter;
+    if (candidate !== this.primary || this.chain.length === 0) return false;
+    const trips = this.state === "primary" && candidate.strikes >= this.#limits.tripAfter;
     if (trips || (this.state === "recovering" && rateLimited)) {
       this.state = "fallback";
       this.#sinceOpened = stopwatch("cooldown");
@@ -61,6 +61,6 @@ export class Breaker {
 
   reset(): void {
     this.state = "primary";
-    for (const route of [this.primary, ...this.chain]) route.strikes = 0;
+    for (const candidate of [this.primary, ...this.chain]) candidate.strikes = 0;
   }
 }

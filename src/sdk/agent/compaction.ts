@@ -1,31 +1,24 @@
-import { strategyResolved } from "./envelopes.ts";
+import { compactionAdvice, notifyHooks } from "./call-hooks.ts";
 import { AgentError } from "./errors.ts";
-import { type CompactionTrigger, compactionAdvice, tellHooks } from "./hooks.ts";
+import { notify } from "./events.ts";
+import type { CompactionTrigger } from "./hooks.ts";
 import type { AgentMessage } from "./language-model.ts";
-import { notify } from "./observers.ts";
-import type { Run, Session } from "./state.ts";
+import type { Compactor } from "./options.ts";
+import type { AgentRun, AgentSession } from "./state.ts";
 import { stopwatch, unlessCancelled } from "./time.ts";
 
-export type Compactor = (request: {
-  messages: AgentMessage[];
-  instructions: string | undefined;
-  /** What hooks want kept. */
-  context: string[];
-  signal: AbortSignal;
-}) => AgentMessage[] | PromiseLike<AgentMessage[]>;
-
-type Conversation = Pick<Run, "session" | "signal" | "messages">;
+type Conversation = Pick<AgentRun, "session" | "signal" | "messages">;
 
 const CHARACTERS_PER_TOKEN = 4;
 const EMERGENCY_PERCENT = 95;
 const SHORT_HISTORY = 6;
 const KEPT_AT_END = 4;
 
-/** A file costs what its provider makes of it, which has little to do with its size in bytes. */
+/** A fixed estimate, since a file's token count depends on the provider more than on its size in bytes. */
 const CHARACTERS_PER_FILE = 4000;
 
 /** Compacts when the context is nearly full, and fails the run only if it then still does not fit. */
-export async function fitContext(run: Run): Promise<void> {
+export async function fitContext(run: AgentRun): Promise<void> {
   const { contextWindow, compactThreshold, autoCompact } = run.session.config;
   if (contextWindow === 0) return;
   const tokens = () => estimateTokens(run.session, run.messages);
@@ -37,7 +30,7 @@ export async function fitContext(run: Run): Promise<void> {
   do {
     const elapsed = stopwatch("compaction");
     pass = await compact(run, "auto");
-    if (pass.saved) strategyResolved(run, "compaction", elapsed());
+    if (pass.saved) notify(run, { type: "context_reduced", elapsedMs: elapsed() });
     if (tokens() <= contextWindow) return;
   } while (pass.saved);
   const problem = `the context of about ${tokens()} tokens is over the window of ${contextWindow}`;
@@ -46,7 +39,7 @@ export async function fitContext(run: Run): Promise<void> {
 
 type Pass = { saved: true } | { saved: false; why: string };
 
-/** One pass. What it saves replaces the session's history for good, even if the run later fails. */
+/** Compacts once. A shorter result replaces the session's history, even if the run later fails. */
 export async function compact(
   conversation: Conversation,
   trigger: CompactionTrigger,
@@ -71,10 +64,10 @@ export async function compact(
 
   conversation.messages = [...kept];
   session.history = [...kept];
-  notify(session, { type: "compaction", tokensBefore, tokensAfter, tokensSaved });
+  notify(conversation, { type: "compaction", tokensBefore, tokensAfter, tokensSaved });
   const messagesCompacted = messages.filter((message) => !kept.includes(message)).length;
   const durationMs = elapsed();
-  await tellHooks(session, "afterCompact", {
+  await notifyHooks(session, "afterCompact", {
     trigger,
     messagesCompacted,
     tokensSaved,
@@ -84,7 +77,7 @@ export async function compact(
   return { saved: true };
 }
 
-/** Keeps the first message and the last few, without parting a tool call from its result. */
+/** Keeps the first message and the last few, without separating a tool call from its result. */
 const keepEnds: Compactor = ({ messages, context }) => {
   if (messages.length <= SHORT_HISTORY) return messages;
   let cut = messages.length - KEPT_AT_END;
@@ -93,10 +86,10 @@ const keepEnds: Compactor = ({ messages, context }) => {
   return [...messages.slice(0, 1), ...notes, ...messages.slice(cut)];
 };
 
-/** Remembered, so that a turn costs what it adds rather than the whole history. */
+/** A cache, so that each turn measures only its new messages. */
 const lengths = new WeakMap<AgentMessage, number>();
 
-function estimateTokens({ config }: Session, messages: readonly AgentMessage[]): number {
+function estimateTokens({ config }: AgentSession, messages: readonly AgentMessage[]): number {
   let characters = (config.system?.length ?? 0) + JSON.stringify(config.toolDefinitions).length;
   for (const message of messages) {
     const length = lengths.get(message) ?? lengthOf(message);

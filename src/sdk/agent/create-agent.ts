@@ -8,16 +8,20 @@ import type { AgentMessage, LanguageModel, UserPart } from "./language-model.ts"
 import { type AgentResult, runLoop } from "./loop.ts";
 import { resetObservers } from "./observers.ts";
 import { type AgentOptions, checkModel, resolveOptions } from "./options.ts";
-import type { Session } from "./state.ts";
+import type { AgentSession } from "./state.ts";
 import { switchTo } from "./turn.ts";
 
-/** One conversation. It does one thing at a time: make an agent for each concurrent conversation. */
+/** One conversation. It runs one input at a time, so create an agent for each concurrent conversation. */
 export interface Agent {
   readonly sessionId: string;
   /** The messages of the runs that succeeded. */
   readonly history: AgentMessage[];
   readonly breakerState: BreakerState;
-  /** Answers the input, or rejects with an `AgentError`. */
+  /**
+   * Answers the input.
+   * @throws {AgentError} If the run fails or is cancelled.
+   * @throws {RetakeError} `bad_usage` if another run is in progress.
+   */
   run(input: string | readonly UserPart[], options?: { signal?: AbortSignal }): Promise<AgentResult>;
   /** Compacts the history now. Resolves to whether that saved anything. */
   compact(options?: { instructions?: string; signal?: AbortSignal }): Promise<boolean>;
@@ -25,14 +29,28 @@ export interface Agent {
   switchModel(model: LanguageModel): void;
   /** Takes one of the fallbacks out of the chain, or puts it back. */
   setAvailable(fallback: LanguageModel, available: boolean): void;
-  /** Forgets the history and what the breaker and detectors know, and resets the observers. */
+  /** Clears the history, and resets the breaker, the detectors and the observers. */
   reset(): void;
 }
 
+/**
+ * Creates an agent that calls a model and its tools in a loop, with retries, fallbacks and compaction.
+ *
+ * @throws {RetakeError} `bad_usage` if an option is unknown or out of range, or a model or tool is malformed.
+ * @example
+ * import { openai } from "@ai-sdk/openai";
+ * import { createAgent } from "retake/agent";
+ *
+ * const agent = createAgent({
+ *   model: openai("gpt-4o-mini"),
+ *   tools: { stock: { description: "Counts the items in stock", execute: () => 3 } },
+ * });
+ * const { text } = await agent.run("How many items are left?");
+ */
 export function createAgent<Schemas>(options: AgentOptions<Schemas>): Agent {
   const config = resolveOptions(options);
   let id: string | undefined;
-  const session: Session = {
+  const session: AgentSession = {
     // Made on first use: an agent is often created before the recording that it runs in.
     get id() {
       id ??= repeatableId("session");
@@ -43,7 +61,7 @@ export function createAgent<Schemas>(options: AgentOptions<Schemas>): Agent {
     loops: new LoopDetector(config.loops),
     convergence: new ConvergenceDetector(config.convergence),
     history: [...(config.history ?? [])],
-    serving: config.model,
+    currentModel: config.model,
   };
   let busy = false;
 
@@ -59,7 +77,7 @@ export function createAgent<Schemas>(options: AgentOptions<Schemas>): Agent {
     work: (signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
     checkIdle();
-    // A signal of our own, since each parallel tool listens to it and Node warns at eleven listeners.
+    // Each parallel tool listens to the signal, so it needs a higher listener limit than the caller's may have.
     const own = new AbortController();
     setMaxListeners(0, own.signal);
     const forward = () => own.abort(given?.reason);
@@ -74,8 +92,8 @@ export function createAgent<Schemas>(options: AgentOptions<Schemas>): Agent {
     }
   }
 
-  function resetManagers(): void {
-    for (const manager of [session.breaker, session.loops, session.convergence]) manager.reset();
+  function resetBreakerAndDetectors(): void {
+    for (const part of [session.breaker, session.loops, session.convergence]) part.reset();
   }
 
   return {
@@ -96,7 +114,7 @@ export function createAgent<Schemas>(options: AgentOptions<Schemas>): Agent {
         if (typeof input !== "string" && !Array.isArray(input)) {
           throw new RetakeError("bad_usage", "the input of a run must be a string or an array of parts");
         }
-        if (config.resetEachRun) resetManagers();
+        if (config.resetEachRun) resetBreakerAndDetectors();
         return runLoop(
           session,
           typeof input === "string" ? [{ type: "text", text: input }] : [...input],
@@ -132,8 +150,8 @@ export function createAgent<Schemas>(options: AgentOptions<Schemas>): Agent {
     reset() {
       checkIdle();
       session.history = [];
-      resetManagers();
-      resetObservers(session);
+      resetBreakerAndDetectors();
+      resetObservers(config.observers);
     },
   };
 }

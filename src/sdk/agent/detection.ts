@@ -1,4 +1,4 @@
-import type { ConvergenceLimits, LoopLimits } from "./options.ts";
+import type { ConvergenceLimits, LoopLimits } from "./limits.ts";
 
 export interface Repetition {
   /** `tool(key)`. */
@@ -12,7 +12,7 @@ interface Executed {
   resultHash: string;
 }
 
-/** Notices a tool being called again and again with the same key and the same result. */
+/** Detects repeated calls to a tool with the same key and the same result. */
 export class LoopDetector {
   readonly #limits: LoopLimits;
   readonly #signalled = new Set<string>();
@@ -26,7 +26,7 @@ export class LoopDetector {
     const pattern = patternOf(executed);
     const earlier = this.#recent.filter((entry) => patternOf(entry) === pattern);
     const isNew = earlier.every((entry) => entry.resultHash !== executed.resultHash);
-    // A new result is progress, such as a poll that has come good.
+    // A new result is progress, as when a poll finally succeeds.
     if (isNew && this.#signalled.delete(pattern)) {
       this.#recent = this.#recent.filter((entry) => !earlier.includes(entry));
     }
@@ -72,7 +72,7 @@ function compare(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }
 
-/** Notices run after run ending on nearly the same words. */
+/** Detects consecutive runs whose final replies have nearly the same words. */
 export class ConvergenceDetector {
   readonly #limits: ConvergenceLimits;
   #previous = new Set<string>();

@@ -16,7 +16,19 @@ export type AgentErrorCode =
   /** A hook, a compactor, a reflector or `ask` threw. */
   | "callback_failed";
 
-/** Why a run failed. */
+/**
+ * The error that a failed `agent.run()` rejects with. `code` says why it failed.
+ *
+ * @example
+ * import { openai } from "@ai-sdk/openai";
+ * import { AgentError, createAgent } from "retake/agent";
+ *
+ * try {
+ *   await createAgent({ model: openai("gpt-4o-mini") }).run("Hello", { signal: AbortSignal.abort() });
+ * } catch (error) {
+ *   if (error instanceof AgentError) console.log(error.code); // cancelled
+ * }
+ */
 export class AgentError extends Error {
   override readonly name = "AgentError";
   readonly code: AgentErrorCode;
@@ -47,12 +59,12 @@ export function endReason(error: unknown, signal: AbortSignal): EndReason {
   return hasCode(error, "max_turns") ? "max_turns" : "error";
 }
 
-/** By name, since a policy's hooks run in another copy of Retake, and replay rebuilds their errors. */
+/** Checks the name, since a policy's hooks run in another copy of Retake, and replay rebuilds their errors. */
 export function isTermination(error: unknown): boolean {
   return error instanceof Error && error.name === "DispatchTerminated";
 }
 
-/** A replay's refusal to go on, however a provider wrapped it. No retry or fallback may paper over one. */
+/** Finds a replay's divergence or refusal in a chain of causes. Such an error must never be retried. */
 export function replayStop(error: unknown): RetakeError | undefined {
   const seen = new Set<unknown>();
   for (let cause = error; cause instanceof Error && !seen.has(cause); cause = cause.cause) {

@@ -1,6 +1,5 @@
+// The parts of the AI SDK's provider interface that the loop uses. Versions 2, 3 and 4 all fit.
 import type { Json } from "../../base/json.ts";
-
-/** The parts of the AI SDK's provider interface that the loop uses. Versions 2, 3 and 4 all fit. */
 
 export interface LanguageModel {
   readonly specificationVersion: "v2" | "v3" | "v4";

@@ -3,36 +3,35 @@ import { shared } from "../../base/shared.ts";
 import type { Usage } from "../../tape/messages.ts";
 import { activeRun } from "../host.ts";
 import { repeatableId } from "../repeatable.ts";
+import { notifyHooks } from "./call-hooks.ts";
 import { fitContext } from "./compaction.ts";
-import { harnessIteration } from "./envelopes.ts";
 import { AgentError, asRunError, type EndReason, endReason, throwIfCancelled } from "./errors.ts";
-import { tellHooks } from "./hooks.ts";
+import { notify } from "./events.ts";
 import type { UserPart } from "./language-model.ts";
-import { notify } from "./observers.ts";
-import type { Run, Session } from "./state.ts";
+import type { AgentRun, AgentSession } from "./state.ts";
 import { stopwatch } from "./time.ts";
 import { takeTurn } from "./turn.ts";
 
 export interface AgentResult {
   text: string;
-  /** `cancelled` where the signal came too late to stop the answer. */
+  /** `cancelled` if the signal aborted too late to stop the answer. */
   reason: EndReason;
   totalTurns: number;
   /** The sum of what providers reported. */
   usage: Usage;
 }
 
-/** The id of the loop run whose tool we are in, which makes a sub-agent's run its child. */
+/** The id of the agent run that encloses the current code. A sub-agent's run becomes its child. */
 const enclosingRun = shared("agent-run", () => new AsyncLocalStorage<string>());
 
-/** Answers one input. Every exit passes the `runEnd` hooks and then `run_end`. */
+/** Answers one input. However it ends, the `runEnd` hooks are called and then `run_end` is sent. */
 export async function runLoop(
-  session: Session,
+  session: AgentSession,
   input: UserPart[],
   signal: AbortSignal,
 ): Promise<AgentResult> {
   const id = repeatableId("run");
-  const run: Run = {
+  const run: AgentRun = {
     session,
     signal,
     // A recorded run includes its sub-agents, so there the correlation id tells them apart.
@@ -43,9 +42,9 @@ export async function runLoop(
     totalTurns: 0,
   };
   const elapsed = stopwatch("run");
-  notify(session, { type: "run_start", sessionId: session.id });
+  notify(run, { type: "run_start", sessionId: session.id });
   const model = session.breaker.primary.model.modelId;
-  await tellHooks(session, "runStart", { model, workingDirectory: process.cwd() });
+  await notifyHooks(session, "runStart", { model, workingDirectory: process.cwd() });
 
   let text = "";
   let error: Error | undefined;
@@ -61,20 +60,20 @@ export async function runLoop(
   const reason = endReason(error, signal);
   const durationMs = elapsed();
   const totalTokens = usage.inputTokens + usage.outputTokens;
-  harnessIteration(run, error ? `terminated:${reason}` : "done:answer");
-  await tellHooks(session, "runEnd", {
+  notify(run, { type: "iteration_end", outcome: error ? `terminated:${reason}` : "done:answer" });
+  await notifyHooks(session, "runEnd", {
     reason,
     totalTurns,
     totalTokens,
     durationSecs: Math.floor(durationMs / 1000),
   });
   const outcome = error ? { success: false, error: error.message } : { success: true };
-  notify(session, { type: "run_end", ...outcome, reason, totalTurns, durationMs });
+  notify(run, { type: "run_end", ...outcome, reason, totalTurns, durationMs });
   if (error) throw error;
   return { text, reason, totalTurns, usage };
 }
 
-async function takeTurns(run: Run): Promise<string> {
+async function takeTurns(run: AgentRun): Promise<string> {
   const { maxTurns } = run.session.config;
   for (; ; run.turn++) {
     throwIfCancelled(run.signal);
@@ -82,6 +81,6 @@ async function takeTurns(run: Run): Promise<string> {
     await fitContext(run);
     const reply = await takeTurn(run);
     if (reply.calls.length === 0) return reply.text;
-    harnessIteration(run, "tools");
+    notify(run, { type: "iteration_end", outcome: "tools" });
   }
 }

@@ -5,7 +5,7 @@ import { accountFor } from "../hooks/dispatch.ts";
 import { repeatable } from "../repeatable.ts";
 import { replayStop, throwIfCancelled } from "./errors.ts";
 import type { Generated, LanguageModel, ModelRequest, StreamPart } from "./language-model.ts";
-import type { Timeouts } from "./options.ts";
+import type { Timeouts } from "./limits.ts";
 import { collectStream, type Reply, type StreamListener, toReply } from "./reply.ts";
 import { pause, unlessCancelled } from "./time.ts";
 
@@ -43,7 +43,7 @@ export async function attemptModel(attempt: Attempt): Promise<Reply | Failure> {
     return collectStream(reader, {
       progress: timer.progress,
       delta(kind, delta) {
-        // A provider that ignores the abort must not speak after its turn has ended.
+        // A provider may ignore the abort, so deltas that arrive after it are dropped.
         if (!request.signal.aborted && !signal.aborted) attempt.onDelta(kind, delta);
       },
     });
@@ -67,7 +67,7 @@ export async function attemptModel(attempt: Attempt): Promise<Reply | Failure> {
   }
 }
 
-/** One sleep that is renewed while the stream lives, rather than a timer for each chunk. */
+/** Enforces the timeouts with one sleep that is renewed while events arrive, not with a timer for each chunk. */
 function watchdog({ streamed, timeouts: { firstEventMs, idleMs, totalMs } }: Attempt) {
   const stopped = new AbortController();
   const start = performance.now();
@@ -99,7 +99,7 @@ function classify(error: unknown, midStream: boolean): Failure {
   const fields = isRecord(error) ? error : {};
   const failure = { message: messageOf(error), cause: error };
   const status = Number(fields.statusCode);
-  // A good status with a bad body is a reply that was cut off or garbled.
+  // An error with a success status means a reply that was cut off or garbled.
   if (status < 300) return { kind: "transient", ...failure };
   if (fields.isRetryable === false) return { kind: "permanent", ...failure };
   if (RATE_LIMIT_STATUSES.includes(status)) {

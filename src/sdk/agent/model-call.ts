@@ -1,17 +1,17 @@
 import { repeatable } from "../repeatable.ts";
 import { AgentError } from "./errors.ts";
+import { notify } from "./events.ts";
 import type { LanguageModel, ModelRequest } from "./language-model.ts";
+import type { Retries } from "./limits.ts";
 import { attemptModel, type Failure } from "./model-attempt.ts";
-import { notify } from "./observers.ts";
-import type { Retries } from "./options.ts";
 import type { Reply } from "./reply.ts";
-import type { Run } from "./state.ts";
+import type { AgentRun } from "./state.ts";
 import { pause, stopwatch } from "./time.ts";
 
 const JITTER = 0.1;
 
-/** Calls one model, with retries, until it answers or has failed for good. */
-export async function callModel(run: Run, model: LanguageModel, request: ModelRequest): Promise<Reply> {
+/** Calls one model, with retries, until it answers or no retry is left. */
+export async function callModel(run: AgentRun, model: LanguageModel, request: ModelRequest): Promise<Reply> {
   const { session, signal, turn } = run;
   const { retries, timeouts } = session.config;
   const elapsed = stopwatch("deadline");
@@ -21,7 +21,7 @@ export async function callModel(run: Run, model: LanguageModel, request: ModelRe
   const counts = { transient: 0, rate_limit: 0 };
 
   function onDelta(kind: "text" | "reasoning", delta: string): void {
-    notify(session, { type: kind === "text" ? "text_delta" : "thinking_delta", turn, delta });
+    notify(run, { type: kind === "text" ? "text_delta" : "thinking_delta", turn, delta });
   }
 
   for (let attempt = 1; ; attempt++) {
@@ -47,7 +47,7 @@ export async function callModel(run: Run, model: LanguageModel, request: ModelRe
     const waitMs = lastTry ? 0 : Math.min(delayAfter(result, count, retries), leftMs);
     leftMs -= waitMs;
     if (leftMs > 0)
-      notify(session, { type: "retry", turn, model: model.modelId, attempt, waitMs, error: message });
+      notify(run, { type: "retry", turn, model: model.modelId, attempt, waitMs, error: message });
     await pause("retry", waitMs, signal);
     if (leftMs <= 0) throw failed;
   }

@@ -1,9 +1,7 @@
-import type { JsonObject } from "../../base/json.ts";
 import { callSafely } from "../../base/warn.ts";
 import type { Usage } from "../../tape/messages.ts";
-import { activeRun } from "../host.ts";
 import type { EndReason } from "./errors.ts";
-import type { ConvergenceAction } from "./options.ts";
+import type { ConvergenceAction } from "./limits.ts";
 import type { RecoveryAction } from "./recovery.ts";
 
 interface Tokens {
@@ -26,7 +24,7 @@ interface EventFields {
   };
   text_delta: { turn: number; delta: string };
   thinking_delta: { turn: number; delta: string };
-  /** The turn's deltas so far are void. */
+  /** Discard the turn's deltas so far: the next attempt starts again. */
   retry: { turn: number; model: string; attempt: number; waitMs: number; error: string };
   stream_success: Tokens & { turn: number; model: string };
   stream_failure: { turn: number; model: string; error: string };
@@ -72,48 +70,21 @@ export type Observer = {
   onEvent?(event: AgentEvent): unknown;
 } & { [Event in AgentEvent as `on${PascalCase<Event["type"]>}`]?: (event: Event) => unknown };
 
-interface Observed {
-  config: { name: string; observers: readonly Observer[] };
-}
-
-/** What explains a run and cannot be read from its steps. */
-const ON_TAPE = new Set<EventType>([
-  "retry",
-  "fallback",
-  "model_switched",
-  "compaction",
-  "loop_detected",
-  "convergence_detected",
-  "tool_recovery",
-]);
-
-/** Every observer event is fired here. */
-export function notify({ config }: Observed, event: AgentEvent): void {
-  noteOnTape(config.name, event);
+export function notifyObservers(observers: readonly Observer[], event: AgentEvent): void {
   const callback = `on_${event.type}`.replace(/_(.)/g, (_match, letter: string) => letter.toUpperCase());
-  for (const observer of config.observers) {
+  for (const observer of observers) {
     for (const name of [callback, "onEvent"]) call(observer, name, event);
   }
 }
 
-export function resetObservers({ config }: Observed): void {
-  for (const observer of config.observers) call(observer, "reset");
+export function resetObservers(observers: readonly Observer[]): void {
+  for (const observer of observers) call(observer, "reset");
 }
 
 function call(observer: Observer, name: string, event?: AgentEvent): void {
   const callback = observer[name as keyof Observer];
   if (typeof callback !== "function") return;
-  // Each gets a copy, so that none can change a tool's input or what the next one sees.
   const topic = `${name} of the observer "${observer.name ?? "unnamed"}" failed`;
+  // Each observer gets a copy, so that it cannot change a tool's input or what the next observer sees.
   callSafely(topic, () => Reflect.apply(callback, observer, event ? [structuredClone(event)] : []));
-}
-
-function noteOnTape(agent: string, event: AgentEvent): void {
-  if (event.type === "run_end" && event.error !== undefined) {
-    const { reason, error } = event;
-    activeRun()?.annotate({ type: "notice", name: "agent_end", detail: { agent, reason, error } });
-  } else if (ON_TAPE.has(event.type)) {
-    const { type, ...detail } = event;
-    activeRun()?.annotate({ type: "notice", name: type, detail: detail as JsonObject });
-  }
 }

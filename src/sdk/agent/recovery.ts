@@ -4,7 +4,7 @@ export interface Reflection {
   recoverable: boolean;
   rootCause: string;
   severity?: "low" | "medium" | "high" | "critical";
-  /** For the retry. The name of a tool that does not exist is ignored. */
+  /** Changes to the call for its retry. The name of a tool that does not exist is ignored. */
   correction?: { name?: string; args?: unknown };
 }
 
@@ -17,12 +17,12 @@ export interface RecoveryPlan {
 }
 
 export interface Recovery {
-  /** Judges a failed call. `retries` counts those already made. */
+  /** Assesses a failed call. `retries` counts those already made. */
   reflect(failure: { call: Call; error: unknown; retries: number }): Reflection | PromiseLike<Reflection>;
   strategy?(reflection: Reflection, retries: number): RecoveryPlan | PromiseLike<RecoveryPlan>;
 }
 
-/** No strategy gets more. */
+/** The limit on retries of one call, whatever the strategy returns. */
 export const MAX_TOOL_RETRIES = 5;
 
 export function defaultStrategy(

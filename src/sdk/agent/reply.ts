@@ -5,7 +5,7 @@ import type { AssistantPart, Content, Finish, Generated, StreamPart } from "./la
 export interface RequestedCall {
   id: string;
   name: string;
-  /** The parsed arguments, or their text where it is not JSON. */
+  /** The parsed arguments, or their text if it is not JSON. */
   args: unknown;
   argsText: string;
   malformed: boolean;
@@ -21,7 +21,7 @@ export interface Reply {
 }
 
 export interface StreamListener {
-  /** Any sign of life. */
+  /** Called for every event of the stream. */
   progress(): void;
   delta(kind: "text" | "reasoning", delta: string): void;
 }
@@ -34,7 +34,7 @@ const FINISH_REASONS: Record<string, FinishReason> = {
   error: "error",
 };
 
-/** Reads a stream into the form of a reply that was not streamed. Throws where it fails or is cut off. */
+/** Reads a stream into the form of a reply that was not streamed. Throws if it fails or is cut off. */
 export async function collectStream(
   reader: ReadableStreamDefaultReader<StreamPart>,
   listener: StreamListener,
@@ -89,9 +89,9 @@ export function toReply(generated: Generated): Reply {
       const input = tryParseJson(argsText);
       const malformed = input === undefined;
       calls.push({ id: toolCallId, name: toolName, args: malformed ? argsText : input, argsText, malformed });
-      // A copy, since a tool may change its arguments; and some providers refuse any but an object.
-      const remembered = isRecord(input) ? JSON.parse(argsText) : {};
-      content.push({ type: "tool-call", toolCallId, toolName, input: remembered, ...state });
+      // The history gets a copy, since a tool may change its arguments. Some providers accept only an object.
+      const historyInput = isRecord(input) ? JSON.parse(argsText) : {};
+      content.push({ type: "tool-call", toolCallId, toolName, input: historyInput, ...state });
     } else if (part.type === "reasoning" || (part.type === "text" && part.text !== "")) {
       content.push({ type: part.type, text: part.text, ...state });
     } else if (part.type === "custom") {
@@ -129,7 +129,7 @@ function isCounts(count: unknown): count is object {
   return typeof count === "object" && count !== null;
 }
 
-/** In version 2, Anthropic's input count leaves out the cache, which ours includes. */
+/** In version 2, Anthropic's input count leaves out the cache, which `Usage` includes. */
 function flatInput(
   total: number | undefined,
   { cachedInputTokens: cacheRead = 0 }: NonNullable<Finish["usage"]>,

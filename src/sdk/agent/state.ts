@@ -5,8 +5,8 @@ import type { ConvergenceDetector, LoopDetector } from "./detection.ts";
 import type { AgentMessage, LanguageModel } from "./language-model.ts";
 import type { Config } from "./options.ts";
 
-/** What lasts from run to run. */
-export interface Session {
+/** An agent's state that is kept between runs. */
+export interface AgentSession {
   readonly id: string;
   readonly config: Config;
   readonly breaker: Breaker;
@@ -14,17 +14,17 @@ export interface Session {
   readonly convergence: ConvergenceDetector;
   history: AgentMessage[];
   /** The model that the last request went to. */
-  serving: LanguageModel;
+  currentModel: LanguageModel;
 }
 
-/** The answering of one input. */
-export interface Run {
-  readonly session: Session;
+/** The state of one call to `agent.run()`. */
+export interface AgentRun {
+  readonly session: AgentSession;
   readonly signal: AbortSignal;
   /** The ids that its envelopes carry. */
   readonly origin: EmitOptions;
   readonly usage: Usage;
-  /** The history with this run's messages, which the session takes over if the run succeeds. */
+  /** The history with this run's messages, which becomes the session's history if the run succeeds. */
   messages: AgentMessage[];
   /** The current turn, from 0. */
   turn: number;

@@ -3,7 +3,7 @@ import { repeatable } from "../repeatable.ts";
 import { cancellation, throwIfCancelled } from "./errors.ts";
 
 /**
- * Returns a function that gives the whole milliseconds since. Durations are recorded rather than instants,
+ * Returns a function that gives the elapsed whole milliseconds. Durations are recorded rather than instants,
  * so that one which begins before a fork's cut and ends after it still makes sense.
  */
 export function stopwatch(site: string): () => number {
@@ -23,7 +23,7 @@ export function pause(site: string, ms: number, signal: AbortSignal): Promise<vo
   return unlessCancelled(signal, wait).finally(() => clearTimeout(timer));
 }
 
-/** Stops waiting for `work` once the signal aborts, whether or not it listens. Cancellation wins a tie. */
+/** Stops waiting for `work` once the signal aborts, even if `work` ignores it. If both happen, it throws. */
 export async function unlessCancelled<Value>(
   signal: AbortSignal,
   work: () => Value | PromiseLike<Value>,

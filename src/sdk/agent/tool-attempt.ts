@@ -2,15 +2,16 @@ import { createHash } from "node:crypto";
 import { messageOf } from "../../base/errors.ts";
 import { canonicalJson } from "../../base/json.ts";
 import { ownSteps } from "../events/step-events.ts";
-import { accountFor, throughGate } from "../hooks/dispatch.ts";
+import { accountFor, runAsStep } from "../hooks/dispatch.ts";
 import { guardCall } from "../hooks/guard.ts";
 import type { Hook, Settled } from "../hooks/types.ts";
+import { dispatchHooks } from "./call-hooks.ts";
 import { AgentError, isTermination, replayStop, throwIfCancelled } from "./errors.ts";
-import { type AgentCall, dispatchHooks } from "./hooks.ts";
+import { notify } from "./events.ts";
+import type { AgentCall } from "./hooks.ts";
 import { outputText, type ToolOutput } from "./language-model.ts";
-import { notify } from "./observers.ts";
 import type { RequestedCall } from "./reply.ts";
-import type { Run } from "./state.ts";
+import type { AgentRun } from "./state.ts";
 import { stopwatch, unlessCancelled } from "./time.ts";
 import { type AgentTool, checkArgs } from "./tools.ts";
 
@@ -22,8 +23,12 @@ export interface Attempted {
   error?: unknown;
 }
 
-/** One try at a call: hooks, loop detection and the tool. Throws only what must end the run. */
-export async function attemptTool(run: Run, tool: AgentTool, requested: RequestedCall): Promise<Attempted> {
+/** One attempt at a call: hooks, loop detection and the tool. Throws only errors that end the run. */
+export async function attemptTool(
+  run: AgentRun,
+  tool: AgentTool,
+  requested: RequestedCall,
+): Promise<Attempted> {
   const { session, signal, turn } = run;
   const { id, name } = requested;
   const { args, problem } = requested.malformed
@@ -38,7 +43,7 @@ export async function attemptTool(run: Run, tool: AgentTool, requested: Requeste
   async function execute(): Promise<unknown> {
     throwIfCancelled(signal);
     refuseLoops(run);
-    // Read first, since the tool may change its arguments.
+    // The key is computed first, since the tool may change its arguments.
     const key = (problem === undefined && tool.loopKey?.(args as never)) || canonicalJson(requested.args);
     const elapsed = stopwatch("tool");
     let value: unknown;
@@ -65,7 +70,7 @@ export async function attemptTool(run: Run, tool: AgentTool, requested: Requeste
     }
     const context = { toolCallId: id, turn, abortSignal: signal };
     return ownSteps({ kind: "tool", name }, () =>
-      throughGate(call, () => tool.execute(args as never, context)),
+      runAsStep(call, () => tool.execute(args as never, context)),
     );
   }
 
@@ -75,19 +80,19 @@ export async function attemptTool(run: Run, tool: AgentTool, requested: Requeste
       ...(resultHash && { resultHash }),
       ...(tool.displayHint && { displayHint: tool.displayHint }),
     };
-    notify(session, { type: "tool_post", ...which, isError, durationMs, ...extras });
+    notify(run, { type: "tool_post", ...which, isError, durationMs, ...extras });
   }
 
-  // As the first hook it is settled exactly once, however the attempt ends, and before the user's hooks.
+  // As the first hook, this is called exactly once however the attempt ends, and before the user's hooks.
   const reporter: Hook = {
     after({ output }, outcome) {
-      attempted ??= { status: "blocked", output: standIn(output, outcome), durationMs };
+      attempted ??= { status: "blocked", output: skippedOutput(output, outcome), durationMs };
       reportEnd();
     },
     cleanup: reportEnd,
   };
 
-  notify(session, { type: "tool_pre", ...which });
+  notify(run, { type: "tool_pre", ...which });
   try {
     await guardCall([reporter, ...dispatchHooks(run)], call, execute);
   } catch (error) {
@@ -96,10 +101,11 @@ export async function attemptTool(run: Run, tool: AgentTool, requested: Requeste
   return attempted as Attempted;
 }
 
-function refuseLoops({ session }: Run): void {
+function refuseLoops(run: AgentRun): void {
+  const { session } = run;
   const repetition = session.loops.check();
   if (!repetition) return;
-  notify(session, { type: "loop_detected", ...repetition });
+  notify(run, { type: "loop_detected", ...repetition });
   if (!session.loops.mustStop(repetition)) return;
   session.loops.reset();
   const { pattern, repetitions } = repetition;
@@ -110,14 +116,14 @@ export function errorOutput(message: string): ToolOutput {
   return { type: "error-text", value: message };
 }
 
-/** A copy, so that what the tool later does to its value leaves the history alone. */
+/** Copies the value, so that the tool cannot change the history by changing it later. */
 function toOutput(value: unknown): ToolOutput {
   if (typeof value === "string") return { type: "text", value };
   const json = JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? String(item) : item));
   return { type: "json", value: JSON.parse(json ?? "null") };
 }
 
-function standIn(output: unknown, outcome: Settled): ToolOutput {
+function skippedOutput(output: unknown, outcome: Settled): ToolOutput {
   const reason = outcome.status === "skipped" ? outcome.reason : undefined;
   if (output === undefined || output === reason) return errorOutput(reason ?? "the call was not allowed");
   return toOutput(output);

@@ -1,23 +1,32 @@
 import { messageOf } from "../../base/errors.ts";
 import { accountFor } from "../hooks/dispatch.ts";
-import { publishToolInvoked, strategyResolved } from "./envelopes.ts";
 import { AgentError, throwIfCancelled } from "./errors.ts";
+import { notify } from "./events.ts";
 import type { ToolResultPart } from "./language-model.ts";
-import { notify } from "./observers.ts";
 import { defaultStrategy, MAX_TOOL_RETRIES } from "./recovery.ts";
 import type { RequestedCall } from "./reply.ts";
-import type { Run } from "./state.ts";
+import type { AgentRun } from "./state.ts";
 import { pause, stopwatch, unlessCancelled } from "./time.ts";
 import { type Attempted, attemptTool, errorOutput } from "./tool-attempt.ts";
 import type { AgentTool } from "./tools.ts";
 import { type Footprint, planWaves, runWave } from "./waves.ts";
 
 /** Runs a turn's calls, and returns their results in the order requested. */
-export async function runToolCalls(run: Run, calls: readonly RequestedCall[]): Promise<ToolResultPart[]> {
+export async function runToolCalls(
+  run: AgentRun,
+  calls: readonly RequestedCall[],
+): Promise<ToolResultPart[]> {
   const { session, signal, turn } = run;
   const { parallel, maxConcurrency, tools } = session.config;
-  for (const { id, name, args } of calls) {
-    notify(session, { type: "tool_call_received", turn, tool: name, callId: id, input: args });
+  for (const { id, name, args, argsText } of calls) {
+    notify(run, {
+      type: "tool_call_received",
+      turn,
+      tool: name,
+      callId: id,
+      input: args,
+      detail: { argsText },
+    });
   }
 
   const results = new Map<RequestedCall, Attempted>();
@@ -38,7 +47,8 @@ export async function runToolCalls(run: Run, calls: readonly RequestedCall[]): P
   } finally {
     for (const call of calls) {
       const result = results.get(call);
-      if (result && result.status !== "blocked") publishToolInvoked(run, call, result);
+      if (!result || result.status === "blocked") continue;
+      notify(run, { type: "tool_settled", call, ok: result.status === "ok", durationMs: result.durationMs });
     }
   }
   return calls.map((call) => {
@@ -54,12 +64,12 @@ function footprint(tool: AgentTool | undefined, { args }: RequestedCall): Footpr
     const safe = typeof concurrencySafe === "function" ? concurrencySafe(args as never) : concurrencySafe;
     return { safe, key: tool.resourceKey?.(args as never) };
   } catch {
-    // The arguments are the model's and not yet checked. A call that cannot be judged runs alone.
+    // The arguments are not validated yet, so these callbacks may throw. Such a call runs alone.
     return { safe: false };
   }
 }
 
-async function callWithRecovery(run: Run, requested: RequestedCall): Promise<Attempted> {
+async function callWithRecovery(run: AgentRun, requested: RequestedCall): Promise<Attempted> {
   const { session, signal, turn } = run;
   const { tools, recovery } = session.config;
   let call = requested;
@@ -81,8 +91,8 @@ async function callWithRecovery(run: Run, requested: RequestedCall): Promise<Att
     const plan = () => recovery.strategy?.(reflection, retries) ?? defaultStrategy(reflection, retries);
     const { action, delayMs = 0 } = await unlessCancelled(signal, plan);
     const { rootCause, correction } = reflection;
-    notify(session, { type: "tool_recovery", turn, tool: name, toolCallId: id, action, rootCause });
-    strategyResolved(run, `recovery:${action}`, elapsed());
+    const detail = { elapsedMs: elapsed() };
+    notify(run, { type: "tool_recovery", turn, tool: name, toolCallId: id, action, rootCause, detail });
     if (action !== "retry") return attempted;
     if (retries >= MAX_TOOL_RETRIES) {
       const message = `\`${name}\` still failed after ${retries} retries: ${messageOf(attempted.error)}`;

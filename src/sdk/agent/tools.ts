@@ -14,11 +14,11 @@ export interface AgentTool<Args = never> {
   inputSchema?: object;
   /** What it throws goes to the model as an error result. An iterator is read into an array. */
   execute(args: Args, context: ToolContext): unknown;
-  /** Whether it may run beside other calls in parallel mode. */
+  /** Whether the tool may run at the same time as other calls, if `parallel` is on. */
   concurrencySafe?: boolean | ((args: Args) => boolean);
   /** Calls with the same key never run at once. */
   resourceKey?(args: Args): string | undefined;
-  /** What makes two calls the same to loop detection. Their arguments, by default. */
+  /** Loop detection treats calls with the same key as repeats. The default is the arguments. */
   loopKey?(args: Args): string;
   /** Passed to observers in `tool_post`. */
   displayHint?: string;
@@ -45,7 +45,7 @@ interface Validation {
   issues?: readonly { message: string; path?: readonly unknown[] }[];
 }
 
-/** Marks the AI SDK's wrapper, which would pass for a JSON Schema that allows anything. */
+/** Marks the AI SDK's wrapper, which would otherwise be read as a JSON Schema that allows anything. */
 const AI_SDK_SCHEMA = Symbol.for("vercel.ai.schema");
 
 function standardSchema({ inputSchema }: AgentTool): StandardSchema | undefined {
@@ -78,7 +78,7 @@ export function describeTool(name: string, tool: AgentTool): FunctionTool {
   return { type: "function", name, description: tool.description, inputSchema };
 }
 
-/** The arguments as the tool will get them, or as they came with what is wrong with them. */
+/** Returns the validated arguments, or the original ones with a description of the problem. */
 export async function checkArgs(
   tool: AgentTool,
   args: unknown,

@@ -4,8 +4,8 @@ export interface Footprint {
 }
 
 /**
- * Groups calls into waves that run one after another. An unsafe call has a wave to itself, and nothing
- * passes it; a safe one joins the earliest wave after that which lacks its key.
+ * Groups calls into waves that run one after another. An unsafe call runs alone, and no later call starts
+ * before it. A safe call joins the earliest wave since the last unsafe call that does not hold its key.
  */
 export function planWaves<Item>(items: readonly Item[], footprint: (item: Item) => Footprint): Item[][] {
   const waves: Item[][] = [];

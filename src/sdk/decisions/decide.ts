@@ -8,7 +8,7 @@ import type { DecisionRecord } from "./jsonl.ts";
 
 export interface Choice {
   options: readonly string[];
-  /** Need not be among the options: `choseListedOption` tells. */
+  /** Need not be among the options: `choseListedOption` says whether it is. */
   chosen: string;
   rationale?: string;
   /** Any JSON value. It is copied at once. */
@@ -26,11 +26,11 @@ export interface Decision {
   readonly meta: Json;
   readonly choseListedOption: boolean;
   readonly outcome: string | null;
-  /** Says what came of it, on the tape of the run that made it. A later call replaces an earlier one. */
+  /** Records the outcome on the tape of the run that made the decision. A later call replaces an earlier one. */
   setOutcome(outcome: string): void;
 }
 
-/** `run` is the one whose tape is told of the outcome. */
+/** `setOutcome` writes to the tape of `run`. */
 export function toDecision(record: DecisionRecord, run?: ActiveRun): Decision {
   const decision = {
     id: record.id,
@@ -51,7 +51,16 @@ export function toDecision(record: DecisionRecord, run?: ActiveRun): Decision {
   return Object.defineProperty(decision, "setOutcome", { enumerable: false });
 }
 
-/** Notes a choice and the reason for it, on the tape if there is one. */
+/**
+ * Records a choice and the reason for it, on the tape if there is one.
+ *
+ * @throws {RetakeError} `bad_usage` if an option, the choice or the rationale is not a string, or `meta` is not JSON.
+ * @example
+ * import { decide } from "retake";
+ *
+ * const decision = decide({ options: ["refund", "escalate"], chosen: "refund", rationale: "Under the limit" });
+ * decision.setOutcome("Customer accepted");
+ */
 export function decide(choice: Choice): Decision {
   return toDecision(recordChoice(choice), activeRun());
 }
@@ -87,7 +96,7 @@ function metaJson(meta: unknown): string {
 const NANOS_PER_MS = 1_000_000n;
 const sequence = shared("decision-sequence", () => ({ count: 0, lastNanos: 0n }));
 
-/** Time never repeats or runs backwards here, whatever the system clock does. */
+/** Timestamps strictly increase, even if the system clock goes backwards. */
 function nextStamp(): { id: string; timestamp: string } {
   // The digits below a millisecond keep apart the ids of processes that decide at the same moment.
   const clock = BigInt(Math.floor(Date.now())) * NANOS_PER_MS + (process.hrtime.bigint() % NANOS_PER_MS);

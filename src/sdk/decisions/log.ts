@@ -1,21 +1,31 @@
 import { isUtf8 } from "node:buffer";
 import { promises as fs } from "node:fs";
+import { replaceFile } from "../../base/atomic-write.ts";
 import { messageOf, RetakeError } from "../../base/errors.ts";
-import { newRunId } from "../../base/ids.ts";
 import { activeRun } from "../host.ts";
 import { type Decision, recordChoice, toDecision } from "./decide.ts";
 import { type DecisionRecord, readDecisionLine, writeDecisionLine } from "./jsonl.ts";
 
 const NEWLINE = 0x0a;
 
-/** Decisions in the order made. Those added during a recording are on its tape as well. */
+/**
+ * A list of decisions in the order made. Those added during a recording are also on its tape.
+ *
+ * @example
+ * import { DecisionLog } from "retake";
+ *
+ * const log = new DecisionLog();
+ * const id = log.add(["refund", "escalate"], "refund", "Under the limit");
+ * log.setOutcome(id, "Customer accepted");
+ * await log.toJsonl("decisions.jsonl");
+ */
 export class DecisionLog {
   /** The record keeps `meta` as text, so that saving changes no number in it. */
   readonly #entries: { decision: Decision; record: DecisionRecord }[] = [];
   readonly #byId = new Map<string, Decision>();
   #lastSave: Promise<unknown> = Promise.resolve();
 
-  /** All or nothing: a malformed line fails the load, and the error names the file and the line. */
+  /** @throws {RetakeError} `bad_input` if the file cannot be read or any line is malformed. It names the line. */
   static async fromJsonl(path: string | URL): Promise<DecisionLog> {
     const bytes = await fs.readFile(path).catch((error) => {
       throw new RetakeError("bad_input", `cannot read ${path}: ${messageOf(error)}`, { cause: error });
@@ -39,7 +49,10 @@ export class DecisionLog {
     return this.#entries.map((entry) => entry.decision);
   }
 
-  /** Returns the new decision's id. */
+  /**
+   * Returns the new decision's id.
+   * @throws {RetakeError} `bad_usage` for the same arguments as `decide`.
+   */
   add(options: readonly string[], chosen: string, rationale = "", meta?: unknown): string {
     const record = recordChoice({ options, chosen, rationale, meta });
     this.#append(toDecision(record, activeRun()), record);
@@ -66,12 +79,15 @@ export class DecisionLog {
     return this.#entries.length === 0;
   }
 
-  /** Replaces the file atomically. Of overlapping saves, the one called last stands. */
+  /**
+   * Replaces the file atomically. If saves overlap, the file ends up as the last call wrote it.
+   * @throws {RetakeError} `bad_input` if the file cannot be written.
+   */
   async toJsonl(path: string | URL): Promise<void> {
     const lines = this.#entries.map(({ decision, record }) =>
       writeDecisionLine({ ...record, outcome: decision.outcome }),
     );
-    const save = this.#lastSave.then(() => replaceFile(path, lines.join("")));
+    const save = this.#lastSave.then(() => saveText(path, lines.join("")));
     this.#lastSave = save.catch(() => {});
     await save;
   }
@@ -95,17 +111,15 @@ function readLine(bytes: Buffer, place: string): DecisionRecord | undefined {
   }
 }
 
-async function replaceFile(given: string | URL, text: string): Promise<void> {
+async function saveText(given: string | URL, text: string): Promise<void> {
   const path = given instanceof URL ? process.getBuiltinModule("node:url").fileURLToPath(given) : given;
-  // A link stays a link, and a private file private.
+  // Writing to a link's target keeps the link, and copying the mode keeps a private file private.
   const target = await fs.realpath(path).catch(() => path);
   const existing = await fs.stat(target).catch(() => undefined);
-  const temporary = `${target}.${newRunId()}.tmp`;
+  const options = { flag: "wx", mode: existing?.mode, flush: true };
   try {
-    await fs.writeFile(temporary, text, { flag: "wx", mode: existing?.mode, flush: true });
-    await fs.rename(temporary, target);
+    await replaceFile(target, (temporary) => fs.writeFile(temporary, text, options));
   } catch (error) {
-    await fs.rm(temporary, { force: true }).catch(() => {});
     throw new RetakeError("bad_input", `cannot save ${path}: ${messageOf(error)}`, {
       hint: "Check that its folder exists and can be written. An earlier file there is unchanged.",
       cause: error,

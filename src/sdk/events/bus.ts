@@ -1,6 +1,6 @@
 import { messageOf, RetakeError } from "../../base/errors.ts";
 import { shared } from "../../base/shared.ts";
-import { isThenable, warnOnce } from "../../base/warn.ts";
+import { callSafely, warnOnce } from "../../base/warn.ts";
 import type { Envelope, TypedEvent } from "../../tape/envelope.ts";
 import { activeRun } from "../host.ts";
 import { repeatable } from "../repeatable.ts";
@@ -38,30 +38,38 @@ export type EventInput = Loose<TypedEvent>;
 
 const DEFAULT_CAPACITY = 1024;
 
-/** How far subscribers may answer one another's events with more events. */
-const MAX_ECHOES = 8;
+/** How many rounds of events that subscribers emit in response to events are delivered. */
+const MAX_ROUNDS = 8;
 
 const bus = shared("bus", () => ({
-  inboxes: new Set<(envelope: Envelope) => void>(),
+  receivers: new Set<(envelope: Envelope) => void>(),
   /** Set during delivery. What subscribers emit waits here, so that all of them see one order. */
-  echoes: undefined as Envelope[] | undefined,
+  deferred: undefined as Envelope[] | undefined,
 }));
 
-/** Puts an event on the tape, if there is one, and hands it to the subscribers. */
+/**
+ * Writes an event to the tape, if there is one, and passes it to the subscribers.
+ *
+ * @throws {RetakeError} `bad_usage` if the kind is unknown, or a field is missing or has the wrong type.
+ * @example
+ * import { emit } from "retake";
+ *
+ * emit({ kind: "strategy_resolved", strategy: "cheapest", agent_id: "router", elapsed_ms: 3, tokens_used: 0 });
+ */
 export function emit(event: EventInput, options: EmitOptions = {}): Envelope {
-  const envelope = seal(checked(event, options), options);
+  const envelope = toEnvelope(checked(event, options), options);
   activeRun()?.annotate({ type: "envelope", envelope });
   deliver(envelope);
   return envelope;
 }
 
-/** For subscribers only: an event that can be derived from the tape's steps need not be on it. */
+/** Like `emit`, but keeps the event off the tape. For events that can be derived from the tape's steps. */
 export function publish(event: TypedEvent, options: EmitOptions = {}): void {
-  deliver(seal(event, options));
+  deliver(toEnvelope(event, options));
 }
 
 export function hasSubscribers(): boolean {
-  return bus.inboxes.size > 0;
+  return bus.receivers.size > 0;
 }
 
 /** Returns the function that ends the subscription. */
@@ -73,7 +81,7 @@ export function addSubscriber(subscriber: Subscriber, options: SubscribeOptions 
   const name = options.name ?? (subscriber.name || "subscriber");
   const queue: Envelope[] = [];
   let busy = false;
-  /** The report of its own losses always finds room in the queue. */
+  /** Set while this subscriber's backpressure event is sent, which is queued even if the queue is full. */
   let reporting = false;
   let reported = 0;
   let unreported = 0;
@@ -81,20 +89,15 @@ export function addSubscriber(subscriber: Subscriber, options: SubscribeOptions 
   function receive(envelope: Envelope): void {
     if (!busy) handle(envelope);
     else if (queue.length < capacity || reporting) queue.push(envelope);
-    // Reports come after a burst, and ever more rarely, so that they do not add to the flood.
+    // A report waits for the end of the burst, and for the number of drops to double, so reports stay few.
     else if (++unreported === Math.max(reported, 1)) queueMicrotask(reportDrops);
   }
 
   function handle(envelope: Envelope): void {
-    const logFailure = (error: unknown) => warnOnce(`the subscriber "${name}" failed`, error);
-    try {
-      const result = subscriber(envelope);
-      if (!isThenable(result)) return;
-      busy = true;
-      Promise.resolve(result).catch(logFailure).then(catchUp);
-    } catch (error) {
-      logFailure(error);
-    }
+    const pending = callSafely(`the subscriber "${name}" failed`, () => subscriber(envelope));
+    if (!pending) return;
+    busy = true;
+    void pending.then(catchUp);
   }
 
   function catchUp(): void {
@@ -115,32 +118,36 @@ export function addSubscriber(subscriber: Subscriber, options: SubscribeOptions 
     reporting = false;
   }
 
-  bus.inboxes.add(receive);
+  bus.receivers.add(receive);
   return () => {
-    bus.inboxes.delete(receive);
+    bus.receivers.delete(receive);
     queue.length = 0;
   };
 }
 
 function deliver(envelope: Envelope): void {
-  if (bus.echoes) {
-    bus.echoes.push(envelope);
+  if (bus.deferred) {
+    bus.deferred.push(envelope);
     return;
   }
-  let wave = [envelope];
-  for (let depth = 0; depth <= MAX_ECHOES && wave.length > 0; depth++) {
-    bus.echoes = [];
-    for (const next of wave) {
-      for (const receive of [...bus.inboxes]) if (bus.inboxes.has(receive)) receive(next);
+  let round = [envelope];
+  for (let depth = 0; depth <= MAX_ROUNDS && round.length > 0; depth++) {
+    bus.deferred = [];
+    for (const next of round) {
+      for (const receive of [...bus.receivers]) if (bus.receivers.has(receive)) receive(next);
     }
-    wave = bus.echoes;
+    round = bus.deferred;
   }
-  bus.echoes = undefined;
-  if (wave.length > 0) warnOnce("subscribers keep emitting in answer to their own events; delivery was cut");
+  bus.deferred = undefined;
+  if (round.length > 0)
+    warnOnce("subscribers keep emitting events in response to their own events, so delivery was stopped");
 }
 
-/** Frozen, since every subscriber gets the same object. */
-function seal(event: TypedEvent, { tags = [], correlationId, runId, parentRunId }: EmitOptions): Envelope {
+/** The envelope is frozen, since every subscriber gets the same object. */
+function toEnvelope(
+  event: TypedEvent,
+  { tags = [], correlationId, runId, parentRunId }: EmitOptions,
+): Envelope {
   const run = activeRun();
   const id = runId ?? run?.runId;
   const parent = parentRunId ?? (id === run?.runId ? run?.parentRunId : run?.runId);

@@ -2,7 +2,7 @@ import type { Envelope, TypedEvent } from "../../tape/envelope.ts";
 
 export interface RunNode {
   runId: string;
-  /** As reported. A node whose parent would close a cycle keeps it here, but is a root. */
+  /** The parent that its envelopes name. If that would form a cycle, the node is a root all the same. */
   parentRunId: string | null;
   kind: "agent" | "tool" | "workflow" | "harness" | "chain" | "other";
   /** `(parent)` for a run that is known only from its children. */
@@ -16,10 +16,19 @@ export interface RunNode {
   children: RunNode[];
 }
 
-/** The roots of the runs that the envelopes belong to, in whatever order parents and children arrived. */
+/**
+ * Groups envelopes by run, and returns the root runs. Parents and children may arrive in any order.
+ *
+ * @example
+ * import { emit, runTree } from "retake";
+ *
+ * const event = { kind: "tool_invoked", tool_id: "search", args_hash: 0, elapsed_ms: 12, ok: true } as const;
+ * const [root] = runTree([emit(event, { runId: "lookup", parentRunId: "order-17" })]);
+ * console.log(root?.children[0]?.name); // tool:search
+ */
 export function runTree(envelopes: Iterable<Envelope>): RunNode[] {
   const nodes = new Map<string, RunNode>();
-  /** For each attached node, some ancestor: a shortcut towards its root. */
+  /** An ancestor of each attached node. `rootOf` compresses these paths, as in union-find. */
   const above = new Map<RunNode, RunNode>();
 
   function nodeFor(runId: string, startedAtMs: number): RunNode {

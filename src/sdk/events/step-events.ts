@@ -1,3 +1,4 @@
+// Derives typed events from steps. Live subscribers and exports get the same events.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { shared } from "../../base/shared.ts";
 import type { TypedEvent } from "../../tape/envelope.ts";
@@ -5,8 +6,6 @@ import type { FinishReason, Usage } from "../../tape/messages.ts";
 import { activeRun, type FinishedStep } from "../host.ts";
 import { hashArgs } from "./args-hash.ts";
 import { U32_MAX } from "./envelope-fields.ts";
-
-/** The typed events that follow from steps: the same for a live subscriber and for an export. */
 
 export type StepFacts = { elapsedMs: number; ok: boolean } & (
   | { kind: "tool" | "effect"; name: string; args: unknown }
@@ -20,7 +19,7 @@ export type StepFacts = { elapsedMs: number; ok: boolean } & (
     }
 );
 
-/** Seen from its steps, an agent has no name. */
+/** Steps do not carry an agent's name, so these events use a fixed one. */
 const AGENT_ID = "agent";
 
 export function eventsOfStep(step: StepFacts, runId: string): TypedEvent[] {
@@ -85,12 +84,12 @@ type Claim = { kind: "model" } | { kind: "tool"; name: string };
 
 const claims = shared("step-claims", () => new AsyncLocalStorage<Claim>());
 
-/** For the agent loop, which publishes the events of its own model and tool calls, recorded or not. */
+/** Marks the steps that `work` makes as the agent loop's, which publishes their events by itself. */
 export function ownSteps<Result>(claim: Claim, work: () => Result): Result {
   return activeRun() ? claims.run(claim, work) : work();
 }
 
-/** Other steps inside one of the loop's tools are not the loop's. */
+/** True for the loop's own model or tool call, and false for other steps inside one of its tools. */
 export function isOwnedByLoop(step: FinishedStep): boolean {
   const claim = claims.getStore();
   if (claim?.kind === "tool") return step.kind === "tool" && step.name === claim.name;

@@ -6,9 +6,20 @@ import { repeatable } from "../repeatable.ts";
 import { addSubscriber, hasSubscribers, publish, type SubscribeOptions, type Subscriber } from "./bus.ts";
 import { eventsOfStep, isOwnedByLoop, type StepFacts } from "./step-events.ts";
 
-/** Hands every envelope to `subscriber`, until the returned function is called. */
+/**
+ * Passes every envelope to `subscriber`, until the returned function is called.
+ *
+ * @throws {RetakeError} `bad_usage` if `subscriber` is not a function, or `capacity` is negative.
+ * @example
+ * import { subscribe } from "retake";
+ *
+ * const unsubscribe = subscribe(({ event }) => {
+ *   if (event.kind === "tool_invoked" && !event.ok) console.error(`${event.tool_id} failed`);
+ * });
+ * unsubscribe();
+ */
 export function subscribe(subscriber: Subscriber, options?: SubscribeOptions): () => void {
-  // One watcher for all copies of Retake, and only while someone listens: it decodes every model call.
+  // All copies of Retake share one watcher. It decodes every model call, so it is removed with the last subscriber.
   const watcher = shared<StepWatcher>("step-publisher", () => publishStep);
   const stop = addSubscriber(subscriber, options);
   host.stepWatchers.add(watcher);

@@ -8,7 +8,7 @@ import type { Call, CallResult, Hook, ModelSpend } from "./types.ts";
 const UNITS = ["calls", "tokens", "usd"] as const;
 const SETTINGS = [...UNITS, "inFlight", "name", "tools", "estimate", "actual", "whenDenied"];
 
-/** Three times $0.10 must fit in $0.30. */
+/** Tolerance for floating-point sums, so that three costs of $0.10 fit in $0.30. */
 const ROUNDING = 1e-9;
 
 export type Amounts = Record<"calls" | "tokens" | "usd", number>;
@@ -18,9 +18,9 @@ export interface BudgetOptions extends Partial<Amounts> {
   /** Caps on what running calls may hold reserved at once. */
   inFlight?: Partial<Amounts>;
   name?: string;
-  /** The tools it applies to. All, by default. */
+  /** The tools that the budget applies to. All, by default. */
   tools?: readonly string[];
-  /** What to reserve before a call. One call and nothing else, by default. */
+  /** What to reserve before a call. The default is `{ calls: 1 }`. */
   estimate?(call: Call): Partial<Amounts> | undefined;
   /** What a completed call really cost. Its estimate, by default. */
   actual?(result: CallResult): Partial<Amounts> | undefined;
@@ -32,7 +32,7 @@ export interface Budget extends Hook {
   readonly inFlight: Amounts;
   /** `Infinity` where there is no cap. */
   readonly remaining: Amounts;
-  /** Forgets what was spent. Running calls keep their reservations. */
+  /** Resets `spent` to zero. Running calls keep their reservations. */
   refill(): void;
 }
 
@@ -41,7 +41,17 @@ interface Account {
   reservations: Map<Call, Amounts>;
 }
 
-/** A hook that caps calls, tokens and dollars. Each recorded run has an account of its own. */
+/**
+ * Returns a hook that caps calls, tokens and dollars. Each recorded run has an account of its own.
+ *
+ * @throws {RetakeError} `bad_usage` if an option is unknown, or a cap is not a number of 0 or more.
+ * @example
+ * import { budget, dispatch } from "retake/hooks";
+ *
+ * const cap = budget({ calls: 5 });
+ * await dispatch({ tools: { ping: () => "pong" }, calls: [{ name: "ping" }], hooks: [cap] });
+ * console.log(cap.remaining.calls); // 4
+ */
 export function budget(options: BudgetOptions): Budget {
   checkOptions(options);
   const name = options.name ?? "budget";
@@ -171,7 +181,7 @@ function shown(amount: number): number {
   return Number(amount.toFixed(6));
 }
 
-/** The user's figures, with `defaults` for those left out. */
+/** The amounts that a user's callback returns, with `defaults` for those left out. */
 function priced(defaults: Amounts, ask: () => Partial<Amounts> | undefined): Amounts {
   try {
     const given = ask() ?? {};

@@ -17,6 +17,18 @@ export interface DispatchOptions {
 /**
  * Runs the calls one at a time, each through the hooks. The first failure or `terminate` abandons the
  * rest, and the error thrown carries the results so far as `results`.
+ *
+ * @throws {RetakeError} `bad_usage` if `tools` is missing, or a call has no name.
+ * @throws What a tool or hook threw, or an error named `DispatchTerminated` or `UnknownTool`.
+ * @example
+ * import { dispatch } from "retake/hooks";
+ *
+ * const [result] = await dispatch({
+ *   tools: { refund: ({ amount }: { amount: number }) => `Refunded ${amount}` },
+ *   calls: [{ name: "refund", args: { amount: 500 } }],
+ *   hooks: [{ before: () => ({ action: "skip", output: "Needs a manager" }) }],
+ * });
+ * console.log(result?.output); // Needs a manager
  */
 export async function dispatch({ tools, calls, hooks = [], trace }: DispatchOptions): Promise<CallResult[]> {
   if (!tools || !Array.isArray(calls) || !calls.every((call) => typeof call?.name === "string")) {
@@ -28,7 +40,7 @@ export async function dispatch({ tools, calls, hooks = [], trace }: DispatchOpti
   function execute(call: Call): Promise<unknown> {
     const tool = Object.hasOwn(tools, call.name) ? tools[call.name] : undefined;
     if (!tool) throw new UnknownTool(call.name);
-    return throughGate(call, () => tool(call.args as never));
+    return runAsStep(call, () => tool(call.args as never));
   }
 
   const results: CallResult[] = [];
@@ -51,13 +63,13 @@ export async function dispatch({ tools, calls, hooks = [], trace }: DispatchOpti
 }
 
 /** Runs a tool as a step of the active run, if there is one. An iterator is read within that step. */
-export async function throughGate({ id, name, args }: Call, tool: () => unknown): Promise<unknown> {
+export async function runAsStep({ id, name, args }: Call, tool: () => unknown): Promise<unknown> {
   const run = activeRun();
   const step = { kind: "tool", name, args, callId: id, via: VIA_DISPATCH } as const;
   return run ? run.call(step, () => drained(tool)) : drained(tool);
 }
 
-/** Tells replay that these calls may have no tool step because they did not run, not because they escaped. */
+/** Notes on the tape that these calls did not run, so that replay does not take them for uncaptured tools. */
 export function accountFor(calls: readonly { name: string }[], via: string, reason: string): void {
   if (calls.length === 0) return;
   activeRun()?.annotate({ type: "accounted", tools: calls.map((call) => call.name), via, reason });
@@ -68,6 +80,6 @@ function withResults(error: unknown, results: CallResult[]): unknown {
   if (typeof error === "object" && error !== null && Reflect.defineProperty(error, "results", property)) {
     return error;
   }
-  // A thrown string or a frozen error cannot carry anything.
+  // A thrown string or a frozen error cannot take a property, so it is wrapped.
   return Object.defineProperty(new Error(messageOf(error), { cause: error }), "results", property);
 }

@@ -1,7 +1,7 @@
 import { messageOf, RetakeError } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
 import { shared } from "../../base/shared.ts";
-import { warnOnce } from "../../base/warn.ts";
+import { callSafely } from "../../base/warn.ts";
 import type { HookVerdict } from "../../tape/events.ts";
 import { encodeValue } from "../../tape/values.ts";
 import { activeRun, host } from "../host.ts";
@@ -23,7 +23,7 @@ export class DispatchTerminated extends Error {
   }
 }
 
-/** The hooks let the call through, but there is no such tool. */
+/** Thrown when the hooks allow a call to a tool that does not exist. */
 export class UnknownTool extends Error {
   override readonly name = "UnknownTool";
 
@@ -32,17 +32,17 @@ export class UnknownTool extends Error {
   }
 }
 
-/** Tells the gate that a `tool()` wrapper inside a dispatched call is the same step. */
+/** The `via` of a dispatched call. It lets a `tool()` wrapper inside that call be seen as the same step. */
 export const VIA_DISPATCH = "dispatch";
 
-// Replay asks that each adapter be present. Said here, since the preload loads this file and not `dispatch`.
+// Replay requires every `via` on the tape to be registered. The preload loads this file, but not dispatch.ts.
 host.adapters.add(VIA_DISPATCH);
 
 type FinalVerdict = Exclude<Verdict, { action: "ask" }>;
 
 const started = shared("started-calls", () => new WeakSet<Call>());
 
-/** Whether the call got past the hooks to its tool. */
+/** Whether the hooks allowed the call and its tool started. */
 export function hasStarted(call: Call): boolean {
   return started.has(call);
 }
@@ -63,9 +63,19 @@ export function guardCall(
 ): unknown {
   const run = activeRun();
 
-  function annotate(hook: string, verdict: Pick<HookVerdict, "action" | "reason">): void {
-    const { id, name, args } = call;
-    run?.annotate({ type: "hook", hook, call: { id, name, args: encodeValue(args) }, ...verdict });
+  /** Every event goes through here. The verdicts on the tape are derived from the same events as the trace. */
+  function report(event: InvocationEvent): void {
+    if (event.type === "hook_before") annotate(event.hookIndex, event.decision);
+    if (event.type === "hook_before_error")
+      annotate(event.hookIndex, { action: "error", reason: event.message });
+    trace(event);
+  }
+
+  function annotate(hookIndex: number, verdict: Pick<HookVerdict, "action" | "reason">): void {
+    const hook = hooks[hookIndex];
+    if (!run || !hook?.before) return;
+    const stored = { id: call.id, name: call.name, args: encodeValue(call.args) };
+    run.annotate({ type: "hook", hook: hookName(hook, hookIndex), call: stored, ...verdict });
   }
 
   function* invoke(): Procedure<unknown> {
@@ -99,17 +109,15 @@ export function guardCall(
         verdict = readVerdict(answer, name);
       } catch (error) {
         const message = messageOf(error);
-        annotate(name, { action: "error", reason: message });
-        trace({ type: "hook_before_error", hookIndex, message });
-        // A hook whose answer made no sense did return, so it may hold a reservation too.
+        report({ type: "hook_before_error", hookIndex, message });
+        // A hook that returned an invalid answer may hold a reservation, so it is cleaned up too.
         const end = answer === undefined ? hookIndex : hookIndex + 1;
         yield* abandon(error, { status: "failed", message }, 0, end);
         throw error;
       }
 
       const decision = { action: verdict.action, ...reasonOf(verdict) };
-      if (hook.before) annotate(name, decision);
-      trace({ type: "hook_before", hookIndex, decision });
+      report({ type: "hook_before", hookIndex, decision });
       if (verdict.action === "skip") return verdict;
       if (verdict.action === "terminate") {
         const error = new DispatchTerminated(name, verdict.reason);
@@ -128,9 +136,9 @@ export function guardCall(
         yield* abandon(error, { status: "failed", message: messageOf(error) }, hookIndex);
         throw error;
       }
-      trace({ type: "hook_after", hookIndex });
+      report({ type: "hook_after", hookIndex });
     }
-    trace({ type: "invocation_outcome", outcome });
+    report({ type: "invocation_outcome", outcome });
   }
 
   function toolFailed(error: unknown): Procedure<void> {
@@ -138,18 +146,17 @@ export function guardCall(
     return abandon(error, { status: "failed", message: prefix + messageOf(error) });
   }
 
-  /** Cleans up the hooks from `start` up to `end`. One that fails hides neither the others nor `error`. */
+  /** Cleans up the hooks from `start` up to `end`. A cleanup that fails is logged, and the rest still run. */
   function* abandon(error: unknown, outcome: Outcome, start = 0, end = hooks.length): Procedure<void> {
     for (const [offset, hook] of hooks.slice(start, end).entries()) {
       const hookIndex = start + offset;
-      try {
+      function* cleanUp(): Procedure<void> {
         yield hook.cleanup?.(call, error);
-        trace({ type: "hook_cleanup", hookIndex });
-      } catch (cleanupError) {
-        warnOnce(`the cleanup of "${hookName(hook, hookIndex)}" failed`, cleanupError);
+        report({ type: "hook_cleanup", hookIndex });
       }
+      yield callSafely(`the cleanup of "${hookName(hook, hookIndex)}" failed`, () => perform(cleanUp()));
     }
-    trace({ type: "invocation_outcome", outcome });
+    report({ type: "invocation_outcome", outcome });
   }
 
   return perform(invoke());

@@ -6,8 +6,8 @@ import { type Procedure, perform } from "./maybe-async.ts";
 export type AnyIterable = IterableIterator<unknown> | AsyncIterable<unknown>;
 
 /**
- * Whether a stand-in can be handed to the program in its place. Streams, cursors and other classes that happen to
- * be iterable have methods that it would hide.
+ * Whether the value is only an iterator, so that a wrapper can replace it. Streams, cursors and other iterable
+ * classes have further methods, which a wrapper would hide.
  */
 export function isPlainIterator(value: unknown): value is AnyIterable {
   if (typeof value !== "object" || value === null) return false;
@@ -39,12 +39,12 @@ async function collect(source: AnyIterable): Promise<unknown[]> {
 }
 
 interface Ending {
-  /** It finished, or its reader left early. */
+  /** Runs when the iterator finishes, or its reader stops early. */
   done(values: unknown[]): Procedure<void>;
   failed(error: unknown): Procedure<void>;
 }
 
-/** Passes `iterable` through value by value, and runs exactly one of the two endings. */
+/** Passes `iterable` through value by value, and calls exactly one of `done` and `failed`. */
 export function watchIterator(iterable: AnyIterable, ending: Ending): AnyIterable {
   const isAsync = Symbol.asyncIterator in iterable;
   const source = isAsync ? iterable[Symbol.asyncIterator]() : iterable;

@@ -28,7 +28,7 @@ export function policyHooks(exported: unknown, file: string): Hook[] {
   return exported;
 }
 
-/** Like `policyHooks`, in the agent's process: from now on its hooks hear what each model call spends. */
+/** Like `policyHooks`, for the agent's process. From now on, `spend` is called after each model call. */
 export function installPolicy(exported: unknown, file: string): Hook[] {
   const hooks = policyHooks(exported, file);
   if (!hooks.some((hook) => hook.spend)) return hooks;

@@ -6,12 +6,12 @@ import { type Hook, hookName, type ModelSpend } from "./types.ts";
 
 let userPrices: UserPrices | undefined;
 
-/** Tells the hooks that follow spending about one model call. */
+/** Calls each hook's `spend` for one model call. */
 export function reportSpend(hooks: readonly Hook[], call: Omit<PricedCall, "at"> & { usage: Usage }): void {
   const spend = {
     model: call.model,
     usage: call.usage,
-    // The price list is large, so it is loaded only for a hook that asks.
+    // The price list is large, so it is loaded only if a hook reads the cost.
     get costUsd() {
       userPrices ??= loadConfig().prices ?? {};
       return costOf({ ...call, at: new Date(performance.timeOrigin) }, userPrices);

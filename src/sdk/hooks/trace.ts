@@ -13,7 +13,16 @@ export type InvocationEvent =
 
 export type TraceEvent = InvocationEvent & { invocationIndex: number };
 
-/** An append-only list of what `dispatch` did. An event is added once its callback has returned. */
+/**
+ * An append-only list of what `dispatch` did. An event is added once its callback has returned.
+ *
+ * @example
+ * import { DispatchTrace, dispatch } from "retake/hooks";
+ *
+ * const trace = new DispatchTrace();
+ * await dispatch({ tools: { ping: () => "pong" }, calls: [{ name: "ping" }], trace });
+ * console.log(trace.events().at(-1)?.type); // invocation_outcome
+ */
 export class DispatchTrace {
   readonly #events: TraceEvent[] = [];
 

@@ -13,10 +13,10 @@ export interface CallResult {
 
 export type Verdict =
   | { action: "continue" }
-  /** The tool does not run, and `output` stands in for its result. */
+  /** The tool does not run, and `output` is used as its result. */
   | { action: "skip"; output?: unknown; reason?: string }
   | { action: "terminate"; reason: string }
-  /** Needs a person's approval. Where there is nobody to ask, the call is skipped. */
+  /** Needs a person's approval. Without an `ask` callback, the call is skipped. */
   | { action: "ask"; message: string };
 
 export type Settled = { status: "completed" } | { status: "skipped"; reason?: string };
@@ -40,14 +40,14 @@ export interface Hook {
   name?: string;
   /** Asked in list order until one answers other than `continue`. No answer means `continue`. */
   before?(call: Call): Answer<Verdict>;
-  /** The call completed or was skipped. Every hook is told, asked or not. */
+  /** The call completed or was skipped. Called on every hook, even if its `before` was not. */
   after?(result: CallResult, outcome: Settled): unknown;
   /** The call was terminated or failed: release what `before` reserved. Its own error is only logged. */
   cleanup?(call: Call, error: unknown): unknown;
   /** A model call has ended, in the agent loop or under a policy. Synchronous; its error is only logged. */
   spend?(spend: ModelSpend): void;
   /**
-   * Under a policy, a fork took from its tape a call that had run, so no other callback hears of it.
+   * Under a policy: a fork served from its tape a call that had run. No other callback is called for it.
    * Synchronous; its error is only logged.
    */
   served?(result: CallResult, outcome: { status: "completed" | "failed" }): void;

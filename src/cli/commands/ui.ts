@@ -22,8 +22,9 @@ export function addUiCommand(program: Command): void {
     .option("--open", "open the browser")
     .action(async (run: string | undefined, options: { port?: number; open?: boolean }) => {
       const { Store } = await import("../../storage/store.ts");
+      const { storedRunId } = await import("../../services/stored-run-id.ts");
       const store = new Store();
-      await serveUi({ store, ...options, place: { run: run && (await storedId(store, run)) } });
+      await serveUi({ store, ...options, place: { run: run && storedRunId(store, run) } });
     });
 }
 
@@ -59,25 +60,16 @@ async function startServer(store: Store, port: number | undefined) {
   }
 }
 
-async function storedId(store: Store, run: string): Promise<string> {
-  const { findRun } = await import("../../storage/find-run.ts");
-  const { id } = findRun(store, run);
-  if (id) return id;
-  throw new RetakeError("bad_usage", `${run} is not in the store`, {
-    hint: "Bring it in with `retake import FILE`, or drop it on the page.",
-  });
-}
-
 async function openBrowser(url: string): Promise<void> {
   const { spawn } = await import("node:child_process");
   const opener = process.env.BROWSER || (OPENERS[process.platform] ?? "xdg-open");
-  const complain = (problem: string) =>
+  const warnOf = (problem: string) =>
     warn(`${problem}. Open the link yourself, or name a browser in BROWSER.`);
   spawn(opener, [url], { stdio: "ignore", detached: true })
-    .on("error", () => complain(`Cannot start ${opener}`))
+    .on("error", () => warnOf(`Cannot start ${opener}`))
     .on("exit", (code) => {
       // Explorer exits 1 even when it has opened the page.
-      if (code && opener !== OPENERS.win32) complain(`${opener} could not open the link`);
+      if (code && opener !== OPENERS.win32) warnOf(`${opener} could not open the link`);
     })
     .unref();
 }

@@ -110,9 +110,10 @@ describe("format 1", () => {
   test("a tape stays in it through import and export", async () => {
     const text = readFileSync(join(ROOT, "test/fixtures/tapes/v1/recorded.retake"), "utf8");
     const { project, id } = await imported(text);
-    const [header, ...events] = fromLines(await exportedText(project, id, "tape"));
-    expect(header.version).toBe(1);
-    expect(events).toEqual(fromLines(text).slice(1));
+    const exported = await exportedText(project, id, "tape");
+    const withoutMachines = (lines) => lines.replace(/"(?:host|pid)":[^,}]*/g, "");
+    expect(fromLines(exported)[0].version).toBe(1);
+    expect(withoutMachines(exported)).toBe(withoutMachines(text));
   });
 
   test("a run that was imported in it is unchanged by importing its source again", async () => {

@@ -206,7 +206,7 @@ describe.skipIf(!hasBrowser)("the run page", () => {
     await eventually(() => detailText(page)).toContain("Where do puffins nest?");
 
     await page.goto(`${ui.url}/overview`);
-    await eventually(() => page.getByRole("row", { name: /^book/ }).innerText()).toContain("1 (100%)");
+    await eventually(() => page.getByRole("row", { name: /^book/ }).innerText()).toContain("1 (100.0%)");
     await page.getByRole("row", { name: /^gpt-4o-mini/ }).waitFor();
     expect(await accessibilityFaults(page)).toEqual([]);
   });

@@ -1,47 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { serve } from "../support/server.js";
-import { asksFor, call, openShop, testSdk } from "./support.js";
-
-const tea = asksFor([call("lookup", "tea")]);
-const twoTools = asksFor([call("lookup", "tea")], [call("search", "milk")]);
-
-/** What the model does in each scenario of test/programs/frameworks/features. In any other it looks up tea. */
-const SCRIPTS = {
-  mistakes: asksFor([{ name: "lookup", args: { item: 7 } }], [call("steal", "tea")]),
-  handoff: asksFor([{ name: "transfer_to_Stock", args: {} }], [call("lookup", "tea")]),
-  wrapped: asksFor([call("remember", "tea")]),
-  jsonTool: asksFor([call("json", "tea")]),
-  outputParser: asksFor([call("order", "tea")]),
-  outputTool: asksFor([call("order", "tea")]),
-  middleware: asksFor([call("steal", "tea")]),
-  toolSearch: asksFor([{ name: "search", args: { query: "lookup" } }], [call("lookup", "tea")]),
-  structuredOutput: asksFor([call("strands_structured_output", "tea")]),
-  modelResponse: asksFor([call("set_model_response", "tea")]),
-  exitLoop: asksFor([{ name: "exit_loop", args: {} }]),
-  artifact: asksFor(
-    [call("lookup", "tea")],
-    [{ name: "load_artifacts", args: { artifact_names: ["receipt"] } }],
-  ),
-  handoffByName(request) {
-    const isStock = request.tools.some(({ name }) => name === "lookup");
-    return (isStock ? tea : asksFor([{ name: "transfer_to_agent", args: { agentName: "stock" } }]))(request);
-  },
-  verdict: () => "Off topic",
-  twoTools,
-  limit: twoTools,
-  agentInTool(request) {
-    const [{ name }] = request.tools;
-    // Each SDK has its own name for the argument of an agent that is used as a tool.
-    const key = /"(prompt|input|request)":/.exec(JSON.stringify(request.raw.tools))?.[1];
-    return asksFor([{ name, args: key ? { [key]: "Find tea" } : { item: "tea" } }])(request);
-  },
-};
-
-function byScenario(request) {
-  const [{ text }] = request.messages.find(({ role }) => role === "user").parts;
-  return (SCRIPTS[text] ?? tea)(request);
-}
+import { byScenario, tea } from "./scenarios.js";
+import { openShop, testSdk } from "./support.js";
 
 const mistakes = ["lookup: invalid arguments", "steal: unknown tool"];
 const held = "lookup: needs approval";
@@ -172,29 +133,6 @@ test("langchain: show prints messages, commands and documents as their fields", 
     ["Found", [{ "langchain:Document": { pageContent: found, metadata: {} } }]],
   ]);
 });
-
-test.each(["ai-sdk", "langchain", "mastra"])(
-  "%s: an agent in a tool is nested under it, and a fork inside it runs only the rest",
-  async (file) => {
-    const shop = await openShop(byScenario);
-    const recorded = await shop.record([`features/${file}.js`, "agentInTool"]);
-    const outline = recorded.steps.map(({ kind, parent = "run" }) => `${kind} in ${parent}`);
-    expect(outline).toEqual([
-      "http in run",
-      "tool in run",
-      "http in 2",
-      "tool in 2",
-      "http in 2",
-      "http in run",
-    ]);
-    // Skipping a tool whole is the engine's work, and the same under every SDK.
-    if (file === "ai-sdk") await shop.expectReplay(recorded);
-
-    const forked = await shop.retake(["fork", "shop", "--at", "5"]);
-    expect(forked.code, forked.stderr).toBe(0);
-    expect(shop.effects()).toEqual({ requests: 2, ran: [] });
-  },
-);
 
 test("OpenAI Agents: the shell, patch and computer tools do not run on replay", async () => {
   const calls = [

@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { byScenario } from "./scenarios.js";
 import { asksFor, call, FRAMEWORKS, LANGCHAIN, openShop, REPEATS, resultsIn, testSdk } from "./support.js";
 
 const STEPS = 20;
@@ -48,5 +49,27 @@ for (const agent of ["google-adk", "pi", "strands"]) {
     expect(forked.code, forked.stderr).toBe(0);
     expect(JSON.stringify(resultsIn(shop.model.requests[0].messages))).toContain("Shelf fell");
     expect(shop.effects()).toEqual({ requests: 1, ran: [] });
+  });
+}
+
+for (const agent of ["ai-sdk", "google-adk", "langchain", "mastra", "strands"]) {
+  testSdk(agent, "a fork inside an agent that is used as a tool runs only the rest", async () => {
+    const shop = await openShop(byScenario);
+    const recorded = await shop.record([`features/${agent}.js`, "agentInTool"]);
+    const outline = recorded.steps.map(({ kind, parent = "run" }) => `${kind} in ${parent}`);
+    expect(outline).toEqual([
+      "http in run",
+      "tool in run",
+      "http in 2",
+      "tool in 2",
+      "http in 2",
+      "http in run",
+    ]);
+    // Skipping a tool whole is the engine's work, and the same under every SDK.
+    if (agent === "ai-sdk") await shop.expectReplay(recorded);
+
+    const forked = await shop.retake(["fork", "shop", "--at", "5"]);
+    expect(forked.code, forked.stderr).toBe(0);
+    expect(shop.effects()).toEqual({ requests: 2, ran: [] });
   });
 }

@@ -3,11 +3,11 @@ import { tool } from "retake";
 import { lookup } from "../tools.js";
 
 const client = new OpenAI();
-const gatedLookup = tool("lookup", lookup);
+const wrappedLookup = tool("lookup", lookup);
 const tools = [{ type: "function", function: { name: "lookup" } }];
 
 async function answer({ id, function: call }) {
-  return { role: "tool", tool_call_id: id, content: await gatedLookup(JSON.parse(call.arguments)) };
+  return { role: "tool", tool_call_id: id, content: await wrappedLookup(JSON.parse(call.arguments)) };
 }
 
 export async function converse({ prompt, onText }) {

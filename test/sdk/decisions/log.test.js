@@ -12,11 +12,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { decide } from "../../src/sdk/decisions/decide.ts";
-import { DecisionLog } from "../../src/sdk/decisions/log.ts";
-import { parseExact, toExact, writeExact } from "../../src/sdk/events/exact-json.ts";
-import { goldenPath, goldenRows } from "../support/golden.js";
-import { hasShared } from "../support/shared.js";
+import { decide } from "../../../src/sdk/decisions/decide.ts";
+import { DecisionLog } from "../../../src/sdk/decisions/log.ts";
+import { parseExact, toExact, writeExact } from "../../../src/sdk/events/exact-json.ts";
+import { goldenPath, goldenRows } from "../../support/golden.js";
+import { hasShared } from "../../support/shared.js";
 
 const LINE = '{"id":"d","timestamp":"1","options":["a"],"chosen":"a","rationale":"r","meta":null}\n';
 let dir;

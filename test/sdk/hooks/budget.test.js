@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { budget, dispatch } from "../../src/hooks.ts";
+import { budget, dispatch } from "../../../src/hooks.ts";
 
 const tools = { echo: (args) => args, fail: () => Promise.reject(new Error("no")) };
 const run = (hooks, ...values) =>

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { createAgent } from "../../src/agent.ts";
-import { serveModel } from "../support/model.js";
-import { ROOT } from "../support/project.js";
+import { createAgent } from "../../../src/agent.ts";
+import { serveModel } from "../../support/model.js";
+import { ROOT } from "../../support/project.js";
 
 export const sdk = createRequire(join(ROOT, "test/sdks/package.json"));
 

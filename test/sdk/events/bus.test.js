@@ -1,12 +1,12 @@
 import { setImmediate as settle } from "node:timers/promises";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { hashArgs, hashArgsText } from "../../src/sdk/events/args-hash.ts";
-import { emit } from "../../src/sdk/events/bus.ts";
-import { runTree } from "../../src/sdk/events/run-tree.ts";
-import { subscribe } from "../../src/sdk/events/subscribe.ts";
-import { host } from "../../src/sdk/host.ts";
-import { goldenRows } from "../support/golden.js";
-import { hasShared } from "../support/shared.js";
+import { hashArgs, hashArgsText } from "../../../src/sdk/events/args-hash.ts";
+import { emit } from "../../../src/sdk/events/bus.ts";
+import { runTree } from "../../../src/sdk/events/run-tree.ts";
+import { subscribe } from "../../../src/sdk/events/subscribe.ts";
+import { host } from "../../../src/sdk/host.ts";
+import { goldenRows } from "../../support/golden.js";
+import { hasShared } from "../../support/shared.js";
 
 const step = (step_id, more) => ({
   kind: "workflow_step",

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { serveModel } from "../support/model.js";
-import { createProject, ROOT } from "../support/project.js";
+import { serveModel } from "../../support/model.js";
+import { createProject, ROOT } from "../../support/project.js";
 
 const examples = ["hooks.md", "decisions.md", "events.md", "agent-loop.md"].flatMap((page) => {
   const blocks = [...readFileSync(join(ROOT, "docs", page), "utf8").matchAll(/```js\n(.*?)```/gs)];

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
-import { budget, DispatchTrace, dispatch } from "../../src/hooks.ts";
-import { guardCall } from "../../src/sdk/hooks/guard.ts";
-import { policyHooks } from "../../src/sdk/hooks/policy.ts";
+import { budget, DispatchTrace, dispatch } from "../../../src/hooks.ts";
+import { guardCall } from "../../../src/sdk/hooks/guard.ts";
+import { policyHooks } from "../../../src/sdk/hooks/policy.ts";
 
 const toolError = new Error("card declined");
 const hookError = new Error("hook broke");

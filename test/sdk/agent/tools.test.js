@@ -1,10 +1,10 @@
 import { setImmediate as settle } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
-import { budget } from "../../src/hooks.ts";
-import { ConvergenceDetector, LoopDetector } from "../../src/sdk/agent/detection.ts";
-import { defaultStrategy } from "../../src/sdk/agent/recovery.ts";
-import { planWaves } from "../../src/sdk/agent/waves.ts";
-import { serve } from "../support/server.js";
+import { budget } from "../../../src/hooks.ts";
+import { ConvergenceDetector, LoopDetector } from "../../../src/sdk/agent/detection.ts";
+import { defaultStrategy } from "../../../src/sdk/agent/recovery.ts";
+import { planWaves } from "../../../src/sdk/agent/waves.ts";
+import { serve } from "../../support/server.js";
 import { agentOn, asError, calling, openAiAt, replies, sdk } from "./support.js";
 
 const failing = { execute: () => Promise.reject(new Error("out of stock")) };

@@ -1,10 +1,10 @@
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
-import { createAgent } from "../../src/agent.ts";
-import { budget } from "../../src/hooks.ts";
-import { hashArgs } from "../../src/sdk/events/args-hash.ts";
-import { runTree } from "../../src/sdk/events/run-tree.ts";
-import { subscribe } from "../../src/sdk/events/subscribe.ts";
-import { serve } from "../support/server.js";
+import { createAgent } from "../../../src/agent.ts";
+import { budget } from "../../../src/hooks.ts";
+import { hashArgs } from "../../../src/sdk/events/args-hash.ts";
+import { runTree } from "../../../src/sdk/events/run-tree.ts";
+import { subscribe } from "../../../src/sdk/events/subscribe.ts";
+import { serve } from "../../support/server.js";
 import { agentOn, asError, calling, openAiAt, replies, sdk } from "./support.js";
 
 const MODEL_PHASE = "turn_start stream_success response turn_end(model)";

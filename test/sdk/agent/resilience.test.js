@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { Breaker } from "../../src/sdk/agent/breaker.ts";
-import { serve } from "../support/server.js";
+import { Breaker } from "../../../src/sdk/agent/breaker.ts";
+import { serve } from "../../support/server.js";
 import { agentOn, calling, openAiAt, replies } from "./support.js";
 
 const streamed = (requests) => requests.map(({ json }) => json.stream === true);

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { serveModel } from "../support/model.js";
-import { createProject, ROOT } from "../support/project.js";
+import { serveModel } from "../../support/model.js";
+import { createProject, ROOT } from "../../support/project.js";
 import { calling } from "./support.js";
 
 const node = (script) => ["--", "node", script];

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import * as format from "../../src/base/format.ts";
 
+const FORMATS = { ...format };
+
 test.each([
   ["count", 1_234_567, "1,234,567"],
   ["tokens", 9999, "9,999"],
@@ -13,5 +15,5 @@ test.each([
   ["percent", 0.125, "12.5%"],
   ["bytes", 999_950, "1.0 MB"],
 ])("%s(%s) is %s", (name, value, text) => {
-  expect(format[name](value)).toBe(text);
+  expect(FORMATS[name](value)).toBe(text);
 });

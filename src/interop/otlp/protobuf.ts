@@ -1,12 +1,12 @@
-import { create, type DescMessage, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { create, type DescMessage, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import type { Json } from "../../base/json.ts";
+import { decodeMessage } from "./decode-message.ts";
 import * as otlp from "./generated/otlp_pb.ts";
 import {
   type Attributes,
   checkDepth,
   integerOf,
-  MAX_VALUE_DEPTH,
   millisecondsOf,
   nanosecondsOf,
   parentId,
@@ -16,12 +16,6 @@ import {
 } from "./span.ts";
 
 /** Converts between spans and the messages of `otlp.proto`. Each reader throws if its bytes are damaged. */
-
-const READ_OPTIONS = {
-  readUnknownFields: false,
-  // One level of a nested value takes up to three messages, and a few more enclose the attribute.
-  recursionLimit: 3 * (MAX_VALUE_DEPTH + 3),
-};
 
 /** The bytes of one span, which are a view of the request that holds them. */
 export interface EncodedSpan {
@@ -37,7 +31,7 @@ interface NumberedMessage {
 
 /** Splits an `ExportTraceServiceRequest` into its spans, without decoding them. */
 export function* encodedSpans(request: Uint8Array): Generator<EncodedSpan> {
-  const { resourceSpans } = fromBinary(otlp.ExportTraceServiceRequestSchema, request, READ_OPTIONS);
+  const { resourceSpans } = decodeMessage(otlp.ExportTraceServiceRequestSchema, request);
   for (const group of resourceSpans) {
     const resource = readAttributes(group.resource?.attributes ?? []);
     for (const { scope, spans } of group.scopeSpans.concat(group.instrumentationLibrarySpans)) {
@@ -57,7 +51,7 @@ export function fieldSize(head: Uint8Array): number {
 }
 
 export function spanFromProtobuf({ bytes, source }: EncodedSpan): Span {
-  const span = fromBinary(otlp.SpanSchema, bytes, READ_OPTIONS);
+  const span = decodeMessage(otlp.SpanSchema, bytes);
   return {
     traceId: textOf(span.traceId, "hex"),
     spanId: textOf(span.spanId, "hex"),
@@ -158,7 +152,7 @@ export function statusToProtobuf(code: number, message: string): Uint8Array {
 }
 
 export function statusFromProtobuf(bytes: Uint8Array): NumberedMessage {
-  const { code, message } = fromBinary(otlp.RpcStatusSchema, bytes, READ_OPTIONS);
+  const { code, message } = decodeMessage(otlp.RpcStatusSchema, bytes);
   return { number: code, message };
 }
 
@@ -168,7 +162,7 @@ export function partialSuccessToProtobuf(rejected: number, errorMessage: string)
 }
 
 export function partialSuccessFromProtobuf(bytes: Uint8Array): NumberedMessage {
-  const { partialSuccess } = fromBinary(otlp.ExportTraceServiceResponseSchema, bytes, READ_OPTIONS);
+  const { partialSuccess } = decodeMessage(otlp.ExportTraceServiceResponseSchema, bytes);
   return { number: Number(partialSuccess?.rejectedSpans ?? 0), message: partialSuccess?.errorMessage ?? "" };
 }
 

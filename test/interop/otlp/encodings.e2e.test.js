@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { RetakeError } from "../../../src/base/errors.ts";
 import { decodeTraces, encodeResponse, encodeStatus, encodingOf } from "../../../src/interop/otlp/intake.ts";
 import { requestToJson } from "../../../src/interop/otlp/json.ts";
-import { requestToProtobuf } from "../../../src/interop/otlp/protobuf.ts";
+import { requestToProtobuf, spanFromProtobuf } from "../../../src/interop/otlp/protobuf.ts";
 import { readSpan } from "../../../src/interop/otlp/read-span.ts";
 import { sdk } from "../../providers/support.js";
 import { serveModel } from "../../support/model.js";
@@ -205,6 +205,21 @@ test("a protobuf value may be nested 100 deep, and no deeper", () => {
   expect(decode(100).spans[0].events[0].attributes.get("deep")).toEqual(nest(100));
   expect(() => decode(101)).toThrow("nested more than 100 deep");
   expect(() => decode(200)).toThrow("maximum recursion depth");
+});
+
+test("a protobuf span of millions of empty attributes is refused before it is built", () => {
+  const bytes = Buffer.alloc(4_100_000, "\x4a\0");
+  expect(() => spanFromProtobuf({ bytes })).toThrow("more than 2000000 fields");
+});
+
+test("a large protobuf span with every type of field is read", () => {
+  const attributes = new Map([
+    ...SPANS[1].attributes,
+    ["long", "x".repeat(4_100_000)],
+    ["mixed", [0.5, true]],
+  ]);
+  const spans = [{ ...SPANS[1], attributes, failure: "No" }];
+  expect(decodeTraces(requestToProtobuf(spans, SPANS[1].source), "protobuf").spans).toEqual(spans);
 });
 
 test("JSON nested too deep to store stays text", () => {

@@ -102,6 +102,16 @@ test("csv has a socket's messages", async () => {
   );
 });
 
+test("an HTML page holds steps of any kind", async () => {
+  const { project, id } = await imported(TAPE);
+  const page = await exportedText(project, id, "html");
+  const steps = Array.from(
+    page.matchAll(/id="step-\d+">(.*)<\/script>/g),
+    ([, json]) => JSON.parse(json).step,
+  );
+  expect(steps).toEqual((await shown(project, id)).steps);
+});
+
 test("steps of other kinds are not part of the conversation", async () => {
   expect(JSON.parse(await exportedAs("messages"))).toEqual([]);
 });

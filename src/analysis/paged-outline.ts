@@ -91,12 +91,10 @@ export class PagedOutlineBuilder extends OutlineBuilder {
     return super.push(event);
   }
 
-  /** `unfinished` is the status to give a run whose end has not been read. */
-  paged(unfinished?: RunSummary["status"]): PagedOutline {
+  paged(): PagedOutline {
     const outline = this.outline();
     const { summary, rows, findings } = outline;
     const { runEnd } = this.scanner;
-    if (!runEnd && unfinished) summary.status = unfinished;
     const pages = pagesOf(outline);
     const notes = outline.notes.filter((note) => note.type !== "verdict" || note.action !== "continue");
     const head: OutlineHead = {

@@ -1,9 +1,9 @@
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { parseRawObject, rawChildren, rawObjectText } from "../base/json-text.ts";
 import { fieldsOf, listOf, recordsOf, stringOf } from "./fields.ts";
-import { ITEM_REFERENCE } from "./history.ts";
 import { readResponseBody } from "./response-body.ts";
 import type { Fields, Protocol } from "./types.ts";
+import { ITEM_REFERENCE } from "./types.ts";
 
 /**
  * A reply that a fork injects has ids that the provider has never seen, and OpenAI Responses lets later requests

@@ -14,9 +14,12 @@ export type Protocol =
   | "ai-gateway";
 
 export interface WireRequest extends ModelRequest {
-  /** Set where the provider may hold part of this conversation. `history.ts` rebuilds the whole. */
+  /** Set where the provider may hold part of this conversation. `analysis/history` rebuilds the whole. */
   link?: HistoryLink;
 }
+
+/** The label of a part that refers to an output item of an earlier reply. Its value is the item's id. */
+export const ITEM_REFERENCE = "item_reference";
 
 export interface HistoryLink {
   /** The id of the reply that this request continues from. */

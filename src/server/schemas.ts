@@ -82,7 +82,8 @@ const measures = z.object({
 });
 const facet = list(z.object({ value: text, runs: count }));
 const headers = list(z.tuple([text, text]));
-const rawBody = z.union([z.object({ text }), z.object({ base64: text })]);
+const omittedBytes = count.optional().describe("Set if this is only the start of a long streamed body");
+const rawBody = z.union([z.object({ text, omittedBytes }), z.object({ base64: text, omittedBytes })]);
 const change = z.enum(["changed", "added", "removed"]);
 
 export const failure = z
@@ -168,7 +169,7 @@ export const stepDetail = z.object({
 export const rawExchange = z
   .object({
     request: z.object({ method: text, url: text, headers, body: rawBody.nullable() }),
-    response: z.object({ status: count, headers, body: rawBody }).nullable(),
+    response: z.object({ status: count, headers, body: rawBody, trailers: headers.optional() }).nullable(),
   })
   .nullable();
 

@@ -165,6 +165,22 @@ describe("contexts", () => {
     expect(contexts[2]).toEqual(["two", "found"]);
   });
 
+  test("a context that goes back to a reply from before the run is partial", () => {
+    const tape = tapeOf((run) => {
+      const ask = (body) =>
+        JSON.parse(
+          run.model(
+            { model: "m", input: "q", ...body },
+            { text: "a" },
+            { url: "http://127.0.0.1/v1/responses" },
+          ),
+        );
+      ask({ previous_response_id: ask({ previous_response_id: "resp_earlier" }).id });
+      ask({});
+    });
+    expect([1, 2, 3].map((n) => readContext(tape, n).partial)).toEqual([true, true, false]);
+  });
+
   test("imported calls that continue a step which is no longer recent", async () => {
     const contexts = await contextsOf((run) => {
       function call(text, continues) {

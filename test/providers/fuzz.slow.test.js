@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseRawObject, rawObjectText } from "../../src/base/json-text.ts";
-import { ProviderHistory } from "../../src/providers/history.ts";
 import { decodeReply, decodeRequest, frameReply, patchRequest } from "../../src/providers/index.ts";
 import { readResponseBody } from "../../src/providers/response-body.ts";
 import { damagedBytes, misshapen } from "../support/mutate.js";
+import { ProviderHistory } from "../support/provider-history.js";
 import { decodeEvents, decodeJson, STREAMED, TWO_CALLS, WHOLE } from "./support.js";
 
 const SEEDED = { seed: 20_260_101, numRuns: 200 };

@@ -1,5 +1,4 @@
 import { describe, expect, test } from "vitest";
-import { ProviderHistory } from "../../src/providers/history.ts";
 import {
   decodeRequest,
   frameReply,
@@ -10,6 +9,7 @@ import {
   providerOfHost,
 } from "../../src/providers/index.ts";
 import { textOf } from "../../src/tape/messages.ts";
+import { ProviderHistory } from "../support/provider-history.js";
 import { decodeFramed, STREAMED, WHOLE } from "./support.js";
 
 const messages = [{ role: "user", content: "Hi" }];

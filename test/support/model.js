@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ProviderHistory } from "../../src/providers/history.ts";
 import { decodeReply, decodeRequest, frameError, frameReply, protocolOf } from "../../src/providers/index.ts";
+import { ProviderHistory } from "./provider-history.js";
 import { serve } from "./server.js";
 
 const CHARACTERS_PER_TOKEN = 4;

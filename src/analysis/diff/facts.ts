@@ -1,5 +1,5 @@
 import { type Json, type JsonObject, withoutFields } from "../../base/json.ts";
-import { ITEM_REFERENCE } from "../../providers/history.ts";
+import { ITEM_REFERENCE } from "../../providers/types.ts";
 import type { Message, Part } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { type AskedCall, AskedCalls, idSentBack } from "../asked-calls.ts";

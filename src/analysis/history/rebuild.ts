@@ -1,5 +1,5 @@
-import { ITEM_REFERENCE } from "../../providers/history.ts";
 import type { WireReply } from "../../providers/types.ts";
+import { ITEM_REFERENCE } from "../../providers/types.ts";
 import type { Message, Part } from "../../tape/messages.ts";
 import type { ContextChanges, MessageEdit } from "../types.ts";
 

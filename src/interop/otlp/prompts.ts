@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { readContext } from "../../analysis/context.ts";
 import type { ScannedCall } from "../../analysis/scanner.ts";
-import { ITEM_REFERENCE } from "../../providers/history.ts";
+import { ITEM_REFERENCE } from "../../providers/types.ts";
 import type { Message } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { writePart } from "./messages.ts";

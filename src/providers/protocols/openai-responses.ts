@@ -19,10 +19,10 @@ import {
   usageOf,
 } from "../fields.ts";
 import { openAiErrorBody } from "../frames.ts";
-import { ITEM_REFERENCE } from "../history.ts";
 import { eachMemoised, instructionsReader, listMemoised, memoised, messageOf } from "../memo.ts";
 import { withoutLeadingSystem } from "../system-prompt.ts";
 import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
+import { ITEM_REFERENCE } from "../types.ts";
 import { CLIENT_CALLS, frameResponse, isSocketMessage } from "./openai-responses-frame.ts";
 
 /** OpenAI Responses. A conversation is a list of items, several of which make one assistant message. */

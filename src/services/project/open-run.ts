@@ -57,7 +57,13 @@ export class OpenRun {
 
   constructor({ tape, state, linkedRuns }: Snapshot, { prices, cacheDir }: OpenRunOptions) {
     this.state = state;
-    this.options = { prices, sidecar: state.sidecar, linkedRuns, lazyBlobs: true };
+    this.options = {
+      prices,
+      sidecar: state.sidecar,
+      linkedRuns,
+      isWriterAlive: () => this.#isLive,
+      lazyBlobs: true,
+    };
     this.#cacheDir = cacheDir;
     this.#source = state.stage === "live" ? new GrowingSource() : undefined;
     this.#source?.advance(tape, true);
@@ -184,7 +190,7 @@ export class OpenRun {
   }
 
   #publish(builder: PagedOutlineBuilder, progress: number): void {
-    this.outline = builder.paged(this.#isLive ? "running" : "interrupted");
+    this.outline = builder.paged();
     const { head } = this.outline;
     // The last step keeps changing during the scan, so a page opens at the first one.
     if (progress < 1 && head.summary.failedSteps === 0) head.opensAt = Math.min(1, head.lastStep);

@@ -1,4 +1,4 @@
-import { expect } from "vitest";
+import { expect, test } from "vitest";
 import { byScenario } from "./scenarios.js";
 import { asksFor, call, FRAMEWORKS, LANGCHAIN, openShop, REPEATS, resultsIn, testSdk } from "./support.js";
 
@@ -73,3 +73,12 @@ for (const agent of ["ai-sdk", "google-adk", "langchain", "mastra", "strands"]) 
     expect(shop.effects()).toEqual({ requests: 2, ran: [] });
   });
 }
+
+test("langchain: --result takes a message in the form that show prints", async () => {
+  const shop = await openShop(byScenario);
+  const [{ n, callId }] = (await shop.record(["features/langchain.js", "message"])).tools;
+  const result = JSON.stringify({ "langchain:ToolMessage": { content: "Sold out", tool_call_id: callId } });
+  const forked = await shop.retake(["fork", "shop", "--at", String(n), "--result", result]);
+  expect(forked.code, forked.stderr).toBe(0);
+  expect(resultsIn(shop.model.requests[0].messages)).toMatchObject([{ result: "Sold out" }]);
+});

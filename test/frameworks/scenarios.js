@@ -1,4 +1,4 @@
-import { asksFor, call } from "./support.js";
+import { asksFor, call, resultsIn } from "./support.js";
 
 export const tea = asksFor([call("lookup", "tea")]);
 const twoTools = asksFor([call("lookup", "tea")], [call("search", "milk")]);
@@ -15,6 +15,11 @@ const SCRIPTS = {
   toolSearch: asksFor([{ name: "search", args: { query: "lookup" } }], [call("lookup", "tea")]),
   structuredOutput: asksFor([call("strands_structured_output", "tea")]),
   modelResponse: asksFor([call("set_model_response", "tea")]),
+  stop: asksFor([{ name: "stop", args: {} }]),
+  truncation: ({ messages }) =>
+    resultsIn(messages).length > 0
+      ? "Done"
+      : { toolCalls: [{ name: "truncate_context", args: { keepRecent: 4 } }] },
   exitLoop: asksFor([{ name: "exit_loop", args: {} }]),
   artifact: asksFor(
     [call("lookup", "tea")],

@@ -9,6 +9,7 @@ import {
   LoopAgent,
   MCPToolset,
   setLogger,
+  Workflow,
 } from "@google/adk";
 import { lookup, parameters } from "../tools.js";
 import { prompt, runScenarios } from "./scenarios.js";
@@ -79,6 +80,12 @@ await runScenarios({
   artifact() {
     const execute = async (args, context) => context.saveArtifact("receipt", { text: await lookup(args) });
     return ask(agentWith([named("lookup", execute), LOAD_ARTIFACTS]));
+  },
+
+  workflow() {
+    const order = () => ({ item: "tea" });
+    const edges = [["START", order, named("find", lookup)]];
+    return ask(new Workflow({ name: "shop", edges }));
   },
 
   subclass() {

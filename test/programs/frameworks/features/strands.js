@@ -10,6 +10,8 @@ import {
   ToolResultBlock,
   tool,
 } from "@strands-agents/sdk";
+import { stop } from "@strands-agents/sdk/experimental/vended-tools/stop";
+import { tool as wrap } from "retake";
 import { createAgent } from "../agents/strands.js";
 import { lookup, parameters } from "../tools.js";
 import { prompt, runScenarios } from "./scenarios.js";
@@ -109,6 +111,19 @@ await runScenarios({
 
   async structuredOutput() {
     console.log((await ask(createAgent({ structuredOutputSchema: parameters }))).structuredOutput);
+  },
+
+  async truncation() {
+    const said = (role, text) => ({ role, content: [{ text }] });
+    const messages = [1, 2, 3].flatMap(() => [said("user", prompt), said("assistant", "Go on")]);
+    const agent = createAgent({ messages, contextManager: "agentic" });
+    await ask(agent);
+    console.log(agent.messages.length);
+  },
+
+  stop() {
+    wrap("stop", () => {}, { replay: "run" });
+    return ask(createAgent({ tools: [stop] }));
   },
 
   async direct() {

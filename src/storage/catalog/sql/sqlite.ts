@@ -89,18 +89,21 @@ class LibsqlDriver implements Driver, DatabaseConnection {
     this.#native.close();
   }
 
-  executeQuery<Row>({ sql, parameters }: CompiledQuery): Promise<QueryResult<Row>> {
-    return this.#whenUnlocked(() => {
-      const statement = this.#statements.get(sql) ?? this.#native.prepare(sql);
-      // The statement is cached again only if it succeeds, since a failed one cannot be reused.
-      this.#statements.delete(sql);
-      const result = statement.reader
+  async executeQuery<Row>({ sql, parameters }: CompiledQuery): Promise<QueryResult<Row>> {
+    const statement =
+      this.#statements.get(sql) ?? (await this.#whenUnlocked(() => this.#native.prepare(sql)));
+    // The statement is cached again only if it succeeds, since a failed one cannot take new parameters.
+    this.#statements.delete(sql);
+    // Each retry must use this same statement. One that met a lock stays active until it finishes, and SQLite
+    // commits nothing on a connection that has an active write.
+    const result = await this.#whenUnlocked(() =>
+      statement.reader
         ? { rows: statement.all(parameters) as Row[] }
-        : { rows: [], numAffectedRows: BigInt(statement.run(parameters).changes) };
-      if (this.#statements.size >= CACHED_STATEMENTS) this.#statements.clear();
-      this.#statements.set(sql, statement);
-      return result;
-    });
+        : { rows: [], numAffectedRows: BigInt(statement.run(parameters).changes) },
+    );
+    if (this.#statements.size >= CACHED_STATEMENTS) this.#statements.clear();
+    this.#statements.set(sql, statement);
+    return result;
   }
 
   streamQuery(): never {

@@ -4,8 +4,8 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Store } from "../../src/storage/store.ts";
+import { addRun, message, modelStep, PRICES, RUNS, tapeOf } from "../storage/runs.js";
 import { CLI, createProject } from "../support/project.js";
-import { addRun, message, modelStep, PRICES, RUNS, tapeOf } from "./runs.js";
 
 function projectWith(runs) {
   const project = createProject({ "retake.config.json": JSON.stringify({ prices: PRICES }) });

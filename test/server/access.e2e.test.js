@@ -7,7 +7,7 @@ import { gzipSync } from "node:zlib";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { openTeamDatabase } from "../../src/storage/sql/database.ts";
 import { Keys } from "../../src/storage/sql/keys.ts";
-import { message, modelStep, tapeOf } from "../catalog/runs.js";
+import { message, modelStep, tapeOf } from "../storage/runs.js";
 import { chatSpan, postSpans, startReplica, tracesBody } from "../support/team.js";
 
 const dir = mkdtempSync(join(tmpdir(), "retake-test-"));
@@ -39,6 +39,14 @@ const UNDESCRIBED = [
   "/icon.svg",
   "/metrics",
   "/elsewhere",
+];
+
+const OTHER_METRICS = [
+  "retake_http_request_duration_seconds_count",
+  "retake_transaction_retries_total",
+  "retake_index_backlog_runs",
+  "process_resident_memory_bytes",
+  "process_cpu_seconds_total",
 ];
 
 let server;
@@ -121,14 +129,14 @@ test("with no key, a made-up one or a revoked one, every route but two is refuse
   for (const path of ["/healthz", "/sign-in"]) expect((await server.request(path)).status).toBe(200);
 });
 
-test("a read key reads everything and changes nothing", async () => {
+test("a read key can use exactly the routes that read", async () => {
   for (const [route, { status }] of Object.entries(await walk(key.read))) {
     if (route.startsWith("GET")) expect([401, 403, 500], route).not.toContain(status);
     else expect(status, route).toBe(route === "POST /sign-out" ? 204 : 403);
   }
 });
 
-test("another project's key finds no sign of a run, and cannot touch it", async () => {
+test("a run does not exist for another project's key", async () => {
   const ours = await walk(key.write, /GET/);
   const revealing = Object.keys(ours).filter((route) => ours[route].body.includes(PRIVATE));
   expect(revealing).toEqual(
@@ -154,7 +162,7 @@ test("nothing can be executed, even with a write key", async () => {
   }
 });
 
-test("a person signs in with a key, and is out again by signing out or by its revocation", async () => {
+test("a browser stays signed in until it signs out or its key is revoked", async () => {
   const { key: own, id } = await keys.create("shop", "write");
   const page = await server.request("/runs/ours?step=1", null, { headers: { Accept: "text/html" } });
   expect(page.headers.get("Location")).toBe("/sign-in?next=%2Fruns%2Fours%3Fstep%3D1");
@@ -186,13 +194,18 @@ test("a person signs in with a key, and is out again by signing out or by its re
   expect(await statusWith(second)).toBe(401);
 });
 
-test("bodies are limited before and after decompression, and requests by rate", async () => {
-  const limited = await startOwn("--max-body", "1kB", "--rate-limit", "3");
+test("bodies are limited before and after decompression", async () => {
+  const limited = await startOwn("--max-body", "1kB");
   const large = Buffer.alloc(5000, " ");
   expect((await push(limited, key.write, large)).status).toBe(413);
   expect((await push(limited, key.write, gzipSync(large), { "Content-Encoding": "gzip" })).status).toBe(413);
   expect((await push(limited, key.write, "not a tape\n")).status).toBe(422);
+  const sidecar = { method: "POST", body: JSON.stringify({ note: String(large) }) };
+  expect((await limited.request("/api/tapes/ours/sidecar", key.write, sidecar)).status).toBe(413);
+});
 
+test("each key has a rate limit of its own", async () => {
+  const limited = await startOwn("--rate-limit", "3");
   const burst = await Promise.all(
     Array.from({ length: 40 }, () => limited.request("/api/session", key.read)),
   );
@@ -200,7 +213,7 @@ test("bodies are limited before and after decompression, and requests by rate", 
   expect((await limited.request("/api/session", key.other)).status).toBe(200);
 });
 
-test("a dropped file is imported, metrics count, and the log holds neither content nor keys", async () => {
+test("logs and metrics report requests without their content or keys", async () => {
   const body = tracesBody([chatSpan({ trace: 9, id: 1 }, [PRIVATE])]);
   const imported = await server.request(`/api/imports?name=${PRIVATE}.json`, key.write, {
     method: "POST",
@@ -214,6 +227,8 @@ test("a dropped file is imported, metrics count, and the log holds neither conte
 
   const metrics = await (await server.request("/metrics", key.read)).text();
   expect(metrics).toMatch(/^retake_spans_total 1$/m);
+  expect(Number(/^retake_tape_bytes_total (\d+)$/m.exec(metrics)[1])).toBeGreaterThanOrEqual(TAPE.length);
+  for (const name of OTHER_METRICS) expect(metrics).toMatch(new RegExp(`^${name} \\d`, "m"));
   expect(metrics).toMatch(
     /^retake_http_requests_total\{method="GET",route="\/api\/runs\/:id",status="401"\} \d+$/m,
   );
@@ -233,7 +248,7 @@ test("a dropped file is imported, metrics count, and the log holds neither conte
 });
 
 test.skipIf(process.platform === "win32")(
-  "on SIGTERM it turns new requests away, and finishes those under way",
+  "after SIGTERM it serves only the requests in progress",
   async () => {
     const replica = await startOwn();
     const headers = { Authorization: `Bearer ${key.write}`, Expect: "100-continue" };

@@ -9,6 +9,7 @@ import {
 } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { createParser } from "eventsource-parser";
 import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
@@ -65,7 +66,7 @@ test("every JSON reply fits the OpenAPI document", async () => {
   expect(checked).toHaveLength(15);
 });
 
-test("runs come in pages, with the parents of their forks, and bad parameters are named", async () => {
+test("runs come in filtered pages, with the parents of their forks", async () => {
   const { store } = createProject();
   const day = (n) => `2026-01-0${n}T00:00:00.000Z`;
   storeRun(store, { id: "root", createdAt: day(1) }, chat("a"));
@@ -88,7 +89,12 @@ test("runs come in pages, with the parents of their forks, and bad parameters ar
   expect(ids((await api.get("/runs?id=root&id=fork")).runs)).toEqual(["fork", "root"]);
   expect(ids((await api.get("/runs?idPrefix=ot")).runs)).toEqual(["other"]);
   expect(ids((await api.get(`/runs?until=${day(2)}`)).runs)).toEqual(["root"]);
+});
 
+test("a bad request gets a message that names the mistake", async () => {
+  const { store } = createProject();
+  storeRun(store, { id: "root" }, chat("a"));
+  const api = appOver(store);
   const failures = {
     "/runs?limit=0": [400, /limit/],
     "/runs?since=yesterday": [400, /since/],
@@ -106,14 +112,33 @@ test("runs come in pages, with the parents of their forks, and bad parameters ar
       expect.stringMatching(message),
     ]);
   }
-  const fork = await api.request("/runs/root/forks", { method: "POST", body: '{ "at": 1, "live": true }' });
-  expect([fork.status, (await fork.json()).error.message]).toEqual([
+});
+
+const FORK = '{ "at": 1, "live": true }';
+
+// The 403 comes after validation, so it shows that the body was accepted.
+test.each([
+  [
+    "with curl's content type",
+    FORK,
+    { "Content-Type": "application/x-www-form-urlencoded" },
     403,
-    "This server never executes anything",
+    /never executes/,
+  ],
+  ["gzipped", gzipSync(FORK), { "Content-Encoding": "gzip" }, 403, /never executes/],
+  ["cut short", FORK.slice(0, -1), {}, 400, /not JSON/],
+  ["with a wrong field", FORK.replace("1", "0"), {}, 400, /body is not valid. at: /],
+])("a JSON body that is sent %s is validated", async (_, body, headers, status, message) => {
+  const { store } = createProject();
+  storeRun(store, { id: "root" }, chat("a"));
+  const response = await appOver(store).request("/runs/root/forks", { method: "POST", body, headers });
+  expect([response.status, (await response.json()).error.message]).toEqual([
+    status,
+    expect.stringMatching(message),
   ]);
 });
 
-test("a live tape is followed through a half-written line, its sealing, and later knowledge", async () => {
+test("a live tape is followed from a half-written line to a sidecar update", async () => {
   const store = new Store({ dir: createProject().store });
   store.create();
   const path = store.tapePath("live");
@@ -168,7 +193,7 @@ test("a live tape is followed through a half-written line, its sealing, and late
   expect(await announced()).toBe("failed ok ok 2");
 });
 
-test("a long run's outline is kept, and rebuilt when it is damaged, deleted or out of date", async () => {
+test("a long run's cached outline is used only while it is valid", async () => {
   const steps = (name) =>
     Array.from({ length: 600 }, (_, index) => [
       ...toolStep(index + 1, { name, args: index, result: "x ".repeat(1000) }),
@@ -202,7 +227,7 @@ test("a long run's outline is kept, and rebuilt when it is damaged, deleted or o
   expect(await lastLabel()).toBe("again");
 });
 
-test("a damaged tape shows what comes before the damage, and says where that is", async () => {
+test("a damaged tape is shown up to the line that is damaged", async () => {
   const store = new Store({ dir: createProject().store });
   store.create();
   const events = [createHeader({ id: "hurt", createdAt: new Date().toISOString() }), ...chat("Hi")];
@@ -224,7 +249,7 @@ test("a child process that wrote a tape is not called unrecorded", async () => {
   expect(notes.map(({ note }) => note.target)).toEqual(["git status"]);
 });
 
-test("long runs are compared and exported on threads, which do not keep the server from stopping", async () => {
+test("the workers that compare and export long runs stop with the server", async () => {
   const project = createProject();
   for (const id of ["a", "b"]) {
     storeRun(project.store, { id }, [
@@ -246,18 +271,26 @@ test("long runs are compared and exported on threads, which do not keep the serv
   expect((await ui.stop()).code).toBe(0);
 });
 
-test("the link is opened and printed while the server runs, and a fork can be stopped", async () => {
-  const { project, model, hold, record } = await stockAgent();
-  const id = await record();
+test("the link to a run is offered only while the server runs", async () => {
+  const project = createProject();
+  const id = "a";
+  storeRun(project.store, { id }, chat("Hi"));
   project.write("browser", '#!/bin/sh\necho "$1" > opened; exit 3');
   chmodSync(project.path("browser"), 0o755);
-  const env = { ...model.env, BROWSER: project.path("browser") };
+  const env = { BROWSER: project.path("browser") };
   const ui = await serveUi(project, { args: ["last", "--port", "0", "--open"], env });
   await eventually(() => ui.output.stderr).toContain("Open the link yourself");
   expect(readFileSync(project.path("opened"), "utf8")).toBe(`${ui.url}/runs/${id}\n`);
   const shown = async () => Object.values(await project.retake(["show", id])).join();
   expect(await shown()).toContain(`${ui.url}/runs/${id}`);
+  expect((await ui.stop()).code).toBe(0);
+  expect(await shown()).not.toContain(ui.url);
+});
 
+test("a fork job runs from a valid step until it is stopped", async () => {
+  const { project, model, hold, record } = await stockAgent();
+  const id = await record();
+  const ui = await serveUi(project, { env: model.env });
   const outOfRange = await ui.send("POST", `/runs/${id}/forks`, { at: 99, live: true });
   expect([outOfRange.status, (await outOfRange.json()).error.message]).toEqual([
     400,
@@ -271,6 +304,4 @@ test("the link is opened and printed while the server runs, and a fork can be st
   expect((await ui.get(`/runs/${stopped.run}`)).summary.status).toBe("interrupted");
 
   expect((await ui.get("/runs")).total).toBe(2);
-  expect((await ui.stop()).code).toBe(0);
-  expect(await shown()).not.toContain(ui.url);
 });

@@ -46,7 +46,7 @@ test("the OpenTelemetry exporters deliver traces that appear, as plain JSON and 
   }
 });
 
-test("duplicates count once, and a parent that comes late, after a restart, takes in its children", async () => {
+test("repeated and late spans make one run, across a restart", async () => {
   const project = createProject();
   const first = await serveUi(project);
   const child = toolSpan("3", "search", "2");

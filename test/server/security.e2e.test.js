@@ -36,7 +36,7 @@ async function serveOneRun() {
   return { project, ui, routes };
 }
 
-test("every route refuses another host name, origin or site, and every answer has a strict policy", async () => {
+test("every route refuses another host name, origin or site", async () => {
   const { ui, routes } = await serveOneRun();
   const { token } = await ui.get("/session");
   const strangers = [
@@ -65,7 +65,10 @@ test("every route refuses another host name, origin or site, and every answer ha
   const link = { "Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document" };
   expect((await ask(ui, "GET", "/runs/one", link)).status).toBe(200);
   expect((await ask(ui, "GET", "/api/runs/one", link)).status).toBe(403);
+});
 
+test("every reply has a strict content security policy", async () => {
+  const { ui } = await serveOneRun();
   for (const path of [
     "/",
     "/app.js",
@@ -97,7 +100,7 @@ test("whatever changes or executes needs the token of this start", async () => {
   }
 });
 
-test("the API takes no command and no path, and executes only what was recorded here", async () => {
+test("the API executes only what was recorded here", async () => {
   const { project, model, record } = await stockAgent();
   const id = await record();
   await project.retake(["export", id, "-o", "outside.retake"]);

@@ -17,20 +17,10 @@ import { passagesOf } from "../../src/storage/catalog/passages.ts";
 import { Store } from "../../src/storage/store.ts";
 import { bufferSource } from "../../src/tape/bytes.ts";
 import { Tape } from "../../src/tape/tape.ts";
-import {
-  addRun,
-  lines,
-  message,
-  modelStep,
-  PRICES,
-  RUNS,
-  tapeOf,
-  testQueries,
-  toolStep,
-} from "../catalog/runs.js";
+import { addRun, lines, message, modelStep, PRICES, RUNS, tapeOf, testQueries, toolStep } from "./runs.js";
 
 const config = vi.hoisted(() => ({}));
-vi.mock("../../src/store/config.ts", () => ({ loadConfig: () => config }));
+vi.mock("../../src/storage/config.ts", () => ({ loadConfig: () => config }));
 config.prices = PRICES;
 
 function open(runs, whenDone = onTestFinished) {
@@ -57,7 +47,7 @@ describe("queries", () => {
   testQueries(() => opened.catalog);
 });
 
-test("follows a live run, and sees that its writer was killed", async () => {
+test("follows a live run until its writer is killed", async () => {
   const { store, catalog, hits } = open([]);
   const writer = spawn(process.execPath, ["-e", "process.stdin.resume()"]);
   onTestFinished(() => writer.kill());
@@ -103,19 +93,23 @@ test("a model's refusal is searched as its other words are", () => {
   expect([...passagesOf(tape, {})]).toMatchObject([{ step: 1, kind: "assistant", text: "I cannot" }]);
 });
 
-test("takes in later tags and changed prices", async () => {
+test("indexes tags that are added later", async () => {
   const { store, catalog } = open(RUNS);
-  const cost = async () => (await catalog.runs({ ids: ["worker1"], limit: 1 })).runs[0].totals.costUsd;
-  expect(await cost()).toBeNull();
+  expect(await catalog.count({ tags: ["later"] })).toBe(0);
   store.updateSidecar("worker1", { tags: ["later"] });
   expect(await catalog.count({ tags: ["later"] })).toBe(1);
+});
 
+test("prices runs again when the prices change", async () => {
+  const { catalog } = open(RUNS);
+  const cost = async () => (await catalog.runs({ ids: ["worker1"], limit: 1 })).runs[0].totals.costUsd;
+  expect(await cost()).toBeNull();
   config.prices = { "home-made": { input: 1000, output: 0 } };
   onTestFinished(() => (config.prices = PRICES));
   expect(await cost()).toBe(1);
 });
 
-test("a large store is read through its journal, and by its folder only after a change by hand", async () => {
+test("a large store's folder is scanned only after a change by hand", async () => {
   const { store, catalog, ids } = open(Array.from({ length: 250 }, (_, index) => ({ id: `run${index}` })));
   vi.useFakeTimers({ toFake: ["Date"] });
   onTestFinished(() => vi.useRealTimers());
@@ -163,7 +157,7 @@ test.each([
   expect(await ids()).toHaveLength(4);
 });
 
-test("bad tapes are named, and hide no other run", async () => {
+test("only the tapes that cannot be read are left out", async () => {
   const { store, catalog, ids } = open(RUNS);
   writeFileSync(store.tapePath("junk"), "hello\n");
   writeFileSync(store.tapePath("empty"), "");

@@ -12,7 +12,7 @@ describe.skipIf(!find("cockroach"))("three nodes of CockroachDB", () => {
 
   describe("storage", () => testStorage(() => cockroach.createDatabase()));
 
-  test("killing a replica, then a node for ten seconds, loses and repeats nothing", async () => {
+  test("each event is stored once when a replica is killed, and then a node for ten seconds", async () => {
     await cockroach.replicated();
     await surviveOutages(await cockroach.createDatabase(), cockroach.nodes[2]);
   }, 300_000);

@@ -1,12 +1,11 @@
-// Twenty writers and two replicas, while things are killed under them.
+// Twenty writers keep sending to two replicas while a replica and a database node are killed.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished } from "vitest";
 import { runIdFor } from "../../src/base/ids.ts";
 import { EMPTY_PREFIX, extend } from "../../src/storage/prefix.ts";
 import { RemoteRunStore } from "../../src/storage/remote/remote-run-store.ts";
-import { lines, tapeOf, toolStep } from "../catalog/runs.js";
 import { chatSpan, createKey, postSpans, startReplica } from "../support/team.js";
-import { readAll } from "./sql-suite.js";
+import { lines, readAll, tapeOf, toolStep } from "./runs.js";
 
 const OUTAGE_MS = 10_000;
 const WRITERS = 20;

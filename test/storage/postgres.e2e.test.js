@@ -3,7 +3,6 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { openTeamDatabase } from "../../src/storage/sql/database.ts";
 import { find, query, startPostgres } from "../support/databases.js";
 import { postSpans, span, startReplica } from "../support/team.js";
-import { surviveOutages } from "./outage-suite.js";
 import { testStorage } from "./sql-suite.js";
 
 const SHAPE = `select indexdef as line from pg_indexes where schemaname = 'public'
@@ -20,7 +19,7 @@ describe.skipIf(!find("postgres"))("PostgreSQL", () => {
 
   describe("storage", () => testStorage(() => postgres.createDatabase()));
 
-  test("a database of schema version 1 is migrated, read and added to, and a later one is refused", async () => {
+  test("a database of schema version 1 stays usable after migration", async () => {
     const [db] = await postgres.createDatabase();
     await query(db, readFileSync(new URL("../fixtures/team/schema-1.sql", import.meta.url), "utf8"));
     const server = await startReplica(["--db", db]);
@@ -42,12 +41,12 @@ describe.skipIf(!find("postgres"))("PostgreSQL", () => {
     expect(await query(db, SHAPE), "a new database is the same as a migrated one").toEqual(
       await query(fresh, SHAPE),
     );
+  });
 
+  test("a database of a later schema version is refused", async () => {
+    const [db] = await postgres.createDatabase();
+    await (await openTeamDatabase(db)).close();
     await query(db, "insert into retake_migrations values (1000)");
     await expect(openTeamDatabase(db)).rejects.toThrow("schema version 1000");
   });
-
-  test("killing a replica, then the database for ten seconds, loses and repeats nothing", async () => {
-    await surviveOutages(await postgres.createDatabase(), postgres.nodes[0]);
-  }, 300_000);
 });

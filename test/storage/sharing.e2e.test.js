@@ -17,12 +17,12 @@ import { RemoteRunStore } from "../../src/storage/remote/remote-run-store.ts";
 import { openTeamDatabase } from "../../src/storage/sql/database.ts";
 import { Keys } from "../../src/storage/sql/keys.ts";
 import { Store } from "../../src/storage/store.ts";
-import { addRun, lines, tapeOf, toolStep } from "../catalog/runs.js";
 import { freePort } from "../support/databases.js";
 import { serveModel } from "../support/model.js";
 import { CLI, createProject } from "../support/project.js";
 import { serve } from "../support/server.js";
 import { startReplica } from "../support/team.js";
+import { addRun, lines, tapeOf, toolStep } from "./runs.js";
 
 const PATIENT = { timeout: 60_000, interval: 100 };
 const AGENT = ["--", process.execPath, "agent.js"];
@@ -105,7 +105,7 @@ test.each([
   ["retake record", [CLI, "record", ...AGENT], { WORKER: "1" }],
   ["record()", ["agent.js"], { LIBRARY: "1" }],
   ["retake/register", ["--import", "retake/register", "agent.js"], {}],
-])("under %s a run shows live on the server, and shipping is no part of it", async (_, args, mode) => {
+])("under %s the server follows a run that is recorded as usual", async (_, args, mode) => {
   const { env, runs, client } = await startTeam();
   const { project, model, store } = await agentProject();
   const agent = project.start(process.execPath, args, {
@@ -129,7 +129,7 @@ test.each([
   await expect.poll(runs, PATIENT).toEqual(local);
 });
 
-test("a dead or silent server costs a warning, and push --all catches up", async () => {
+test("a server that is down or silent costs only a warning and a later push", async () => {
   const { env, runs } = await startTeam();
   const { project, model } = await agentProject();
   const silent = await serve(() => new Promise(() => {}));
@@ -145,7 +145,7 @@ test("a dead or silent server costs a warning, and push --all catches up", async
 });
 
 test.each(["a database", "the local store"])(
-  "transfers with %s go on from where they broke off",
+  "transfers with %s resume where they were interrupted",
   async (on) => {
     const { client } = await startTeam(on);
     const [here, there] = [createProject(), createProject()].map(({ store }) => new Store({ dir: store }));
@@ -188,7 +188,7 @@ test.each(["a database", "the local store"])(
   },
 );
 
-test("a different tape of the same run is never replaced unasked, unless it is an import that has grown", async () => {
+test("a different tape of the same run is replaced only by force, unless it is an import that has grown", async () => {
   const { client } = await startTeam();
   const store = new Store({ dir: createProject().store });
   const origin = { format: "atif", lacks: [] };
@@ -208,7 +208,7 @@ test("a different tape of the same run is never replaced unasked, unless it is a
   }
 });
 
-test("mistakes get a cause and a next step, and no password is repeated", async () => {
+test("each mistake gets a clear message with no password in it", async () => {
   const { home, env } = await startTeam("the local store");
   const other = await serve((_, response) => response.writeHead(404).end("<html>"));
   const closed = await freePort();

@@ -1,4 +1,4 @@
-// What a team server's storage must do alike on every engine.
+// What the SQL store must do alike on every database engine.
 import { createHash } from "node:crypto";
 import { gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
@@ -13,8 +13,8 @@ import { openTeamDatabase } from "../../src/storage/sql/database.ts";
 import { Indexer } from "../../src/storage/sql/indexer.ts";
 import { Keys } from "../../src/storage/sql/keys.ts";
 import { openPostgres } from "../../src/storage/sql/postgres.ts";
-import { lines, PRICES, RUNS, tapeOf, testQueries, toolStep } from "../catalog/runs.js";
 import { chatSpan, span, tracesBody } from "../support/team.js";
+import { lines, PRICES, RUNS, readAll, tapeOf, testQueries, toolStep } from "./runs.js";
 
 /** Text that does not compress, so that only deltas can make it small. */
 const noise = (seed, length) =>
@@ -22,15 +22,8 @@ const noise = (seed, length) =>
     .update(`${seed}`)
     .digest("hex");
 const decoded = (spans) => decodeTraces(Buffer.from(tracesBody(spans)), "json").spans;
+const upload = (project, text) => project.importFile({ name: "file", data: [Buffer.from(text)] }, 1e6);
 const traceRun = (trace) => runIdFor(`otlp:${trace.toString(16).padStart(32, "0")}`);
-
-export async function readAll(store, id) {
-  let bytes = Buffer.alloc(0);
-  for (let piece; piece?.length !== 0; bytes = Buffer.concat([bytes, piece])) {
-    piece = await store.read(id, bytes.length);
-  }
-  return bytes;
-}
 
 /** `createDatabase` gives the URLs of a new empty database, one for each node. */
 export function testStorage(createDatabase) {
@@ -87,7 +80,7 @@ export function testStorage(createDatabase) {
     });
   });
 
-  test("keeps a tape's bytes however they are cut, and takes each piece once", async () => {
+  test("stores each piece of a tape once, wherever it is cut", async () => {
     const [first, second] = replicasOf("bytes");
     const tape = tapeOf({
       id: "a",
@@ -109,18 +102,28 @@ export function testStorage(createDatabase) {
     expect(await segmentsOf("bytes")).toHaveLength(2);
     expect((await readAll(second.store, "a")).equals(tape)).toBe(true);
     expect((await first.store.read("a", 1_200_000)).equals(tape.subarray(1_200_000))).toBe(true);
-
-    await first.store.updateSidecar("a", { tags: ["later"] });
-    expect((await summaryOf(second, "a")).tags).toEqual(["later"]);
-    await first.store.remove("a");
-    expect([await summaryOf(second, "a"), await second.store.open("a"), await segmentsOf("bytes")]).toEqual([
-      undefined,
-      undefined,
-      [],
-    ]);
   });
 
-  test("a run is live on every replica until its sender falls silent", async () => {
+  test("a sidecar update on one replica shows in the other's catalog", async () => {
+    const [first, second] = replicasOf("sidecar");
+    await first.store.append("a", EMPTY_PREFIX, tapeOf({ id: "a" }), "sealed");
+    expect((await summaryOf(second, "a")).tags).toEqual([]);
+    await first.store.updateSidecar("a", { tags: ["later"] });
+    expect((await summaryOf(second, "a")).tags).toEqual(["later"]);
+  });
+
+  test("a run that one replica removes is gone from the other", async () => {
+    const [first, second] = replicasOf("removal");
+    await first.store.append("a", EMPTY_PREFIX, tapeOf({ id: "a" }), "sealed");
+    expect(await summaryOf(second, "a")).toMatchObject({ id: "a" });
+    (await second.store.open("a")).close();
+    await first.store.remove("a");
+    expect([await summaryOf(second, "a"), await second.store.open("a"), await segmentsOf("removal")]).toEqual(
+      [undefined, undefined, []],
+    );
+  });
+
+  test("a run is live on every replica until its heartbeats stop", async () => {
     const [first, second] = replicasOf("live");
     const start = await first.store.append("a", EMPTY_PREFIX, tapeOf({ id: "a", status: null }), "live");
     expect(await summaryOf(second, "a")).toMatchObject({ status: "running", stepCount: 0 });
@@ -172,19 +175,26 @@ export function testStorage(createDatabase) {
     expect(readContext(tape, 40, {}).messages.map(({ parts }) => parts[0].text)).toEqual(history);
   });
 
-  test("a trace's files and requests make one run, and an earlier copy of a log replaces nothing", async () => {
+  test("a trace's files and requests make one run", async () => {
     const [project] = replicasOf("imports");
-    const upload = (text) => project.importFile({ name: "file", data: [Buffer.from(text)] }, 1e6);
     const [one, two, three] = [1, 2, 3].map((id) => chatSpan({ trace: 3, id }, [`turn ${id}`]));
     await project.ingest(decoded([one]));
-    expect(await upload(tracesBody([two]))).toMatchObject({ format: "otlp", runs: [{ id: traceRun(3) }] });
+    expect(await upload(project, tracesBody([two]))).toMatchObject({
+      format: "otlp",
+      runs: [{ id: traceRun(3) }],
+    });
     await project.ingest(decoded([three]));
     expect(await summaryOf(project, traceRun(3))).toMatchObject({ stepCount: 3 });
+  });
 
+  test("an import replaces an earlier one only if it is longer", async () => {
+    const [project] = replicasOf("logs");
     const log = (...events) => tapeOf({ id: "log", origin: { format: "atif", lacks: [] }, events });
-    await upload(log(toolStep(1, "first")));
-    expect((await upload(log(toolStep(1, "first"), toolStep(2, "second")))).warnings).toEqual([]);
-    expect((await upload(log(toolStep(1, "first")))).warnings).toEqual([expect.stringContaining("was kept")]);
+    await upload(project, log(toolStep(1, "first")));
+    expect((await upload(project, log(toolStep(1, "first"), toolStep(2, "second")))).warnings).toEqual([]);
+    expect((await upload(project, log(toolStep(1, "first")))).warnings).toEqual([
+      expect.stringContaining("was kept"),
+    ]);
     expect(await summaryOf(project, "log")).toMatchObject({ stepCount: 2 });
   });
 
@@ -198,7 +208,7 @@ export function testStorage(createDatabase) {
     await expect(openTeamDatabase(url)).rejects.toThrow('a table "sessions" that is not Retake\'s');
   });
 
-  test("a tape that cannot be indexed is kept, and holds up no other", async () => {
+  test("a tape that cannot be indexed is only left out of the catalog", async () => {
     const [project] = replicasOf("bad");
     const poison = tapeOf({ id: "poison", events: [{ type: "from-the-future", t: 0, required: true }] });
     await project.store.append("poison", EMPTY_PREFIX, poison, "sealed");
@@ -208,20 +218,27 @@ export function testStorage(createDatabase) {
     expect(logged).toContainEqual(expect.objectContaining({ run: "poison", code: "newer_format" }));
   });
 
-  test("keys are kept as hashes, and end with their sessions when revoked", async () => {
+  test("keys and sign-in tokens are stored only as hashes", async () => {
     const [here, there] = databases.map((database) => new Keys(database));
     const { key, ...grant } = await here.create("shop", "read");
-    const session = await there.signIn(await there.grantOfKey(key));
-    expect(await here.grantOfSignIn(session)).toEqual(grant);
+    const token = await there.signIn(await there.grantOfKey(key));
+    expect(await here.grantOfSignIn(token)).toEqual(grant);
     const rows = await Promise.all(
       ["access_keys", "sessions"].map((table) => databases[0].db.selectFrom(table).selectAll().execute()),
     );
-    expect(JSON.stringify(rows)).not.toMatch(new RegExp(`${key.split("_")[2]}|${session}`));
-    await here.revoke(grant.id);
-    expect([await there.grantOfKey(key), await there.grantOfSignIn(session)]).toEqual([undefined, undefined]);
+    expect(JSON.stringify(rows)).not.toMatch(new RegExp(`${key.split("_")[2]}|${token}`));
   });
 
-  test("transactions that collide are run again, and none is lost", async () => {
+  test("revoking a key on one replica ends its sign-ins on the other", async () => {
+    const [here, there] = databases.map((database) => new Keys(database));
+    const { key, ...grant } = await here.create("shop", "read");
+    const token = await there.signIn(grant);
+    expect(await there.grantOfSignIn(token)).toEqual(grant);
+    await here.revoke(grant.id);
+    expect([await there.grantOfKey(key), await there.grantOfSignIn(token)]).toEqual([undefined, undefined]);
+  });
+
+  test("transactions that deadlock are retried", async () => {
     const counter = (db) => db.selectFrom("revisions").select("revision").where("project", "=", "counter");
     await databases[0].db
       .insertInto("revisions")
@@ -244,7 +261,7 @@ export function testStorage(createDatabase) {
     expect(await counter(databases[0].db).execute()).toEqual([{ revision: 2 }, { revision: 2 }]);
   });
 
-  test("so are those that fail only as they commit", async () => {
+  test("transactions that fail only at commit are retried", async () => {
     // Each writes what the other has read, which a serialisable engine lets only one of them commit.
     const bothHaveRead = [];
     const addSum = (database, shard) =>
@@ -259,7 +276,7 @@ export function testStorage(createDatabase) {
     expect(seen.sort()).toEqual(databases[0].engine === "postgres" ? [0, 0] : [0, 1]);
   });
 
-  test("retention removes every trace of old runs, and nothing of newer ones", async () => {
+  test("retention removes exactly the old runs from every table", async () => {
     const [project] = replicasOf("retention");
     const cutOff = Date.now() + 1;
     await expect.poll(() => Date.now()).toBeGreaterThan(cutOff);

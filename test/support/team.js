@@ -1,7 +1,7 @@
 // Team servers as child processes, and OTLP requests for them. Benchmarks use this too, so it needs no Vitest.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -17,9 +17,10 @@ export async function createKey(db, project, role) {
 }
 
 /** Starts `retake serve` with these arguments. `stop` resolves to its exit code, and `log` is its stderr so far. */
-export async function startReplica(args, { port = 0, env = {}, nodeArgs = [] } = {}) {
+export async function startReplica(args, { port = 0, config, env = {}, nodeArgs = [] } = {}) {
   // A replica that is killed leaves its copies of tapes behind.
   const dir = mkdtempSync(join(tmpdir(), "retake-test-"));
+  if (config) writeFileSync(join(dir, "retake.config.json"), JSON.stringify(config));
   const child = spawn(process.execPath, [...nodeArgs, "-r", GUARD, CLI, "serve", "--port", port, ...args], {
     cwd: dir,
     env: { PATH: process.env.PATH, TMPDIR: dir, ...env },

@@ -56,6 +56,14 @@ export function addRun(store, run) {
   store.adopt(path, createHeader(run));
 }
 
+export async function readAll(store, id) {
+  let bytes = Buffer.alloc(0);
+  for (let piece; piece?.length !== 0; bytes = Buffer.concat([bytes, piece])) {
+    piece = await store.read(id, bytes.length);
+  }
+  return bytes;
+}
+
 const asked = [message("system", "You are a café's clerk"), message("user", "Refund order ORD-1042 please")];
 const found = {
   role: "tool",
@@ -182,7 +190,7 @@ export function testQueries(catalog) {
     expect(await places("lookup", { offset: 1 })).toEqual(["refund1 2 tool_call"]);
   });
 
-  test("sums up calls, leaving out what a fork reused and never taking unknown for zero", async () => {
+  test("sums only the known figures of calls that were really made", async () => {
     const byModel = await catalog().stats({ by: "model" });
     expect(byModel.groups).toMatchObject([
       {

@@ -10,12 +10,12 @@ export const REPEATS = Number(process.env.RETAKE_TEST_REPEATS ?? 1);
 /** The SDKs that do not support every Node that Retake does, with the oldest that each supports. */
 const MINIMUM_NODE = { pi: "22.19", strands: "22.0" };
 
-/** Declares a test of one SDK. On a Node that is too old for the SDK, the test is skipped and its title says why. */
+/** Declares a test of one SDK. On a Node that is too old for the SDK, the test is skipped with a message. */
 export function testSdk(agent, title, ...rest) {
   const minimum = MINIMUM_NODE[agent] ?? "0";
   const isSupported = process.versions.node.localeCompare(minimum, "en", { numeric: true }) >= 0;
-  if (isSupported) test(`${agent}: ${title}`, ...rest);
-  else test.skip(`${agent}: ${title} (left out: needs Node ${minimum})`, ...rest);
+  if (!isSupported) console.warn(`Left out, since ${agent} needs Node ${minimum}: ${title}`);
+  test.runIf(isSupported)(`${agent}: ${title}`, ...rest);
 }
 
 const sdk = (name, agent, aliases = {}, extra = {}) => ({

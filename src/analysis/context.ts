@@ -84,10 +84,11 @@ function wholeCall(tape: Tape, last: Call): PlacedCall & { partial: boolean } {
   return { ...(placed as PlacedCall), messages: messagesAt(last.n, (n) => edits.get(n)), partial };
 }
 
-function readCall(tape: Tape, start: StepStart | undefined): Call | undefined {
+/** Pass `known` if the reply has been read already. */
+function readCall(tape: Tape, start: StepStart | undefined, known?: WireReply): Call | undefined {
   const decoded = start && readRequest(tape, start);
   if (!start || !decoded) return undefined;
-  const reply = readReply(tape, readRecord(tape, start, true), decoded.protocol);
+  const reply = known ?? readReply(tape, readRecord(tape, start, true), decoded.protocol);
   return { ...decoded, n: start.n, parent: start.parent ?? null, start, reply };
 }
 
@@ -150,9 +151,9 @@ function continuedCall(tape: Tape, call: Call): Call | undefined {
   const { after, conversation } = call.request.link ?? {};
   for (const { start, reply } of repliesBefore(tape, call)) {
     if (reply.error || (after !== undefined && reply.id !== after)) continue;
-    const earlier = readCall(tape, start);
-    if (earlier && (after !== undefined || earlier.request.link?.conversation === conversation))
-      return earlier;
+    const earlier = readCall(tape, start, reply);
+    if (earlier?.protocol !== call.protocol) continue;
+    if (after !== undefined || earlier.request.link?.conversation === conversation) return earlier;
   }
   return undefined;
 }

@@ -31,7 +31,10 @@ export const securityHeaders: MiddlewareHandler = (c, next) => {
   return next();
 };
 
-/** Prevents DNS rebinding: a page whose host name resolves to 127.0.0.1 still sends that name. SSH tunnels need any port. */
+/**
+ * Prevents DNS rebinding: a page whose host name resolves to 127.0.0.1 still sends that name.
+ * Any port is allowed, for SSH tunnels.
+ */
 export const loopbackHostOnly: MiddlewareHandler = (c, next) => {
   if (LOOPBACK_HOST.test(hostOf(c))) return next();
   const hint = "Use the address that `retake ui` printed.";

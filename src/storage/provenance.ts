@@ -28,7 +28,7 @@ export function loadProvenance(store: Store, id: string): Provenance | undefined
     : undefined;
 }
 
-/** Identifies the folder on this machine. It differs in a copied, unpacked or cloned store, which is then not trusted. */
+/** Identifies the folder on this machine. It differs in a copied or cloned store, which is then not trusted. */
 function originOf(path: string): string {
   const { ino, birthtimeMs } = statSync(dirname(path));
   return `${hostName()}:${ino}:${birthtimeMs}`;

@@ -44,7 +44,7 @@ export async function pullRun(
   return { id, name: readHeader(store.tapePath(id)).name, bytes: remote.size, moved };
 }
 
-/** Whether a download is needed. If the folder holds a prefix of the tape, that is copied to `partial` to resume from. */
+/** Whether a download is needed. A prefix of the tape in the folder is copied to `partial` to resume from. */
 function prepareToReplace(store: Store, remote: TapeStat, partial: string, force: boolean): boolean {
   const { id } = remote;
   if (force) return true;

@@ -9,7 +9,7 @@ export interface SpanLogs {
   append(additions: ReadonlyMap<string, LogAddition>): Promise<void>;
 }
 
-/** Returns the plain bytes to add to `log`, which is gzipped or empty. It is called again if a transaction is retried. */
+/** Returns the plain bytes to add to `log`, which is gzipped or empty. A retried transaction calls it again. */
 export type LogAddition = (log: Buffer) => Buffer;
 
 /** Builds a run's plain tape from its whole span log. */

@@ -29,7 +29,7 @@ otlpRoutes.openapi(
     try {
       if (decoded.spans.length > 0) await c.var.project.ingest(decoded.spans);
     } catch (error) {
-      // Exporters retry after a 503 and drop the batch after a 500. A system error, such as a full disk, may be temporary.
+      // A system error such as a full disk may pass. Exporters retry after a 503, and drop the batch after a 500.
       if (error instanceof Error && "syscall" in error)
         throw new HttpError(503, "unavailable", error.message);
       throw error;

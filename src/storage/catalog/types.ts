@@ -100,7 +100,7 @@ export interface Measures {
 
 export interface Stats {
   by: Grouping;
-  /** Days and hours (UTC, as `2026-01-31T09`) in order; anything else by cost, then calls. The key `null` groups calls that have no value. */
+  /** Days and hours (UTC, as `2026-01-31T09`) in order; others by cost, then calls. A `null` key is no value. */
   groups: (Measures & { key: string | null })[];
   total: Measures;
 }

@@ -43,8 +43,8 @@ export class Follower {
     const limit = pLimit(PUSHES_AT_ONCE);
     const failures: unknown[] = [];
     await limit.map([...this.#runs], async ([id, run]) => {
-      if (!failures.some(isUnavailable))
-        await this.#pushOne(id, run, onPiece).catch((error) => failures.push(error));
+      if (failures.some(isUnavailable)) return;
+      await this.#pushOne(id, run, onPiece).catch((error) => failures.push(error));
     });
     if (failures.length > 0) throw failures[0];
   }

@@ -44,7 +44,7 @@ export function finishShipping(): void {
   state.finish();
 }
 
-/** Writes to the file descriptor, because a worker's `process.stderr` needs the main thread's event loop to be running. */
+/** Writes to the file descriptor, because a worker's `process.stderr` depends on the main thread's event loop. */
 export function warnNow(message: string): void {
   try {
     writeSync(2, `retake: warning: ${message.replace(/\p{Cc}/gu, " ")}\n`);

@@ -15,7 +15,7 @@ import type { BuildTape } from "../span-logs.ts";
 import type { SegmentRow, TapeRow, TeamDatabase, TeamSql } from "./schema.ts";
 import { compact, insertSegments, readSpanLogs, type SpanLog, segmentsOf } from "./segments.ts";
 import type { TapeCache } from "./tape-cache.ts";
-import { INDEX_DELAY_MS, liveUntil, sidecarOf } from "./tapes.ts";
+import { INDEX_DELAY_MS, liveUntil, sidecarOf, stageOf } from "./tapes.ts";
 
 /** Indexing reads the whole tape, so the delay before indexing it again grows by 1 ms for this many bytes. */
 const BYTES_PER_DELAY_MS = 2000;
@@ -78,7 +78,9 @@ async function readRun({ cache, prices, buildTape }: IndexContext, row: TapeRow,
 
 async function scan(tape: Tape, row: TapeRow, prices: Config["prices"]) {
   const key = { run: row.run, project: row.project };
-  const builder = new OutlineBuilder(tape, { prices, sidecar: sidecarOf(row) });
+  // The writer is on another machine, so heartbeats show whether it is alive, and its process id does not.
+  const isWriterAlive = () => stageOf(row) === "live";
+  const builder = new OutlineBuilder(tape, { prices, sidecar: sidecarOf(row), isWriterAlive });
   const finder = new PassageFinder(key);
   const passages = tape.bytes.size <= HELD_TEXT_BYTES ? finder.ofName(tape.header.name) : undefined;
   try {
@@ -94,11 +96,7 @@ async function scan(tape: Tape, row: TapeRow, prices: Config["prices"]) {
   }
   for (const step of builder.scanner.openSteps()) passages?.push(...finder.ofStep(step));
 
-  const outline = builder.outline();
-  // The writer is on another machine, so heartbeats show whether it is alive, and its process id does not.
-  if (!builder.scanner.runEnd)
-    outline.summary.status = liveUntil(row) > Date.now() ? "running" : "interrupted";
-  return { rows: rowsOf(key, outline), passages };
+  return { rows: rowsOf(key, builder.outline()), passages };
 }
 
 async function write(transaction: TeamSql, project: string, scannedRuns: ScannedRun[]): Promise<void> {

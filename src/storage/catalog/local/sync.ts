@@ -8,9 +8,9 @@ import type { Store } from "../../store.ts";
 import type { LocalDatabase } from "./catalog-file.ts";
 import { LOCAL_PROJECT, type Source, type SyncOptions, staleAmong } from "./source.ts";
 
-/** Up to this many tapes, every sync checks each file. That is cheap, and finds even a tape that was edited in place. */
+/** Up to this many tapes, every sync checks each file, which finds even a tape that was edited in place. */
 const SMALL_STORE = 200;
-/** After a scan of the folder, the journal is trusted for this long per tape before a changed folder is scanned again. */
+/** After a scan, the journal is trusted for this long per tape before a changed folder is scanned again. */
 const TRUST_MS_PER_TAPE = 1;
 
 interface SyncState {

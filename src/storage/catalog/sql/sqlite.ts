@@ -48,7 +48,7 @@ export async function openSqlite<Tables>(location: string, pragmas: string[]): P
 /** One connection, used by one caller at a time. */
 class LibsqlDriver implements Driver, DatabaseConnection {
   readonly #native: Libsql.Database;
-  /** Statements are reused, because their native memory is freed only by a garbage collection that it does not trigger. */
+  /** Statements are reused: their native memory waits for a garbage collection, and does not trigger one. */
   readonly #statements = new Map<string, Libsql.Statement>();
   readonly #waiting: (() => void)[] = [];
   #isAcquired = false;

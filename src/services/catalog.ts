@@ -88,7 +88,7 @@ export async function cursorAfterRun(store: FolderRunStore, run: string): Promis
   });
 }
 
-/** Finds words in messages, tool calls and decisions. Without a `limit`, it returns every match. */
+/** Finds words in messages, tool calls and decisions. Without a `limit`, it returns as many as the store allows. */
 export function searchRuns(
   { catalog }: RunStore,
   { limit = NO_LIMIT, ...query }: Omit<SearchQuery, "limit"> & { limit?: number | undefined },

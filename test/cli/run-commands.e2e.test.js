@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import { cpSync, existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { inertJson } from "../../src/cli/terminal.ts";
-import { tapePaths } from "../runtime/helpers.js";
+import { once as recordOnce, recordTape } from "../services/support.js";
 import { CLI, createProject } from "../support/project.js";
 
 const AGENT = `
@@ -17,18 +17,25 @@ const AGENT = `
   await work("b");
 `;
 
-test("forks of a tape outside the store suggest commands that work, and a signal ends their batch", async () => {
-  const project = createProject({ "agent.js": AGENT });
-  await project.retake(["record", "--", "node", "agent.js"]);
-  const tape = project.path("my tape.retake");
-  cpSync(tapePaths(project)[0], tape);
-  const fork = (...flags) => ["fork", tape, "--at", "2", ...flags, "--", "node", "agent.js"];
+const recording = recordOnce(() => recordTape(createProject({ "agent.js": AGENT })));
 
+async function projectWithTapeFile() {
+  const project = createProject({ "agent.js": AGENT, "my tape.retake": (await recording()).text });
+  const tape = project.path("my tape.retake");
+  const fork = (...flags) => ["fork", tape, "--at", "2", ...flags, "--", "node", "agent.js"];
+  return { project, tape, fork };
+}
+
+test("a fork of a tape outside the store suggests a command that works", async () => {
+  const { project, tape, fork } = await projectWithTapeFile();
   const diverged = await project.retake(fork("--report", "report.json"), { env: { ITEM: "other" } });
   const suggested = `\`retake fork '${tape}' --at divergence -- node agent.js\``;
   expect(diverged.stderr).toContain(suggested);
   expect(JSON.parse(readFileSync(project.path("report.json"), "utf8")).divergence.hint).toContain(suggested);
+});
 
+test("a signal ends a batch of forks", async () => {
+  const { project, tape, fork } = await projectWithTapeFile();
   const batch = project.start(process.execPath, [CLI, ...fork("--times", "3", "--report", "report.json")], {
     env: { WAIT: "1" },
   });
@@ -51,7 +58,7 @@ test("a report that cannot be written is refused before the program starts", asy
   expect(existsSync(project.store)).toBe(false);
 });
 
-test("JSON output keeps its value, and holds no character that a terminal obeys", () => {
+test("JSON output escapes terminal controls without changing its value", () => {
   const value = { text: "\x1b[2J\u009b2J\u202e" };
   expect(inertJson(value)).toMatch(/^[\n -~]+$/);
   expect(JSON.parse(inertJson(value))).toEqual(value);

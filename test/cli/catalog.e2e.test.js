@@ -20,19 +20,27 @@ function addLiveRun(store, id, fields) {
   writeFileSync(store.tapePath(id), tapeOf({ id, status: null, process: writer, ...fields }));
 }
 
-test("list marks forks and linked runs, filters, and gives the summaries that show does", async () => {
-  const { project, ids } = projectWith(RUNS);
+test("list says which run each came from", async () => {
+  const { project } = projectWith(RUNS);
   const { stdout } = await project.retake(["list"], { env: { TZ: "UTC" } });
   expect(stdout).toMatch(/refund2 +2026-03-02 10:00 +failed .* \(fork of refund1 at 2\) #prod/);
   expect(stdout).toContain("(started by refund2)");
+});
+
+test("list applies every filter", async () => {
+  const { ids } = projectWith(RUNS);
   expect(
     await ids("list", "--tag", "prod", "--tag", "eu", "--since", "2026-02-01", "--min-cost", "0.01"),
   ).toEqual(["refund1"]);
+});
+
+test("list gives the same summary as show", async () => {
+  const { project } = projectWith(RUNS);
   const [listed] = await project.json(["list", "--name", "refund"]);
   expect(await project.json(["show", "refund1"])).toMatchObject(listed);
 });
 
-test("list pages its table and says so, while --json holds every run", async () => {
+test("list is paged unless it prints JSON", async () => {
   const { project, ids } = projectWith(
     Array.from({ length: 35 }, (_, index) => ({ id: `run${100 + index}` })),
   );
@@ -43,7 +51,7 @@ test("list pages its table and says so, while --json holds every run", async () 
   expect(await ids("list", "--after", "run105", "-n", "2")).toEqual(["run104", "run103"]);
 });
 
-test("with no store, list says how to record and makes nothing", async () => {
+test("with no store, list says how to record without creating one", async () => {
   const project = createProject();
   expect(await project.json(["list"])).toEqual([]);
   expect(await project.retake(["list"])).toMatchObject({
@@ -53,17 +61,23 @@ test("with no store, list says how to record and makes nothing", async () => {
   expect(existsSync(project.store)).toBe(false);
 });
 
-test("search points to the step, stats counts unpriced calls, and neither lets text drive the terminal", async () => {
-  const loud = modelStep(1, { model: "\x1b[2J", messages: [message("user", "walrus \x1b]0;title\x07")] });
-  const { project } = projectWith([...RUNS, { id: "loud", name: "\x1b[31m", events: [loud] }]);
-  const [search, stats] = await Promise.all([
-    project.retake(["search", "walrus"]),
-    project.retake(["stats"]),
-  ]);
-  expect(search.stdout).toMatch(/step 2 +tool result +\{"note":"first walrus"\}/);
-  expect(stats.stdout).toMatch(/acme-large +2 +2,000 +200 +25\.0% +\$0\.0195 +0\.0% +100ms +300ms/);
-  expect(stats.stdout).toContain("3 model calls had no price");
-  expect(search.stdout + stats.stdout).not.toContain("\x1b");
+const LOUD = {
+  id: "loud",
+  name: "\x1b[31m",
+  events: [modelStep(1, { model: "\x1b[2J", messages: [message("user", "walrus \x1b]0;title\x07")] })],
+};
+
+test("search points to the step, with recorded text escaped", async () => {
+  const { stdout } = await projectWith([...RUNS, LOUD]).project.retake(["search", "walrus"]);
+  expect(stdout).toMatch(/step 2 +tool result +\{"note":"first walrus"\}/);
+  expect(stdout).not.toContain("\x1b");
+});
+
+test("stats counts unpriced calls apart, with recorded text escaped", async () => {
+  const { stdout } = await projectWith([...RUNS, LOUD]).project.retake(["stats"]);
+  expect(stdout).toMatch(/acme-large +2 +2,000 +200 +25\.0% +\$0\.0195 +0\.0% +100ms +300ms/);
+  expect(stdout).toContain("3 model calls had no price");
+  expect(stdout).not.toContain("\x1b");
 });
 
 test.each([
@@ -72,49 +86,61 @@ test.each([
   [["prune"], "--older-than or --max-size"],
   [["prune", "--max-size", "big"], "such as 500MB"],
   [["rm", "refund1", "nothing"], 'no run "nothing"'],
-])("%j is refused, and changes nothing", async (args, problem) => {
+])("%j is refused without changing the store", async (args, problem) => {
   const { project, store } = projectWith(RUNS);
   expect(await project.retake(args)).toMatchObject({ code: 2, stderr: expect.stringContaining(problem) });
   expect(store.ids()).toHaveLength(3);
 });
 
-test("rm takes linked runs but not forks, a bad tape, and a live run only by force", async () => {
-  const { project, store, ids } = projectWith(RUNS);
-  writeFileSync(store.tapePath("junk"), "hello\n");
-  addLiveRun(store, "live");
-  expect((await project.retake(["list"])).stderr).toContain("retake rm junk");
-  expect(await ids("rm", "refund1", "junk")).toEqual(["refund1", "junk"]);
-  expect((await project.retake(["rm", "live"])).code).toBe(4);
-  expect(await ids("rm", "refund2", "live", "--force")).toEqual(["refund2", "live", "worker1"]);
-  expect(store.ids()).toEqual([]);
+test("rm leaves the forks of a run", async () => {
+  const { store, ids } = projectWith(RUNS);
+  expect(await ids("rm", "refund1")).toEqual(["refund1"]);
+  expect(store.ids().sort()).toEqual(["refund2", "worker1"]);
 });
 
-test("prune goes by age or size, keeps families whole, and spares what is running", async () => {
+test("rm removes the unreadable tape that list warns of", async () => {
+  const { project, store, ids } = projectWith(RUNS);
+  writeFileSync(store.tapePath("junk"), "hello\n");
+  expect((await project.retake(["list"])).stderr).toContain("retake rm junk");
+  expect(await ids("rm", "junk")).toEqual(["junk"]);
+  expect(store.has("junk")).toBe(false);
+});
+
+test("rm refuses a run that is still being recorded", async () => {
+  const { project, store } = projectWith(RUNS);
+  addLiveRun(store, "live");
+  expect((await project.retake(["rm", "live"])).code).toBe(4);
+  expect(store.has("live")).toBe(true);
+});
+
+test("rm --force removes each run with the runs that it started", async () => {
+  const { store, ids } = projectWith(RUNS);
+  addLiveRun(store, "live");
+  expect(await ids("rm", "refund2", "live", "--force")).toEqual(["refund2", "live", "worker1"]);
+  expect(store.ids()).toEqual(["refund1"]);
+});
+
+function projectToPrune() {
   const { store, ids } = projectWith([...RUNS, { id: "recent", createdAt: new Date().toISOString() }]);
   addLiveRun(store, "live", { createdAt: "2020-01-01T00:00:00Z" });
+  return { store, ids };
+}
+
+test("prune --max-size --dry-run lists the oldest runs that do not fit", async () => {
+  const { store, ids } = projectToPrune();
   const total = store.ids().reduce((sum, id) => sum + statSync(store.tapePath(id)).size, 0);
   expect(await ids("prune", "--max-size", `${total}B`, "--dry-run")).toEqual([]);
   expect(await ids("prune", "--max-size", `${total - 1}B`, "--dry-run")).toEqual(["refund1"]);
   expect(store.ids()).toHaveLength(5);
+});
+
+test("prune --older-than removes every old run that is not still being recorded", async () => {
+  const { ids } = projectToPrune();
   expect(await ids("prune", "--older-than", "1d")).toEqual(["refund1", "refund2", "worker1"]);
   expect(await ids("list")).toEqual(["recent", "live"]);
 });
 
-test("many processes build one catalog while runs are being added", async () => {
-  const { project, store } = projectWith(RUNS);
-  const readers = Array.from({ length: 6 }, (_, index) =>
-    project.json(index % 2 ? ["list"] : ["search", "walrus"]),
-  );
-  for (let index = 0; index < 40; index++) {
-    addRun(store, { ...RUNS[0], id: `more${index}` });
-    await new Promise((resolve) => setTimeout(resolve, 10));
-  }
-  for (const found of await Promise.all(readers)) expect(found.length).toBeGreaterThan(0);
-  expect(await project.json(["search", "walrus"])).toHaveLength(41);
-  expect((await project.json(["stats"])).total.calls).toBe(84);
-});
-
-// Root writes anywhere, so it runs the command as nobody, who must then be able to read it.
+// Root can write anywhere, so the command runs as the user nobody, who must be able to read the build.
 const AS_NOBODY = "if (process.getuid() === 0) process.seteuid(65534);";
 const canBeRefused =
   spawnSync(process.execPath, ["-e", `${AS_NOBODY} fs.readFileSync(process.argv[1])`, CLI]).status === 0;

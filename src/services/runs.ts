@@ -69,7 +69,7 @@ export async function withStoredRun<Result>(store: RunStore, id: string, use: Us
   const tape = state && (await store.open(id));
   if (!tape) throw new RetakeError("unknown_run", `There is no run ${JSON.stringify(id)}`);
   const options = { prices, sidecar: state.sidecar, linkedRuns, isWriterAlive: () => state.stage === "live" };
-  return useAndClose({ tape, options, isInStore: true }, use);
+  return closingAfter({ tape, options, isInStore: true }, use);
 }
 
 /** As `withStoredRun`, for a run as a local user names it: an id, a prefix of one, a name, `last` or a tape's path. */
@@ -77,10 +77,10 @@ export async function withRun<Result>(folder: Store, run: string, use: Use<Resul
   const { id, path } = findRun(folder, run);
   if (id !== undefined) return withStoredRun(new FolderRunStore(folder), id, use);
   const options = { prices: loadConfig().prices, isWriterAlive };
-  return useAndClose({ tape: Tape.open(path), options, isInStore: false }, use);
+  return closingAfter({ tape: Tape.open(path), options, isInStore: false }, use);
 }
 
-async function useAndClose<Result>(opened: OpenedRun, use: Use<Result>): Promise<Result> {
+async function closingAfter<Result>(opened: OpenedRun, use: Use<Result>): Promise<Result> {
   try {
     return await use(opened);
   } finally {

@@ -1,11 +1,9 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { tapePaths } from "../../runtime/helpers.js";
-import { serveModel } from "../../support/model.js";
-import { CLI, createProject } from "../../support/project.js";
+import { createProject } from "../../support/project.js";
 import { once, recordTape } from "../support.js";
-
-const CHECK = ["--check", "grep -q GOOD"];
+import { CHECK, pricedRun } from "./support.js";
 
 const COMMAND = ["--", process.execPath, "agent.js"];
 
@@ -30,26 +28,6 @@ async function hopeless() {
   project.write(`.retake/runs/${id}.retake`, text);
   const blame = (args, env) => project.retake(["blame", id, ...args], { env: { ...options.env, ...env } });
   return { project, blame };
-}
-
-/** Asks the model until it says something other than "again". Each call costs $1. */
-async function pricedRun(answer, model = "priced") {
-  const project = createProject({
-    "retake.config.json": JSON.stringify({ prices: { priced: { input: 1, output: 0 } } }),
-    "agent.js": `
-      const body = JSON.stringify({ model: "${model}", messages: [{ role: "user", content: "Go" }] });
-      const headers = { "content-type": "application/json" };
-      let text = "again";
-      while (text === "again") {
-        const response = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", headers, body });
-        text = (await response.json()).choices[0].message.content;
-      }
-      console.log(text);`,
-  });
-  const usage = { inputTokens: 1_000_000, outputTokens: 0 };
-  const server = await serveModel(async (_, index) => ({ text: await answer(index), usage }));
-  const { id } = await recordTape(project, { env: server.env });
-  return { project, id, server, options: { env: server.env } };
 }
 
 test("blame names the planted step, from forks of the run that `last` meant at the start", async () => {
@@ -126,39 +104,11 @@ test.each([
   expect(tapePaths(project)).toHaveLength(1);
 });
 
-test("after Ctrl-C, the same command resumes from the saved trials", async () => {
-  let onHeld;
-  const held = new Promise((resolve) => {
-    onHeld = resolve;
-  });
-  const { project, id, options } = await pricedRun((index) => {
-    if (index === 2) return new Promise(onHeld);
-    return index === 0 ? "BAD" : "GOOD";
-  });
-  const args = ["blame", id, ...CHECK, "--times", "1", "--yes"];
-  const { child, done } = project.start(process.execPath, [CLI, ...args, "--json"], options);
-  await held;
-  child.kill("SIGINT");
-  const { code, stdout } = await done;
-  expect(code).toBe(130);
-  const stopped = JSON.parse(stdout);
-  expect(stopped).toMatchObject({ step: null, outcome: "interrupted", trials: [{ passed: true }] });
-
-  const finished = await project.json(args, options);
-  expect(finished).toMatchObject({ step: 1, trials: [stopped.trials[0], { passed: true }] });
-});
-
 test("--max-cost stops before a fork that would pass it", async () => {
   const { project, server, options } = await pricedRun(() => "BAD");
   const result = await project.json(["blame", "last", ...CHECK, "--max-cost", "2.5", "--yes"], options);
   expect(result).toMatchObject({ step: null, outcome: "max_cost", costUsd: 2 });
   expect(server.requests).toHaveLength(1 + 2);
-});
-
-test("--max-cost ends a fork that never stops spending", async () => {
-  const { project, options } = await pricedRun((index) => (index === 0 ? "BAD" : "again"));
-  const result = await project.json(["blame", "last", ...CHECK, "--max-cost", "3", "--yes"], options);
-  expect(result).toMatchObject({ outcome: "max_cost", trials: [] });
 });
 
 test("--max-cost is refused for a model without a price", async () => {

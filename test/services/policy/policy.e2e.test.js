@@ -1,21 +1,14 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { expectIdenticalReplay, loopProject, record, takeLines } from "../../runtime/helpers.js";
+import { expectIdenticalReplay, record, takeLines } from "../../runtime/helpers.js";
 import { createProject, ROOT } from "../../support/project.js";
-import { once, recordTape } from "../support.js";
+import { flipsOf, lookupProject, plainTape, projectWith } from "./support.js";
 
 const stopping = (key, verdict) =>
   `export default [{ name: "no-${key}", before: ({ args }) => args.key === "${key}" ? ${JSON.stringify(verdict)} : undefined }];`;
 const budgeted = (options) =>
   `import { budget } from "retake/hooks"; export default [budget(${JSON.stringify({ ...options, whenDenied: "skip" })})];`;
 const SKIP = { action: "skip", output: "Not allowed", reason: "Private" };
-
-/** Each flip of `source`, as `step before→after`. */
-async function flipsOf(project, source, ...runs) {
-  project.write("new-policy.js", source);
-  const { flips } = await project.json(["policy", "new-policy.js", ...runs]);
-  return flips.map(({ step, before, after }) => `${step} ${before.action}→${after.action}`);
-}
 
 async function verdictsOf(project, run = "last") {
   const { steps } = await project.json(["show", run]);
@@ -24,25 +17,15 @@ async function verdictsOf(project, run = "last") {
   );
 }
 
-const plainTape = once(async () => {
-  const { project, env } = await loopProject();
-  return recordTape(project, { env });
-});
-
-/** A project whose store has this tape. */
-function projectWith({ id, text }) {
-  return createProject({ [`.retake/runs/${id}.retake`]: text });
-}
-
 test("a skip by record --policy is kept by replay, fork and retake policy", async () => {
-  const { project, env } = await loopProject();
+  const { project, env } = await lookupProject();
   project.write("policy.js", stopping("c", SKIP));
   const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js", "--name", "guarded"]);
   expect(recorded.stdout).toContain("Not allowed");
   expect(takeLines(project, "tool-runs.log")).toEqual(["a", "b"]);
   const verdicts = ["2 no-c continue", "3 no-c continue", "5 no-c skip"];
   expect(await verdictsOf(project)).toEqual(verdicts);
-  await expectIdenticalReplay(project, recorded);
+  await expectIdenticalReplay(project, recorded, { env });
 
   const forked = await project.retake(["fork", "guarded", "--at", "3"], { env });
   expect(forked.stdout).toContain("Not allowed");
@@ -60,18 +43,18 @@ test("a skip by record --policy is kept by replay, fork and retake policy", asyn
 });
 
 test("a terminate by record --policy is kept by replay and retake policy", async () => {
-  const { project, env } = await loopProject();
+  const { project, env } = await lookupProject();
   project.write("policy.js", stopping("b", { action: "terminate", reason: "Over the limit" }));
   const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js"]);
   expect(recorded.stdout).toContain("tool dispatch terminated: Over the limit");
   expect(takeLines(project, "tool-runs.log")).toEqual(["a", "c"]);
   expect(await verdictsOf(project)).toContain("3 no-b terminate");
-  await expectIdenticalReplay(project, recorded);
+  await expectIdenticalReplay(project, recorded, { env });
   expect(await flipsOf(project, "export default [];")).toEqual(["3 terminate→continue"]);
 });
 
 test("a fork's budget counts the served calls that had run", async () => {
-  const { project, env } = await loopProject();
+  const { project, env } = await lookupProject();
   project.write("skip.js", stopping("a", SKIP));
   project.write("limits.js", budgeted({ calls: 1 }));
   project.write(
@@ -120,28 +103,8 @@ test.each([
     }];`,
     [],
   ],
-  [
-    "a hook that never answers gives an error verdict",
-    'export default [{ before: ({ args }) => (args.key === "c" ? new Promise(() => {}) : undefined) }];',
-    ["5 continue→error"],
-  ],
-  [
-    "a timer that the policy leaves running does not hold the command",
-    "setInterval(() => {}, 1000); export default [];",
-    [],
-  ],
 ])("%s", async (_, source, flips) => {
   expect(await flipsOf(projectWith(await plainTape()), source)).toEqual(flips);
-});
-
-test.each([
-  ["exits", "process.exit(7)", "policy.js exited with 7"],
-  ["crashes", 'new Promise(() => setTimeout(() => { throw new Error("Boom"); }))', "policy.js crashed: Boom"],
-])("a run in which the policy %s is listed as a problem", async (_, body, message) => {
-  const project = projectWith(await plainTape());
-  project.write("policy.js", `export default [{ before: () => ${body} }];`);
-  const { code, stdout } = await project.retake(["policy", "policy.js", "--json"]);
-  expect({ code, ...JSON.parse(stdout) }).toMatchObject({ code: 2, runs: 0, problems: [{ message }] });
 });
 
 test("the calls evaluated include those that dispatch skipped, but none inside a stopped call", async () => {

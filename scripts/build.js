@@ -2,10 +2,35 @@
 // `--quick` leaves out the type declarations and the web app.
 import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { build } from "esbuild";
 
 const quick = process.argv.includes("--quick");
-const forNode = { bundle: true, platform: "node", target: "node20.19", logLevel: "warning" };
+/** Expands `import.meta.glob("./folder/*.ts")` to static imports, as Vite does. */
+const globImports = {
+  name: "glob-imports",
+  setup(bundler) {
+    bundler.onLoad({ filter: /node[\\/]install\.ts$/ }, ({ path }) => {
+      const imports = [];
+      const source = readFileSync(path, "utf8").replace(
+        /import\.meta\.glob<.*>\("(.*)\/\*\.ts".*\)/,
+        (_, folder) => {
+          const files = readdirSync(join(dirname(path), folder)).sort();
+          imports.push(...files.map((file, index) => `import * as module${index} from "${folder}/${file}";`));
+          return `{ ${files.map((_file, index) => `module${index}`).join(", ")} }`;
+        },
+      );
+      return { contents: imports.join("") + source, loader: "ts" };
+    });
+  },
+};
+const forNode = {
+  bundle: true,
+  platform: "node",
+  target: "node20.19",
+  logLevel: "warning",
+  plugins: [globImports],
+};
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 /** Loaded file by file, these would take longer than all the rest of `retake list`. */
 const BUNDLED = [
@@ -70,7 +95,7 @@ await build({
 
 await build({
   ...forNode,
-  entryPoints: ["src/launch/proxy-main.ts"],
+  entryPoints: ["src/launch/proxy/main.ts"],
   outfile: "dist/proxy.js",
   format: "esm",
   packages: "external",

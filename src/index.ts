@@ -11,7 +11,7 @@ export {
   type RunResult,
   record,
   replay,
-} from "./launch/in-process.ts";
+} from "./launch/function/library.ts";
 export { type Decision, decide } from "./sdk/decisions/decide.ts";
 export { DecisionLog } from "./sdk/decisions/log.ts";
 export { emit } from "./sdk/events/bus.ts";

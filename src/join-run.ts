@@ -1,56 +1,50 @@
 // What the preload goes on to load in a thread that is part of a run.
-import { newRunId } from "./base/ids.ts";
-import { wrapCapturedFetch } from "./node/boundaries/undici.ts";
+import { messageOf } from "./base/errors.ts";
+import { warnOnce } from "./base/warn.ts";
+import { planRun } from "./launch/plan.ts";
+import { ProcessRun } from "./launch/process/process-run.ts";
+import { type Link, readSpec } from "./launch/spec.ts";
 import { installFrameworkHooks } from "./node/frameworks/index.ts";
-import { type Link, type Plan, readPlan } from "./node/plan.ts";
-import { ProcessRun } from "./node/process-run.ts";
-import { processScope, unobserved } from "./node/scope.ts";
-import { storedCommand } from "./redaction/credentials.ts";
-import { Scrubber } from "./redaction/scrubber.ts";
-import { loadConfig } from "./storage/config.ts";
-import { gitCommit } from "./storage/git.ts";
-import { shipInBackground } from "./storage/remote/shipping.ts";
+import { processScope } from "./node/scope.ts";
 import { Store } from "./storage/store.ts";
 
+/** What the launcher or the parent thread has said. */
 export interface Instructions {
   /** Absent where no launcher started the program. */
-  planText: string | undefined;
+  specText: string | undefined;
   link: Link | undefined;
 }
 
-interface Place {
-  preload: string;
-  /** Whether other modules ran before the preload. */
-  isPreceded: boolean;
+interface Preload {
+  path: string;
+  /** Whether it ran before any other module. */
+  isFirst: boolean;
 }
 
-export function joinRun(told: Instructions, { preload, isPreceded }: Place): void {
+export function joinRun({ specText, link }: Instructions, { path, isFirst }: Preload): void {
   if (processScope()) return;
-  const { planText = JSON.stringify(planWithoutLauncher()), link } = told;
-  installFrameworkHooks({ isFirst: !isPreceded });
-  // Only a module that ran before the preload can hold the unwrapped `fetch`.
-  if (isPreceded) wrapCapturedFetch();
-  const plan = readPlan(planText);
-  new ProcessRun({ plan, planText, link, preload });
-  const ownRun = plan.launcher === undefined && !link ? plan.record?.id : undefined;
-  if (ownRun) unobserved(() => shipInBackground(new Store({ dir: plan.store }), ownRun));
+  const start = specText === undefined ? planOwnRun() : { spec: readSpec(specText), specText };
+  if (!start) return;
+  installFrameworkHooks({ isFirst });
+  new ProcessRun({ ...start, link, preload: path });
 }
 
-function planWithoutLauncher(): Plan {
-  const { redact, ignoreFields } = loadConfig();
-  const scrubber = new Scrubber({ patterns: redact });
-  scrubber.secrets.scan(process.env);
-  return {
-    store: new Store().dir,
-    redact,
-    record: {
-      id: newRunId(),
-      name: process.env.RETAKE_NAME ?? null,
-      tags: process.env.RETAKE_TAGS?.split(",").filter(Boolean) ?? [],
-      command: storedCommand(["node", ...process.argv.slice(1)], scrubber),
-      gitCommit: gitCommit(process.cwd()),
-      ignoreFields,
-      timeZone: null,
-    },
-  };
+/** Under `--import retake/register` nothing has been checked beforehand, and no fault may stop the program. */
+function planOwnRun() {
+  const { RETAKE_NAME: name, RETAKE_TAGS: tags } = process.env;
+  const args = process.argv.slice(1);
+  try {
+    const request = {
+      store: new Store(),
+      command: ["node", ...args],
+      name,
+      tags: tags?.split(",").filter(Boolean),
+    };
+    const { spec, provenance } = planRun({ ...request, action: { type: "record" } }, "program");
+    const command = [process.execPath, ...process.execArgv, ...args];
+    return { spec, specText: JSON.stringify(spec), provenance: { command, cwd: provenance.cwd } };
+  } catch (error) {
+    warnOnce(`${messageOf(error)}. The program carries on unrecorded.`);
+    return undefined;
+  }
 }

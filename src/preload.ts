@@ -5,38 +5,36 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { getEnvironmentData, isMainThread, parentPort } from "node:worker_threads";
 import type * as JoinRun from "./join-run.ts";
-import { startBundle } from "./node/code-cache.ts";
-import { isLauncher } from "./node/launchers.ts";
-import { LINK_VARIABLE, type Link, PLAN_VARIABLE } from "./node/plan.ts";
+import { LINK_VARIABLE, type Link, SPEC_VARIABLE } from "./launch/spec.ts";
+import { isLauncher, WORKER_DATA_KEY } from "./node/launchers.ts";
 
-const preload = fileURLToPath(import.meta.url);
-const load = createRequire(preload);
+const path = fileURLToPath(import.meta.url);
+const load = createRequire(path);
 
-/** What the launcher or the parent thread has said. `undefined` for a thread that is none of our business. */
+/** `undefined` for a thread that is not part of the run. */
 function instructions(): JoinRun.Instructions | undefined {
   if (!isMainThread) {
-    // Node's own module loader thread has no parent port, but inherits what the worker that started it was told.
-    if (!parentPort) return undefined;
-    const told = getEnvironmentData(LINK_VARIABLE) as { plan: string; link: Link } | string | undefined;
-    return typeof told === "object" ? { planText: told.plan, link: told.link } : undefined;
+    // Node's module loader thread has no parent port, but inherits the data of the worker that started it.
+    const data = parentPort ? getEnvironmentData(WORKER_DATA_KEY) : undefined;
+    return typeof data === "object" ? (data as JoinRun.Instructions) : undefined;
   }
   const script = process.argv[1];
-  if (isLauncher(script, process.execArgv) || script === join(dirname(preload), "cli.js")) return undefined;
+  if (isLauncher(script, process.execArgv) || script === join(dirname(path), "cli.js")) return undefined;
   const link = process.env[LINK_VARIABLE];
   return {
-    planText: process.env[PLAN_VARIABLE],
+    specText: process.env[SPEC_VARIABLE],
     link: link === undefined ? undefined : (JSON.parse(link) as Link),
   };
 }
 
-function isPrecededByModules(): boolean {
+function isFirstModule(): boolean {
   const imports = [...process.execArgv, process.env.NODE_OPTIONS].join(" ").match(/--import\b/g) ?? [];
-  const followsImports = process.env[PLAN_VARIABLE] === undefined && imports.length > 1;
-  return followsImports || Object.keys(load.cache).length > 1;
+  const followsImports = process.env[SPEC_VARIABLE] === undefined && imports.length > 1;
+  return !followsImports && Object.keys(load.cache).length <= 1;
 }
 
 const told = instructions();
 if (told) {
-  const place = { preload, isPreceded: isPrecededByModules() };
-  startBundle<typeof JoinRun>(join(dirname(preload), "join-run.cjs"), ({ joinRun }) => joinRun(told, place));
+  const isFirst = isFirstModule();
+  (load("./join-run.cjs") as typeof JoinRun).joinRun(told, { path, isFirst });
 }

@@ -32,7 +32,7 @@ export class AskedCalls<Asked extends AskedCall> {
   }
 
   /** Falls back to arguments and name, because some protocols have no call ids and `tool()` does not know them. */
-  takeFor(step: CallStep): Asked | undefined {
+  takeFor(step: Pick<CallStep, "name" | "args" | "callId" | "parent">): Asked | undefined {
     const named = this.#waiting.filter(({ call }) => call.name === step.name);
     const beside = named.filter(({ by }) => by.parent === step.parent);
     const asked =

@@ -1,19 +1,17 @@
-/** Why a replay or fork stopped: the program differed from the recording, or continuing would be unsafe. */
-export interface Divergence {
-  /** The recorded step where it happened, if any. */
-  step: number | null;
-  reason:
-    | "changed"
-    | "extra"
-    | "missing"
-    | "unfinished"
-    | "stdout"
-    | "exit_code"
-    | "value"
-    | "uncaptured"
-    | "placeholder";
-  message: string;
-  /** Lines marked `-` are from the recording, and lines marked `+` from this run. */
-  diff?: string;
-  hint: string;
+import { type Divergence, EXIT, RetakeError } from "./errors.ts";
+
+export type { Divergence };
+
+export function outcomeOf({ reason }: Pick<Divergence, "reason">): "diverged" | "refused" {
+  return reason === "uncaptured" || reason === "placeholder" ? "refused" : "diverged";
+}
+
+export function exitCodeOf(divergence: Pick<Divergence, "reason">): number {
+  return outcomeOf(divergence) === "refused" ? EXIT.refused : EXIT.different;
+}
+
+/** What the library throws. */
+export function divergenceError(divergence: Divergence): RetakeError & { divergence: Divergence } {
+  const message = [divergence.message, divergence.diff, divergence.hint].filter(Boolean).join("\n");
+  return Object.assign(new RetakeError(outcomeOf(divergence), message), { divergence });
 }

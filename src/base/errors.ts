@@ -1,5 +1,3 @@
-import type { Divergence } from "./divergence.ts";
-
 export const EXIT = { done: 0, ownFault: 1, badInput: 2, different: 3, refused: 4 } as const;
 
 export type ErrorCode =
@@ -13,6 +11,26 @@ export type ErrorCode =
   | "unavailable"
   | "diverged"
   | "refused";
+
+/** Why a replay or fork stopped: the program differed from the recording, or continuing would be unsafe. */
+export interface Divergence {
+  /** The recorded step where it happened, if any. */
+  step: number | null;
+  reason:
+    | "changed"
+    | "extra"
+    | "missing"
+    | "unfinished"
+    | "stdout"
+    | "exit_code"
+    | "value"
+    | "uncaptured"
+    | "placeholder";
+  message: string;
+  /** Lines marked `-` are from the recording, and lines marked `+` from this run. */
+  diff?: string;
+  hint: string;
+}
 
 const BRAND = Symbol.for("retake.error");
 

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
+import { outcomeOf } from "../base/divergence.ts";
 import { EXIT, RetakeError } from "../base/errors.ts";
 import { dollars, plural } from "../base/format.ts";
-import { outcomeOf } from "../engine/replay/divergence.ts";
 import { blame } from "../services/blame/blame.ts";
 import { type BlamePlan, planBlame } from "../services/blame/plan.ts";
 import type { Blame, Probe, Trial } from "../services/blame/types.ts";
@@ -35,7 +35,7 @@ export async function blameRun(run: string, command: string[], flags: Flags): Pr
   const result = await blame(plan, { signal: stop.signal, onTrial: sayTrial });
   for (const signal of STOP_SIGNALS) process.off(signal, abort);
 
-  if (result.divergence) printDivergence(plan.store, result.divergence, { id: plan.id, run, command });
+  if (result.divergence) printDivergence(plan.store, result.divergence, plan.id);
   await (flags.json ? printJson(result) : printLines(reportLines(result, plan.isInStore ? plan.id : run)));
   const wasCutShort = result.outcome === "interrupted" || result.outcome === "max_cost";
   if (wasCutShort && plan.isInStore && result.trials.length > 0) {

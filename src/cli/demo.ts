@@ -1,14 +1,12 @@
 import { basename, relative } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { fileURLToPath } from "node:url";
-import { forkProgram } from "../launch/fork.ts";
-import type { Launched } from "../launch/program.ts";
-import { recordProgram } from "../launch/record.ts";
-import { replayProgram } from "../launch/replay.ts";
+import { shellLine } from "../base/shell.ts";
+import type { Launched } from "../services/execute.ts";
+import { forkProgram, recordProgram, replayProgram } from "../services/execute.ts";
 import { Store } from "../storage/store.ts";
 import { serveUi } from "./commands/ui.ts";
 import { printDiff } from "./print/diff.ts";
-import { shellLine } from "./print/format.ts";
 import { printRun } from "./print/show.ts";
 import { paintFor, print, warn } from "./terminal.ts";
 

@@ -3,13 +3,20 @@ import { constants as os } from "node:os";
 import { dirname } from "node:path";
 import { EXIT, RetakeError } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
-import type { Launched, Report } from "../launch/program.ts";
+import { shellLine } from "../base/shell.ts";
+import {
+  forkProgram,
+  type Launched,
+  type Report,
+  recordProgram,
+  replayProgram,
+  resumeProgram,
+} from "../services/execute.ts";
 import { type FoundRun, findRun, readHeader } from "../storage/find-run.ts";
 import { finishShipping } from "../storage/remote/shipping.ts";
 import { Store } from "../storage/store.ts";
 import { uiLink } from "../storage/ui-link.ts";
 import { printDivergence } from "./print/divergence.ts";
-import { shellLine } from "./print/format.ts";
 import { say, warn } from "./terminal.ts";
 
 /** The actions of `record`, `replay`, `fork` and `resume`. They speak on stderr only. */
@@ -41,7 +48,6 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 const MIRRORED_SIGNALS: string[] = [...STOP_SIGNALS, "SIGKILL"];
 
 export async function record(command: string[], flags: Flags): Promise<void> {
-  const { recordProgram } = await import("../launch/record.ts");
   const options = launchOptions(command, flags);
   const redact = Object.fromEntries(
     (flags.redact ?? []).map((source, index) => [`pattern-${index + 1}`, source]),
@@ -56,21 +62,18 @@ export async function record(command: string[], flags: Flags): Promise<void> {
 }
 
 export async function replay(run: string, command: string[], flags: Flags): Promise<void> {
-  const { replayProgram } = await import("../launch/replay.ts");
   const options = launchOptions(command, flags);
   async function replayOnce(): Promise<Launched> {
     const launched = await replayProgram({ ...options, run });
     const [id = run] = launched.runs;
-    const divergence =
-      launched.divergence && printDivergence(options.store, launched.divergence, { id, run, command });
-    if (!divergence) say(`the replay of ${id} is identical.`);
-    return { ...launched, divergence };
+    if (launched.divergence) printDivergence(options.store, launched.divergence, id);
+    else say(`the replay of ${id} is identical.`);
+    return launched;
   }
   exitAs(await reported(flags, replayOnce));
 }
 
 export async function fork(run: string, command: string[], flags: ForkFlags): Promise<void> {
-  const { forkProgram } = await import("../launch/fork.ts");
   const { at, fail, model, system, times } = flags;
   const options = { ...launchOptions(command, flags), at, fail, model, system };
   // Pinned, since `last` and a name come to mean the first fork once it is made.
@@ -80,7 +83,6 @@ export async function fork(run: string, command: string[], flags: ForkFlags): Pr
 }
 
 export async function resume(run: string, command: string[], flags: Flags): Promise<void> {
-  const { resumeProgram } = await import("../launch/fork.ts");
   const options = launchOptions(command, flags);
   const parent = findRun(options.store, run);
   const resumeOnce = async () =>
@@ -156,21 +158,15 @@ function canWrite(file: string): boolean {
   }
 }
 
-function announce(
-  { store, command }: { store: Store; command: string[] },
-  parent: FoundRun,
-  launched: Launched,
-): Launched {
+function announce({ store }: { store: Store }, parent: FoundRun, launched: Launched): Launched {
   const run = parent.id ?? parent.path;
   const [id] = launched.runs;
-  const divergence =
-    launched.divergence &&
-    printDivergence(store, launched.divergence, { id: readHeader(parent.path).id, run, command });
+  if (launched.divergence) printDivergence(store, launched.divergence, readHeader(parent.path).id);
   if (id) {
     const link = parent.id && uiLink(store, { run: parent.id, comparedWith: id });
     say(`forked ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
   }
-  return { ...launched, divergence };
+  return launched;
 }
 
 function ending({ outcome, exitCode, signal }: Launched): string {

@@ -1,39 +1,40 @@
-import { isUtf8 } from "node:buffer";
 import { messageOf } from "../base/errors.ts";
 import { BodyEncoder } from "../redaction/body-encoder.ts";
-import { storedRequestHeaders, storedResponseHeaders, storedUrl } from "../redaction/credentials.ts";
+import { storedResponseHeaders, storedUrl } from "../redaction/credentials.ts";
 import type { Scrubber } from "../redaction/scrubber.ts";
-import { maskSecrets, StreamScrubber, streamKindOf } from "../redaction/stream-scrubber.ts";
-import { diffText } from "../tape/delta.ts";
-import type {
-  Annotation,
-  Encoded,
-  HttpStart,
-  RunEnd,
-  StepEnd,
-  StepStart,
-  StoredBody,
-  TapeEvent,
-  Untimed,
+import { StreamScrubber, streamKindOf } from "../redaction/stream-scrubber.ts";
+import {
+  type Annotation,
+  type Encoded,
+  headerOf,
+  type ReadsEvent,
+  type RunEnd,
+  type StepEnd,
+  type TapeEvent,
+  type Untimed,
 } from "../tape/events.ts";
 import { encodeValue } from "../tape/values.ts";
-import {
-  type Crossing,
-  contentTypeOf,
-  type Delivery,
-  type Ending,
-  type HttpCrossing,
-  type SentRequest,
-} from "./crossing.ts";
+import type { Call, Data, Delivery, Ending, Outgoing, PatchedRequest, ResponseHead } from "./boundary.ts";
+import type { StepKind, StreamEncoder } from "./kinds/step-kind.ts";
 import type { TapeSink } from "./tape-sink.ts";
 
 const READS_PER_EVENT = 1000;
+/** The most compressed bytes of one response that are kept beside its text. */
+const MAX_ENCODED_BYTES = 1_000_000;
 
-export interface StartDetails {
+/** As much of a step as the recorder needs. */
+interface Recordable {
   n: number;
-  parent: number | undefined;
-  reused: boolean;
-  sent?: SentRequest | undefined;
+  call: Call;
+  kind: StepKind;
+  parent: { n: number } | undefined;
+}
+
+interface OpenResponse {
+  body: StreamScrubber;
+  /** The compressed form of each chunk so far. It is dropped once it is too long, or may hide a secret. */
+  encoded: string[] | undefined;
+  encodedBytes: number;
 }
 
 /** Turns what happens into events in stored form. No method throws: a fault ends the recording, not the run. */
@@ -41,11 +42,12 @@ export class Recorder {
   readonly sink: TapeSink;
   readonly #scrubber: Scrubber;
   readonly #bodies: BodyEncoder;
-  readonly #responses = new Map<number, StreamScrubber>();
+  readonly #uploads = new Map<number, StreamEncoder>();
+  readonly #responses = new Map<number, OpenResponse>();
   readonly #stdio: Record<"stdin" | "stdout", StreamScrubber>;
   readonly #blobs = new Set<string>();
   /** Reads wait here until the next event, so that a loop of them is one line. */
-  readonly #reads = new Map<string, Extract<TapeEvent, { type: "reads" }>>();
+  readonly #reads = new Map<string, ReadsEvent>();
 
   constructor(sink: TapeSink, scrubber: Scrubber) {
     this.sink = sink;
@@ -62,36 +64,48 @@ export class Recorder {
     this.sink.append(Object.assign({ type: event.type, t: this.sink.elapsed() }, event) as TapeEvent);
   }
 
-  start(crossing: Crossing, details: StartDetails): void {
-    this.#safely(() => this.write(this.#startEvent(crossing, details)));
+  start({ n, call, kind, parent }: Recordable, isReused: boolean, patched: PatchedRequest | undefined): void {
+    this.#safely(() => {
+      const scrubber = this.#scrubber;
+      const { start } = kind.store(call, { n, scrubber, bodies: this.#bodies, patched });
+      const common = { type: "step.start", n, parent: parent?.n, reused: isReused || undefined } as const;
+      this.write(Object.assign(common, start));
+      if (kind.upload?.isStreamed(call)) this.#uploads.set(n, kind.upload.encoder(call, scrubber));
+    });
   }
 
-  deliver(n: number, delivery: Delivery, crossing: Crossing): void {
+  /** `tool` is the tool step whose code sent it, where that is not the one that the step was started in. */
+  send({ n }: Recordable, outgoing: Outgoing, tool: number | undefined): void {
+    this.#safely(() => {
+      const type = "step.send";
+      if (outgoing.type === "data")
+        return this.write({ type, n, ...this.#uploads.get(n)?.push(outgoing.bytes) });
+      const value = outgoing.value === undefined ? undefined : this.encode(outgoing.value);
+      if (outgoing.type === "value") return this.write({ type, n, tool, value });
+      this.write({ type, n, tool, value, ...this.#uploads.get(n)?.flush(), end: true });
+      this.#uploads.delete(n);
+    });
+  }
+
+  deliver(step: Recordable, delivery: Delivery): void {
+    const { n } = step;
     this.#safely(() => {
       switch (delivery.type) {
-        case "response": {
-          const { status, statusText, headers, redirectedTo } = delivery;
-          this.#responses.set(n, new StreamScrubber(this.#scrubber, streamKindOf(contentTypeOf(headers))));
+        case "response":
+          return this.#response(step, delivery);
+        case "data":
+          return this.#data(n, delivery);
+        case "iterator":
           return this.write({
-            type: "step.response",
+            type: "step.iterator",
             n,
-            status,
-            statusText,
-            headers: storedResponseHeaders(headers, this.#scrubber),
-            redirectedTo: redirectedTo && storedUrl(redirectedTo, this.#scrubber),
+            async: delivery.async,
+            awaited: delivery.awaited || undefined,
           });
-        }
-        case "chunk":
-          return this.write({ type: "step.receive", n, ...this.#responses.get(n)?.push(delivery.bytes) });
-        case "iterator": {
-          const { async, awaited } = delivery;
-          return this.write({ type: "step.iterator", n, async, awaited: awaited || undefined });
-        }
-        case "yield":
-          return this.write({ type: "step.receive", n, value: this.#result(delivery.value, crossing) });
+        case "value":
+          return this.write({ type: "step.receive", n, value: this.#result(step, delivery.value) });
         case "end":
-          this.#flushResponse(n);
-          return this.write(this.#endEvent(n, delivery, crossing));
+          return this.#end(step, delivery);
       }
     });
   }
@@ -137,7 +151,7 @@ export class Recorder {
 
   close(end: Untimed<RunEnd>): void {
     this.#safely(() => {
-      for (const n of this.#responses.keys()) this.#flushResponse(n);
+      for (const n of [...this.#uploads.keys(), ...this.#responses.keys()]) this.#flushBodies(n);
       for (const type of ["stdin", "stdout"] as const) {
         const rest = this.#stdio[type].flush();
         if (rest) this.write({ type, ...rest });
@@ -147,49 +161,52 @@ export class Recorder {
     this.sink.close(end);
   }
 
-  #startEvent(crossing: Crossing, details: StartDetails): Untimed<StepStart> {
-    const { n, parent, sent } = details;
-    const reused = details.reused || undefined;
-    // Fields are written out, since spreading them would cost as much as the write to disk.
-    const type = "step.start";
-    if (crossing.kind !== "http") {
-      const { kind, callId, via } = crossing;
-      const name = this.#scrubber.redact(crossing.name);
-      return { type, n, parent, reused, kind, name, args: this.encode(crossing.args), callId, via };
-    }
-
-    // Headers and URL come first: the credentials that they teach are then removed from the body.
-    const headers = storedRequestHeaders(crossing.headers, this.#scrubber);
-    const url = storedUrl(crossing.url, this.#scrubber);
-    const { body, text } = this.#requestBody(n, crossing.body);
-    const { kind, method } = crossing;
-    const start: Untimed<HttpStart> = { type, n, parent, reused, kind, method, url, headers, body };
-    if (!sent || text === undefined) return start;
-    const delta = diffText(text, this.#scrubber.scrub(sent.body));
-    return { ...start, sent: { url: storedUrl(sent.url, this.#scrubber), body: { base: n, delta } } };
-  }
-
-  #requestBody(n: number, given: HttpCrossing["body"]): { body: StoredBody | undefined; text?: string } {
-    const body = textOrBytes(given);
-    if (typeof body === "string") return this.#bodies.encode(n, body);
-    return { body: body && binaryBody(body, this.#scrubber) };
-  }
-
-  #endEvent(n: number, { outcome, value, sync, injected }: Ending, crossing: Crossing): Untimed<StepEnd> {
-    const end: Untimed<StepEnd> = {
-      type: "step.end",
+  #response(
+    { n, call, kind }: Recordable,
+    { status, statusText, headers, redirectedTo }: ResponseHead,
+  ): void {
+    this.#responses.set(n, {
+      body: new StreamScrubber(this.#scrubber, streamKindOf(headerOf(headers, "content-type"))),
+      // An SDK only parses a model's reply, so its compressed form would be wasted space.
+      encoded: kind.callsModel?.(call) ? undefined : [],
+      encodedBytes: 0,
+    });
+    this.write({
+      type: "step.response",
       n,
-      outcome,
-      sync: sync || undefined,
-      injected: injected || undefined,
-    };
-    if (outcome === "error" || outcome === "aborted") end.error = this.encode(value);
-    else if (outcome === "ok" && crossing.kind !== "http") end.result = this.#result(value, crossing);
-    return end;
+      status,
+      statusText,
+      headers: storedResponseHeaders(headers, this.#scrubber),
+      redirectedTo: redirectedTo && storedUrl(redirectedTo, this.#scrubber),
+    });
   }
 
-  #result(value: unknown, crossing: Crossing): Encoded {
-    const name = crossing.kind === "http" ? crossing.url : crossing.name;
+  #data(n: number, { bytes, encoded }: Data): void {
+    const response = this.#responses.get(n);
+    if (!response) return;
+    response.encodedBytes += encoded?.length ?? 0;
+    if (!encoded || response.encodedBytes > MAX_ENCODED_BYTES) response.encoded = undefined;
+    else response.encoded?.push(Buffer.from(encoded).toString("base64"));
+    this.write({ type: "step.receive", n, ...response.body.push(bytes) });
+  }
+
+  #end(step: Recordable, ending: Ending): void {
+    const { outcome, value, trailers } = ending;
+    const response = this.#responses.get(step.n);
+    this.#flushBodies(step.n);
+    const end: Untimed<StepEnd> = { type: "step.end", n: step.n, outcome };
+    if (ending.sync) end.sync = true;
+    if (ending.injected) end.injected = true;
+    if (outcome === "error" || outcome === "aborted") end.error = this.encode(value);
+    else if (outcome === "ok" && "value" in ending) end.result = this.#result(step, value);
+    if (trailers?.length) end.trailers = storedResponseHeaders(trailers, this.#scrubber);
+    if (outcome === "ok" && response?.encoded?.length && response.body.isUnchanged)
+      end.encoded = response.encoded;
+    this.write(end);
+  }
+
+  #result({ call }: Recordable, value: unknown): Encoded {
+    const name = "name" in call ? call.name : call.kind;
     return encodeValue(value, {
       mapText: this.#scrubber.scrub,
       onUnstorable: (what) =>
@@ -199,10 +216,13 @@ export class Recorder {
     });
   }
 
-  #flushResponse(n: number): void {
-    const rest = this.#responses.get(n)?.flush();
+  #flushBodies(n: number): void {
+    const unsent = this.#uploads.get(n)?.flush();
+    const unread = this.#responses.get(n)?.body.flush();
+    this.#uploads.delete(n);
     this.#responses.delete(n);
-    if (rest) this.write({ type: "step.receive", n, ...rest });
+    if (unsent) this.write({ type: "step.send", n, ...unsent });
+    if (unread) this.write({ type: "step.receive", n, ...unread });
   }
 
   #flushReads(): void {
@@ -212,21 +232,11 @@ export class Recorder {
   }
 
   #safely(record: () => void): void {
-    if (this.sink.hasFailed) return;
+    if (!this.sink.isWorking) return;
     try {
       record();
     } catch (error) {
       this.sink.fail(messageOf(error));
     }
   }
-}
-
-/** Bytes that are valid UTF-8 are stored, and matched, as the text that they spell. */
-export function textOrBytes(body: string | Uint8Array | undefined): string | Uint8Array | undefined {
-  if (typeof body !== "object" || !isUtf8(body)) return body;
-  return Buffer.from(body.buffer, body.byteOffset, body.byteLength).toString();
-}
-
-export function binaryBody(bytes: Uint8Array, scrubber: Scrubber): Extract<StoredBody, { base64: string }> {
-  return { base64: maskSecrets(Buffer.from(bytes), scrubber).toString("base64") };
 }

@@ -1,15 +1,15 @@
 import { messageOf } from "../base/errors.ts";
 import { warnOnce } from "../base/warn.ts";
-import { monotonicNow, wallClock } from "../node/platform.ts";
 import type { RunEnd, TapeEvent, Untimed } from "../tape/events.ts";
 import type { TapeWriter } from "../tape/writer.ts";
+import type { Clock } from "./clock.ts";
 
-/** A thread that prints or reads the clock this much is worth a tape, though it has crossed nothing. */
+/** A thread that prints or reads the clock this much gets a tape, even if it has made no step. */
 const MAX_WAITING_EVENTS = 10_000;
 
 export interface TapeTarget {
   /** Creates the tape. `cutAt` is the step at which a fork left its parent. */
-  open(createdAt: string, cutAt: number | undefined): TapeWriter;
+  open(cutAt: number | undefined): Pick<TapeWriter, "append" | "close">;
   /** The tape is whole. */
   closed(): void;
 }
@@ -17,9 +17,9 @@ export interface TapeTarget {
 /** Where a recorder's events go. They wait in memory until the tape is opened, and stop at the first fault. */
 export class TapeSink {
   readonly #target: TapeTarget;
-  readonly #createdAt = wallClock().toISOString();
-  readonly #startedAt = monotonicNow();
-  #writer: TapeWriter | undefined;
+  readonly #clock: Clock;
+  readonly #startedAt: number;
+  #writer: ReturnType<TapeTarget["open"]> | undefined;
   #waiting: TapeEvent[] = [];
   #state: "working" | "failed" | "closed" = "working";
   #unwrittenGap: TapeEvent | undefined;
@@ -27,21 +27,19 @@ export class TapeSink {
   /** A fork's header names its cut, so its tape cannot be opened before that is known. */
   #cut: number | "pending" | undefined;
 
-  constructor(target: TapeTarget, cut?: number | "pending") {
+  constructor(target: TapeTarget, clock: Clock, { isFork = false } = {}) {
     this.#target = target;
-    this.#cut = cut;
+    this.#clock = clock;
+    this.#startedAt = clock.now();
+    this.#cut = isFork ? "pending" : undefined;
   }
 
-  get hasFailed(): boolean {
-    return this.#state === "failed";
-  }
-
-  get isOpen(): boolean {
-    return this.#writer !== undefined;
+  get isWorking(): boolean {
+    return this.#state === "working";
   }
 
   elapsed(): number {
-    return Math.round((monotonicNow() - this.#startedAt) * 10) / 10;
+    return Math.round((this.#clock.now() - this.#startedAt) * 10) / 10;
   }
 
   open(): void {
@@ -49,7 +47,7 @@ export class TapeSink {
     const waiting = this.#waiting;
     this.#waiting = [];
     try {
-      this.#writer = this.#target.open(this.#createdAt, this.#cut);
+      this.#writer = this.#target.open(this.#cut);
     } catch (error) {
       this.fail(messageOf(error));
     }
@@ -89,10 +87,10 @@ export class TapeSink {
 
   close(end: Untimed<RunEnd>): void {
     if (this.#state === "closed") return;
-    const hadFailed = this.hasFailed;
+    const hadFailed = this.#state === "failed";
     this.#state = "closed";
     if (!this.#writer) return;
-    // An end without its gap would pass for a whole recording.
+    // An end without its gap would look like a whole recording.
     const { type, ...fields } = end;
     const isEnded =
       (!this.#unwrittenGap || this.#tryAppend(this.#unwrittenGap)) &&

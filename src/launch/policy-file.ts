@@ -1,7 +1,16 @@
 import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
 import { resolve } from "node:path";
 import { messageOf, RetakeError } from "../base/errors.ts";
-import { requirePolicy } from "../node/policy.ts";
+import { isRecord } from "../base/json.ts";
+import { installPolicy } from "../sdk/hooks/policy.ts";
+import type { Hook } from "../sdk/hooks/types.ts";
+
+/** Loaded with `require`, since a synchronous tool cannot wait for `import()`. */
+export function requirePolicy(path: string): Hook[] {
+  const loaded: unknown = createRequire(path)(path);
+  return installPolicy(isRecord(loaded) ? loaded.default : loaded, path);
+}
 
 /** Loads a policy as the agent's process will, so that a bad one is refused before anything starts. */
 export function checkedPolicyPath(file: string, cwd: string): string {

@@ -1,25 +1,26 @@
 import { syncBuiltinESMExports } from "node:module";
 import { host } from "../sdk/host.ts";
-import { watchChildren } from "./boundaries/children.ts";
-import { wrapClockAndRandomness } from "./boundaries/clock.ts";
-import { wrapFetch } from "./boundaries/fetch.ts";
-import { wrapNodeHttp } from "./boundaries/node-http.ts";
-import { guardSockets } from "./boundaries/sockets.ts";
-import { wrapTimers } from "./boundaries/timers.ts";
-import { currentScope } from "./scope.ts";
+import { currentActiveRun } from "./active-run.ts";
+import { watchChildren } from "./process/children.ts";
+
+declare global {
+  interface ImportMeta {
+    /** Expanded to static imports by scripts/build.js, and by Vite in tests. */
+    glob<Module>(pattern: string, options: { eager: true }): Record<string, Module>;
+  }
+}
+
+/** Each file of that folder is one boundary, and exports `install`. */
+const BOUNDARIES = import.meta.glob<{ install(): void }>("./boundaries/*.ts", { eager: true });
 
 /**
- * Wraps the boundaries that any run has, once for each thread whichever copy of Retake asks. Outside a run
- * every wrapper calls through, so they are never taken off.
+ * Installs every boundary, once for each thread, whichever copy of Retake asks. Outside a run each wrapper
+ * calls through, so none is ever removed.
  */
 export function installBoundaries(): void {
   if (host.activeRun) return;
-  host.activeRun = () => currentScope()?.session.run;
-  wrapFetch();
-  wrapNodeHttp();
-  wrapClockAndRandomness();
-  wrapTimers();
-  guardSockets();
+  host.activeRun = currentActiveRun;
+  for (const boundary of Object.values(BOUNDARIES)) boundary.install();
   watchChildren();
   syncBuiltinESMExports();
 }

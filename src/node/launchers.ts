@@ -1,5 +1,8 @@
 /** Programs that only start or compile others. They get no tape, and replay lets them run. */
 
+/** The key of the environment data through which a thread tells a worker about the run. */
+export const WORKER_DATA_KEY = "retake.run";
+
 const LAUNCHER_SCRIPT =
   /[\\/](node_modules[\\/](npm|corepack|pnpm|yarn|tsx|cross-env|dotenv-cli|@dotenvx[\\/]dotenvx|env-cmd|nodemon|concurrently|npm-run-all2?|turbo|typescript|esbuild|@swc[\\/]cli)[\\/].*|\.bin[\\/](tsx|cross-env|dotenvx?|env-cmd|nodemon|concurrently|run-[sp]|turbo|tsc|esbuild|swc|retake)|(npm|npx|pnpm|pnpx|yarn|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?)$/;
 

@@ -13,18 +13,15 @@ export function monotonicNow(): number {
   return Number(hrtime()) / 1e6;
 }
 
-/** The real date, whatever the program's clock is being told. */
+/** The real date, even while the program's clock is replayed. */
 export function wallClock(): Date {
   return new Date(performance.timeOrigin + monotonicNow() - monotonicOrigin);
 }
 
 const monotonicOrigin = monotonicNow() - process.uptime() * 1000;
 
-/**
- * Resolves in a turn of the event loop of its own. Each result reaches the program in such a turn, recorded or
- * replayed, so what follows from it never depends on how many microtasks anything takes.
- */
-export function ownTurn(): Promise<void> {
+/** Resolves in a later turn of the event loop. */
+export function nextTurn(): Promise<void> {
   return new Promise((resolve) => realSetImmediate(resolve));
 }
 
@@ -43,4 +40,30 @@ export function wrapMethod<Owner extends object, Key extends keyof Owner>(
   }
   const enumerable = Object.getOwnPropertyDescriptor(owner, key)?.enumerable ?? false;
   Object.defineProperty(owner, key, { value: wrapper, writable: true, configurable: true, enumerable });
+}
+
+/** Calls `patch` when a property that Node creates lazily is first read, so that Retake does not load it early. */
+export function onFirstUse<Owner extends object, Name extends keyof Owner>(
+  owner: Owner,
+  name: Name,
+  patch: (value: Owner[Name]) => void,
+): void {
+  const descriptor = Object.getOwnPropertyDescriptor(owner, name);
+  const load = descriptor?.get;
+  if (!load || !descriptor.configurable) {
+    if (descriptor) patch(owner[name]);
+    return;
+  }
+  let isPatched = false;
+  Object.defineProperty(owner, name, {
+    ...descriptor,
+    get(this: unknown): unknown {
+      const value = load.call(this);
+      if (!isPatched) {
+        isPatched = true;
+        patch(value);
+      }
+      return value;
+    },
+  });
 }

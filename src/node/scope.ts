@@ -1,36 +1,39 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { shared } from "../base/shared.ts";
-import type { Session } from "../engine/session.ts";
-import type { Step } from "../engine/step.ts";
+import type { Engine } from "../engine/boundary.ts";
+import type { Scope } from "../engine/run.ts";
 
-/** Whose code is running: a run's own, or that of one of its tools. */
-export interface Scope {
-  session: Session;
-  tool?: Step;
-}
+/** Which run and tool the executing code belongs to. It follows the async context. */
 
-const state = shared("scopes", () => ({
-  /** `null` marks the inside of a live call, which replay skips. */
+const state = shared("scope", () => ({
+  /** `null` marks code that no boundary may intercept. */
   storage: new AsyncLocalStorage<Scope | null>(),
   wholeProcess: undefined as Scope | undefined,
 }));
 
+/** The engine for the executing code. Outside a run it is `undefined`, and a boundary then calls through. */
+export function currentEngine(): Engine | undefined {
+  return currentScope();
+}
+
+/** Like `currentEngine`, with the run behind it. This is for the SDK and the lifecycle, and not for boundaries. */
 export function currentScope(): Scope | undefined {
   const scope = state.storage.getStore();
   const current = scope === undefined ? state.wholeProcess : scope;
-  return current?.session.isActive ? current : undefined;
+  return current?.run.isActive ? current : undefined;
 }
 
-export function inScope<Result>(scope: Scope, run: () => Result): Result {
-  return state.storage.run(scope, run);
+/** Runs code of a run or of a tool. Every engine that `currentEngine` or a step gives out is a scope. */
+export function inScope<Result>(engine: Engine, run: () => Result): Result {
+  return state.storage.run(engine as Scope, run);
 }
 
-/** Runs code that no boundary should see: the real request behind a step, or Retake's own work. */
+/** Runs code that no boundary may intercept: the real request behind a step, or Retake's own work. */
 export function unobserved<Result>(run: () => Result): Result {
   return state.storage.run(null, run);
 }
 
-/** Makes `scope` that of all code in this thread which is in no other. */
+/** Sets the scope of all code in this thread that is in no other. */
 export function setProcessScope(scope: Scope): void {
   state.wholeProcess = scope;
 }

@@ -166,7 +166,7 @@ export function patchRequest(
   return { url, headers, body: rawObjectText(body) };
 }
 
-function protocolByPath(method: string, url: string): Protocol | undefined {
+export function protocolByPath(method: string, url: string): Protocol | undefined {
   if (method.toUpperCase() !== "POST") return undefined;
   const path = pathOf(url);
   return PROTOCOLS.find((protocol) => CODECS[protocol].path.test(path));

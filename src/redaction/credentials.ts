@@ -56,15 +56,16 @@ export function storedRequestHeaders(headers: HeaderList, scrubber: Scrubber): H
 
 /** Programs read response headers, so all are kept, with the values of credentials taken out. */
 export function storedResponseHeaders(headers: HeaderList, scrubber: Scrubber): HeaderList {
-  return headers.map(([name, value]) => {
-    if (name === "location") return [name, storedUrl(value, scrubber)];
-    if (!isCredentialHeader(name)) return [name, value.length < 12 ? value : scrubber.redact(value)];
+  return headers.map(([spelled, value]) => {
+    const name = spelled.toLowerCase();
+    if (name === "location") return [spelled, storedUrl(value, scrubber)];
+    if (!isCredentialHeader(name)) return [spelled, value.length < 12 ? value : scrubber.redact(value)];
 
     learnHeader(name, value, scrubber);
     const placeholderFor = (secret: string) => scrubber.secrets.placeholders.get(secret) ?? MASK;
-    if (name !== "set-cookie") return [name, placeholderFor(value)];
+    if (name !== "set-cookie") return [spelled, placeholderFor(value)];
     return [
-      name,
+      spelled,
       value.replace(/^([^=;]*=)?([^;]*)/, (_all, key = "", cookie) => key + placeholderFor(cookie)),
     ];
   });

@@ -96,7 +96,7 @@ export class Scrubber {
     return redactions.length === 0 ? taken : withoutOverlaps([...taken, ...redactions]);
   }
 
-  /** Nearly all text is, and is spared the search that tells what is where. */
+  /** Fast path: true if the text has no secret, key prefix or marker. */
   #isPlain(text: string): boolean {
     if (this.hasUserPatterns || MARKER_START.test(text) || mayHoldKey(text)) return false;
     for (const value of this.secrets.placeholders.keys()) if (text.includes(value)) return false;

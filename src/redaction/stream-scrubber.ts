@@ -38,6 +38,8 @@ export function streamKindOf(contentType: string | undefined): StreamKind {
  * that may begin a secret waits for what follows.
  */
 export class StreamScrubber {
+  /** Whether all that was released so far is exactly what was pushed. */
+  isUnchanged = true;
   readonly #scrubber: Scrubber;
   readonly #kind: StreamKind;
   #held: Buffer = Buffer.alloc(0);
@@ -53,8 +55,9 @@ export class StreamScrubber {
     return this.#release(false);
   }
 
-  /** Whatever is still held when the stream ends. */
-  flush(): Bytes | undefined {
+  /** Ends the stream, after any `last` bytes, and returns whatever was still held. */
+  flush(last?: Uint8Array): Bytes | undefined {
+    if (last) this.#held = Buffer.concat([this.#held, last]);
     return this.#held.length > 0 ? this.#release(true) : undefined;
   }
 
@@ -89,6 +92,7 @@ export class StreamScrubber {
 
     const settled = text.slice(0, cut);
     const substitutions = groups.filter(({ end }) => end <= cut).flatMap((group) => group.substitutions);
+    if (substitutions.length > 0) this.isUnchanged = false;
     this.#held = this.#held.subarray(Buffer.byteLength(settled));
     return settled === "" ? {} : { text: substitute(settled, withoutOverlaps(substitutions)) };
   }
@@ -96,6 +100,8 @@ export class StreamScrubber {
   /** Binary formats count their bytes, so a secret is overwritten in place and cannot be restored. */
   #releaseBinary(isLast: boolean): Bytes {
     const cut = isLast ? this.#held.length : this.#secretBeginning(this.#held.toString("latin1"));
+    const secrets = [...this.#scrubber.secrets.placeholders.keys()];
+    if (secrets.some((value) => this.#held.includes(value))) this.isUnchanged = false;
     const settled = maskSecrets(this.#held, this.#scrubber).subarray(0, cut);
     this.#held = this.#held.subarray(cut);
     return { base64: settled.toString("base64") };

@@ -3,14 +3,14 @@ import type { Annotation } from "../tape/events.ts";
 import type { ErrorClass } from "../tape/values.ts";
 
 /**
- * How library code reaches the recorder. The CLI preloads one copy of Retake and the program may import
+ * How `tool()`, hooks and adapters reach the current run. The CLI preloads one copy of Retake and the program may import
  * another, so the two meet on a global and this interface only ever grows.
  */
 export interface ActiveRun {
   readonly runId: string;
   readonly parentRunId: string | undefined;
-  /** Passes a tool or effect through the gate: `run` executes, unless the step is served from a tape. */
-  call<Result>(call: GatedCall, run: () => Result): Result;
+  /** Makes a tool or effect a step. `run` executes, unless the step is served from a tape. */
+  call<Result>(call: FunctionCall, run: () => Result): Result;
   /** Puts a verdict, decision or notice on the tape. Never throws. */
   annotate(annotation: Annotation): void;
   /** A value that differs from run to run, such as an id: recorded under `site`, and the same on replay. */
@@ -26,7 +26,7 @@ export interface ToolOptions {
   errors?: readonly ErrorClass[];
 }
 
-export interface GatedCall extends ToolOptions {
+export interface FunctionCall extends ToolOptions {
   kind: "tool" | "effect";
   name: string;
   args: unknown;

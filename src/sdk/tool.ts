@@ -5,6 +5,9 @@ import { activeRun, host, type ToolOptions } from "./host.ts";
 /**
  * Wraps a function as a tool. A recording keeps its arguments and what it returns or throws; a replay gives
  * that back without running it. Outside a recording it just calls through.
+ *
+ * @example
+ * const charge = tool("charge", async ({ cents }: { cents: number }) => pay(cents));
  */
 export function tool<Args extends unknown[], Result>(
   name: string,
@@ -30,7 +33,12 @@ export function tool<Args extends unknown[], Result>(
   return Object.defineProperty(wrapper, "name", { value: name });
 }
 
-/** Runs `run` as one step: any read of the outside world that is neither HTTP nor a tool, such as a query. */
+/**
+ * Runs `run` as one step: any use of the outside world that is neither HTTP nor a tool, such as a query.
+ *
+ * @example
+ * const orders = await step("load-orders", () => db.query(sql));
+ */
 export function step<Result>(name: string, run: () => Result, options: ToolOptions = {}): Result {
   assertUsage("step", name, run);
   const current = activeRun();

@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf, RetakeError } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
+import { warnOnce } from "../base/warn.ts";
+import { compilePatterns } from "../redaction/patterns.ts";
 import { findUpward } from "./store.ts";
 
 const CONFIG_FILE = "retake.config.json";
@@ -43,26 +45,69 @@ const FIELDS: Record<string, { isValid: (value: unknown) => boolean; example: st
   test: { isValid: isTestConfig, example: '{ "tapes": ["tapes"], "command": ["node", "agent.js"] }' },
 };
 
-/** The nearest retake.config.json upward from `from`. */
+/** The nearest retake.config.json upward from `from`. Throws at its first fault. */
 export function loadConfig(from = process.cwd()): Config {
   const path = findUpward(CONFIG_FILE, from);
   if (!path) return { dir: from };
-
   const config = parse(path);
-  for (const [name, value] of Object.entries(config)) {
-    const field = Object.hasOwn(FIELDS, name) ? FIELDS[name] : undefined;
-    if (!field) {
-      throw new RetakeError("bad_input", `${path}: there is no setting "${name}"`, {
-        hint: `The settings are ${Object.keys(FIELDS).join(", ")}.`,
-      });
-    }
-    if (!field.isValid(value)) {
-      throw new RetakeError("bad_input", `${path}: "${name}" is not valid`, {
-        hint: `For example: "${name}": ${field.example}`,
-      });
-    }
-  }
+  for (const [name, value] of Object.entries(config)) checkSetting(path, name, value);
   return { ...config, dir: dirname(path) };
+}
+
+/**
+ * The valid settings, for a program that must go on whatever the file holds. Each fault gets a warning. Returns
+ * `undefined` where the fault may be in the redaction patterns, since a recording could then hold what they hide.
+ */
+export function loadConfigForRecording(from = process.cwd()): Config | undefined {
+  const path = findUpward(CONFIG_FILE, from);
+  if (!path) return { dir: from };
+  const config: Config = { dir: dirname(path) };
+  let isSafe = true;
+  function warn(error: unknown, mayBeRedaction: boolean): void {
+    const hint = error instanceof RetakeError ? ` ${error.hint}` : "";
+    warnOnce(
+      `${messageOf(error)}.${hint} ${mayBeRedaction ? "The program carries on unrecorded." : "It is ignored."}`,
+    );
+    isSafe &&= !mayBeRedaction;
+  }
+
+  try {
+    for (const [name, value] of Object.entries(parse(path))) {
+      try {
+        checkSetting(path, name, value);
+        Object.assign(config, { [name]: value });
+      } catch (error) {
+        warn(error, /redact/i.test(name) || (!Object.hasOwn(FIELDS, name) && allValues(value, isText)));
+      }
+    }
+  } catch (error) {
+    warn(error, !isPlainlyWithoutRedaction(path));
+  }
+  return isSafe ? config : undefined;
+}
+
+function isPlainlyWithoutRedaction(path: string): boolean {
+  try {
+    // UTF-16 has a zero byte between the letters.
+    return !/redact/i.test(readFileSync(path, "latin1").replaceAll("\0", ""));
+  } catch {
+    return false;
+  }
+}
+
+function checkSetting(path: string, name: string, value: unknown): void {
+  const field = Object.hasOwn(FIELDS, name) ? FIELDS[name] : undefined;
+  if (!field) {
+    throw new RetakeError("bad_input", `${path}: there is no setting "${name}"`, {
+      hint: `The settings are ${Object.keys(FIELDS).join(", ")}.`,
+    });
+  }
+  if (!field.isValid(value)) {
+    throw new RetakeError("bad_input", `${path}: "${name}" is not valid`, {
+      hint: `For example: "${name}": ${field.example}`,
+    });
+  }
+  if (name === "redact") compilePatterns(value as Record<string, string>);
 }
 
 function parse(path: string): Record<string, unknown> {

@@ -154,6 +154,8 @@ export interface Payload extends Bytes {
 export interface StepSend extends Timed, Payload {
   type: "step.send";
   n: number;
+  /** The tool step whose code sent it, on a connection that was opened outside that tool. */
+  tool?: number;
   /** The program sends no more. On a WebSocket, `value` is then its `{ code, reason }`. */
   end?: true;
 }

@@ -1,3 +1,5 @@
+import { promisify } from "node:util";
+
 /**
  * A finished tape is a series of gzip members. Each carries its own compressed length in a gzip extra field,
  * so that a reader can list them all without inflating any.
@@ -19,7 +21,14 @@ export function isGzip(start: Uint8Array): boolean {
 }
 
 export function compressMember(lines: Uint8Array): Buffer {
-  const plain = process.getBuiltinModule("node:zlib").gzipSync(lines);
+  return withLength(process.getBuiltinModule("node:zlib").gzipSync(lines));
+}
+
+export async function compressMemberAsync(lines: Uint8Array): Promise<Buffer> {
+  return withLength(await promisify(process.getBuiltinModule("node:zlib").gzip)(lines));
+}
+
+function withLength(plain: Buffer): Buffer {
   const member = Buffer.concat([
     plain.subarray(0, PLAIN_HEADER_BYTES),
     EXTRA_PREFIX,

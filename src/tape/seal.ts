@@ -1,39 +1,55 @@
-import { closeSync, openSync, renameSync, rmSync } from "node:fs";
+import { appendFileSync, rmSync, statSync } from "node:fs";
+import { replaceFile } from "../base/atomic-write.ts";
 import { tryParseJson } from "../base/json.ts";
 import { type ByteSource, fileSource, type Line, lines } from "./bytes.ts";
 import type { TapeEvent } from "./events.ts";
-import { compressMember, FIRST_MEMBER_BYTES, isGzip, MEMBER_BYTES } from "./members.ts";
-import { OWNER_ONLY, writeAll } from "./writer.ts";
+import { compressMember, compressMemberAsync, FIRST_MEMBER_BYTES, isGzip, MEMBER_BYTES } from "./members.ts";
+import { OWNER_ONLY } from "./writer.ts";
 
 interface SealOptions {
   /** Where the finished tape goes, if not in place of the plain one. */
   to?: string;
-  /** Events that the writer did not live to add, such as how the process ended. */
+  /** Events that the writer ended too early to add, such as how the process ended. */
   append?: TapeEvent[];
 }
+
+/** A tape of up to this many bytes is compressed within a few milliseconds. */
+const SMALL_TAPE_BYTES = 250_000;
 
 /** Compresses a plain tape and renames it into place, so that a reader sees one whole form or the other. */
 export function sealTape(path: string, { to = path, append = [] }: SealOptions = {}): void {
   const source = fileSource(path);
-  const temporary = `${to}.${process.pid}.tmp`;
   try {
     if (isGzip(source.read(0, 2))) return;
-    const fd = openSync(temporary, "w", OWNER_ONLY);
-    try {
-      for (const member of inMembers(source, append)) writeAll(fd, compressMember(member));
-    } finally {
-      closeSync(fd);
-    }
-    // Windows cannot replace a file that is open.
-    source.close();
-    renameSync(temporary, to);
+    replaceFile(to, (temporary) => {
+      for (const member of inMembers(source, append)) appendMember(temporary, compressMember(member));
+      // Windows cannot replace a file that is open.
+      source.close();
+    });
     if (to !== path) rmSync(path);
-  } catch (error) {
-    rmSync(temporary, { force: true });
-    throw error;
   } finally {
     source.close();
   }
+}
+
+/** Like `sealTape`, but a long tape is compressed in the thread pool, one member at a time. */
+export async function sealTapeInBackground(path: string): Promise<void> {
+  if (statSync(path).size <= SMALL_TAPE_BYTES) return sealTape(path);
+  const source = fileSource(path);
+  try {
+    await replaceFile(path, async (temporary) => {
+      for (const member of inMembers(source, [])) appendMember(temporary, await compressMemberAsync(member));
+      source.close();
+      // Throws if the run was removed meanwhile, so that it does not come back.
+      statSync(path);
+    });
+  } finally {
+    source.close();
+  }
+}
+
+function appendMember(path: string, member: Buffer): void {
+  appendFileSync(path, member, { mode: OWNER_ONLY });
 }
 
 /** Each member ends with the line that takes it past its size. A torn last line is left out. */

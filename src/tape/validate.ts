@@ -89,7 +89,7 @@ const START_BY_KIND: Record<string, Shape> = {
 const EVENTS: Record<TapeEvent["type"], Shape> = {
   "step.start": { n: count, parent: optional(count), kind: text },
   "step.response": { n: count, status: count, headers },
-  "step.send": { n: count, ...bytes },
+  "step.send": { n: count, tool: optional(count), ...bytes },
   "step.receive": { n: count, ...bytes },
   "step.iterator": { n: count, async: boolean },
   "step.end": {

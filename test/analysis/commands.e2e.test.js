@@ -3,9 +3,9 @@ import { relative } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { widthOf } from "../../src/cli/print/width.ts";
-import { tapePaths } from "../runtime/helpers.js";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
+import { tapePaths } from "../support/runs.js";
 
 const DESK = [
   { text: "Let me look.", toolCalls: [{ name: "lookup", args: { order: 42 } }] },

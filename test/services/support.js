@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
-import { record, tapePaths, tapeText } from "../runtime/helpers.js";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
+import { record, tapePaths, tapeText } from "../support/runs.js";
 
 /** The shop agent, and a model that looks up the ticket's order and then answers as its prompt says. */
 export async function shopProject(files) {

@@ -2,9 +2,9 @@ import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { takeLines } from "../runtime/helpers.js";
 import { shopProject } from "../services/support.js";
 import { ROOT } from "../support/project.js";
+import { takeLines } from "../support/runs.js";
 
 /** Two tests that stay as they are, and two that CHANGE changes. Each that passes says so in passed.log. */
 const TESTS = `

@@ -14,9 +14,3 @@ export function stepList(steps: number[], most = 6): string {
   const more = steps.length > most ? ` and ${count(steps.length - most)} more` : "";
   return `${steps.length === 1 ? "step" : "steps"} ${steps.slice(0, most).join(", ")}${more}`;
 }
-
-/** Words as they would be typed into a POSIX shell. */
-export function shellLine(words: string[]): string {
-  const quoted = (word: string) => `'${word.replaceAll("'", "'\\''")}'`;
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : quoted(word))).join(" ");
-}

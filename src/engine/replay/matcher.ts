@@ -1,171 +1,169 @@
-import { canonicalJson, isRecord, type Json, tryParseJson, withoutFields } from "../../base/json.ts";
+import { canonicalJson, type Json } from "../../base/json.ts";
 import { listIn } from "../../base/lists.ts";
 import { BodyEncoder } from "../../redaction/body-encoder.ts";
-import { matchedPart, storedRequestHeaders, storedUrl } from "../../redaction/credentials.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import { comparablePlaceholders } from "../../redaction/secrets.ts";
 import { commonEnds, opLength } from "../../tape/delta.ts";
-import type { Encoded, StoredBody } from "../../tape/events.ts";
-import { encodeValue, tagOf } from "../../tape/values.ts";
-import type { Crossing } from "../crossing.ts";
-import { binaryBody, textOrBytes } from "../recorder.ts";
-import { describeStep, type RecordedStep, type Script } from "./script.ts";
+import type { StoredBody } from "../../tape/events.ts";
+import type { Call } from "../boundary.ts";
+import type { StartFields, StepKind, StoredCall } from "../kinds/step-kind.ts";
+import { kindOf } from "../step-kinds.ts";
+import { describeDifference, describeTextDifference } from "./difference.ts";
+import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
+import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
 
-/** How many waiting steps a request is compared with by meaning, after none has matched byte for byte. */
-const CLOSE_COMPARISONS = 64;
+/** How many waiting steps a call is compared with by meaning, after none has matched exactly. */
+const MAX_COMPARED_BY_MEANING = 64;
 
-/** A call in the form that is compared: what is called, and its body or arguments in stored form. */
-export interface Asked {
-  target: string;
+/** A call of the running program, stored as a recorder would store it. */
+export interface Query extends StoredCall {
+  kind: StepKind;
+  key: string;
   content: string;
-  /** For a request with a text body: its number among them, and that body as a recorder would store it. */
-  request?: { number: number; body: StoredBody };
+  /** Its number among the queries, which the delta of a later one names as its base. */
+  number: number;
 }
 
 /**
  * Finds the recorded step for a call: the earliest one not yet taken, made in the same tool, with the same
- * target and content. Changing these rules changes `rules.match`.
+ * key and content. Changing these rules, or those of a kind, changes `rules.match`.
  */
 export class Matcher {
-  readonly #script: Script;
+  readonly #tape: LoadedTape;
   readonly #scrubber: Scrubber;
-  readonly #ignored: readonly string[];
+  readonly #ignoreFields: readonly string[];
   readonly #bodies: BodyEncoder;
   readonly #waiting = new Map<string, Set<RecordedStep>>();
   readonly #taken = new Map<string, RecordedStep[]>();
-  /** By request number, the step whose body it equalled exactly. */
+  /** By query number, the step whose body it equalled exactly. */
   readonly #equalTo = new Map<number, number>();
-  #requests = 0;
+  #queries = 0;
 
-  constructor(script: Script, scrubber: Scrubber, ignoreFields: readonly string[]) {
-    this.#script = script;
+  constructor(tape: LoadedTape, scrubber: Scrubber, ignoreFields: readonly string[]) {
+    this.#tape = tape;
     this.#scrubber = scrubber;
-    this.#ignored = ignoreFields;
+    this.#ignoreFields = ignoreFields;
     this.#bodies = new BodyEncoder(scrubber);
-    for (const step of script.steps.values()) {
-      const key = keyOf(step.parent, describeStep(step));
+    for (const step of tape.steps.values()) {
+      const key = scopedKey(step.parent, keyOf(step.kind, step.start));
       this.#waiting.set(key, (this.#waiting.get(key) ?? new Set()).add(step));
     }
   }
 
-  ask(crossing: Crossing): Asked {
-    if (crossing.kind !== "http") {
-      const args = encodeValue(crossing.args, { mapText: this.#scrubber.scrub });
-      return {
-        target: `${crossing.kind} ${this.#scrubber.redact(crossing.name)}`,
-        content: JSON.stringify(args),
-      };
-    }
-    // For the credentials that it learns, which the recording removed from the body too.
-    storedRequestHeaders(crossing.headers, this.#scrubber);
-    const target = `${crossing.method} ${matchedPart(storedUrl(crossing.url, this.#scrubber))}`;
-    const body = textOrBytes(crossing.body) ?? "";
-    if (typeof body !== "string") return { target, content: binaryBody(body, this.#scrubber).base64 };
-    const number = ++this.#requests;
-    const encoded = this.#bodies.encode(number, body);
-    return { target, content: encoded.text, request: { number, body: encoded.body } };
+  query(call: Call): Query {
+    const kind = kindOf(call);
+    const number = ++this.#queries;
+    const stored = kind.store(call, { n: number, scrubber: this.#scrubber, bodies: this.#bodies });
+    return { ...stored, kind, number, key: keyOf(kind, stored.start), content: kind.content(stored) };
   }
 
-  /** With `reuse`, a call made more often than recorded gets its last recorded result again. */
-  take(asked: Asked, within: RecordedStep | undefined, { reuse = false } = {}): RecordedStep | undefined {
-    const key = keyOf(within, asked.target);
+  /** The earliest step not yet taken that has the query's key, whatever its content. */
+  peek({ key }: Query, tool: RecordedStep | undefined): RecordedStep | undefined {
+    return this.#waiting.get(scopedKey(tool, key))?.values().next().value;
+  }
+
+  /** With `reuse`, a call that is made more often than it was recorded gets its last recorded result again. */
+  take(query: Query, tool: RecordedStep | undefined, { reuse = false } = {}): RecordedStep | undefined {
+    const key = scopedKey(tool, query.key);
     const waiting = this.#waiting.get(key) ?? new Set();
     const taken = listIn(this.#taken, key);
-    const step = this.#find(asked, waiting);
-    if (!step) return reuse ? this.#find(asked, new Set(taken.toReversed())) : undefined;
+    const step = this.#find(query, waiting);
+    if (!step) return reuse ? this.#find(query, taken.toReversed()) : undefined;
     waiting.delete(step);
     taken.push(step);
     return step;
   }
 
-  /** Of the steps that could have come now, the one most like the call that came instead. */
-  nearest(asked: Asked, candidates: readonly RecordedStep[]): RecordedStep | undefined {
+  /** Says how a call that matched nothing differs from the most similar of the steps that could have come. */
+  explain(query: Query, candidates: readonly RecordedStep[]): Mismatch {
+    const { kind, start, content } = query;
+    const nearest = this.#nearest(query, candidates);
+    if (!nearest) return extra(this.#tape, kind.describe(start), content);
+    if (keyOf(nearest.kind, nearest.start) !== query.key) return otherStep(nearest, kind.describe(start));
+
+    const recorded = this.#stored(nearest);
+    const conflict = kind.conflict?.(nearest.start, start);
+    const diff = conflict
+      ? describeTextDifference(...conflict)
+      : describeDifference(this.#meaning(kind, recorded), this.#meaning(kind, query));
+    return changed(nearest, diff || describeTextDifference(kind.content(recorded), content));
+  }
+
+  #find(query: Query, steps: Iterable<RecordedStep>): RecordedStep | undefined {
+    const { kind, start, content } = query;
+    const isStreamed = kind.upload?.isStreamed(start);
+    const isCompatible = (step: RecordedStep) =>
+      kind.upload?.isStreamed(step.start) === isStreamed && !kind.conflict?.(step.start, start);
+
+    // Where fields are ignored, a later exact match must not win over an earlier one that is as good.
+    const ignoresFields = this.#ignoreFields.length > 0;
+    for (const step of ignoresFields ? [] : steps) {
+      if (!this.#hasSameContent(query, step) || !isCompatible(step)) continue;
+      this.#equalTo.set(query.number, step.start.n);
+      return step;
+    }
+
+    let meaning: string | undefined;
+    let compared = 0;
+    for (const step of steps) {
+      if (++compared > MAX_COMPARED_BY_MEANING && !ignoresFields) break;
+      const recorded = this.#stored(step);
+      meaning ??= canonicalJson(this.#meaning(kind, query));
+      if (canonicalJson(this.#meaning(kind, recorded)) !== meaning || !isCompatible(step)) continue;
+      if (ignoresFields || haveSameLongNumbers(kind.content(recorded), content)) return step;
+    }
+    return undefined;
+  }
+
+  #hasSameContent(query: Query, step: RecordedStep): boolean {
+    const [recorded, actual] = [bodyOf(step.start), bodyOf(query.start)];
+    if ((textLength(recorded) ?? query.content.length) !== query.content.length) return false;
+    // Fast path: the same delta on the same base gives the same text, so the history need not be rebuilt.
+    if (recorded && actual && "delta" in recorded && "delta" in actual) {
+      const hasSameBase = this.#equalTo.get(actual.base) === recorded.base;
+      if (hasSameBase && JSON.stringify(actual.delta) === JSON.stringify(recorded.delta)) return true;
+    }
+    return step.kind.content(this.#stored(step)) === query.content;
+  }
+
+  #nearest(query: Query, candidates: readonly RecordedStep[]): RecordedStep | undefined {
     let best = candidates[0];
     let bestShared = -1;
-    for (const step of candidates.filter((candidate) => describeStep(candidate) === asked.target)) {
-      const { prefix, suffix } = commonEnds(this.#contentOf(step), asked.content);
+    for (const step of candidates.filter(({ kind, start }) => keyOf(kind, start) === query.key)) {
+      const { prefix, suffix } = commonEnds(step.kind.content(this.#stored(step)), query.content);
       if (prefix + suffix > bestShared) [best, bestShared] = [step, prefix + suffix];
     }
     return best;
   }
 
-  recorded(step: RecordedStep): Asked {
-    return { target: describeStep(step), content: this.#contentOf(step) };
+  #stored({ start }: RecordedStep): StoredCall {
+    return { start, text: bodyOf(start) && this.#tape.tape.requestText(start.n) };
   }
 
-  /** The content as a value, less all that matching leaves out. Text that is not JSON stays text. */
-  meaning({ target, content }: Asked): Json {
-    const text = comparablePlaceholders(content);
-    const value = tryParseJson(text);
-    if (value === undefined) return text;
-    if (/^(tool|effect) /.test(target)) return withoutStacks(value);
-    return withoutFields(value, this.#ignored);
-  }
-
-  #find(asked: Asked, steps: Set<RecordedStep>): RecordedStep | undefined {
-    // Where fields are ignored, an exact match further on must not overtake an earlier one that is as good.
-    if (this.#ignored.length === 0) {
-      for (const step of steps) {
-        const mayMatch = (textLength(step) ?? asked.content.length) === asked.content.length;
-        if (!mayMatch || !(this.#isSameDelta(asked, step) || this.#contentOf(step) === asked.content))
-          continue;
-        if (asked.request) this.#equalTo.set(asked.request.number, step.start.n);
-        return step;
-      }
-    }
-    const meaning = steps.size > 0 ? canonicalJson(this.meaning(asked)) : "";
-    let compared = 0;
-    for (const step of steps) {
-      if (++compared > CLOSE_COMPARISONS && this.#ignored.length === 0) break;
-      const recorded = this.recorded(step);
-      const isSame = canonicalJson(this.meaning(recorded)) === meaning;
-      if (isSame && (this.#ignored.length > 0 || haveSameLongNumbers(recorded.content, asked.content)))
-        return step;
-    }
-    return undefined;
-  }
-
-  /** The same change to the same text gives the same text, which spares rebuilding the whole history. */
-  #isSameDelta({ request }: Asked, { start }: RecordedStep): boolean {
-    const recorded = "body" in start ? start.body : undefined;
-    if (!request || !("delta" in request.body) || !recorded || !("delta" in recorded)) return false;
-    const hasSameBase = this.#equalTo.get(request.body.base) === recorded.base;
-    return hasSameBase && JSON.stringify(request.body.delta) === JSON.stringify(recorded.delta);
-  }
-
-  #contentOf({ start }: RecordedStep): string {
-    if ("args" in start) return JSON.stringify(start.args);
-    if (start.body && "base64" in start.body) return start.body.base64;
-    return this.#script.tape.requestText(start.n) ?? "";
+  #meaning(kind: StepKind, stored: StoredCall): Json {
+    return kind.meaning(stored, this.#ignoreFields);
   }
 }
 
-function keyOf(within: RecordedStep | undefined, target: string): string {
-  return `${within?.start.n ?? 0} ${target}`;
+export function keyOf(kind: StepKind, start: StartFields): string {
+  return kind.key?.(start) ?? kind.describe(start);
 }
 
-function textLength({ start }: RecordedStep): number | undefined {
-  const body = "body" in start ? start.body : undefined;
+function scopedKey(tool: RecordedStep | undefined, key: string): string {
+  return `${tool?.start.n ?? 0} ${key}`;
+}
+
+function bodyOf(start: StartFields): StoredBody | undefined {
+  return "body" in start ? start.body : undefined;
+}
+
+function textLength(body: StoredBody | undefined): number | undefined {
   if (!body || "base64" in body) return undefined;
   return "text" in body ? body.text.length : body.delta.reduce((sum, op) => sum + opLength(op), 0);
 }
 
 /** Parsing rounds integers beyond 2^53, which would make two different ids equal. */
-function haveSameLongNumbers(a: string, b: string): boolean {
+export function haveSameLongNumbers(a: string, b: string): boolean {
   const longNumbers = (text: string) =>
-    String(
-      text
-        .match(/[:,[]\s*-?\d{16,}/g)
-        ?.map((n) => n.slice(1).trim())
-        .sort(),
-    );
-  return longNumbers(a) === longNumbers(b);
-}
-
-/** An error among a tool's arguments has line numbers in it, which any edit changes. */
-function withoutStacks(value: Encoded): Json {
-  if (Array.isArray(value)) return value.map(withoutStacks);
-  if (!isRecord(value)) return value;
-  const entries = Object.entries(value).filter(([key]) => key !== "stack" || tagOf(value) !== "error");
-  return Object.fromEntries(entries.map(([key, field]) => [key, withoutStacks(field)]));
+    (text.match(/[:,[]\s*-?\d{16,}/g) ?? []).map((match) => match.slice(1).trim()).sort();
+  return longNumbers(a).join() === longNumbers(b).join();
 }

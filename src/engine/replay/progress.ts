@@ -1,53 +1,82 @@
-import type { Step } from "../step.ts";
-import type { Route } from "./route.ts";
-import type { RecordedStep, Script } from "./script.ts";
-import type { Serving } from "./serving.ts";
+import type { Step } from "../run.ts";
+import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
+import type { Cut, Mode } from "./modes.ts";
 
-/** How many of the steps to come are considered when saying which one a call should have been. */
-const NEAR_STEPS = 16;
+/** How many of the coming steps are considered when saying which one a call should have been. */
+const MAX_EXPECTED = 16;
 
-/** How far a program has come through a script. */
+/** How far a program has come through a tape. */
 export class Progress {
-  readonly script: Script;
-  readonly route: Route;
+  readonly tape: LoadedTape;
+  readonly mode: Mode;
+  /** Starts as the mode's. A fork at divergence moves it. */
+  readonly cut: Cut;
   /** Recorded steps that the program has asked for. */
   readonly claims = new Map<RecordedStep, Step>();
-  readonly servings = new Map<RecordedStep, Serving>();
   /** Tools that run again, so that the steps inside them are asked for one by one. */
   readonly entered = new Set<RecordedStep>();
   isLive = false;
 
-  constructor(script: Script, route: Route) {
-    this.script = script;
-    this.route = route;
+  readonly #recorded = new WeakMap<Step, RecordedStep>();
+
+  constructor(tape: LoadedTape, mode: Mode) {
+    this.tape = tape;
+    this.mode = mode;
+    this.cut = { ...mode.cut };
   }
 
-  isBeforeHorizon(step: RecordedStep): boolean {
-    return step.position < this.route.horizon;
+  claim(recorded: RecordedStep, step: Step): void {
+    this.claims.set(recorded, step);
+    this.#recorded.set(step, recorded);
   }
 
-  /** Whether the code inside `tool` runs. The top level always does. */
+  /** The recorded step that `step` was matched with. */
+  recordedOf(step: Step | undefined): RecordedStep | undefined {
+    return step && this.#recorded.get(step);
+  }
+
+  isBeforeCut(step: RecordedStep): boolean {
+    return step.position < this.cut.position;
+  }
+
+  /** Whether the code inside `tool` runs. Code outside all tools always does. */
   isRunning(tool: RecordedStep | undefined): boolean {
     return !tool || this.entered.has(tool);
   }
 
-  /** The serving of this step, or of the tool that it is skipped with. */
-  servingOver(step: RecordedStep | undefined): Serving | undefined {
-    return step && (this.servings.get(step) ?? this.servingOver(step.parent));
-  }
-
-  /** The next steps before the horizon that the program has yet to ask for. */
+  /** The next steps before the cut that the program has yet to ask for. */
   stillExpected(): RecordedStep[] {
     const expected: RecordedStep[] = [];
-    for (const step of this.script.steps.values()) {
-      if (!this.isBeforeHorizon(step) || expected.length >= NEAR_STEPS) break;
+    for (const step of this.tape.steps.values()) {
+      if (!this.isBeforeCut(step) || expected.length >= MAX_EXPECTED) break;
       if (this.isRunning(step.parent) && !this.claims.has(step)) expected.push(step);
     }
     return expected;
   }
 
-  /** The number that the first step which is not served gets, if the run leaves the tape here. */
+  /** The steps that the program could have asked for just now, in `tool`. */
+  candidates(tool: Step | undefined): RecordedStep[] {
+    const parent = this.recordedOf(tool);
+    const pool = this.mode.isOrdered ? this.stillExpected() : [...this.tape.steps.values()];
+    const siblings = pool.filter((step) => step.parent === parent);
+    // A step that began after the first of these had a result could not have come yet.
+    const firstResult = this.mode.isOrdered ? siblings[0]?.firstResult : undefined;
+    return siblings.filter(({ position }) => !firstResult || position < firstResult.position);
+  }
+
+  /** Whether a call that matches nothing is simply new work after the cut. */
+  isAtCut(): boolean {
+    return this.mode.mayGoLive && (this.isLive || this.stillExpected().length === 0);
+  }
+
+  /** The number that the first step which is not served gets, if the run leaves the tape now. */
   firstUnserved(): number {
-    return this.route.cutAt ?? this.stillExpected()[0]?.start.n ?? this.script.steps.size + 1;
+    return this.cut.step ?? this.stillExpected()[0]?.start.n ?? this.tape.steps.size + 1;
+  }
+
+  /** Moves the cut to the first step that the program has not asked for. */
+  cutHere(): void {
+    this.cut.step = this.firstUnserved();
+    this.cut.position = this.stillExpected()[0]?.position ?? this.cut.position;
   }
 }

@@ -1,45 +1,34 @@
-import type { RecordedStep } from "./script.ts";
+import type { TimerSource } from "../boundary.ts";
+import type { RecordedStep } from "./loaded-tape.ts";
+import { keyOf } from "./matcher.ts";
 
-/** Back-off has jitter, so a timer may be this many times the wait that was recorded and still be that wait. */
+/** Back-off has jitter, so a timer may be this many times as long as the recorded wait. */
 const JITTER = 3;
 
 /**
- * Skips an SDK's wait before a retry. Its timers are not ours to order, so one is fired early only if it was
- * set just after a failure, and the recording shows the same address asked again after about that long.
+ * Skips a library's wait before a retry. Its timers are not recorded, so one is fired early only if it was set
+ * just after a failure, and the recording shows the same request again after about that long.
  */
 export class RetryWaits {
-  #failure: { step: RecordedStep; t: number } | undefined;
-  #timers: { url: string; failedAt: number; ms: number; fire(): void }[] = [];
+  #failure: { key: string; t: number } | undefined;
+  #timers: { key: string; failedAt: number; ms: number; source: TimerSource }[] = [];
 
-  readonly #skips: boolean;
-
-  constructor({ skips }: { skips: boolean }) {
-    this.#skips = skips;
+  /** Called with each result that is served: its step if that has failed, else `undefined`. */
+  serving(failed: RecordedStep | undefined, t: number): void {
+    this.#failure = failed?.kind.isSafeToRetry ? { key: keyOf(failed.kind, failed.start), t } : undefined;
   }
 
-  /** Whether a timer that is set now may be such a wait. */
-  get isDue(): boolean {
-    return this.#skips && this.#failure !== undefined;
-  }
-
-  /** Called with each result that is handed over: the step if it has failed, else `undefined`. */
-  delivering(failed: RecordedStep | undefined, t: number): void {
-    this.#failure = failed && { step: failed, t };
-  }
-
-  offer(ms: number, fire: () => void): void {
-    const start = this.#failure?.step.start;
-    if (this.#failure && start?.kind === "http")
-      this.#timers.push({ url: start.url, failedAt: this.#failure.t, ms, fire });
+  add(source: TimerSource): void {
+    if (!this.#failure || source.ms === undefined) return;
+    this.#timers.push({ key: this.#failure.key, failedAt: this.#failure.t, ms: source.ms, source });
   }
 
   /** The recording goes on with `retry`, which the program has not asked for yet. */
-  hurry({ start }: RecordedStep): void {
-    if (start.kind !== "http") return;
+  skipBefore({ kind, start }: RecordedStep): void {
     const due = this.#timers.filter(
-      ({ url, failedAt, ms }) => url === start.url && ms <= JITTER * (start.t - failedAt),
+      ({ key, failedAt, ms }) => key === keyOf(kind, start) && ms <= JITTER * (start.t - failedAt),
     );
     this.#timers = this.#timers.filter((timer) => !due.includes(timer));
-    for (const { fire } of due) fire();
+    for (const { source } of due) if (source.isPending()) source.fireEarly(true);
   }
 }

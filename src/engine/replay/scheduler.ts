@@ -1,190 +1,160 @@
-import { monotonicNow, realClearTimeout, realSetImmediate, realSetTimeout } from "../../node/platform.ts";
-import { unobserved } from "../../node/scope.ts";
+import type { Clock } from "../clock.ts";
 
-/** One recorded event, waiting for its turn. */
-export interface Cue {
-  /** When it was recorded. */
+/** What replay does for one recorded event. */
+export interface Action {
+  /** When the event was recorded. */
   t: number;
   /** Something that the program has to do first. */
   wait?: Wait;
-  fire?(): void;
-  /** Firing runs program code, so nothing else may fire in the same turn of the event loop. */
+  run?(): void;
+  /** `run` executes code of the program, so no other action may run in the same turn of the event loop. */
   wakesProgram?: boolean;
 }
 
 export interface Wait {
   isOver(): boolean;
-  /** `brief`: an edit may have removed it, and it only refines the order. `long`: the run depends on it. */
-  patience: "brief" | "long";
+  /** `short`: it only refines the order, and an edit may have removed it. `long`: the run depends on it. */
+  timeout: "short" | "long";
   /** The recorded program had a request in flight here, which kept its process alive. */
   keepsAlive: boolean;
-  /** Called as the wait begins. */
-  onBlocked?(): void;
-  /** The program has gone quiet without doing it. Unless this returns `"keep waiting"`, the cue is dropped. */
+  onStart?(): void;
+  /** The program went idle without doing it. The action is dropped, unless this returns `"keep waiting"`. */
   onTimeout?(state: { isExiting: boolean }): unknown;
 }
 
-export interface SchedulerOptions {
-  realtime: boolean;
-  hasBusyChildren(): boolean;
+export interface ActionSource {
+  next(): Action | undefined;
+  /** Called whenever `next` has run out. */
+  drained(): void;
 }
 
-/** Allowances in milliseconds that the event loop spends idle, so that a slow machine does not use them up. */
-const BRIEF_MS = 250;
-const BRIEF_GAP_CAP_MS = 2000;
-const LONG_MS = 5000;
-const LONG_GAP_CAP_MS = 15_000;
-const FLOWING_MS = 100;
-/** A process that uses this much CPU between two checks is still at work, and gets this much longer at most. */
+/** Timeouts count only the milliseconds that the event loop is idle, so that a slow machine does not use them up. */
+const TIMEOUTS = {
+  /** `gap` is the recorded time since the last action, and `t` the recorded time since the start. */
+  short: (gap: number) => 250 + 2 * Math.min(gap, 2000),
+  long: (gap: number, t: number) => 5000 + Math.max(2 * gap, Math.min(t, 15_000)),
+};
+/** For this long after a wait starts, the program is assumed to be reacting to the last result. */
+const REACTION_MS = 100;
+/** A process that uses `BUSY_CPU_MS` between two checks is still at work, and gets up to `MAX_BUSY_MS` more. */
 const CHECK_MS = 1000;
-const WORKING_CPU_MS = 15;
-const WORKING_CAP_MS = 45_000;
+const BUSY_CPU_MS = 15;
+const MAX_BUSY_MS = 45_000;
+/** A program that polls without pause never idles. It times out after this much CPU beyond its timeout. */
+const SPINNING_CPU_MS = 5000;
 
-/** One listener serves every replay in the process, however many run at once. */
-const running = new Set<() => void>();
-
-function tellAll(): void {
-  for (const onEventLoopEmpty of running) onEventLoopEmpty();
-}
-
-/** Releases cues in recorded order, each result in a turn of the event loop of its own. */
+/** Runs actions in order, and waits for the program where one says so. */
 export class Scheduler {
-  readonly #next: () => Cue | undefined;
-  readonly #onDrained: () => void;
-  readonly #hasBusyChildren: () => boolean;
+  readonly #source: ActionSource;
+  readonly #clock: Clock;
+  /** Set where recorded latency is kept: the clock's time at the start. */
   readonly #realtimeFrom: number | undefined;
-  #current: Cue | undefined;
-  /** The cue that was waiting when the event loop last ran empty. */
-  #emptiedAt: Cue | undefined;
+  readonly #unsubscribe: () => void;
+  #current: Action | undefined;
+  /** The action that was waiting when the event loop last ran empty. */
+  #emptiedAt: Action | undefined;
   #previousT = 0;
   #isScheduled = false;
   #isStopped = false;
-  #timer: NodeJS.Timeout | undefined;
-  #idleAtProgress = 0;
+  #cancelCheck: (() => void) | undefined;
+  #idleAtWait = 0;
 
-  constructor(
-    next: () => Cue | undefined,
-    onDrained: () => void,
-    { realtime, hasBusyChildren }: SchedulerOptions,
-  ) {
-    this.#hasBusyChildren = hasBusyChildren;
-    this.#next = next;
-    this.#onDrained = onDrained;
-    this.#realtimeFrom = realtime ? monotonicNow() : undefined;
-    if (running.size === 0) process.on("beforeExit", tellAll);
-    running.add(this.#onEventLoopEmpty);
+  constructor(source: ActionSource, clock: Clock, { realtime = false } = {}) {
+    this.#source = source;
+    this.#clock = clock;
+    this.#realtimeFrom = realtime ? clock.now() : undefined;
+    this.#unsubscribe = clock.onLoopEmpty((mayResume) => this.#onLoopEmpty(mayResume));
   }
 
-  /** Whether results are coming without pause, so that a timer which never fired in the recording should wait. */
-  get isFlowing(): boolean {
-    return (
-      this.#isScheduled || (this.#current !== undefined && idleTime() - this.#idleAtProgress < FLOWING_MS)
-    );
+  /** Whether results are still coming without a pause. */
+  get isBusy(): boolean {
+    if (this.#isScheduled) return true;
+    return this.#current !== undefined && this.#clock.idleMs() - this.#idleAtWait < REACTION_MS;
   }
 
-  /** The program did something that a cue may be waiting for. */
-  poke(): void {
+  /** Looks again in the next turn, because the program did something that an action may be waiting for. */
+  notify(): void {
     if (this.#isScheduled || this.#isStopped) return;
     this.#isScheduled = true;
-    realSetImmediate(() => this.#advance());
-  }
-
-  /** Looks again at the current cue's event, after the route has changed. */
-  dropCurrent(): void {
-    this.#current = undefined;
-    this.#clearTimer();
-    this.poke();
+    this.#clock.nextTurn(() => this.#advance());
   }
 
   stop(): void {
     this.#isStopped = true;
-    this.#clearTimer();
-    running.delete(this.#onEventLoopEmpty);
-    if (running.size === 0) process.off("beforeExit", tellAll);
+    this.#stopWaiting();
+    this.#unsubscribe();
   }
 
   #advance(): void {
     this.#isScheduled = false;
     while (!this.#isStopped) {
-      this.#current ??= this.#next();
-      const cue = this.#current;
-      if (!cue) return this.#onDrained();
-      if (cue.wait && !cue.wait.isOver()) return this.#await(cue, cue.wait);
-      this.#clearTimer();
-      if (this.#isEarly(cue)) return;
+      this.#current ??= this.#source.next();
+      const action = this.#current;
+      if (!action) return this.#source.drained();
+      if (action.wait && !action.wait.isOver()) return this.#startWaiting(action.t, action.wait);
+      this.#stopWaiting();
+      if (this.#delaysForRealtime(action)) return;
 
       this.#current = undefined;
-      this.#previousT = Math.max(this.#previousT, cue.t);
-      if (cue.wakesProgram) this.poke();
-      cue.fire?.();
-      if (cue.wakesProgram) return;
+      this.#previousT = Math.max(this.#previousT, action.t);
+      if (action.wakesProgram) this.notify();
+      action.run?.();
+      if (action.wakesProgram) return;
     }
   }
 
-  #isEarly(cue: Cue): boolean {
-    const early = this.#realtimeFrom === undefined ? 0 : this.#realtimeFrom + cue.t - monotonicNow();
-    if (early <= 0 || !cue.wakesProgram) return false;
+  #delaysForRealtime({ t, wakesProgram }: Action): boolean {
+    const early = this.#realtimeFrom === undefined ? 0 : this.#realtimeFrom + t - this.#clock.now();
+    if (early <= 0 || !wakesProgram) return false;
     this.#isScheduled = true;
-    realSetTimeout(() => this.#advance(), early);
+    this.#clock.after(early, () => this.#advance(), { keepsAlive: true });
     return true;
   }
 
-  #await(cue: Cue, wait: Wait): void {
-    if (this.#timer) return;
-    const gap = Math.max(0, cue.t - this.#previousT);
-    const allowance =
-      wait.patience === "brief"
-        ? BRIEF_MS + 2 * Math.min(gap, BRIEF_GAP_CAP_MS)
-        : LONG_MS + Math.max(2 * gap, Math.min(cue.t, LONG_GAP_CAP_MS));
-    this.#idleAtProgress = idleTime();
-
-    const cpuAtStart = cpuTime();
-    let cpuBefore = cpuAtStart;
+  #startWaiting(t: number, wait: Wait): void {
+    if (this.#cancelCheck) return;
+    const clock = this.#clock;
+    const timeout = TIMEOUTS[wait.timeout](Math.max(0, t - this.#previousT), t);
+    const cpuAtStart = clock.cpuMs();
+    let cpuAtCheck = cpuAtStart;
+    this.#idleAtWait = clock.idleMs();
 
     const check = () => {
-      const left = allowance - (idleTime() - this.#idleAtProgress);
-      // This loop also idles while a child works, or another thread loads modules for it, however slowly.
-      const isBusy = this.#hasBusyChildren() || cpuTime() - cpuBefore > WORKING_CPU_MS;
-      const isWorking = isBusy && wait.patience === "long" && left > -WORKING_CAP_MS;
-      cpuBefore = cpuTime();
-      // A loop that polls without pause never idles.
-      const isSpinning = left > allowance / 2 && cpuBefore - cpuAtStart > LONG_MS + allowance;
-      if (wait.isOver() || isSpinning || (left <= 0 && !isWorking)) return this.#giveUp(wait);
-      this.#timer = unobserved(() => realSetTimeout(check, left > 0 ? Math.min(left, CHECK_MS) : CHECK_MS));
-      if (!wait.keepsAlive) this.#timer.unref();
+      const left = timeout - (clock.idleMs() - this.#idleAtWait);
+      const cpu = clock.cpuMs();
+      // This loop also idles while a child works, or while another thread loads modules for it.
+      const isWorking = clock.hasRunningChildren() || cpu - cpuAtCheck > BUSY_CPU_MS;
+      const isExtended = isWorking && wait.timeout === "long" && left > -MAX_BUSY_MS;
+      const isSpinning = left > timeout / 2 && cpu - cpuAtStart > timeout + SPINNING_CPU_MS;
+      cpuAtCheck = cpu;
+      if (wait.isOver() || isSpinning || (left <= 0 && !isExtended)) return this.#timeOut(wait);
+      this.#cancelCheck = clock.after(left > 0 ? Math.min(left, CHECK_MS) : CHECK_MS, check, wait);
     };
     check();
-    wait.onBlocked?.();
+    wait.onStart?.();
   }
 
-  #giveUp(wait: Wait, { isExiting = false } = {}): void {
-    this.#clearTimer();
-    if (wait.isOver()) this.poke();
-    else if (wait.onTimeout?.({ isExiting }) !== "keep waiting") this.dropCurrent();
+  #timeOut(wait: Wait, { isExiting = false } = {}): void {
+    this.#stopWaiting();
+    if (!wait.isOver()) {
+      if (wait.onTimeout?.({ isExiting }) === "keep waiting") return;
+      this.#current = undefined;
+    }
+    this.notify();
   }
 
-  readonly #onEventLoopEmpty = (): void => {
-    const cue = this.#current;
-    if (!cue?.wait) return;
-    const { wait } = cue;
-    const isLastChance = this.#emptiedAt === cue || process.listenerCount("beforeExit") === 1;
-    this.#emptiedAt = cue;
-    // The program's own handler may yet do what is waited for, so the loop gets to empty once more.
-    if (isLastChance) this.#giveUp(wait, { isExiting: true });
-    else realSetImmediate(() => {});
-  };
-
-  #clearTimer(): void {
-    realClearTimeout(this.#timer);
-    this.#timer = undefined;
+  #onLoopEmpty(mayResume: boolean): void {
+    const action = this.#current;
+    if (!action?.wait) return;
+    const isLastChance = !mayResume || this.#emptiedAt === action;
+    this.#emptiedAt = action;
+    // The program's own listener may yet do what is waited for, so the loop is made to empty once more.
+    if (isLastChance) this.#timeOut(action.wait, { isExiting: true });
+    else this.#clock.nextTurn(() => {});
   }
-}
 
-function idleTime(): number {
-  return process.getBuiltinModule("node:perf_hooks").performance.eventLoopUtilization().idle;
-}
-
-function cpuTime(): number {
-  const { user, system } = process.cpuUsage();
-  return (user + system) / 1000;
+  #stopWaiting(): void {
+    this.#cancelCheck?.();
+    this.#cancelCheck = undefined;
+  }
 }

@@ -1,12 +1,12 @@
 import crypto from "node:crypto";
-import { wrapMethod } from "../platform.ts";
-import { currentScope } from "../scope.ts";
-import { callSite, type Reach } from "./call-site.ts";
+import { callSite, type Reach } from "../call-site.ts";
+import { onFirstUse, wrapMethod } from "../platform.ts";
+import { currentEngine } from "../scope.ts";
 
 type Wrapper = (...args: never[]) => unknown;
 
-/** Puts the clock and every source of randomness, where application code reads them, through the gate. */
-export function wrapClockAndRandomness(): void {
+/** Records and replays the clock and every source of randomness, where application code reads them. */
+export function install(): void {
   wrapDate();
   wrapSource(performance, "now", "performance.now", "clock");
   wrapSource(process.hrtime, "bigint", "hrtime.bigint", "clock");
@@ -17,16 +17,28 @@ export function wrapClockAndRandomness(): void {
   for (const name of ["randomUUID", "randomBytes", "randomInt"] as const)
     wrapSource(crypto, name, name, "random");
   wrapFiller(crypto, "randomFillSync");
-  onceWebCryptoIsUsed((webCrypto) => {
-    wrapSource(webCrypto, "randomUUID", "randomUUID", "random");
-    wrapFiller(webCrypto, "getRandomValues");
-  });
+  // Node loads Web Crypto on first use, which takes milliseconds that most programs need not spend.
+  onFirstUse(globalThis, "crypto", wrapWebCrypto);
+  onFirstUse(crypto, "webcrypto", wrapWebCrypto);
+}
+
+let isWebCryptoWrapped = false;
+
+function wrapWebCrypto(webCrypto: object): void {
+  if (isWebCryptoWrapped) return;
+  isWebCryptoWrapped = true;
+  const prototype: typeof crypto.webcrypto = Object.getPrototypeOf(webCrypto);
+  wrapSource(prototype, "randomUUID", "randomUUID", "random");
+  wrapFiller(prototype, "getRandomValues");
 }
 
 function observed<Value>(api: string, reach: Reach, wrapper: Wrapper, produce: () => Value): Value {
-  const scope = currentScope();
-  const site = scope && scope.tool?.takesNotes !== false ? callSite(wrapper, reach) : undefined;
-  return scope && site !== undefined ? scope.session.read(scope, `${api} ${site}`, produce) : produce();
+  const engine = currentEngine();
+  if (!engine) return produce();
+  return engine.read(() => {
+    const site = callSite(wrapper, reach);
+    return site === undefined ? undefined : `${api} ${site}`;
+  }, produce);
 }
 
 function wrapSource<Owner extends object>(owner: Owner, key: keyof Owner, api: string, reach: Reach): void {
@@ -75,31 +87,4 @@ function wrapDate(): void {
   }
   globalThis.Date = new Proxy(RealDate, { construct, apply } as ProxyHandler<DateConstructor>);
   RealDate.prototype.constructor = Date;
-}
-
-/** Node loads Web Crypto on first use, which takes milliseconds that most programs need not spend. */
-function onceWebCryptoIsUsed(patch: (prototype: typeof crypto.webcrypto) => void): void {
-  let isPatched = false;
-  const lazyProperties = [
-    [globalThis, "crypto"],
-    [crypto, "webcrypto"],
-  ] as const;
-  for (const [owner, name] of lazyProperties) {
-    const descriptor = Object.getOwnPropertyDescriptor(owner, name);
-    const load = descriptor?.get;
-    if (!load || !descriptor.configurable) {
-      if (!isPatched) patch(Object.getPrototypeOf(crypto.webcrypto));
-      isPatched = true;
-      return;
-    }
-    Object.defineProperty(owner, name, {
-      ...descriptor,
-      get(this: unknown): unknown {
-        const webCrypto: unknown = load.call(this);
-        if (!isPatched) patch(Object.getPrototypeOf(webCrypto));
-        isPatched = true;
-        return webCrypto;
-      },
-    });
-  }
 }

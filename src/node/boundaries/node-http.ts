@@ -1,19 +1,23 @@
-import type { Agent, ClientRequest, IncomingMessage, RequestOptions } from "node:http";
-import net from "node:net";
+import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
+import { Readable } from "node:stream";
 import { isRecord } from "../../base/json.ts";
-import type { HeaderList } from "../../tape/events.ts";
-import { wrapMethod } from "../platform.ts";
-import { currentScope, type Scope } from "../scope.ts";
+import type { Ending, Engine } from "../../engine/boundary.ts";
+import { type HeaderList, headerOf } from "../../tape/events.ts";
 import {
-  crossRawHttp,
-  grouped,
-  hasBody,
-  pairsOf,
-  type RawRequest,
-  type RawResponse,
-  type Send,
-  without,
-} from "./raw-http.ts";
+  type Head,
+  type HttpClient,
+  type LiveRequest,
+  type ProgramSocket,
+  relayBody,
+  STREAMED,
+  type Upstream,
+} from "../http/client.ts";
+import { DetachedSocket } from "../http/detached-socket.ts";
+import { HttpExchange } from "../http/exchange.ts";
+import { grouped, listHeaders, pairsOf, without } from "../http/headers.ts";
+import { capturesWebSocket, WebSocketExchange } from "../http/websocket.ts";
+import { wrapMethod } from "../platform.ts";
+import { currentEngine } from "../scope.ts";
 
 // An `import` reads every export, and from Node 22 on one of them loads the whole of `fetch`.
 const http = process.getBuiltinModule("node:http");
@@ -21,24 +25,20 @@ const http = process.getBuiltinModule("node:http");
 const HEAD_END = "\r\n\r\n";
 
 /**
- * Puts `node:http` and `node:https` through the gate, at the moment when a request asks its agent for a socket.
- * The program keeps Node's own request and response objects, and the real request goes out through the
- * program's own agent, with its pool, proxy and certificates.
+ * Intercepts `node:http` and `node:https` where a request asks its agent for a socket. The program keeps Node's
+ * own request and response objects. The real request goes through its own agent, pool, proxy and certificates.
  */
-export function wrapNodeHttp(): void {
+export function install(): void {
   wrapAgent(http.Agent.prototype);
 
-  // Some agents, such as the one that axios uses behind a proxy, do not extend Node's. A request names its own.
+  // Each request assigns its agent. Some agents, such as a proxy's, do not extend Node's, and `ws` uses none.
   const wrapped = new WeakSet<object>();
   Object.defineProperty(http.ClientRequest.prototype, "agent", {
     configurable: true,
     set(this: ClientRequest, agent: unknown) {
-      Object.defineProperty(this, "agent", {
-        value: agent,
-        enumerable: true,
-        writable: true,
-        configurable: true,
-      });
+      const engine = agent === undefined ? currentEngine() : undefined;
+      const value = engine ? agentForOwnConnection(engine) : agent;
+      Object.defineProperty(this, "agent", { value, enumerable: true, writable: true, configurable: true });
       const isForeign =
         isRecord(agent) && typeof agent.addRequest === "function" && !(agent instanceof http.Agent);
       if (!isForeign || wrapped.has(agent) || !Object.isExtensible(agent)) return;
@@ -50,159 +50,206 @@ export function wrapNodeHttp(): void {
 
 function wrapAgent(agent: object): void {
   wrapMethod(agent as { addRequest: unknown }, "addRequest", (addRequest) => {
-    return function (this: Agent, request: ClientRequest, options: RequestOptions, ...rest: unknown[]) {
-      const scope = currentScope();
-      // What takes a connection over is no exchange. The socket guard names it, and blocks it on replay.
-      const isExchange = request.method !== "CONNECT" && !request.hasHeader("upgrade");
-      if (!scope || !isExchange) return addRequest.call(this, request, options, ...rest);
-      return intercept(scope, request, { ...options, agent: this });
+    return function (
+      this: RequestOptions["agent"],
+      request: ClientRequest,
+      options: RequestOptions,
+      ...rest: unknown[]
+    ) {
+      const engine = currentEngine();
+      if (!engine || !isCaptured(engine, request)) return addRequest.call(this, request, options, ...rest);
+      return new NodeClient(request, { ...options, agent: this }).intercept(engine);
     };
   });
 }
 
-/** Collects what a request writes, and plays it a response. It is connected to nothing. */
-class GateSocket extends net.Socket {
-  readonly written: Buffer[] = [];
-  #onRead: (() => void) | undefined;
-
-  override _write(chunk: Buffer | string, encoding: BufferEncoding, done: () => void): void {
-    this.written.push(typeof chunk === "string" ? Buffer.from(chunk, encoding) : Buffer.from(chunk));
-    done();
-  }
-
-  override _writev(chunks: { chunk: Buffer | string; encoding: BufferEncoding }[], done: () => void): void {
-    for (const { chunk, encoding } of chunks) this._write(chunk, encoding, () => {});
-    done();
-  }
-
-  override _read(): void {
-    this.#onRead?.();
-  }
-
-  /** Resolves when the reader has room for more. */
-  async play(bytes: Uint8Array | string): Promise<void> {
-    if (this.timeout) this.setTimeout(this.timeout);
-    if (this.push(bytes, "latin1")) return;
-    await new Promise<void>((resolve) => {
-      this.#onRead = resolve;
-    });
-  }
+/** A request with `createConnection` has no agent, so it is given one that intercepts it. */
+function agentForOwnConnection(engine: Engine): object {
+  return {
+    addRequest(request: ClientRequest, options: RequestOptions): void {
+      if (isCaptured(engine, request)) return new NodeClient(request, options).intercept(engine);
+      const connecting = new http.Agent();
+      Object.assign(connecting, { createConnection: options.createConnection });
+      Reflect.apply(Reflect.get(connecting, "addRequest"), connecting, [request, options]);
+    },
+  };
 }
 
-function intercept(scope: Scope, request: ClientRequest, options: RequestOptions): void {
-  const socket = new GateSocket();
-  if (request.protocol === "https:") Object.assign(socket, { encrypted: true, authorized: true });
-  const timeout = options.timeout ?? (options.agent as { options?: RequestOptions }).options?.timeout;
-  if (timeout) socket.setTimeout(timeout);
+/** A tunnel or another protocol is no exchange. The socket boundary names it, and blocks it on replay. */
+function isCaptured(engine: Engine, request: ClientRequest): boolean {
+  const upgrade = request.getHeader("upgrade");
+  if (upgrade === undefined) return request.method !== "CONNECT";
+  return String(upgrade).toLowerCase() === "websocket" && capturesWebSocket(engine, request.path);
+}
 
-  const abort = new AbortController();
-  socket.once("close", () => abort.abort());
-  request.once("socket", () => {
-    const isWaiting = String(request.getHeader("expect")).toLowerCase() === "100-continue";
-    if (isWaiting) void socket.play(`HTTP/1.1 100 Continue${HEAD_END}`);
-  });
+/** Takes a request's body from its `write` and `end`, and feeds the response to Node's parser. */
+class NodeClient implements HttpClient {
+  readonly #request: ClientRequest;
+  readonly #options: RequestOptions;
+  readonly #socket: DetachedSocket;
+  #exchange: HttpExchange | WebSocketExchange | undefined;
+  #url = "";
+  #head: Head | undefined;
+  #trailers: HeaderList = [];
+  #live: IncomingMessage | undefined;
 
-  request.once("finish", async () => {
-    if (socket.destroyed) return;
-    const raw = { ...parse(Buffer.concat(socket.written.splice(0))), signal: abort.signal };
-    try {
-      const outgoing = { ...raw, method: request.method, url: urlOf(request, raw.headers) };
-      const response = await crossRawHttp(
-        scope,
-        outgoing,
-        sendWith({ ...options, timeout: socket.timeout }, request, outgoing.url),
-      );
-      await respond(request, socket, response);
-    } catch (error) {
-      socket.destroy(error as Error);
+  constructor(request: ClientRequest, options: RequestOptions) {
+    this.#request = request;
+    this.#options = options;
+    this.#socket = new DetachedSocket({ isEncrypted: request.protocol === "https:" });
+  }
+
+  intercept(engine: Engine): void {
+    const [request, socket] = [this.#request, this.#socket];
+    const timeout =
+      this.#options.timeout ?? (this.#options.agent as { options?: RequestOptions })?.options?.timeout;
+    if (timeout) socket.setTimeout(timeout);
+    socket.once("close", () => this.#exchange?.cancel());
+    socket.drained = () => (this.#exchange instanceof HttpExchange ? this.#exchange.drained() : undefined);
+
+    for (const name of ["write", "end", "flushHeaders"] as const) {
+      wrapMethod(request, name, (original) => (...args: unknown[]) => {
+        const wasOpen = !request.writableEnded && !request.destroyed;
+        const result = original.apply(request, args);
+        if (wasOpen) this.#written(engine, bytesOf(args), name === "end");
+        return result;
+      });
     }
-  });
-  request.onSocket(socket);
-}
-
-/** Reads back what Node's client wrote, which is known to be well formed. */
-function parse(wire: Buffer): Pick<RawRequest, "headers" | "body"> {
-  const headEnd = wire.indexOf(HEAD_END);
-  const lines = wire.toString("latin1", 0, headEnd).split("\r\n").slice(1);
-  const headers: HeaderList = lines.map((line) => {
-    const colon = line.indexOf(":");
-    return [line.slice(0, colon), line.slice(colon + 1).trim()];
-  });
-  const rest = wire.subarray(headEnd + HEAD_END.length);
-  const isChunked = lines.some((line) => /^transfer-encoding:.*chunked/i.test(line));
-  const body = isChunked ? joinChunks(rest) : rest;
-  return { headers: without(headers, "expect"), body: body.length > 0 ? body : undefined };
-}
-
-function joinChunks(wire: Buffer): Buffer {
-  const chunks: Buffer[] = [];
-  for (let at = 0; ; ) {
-    const start = wire.indexOf("\r\n", at) + 2;
-    const size = Number.parseInt(wire.toString("latin1", at, start), 16);
-    if (!size) return Buffer.concat(chunks);
-    chunks.push(wire.subarray(start, start + size));
-    at = start + size + 2;
+    wrapMethod(request, "addTrailers", (original) => (trailers: unknown) => {
+      this.#trailers = listHeaders(trailers);
+      return original.call(request, trailers);
+    });
+    wrapMethod(request, "emit", (emit) => (event: string, ...args: unknown[]) => {
+      if (event === "response") this.#showHead(args[0] as IncomingMessage);
+      return emit.call(request, event, ...args);
+    });
+    // Matching needs the body, so the program is told to send it whatever the server would say.
+    if (String(request.getHeader("expect")).toLowerCase() === "100-continue") {
+      void socket.feed(`HTTP/1.1 100 Continue${HEAD_END}`);
+    }
+    request.onSocket(socket);
   }
+
+  /** Sends exactly the headers that the program's request had. */
+  send({ url, headers, body, isPatched }: LiveRequest, upstream: Upstream): () => void {
+    const { method, path: ownPath, protocol } = this.#request;
+    const { pathname, search } = new URL(url);
+    const path = url === this.#url ? ownPath : pathname + search;
+    const options = { ...this.#options, method, path, headers: grouped(headers), setHost: false };
+    // The program's own socket has the timeout.
+    options.timeout = this.#socket.timeout;
+    // A proxy agent learns its protocol from the call stack. Otherwise this avoids a second tracing span.
+    const needsHttps =
+      protocol === "https:" && (options.agent as { protocol?: string })?.protocol !== protocol;
+    const live = needsHttps
+      ? process.getBuiltinModule("node:https").request(options)
+      : new http.ClientRequest(options);
+
+    live.on("error", upstream.fail);
+    live.on("information", (information) => this.#request.emit("information", information));
+    live.on("response", (response) => {
+      this.#live = response;
+      this.#socket.mirror(response.socket);
+      upstream.response(headOf(response));
+      relayBody(response, upstream);
+      response
+        .on("error", upstream.fail)
+        .on("end", () => upstream.end({ trailers: pairsOf(response.rawTrailers) }));
+    });
+    live.on("upgrade", (response, socket, rest) => {
+      if (rest.length > 0) socket.unshift(rest);
+      this.#socket.mirror(socket.setTimeout(0).setNoDelay());
+      upstream.upgrade?.(headOf(response), socket);
+    });
+
+    if (isPatched) live.setHeader("content-length", Buffer.byteLength(body as string));
+    if (body instanceof Readable) {
+      live.flushHeaders();
+      body.once("end", () => live.addTrailers(this.#trailers)).pipe(live);
+    } else {
+      live.end(body);
+    }
+    return () => live.destroy();
+  }
+
+  /** The parser gets only framing headers, since redaction may have changed a body's length. */
+  onResponse(head: Head): void {
+    this.#head = head;
+    const framing = "connection: close\r\ntransfer-encoding: chunked";
+    void this.#socket.feed(`HTTP/1.1 ${head.status} ${head.statusText}\r\n${framing}${HEAD_END}`);
+  }
+
+  onData(bytes: Uint8Array): Promise<void> | undefined {
+    return this.#socket.feed(
+      Buffer.concat([Buffer.from(`${bytes.length.toString(16)}\r\n`), bytes, Buffer.from("\r\n")]),
+    );
+  }
+
+  onEnd({ outcome, value, trailers = [] }: Ending): void {
+    const status = this.#head?.status;
+    const hasBody = this.#request.method !== "HEAD" && status !== 204 && status !== 304;
+    if (status === undefined) this.#socket.destroy(value as Error);
+    // Node reports a body that stops short as an aborted response, as it does for a real connection.
+    else if (outcome !== "ok") void this.#socket.feed(null);
+    else if (hasBody) void this.#socket.feed(`0\r\n${headerLines(trailers)}\r\n`);
+  }
+
+  onUpgrade({ status, statusText, headers }: Head, attach: (socket: ProgramSocket) => void): void {
+    this.#socket.drained = undefined;
+    attach(this.#socket);
+    void this.#socket.feed(`HTTP/1.1 ${status} ${statusText}\r\n${headerLines(headers)}\r\n`);
+  }
+
+  #written(engine: Engine, bytes: Uint8Array | undefined, isLast: boolean): void {
+    if (!this.#exchange) {
+      const { method } = this.#request;
+      const headers = without(sentHeaders(this.#request), "expect");
+      const url = urlOf(this.#request, headers);
+      this.#url = url;
+      // `end(body)` alone is a whole request.
+      const body = isLast ? bytes && Buffer.from(bytes) : STREAMED;
+      this.#exchange = headerOf(headers, "upgrade")
+        ? new WebSocketExchange(engine, url, headers, this)
+        : new HttpExchange(engine, { method, url, headers, body }, this);
+      if (isLast) return;
+    }
+    if (!(this.#exchange instanceof HttpExchange)) return;
+    if (bytes) this.#exchange.write(bytes);
+    if (isLast) this.#exchange.end();
+  }
+
+  /** Node's own code joins repeated headers, each by the rule for its name. */
+  #showHead(message: IncomingMessage): void {
+    const rawHeaders = this.#head?.headers.flat() ?? [];
+    const parsed = new http.IncomingMessage(this.#socket);
+    Reflect.apply(Reflect.get(parsed, "_addHeaderLines"), parsed, [rawHeaders, rawHeaders.length]);
+    const { headers, headersDistinct } = parsed;
+    const { httpVersion, httpVersionMinor } = this.#live ?? message;
+    Object.assign(message, { rawHeaders, headers, headersDistinct, httpVersion, httpVersionMinor });
+  }
+}
+
+function bytesOf([chunk, encoding]: unknown[]): Uint8Array | undefined {
+  if (chunk instanceof Uint8Array) return chunk;
+  if (typeof chunk !== "string" || chunk === "") return undefined;
+  return Buffer.from(chunk, typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8");
+}
+
+/** Only the text that Node has prepared also holds the headers that Node adds by itself. */
+function sentHeaders(request: ClientRequest): HeaderList {
+  const lines = String(Reflect.get(request, "_header")).trimEnd().split("\r\n").slice(1);
+  return lines.map((line) => [line.slice(0, line.indexOf(":")), line.slice(line.indexOf(":") + 1).trim()]);
 }
 
 function urlOf({ protocol, host, path }: ClientRequest, headers: HeaderList): string {
   // A request to a forward proxy has the whole URL as its path.
-  if (/^https?:\/\//.test(path)) return path;
-  const named = headers.find(([name]) => name.toLowerCase() === "host")?.[1];
-  return `${protocol}//${named ?? host}${path}`;
+  return /^https?:\/\//.test(path) ? path : `${protocol}//${headerOf(headers, "host") ?? host}${path}`;
 }
 
-/** Sends exactly the headers that the program's request had, through its own agent. */
-function sendWith(options: RequestOptions, original: ClientRequest, originalUrl: string): Send {
-  return ({ method, url, headers, body, signal }) =>
-    new Promise((resolve, reject) => {
-      const { pathname, search } = new URL(url);
-      const path = url === originalUrl ? original.path : pathname + search;
-      const sent = { ...options, method, path, signal, headers: grouped(headers), setHost: false };
-      // Proxy agents learn their protocol from the call stack. Otherwise this avoids a second tracing span.
-      const needsHttps = (options.agent as { protocol?: string }).protocol !== original.protocol;
-      const live = needsHttps
-        ? process.getBuiltinModule("node:https").request(sent)
-        : new http.ClientRequest(sent);
-      live.on("error", reject).on("response", (response: IncomingMessage) => {
-        const { statusCode: status = 0, statusMessage: statusText = "", rawHeaders } = response;
-        resolve({ status, statusText, headers: pairsOf(rawHeaders), body: response });
-      });
-      live.end(body);
-    });
+function headOf({ statusCode = 0, statusMessage = "", rawHeaders }: IncomingMessage): Head {
+  return { status: statusCode, statusText: statusMessage, headers: pairsOf(rawHeaders) };
 }
 
-/**
- * The wire carries only its own framing, since redaction may have changed a body's length. The program is shown
- * the recorded headers.
- */
-async function respond(request: ClientRequest, socket: GateSocket, response: RawResponse): Promise<void> {
-  wrapMethod(request, "emit", (emit) => {
-    return function (this: ClientRequest, event: string, message: IncomingMessage, ...rest: unknown[]) {
-      if (event === "response") showHeaders(message, response.headers);
-      return emit.call(this, event, message, ...rest);
-    };
-  });
-  const framing = "connection: close\r\ntransfer-encoding: chunked";
-  await socket.play(`HTTP/1.1 ${response.status} ${response.statusText}\r\n${framing}${HEAD_END}`);
-  try {
-    for await (const chunk of response.body) {
-      await socket.play(
-        Buffer.concat([Buffer.from(`${chunk.length.toString(16)}\r\n`), chunk, Buffer.from("\r\n")]),
-      );
-    }
-    if (hasBody(request.method, response.status)) void socket.play(`0${HEAD_END}`);
-  } catch {
-    // Node reports a body that stops short as an aborted response, as it does for a real connection.
-    socket.push(null);
-  }
-}
-
-function showHeaders(message: IncomingMessage, headers: HeaderList): void {
-  const distinct = Object.entries(grouped(headers)).map(([name, values]) => [name, [values].flat()]);
-  message.rawHeaders = headers.flat();
-  message.headersDistinct = Object.fromEntries(distinct);
-  message.headers = Object.fromEntries(headers);
-  const cookies = message.headersDistinct["set-cookie"];
-  if (cookies) message.headers["set-cookie"] = cookies;
+function headerLines(headers: HeaderList): string {
+  return headers.map(([name, value]) => `${name}: ${value}\r\n`).join("");
 }

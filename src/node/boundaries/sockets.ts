@@ -1,66 +1,66 @@
-import { subscribe } from "node:diagnostics_channel";
 import net from "node:net";
-import type { Session } from "../../engine/session.ts";
-import type { UncapturedEvent } from "../../tape/events.ts";
+import type { Engine } from "../../engine/boundary.ts";
 import { wrapMethod } from "../platform.ts";
-import { currentScope } from "../scope.ts";
+import { currentEngine } from "../scope.ts";
 
 /** tsx's loader talks to its launcher over this pipe. */
 const COMPILER_PIPE = /tsx-[^\\/]*[\\/]\d+\.pipe$/;
 const OTLP_GRPC_PORT = ":4317";
 
 const targets = new WeakMap<net.Socket, string>();
-const admitted = new WeakMap<net.Socket, Session>();
+/** The engine that last allowed each socket. */
+const allowedBy = new WeakMap<net.Socket, Engine>();
+const captured = new WeakSet<net.Socket>();
+let isCapturing = false;
 
-/** Notes connections that no boundary has captured, and blocks them while a run is served from a tape. */
-export function guardSockets(): void {
+/** Notes connections that no other boundary captures, and blocks them while a run is served from a tape. */
+export function install(): void {
   wrapMethod(net.Socket.prototype, "connect", (original) => {
     return function connect(this: net.Socket, ...args: unknown[]): unknown {
+      if (isCapturing) captured.add(this);
       targets.set(this, targetOf(args));
-      return admit(this) ? original.apply(this, args) : this;
+      return allow(this) ? original.apply(this, args) : this;
     };
   });
 
   // A pool's connection may have been opened before the run began, or inside one of its tools.
   wrapMethod(net.Socket.prototype, "write", (original) => {
     return function write(this: net.Socket, ...args: unknown[]): unknown {
-      admit(this);
+      allow(this);
       return original.apply(this, args);
     };
   });
-
-  // Node's own WebSocket connects from deep inside its HTTP client, where no stack frame names it.
-  subscribe("undici:request:create", (message) => {
-    const { request } = message as { request: { upgrade?: string | null; origin: unknown } };
-    const scope = currentScope();
-    if (request.upgrade !== "websocket" || !scope || scope.tool) return;
-    scope.session.allowUncaptured("websocket", new URL(String(request.origin)).host);
-  });
 }
 
-/** Destroys a socket that the running code must not use. */
-function admit(socket: net.Socket): boolean {
-  const scope = currentScope();
-  // Inside a tool, a connection is part of a step that replay skips whole.
-  if (!scope || scope.tool || admitted.get(socket) === scope.session) return true;
-  const target = targets.get(socket) ?? serverOf(socket);
+/** For a boundary that records all traffic of the sockets that `connect` opens, and needs their async context. */
+export function withCapturedSockets<Result>(connect: () => Result): Result {
+  isCapturing = true;
+  try {
+    return connect();
+  } finally {
+    isCapturing = false;
+  }
+}
+
+/** Destroys a socket that the running code must not use, and returns false. */
+function allow(socket: net.Socket): boolean {
+  const engine = currentEngine();
+  if (!engine || allowedBy.get(socket) === engine || captured.has(socket)) return true;
+  const target = targets.get(socket) ?? peerOf(socket);
   if (target === undefined || COMPILER_PIPE.test(target)) return true;
 
-  const isAllowed = target.endsWith(OTLP_GRPC_PORT)
-    ? scope.session.player?.isLive !== false
-    : scope.session.allowUncaptured(protocolOnStack(), target);
-  if (isAllowed) {
-    admitted.set(socket, scope.session);
-  } else {
-    const error = new Error(`Retake's replay blocked a connection to ${target}`);
-    socket.destroy(Object.assign(error, { code: "ECONNREFUSED" }));
+  if (!engine.blocked(target.endsWith(OTLP_GRPC_PORT) ? { what: "optional" } : { what: "socket", target })) {
+    allowedBy.set(socket, engine);
+    return true;
   }
-  return isAllowed;
+  const error = new Error(`Retake's replay blocked a connection to ${target}`);
+  socket.destroy(Object.assign(error, { code: "ECONNREFUSED" }));
+  return false;
 }
 
-/** `undefined` for a pipe, a standard stream, and a connection that the program has accepted. */
-function serverOf(socket: net.Socket & { server?: unknown; fd?: number }): string | undefined {
-  if (socket.server || socket.fd !== undefined || !socket.remotePort) return undefined;
+/** `undefined` for a pipe, a standard stream, a connection that the program has accepted, and a detached socket. */
+function peerOf(socket: net.Socket & { server?: unknown; fd?: number }): string | undefined {
+  if (socket.server || socket.fd !== undefined || socket.pending || !socket.remotePort) return undefined;
   return `${socket.remoteAddress}:${socket.remotePort}`;
 }
 
@@ -72,13 +72,4 @@ function targetOf(args: unknown[]): string {
   }
   if (Number.isNaN(Number(first))) return String(first);
   return `${typeof second === "string" ? second : "localhost"}:${first}`;
-}
-
-function protocolOnStack(): UncapturedEvent["what"] {
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 40;
-  const stack = String(new Error().stack);
-  Error.stackTraceLimit = stackTraceLimit;
-  if (stack.includes("node:internal/http2")) return "http2";
-  return /WebSocket/.test(stack) ? "websocket" : "socket";
 }

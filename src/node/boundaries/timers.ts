@@ -2,9 +2,10 @@ import { AsyncResource } from "node:async_hooks";
 import timers from "node:timers";
 import timerPromises from "node:timers/promises";
 import { promisify } from "node:util";
+import type { Engine, Site } from "../../engine/boundary.ts";
+import { callSite } from "../call-site.ts";
 import { realClearTimeout, realSetTimeout, wrapMethod } from "../platform.ts";
-import { currentScope, type Scope } from "../scope.ts";
-import { callSite } from "./call-site.ts";
+import { currentEngine } from "../scope.ts";
 
 type Callback = (...args: unknown[]) => void;
 type StartTimer = (callback: () => void, ms?: number) => NodeJS.Timeout;
@@ -18,7 +19,7 @@ interface SleepOptions {
  * The application's own timers are part of the recorded order: replay fires each at its turn, without the
  * wait. So a race against a timeout ends as it did, however fast the other side now is.
  */
-export function wrapTimers(): void {
+export function install(): void {
   for (const owner of [globalThis, timers]) {
     wrapTimer(owner, "setTimeout");
     wrapTimer(owner, "setInterval");
@@ -26,11 +27,11 @@ export function wrapTimers(): void {
 
   wrapMethod(timerPromises, "setTimeout", (original) => {
     return function wrapper(ms?: number, value?: unknown, options: SleepOptions = {}): unknown {
-      const scope = currentScope();
-      const site = scope && callSite(wrapper, "timer");
-      if (!scope || site === undefined) return original(ms, value, options);
+      const engine = currentEngine();
+      const site = engine && callSite(wrapper, "timer");
+      if (!engine || site === undefined) return original(ms, value, options);
       // Once the signal has aborted, Node's own function rejects with just the error that it would have.
-      return sleep(scope, site, ms, options).then(
+      return sleep(engine, site, ms, options).then(
         () => value,
         () => original(ms, value, options),
       );
@@ -42,13 +43,13 @@ export function wrapTimers(): void {
 
   wrapMethod(AbortSignal, "timeout", (original) => {
     return function wrapper(ms: number): unknown {
-      const scope = currentScope();
-      const site = scope && Number.isInteger(ms) && ms >= 0 ? callSite(wrapper, "timer") : undefined;
-      if (!scope || site === undefined) return original.call(AbortSignal, ms);
+      const engine = currentEngine();
+      const site = engine && Number.isInteger(ms) && ms >= 0 ? callSite(wrapper, "timer") : undefined;
+      if (!engine || site === undefined) return original.call(AbortSignal, ms);
       const controller = new AbortController();
       const abort = () =>
         controller.abort(new DOMException("The operation was aborted due to timeout", "TimeoutError"));
-      orderedTimer(scope, site, realSetTimeout, abort, ms).unref();
+      orderedTimer(engine, site, realSetTimeout, abort, ms).unref();
       return controller.signal;
     };
   });
@@ -56,7 +57,7 @@ export function wrapTimers(): void {
 
 /** Rejects with the signal's reason. */
 export function sleep(
-  scope: Scope,
+  engine: Engine,
   site: string,
   ms: number | undefined,
   options: SleepOptions,
@@ -72,7 +73,7 @@ export function sleep(
       signal?.removeEventListener("abort", onAbort);
       resolve();
     }
-    const timer = orderedTimer(scope, site, realSetTimeout, onTime, ms);
+    const timer = orderedTimer(engine, site, realSetTimeout, onTime, ms);
     if (!ref) timer.unref();
     signal?.addEventListener("abort", onAbort, { once: true });
   });
@@ -80,67 +81,39 @@ export function sleep(
 
 function wrapTimer(owner: typeof globalThis | typeof timers, name: "setTimeout" | "setInterval"): void {
   wrapMethod(owner, name, (original) => {
-    const start = original as StartTimer;
     return function wrapper(callback: Callback, ms?: number, ...args: unknown[]): unknown {
-      const scope = typeof callback === "function" ? currentScope() : undefined;
-      const site = scope && scope.tool?.takesNotes !== false ? callSite(wrapper, "timer") : undefined;
-      if (scope && site !== undefined) {
-        const run = () => callback.apply(timer, args);
-        const timer = orderedTimer(scope, site, start, run, ms, name === "setInterval");
-        return timer;
-      }
-
-      const timer = original(callback, ms, ...args) as NodeJS.Timeout;
-      const retryWaits = scope?.session.player?.cursor.retryWaits;
-      if (name === "setTimeout" && retryWaits?.isDue) {
-        const run = AsyncResource.bind(() => callback.apply(timer, args));
-        retryWaits.offer(Number(ms), () => fireEarly(timer, run));
-      }
+      const engine = typeof callback === "function" ? currentEngine() : undefined;
+      if (!engine) return original(callback, ms, ...args);
+      const run = () => callback.apply(timer, args);
+      const site = () => callSite(wrapper, "timer");
+      const timer = orderedTimer(engine, site, original as StartTimer, run, ms, name === "setInterval");
       return timer;
     };
   });
 }
 
+/** The real timer always exists, so that `ref`, `refresh` and `clearTimeout` work as usual. */
 function orderedTimer(
-  scope: Scope,
-  site: string,
+  engine: Engine,
+  site: Site,
   start: StartTimer,
   callback: () => void,
   ms: number | undefined,
   repeats = false,
 ): NodeJS.Timeout {
-  const { session } = scope;
-  const { player } = session;
-  const key = `${site}#${session.occurrence(scope, `timer ${site}`)}`;
-
-  function fire(): void {
-    session.woke(scope, "timer", key);
-    callback();
-  }
-
-  // The real timer always exists, so that `ref`, `refresh` and `clearTimeout` work as ever.
-  const timer = start(() => {
-    if (player?.holdsBackTimer(scope.tool, key)) timer.refresh();
-    else fire();
-  }, ms);
-
-  if (player?.surroundings.hasTurn(scope.tool, key)) {
-    const fireInContext = AsyncResource.bind(fire);
-    const onTurn = () => {
-      // A timeout with another turn to come was refreshed, which a cleared one cannot be.
-      const firesAgain = repeats || player.surroundings.hasTurn(scope.tool, key);
-      if (!firesAgain) fireEarly(timer, fireInContext);
-      else if (isPending(timer)) fireInContext();
-    };
-    player.surroundings.park(scope.tool, key, { onTurn });
-  }
+  const context = new AsyncResource("retake.timer");
+  const timer = start(() => (wake.isDue() ? callback() : timer.refresh()), ms);
+  const wake = engine.wake({
+    type: "timer",
+    site,
+    ms: repeats ? undefined : Number(ms ?? 0),
+    isPending: () => isPending(timer),
+    fireEarly(isLast) {
+      if (isLast) realClearTimeout(timer);
+      context.runInAsyncScope(callback);
+    },
+  });
   return timer;
-}
-
-function fireEarly(timer: NodeJS.Timeout, callback: () => void): void {
-  if (!isPending(timer)) return;
-  realClearTimeout(timer);
-  callback();
 }
 
 /** Node has no public way to ask whether a timer has fired or been cleared. */

@@ -1,14 +1,18 @@
-import { Readable } from "node:stream";
-import type { HeaderList } from "../../tape/events.ts";
-import { wrapMethod } from "../platform.ts";
-import { currentScope, type Scope } from "../scope.ts";
-import { crossRawHttp, pairsOf, type RawRequest, type Send, without } from "./raw-http.ts";
-import { callerOf, type Handler, handlerFor } from "./undici-handlers.ts";
+import type { Engine } from "../../engine/boundary.ts";
+import { type HeaderList, headerOf } from "../../tape/events.ts";
+import { type HttpClient, type HttpRequest, STREAMED } from "../http/client.ts";
+import { DetachedSocket } from "../http/detached-socket.ts";
+import { HttpExchange } from "../http/exchange.ts";
+import { grouped, listHeaders } from "../http/headers.ts";
+import { type Handler, HandlerDriver, upstreamHandler } from "../http/undici-handlers.ts";
+import { capturesWebSocket, WebSocketExchange } from "../http/websocket.ts";
+import { onFirstUse, wrapMethod } from "../platform.ts";
+import { currentEngine } from "../scope.ts";
 
-/** Marks a request that has passed the gate, on its way from agent to pool to client. */
+/** Marks a request that is already a step, on its way from agent to pool to client. */
 const PASSED = Symbol.for("retake.passed");
 const WRAPPED = Symbol.for("retake.wrapped");
-const GLOBAL_DISPATCHER = Symbol.for("undici.globalDispatcher.1");
+const GLOBAL_DISPATCHERS = [Symbol.for("undici.globalDispatcher.1"), Symbol.for("undici.globalDispatcher.2")];
 
 interface Options {
   origin?: string | URL;
@@ -27,35 +31,57 @@ export interface Dispatcher {
   dispatch: Dispatch;
 }
 
-/** Puts every agent, pool and client of one copy of undici through the gate, given their base prototype. */
+/**
+ * Reaches every `fetch` and `WebSocket` that does not go through the wrapped global `fetch`: one that an SDK
+ * captured earlier, and one of an undici that is bundled into the program. All copies of undici send through a
+ * global dispatcher, which each may replace at any time without notice. But each `fetch` reads the signal of a
+ * new `AbortController` before it dispatches, so the dispatcher is wrapped at that moment.
+ */
+export function install(): void {
+  const descriptor = Object.getOwnPropertyDescriptor(AbortController.prototype, "signal");
+  Object.defineProperty(AbortController.prototype, "signal", {
+    ...descriptor,
+    get(this: AbortController): unknown {
+      wrapGlobalDispatchers();
+      return descriptor?.get?.call(this);
+    },
+  });
+  onFirstUse(globalThis as { WebSocket?: unknown }, "WebSocket", wrapGlobalDispatchers);
+}
+
+/** Intercepts every agent, pool and client of one copy of undici, given their base prototype. */
 export function wrapDispatchers(prototype: Dispatcher): void {
-  if (Object.hasOwn(prototype, WRAPPED)) return;
+  if (Object.hasOwn(prototype, WRAPPED) || !Object.isExtensible(prototype)) return;
   Object.defineProperty(prototype, WRAPPED, { value: true });
   wrapMethod(prototype, "dispatch", (dispatch) => {
     return function (this: Dispatcher, options: Options, handler: Handler) {
-      const scope = currentScope();
-      const isExchange = handler && options?.method !== "CONNECT" && !options?.upgrade;
-      if (!scope || !isExchange || options[PASSED]) return dispatch.call(this, options, handler);
-      const origin = options.origin ?? originOf(this);
-      void intercept(scope, { ...options, origin }, handler, dispatch.bind(this));
+      const engine = currentEngine();
+      if (!engine || !handler || !isCaptured(engine, options)) return dispatch.call(this, options, handler);
+      intercept(
+        engine,
+        { ...options, origin: options.origin ?? originOf(this) },
+        handler,
+        dispatch.bind(this),
+      );
       return true;
     };
   });
 }
 
-/**
- * Reaches a `fetch` that was captured before Retake wrapped the global one, as SDK clients do when they are made.
- * It loads Node's own copy of undici, which takes tens of milliseconds.
- */
-export function wrapCapturedFetch(): void {
-  if (typeof Response === "function") wrapGlobalDispatcher();
+export function wrapGlobalDispatchers(): void {
+  for (const key of GLOBAL_DISPATCHERS) {
+    let owner: object | null | undefined = Reflect.get(globalThis, key);
+    while (owner && !Object.hasOwn(owner, "dispatch")) owner = Object.getPrototypeOf(owner);
+    if (owner) wrapDispatchers(owner as Dispatcher);
+  }
 }
 
-/** All copies of undici, Node's own among them, send through the dispatcher of whichever was loaded first. */
-export function wrapGlobalDispatcher(): void {
-  let owner = (globalThis as { [GLOBAL_DISPATCHER]?: object | null })[GLOBAL_DISPATCHER];
-  while (owner && !Object.hasOwn(owner, "dispatch")) owner = Object.getPrototypeOf(owner);
-  if (owner) wrapDispatchers(owner as Dispatcher);
+function isCaptured(engine: Engine, options: Options | undefined): boolean {
+  if (!options || options[PASSED] || options.method === "CONNECT") return false;
+  return (
+    !options.upgrade ||
+    (/^websocket$/i.test(String(options.upgrade)) && capturesWebSocket(engine, options.path))
+  );
 }
 
 /** A client or pool is made for one origin, which its requests need not repeat. */
@@ -64,83 +90,77 @@ function originOf(dispatcher: object): string {
   return String((key && Reflect.get(dispatcher, key)) ?? "http://localhost");
 }
 
-async function intercept(
-  scope: Scope,
-  options: Options,
-  handler: Handler,
-  dispatch: Dispatch,
-): Promise<void> {
-  const caller = callerOf(handler);
+function intercept(engine: Engine, options: Options, handler: Handler, dispatch: Dispatch): void {
+  const driver = new HandlerDriver(handler);
   try {
-    caller.start();
-    const request = { ...(await readRequest(options)), signal: caller.signal };
-    const send = sendWith(options, request, handler, dispatch);
-    const { body, ...head } = await crossRawHttp(scope, request, send);
-    await caller.head(head);
-    for await (const chunk of body)
-      await caller.data(Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length));
-    caller.end();
+    driver.start();
+    const query = options.query ? `?${new URLSearchParams(options.query)}` : "";
+    const url = new URL(String(options.origin)).origin + options.path + query;
+    const headers = listHeaders(options.headers);
+    const { body, source } = readBody(options.body, headers);
+    const client: HttpClient = {
+      send: sendWith({ ...options, [PASSED]: true }, url, handler, dispatch),
+      onResponse: (head) => driver.head(head),
+      onData: (bytes) => driver.data(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)),
+      onEnd: ({ outcome, value, trailers = [] }) =>
+        outcome === "ok" ? driver.end(trailers) : driver.fail(value),
+      onUpgrade(head, attach) {
+        const socket = new DetachedSocket({ isEncrypted: url.startsWith("https:") });
+        attach(socket.once("close", () => exchange.cancel()));
+        driver.upgrade(head, socket);
+      },
+    };
+    const exchange = options.upgrade
+      ? new WebSocketExchange(engine, url, headers, client)
+      : new HttpExchange(engine, { method: options.method, url, headers, body }, client);
+    driver.onAbort = (reason) => exchange.cancel(reason);
+    if (driver.aborted) exchange.cancel(driver.reason);
+    else if (source && exchange instanceof HttpExchange) void exchange.writeAll(source);
   } catch (error) {
-    caller.fail(error);
+    driver.fail(error);
   }
 }
 
-async function readRequest(options: Options): Promise<Omit<RawRequest, "signal">> {
-  const query = options.query ? `?${new URLSearchParams(options.query)}` : "";
-  const url = new URL(String(options.origin)).origin + options.path + query;
-  const headers = listHeaders(options.headers);
-  const { method, body } = options;
-  if (body === undefined || body === null) return { method, url, headers, body: undefined };
-
-  const source = new Response(
-    typeof body === "object" && Symbol.asyncIterator in body ? bytesOf(body) : (body as string),
-  );
-  const type = source.headers.get("content-type");
-  const isTyped = typeof body === "string" || headers.some(([name]) => name.toLowerCase() === "content-type");
-  if (type && !isTyped) headers.push(["content-type", type]);
-  return { method, url, headers, body: Buffer.from(await source.arrayBuffer()) };
+/** Adds to `headers` those that undici would have worked out from a form or a blob. */
+function readBody(
+  body: unknown,
+  headers: HeaderList,
+): Pick<HttpRequest, "body"> & { source?: AsyncIterable<Uint8Array> } {
+  if (body === undefined || body === null) return { body: undefined };
+  if (typeof body === "string") return { body };
+  if (ArrayBuffer.isView(body))
+    return { body: Buffer.from(new Uint8Array(body.buffer, body.byteOffset, body.byteLength)) };
+  if (body instanceof ArrayBuffer) return { body: Buffer.from(new Uint8Array(body)) };
+  if (!/FormData|Blob|File/.test(Object.prototype.toString.call(body))) {
+    return { body: STREAMED, source: body as AsyncIterable<Uint8Array> };
+  }
+  // Node's `Response` knows only Node's own `FormData`.
+  const encoded = new Response("size" in (body as object) ? (body as Blob) : copyOfForm(body as FormData));
+  const type = encoded.headers.get("content-type");
+  if (type && headerOf(headers, "content-type") === undefined) headers.push(["content-type", type]);
+  if (body instanceof Blob && headerOf(headers, "content-length") === undefined) {
+    headers.push(["content-length", String(body.size)]);
+  }
+  return { body: STREAMED, source: encoded.body ?? undefined };
 }
 
-async function* bytesOf(body: object): AsyncGenerator<Uint8Array> {
-  for await (const chunk of body as AsyncIterable<Uint8Array>) yield Buffer.from(chunk);
+function copyOfForm(form: FormData): FormData {
+  const copy = new FormData();
+  for (const [name, value] of form) copy.append(name, value);
+  return copy;
 }
 
-function listHeaders(headers: unknown): HeaderList {
-  if (typeof headers !== "object" || headers === null) return [];
-  if (Array.isArray(headers) && !Array.isArray(headers[0])) return pairsOf(headers.map(String));
-  const entries =
-    Symbol.iterator in headers ? [...(headers as Iterable<[string, unknown]>)] : Object.entries(headers);
-  return entries.flatMap(([name, values]) =>
-    [values ?? []].flat().map((value): HeaderList[number] => [name, String(value)]),
-  );
-}
+function sendWith(options: Options, ownUrl: string, like: Handler, dispatch: Dispatch): HttpClient["send"] {
+  return ({ url, headers, body }, upstream) => {
+    const { pathname, search } = new URL(url);
+    const target = url === ownUrl ? {} : { path: pathname + search, query: undefined };
 
-function sendWith(options: Options, original: RawRequest, like: Handler, dispatch: Dispatch): Send {
-  return ({ url, headers, body, signal }) =>
-    new Promise((resolve, reject) => {
-      const { pathname, search } = new URL(url);
-      const target = url === original.url ? {} : { path: pathname + search, query: undefined };
-      const sent = { ...options, ...target, headers: without(headers, "content-length").flat(), body };
-
-      let resume = () => {};
-      const received = new Readable({ read: () => resume() });
-      const handler = handlerFor(like, {
-        start: (abort) =>
-          signal.aborted
-            ? abort(signal.reason)
-            : signal.addEventListener("abort", () => abort(signal.reason)),
-        head(head, resumeBody) {
-          resume = resumeBody;
-          if (head.status >= 200) resolve({ ...head, body: received });
-        },
-        data: (chunk) => received.push(chunk),
-        end: () => received.push(null),
-        fail(error) {
-          reject(error);
-          // Whoever reads the body is told; until someone does, the error is nobody's to handle.
-          received.on("error", () => {}).destroy(error as Error);
-        },
-      });
-      dispatch({ ...sent, [PASSED]: true }, handler);
+    const stop = new AbortController();
+    const handler = upstreamHandler(like, upstream, (abort) => {
+      if (stop.signal.aborted) abort(stop.signal.reason);
+      else stop.signal.addEventListener("abort", () => abort(stop.signal.reason));
     });
+    dispatch({ ...options, ...target, headers: grouped(headers), body }, handler);
+    return (reason) => stop.abort(reason);
+  };
 }

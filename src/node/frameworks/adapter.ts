@@ -1,8 +1,8 @@
 import { isRecord } from "../../base/json.ts";
 import { isPlainIterator } from "../../sdk/hooks/iterators.ts";
-import { activeRun, type GatedCall, host } from "../../sdk/host.ts";
+import { activeRun, type FunctionCall, host } from "../../sdk/host.ts";
 
-export type ToolCall = Omit<GatedCall, "kind" | "via">;
+export type ToolCall = Omit<FunctionCall, "kind" | "via">;
 
 /** Converts between the form in which an SDK passes a tool's result and the form that the tape holds. */
 export interface ResultCodec<Result> {
@@ -114,7 +114,7 @@ export class Adapter {
     activeRun()?.annotate({ type: "accounted", tools: [...new Set(tools)], via: this.via, reason });
   }
 
-  #step<Result>(call: GatedCall, execute: () => Result): Result {
+  #step<Result>(call: FunctionCall, execute: () => Result): Result {
     const run = activeRun();
     return run ? run.call(call, execute) : execute();
   }

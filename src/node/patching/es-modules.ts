@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import Module from "node:module";
-import { isCalledFrom } from "../boundaries/call-site.ts";
+import { isCalledFrom } from "../call-site.ts";
 import { wrapMethod } from "../platform.ts";
 import type { Patch } from "./patch.ts";
 import { rewrite, type Target, targetsAt } from "./rewrite.ts";

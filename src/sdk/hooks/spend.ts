@@ -1,6 +1,6 @@
 import { callSafely } from "../../base/warn.ts";
 import { costOf, type PricedCall, type UserPrices } from "../../providers/prices.ts";
-import { loadConfig } from "../../storage/config.ts";
+import { loadConfigForRecording } from "../../storage/config.ts";
 import type { Usage } from "../../tape/messages.ts";
 import { type Hook, hookName, type ModelSpend } from "./types.ts";
 
@@ -13,7 +13,7 @@ export function reportSpend(hooks: readonly Hook[], call: Omit<PricedCall, "at">
     usage: call.usage,
     // The price list is large, so it is loaded only if a hook reads the cost.
     get costUsd() {
-      userPrices ??= loadConfig().prices ?? {};
+      userPrices ??= loadConfigForRecording()?.prices ?? {};
       return costOf({ ...call, at: new Date(performance.timeOrigin) }, userPrices);
     },
   };

@@ -1,9 +1,8 @@
+import type { Divergence } from "../../base/divergence.ts";
 import type { JsonObject } from "../../base/json.ts";
-import type { Divergence } from "../../engine/replay/divergence.ts";
-import { forkProgram } from "../../launch/fork.ts";
-import type { Launched } from "../../launch/program.ts";
-import { replayProgram } from "../../launch/replay.ts";
 import { type Checked, runCheck } from "../check-command.ts";
+import type { Launched } from "../execute.ts";
+import { forkProgram, replayProgram } from "../execute.ts";
 import { liveCost, sumOfKnown } from "../live-cost.ts";
 import { failureNote, outcomeMessage } from "./messages.ts";
 import type { BlamePlan } from "./plan.ts";

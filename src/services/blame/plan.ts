@@ -2,9 +2,9 @@ import { readOutline } from "../../analysis/outline.ts";
 import type { OutlineRow } from "../../analysis/types.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { runIdFor } from "../../base/ids.ts";
-import { prepareStage, withScript } from "../../launch/stage.ts";
 import { findRun } from "../../storage/find-run.ts";
 import type { Store } from "../../storage/store.ts";
+import { commandFor } from "../execute.ts";
 import { withRun } from "../runs.ts";
 import { DEFAULT_TIMES, expectedForks, type Search } from "./search.ts";
 import type { Blame, BlameOutcome, Trial } from "./types.ts";
@@ -58,9 +58,7 @@ export async function planBlame(request: BlameRequest): Promise<BlamePlan> {
   }
   const { id: storedId, path } = findRun(store, request.run);
   const isInStore = storedId !== undefined;
-  const { provenance } = await withScript(store, path, async (script) =>
-    prepareStage(script, isInStore, request),
-  );
+  const command = await commandFor({ ...request, run: path });
   const { summary, rows } = await withRun(store, path, ({ tape, options }) => readOutline(tape, options));
   const { id, tags } = summary;
   if (summary.status === "running") {
@@ -85,7 +83,7 @@ export async function planBlame(request: BlameRequest): Promise<BlamePlan> {
   const estimate = estimateOf(search, rows);
 
   // A digest, since a command may hold a secret and a sidecar may be shared.
-  const question = runIdFor(JSON.stringify([check, provenance.command, request.runTools ?? false]));
+  const question = runIdFor(JSON.stringify([check, command, request.runTools ?? false]));
   const saved = isInStore ? (store.sidecar(id).blame as Partial<Blame> | undefined) : undefined;
   const isResumed = saved?.question === question && UNFINISHED.some((one) => one === saved.outcome);
   const earlier = isResumed ? (saved.trials ?? []) : [];

@@ -1,4 +1,4 @@
-import type { Divergence } from "../../engine/replay/divergence.ts";
+import type { Divergence } from "../../base/divergence.ts";
 
 /** One fork, and the result of its check. */
 export interface Trial {

@@ -2,8 +2,7 @@
 import { parentPort } from "node:worker_threads";
 import { createBirpc } from "birpc";
 import { messageOf, RetakeError } from "../../base/errors.ts";
-import { checkedPolicyPath } from "../../launch/policy-file.ts";
-import { requirePolicy } from "../../node/policy.ts";
+import { checkedPolicyPath, requirePolicy } from "../../launch/policy-file.ts";
 import { guardCall } from "../../sdk/hooks/guard.ts";
 import { tellSpend } from "../../sdk/hooks/spend.ts";
 import type { InvocationEvent } from "../../sdk/hooks/trace.ts";

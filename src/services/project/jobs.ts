@@ -1,15 +1,14 @@
 import { messageOf, RetakeError } from "../../base/errors.ts";
 import { newRunId } from "../../base/ids.ts";
-import type { forkProgram } from "../../launch/fork.ts";
 import { loadProvenance } from "../../storage/provenance.ts";
 import type { Store } from "../../storage/store.ts";
+import { type ForkRequest, forkProgram, type Launched, replayProgram, type TapeOptions } from "../execute.ts";
 
 const MAX_RUNNING = 8;
 const KEPT_JOBS = 100;
 const KEPT_OUTPUT = 20_000;
 
-type LaunchOptions = Parameters<typeof forkProgram>[0];
-type Launched = Awaited<ReturnType<typeof forkProgram>>;
+type LaunchOptions = TapeOptions & ForkRequest;
 
 /** The options that a request may set. The command, folder and environment are deliberately not among them. */
 export type ReplayJobOptions = Pick<LaunchOptions, "runTools">;
@@ -63,18 +62,12 @@ export class Jobs {
 
   /** Resolves once the program has started, and throws if the fork is refused before that. */
   fork(id: string, options: ForkJobOptions): Promise<JobView> {
-    return this.#start("fork", id, async (controls) => {
-      const { forkProgram } = await import("../../launch/fork.ts");
-      return forkProgram({ ...options, ...controls });
-    });
+    return this.#start("fork", id, (controls) => forkProgram({ ...options, ...controls }));
   }
 
   /** Resolves at once. A refusal becomes the job's `error`. */
   replay(id: string, options: ReplayJobOptions): Promise<JobView> {
-    return this.#start("replay", id, async (controls) => {
-      const { replayProgram } = await import("../../launch/replay.ts");
-      return replayProgram({ ...options, ...controls });
-    });
+    return this.#start("replay", id, (controls) => replayProgram({ ...options, ...controls }));
   }
 
   view(id: string): JobView | undefined {

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { writeFileAtomically } from "../../base/atomic-write.ts";
+import { divergenceError } from "../../base/divergence.ts";
 import { RetakeError } from "../../base/errors.ts";
-import { divergenceError } from "../../engine/replay/divergence.ts";
 import { tapeFile } from "../../interop/tape.ts";
-import { type RecordOptions, type ReplayOptions, record, replay } from "../../launch/in-process.ts";
+import { type RecordOptions, type ReplayOptions, record, replay } from "../../launch/function/library.ts";
 import { HOW_TO_UPDATE, mustWrite } from "./files.ts";
 import { whenClosed, withScratchStore } from "./scratch-store.ts";
 

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { writeFileAtomically } from "../../base/atomic-write.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { canonicalJson, isRecord } from "../../base/json.ts";
-import { record } from "../../launch/in-process.ts";
+import { record } from "../../launch/function/library.ts";
 import { activeRun } from "../../sdk/host.ts";
 import { readJsonObject } from "../../storage/store.ts";
 import { compareTraces, type TraceChange, type TraceStatus } from "./compare-traces.ts";

@@ -1,5 +1,5 @@
 import { RetakeError } from "../../base/errors.ts";
-import { type ReplayOptions, rehearse } from "../../launch/in-process.ts";
+import { type ReplayOptions, withLiveModel } from "../../launch/function/library.ts";
 import { activeRun } from "../../sdk/host.ts";
 import { findRun } from "../../storage/find-run.ts";
 import { Store } from "../../storage/store.ts";
@@ -89,7 +89,7 @@ async function runCase<Case extends SuiteCase, Value>(
     return options.run(one);
   }
   try {
-    const { runId: run, value } = await rehearse(path, work, options);
+    const { runId: run, value } = await withLiveModel(path, work, options);
     const [trace, recorded] = [readToolTrace(store, run), readToolTrace(store, path)];
     return options.score ? await options.score({ case: one, value, run, trace, recorded }) : true;
   } finally {

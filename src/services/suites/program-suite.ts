@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { messageOf, RetakeError } from "../../base/errors.ts";
-import { rehearseProgram } from "../../launch/fork.ts";
 import type { Store } from "../../storage/store.ts";
 import { runCheck } from "../check-command.ts";
+import { runWithLiveModel } from "../execute.ts";
 import { liveCost } from "../live-cost.ts";
 import { readToolTrace, type ToolTrace } from "../snapshots/tool-trace.ts";
 import {
@@ -59,7 +59,7 @@ function programCase(test: TapeTest, options: TapeTestOptions, score: Scorer): R
   return {
     name: test.name,
     async run(attempt) {
-      const launched = await launchTape(test, options, rehearseProgram);
+      const launched = await launchTape(test, options, runWithLiveModel);
       const { runs, divergence, exitCode, stdout = "", stderr = "" } = launched;
       const [run = null] = runs;
       Object.assign(attempt, { run, costUsd: liveCost(store, runs) });

@@ -1,10 +1,9 @@
+import type { Divergence } from "../../base/divergence.ts";
 import { messageOf, RetakeError } from "../../base/errors.ts";
-import type { Divergence } from "../../engine/replay/divergence.ts";
-import type { Launched } from "../../launch/program.ts";
-import { replayProgram } from "../../launch/replay.ts";
-import type { StageOptions } from "../../launch/stage.ts";
 import { loadConfig } from "../../storage/config.ts";
 import type { Store } from "../../storage/store.ts";
+import type { Launched, TapeOptions } from "../execute.ts";
+import { replayProgram } from "../execute.ts";
 import { findTapes, tapeName, tapesMatching } from "./find-tapes.ts";
 
 /** A committed tape, and the command to run against it. */
@@ -93,10 +92,8 @@ export async function replayTapes(
 }
 
 /** Why a tape did not pass, with the diff and the next step. */
-export function failureText({ tape, message, divergence, hint }: TapeResult): string {
-  // A tape outside the store can be forked or resumed only with its command.
-  const advice = hint?.replace(/ RUN([^`]*)`/, (_, rest: string) => ` ${tape}${rest} -- CMD…\``);
-  return [message, divergence?.diff, advice].filter(Boolean).join("\n");
+export function failureText({ message, divergence, hint }: TapeResult): string {
+  return [message, divergence?.diff, hint].filter(Boolean).join("\n");
 }
 
 async function replayTape(test: TapeTest, options: TapeTestOptions): Promise<TapeResult> {
@@ -133,7 +130,7 @@ async function replayTape(test: TapeTest, options: TapeTestOptions): Promise<Tap
 export async function launchTape(
   { path, command, cwd }: TapeTest,
   options: TapeTestOptions,
-  launch: (options: StageOptions) => Promise<Launched>,
+  launch: (options: TapeOptions) => Promise<Launched>,
 ): Promise<Launched> {
   const signal = AbortSignal.timeout(options.timeoutMs);
   const env = { ...process.env, RETAKE_TAPE: path };

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { tapePaths } from "../../runtime/helpers.js";
 import { createProject } from "../../support/project.js";
+import { tapePaths } from "../../support/runs.js";
 import { once, recordTape } from "../support.js";
 import { CHECK, pricedRun } from "./support.js";
 

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { expectIdenticalReplay, record, takeLines } from "../../runtime/helpers.js";
 import { createProject, ROOT } from "../../support/project.js";
+import { expectIdenticalReplay, record, takeLines } from "../../support/runs.js";
 import { flipsOf, lookupProject, plainTape, projectWith } from "./support.js";
 
 const stopping = (key, verdict) =>

@@ -1,5 +1,5 @@
-import { loopProject } from "../../runtime/helpers.js";
 import { createProject } from "../../support/project.js";
+import { loopProject } from "../../support/runs.js";
 import { once, recordTape } from "../support.js";
 
 /** An agent whose model asks for a and b at once, then for c. Its tool calls are steps 2, 3 and 5. */

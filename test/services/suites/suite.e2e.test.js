@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { takeLines } from "../../runtime/helpers.js";
+import { takeLines } from "../../support/runs.js";
 import { once, recordTape, shopProject } from "../support.js";
 
 const BASELINE = { passRate: 1, cases: { "A1.retake": 1, "B2.retake": 1 } };

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { record } from "../../runtime/helpers.js";
 import { createProject } from "../../support/project.js";
+import { record } from "../../support/runs.js";
 import { once } from "../support.js";
 
 const ECHO = `

@@ -1,0 +1,46 @@
+import { isRecord, type Json } from "../../base/json.ts";
+import { comparablePlaceholders } from "../../redaction/secrets.ts";
+import type { CallStart, Encoded } from "../../tape/events.ts";
+import { decodeValue, encodeValue, tagOf } from "../../tape/values.ts";
+import type { NamedCall } from "../boundary.ts";
+import type { StepKind } from "./step-kind.ts";
+
+/** A kind of step that is a name and arguments, and that returns, yields or throws. */
+export function namedCall({ isSafeToRetry }: { isSafeToRetry: boolean }): StepKind<NamedCall, CallStart> {
+  return {
+    isSafeToRetry,
+    isConnection: false,
+
+    store: ({ kind, name, args, callId, via }, { scrubber }) => ({
+      start: {
+        kind: kind as CallStart["kind"],
+        name: scrubber.redact(name),
+        args: encodeValue(args, { mapText: scrubber.scrub }),
+        callId,
+        via,
+      },
+    }),
+    restore: ({ kind, name, args, callId, via }, decoders) => ({
+      call: { kind, name, callId, via, args: decoders.value(args) },
+    }),
+
+    describe: ({ kind, name }) => `${kind} ${name}`,
+    content: ({ start }) => JSON.stringify(start.args),
+    meaning: ({ start }) => withoutStacks(JSON.parse(comparablePlaceholders(JSON.stringify(start.args)))),
+
+    inject: (_call, answer) => [
+      "fail" in answer
+        ? { type: "end", outcome: "error", value: new Error(answer.fail) }
+        : { type: "end", outcome: "ok", value: decodeValue(answer.result) },
+    ],
+    outgoingTexts: ({ args }) => [JSON.stringify(encodeValue(args))],
+  };
+}
+
+/** An error's stack has line numbers, which any edit changes. */
+export function withoutStacks(value: Encoded): Json {
+  if (Array.isArray(value)) return value.map(withoutStacks);
+  if (!isRecord(value)) return value;
+  const entries = Object.entries(value).filter(([key]) => key !== "stack" || tagOf(value) !== "error");
+  return Object.fromEntries(entries.map(([key, field]) => [key, withoutStacks(field)]));
+}

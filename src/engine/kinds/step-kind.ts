@@ -1,0 +1,92 @@
+import type { StepRecord } from "../../analysis/step-record.ts";
+import type { Json } from "../../base/json.ts";
+import type { BodyEncoder } from "../../redaction/body-encoder.ts";
+import type { Scrubber } from "../../redaction/scrubber.ts";
+import type { Bytes, Encoded, StepEvent, StepStart } from "../../tape/events.ts";
+import type { ToolCall } from "../../tape/messages.ts";
+import type { Tape } from "../../tape/tape.ts";
+import type { Call, Delivery, PatchedRequest } from "../boundary.ts";
+
+/** The fields of `step.start` that depend on its kind. */
+export type StartFields<Start = StepStart> = Start extends unknown
+  ? Omit<Start, "type" | "t" | "n" | "parent" | "reused">
+  : never;
+
+/** A call in stored form. `text` is the whole of a body that `start` may hold only as a delta. */
+export interface StoredCall<Start = StepStart> {
+  start: StartFields<Start>;
+  text?: string | undefined;
+}
+
+export interface Encoders {
+  n: number;
+  scrubber: Scrubber;
+  bodies: BodyEncoder;
+  patched?: PatchedRequest | undefined;
+}
+
+/** Puts blobs and secrets back into stored text and values. */
+export interface Decoders {
+  tape: Tape;
+  text(stored: string): string;
+  value(stored: Encoded): unknown;
+}
+
+/** What a fork gives a step in place of running it. */
+export type Answer = { result: Json } | { fail: string };
+
+/** Turns a stream of bytes into its stored form. It may hold some back until `flush`. */
+export interface StreamEncoder {
+  push(bytes: Uint8Array): Bytes;
+  /** Ends the stream, after any `last` bytes. */
+  flush(last?: Uint8Array): Bytes | undefined;
+}
+
+/** The tool calls that the program learns of when it is given `event`. */
+export interface ToolRequest {
+  event: StepEvent;
+  calls: ToolCall[];
+}
+
+/** All that the engine knows about one kind of step. */
+export interface StepKind<C extends Call = Call, Start extends StepStart = StepStart> {
+  /** Whether `resume` may run again, without asking, a step that never finished. */
+  isSafeToRetry: boolean;
+  /** A connection is always asynchronous, and the program can abort it or stop reading from it. */
+  isConnection: boolean;
+
+  store(call: C, encoders: Encoders): StoredCall<Start>;
+  restore(start: Start, decoders: Decoders): { call: C; patched?: PatchedRequest | undefined };
+
+  /** Names the step in messages, as in `tool search`. */
+  describe(start: StartFields<Start>): string;
+  /** A call can match only a step with the same key. By default that is the description. */
+  key?(start: StartFields<Start>): string;
+  /** The rest of what is matched, as text. Equal text is a match. */
+  content(stored: StoredCall<Start>): string;
+  /** Content as a value, without what matching ignores. Equal values are a match too. */
+  meaning(stored: StoredCall<Start>, ignoreFields: readonly string[]): Json;
+  /** A difference that key and content leave out, as the recorded and the actual value. */
+  conflict?(recorded: StartFields<Start>, actual: StartFields<Start>): [string, string] | undefined;
+
+  /** The results that give `answer` to the caller, in the form that it expects. */
+  inject(call: C, answer: Answer): Delivery[];
+  /** The texts that a live call sends, which must hold no placeholder. */
+  outgoingTexts(call: C): string[];
+
+  /** Whether the step, by its address alone, may be a call to a model. */
+  callsModel?(call: C | StartFields<Start>): boolean;
+  /** The recorded results that ask the program to run tools. */
+  toolRequests?(step: StepRecord & { start: Start }, tape: Tape): ToolRequest[];
+
+  /** Set for a kind whose body may arrive in pieces. */
+  upload?: {
+    isStreamed(call: C | StartFields<Start>): boolean;
+    /** A live body of more bytes than this is stored as a stream. */
+    limit(call: C): number;
+    withBody(call: C, body: Buffer): C;
+    encoder(call: C, scrubber: Scrubber): StreamEncoder;
+  };
+  /** Set for a connection that may stay open across a fork's cut. `run` is then called to open it again. */
+  reconnects?: true;
+}

@@ -1,0 +1,86 @@
+import { isRecord, type Json, tryParseJson } from "../../base/json.ts";
+import { matchedPart, storedRequestHeaders, storedUrl } from "../../redaction/credentials.ts";
+import type { CallStart } from "../../tape/events.ts";
+import type { ToolCall } from "../../tape/messages.ts";
+import type { NamedCall } from "../boundary.ts";
+import { addressKey, otherProvider } from "./http.ts";
+import { namedCall } from "./named-call.ts";
+import type { StepKind } from "./step-kind.ts";
+
+/** OpenAI's Responses and Realtime sockets, and Gemini's Live API. */
+const MODEL_SOCKET = /\/(responses|realtime)\/?(\?|$)|BidiGenerateContent/;
+/** Browsers cannot set headers, so some APIs take a key as a subprotocol. */
+const KEY_IN_PROTOCOL = /^(.*(?:key|token|bearer)[\w-]*\.)(.+)$/i;
+
+const base = namedCall({ isSafeToRetry: true });
+
+/** One connection. Its name is its URL, and its arguments are `{ protocols }`. */
+export const websocket: StepKind<NamedCall, CallStart> = {
+  ...base,
+  isConnection: true,
+  reconnects: true,
+
+  store(call, encoders) {
+    const { scrubber } = encoders;
+    storedRequestHeaders(call.headers ?? [], scrubber);
+    const { protocols } = call.args as { protocols: string[] };
+    const withoutKeys = protocols.map((protocol) =>
+      protocol.replace(KEY_IN_PROTOCOL, (_all, prefix: string, key: string) => {
+        scrubber.secrets.learn("sec-websocket-protocol", key);
+        return prefix;
+      }),
+    );
+    const { start } = base.store({ ...call, name: "", args: { protocols: withoutKeys } }, encoders);
+    return { start: { ...start, name: storedUrl(call.name, scrubber) } };
+  },
+
+  describe: ({ name }) => `WebSocket ${matchedPart(name)}`,
+  key: ({ name }) => `WebSocket ${addressKey(name)}`,
+  conflict: (recorded, actual) => otherProvider(recorded.name, actual.name),
+
+  inject: (_call, answer) => [
+    { type: "end", outcome: "error", value: new Error("fail" in answer ? answer.fail : "Not connected") },
+  ],
+  outgoingTexts: ({ name, headers = [] }) => [name, ...headers.flat()],
+
+  callsModel: ({ name }) => isModelSocket(name),
+  toolRequests({ messages }) {
+    // Several messages mention one call. The first is the earliest that the program could act on.
+    const seen = new Set<string>();
+    const isNew = ({ id }: ToolCall) => id === "" || (!seen.has(id) && seen.add(id));
+    return messages.flatMap((event) => {
+      const message = event.type === "step.receive" ? messageJson(event.value) : undefined;
+      const calls = [...toolCallsIn(message)].filter(isNew);
+      return calls.length > 0 ? [{ event, calls }] : [];
+    });
+  },
+};
+
+export function isModelSocket(url: string): boolean {
+  return MODEL_SOCKET.test(url);
+}
+
+/** Some servers send JSON in binary messages, which a tape stores as `{ text }` if they are UTF-8. */
+function messageJson(stored: Json | undefined): Json | undefined {
+  const text = isRecord(stored) ? stored.text : stored;
+  return typeof text === "string" ? tryParseJson(text) : undefined;
+}
+
+/** Finds the shapes that OpenAI, Anthropic and Google give to a tool call, at any depth of a message. */
+function* toolCallsIn(value: Json | undefined, field = ""): Generator<ToolCall> {
+  if (Array.isArray(value)) {
+    for (const item of value) yield* toolCallsIn(item, field);
+  } else if (isRecord(value)) {
+    const { name } = isRecord(value.function) ? value.function : value;
+    const isCall =
+      /^(function_call|custom_tool_call|tool_use|response\.function_call_arguments\.done)$/.test(
+        textOf(value.type),
+      ) || /^(functionCalls?|tool_calls)$/.test(field);
+    if (isCall && typeof name === "string") yield { id: textOf(value.call_id ?? value.id), name, args: null };
+    else for (const [key, inner] of Object.entries(value)) yield* toolCallsIn(inner, key);
+  }
+}
+
+function textOf(value: Json | undefined): string {
+  return typeof value === "string" ? value : "";
+}

@@ -1,0 +1,72 @@
+import type { RunEnd } from "../../tape/events.ts";
+import type { Run } from "../run.ts";
+import type { RecordedStep } from "./loaded-tape.ts";
+import { type Mismatch, unfinished } from "./mismatch.ts";
+import type { Progress } from "./progress.ts";
+import type { Action } from "./scheduler.ts";
+
+interface EndingOptions {
+  run: Run;
+  progress: Progress;
+  /** Ends the process. Absent where the run is a function. */
+  exit: ((code: number) => void) | undefined;
+  isSkipped(step: RecordedStep): boolean;
+  stop(mismatch: Mismatch): void;
+}
+
+/** Ends a replay where its recording ended, when that was inside a tool or with steps still open. */
+export class RecordedEnding {
+  /** The program has ended by itself. */
+  isOver = false;
+  readonly #options: EndingOptions;
+
+  constructor(options: EndingOptions) {
+    this.#options = options;
+  }
+
+  /** The recorded program ended here. This one may instead be waiting for a step that never ended. */
+  actionFor(end: RunEnd): Action | undefined {
+    const { progress, exit, isSkipped } = this.#options;
+    const { tape } = progress;
+    if (tape.wasKilled || end !== tape.end) return undefined;
+    const { t, exitedIn, exitCode = 0 } = end;
+    const exitingTool = exitedIn === undefined ? undefined : tape.steps.get(exitedIn);
+    if (exit && exitingTool && isSkipped(exitingTool)) return { t, run: () => exit(exitCode) };
+
+    // A tool that lost a race need not have kept the process alive. Its output and exit code then decide.
+    const mayExit = exit !== undefined && !this.#awaitedStep()?.kind.isConnection;
+    return {
+      t,
+      wait: {
+        isOver: () => this.isOver || this.#awaitedStep() === undefined,
+        timeout: "long",
+        keepsAlive: !mayExit,
+        onTimeout: ({ isExiting }) => (mayExit && isExiting ? undefined : this.#stopIfWaiting()),
+      },
+    };
+  }
+
+  /** A synchronous call that the process ended in must not return, since the code after it never ran. */
+  onSynchronousCall(recorded: RecordedStep): void {
+    const { progress, exit, stop } = this.#options;
+    const { steps, end, wasKilled } = progress.tape;
+    const { n } = recorded.start;
+    if (recorded.firstResult || steps.has(n + 1)) return;
+    if (wasKilled) stop(unfinished(recorded));
+    else if (end?.exitedIn === n) exit?.(end.exitCode ?? 0);
+  }
+
+  endOfTape(): void {
+    if (this.#options.progress.tape.wasKilled) this.#stopIfWaiting();
+  }
+
+  #awaitedStep(): RecordedStep | undefined {
+    const { run, progress } = this.#options;
+    return progress.recordedOf([...run.openSteps].find((step) => progress.recordedOf(step) && !step.isIdle));
+  }
+
+  #stopIfWaiting(): void {
+    const awaited = this.#awaitedStep();
+    if (awaited) this.#options.stop(unfinished(awaited));
+  }
+}

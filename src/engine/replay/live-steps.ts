@@ -1,0 +1,136 @@
+import { dummyIn, isSecretVariable } from "../../redaction/secrets.ts";
+import type { Patches } from "../../tape/events.ts";
+import type { Ending, Outgoing } from "../boundary.ts";
+import type { Answer } from "../kinds/step-kind.ts";
+import type { Run, Step } from "../run.ts";
+import { nameOf, type RecordedStep, wasSynchronous } from "./loaded-tape.ts";
+import type { Mismatch } from "./mismatch.ts";
+import type { Progress } from "./progress.ts";
+import { RequestPatcher } from "./request-patcher.ts";
+
+export interface LiveOptions {
+  /** Given to one step in place of running it. */
+  answer?: (Answer & { step: number }) | undefined;
+  patches?: Patches | undefined;
+}
+
+interface Listener {
+  /** The run is about to leave its tape for good. */
+  goLive(): void;
+  stop(mismatch: Mismatch): void;
+}
+
+/** Handles the steps of a fork that are not served: it patches them, answers them, or refuses to send them. */
+export class LiveSteps {
+  readonly patcher: RequestPatcher;
+  readonly #run: Run;
+  readonly #progress: Progress;
+  readonly #listener: Listener;
+  #answer: LiveOptions["answer"];
+
+  constructor(run: Run, progress: Progress, { answer, patches }: LiveOptions, listener: Listener) {
+    this.patcher = new RequestPatcher(patches, run.scrubber.secrets);
+    this.#run = run;
+    this.#progress = progress;
+    this.#listener = listener;
+    this.#answer = answer;
+  }
+
+  /** The recorded step that is to be answered, until it has been. */
+  get answeredStep(): number | undefined {
+    return this.#answer?.step;
+  }
+
+  start(step: Step): void {
+    if (!step.isOpen) return;
+    // Patching or answering a model call needs its whole body.
+    if (step.isGathering && step.kind.callsModel?.(step.call))
+      return step.whenGathered(() => this.start(step));
+
+    const { mode, cut } = this.#progress;
+    const n = step.n || this.#run.stepCount + 1;
+    const answer = this.#takeAnswer(step);
+    if (!answer) {
+      step.patched = this.patcher.patch(step.call);
+      const refusal = refusalFor(step.kind.outgoingTexts({ ...step.call, ...step.patched }), n);
+      if (refusal) return this.#listener.stop(refusal);
+    }
+    if (mode.mayGoLive) {
+      cut.step ??= n;
+      this.#listener.goLive();
+    }
+    if (answer) this.#inject(step, answer);
+    else step.runLive();
+  }
+
+  /** False, and the run is stopped, where a live step is about to send a placeholder. */
+  maySend(step: Step, outgoing: Outgoing): boolean {
+    const text = outgoing.type === "data" ? Buffer.from(outgoing.bytes).toString() : String(outgoing.value);
+    const refusal = refusalFor([text], step.n || this.#run.stepCount + 1);
+    if (refusal) this.#listener.stop(refusal);
+    return refusal === undefined;
+  }
+
+  /** Fails a call of a run that has been stopped, in a way that SDKs do not retry. */
+  refuse(step: Step, { message }: Mismatch): void {
+    this.#inject(step, { fail: message }, { refused: true });
+  }
+
+  /** Whether a call that is answered without running would have returned no promise. */
+  isSynchronous(step: Step): boolean {
+    const { call, kind } = step;
+    if (kind.isConnection || !("name" in call)) return false;
+    const isExample = (other: RecordedStep | undefined) =>
+      other?.firstResult !== undefined && nameOf(other) === call.name;
+    const own = this.#progress.recordedOf(step);
+    const example = isExample(own) ? own : [...this.#progress.tape.steps.values()].find(isExample);
+    return example ? wasSynchronous(example) : call.isAsync === false;
+  }
+
+  /** The answer goes to the call that matches its step, or else to the first call like it that matches none. */
+  #takeAnswer(step: Step): Answer | undefined {
+    const answer = this.#answer;
+    const target = answer && this.#progress.tape.steps.get(answer.step);
+    if (!target) return undefined;
+    const { call, kind } = step;
+    const isAlike = kind.isConnection ? kind === target.kind : "name" in call && call.name === nameOf(target);
+    const recorded = this.#progress.recordedOf(step);
+    if (recorded ? recorded !== target : !isAlike) return undefined;
+    this.#answer = undefined;
+    return answer;
+  }
+
+  #inject(step: Step, answer: Answer, flags: Pick<Ending, "refused"> = {}): void {
+    const sync = this.isSynchronous(step);
+    const deliveries = step.kind.inject(step.call, answer);
+    if ("result" in answer) {
+      const chunks = deliveries.flatMap((delivery) => (delivery.type === "data" ? delivery.bytes : []));
+      this.patcher.noteInjected(step.call, Buffer.concat(chunks));
+    }
+    step.begin();
+    for (const given of deliveries) {
+      const delivery = given.type === "end" ? { ...given, ...flags, sync, injected: true } : given;
+      if (sync) step.deliver(delivery);
+      else this.#run.options.clock.nextTurn(() => step.deliver(delivery));
+    }
+  }
+}
+
+/** A placeholder or a dummy replaces a value that the outside world needs in the original. */
+function refusalFor(texts: string[], step: number): Mismatch | undefined {
+  const common = { step, reason: "placeholder" } as const;
+  const stopped = `Stopped before step ${step} went live`;
+  for (const text of texts) {
+    const name = dummyIn(text);
+    if (name !== undefined && isSecretVariable(name)) {
+      const message = `${stopped}: it needs ${name}, which was set for the recording and is not set now`;
+      return { ...common, message, advice: { type: "set variable", name } };
+    }
+    const placeholder = name === undefined ? /<redacted:[\w-]+>/.exec(text)?.[0] : `<secret:${name}>`;
+    if (placeholder !== undefined) {
+      const message = `${stopped}: it would send ${placeholder}, and the tape does not hold what that stands for`;
+      return { ...common, message, advice: { type: "fork earlier" } };
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,137 @@
+import { addToRecord, openRecord, type StepRecord } from "../../analysis/step-record.ts";
+import { RetakeError } from "../../base/errors.ts";
+import {
+  isStepEvent,
+  RULE_VERSIONS,
+  type RunEnd,
+  type StepEvent,
+  type TapeEvent,
+} from "../../tape/events.ts";
+import type { Tape } from "../../tape/tape.ts";
+import type { StepKind } from "../kinds/step-kind.ts";
+import { isKnownKind, kindOf } from "../step-kinds.ts";
+
+const UPGRADE = "Upgrade with `npm install retake@latest`.";
+
+/** A position is an index into `LoadedTape.events`. */
+export interface RecordedStep extends StepRecord {
+  kind: StepKind;
+  parent: RecordedStep | undefined;
+  hasInnerSteps: boolean;
+  /** A policy did not let this call run. */
+  wasStopped: boolean;
+  /** The position of its start. */
+  position: number;
+  /** The first event that the program received from it. */
+  firstResult: { event: StepEvent; position: number } | undefined;
+  lastPosition: number;
+}
+
+/** A whole tape in memory, ready to be replayed: its events in order, and its steps by number. */
+export class LoadedTape {
+  readonly tape: Tape;
+  readonly events: TapeEvent[] = [];
+  readonly steps = new Map<number, RecordedStep>();
+  readonly end: RunEnd | undefined;
+
+  constructor(tape: Tape) {
+    assertReplayable(tape);
+    this.tape = tape;
+    for (const event of tape.events()) {
+      if (event.type === "blob") continue;
+      if (event.type === "run.end") this.end = event;
+      if (isStepEvent(event)) this.#addToStep(event);
+      if (event.type === "hook") this.#noteVerdict(event);
+      this.events.push(event);
+    }
+  }
+
+  /** The recorded process did not end by itself. */
+  get wasKilled(): boolean {
+    return this.end === undefined || this.end.status === "interrupted";
+  }
+
+  eventsOfType<Type extends TapeEvent["type"]>(type: Type): Extract<TapeEvent, { type: Type }>[] {
+    return this.events.filter((event): event is Extract<TapeEvent, { type: Type }> => event.type === type);
+  }
+
+  /** The step that an event belongs to, or was made in. */
+  stepOf(event: TapeEvent): RecordedStep | undefined {
+    if (isStepEvent(event)) return this.steps.get(event.n);
+    return "step" in event && event.step !== undefined ? this.steps.get(event.step) : undefined;
+  }
+
+  #noteVerdict(verdict: Extract<TapeEvent, { type: "hook" }>): void {
+    const step = this.stepOf(verdict);
+    if (step && nameOf(step) === verdict.call.name && verdict.action !== "continue") step.wasStopped = true;
+  }
+
+  #addToStep(event: StepEvent): void {
+    const position = this.events.length;
+    if (event.type === "step.start") {
+      if (!isKnownKind(event.kind)) {
+        const message = `${this.tape.label} needs a Retake that can replay steps of the kind "${event.kind}"`;
+        throw new RetakeError("newer_format", message, { hint: UPGRADE });
+      }
+      const parent = event.parent === undefined ? undefined : this.steps.get(event.parent);
+      if (parent) parent.hasInnerSteps = true;
+      this.steps.set(event.n, {
+        ...openRecord(event),
+        kind: kindOf(event),
+        parent,
+        hasInnerSteps: false,
+        wasStopped: false,
+        position,
+        firstResult: undefined,
+        lastPosition: position,
+      });
+      return;
+    }
+    const step = this.steps.get(event.n);
+    if (!step) return;
+    addToRecord(this.tape, step, event);
+    if (event.type !== "step.send") step.firstResult ??= { event, position };
+    step.lastPosition = position;
+  }
+}
+
+export function isInside(step: RecordedStep | undefined, outer: RecordedStep): boolean {
+  return step?.parent !== undefined && (step.parent === outer || isInside(step.parent, outer));
+}
+
+/** The call gave its value, its error or its iterator without a promise. */
+export function wasSynchronous({ firstResult }: RecordedStep): boolean {
+  const first = firstResult?.event;
+  if (first?.type === "step.iterator") return !first.awaited;
+  return first?.type === "step.end" && first.sync === true;
+}
+
+export function hasFailed({ response, end }: RecordedStep): boolean {
+  return (response?.status ?? 0) >= 400 || end?.outcome === "error" || end?.outcome === "aborted";
+}
+
+export function callsModel({ kind, start }: RecordedStep): boolean {
+  return kind.callsModel?.(start) ?? false;
+}
+
+export function describeStep({ kind, start }: RecordedStep): string {
+  return kind.describe(start);
+}
+
+export function nameOf({ start }: RecordedStep): string | undefined {
+  return "name" in start ? start.name : undefined;
+}
+
+function assertReplayable({ header, label }: Tape): void {
+  if (header.origin) {
+    const message = `Run ${header.id} was imported from ${header.origin.format}, so it can be read but not re-executed`;
+    throw new RetakeError("not_replayable", message, {
+      hint: "`retake show`, `why` and `diff` work on it. To replay an agent, record it with `retake record`.",
+    });
+  }
+  for (const rule of ["match", "clock"] as const) {
+    if (header.rules[rule] <= RULE_VERSIONS[rule]) continue;
+    const message = `${label} needs a Retake with version ${header.rules[rule]} of the ${rule} rules; this one has ${RULE_VERSIONS[rule]}`;
+    throw new RetakeError("newer_format", message, { hint: UPGRADE });
+  }
+}

@@ -1,0 +1,81 @@
+import type { Divergence } from "../../base/divergence.ts";
+import type { UncapturedEvent } from "../../tape/events.ts";
+import { describeTextDifference } from "./difference.ts";
+import { describeStep, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
+
+/** Why a replay stopped. `launch/hints.ts` words the advice, for a command line or for the library. */
+export interface Mismatch extends Omit<Divergence, "hint"> {
+  advice: Advice;
+}
+
+export type Advice =
+  | { type: "fork" | "resume" | "record again" | "ignore stdout" | "run tool again" | "see output" }
+  | { type: "wrap in step" | "restore adapter" | "fork earlier" }
+  | { type: "wrap in tool"; tool: string }
+  | { type: "set variable"; name: string }
+  | { type: "tape has a gap"; reason: string };
+
+const FORK: Advice = { type: "fork" };
+
+export function otherStep(expected: RecordedStep, asked: string): Mismatch {
+  const [step, recorded] = [expected.start.n, describeStep(expected)];
+  const message = `Diverged at step ${step}: the recording has ${recorded}, but the program asked for ${asked}`;
+  return { step, reason: "changed", message, diff: `- ${recorded}\n+ ${asked}`, advice: FORK };
+}
+
+export function changed(expected: RecordedStep, diff: string): Mismatch {
+  const step = expected.start.n;
+  const what = expected.kind.isConnection ? "the request differs" : "the arguments differ";
+  const message = `Diverged at step ${step} (${describeStep(expected)}): ${what} from the recording`;
+  return { step, reason: "changed", message, diff, advice: FORK };
+}
+
+export function extra(tape: LoadedTape, asked: string, content: string): Mismatch {
+  const step = tape.steps.size + 1;
+  const [gap] = tape.eventsOfType("gap");
+  const advice: Advice = tape.wasKilled ? { type: "resume" } : FORK;
+  return {
+    step,
+    reason: "extra",
+    message: `Diverged at step ${step}: the program asked for ${asked}, which the recording does not hold`,
+    diff: describeTextDifference("", `${asked} ${content}`),
+    advice: gap ? { type: "tape has a gap", reason: gap.reason } : advice,
+  };
+}
+
+export function missing(expected: RecordedStep, what = "never made this call"): Mismatch {
+  const step = expected.start.n;
+  const message = `Diverged at step ${step} (${describeStep(expected)}): the program ${what}`;
+  return { step, reason: "missing", message, advice: FORK };
+}
+
+export function unfinished(open: RecordedStep): Mismatch {
+  const step = open.start.n;
+  const message = `The program waits for step ${step} (${describeStep(open)}), which never finished in the recording`;
+  return { step, reason: "unfinished", message, advice: { type: "resume" } };
+}
+
+export function differentStdout(recorded: string, actual: string): Mismatch {
+  return {
+    step: null,
+    reason: "stdout",
+    message: "Every step matched, but stdout differs from the recording",
+    diff: describeTextDifference(recorded, actual),
+    advice: { type: "ignore stdout" },
+  };
+}
+
+export function uncaptured({ what, target }: Pick<UncapturedEvent, "what" | "target">): Mismatch {
+  const action = {
+    process: `start the child process "${target}"`,
+    websocket: `use a WebSocket to ${target}`,
+    http2: `open an HTTP/2 connection to ${target}`,
+    socket: `open a connection to ${target}`,
+  }[what];
+  return {
+    step: null,
+    reason: "uncaptured",
+    message: `Blocked: the program tried to ${action} outside any tool, which cannot be served from the recording`,
+    advice: { type: "wrap in step" },
+  };
+}

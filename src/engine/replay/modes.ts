@@ -1,0 +1,189 @@
+import type { Call } from "../boundary.ts";
+import { kindOf } from "../step-kinds.ts";
+import { callsModel, hasFailed, isInside, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
+import { type Mismatch, missing } from "./mismatch.ts";
+
+export type ModeSpec =
+  | { type: "replay" }
+  | { type: "fork"; at: number }
+  | { type: "fork at divergence" }
+  | { type: "resume" }
+  /** Model calls are live, and every other step is served by name and arguments. */
+  | { type: "live model" };
+
+/** `enter`: the tool runs again, and each step inside it has a role of its own. */
+export type Role = "serve" | "enter" | "live";
+
+/** Where a run leaves its tape. */
+export interface Cut {
+  /** Steps that start before this position must be asked for, and get their results in recorded order. */
+  position: number;
+  /** The number of the first step that is not served, where that is known. */
+  step: number | undefined;
+}
+
+/** The state of a run whose program has ended. */
+export interface FinalState {
+  /** The first step before the cut that the program never asked for. */
+  missed: RecordedStep | undefined;
+  isLive: boolean;
+  hasUnusedAnswer: boolean;
+}
+
+/** All that differs between replay, the two kinds of fork, resume and a test with a live model. */
+export interface Mode {
+  cut: Cut;
+  /** Whether the run leaves its tape for good at some point, after which it may do anything. */
+  mayGoLive: boolean;
+  /** False where any step may be asked for at any time, and more than once. */
+  isOrdered: boolean;
+  /** Whether steps after the cut are served if they are asked for. Their reads are then served too. */
+  servesAfterCut: boolean;
+  /** Whether a mismatch moves the cut to that point, where it would otherwise stop the run. */
+  cutsAtMismatch: boolean;
+  /** Whether the program must end where and how the recorded one did. */
+  endsAsRecorded: boolean;
+  /** Whether the run is live once the tape is used up, even if it never makes another step. */
+  isLiveAfterTape: boolean;
+  roleOf(step: RecordedStep): Role;
+  /** Whether a call goes live without being looked for on the tape. */
+  bypassesTape(call: Call, isLive: boolean): boolean;
+  /** How a program that has ended fell short of what this mode asks. */
+  shortfall(state: FinalState): Mismatch | undefined;
+}
+
+const STOP_SIGNALS = new Set(["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"]);
+
+export function modeFor(spec: ModeSpec, tape: LoadedTape): Mode {
+  switch (spec.type) {
+    case "replay":
+      return replay(tape);
+    case "fork":
+      return forkAt(tape, spec.at);
+    case "fork at divergence":
+      return forkAtDivergence(tape);
+    case "resume":
+      return resume(tape);
+    case "live model":
+      return liveModel(tape);
+  }
+}
+
+function replay(tape: LoadedTape): Mode {
+  return {
+    cut: { position: tape.events.length, step: undefined },
+    mayGoLive: false,
+    isOrdered: true,
+    servesAfterCut: false,
+    cutsAtMismatch: false,
+    endsAsRecorded: true,
+    isLiveAfterTape: false,
+    roleOf: () => "serve",
+    bypassesTape: () => false,
+    shortfall: ({ missed }) => missed && missing(missed),
+  };
+}
+
+/** What forks and resume have in common. */
+function branch(tape: LoadedTape): Mode {
+  return { ...replay(tape), mayGoLive: true, endsAsRecorded: false, roleOf: roleBeforeCut };
+}
+
+function forkAt(tape: LoadedTape, at: number): Mode {
+  const first = tape.steps.get(at);
+  const position = first?.position ?? tape.events.length;
+  return {
+    ...branch(tape),
+    cut: { position, step: at },
+    roleOf(step) {
+      if (step.start.n >= at) return "live";
+      if (isInside(first, step)) return "enter";
+      // The program aborted this step for a reason that lies after the cut, and may now want all of it.
+      const wasAbortedLater = step.end?.outcome === "aborted" && step.lastPosition > position;
+      return wasAbortedLater ? "live" : roleBeforeCut(step);
+    },
+    shortfall: ({ missed, isLive, hasUnusedAnswer }) =>
+      first && (!isLive || hasUnusedAnswer) ? missing(missed ?? first) : undefined,
+  };
+}
+
+function forkAtDivergence(tape: LoadedTape): Mode {
+  return {
+    ...branch(tape),
+    cutsAtMismatch: true,
+    bypassesTape: (_call, isLive) => isLive,
+    shortfall: () => undefined,
+  };
+}
+
+function resume(tape: LoadedTape): Mode {
+  const redone = new Set(unfinishedSteps(tape).filter((step) => !step.hasInnerSteps));
+  // What followed the signal, or a partial or failed result, may not happen again. It is served only if asked for.
+  const stoppedAt = stopSignalPosition(tape) ?? tape.events.length;
+  let position = stoppedAt;
+  for (const { firstResult } of redone) position = Math.min(position, firstResult?.position ?? position);
+  const first = [...tape.steps.values()].find((step) => redone.has(step) || step.position > stoppedAt);
+  return {
+    ...branch(tape),
+    cut: { position, step: first?.start.n ?? tape.steps.size + 1 },
+    servesAfterCut: true,
+    isLiveAfterTape: first === undefined,
+    roleOf: (step) => (redone.has(step) ? "live" : roleBeforeCut(step)),
+    shortfall: ({ missed, isLive }) => (missed && !isLive ? missing(missed) : undefined),
+  };
+}
+
+function liveModel(tape: LoadedTape): Mode {
+  return {
+    ...replay(tape),
+    cut: { position: 0, step: 1 },
+    isOrdered: false,
+    servesAfterCut: true,
+    endsAsRecorded: false,
+    bypassesTape: (call) => kindOf(call).callsModel?.(call) ?? false,
+    shortfall: () => undefined,
+  };
+}
+
+function roleBeforeCut(step: RecordedStep): Role {
+  if (step.end || isOpenConnection(step)) return "serve";
+  return step.hasInnerSteps ? "enter" : "live";
+}
+
+/** A connection that stays open is not unfinished work. It is served up to the cut, and opened again there. */
+function isOpenConnection({ kind, response, end }: RecordedStep): boolean {
+  return kind.reconnects === true && response !== undefined && !end;
+}
+
+/** The steps that resume runs again: open ones, and the failed requests that the run ended on. */
+export function unfinishedSteps(tape: LoadedTape): RecordedStep[] {
+  const steps = [...tape.steps.values()];
+  const isReachable = ({ parent }: RecordedStep): boolean => !parent || (!parent.end && isReachable(parent));
+  const lastSuccess = steps.findLast((step) => step.kind.isSafeToRetry && step.end && !hasFailed(step));
+  const lastTool = steps.findLast((step) => !step.kind.isSafeToRetry);
+  function isTrailingFailure(step: RecordedStep): boolean {
+    if (!step.kind.isSafeToRetry || !hasFailed(step)) return false;
+    // A tool after a failed model call may only have reported it. After any other request, the run had moved on.
+    const later = callsModel(step) ? [lastSuccess] : [lastSuccess, lastTool];
+    return later.every((other) => step.lastPosition > (other?.position ?? -1));
+  }
+  return steps.filter(
+    (step) => isReachable(step) && (step.end ? isTrailingFailure(step) : !isOpenConnection(step)),
+  );
+}
+
+/**
+ * The position of the signal that told the recorded program to stop, if its handler saw one. A signal after
+ * which it called a model again only cancelled something.
+ */
+export function stopSignalPosition(tape: LoadedTape): number | undefined {
+  const lastCall = [...tape.steps.values()].findLast(callsModel)?.position ?? -1;
+  const at = tape.events.findIndex(
+    (event, position) =>
+      position > lastCall &&
+      event.type === "wake" &&
+      event.source === "signal" &&
+      STOP_SIGNALS.has(event.key),
+  );
+  return at < 0 ? undefined : at;
+}

@@ -1,0 +1,355 @@
+import { responseOf } from "../../analysis/step-record.ts";
+import type { UncapturedEvent } from "../../tape/events.ts";
+import type { EventSource, Outgoing, TimerSource, Wake } from "../boundary.ts";
+import type { Run, Step } from "../run.ts";
+import type { Strategy } from "../strategy.ts";
+import { AmbientReplay, type Signals } from "./ambient.ts";
+import { RecordedEnding } from "./ending.ts";
+import { type LiveOptions, LiveSteps } from "./live-steps.ts";
+import { type LoadedTape, nameOf, type RecordedStep, wasSynchronous } from "./loaded-tape.ts";
+import { Matcher, type Query } from "./matcher.ts";
+import { type Mismatch, missing, uncaptured } from "./mismatch.ts";
+import { type ModeSpec, modeFor } from "./modes.ts";
+import { Progress } from "./progress.ts";
+import { Restorer } from "./restorer.ts";
+import type { ServedStep } from "./served-step.ts";
+import { StdioReplay } from "./stdio.ts";
+import { Timeline } from "./timeline.ts";
+import { type Captures, ToolLedger } from "./tool-ledger.ts";
+
+/** How a tape is to be followed. It is plain data, so that it can be handed to another process. */
+export interface ReplaySpec extends LiveOptions {
+  mode: ModeSpec;
+  ignoreFields?: string[] | undefined;
+  runTools?: boolean | undefined;
+  realtime?: boolean | undefined;
+}
+
+/** What a replay needs from the process or function that it runs in. */
+export interface ReplayHost {
+  captures: Captures;
+  /** Given where the run is a whole process or thread. */
+  process?: {
+    signals: Signals;
+    /** Ends the process, in place of a skipped tool that did. */
+    exit(code: number): void;
+    /** The main script's path is not the recorded one. */
+    hasMoved: boolean;
+    /** This may be another script of the same command, which is not expected to make the recorded calls. */
+    isTentative(): boolean;
+  };
+  /** The run must stop. If its program goes on, every later call fails. */
+  onStop(mismatch: Mismatch): void;
+  /** The first step is about to go live. `skipped` names the tools that were served. */
+  onLive?(step: number, skipped: string[]): void;
+  onEndOfTape?(): void;
+}
+
+/** The strategy of a run that follows a tape. Each call is served, goes live, or stops the run. */
+export class Replayer implements Strategy<Step> {
+  readonly followsTape = true;
+  readonly progress: Progress;
+  readonly stdio: StdioReplay;
+  /** Called after each call that the program makes. */
+  onCall: (() => void) | undefined;
+
+  readonly #run: Run;
+  readonly #spec: ReplaySpec;
+  readonly #host: ReplayHost;
+  readonly #matcher: Matcher;
+  readonly #live: LiveSteps;
+  readonly #ambient: AmbientReplay;
+  readonly #ending: RecordedEnding | undefined;
+  readonly #timeline: Timeline;
+  /** Calls from after the cut that came before the last call ahead of it. */
+  readonly #early: Step[] = [];
+  /** Served connections that have reached the cut, and open again once the run is live. */
+  readonly #toReconnect = new Set<Step>();
+  #stoppedBy: Mismatch | undefined;
+
+  constructor(run: Run, tape: LoadedTape, spec: ReplaySpec, host: ReplayHost) {
+    const { ignoreFields = [], realtime = false } = spec;
+    const { process } = host;
+    const progress = new Progress(tape, modeFor(spec.mode, tape));
+    const restorer = new Restorer(tape.tape, run.scrubber.secrets);
+    const stop = (mismatch: Mismatch) => this.#stop(mismatch);
+    const notify = () => this.#timeline.notify();
+
+    this.#run = run;
+    this.#spec = spec;
+    this.#host = host;
+    this.progress = progress;
+    this.stdio = new StdioReplay(run, progress, restorer, notify);
+    this.#matcher = new Matcher(tape, run.scrubber, ignoreFields);
+    this.#live = new LiveSteps(run, progress, spec, { stop, goLive: () => this.#goLive() });
+    this.#ambient = new AmbientReplay({
+      progress,
+      restorer,
+      process: process && { stdio: this.stdio, signals: process.signals },
+      hasMoved: process?.hasMoved ?? false,
+      notify,
+      isServing: () => !this.isLive && this.#timeline.isBusy,
+    });
+    const isSkipped = (step: RecordedStep) => this.#timeline.servedOver(step) !== undefined;
+    if (progress.mode.endsAsRecorded) {
+      this.#ending = new RecordedEnding({ run, progress, exit: process?.exit, isSkipped, stop });
+    }
+    this.#timeline = new Timeline({
+      run,
+      tape,
+      restorer,
+      progress,
+      ignoreFields,
+      realtime,
+      ambient: this.#ambient,
+      ending: this.#ending,
+      ledger: spec.runTools ? undefined : new ToolLedger(tape, host.captures),
+      listener: {
+        admit: (step) => this.#admit(step),
+        stalled: (step) => this.#stalled(step),
+        leftTape: (served, mismatch) => this.#leftTape(served, mismatch),
+        endOfTape: () => this.#endOfTape(),
+        stop,
+      },
+    });
+    if (!progress.mode.isOrdered) run.recorder?.sink.cutAt(progress.firstUnserved());
+    notify();
+  }
+
+  get isLive(): boolean {
+    return this.progress.isLive;
+  }
+
+  offer(step: Step): void {
+    if (this.#stoppedBy) return this.#live.refuse(step, this.#stoppedBy);
+    if (this.#bypassesTape(step)) this.#live.start(step);
+    else if (step.call.transport && this.progress.tape.tape.header.version === 1) this.#runUnrecorded(step);
+    else if (step.isGathering) this.#matchOnceGathered(step);
+    else this.#match(step);
+    this.onCall?.();
+  }
+
+  /** The program has ended. Returns how it fell short of what its mode asks, if it did. */
+  finish(): Mismatch | undefined {
+    if (this.#stoppedBy) return this.#stoppedBy;
+    const { progress, isLive } = this;
+    if (this.#ending) this.#ending.isOver = true;
+    this.#timeline.notify();
+    const [missed] = progress.stillExpected();
+    const hasUnusedAnswer = this.#live.answeredStep !== undefined;
+    const mismatch =
+      progress.mode.shortfall({ missed, isLive, hasUnusedAnswer }) ?? this.#timeline.unmatchedSend();
+    if (!mismatch) this.#run.recorder?.sink.cutAt(progress.firstUnserved());
+    return mismatch;
+  }
+
+  sent(step: Step): void {
+    const recorded = this.progress.recordedOf(step);
+    const served = recorded && this.#timeline.served.get(recorded);
+    if (served && !this.#stoppedBy && !this.#toReconnect.has(step)) this.#timeline.compareSends(served);
+    else if (served && this.progress.isAtCut()) this.#goLive();
+  }
+
+  maySend(step: Step, outgoing: Outgoing): boolean {
+    return !this.#stoppedBy && this.#live.maySend(step, outgoing);
+  }
+
+  holdsResult(step: Step, deliver: () => void): boolean {
+    const recorded = this.progress.recordedOf(step);
+    return recorded !== undefined && this.#timeline.holdsResult(recorded, deliver);
+  }
+
+  ended(): void {
+    this.#timeline.notify();
+  }
+
+  read(tool: Step | undefined, site: string): { value: unknown } | undefined {
+    return this.#ambient.read(tool, site);
+  }
+
+  timer(tool: Step | undefined, key: string, source: TimerSource, record: () => void): Wake {
+    return this.#ambient.timer(tool, key, source, record);
+  }
+
+  libraryTimer(source: TimerSource): void {
+    this.#timeline.retryWaits.add(source);
+  }
+
+  event(source: EventSource, record: () => void): Wake {
+    return this.#ambient.event(source, record);
+  }
+
+  blocks(attempt: Pick<UncapturedEvent, "what" | "target">): boolean {
+    if (!this.#stoppedBy && (this.isLive || this.#spec.runTools)) return false;
+    this.#stop(uncaptured(attempt));
+    return true;
+  }
+
+  close(): void {
+    this.#timeline.stop();
+  }
+
+  #bypassesTape({ parent, call }: Step): boolean {
+    const tool = this.progress.recordedOf(parent);
+    const isInLiveTool = parent !== undefined && !(tool && this.progress.isRunning(tool));
+    return isInLiveTool || this.progress.mode.bypassesTape(call, this.isLive);
+  }
+
+  /** Format 1 holds no HTTP/2 or WebSocket traffic, so on such a tape it is like any other socket. */
+  #runUnrecorded(step: Step): void {
+    const { call } = step;
+    const { host } = new URL("url" in call ? call.url : call.name);
+    if (step.parent || !this.blocks({ what: call.transport ?? "socket", target: host })) step.runLive();
+  }
+
+  /** A two-way request never ends its body first. It gets one turn to do so, unless the tape has a whole one. */
+  #matchOnceGathered(step: Step): void {
+    const next = this.#matcher.peek(this.#matcher.query(step.call), this.progress.recordedOf(step.parent));
+    const expectsWhole = next ? !next.kind.upload?.isStreamed(next.start) : step.kind.callsModel?.(step.call);
+    let isMatched = false;
+    const match = () => {
+      if (isMatched || this.#stoppedBy) return;
+      isMatched = true;
+      this.#match(step);
+    };
+    step.whenGathered(match);
+    if (!expectsWhole) this.#run.options.clock.nextTurn(match);
+  }
+
+  #match(step: Step): void {
+    const { progress } = this;
+    const tool = progress.recordedOf(step.parent);
+    const take = (query: Query) => this.#matcher.take(query, tool, { reuse: !progress.mode.isOrdered });
+    const query = this.#matcher.query(step.call);
+    const next = this.#matcher.peek(query, tool);
+    const wasStreamed = next?.kind.upload?.isStreamed(next.start);
+    const recorded =
+      take(query) ?? (wasStreamed && step.restream() ? take(this.#matcher.query(step.call)) : undefined);
+    if (!recorded) return this.#unmatched(step, query);
+    progress.claim(recorded, step);
+
+    if (!recorded.end && this.#live.isSynchronous(step)) this.#ending?.onSynchronousCall(recorded);
+    if (this.#stoppedBy) return;
+    if (!progress.isBeforeCut(recorded)) this.#matchedAfterCut(step, recorded, query);
+    else if (this.#cannotWait(step, recorded)) this.#admit(recorded);
+    if (this.#early.length > 0 && progress.isAtCut()) this.#startLive(this.#early.splice(0));
+    this.#timeline.notify();
+  }
+
+  /** A call that is synchronous, or may be, cannot be kept until the timeline reaches it. */
+  #cannotWait(step: Step, recorded: RecordedStep): boolean {
+    const willRun = !recorded.end && !recorded.kind.isConnection && this.progress.mode.mayGoLive;
+    return wasSynchronous(recorded) || runsAgain(step, recorded) || willRun;
+  }
+
+  #unmatched(step: Step, query: Query): void {
+    if (this.progress.mode.cutsAtMismatch) this.#cutHere();
+    if (this.progress.isAtCut()) this.#startLive([step]);
+    else this.#stop(this.#matcher.explain(query, this.progress.candidates(step.parent)));
+  }
+
+  #matchedAfterCut(step: Step, recorded: RecordedStep, query: Query): void {
+    if (this.progress.mode.roleOf(recorded) !== "live") this.#admit(recorded);
+    else if (this.progress.isAtCut() || wasSynchronous(recorded)) this.#unmatched(step, query);
+    else this.#early.push(step);
+  }
+
+  /** Lets a claimed step begin, in the role that the mode gives it. */
+  #admit(recorded: RecordedStep): void {
+    const { claims, mode, entered, tape } = this.progress;
+    const step = claims.get(recorded);
+    if (!step || step.n > 0 || step.origin) return;
+    const role = mode.roleOf(recorded);
+    if (role === "live" || this.#live.answeredStep === recorded.start.n) return this.#live.start(step);
+    if (role === "enter" || runsAgain(step, recorded)) {
+      entered.add(recorded);
+      return step.runLive();
+    }
+    const responseBody = () => responseOf(tape.tape, recorded.chunks);
+    if (recorded.end?.injected) this.#live.patcher.noteInjected(step.call, responseBody());
+    else if (mode.mayGoLive) this.#live.patcher.noteServed(step.call, responseBody);
+    this.#timeline.serve(step, recorded);
+  }
+
+  /** Steps from before the cut begin first, so that they are numbered as on the tape. */
+  #startLive(steps: Step[]): void {
+    for (const recorded of this.progress.claims.keys()) {
+      if (this.progress.isBeforeCut(recorded)) this.#admit(recorded);
+    }
+    for (const step of steps) this.#live.start(step);
+  }
+
+  #cutHere(): void {
+    this.progress.cutHere();
+    this.#startLive([]);
+    this.#goLive();
+    this.#startLive([...this.progress.claims.values()].filter((step) => step.n === 0 && !step.origin));
+    this.#timeline.notify();
+  }
+
+  #goLive(): void {
+    if (!this.isLive) {
+      this.progress.isLive = true;
+      const cutAt = this.progress.firstUnserved();
+      const tools = [...this.#timeline.served.keys()].filter(({ kind }) => !kind.isSafeToRetry);
+      this.#host.onLive?.(
+        cutAt,
+        tools.flatMap((tool) => nameOf(tool) ?? []),
+      );
+      this.#run.recorder?.sink.cutAt(cutAt);
+      if (this.#run.hasActivity) this.#run.noteActivity();
+    }
+    for (const step of this.#toReconnect) {
+      this.#toReconnect.delete(step);
+      this.#live.start(step);
+    }
+  }
+
+  #leftTape({ step, recorded }: ServedStep, mismatch: Mismatch | undefined): void {
+    const { progress } = this;
+    const { cutsAtMismatch } = progress.mode;
+    if (mismatch && !(recorded.kind.reconnects && (cutsAtMismatch || this.isLive)))
+      return this.#stop(mismatch);
+    this.#toReconnect.add(step);
+    if (mismatch && cutsAtMismatch) this.#cutHere();
+    else if (this.isLive || (step.nextUnsent && progress.isAtCut())) this.#goLive();
+  }
+
+  #stalled(expected: RecordedStep): "keep waiting" | undefined {
+    if (this.#host.process?.isTentative()) return "keep waiting";
+    if (this.#ambient.releaseTimers()) {
+      this.#timeline.notify();
+      return "keep waiting";
+    }
+    if (this.progress.mode.cutsAtMismatch) this.#cutHere();
+    else if (!this.isLive) this.#stop(missing(expected));
+    return undefined;
+  }
+
+  #endOfTape(): void {
+    const { mode } = this.progress;
+    for (const served of mode.mayGoLive ? this.#timeline.served.values() : []) {
+      const { step, recorded } = served;
+      if (recorded.kind.reconnects && step.isOpen && step.origin === "served")
+        this.#leftTape(served, undefined);
+    }
+    if (mode.isLiveAfterTape) this.#goLive();
+    this.#ending?.endOfTape();
+    if (!this.#stoppedBy) this.#host.onEndOfTape?.();
+  }
+
+  #stop(mismatch: Mismatch): void {
+    if (this.#stoppedBy) return;
+    this.#stoppedBy = mismatch;
+    this.progress.isLive = false;
+    this.#timeline.stop();
+    this.#ambient.stop();
+    this.#host.onStop(mismatch);
+    for (const step of this.#run.openSteps) this.#live.refuse(step, mismatch);
+  }
+}
+
+/** Only a call that ran can run again: not one that a fork answered, or that a policy stopped. */
+function runsAgain(step: Step, { end, wasStopped }: RecordedStep): boolean {
+  return step.runsOnReplay && !end?.injected && !wasStopped;
+}

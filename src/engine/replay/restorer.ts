@@ -1,0 +1,28 @@
+import type { Secrets } from "../../redaction/secrets.ts";
+import type { Bytes, Encoded, HeaderList } from "../../tape/events.ts";
+import type { Tape } from "../../tape/tape.ts";
+import { decodeValue, type ErrorClass } from "../../tape/values.ts";
+import type { Decoders } from "../kinds/step-kind.ts";
+
+/** Turns stored text and values back into what the program had, with blobs and secrets put back. */
+export class Restorer implements Decoders {
+  readonly tape: Tape;
+  readonly #secrets: Secrets;
+
+  constructor(tape: Tape, secrets: Secrets) {
+    this.tape = tape;
+    this.#secrets = secrets;
+  }
+
+  readonly text = (stored: string): string => this.#secrets.restore(this.tape.expand(stored));
+
+  readonly bytes = ({ text, base64 = "" }: Bytes): Buffer =>
+    text === undefined ? Buffer.from(base64, "base64") : Buffer.from(this.text(text));
+
+  readonly value = (stored: Encoded, errors?: readonly ErrorClass[]): unknown =>
+    decodeValue(stored, { mapText: this.text, errors });
+
+  headers(stored: HeaderList): HeaderList {
+    return stored.map(([name, value]) => [name, this.text(value)]);
+  }
+}

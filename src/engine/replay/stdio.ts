@@ -1,0 +1,103 @@
+import { stripVTControlCharacters } from "node:util";
+import { comparablePlaceholders } from "../../redaction/secrets.ts";
+import { recut } from "../../redaction/stream-scrubber.ts";
+import type { StdinEvent, TerminalEvent } from "../../tape/events.ts";
+import type { Run } from "../run.ts";
+import { differentStdout, type Mismatch } from "./mismatch.ts";
+import type { Progress } from "./progress.ts";
+import type { Restorer } from "./restorer.ts";
+import type { Action, Wait } from "./scheduler.ts";
+
+/** The program's standard input. */
+export interface Input {
+  isListening(): boolean;
+  push(bytes: Buffer | null): void;
+  /** The tape has no more input, so the real one may be read. */
+  release(): void;
+}
+
+/** A frame of a printed error. Any edit moves its line numbers, and a served result has other callers. */
+const STACK_FRAME =
+  /\n {4,}(?:at (?:.* \()?(?:file:|node:|\/|[A-Z]:\\).*:\d+:\d+\)?|at .*(?:<anonymous>\)?|\(index \d+\))|\.\.\. \d+ lines matching cause stack trace \.\.\.)/g;
+
+/** Feeds a process its recorded input, and compares its output with the recording. */
+export class StdioReplay {
+  input: Input | undefined;
+  /** False once a fork has used up the recorded input. */
+  servesInput = true;
+  readonly terminal: TerminalEvent | undefined;
+  /** Tells the replay that the program has started to listen for input. */
+  readonly notify: () => void;
+
+  readonly #run: Run;
+  readonly #progress: Progress;
+  readonly #restorer: Restorer;
+  /** Last first. */
+  readonly #recordedInput: Buffer[];
+  readonly #printed: Buffer[] = [];
+  #printsDue = 0;
+
+  constructor(run: Run, progress: Progress, restorer: Restorer, notify: () => void) {
+    this.#run = run;
+    this.#progress = progress;
+    this.#restorer = restorer;
+    this.notify = notify;
+    this.#recordedInput = recut(progress.tape.eventsOfType("stdin"), restorer.bytes).reverse();
+    this.terminal = progress.tape.eventsOfType("terminal")[0];
+  }
+
+  printed(bytes: Buffer): void {
+    this.#printed.push(bytes);
+    this.notify();
+  }
+
+  /** The tape has one more print. Returns a test of whether the program has caught up with it. */
+  expectOutput(): () => boolean {
+    const due = ++this.#printsDue;
+    return () => this.#printed.length >= due;
+  }
+
+  /** Compares both sides redacted alike, and without colour codes or stack frames. */
+  compareOutput(): Mismatch | undefined {
+    const { tape } = this.#progress;
+    const comparable = (chunks: Buffer[]) => {
+      const plain = stripVTControlCharacters(Buffer.concat(chunks).toString()).replace(STACK_FRAME, "");
+      return comparablePlaceholders(this.#run.scrubber.redact(plain));
+    };
+    const recorded = comparable(tape.eventsOfType("stdout").map(this.#restorer.bytes));
+    const actual = comparable(this.#printed);
+    // A process that was killed may have printed more than it recorded.
+    const isSame = tape.wasKilled ? actual.startsWith(recorded) : actual === recorded;
+    return isSame ? undefined : differentStdout(recorded, actual);
+  }
+
+  inputAction({ t, end }: StdinEvent): Action {
+    const bytes = this.#recordedInput.pop();
+    const run = () => {
+      if (bytes?.length) this.input?.push(bytes);
+      if (end) this.input?.push(null);
+    };
+    const isListening = () => this.input?.isListening() === true;
+    const wait: Wait = {
+      isOver: isListening,
+      timeout: end ? "short" : "long",
+      keepsAlive: false,
+      onTimeout: run,
+    };
+    if (!this.#progress.mode.isOrdered) {
+      // Without a recorded order, input comes when a person would type it: once the agent has answered.
+      wait.isOver = () => isListening() && [...this.#run.openSteps].every((step) => step.isIdle);
+      wait.onTimeout = () => "keep waiting";
+    }
+    return { t, wait, run, wakesProgram: true };
+  }
+
+  skipInput(): void {
+    this.#recordedInput.pop();
+  }
+
+  endOfTape(): void {
+    this.servesInput = !this.#progress.mode.mayGoLive;
+    if (!this.servesInput) this.input?.release();
+  }
+}

@@ -1,0 +1,54 @@
+import type { UncapturedEvent } from "../tape/events.ts";
+import type { EventSource, Outgoing, TimerSource, Wake } from "./boundary.ts";
+
+/**
+ * Decides what is live in a run. `RECORDING` makes everything live, and a `Replayer` follows a tape.
+ * `tool` is the tool step that the asking code runs in, and `record` writes a wake to the tape.
+ */
+export interface Strategy<Step> {
+  readonly followsTape: boolean;
+  /** Whether the program may now reach the outside world. */
+  readonly isLive: boolean;
+  /** The program has made a call. The strategy runs it, serves it or refuses it, now or later. */
+  offer(step: Step): void;
+  /** The program has sent something on a served step. */
+  sent(step: Step): void;
+  /** Whether a live step may really send this. */
+  maySend(step: Step, outgoing: Outgoing): boolean;
+  /** True where a live result must wait for its recorded place. The strategy then calls `deliver` there. */
+  holdsResult(step: Step, deliver: () => void): boolean;
+  ended(step: Step): void;
+
+  read(tool: Step | undefined, site: string): { value: unknown } | undefined;
+  timer(tool: Step | undefined, key: string, source: TimerSource, record: () => void): Wake;
+  libraryTimer(source: TimerSource): void;
+  event(source: EventSource, record: () => void): Wake;
+  blocks(attempt: Pick<UncapturedEvent, "what" | "target">): boolean;
+  close(): void;
+}
+
+/** A wake that is never held back. */
+export function immediateWake(record: () => void): Wake {
+  return {
+    isDue() {
+      record();
+      return true;
+    },
+  };
+}
+
+export const RECORDING: Strategy<{ runLive(): void }> = {
+  followsTape: false,
+  isLive: true,
+  offer: (step) => step.runLive(),
+  sent() {},
+  maySend: () => true,
+  holdsResult: () => false,
+  ended() {},
+  read: () => undefined,
+  timer: (_tool, _key, _source, record) => immediateWake(record),
+  libraryTimer() {},
+  event: (_source, record) => immediateWake(record),
+  blocks: () => false,
+  close() {},
+};

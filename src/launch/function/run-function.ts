@@ -1,0 +1,121 @@
+import { divergenceError } from "../../base/divergence.ts";
+import { newRunId } from "../../base/ids.ts";
+import { canonicalJson } from "../../base/json.ts";
+import { withoutStacks } from "../../engine/kinds/named-call.ts";
+import { describeDifference } from "../../engine/replay/difference.ts";
+import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import type { Mismatch } from "../../engine/replay/mismatch.ts";
+import type { Run } from "../../engine/run.ts";
+import { adoptLoadedFrameworks } from "../../node/frameworks/index.ts";
+import { installBoundaries } from "../../node/install.ts";
+import { inScope } from "../../node/scope.ts";
+import { activeRun } from "../../sdk/host.ts";
+import type { RunEnd, Untimed } from "../../tape/events.ts";
+import { describeError, encodeValue } from "../../tape/values.ts";
+import { divergenceOf } from "../hints.ts";
+import { type StartedRun, startRun } from "../lifecycle.ts";
+import { type Plan, planRun, type RunRequest } from "../plan.ts";
+import { overrideEnv, recordedEnv } from "../recorded-env.ts";
+import { catchUp, closeWhenQuiet } from "./after-return.ts";
+
+export interface RunResult<Value> {
+  runId: string;
+  value: Value;
+}
+
+export type Work<Value> = () => Value | PromiseLike<Value>;
+type Settled<Value> = { value: Value } | { error: unknown };
+
+/** Runs a function to record, replay or fork it. Many may run at once, each in its own async context. */
+export async function runFunction<Value>(request: RunRequest, work: Work<Value>): Promise<RunResult<Value>> {
+  installBoundaries();
+  await adoptLoadedFrameworks();
+  const plan = planRun(request, "function");
+  try {
+    if (plan.source) return await follow(plan, plan.source.tape, work);
+    if (!plan.spec.record) return { runId: newRunId(), value: await work() };
+    const started = startRun(plan.spec, { script: null, parentRunId: activeRun()?.runId }, undefined);
+    started.run.noteActivity();
+    return await conclude(started, await settle(started.run, work));
+  } finally {
+    plan.source?.tape.tape.close();
+  }
+}
+
+async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>): Promise<RunResult<Value>> {
+  const { id } = tape.tape.header;
+  const restoreEnv = overrideEnv(recordedEnv(tape, process.env, { mayGoLive: spec.record !== undefined }));
+  let onStop: (mismatch: Mismatch) => void = () => {};
+  // A function cannot be ended, only refused every call, so a stopped replay does not wait for it.
+  const stopped = new Promise<{ mismatch: Mismatch }>((resolve) => {
+    onStop = (mismatch) => resolve({ mismatch });
+  });
+
+  try {
+    const origin = { script: null, follows: id, parentRunId: spec.record && activeRun()?.runId };
+    const started = startRun(spec, origin, spec.replay && { tape, spec: spec.replay, host: { onStop } });
+    const { run, replayer } = started;
+    const finished = settle(run, work).then(async (settled) => {
+      if (replayer && "value" in settled) await catchUp(replayer, settled.value, stopped);
+      return settled;
+    });
+    const result = await Promise.race([stopped, finished]);
+    const mismatch =
+      "mismatch" in result
+        ? result.mismatch
+        : (replayer?.finish() ?? (spec.record ? undefined : differentEnding(tape, endingOf(run, result))));
+    if (mismatch) {
+      run.close({ type: "run.end", status: "interrupted" });
+      throw divergenceError(divergenceOf(mismatch, { entry: "function", run: id }));
+    }
+    run.noteActivity();
+    return await conclude(started, await finished);
+  } finally {
+    restoreEnv();
+  }
+}
+
+async function settle<Value>(run: Run, work: Work<Value>): Promise<Settled<Value>> {
+  try {
+    return { value: await inScope(run.root, async () => work()) };
+  } catch (error) {
+    return { error };
+  }
+}
+
+async function conclude<Value>(
+  { run, active, tape }: StartedRun,
+  settled: Settled<Value>,
+): Promise<RunResult<Value>> {
+  await closeWhenQuiet(run, endingOf(run, settled), "value" in settled ? settled.value : undefined);
+  await tape?.sealed;
+
+  const { runId } = active;
+  if ("value" in settled) return { runId, value: settled.value };
+  const { error } = settled;
+  if (typeof error === "object" && error !== null && !("runId" in error)) {
+    Reflect.defineProperty(error, "runId", { value: runId, configurable: true });
+  }
+  throw error;
+}
+
+function endingOf(run: Run, settled: Settled<unknown>): Untimed<RunEnd> {
+  const encode = (value: unknown) => encodeValue(value, { mapText: run.scrubber.scrub });
+  if ("value" in settled) return { type: "run.end", status: "completed", value: encode(settled.value) };
+  return { type: "run.end", status: "failed", error: encode(settled.error) };
+}
+
+function differentEnding({ tape, end }: LoadedTape, actual: Untimed<RunEnd>): Mismatch | undefined {
+  if (tape.header.process?.entry !== "function" || !end) return undefined;
+  const comparable = ({ value = null, error }: Pick<RunEnd, "value" | "error">) =>
+    withoutStacks(error === undefined ? { returned: value } : { threw: describeError(error) });
+  const [before, now] = [comparable(end), comparable(actual)];
+  if (canonicalJson(before) === canonicalJson(now)) return undefined;
+  return {
+    step: null,
+    reason: "value",
+    message: "Every step matched, but the function ended differently from the recording",
+    diff: describeDifference(before, now),
+    advice: { type: "run tool again" },
+  };
+}

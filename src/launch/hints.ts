@@ -1,0 +1,58 @@
+import type { Divergence } from "../base/divergence.ts";
+import { shellLine } from "../base/shell.ts";
+import type { Advice, Mismatch } from "../engine/replay/mismatch.ts";
+
+/** How the user started the run, which decides how a next step is spelled. */
+export type Invocation =
+  | { entry: "program" | "proxy"; run: string; command: string[] | undefined }
+  | { entry: "function"; run: string };
+
+export function divergenceOf({ advice, ...mismatch }: Mismatch, invocation: Invocation): Divergence {
+  return { ...mismatch, hint: hintFor(advice, invocation) };
+}
+
+function hintFor(advice: Advice, invocation: Invocation): string {
+  const { fork, resume, runTools } = spellings(invocation);
+  switch (advice.type) {
+    case "fork":
+      return `If the change is intended, \`${fork}\` goes live from here.`;
+    case "resume":
+      return `The recording was interrupted. \`${resume}\` continues the run from there.`;
+    case "record again":
+      return "If the change is intended, record the run again.";
+    case "ignore stdout":
+      return 'Pass --ignore-stdout if that is expected. A tool that changes memory needs { replay: "run" }.';
+    case "run tool again":
+      return 'A tool that changes memory needs { replay: "run" }. If the change is intended, record again.';
+    case "see output":
+      return "See the program's own output for the cause.";
+    case "wrap in step":
+      return `Wrap it as \`await step("name", () => …)\` and record again, or pass ${runTools} to let it happen.`;
+    case "wrap in tool":
+      return invocation.entry === "proxy"
+        ? `The proxy cannot skip tools. Pass ${runTools} to let them run.`
+        : `Wrap it as \`tool(${JSON.stringify(advice.tool)}, fn)\` from "retake" and record again, or pass ${runTools} to let it run.`;
+    case "restore adapter":
+      return "Run the program unbundled and with the SDK version that was recorded, or wrap each tool in `tool(name, fn)` and record again.";
+    case "set variable":
+      return `Set ${advice.name} and fork again.`;
+    case "fork earlier":
+      return "Fork at or before the step whose result was redacted, so that it runs again.";
+    case "tape has a gap":
+      return advice.reason;
+  }
+}
+
+function spellings(invocation: Invocation): Record<"fork" | "resume" | "runTools", string> {
+  if (invocation.entry === "function") {
+    const fork = `fork(${JSON.stringify(invocation.run)}, { at: "divergence" }, fn)`;
+    return { fork, resume: fork, runTools: "{ runTools: true }" };
+  }
+  const { run, command = [] } = invocation;
+  const program = command.length > 0 ? ["--", ...command] : [];
+  return {
+    fork: shellLine(["retake", "fork", run, "--at", "divergence", ...program]),
+    resume: shellLine(["retake", "resume", run, ...program]),
+    runTools: "--run-tools",
+  };
+}

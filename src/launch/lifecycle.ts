@@ -1,0 +1,53 @@
+import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
+import { Replayer, type ReplayHost, type ReplaySpec } from "../engine/replay/replayer.ts";
+import { Run } from "../engine/run.ts";
+import { TapeSink } from "../engine/tape-sink.ts";
+import { createActiveRun } from "../node/active-run.ts";
+import { installBoundaries } from "../node/install.ts";
+import { observeStep } from "../node/step-observers.ts";
+import { systemClock } from "../node/system-clock.ts";
+import { type ActiveRun, host } from "../sdk/host.ts";
+import { requirePolicy } from "./policy-file.ts";
+import { type Origin, RunTape } from "./run-tape.ts";
+import type { RunSpec } from "./spec.ts";
+
+export interface Following {
+  tape: LoadedTape;
+  spec: ReplaySpec;
+  host: Omit<ReplayHost, "captures">;
+}
+
+export interface StartedRun {
+  run: Run;
+  active: ActiveRun;
+  /** Absent for a replay. */
+  tape: RunTape | undefined;
+  /** Absent for a recording. */
+  replayer: Replayer | undefined;
+}
+
+/**
+ * Starts a run in this thread. Every run begins here, whether it is a function, a process or a worker. The caller
+ * then runs its code in `run.root`, asks `replayer.finish()` how it went, and ends it with `run.close()`.
+ */
+export function startRun(spec: RunSpec, origin: Origin, following: Following | undefined): StartedRun {
+  installBoundaries();
+  const tape = spec.record && new RunTape(spec, spec.record, origin);
+  const policy = spec.policy === undefined ? undefined : requirePolicy(spec.policy);
+  const run: Run = new Run({
+    clock: systemClock,
+    env: process.env,
+    sink: tape && new TapeSink(tape, systemClock, { isFork: following !== undefined }),
+    redact: spec.redact,
+    observe: (step) => observeStep(step, active, policy),
+  });
+  const active = createActiveRun(run, {
+    identity: tape ?? { runId: origin.follows ?? "none", parentRunId: origin.parentRunId },
+    policy,
+    onLateOutcome: (decisionId, outcome) => tape?.saveLateOutcome(decisionId, outcome),
+  });
+  const replayer =
+    following && new Replayer(run, following.tape, following.spec, { ...following.host, captures: host });
+  if (replayer) run.strategy = replayer;
+  return { run, active, tape, replayer };
+}

@@ -1,0 +1,191 @@
+import { RetakeError } from "../base/errors.ts";
+import { newRunId } from "../base/ids.ts";
+import { LoadedTape } from "../engine/replay/loaded-tape.ts";
+import { storedCommand } from "../redaction/credentials.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
+import { type Config, loadConfig, loadConfigForRecording } from "../storage/config.ts";
+import { findRun } from "../storage/find-run.ts";
+import { gitCommit } from "../storage/git.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
+import { loadProvenance, type Provenance } from "../storage/provenance.ts";
+import type { Store } from "../storage/store.ts";
+import type { TapeHeader } from "../tape/events.ts";
+import { embeddedTapes } from "../tape/linked.ts";
+import { Tape } from "../tape/tape.ts";
+import { type Action, replaySpecFor, type TapeAction } from "./actions.ts";
+import { checkedPolicyPath } from "./policy-file.ts";
+import type { NewRun, RunSpec, TapeRef } from "./spec.ts";
+
+/** What a user asks for, through the command line, the library or the preload. */
+export interface RunRequest {
+  store: Store;
+  action: Action;
+  /** With a tape and no command, the recorded one is used, if it was recorded into this store on this machine. */
+  command?: string[] | undefined;
+  cwd?: string | undefined;
+  env?: NodeJS.ProcessEnv | undefined;
+  name?: string | undefined;
+  tags?: string[] | undefined;
+  policy?: string | undefined;
+  proxy?: boolean | undefined;
+  /** Regular expressions by name, on top of the project's. */
+  redact?: Record<string, string> | undefined;
+  ignoreFields?: string[] | undefined;
+  runTools?: boolean | undefined;
+  realtime?: boolean | undefined;
+  ignoreStdout?: boolean | undefined;
+}
+
+/** A request that has been checked and combined with the project's settings. Close its tape when done. */
+export interface Plan {
+  /** It has neither `record` nor `replay` where faulty settings make recording unsafe. */
+  spec: RunSpec;
+  /** What to start, and where. A function's command is empty. */
+  provenance: Provenance;
+  /** The run that is followed. */
+  source?: { tape: LoadedTape; isInStore: boolean };
+}
+
+type Entry = "program" | "function";
+
+export function planRun(request: RunRequest, entry: Entry): Plan {
+  const { action } = request;
+  if (action.type === "record") return planRecording(request, entry);
+
+  const { id, path } = findRun(request.store, action.run);
+  const tape = Tape.open(path);
+  try {
+    return planFromTape(request, action, entry, { tape: new LoadedTape(tape), isInStore: id !== undefined });
+  } catch (error) {
+    tape.close();
+    throw error;
+  }
+}
+
+function planRecording(request: RunRequest, entry: Entry): Plan {
+  const { store, command = [], cwd = process.cwd(), proxy } = request;
+  if (proxy && request.policy !== undefined) {
+    throw new RetakeError("bad_usage", "A policy cannot hold back the tools of a program behind the proxy", {
+      hint: "Leave out --policy, or --proxy if the program runs on Node.",
+    });
+  }
+  const config = loadConfigForRecording(cwd);
+  const policy = request.policy === undefined ? undefined : checkedPolicyPath(request.policy, cwd);
+  const redact = { ...config?.redact, ...request.redact };
+  const provenance = { command, cwd, policy, redact };
+  const record = newRun(request, provenance, ignoredFields(config, request));
+  const spec: RunSpec = { store: store.dir, entry: proxy ? "proxy" : entry, policy, redact };
+  return { spec: config ? { ...spec, record } : spec, provenance };
+}
+
+function planFromTape(
+  request: RunRequest,
+  action: TapeAction,
+  entry: Entry,
+  source: NonNullable<Plan["source"]>,
+): Plan {
+  const { store, runTools, realtime, ignoreStdout } = request;
+  const { header } = source.tape.tape;
+  const replay = replaySpecFor(action, source.tape, request);
+  const started = entry === "program" ? programOf(request, source) : { command: [], cwd: process.cwd() };
+  const config = loadConfig(started.cwd);
+  const provenance: Provenance = {
+    ...started,
+    redact: { ...config.redact, ...started.redact, ...request.redact },
+  };
+  const ignoreFields = ignoredFields(header, config, request);
+  const record = action.type === "replay" ? undefined : newRun(request, provenance, ignoreFields, header);
+  const tapes = entry === "program" ? tapesOf(store, source) : [];
+  const spec: RunSpec = {
+    store: store.dir,
+    entry: entry === "program" && header.process?.entry === "proxy" ? "proxy" : entry,
+    record,
+    replay: { ...replay, tapes, ignoreFields, runTools, realtime, ignoreStdout },
+    policy: record && provenance.policy,
+    redact: provenance.redact,
+  };
+  return { spec, provenance, source };
+}
+
+function newRun(
+  request: RunRequest,
+  provenance: Provenance,
+  ignoreFields: string[],
+  parent?: TapeHeader,
+): NewRun {
+  const { name = null, tags = parent?.tags ?? [], env = process.env } = request;
+  if (name === "last") {
+    throw new RetakeError(
+      "bad_usage",
+      'A run cannot be named "last", since that always means the newest run',
+      {
+        hint: "Choose another name.",
+      },
+    );
+  }
+  const scrubber = new Scrubber({ patterns: provenance.redact });
+  const hasCommand = provenance.command.length > 0;
+  if (hasCommand) scrubber.secrets.scan(env);
+  return {
+    id: newRunId(),
+    name,
+    tags,
+    command: hasCommand ? storedCommand(provenance.command, scrubber) : null,
+    gitCommit: gitCommit(provenance.cwd),
+    ignoreFields: ignoreFields.length > 0 ? ignoreFields : undefined,
+    timeZone: parent?.process?.timeZone ?? timeZoneOf(env),
+  };
+}
+
+export function timeZoneOf(env: NodeJS.ProcessEnv): string {
+  return env.TZ || new Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+
+function ignoredFields(...sources: (Pick<Config, "ignoreFields"> | undefined)[]): string[] {
+  return [...new Set(sources.flatMap((source) => source?.ignoreFields ?? []))];
+}
+
+function programOf(request: RunRequest, { tape, isInStore }: NonNullable<Plan["source"]>): Provenance {
+  const { store, command, cwd = process.cwd(), runTools } = request;
+  const { header } = tape.tape;
+  const recorded = isInStore ? loadProvenance(store, header.id) : undefined;
+  const program = command?.length ? { ...recorded, command, cwd } : recorded;
+  if (!program) throw needsCommand(header);
+  if (header.process?.entry === "program" && header.process.script === null && !runTools) {
+    const message = `No Node process was recorded in run ${header.id}, so its command would simply run again`;
+    throw new RetakeError("refused", message, {
+      hint: "Record a program in another language with `retake record --proxy`, or pass --run-tools to run it anyway.",
+    });
+  }
+  return program;
+}
+
+function tapesOf(store: Store, { tape: { tape }, isInStore }: NonNullable<Plan["source"]>): TapeRef[] {
+  const { header, label: path } = tape;
+  const linked = isInStore
+    ? linkedRuns(store, header.id).map((child) => ({ path: store.tapePath(child.id), header: child }))
+    : embeddedTapes(tape).map((child) => ({ path, header: child.header }));
+  return [{ path, header }, ...linked].map(({ path, header: { id, process, parent } }) => ({
+    id,
+    path,
+    script: process?.script ?? null,
+    parent,
+  }));
+}
+
+function needsCommand(header: TapeHeader): RetakeError {
+  if (header.process?.entry === "function") {
+    return new RetakeError(
+      "refused",
+      `Run ${header.id} was recorded from a function, so it names no command`,
+      {
+        hint: "Use `replay(id, fn)` from the library, or add a program that makes the same calls: `-- CMD…`.",
+      },
+    );
+  }
+  const message = `Run ${header.id} was not recorded into this store on this machine. For safety, Retake will not run its stored command`;
+  const recorded = header.command ? ` It says that it ran: ${header.command.join(" ")}` : "";
+  return new RetakeError("refused", message, {
+    hint: `Name the command yourself, by adding \`-- CMD…\`.${recorded}`,
+  });
+}

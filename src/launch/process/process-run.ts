@@ -1,0 +1,199 @@
+import { existsSync, realpathSync } from "node:fs";
+import { relative } from "node:path";
+import { isMainThread } from "node:worker_threads";
+import { exitCodeOf } from "../../base/divergence.ts";
+import { EXIT } from "../../base/errors.ts";
+import { callSafely, warnOnce } from "../../base/warn.ts";
+import type { Mismatch } from "../../engine/replay/mismatch.ts";
+import type { Scope } from "../../engine/run.ts";
+import { type ChildLink, linkChildrenWith } from "../../node/process/children.ts";
+import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
+import { watchStdin } from "../../node/process/stdin.ts";
+import { watchStdout } from "../../node/process/stdout.ts";
+import { currentScope, setProcessScope, unobserved } from "../../node/scope.ts";
+import type { Provenance } from "../../storage/provenance.ts";
+import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
+import { recordedEnv } from "../recorded-env.ts";
+import { type Link, type RunSpec, SPEC_VARIABLE, withPreload } from "../spec.ts";
+import { type ThreadReport, WorkDir } from "../work-dir.ts";
+import { TapeAssignment } from "./tape-assignment.ts";
+
+export interface ThreadStart {
+  spec: RunSpec;
+  /** The spec as children are given it. */
+  specText: string;
+  link: Link | undefined;
+  /** The preload's path. */
+  preload: string;
+  provenance?: Provenance | undefined;
+}
+
+const NOTHING_DIFFERED =
+  "every step came from the tape. A change inside a tool is not seen: to run one again, use --at N.";
+
+/** The run of a whole process or worker thread, from its start to its exit. */
+export class ProcessRun {
+  readonly #start: ThreadStart;
+  readonly #workDir: WorkDir | undefined;
+  /** Whether the launcher started this very process, rather than a shell or script that may start several. */
+  readonly #isTheCommand: boolean;
+  readonly #assignment: TapeAssignment | undefined;
+  readonly #started: StartedRun;
+  #hasEnded = false;
+
+  constructor(start: ThreadStart) {
+    const { spec, link, provenance } = start;
+    const script = spec.entry === "proxy" ? "[proxy]" : mainScript();
+    const isTheCommand = !link && process.ppid === spec.launcher?.pid;
+    const workDir = spec.launcher?.workDir === undefined ? undefined : new WorkDir(spec.launcher.workDir);
+    this.#start = start;
+    this.#workDir = workDir;
+    this.#isTheCommand = isTheCommand;
+    this.#assignment =
+      spec.replay &&
+      workDir &&
+      new TapeAssignment(spec.replay.tapes, workDir, { link, script, isTheCommand });
+
+    const follows = this.#assignment?.tape?.id;
+    const origin = { script, parent: link?.parent, parentRunId: link?.parent.run, follows, provenance };
+    this.#started = startRun(spec, origin, this.#following(script));
+    const { run, replayer } = this.#started;
+    watchStdout(run, replayer?.stdio);
+    if (isMainThread) watchStdin(run, replayer?.stdio);
+    watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
+    linkChildrenWith((scope, label) => (scope.run === run ? this.#linkChild(scope, label) : undefined));
+    setProcessScope(run.root);
+    if (isTheCommand) run.recorder?.sink.open();
+  }
+
+  get #isTentative(): boolean {
+    return !this.#assignment?.isClaimed && !this.#started.run.hasActivity;
+  }
+
+  /** This is reliable only for a run of one process, since children do not report that they went live. */
+  get #foundNoDivergence(): boolean {
+    const { replayer } = this.#started;
+    const isAlone = this.#assignment?.isRoot === true && this.#assignment.children.length === 0;
+    return isAlone && replayer?.progress.mode.cutsAtMismatch === true && !replayer.isLive;
+  }
+
+  #following(script: string): Following | undefined {
+    const { spec, link } = this.#start;
+    const { replay, record } = spec;
+    const assignment = this.#assignment;
+    const runsLive = link !== undefined && link.tapes === undefined;
+    if (!replay || !assignment || (runsLive && !replay.patches)) return undefined;
+
+    const tape = assignment.load();
+    // The launcher sets a replay's dummy keys. A fork's come now, after `--env-file` has set the real ones.
+    if (record) Object.assign(process.env, recordedEnv(tape, process.env, { mayGoLive: true }));
+    // In a fork, the other processes follow their own tapes for as long as those match.
+    const followsAlong = !assignment.isRoot && record !== undefined && replay.mode.type !== "live model";
+    const endsAtKill = assignment.isRoot && tape.wasKilled && record === undefined;
+    return {
+      tape,
+      spec: followsAlong ? { ...replay, mode: { type: "fork at divergence" }, answer: undefined } : replay,
+      host: {
+        process: {
+          signals: processSignals,
+          // In the recording, what the exit handlers printed counted as the tool's output.
+          exit: (code) => unobserved(() => process.exit(code)),
+          hasMoved: assignment.tape?.script !== script,
+          isTentative: () => this.#isTentative,
+        },
+        onStop: (mismatch) => this.#stop(mismatch),
+        onLive: (step, skipped) => assignment.isRoot && warnOnce(goingLive(step, skipped)),
+        onEndOfTape: () => {
+          if (!endsAtKill || this.#isTentative) return;
+          this.#end(EXIT.done, { endedAtKill: true });
+          this.#exit(EXIT.done);
+        },
+      },
+    };
+  }
+
+  #linkChild(scope: Scope, label: string): ChildLink {
+    const { preload, specText, link: own } = this.#start;
+    const { run, active, replayer } = this.#started;
+    run.noteActivity();
+    const count = scope.count(`child ${label}`);
+    const key = count === 1 ? label : `${label} #${count}`;
+    const recordedIn = replayer?.progress.recordedOf(scope.tool)?.start.n;
+    const tapes = this.#assignment?.children.filter(
+      ({ parent }) => parent?.key === key && parent.step === recordedIn,
+    );
+    const link: Link = {
+      parent: { run: active.runId, key, step: scope.tool?.n },
+      tapes: run.strategy.isLive ? undefined : (tapes ?? []).map(({ id }) => id),
+      ancestors: [...(own?.ancestors ?? []), process.pid],
+    };
+    // A tool that gives its child a clean environment, as MCP does, gets just that.
+    const isClean = (env: NodeJS.ProcessEnv) =>
+      scope.tool && env[SPEC_VARIABLE] === undefined && env !== process.env;
+    return {
+      key,
+      hasTape: Boolean(link.tapes?.length),
+      envFor: (env) => (isClean(env) ? env : withPreload(env, preload, specText, link)),
+      workerData: { specText, link },
+    };
+  }
+
+  /** Ends everything before the program can react, since its error and exit handlers may have effects too. */
+  #stop(mismatch: Mismatch): void {
+    this.#hasEnded = true;
+    this.#report({ mismatch, wasStopped: true, isTentative: false, endedAtKill: false });
+    this.#started.run.recorder?.close({ type: "run.end", status: "interrupted" });
+    this.#exit(exitCodeOf(mismatch));
+  }
+
+  #exit(code: number): void {
+    exitAtOnce(code, this.#start.link?.ancestors ?? []);
+  }
+
+  #noteSignal(signal: string): void {
+    this.#started.run.root.wake({ type: "signal", key: signal, release() {} }).isDue();
+    callSafely("a signal could not be noted", () => this.#workDir?.noteSignal(signal));
+  }
+
+  #end(exitCode: number, { endedAtKill = false } = {}): void {
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
+    const { spec, link } = this.#start;
+    const { run, tape, replayer } = this.#started;
+    const followed = this.#assignment?.tape;
+    // A function's tape names no script, and holds no stdout.
+    const comparesStdout = !spec.record && Boolean(followed?.script) && !spec.replay?.ignoreStdout;
+    const mismatch =
+      replayer?.finish() ?? (comparesStdout ? replayer?.stdio.compareOutput() : undefined) ?? null;
+    if (replayer) this.#report({ mismatch, wasStopped: false, isTentative: this.#isTentative, endedAtKill });
+    if (run.hasActivity && followed) this.#workDir?.claim(followed.id);
+    if (run.hasActivity && !mismatch && this.#foundNoDivergence) warnOnce(NOTHING_DIFFERED);
+
+    const mayBeTheRun = !link && spec.launcher !== undefined;
+    if (tape) tape.isSpare = !run.hasActivity && !this.#isTheCommand;
+    if (!mismatch && (run.hasActivity || mayBeTheRun)) run.recorder?.sink.open();
+    const scope = currentScope();
+    const exitedIn = scope?.run === run ? scope.tool?.n : undefined;
+    run.close({ type: "run.end", status: exitCode === 0 ? "completed" : "failed", exitCode, exitedIn });
+  }
+
+  #report(report: Omit<ThreadReport, "tape">): void {
+    const tape = this.#assignment?.tape?.id ?? "";
+    callSafely("the replay could not be reported", () => this.#workDir?.addReport({ ...report, tape }));
+  }
+}
+
+function goingLive(step: number, skipped: string[]): string {
+  const counts = new Map<string, number>();
+  for (const name of skipped) counts.set(name, (counts.get(name) ?? 0) + 1);
+  const tools = [...counts].map(([name, count]) => (count === 1 ? name : `${name} ×${count}`));
+  const note = ` Skipped tools, whose effects are not redone: ${tools.join(", ")}.`;
+  return `going live at step ${step}.${tools.length > 0 ? note : ""}`;
+}
+
+function mainScript(): string {
+  const path = process.argv[1];
+  if (!isMainThread) return "[worker]";
+  if (!path) return "[eval]";
+  return relative(process.cwd(), existsSync(path) ? realpathSync(path) : path).replaceAll("\\", "/");
+}

@@ -1,0 +1,48 @@
+import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import { bufferSource } from "../../tape/bytes.ts";
+import { openTapeIn } from "../../tape/linked.ts";
+import { Tape } from "../../tape/tape.ts";
+import { createHeader } from "../../tape/writer.ts";
+import { type Link, SIBLING_KEY, type TapeRef } from "../spec.ts";
+import type { WorkDir } from "../work-dir.ts";
+
+interface Thread {
+  link: Link | undefined;
+  script: string;
+  /** The launcher started this very process, so it follows the run's own tape whatever its script is called. */
+  isTheCommand: boolean;
+}
+
+/** Which of a run's tapes one thread follows. Threads settle that among themselves, through the work folder. */
+export class TapeAssignment {
+  /** `undefined` for a thread that the recording has no tape of. */
+  readonly tape: TapeRef | undefined;
+  readonly isRoot: boolean;
+  /** The tapes of the children that this thread had. */
+  readonly children: TapeRef[];
+  /** False where the tape was recorded from another script, so that it may be meant for another process. */
+  readonly isClaimed: boolean;
+
+  constructor(tapes: TapeRef[], workDir: WorkDir, { link, script, isTheCommand }: Thread) {
+    const candidates = tapes.filter((tape, index) =>
+      link ? link.tapes?.includes(tape.id) : index === 0 || tape.parent?.key === SIBLING_KEY,
+    );
+    const claimed = candidates.find(
+      (tape) => (isTheCommand || tape.script === script) && workDir.claim(tape.id),
+    );
+    this.tape = claimed ?? candidates.find((tape) => !workDir.isClaimed(tape.id));
+    this.isClaimed = claimed !== undefined;
+    this.isRoot = this.tape !== undefined && this.tape === tapes[0];
+    this.children = tapes.filter(({ parent }) => parent !== undefined && parent.run === this.tape?.id);
+  }
+
+  /** A thread without a tape gets an empty one, so that whatever it asks for is a divergence. */
+  load(): LoadedTape {
+    if (this.tape) return new LoadedTape(openTapeIn(this.tape.path, this.tape.id));
+    const header = createHeader({ id: "none", createdAt: new Date(0).toISOString() });
+    const lines = [header, { type: "run.end", t: 0, status: "completed" }].map((line) =>
+      JSON.stringify(line),
+    );
+    return new LoadedTape(new Tape(bufferSource(Buffer.from(lines.join("\n"))), "no tape"));
+  }
+}

@@ -1,0 +1,47 @@
+import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import { ToolLedger } from "../../engine/replay/tool-ledger.ts";
+import { linkedRuns } from "../../storage/linked-runs.ts";
+import type { Store } from "../../storage/store.ts";
+
+/** Checking a longer tape would hold up the command's exit. */
+const MAX_CHECKED_BYTES = 100_000_000;
+
+/** What replaying this run will refuse, so that the user hears of it while it is still easy to fix. */
+export function replayLimits(store: Store, id: string, journalFrom: number): string[] {
+  let loaded: LoadedTape;
+  try {
+    const tape = store.open(id);
+    if (tape.bytes.size > MAX_CHECKED_BYTES || tape.header.parent?.step !== undefined) {
+      tape.close();
+      return [];
+    }
+    loaded = new LoadedTape(tape);
+  } catch {
+    return [];
+  }
+
+  const limits: string[] = [];
+  const tools = new ToolLedger(loaded).uncapturedTools();
+  loaded.tape.close();
+  if (tools.length > 0) {
+    const limit = `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay needs --run-tools.`;
+    const fix = `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`;
+    limits.push(loaded.tape.header.process?.entry === "proxy" ? limit : `${limit} ${fix}`);
+  }
+  const recordedChildren = linkedRuns(store, id, { journalFrom }).map(({ parent }) => parent?.key);
+  const uncaptured = loaded
+    .eventsOfType("uncaptured")
+    .filter(({ what, target }) => what !== "process" || !recordedChildren.includes(target))
+    .map(({ what, target }) => `${UNCAPTURED_NAMES[what]} ${target}`);
+  if (uncaptured.length > 0) {
+    limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless given --run-tools.`);
+  }
+  return limits;
+}
+
+const UNCAPTURED_NAMES = {
+  websocket: "WebSocket to",
+  http2: "HTTP/2 connection to",
+  socket: "socket to",
+  process: "child process",
+};

@@ -1,0 +1,128 @@
+import { type Divergence, exitCodeOf, outcomeOf } from "../../base/divergence.ts";
+import { EXIT, RetakeError } from "../../base/errors.ts";
+import { journalSize } from "../../storage/journal.ts";
+import { shipInBackground } from "../../storage/remote/shipping.ts";
+import { adviceOnFailedTool } from "../actions.ts";
+import { divergenceOf, type Invocation } from "../hints.ts";
+import { type Plan, planRun, type RunRequest } from "../plan.ts";
+import { behindProxy } from "../proxy/command.ts";
+import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
+import { type RunSpec, withPreload } from "../spec.ts";
+import { WorkDir } from "../work-dir.ts";
+import { discardRun, ensureTape, finishRun, rememberCommand, statusOf } from "./finish.ts";
+import { replayLimits } from "./limits.ts";
+import { readReports } from "./reports.ts";
+import { type Exit, PRELOAD, type SpawnOptions, spawnProgram } from "./spawn.ts";
+
+export interface ProgramRequest extends RunRequest, Pick<SpawnOptions, "capture" | "signal"> {
+  /** Told the new run's id, whose tape appears a moment later. */
+  onStart?: ((runId: string) => void) | undefined;
+  /** Told what the user should know, such as traffic that was not captured. */
+  say?: ((message: string) => void) | undefined;
+}
+
+/** What `--report` writes. */
+export interface Report {
+  /** The run that was made or replayed, then those linked to it. */
+  runs: string[];
+  outcome: "completed" | "failed" | "interrupted" | "identical" | "diverged" | "refused";
+  divergence: Divergence | null;
+}
+
+export interface Launched extends Report {
+  /** What the command line exits with. */
+  exitCode: number;
+  /** The signal that ended the program, where `exitCode` represents it. */
+  signal?: NodeJS.Signals | undefined;
+  stdout?: string | undefined;
+  stderr?: string | undefined;
+}
+
+/** Starts a program to record, replay, fork or resume it, and reports how that went once it has exited. */
+export async function runProgram(request: ProgramRequest): Promise<Launched> {
+  const plan = planRun(request, "program");
+  const workDir = WorkDir.create();
+  try {
+    return await launch(request, plan, workDir);
+  } finally {
+    workDir?.remove();
+    plan.source?.tape.tape.close();
+  }
+}
+
+async function launch(request: ProgramRequest, plan: Plan, workDir: WorkDir | undefined): Promise<Launched> {
+  const { store, action, say = () => {}, env = process.env } = request;
+  const { provenance, source } = plan;
+  const spec: RunSpec = { ...plan.spec, launcher: { pid: process.pid, workDir: workDir?.path } };
+  const { record, replay } = spec;
+  if (replay && !workDir) {
+    throw new RetakeError("unavailable", "No temporary folder could be made", {
+      hint: "Free some space, or set TMPDIR.",
+    });
+  }
+  const command = spec.entry === "proxy" ? behindProxy(provenance.command, env) : provenance.command;
+  // A replay's spec lists its tapes, and may be too long for a variable.
+  const specText = replay && workDir ? workDir.writeSpec(spec) : JSON.stringify(spec);
+  const childEnv = withPreload({ ...env, ...replayEnv(plan, env) }, PRELOAD, specText);
+
+  const journalFrom = journalSize(store.journalPath);
+  if (record) {
+    rememberCommand(store, record.id, provenance);
+    shipInBackground(store, record.id);
+    request.onStart?.(record.id);
+  } else {
+    for (const { reason } of source?.tape.eventsOfType("gap") ?? [])
+      say(`this recording is incomplete. ${reason}.`);
+  }
+
+  const exit = await spawnProgram(command, { ...request, cwd: provenance.cwd, env: childEnv, workDir });
+
+  if (record && !replay) ensureTape(store, record, exit, workDir, say);
+  const runs = record
+    ? finishRun(store, record.id, exit, journalFrom, say)
+    : (replay?.tapes ?? []).map(({ id }) => id);
+  // A fork that stopped before its cut has no tape, but its children may.
+  if (record && replay && runs.length === 0) discardRun(store, record.id, journalFrom);
+  if (!source || !workDir) {
+    for (const limit of runs.flatMap((id) => replayLimits(store, id, journalFrom))) say(limit);
+    return exited(runs, exit);
+  }
+
+  const { mismatch, endedAtKill } = readReports(workDir, spec, source.tape, exit);
+  const { stdout, stderr } = exit;
+  if (mismatch) {
+    const divergence = divergenceOf(mismatch, invocationOf(request, plan));
+    return {
+      runs,
+      outcome: outcomeOf(divergence),
+      divergence,
+      exitCode: exitCodeOf(divergence),
+      stdout,
+      stderr,
+    };
+  }
+  if (endedAtKill) say("the recorded program was killed at this point, so the replay ends here too.");
+  if (!record) return { runs, outcome: "identical", divergence: null, exitCode: EXIT.done, stdout, stderr };
+  const advice = action.type === "resume" && statusOf(exit) === "failed" && adviceOnFailedTool(source.tape);
+  if (advice) say(advice);
+  return exited(runs, exit);
+}
+
+/** A fork's own processes set its dummy keys, once `--env-file` and launchers have had the chance to set real ones. */
+function replayEnv({ spec, source }: Plan, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  if (!source) return {};
+  return spec.record ? recordedTimeZone(source.tape) : recordedEnv(source.tape, env, { mayGoLive: false });
+}
+
+function exited(runs: string[], exit: Exit): Launched {
+  const { code, ...rest } = exit;
+  return { runs, outcome: statusOf(exit), divergence: null, exitCode: code, ...rest };
+}
+
+/** A hint names the run as the user did, except that a tape in the store goes by its id and not its path. */
+function invocationOf({ action, command }: ProgramRequest, { spec, source }: Plan): Invocation {
+  const named = "run" in action ? action.run : "";
+  const stored =
+    source?.isInStore && source.tape.tape.label === named ? source.tape.tape.header.id : undefined;
+  return { entry: spec.entry === "proxy" ? "proxy" : "program", run: stored ?? named, command };
+}

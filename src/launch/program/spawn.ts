@@ -1,0 +1,107 @@
+import { existsSync } from "node:fs";
+import { constants } from "node:os";
+import { isatty } from "node:tty";
+import { fileURLToPath } from "node:url";
+import spawn from "cross-spawn";
+import { RetakeError, systemCode } from "../../base/errors.ts";
+import type { WorkDir } from "../work-dir.ts";
+import { processTree, signalAll } from "./process-tree.ts";
+
+export interface SpawnOptions {
+  cwd: string;
+  env: NodeJS.ProcessEnv;
+  workDir: WorkDir | undefined;
+  /** Collects stdout and stderr, and gives no input, in place of sharing this process's streams and signals. */
+  capture?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface Exit {
+  /** As a shell reports it: 128 and the signal's number for a program that was killed. */
+  code: number;
+  signal: NodeJS.Signals | undefined;
+  stdout: string | undefined;
+  stderr: string | undefined;
+}
+
+export const PRELOAD = fileURLToPath(new URL("preload.cjs", import.meta.url));
+const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const;
+/** Time for the program to show that it got a signal by itself, as it does when its whole group is sent one. */
+const SIGNAL_GRACE_MS = 100;
+/** Time for a program that is told to stop to do so by itself. */
+const STOP_GRACE_MS = 2000;
+
+export function spawnProgram(command: readonly string[], options: SpawnOptions): Promise<Exit> {
+  const { cwd, env, capture, workDir } = options;
+  const [file = "", ...args] = command;
+  const child = spawn(file, args, { cwd, env, stdio: capture ? ["ignore", "pipe", "pipe"] : "inherit" });
+  const stdout: Buffer[] = [];
+  const stderr: Buffer[] = [];
+  child.stdout?.on("data", (chunk: Buffer) => stdout.push(chunk));
+  child.stderr?.on("data", (chunk: Buffer) => stderr.push(chunk));
+
+  let lastResort: NodeJS.Timeout | undefined;
+  /** A shell passes no signal on, and a program may ignore one. Either would keep the pipes open for good. */
+  function stop(): void {
+    const isRunning = child.exitCode === null && child.signalCode === null;
+    const tree = isRunning ? processTree(child.pid) : [];
+    signalAll(tree, "SIGTERM");
+    lastResort = setTimeout(() => {
+      signalAll(tree, "SIGKILL");
+      child.stdout?.destroy();
+      child.stderr?.destroy();
+    }, STOP_GRACE_MS);
+  }
+  options.signal?.addEventListener("abort", stop);
+  const stopForwarding = capture ? undefined : forwardSignals((signal) => child.kill(signal), workDir);
+
+  return new Promise<Exit>((resolve, reject) => {
+    child.on("error", (error) => reject(cannotStart(file, cwd, error)));
+    child.on("close", (code, signal) => {
+      const text = (chunks: Buffer[]) => (capture ? Buffer.concat(chunks).toString() : undefined);
+      const status = signal ? 128 + constants.signals[signal] : (code ?? 0);
+      resolve({ code: status, signal: signal ?? undefined, stdout: text(stdout), stderr: text(stderr) });
+    });
+  }).finally(() => {
+    options.signal?.removeEventListener("abort", stop);
+    clearTimeout(lastResort);
+    stopForwarding?.();
+  });
+}
+
+/** The program gets each signal once, whether it was sent to this process alone or to both. */
+export function forwardSignals(
+  send: (signal: NodeJS.Signals) => void,
+  workDir: WorkDir | undefined,
+): () => void {
+  const received = new Map<string, number>();
+
+  function forward(signal: NodeJS.Signals): void {
+    const isFromKeyboard = (signal === "SIGINT" || signal === "SIGQUIT") && isatty(0);
+    if (isFromKeyboard) return;
+    const count = (received.get(signal) ?? 0) + 1;
+    received.set(signal, count);
+    setTimeout(() => (workDir?.signalCount(signal) ?? 0) < count && send(signal), SIGNAL_GRACE_MS).unref();
+  }
+
+  const signals = FORWARDED_SIGNALS.filter((signal) => signal in constants.signals);
+  for (const signal of signals) process.on(signal, forward);
+  return () => {
+    for (const signal of signals) process.off(signal, forward);
+  };
+}
+
+export function cannotStart(file: string, cwd: string | undefined, cause: Error): RetakeError {
+  if (cwd !== undefined && !existsSync(cwd)) {
+    return new RetakeError("bad_usage", `The folder ${cwd}, where the run was recorded, is gone`, {
+      hint: "Give the command to run here, after `--`.",
+    });
+  }
+  const problem = systemCode(cause) === "ENOENT" ? "there is no such command" : cause.message;
+  return new RetakeError("bad_usage", `Cannot start "${file}": ${problem}`, { hint: startHint(file), cause });
+}
+
+function startHint(file: string): string {
+  if (/^[\w.-]+ /.test(file) && !existsSync(file)) return `Leave out the quotes: \`-- ${file}\`.`;
+  return /\.[cm]?[jt]s$/.test(file) ? `Try \`-- node ${file}\`.` : "Check its spelling, and your PATH.";
+}

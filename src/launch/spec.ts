@@ -1,0 +1,79 @@
+import { readFileSync } from "node:fs";
+import type { ReplaySpec } from "../engine/replay/replayer.ts";
+import type { ProcessInfo, TapeHeader } from "../tape/events.ts";
+
+/** What a run is to do, whether it is a function or a program. It is plain data, so that children can be given it. */
+export interface RunSpec {
+  /** The store's folder. */
+  store: string;
+  entry: ProcessInfo["entry"];
+  /** Given where a new run is made: a recording, a fork or a resumed run. */
+  record?: NewRun | undefined;
+  /** Given where a tape is followed. */
+  replay?: (ReplaySpec & { tapes: TapeRef[]; ignoreStdout?: boolean | undefined }) | undefined;
+  /** The path of the policy file. */
+  policy?: string | undefined;
+  redact?: Record<string, string> | undefined;
+  /** Given where the command line started the program. Otherwise each run finishes its own tape. */
+  launcher?: { pid: number; workDir: string | undefined } | undefined;
+}
+
+export type NewRun = Pick<TapeHeader, "id" | "name" | "tags" | "command" | "gitCommit" | "ignoreFields"> & {
+  timeZone: string;
+};
+
+/** One tape of the run that is followed. The first is the run's own, and the rest are linked to it. */
+export interface TapeRef {
+  id: string;
+  path: string;
+  /** The main script of the recorded process. */
+  script: string | null;
+  parent: TapeHeader["parent"];
+}
+
+/** What a process or worker is told by the one that starts it. */
+export interface Link {
+  parent: NonNullable<TapeHeader["parent"]>;
+  /** The tapes that it may follow. `undefined` where its parent is live, so that it runs live too. */
+  tapes: string[] | undefined;
+  /** The processes above it, which must not carry on if it is stopped. */
+  ancestors: number[];
+}
+
+export const SPEC_VARIABLE = "RETAKE_SPEC";
+export const LINK_VARIABLE = "RETAKE_LINK";
+
+/** The key of a process that the command started beside the first, as in `node a.js && node b.js`. */
+export const SIBLING_KEY = "sibling";
+
+/** The variable holds the spec itself, or the path of a file where it may be too long for a variable. */
+export function readSpec(value: string): RunSpec {
+  return JSON.parse(value.startsWith("{") ? value : readFileSync(value, "utf8")) as RunSpec;
+}
+
+/** The environment in which every Node process loads `preload` and follows the spec. */
+export function withPreload(
+  env: NodeJS.ProcessEnv,
+  preload: string,
+  spec: string,
+  link?: Link,
+): NodeJS.ProcessEnv {
+  const option = requireOption(preload);
+  const { [LINK_VARIABLE]: _outerLink, NODE_OPTIONS: options = "", ...own } = env;
+  return {
+    ...own,
+    NODE_OPTIONS: options.includes(option) ? options : `${options} ${option}`.trim(),
+    [SPEC_VARIABLE]: spec,
+    ...(link && { [LINK_VARIABLE]: JSON.stringify(link) }),
+  };
+}
+
+/** The environment as it was before `withPreload`. */
+export function withoutPreload(env: NodeJS.ProcessEnv, preload: string): NodeJS.ProcessEnv {
+  const options = env.NODE_OPTIONS?.replace(requireOption(preload), "").trim() || undefined;
+  return { ...env, NODE_OPTIONS: options, [SPEC_VARIABLE]: undefined };
+}
+
+function requireOption(preload: string): string {
+  return `--require ${JSON.stringify(preload)}`;
+}

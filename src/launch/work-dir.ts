@@ -1,0 +1,109 @@
+import {
+  appendFileSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { threadId } from "node:worker_threads";
+import type { Mismatch } from "../engine/replay/mismatch.ts";
+import type { RunSpec } from "./spec.ts";
+
+/** How one thread's replay went. */
+export interface ThreadReport {
+  tape: string;
+  mismatch: Mismatch | null;
+  /** It was stopped at once, rather than found different at its end. */
+  wasStopped: boolean;
+  /** It made no step, and may have been another script of the command. */
+  isTentative: boolean;
+  /** It was ended at the point where the recorded process had been killed. */
+  endedAtKill: boolean;
+}
+
+/** A private temporary folder, through which the launcher and the threads of its program talk to each other. */
+export class WorkDir {
+  readonly path: string;
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  /** `undefined` where the disk has no room for one. */
+  static create(): WorkDir | undefined {
+    try {
+      return new WorkDir(mkdtempSync(join(process.getBuiltinModule("node:os").tmpdir(), "retake-")));
+    } catch {
+      return undefined;
+    }
+  }
+
+  remove(): void {
+    rmSync(this.path, { recursive: true, force: true });
+  }
+
+  /** Returns the file's path. */
+  writeSpec(spec: RunSpec): string {
+    const path = join(this.path, "spec.json");
+    writeFileSync(path, JSON.stringify(spec));
+    return path;
+  }
+
+  /** True for the one thread that claims a tape first. */
+  claim(tapeId: string): boolean {
+    try {
+      writeFileSync(join(this.path, `claim-${tapeId}`), "", { flag: "wx" });
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  isClaimed(tapeId: string): boolean {
+    return existsSync(join(this.path, `claim-${tapeId}`));
+  }
+
+  addReport(report: ThreadReport): void {
+    writeFileSync(this.#newPath("report"), JSON.stringify(report));
+  }
+
+  /** Oldest first. */
+  reports(): ThreadReport[] {
+    return this.#paths("report").map((path) => JSON.parse(readFileSync(path, "utf8")) as ThreadReport);
+  }
+
+  /** For the tape of a process that made no step, which is used only if no other process makes one. */
+  newSparePath(): string {
+    return this.#newPath("spare");
+  }
+
+  lastSparePath(): string | undefined {
+    return this.#paths("spare").at(-1);
+  }
+
+  noteSignal(signal: string): void {
+    appendFileSync(join(this.path, "signals"), `${signal}\n`);
+  }
+
+  /** How often the program has handled this signal. */
+  signalCount(signal: string): number {
+    const path = join(this.path, "signals");
+    return existsSync(path)
+      ? readFileSync(path, "utf8")
+          .split("\n")
+          .filter((line) => line === signal).length
+      : 0;
+  }
+
+  #newPath(prefix: string): string {
+    return join(this.path, `${prefix}-${process.hrtime.bigint()}-${threadId}`);
+  }
+
+  #paths(prefix: string): string[] {
+    const names = readdirSync(this.path).filter((name) => name.startsWith(`${prefix}-`));
+    return names.sort().map((name) => join(this.path, name));
+  }
+}

@@ -1,0 +1,76 @@
+import net from "node:net";
+import type { ProgramSocket } from "./client.ts";
+
+/** What a program may ask of its connection. The real socket answers, where there is one. */
+const PEER_FIELDS = [
+  "remoteAddress",
+  "remotePort",
+  "remoteFamily",
+  "localAddress",
+  "localPort",
+  "alpnProtocol",
+];
+const PEER_METHODS = ["address", "getPeerCertificate", "getPeerX509Certificate", "getCipher", "getProtocol"];
+
+/** The socket that the program's client holds. It is connected to nothing, and is fed what a step delivers. */
+export class DetachedSocket extends net.Socket implements ProgramSocket {
+  onWrite: ((bytes: Buffer) => void) | undefined;
+  /** If set, a write completes only once this has resolved. */
+  drained: (() => Promise<void> | undefined) | undefined;
+  #room: { promise: Promise<void>; resolve(): void } | undefined;
+
+  constructor({ isEncrypted }: { isEncrypted: boolean }) {
+    super();
+    if (isEncrypted) Object.assign(this, { encrypted: true, authorized: true });
+  }
+
+  /** Answers questions about the peer as `real` does. */
+  mirror(real: object): void {
+    for (const name of [...PEER_FIELDS, ...PEER_METHODS]) {
+      const value: unknown = Reflect.get(real, name);
+      const mirrored = typeof value === "function" ? value.bind(real) : value;
+      if (value !== undefined) Object.defineProperty(this, name, { value: mirrored, configurable: true });
+    }
+  }
+
+  feed(bytes: Uint8Array | string | null): Promise<void> | undefined {
+    if (this.destroyed) return undefined;
+    this.#restartTimeout();
+    if (this.push(bytes, "latin1")) return undefined;
+    if (!this.#room) {
+      let resolve = () => {};
+      const promise = new Promise<void>((settle) => {
+        resolve = settle;
+      });
+      this.#room = { promise, resolve };
+    }
+    return this.#room.promise;
+  }
+
+  override _read(): void {
+    this.#room?.resolve();
+    this.#room = undefined;
+  }
+
+  override _write(chunk: Buffer | string, encoding: BufferEncoding, done: () => void): void {
+    this._writev([{ chunk, encoding }], done);
+  }
+
+  override _writev(chunks: { chunk: Buffer | string; encoding: BufferEncoding }[], done: () => void): void {
+    for (const { chunk, encoding } of chunks) {
+      this.onWrite?.(typeof chunk === "string" ? Buffer.from(chunk, encoding) : Buffer.from(chunk));
+    }
+    const { drained } = this;
+    if (!drained) return done();
+    // The request reports a chunk to its exchange just after it has written it here.
+    queueMicrotask(async () => {
+      await drained();
+      this.#restartTimeout();
+      done();
+    });
+  }
+
+  #restartTimeout(): void {
+    if (this.timeout) this.setTimeout(this.timeout);
+  }
+}

@@ -1,0 +1,39 @@
+import { shared } from "../base/shared.ts";
+import type { Clock } from "../engine/clock.ts";
+import { monotonicNow, realClearTimeout, realSetImmediate, realSetTimeout } from "./platform.ts";
+import { unobserved } from "./scope.ts";
+
+/** The workers and processes that the program has started outside tools, and that have not exited. */
+export const runningChildren = shared("running-children", () => new Set<object>());
+
+/** One listener serves every replay in the process, however many run at once. */
+const loopListeners = new Set<(mayResume: boolean) => void>();
+
+function onBeforeExit(): void {
+  const mayResume = process.listenerCount("beforeExit") > 1;
+  for (const listener of loopListeners) listener(mayResume);
+}
+
+export const systemClock: Clock = {
+  now: monotonicNow,
+  nextTurn: (callback) => void realSetImmediate(callback),
+  after(ms, callback, { keepsAlive }) {
+    const timer = unobserved(() => realSetTimeout(callback, ms));
+    if (!keepsAlive) timer.unref();
+    return () => realClearTimeout(timer);
+  },
+  idleMs: () => process.getBuiltinModule("node:perf_hooks").performance.eventLoopUtilization().idle,
+  cpuMs() {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1000;
+  },
+  hasRunningChildren: () => runningChildren.size > 0,
+  onLoopEmpty(callback) {
+    if (loopListeners.size === 0) process.on("beforeExit", onBeforeExit);
+    loopListeners.add(callback);
+    return () => {
+      loopListeners.delete(callback);
+      if (loopListeners.size === 0) process.off("beforeExit", onBeforeExit);
+    };
+  },
+};

@@ -1,0 +1,329 @@
+import { readFileSync, rmSync } from "node:fs";
+import { expect, test } from "vitest";
+import { serveModel } from "../support/model.js";
+import { createProject } from "../support/project.js";
+import {
+  expectIdenticalReplay,
+  loopProject,
+  record,
+  takeLines,
+  tapeEvents,
+  tapePaths,
+} from "../support/runs.js";
+import { serve } from "../support/server.js";
+
+/** Runs a command that makes a run, and reads that run's tape. */
+async function branch(project, [command, ...args], options) {
+  const result = await project.retake([command, "--report", "report.json", ...args], options);
+  const report = JSON.parse(readFileSync(project.path("report.json")));
+  const events = report.runs[0] ? tapeEvents(`${project.store}/runs/${report.runs[0]}.retake`) : [];
+  return { ...result, report, header: events[0], starts: events.filter(({ type }) => type === "step.start") };
+}
+
+async function recordedLoop(env) {
+  const loop = await loopProject(env);
+  await record(loop.project, { env: loop.env }, "agent.js", ["--name", "parent"]);
+  takeLines(loop.project, "tool-runs.log");
+  loop.model.requests.length = 0;
+  return loop;
+}
+
+test("a fork at each step makes just the live calls from there on", async () => {
+  const { project, model, env } = await recordedLoop();
+  const expected = { 1: [3, "abc"], 2: [2, "abc"], 3: [2, "bc"], 4: [2, "c"], 5: [1, "c"], 6: [1, ""] };
+  for (const [at, [requests, tools]] of Object.entries(expected)) {
+    const fork = await branch(project, ["fork", "parent", "--at", at], { env });
+    expect(fork.code, fork.stderr).toBe(0);
+    expect(model.requests.splice(0)).toHaveLength(requests);
+    expect(takeLines(project, "tool-runs.log").join("")).toBe(tools);
+    expect(fork.header.forkedFrom.step).toBe(Number(at));
+    expect(fork.starts.map(({ reused }) => reused === true)).toEqual([1, 2, 3, 4, 5, 6].map((n) => n < at));
+  }
+});
+
+test("a fork names the tools it skipped, leaves its parent alone, and replays without it", async () => {
+  const { project, env } = await recordedLoop();
+  const [parentPath] = tapePaths(project);
+  const before = readFileSync(parentPath);
+  const fork = await branch(project, ["fork", "parent", "--at", "5", "--result", '{"stock":0}'], { env });
+  expect(fork.stdout).toContain('{"stock":0}');
+  expect(fork.stderr).toContain("lookup ×2");
+  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(readFileSync(parentPath)).toEqual(before);
+
+  rmSync(parentPath);
+  await expectIdenticalReplay(project, fork);
+});
+
+test.each([{}, { STREAM: "1" }])("a model's reply or failure can be injected, with %o", async (mode) => {
+  const { project, model, env } = await recordedLoop(mode);
+  const said = await branch(project, ["fork", "parent", "--at", "4", "--result", '"No need."'], { env });
+  expect(said.stdout).toMatch(/No need\.\n$/);
+  const failed = await branch(project, ["fork", "parent", "--at", "4", "--fail", "Out of credit"], { env });
+  expect(failed).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("Out of credit"),
+    report: { outcome: "failed" },
+  });
+  expect(model.requests).toHaveLength(0);
+
+  const calls = JSON.stringify({ toolCalls: [{ name: "lookup", args: { key: "z" } }] });
+  const called = await branch(project, ["fork", "parent", "--at", "4", "--result", calls], { env });
+  expect(takeLines(project, "tool-runs.log")).toEqual(["z"]);
+  await expectIdenticalReplay(project, called, { env: mode });
+});
+
+test("a model and system prompt patch live requests, and forks of the fork inherit them", async () => {
+  const { project, model, env } = await recordedLoop();
+  const system = `Rhyme with ${env.OPENAI_API_KEY}.`;
+  const args = ["fork", "parent", "--at", "4", "--model", "gpt-5", "--system", system, "--name", "patched"];
+  await expectIdenticalReplay(project, await branch(project, args, { env }));
+  const second = await branch(project, ["fork", "patched", "--at", "6"], { env });
+  expect(model.requests.map(({ json }) => [json.model, json.messages[0].content])).toEqual(
+    Array(3).fill(["gpt-5", system]),
+  );
+  expect(second.header.patches.system).toBe("Rhyme with <secret:OPENAI_API_KEY>.");
+  expect(second.starts.filter(({ sent }) => sent).map(({ n }) => n)).toEqual([4, 6]);
+});
+
+test("a fork after the program has changed names the mismatch and makes no run", async () => {
+  const { project, model, env } = await recordedLoop();
+  const fork = await branch(project, ["fork", "parent", "--at", "4"], { env: { ...env, PROMPT: "Edited." } });
+  expect(fork).toMatchObject({ code: 3, stderr: expect.stringContaining("+ Edited."), report: { runs: [] } });
+  expect(model.requests).toHaveLength(0);
+  expect(tapePaths(project)).toHaveLength(1);
+});
+
+test("--at divergence goes live only where the run first differs", async () => {
+  const { project, model, env } = await recordedLoop();
+  const source = readFileSync(project.path("agent.js"), "utf8");
+  const unchanged = await branch(project, ["fork", "parent", "--at", "divergence"], { env });
+  expect(unchanged.header.forkedFrom.step).toBe(7);
+  expect(unchanged.stderr).toContain("every step came from the tape");
+  expect(model.requests).toHaveLength(0);
+
+  project.write(
+    "agent.js",
+    source.replace("content: JSON.stringify(result)", "content: JSON.stringify([result])"),
+  );
+  const fork = await branch(project, ["fork", "parent", "--at", "divergence"], { env });
+  expect(fork.header.forkedFrom.step).toBe(4);
+  expect(fork.stderr).not.toContain("every step came from the tape");
+  expect(model.requests).toHaveLength(2);
+  expect(takeLines(project, "tool-runs.log")).toEqual(["c"]);
+  await expectIdenticalReplay(project, fork);
+});
+
+test('a { replay: "run" } tool is not run on replay where a policy stopped it or a fork answered it', async () => {
+  const project = createProject({
+    "policy.js":
+      'export default [{ before: ({ args }) => (args === "b" ? { action: "skip", output: "no" } : null) }];',
+    "agent.js": `
+      import { appendFileSync } from "node:fs";
+      import { tool } from "retake";
+      const note = tool("note", async (text) => appendFileSync("notes.log", text + "\\n"), { replay: "run" });
+      for (const text of "abc") console.log(await note(text));`,
+  });
+  await record(project, {}, "agent.js", ["--policy", "policy.js"]);
+  await branch(project, ["fork", "last", "--at", "1", "--result", "1"]);
+  takeLines(project, "notes.log");
+  expect(await project.retake(["replay", "last"])).toMatchObject({ code: 0, stdout: "1\nno\nundefined\n" });
+  expect(takeLines(project, "notes.log")).toEqual(["c"]);
+});
+
+test("five forks make five live calls and five runs", async () => {
+  const { project, model, env } = await recordedLoop();
+  const { code, report } = await branch(project, ["fork", "last", "--at", "6", "--times", "5"], { env });
+  expect(code).toBe(0);
+  expect(new Set(report.runs).size).toBe(5);
+  expect(model.requests).toHaveLength(5);
+  expect(tapePaths(project)).toHaveLength(6);
+});
+
+test("a fork without its key is refused before any call", async () => {
+  const { project, model, env } = await recordedLoop();
+  const fork = await branch(project, ["fork", "parent", "--at", "4"], {
+    env: { OPENAI_BASE_URL: env.OPENAI_BASE_URL },
+  });
+  expect(fork).toMatchObject({ code: 4, stderr: expect.stringContaining("Set OPENAI_API_KEY") });
+  expect(model.requests).toHaveLength(0);
+});
+
+const SUB_AGENT = `
+  import { appendFileSync } from "node:fs";
+  import { tool } from "retake";
+  const log = (name) => appendFileSync("tool-runs.log", name + "\\n");
+  const inner = (name) => tool(name, async () => (log(name), Math.random()));
+  const subAgent = tool("sub-agent", async () => {
+    const id = crypto.randomUUID();
+    return [await inner("a")(id), await inner("b")(id), await inner("c")(id)];
+  });
+  console.log(await subAgent(), await inner("d")());`;
+
+test("a fork inside a sub-agent serves its finished steps, and one after it keeps them on the tape", async () => {
+  const project = createProject({ "agent.js": SUB_AGENT });
+  await record(project, {}, "agent.js", ["--name", "parent"]);
+  takeLines(project, "tool-runs.log");
+
+  const inside = await branch(project, ["fork", "parent", "--at", "4"]);
+  expect(takeLines(project, "tool-runs.log")).toEqual(["c", "d"]);
+  await expectIdenticalReplay(project, inside);
+
+  const after = await branch(project, ["fork", "parent", "--at", "5"]);
+  expect(after.starts.map(({ name, parent }) => `${name}:${parent ?? ""}`)).toEqual([
+    "sub-agent:",
+    "a:1",
+    "b:1",
+    "c:1",
+    "d:",
+  ]);
+  await branch(project, ["fork", "last", "--at", "3"]);
+  expect(takeLines(project, "tool-runs.log")).toEqual(["d", "b", "c", "d"]);
+});
+
+test.each([
+  ["by typing", "ask()"],
+  ["through step()", 'step("approval", ask)'],
+])(
+  "an approval given %s is served on replay, and asked for again by an earlier fork",
+  async (_how, approval) => {
+    const project = createProject({
+      "agent.js": `
+      import { createInterface } from "node:readline/promises";
+      import { step } from "retake";
+      async function ask() {
+        const lines = createInterface({ input: process.stdin });
+        return lines.question("").finally(() => lines.close());
+      }
+      await step("one", async () => 1);
+      await step("two", async () => 2);
+      console.log("approved:", await ${approval});`,
+    });
+    const recorded = await record(project, { input: "yes\n" });
+    await expectIdenticalReplay(project, recorded, { input: "ignored\n" });
+    const fork = await branch(project, ["fork", "last", "--at", "2"], { input: "no\n" });
+    expect(fork.stdout).toBe("approved: no\n");
+    await expectIdenticalReplay(project, fork);
+  },
+);
+
+test("resume asks what to do about a tool that was cut off, and repeats no finished step", async () => {
+  const { project, model, env } = await loopProject();
+  const crashed = await project.retake(["record", "--name", "crash", "--", process.execPath, "agent.js"], {
+    env: { ...env, DIE_IN: "c" },
+  });
+  expect(crashed.signal).toBe("SIGKILL");
+  takeLines(project, "tool-runs.log");
+  model.requests.length = 0;
+
+  expect(await project.retake(["replay", "crash"])).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("retake resume"),
+  });
+  const refused = await project.retake(["resume", "crash"], { env });
+  expect(refused).toMatchObject({ code: 4, stderr: expect.stringMatching(/Step 5[\s\S]*--rerun.*--result/) });
+
+  const answered = await branch(project, ["resume", "crash", "--result", '"by hand"'], { env });
+  expect(answered.stdout).toContain("by hand");
+  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  const rerun = await branch(project, ["resume", "crash", "--rerun"], { env });
+  expect(takeLines(project, "tool-runs.log")).toEqual(["c"]);
+  expect(model.requests).toHaveLength(2);
+  await expectIdenticalReplay(project, rerun);
+});
+
+const STOPPABLE = `
+import { tool } from "retake";
+let isStopping = false;
+const stopped = new Promise((resolve) => process.on("SIGTERM", () => resolve((isStopping = true))));
+const work = tool("work", async (job) => console.error("doing " + job));
+await work("a");
+if (process.env.STOP) {
+  const alive = setInterval(() => {}, 60_000);
+  process.kill(process.pid, "SIGTERM");
+  await stopped;
+  clearInterval(alive);
+}
+await new Promise((resolve) => setImmediate(resolve));
+await work(isStopping ? "shut down" : "b");`;
+
+test("resume does not repeat the signal that stopped a run", async () => {
+  const project = createProject({ "agent.js": STOPPABLE });
+  const recorded = await record(project, { env: { STOP: "1" } });
+  expect(recorded.stderr).toContain("doing shut down");
+  const resumed = await branch(project, ["resume", "last"]);
+  expect(resumed.stderr.match(/doing .*/g)).toEqual(["doing b"]);
+  expect(resumed).toMatchObject({ code: 0, header: { forkedFrom: { step: 2 } } });
+});
+
+test("resume sends again the request that a run died of", async () => {
+  const { project } = await loopProject();
+  let isDown = true;
+  const model = await serveModel(({ turn }) => {
+    if (turn === 0) return { toolCalls: [{ name: "lookup", args: { key: "a" } }] };
+    return isDown ? { status: 500, headers: { "retry-after-ms": "1" } } : "Back up";
+  });
+  await record(project, { env: model.env, exitCode: 1 });
+  takeLines(project, "tool-runs.log");
+  model.requests.length = 0;
+  isDown = false;
+
+  const resumed = await branch(project, ["resume", "last"], { env: model.env });
+  expect(resumed).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("Back up"),
+    header: { forkedFrom: { step: 3 } },
+  });
+  expect(model.requests).toHaveLength(1);
+  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+});
+
+test("resume serves a sub-agent's error, and names the fork that retries its model call", async () => {
+  const server = await serve((_request, response) => {
+    response.statusCode = 500;
+    return {};
+  });
+  const project = createProject({
+    "agent.js": `
+      import { tool } from "retake";
+      await tool("research", async () => {
+        const body = '{"model":"m","messages":[]}';
+        const response = await fetch("${server.url}/v1/chat/completions", { method: "POST", body });
+        throw new Error(await response.text());
+      })();`,
+  });
+  await record(project, { exitCode: 1 });
+  const resumed = await project.retake(["resume", "last"]);
+  expect(resumed).toMatchObject({ code: 1, stderr: expect.stringMatching(/retake fork \w+ --at 2/) });
+  expect(server.requests).toHaveLength(1);
+});
+
+test("resume sends neither a request that a cut-off tool had in flight, nor a refused one from before", async () => {
+  const server = await serve(({ url }, response) => {
+    if (url === "/charge") return void response.write("charged");
+    response.statusCode = 409;
+    return {};
+  });
+  const project = createProject({
+    "agent.js": `
+      import { tool } from "retake";
+      await (await fetch("${server.url}/reserve", { method: "POST" })).text();
+      const charge = tool("charge", async () => {
+        await fetch("${server.url}/charge", { method: "POST" });
+        process.exit(1);
+      });
+      console.log(await charge());`,
+  });
+  await record(project, { exitCode: 1 });
+  expect(await project.retake(["resume", "last"])).toMatchObject({ code: 4 });
+  expect(await project.retake(["resume", "last", "--result", "5"])).toMatchObject({ code: 0, stdout: "5\n" });
+  expect(server.requests).toHaveLength(2);
+});
+
+test("a synchronous tool that ended the process does so on replay, and is resumed without a promise", async () => {
+  const project = createProject({
+    "agent.js": 'import { tool } from "retake"; console.log(tool("count", () => process.exit(1))() + 1);',
+  });
+  await expectIdenticalReplay(project, await record(project, { exitCode: 1 }));
+  expect(await project.retake(["resume", "last", "--result", "5"])).toMatchObject({ code: 0, stdout: "6\n" });
+});

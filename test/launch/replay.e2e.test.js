@@ -1,0 +1,211 @@
+import { cpSync, readFileSync, statSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { serveModel } from "../support/model.js";
+import { createProject } from "../support/project.js";
+import {
+  expectIdenticalReplay,
+  loopProject,
+  record,
+  takeLines,
+  tapeEvents,
+  tapePaths,
+} from "../support/runs.js";
+
+describe.each([{}, { STREAM: "1" }])("a plain loop with %o", (mode) => {
+  test("replays with no key, no request and no tool run", async () => {
+    const { project, model, env } = await loopProject(mode);
+    const recorded = await record(project, { env });
+    expect(takeLines(project, "tool-runs.log")).toEqual(["a", "b", "c"]);
+
+    await expectIdenticalReplay(project, recorded, { env: mode }, ["--report", "report.json"]);
+    expect(model.requests).toHaveLength(3);
+    expect(takeLines(project, "tool-runs.log")).toEqual([]);
+    expect(tapePaths(project)).toHaveLength(1);
+    expect(JSON.parse(readFileSync(project.path("report.json")))).toMatchObject({
+      outcome: "identical",
+      divergence: null,
+    });
+  });
+});
+
+test("an edited prompt stops the program, and names the step and the change", async () => {
+  const { project, model, env } = await loopProject();
+  await record(project, { env });
+  const { code, stdout, stderr } = await project.retake(["replay", "last", "--report", "report.json"], {
+    env: { ...env, PROMPT: "Be thorough." },
+  });
+  expect(code).toBe(3);
+  expect(stdout).toBe("");
+  expect(stderr).toMatch(
+    /step 1 .*\n\s+messages\[0\]\.content \(system\)\n\s+- Be brief\..*\n\s+\+ Be thorough\./,
+  );
+  expect(model.requests).toHaveLength(3);
+  const report = JSON.parse(readFileSync(project.path("report.json")));
+  expect(report).toMatchObject({ outcome: "diverged", divergence: { step: 1, reason: "changed" } });
+});
+
+test("a tool that was not captured is refused before it runs, unless asked for", async () => {
+  const { project, env } = await loopProject({ UNWRAPPED: "1" });
+  const recorded = await record(project, { env });
+  expect(recorded.stderr).toContain("--run-tools");
+  takeLines(project, "tool-runs.log");
+
+  const refused = await project.retake(["replay", "last"], { env });
+  expect(refused.code).toBe(4);
+  expect(refused.stderr).toContain('tool("lookup", fn)');
+  expect((await project.retake(["fork", "last", "--at", "2"], { env })).code).toBe(4);
+  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+
+  await expectIdenticalReplay(project, recorded, { env }, ["--run-tools"]);
+  expect(takeLines(project, "tool-runs.log")).toEqual(["a", "b", "c"]);
+});
+
+test("stdout and the exit code are compared, but not colours or what tools print", async () => {
+  const project = createProject({
+    "agent.js": `
+      import { step } from "retake";
+      await step("noisy", async () => console.log("from the tool"));
+      console.log(process.env.TEXT ?? "same");
+      process.on("exit", () => { console.log("bye"); process.exitCode = Number(process.env.CODE ?? 7); });`,
+  });
+  const recorded = await record(project, { exitCode: 7 });
+  expect(recorded.stdout).toBe("from the tool\nsame\nbye\n");
+
+  const replay = (env, ...flags) => project.retake(["replay", "last", ...flags], { env });
+  expect(await replay({ TEXT: "\x1b[31msame\x1b[39m" })).toMatchObject({ code: 0 });
+  expect(await replay({ TEXT: "other" })).toMatchObject({
+    code: 3,
+    stderr: expect.stringMatching(/- same\n\s+\+ other/),
+  });
+  expect(await replay({ TEXT: "other" }, "--ignore-stdout")).toMatchObject({ code: 0 });
+  expect(await replay({ CODE: "0" })).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("exited with 0"),
+  });
+});
+
+test("a call that is left out, added, or never made while another waits is a divergence", async () => {
+  const project = createProject({
+    "agent.js": `
+      import { step } from "retake";
+      const alive = process.env.KEEP_ALIVE && setInterval(() => {}, 1000);
+      for (const name of (process.env.STEPS ?? "a,b").split(",")) await step(name, async () => name);
+      clearInterval(alive);`,
+  });
+  await record(project);
+  const cases = [
+    [{ STEPS: "a" }, /step 2 \(effect b\): the program never made this call/],
+    [{ STEPS: "b" }, /step 1 \(effect a\): the program never made this call/],
+    [{ STEPS: "b", KEEP_ALIVE: "1" }, /step 1 \(effect a\): the program never made this call/],
+    [{ STEPS: "a,b,c" }, /step 3: the program asked for effect c/],
+    [{ STEPS: "a,c" }, /step 2: the recording has effect b, but the program asked for effect c/],
+  ];
+  const results = await Promise.all(cases.map(([env]) => project.retake(["replay", "last"], { env })));
+  for (const [index, { code, stderr }] of results.entries()) {
+    expect(stderr).toMatch(cases[index][1]);
+    expect(code).toBe(3);
+  }
+});
+
+test("fields named as volatile, key order, headers and host are not matched", async () => {
+  const model = await serveModel(() => "Hello");
+  const project = createProject({
+    "agent.js": `
+      const fields = [["model", "m"], ["messages", []], ["metadata", { pid: process.pid }]];
+      const body = JSON.stringify(Object.fromEntries(process.env.URL ? fields : fields.reverse()));
+      const headers = { "content-type": "application/json", "x-pid": process.pid };
+      const url = (process.env.URL ?? "http://localhost:1") + "/v1/chat/completions?key=" + process.pid;
+      console.log((await fetch(url, { method: "POST", headers, body })).status);`,
+  });
+  const recorded = await record(project, { env: { URL: model.url } });
+  expect((await project.retake(["replay", "last"])).stderr).toContain("metadata.pid");
+  await expectIdenticalReplay(project, recorded, {}, ["--ignore-field", "metadata.pid"]);
+  project.write("retake.config.json", '{ "ignoreFields": ["*.pid"] }');
+  await expectIdenticalReplay(project, recorded);
+});
+
+test("a tape from elsewhere never chooses what is executed", async () => {
+  const { project, env } = await loopProject();
+  const recorded = await record(project, { env });
+  const other = createProject();
+  other.copyProgram("runtime/loop.js", "renamed.js");
+  cpSync(tapePaths(project)[0], other.path("run.retake"));
+  cpSync(project.store, other.store, { recursive: true });
+
+  for (const run of ["run.retake", "last"]) {
+    expect(await other.retake(["replay", run])).toMatchObject({ code: 4, stdout: "" });
+    const replayed = await other.retake(["replay", run, "--", process.execPath, "renamed.js"]);
+    expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
+  }
+});
+
+test.each([
+  ["npm start", ["npm", "start", "--silent"]],
+  ["npx tsx", ["npx", "tsx", "main.ts"]],
+  ["a shell that runs another script first", ["sh", "-c", "node banner.js && node agent.js"]],
+])("a program started by %s leaves one tape, and replays", async (_how, command) => {
+  const { project, env } = await loopProject();
+  project.write("package.json", JSON.stringify({ type: "module", scripts: { start: "node agent.js" } }));
+  project.write(
+    "main.ts",
+    'const typed: number = 1;\nawait import("./agent.js");\nconsole.log(typed, Math.random());',
+  );
+  project.write("banner.js", 'console.log("Starting");');
+  const recorded = await project.retake(["record", "--", ...command], { env });
+  expect(recorded.code, recorded.stderr).toBe(0);
+  expect(recorded.stderr).not.toContain("warning");
+  expect(tapePaths(project)).toHaveLength(1);
+  takeLines(project, "tool-runs.log");
+
+  await expectIdenticalReplay(project, recorded);
+  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect((await project.retake(["replay", "last"], { env: { PROMPT: "Edited." } })).code).toBe(3);
+});
+
+test("a program that crosses nothing is still a run", async () => {
+  const project = createProject({ "agent.js": "console.log(Date.now(), Math.random());" });
+  const recorded = await project.retake(["record", "--", "sh", "-c", "true; node agent.js; true"]);
+  await expectIdenticalReplay(project, recorded);
+});
+
+test("a command in which nothing was recorded is not run again", async () => {
+  const project = createProject();
+  expect((await project.retake(["record", "--", "sh", "-c", "echo ran >> effects.log"])).stderr).toContain(
+    "--proxy",
+  );
+  expect((await project.retake(["replay", "last"])).code).toBe(4);
+  expect(takeLines(project, "effects.log")).toEqual(["ran"]);
+});
+
+test("the preload records without the command line", async () => {
+  const { project, env } = await loopProject({ RETAKE_NAME: "registered" });
+  const recorded = await project.node(["--import", "retake/register", "agent.js"], { env });
+  expect(recorded).toMatchObject({ code: 0, stderr: "" });
+  const [tape] = tapePaths(project);
+  expect(statSync(tape).mode & 0o777).toBe(0o600);
+  expect(tapeEvents(tape).at(-1)).toMatchObject({ type: "run.end", status: "completed" });
+  const replayed = await project.retake(["replay", "registered"]);
+  expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
+});
+
+test("user errors get a cause and a next step, and no stack", async () => {
+  const { project, env } = await loopProject();
+  await record(project, { env }, "agent.js", ["--name", "checkout"]);
+  const cases = [
+    [["replay", "chekout"], /Did you mean[\s\S]*checkout/],
+    [["record", "--", "node agent.js"], /no such command\nLeave out the quotes/],
+    [["record", "--policy", "none.js", "--", "node"], /no policy file/],
+    [["record", "--redact", "(", "--", "node"], /pattern .* not valid/],
+    [["fork", "last", "--at", "99"], /steps are numbered 1 to 6/],
+    [["fork", "last", "--at", "2", "--result", "{oops"], /not JSON/],
+    [["fork", "last", "--at", "1", "--result", "7"], /not a reply/],
+    [["resume", "last"], /nothing to resume/],
+  ];
+  for (const [args, message] of cases) {
+    const { code, stderr } = await project.retake(args);
+    expect(stderr).toMatch(message);
+    expect(stderr).not.toMatch(/\n\s+at /);
+    expect(code).toBe(2);
+  }
+  expect(tapePaths(project)).toHaveLength(1);
+});

@@ -2,6 +2,7 @@
 import { execFileSync, execSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { cpus, loadavg, totalmem } from "node:os";
+import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { fromRoot } from "./lib/processes.js";
 import { figure, printTable } from "./lib/report.js";
@@ -17,6 +18,7 @@ const USAGE = `Usage: npm run bench -- [PART…] [options]
 Parts run by default: ${PARTS.join(", ")}
 Parts run when named: ${SCRIPTS.join(", ")}
 
+  --against DIR        also record with the built checkout in DIR, side by side
   --calls N            only the history of 20, 200 or 1000 calls
   --rounds N           repeat each measure N times
   --node PATH          also measure start-up with this Node (repeatable)
@@ -26,6 +28,7 @@ function readArguments() {
   const { values, positionals } = parseArgs({
     allowPositionals: true,
     options: {
+      against: { type: "string" },
       calls: { type: "string" },
       rounds: { type: "string" },
       node: { type: "string", multiple: true, default: [] },
@@ -38,6 +41,7 @@ function readArguments() {
   if (!/^[1-9]\d*$/.test(values.rounds ?? "1")) throw new Error("--rounds takes a whole number from 1");
   return {
     parts: positionals.length > 0 ? positionals : PARTS,
+    against: values.against && resolve(values.against),
     calls: values.calls && Number(values.calls),
     rounds: values.rounds && Number(values.rounds),
     nodes: [process.execPath, ...values.node],

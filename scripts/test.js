@@ -1,5 +1,5 @@
-// `npm test`: builds the package, finds or installs what the suites need, and runs them.
-// Arguments go to Vitest, as in `npm test -- test/tape`.
+// Builds the package, finds or installs what the suites need, and runs the unit and e2e tiers. With `--slow`
+// first, it runs the slow tier instead. Other arguments go to Vitest, as in `npm test -- test/tape`.
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import spawn from "cross-spawn";
@@ -25,6 +25,10 @@ function installSdks() {
   writeFileSync(stamp, lock);
 }
 
+const isSlow = process.argv[2] === "--slow";
+const tiers = (isSlow ? ["slow"] : ["unit", "e2e"]).flatMap((name) => ["--project", name]);
+const vitestArguments = ["run", ...tiers, ...process.argv.slice(isSlow ? 3 : 2)];
+
 installSdks();
 runOrExit(process.execPath, ["scripts/build.js"]);
 
@@ -36,5 +40,5 @@ if (leftOut.length > 0 && process.env.CI) {
 if (!existsSync("../shared/corpus"))
   leftOut.push("the tests on real traffic and golden files: ../shared is absent");
 
-process.exitCode = run(process.execPath, ["node_modules/vitest/vitest.mjs", "run", ...process.argv.slice(2)]);
+process.exitCode = run(process.execPath, ["node_modules/vitest/vitest.mjs", ...vitestArguments]);
 for (const suite of leftOut) console.log(`Left out: ${suite}`);

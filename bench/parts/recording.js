@@ -14,7 +14,7 @@ const MADE_UP = [
 ];
 
 /** The CPU that each recorder adds to a call, and the bytes that it leaves or sends. */
-export async function run({ calls: only, rounds, trajectories }) {
+export async function run({ calls: only, rounds, trajectories, against }) {
   const madeUp = MADE_UP.filter(({ calls }) => !only || calls === only);
   const real = only ? [] : realWorkloads(trajectories, 2);
   const cases = [
@@ -23,7 +23,7 @@ export async function run({ calls: only, rounds, trajectories }) {
   ];
   const results = [];
   for (const one of cases)
-    results.push({ ...one, ...(await measure({ ...one, rounds: rounds ?? one.rounds })) });
+    results.push({ ...one, ...(await measure({ ...one, against, rounds: rounds ?? one.rounds })) });
 
   const label = ({ workload, streamed }) => workload.name + (streamed ? ", streamed" : "");
   printTable(
@@ -33,6 +33,7 @@ export async function run({ calls: only, rounds, trajectories }) {
       Rounds: cpu.retake.length,
       "The agent itself": figure(median(cpu.none)),
       Retake: spread(cpu.retake),
+      ...(against && { "The other build": spread(cpu.baseline), "Retake over it": spread(cpu.ratio) }),
       "A bare wrapper": spread(cpu.floor),
       OpenTelemetry: spread(cpu.otel),
       LangGraph: spread(cpu.checkpoints),
@@ -50,19 +51,24 @@ export async function run({ calls: only, rounds, trajectories }) {
   return results.filter(({ streamed }) => !streamed).flatMap(targetsOf);
 }
 
-async function measure({ workload, streamed, rounds }) {
-  const round = (agents) => inFolder((dir) => runAgents(agents, workload, { dir, streamed }));
+async function measure({ workload, streamed, rounds, against }) {
+  const round = (agents) => inFolder((dir) => runAgents(agents, workload, { dir, streamed, against }));
+  const agents = ["none", "retake", "otel", "floor", ...(against ? ["baseline"] : [])];
   const plain = [];
-  while (plain.length < rounds) plain.push(await round(["none", "retake", "otel", "floor"]));
+  while (plain.length < rounds) plain.push(await round(agents));
   // No target rests on LangGraph's CPU time, and its bytes do not vary.
   const graphs = [await round(["graph", "checkpoints"])];
 
   const perCall = (ms) => ms / workload.turns.length;
   const added = (results, name, base) => results.map((all) => perCall(all[name].cpuMs - all[base].cpuMs));
+  const retake = added(plain, "retake", "none");
+  const baseline = against ? added(plain, "baseline", "none") : [];
   return {
     cpu: {
       none: plain.map(({ none }) => perCall(none.cpuMs)),
-      retake: added(plain, "retake", "none"),
+      retake,
+      baseline,
+      ratio: baseline.map((ms, index) => retake[index] / ms),
       floor: added(plain, "floor", "none"),
       otel: added(plain, "otel", "none"),
       checkpoints: added(graphs, "checkpoints", "graph"),

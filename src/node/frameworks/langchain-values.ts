@@ -53,7 +53,7 @@ function readable(value: unknown, ancestors: unknown[]): unknown {
 /** The fields from which the constructor makes an equal instance, or `undefined` if there are none. */
 function constructorFields(value: Record<string, unknown>): Record<string, unknown> | undefined {
   const Class = value.constructor as Constructor | undefined;
-  if (!Class || !classes.has(Class.name)) return undefined;
+  if (!Class || classes.get(Class.name) !== Class) return undefined;
   if (Class.name === "Command") {
     const { update, goto, graph, resume } = value;
     return definedFields({ update, goto: isDeepStrictEqual(goto, []) ? undefined : goto, graph, resume });

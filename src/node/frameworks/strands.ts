@@ -30,7 +30,7 @@ interface Update {
 
 interface ResultBlock {
   status: "success" | "error";
-  content: { toJSON(): Record<string, unknown> }[];
+  content: { toJSON?(): Record<string, unknown> }[];
   error?: Error;
 }
 
@@ -130,7 +130,7 @@ function storeOutcome(outcome: Outcome, appState: Details["appState"]): unknown 
   if (!outcome.block) return detailed({});
 
   const { status, error } = outcome.block;
-  const content = outcome.block.content.map((block) => block.toJSON());
+  const content = outcome.block.content.map((block): Record<string, unknown> => block.toJSON?.() ?? block);
   if (status === "error") {
     const text = content.map((block) => block.text ?? JSON.stringify(block)).join("\n");
     throw new FailedResult(error ?? text, detailed({ content, status, error }));

@@ -38,6 +38,17 @@ const examples = Object.values(ENTRY_POINTS).flatMap(examplesOf);
 /** An example that starts with its imports is a whole program. The others use names that the reader supplies. */
 const programs = examples.filter(({ code }) => code?.startsWith("import "));
 
+test.each(Object.entries(ENTRY_POINTS))(
+  "every value that %s exports has an example",
+  async (specifier, entry) => {
+    const listed = await createProject().node(["-p", `JSON.stringify(Object.keys(require("${specifier}")))`]);
+    const documented = examples
+      .filter((example) => example.entry === entry && example.code)
+      .map(({ name }) => name);
+    expect(documented.sort()).toEqual(JSON.parse(listed.stdout).sort());
+  },
+);
+
 test("the examples that are whole programs pass the type checker", async () => {
   const project = createProject(Object.fromEntries(programs.map(({ name, code }) => [`${name}.ts`, code])));
   const paths = Object.entries(ENTRY_POINTS).map(([name, entry]) => [name, [join(ROOT, `src/${entry}.ts`)]]);

@@ -29,6 +29,7 @@ const IN_LOOP = {
   packages: ["@earendil-works/pi-agent-core", "@earendil-works/pi-coding-agent"],
   file: /^dist\/(agent-loop|bundle\/chunks\/chunk-[^/]+)\.js$/,
 };
+const TEXT = "pi:text";
 let isPatchedOnLoad = false;
 
 /** pi's shell tools resend their whole output ten times a second, which is too much to record. */
@@ -74,7 +75,7 @@ function storeResult(result: Result): unknown {
   );
 }
 
-/** A result that is one text block and nothing else is stored as its text. */
+/** Content that is one text block is stored as its text, under `TEXT` if the result has other fields. */
 function compact(result: Result): unknown {
   if (result == null) return undefined;
   // pi allows a result without content, and `restoreResult` needs it to tell a result from a bare value.
@@ -82,13 +83,15 @@ function compact(result: Result): unknown {
   const fields = definedFields(others);
   const [only, second] = content ?? [];
   const isText = only?.type === "text" && Object.keys(only).length === 2 && !second;
-  return isText && Object.keys(fields).length === 0 ? only.text : { content: content ?? [], ...fields };
+  if (!isText) return { content: content ?? [], ...fields };
+  return Object.keys(fields).length === 0 ? only.text : { [TEXT]: only.text, ...fields };
 }
 
 function restoreResult(stored: unknown): Result {
   if (stored === undefined || (isRecord(stored) && Array.isArray(stored.content))) return stored as Result;
-  const text = typeof stored === "string" ? stored : JSON.stringify(stored);
-  return { content: [{ type: "text", text }], details: undefined };
+  const { [TEXT]: value, ...fields } = isRecord(stored) && TEXT in stored ? stored : { [TEXT]: stored };
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  return { content: [{ type: "text", text }], ...fields };
 }
 
 /** Captures `execute` only, so that validation and the before and after hooks run again on replay. */

@@ -5,7 +5,7 @@ import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";
 import { installBoundaries } from "../node/install.ts";
 import { observeStep } from "../node/step-observers.ts";
-import { systemClock } from "../node/system-clock.ts";
+import { systemClock, systemClockIn } from "../node/system-clock.ts";
 import { type ActiveRun, host } from "../sdk/host.ts";
 import { requirePolicy } from "./policy-file.ts";
 import { type Origin, RunTape } from "./run-tape.ts";
@@ -35,7 +35,7 @@ export function startRun(spec: RunSpec, origin: Origin, following: Following | u
   const tape = spec.record && new RunTape(spec, spec.record, origin);
   const policy = spec.policy === undefined ? undefined : requirePolicy(spec.policy);
   const run: Run = new Run({
-    clock: systemClock,
+    clock: following ? systemClockIn(() => run.root) : systemClock,
     env: process.env,
     sink: tape && new TapeSink(tape, systemClock, { isFork: following !== undefined }),
     redact: spec.redact,

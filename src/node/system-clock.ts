@@ -1,7 +1,8 @@
 import { shared } from "../base/shared.ts";
+import type { Engine } from "../engine/boundary.ts";
 import type { Clock } from "../engine/clock.ts";
 import { monotonicNow, realClearTimeout, realSetImmediate, realSetTimeout } from "./platform.ts";
-import { unobserved } from "./scope.ts";
+import { inScope, unobserved } from "./scope.ts";
 
 /** The workers and processes that the program has started outside tools, and that have not exited. */
 export const runningChildren = shared("running-children", () => new Set<object>());
@@ -37,3 +38,17 @@ export const systemClock: Clock = {
     };
   },
 };
+
+/**
+ * A replay calls the program's handlers from the clock's callbacks. Those would otherwise run in the scope of
+ * whichever code set them, which may be a tool's or none, and what a handler then did would go live.
+ */
+export function systemClockIn(engine: () => Engine): Clock {
+  return {
+    ...systemClock,
+    nextTurn: (callback) => systemClock.nextTurn(() => inScope(engine(), callback)),
+    after: (ms, callback, options) => systemClock.after(ms, () => inScope(engine(), callback), options),
+    onLoopEmpty: (callback) =>
+      systemClock.onLoopEmpty((mayResume) => inScope(engine(), () => callback(mayResume))),
+  };
+}

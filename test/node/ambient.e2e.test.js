@@ -297,6 +297,22 @@ test("a worker that exits before its message's turn is still heard", async () =>
   await expectIdenticalReplay(project, recorded, { env: { SLOW: "b" } });
 });
 
+test("what a worker's message sets off is served under --realtime", async () => {
+  const counter = await serve(() => ({ count: counter.requests.length }));
+  const project = createProject({
+    "worker.js": `
+      import { parentPort } from "node:worker_threads";
+      if (process.env.SLOW) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 700);
+      parentPort.postMessage("go");`,
+    "agent.js": `
+      import { Worker } from "node:worker_threads";
+      new Worker("./worker.js").on("message", async () => console.log(await (await fetch("${counter.url}")).text()));`,
+  });
+  const recorded = await record(project, { env: { SLOW: "1" } });
+  await expectIdenticalReplay(project, recorded, {}, ["--realtime"]);
+  expect(counter.requests).toHaveLength(1);
+});
+
 test("a sleep that an edit has added is no divergence", async () => {
   const project = createProject({
     "agent.js": `

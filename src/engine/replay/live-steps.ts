@@ -3,7 +3,7 @@ import type { Patches } from "../../tape/events.ts";
 import type { Ending, Outgoing } from "../boundary.ts";
 import type { Answer } from "../kinds/step-kind.ts";
 import type { Run, Step } from "../run.ts";
-import { nameOf, type RecordedStep, wasSynchronous } from "./loaded-tape.ts";
+import { nameOf, wasSynchronous } from "./loaded-tape.ts";
 import type { Mismatch } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import { RequestPatcher } from "./request-patcher.ts";
@@ -42,7 +42,8 @@ export class LiveSteps {
   }
 
   start(step: Step): void {
-    if (!step.isOpen) return;
+    // A step that was refused stays open until its failure is delivered.
+    if (!step.isOpen || this.#progress.stoppedBy) return;
     // Patching or answering a model call needs its whole body.
     if (step.isGathering && step.kind.callsModel?.(step.call))
       return step.whenGathered(() => this.start(step));
@@ -59,13 +60,17 @@ export class LiveSteps {
       cut.step ??= n;
       this.#listener.goLive();
     }
+    // Going live opens connections again, and one of them may have been refused.
+    if (this.#progress.stoppedBy) return;
     if (answer) this.#inject(step, answer);
     else step.runLive();
   }
 
   /** False, and the run is stopped, where a live step is about to send a placeholder. */
   maySend(step: Step, outgoing: Outgoing): boolean {
-    const text = outgoing.type === "data" ? Buffer.from(outgoing.bytes).toString() : String(outgoing.value);
+    if (this.#progress.stoppedBy) return false;
+    const sent = outgoing.type === "data" ? outgoing.bytes : outgoing.value;
+    const text = sent instanceof Uint8Array ? new TextDecoder().decode(sent) : String(sent);
     const refusal = refusalFor([text], step.n || this.#run.stepCount + 1);
     if (refusal) this.#listener.stop(refusal);
     return refusal === undefined;
@@ -80,10 +85,8 @@ export class LiveSteps {
   isSynchronous(step: Step): boolean {
     const { call, kind } = step;
     if (kind.isConnection || !("name" in call)) return false;
-    const isExample = (other: RecordedStep | undefined) =>
-      other?.firstResult !== undefined && nameOf(other) === call.name;
     const own = this.#progress.recordedOf(step);
-    const example = isExample(own) ? own : [...this.#progress.tape.steps.values()].find(isExample);
+    const example = own?.firstResult ? own : this.#progress.tape.firstAnswered.get(call.name);
     return example ? wasSynchronous(example) : call.isAsync === false;
   }
 

@@ -32,6 +32,8 @@ export class LoadedTape {
   readonly tape: Tape;
   readonly events: TapeEvent[] = [];
   readonly steps = new Map<number, RecordedStep>();
+  /** By name, the first step that gave a result. */
+  readonly firstAnswered = new Map<string, RecordedStep>();
   readonly end: RunEnd | undefined;
 
   constructor(tape: Tape) {
@@ -90,8 +92,11 @@ export class LoadedTape {
     const step = this.steps.get(event.n);
     if (!step) return;
     addToRecord(this.tape, step, event);
-    if (event.type !== "step.send") step.firstResult ??= { event, position };
     step.lastPosition = position;
+    if (event.type === "step.send" || step.firstResult) return;
+    step.firstResult = { event, position };
+    const name = nameOf(step);
+    if (name !== undefined && !this.firstAnswered.has(name)) this.firstAnswered.set(name, step);
   }
 }
 

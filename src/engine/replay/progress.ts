@@ -1,5 +1,6 @@
 import type { Step } from "../run.ts";
 import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
+import type { Mismatch } from "./mismatch.ts";
 import type { Cut, Mode } from "./modes.ts";
 
 /** How many of the coming steps are considered when saying which one a call should have been. */
@@ -15,14 +16,25 @@ export class Progress {
   readonly claims = new Map<RecordedStep, Step>();
   /** Tools that run again, so that the steps inside them are asked for one by one. */
   readonly entered = new Set<RecordedStep>();
-  isLive = false;
+  /** Whether the run has gone past its cut. */
+  hasLeftTape = false;
+  /** Once this is set, nothing more is served and nothing more goes live. */
+  stoppedBy: Mismatch | undefined;
 
   readonly #recorded = new WeakMap<Step, RecordedStep>();
+  readonly #steps: RecordedStep[];
+  /** No step before this index of `#steps` can still be expected. */
+  #firstUnsettled = 0;
 
   constructor(tape: LoadedTape, mode: Mode) {
     this.tape = tape;
     this.mode = mode;
     this.cut = { ...mode.cut };
+    this.#steps = [...tape.steps.values()];
+  }
+
+  get isLive(): boolean {
+    return this.hasLeftTape && !this.stoppedBy;
   }
 
   claim(recorded: RecordedStep, step: Step): void {
@@ -46,9 +58,11 @@ export class Progress {
 
   /** The next steps before the cut that the program has yet to ask for. */
   stillExpected(): RecordedStep[] {
+    while (this.#isSettled(this.#steps[this.#firstUnsettled])) this.#firstUnsettled++;
     const expected: RecordedStep[] = [];
-    for (const step of this.tape.steps.values()) {
-      if (!this.isBeforeCut(step) || expected.length >= MAX_EXPECTED) break;
+    for (let index = this.#firstUnsettled; expected.length < MAX_EXPECTED; index++) {
+      const step = this.#steps[index];
+      if (!step || !this.isBeforeCut(step)) break;
       if (this.isRunning(step.parent) && !this.claims.has(step)) expected.push(step);
     }
     return expected;
@@ -57,7 +71,7 @@ export class Progress {
   /** The steps that the program could have asked for just now, in `tool`. */
   candidates(tool: Step | undefined): RecordedStep[] {
     const parent = this.recordedOf(tool);
-    const pool = this.mode.isOrdered ? this.stillExpected() : [...this.tape.steps.values()];
+    const pool = this.mode.isOrdered ? this.stillExpected() : this.#steps;
     const siblings = pool.filter((step) => step.parent === parent);
     // A step that began after the first of these had a result could not have come yet.
     const firstResult = this.mode.isOrdered ? siblings[0]?.firstResult : undefined;
@@ -78,5 +92,14 @@ export class Progress {
   cutHere(): void {
     this.cut.step = this.firstUnserved();
     this.cut.position = this.stillExpected()[0]?.position ?? this.cut.position;
+  }
+
+  /** Whether a step was asked for, or is inside a tool that was not entered. Its parent must be settled. */
+  #isSettled(step: RecordedStep | undefined): boolean {
+    if (!step) return false;
+    if (this.claims.has(step)) return true;
+    const { parent } = step;
+    // A tool that has not begun may still be entered.
+    return parent !== undefined && !this.entered.has(parent) && this.claims.get(parent)?.n !== 0;
   }
 }

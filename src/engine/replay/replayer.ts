@@ -65,7 +65,8 @@ export class Replayer implements Strategy<Step> {
   readonly #early: Step[] = [];
   /** Served connections that have reached the cut, and open again once the run is live. */
   readonly #toReconnect = new Set<Step>();
-  #stoppedBy: Mismatch | undefined;
+  /** Steps that the program has asked for, and that wait for their turn to begin. */
+  readonly #unadmitted = new Set<RecordedStep>();
 
   constructor(run: Run, tape: LoadedTape, spec: ReplaySpec, host: ReplayHost) {
     const { ignoreFields = [], realtime = false } = spec;
@@ -121,8 +122,9 @@ export class Replayer implements Strategy<Step> {
   }
 
   offer(step: Step): void {
-    if (this.#stoppedBy) return this.#live.refuse(step, this.#stoppedBy);
+    if (this.progress.stoppedBy) return this.#live.refuse(step, this.progress.stoppedBy);
     if (this.#bypassesTape(step)) this.#live.start(step);
+    else if (this.#hasNothingToMatch) this.#startLive([step]);
     else if (step.call.transport && this.progress.tape.tape.header.version === 1) this.#runUnrecorded(step);
     else if (step.isGathering) this.#matchOnceGathered(step);
     else this.#match(step);
@@ -131,7 +133,7 @@ export class Replayer implements Strategy<Step> {
 
   /** The program has ended. Returns how it fell short of what its mode asks, if it did. */
   finish(): Mismatch | undefined {
-    if (this.#stoppedBy) return this.#stoppedBy;
+    if (this.progress.stoppedBy) return this.progress.stoppedBy;
     const { progress, isLive } = this;
     if (this.#ending) this.#ending.isOver = true;
     this.#timeline.notify();
@@ -146,12 +148,13 @@ export class Replayer implements Strategy<Step> {
   sent(step: Step): void {
     const recorded = this.progress.recordedOf(step);
     const served = recorded && this.#timeline.served.get(recorded);
-    if (served && !this.#stoppedBy && !this.#toReconnect.has(step)) this.#timeline.compareSends(served);
+    if (served && !this.progress.stoppedBy && !this.#toReconnect.has(step))
+      this.#timeline.compareSends(served);
     else if (served && this.progress.isAtCut()) this.#goLive();
   }
 
   maySend(step: Step, outgoing: Outgoing): boolean {
-    return !this.#stoppedBy && this.#live.maySend(step, outgoing);
+    return this.#live.maySend(step, outgoing);
   }
 
   holdsResult(step: Step, deliver: () => void): boolean {
@@ -180,13 +183,21 @@ export class Replayer implements Strategy<Step> {
   }
 
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">): boolean {
-    if (!this.#stoppedBy && (this.isLive || this.#spec.runTools)) return false;
+    if (!this.progress.stoppedBy && (this.isLive || this.#spec.runTools)) return false;
     this.#stop(uncaptured(attempt));
     return true;
   }
 
   close(): void {
     this.#timeline.stop();
+    this.#ambient.stop();
+  }
+
+  /** Fast path: a fork that is live, and expects nothing more, has no use for a match. */
+  get #hasNothingToMatch(): boolean {
+    const { isLive, mode } = this.progress;
+    if (!isLive || mode.servesAfterCut || this.#live.answeredStep !== undefined) return false;
+    return this.progress.stillExpected().length === 0;
   }
 
   #bypassesTape({ parent, call }: Step): boolean {
@@ -208,7 +219,7 @@ export class Replayer implements Strategy<Step> {
     const expectsWhole = next ? !next.kind.upload?.isStreamed(next.start) : step.kind.callsModel?.(step.call);
     let isMatched = false;
     const match = () => {
-      if (isMatched || this.#stoppedBy) return;
+      if (isMatched || this.progress.stoppedBy) return;
       isMatched = true;
       this.#match(step);
     };
@@ -227,9 +238,10 @@ export class Replayer implements Strategy<Step> {
       take(query) ?? (wasStreamed && step.restream() ? take(this.#matcher.query(step.call)) : undefined);
     if (!recorded) return this.#unmatched(step, query);
     progress.claim(recorded, step);
+    if (progress.isBeforeCut(recorded)) this.#unadmitted.add(recorded);
 
     if (!recorded.end && this.#live.isSynchronous(step)) this.#ending?.onSynchronousCall(recorded);
-    if (this.#stoppedBy) return;
+    if (this.progress.stoppedBy) return;
     if (!progress.isBeforeCut(recorded)) this.#matchedAfterCut(step, recorded, query);
     else if (this.#cannotWait(step, recorded)) this.#admit(recorded);
     if (this.#early.length > 0 && progress.isAtCut()) this.#startLive(this.#early.splice(0));
@@ -258,6 +270,7 @@ export class Replayer implements Strategy<Step> {
   #admit(recorded: RecordedStep): void {
     const { claims, mode, entered, tape } = this.progress;
     const step = claims.get(recorded);
+    this.#unadmitted.delete(recorded);
     if (!step || step.n > 0 || step.origin) return;
     const role = mode.roleOf(recorded);
     if (role === "live" || this.#live.answeredStep === recorded.start.n) return this.#live.start(step);
@@ -273,7 +286,7 @@ export class Replayer implements Strategy<Step> {
 
   /** Steps from before the cut begin first, so that they are numbered as on the tape. */
   #startLive(steps: Step[]): void {
-    for (const recorded of this.progress.claims.keys()) {
+    for (const recorded of this.#unadmitted) {
       if (this.progress.isBeforeCut(recorded)) this.#admit(recorded);
     }
     for (const step of steps) this.#live.start(step);
@@ -283,19 +296,19 @@ export class Replayer implements Strategy<Step> {
     this.progress.cutHere();
     this.#startLive([]);
     this.#goLive();
-    this.#startLive([...this.progress.claims.values()].filter((step) => step.n === 0 && !step.origin));
+    const overtaken = [...this.#unadmitted].flatMap((recorded) => this.progress.claims.get(recorded) ?? []);
+    this.#startLive(overtaken.filter((step) => step.n === 0 && !step.origin));
     this.#timeline.notify();
   }
 
   #goLive(): void {
-    if (!this.isLive) {
-      this.progress.isLive = true;
+    if (this.progress.stoppedBy) return;
+    if (!this.progress.hasLeftTape) {
+      this.progress.hasLeftTape = true;
       const cutAt = this.progress.firstUnserved();
       const tools = [...this.#timeline.served.keys()].filter(({ kind }) => !kind.isSafeToRetry);
-      this.#host.onLive?.(
-        cutAt,
-        tools.flatMap((tool) => nameOf(tool) ?? []),
-      );
+      const skipped = tools.flatMap((tool) => nameOf(tool) ?? []);
+      this.#host.onLive?.(cutAt, skipped);
       this.#run.recorder?.sink.cutAt(cutAt);
       if (this.#run.hasActivity) this.#run.noteActivity();
     }
@@ -335,15 +348,13 @@ export class Replayer implements Strategy<Step> {
     }
     if (mode.isLiveAfterTape) this.#goLive();
     this.#ending?.endOfTape();
-    if (!this.#stoppedBy) this.#host.onEndOfTape?.();
+    if (!this.progress.stoppedBy) this.#host.onEndOfTape?.();
   }
 
   #stop(mismatch: Mismatch): void {
-    if (this.#stoppedBy) return;
-    this.#stoppedBy = mismatch;
-    this.progress.isLive = false;
-    this.#timeline.stop();
-    this.#ambient.stop();
+    if (this.progress.stoppedBy) return;
+    this.progress.stoppedBy = mismatch;
+    this.close();
     this.#host.onStop(mismatch);
     for (const step of this.#run.openSteps) this.#live.refuse(step, mismatch);
   }

@@ -11,7 +11,7 @@ const JITTER = 3;
  */
 export class RetryWaits {
   #failure: { key: string; t: number } | undefined;
-  #timers: { key: string; failedAt: number; ms: number; source: TimerSource }[] = [];
+  readonly #timers = new Set<{ key: string; failedAt: number; ms: number; source: TimerSource }>();
 
   /** Called with each result that is served: its step if that has failed, else `undefined`. */
   serving(failed: RecordedStep | undefined, t: number): void {
@@ -20,15 +20,17 @@ export class RetryWaits {
 
   add(source: TimerSource): void {
     if (!this.#failure || source.ms === undefined) return;
-    this.#timers.push({ key: this.#failure.key, failedAt: this.#failure.t, ms: source.ms, source });
+    this.#timers.add({ key: this.#failure.key, failedAt: this.#failure.t, ms: source.ms, source });
   }
 
-  /** The recording goes on with `retry`, which the program has not asked for yet. */
+  /** The recording goes on with this step, which the program has not asked for yet. */
   skipBefore({ kind, start }: RecordedStep): void {
-    const due = this.#timers.filter(
-      ({ key, failedAt, ms }) => key === keyOf(kind, start) && ms <= JITTER * (start.t - failedAt),
-    );
-    this.#timers = this.#timers.filter((timer) => !due.includes(timer));
-    for (const { source } of due) if (source.isPending()) source.fireEarly(true);
+    const key = keyOf(kind, start);
+    for (const timer of [...this.#timers]) {
+      const { source, ms, failedAt } = timer;
+      const isDue = timer.key === key && ms <= JITTER * (start.t - failedAt);
+      if (isDue || !source.isPending()) this.#timers.delete(timer);
+      if (isDue && source.isPending()) source.fireEarly(true);
+    }
   }
 }

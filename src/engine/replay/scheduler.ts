@@ -57,6 +57,7 @@ export class Scheduler {
   #isScheduled = false;
   #isStopped = false;
   #cancelCheck: (() => void) | undefined;
+  #cancelDelay: (() => void) | undefined;
   #idleAtWait = 0;
 
   constructor(source: ActionSource, clock: Clock, { realtime = false } = {}) {
@@ -82,6 +83,7 @@ export class Scheduler {
   stop(): void {
     this.#isStopped = true;
     this.#stopWaiting();
+    this.#cancelDelay?.();
     this.#unsubscribe();
   }
 
@@ -107,7 +109,7 @@ export class Scheduler {
     const early = this.#realtimeFrom === undefined ? 0 : this.#realtimeFrom + t - this.#clock.now();
     if (early <= 0 || !wakesProgram) return false;
     this.#isScheduled = true;
-    this.#clock.after(early, () => this.#advance(), { keepsAlive: true });
+    this.#cancelDelay = this.#clock.after(early, () => this.#advance(), { keepsAlive: true });
     return true;
   }
 

@@ -196,7 +196,11 @@ export class Timeline {
   #ownResultAction({ t }: StepEvent, recorded: RecordedStep): Action | undefined {
     if (!this.#hasTurnToEnd(recorded)) return undefined;
     const isOver = () => this.#results.has(recorded) || !this.#progress.claims.get(recorded)?.isOpen;
-    const run = () => this.#results.get(recorded)?.();
+    const run = () => {
+      const deliver = this.#results.get(recorded);
+      this.#results.delete(recorded);
+      deliver?.();
+    };
     return { t, wait: { isOver, timeout: "long", keepsAlive: false }, run, wakesProgram: true };
   }
 
@@ -279,7 +283,9 @@ export class Timeline {
     if (encoder) return new ExpectedBody(sendsIn(recorded), encoder, this.#tape.tape);
     // A message from after the cut is not matched, so that it stays unsent and goes to the new connection.
     const { cut, mode } = this.#progress;
-    const afterCut = new Set(mode.isOrdered ? this.#tape.events.slice(cut.position) : []);
+    const afterCut = new Set(
+      mode.isOrdered ? this.#tape.events.slice(cut.position, recorded.lastPosition + 1) : [],
+    );
     const events = sendsIn(recorded).filter((event) => !afterCut.has(event));
     const isExpected = (event: StepSend) => this.#progress.isRunning(this.#toolOf(event));
     return new ExpectedMessages(events, run.scrubber, ignoreFields, isExpected);

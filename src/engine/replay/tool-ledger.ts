@@ -15,9 +15,13 @@ export interface Captures {
 interface Requested {
   step: RecordedStep;
   /** The calls that no step or verdict accounts for. */
-  uncaptured: Set<AskedCall>;
+  uncaptured: Set<RequestedCall>;
   /** The adapters that captured the others. */
   adapters: Set<string>;
+}
+
+interface RequestedCall extends AskedCall {
+  requested: Requested;
 }
 
 const NO_CAPTURES: Captures = { adapters: new Set(), wrappedTools: new Set() };
@@ -38,26 +42,27 @@ export class ToolLedger {
     this.#lastCallPosition = steps.findLast((step) => !step.parent && callsModel(step))?.position ?? 0;
 
     // Calls are paired wherever they were made, so every `parent` is the same.
-    const waiting = new AskedCalls<AskedCall & { requested: Requested }>();
-    for (const event of tape.events) {
-      const step = tape.stepOf(event);
-      const made = toolCallIn(event, step);
-      if (made) {
-        this.#capturedNames.add(made.name);
-        const asked = waiting.takeFor({ ...made, parent: null });
-        asked?.requested.uncaptured.delete(asked);
-        if (made.via) asked?.requested.adapters.add(made.via);
-      } else if (step && event === step.start) {
-        for (const { event: result, calls } of step.kind.toolRequests?.(step, tape.tape) ?? []) {
-          const requested: Requested = { step, uncaptured: new Set(), adapters: new Set() };
-          this.#requested.set(result, requested);
-          for (const [index, call] of calls.entries()) {
-            const asked = { call, index, by: { n: step.start.n, parent: null }, requested };
-            requested.uncaptured.add(asked);
-            waiting.add(asked);
-          }
-        }
+    for (const step of steps) {
+      for (const { event, calls } of step.kind.toolRequests?.(step, tape.tape) ?? []) {
+        const requested: Requested = { step, uncaptured: new Set(), adapters: new Set() };
+        const by = { n: step.start.n, parent: null };
+        for (const [index, call] of calls.entries()) requested.uncaptured.add({ call, index, by, requested });
+        this.#requested.set(event, requested);
       }
+    }
+
+    const waiting = new AskedCalls<RequestedCall>();
+    for (const event of tape.events) {
+      // Only a tool that ran after the program was given a result can account for its calls.
+      const requested = this.#requested.get(event);
+      if (requested) for (const asked of requested.uncaptured) waiting.add(asked);
+
+      const made = toolCallIn(event, tape.stepOf(event));
+      if (!made) continue;
+      this.#capturedNames.add(made.name);
+      const asked = waiting.takeFor({ ...made, parent: null });
+      asked?.requested.uncaptured.delete(asked);
+      if (made.via) asked?.requested.adapters.add(made.via);
     }
   }
 

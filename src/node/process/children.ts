@@ -135,7 +135,8 @@ function orderEvents(child: EventEmitter, engine: Engine, key: string): void {
   wrapMethod(child, "emit", (original) => (event: string, ...args: unknown[]) => {
     const emit = () => original.call(child, event, ...args);
     if (!WAKING_EVENTS.has(event)) return emit();
-    if (event === "exit") runningChildren.delete(child);
+    // A child that could not be started closes without an exit.
+    if (event !== "message") runningChildren.delete(child);
     function release(): void {
       heldEvents--;
       emit();

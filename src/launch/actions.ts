@@ -17,8 +17,10 @@ import { Restorer } from "../engine/replay/restorer.ts";
 import { ToolLedger } from "../engine/replay/tool-ledger.ts";
 import { Scrubber, substitute } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
+import { host } from "../sdk/host.ts";
 import { isWriterAlive } from "../storage/liveness.ts";
 import type { Patches } from "../tape/events.ts";
+import { divergenceOf, type Invocation } from "./hints.ts";
 
 /** What a user can ask to be done with a run. Each action is checked against the tape, before anything starts. */
 
@@ -49,7 +51,7 @@ export type Action = { type: "record" } | TapeAction;
 export function replaySpecFor(
   action: TapeAction,
   tape: LoadedTape,
-  options: { runTools?: boolean | undefined },
+  options: { runTools: boolean | undefined; invocation: Invocation },
 ): ReplaySpec {
   switch (action.type) {
     case "replay":
@@ -59,7 +61,7 @@ export function replaySpecFor(
     case "resume":
       return planResume(tape, action);
     case "live model":
-      return planLiveModel(tape, options);
+      return planLiveModel(tape, options.runTools, options.invocation);
   }
 }
 
@@ -160,15 +162,12 @@ export function adviceOnFailedTool(tape: LoadedTape): string | undefined {
 }
 
 /** A live model may ask for any tool, so the recording has to show that all of them are captured. */
-function planLiveModel(tape: LoadedTape, { runTools }: { runTools?: boolean | undefined }): ReplaySpec {
-  const [name] = runTools ? [] : new ToolLedger(tape).uncapturedTools();
-  if (name === undefined) return { mode: { type: "live model" }, patches: mergePatches(tape, {}) };
-  throw divergenceError({
-    step: null,
-    reason: "uncaptured",
-    message: `The tool "${name}" is not captured, so it would really run`,
-    hint: `Wrap it as \`tool(${JSON.stringify(name)}, fn)\` and record again, or pass --run-tools to let it run.`,
-  });
+function planLiveModel(tape: LoadedTape, runTools: boolean | undefined, invocation: Invocation): ReplaySpec {
+  const [tool] = runTools ? [] : new ToolLedger(tape, host).uncapturedTools();
+  if (tool === undefined) return { mode: { type: "live model" }, patches: mergePatches(tape, {}) };
+  const message = `The tool "${tool}" is not captured, so it would really run`;
+  const advice = { type: "wrap in tool", tool } as const;
+  throw divergenceError(divergenceOf({ step: null, reason: "uncaptured", message, advice }, invocation));
 }
 
 /** Forks of a fork inherit its patches. */

@@ -3,9 +3,11 @@ import { shellLine } from "../base/shell.ts";
 import type { Advice, Mismatch } from "../engine/replay/mismatch.ts";
 
 /** How the user started the run, which decides how a next step is spelled. */
-export type Invocation =
-  | { entry: "program" | "proxy"; run: string; command: string[] | undefined }
-  | { entry: "function"; run: string };
+export interface Invocation {
+  entry: "program" | "proxy" | "function";
+  run: string;
+  command?: string[] | undefined;
+}
 
 export function divergenceOf({ advice, ...mismatch }: Mismatch, invocation: Invocation): Divergence {
   return { ...mismatch, hint: hintFor(advice, invocation) };

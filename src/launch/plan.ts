@@ -13,6 +13,7 @@ import type { TapeHeader } from "../tape/events.ts";
 import { embeddedTapes } from "../tape/linked.ts";
 import { Tape } from "../tape/tape.ts";
 import { type Action, replaySpecFor, type TapeAction } from "./actions.ts";
+import type { Invocation } from "./hints.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
 import type { NewRun, RunSpec, TapeRef } from "./spec.ts";
 
@@ -86,7 +87,9 @@ function planFromTape(
 ): Plan {
   const { store, runTools, realtime, ignoreStdout } = request;
   const { header } = source.tape.tape;
-  const replay = replaySpecFor(action, source.tape, request);
+  const runsAs = entry === "program" && header.process?.entry === "proxy" ? "proxy" : entry;
+  const invocation: Invocation = { entry: runsAs, run: action.run, command: request.command };
+  const replay = replaySpecFor(action, source.tape, { runTools, invocation });
   const started = entry === "program" ? programOf(request, source) : { command: [], cwd: process.cwd() };
   const config = loadConfig(started.cwd);
   const provenance: Provenance = {
@@ -98,7 +101,7 @@ function planFromTape(
   const tapes = entry === "program" ? tapesOf(store, source) : [];
   const spec: RunSpec = {
     store: store.dir,
-    entry: entry === "program" && header.process?.entry === "proxy" ? "proxy" : entry,
+    entry: runsAs,
     record,
     replay: { ...replay, tapes, ignoreFields, runTools, realtime, ignoreStdout },
     policy: record && provenance.policy,

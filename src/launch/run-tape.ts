@@ -65,7 +65,11 @@ export class RunTape implements TapeTarget {
     }
     try {
       const writer = startTape(this.#store, fields);
-      if (provenance) saveProvenance(this.#store, this.runId, provenance);
+      if (provenance) {
+        callSafely("the run's command could not be saved", () =>
+          saveProvenance(this.#store, this.runId, provenance),
+        );
+      }
       return writer;
     } catch (error) {
       if (systemCode(error) !== "EEXIST" || !this.#store.has(fields.id)) throw error;

@@ -45,11 +45,15 @@ export class WorkDir {
     rmSync(this.path, { recursive: true, force: true });
   }
 
-  /** Returns the file's path. */
-  writeSpec(spec: RunSpec): string {
+  /** Returns the file's path, or `undefined` where the disk has no room for it. */
+  writeSpec(spec: RunSpec): string | undefined {
     const path = join(this.path, "spec.json");
-    writeFileSync(path, JSON.stringify(spec));
-    return path;
+    try {
+      writeFileSync(path, JSON.stringify(spec));
+      return path;
+    } catch {
+      return undefined;
+    }
   }
 
   /** True for the one thread that claims a tape first. */

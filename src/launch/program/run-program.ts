@@ -55,14 +55,14 @@ async function launch(request: ProgramRequest, plan: Plan, workDir: WorkDir | un
   const { provenance, source } = plan;
   const spec: RunSpec = { ...plan.spec, launcher: { pid: process.pid, workDir: workDir?.path } };
   const { record, replay } = spec;
-  if (replay && !workDir) {
-    throw new RetakeError("unavailable", "No temporary folder could be made", {
+  // A replay's spec lists its tapes, and may be too long for a variable.
+  const specText = replay ? workDir?.writeSpec(spec) : JSON.stringify(spec);
+  if (specText === undefined) {
+    throw new RetakeError("unavailable", "No temporary file could be written", {
       hint: "Free some space, or set TMPDIR.",
     });
   }
   const command = spec.entry === "proxy" ? behindProxy(provenance.command, env) : provenance.command;
-  // A replay's spec lists its tapes, and may be too long for a variable.
-  const specText = replay && workDir ? workDir.writeSpec(spec) : JSON.stringify(spec);
   const childEnv = withPreload({ ...env, ...replayEnv(plan, env) }, PRELOAD, specText);
 
   const journalFrom = journalSize(store.journalPath);
@@ -124,5 +124,5 @@ function invocationOf({ action, command }: ProgramRequest, { spec, source }: Pla
   const named = "run" in action ? action.run : "";
   const stored =
     source?.isInStore && source.tape.tape.label === named ? source.tape.tape.header.id : undefined;
-  return { entry: spec.entry === "proxy" ? "proxy" : "program", run: stored ?? named, command };
+  return { entry: spec.entry, run: stored ?? named, command };
 }

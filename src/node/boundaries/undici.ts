@@ -100,7 +100,11 @@ function intercept(engine: Engine, options: Options, handler: Handler, dispatch:
     const { body, source } = readBody(options.body, headers);
     const client: HttpClient = {
       send: sendWith({ ...options, [PASSED]: true }, url, handler, dispatch),
-      onResponse: (head) => driver.head(head),
+      onResponse(head) {
+        driver.head(head);
+        // undici completes such a response with its head, so the program may go on before the step has ended.
+        if (options.method === "HEAD" || head.status === 204 || head.status === 304) driver.end([]);
+      },
       onData: (bytes) => driver.data(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)),
       onEnd: ({ outcome, value, trailers = [] }) =>
         outcome === "ok" ? driver.end(trailers) : driver.fail(value),

@@ -17,11 +17,8 @@ export type TurnTotals = Pick<Reply, "usage" | "finishReason"> & { elapsedMs: nu
 
 /** By event type: what typed events need beyond the documented fields. Observers do not get it. */
 interface Details {
-  /** Set if the model was chosen anew for this turn. */
-  turn_start: { strategy: string } | undefined;
   /** Set on the last `turn_end` of a turn. */
   turn_end: TurnTotals | undefined;
-  tool_call_received: { argsText: string };
   tool_recovery: { elapsedMs: number };
 }
 
@@ -31,9 +28,19 @@ type WithDetail<Event> = Event extends { type: infer Type extends keyof Details 
 
 /** Events that observers have no callback for. */
 type InternalEvent =
+  | { type: "model_chosen"; strategy: string }
+  | { type: "tool_requested"; call: RequestedCall; turn: number }
   | { type: "tool_settled"; call: RequestedCall; ok: boolean; durationMs: number }
   | { type: "context_reduced"; elapsedMs: number }
   | { type: "iteration_end"; outcome: string };
+
+const INTERNAL: Record<InternalEvent["type"], true> = {
+  model_chosen: true,
+  tool_requested: true,
+  tool_settled: true,
+  context_reduced: true,
+  iteration_end: true,
+};
 
 type LoopEvent = WithDetail<AgentEvent> | InternalEvent;
 
@@ -65,10 +72,12 @@ export function notify(source: AgentRun | { session: AgentSession }, event: Loop
   if (step) publish(step, source.origin);
 }
 
+function isInternal(event: LoopEvent): event is InternalEvent {
+  return Object.hasOwn(INTERNAL, event.type);
+}
+
 function withoutDetail(event: LoopEvent): AgentEvent | undefined {
-  if (event.type === "tool_settled" || event.type === "context_reduced" || event.type === "iteration_end") {
-    return undefined;
-  }
+  if (isInternal(event)) return undefined;
   if (!("detail" in event)) return event;
   const { detail: _, ...documented } = event;
   return documented;
@@ -92,8 +101,8 @@ function decisionEventOf(event: LoopEvent, { session, turn }: AgentRun): TypedEv
   }
 
   switch (event.type) {
-    case "turn_start":
-      return event.detail && resolved(event.detail.strategy, 0);
+    case "model_chosen":
+      return resolved(event.strategy, 0);
     case "tool_recovery":
       return resolved(`recovery:${event.action}`, event.detail.elapsedMs);
     case "context_reduced":
@@ -120,12 +129,12 @@ function stepEventOf(event: LoopEvent, agentId: string): TypedEvent | undefined 
       const totals = event.detail;
       return totals && agentTurn(agentId, totals.usage, totals.finishReason, totals.elapsedMs);
     }
-    case "tool_call_received":
+    case "tool_requested":
       return {
         kind: "tool_call_streamed",
         agent_id: agentId,
-        tool_name: event.tool,
-        arguments_hash: hashArgsText(event.detail.argsText),
+        tool_name: event.call.name,
+        arguments_hash: hashArgsText(event.call.argsText),
         iteration: event.turn,
       };
     case "tool_settled":

@@ -18,15 +18,9 @@ export async function runToolCalls(
 ): Promise<ToolResultPart[]> {
   const { session, signal, turn } = run;
   const { parallel, maxConcurrency, tools } = session.config;
-  for (const { id, name, args, argsText } of calls) {
-    notify(run, {
-      type: "tool_call_received",
-      turn,
-      tool: name,
-      callId: id,
-      input: args,
-      detail: { argsText },
-    });
+  for (const call of calls) notify(run, { type: "tool_requested", call, turn });
+  for (const { id, name, args } of calls) {
+    notify(run, { type: "tool_call_received", turn, tool: name, callId: id, input: args });
   }
 
   const results = new Map<RequestedCall, Attempted>();

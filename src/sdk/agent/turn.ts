@@ -52,11 +52,13 @@ async function firstReply(
   for (let candidate = breaker.route(); candidate; candidate = breaker.usableFallback()) {
     throwIfCancelled(signal);
     const { model } = candidate;
-    const isNewChoice = switchTo(session, model) || turn === 0;
-    const strategy = `${candidate === breaker.primary ? "primary" : "fallback"}:${model.modelId}`;
+    if (switchTo(session, model) || turn === 0) {
+      const strategy = `${candidate === breaker.primary ? "primary" : "fallback"}:${model.modelId}`;
+      notify(run, { type: "model_chosen", strategy });
+    }
     const elapsed = stopwatch("turn");
     const query = queryOf(run.messages.at(-1));
-    notify(run, { type: "turn_start", turn, query, detail: isNewChoice ? { strategy } : undefined });
+    notify(run, { type: "turn_start", turn, query });
     try {
       const reply = await callModel(run, model, requestFor(run));
       breaker.succeeded(candidate);

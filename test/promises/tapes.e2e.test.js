@@ -9,6 +9,7 @@ import { createProject, ROOT } from "../support/project.js";
  * These files are never rewritten. A new format version adds a folder.
  */
 const ARCHIVE = join(ROOT, "test/fixtures/tapes");
+const PROGRAMS = { recorded: "every-event.js", forked: "every-event.js", "http-clients": "http-clients.js" };
 const versions = readdirSync(ARCHIVE);
 
 test("the current format has archived tapes", () => {
@@ -24,9 +25,9 @@ describe.each(versions)("tapes of format %s", (version) => {
     expect(await createProject().json(["show", archived(name)])).toMatchObject(shown);
   });
 
-  test.each(["recorded", "forked"])("the %s run replays identically", async (name) => {
+  test.each(Object.entries(PROGRAMS))("the %s run replays identically", async (name, program) => {
     const project = createProject();
-    project.copyProgram("promises/every-event.js", "agent.js");
+    project.copyProgram(`promises/${program}`, "agent.js");
     const replayed = await project.retake([
       "replay",
       archived(`${name}.retake`),
@@ -38,5 +39,25 @@ describe.each(versions)("tapes of format %s", (version) => {
       code: 0,
       stdout: readFileSync(archived(`${name}.txt`), "utf8"),
     });
+  });
+
+  test("the recorded run forks at its last step", async () => {
+    const project = createProject();
+    project.copyProgram("promises/every-event.js", "agent.js");
+    const tape = archived("recorded.retake");
+    const { steps } = await project.json(["show", tape]);
+    const forked = await project.retake([
+      "fork",
+      tape,
+      "--at",
+      `${steps.length}`,
+      "--",
+      process.execPath,
+      "agent.js",
+    ]);
+    expect(forked.code, forked.stderr).toBe(0);
+    const reused = (await project.json(["show", "last"])).steps.map((step) => step.reused === true);
+    expect(reused.slice(0, 3)).toEqual([true, true, true]);
+    expect(reused.at(-1)).toBe(false);
   });
 });

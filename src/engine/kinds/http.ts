@@ -69,8 +69,10 @@ export const http: StepKind<HttpCall, HttpStart> = {
   describe: ({ method, url }) => `${method} ${matchedPart(url)}`,
   key: ({ method, url }) => `${method} ${addressKey(url)}`,
   content: contentOf,
-  meaning(stored, ignoreFields) {
-    const text = stored.text ?? binaryBody(stored.start)?.toString("latin1") ?? "";
+  meaning({ start, text: storedText }, ignoreFields) {
+    // Format 1 stored a compressed body as it was sent.
+    const body = storedText ?? plainBody({ ...start, headers: start.headers ?? [], body: binaryBody(start) });
+    const text = typeof body === "string" ? body : (body?.toString("latin1") ?? "");
     return withoutFields(bodyMeaning(comparablePlaceholders(text)), ignoreFields);
   },
   conflict: (recorded, actual) => otherProvider(recorded.url, actual.url) ?? otherModel(recorded, actual),

@@ -245,6 +245,21 @@ test("publishes envelopes, and a sub-agent's run is its caller's child", async (
   ]);
 });
 
+test("an envelope is published before the observer event that it explains", async () => {
+  const seen = [];
+  onTestFinished(subscribe(({ event }) => seen.push(event.kind)));
+  const observers = [{ onEvent: ({ type }) => seen.push(type) }];
+  const tools = { look: { execute: () => "found" } };
+  const { agent } = await agentOn(replies(calling(["look", {}], ["look", {}]), "Done"), { tools, observers });
+  await agent.run("Go");
+  const order = ["strategy_resolved", "turn_start", "tool_call_streamed", "tool_call_received"];
+  const [chosen, started, streamed, received] = order;
+  expect(seen.filter((name) => order.includes(name))).toEqual([
+    ...[chosen, started, streamed, streamed, received, received],
+    started,
+  ]);
+});
+
 test.each([
   [{ model: "gpt-4o" }, "must be an AI SDK language model"],
   [{ maxTurn: 3 }, "there is no option `maxTurn`"],

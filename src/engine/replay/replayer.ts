@@ -281,6 +281,8 @@ export class Replayer implements Strategy<Step> {
     const responseBody = () => responseOf(tape.tape, recorded.chunks);
     if (recorded.end?.injected) this.#live.patcher.noteInjected(step.call, responseBody());
     else if (mode.mayGoLive) this.#live.patcher.noteServed(step.call, responseBody);
+    // The body may have ended between the match and this turn.
+    if (recorded.kind.upload?.isStreamed(recorded.start)) step.restream();
     this.#timeline.serve(step, recorded);
   }
 

@@ -52,6 +52,11 @@ export class DetachedSocket extends net.Socket implements ProgramSocket {
     this.#room = undefined;
   }
 
+  /** Node's own would wait for a connection. */
+  override _final(done: () => void): void {
+    done();
+  }
+
   override _write(chunk: Buffer | string, encoding: BufferEncoding, done: () => void): void {
     this._writev([{ chunk, encoding }], done);
   }

@@ -93,7 +93,7 @@ function wrapTimer(owner: typeof globalThis | typeof timers, name: "setTimeout" 
 }
 
 /** The real timer always exists, so that `ref`, `refresh` and `clearTimeout` work as usual. */
-function orderedTimer(
+export function orderedTimer(
   engine: Engine,
   site: Site,
   start: StartTimer,

@@ -1,15 +1,15 @@
-import http2, {
-  type ClientHttp2Session,
-  type ClientHttp2Stream,
-  type ClientSessionRequestOptions,
-  type OutgoingHttpHeaders,
+import type {
+  ClientHttp2Session,
+  ClientHttp2Stream,
+  ClientSessionRequestOptions,
+  OutgoingHttpHeaders,
 } from "node:http2";
 import { Duplex, Readable } from "node:stream";
 import { systemCode } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Ending, Engine } from "../../engine/boundary.ts";
 import { type HeaderList, headerOf } from "../../tape/events.ts";
-import { realClearTimeout, realSetTimeout } from "../platform.ts";
+import { realClearTimeout } from "../platform.ts";
 import { type Head, type LiveRequest, relayBody, STREAMED, type Upstream } from "./client.ts";
 import { HttpExchange } from "./exchange.ts";
 import { grouped, listHeaders } from "./headers.ts";
@@ -18,46 +18,80 @@ interface StreamOptions {
   session: ClientHttp2Session;
   id: number;
   origin: string;
+  /** With the pseudo-headers that Node adds by default. */
   headers: OutgoingHttpHeaders;
   options: ClientSessionRequestOptions;
   sendRequest: ClientHttp2Session["request"];
+  startTimer(onTime: () => void, ms: number): NodeJS.Timeout;
+  /** The connection could not be made. */
+  onConnectError(error: Error): void;
+  /** The connection has failed, and not only this stream. */
+  onConnectionLost(error: Error): void;
 }
 
-const { NGHTTP2_NO_ERROR, NGHTTP2_CANCEL, NGHTTP2_FLAG_END_HEADERS, NGHTTP2_FLAG_END_STREAM } =
-  http2.constants;
+/** The error codes of RFC 9113, by number. */
+const ERROR_NAMES = [
+  "NO_ERROR",
+  "PROTOCOL_ERROR",
+  "INTERNAL_ERROR",
+  "FLOW_CONTROL_ERROR",
+  "SETTINGS_TIMEOUT",
+  "STREAM_CLOSED",
+  "FRAME_SIZE_ERROR",
+  "REFUSED_STREAM",
+  "CANCEL",
+  "COMPRESSION_ERROR",
+  "CONNECT_ERROR",
+  "ENHANCE_YOUR_CALM",
+  "INADEQUATE_SECURITY",
+  "HTTP_1_1_REQUIRED",
+].map((name) => `NGHTTP2_${name}`);
+const [NO_ERROR, INTERNAL_ERROR, CANCEL] = [0, 2, 8];
+const [END_STREAM, END_HEADERS] = [0x1, 0x4];
+/** Recorded with a response that ended with its headers, which is how gRPC reports an error. */
+const END_STREAM_HEADER = ":end-stream";
+/** The code of the error that is recorded for a stream that stopped short. Node gives the program none. */
+const CUT_SHORT = "RETAKE_STREAM_CUT_SHORT";
 /** Node ends the request with its headers for these methods, unless `endStream` says otherwise. */
 const METHODS_WITHOUT_BODY = new Set(["GET", "HEAD", "DELETE"]);
 
 /** What `session.request()` gives the program. It has the members and events of Node's `ClientHttp2Stream`. */
 export class Http2Stream extends Duplex {
-  readonly session: ClientHttp2Session;
+  session: ClientHttp2Session | undefined;
   readonly id: number;
   readonly sentHeaders: OutgoingHttpHeaders;
   readonly headersSent = true;
   readonly pending = false;
   sentTrailers: OutgoingHttpHeaders | undefined;
-  rstCode: number = NGHTTP2_NO_ERROR;
+  rstCode = NO_ERROR;
   aborted = false;
+  /** As in Node, this is about the HTTP/2 stream, which may close before its data has been read. */
+  override closed = false;
+  /** Resolves when the exchange has ended. */
+  readonly lastResult: Promise<void>;
 
   readonly #stream: StreamOptions;
   readonly #exchange: HttpExchange;
   readonly #hasBody: boolean;
   #live: ClientHttp2Stream | undefined;
-  #flags: number = NGHTTP2_FLAG_END_HEADERS;
   #timeout: NodeJS.Timeout | undefined;
   #onRead: (() => void)[] = [];
+  #onLastResult = () => {};
 
   constructor(engine: Engine, stream: StreamOptions) {
     const { session, id, origin, options } = stream;
-    super({ signal: options.signal });
+    super({ autoDestroy: false, signal: options.signal });
     this.#stream = stream;
     this.session = session;
     this.id = id;
     this.sentHeaders = stream.headers;
+    this.lastResult = new Promise((resolve) => {
+      this.#onLastResult = resolve;
+    });
 
     const all = listHeaders(stream.headers);
-    const method = headerOf(all, ":method") ?? "GET";
-    const url = origin + (headerOf(all, ":path") ?? "/");
+    const method = String(headerOf(all, ":method"));
+    const url = origin + headerOf(all, ":path");
     this.#hasBody = !(options.endStream ?? METHODS_WITHOUT_BODY.has(method));
     const body = this.#hasBody ? STREAMED : undefined;
     this.#exchange = new HttpExchange(
@@ -71,7 +105,12 @@ export class Http2Stream extends Duplex {
       },
     );
     if (!this.#hasBody) this.end();
-    process.nextTick(() => this.emit("ready"));
+    this.on("end", () => this.#destroyIfDone()).on("finish", () => this.#destroyIfDone());
+    process.nextTick(() => {
+      this.emit("ready");
+      // Matching needs the body, so the program is told to send it whatever the server would say.
+      if (headerOf(all, "expect")?.toLowerCase() === "100-continue") this.emit("continue");
+    });
   }
 
   get state(): object {
@@ -82,21 +121,18 @@ export class Http2Stream extends Duplex {
     return this.writableLength;
   }
 
-  close(code: number = NGHTTP2_NO_ERROR, callback?: () => void): void {
-    if (this.destroyed) return;
+  close(code: number = NO_ERROR, callback?: () => void): void {
+    if (this.closed) return;
     if (callback) this.once("close", callback);
-    this.rstCode = code;
+    this.#markClosed(code);
     this.#exchange.cancel();
-    this.#finishReading();
-    // Node reports only codes other than these two as an error.
-    if (code === NGHTTP2_NO_ERROR || code === NGHTTP2_CANCEL) return;
-    const error = new Error(`Stream closed with error code ${code}`);
-    this.destroy(Object.assign(error, { code: "ERR_HTTP2_STREAM_ERROR" }));
+    if (code === NO_ERROR) this.#endReading();
+    else process.nextTick(() => this.destroy());
   }
 
   setTimeout(ms: number, callback?: () => void): this {
     realClearTimeout(this.#timeout);
-    this.#timeout = ms > 0 ? realSetTimeout(() => this.emit("timeout"), ms).unref() : undefined;
+    this.#timeout = ms > 0 ? this.#stream.startTimer(() => this.emit("timeout"), ms).unref() : undefined;
     if (callback) this[ms > 0 ? "once" : "off"]("timeout", callback);
     return this;
   }
@@ -109,14 +145,15 @@ export class Http2Stream extends Duplex {
   priority(): void {}
 
   override _write(chunk: Buffer, _encoding: BufferEncoding, done: () => void): void {
-    this.#timeout?.refresh();
+    this.#noteActivity();
     this.#exchange.write(chunk);
     void this.#exchange.drained().then(() => done());
   }
 
   override _final(done: () => void): void {
-    const awaitsTrailers = this.#stream.options.waitForTrailers && this.emit("wantTrailers");
-    if (this.#hasBody && !awaitsTrailers) this.#exchange.end();
+    const isSending = this.#hasBody && !this.aborted;
+    const awaitsTrailers = isSending && this.#stream.options.waitForTrailers && this.emit("wantTrailers");
+    if (isSending && !awaitsTrailers) this.#exchange.end();
     done();
   }
 
@@ -125,13 +162,14 @@ export class Http2Stream extends Duplex {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    realClearTimeout(this.#timeout);
-    this.#exchange.cancel(error ?? undefined);
-    if (!this.writableEnded) {
-      this.aborted = true;
-      this.emit("aborted");
-    }
-    done(error);
+    const isFinished = this.readableEnded && this.writableFinished;
+    if (!error) this.#markClosed(NO_ERROR);
+    else this.#markClosed(error.name === "AbortError" ? CANCEL : INTERNAL_ERROR);
+    if (!isFinished) this.#exchange.cancel(error ?? undefined);
+    this.push(null);
+    this.session = undefined;
+    const isReset = this.rstCode !== NO_ERROR && this.rstCode !== CANCEL;
+    done(error ?? (isReset ? resetError(this.rstCode) : null));
   }
 
   #send({ url, headers, body, isPatched }: LiveRequest, upstream: Upstream): () => void {
@@ -143,75 +181,116 @@ export class Http2Stream extends Duplex {
     this.#live = live;
 
     let trailers: HeaderList = [];
-    // A stream that the server resets without an error still ends, and only its code tells.
-    const end = () =>
-      upstream.end({ trailers, ...(live.rstCode ? { value: { rstCode: live.rstCode } } : {}) });
     live.on("response", (received, flags) => {
-      this.#flags = flags;
-      const status = Number(received[":status"]);
-      upstream.response({ status, statusText: "", headers: withoutPseudoHeaders(listHeaders(received)) });
+      const headers = withoutPseudoHeaders(listHeaders(received));
+      if (flags & END_STREAM) headers.push([END_STREAM_HEADER, "true"]);
+      upstream.response({ status: Number(received[":status"]), statusText: "", headers });
     });
     live.on("trailers", (received) => {
       trailers = listHeaders(received);
     });
-    for (const event of ["continue", "headers"]) live.on(event, (...args) => this.emit(event, ...args));
+    live.on("headers", (...informational) => this.emit("headers", ...informational));
     live.on("wantTrailers", () => live.sendTrailers(this.sentTrailers ?? {}));
-    // An error comes just after the end of the data, so the outcome is known a tick later.
-    live
-      .on("error", upstream.fail)
-      .on("close", end)
-      .on("end", () => live.destroyed || end());
     relayBody(live, upstream);
+
+    // A stream that is cut short also emits `end`, but is destroyed first.
+    let isWhole = false;
+    live.prependListener("end", () => {
+      isWhole = !live.destroyed;
+      if (isWhole) upstream.end({ trailers, ...(live.aborted && { value: { aborted: true } }) });
+    });
+    live.on("error", upstream.fail);
+    live.on("close", () => {
+      const error = new Error("The stream was closed before the response had ended");
+      if (!isWhole) upstream.fail(Object.assign(error, { code: CUT_SHORT, rstCode: live.rstCode }));
+      else void this.lastResult.then(() => this.#markClosed(NO_ERROR));
+    });
 
     if (body instanceof Readable) body.pipe(live);
     else if (!live.writableEnded) live.end(body);
-    return () => live.close(this.rstCode || NGHTTP2_CANCEL);
+    return () => live.close(this.rstCode || CANCEL);
   }
 
-  #onResponse({ status, headers }: Head): void {
-    this.#timeout?.refresh();
+  #onResponse({ status, headers: recorded }: Head): void {
+    this.#noteActivity();
+    const headers = withoutPseudoHeaders(recorded);
+    const flags = END_HEADERS | (headerOf(recorded, END_STREAM_HEADER) ? END_STREAM : 0);
     const raw = [":status", String(status), ...headers.flat()];
-    this.emit("response", Object.assign(headerObject(headers), { ":status": status }), this.#flags, raw);
+    this.emit("response", headerObject(headers, { ":status": status }), flags, raw);
   }
 
   #onData(bytes: Uint8Array): Promise<void> | undefined {
-    this.#timeout?.refresh();
+    this.#noteActivity();
     return this.push(bytes) ? undefined : new Promise((resolve) => this.#onRead.push(resolve));
   }
 
   #onEnd({ outcome, value, trailers }: Ending): void {
-    if (outcome === "error") {
-      // A connection that failed takes its session with it. An offline session has to be told.
-      const isConnectionLost = !this.#live && systemCode(value) === "ERR_HTTP2_STREAM_CANCEL";
-      if (isConnectionLost) this.session.destroy((value as Error).cause as Error | undefined);
-      this.destroy(value as Error);
-    } else if (outcome === "ok") {
-      if (isRecord(value)) this.rstCode = Number(value.rstCode);
-      const flags = NGHTTP2_FLAG_END_HEADERS | NGHTTP2_FLAG_END_STREAM;
-      if (trailers?.length) this.emit("trailers", headerObject(trailers), flags, trailers.flat());
-      this.#finishReading();
-    }
+    this.#onLastResult();
+    if (outcome === "error") return this.#fail(value as Error);
+    if (outcome !== "ok") return;
+    if (trailers?.length)
+      this.emit("trailers", headerObject(trailers), END_HEADERS | END_STREAM, trailers.flat());
+    // A server that has answered may still be reading, unless it has said otherwise.
+    const isSent = this.writableFinished || (isRecord(value) && value.aborted);
+    if (isSent) this.#markClosed(NO_ERROR);
+    this.#endReading();
   }
 
-  /** The stream closes once it has been read to its end, unless a real upload is still going on. */
-  #finishReading(): void {
-    if (this.destroyed || this.readableEnded) return;
-    this.once("end", () => {
-      if (this.#live && !this.#live.closed) this.#live.once("close", () => this.destroy());
-      else this.destroy();
-    });
-    this.push(null);
-    // Node also closes a stream whose body nobody reads.
-    if (this.readableFlowing === null) process.nextTick(() => this.readableFlowing === null && this.read(0));
+  #fail(error: Error): void {
+    const code = systemCode(error);
+    if (code === CUT_SHORT) {
+      this.#markClosed(Number(Reflect.get(error, "rstCode")));
+      return void this.destroy();
+    }
+    if (code === "ERR_HTTP2_STREAM_CANCEL" && error.cause) this.#stream.onConnectError(error.cause as Error);
+    if (code === "ERR_HTTP2_SESSION_ERROR" || "syscall" in error) this.#stream.onConnectionLost(error);
+    // Node's message has the code that the peer gave, by name or by number.
+    const given = /closed with error code (\w+)$/.exec(error.message)?.[1];
+    if (given) this.#markClosed(ERROR_NAMES.includes(given) ? ERROR_NAMES.indexOf(given) : Number(given));
+    this.destroy(error);
   }
+
+  #markClosed(code: number): void {
+    if (this.closed) return;
+    this.closed = true;
+    this.rstCode = code;
+    realClearTimeout(this.#timeout);
+    if (this.writableEnded) return;
+    this.aborted = true;
+    this.emit("aborted");
+    this.end();
+  }
+
+  /** Reading nothing makes an empty body end, although nobody listens for its data. */
+  #endReading(): void {
+    this.push(null);
+    this.read(0);
+  }
+
+  #destroyIfDone(): void {
+    if (this.readableEnded && this.writableFinished) process.nextTick(() => this.destroy());
+  }
+
+  /** An offline session carries no traffic, so its own timeout has to be restarted from here. */
+  #noteActivity(): void {
+    this.#timeout?.refresh();
+    const { timeout } = this.#stream.session as { timeout?: number };
+    if (timeout) this.session?.setTimeout(timeout);
+  }
+}
+
+function resetError(code: number): Error {
+  const error = new Error(`Stream closed with error code ${ERROR_NAMES[code] ?? code}`);
+  return Object.assign(error, { code: "ERR_HTTP2_STREAM_ERROR" });
 }
 
 function withoutPseudoHeaders(headers: HeaderList): HeaderList {
   return headers.filter(([name]) => !name.startsWith(":"));
 }
 
-function headerObject(headers: HeaderList): Record<string, unknown> {
-  const object = Object.assign(Object.create(null), grouped(headers), { [http2.sensitiveHeaders]: [] });
+function headerObject(headers: HeaderList, pseudo = {}): Record<string, unknown> {
+  const { sensitiveHeaders } = process.getBuiltinModule("node:http2");
+  const object = Object.assign(Object.create(null), pseudo, grouped(headers), { [sensitiveHeaders]: [] });
   if (typeof object["set-cookie"] === "string") object["set-cookie"] = [object["set-cookie"]];
   return object;
 }

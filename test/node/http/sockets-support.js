@@ -1,0 +1,76 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import { expect, onTestFinished } from "vitest";
+import { WebSocketServer } from "ws";
+import { createProject } from "../../support/project.js";
+
+/** The programs of test/programs/sockets in a project. `env` goes to every command, and may be added to. */
+export function openProject(env = {}) {
+  const project = createProject();
+  project.copyProgram("sockets", ".");
+  const retake = (args, extra) => project.retake(args, { env: { ...env, ...extra } });
+
+  async function succeed(args, extra) {
+    const result = await retake(args, extra);
+    expect(result.code, result.stderr).toBe(0);
+    return result;
+  }
+
+  return {
+    ...project,
+    env,
+    retake,
+    succeed,
+    bare: (...args) => project.node(args, { env }),
+    record: (...args) => succeed(["record", "--name", "run", "--", process.execPath, ...args]),
+
+    /** The lines that tools have written since the last call. */
+    takeEffects() {
+      const path = project.path("effects.log");
+      const lines = existsSync(path) ? readFileSync(path, "utf8").trimEnd().split("\n") : [];
+      rmSync(path, { force: true });
+      return lines;
+    },
+
+    /** Makes a certificate for 127.0.0.1 that the project's commands trust. */
+    trustedCertificate() {
+      const [key, cert] = [project.path("key.pem"), project.path("cert.pem")];
+      const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test";
+      const extra = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert];
+      execFileSync("openssl", [...request.split(" "), ...extra], { stdio: "ignore" });
+      env.NODE_EXTRA_CA_CERTS = cert;
+      return { key: readFileSync(key), cert: readFileSync(cert) };
+    },
+  };
+}
+
+/**
+ * A WebSocket server that lasts for one test, and calls `handle(socket, path)` for each connection. `seen` counts
+ * the handshakes, and lists the text of each message. It refuses the path `/forbidden`.
+ */
+export async function serveSockets(handle, certificate) {
+  const server = certificate ? https.createServer(certificate) : http.createServer();
+  const seen = { connections: 0, messages: [] };
+  const verifyClient = ({ req }) => ++seen.connections && req.url !== "/forbidden";
+  new WebSocketServer({ server, verifyClient }).on("connection", (socket, { url }) => {
+    onTestFinished(() => socket.terminate());
+    socket.on("message", (data) => seen.messages.push(String(data.subarray(0, 4000))));
+    handle(socket, url.split("?")[0]);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  return {
+    url: `${certificate ? "wss" : "ws"}://127.0.0.1:${server.address().port}`,
+    /** What the server has seen since the last call. */
+    take: () => {
+      const taken = { ...seen };
+      Object.assign(seen, { connections: 0, messages: [] });
+      return taken;
+    },
+  };
+}
+
+export const NOTHING = { connections: 0, messages: [] };

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { messageOf } from "../base/errors.ts";
 import { BodyEncoder } from "../redaction/body-encoder.ts";
 import { storedResponseHeaders, storedUrl } from "../redaction/credentials.ts";
@@ -15,6 +16,7 @@ import {
 } from "../tape/events.ts";
 import { encodeValue } from "../tape/values.ts";
 import type { Call, Data, Delivery, Ending, Outgoing, PatchedRequest, ResponseHead } from "./boundary.ts";
+import { HeldEvents } from "./held-events.ts";
 import type { StepKind, StreamEncoder } from "./kinds/step-kind.ts";
 import type { TapeSink } from "./tape-sink.ts";
 
@@ -42,6 +44,7 @@ export class Recorder {
   readonly sink: TapeSink;
   readonly #scrubber: Scrubber;
   readonly #bodies: BodyEncoder;
+  readonly #events: HeldEvents;
   readonly #uploads = new Map<number, StreamEncoder>();
   readonly #responses = new Map<number, OpenResponse>();
   readonly #stdio: Record<"stdin" | "stdout", StreamScrubber>;
@@ -53,6 +56,7 @@ export class Recorder {
     this.sink = sink;
     this.#scrubber = scrubber;
     this.#bodies = new BodyEncoder(scrubber);
+    this.#events = new HeldEvents((event) => sink.append(event), scrubber);
     this.#stdio = {
       stdin: new StreamScrubber(scrubber, "text"),
       stdout: new StreamScrubber(scrubber, "text"),
@@ -61,7 +65,7 @@ export class Recorder {
 
   write(event: Untimed<TapeEvent>): void {
     this.#flushReads();
-    this.sink.append(Object.assign({ type: event.type, t: this.sink.elapsed() }, event) as TapeEvent);
+    this.#events.append(Object.assign({ type: event.type, t: this.sink.elapsed() }, event) as TapeEvent);
   }
 
   start({ n, call, kind, parent }: Recordable, isReused: boolean, patched: PatchedRequest | undefined): void {
@@ -103,7 +107,7 @@ export class Recorder {
             awaited: delivery.awaited || undefined,
           });
         case "value":
-          return this.write({ type: "step.receive", n, value: this.#result(step, delivery.value) });
+          return this.#value(step, delivery.value);
         case "end":
           return this.#end(step, delivery);
       }
@@ -157,6 +161,7 @@ export class Recorder {
         if (rest) this.write({ type, ...rest });
       }
       this.#flushReads();
+      this.#events.release();
     });
     this.sink.close(end);
   }
@@ -188,6 +193,21 @@ export class Recorder {
     if (!encoded || response.encodedBytes > MAX_ENCODED_BYTES) response.encoded = undefined;
     else response.encoded?.push(Buffer.from(encoded).toString("base64"));
     this.write({ type: "step.receive", n, ...response.body.push(bytes) });
+  }
+
+  #value(step: Recordable, value: unknown): void {
+    const { n } = step;
+    const isText = typeof value === "string" || (Buffer.isBuffer(value) && isUtf8(value));
+    if (!isText || !step.kind.callsModel?.(step.call))
+      return this.write({ type: "step.receive", n, value: this.#result(step, value) });
+    this.#flushReads();
+    const t = this.sink.elapsed();
+    this.#events.appendMessage(n, value.toString(), (text) => ({
+      type: "step.receive",
+      t,
+      n,
+      value: this.#result(step, typeof value === "string" ? text : Buffer.from(text)),
+    }));
   }
 
   #end(step: Recordable, ending: Ending): void {
@@ -227,7 +247,7 @@ export class Recorder {
 
   #flushReads(): void {
     if (this.#reads.size === 0) return;
-    for (const batch of this.#reads.values()) this.sink.append(batch);
+    for (const batch of this.#reads.values()) this.#events.append(batch);
     this.#reads.clear();
   }
 

@@ -189,7 +189,7 @@ export function recut(pieces: readonly Bytes[], contentOf: (piece: Bytes) => Buf
   });
 }
 
-function deltasByField(text: string): Map<string, Fragment[]> {
+export function deltasByField(text: string): Map<string, Fragment[]> {
   const fields = new Map<string, Fragment[]>();
   for (const { 0: match, 1: field = "", 2: value = "", index } of text.matchAll(DELTA_FIELD)) {
     if (value === "") continue;

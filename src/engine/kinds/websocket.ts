@@ -10,7 +10,9 @@ import type { StepKind } from "./step-kind.ts";
 /** OpenAI's Responses and Realtime sockets, and Gemini's Live API. */
 const MODEL_SOCKET = /\/(responses|realtime)\/?(\?|$)|BidiGenerateContent/;
 /** Browsers cannot set headers, so some APIs take a key as a subprotocol. */
-const KEY_IN_PROTOCOL = /^(.*(?:key|token|bearer)[\w-]*\.)(.+)$/i;
+const KEY_IN_PROTOCOL = /^(.*?(?:key|token|bearer|auth)[\w-]*\.)(.+)$/i;
+/** Others take a name as one subprotocol, and the key as the next. */
+const NAME_OF_KEY = /^([\w-]*[_-]|api|access)?(key|token|bearer|jwt|auth|authorization)$/i;
 
 const base = namedCall({ isSafeToRetry: true });
 
@@ -24,12 +26,12 @@ export const websocket: StepKind<NamedCall, CallStart> = {
     const { scrubber } = encoders;
     storedRequestHeaders(call.headers ?? [], scrubber);
     const { protocols } = call.args as { protocols: string[] };
-    const withoutKeys = protocols.map((protocol) =>
-      protocol.replace(KEY_IN_PROTOCOL, (_all, prefix: string, key: string) => {
-        scrubber.secrets.learn("sec-websocket-protocol", key);
-        return prefix;
-      }),
-    );
+    const withoutKeys = protocols.map((protocol, index) => {
+      const isKey = NAME_OF_KEY.test(protocols[index - 1] ?? "");
+      const [, prefix = protocol, key] = isKey ? ["", "", protocol] : (KEY_IN_PROTOCOL.exec(protocol) ?? []);
+      if (key) scrubber.secrets.learn("sec-websocket-protocol", key);
+      return prefix;
+    });
     const { start } = base.store({ ...call, name: "", args: { protocols: withoutKeys } }, encoders);
     return { start: { ...start, name: storedUrl(call.name, scrubber) } };
   },

@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { Duplex, Readable } from "node:stream";
 import type { Ending, ResponseHead } from "../../engine/boundary.ts";
 import type { HeaderList } from "../../tape/events.ts";
@@ -56,9 +57,11 @@ export interface HttpClient {
 }
 
 /** The end of a connection that Retake holds. The program has the other end. */
-export interface ProgramSocket {
+export interface ProgramSocket extends Pick<Socket, "ref" | "unref"> {
   /** Set to hear what the program writes. */
   onWrite: ((bytes: Buffer) => void) | undefined;
+  /** If set, a write completes only once this has resolved. */
+  drained: (() => Promise<void> | undefined) | undefined;
   /** Gives bytes to the program, or with `null` the end of them. */
   feed(bytes: Uint8Array | string | null): Promise<void> | undefined;
 }

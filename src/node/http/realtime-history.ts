@@ -1,11 +1,13 @@
 import { isRecord } from "../../base/json.ts";
 import type { Value } from "../../engine/boundary.ts";
+import { recordsOf } from "../../providers/fields.ts";
 import { eventOf } from "./response-calls.ts";
 import type { Message } from "./websocket-frames.ts";
 
 type Event = Record<string, unknown>;
 
 const REALTIME_URL = /\/realtime\/?(\?|$)/;
+const ITEM_ADDED = /^conversation\.item\.(created|added)$/;
 const ITEM_ECHO = /^conversation\.item\.(created|added|done)$/;
 
 /**
@@ -13,8 +15,10 @@ const ITEM_ECHO = /^conversation\.item\.(created|added|done)$/;
  * the settings and the conversation, without asking for any response again. Speech is rebuilt as its transcript.
  */
 export class RealtimeHistory {
-  /** The events that rebuild the session, each under the message that it came from. */
-  readonly #events = new Map<object, Event>();
+  /** The events that rebuild the session, under the id of their item, or else the message that they came from. */
+  readonly #events = new Map<unknown, Event>();
+  /** The program's items that the server has not confirmed, in order. */
+  readonly #unconfirmed = new Map<object, Event>();
   readonly #restoredIds = new Set<unknown>();
   #isRestored = false;
   #expectedUpdates = 0;
@@ -26,7 +30,8 @@ export class RealtimeHistory {
 
   sent(outgoing: Value): void {
     const event = this.#isRestored ? {} : eventOf(outgoing.value as Message);
-    if (/^(session\.update|conversation\.item\.(create|delete))$/.test(String(event.type))) {
+    if (event.type === "conversation.item.create") this.#unconfirmed.set(outgoing, event);
+    else if (/^(session\.update|conversation\.item\.delete)$/.test(String(event.type))) {
       this.#events.set(outgoing, event);
     }
   }
@@ -34,18 +39,21 @@ export class RealtimeHistory {
   /** The message is really sent, and so must not be sent again as history. */
   forget(outgoing: object): void {
     this.#events.delete(outgoing);
+    this.#unconfirmed.delete(outgoing);
   }
 
   received(message: Message): void {
     const event = this.#isRestored ? {} : eventOf(message);
-    const item = itemIn(event);
-    if (item) this.#events.set(event, { type: "conversation.item.create", item });
+    // The server's account also has what a skipped tool had sent, and gives each item its id and its place.
+    const isAdded = ITEM_ADDED.test(String(event.type)) && isRecord(event.item);
+    const item = isAdded ? this.#confirmed(event.item as Event) : completedItem(event);
+    if (item) this.#events.set(item.id ?? item, { type: "conversation.item.create", item });
   }
 
   /** The messages to send first on the new connection. */
   restore(): string[] {
     this.#isRestored = true;
-    return [...this.#events.values()].map((event, index) => {
+    return [...this.#events.values(), ...this.#unconfirmed.values()].map((event, index) => {
       if (event.type === "session.update") this.#expectedUpdates++;
       if (!isRecord(event.item)) return JSON.stringify(event);
       const id = event.item.id ?? `item_restored_${index}`;
@@ -61,19 +69,38 @@ export class RealtimeHistory {
     if (type === "session.created") return true;
     return ITEM_ECHO.test(String(type)) && isRecord(item) && this.#restoredIds.has(item.id);
   }
+
+  /** The program's own form of an item is preferred, since the server's leaves out audio and images. */
+  #confirmed(item: Event): Event {
+    for (const [outgoing, { item: own }] of this.#unconfirmed) {
+      if (!isRecord(own) || (own.id ? own.id !== item.id : shapeOf(own) !== shapeOf(item))) continue;
+      this.#unconfirmed.delete(outgoing);
+      return { ...own, id: item.id };
+    }
+    return withoutAudio(item);
+  }
 }
 
 /** The conversation item that a server event completes. */
-function itemIn({ type, item, item_id: id, transcript }: Event): Event | undefined {
+function completedItem({ type, item, item_id: id, transcript }: Event): Event | undefined {
   if (type === "conversation.item.input_audio_transcription.completed") {
     return { id, type: "message", role: "user", content: [{ type: "input_text", text: transcript }] };
   }
-  if (type !== "response.output_item.done" || !isRecord(item)) return undefined;
-  return Array.isArray(item.content) ? { ...item, content: item.content.map(withoutAudio) } : item;
+  return type === "response.output_item.done" && isRecord(item) ? withoutAudio(item) : undefined;
 }
 
-/** A client cannot create an assistant's audio. */
-function withoutAudio(part: unknown): unknown {
-  if (!isRecord(part) || !String(part.type).endsWith("audio")) return part;
-  return { type: String(part.type).replace("audio", "text"), text: part.transcript ?? "" };
+function shapeOf({ type, role, call_id, content }: Event): string {
+  return JSON.stringify([type, role, call_id, recordsOf(content).map((part) => part.type)]);
+}
+
+/** Server events hold no audio for an item, and a client cannot create an assistant's. */
+function withoutAudio(item: Event): Event {
+  if (!Array.isArray(item.content)) return item;
+  const content = recordsOf(item.content).map((part) => {
+    const type = String(part.type);
+    return type.endsWith("audio")
+      ? { type: type.replace("audio", "text"), text: part.transcript ?? "" }
+      : part;
+  });
+  return { ...item, content };
 }

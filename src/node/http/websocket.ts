@@ -1,10 +1,10 @@
 import { AsyncResource } from "node:async_hooks";
-import type { Duplex } from "node:stream";
+import type { Socket } from "node:net";
 import { warnOnce } from "../../base/warn.ts";
 import type { Delivery, Ending, Engine, Outgoing, StepHandle } from "../../engine/boundary.ts";
 import { isModelSocket } from "../../engine/kinds/websocket.ts";
 import { type HeaderList, headerOf } from "../../tape/events.ts";
-import { realSetImmediate } from "../platform.ts";
+import { realSetImmediate, wrapMethod } from "../platform.ts";
 import { currentEngine, unobserved } from "../scope.ts";
 import { isInTool } from "../tools/tool-call.ts";
 import type { Head, HttpClient, ProgramSocket, Upstream } from "./client.ts";
@@ -18,6 +18,11 @@ const ACCEPT_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 const SWITCHING_PROTOCOLS = 101;
 /** The close code of a connection that ended without a close frame. */
 const ABNORMAL = 1006;
+/** With more than this waiting for the server, the program's writes wait too. */
+const MAX_BUFFERED_BYTES = 4 * 1024 * 1024;
+
+/** What a step receives. A ping is recorded, since programs restart their timeouts on it. */
+type Received = Message | { ping: Buffer };
 
 /** A socket that a tool opens is part of that tool, as with a browser's. Only a model's is recorded there. */
 export function capturesWebSocket(engine: Engine, url: string): boolean {
@@ -26,7 +31,7 @@ export function capturesWebSocket(engine: Engine, url: string): boolean {
 
 /**
  * One WebSocket as a step, recorded message by message. It sits below the program's client, which sees a
- * server. Compression is not offered to the real server, and pings are passed on without being recorded.
+ * server. Compression is not offered to the real server, and the program's pings are not recorded.
  */
 export class WebSocketExchange {
   readonly #engine: Engine;
@@ -39,12 +44,15 @@ export class WebSocketExchange {
   /** Kept only while the socket is served, for a fork that opens it again. */
   #history: RealtimeHistory | undefined;
   #program: ProgramSocket | undefined;
-  #server: Duplex | undefined;
+  #server: Socket | undefined;
+  /** Opens the socket again. It is set while a fork has had nothing to send. */
+  #connectOnDemand: (() => void) | undefined;
   /** Frames for a server that is not connected yet. */
   #unsent: Frame[] = [];
   #abortHandshake: ((reason?: unknown) => void) | undefined;
   #hasResponse = false;
   #programHasClosed = false;
+  #keepsProcessAlive = true;
 
   /** `httpUrl` is the address of the handshake. */
   constructor(engine: Engine, httpUrl: string, headers: HeaderList, client: HttpClient) {
@@ -64,7 +72,12 @@ export class WebSocketExchange {
     this.#step = engine.step(
       { kind: "websocket", transport: "websocket", name: url, args: { protocols }, headers: lowerCase },
       {
-        run: (step) => unobserved(() => this.#connect(step)),
+        run: (step) => {
+          const connect = () => unobserved(() => this.#connect(step));
+          // A Responses server speaks only when it is asked, and a fork may have answered every call itself.
+          if (this.#calls && this.#program && this.#unsent.length === 0) this.#connectOnDemand = connect;
+          else connect();
+        },
         receive: (delivery) => this.#context.runInAsyncScope(this.#receive, this, delivery),
         transmit: (outgoing) => this.#transmit(outgoing),
         isIdle: () => this.#hasResponse,
@@ -74,7 +87,8 @@ export class WebSocketExchange {
 
   /** The program has dropped the connection. */
   cancel(reason?: unknown): void {
-    if (!this.#step.isOpen) return;
+    // After a closing handshake, a server may wait for the client to end the connection.
+    if (!this.#step.isOpen) return void unobserved(() => this.#server?.destroySoon());
     const value = reason ?? new DOMException("The handshake was closed", "AbortError");
     this.#calls?.cancel();
     this.#step.deliver(
@@ -96,7 +110,7 @@ export class WebSocketExchange {
     const upstream: Upstream = {
       upgrade: (head, socket) => {
         if (!isReconnect) void step.deliverLater({ type: "response", ...head, status: SWITCHING_PROTOCOLS });
-        this.#attach(step, socket);
+        this.#attach(step, socket as Socket);
       },
       response: (head) => {
         if (isReconnect) fail(new Error(`The server refused the WebSocket with status ${head.status}`));
@@ -114,11 +128,12 @@ export class WebSocketExchange {
     }
   }
 
-  #attach(step: StepHandle, server: Duplex): void {
+  #attach(step: StepHandle, server: Socket): void {
     if (!step.isOpen) return void server.destroy();
     const closed = (value: CloseReason) => this.#endLater(step, { type: "end", outcome: "ok", value });
     const onFrame = (frame: Frame) => {
       if (frame.type === "close") closed({ code: frame.code, reason: frame.reason });
+      else if (frame.type === "ping") void step.deliverLater({ type: "value", value: { ping: frame.data } });
       else if (frame.type !== "message") realSetImmediate(() => this.#toProgram(frame));
       else if (!this.#history?.isEcho(frame.message) && !this.#calls?.fromServer(frame.message)) {
         void step.deliverLater({ type: "value", value: frame.message });
@@ -132,6 +147,7 @@ export class WebSocketExchange {
       .on("error", () => {})
       .on("end", () => server.end())
       .on("close", () => closed({ code: ABNORMAL, reason: "" }));
+    if (!this.#keepsProcessAlive) server.unref();
     const restored = this.#history?.restore() ?? [];
     for (const message of restored) this.#toServer({ type: "message", message });
     for (const frame of this.#unsent.splice(0)) this.#toServer(frame);
@@ -152,8 +168,11 @@ export class WebSocketExchange {
       if (delivery.type === "data") void client.onData(delivery.bytes);
       else if (delivery.type === "end") client.onEnd(delivery);
     } else if (delivery.type === "value") {
-      this.#history?.received(delivery.value as Message);
-      this.#toProgram({ type: "message", message: delivery.value as Message });
+      const value = delivery.value as Received;
+      if (typeof value === "object" && "ping" in value)
+        return this.#toProgram({ type: "ping", data: value.ping });
+      this.#history?.received(value);
+      this.#toProgram({ type: "message", message: value });
     } else if (delivery.type === "end") {
       const close = delivery.outcome === "ok" ? (delivery.value as CloseReason) : undefined;
       const isClean = close !== undefined && close.code !== ABNORMAL;
@@ -175,6 +194,13 @@ export class WebSocketExchange {
     const others = without(headers, "upgrade", "connection", "sec-websocket-accept");
     this.#client.onUpgrade?.({ status, statusText, headers: [...handshake, ...others] }, (program) => {
       this.#program = program;
+      for (const name of ["ref", "unref"] as const) {
+        wrapMethod(program, name, () => () => {
+          this.#keepsProcessAlive = name === "ref";
+          this.#server?.[name]();
+          return program;
+        });
+      }
       program.onWrite = frameReader(
         "client",
         (frame) => this.#fromProgram(frame),
@@ -213,11 +239,42 @@ export class WebSocketExchange {
 
   #toServer(frame: Frame): void {
     const server = this.#server;
-    if (!server) this.#unsent.push(frame);
-    else if (server.writable) unobserved(() => server.write(encodeFrame("client", frame)));
+    if (!server) return this.#sendOnceConnected(frame);
+    if (!server.writable) return;
+    unobserved(() => server.write(encodeFrame("client", frame)));
+    if (server.writableLength > MAX_BUFFERED_BYTES) this.#holdWrites(server);
+  }
+
+  #sendOnceConnected(frame: Frame): void {
+    const connect = this.#connectOnDemand;
+    if (connect && frame.type === "close") {
+      const value: CloseReason = { code: frame.code, reason: frame.reason };
+      return this.#endLater(this.#step, { type: "end", outcome: "ok", value });
+    }
+    this.#unsent.push(frame);
+    this.#connectOnDemand = undefined;
+    connect?.();
+  }
+
+  #holdWrites(server: Socket): void {
+    const program = this.#program;
+    if (!program || program.drained) return;
+    const room = new Promise<void>((resolve) => {
+      const release = () => {
+        server.off("drain", release).off("close", release);
+        program.drained = undefined;
+        resolve();
+      };
+      server.on("drain", release).on("close", release);
+    });
+    program.drained = () => room;
   }
 
   #toProgram(frame: Frame): void {
-    this.#context.runInAsyncScope(() => this.#program?.feed(encodeFrame("server", frame)));
+    const room = this.#context.runInAsyncScope(() => this.#program?.feed(encodeFrame("server", frame)));
+    const server = this.#server;
+    if (!room || !server || server.isPaused()) return;
+    server.pause();
+    void room.then(() => server.resume());
   }
 }

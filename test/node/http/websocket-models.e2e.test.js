@@ -135,7 +135,8 @@ test("a fork of a Responses socket sends only what follows the cut, with the his
 test("a live test calls the model over the socket, and serves its tools", async () => {
   const { project, server } = await record(responsesServer, ["responses.js"]);
   await project.succeed(["export", "run", "--output", "tapes/run.retake"]);
-  await project.succeed(["test", "tapes", "--live", "--check", "grep -q 'Oslo is Sunny'"]);
+  const check = ["--check", "grep -q 'Oslo is Sunny'"];
+  await project.succeed(["test", "tapes", "--live", ...check, "--", process.execPath, "responses.js"]);
   expect([server.take().messages.length, project.takeEffects()]).toEqual([2, []]);
 });
 

@@ -127,6 +127,8 @@ class NodeClient implements HttpClient {
     if (String(request.getHeader("expect")).toLowerCase() === "100-continue") {
       void socket.feed(`HTTP/1.1 100 Continue${HEAD_END}`);
     }
+    // A request that is destroyed before it has its socket hands that back unclosed.
+    socket.once("free", () => request.destroyed && socket.destroy());
     request.onSocket(socket);
   }
 

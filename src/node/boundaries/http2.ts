@@ -1,3 +1,4 @@
+import { errorMonitor } from "node:events";
 import type {
   ClientHttp2Session,
   ClientSessionRequestOptions,
@@ -17,6 +18,7 @@ import { orderedTimer } from "./timers.ts";
 
 type Request = ClientHttp2Session["request"];
 type Connect = (authority: unknown, options?: object, listener?: unknown) => ClientHttp2Session;
+type FailureReader = (failure: Error | null) => Error | null;
 
 /** How a session was opened. */
 interface Opening {
@@ -24,6 +26,8 @@ interface Opening {
   /** It was opened while steps were served. Its peer is in memory, and answers only pings and settings. */
   isOffline: boolean;
   connectAgain(): ClientHttp2Session;
+  /** For a failure to connect that comes before any request, and so before any step could record it. */
+  readFailure?: FailureReader | undefined;
 }
 
 const wasLoaded = (Reflect.get(process, "moduleLoadList") as string[]).includes("NativeModule http2");
@@ -32,20 +36,26 @@ const realConnect = http2.connect as Connect;
 let realRequest: Request;
 
 const sessions = new WeakMap<ClientHttp2Session, Session>();
+const sessionCounts = new WeakMap<Engine, number>();
 
 /** Makes each request of an HTTP/2 session an exchange. */
 export function install(): void {
   wrapMethod(http2, "connect", () => (authority: unknown, ...rest: unknown[]) => {
     const options = rest.find(isRecord) ?? {};
     const listener = rest.find((argument) => typeof argument === "function");
-    const isOffline = currentEngine()?.blocked({ what: "optional" }) ?? false;
-    const session = isOffline
+    const engine = currentEngine();
+    const isOffline = engine?.blocked({ what: "optional" }) ?? false;
+    const real = isOffline
       ? realConnect(authority, { ...options, createConnection: inMemoryPeer }, listener)
       : withCapturedSockets(() => realConnect(authority, options, listener));
     const connectAgain = () => realConnect(authority, options);
-    sessions.set(session, new Session(session, { origin: originOf(authority), isOffline, connectAgain }));
-    wrapRequest(session);
-    return session;
+    const readFailure = engine && failureReader(engine);
+    sessions.set(
+      real,
+      new Session(real, { origin: originOf(authority), isOffline, connectAgain, readFailure }),
+    );
+    wrapRequest(real);
+    return real;
   });
   Object.defineProperty(http2.connect, promisify.custom, {
     value: (authority: string, options?: SecureClientSessionOptions) =>
@@ -56,6 +66,13 @@ export function install(): void {
   });
   // The program may already hold a session, and Node exposes the class only through an instance.
   if (wasLoaded) http2.connect("http://localhost", { createConnection: inMemoryPeer }).destroy();
+}
+
+/** Records why the engine's next session failed to connect, or reads that from the tape. */
+function failureReader(engine: Engine): FailureReader {
+  const count = (sessionCounts.get(engine) ?? 0) + 1;
+  sessionCounts.set(engine, count);
+  return (failure) => engine.read(`http2.connect #${count}`, () => failure);
 }
 
 function wrapRequest(example: ClientHttp2Session): void {
@@ -98,10 +115,16 @@ class Session {
   constructor(real: ClientHttp2Session, opening: Opening) {
     this.#real = real;
     this.#opening = opening;
+    const { isOffline, readFailure } = opening;
+    const recordedFailure = isOffline && readFailure?.(null);
+    if (!isOffline)
+      real.once(errorMonitor, (error) => real.connecting && this.#nextId === 1 && readFailure?.(error));
+
     // A session reports its end after those of its streams, whose results reach the program some turns late.
     let ending: Promise<unknown> | undefined;
     this.#emitNow = real.emit.bind(real);
     wrapMethod(real, "emit", () => (event: string, ...args: unknown[]) => {
+      if (event === "connect" && recordedFailure) return real.destroy(recordedFailure);
       const isEnd = event === "error" || event === "close";
       if (isEnd && this.#streams.size > 0) ending ??= this.#endStreams(args[0] as Error | undefined);
       if (!isEnd || !ending) return this.#emitNow(event, ...args);

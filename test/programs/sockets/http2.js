@@ -112,6 +112,14 @@ const cases = {
     );
   },
   serverGoesAway: (session) => endOf(session, get(session, "/goaway")),
+  refusedBeforeRequest: () => once(http2.connect(CLOSED), "connect").catch(({ code }) => code),
+  async slowReader(session) {
+    const stream = post(session, "/echo").end("y".repeat(200_000));
+    await once(stream, "response");
+    session.close();
+    await new Promise((resolve) => setTimeout(resolve, 50));
+    return endOf(session, stream);
+  },
   refusedConnection() {
     const session = http2.connect(CLOSED);
     return endOf(session, get(session, "/echo"));

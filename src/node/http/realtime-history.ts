@@ -1,6 +1,7 @@
 import { isRecord } from "../../base/json.ts";
 import type { Value } from "../../engine/boundary.ts";
-import { recordsOf } from "../../providers/fields.ts";
+import { fieldsOf, recordsOf } from "../../providers/fields.ts";
+import { RealtimeResponses } from "./realtime-responses.ts";
 import { eventOf } from "./response-calls.ts";
 import type { Message } from "./websocket-frames.ts";
 
@@ -12,13 +13,14 @@ const ITEM_ECHO = /^conversation\.item\.(created|added|done)$/;
 
 /**
  * OpenAI's Realtime server keeps a session only for its connection. When a fork opens a new one, this rebuilds
- * the settings and the conversation, without asking for any response again. Speech is rebuilt as its transcript.
+ * the settings and the conversation, without asking for a finished response again. Speech is rebuilt as its transcript.
  */
 export class RealtimeHistory {
   /** The events that rebuild the session, under the id of their item, or else the message that they came from. */
   readonly #events = new Map<unknown, Event>();
   /** The program's items that the server has not confirmed, in order. */
   readonly #unconfirmed = new Map<object, Event>();
+  readonly #responses = new RealtimeResponses();
   readonly #restoredIds = new Set<unknown>();
   #isRestored = false;
   #expectedUpdates = 0;
@@ -31,6 +33,7 @@ export class RealtimeHistory {
   sent(outgoing: Value): void {
     const event = this.#isRestored ? {} : eventOf(outgoing.value as Message);
     if (event.type === "conversation.item.create") this.#unconfirmed.set(outgoing, event);
+    else if (event.type === "response.create") this.#responses.asked(outgoing, event);
     else if (/^(session\.update|conversation\.item\.delete)$/.test(String(event.type))) {
       this.#events.set(outgoing, event);
     }
@@ -40,6 +43,7 @@ export class RealtimeHistory {
   forget(outgoing: object): void {
     this.#events.delete(outgoing);
     this.#unconfirmed.delete(outgoing);
+    this.#responses.forget(outgoing);
   }
 
   received(message: Message): void {
@@ -48,18 +52,22 @@ export class RealtimeHistory {
     const isAdded = ITEM_ADDED.test(String(event.type)) && isRecord(event.item);
     const item = isAdded ? this.#confirmed(event.item as Event) : completedItem(event);
     if (item) this.#events.set(item.id ?? item, { type: "conversation.item.create", item });
+    this.#responses.received(event, isAdded ? undefined : item);
   }
 
-  /** The messages to send first on the new connection. */
-  restore(): string[] {
+  /** The messages that come first on the new connection. */
+  restore(): { toServer: string[]; toProgram: string[] } {
     this.#isRestored = true;
-    return [...this.#events.values(), ...this.#unconfirmed.values()].map((event, index) => {
+    const { toServer: requests, toProgram } = this.#responses.finish();
+    const complete = [...this.#events.values()].filter(({ item }) => fieldsOf(item).status !== "in_progress");
+    const toServer = [...complete, ...this.#unconfirmed.values(), ...requests].map((event, index) => {
       if (event.type === "session.update") this.#expectedUpdates++;
       if (!isRecord(event.item)) return JSON.stringify(event);
       const id = event.item.id ?? `item_restored_${index}`;
       this.#restoredIds.add(id);
       return JSON.stringify({ ...event, item: { ...event.item, id } });
     });
+    return { toServer, toProgram: toProgram.map((event) => JSON.stringify(event)) };
   }
 
   /** Whether a message only confirms what `restore` sent. The program has had that from the tape. */
@@ -82,7 +90,11 @@ export class RealtimeHistory {
 }
 
 /** The conversation item that a server event completes. */
-function completedItem({ type, item, item_id: id, transcript }: Event): Event | undefined {
+function completedItem(event: Event): Event | undefined {
+  const { type, item, item_id: id, transcript, name, call_id } = event;
+  if (type === "response.function_call_arguments.done" && name) {
+    return { id, type: "function_call", status: "completed", name, call_id, arguments: event.arguments };
+  }
   if (type === "conversation.item.input_audio_transcription.completed") {
     return { id, type: "message", role: "user", content: [{ type: "input_text", text: transcript }] };
   }

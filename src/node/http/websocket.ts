@@ -148,8 +148,9 @@ export class WebSocketExchange {
       .on("end", () => server.end())
       .on("close", () => closed({ code: ABNORMAL, reason: "" }));
     if (!this.#keepsProcessAlive) server.unref();
-    const restored = this.#history?.restore() ?? [];
-    for (const message of restored) this.#toServer({ type: "message", message });
+    const { toServer = [], toProgram = [] } = this.#history?.restore() ?? {};
+    for (const message of toServer) this.#toServer({ type: "message", message });
+    for (const value of toProgram) void step.deliverLater({ type: "value", value });
     for (const frame of this.#unsent.splice(0)) this.#toServer(frame);
   }
 

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { frameReply } from "../../../src/providers/index.ts";
 import { serve } from "../../support/server.js";
-import { openProject } from "./sockets-support.js";
+import { openProject, writeFormat1Tape } from "./sockets-support.js";
 
 /** `seen` counts connections and lists the paths that were asked for. */
 async function serveHttp2(handle, certificate) {
@@ -89,6 +89,13 @@ test("a response that is cut short is shown as failed", async () => {
   await project.record("http2.js", "get", "destroySession");
   const { steps } = await project.json(["show", "run"]);
   expect(steps.map(({ status }) => status)).toEqual(["ok", "error"]);
+});
+
+test("a format 1 tape, which holds no HTTP/2 request, replays only with --run-tools", async () => {
+  const { project, seen } = await openRaw();
+  const command = writeFormat1Tape(project, "http2", ["http2.js", "post"]);
+  expect([(await project.retake(["replay", ...command])).code, seen.connections]).toEqual([4, 0]);
+  expect((await project.succeed(["replay", "--run-tools", ...command])).stdout).toContain("Got Hello");
 });
 
 test("library runs share a session that was opened before Retake was loaded", async () => {

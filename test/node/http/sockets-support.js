@@ -74,3 +74,25 @@ export async function serveSockets(handle, certificate) {
 }
 
 export const NOTHING = { connections: 0, messages: [] };
+
+/** Writes what format 1 held of a program that only used such a connection. Returns the arguments to replay it. */
+export function writeFormat1Tape(project, what, program) {
+  const events = [
+    {
+      type: "header",
+      format: "retake",
+      version: 1,
+      rules: { match: 1, clock: 1 },
+      id: "mfnkcn5qkh3dewmp",
+      tags: [],
+      createdAt: "2026-01-01T00:00:00.000Z",
+      command: ["node", ...program],
+      gitCommit: null,
+      name: null,
+    },
+    { type: "uncaptured", t: 1, what, target: new URL(project.env.SERVER).host },
+    { type: "run.end", t: 2, status: "completed", exitCode: 0 },
+  ];
+  project.write("old.retake", events.map((event) => `${JSON.stringify(event)}\n`).join(""));
+  return ["old.retake", "--", process.execPath, ...program];
+}

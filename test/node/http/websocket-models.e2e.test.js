@@ -47,7 +47,7 @@ function realtimeServer(sessions, reply = replyTo) {
     sessions.push(session);
     const send = (type, fields) => socket.send(JSON.stringify({ type, event_id: newId("event"), ...fields }));
 
-    function respond() {
+    async function respond() {
       const { text, toolCalls: [call] = [] } = reply(session.items);
       const [id, response_id] = [newId("item"), newId("resp")];
       const place = { response_id, item_id: id, output_index: 0, content_index: 0 };
@@ -64,6 +64,8 @@ function realtimeServer(sessions, reply = replyTo) {
         send("response.output_text.delta", { ...place, delta });
       session.items.push(item);
       send("response.output_item.done", { ...place, item });
+      // A quick tool sends its result before this.
+      await sleep(30);
       send("response.done", { response: { id: response_id, status: "completed", output: [item] } });
     }
 
@@ -83,14 +85,16 @@ function realtimeServer(sessions, reply = replyTo) {
   };
 }
 
-async function record(handle, program, env) {
+/** With `DIE_AT`, the recorded program kills itself there. */
+async function record(handle, program, { DIE_AT, ...env } = {}) {
   const project = openProject({ OPENAI_API_KEY, ...env });
   const server = await serveSockets(handle, project.trustedCertificate());
   Object.assign(project.env, {
     SERVER: server.url,
     OPENAI_BASE_URL: `${server.url.replace("ws", "http")}/v1`,
   });
-  const { stdout } = await project.record(...program);
+  const command = ["record", "--name", "run", "--", process.execPath, ...program];
+  const { stdout } = await (DIE_AT ? project.retake(command, { DIE_AT }) : project.succeed(command));
   server.take();
   project.takeEffects();
   return { project, server, stdout };
@@ -171,6 +175,15 @@ test("a RealtimeSession replays offline, and forks at its tool", async () => {
   await expectOfflineReplay(recorded);
   const { stdout } = await recorded.project.succeed(["fork", "run", "--at", "2", "--result", '"Rain"']);
   expect([stdout, sessions[1].instructions]).toEqual(["Oslo is Rain\n", "Be brief"]);
+});
+
+test.each([
+  ["Responses", responsesServer, "response.output_text.delta", "Oslo is Sunny\n", []],
+  ["Realtime", realtimeServer([]), "Oslo", "Oslo is Sunny\nRome is Sunny\n", ["Rome"]],
+])("a %s run that is killed during a response resumes", async (api, handle, DIE_AT, output, effects) => {
+  const { project } = await record(handle, [`${api.toLowerCase()}.js`], { DIE_AT });
+  const { stdout } = await project.succeed(["resume", "run"]);
+  expect([stdout, project.takeEffects()]).toEqual([expect.stringContaining(output), effects]);
 });
 
 test("a secret that the model spells out over several messages stays off the tape", async () => {

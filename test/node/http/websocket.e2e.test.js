@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { eventsOfOnlyRun } from "../../frameworks/support.js";
 import { serve } from "../../support/server.js";
-import { NOTHING, openProject, serveSockets } from "./sockets-support.js";
+import { NOTHING, openProject, serveSockets, writeFormat1Tape } from "./sockets-support.js";
 
 function everyKind(socket, path) {
   if (path === "/echo") socket.on("message", (data, binary) => socket.send(data, { binary }));
@@ -77,6 +77,13 @@ test("a killed run resumes without sending anything twice", async () => {
   expect(stdout).toContain('"Before","First","Second","After",1005');
   expect([server.take().messages, project.takeEffects()]).toEqual([["Second", "After"], ["Second"]]);
   expect((await project.succeed(["replay", "last"])).stdout).toBe(stdout);
+});
+
+test("a format 1 tape, which holds no messages, replays only with --run-tools", async () => {
+  const { project, server } = await open();
+  const command = writeFormat1Tape(project, "websocket", ["websocket.js", "subprotocol"]);
+  expect([(await project.retake(["replay", ...command])).code, server.take()]).toEqual([4, NOTHING]);
+  expect((await project.succeed(["replay", "--run-tools", ...command])).stdout).toContain('"one"');
 });
 
 test("credentials in a header, the query or a subprotocol stay off the tape", async () => {

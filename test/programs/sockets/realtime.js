@@ -25,7 +25,10 @@ socket.on("session.created", () => {
   socket.send({ type: "session.update", session: { type: "realtime", instructions: "Be brief" } });
   ask();
 });
-socket.on("response.output_text.delta", ({ delta }) => process.stdout.write(delta));
+socket.on("response.output_text.delta", ({ delta }) => {
+  process.stdout.write(delta);
+  if (delta === process.env.DIE_AT) process.kill(process.pid, "SIGKILL");
+});
 socket.on("response.done", async ({ response }) => {
   const [{ type, call_id, arguments: args }] = response.output;
   if (type === "function_call") {

@@ -13,6 +13,8 @@ const waiting = new Map();
 socket.on("response.completed", ({ stream_id, response }) => waiting.get(stream_id).resolve(response));
 socket.on("error", (error) => waiting.get(error.error?.stream_id).reject(error));
 
+if (process.env.DIE_AT) socket.on(process.env.DIE_AT, () => process.kill(process.pid, "SIGKILL"));
+
 function create(request) {
   socket.send({ type: "response.create", model: "gpt-4o-mini", store: false, ...request });
   return new Promise((resolve, reject) => waiting.set(request.stream_id, { resolve, reject }));

@@ -74,6 +74,11 @@ const cases = {
     (socket.terminate ?? socket.close).call(socket);
     return socket.seen;
   },
+  closeWhileConnecting() {
+    const socket = connect("/echo");
+    socket.close();
+    return socket.seen;
+  },
   refusedHandshake: () => connect("/forbidden").seen,
   refusedConnection: () => connect("/echo", [], CLOSED).seen,
   async inTool() {

@@ -288,7 +288,7 @@ export class Replayer implements Strategy<Step> {
 
   /** Steps from before the cut begin first, so that they are numbered as on the tape. */
   #startLive(steps: Step[]): void {
-    for (const recorded of this.#unadmitted) {
+    for (const recorded of [...this.#unadmitted].sort((a, b) => a.position - b.position)) {
       if (this.progress.isBeforeCut(recorded)) this.#admit(recorded);
     }
     for (const step of steps) this.#live.start(step);

@@ -109,6 +109,7 @@ export class Scheduler {
     const early = this.#realtimeFrom === undefined ? 0 : this.#realtimeFrom + t - this.#clock.now();
     if (early <= 0 || !wakesProgram) return false;
     this.#isScheduled = true;
+    this.#cancelDelay?.();
     this.#cancelDelay = this.#clock.after(early, () => this.#advance(), { keepsAlive: true });
     return true;
   }

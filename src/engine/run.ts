@@ -215,8 +215,9 @@ export class Step implements StepHandle {
   /** Set while a streamed body is being gathered. The step has not begun. */
   #upload: Upload | undefined;
   #inner: Scope | undefined;
-  /** What the program sent before the step had begun, and what has been neither transmitted nor matched. */
+  /** What the program sent before the step had begun. */
   #unrecorded: Outgoing[] = [];
+  /** What the program sent that has been neither transmitted nor matched. */
   #unsent: Outgoing[] = [];
   /** The streamed form of a call whose body was gathered. */
   #streamed: { call: Call; sent: Outgoing[] } | undefined;
@@ -284,7 +285,7 @@ export class Step implements StepHandle {
     for (const outgoing of unsent) this.#transmit(outgoing);
   }
 
-  /** Removes what the program has sent and nobody has dealt with, and returns it. */
+  /** Removes and returns what has been neither transmitted nor matched, oldest first. */
   takeUnsent(count = this.#unsent.length): Outgoing[] {
     return this.#unsent.splice(0, count);
   }

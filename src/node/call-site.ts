@@ -4,21 +4,24 @@ import { fileURLToPath } from "node:url";
 
 /**
  * Names the place in application code that read the clock or asked for randomness. A name holds the file and
- * function but no line, so edits elsewhere do not disturb it. Changing these rules changes `rules.clock`.
+ * function but no line, so it survives edits elsewhere. Changing these rules changes `rules.clock`.
  */
 
 const FRAMES = 8;
 
-/** Their timeouts, retries and logs keep the real clock. */
+/** Packages whose timeouts, retries and logs keep the real clock. */
 const SDK =
   /^(retake|ai|openai|langchain|langsmith|langfuse|undici|axios|ws|tsx|p-retry|p-queue|retry|posthog-node|pino|winston|debug|@(ai-sdk|anthropic-ai|openai|google|langchain|mastra|modelcontextprotocol|opentelemetry|aws-sdk|smithy|langfuse|sentry|mswjs|vitest|jest)\/.*)$/;
 
 type Owner = { kind: "app"; file: string } | { kind: "sdk" | "package"; name: string } | { kind: "node" };
 
-/** `timer`: only application code itself. `clock`: also through utility packages. `random`: through SDKs too. */
+/**
+ * How far from application code a call may be, and still be recorded. `timer`: the application makes the call
+ * itself. `clock`: it may also call through a utility package. `random`: it may call through an SDK too.
+ */
 export type Reach = "timer" | "clock" | "random";
 
-/** Node's own code that only passes a call on: `promisify`, the `getRandomValues` of `node:crypto`, `console.time`. */
+/** Node's modules that only forward a call: `promisify`, the `getRandomValues` of `node:crypto`, `console.time`. */
 const RELAYS = new Set([
   "node:internal/util",
   "node:crypto",
@@ -33,7 +36,7 @@ let mainScript: string | null | undefined;
 
 /** `undefined` where the caller of `wrapper` is not application code. */
 export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): string | undefined {
-  // Most reads come straight from an SDK, and one frame is much cheaper than eight.
+  // Fast path: the first frame decides most calls, and is much cheaper to capture than eight.
   const [first] = frames(wrapper, 1);
   const direct = first && ownerOf(first);
   if (first && direct?.kind === "app") return siteName(first, direct.file);
@@ -46,12 +49,12 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
     const owner = ownerOf(frame);
     if (owner?.kind === "sdk" && reach === "clock") return undefined;
     if (owner?.kind !== "app") continue;
-    // The package is part of the name, so that one which is absent on replay takes nothing from the others.
+    // Each package has a site of its own, so one that is absent on replay does not shift the values of the others.
     return direct && "name" in direct
       ? `${siteName(frame, owner.file)} via ${direct.name}`
       : siteName(frame, owner.file);
   }
-  // An id library may fill its pool on an SDK's call, and hand the application ids from it later.
+  // An id library may fill its pool during an SDK's call, and later give the application ids from that pool.
   return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;
 }
 
@@ -93,7 +96,7 @@ function ownerOf(frame: NodeJS.CallSite): Owner | undefined {
 function classify(file: string): Owner {
   if (file.startsWith("node:")) return { kind: "node" };
   const path = file.startsWith("file:") ? fileURLToPath(file) : file;
-  // The main script goes by one name, so that an edited copy of it replays.
+  // The main script has a fixed name, so that a copy of it under another name replays.
   if (path === mainScriptPath()) return { kind: "app", file: "<main>" };
   if (path.startsWith(ownFolder)) return { kind: "sdk", name: "retake" };
 

@@ -4,20 +4,20 @@ import type { DeltaOp, StoredBody } from "../tape/events.ts";
 import { learnTokens } from "./credentials.ts";
 import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
 
-/** A delta's base is always among this many latest bodies of their conversations. */
+/** The latest body of this many conversations is remembered. A delta's base is always one of them. */
 export const MAX_CONVERSATIONS = 64;
 const MAX_REMEMBERED_CHARACTERS = 64_000_000;
 const MIN_DELTA_BODY = 128;
-/** A request for a token is short, and searching every history would not be. */
+/** Only bodies up to this length are searched for OAuth fields. A token request is short, and a history is not. */
 const MAX_TOKEN_REQUEST = 8192;
-/** A base that loses no more than this, such as a moved cache marker, counts as continued. */
+/** A body continues its base if it drops at most this many characters of it, as when a cache marker moves. */
 const CONTINUED_SLACK = 256;
 const MARK_LENGTH = 2048;
 const MIN_MARK_LENGTH = 32;
 const MARK_TAIL = 24;
-/** How far around new text to look for a secret, where no quote ends the search sooner. */
+/** How many characters around changed text are searched for secrets, unless a JSON string ends sooner. */
 const MARGIN = 8192;
-/** A chain restarts once reading it would cost more than this and more than twice the body itself. */
+/** A body is stored whole once its chain of deltas costs more to read than both this and twice its length. */
 const MAX_CHAIN_COST = 1_000_000;
 const LINK_COST = 64;
 
@@ -33,9 +33,9 @@ interface Remembered {
 
 interface Choice {
   base: Remembered;
-  /** What the two have in common, where that was measured on the way. */
+  /** The lengths of the common prefix and suffix, if they have been measured already. */
   ends?: { prefix: number; suffix: number } | undefined;
-  /** The new body takes the place of its base. */
+  /** The new body is the next turn of its base's conversation, and is remembered in its place. */
   continued: boolean;
 }
 
@@ -173,7 +173,7 @@ function mergeRanges(ranges: { start: number; end: number }[]): { start: number;
   return merged;
 }
 
-/** The start of the longest new text. Its end may be the end of the request, which the next one will not have there. */
+/** The start of the longest new text. Its tail is left out, since that may be the JSON that closes the request. */
 function markOf(delta: DeltaOp[]): string | undefined {
   const [longest = ""] = delta.filter((op) => typeof op === "string").sort((a, b) => b.length - a.length);
   const length = Math.min(MARK_LENGTH, longest.length - MARK_TAIL);

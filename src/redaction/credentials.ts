@@ -15,12 +15,14 @@ const CREDENTIAL_PARAMETER =
 const HARMLESS_PARAMETER = /page|next|continuation|cursor|sync|sort|partition|idempotency/i;
 const TOKEN_IN_JSON = new RegExp(String.raw`"(${TOKEN_FIELD.source})"\s*:\s*"([^"\\]+)"`, "g");
 const TOKEN_IN_FORM = new RegExp(String.raw`(?:^|&)(${TOKEN_FIELD.source})=([^&\s]+)`, "g");
+/** An AWS signature is valid for one request only, so it is not worth learning. */
+const AWS_SIGNATURE = "AWS4-";
 const CREDENTIAL_FLAG = /^--?[\w-]*(key|token|secret|password)$/i;
 
 /** The URL without its user name, password, fragment and credential parameters. */
 export function storedUrl(url: string, scrubber: Scrubber): string {
   const [address = "", query] = splitOnce(splitOnce(url, "#")[0], "?");
-  // `fetch` refuses such an address with an error that quotes it.
+  // `fetch` rejects a URL that has a password, with an error that quotes the URL.
   scrubber.secrets.learn("password", /^[a-z]+:\/\/[^/:]*:([^/]*)@/i.exec(address)?.[1] ?? "");
   const bare = address.replace(/^([a-z]+:\/\/)[^/]*@/i, "$1");
   if (query === undefined) return scrubber.redact(bare);
@@ -34,7 +36,7 @@ export function storedUrl(url: string, scrubber: Scrubber): string {
   return scrubber.redact(`${bare}?${parameters.join("&")}`);
 }
 
-/** What replay matches of a stored URL: its path and query, less credentials. */
+/** What replay matches of a stored URL: its path and query, without credentials. */
 export function matchedPart(stored: string): string {
   const [path, query = ""] = splitOnce(
     comparablePlaceholders(stored).replace(/^[a-z]+:\/\/[^/?]*/i, ""),
@@ -44,7 +46,7 @@ export function matchedPart(stored: string): string {
   return (path || "/") + (kept.length > 0 ? `?${kept.join("&")}` : "");
 }
 
-/** Takes names in lower case. Credentials among the headers are learned, to be removed from bodies too. */
+/** Header names must be in lower case. Credentials among the headers are learned, so that bodies lose them too. */
 export function storedRequestHeaders(headers: HeaderList, scrubber: Scrubber): HeaderList {
   const kept: HeaderList = [];
   for (const [name, value] of headers) {
@@ -71,7 +73,7 @@ export function storedResponseHeaders(headers: HeaderList, scrubber: Scrubber): 
   });
 }
 
-/** What goes to a token endpoint, or comes from one, is a credential before any header has carried it. */
+/** Learns the OAuth tokens in a body. A token endpoint's traffic holds them before any header does. */
 export function learnTokens(body: string, { secrets }: Scrubber): void {
   if (!TOKEN_FIELD.test(body)) return;
   for (const [, name = "", value = ""] of body.matchAll(TOKEN_IN_JSON)) secrets.learn(name, value);
@@ -104,10 +106,9 @@ function learnHeader(name: string, value: string, { secrets }: Scrubber): void {
   if (name === "cookie" || name === "set-cookie") {
     const cookies = value.split(";").slice(0, name === "cookie" ? undefined : 1);
     for (const cookie of cookies) secrets.learn(name, splitOnce(cookie, "=")[1] ?? "");
-  } else if (!value.startsWith("AWS4-")) {
-    // An AWS signature is good for one request only.
+  } else if (!value.startsWith(AWS_SIGNATURE)) {
     secrets.learn(name, value.replace(/^(Bearer|Basic|Token|Api-Key)\s+/i, ""));
-    // A client's errors may hold the password that it encoded.
+    // An HTTP client's errors may quote the password in plain text.
     const basic = /^Basic\s+(.+)/i.exec(value)?.[1];
     if (basic) secrets.learn("password", splitOnce(Buffer.from(basic, "base64").toString(), ":")[1] ?? "");
   }

@@ -31,7 +31,7 @@ const ANY_KEY = new RegExp(
     .join("|"),
   "g",
 );
-/** Nearly all text has none of these, and looking for them is many times cheaper than the shapes. */
+/** Fast path: text without one of these prefixes holds no key, and this test is far cheaper than `ANY_KEY`. */
 const KEY_PREFIX = /sk-|AIza|A[KS]IA|gh[pousr]_|b_pat_|xox|k_live_|gsk_|xai-|hf_|npm_|pplx-|eyJ|-----BEGIN/;
 const CONTINUES_A_WORD = /(?<!\\)[\w+-]$|\\[^nrt]$/;
 const LOOKS_MADE_UP = /EXAMPLE|(.)\1{15}/;
@@ -69,17 +69,17 @@ export function compilePatterns(sources: Record<string, string>): UserPattern[] 
   });
 }
 
-/** One stretch of text between quotes, escaped quotes and escaped white space. */
-const JSON_STRETCH = /(?:[^"\\]+|\\[^"nrt\\])+|\\[\s\S]/g;
+/** A segment of JSON text that lies between quotes, escaped quotes and escaped white space. */
+const JSON_SEGMENT = /(?:[^"\\]+|\\[^"nrt\\])+|\\[\s\S]/g;
 const JSON_STRUCTURE = /^\s*[:,[\]{}](?:[\s:,[\]{}\d.eE+-]|true|false|null)*$/;
 
 /** In JSON, a match stays inside one string and outside its escapes, so that the JSON stays valid. */
 export function findPatterns(text: string, patterns: readonly UserPattern[], isJson: boolean): Match[] {
   if (patterns.length === 0) return [];
   if (!isJson) return matchesIn(text, 0, patterns);
-  return [...text.matchAll(JSON_STRETCH)]
-    .filter(([stretch]) => !/^\\.$/s.test(stretch) && !JSON_STRUCTURE.test(stretch))
-    .flatMap((stretch) => matchesIn(stretch[0], stretch.index, patterns))
+  return [...text.matchAll(JSON_SEGMENT)]
+    .filter(([segment]) => !/^\\.$/s.test(segment) && !JSON_STRUCTURE.test(segment))
+    .flatMap((segment) => matchesIn(segment[0], segment.index, patterns))
     .filter(({ start, end }) => !splitsEscape(text, start) && !splitsEscape(text, end));
 }
 

@@ -18,20 +18,20 @@ export interface ScrubberOptions {
 
 interface ScanOptions {
   isJson: boolean;
-  /** Off for streams, where a run may be cut anywhere. */
+  /** Whether long base64 text becomes a blob. False for a stream, whose chunks may cut it anywhere. */
   blobs: boolean;
-  /** Off for text that is known to be signed. */
+  /** Whether key shapes and the user's patterns are redacted. False for signed text, which must not change. */
   patterns?: boolean;
 }
 
-/** Text that would be read as one of our markers, and placeholders that replay has already handed out. */
+/** Text that would be read as one of our markers, and placeholders that replay has given to the program. */
 const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+>/g;
 const MARKER_START = /<(?:secret|blob|redacted):/;
 const IS_TOKEN_FIELD = new RegExp(`^(?:${TOKEN_FIELD.source})$`);
 
 /**
  * Turns text into its stored form. A known secret becomes `<secret:NAME>`, which replay restores; a key shape
- * or user pattern becomes `<redacted:NAME>`, for good; a long base64 run becomes `<blob:HASH>`.
+ * or user pattern becomes `<redacted:NAME>`, permanently; a long base64 run becomes `<blob:HASH>`.
  */
 export class Scrubber {
   readonly secrets = new Secrets();
@@ -78,7 +78,7 @@ export class Scrubber {
       }
     }
 
-    // Each kind gives way to those before it, so that what can be restored is never redacted for good.
+    // Secrets win over blobs, and both over patterns, so that text which can be restored is never lost.
     let taken = withoutOverlaps(found);
     const freeBlobs = blobs.filter((blob) => !overlapsAny(blob, taken));
     taken = withoutOverlaps([...taken, ...freeBlobs.map((blob) => this.#toBlob(text, blob))]);
@@ -128,7 +128,7 @@ export function substitute(text: string, substitutions: readonly Substitution[])
   return pieces.join("");
 }
 
-/** Sorts by position. Of two that overlap, the earlier stands, and then the longer. */
+/** Sorts by position. Of two that overlap, the earlier one is kept, or else the longer one. */
 export function withoutOverlaps(substitutions: Substitution[]): Substitution[] {
   let position = 0;
   return substitutions

@@ -7,7 +7,8 @@ const LEARNED_PER_SOURCE = 64;
 
 const SECRET_VARIABLE =
   /(^|_)(KEY|TOKEN|SECRET|PASS|PASSWORD|CREDENTIALS?|AUTH|PAT|DSN|COOKIE)(_|$)|(APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PWD)$/i;
-const NAMES_A_PLACE = /_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME)$|^GOOGLE_APPLICATION_CREDENTIALS$/i;
+const NAMES_A_LOCATION =
+  /_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME)$|^GOOGLE_APPLICATION_CREDENTIALS$/i;
 /** SDKs refuse to start without these, however short their value was. */
 const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$/i;
 const PASSWORD_IN_URL = /^[a-z][a-z0-9+.-]*:\/\/[^/@:\s]*:([^/\s]+)@/i;
@@ -27,13 +28,13 @@ const SPELLINGS = {
 };
 
 export function isSecretVariable(name: string): boolean {
-  return /^\w+$/.test(name) && SECRET_VARIABLE.test(name) && !NAMES_A_PLACE.test(name);
+  return /^\w+$/.test(name) && SECRET_VARIABLE.test(name) && !NAMES_A_LOCATION.test(name);
 }
 
 /** The fields of OAuth's requests and responses that are credentials, as the protocol and its clients spell them. */
 export const TOKEN_FIELD = /(?:access|refresh|id)(?:_t|T)oken|client(?:_s|S)ecret/;
 
-/** What stands in for a secret that is not at hand on replay. */
+/** The value that replay uses for a secret that is not set. */
 export function dummyFor(name: string): string {
   return `retake-dummy-${name}-value`;
 }
@@ -51,16 +52,16 @@ export class Secrets {
   readonly #knownNames = new Set<string>();
   readonly #secretNames: string[] = [];
   readonly #reported = new Set<string>();
-  /** The variables' names at the last scan. Every step scans, and nearly always finds the same. */
-  #listing: string[] = [];
-  /** By header, parameter or field: how many values it has shown. */
+  /** The names of the variables at the last scan. Each step scans, so only new names are classified. */
+  #scannedNames: string[] = [];
+  /** How many values have been learned from each header, parameter or field. */
   readonly #learned = new Map<string, number>();
 
-  /** Takes in the environment as it is now, and returns the secret variables not seen before. */
+  /** Learns the secrets in `env`, and returns the names of the secret variables that are new. */
   scan(env: NodeJS.ProcessEnv): string[] {
     const names = Object.getOwnPropertyNames(env);
-    if (identicalPrefix(names, this.#listing) < names.length) this.#sortNames(names, env);
-    this.#listing = names;
+    if (identicalPrefix(names, this.#scannedNames) < names.length) this.#classify(names, env);
+    this.#scannedNames = names;
 
     const fresh: string[] = [];
     for (const name of this.#secretNames) {
@@ -82,7 +83,7 @@ export class Secrets {
     const stem = source.toLowerCase().replace(/[^\w-]/g, "-");
     const nameOf = (number: number) => (number === 1 ? stem : `${stem}.${number}`);
     let count = (this.#learned.get(stem) ?? 0) + 1;
-    // A variable may have this name.
+    // An environment variable may already have this name.
     if (this.#values.has(nameOf(count))) count++;
     this.#learned.set(stem, count);
     this.#add(nameOf(count), value);
@@ -106,7 +107,7 @@ export class Secrets {
     );
   }
 
-  #sortNames(names: string[], env: NodeJS.ProcessEnv): void {
+  #classify(names: string[], env: NodeJS.ProcessEnv): void {
     for (const name of names) {
       if (this.#knownNames.has(name)) continue;
       this.#knownNames.add(name);

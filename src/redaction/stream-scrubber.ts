@@ -21,7 +21,7 @@ interface Fragment {
   text: string;
 }
 
-/** Substitutions that must be written together, and the stretch of the stream they span. */
+/** Substitutions that must be written together, and the range of the stream that they cover. */
 interface Group {
   start: number;
   end: number;
@@ -81,7 +81,7 @@ export class StreamScrubber {
     const found = this.#scrubber.find(text, 0, text.length, { isJson, blobs: false });
     const deltas = isJson ? deltasByField(text) : new Map<string, Fragment[]>();
     const groups = found.map((one): Group => ({ start: one.start, end: one.end, substitutions: [one] }));
-    for (const [field, fragments] of deltas) groups.push(...this.#spelledAcross(field, fragments));
+    for (const [field, fragments] of deltas) groups.push(...this.#findAcrossDeltas(field, fragments));
 
     let cut = text.length;
     if (this.#kind === "events" && waitsForRest) cut = this.#unsettledLine(text, deltas);
@@ -97,9 +97,9 @@ export class StreamScrubber {
     return settled === "" ? {} : { text: substitute(settled, withoutOverlaps(substitutions)) };
   }
 
-  /** Binary formats count their bytes, so a secret is overwritten in place and cannot be restored. */
+  /** Binary formats store lengths, so a secret is overwritten in place and cannot be restored. */
   #releaseBinary(isLast: boolean): Bytes {
-    const cut = isLast ? this.#held.length : this.#secretBeginning(this.#held.toString("latin1"));
+    const cut = isLast ? this.#held.length : this.#partialSecretStart(this.#held.toString("latin1"));
     const secrets = [...this.#scrubber.secrets.placeholders.keys()];
     if (secrets.some((value) => this.#held.includes(value))) this.isUnchanged = false;
     const settled = maskSecrets(this.#held, this.#scrubber).subarray(0, cut);
@@ -107,8 +107,8 @@ export class StreamScrubber {
     return { base64: settled.toString("base64") };
   }
 
-  /** Secrets that a model spells out over several deltas. The first delta gets the placeholder. */
-  #spelledAcross(field: string, fragments: Fragment[]): Group[] {
+  /** Finds secrets that are split over several deltas. The first of those deltas gets the placeholder. */
+  #findAcrossDeltas(field: string, fragments: Fragment[]): Group[] {
     if (fragments.length < 2) return [];
     const joined = fragments.map((fragment) => fragment.text).join("");
     const options = { isJson: true, blobs: false, patterns: field !== "thinking" };
@@ -140,7 +140,7 @@ export class StreamScrubber {
     return unfinished;
   }
 
-  /** Where the tail starts that may be the beginning of a secret. */
+  /** The start of the tail of `text` that more bytes could turn into a secret, a key or a pattern's match. */
   #unsettledFrom(text: string, mayEndMidMatch: boolean): number {
     let from = text.length;
     while (from > 0 && text.length - from < MAX_WORD && WORD_CHARACTER.test(text.charAt(from - 1))) from--;
@@ -148,12 +148,13 @@ export class StreamScrubber {
     const isInKeyBlock = keyBlock >= 0 && text.length - keyBlock < 2 * MAX_WORD;
     if (isInKeyBlock && !/-----END[A-Z ]*-----/.test(text.slice(keyBlock))) from = Math.min(from, keyBlock);
     if (mayEndMidMatch && this.#scrubber.hasUserPatterns) from = Math.min(from, text.length - PATTERN_MARGIN);
-    from = Math.max(0, Math.min(from, this.#secretBeginning(text)));
+    from = Math.max(0, Math.min(from, this.#partialSecretStart(text)));
     const splitsPair = from > 0 && (text.codePointAt(from - 1) ?? 0) > 0xffff;
     return splitsPair ? from - 1 : from;
   }
 
-  #secretBeginning(text: string): number {
+  /** The start of the longest tail of `text` that is a prefix of a known secret. */
+  #partialSecretStart(text: string): number {
     let from = text.length;
     for (const value of this.#scrubber.secrets.placeholders.keys()) {
       let at = text.indexOf(value.charAt(0), Math.max(0, text.length - value.length));

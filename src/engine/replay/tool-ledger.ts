@@ -41,10 +41,10 @@ export class ToolLedger {
     const steps = [...tape.steps.values()];
     this.#lastCallPosition = steps.findLast((step) => !step.parent && callsModel(step))?.position ?? 0;
 
-    // Calls are paired wherever they were made, so every `parent` is the same.
     for (const step of steps) {
       for (const { event, calls } of step.kind.toolRequests?.(step, tape.tape) ?? []) {
         const requested: Requested = { step, uncaptured: new Set(), adapters: new Set() };
+        // Calls are paired wherever they were made, so every `parent` is the same.
         const by = { n: step.start.n, parent: null };
         for (const [index, call] of calls.entries()) requested.uncaptured.add({ call, index, by, requested });
         this.#requested.set(event, requested);

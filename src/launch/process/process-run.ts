@@ -88,11 +88,11 @@ export class ProcessRun {
     // The launcher sets a replay's dummy keys. A fork's come now, after `--env-file` has set the real ones.
     if (record) Object.assign(process.env, recordedEnv(tape, process.env, { mayGoLive: true }));
     // In a fork, the other processes follow their own tapes for as long as those match.
-    const followsAlong = !assignment.isRoot && record !== undefined && replay.mode.type !== "live model";
+    const isLinkedInFork = !assignment.isRoot && record !== undefined && replay.mode.type !== "live model";
     const endsAtKill = assignment.isRoot && tape.wasKilled && record === undefined;
     return {
       tape,
-      spec: followsAlong ? { ...replay, mode: { type: "fork at divergence" }, answer: undefined } : replay,
+      spec: isLinkedInFork ? { ...replay, mode: { type: "fork at divergence" }, answer: undefined } : replay,
       host: {
         process: {
           signals: processSignals,

@@ -21,7 +21,7 @@ export function rememberCommand(store: Store, id: string, provenance: Provenance
     store.create();
     saveProvenance(store, id, provenance);
   } catch {
-    // The recorder meets the same fault in a moment, and gives the one warning.
+    // The recorder will fail in the same way, and warns then.
   }
 }
 

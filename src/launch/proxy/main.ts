@@ -19,10 +19,10 @@ const servers = await Promise.all(
     return server;
   }),
 );
-// Where the machine has a proxy of its own, the program must not ask it for ours.
+// Requests to this proxy must bypass any HTTP proxy that the machine is set up with.
 env.NO_PROXY = env.no_proxy = [env.no_proxy ?? env.NO_PROXY, "127.0.0.1"].filter(Boolean).join(",");
 
-// Output can be recorded only through a pipe, and a terminal has to stay one. Replay does as the recording did.
+// Output can be recorded only through a pipe, which would hide a terminal. Replay repeats the recorded choice.
 const isPiped = activeRun()?.read("proxy pipes stdout", () => !process.stdout.isTTY);
 const child = unobserved(() =>
   spawn(file, args, { env, stdio: ["inherit", isPiped ? "pipe" : "inherit", "inherit"] }),

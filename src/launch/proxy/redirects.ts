@@ -1,12 +1,12 @@
 import { RetakeError } from "../../base/errors.ts";
 
-/** A base-URL variable, and the server that it named before the proxy took its place. */
+/** A base-URL variable, and the server that it named before it was pointed at the proxy. */
 export interface Redirect {
   variable: string;
   upstream: URL;
 }
 
-/** Variables that are set for the program even where they were not, with what SDKs then assume. */
+/** Variables that are always pointed at the proxy, with the server that SDKs use when they are unset. */
 const DEFAULTS: Record<string, string> = {
   OPENAI_BASE_URL: "https://api.openai.com/v1",
   ANTHROPIC_BASE_URL: "https://api.anthropic.com",
@@ -28,7 +28,7 @@ const OPTIONAL = [
   "OLLAMA_API_BASE",
 ];
 
-/** Some clients read these where the first name is unset, and must not be sent elsewhere by our setting it. */
+/** Some clients fall back to the older name. Its value is then the upstream of the newer variable too. */
 const OLDER_NAMES: Record<string, string> = {
   OPENAI_BASE_URL: "OPENAI_API_BASE",
   ANTHROPIC_BASE_URL: "ANTHROPIC_API_URL",
@@ -63,7 +63,7 @@ export function proxiedBase({ upstream }: Redirect, port: number): string {
 }
 
 export function upstreamPath({ upstream }: Redirect, path: string): string {
-  // The AI SDK adds the version to this one address only, which it no longer recognises.
+  // The AI SDK adds `/v1` only to Anthropic's own base URL, and so not to the proxy's.
   const lacksVersion = upstream.origin === DEFAULTS.ANTHROPIC_BASE_URL && path.startsWith("/messages");
   return lacksVersion ? `/v1${path}` : path;
 }

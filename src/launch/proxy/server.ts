@@ -6,7 +6,7 @@ import { pipeline } from "node:stream";
 import { messageOf } from "../../base/errors.ts";
 import { proxiedBase, type Redirect, upstreamPath } from "./redirects.ts";
 
-/** Headers about one connection, and those that the other side works out for itself. */
+/** Hop-by-hop headers, and those that the proxy's own client or server sets. */
 const NOT_FORWARDED =
   /^(connection|keep-alive|transfer-encoding|upgrade|expect|host|accept-encoding|proxy-.*)$/;
 
@@ -15,7 +15,7 @@ export async function serveRedirect(redirect: Redirect): Promise<{ base: string;
   const server = http.createServer({ requestTimeout: 0 }, (request, response) =>
     forward(redirect, request, response),
   );
-  // The program decides when an idle connection ends: closing one under it could fail its next request.
+  // Only the program closes idle connections. If the proxy did, the program's next request could fail.
   server.keepAliveTimeout = 0;
   await once(server.listen(0, "127.0.0.1"), "listening");
   return {

@@ -14,16 +14,16 @@ import { runningChildren } from "../system-clock.ts";
 
 /** How a new worker or process becomes part of the run. */
 export interface ChildLink {
-  /** Tells it apart from the other children of this thread. */
+  /** Identifies the child among those of this thread. */
   key: string;
-  /** Whether the recording that is being replayed has a tape of it. */
+  /** Whether the recording that is being replayed has a tape of the child. */
   hasTape: boolean;
   /** The environment for a process that the program would have given `env`. */
   envFor(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv;
   workerData: object;
 }
 
-/** Returns `undefined` for code of a run that is only a function, which passes nothing on to its children. */
+/** Returns `undefined` in the run of a function, whose children are not linked to it. */
 type Linker = (scope: Scope, label: string) => ChildLink | undefined;
 
 const linking = shared("child-linker", () => ({ link: undefined as Linker | undefined }));
@@ -36,7 +36,7 @@ interface Child extends ChildLink {
   scope: Scope;
 }
 
-/** The events by which a child wakes its parent. They are handed over in recorded order. */
+/** The events by which a child wakes its parent. Replay emits them in recorded order. */
 const WAKING_EVENTS = new Set<unknown>(["message", "exit", "close"]);
 
 const SHELL = /^(ba|da|z)?sh$|^cmd(\.exe)?$/i;

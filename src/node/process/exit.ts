@@ -4,18 +4,18 @@ import { callSafely } from "../../base/warn.ts";
 import type { Signals } from "../../engine/replay/ambient.ts";
 import { wrapMethod } from "../platform.ts";
 
-/** `reallyExit` is what `process.exit` ends in, after the exit handlers. */
+/** `process.exit` calls `reallyExit` once the exit handlers have run. */
 const exitable = process as NodeJS.Process & { reallyExit(code: number): never };
 const reallyExit = exitable.reallyExit?.bind(process);
 
 interface ProcessListeners {
   /** The program has a handler for this signal, which is about to run. */
   onSignal(signal: string): void;
-  /** Called after the program's own exit handlers, which may print and change the code. It may come twice. */
+  /** Called after the program's own exit handlers, which may print and change the code. It may be called twice. */
   onExit(code: number): void;
 }
 
-/** Listens without adding a listener, since one for a signal would change what the signal does. */
+/** Wraps `process.emit` and adds no listener, since a listener would turn off a signal's default action. */
 export function watchProcess({ onSignal, onExit }: ProcessListeners): void {
   wrapMethod(process, "emit", (original) => (event: unknown, ...args: unknown[]) => {
     // A window's size comes from the terminal, and is not replayed.
@@ -42,7 +42,7 @@ export const processSignals: Signals = {
 /** Called just before `exitAtOnce`, which runs no exit handler. */
 export const beforeExitAtOnce = shared("before-exit-at-once", () => new Set<() => void>());
 
-/** Ends this process and those above it, from any thread, without running any more of the program. */
+/** Ends this process and its ancestors in the run, from any thread, without running any more of the program. */
 export function exitAtOnce(code: number, ancestors: readonly number[]): void {
   for (const listener of beforeExitAtOnce) listener();
   for (const pid of ancestors.filter((ancestor) => ancestor !== process.pid)) {

@@ -18,7 +18,7 @@ export function watchStdin(run: Run, replay: StdioReplay | undefined): void {
 function watchStream(run: Run, replay: StdioReplay | undefined, stdin: NodeJS.ReadStream): void {
   const { recorder } = run;
   const terminal = replay?.terminal;
-  if (terminal && !recorder) imitate(terminal, stdin);
+  if (terminal && !recorder) restoreTerminal(terminal, stdin);
   const { isTTY, columns } = process.stdout;
   recorder?.write({
     type: "terminal",
@@ -27,7 +27,7 @@ function watchStream(run: Run, replay: StdioReplay | undefined, stdin: NodeJS.Re
     columns,
   });
 
-  // An answer that a tool asked for belongs to that tool, and is skipped with it.
+  // Input that a tool reads belongs to that tool, and is skipped with it.
   let readingTool: Step | undefined;
   stdin.on("newListener", (event) => {
     if (event !== "data" && event !== "readable") return;
@@ -61,8 +61,11 @@ function serve(recorded: StdioReplay, stdin: NodeJS.ReadStream): void {
   };
 }
 
-/** `readline` echoes and redraws only on a terminal, so replay has to look like what was recorded. */
-function imitate({ stdinIsTty, stdoutIsTty, columns }: TerminalEvent, stdin: NodeJS.ReadStream): void {
+/** `readline` echoes and redraws only on a terminal, so the streams must report what they did when recorded. */
+function restoreTerminal(
+  { stdinIsTty, stdoutIsTty, columns }: TerminalEvent,
+  stdin: NodeJS.ReadStream,
+): void {
   Object.assign(stdin, { isTTY: stdinIsTty || undefined, setRawMode: () => stdin });
   if (stdoutIsTty && !process.stdout.isTTY) {
     const { WriteStream } = process.getBuiltinModule("node:tty");

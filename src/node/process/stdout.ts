@@ -8,7 +8,7 @@ import { currentScope } from "../scope.ts";
 
 const STDOUT_FD = 1;
 
-/** Notes what the program prints. The stream itself is untouched, so a terminal stays a terminal. */
+/** Records what the program prints. The stream is not replaced, so the program still sees its terminal. */
 export function watchStdout(run: Run, replay: StdioReplay | undefined): void {
   function note(chunk: unknown, encoding: unknown): void {
     const scope = currentScope();
@@ -29,7 +29,7 @@ export function watchStdout(run: Run, replay: StdioReplay | undefined): void {
     });
   });
 
-  // Only the application's own writes: the stream makes these calls too, and a logger's lines hold the real time.
+  // Only the application's own calls count: `process.stdout` makes them too, and a logger's lines hold the real time.
   for (const name of ["writeSync", "writeFileSync"] as const) {
     wrapMethod(fs, name, (original) => {
       return function wrapper(target: unknown, ...rest: unknown[]): unknown {

@@ -136,7 +136,7 @@ export class Boundaries {
     return this.#engine.read(site, () => `${++this.#world.reads}:${this.#world.age}`);
   }
 
-  /** As in Node, the real timer always exists. One whose `site` gives `undefined` is a library's. */
+  /** As in Node, the real timer takes 1 ms at least. One whose `site` gives `undefined` is a library's. */
   timer(site, ms, callback, { repeats = false } = {}) {
     let cancel;
     const clear = () => {
@@ -151,7 +151,7 @@ export class Boundaries {
     };
     const refresh = () => {
       clear();
-      cancel = this.clock.after(ms, onTime);
+      cancel = this.clock.after(Math.max(1, ms), onTime);
     };
     refresh();
     const wake = this.#engine.wake({

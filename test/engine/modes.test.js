@@ -68,6 +68,22 @@ describe("after a recording of m1 a m2 b", () => {
   });
 });
 
+test.each([1, 2, 3, 4, 5, 6])(
+  "a fork of an agent loop at step %i reuses just the steps before it",
+  async (n) => {
+    const program = async (io) => {
+      await io.model("m1", { calls: ["a", "b"] });
+      await Promise.all([io.tool("a"), io.tool("b")]);
+      await calls("m2 c m3")(io);
+    };
+    const fork = await follow(await record(program), at(n), program);
+    expect(fork).toMatchObject({ live: ["m1", "a", "b", "m2", "c", "m3"].slice(n - 1), cutAt: n });
+    expect(startsOf(fork).map(({ reused }) => reused === true)).toEqual(
+      [1, 2, 3, 4, 5, 6].map((step) => step < n),
+    );
+  },
+);
+
 describe("a fork's tape", () => {
   test.each([
     ["at a step", at(3), "a b c", 3],

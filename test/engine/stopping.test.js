@@ -37,6 +37,19 @@ describe("a mismatch", () => {
     });
   });
 
+  test.each([
+    ["a", "step 2 (tool b): the program never made this call"],
+    ["abc", "step 3: the program asked for tool c, which the recording does not hold"],
+    ["ac", "step 2: the recording has tool b, but the program asked for tool c"],
+  ])("of the calls %s with ab is put in words", async (names, words) => {
+    const calling = (tools) => async (io) => {
+      for (const name of tools) await io.tool(name);
+    };
+    expect((await replay(await record(calling("ab")), calling(names))).mismatch.message).toBe(
+      `Diverged at ${words}`,
+    );
+  });
+
   test("is found between integers that round to the same number", async () => {
     const recorded = await record(withBody('{"id":9007199254740992}'));
     expect((await replay(recorded, withBody('{"id":9007199254740993}'))).mismatch).toMatchObject({ step: 2 });

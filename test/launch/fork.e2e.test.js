@@ -28,17 +28,14 @@ async function recordedLoop(env) {
   return loop;
 }
 
-test("a fork at each step makes just the live calls from there on", async () => {
+test("a fork between two parallel tools makes just the live calls from there on", async () => {
   const { project, model, env } = await recordedLoop();
-  const expected = { 1: [3, "abc"], 2: [2, "abc"], 3: [2, "bc"], 4: [2, "c"], 5: [1, "c"], 6: [1, ""] };
-  for (const [at, [requests, tools]] of Object.entries(expected)) {
-    const fork = await branch(project, ["fork", "parent", "--at", at], { env });
-    expect(fork.code, fork.stderr).toBe(0);
-    expect(model.requests.splice(0)).toHaveLength(requests);
-    expect(takeLines(project, "tool-runs.log").join("")).toBe(tools);
-    expect(fork.header.forkedFrom.step).toBe(Number(at));
-    expect(fork.starts.map(({ reused }) => reused === true)).toEqual([1, 2, 3, 4, 5, 6].map((n) => n < at));
-  }
+  const fork = await branch(project, ["fork", "parent", "--at", "3"], { env });
+  expect(fork.code, fork.stderr).toBe(0);
+  expect(model.requests).toHaveLength(2);
+  expect(takeLines(project, "tool-runs.log")).toEqual(["b", "c"]);
+  expect(fork.header.forkedFrom.step).toBe(3);
+  expect(fork.starts.filter(({ reused }) => reused).map(({ n }) => n)).toEqual([1, 2]);
 });
 
 test("a fork names the tools it skipped, leaves its parent alone, and replays without it", async () => {

@@ -154,9 +154,12 @@ test("a connection that was open before the run is refused too", async () => {
   expect(server.requests).toHaveLength(1);
 });
 
-test('no run is named "last", and a hint names its run', async () => {
+test('no run is named "last"', async () => {
+  await expect(record({ ...inNewStore(), name: "last" }, () => {})).rejects.toMatchObject({ code: "bad_usage" });
+});
+
+test("a hint names its run", async () => {
   const store = inNewStore();
-  await expect(record({ ...store, name: "last" }, () => {})).rejects.toMatchObject({ code: "bad_usage" });
   const { runId } = await record(store, () => step("one", () => 1));
   await expect(replay(runId, () => step("other", () => 1), store)).rejects.toThrow(`fork("${runId}", `);
 });

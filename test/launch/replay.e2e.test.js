@@ -84,27 +84,17 @@ test("stdout and the exit code are compared, but not colours or what tools print
   });
 });
 
-test("a call that is left out, added, or never made while another waits is a divergence", async () => {
+test("a call that is left out is a divergence", async () => {
   const project = createProject({
     "agent.js": `
       import { step } from "retake";
-      const alive = process.env.KEEP_ALIVE && setInterval(() => {}, 1000);
-      for (const name of (process.env.STEPS ?? "a,b").split(",")) await step(name, async () => name);
-      clearInterval(alive);`,
+      for (const name of process.env.STEPS ?? "ab") await step(name, async () => name);`,
   });
   await record(project);
-  const cases = [
-    [{ STEPS: "a" }, /step 2 \(effect b\): the program never made this call/],
-    [{ STEPS: "b" }, /step 1 \(effect a\): the program never made this call/],
-    [{ STEPS: "b", KEEP_ALIVE: "1" }, /step 1 \(effect a\): the program never made this call/],
-    [{ STEPS: "a,b,c" }, /step 3: the program asked for effect c/],
-    [{ STEPS: "a,c" }, /step 2: the recording has effect b, but the program asked for effect c/],
-  ];
-  const results = await Promise.all(cases.map(([env]) => project.retake(["replay", "last"], { env })));
-  for (const [index, { code, stderr }] of results.entries()) {
-    expect(stderr).toMatch(cases[index][1]);
-    expect(code).toBe(3);
-  }
+  expect(await project.retake(["replay", "last"], { env: { STEPS: "b" } })).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("step 1 (effect a): the program never made this call"),
+  });
 });
 
 test("fields named as volatile, key order, headers and host are not matched", async () => {

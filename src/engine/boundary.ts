@@ -77,6 +77,8 @@ export interface StepHandler {
   transmit?(outgoing: Outgoing): void;
   /** Whether the program may end without waiting for this step, as with a response that it never read. */
   isIdle?(): boolean;
+  /** The run has ended while this step was being served, so no more results will come. */
+  abandoned?(): void;
 }
 
 /** The engine's side of one step. */

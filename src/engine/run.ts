@@ -339,6 +339,7 @@ export class Step implements StepHandle {
   /** The run is over. A step that the program was not waiting for ends; any other stays open on the tape. */
   abandon(): void {
     if (this.origin === "live") this.begin();
+    else this.#handler.abandoned?.();
     if (this.isIdle) this.#scope.run.recorder?.deliver(this, { type: "end", outcome: "cancelled" });
   }
 

@@ -51,7 +51,9 @@ export class WebSocketExchange {
   #unsent: Frame[] = [];
   #abortHandshake: ((reason?: unknown) => void) | undefined;
   #hasResponse = false;
-  #programHasClosed = false;
+  /** Set once the program has sent its close frame. */
+  #programClose: CloseReason | undefined;
+  #isAbandoned = false;
   #keepsProcessAlive = true;
 
   /** `httpUrl` is the address of the handshake. */
@@ -81,6 +83,10 @@ export class WebSocketExchange {
         receive: (delivery) => this.#context.runInAsyncScope(this.#receive, this, delivery),
         transmit: (outgoing) => this.#transmit(outgoing),
         isIdle: () => this.#hasResponse,
+        abandoned: () => {
+          this.#isAbandoned = true;
+          this.#answerClose();
+        },
       },
     );
   }
@@ -177,7 +183,7 @@ export class WebSocketExchange {
     } else if (delivery.type === "end") {
       const close = delivery.outcome === "ok" ? (delivery.value as CloseReason) : undefined;
       const isClean = close !== undefined && close.code !== ABNORMAL;
-      const hadClosed = this.#programHasClosed;
+      const hadClosed = this.#programClose !== undefined;
       if (isClean) this.#toProgram({ type: "close", ...close });
       // After a clean close, the connection ends once the program has answered with its own frame.
       if (!isClean || hadClosed) this.#program.feed(null);
@@ -221,10 +227,11 @@ export class WebSocketExchange {
       this.#history?.sent(outgoing);
       this.#step.send(outgoing, from);
     } else if (frame.type === "close") {
-      this.#programHasClosed = true;
+      this.#programClose = { code: frame.code, reason: frame.reason };
       const serverHasClosed = !this.#step.isOpen;
-      this.#step.send({ type: "end", value: { code: frame.code, reason: frame.reason } }, from);
+      this.#step.send({ type: "end", value: this.#programClose }, from);
       if (serverHasClosed) this.#program?.feed(null);
+      else if (this.#isAbandoned) this.#answerClose();
     } else if (this.#server) {
       this.#toServer(frame);
     } else if (frame.type === "ping") {
@@ -248,13 +255,18 @@ export class WebSocketExchange {
 
   #sendOnceConnected(frame: Frame): void {
     const connect = this.#connectOnDemand;
-    if (connect && frame.type === "close") {
-      const value: CloseReason = { code: frame.code, reason: frame.reason };
-      return this.#endLater(this.#step, { type: "end", outcome: "ok", value });
-    }
+    if (connect && frame.type === "close") return this.#answerClose();
     this.#unsent.push(frame);
     this.#connectOnDemand = undefined;
     connect?.();
+  }
+
+  /** Completes the program's closing handshake, where neither a server nor the tape will. */
+  #answerClose(): void {
+    const value = this.#programClose;
+    const ending: Ending = { type: "end", outcome: "ok", value };
+    if (value && this.#isAbandoned) realSetImmediate(() => this.#receive(ending));
+    else if (value) this.#endLater(this.#step, ending);
   }
 
   #holdWrites(server: Socket): void {

@@ -136,6 +136,13 @@ test("a fork of a Responses socket sends only what follows the cut, with the his
   await project.succeed(["replay", "last"], { SUFFIX: "!" });
 });
 
+// The SDK uses the global WebSocket, which Node has from version 22 on.
+test.runIf(globalThis.WebSocket)("an agent on the Responses socket replays offline", async () => {
+  const recorded = await record(responsesServer, ["responses-agent.js"]);
+  expect(recorded.stdout).toBe("Oslo is Sunny\n");
+  await expectOfflineReplay(recorded);
+});
+
 test("a live test calls the model over the socket, and serves its tools", async () => {
   const { project, server } = await record(responsesServer, ["responses.js"]);
   await project.succeed(["export", "run", "--output", "tapes/run.retake"]);

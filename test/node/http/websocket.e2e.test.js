@@ -86,6 +86,13 @@ test("a format 1 tape, which holds no messages, replays only with --run-tools", 
   expect((await project.succeed(["replay", "--run-tools", ...command])).stdout).toContain('"one"');
 });
 
+test("a library run that returns while its socket is closing replays and forks", async () => {
+  const { project, server } = await open();
+  const { stdout, stderr } = await project.bare("websocket-library.js");
+  expect(stdout, stderr).toBe("Hello 1000\nHello 1000\ndiverged\nOther 1000\n");
+  expect(server.take()).toEqual({ connections: 2, messages: ["Hello", "Other"] });
+});
+
 test("credentials in a header, the query or a subprotocol stay off the tape", async () => {
   const { project } = await open();
   const keys = (word) =>

@@ -79,10 +79,14 @@ function wrapRequest(example: ClientHttp2Session): void {
   if (realRequest !== undefined) return;
   realRequest = example.request;
   wrapMethod(Object.getPrototypeOf(example) as ClientHttp2Session, "request", () => {
-    return function (this: ClientHttp2Session, headers?: OutgoingHttpHeaders, options = {}) {
+    return function (
+      this: ClientHttp2Session,
+      headers?: OutgoingHttpHeaders,
+      options: ClientSessionRequestOptions = {},
+    ) {
       const known = sessions.get(this);
       const engine = currentEngine() ?? (known?.isOffline ? unrecorded({ isLive: true }) : undefined);
-      if (!engine) return realRequest.call(this, headers, options);
+      if (!engine || options.signal?.aborted) return realRequest.call(this, headers, options);
 
       // Node checks a request that is already aborted, and fills in its defaults, without sending it.
       const aborted = { ...options, signal: AbortSignal.abort() };

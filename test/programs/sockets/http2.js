@@ -63,6 +63,7 @@ const cases = {
   refusedStream: (session) => watch(get(session, "/refuse")),
   resetInBody: (session) => watch(get(session, "/reset?code=2")),
   cancelledInBody: (session) => watch(get(session, "/reset?code=8")),
+  abortBeforeRequest: (session) => watch(get(session, "/echo", { signal: AbortSignal.abort() })),
   abortBeforeResponse(session) {
     const controller = new AbortController();
     setTimeout(() => controller.abort(), 30);

@@ -15,7 +15,7 @@ interface Delta {
 }
 
 const TYPE = /"type":\s*"([\w.]+)"/;
-const END_OF_TURN = /"type":\s*"[\w.]+\.done"|"turnComplete"/;
+const END_OF_TURN = /"(response\.done|[\w.]+transcription\.completed|turnComplete)"/;
 
 /**
  * Finds secrets that a model spells out over several messages. Each is moved whole into the message that began

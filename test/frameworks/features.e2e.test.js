@@ -81,6 +81,7 @@ const SCENARIOS = {
     interrupt: ["lookup", notRun, "lookup"],
     refusal: [notRun],
     pending: [notRun],
+    parallelOnChat: ["lookup", "search: not run by the SDK"],
     structuredOutput: ["strands_structured_output: structured output"],
     truncation: ["truncate_context"],
     stop: ["stop"],
@@ -116,10 +117,15 @@ for (const [agent, scenarios] of Object.entries(SCENARIOS)) {
   });
 }
 
-for (const agent of ["google-adk", "strands"]) {
-  testSdk(agent, "replay refuses a call that the program's own callback answered", async () => {
+for (const [agent, scenario, call] of [
+  ["google-adk", "answeredByMiddleware", "that a callback answered"],
+  ["google-adk", "runByProgram", "that ADK handed to the program"],
+  ["strands", "answeredByMiddleware", "that middleware answered"],
+  ["strands", "failedInMiddleware", "that middleware ran before it threw"],
+]) {
+  testSdk(agent, `replay refuses a call ${call}`, async () => {
     const shop = await openShop(tea);
-    expect((await shop.record([`features/${agent}.js`, "answeredByMiddleware"])).ran).toEqual(["lookup tea"]);
+    expect((await shop.record([`features/${agent}.js`, scenario])).ran).toEqual(["lookup tea"]);
     await shop.expectRefusal();
   });
 }

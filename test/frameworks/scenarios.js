@@ -31,6 +31,7 @@ const SCRIPTS = {
   },
   verdict: () => "Off topic",
   twoTools,
+  parallelOnChat: asksFor([call("search", "milk"), call("lookup", "tea")]),
   limit: twoTools,
   agentInTool(request) {
     const [{ name }] = request.tools;

@@ -148,7 +148,7 @@ class ConvertedResult<Result> {
 }
 
 /** `yield*` with each value converted. `first` is a value that was already read from `source`. */
-async function* mapYields<From, To, Result>(
+export async function* mapYields<From, To, Result>(
   source: AsyncGenerator<From, Result>,
   convert: (value: From) => To,
   first?: IteratorResult<From, Result>,

@@ -193,18 +193,28 @@ function captureOtherTools(module: PatchedModule): void {
   });
 }
 
-/** An unknown tool ends the run at that call, and the output tool replaces every call of its reply. */
+/**
+ * The output tool replaces every call of its reply. An unknown tool ends the run at that call, unless ADK is set to
+ * hand calls to the program, which may then run any of them itself.
+ */
 function accountForDroppedCalls(module: PatchedModule): void {
   type Reply = { content?: { parts?: { functionCall?: { name: string } }[] } };
+  type Invocation = { runConfig?: { pauseOnToolCalls?: boolean } };
   type Agent = {
-    postprocess(context: unknown, request: { toolsDict: Fields }, reply: Reply, ...rest: unknown[]): unknown;
+    postprocess(
+      context: Invocation,
+      request: { toolsDict: Fields },
+      reply: Reply,
+      ...rest: unknown[]
+    ): unknown;
   };
   wrapOnce(prototypeOf<Agent>(module, "LlmAgent"), "postprocess", (postprocess) => {
     return function (this: Agent, context, request, reply, ...rest) {
       const names = reply.content?.parts?.flatMap((part) => part.functionCall?.name ?? []) ?? [];
       const unknown = names.findIndex((name) => !(name in request.toolsDict));
       if (names.includes(OUTPUT_TOOL)) sdk.account(names, REASON.output);
-      else if (unknown >= 0) sdk.account(names.slice(unknown), REASON.unknown);
+      else if (unknown >= 0 && !context.runConfig?.pauseOnToolCalls)
+        sdk.account(names.slice(unknown), REASON.unknown);
       return postprocess.call(this, context, request, reply, ...rest);
     };
   });

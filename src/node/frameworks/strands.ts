@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { isRecord } from "../../base/json.ts";
 import { collectClasses, type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
-import { Adapter, definedFields, FailedResult, REASON } from "./adapter.ts";
+import { Adapter, definedFields, FailedResult, mapYields, REASON } from "./adapter.ts";
 
 interface ToolUse {
   toolUseId: string;
@@ -90,8 +90,7 @@ async function* streamAsStep(context: Context, runsOnReplay: boolean, stream: To
     try {
       return { block: yield* stream({ ...context, interrupt }) };
     } catch (error) {
-      if (params && error instanceof Error && error.name === "InterruptError")
-        return { params, pause: error };
+      if (params && isInterrupt(error)) return { params, pause: error };
       throw error;
     }
   }
@@ -108,6 +107,10 @@ async function* streamAsStep(context: Context, runsOnReplay: boolean, stream: To
   );
   if ("pause" in outcome) throw outcome.pause;
   return outcome.block;
+}
+
+function isInterrupt(error: unknown): boolean {
+  return error instanceof Error && error.name === "InterruptError";
 }
 
 /** The events of a sub-agent refer to the whole agent, which their JSON form leaves out. */
@@ -189,14 +192,20 @@ function captureRequestedCalls(module: PatchedModule): void {
     };
   });
 
-  // Middleware that answers a call by itself may be doing the tool's work, so such a call gets no note.
+  // Middleware may do the tool's work itself, even if it then throws. A call that reaches it is therefore closed
+  // without a note, unless it pauses the agent.
   wrapOnce(prototype, "_executeToolWithMiddleware", (execute) => {
     return async function* (this: unknown, options, tool, toolUse, ...rest) {
-      const result = yield* execute.call(this, options, tool, toolUse, ...rest);
+      const { toolUseId, name } = toolUse;
       const open = openCalls.get(options.agent);
-      // A hook may have renamed the call, in which case the tool that the model asked for has not run.
-      if (open?.get(toolUse.toolUseId) === toolUse.name) open.delete(toolUse.toolUseId);
-      return result;
+      // A hook may have renamed the call, in which case the tool that the model asked for does not run.
+      const wasOpen = open?.get(toolUseId) === name && open.delete(toolUseId);
+      try {
+        return yield* execute.call(this, options, tool, toolUse, ...rest);
+      } catch (error) {
+        if (wasOpen && isInterrupt(error)) open.set(toolUseId, name);
+        throw error;
+      }
     };
   });
   sdk.ready();
@@ -213,31 +222,23 @@ function captureDirectCalls(module: PatchedModule): void {
   });
 }
 
-/** Notes the calls that a hook cancelled or interrupted, or that were still open when the agent stopped. */
+/** Notes the calls that the SDK dropped, that a hook cancelled or interrupted, or that were open when the agent stopped. */
 function accountForOpenCalls(module: PatchedModule): void {
-  type Message = { content: (ToolUse & { type: string })[] };
+  type ModelUpdate = { event?: { start?: { type: string; toolUseId: string; name: string } } };
   const prototype = prototypeOf<{
     _stream(...args: unknown[]): AsyncGenerator<unknown, unknown>;
-    _streamFromModel(...args: unknown[]): AsyncGenerator<unknown, { message: Message }>;
+    _streamFromModel(...args: unknown[]): AsyncGenerator<ModelUpdate, unknown>;
   }>(module, "Agent");
 
-  function open(agent: Agent, reply: Message | undefined): void {
-    for (const { type, toolUseId, name } of reply?.content ?? []) {
-      if (type === "toolUseBlock") openCalls.get(agent)?.set(toolUseId, name);
-    }
-  }
-
+  // Calls are read from the stream, since the finished message may lack some: of the parallel calls in a Chat
+  // Completions reply, Strands 1.19 keeps only the last.
   wrapOnce(prototype, "_streamFromModel", (stream) => {
-    return async function* (this: Agent, ...args) {
-      try {
-        const result = yield* stream.apply(this, args);
-        open(this, result.message);
-        return result;
-      } catch (error) {
-        // A reply that hit the token limit arrives on the error.
-        open(this, (error as { partialMessage?: Message } | undefined)?.partialMessage);
-        throw error;
-      }
+    return function (this: Agent, ...args) {
+      return mapYields(stream.apply(this, args), (update) => {
+        const start = update.event?.start;
+        if (start?.type === "toolUseStart") openCalls.get(this)?.set(start.toolUseId, start.name);
+        return update;
+      });
     };
   });
 

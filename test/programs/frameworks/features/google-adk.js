@@ -22,13 +22,14 @@ const agentWith = (tools, options) =>
   new LlmAgent({ name: "shop", model: "gemini-2.5-flash", tools, ...options });
 
 /** Sends the prompt, and returns a function that sends more in the same session. */
-async function ask(agent) {
+async function ask(agent, runConfig) {
   const runner = new InMemoryRunner({ agent });
   const session = await runner.sessionService.createSession({ appName: runner.appName, userId: "customer" });
   async function send(part) {
     const newMessage = { role: "user", parts: [part] };
     const parts = [];
-    for await (const event of runner.runAsync({ userId: "customer", sessionId: session.id, newMessage })) {
+    const request = { userId: "customer", sessionId: session.id, newMessage, runConfig };
+    for await (const event of runner.runAsync(request)) {
       const said = event.content?.parts?.map(
         ({ text, functionResponse }) => text ?? functionResponse?.response,
       );
@@ -102,6 +103,11 @@ await runScenarios({
   answeredByMiddleware() {
     const beforeToolCallback = async ({ args }) => ({ found: await lookup(args) });
     return ask(agentWith([named("lookup", lookup)], { beforeToolCallback }));
+  },
+
+  async runByProgram() {
+    const { parts } = await ask(agentWith([]), { pauseOnToolCalls: true });
+    await lookup(parts.at(-1).functionCall.args);
   },
 
   agentInTool() {

@@ -11,6 +11,7 @@ import {
   tool,
 } from "@strands-agents/sdk";
 import { stop } from "@strands-agents/sdk/experimental/vended-tools/stop";
+import { OpenAIModel } from "@strands-agents/sdk/models/openai";
 import { tool as wrap } from "retake";
 import { createAgent } from "../agents/strands.js";
 import { lookup, parameters } from "../tools.js";
@@ -107,6 +108,21 @@ await runScenarios({
       return { result: new ToolResultBlock({ toolUseId, status: "success", content }) };
     });
     return ask(agent);
+  },
+
+  failedInMiddleware() {
+    const agent = withLookup();
+    agent.addMiddleware(ExecuteToolStage, async function* ({ toolUse }) {
+      yield* [];
+      await lookup(toolUse.input);
+      throw new Error("Could not cache the result");
+    });
+    return ask(agent).catch((error) => console.log(error.message));
+  },
+
+  parallelOnChat() {
+    const model = new OpenAIModel({ api: "chat", modelId: "gpt-4o-mini" });
+    return ask(createAgent({ model, tools: [named("search", lookup), named("lookup", lookup)] }));
   },
 
   async structuredOutput() {

@@ -77,22 +77,17 @@ export function loadConfigForRecording(from = process.cwd()): Config | undefined
         checkSetting(path, name, value);
         Object.assign(config, { [name]: value });
       } catch (error) {
-        warn(error, /redact/i.test(name) || (!Object.hasOwn(FIELDS, name) && allValues(value, isText)));
+        warn(
+          error,
+          /redact/i.test(JSON.stringify([name, value])) ||
+            (!Object.hasOwn(FIELDS, name) && allValues(value, isText)),
+        );
       }
     }
   } catch (error) {
-    warn(error, !isPlainlyWithoutRedaction(path));
+    warn(error, true);
   }
   return isSafe ? config : undefined;
-}
-
-function isPlainlyWithoutRedaction(path: string): boolean {
-  try {
-    // UTF-16 has a zero byte between the letters.
-    return !/redact/i.test(readFileSync(path, "latin1").replaceAll("\0", ""));
-  } catch {
-    return false;
-  }
 }
 
 function checkSetting(path: string, name: string, value: unknown): void {
@@ -111,7 +106,7 @@ function checkSetting(path: string, name: string, value: unknown): void {
 }
 
 function parse(path: string): Record<string, unknown> {
-  const hint = "It must hold one JSON object, without comments.";
+  const hint = "It must hold one JSON object, in UTF-8 and without comments.";
   let config: unknown;
   try {
     config = JSON.parse(new TextDecoder().decode(readFileSync(path)));

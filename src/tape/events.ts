@@ -135,6 +135,14 @@ export interface StepResponse extends Timed {
   headers: HeaderList;
   /** The final URL, after a redirect. */
   redirectedTo?: string;
+  /** The 1xx responses that came before it. */
+  interim?: InterimResponse[];
+}
+
+export interface InterimResponse {
+  status: number;
+  statusText: string;
+  headers: HeaderList;
 }
 
 /** Bytes that the program received, as `text` or `base64`. */
@@ -163,6 +171,8 @@ export interface StepSend extends Timed, Payload {
 export interface StepReceive extends Timed, Payload {
   type: "step.receive";
   n: number;
+  /** The `content-encoding` that was undone, or "identity" for bytes that could not be decoded. */
+  coding?: string;
 }
 
 /** The tool returned an iterator. Its values follow as `step.receive`. */
@@ -295,6 +305,8 @@ export interface RunEnd extends Timed {
   exitedIn?: number;
   /** The function has ended, but steps of it are still being recorded. */
   lingering?: true;
+  /** The stream that the function returned has just come to its end, or been cancelled by its reader. */
+  stream?: "ended" | "cancelled";
   /** What a recorded function returned or threw. */
   value?: Encoded;
   error?: Encoded;

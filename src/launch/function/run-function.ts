@@ -8,6 +8,7 @@ import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import type { Run } from "../../engine/run.ts";
 import { adoptLoadedFrameworks } from "../../node/frameworks/index.ts";
 import { installBoundaries } from "../../node/install.ts";
+import { nextTurn } from "../../node/platform.ts";
 import { inScope } from "../../node/scope.ts";
 import { activeRun } from "../../sdk/host.ts";
 import type { RunEnd, Untimed } from "../../tape/events.ts";
@@ -16,7 +17,7 @@ import { divergenceOf } from "../hints.ts";
 import { type StartedRun, startRun } from "../lifecycle.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { overrideEnv, recordedEnv } from "../recorded-env.ts";
-import { catchUp, closeWhenQuiet } from "./after-return.ts";
+import { adoptStreams, catchUp, closeWhenQuiet, type Unread } from "./after-return.ts";
 
 export interface RunResult<Value> {
   runId: string;
@@ -24,22 +25,26 @@ export interface RunResult<Value> {
 }
 
 export type Work<Value> = () => Value | PromiseLike<Value>;
-type Settled<Value> = { value: Value } | { error: unknown };
+
+/** How a function ended. `end` is taken at once, since reading a stream changes the object that holds it. */
+interface Settled<Value> {
+  result: { value: Value } | { error: unknown };
+  end: Untimed<RunEnd>;
+  unread: Unread;
+}
 
 /** Runs a function to record, replay or fork it. Many may run at once, each in its own async context. */
 export async function runFunction<Value>(request: RunRequest, work: Work<Value>): Promise<RunResult<Value>> {
   installBoundaries();
   await adoptLoadedFrameworks();
+  // A run whose stream the caller has just read notes that within this turn.
+  if (request.action.type !== "record") await nextTurn();
   const plan = planRun(request, "function");
-  try {
-    if (plan.source) return await follow(plan, plan.source.tape, work);
-    if (!plan.spec.record) return { runId: newRunId(), value: await work() };
-    const started = startRun(plan.spec, { script: null, parentRunId: activeRun()?.runId }, undefined);
-    started.run.noteActivity();
-    return await conclude(started, await settle(started.run, work));
-  } finally {
-    plan.source?.tape.tape.close();
-  }
+  if (plan.source) return follow(plan, plan.source.tape, work);
+  if (!plan.spec.record) return { runId: newRunId(), value: await work() };
+  const started = startRun(plan.spec, { script: null, parentRunId: activeRun()?.runId }, undefined);
+  started.run.noteActivity();
+  return conclude(started, await settle(started.run, work));
 }
 
 async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>): Promise<RunResult<Value>> {
@@ -50,56 +55,62 @@ async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>
   const stopped = new Promise<{ mismatch: Mismatch }>((resolve) => {
     onStop = (mismatch) => resolve({ mismatch });
   });
+  let isConcluded = false;
 
   try {
     const origin = { script: null, follows: id, parentRunId: spec.record && activeRun()?.runId };
     const started = startRun(spec, origin, spec.replay && { tape, spec: spec.replay, host: { onStop } });
     const { run, replayer } = started;
     const finished = settle(run, work).then(async (settled) => {
-      if (replayer && "value" in settled) await catchUp(replayer, settled.value, stopped);
+      if (replayer && "value" in settled.result) await catchUp(replayer, settled.unread, stopped);
       return settled;
     });
     const result = await Promise.race([stopped, finished]);
     const mismatch =
       "mismatch" in result
         ? result.mismatch
-        : (replayer?.finish() ?? (spec.record ? undefined : differentEnding(tape, endingOf(run, result))));
+        : (replayer?.finish() ?? (spec.record ? undefined : differentEnding(tape, result.end)));
     if (mismatch) {
       run.close({ type: "run.end", status: "interrupted" });
       throw divergenceError(divergenceOf(mismatch, { entry: "function", run: id }));
     }
     run.noteActivity();
-    return await conclude(started, await finished);
+    isConcluded = true;
+    // Steps may still be served after the function has returned.
+    return await conclude(started, await finished, () => tape.tape.close());
   } finally {
+    if (!isConcluded) tape.tape.close();
     restoreEnv();
   }
 }
 
 async function settle<Value>(run: Run, work: Work<Value>): Promise<Settled<Value>> {
-  try {
-    return { value: await inScope(run.root, async () => work()) };
-  } catch (error) {
-    return { error };
-  }
+  const result = await inScope(run.root, async () => work()).then(
+    (value) => ({ value }),
+    (error: unknown) => ({ error }),
+  );
+  const end = endingOf(run, result);
+  return { result, end, unread: "value" in result ? adoptStreams(run, end, result) : { streams: [] } };
 }
 
 async function conclude<Value>(
   { run, active, tape }: StartedRun,
-  settled: Settled<Value>,
+  { result, end, unread }: Settled<Value>,
+  onClosed = () => {},
 ): Promise<RunResult<Value>> {
-  await closeWhenQuiet(run, endingOf(run, settled), "value" in settled ? settled.value : undefined);
+  await closeWhenQuiet(run, end, unread, onClosed);
   await tape?.sealed;
 
   const { runId } = active;
-  if ("value" in settled) return { runId, value: settled.value };
-  const { error } = settled;
+  if ("value" in result) return { runId, value: result.value };
+  const { error } = result;
   if (typeof error === "object" && error !== null && !("runId" in error)) {
     Reflect.defineProperty(error, "runId", { value: runId, configurable: true });
   }
   throw error;
 }
 
-function endingOf(run: Run, settled: Settled<unknown>): Untimed<RunEnd> {
+function endingOf(run: Run, settled: Settled<unknown>["result"]): Untimed<RunEnd> {
   const encode = (value: unknown) => encodeValue(value, { mapText: run.scrubber.scrub });
   if ("value" in settled) return { type: "run.end", status: "completed", value: encode(settled.value) };
   return { type: "run.end", status: "failed", error: encode(settled.error) };

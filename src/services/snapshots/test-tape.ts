@@ -3,6 +3,7 @@ import { writeFileAtomically } from "../../base/atomic-write.ts";
 import { divergenceError } from "../../base/divergence.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { tapeFile } from "../../interop/tape.ts";
+import { readToEnd } from "../../launch/function/after-return.ts";
 import { type RecordOptions, type ReplayOptions, record, replay } from "../../launch/function/library.ts";
 import { HOW_TO_UPDATE, mustWrite } from "./files.ts";
 import { whenClosed, withScratchStore } from "./scratch-store.ts";
@@ -32,9 +33,11 @@ export async function replayOrRecord<Value>(
 /** If `work` throws, the tape is left as it was: a run that failed on a missing key is not worth replaying. */
 function recordTo<Value>(path: string, work: () => Value | PromiseLike<Value>, options: RecordOptions) {
   return withScratchStore(async (store) => {
-    const { runId, value } = await record({ ...options, dir: store.dir }, work);
+    const result = await record({ ...options, dir: store.dir }, work);
+    const { runId } = result;
     // Inside another run, such as `retake record -- vitest`, the steps were recorded in that run.
-    if (!store.has(runId)) return value;
+    if (!store.has(runId)) return result.value;
+    await readToEnd(result);
     await whenClosed(store, runId);
     const tape = store.open(runId);
     try {
@@ -44,6 +47,6 @@ function recordTo<Value>(path: string, work: () => Value | PromiseLike<Value>, o
     } finally {
       tape.close();
     }
-    return value;
+    return result.value;
   });
 }

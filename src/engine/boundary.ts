@@ -1,4 +1,4 @@
-import type { HeaderList, StepEnd, UncapturedEvent } from "../tape/events.ts";
+import type { HeaderList, InterimResponse, StepEnd, UncapturedEvent } from "../tape/events.ts";
 import type { ErrorClass } from "../tape/values.ts";
 
 /** The contract between the engine and a boundary, which is the code that intercepts one API. */
@@ -105,13 +105,17 @@ export interface ResponseHead {
   statusText: string;
   headers: HeaderList;
   redirectedTo?: string | undefined;
+  /** The 1xx responses that came before it. */
+  interim?: InterimResponse[] | undefined;
 }
 
 export interface Data {
   type: "data";
   bytes: Uint8Array;
-  /** The compressed bytes that `bytes` were decoded from, for a client that decodes by itself. */
+  /** The compressed bytes that `bytes` were decoded from. They are what the program sent, or is given. */
   encoded?: Uint8Array | undefined;
+  /** The `content-encoding` that was undone, which may not be the one that the header names. */
+  coding?: string | undefined;
 }
 
 /** A WebSocket message, or an item that an iterator yields. */

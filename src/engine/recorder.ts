@@ -22,7 +22,7 @@ import type { TapeSink } from "./tape-sink.ts";
 
 const READS_PER_EVENT = 1000;
 /** The most compressed bytes of one response that are kept beside its text. */
-const MAX_ENCODED_BYTES = 1_000_000;
+export const MAX_ENCODED_BYTES = 1_000_000;
 
 /** As much of a step as the recorder needs. */
 interface Recordable {
@@ -35,7 +35,7 @@ interface Recordable {
 interface OpenResponse {
   body: StreamScrubber;
   /** The compressed form of each chunk so far. It is dropped once it is too long, or may hide a secret. */
-  encoded: string[] | undefined;
+  encoded: Uint8Array[] | undefined;
   encodedBytes: number;
 }
 
@@ -168,7 +168,7 @@ export class Recorder {
 
   #response(
     { n, call, kind }: Recordable,
-    { status, statusText, headers, redirectedTo }: ResponseHead,
+    { status, statusText, headers, redirectedTo, interim }: ResponseHead,
   ): void {
     this.#responses.set(n, {
       body: new StreamScrubber(this.#scrubber, streamKindOf(headerOf(headers, "content-type"))),
@@ -183,16 +183,20 @@ export class Recorder {
       statusText,
       headers: storedResponseHeaders(headers, this.#scrubber),
       redirectedTo: redirectedTo && storedUrl(redirectedTo, this.#scrubber),
+      interim: interim?.map((head) => ({
+        ...head,
+        headers: storedResponseHeaders(head.headers, this.#scrubber),
+      })),
     });
   }
 
-  #data(n: number, { bytes, encoded }: Data): void {
+  #data(n: number, { bytes, encoded, coding }: Data): void {
     const response = this.#responses.get(n);
     if (!response) return;
     response.encodedBytes += encoded?.length ?? 0;
     if (!encoded || response.encodedBytes > MAX_ENCODED_BYTES) response.encoded = undefined;
-    else response.encoded?.push(Buffer.from(encoded).toString("base64"));
-    this.write({ type: "step.receive", n, ...response.body.push(bytes) });
+    else response.encoded?.push(encoded);
+    this.write({ type: "step.receive", n, coding, ...response.body.push(bytes) });
   }
 
   #value(step: Recordable, value: unknown): void {
@@ -220,9 +224,16 @@ export class Recorder {
     if (outcome === "error" || outcome === "aborted") end.error = this.encode(value);
     else if (outcome === "ok" && "value" in ending) end.result = this.#result(step, value);
     if (trailers?.length) end.trailers = storedResponseHeaders(trailers, this.#scrubber);
-    if (outcome === "ok" && response?.encoded?.length && response.body.isUnchanged)
-      end.encoded = response.encoded;
+    if (response) end.encoded = this.#encodedWithoutSecrets(response);
     this.write(end);
+  }
+
+  /** The bytes are searched too, for what no decoder gives out: a gzip file name, or the end of a body cut short. */
+  #encodedWithoutSecrets({ encoded, body }: OpenResponse): string[] | undefined {
+    if (!encoded?.length || !body.isUnchanged) return undefined;
+    const raw = Buffer.concat(encoded).toString("latin1");
+    if (this.#scrubber.redact(raw) !== raw) return undefined;
+    return encoded.map((chunk) => Buffer.from(chunk).toString("base64"));
   }
 
   #result({ call }: Recordable, value: unknown): Encoded {

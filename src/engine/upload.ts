@@ -14,7 +14,8 @@ export class Upload {
   readonly #rules: Rules;
   readonly #declaredBytes: number;
   readonly #chunks: Uint8Array[] = [];
-  #bytes = 0;
+  #sentBytes = 0;
+  #textBytes = 0;
 
   constructor(call: Call, rules: Rules) {
     this.#call = call;
@@ -28,11 +29,13 @@ export class Upload {
    */
   add(outgoing: Outgoing, isLive: boolean): Call | undefined {
     if (outgoing.type === "data") {
-      this.#chunks.push(outgoing.bytes);
-      this.#bytes += outgoing.bytes.length;
+      const { bytes, encoded = bytes } = outgoing;
+      this.#chunks.push(encoded);
+      this.#sentBytes += encoded.length;
+      this.#textBytes += bytes.length;
     }
-    if (isLive && this.#bytes > this.#rules.limit(this.#call)) return this.#call;
-    const isWhole = outgoing.type === "end" || this.#bytes === this.#declaredBytes;
+    if (isLive && this.#textBytes > this.#rules.limit(this.#call)) return this.#call;
+    const isWhole = outgoing.type === "end" || this.#sentBytes === this.#declaredBytes;
     return isWhole ? this.#rules.withBody(this.#call, Buffer.concat(this.#chunks)) : undefined;
   }
 }

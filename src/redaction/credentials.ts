@@ -8,7 +8,7 @@ const CREDENTIAL_HEADER = /auth|key|token|secret|cookie|session|signature|passwo
 const HARMLESS_HEADER = /ratelimit|rate-limit|authenticate|idempotency|token-count|-tokens|page|continuation/;
 /** No other request header is stored, since any of them may be a credential under a name we do not know. */
 const KEPT_REQUEST_HEADER =
-  /^(accept|content-(type|encoding)|user-agent|anthropic-(version|beta)|openai-beta|ai-language-model-id|x-stainless-retry-count)$/;
+  /^(accept|content-(type|encoding)|user-agent|anthropic-(version|beta)|openai-beta|ai-(language-)?model-id|x-stainless-retry-count)$/;
 
 const CREDENTIAL_PARAMETER =
   /(^|[_-]|api|access|auth|refresh|client|session)(key|token|secret|password|passwd|pwd|auth|authorization|credentials?|sig|signature|jwt)$/i;

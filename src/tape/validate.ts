@@ -88,9 +88,14 @@ const START_BY_KIND: Record<string, Shape> = {
 
 const EVENTS: Record<TapeEvent["type"], Shape> = {
   "step.start": { n: count, parent: optional(count), kind: text },
-  "step.response": { n: count, status: count, headers },
+  "step.response": {
+    n: count,
+    status: count,
+    headers,
+    interim: optional(listOf(object({ status: count, statusText: text, headers }))),
+  },
   "step.send": { n: count, tool: optional(count), ...bytes },
-  "step.receive": { n: count, ...bytes },
+  "step.receive": { n: count, coding: optional(text), ...bytes },
   "step.iterator": { n: count, async: boolean },
   "step.end": {
     n: count,

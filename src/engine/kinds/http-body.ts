@@ -3,6 +3,7 @@ import { type Json, tryParseJson } from "../../base/json.ts";
 import { listIn } from "../../base/lists.ts";
 import { type HeaderList, headerOf } from "../../tape/events.ts";
 import type { HttpCall } from "../boundary.ts";
+import { codingsOf, decodeWhole } from "./http-coding.ts";
 import type { StreamEncoder } from "./step-kind.ts";
 
 /** Request bodies without what varies between equal requests: compression, a form's boundary and its order. */
@@ -10,14 +11,7 @@ import type { StreamEncoder } from "./step-kind.ts";
 /** A form's boundary is random, so a tape holds this one in its place. */
 export const FORM_BOUNDARY = "retake-form-boundary";
 
-const MAX_DECOMPRESSED_BYTES = 256 * 1024 * 1024;
-const URL_ENCODED = /^[^\s=&]+=[^\s&]*(&[^\s=&]+=[^\s&]*)*$/;
-const DECOMPRESSORS: Record<string, string> = {
-  gzip: "unzipSync",
-  deflate: "unzipSync",
-  br: "brotliDecompressSync",
-  zstd: "zstdDecompressSync",
-};
+const URL_ENCODED = /^[^\s=&]+=[^\s&]*(&[^\s&]*)*$/;
 
 /** The body as it is stored and decoded: uncompressed, with the fixed boundary, and as text if it is UTF-8. */
 export function plainBody({ body, headers }: HttpCall): string | Buffer | undefined {
@@ -56,7 +50,7 @@ export function fixingBoundary(boundary: string, encoder: StreamEncoder): Stream
 export function bodyMeaning(text: string): Json {
   const json = tryParseJson(text);
   if (json !== undefined) return json;
-  if (URL_ENCODED.test(text)) return byName([...new URLSearchParams(text)]);
+  if (URL_ENCODED.test(text)) return byName(urlEncodedFields(text));
   const parts = multipartFields(text);
   return parts ? byName(parts) : text;
 }
@@ -65,16 +59,28 @@ function withFixedBoundary(text: string, boundary: string): string {
   return text.replaceAll(`--${boundary}`, `--${FORM_BOUNDARY}`);
 }
 
-/** A body that cannot be decompressed is kept as it was sent. */
-function decompressed(bytes: Buffer, headers: HeaderList): Buffer {
-  const method = DECOMPRESSORS[headerOf(headers, "content-encoding")?.toLowerCase() ?? ""];
-  if (!method) return bytes;
-  try {
-    const decompress = Reflect.get(process.getBuiltinModule("node:zlib"), method);
-    return decompress(bytes, { maxOutputLength: MAX_DECOMPRESSED_BYTES });
-  } catch {
-    return bytes;
-  }
+function decompressed(body: Buffer, headers: HeaderList): Buffer {
+  const codings = codingsOf(headers, body);
+  if (codings.length === 0) return body;
+  const { text, rest } = decodeWhole(body, codings);
+  return rest.length === 0 ? text : Buffer.concat([text, rest]);
+}
+
+/** Escapes that are not UTF-8 are kept as they are, since decoding would make all of them equal. */
+export function urlEncodedFields(text: string): [string, string][] {
+  return [...new URLSearchParams(text.replace(/(?:%[89a-f][\da-f])+/gi, keptUnlessUtf8))];
+}
+
+function keptUnlessUtf8(escapes: string): string {
+  return isUtf8(Buffer.from(escapes.replaceAll("%", ""), "hex")) ? escapes : escapes.replaceAll("%", "%25");
+}
+
+/** A file that is not text is named by its hash, which a diff can show. */
+function partContent(content: string): string {
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what text does not have
+  if (!/[\0-\x08\x0e-\x1f]/.test(content)) return content;
+  const hash = process.getBuiltinModule("node:crypto").createHash("sha256").update(content).digest("hex");
+  return `${content.length} bytes, hash ${hash.slice(0, 32)}`;
 }
 
 function multipartFields(text: string): [string, Json][] | undefined {
@@ -85,7 +91,7 @@ function multipartFields(text: string): [string, Json][] | undefined {
     const headEnd = part.indexOf("\r\n\r\n");
     const [head, content] = [part.slice(0, Math.max(0, headEnd)), part.slice(headEnd + 4)];
     const name = /[; ]name="([^"]*)"/i.exec(head)?.[1] ?? "";
-    return [name, { headers: head.trim().split("\r\n").sort(), content }];
+    return [name, { headers: head.trim().split("\r\n").sort(), content: partContent(content) }];
   });
 }
 

@@ -21,7 +21,15 @@ import { type HeaderList, type HttpStart, headerOf } from "../../tape/events.ts"
 import { toolCallsOf } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { Call, Delivery, HttpCall } from "../boundary.ts";
-import { bodyMeaning, boundaryOf, FORM_BOUNDARY, fixingBoundary, plainBody } from "./http-body.ts";
+import {
+  bodyMeaning,
+  boundaryOf,
+  FORM_BOUNDARY,
+  fixingBoundary,
+  plainBody,
+  urlEncodedFields,
+} from "./http-body.ts";
+import { codingsOf, decodesToMoreThan } from "./http-coding.ts";
 import type { Answer, StartFields, StepKind, StoredCall } from "./step-kind.ts";
 
 /** A longer body is stored as a stream, so that it is never in memory whole. */
@@ -114,7 +122,19 @@ export const http: StepKind<HttpCall, HttpStart> = {
   },
 };
 
-export function wholeBodyLimit({ method, url }: Pick<HttpCall, "method" | "url">): number {
+/** Whether a body that is given at once must still be stored as a stream. */
+export function isLongBody(
+  request: Pick<HttpCall, "method" | "url" | "headers">,
+  body: string | Uint8Array,
+): boolean {
+  const isLong = body.length > MAX_WHOLE_BODY_BYTES && body.length > wholeBodyLimit(request);
+  const codings = isLong || typeof body === "string" ? [] : codingsOf(request.headers, body);
+  return codings.length > 0
+    ? decodesToMoreThan(wholeBodyLimit(request), body as Uint8Array, codings)
+    : isLong;
+}
+
+function wholeBodyLimit({ method, url }: Pick<HttpCall, "method" | "url">): number {
   return mayBeModelCall(method, url) ? MAX_MODEL_REQUEST_BYTES : MAX_WHOLE_BODY_BYTES;
 }
 
@@ -122,7 +142,7 @@ export function wholeBodyLimit({ method, url }: Pick<HttpCall, "method" | "url">
 export function addressKey(url: string): string {
   const [path, query] = matchedPart(url).split(/\?(.*)/s);
   if (query === undefined) return path ?? "";
-  const parameters = new URLSearchParams(query);
+  const parameters = new URLSearchParams(urlEncodedFields(query));
   parameters.sort();
   return `${path}?${parameters}`;
 }
@@ -187,7 +207,7 @@ function withFixedBoundary(headers: HeaderList): HeaderList {
   if (!boundary) return headers;
   return headers.map(([name, value]) => [
     name,
-    name === "content-type" ? value.replace(boundary, FORM_BOUNDARY) : value,
+    name === "content-type" ? value.replace(/(boundary="?)[^";]+/i, `$1${FORM_BOUNDARY}`) : value,
   ]);
 }
 
@@ -197,7 +217,8 @@ function otherModel(
 ): [string, string] | undefined {
   for (const name of modelHeaders) {
     const [before, now] = [headerOf(recorded.headers, name), headerOf(actual.headers, name)];
-    if (before && now && before !== now) return [`${name}: ${before}`, `${name}: ${now}`];
+    // Format 1 did not keep every one of these headers.
+    if (before && before !== now) return [`${name}: ${before}`, now ? `${name}: ${now}` : ""];
   }
   return undefined;
 }

@@ -108,6 +108,8 @@ export class ExpectedBody implements ExpectedSends {
       length += this.#bytesOf(event).length;
       this.#lengths.set(event, length + (event.held ?? 0));
     }
+    // What was held may be a secret, whose placeholder is shorter.
+    for (const [event, sent] of this.#lengths) this.#lengths.set(event, Math.min(sent, length));
   }
 
   accept(outgoing: Outgoing): string | undefined {

@@ -90,7 +90,11 @@ export class ServedStep {
       case "step.response": {
         const { status, statusText = "", redirectedTo } = event;
         const headers = this.#context.restorer.headers(event.headers);
-        return { type: "response", status, statusText, headers, redirectedTo };
+        const interim = event.interim?.map((head) => ({
+          ...head,
+          headers: this.#context.restorer.headers(head.headers),
+        }));
+        return { type: "response", status, statusText, headers, redirectedTo, interim };
       }
       case "step.receive":
         return event.value === undefined
@@ -110,11 +114,11 @@ export class ServedStep {
     this.#chunks ??= recut(chunks, this.#context.restorer.bytes)
       .map((bytes, index): Data => {
         const encoded = end?.encoded && Buffer.from(end.encoded[index] ?? "", "base64");
-        return { type: "data", bytes, encoded };
+        return { type: "data", bytes, encoded, coding: chunks[index]?.coding ?? chunks[index - 1]?.coding };
       })
       .reverse();
     const chunk = this.#chunks.pop();
-    return chunk?.bytes.length || chunk?.encoded?.length ? chunk : undefined;
+    return chunk?.bytes.length || chunk?.encoded?.length || chunk?.coding ? chunk : undefined;
   }
 
   #endingOf({ outcome, result, error, trailers, sync, injected }: StepEnd): Ending {

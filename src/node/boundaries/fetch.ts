@@ -1,24 +1,16 @@
 import { setMaxListeners } from "node:events";
-import { types } from "node:util";
+import { isRecord } from "../../base/json.ts";
 import type { Engine } from "../../engine/boundary.ts";
-import { FORM_BOUNDARY } from "../../engine/kinds/http-body.ts";
 import { type HttpRequest, type LiveRequest, STREAMED, type Upstream } from "../http/client.ts";
 import { HttpExchange } from "../http/exchange.ts";
 import { createResponse, ResponseBody } from "../http/fetch-response.ts";
 import { listHeaders } from "../http/headers.ts";
+import { copyOf, type RequestBody, readBody } from "../http/request-body.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentEngine } from "../scope.ts";
 
 type Arguments = [input: string | URL | Request, init?: RequestInit];
 type Fetch = (...args: Arguments) => Promise<Response>;
-
-interface Body {
-  body: HttpRequest["body"];
-  /** Where a streamed body comes from. */
-  source?: AsyncIterable<Uint8Array>;
-  /** `source` is a copy, so the real call can keep the program's own body and its length. */
-  isCopy?: boolean;
-}
 
 /** Node's own `fetch` raises the listener limit of a shared signal to this. */
 const LISTENERS_PER_SIGNAL = 1500;
@@ -65,7 +57,7 @@ function interceptFetch(engine: Engine, args: Arguments, realFetch: Fetch): Prom
       },
       isIdle: () => hasResponse && !body.wasRead,
     });
-    if (source) void exchange.writeAll(source);
+    if (source) exchange.writeAll(source);
     if (signal?.aborted) return onAbort();
     if (signal instanceof EventTarget) setMaxListeners(LISTENERS_PER_SIGNAL, signal);
     signal?.addEventListener("abort", onAbort);
@@ -102,7 +94,8 @@ function argumentsFor(
 ): Arguments {
   const body = sent.body as RequestInit["body"];
   if (sent.isPatched) return [sent.url, { ...init, method, headers: sent.headers, body, signal }];
-  return [input, { ...init, body }];
+  // A `Request` does not say that it was made with `duplex`. Without one, `fetch` checks the program's own option.
+  return [input, init?.body ? { ...init, body } : { ...init, body, duplex: "half" }];
 }
 
 /** `undefined` for what is no HTTP request: a `data:` URL, or arguments that `fetch` refuses by itself. */
@@ -111,7 +104,7 @@ function readArguments([input, init]: Arguments) {
   const address = given ? given.url : String(input);
   const headers = init?.headers ?? given?.headers ?? [];
   const url = /^\s*https?:/i.test(address) ? URL.parse(address)?.href : undefined;
-  const read = url !== undefined && typeof headers === "object" ? readBody(init?.body, given) : undefined;
+  const read = url !== undefined && typeof headers === "object" ? bodyOf(init?.body, given) : undefined;
   if (url === undefined || !read) return undefined;
 
   const method = (init?.method ?? given?.method ?? "GET").toUpperCase();
@@ -120,39 +113,24 @@ function readArguments([input, init]: Arguments) {
   return { request, signal, source: read.source, isCopy: read.isCopy };
 }
 
-function readBody(body: unknown, given: Request | undefined): Body | undefined {
-  const copyOf = (source: ReadableStream | null): Body => ({
-    body: STREAMED,
-    source: source ?? undefined,
-    isCopy: true,
-  });
-  if (typeof body === "string") return { body };
-  if (body === undefined || body === null) {
-    if (!given?.body) return { body: undefined };
-    return given.bodyUsed ? undefined : copyOf(given.clone().body);
-  }
-  if (types.isAnyArrayBuffer(body)) return { body: Buffer.from(new Uint8Array(body)) };
-  if (ArrayBuffer.isView(body)) {
-    return { body: Buffer.from(new Uint8Array(body.buffer, body.byteOffset, body.byteLength)) };
-  }
-  const type = Object.prototype.toString.call(body);
-  if (type === "[object FormData]") return copyOf(formAsBlob(body as FormData).stream());
-  if (type === "[object Blob]" || type === "[object File]") return copyOf((body as Blob).stream());
-  if (typeof body !== "object" || !(Symbol.asyncIterator in body)) return { body: String(body) };
-  return { body: STREAMED, source: body as AsyncIterable<Uint8Array> };
+function bodyOf(body: unknown, given: Request | undefined): RequestBody | undefined {
+  if ((body === undefined || body === null) && given?.body) return bodyOfRequest(given);
+  if ((body as ReadableStream | undefined)?.locked) return undefined;
+  // `fetch` sends a stream that it cannot iterate as text, like any other object.
+  const isOldStream = isRecord(body) && "pipe" in body && !(Symbol.asyncIterator in body);
+  const read = (isOldStream ? undefined : readBody(body)) ?? { body: String(body) };
+  // The program may change its bytes as soon as `fetch` has returned.
+  return read.body instanceof Uint8Array ? { body: Buffer.from(read.body) } : read;
 }
 
-/** The form as multipart text with the fixed boundary. `fetch` sends it with a random one. */
-function formAsBlob(form: FormData): Blob {
-  const parts = [...form].flatMap(([name, value]) => {
-    const field = `--${FORM_BOUNDARY}\r\nContent-Disposition: form-data; name=${JSON.stringify(name)}`;
-    if (typeof value === "string") return [`${field}\r\n\r\n${value}\r\n`];
-    const type = value.type || "application/octet-stream";
-    return [
-      `${field}; filename=${JSON.stringify(value.name)}\r\nContent-Type: ${type}\r\n\r\n`,
-      value,
-      "\r\n",
-    ];
-  });
-  return new Blob([...parts, `--${FORM_BOUNDARY}--\r\n`]);
+function bodyOfRequest(request: Request): RequestBody | undefined {
+  if (request.bodyUsed || request.body?.locked) return undefined;
+  const clone = request.clone();
+  try {
+    // Only this tells a finished body from a stream: the standard refuses a stream in this mode.
+    return copyOf(new Request(clone, { method: "POST", mode: "no-cors" }).body);
+  } catch {
+    void request.body?.cancel().catch(() => {});
+    return { body: STREAMED, source: clone.body ?? undefined };
+  }
 }

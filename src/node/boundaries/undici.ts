@@ -1,12 +1,14 @@
+import { EventEmitter } from "node:events";
+import { Readable } from "node:stream";
 import type { Engine } from "../../engine/boundary.ts";
-import { type HeaderList, headerOf } from "../../tape/events.ts";
-import { type HttpClient, type HttpRequest, STREAMED } from "../http/client.ts";
+import { type HttpClient, type LiveRequest, STREAMED } from "../http/client.ts";
 import { DetachedSocket } from "../http/detached-socket.ts";
 import { HttpExchange } from "../http/exchange.ts";
 import { grouped, listHeaders } from "../http/headers.ts";
+import { type RequestBody, readBody } from "../http/request-body.ts";
 import { type Handler, HandlerDriver, upstreamHandler } from "../http/undici-handlers.ts";
 import { capturesWebSocket, WebSocketExchange } from "../http/websocket.ts";
-import { onFirstUse, wrapMethod } from "../platform.ts";
+import { wrapMethod } from "../platform.ts";
 import { currentEngine } from "../scope.ts";
 
 /** Marks a request that is already a step, on its way from agent to pool to client. */
@@ -32,21 +34,26 @@ export interface Dispatcher {
 }
 
 /**
- * Reaches every `fetch` and `WebSocket` that does not go through the wrapped global `fetch`: one that an SDK
- * captured earlier, and one of an undici that is bundled into the program. All copies of undici send through a
- * global dispatcher, which each may replace at any time without notice. But each `fetch` reads the signal of a
- * new `AbortController` before it dispatches, so the dispatcher is wrapped at that moment.
+ * Reaches every request that does not go through the wrapped global `fetch`: one of a `fetch` that an SDK
+ * captured earlier, of a `WebSocket`, or of an undici that is bundled into the program. A bundled copy has no
+ * name to find it by, but each of its agents, pools and clients is an event emitter, and is seen as it is made.
  */
 export function install(): void {
-  const descriptor = Object.getOwnPropertyDescriptor(AbortController.prototype, "signal");
-  Object.defineProperty(AbortController.prototype, "signal", {
-    ...descriptor,
-    get(this: AbortController): unknown {
-      wrapGlobalDispatchers();
-      return descriptor?.get?.call(this);
-    },
+  wrapMethod(EventEmitter as unknown as { init: unknown }, "init", (init) => {
+    return function (this: object, ...args: unknown[]) {
+      if ("dispatch" in this) wrapCopyOf(this);
+      return init.apply(this, args);
+    };
   });
-  onFirstUse(globalThis as { WebSocket?: unknown }, "WebSocket", wrapGlobalDispatchers);
+  for (const key of GLOBAL_DISPATCHERS) wrapCopyOf(Reflect.get(globalThis, key));
+}
+
+/** Finds undici's `DispatcherBase`. A mock or a wrapper that does not extend it is the program's own code. */
+function wrapCopyOf(dispatcher: object | undefined): void {
+  for (let owner = dispatcher; owner; owner = Object.getPrototypeOf(owner)) {
+    const isBase = ["dispatch", "close", "closed", "destroyed"].every((name) => Object.hasOwn(owner, name));
+    if (isBase) wrapDispatchers(owner as Dispatcher);
+  }
 }
 
 /** Intercepts every agent, pool and client of one copy of undici, given their base prototype. */
@@ -68,14 +75,6 @@ export function wrapDispatchers(prototype: Dispatcher): void {
   });
 }
 
-export function wrapGlobalDispatchers(): void {
-  for (const key of GLOBAL_DISPATCHERS) {
-    let owner: object | null | undefined = Reflect.get(globalThis, key);
-    while (owner && !Object.hasOwn(owner, "dispatch")) owner = Object.getPrototypeOf(owner);
-    if (owner) wrapDispatchers(owner as Dispatcher);
-  }
-}
-
 function isCaptured(engine: Engine, options: Options | undefined): boolean {
   if (!options || options[PASSED] || options.method === "CONNECT") return false;
   return (
@@ -94,12 +93,15 @@ function intercept(engine: Engine, options: Options, handler: Handler, dispatch:
   const driver = new HandlerDriver(handler);
   try {
     driver.start();
-    const query = options.query ? `?${new URLSearchParams(options.query)}` : "";
-    const url = new URL(String(options.origin)).origin + options.path + query;
+    const url = urlOf(options);
     const headers = listHeaders(options.headers);
-    const { body, source } = readBody(options.body, headers);
+    const { body, source, isCopy } = bodyOf(options.body);
+    // Listing has used up an iterator.
+    const ownHeaders = "next" in Object(options.headers) ? headers.flat() : options.headers;
     const client: HttpClient = {
-      send: sendWith({ ...options, [PASSED]: true }, url, handler, dispatch),
+      sendsOwnBody: isCopy,
+      send: sendWith({ ...options, headers: ownHeaders, [PASSED]: true }, isCopy, handler, dispatch),
+      onInterim: (head) => driver.head(head),
       onResponse(head) {
         driver.head(head);
         // undici completes such a response with its head, so the program may go on before the step has ended.
@@ -110,7 +112,7 @@ function intercept(engine: Engine, options: Options, handler: Handler, dispatch:
         outcome === "ok" ? driver.end(trailers) : driver.fail(value),
       onUpgrade(head, attach) {
         const socket = new DetachedSocket({ isEncrypted: url.startsWith("https:") });
-        attach(socket.once("close", () => exchange.cancel()));
+        attach(socket.once("closing", () => exchange.cancel()));
         driver.upgrade(head, socket);
       },
     };
@@ -119,52 +121,52 @@ function intercept(engine: Engine, options: Options, handler: Handler, dispatch:
       : new HttpExchange(engine, { method: options.method, url, headers, body }, client);
     driver.onAbort = (reason) => exchange.cancel(reason);
     if (driver.aborted) exchange.cancel(driver.reason);
-    else if (source && exchange instanceof HttpExchange) void exchange.writeAll(source);
+    else if (source && exchange instanceof HttpExchange) exchange.writeAll(source);
   } catch (error) {
     driver.fail(error);
   }
 }
 
-/** Adds to `headers` those that undici would have worked out from a form or a blob. */
-function readBody(
-  body: unknown,
-  headers: HeaderList,
-): Pick<HttpRequest, "body"> & { source?: AsyncIterable<Uint8Array> } {
-  if (body === undefined || body === null) return { body: undefined };
-  if (typeof body === "string") return { body };
-  if (ArrayBuffer.isView(body))
-    return { body: Buffer.from(new Uint8Array(body.buffer, body.byteOffset, body.byteLength)) };
-  if (body instanceof ArrayBuffer) return { body: Buffer.from(new Uint8Array(body)) };
-  if (!/FormData|Blob|File/.test(Object.prototype.toString.call(body))) {
-    return { body: STREAMED, source: body as AsyncIterable<Uint8Array> };
-  }
-  // Node's `Response` knows only Node's own `FormData`.
-  const encoded = new Response("size" in (body as object) ? (body as Blob) : copyOfForm(body as FormData));
-  const type = encoded.headers.get("content-type");
-  if (type && headerOf(headers, "content-type") === undefined) headers.push(["content-type", type]);
-  if (body instanceof Blob && headerOf(headers, "content-length") === undefined) {
-    headers.push(["content-length", String(body.size)]);
-  }
-  return { body: STREAMED, source: encoded.body ?? undefined };
+function urlOf({ origin, path, query }: Options): string {
+  const search = query ? process.getBuiltinModule("node:querystring").stringify(query) : "";
+  // A request to a forward proxy has the whole URL as its path.
+  const address = path.startsWith("/") ? new URL(String(origin)).origin + path : path;
+  return search ? `${address}?${search}` : address;
 }
 
-function copyOfForm(form: FormData): FormData {
-  const copy = new FormData();
-  for (const [name, value] of form) copy.append(name, value);
-  return copy;
+function bodyOf(body: unknown): RequestBody {
+  return readBody(body) ?? { body: STREAMED, source: body as AsyncIterable<Uint8Array> };
 }
 
-function sendWith(options: Options, ownUrl: string, like: Handler, dispatch: Dispatch): HttpClient["send"] {
-  return ({ url, headers, body }, upstream) => {
-    const { pathname, search } = new URL(url);
-    const target = url === ownUrl ? {} : { path: pathname + search, query: undefined };
+/** undici declares the length of a byte stream that has ended, and never that of an iterable. */
+function inFormOf(own: unknown, body: LiveRequest["body"]): unknown {
+  const isByteStream = own instanceof Readable && !own.readableObjectMode;
+  return body instanceof Readable && !isByteStream ? body[Symbol.asyncIterator]() : body;
+}
+
+function sendWith(
+  options: Options,
+  sendsOwnBody: boolean | undefined,
+  like: Handler,
+  dispatch: Dispatch,
+): HttpClient["send"] {
+  return ({ url, headers, body, isPatched }, upstream) => {
+    const sent = {
+      ...options,
+      body: sendsOwnBody && !isPatched ? options.body : inFormOf(options.body, body),
+    };
+    // A WebSocket's handshake is changed too, though no fork has patched it.
+    if (isPatched || options.upgrade) {
+      const { pathname, search } = new URL(url);
+      Object.assign(sent, { path: pathname + search, query: undefined, headers: grouped(headers) });
+    }
 
     const stop = new AbortController();
     const handler = upstreamHandler(like, upstream, (abort) => {
       if (stop.signal.aborted) abort(stop.signal.reason);
       else stop.signal.addEventListener("abort", () => abort(stop.signal.reason));
     });
-    dispatch({ ...options, ...target, headers: grouped(headers), body }, handler);
+    dispatch(sent, handler);
     return (reason) => stop.abort(reason);
   };
 }

@@ -1,5 +1,5 @@
-// An installed undici, whose `fetch` and `request` pass by the global one. Tested on 7.30.
-import { type Dispatcher, wrapDispatchers, wrapGlobalDispatchers } from "../boundaries/undici.ts";
+// An installed undici, whose agents may all have been made before Retake was loaded. Tested on 7.30.
+import { type Dispatcher, wrapDispatchers } from "../boundaries/undici.ts";
 import { type Patch, prototypeOf } from "../patching/patch.ts";
 
 export const undici: Patch[] = [
@@ -10,7 +10,6 @@ export const undici: Patch[] = [
     names: ["DispatcherBase"],
     apply(scope) {
       wrapDispatchers(prototypeOf<Dispatcher>(scope, "DispatcherBase"));
-      wrapGlobalDispatchers();
     },
   },
 ];

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type { Duplex, Readable } from "node:stream";
 import type { Ending, ResponseHead } from "../../engine/boundary.ts";
-import type { HeaderList } from "../../tape/events.ts";
+import type { HeaderList, InterimResponse } from "../../tape/events.ts";
 
 /** What `fetch`, `node:http`, `node:http2` and undici each provide, so that one exchange serves them all. */
 
@@ -29,6 +29,8 @@ export interface LiveRequest {
 
 /** Where a client reports what the real server does. */
 export interface Upstream {
+  /** Reports a 1xx response. A client that leaves it out has none. */
+  interim?(head: InterimResponse): void;
   response(head: Head): void;
   /** Resolves when the program has room for more. */
   data(bytes: Uint8Array): Promise<void>;
@@ -46,6 +48,7 @@ export interface HttpClient {
   /** Really sends the request, and returns a function that aborts it. */
   send(request: LiveRequest, upstream: Upstream): (reason?: unknown) => void;
 
+  onInterim?(head: InterimResponse): void;
   onResponse(head: Head): void;
   /** A promise asks for a pause until it resolves. */
   onData(bytes: Uint8Array): Promise<void> | undefined;

@@ -1,4 +1,6 @@
+import type { ClientRequest } from "node:http";
 import net from "node:net";
+import { realSetImmediate } from "../platform.ts";
 import type { ProgramSocket } from "./client.ts";
 
 /** What a program may ask of its connection. The real socket answers, where there is one. */
@@ -17,6 +19,10 @@ export class DetachedSocket extends net.Socket implements ProgramSocket {
   onWrite: ((bytes: Buffer) => void) | undefined;
   /** If set, a write completes only once this has resolved. */
   drained: (() => Promise<void> | undefined) | undefined;
+  /** If set, it is asked before "timeout" is emitted. False restarts the timer. */
+  mayTimeOut: (() => boolean) | undefined;
+  /** Set while the timeout is that of a real request. Its socket may be yet to come. */
+  #timing: { socket?: net.Socket } | undefined;
   #room: { promise: Promise<void>; resolve(): void } | undefined;
 
   constructor({ isEncrypted }: { isEncrypted: boolean }) {
@@ -31,6 +37,41 @@ export class DetachedSocket extends net.Socket implements ProgramSocket {
       const mirrored = typeof value === "function" ? value.bind(real) : value;
       if (value !== undefined) Object.defineProperty(this, name, { value: mirrored, configurable: true });
     }
+  }
+
+  /**
+   * Leaves the timeout to the socket of a real request, until that is over. Only that socket knows whether a slow
+   * upload is still moving, and a request that waits in an agent's queue has no timeout.
+   */
+  timeWith(request: ClientRequest): void {
+    const timing: { socket?: net.Socket } = {};
+    const onTimeout = () => this.#timeOut();
+    const release = () => {
+      timing.socket?.off("timeout", onTimeout);
+      this.#timing = undefined;
+    };
+    this.#timing = timing;
+    request.once("close", release).once("socket", (socket) => {
+      timing.socket = socket.on("timeout", onTimeout);
+      if (this.timeout !== undefined) socket.setTimeout(this.timeout);
+    });
+  }
+
+  /** A real socket closes a turn after it is destroyed, which programs rely on. "closing" comes at once. */
+  override emit(event: string, ...args: unknown[]): boolean {
+    if (event !== "close") return super.emit(event, ...args);
+    realSetImmediate(() => super.emit(event, ...args));
+    return super.emit("closing");
+  }
+
+  override setTimeout(ms: number, callback?: () => void): this {
+    this.#timing?.socket?.setTimeout(ms);
+    return super.setTimeout(ms, callback);
+  }
+
+  /** Node's timer calls this. */
+  _onTimeout(): void {
+    if (!this.#timing) this.#timeOut();
   }
 
   feed(bytes: Uint8Array | string | null): Promise<void> | undefined {
@@ -75,7 +116,12 @@ export class DetachedSocket extends net.Socket implements ProgramSocket {
     });
   }
 
+  #timeOut(): void {
+    if (this.mayTimeOut?.() === false) this.#restartTimeout();
+    else this.emit("timeout");
+  }
+
   #restartTimeout(): void {
-    if (this.timeout) this.setTimeout(this.timeout);
+    if (this.timeout) super.setTimeout(this.timeout);
   }
 }

@@ -2,6 +2,7 @@ import { AsyncResource } from "node:async_hooks";
 import { PassThrough } from "node:stream";
 import type {
   Call,
+  Data,
   Delivery,
   Engine,
   HttpCall,
@@ -9,17 +10,22 @@ import type {
   PatchedRequest,
   StepHandle,
 } from "../../engine/boundary.ts";
-import { wholeBodyLimit } from "../../engine/kinds/http.ts";
+import { isLongBody } from "../../engine/kinds/http.ts";
+import { type HeaderList, headerOf, type InterimResponse } from "../../tape/events.ts";
 import { nextTurn } from "../platform.ts";
 import { unobserved } from "../scope.ts";
+import { BodyDecoder } from "./body-decoder.ts";
+import { BodyFramer } from "./body-framer.ts";
 import { type HttpClient, type HttpRequest, type LiveRequest, STREAMED, type Upstream } from "./client.ts";
-import { ContentCoding } from "./content-coding.ts";
 import { inLowerCase, without } from "./headers.ts";
 import { isTelemetry } from "./telemetry.ts";
 import { unrecorded } from "./unrecorded.ts";
 
 /** A long upload is recorded this much at a time, with a turn of the event loop in between. */
 const SLICE_BYTES = 256 * 1024;
+const ZSTD_MAGIC = Buffer.of(0x28, 0xb5, 0x2f, 0xfd);
+
+type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
 
 /** One request and its response as a step, whichever client the program made it with. */
 export class HttpExchange {
@@ -28,12 +34,21 @@ export class HttpExchange {
   readonly #step: StepHandle;
   /** The program's callbacks run in the async context of its request. */
   readonly #context = new AsyncResource("retake.http");
-  #coding: ContentCoding | undefined;
-  #hasResponse = false;
   #abortUpstream: ((reason?: unknown) => void) | undefined;
+
+  #hasResponse = false;
+  /** Set once a live result has had to wait. Later results queue behind it. */
+  #results: Promise<unknown> | undefined;
   #clientIsReady: Promise<void> | undefined;
+  /** The coding of a served body whose pieces name none, as on a tape of format 1. */
+  #namedCoding: string | undefined;
+  readonly #framer = new BodyFramer();
+
   /** Carries a streamed body to the real request. */
   #upload: PassThrough | undefined;
+  #uploadError: Error | undefined;
+  readonly #isUploadCompressed: boolean;
+  #uploadDecoder: BodyDecoder | undefined;
   /** Set once a write has had to wait. Later writes queue behind it. */
   #writes: Promise<void> | undefined;
   #bytesSinceTurn = 0;
@@ -42,8 +57,9 @@ export class HttpExchange {
     this.#request = request;
     this.#client = client;
     const { method, url, body, transport } = request;
-    const isLong = body instanceof Uint8Array && body.length > wholeBodyLimit(request);
     const headers = inLowerCase(request.headers);
+    const isLong = body !== STREAMED && body !== undefined && isLongBody({ method, url, headers }, body);
+    this.#isUploadCompressed = isCompressed(headers);
     const call: HttpCall =
       body === STREAMED || isLong
         ? { kind: "http", method, url, headers, transport, body: undefined, streamed: true }
@@ -56,12 +72,13 @@ export class HttpExchange {
       transmit: (outgoing) => this.#transmit(outgoing),
       isIdle: () => client.isIdle?.() ?? false,
     });
-    if (isLong) void this.writeAll([body]);
+    if (isLong) this.#results = this.#writeAll([body]);
   }
 
   /** Adds to a streamed body. The bytes may be reused once `drained` has resolved. */
   write(bytes: Uint8Array): void {
-    if (!this.#writes && bytes.length <= SLICE_BYTES) this.#send(bytes);
+    const canGoNow = !this.#writes && !this.#isUploadCompressed && bytes.length <= SLICE_BYTES;
+    if (canGoNow) this.#send({ type: "data", bytes: Buffer.from(bytes) });
     else this.#writes = Promise.resolve(this.#writes).then(() => this.#sendInSlices(bytes));
   }
 
@@ -78,17 +95,10 @@ export class HttpExchange {
   }
 
   /** Streams a whole body. If the source fails, so does the real request. */
-  async writeAll(source: AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>): Promise<void> {
-    try {
-      for await (const chunk of source) {
-        this.write(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
-        await this.drained();
-        if (!this.#step.isOpen && !this.#upload?.writable) return;
-      }
-      this.end();
-    } catch (error) {
-      this.#upload?.destroy(error as Error);
-    }
+  writeAll(source: Source): void {
+    const written = this.#writeAll(source);
+    // The real request may outrun a copy. Its result waits, so that the tape has the whole body.
+    if (this.#client.sendsOwnBody) this.#results = written;
   }
 
   /** The program's own signal has ended the request. */
@@ -101,10 +111,10 @@ export class HttpExchange {
   cancel(reason?: unknown): void {
     if (!this.#hasResponse)
       return this.abort(reason ?? new DOMException("The request was closed", "AbortError"));
-    const wasOpen = this.#step.isOpen;
+    const isUnfinished = this.#step.isOpen || this.#upload?.writable;
     this.#step.deliver({ type: "end", outcome: "cancelled" });
     // A finished request must keep its connection in the pool.
-    if (wasOpen) this.#stopUpstream(reason);
+    if (isUnfinished) this.#stopUpstream(reason);
   }
 
   #run(step: StepHandle, call: Call, patched: PatchedRequest | undefined): void {
@@ -129,62 +139,108 @@ export class HttpExchange {
     }
     if (body !== STREAMED) return { url, headers, body, isPatched: false };
     if (call.streamed && !this.#client.sendsOwnBody) this.#upload = new PassThrough().on("error", () => {});
+    // In a fork, the source may have failed while the step waited for its turn.
+    if (this.#uploadError) this.#upload?.destroy(this.#uploadError);
     return { url, headers, body: this.#upload ?? call.body, isPatched: false };
   }
 
   #upstreamFor(step: StepHandle): Upstream {
-    let coding: ContentCoding | undefined;
-    /** Decoding is asynchronous, so the results of a compressed response queue here. */
-    let decoding: Promise<unknown> | undefined;
-    const inOrder = (deliver: () => unknown) => (decoding ? decoding.then(deliver) : deliver());
+    const interim: InterimResponse[] = [];
+    let headers: HeaderList = [];
+    let decoder: BodyDecoder | null | undefined;
+    const report = (delivery: Delivery) => void this.#inOrder(() => step.deliverLater(delivery));
     return {
+      // The program may be waiting for it before it sends its body, so it cannot wait for the response.
+      interim: (head) => {
+        interim.push(head);
+        if (step.isOpen) this.#context.runInAsyncScope(() => this.#client.onInterim?.(head));
+      },
       response: (head) => {
-        coding = this.#client.decodes ? undefined : ContentCoding.of(head.headers);
-        void step.deliverLater({ type: "response", ...head });
+        ({ headers } = head);
+        report({ type: "response", ...head, interim: interim.length > 0 ? interim : undefined });
       },
       data: async (bytes) => {
-        let delivery: Delivery = { type: "data", bytes };
-        if (coding) {
-          const decoded = Promise.resolve(decoding).then(() => coding?.decode(bytes));
-          decoding = decoded;
-          delivery = { type: "data", bytes: (await decoded) ?? bytes, encoded: bytes };
+        if (decoder === undefined) decoder = this.#decoderFor(headers, bytes);
+        const active = decoder;
+        if (!active) {
+          await this.#inOrder(() => step.deliverLater({ type: "data", bytes }));
+          return this.#clientIsReady;
         }
-        await step.deliverLater(delivery);
-        await this.#clientIsReady;
+        this.#results ??= Promise.resolve();
+        await this.#inOrder(async () => {
+          for await (const data of active.decode(bytes)) if (step.isOpen) await step.deliverLater(data);
+        });
+        return this.#clientIsReady;
       },
-      end: (details) => void inOrder(() => step.deliverLater({ type: "end", outcome: "ok", ...details })),
+      end: (details) => report({ type: "end", outcome: "ok", ...details }),
       fail: (value) => {
         this.#upload?.destroy();
-        void inOrder(() => step.deliverLater({ type: "end", outcome: "error", value }));
+        report({ type: "end", outcome: "error", value });
       },
     };
+  }
+
+  /** Only the latest versions of `fetch` undo zstd. */
+  #decoderFor(headers: HeaderList, firstChunk: Uint8Array): BodyDecoder | null {
+    const isDecoded = this.#client.decodes && !ZSTD_MAGIC.equals(firstChunk.subarray(0, ZSTD_MAGIC.length));
+    return isCompressed(headers) && !isDecoded ? new BodyDecoder(headers, firstChunk) : null;
+  }
+
+  #inOrder(task: () => Promise<void>): Promise<unknown> {
+    if (!this.#results) return task();
+    this.#results = this.#results.then(task);
+    return this.#results;
   }
 
   #receive(delivery: Delivery): void {
     const client = this.#client;
     if (delivery.type === "response") {
       this.#hasResponse = true;
-      this.#coding = client.decodes ? undefined : ContentCoding.of(delivery.headers);
+      this.#namedCoding = client.decodes ? undefined : headerOf(delivery.headers, "content-encoding");
+      const isServed = this.#abortUpstream === undefined;
+      if (isServed) for (const head of delivery.interim ?? []) client.onInterim?.(head);
       client.onResponse(delivery);
     } else if (delivery.type === "data") {
-      const bytes = this.#coding ? (delivery.encoded ?? this.#coding.encode(delivery.bytes)) : delivery.bytes;
-      if (bytes?.length) this.#clientIsReady = client.onData(bytes);
+      const { bytes: text, encoded, coding = this.#namedCoding } = delivery;
+      const bytes = encoded ?? this.#framer.encode(text, coding);
+      if (bytes.length > 0) this.#clientIsReady = client.onData(bytes);
     } else if (delivery.type === "end") {
-      const rest = this.#coding?.flush();
-      if (rest) void client.onData(rest);
+      const rest = delivery.outcome === "ok" ? this.#framer.end() : undefined;
+      if (rest?.length) void client.onData(rest);
       client.onEnd(delivery);
     }
   }
 
-  #send(bytes: Uint8Array): void {
-    this.#bytesSinceTurn += bytes.length;
-    if (bytes.length > 0) this.#step.send({ type: "data", bytes: Buffer.from(bytes) });
+  async #writeAll(source: Source): Promise<void> {
+    try {
+      for await (const chunk of source) {
+        this.write(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
+        await this.drained();
+        if (!this.#step.isOpen && !this.#upload?.writable) return;
+      }
+      this.end();
+      await this.#writes;
+    } catch (error) {
+      this.#uploadError = error as Error;
+      this.#upload?.destroy(this.#uploadError);
+    }
+  }
+
+  #send(data: Data): void {
+    this.#bytesSinceTurn += data.bytes.length;
+    if (data.bytes.length > 0 || data.encoded?.length) this.#step.send(data);
   }
 
   async #sendInSlices(bytes: Uint8Array): Promise<void> {
     for (let at = 0; at < bytes.length; at += SLICE_BYTES) {
-      await this.#room();
-      this.#send(bytes.subarray(at, at + SLICE_BYTES));
+      const slice = Buffer.from(bytes.subarray(at, at + SLICE_BYTES));
+      if (this.#isUploadCompressed) this.#uploadDecoder ??= new BodyDecoder(this.#request.headers, slice);
+      for await (const data of this.#uploadDecoder?.decode(slice) ?? [
+        { type: "data", bytes: slice } as const,
+      ]) {
+        await this.#room();
+        this.#send(data);
+      }
     }
   }
 
@@ -204,11 +260,17 @@ export class HttpExchange {
   #transmit(outgoing: Outgoing): void {
     const upload = this.#upload;
     if (!upload?.writable) return;
-    unobserved(() => (outgoing.type === "data" ? upload.write(outgoing.bytes) : upload.end()));
+    unobserved(() =>
+      outgoing.type === "data" ? upload.write(outgoing.encoded ?? outgoing.bytes) : upload.end(),
+    );
   }
 
   #stopUpstream(reason: unknown): void {
     unobserved(() => this.#abortUpstream?.(reason));
     this.#upload?.destroy();
   }
+}
+
+function isCompressed(headers: HeaderList): boolean {
+  return headerOf(headers, "content-encoding") !== undefined;
 }

@@ -39,6 +39,7 @@ export function upstreamHandler(like: Handler, upstream: Upstream, onStart: (abo
   function respond(head: Head, resumeBody: () => void): true {
     resume = resumeBody;
     if (head.status >= 200) upstream.response(head);
+    else upstream.interim?.(head);
     return true;
   }
   /** False asks for a pause. */
@@ -121,7 +122,7 @@ export class HandlerDriver implements Controller {
     const handler = this.#handler;
     this.rawHeaders = rawOf(headers);
     this.#call(() => {
-      handler.onResponseStarted?.();
+      if (status >= 200) handler.onResponseStarted?.();
       if (this.#usesController) handler.onResponseStart?.(this, status, recordOf(headers), statusText);
       else if (handler.onHeaders?.(status, this.rawHeaders, this.resume, statusText) === false) this.pause();
     });

@@ -54,13 +54,14 @@ export class ProcessRun {
       workDir &&
       new TapeAssignment(spec.replay.tapes, workDir, { link, script, isTheCommand });
 
+    // The exit is watched before the run starts shipping, so that the tape has ended when its last piece is sent.
+    watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     const follows = this.#assignment?.tape?.id;
     const origin = { script, parent: link?.parent, parentRunId: link?.parent.run, follows, provenance };
     this.#started = startRun(spec, origin, this.#following(script));
     const { run, replayer } = this.#started;
     watchStdout(run, replayer?.stdio);
     if (isMainThread) watchStdin(run, replayer?.stdio);
-    watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     linkChildrenWith((scope, label) => (scope.run === run ? this.#linkChild(scope, label) : undefined));
     setProcessScope(run.root);
     if (isTheCommand) run.recorder?.sink.open();

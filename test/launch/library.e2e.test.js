@@ -155,7 +155,9 @@ test("a connection that was open before the run is refused too", async () => {
 });
 
 test('no run is named "last"', async () => {
-  await expect(record({ ...inNewStore(), name: "last" }, () => {})).rejects.toMatchObject({ code: "bad_usage" });
+  await expect(record({ ...inNewStore(), name: "last" }, () => {})).rejects.toMatchObject({
+    code: "bad_usage",
+  });
 });
 
 test("a hint names its run", async () => {

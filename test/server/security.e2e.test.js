@@ -104,11 +104,10 @@ test("the API executes only what was recorded here", async () => {
   const { project, model, record } = await stockAgent();
   const id = await record();
   await project.retake(["export", id, "-o", "outside.retake"]);
-  storeRun(
-    project.store,
-    { id: "foreign", command: ["node", "agent.js"] },
-    modelStep(1, { messages: [], reply: "ok" }),
-  );
+  storeRun(project.store, { id: "foreign", command: ["node", "agent.js"] }, [
+    { type: "step.start", n: 1, kind: "tool", name: "stock", args: {} },
+    { type: "step.end", n: 1, outcome: "ok", result: 3 },
+  ]);
   const ui = await serveUi(project, { env: model.env });
   const calls = model.requests.length;
   const statusOf = async (path, body) => (await ui.send("POST", path, body)).status;

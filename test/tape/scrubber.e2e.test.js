@@ -75,7 +75,7 @@ test("a greedy pattern leaves JSON valid, and signed fields alone", () => {
 });
 
 test("ordinary source code and documented example keys are not touched", () => {
-  const folder = join(ROOT, "src/agent");
+  const folder = join(ROOT, "src/sdk/agent");
   const sources = readdirSync(folder, { recursive: true }).filter((name) => name.endsWith(".ts"));
   const lookalikes = [
     "const apiKey = process.env.OPENAI_API_KEY; password = getpass()",

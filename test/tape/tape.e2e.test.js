@@ -2,8 +2,10 @@ import { randomBytes } from "node:crypto";
 import { appendFileSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { http } from "../../src/engine/kinds/http.ts";
 import { Recorder } from "../../src/engine/recorder.ts";
 import { TapeSink } from "../../src/engine/tape-sink.ts";
+import { systemClock } from "../../src/node/system-clock.ts";
 import { Scrubber } from "../../src/redaction/scrubber.ts";
 import { sealTape } from "../../src/tape/seal.ts";
 import { Tape } from "../../src/tape/tape.ts";
@@ -14,15 +16,14 @@ import { prose } from "./prose.js";
 /** Writes a plain tape of requests whose bodies `bodyOf` gives. */
 function writeTape(count, bodyOf) {
   const path = createProject().path("run.retake");
-  const open = (createdAt) => TapeWriter.create(path, createHeader({ id: "run", createdAt }));
+  const open = () =>
+    TapeWriter.create(path, createHeader({ id: "run", createdAt: new Date().toISOString() }));
   const scrubber = new Scrubber({ onBlob: (hash, data) => recorder.blob(hash, data) });
-  const recorder = new Recorder(new TapeSink({ open, closed() {} }), scrubber);
+  const recorder = new Recorder(new TapeSink({ open, closed() {} }, systemClock), scrubber);
   recorder.sink.open();
   for (let n = 1; n <= count; n++) {
-    recorder.start(
-      { kind: "http", method: "POST", url: "http://model/", headers: [], body: bodyOf(n) },
-      { n },
-    );
+    const call = { kind: "http", method: "POST", url: "http://model/", headers: [], body: bodyOf(n) };
+    recorder.start({ n, call, kind: http }, false);
   }
   recorder.close({ type: "run.end", status: "completed" });
   return path;

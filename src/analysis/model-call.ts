@@ -1,4 +1,5 @@
 import { isRecord, type JsonObject, tryParseJson } from "../base/json.ts";
+import { usageOf } from "../providers/fields.ts";
 import {
   decodeReply,
   decodeRequest,
@@ -8,6 +9,7 @@ import {
   type WireReply,
   type WireRequest,
 } from "../providers/index.ts";
+import { withSavedBilling } from "../providers/usage.ts";
 import type { HttpStart, ModelStart, StepStart } from "../tape/events.ts";
 import type { Message, ToolDefinition } from "../tape/messages.ts";
 import type { Tape } from "../tape/tape.ts";
@@ -77,7 +79,7 @@ export function readReply(tape: Tape, record: StepRecord, protocol: Protocol | n
     model: reply?.model ?? null,
     parts: reply?.parts ?? [],
     finishReason: reply?.finishReason ?? null,
-    usage: reply?.usage ?? null,
+    usage: reply?.usage ? withSavedBilling(usageOf(reply.usage), reply.usage.billing) : null,
     complete: true,
     streamed: false,
   };

@@ -82,7 +82,7 @@ export function modelStep(
   const url = start.kind === "http" ? sentUrl(start) : undefined;
   const provider = start.kind === "model" ? start.provider : undefined;
   const at = new Date(Date.parse(facts.createdAt) + start.t);
-  const priced = { model, usage: reply.usage, url, provider, at, billing: reply.billing };
+  const priced = { model, usage: reply.usage, url, provider, at };
   const status = reply.error ? "error" : exchangeStatus(record, protocol !== null && reply.complete, facts);
   const reasoning = reasoningOf(reply.parts);
   return {

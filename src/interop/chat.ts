@@ -1,5 +1,5 @@
 import { isRecord, type JsonObject } from "../base/json.ts";
-import { countOf, emptyReply, fieldsOf, recordsOf, stringOf } from "../providers/fields.ts";
+import { emptyReply, fieldsOf, recordsOf, stringOf } from "../providers/fields.ts";
 import { messageOf } from "../providers/memo.ts";
 import { anthropicMessages, anthropicParts } from "../providers/protocols/anthropic-messages.ts";
 import { openAiChat, readChatMessage } from "../providers/protocols/openai-chat.ts";
@@ -86,13 +86,6 @@ export function readResponse(response: unknown): ModelReply {
   const document = { ...saved, choices, usage: countsIn(saved.usage) };
   const reply = emptyReply();
   codecFor(document).readDocument(document, reply);
-
-  // LiteLLM reports cache writes under Anthropic's name, and not every version counts them as input.
-  const written = countOf(document.usage.cache_creation_input_tokens);
-  if (reply.usage && reply.usage.cacheWriteTokens === 0 && written > 0) {
-    reply.usage.cacheWriteTokens = written;
-    if (reply.usage.cacheReadTokens + written > reply.usage.inputTokens) reply.usage.inputTokens += written;
-  }
   return reply;
 }
 

@@ -178,7 +178,9 @@ function badModelField({ type, kind, reply, provider, protocol }: JsonObject): s
   const isValid =
     [id, model].every(isTextOrNone) &&
     (error === undefined || [fieldsOf(error).name, fieldsOf(error).message].every(isText)) &&
-    Object.values(fieldsOf(usage)).every((count) => typeof count === "number") &&
+    Object.entries(fieldsOf(usage)).every(
+      ([name, count]) => name === "billing" || typeof count === "number",
+    ) &&
     recordsOf(parts).every((part) => TEXT_FIELDS.get(part.type)?.every((name) => isText(part[name])) ?? true);
   if (!isValid) return "reply";
   if (!isTextOrNone(protocol)) return "protocol";

@@ -1,5 +1,5 @@
 import { isRecord, type Json, type JsonObject, tryParseJson } from "../base/json.ts";
-import type { Part, ToolDefinition, Usage } from "../tape/messages.ts";
+import type { Part, TokenCounts, ToolDefinition } from "../tape/messages.ts";
 import type { Fields, WireReply } from "./types.ts";
 
 /** Readers for JSON of unknown shape. Each gives an empty value where the shape is wrong, and none throws. */
@@ -58,7 +58,7 @@ export function settingsOf(body: Fields, ...decoded: string[]): JsonObject {
   return Object.fromEntries(rest) as JsonObject;
 }
 
-export function usageOf(counts: { [Name in keyof Usage]?: unknown }): Usage {
+export function usageOf(counts: { [Name in keyof TokenCounts]?: unknown }): TokenCounts {
   return {
     inputTokens: countOf(counts.inputTokens),
     outputTokens: countOf(counts.outputTokens),

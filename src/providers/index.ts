@@ -25,7 +25,7 @@ import type {
 } from "./types.ts";
 
 export { providerOfHost } from "./hosts.ts";
-export type { Billing, FramedResponse, Protocol, ScriptedReply, WireReply, WireRequest } from "./types.ts";
+export type { FramedResponse, Protocol, ScriptedReply, WireReply, WireRequest } from "./types.ts";
 
 const CODECS: Record<Protocol, Codec> = {
   "openai-chat": openAiChat,

@@ -1,9 +1,8 @@
 import { createRequire } from "node:module";
 import type * as GenAiPrices from "@pydantic/genai-prices";
 import { LRUCache } from "lru-cache";
-import type { Usage } from "../tape/messages.ts";
+import type { Billing, Usage } from "../tape/messages.ts";
 import { freshInputTokens } from "./frames.ts";
-import type { Billing } from "./types.ts";
 
 /** US dollars per million tokens. Cache reads and writes cost as much as other input unless stated. */
 export interface Price {
@@ -24,7 +23,6 @@ export interface PricedCall {
   provider?: string | null | undefined;
   /** Prices change, so a call is priced as of its own time. */
   at: Date;
-  billing?: Billing | undefined;
 }
 
 const THOUSAND = 1000;
@@ -39,7 +37,9 @@ const OLLAMA_URL = /\/api\/chat$|:11434\//;
 
 /** The cost of a call in US dollars, or `null` where its usage or its model's price is unknown. Offline. */
 export function costOf(call: PricedCall, userPrices: UserPrices = {}): number | null {
-  const { model, usage, billing = {} } = call;
+  const { model, usage } = call;
+  const billing = usage?.billing ?? {};
+  if (billing.statedUsd !== undefined) return billing.statedUsd;
   if (!model || !usage) return null;
   const own = userPriceOf(model, userPrices);
   if (own) return costAt(own, usage);
@@ -66,12 +66,13 @@ function listedCost(listed: GenAiPrices.ModelPrice, usage: Usage, billing: Billi
   const input = rate("input_mtok") ?? 0;
   const output = rate("output_mtok") ?? 0;
   const cacheWrite = rate("cache_write_mtok") ?? input;
-  const longWrites = Math.min(billing.longCacheWriteTokens ?? 0, usage.cacheWriteTokens);
+  const longWrites = Math.min(billing.units?.cache_write_1h_tokens ?? 0, usage.cacheWriteTokens);
   const reasoning = Math.min(usage.reasoningTokens, usage.outputTokens);
   const surcharges =
     (longWrites * ((rate("cache_write_1h_mtok") ?? cacheWrite) - cacheWrite)) / MILLION +
     (reasoning * ((rate("output_reasoning_mtok") ?? output) - output)) / MILLION +
-    ((billing.webSearches ?? 0) * (rate("web_searches_kcount") ?? 0) + (rate("requests_kcount") ?? 0)) /
+    ((billing.units?.web_searches ?? 0) * (rate("web_searches_kcount") ?? 0) +
+      (rate("requests_kcount") ?? 0)) /
       THOUSAND;
   return costAt({ input, output, cacheRead: rate("cache_read_mtok"), cacheWrite }, usage) + surcharges;
 }
@@ -119,7 +120,7 @@ const listedPrices = new LRUCache<string, GenAiPrices.ModelPrice | false>({ max:
 
 function listedPrice(
   model: string,
-  { url = "", provider, at, billing }: PricedCall,
+  { url = "", provider, at, usage }: PricedCall,
 ): GenAiPrices.ModelPrice | null {
   // The price list knows providers by their HTTP addresses.
   const endpoint = url.replace(/^ws/, "http").split("?")[0] ?? "";
@@ -129,6 +130,7 @@ function listedPrice(
   if (!listing) return null;
 
   const { name, providerId } = listing;
+  const billing = usage?.billing;
   const period = Math.floor(at.getTime() / PRICE_PERIOD_MS);
   return remembered(listedPrices, `${name}\n${providerId}\n${period}\n${billing?.serviceTier}`, () => {
     const options: GenAiPrices.PriceOptions = { providerId };

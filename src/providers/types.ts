@@ -1,7 +1,7 @@
 import type { Json } from "../base/json.ts";
 import type { RawObject } from "../base/json-text.ts";
 import type { HeaderList } from "../tape/events.ts";
-import type { ModelReply, ModelRequest, Part, ToolCall, Usage } from "../tape/messages.ts";
+import type { ModelReply, ModelRequest, Part, TokenCounts, ToolCall } from "../tape/messages.ts";
 
 export type Protocol =
   | "openai-chat"
@@ -32,19 +32,10 @@ export interface HistoryLink {
   inherits?: true;
 }
 
-/** What changes a call's price beyond its five token counts. */
-export interface Billing {
-  /** The part of the cache writes that is kept for an hour. */
-  longCacheWriteTokens?: number;
-  webSearches?: number;
-  serviceTier?: string;
-}
-
 export interface WireReply extends ModelReply {
   /** The whole JSON document, or the event that ends the stream, arrived. */
   complete: boolean;
   streamed: boolean;
-  billing?: Billing;
   /** The reply's parts by item id, where later requests can refer to them. */
   items?: Map<string, Part[]>;
 }
@@ -54,7 +45,7 @@ export interface ScriptedReply {
   text?: string;
   reasoning?: string;
   toolCalls?: { id?: string; name: string; args?: Json }[];
-  usage?: Partial<Usage>;
+  usage?: Partial<TokenCounts>;
 }
 
 /** A `ScriptedReply` with defaults filled in. `id` is unique, and each protocol adds its own prefix. */
@@ -65,7 +56,7 @@ export interface Answer {
   text: string;
   reasoning: string;
   toolCalls: ToolCall[];
-  usage: Usage;
+  usage: TokenCounts;
 }
 
 export interface FramedResponse {

@@ -31,12 +31,40 @@ export interface ToolDefinition {
 }
 
 /** Input includes cache reads and writes; output includes reasoning. */
-export interface Usage {
+export interface TokenCounts {
   inputTokens: number;
   outputTokens: number;
   cacheReadTokens: number;
   cacheWriteTokens: number;
   reasoningTokens: number;
+}
+
+export interface Usage extends TokenCounts {
+  billing?: Billing;
+}
+
+/** What decides a call's cost beyond its token counts. A field is absent where it has its ordinary value. */
+export interface Billing {
+  /**
+   * Counts that may have a price of their own, named as in the price list. A name that ends in `_tokens`, such as
+   * `cache_write_1h_tokens`, is part of a token count. Any other, such as `web_searches`, is charged on top.
+   */
+  units?: Record<string, number>;
+  /** Such as `flex`, `priority` or `batch`. */
+  serviceTier?: string;
+  speed?: string;
+  /** Where the caller required the model to run. */
+  region?: string;
+  /** Their tokens are part of the call's counts, and their units are not. */
+  innerCalls?: InnerCall[];
+  /** What the provider says that it charged. */
+  statedUsd?: number;
+}
+
+/** Work inside a call that is priced by itself, such as an advisor's. `model` is `null` for the call's own. */
+export interface InnerCall {
+  model: string | null;
+  usage: Usage;
 }
 
 export const FINISH_REASONS = ["stop", "length", "tool_calls", "content_filter", "error"] as const;

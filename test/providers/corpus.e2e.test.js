@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { describe, expect, test } from "vitest";
+import { usageOf } from "../../src/providers/fields.ts";
 import { decodeReply, decodeRequest, protocolOf } from "../../src/providers/index.ts";
 import { textOf, toolCallsOf } from "../../src/tape/messages.ts";
 import { hasShared, sharedFiles } from "../support/shared.js";
@@ -34,7 +35,7 @@ describe.skipIf(!hasShared)("recorded provider traffic", () => {
         protocol,
         status: response.status,
         model: reply.model ?? asked.model,
-        ...(reply.usage ?? UNKNOWN_USAGE),
+        ...(reply.usage ? usageOf(reply.usage) : UNKNOWN_USAGE),
         toolCalls: toolCallsOf(reply.parts).map(({ name }) => name),
         text: textOf(reply.parts),
       }).toEqual(expected);

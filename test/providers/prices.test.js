@@ -13,8 +13,8 @@ const counts = {
 };
 
 /** Dollars for a million input tokens, measured below any long-context tier. */
-function inputPrice(call, prices) {
-  const cost = costOf({ at, usage: { ...NONE, inputTokens: 1000 }, ...call }, prices);
+function inputPrice({ billing, ...call }, prices) {
+  const cost = costOf({ at, usage: { ...NONE, inputTokens: 1000, billing }, ...call }, prices);
   return cost === null ? null : Number((cost * 1000).toFixed(6));
 }
 
@@ -30,9 +30,9 @@ test("an hour's cache and web searches cost more", () => {
     cache_creation: { ephemeral_1h_input_tokens: 1253 },
     server_tool_use: { web_search_requests: 2 },
   };
-  const { usage, billing } = decodeJson("anthropic-messages", { usage: { ...counts, ...extras } });
+  const { usage } = decodeJson("anthropic-messages", { usage: { ...counts, ...extras } });
   const expected = (5 * 3 + 128_955 * 0.3 + 1253 * 6 + 10 * 15) / 1e6 + 2 * 0.01;
-  expect(costOf({ model: "claude-sonnet-4-5", usage, billing, at })).toBeCloseTo(expected, 10);
+  expect(costOf({ model: "claude-sonnet-4-5", usage, at })).toBeCloseTo(expected, 10);
 });
 
 test.each([
@@ -55,7 +55,7 @@ test.each([
 });
 
 test("every listed model costs what the price library says", async () => {
-  const billing = { longCacheWriteTokens: 30, webSearches: 2, serviceTier: "priority" };
+  const billing = { units: { cache_write_1h_tokens: 30, web_searches: 2 }, serviceTier: "priority" };
   const parts = {
     cache_read_tokens: 200,
     cache_write_tokens: 100,
@@ -79,8 +79,9 @@ test("every listed model costs what the price library says", async () => {
           cacheReadTokens: 200,
           cacheWriteTokens: 100,
           reasoningTokens: 40,
+          billing,
         };
-        const ours = costOf({ model, usage, billing, provider: providerId, at: timestamp });
+        const ours = costOf({ model, usage, provider: providerId, at: timestamp });
         if (!theirs?.total_price || ours === null) continue;
         expect(ours, `${providerId} ${model} ${inputTokens}`).toBeCloseTo(theirs.total_price, 9);
         compared++;

@@ -3,7 +3,7 @@ import type { ViewOptions } from "../../analysis/options.ts";
 import { type ScannedCall, scanSteps } from "../../analysis/scanner.ts";
 import type { CallStep, HttpStep, ModelStep, StepView } from "../../analysis/types.ts";
 import type { Json } from "../../base/json.ts";
-import { fieldsOf, listOf } from "../../providers/fields.ts";
+import { fieldsOf, listOf, usageOf } from "../../providers/fields.ts";
 import type { RunEnd } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { describeError } from "../../tape/values.ts";
@@ -130,7 +130,7 @@ function describeModel(
     provider: providerOf(view),
     requestModel: request.model ?? reply.model,
     responseModel: reply.model,
-    ...view.usage,
+    ...(view.usage && usageOf(view.usage)),
     cost: view.costUsd,
     protocol: view.protocol,
     httpStatus: view.httpStatus,

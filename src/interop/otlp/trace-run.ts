@@ -1,6 +1,6 @@
 import { canonicalJson, type Json, type JsonObject } from "../../base/json.ts";
 import type { StepEnd } from "../../tape/events.ts";
-import { type ToolCall, toolCallsOf, type Usage } from "../../tape/messages.ts";
+import { type TokenCounts, type ToolCall, toolCallsOf, type Usage } from "../../tape/messages.ts";
 import { type CarriedAnnotation, isInsideLatestStep, restoreAnnotation } from "../annotations.ts";
 import type { Ending, ImportedRun, RunBuilder } from "../run-builder.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
@@ -247,7 +247,7 @@ function fullestUsage(spans: SpanOutline[]): Usage | null {
   const agreeing = counts.filter(
     (each) => each.inputTokens === first.inputTokens && each.outputTokens === first.outputTokens,
   );
-  const part = (name: keyof Usage) => agreeing.find((each) => each[name] > 0)?.[name] ?? 0;
+  const part = (name: keyof TokenCounts) => agreeing.find((each) => each[name] > 0)?.[name] ?? 0;
   return {
     ...first,
     cacheReadTokens: part("cacheReadTokens"),

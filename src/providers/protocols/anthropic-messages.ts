@@ -3,7 +3,6 @@ import type { FinishReason, Part } from "../../tape/messages.ts";
 import { AWS_EVENT_STREAM, awsFrame } from "../aws-event-stream.ts";
 import {
   argumentsOf,
-  countOf,
   fieldsOf,
   inlineMedia,
   jsonOf,
@@ -16,11 +15,11 @@ import {
   stringOf,
   textParts,
   toolDefinition,
-  usageOf,
 } from "../fields.ts";
 import { argumentsText, framed, freshInputTokens, jsonResponse, namedEvent, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply, WireRequest } from "../types.ts";
+import { anthropicUsage } from "../usage.ts";
 
 /** Anthropic Messages, also as Vertex AI (`:rawPredict`) and Bedrock (`/invoke`) serve it. */
 export const anthropicMessages: Codec = {
@@ -34,7 +33,7 @@ export const anthropicMessages: Codec = {
   readDocument(message, reply) {
     readMessageFields(message, reply);
     reply.parts = anthropicParts(message.content);
-    readUsage(fieldsOf(message.usage), reply);
+    reply.usage = anthropicUsage(fieldsOf(message.usage));
   },
   readStream,
   frame,
@@ -126,25 +125,6 @@ function readMessageFields(message: Fields, reply: WireReply): void {
   if (message.stop_reason) reply.finishReason = FINISH_REASONS.get(message.stop_reason) ?? "stop";
 }
 
-function readUsage(counts: Fields, reply: WireReply): void {
-  if (typeof (counts.input_tokens ?? counts.output_tokens) !== "number") return;
-  // Compaction is billed with the call, but left out of its top-level counts.
-  const billed = [counts, ...recordsOf(counts.iterations).filter(({ type }) => type === "compaction")];
-  const sum = (name: string) => billed.reduce((total, each) => total + countOf(each[name]), 0);
-  const cacheReadTokens = sum("cache_read_input_tokens");
-  const cacheWriteTokens = sum("cache_creation_input_tokens");
-  reply.usage = usageOf({
-    inputTokens: sum("input_tokens") + cacheReadTokens + cacheWriteTokens,
-    outputTokens: sum("output_tokens"),
-    cacheReadTokens,
-    cacheWriteTokens,
-    reasoningTokens: fieldsOf(counts.output_tokens_details).thinking_tokens,
-  });
-  const longCacheWriteTokens = countOf(fieldsOf(counts.cache_creation).ephemeral_1h_input_tokens);
-  const webSearches = countOf(fieldsOf(counts.server_tool_use).web_search_requests);
-  if (longCacheWriteTokens + webSearches > 0) reply.billing = { longCacheWriteTokens, webSearches };
-}
-
 /** The fields of a block that arrive in pieces, under the same name in its deltas. */
 const STREAMED_FIELDS = ["text", "thinking", "signature", "partial_json", "content"];
 
@@ -178,7 +158,7 @@ function readStream(events: Fields[], reply: WireReply): void {
   reply.parts = [...blocks.values()].flatMap(({ partial_json: json, ...block }) =>
     blockParts(json ? { ...block, input: argumentsOf(json) } : block),
   );
-  readUsage(counts, reply);
+  reply.usage = anthropicUsage(counts);
 }
 
 function frame(answer: Answer, { path, body }: Call): FramedResponse {

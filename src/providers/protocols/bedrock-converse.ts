@@ -1,9 +1,8 @@
 import { isRecord } from "../../base/json.ts";
-import type { FinishReason, Part, Usage } from "../../tape/messages.ts";
+import type { FinishReason, Part } from "../../tape/messages.ts";
 import { AWS_EVENT_STREAM, awsFrame } from "../aws-event-stream.ts";
 import {
   argumentsOf,
-  countOf,
   fieldsOf,
   inlineMedia,
   jsonOf,
@@ -16,11 +15,11 @@ import {
   stringOf,
   textParts,
   toolDefinition,
-  usageOf,
 } from "../fields.ts";
 import { argumentsText, framed, freshInputTokens, jsonResponse, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
+import { converseUsage } from "../usage.ts";
 
 /** Amazon Bedrock's Converse and ConverseStream. A block is an object whose one key is its type. */
 export const bedrockConverse: Codec = {
@@ -39,7 +38,7 @@ export const bedrockConverse: Codec = {
   readDocument(document, reply) {
     reply.parts = converseParts(fieldsOf(fieldsOf(document.output).message).content);
     reply.finishReason = finishReasonOf(document.stopReason);
-    reply.usage = readUsage(document.usage);
+    reply.usage = converseUsage(fieldsOf(document.usage));
   },
   readStream,
   frame,
@@ -116,14 +115,6 @@ function finishReasonOf(stopReason: unknown): FinishReason | null {
   return stopReason ? (FINISH_REASONS.get(stopReason) ?? "stop") : null;
 }
 
-function readUsage(counts: unknown): Usage | null {
-  if (!isRecord(counts)) return null;
-  const cacheReadTokens = countOf(counts.cacheReadInputTokens);
-  const cacheWriteTokens = countOf(counts.cacheWriteInputTokens);
-  const inputTokens = countOf(counts.inputTokens) + cacheReadTokens + cacheWriteTokens;
-  return usageOf({ inputTokens, outputTokens: counts.outputTokens, cacheReadTokens, cacheWriteTokens });
-}
-
 interface BlockDraft {
   start: Fields;
   text: string;
@@ -149,7 +140,7 @@ function readStream(events: Fields[], reply: WireReply): void {
     } else if (isRecord(event.messageStop)) {
       reply.finishReason = finishReasonOf(event.messageStop.stopReason);
     } else if (isRecord(event.metadata)) {
-      reply.usage = readUsage(event.metadata.usage);
+      reply.usage = converseUsage(fieldsOf(event.metadata.usage));
       reply.complete = true;
     }
   }

@@ -2,7 +2,6 @@ import { isRecord } from "../../base/json.ts";
 import type { FinishReason, Part, Usage } from "../../tape/messages.ts";
 import {
   appendPart,
-  countOf,
   fieldsOf,
   fillCallIds,
   inlineMedia,
@@ -15,11 +14,11 @@ import {
   stringOf,
   textParts,
   toolDefinition,
-  usageOf,
 } from "../fields.ts";
 import { dataEvent, framed, jsonResponse, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
+import { geminiUsage } from "../usage.ts";
 
 /** Gemini, on Google AI and Vertex AI. Requests may spell keys in snake case, and a list as its one element. */
 export const gemini: Codec = {
@@ -116,7 +115,7 @@ function readStream(chunks: Fields[], reply: WireReply): void {
   for (const chunk of chunks) {
     reply.id = stringOf(chunk.responseId) || reply.id;
     reply.model = stringOf(chunk.modelVersion) || reply.model;
-    reply.usage = readUsage(fieldsOf(chunk.usageMetadata)) ?? reply.usage;
+    reply.usage = geminiUsage(fieldsOf(chunk.usageMetadata)) ?? reply.usage;
     const candidate = fieldsOf(recordsOf(chunk.candidates).find(({ index }) => !index));
     for (const part of recordsOf(fieldsOf(candidate.content).parts)) addPart(parts, part);
     if (candidate.finishReason) reply.finishReason = finishReasonOf(candidate.finishReason);
@@ -155,16 +154,6 @@ function finishReasonOf(reason: unknown): FinishReason {
   if (reason === "MAX_TOKENS" || reason === 2) return "length";
   const filtered = /SAFETY|RECITATION|BLOCKLIST|PROHIBITED|SPII|ARMOR/.test(stringOf(reason)) || reason === 3;
   return filtered ? "content_filter" : "error";
-}
-
-function readUsage(counts: Fields): Usage | null {
-  if (typeof (counts.promptTokenCount ?? counts.candidatesTokenCount) !== "number") return null;
-  return usageOf({
-    inputTokens: countOf(counts.promptTokenCount) + countOf(counts.toolUsePromptTokenCount),
-    outputTokens: countOf(counts.candidatesTokenCount) + countOf(counts.thoughtsTokenCount),
-    cacheReadTokens: counts.cachedContentTokenCount,
-    reasoningTokens: counts.thoughtsTokenCount,
-  });
 }
 
 function frame(answer: Answer, { url, path }: Call): FramedResponse {

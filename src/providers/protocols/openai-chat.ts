@@ -3,7 +3,6 @@ import type { FinishReason, Message, Part, ToolDefinition, Usage } from "../../t
 import {
   appendPart,
   argumentsOf,
-  countOf,
   fieldsOf,
   fillCallIds,
   inlineMedia,
@@ -16,12 +15,12 @@ import {
   stringOf,
   textParts,
   toolDefinition,
-  usageOf,
 } from "../fields.ts";
 import { argumentsText, dataEvent, framed, jsonResponse, openAiErrorBody, piecesOf } from "../frames.ts";
 import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
 import { setSystemMessage } from "../system-prompt.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
+import { chatUsage, withBilling } from "../usage.ts";
 
 /** OpenAI Chat Completions, and the many services that copy it with small differences. */
 export const openAiChat: Codec = {
@@ -153,28 +152,11 @@ function callPart({ id, name, args, custom }: CallDraft): Part {
 function readEnvelope(chunk: Fields, reply: WireReply): Fields {
   reply.id = stringOf(chunk.id) || reply.id;
   reply.model = stringOf(chunk.model) || reply.model;
-  if (typeof chunk.service_tier === "string") reply.billing = { serviceTier: chunk.service_tier };
   const choice = fieldsOf(recordsOf(chunk.choices).find(({ index }) => !index));
-  reply.usage = readUsage(chunk.usage ?? fieldsOf(chunk.x_groq).usage ?? choice.usage) ?? reply.usage;
+  const usage = chatUsage(fieldsOf(chunk.usage ?? fieldsOf(chunk.x_groq).usage ?? choice.usage));
+  reply.usage = withBilling(usage ?? reply.usage, { serviceTier: chunk.service_tier });
   if (choice.finish_reason) reply.finishReason = FINISH_REASONS.get(choice.finish_reason) ?? "stop";
   return choice;
-}
-
-function readUsage(reported: unknown): Usage | null {
-  const counts = fieldsOf(reported);
-  if (typeof (counts.prompt_tokens ?? counts.completion_tokens) !== "number") return null;
-  const prompt = fieldsOf(counts.prompt_tokens_details);
-  const usage = usageOf({
-    inputTokens: counts.prompt_tokens,
-    outputTokens: counts.completion_tokens,
-    cacheReadTokens: prompt.cached_tokens || counts.prompt_cache_hit_tokens || counts.num_cached_tokens,
-    cacheWriteTokens: prompt.cache_write_tokens,
-    reasoningTokens: fieldsOf(counts.completion_tokens_details).reasoning_tokens,
-  });
-  // xAI leaves reasoning out of the completion count. The total shows when that is so.
-  const beside = countOf(counts.total_tokens) - usage.inputTokens - usage.outputTokens;
-  if (beside === usage.reasoningTokens) usage.outputTokens += beside;
-  return usage;
 }
 
 function readStream(chunks: Fields[], reply: WireReply): void {

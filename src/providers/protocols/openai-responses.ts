@@ -16,13 +16,13 @@ import {
   stringOf,
   textParts,
   toolDefinition,
-  usageOf,
 } from "../fields.ts";
 import { openAiErrorBody } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, memoised, messageOf } from "../memo.ts";
 import { withoutLeadingSystem } from "../system-prompt.ts";
 import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
 import { ITEM_REFERENCE } from "../types.ts";
+import { responsesUsage, withBilling } from "../usage.ts";
 import { CLIENT_CALLS, frameResponse, isSocketMessage } from "./openai-responses-frame.ts";
 
 /** OpenAI Responses. A conversation is a list of items, several of which make one assistant message. */
@@ -159,7 +159,6 @@ function readResponse(response: Fields, reply: WireReply): void {
   reply.model = stringOf(response.model) || reply.model;
   reply.finishReason = finishReasonOf(response);
   if (response.error) reply.error = errorOf(response);
-  if (typeof response.service_tier === "string") reply.billing = { serviceTier: response.service_tier };
 
   const output = recordsOf(response.output);
   // A call that comes with its own output was run by the provider.
@@ -174,15 +173,7 @@ function readResponse(response: Fields, reply: WireReply): void {
     return parts;
   });
 
-  if (!isRecord(response.usage)) return;
-  const input = fieldsOf(response.usage.input_tokens_details);
-  reply.usage = usageOf({
-    inputTokens: response.usage.input_tokens,
-    outputTokens: response.usage.output_tokens,
-    cacheReadTokens: input.cached_tokens,
-    cacheWriteTokens: input.cache_write_tokens,
-    reasoningTokens: fieldsOf(response.usage.output_tokens_details).reasoning_tokens,
-  });
+  reply.usage = withBilling(responsesUsage(fieldsOf(response.usage)), { serviceTier: response.service_tier });
 }
 
 function finishReasonOf({ status, incomplete_details }: Fields): FinishReason | null {

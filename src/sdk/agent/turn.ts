@@ -1,4 +1,5 @@
 import { messageOf } from "../../base/errors.ts";
+import { addCounts } from "../../providers/usage.ts";
 import type { Usage } from "../../tape/messages.ts";
 import { reportSpend } from "../hooks/spend.ts";
 import type { Candidate } from "./breaker.ts";
@@ -114,7 +115,7 @@ function queryOf(message: AgentMessage | undefined): string {
 }
 
 function countUsage(run: AgentRun, model: LanguageModel, usage: Usage): void {
-  for (const key of Object.keys(usage) as (keyof Usage)[]) run.usage[key] += usage[key];
+  Object.assign(run.usage, addCounts(run.usage, usage));
   reportSpend(run.session.config.hooks, { model: model.modelId, provider: model.provider, usage });
 }
 

@@ -34,7 +34,7 @@ export function installPolicy(exported: unknown, file: string): Hook[] {
   if (!hooks.some((hook) => hook.spend)) return hooks;
   host.stepWatchers.add((step) => {
     const { model = null, url, reply } = asModelStep(step) ?? {};
-    if (reply?.usage) reportSpend(hooks, { model, url, usage: reply.usage, billing: reply.billing });
+    if (reply?.usage) reportSpend(hooks, { model, url, usage: reply.usage });
   });
   return hooks;
 }

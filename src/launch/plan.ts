@@ -3,7 +3,7 @@ import { newRunId } from "../base/ids.ts";
 import { LoadedTape } from "../engine/replay/loaded-tape.ts";
 import { storedCommand } from "../redaction/credentials.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
-import { type Config, loadConfig, loadConfigForRecording } from "../storage/config.ts";
+import { type Config, loadConfig, loadConfigForRecording, loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { gitCommit } from "../storage/git.ts";
 import { linkedRuns } from "../storage/linked-runs.ts";
@@ -91,7 +91,7 @@ function planFromTape(
   const invocation: Invocation = { entry: runsAs, run: action.run, command: request.command };
   const replay = replaySpecFor(action, source.tape, { runTools, invocation });
   const started = entry === "program" ? programOf(request, source) : { command: [], cwd: process.cwd() };
-  const config = loadConfig(started.cwd);
+  const config = action.type === "replay" ? loadConfig(started.cwd) : loadConfigForWriting(started.cwd);
   const provenance: Provenance = {
     ...started,
     redact: { ...config.redact, ...started.redact, ...request.redact },

@@ -1,7 +1,7 @@
 import type { ImportOptions } from "../interop/import.ts";
 import { type FileOutcome, importFiles } from "../interop/import-files.ts";
 import { findFormat, IMPORTERS } from "../interop/registry.ts";
-import { loadConfig } from "../storage/config.ts";
+import { loadConfigForWriting } from "../storage/config.ts";
 import type { Store } from "../storage/store.ts";
 
 export interface ImportRequest extends Pick<ImportOptions, "format" | "onProgress" | "onWarning"> {
@@ -30,7 +30,10 @@ export async function importPaths(
   if (options.format !== undefined) findFormat(IMPORTERS, options.format);
   const ids = new Set<string>();
   const notImported: Pick<ImportReport, "skipped" | "failed"> = { skipped: [], failed: [] };
-  for await (const outcome of importFiles(folder, paths, { ...options, redact: loadConfig().redact })) {
+  for await (const outcome of importFiles(folder, paths, {
+    ...options,
+    redact: loadConfigForWriting().redact,
+  })) {
     if (outcome.status === "imported") for (const { header } of outcome.runs) ids.add(header.id);
     else notImported[outcome.status].push(outcome.path);
     await onOutcome?.(outcome);

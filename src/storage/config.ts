@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
+import { editDistance } from "../base/edit-distance.ts";
 import { messageOf, RetakeError } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
 import { warnOnce } from "../base/warn.ts";
@@ -7,6 +8,8 @@ import { compilePatterns } from "../redaction/patterns.ts";
 import { findUpward } from "./store.ts";
 
 const CONFIG_FILE = "retake.config.json";
+/** An unknown name this close to a setting's is taken for a misspelling of it. */
+const MAX_TYPOS = 2;
 
 /** US dollars per million tokens. */
 export interface Price {
@@ -45,49 +48,76 @@ const FIELDS: Record<string, { isValid: (value: unknown) => boolean; example: st
   test: { isValid: isTestConfig, example: '{ "tapes": ["tapes"], "command": ["node", "agent.js"] }' },
 };
 
-/** The nearest retake.config.json upward from `from`. Throws at its first fault. */
+interface Fault {
+  error: unknown;
+  /** The file may hold redaction patterns that do not apply, so a new tape could hold what they hide. */
+  mayLosePatterns: boolean;
+  isUnknownSetting: boolean;
+}
+
+/** The nearest retake.config.json upward from `from`. An unknown setting gets a warning, and any other fault throws. */
 export function loadConfig(from = process.cwd()): Config {
-  const path = findUpward(CONFIG_FILE, from);
-  if (!path) return { dir: from };
-  const config = parse(path);
-  for (const [name, value] of Object.entries(config)) checkSetting(path, name, value);
-  return { ...config, dir: dirname(path) };
+  return loadUnless(from, (fault) => !fault.isUnknownSetting);
+}
+
+/** For a command that writes a tape. It also throws at an unknown setting that may hold redaction patterns. */
+export function loadConfigForWriting(from = process.cwd()): Config {
+  return loadUnless(from, (fault) => !fault.isUnknownSetting || fault.mayLosePatterns);
 }
 
 /**
  * The valid settings, for a program that must go on whatever the file holds. Each fault gets a warning. Returns
- * `undefined` where the fault may be in the redaction patterns, since a recording could then hold what they hide.
+ * `undefined` where the fault may be in the redaction patterns.
  */
 export function loadConfigForRecording(from = process.cwd()): Config | undefined {
-  const path = findUpward(CONFIG_FILE, from);
-  if (!path) return { dir: from };
-  const config: Config = { dir: dirname(path) };
-  let isSafe = true;
-  function warn(error: unknown, mayBeRedaction: boolean): void {
-    const hint = error instanceof RetakeError ? ` ${error.hint}` : "";
-    warnOnce(
-      `${messageOf(error)}.${hint} ${mayBeRedaction ? "The program carries on unrecorded." : "It is ignored."}`,
-    );
-    isSafe &&= !mayBeRedaction;
+  const { config, faults } = read(from);
+  for (const { error, mayLosePatterns, isUnknownSetting } of faults) {
+    const ignored = isUnknownSetting ? "It is ignored." : "It is ignored here, but stops other commands.";
+    warn(error, mayLosePatterns ? "The program carries on unrecorded." : ignored);
   }
+  return faults.some((fault) => fault.mayLosePatterns) ? undefined : config;
+}
 
+function loadUnless(from: string, isFatal: (fault: Fault) => boolean): Config {
+  const { config, faults } = read(from);
+  const fatal = faults.find(isFatal);
+  if (fatal) throw fatal.error;
+  for (const { error } of faults) warn(error, "It is ignored.");
+  return config;
+}
+
+function warn(error: unknown, consequence: string): void {
+  warnOnce(`${messageOf(error)}.${error instanceof RetakeError ? ` ${error.hint}` : ""} ${consequence}`);
+}
+
+function read(from: string): { config: Config; faults: Fault[] } {
+  const path = findUpward(CONFIG_FILE, from);
+  if (!path) return { config: { dir: from }, faults: [] };
+  const config: Config = { dir: dirname(path) };
+  const faults: Fault[] = [];
   try {
     for (const [name, value] of Object.entries(parse(path))) {
       try {
         checkSetting(path, name, value);
         Object.assign(config, { [name]: value });
       } catch (error) {
-        warn(
+        faults.push({
           error,
-          /redact/i.test(JSON.stringify([name, value])) ||
-            (!Object.hasOwn(FIELDS, name) && allValues(value, isText)),
-        );
+          mayLosePatterns: mayMeanRedact(name),
+          isUnknownSetting: !Object.hasOwn(FIELDS, name),
+        });
       }
     }
   } catch (error) {
-    warn(error, true);
+    faults.push({ error, mayLosePatterns: true, isUnknownSetting: false });
   }
-  return isSafe ? config : undefined;
+  return { config, faults };
+}
+
+/** Whether a name is like `redact`, or like no setting at all. */
+function mayMeanRedact(name: string): boolean {
+  const isLike = (setting: string) => editDistance(name.toLowerCase(), setting.toLowerCase()) <= MAX_TYPOS;
+  return isLike("redact") || !Object.keys(FIELDS).some(isLike);
 }
 
 function checkSetting(path: string, name: string, value: unknown): void {

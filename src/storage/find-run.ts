@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
+import { editDistance } from "../base/edit-distance.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import { Tape } from "../tape/tape.ts";
@@ -109,17 +110,4 @@ function unknownRun(store: Store, run: string, looksLikePath: boolean): RetakeEr
   return new RetakeError("unknown_run", `There is no run "${run}" in ${store.dir}`, {
     hint: `Did you mean one of these? \`retake list\` shows them all.\n${nearest.join("\n")}`,
   });
-}
-
-function editDistance(a: string, b: string): number {
-  let previous = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 1; i <= a.length; i++) {
-    const row = [i];
-    for (let j = 1; j <= b.length; j++) {
-      const replace = (previous[j - 1] ?? 0) + (a[i - 1] === b[j - 1] ? 0 : 1);
-      row.push(Math.min(replace, (previous[j] ?? 0) + 1, (row[j - 1] ?? 0) + 1));
-    }
-    previous = row;
-  }
-  return previous[b.length] ?? 0;
 }

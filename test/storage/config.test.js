@@ -1,11 +1,11 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { loadConfigForRecording } from "../../src/storage/config.ts";
+import { loadConfig, loadConfigForRecording, loadConfigForWriting } from "../../src/storage/config.ts";
 import { scratchFolder } from "../support/scratch.js";
 
-function load(content) {
+function load(content, loader = loadConfigForRecording) {
   const write = vi.spyOn(process.stderr, "write").mockReturnValue(true);
   onTestFinished(() => write.mockRestore());
-  const config = loadConfigForRecording(scratchFolder({ "retake.config.json": content })(""));
+  const config = loader(scratchFolder({ "retake.config.json": content })(""));
   return { config, warnings: write.mock.calls.map(([line]) => line) };
 }
 
@@ -23,6 +23,8 @@ test("the warning about a file in UTF-16 names the encoding to use", () => {
 
 test.each([
   ["an unknown setting", '{ "ignorefields": [] }'],
+  ["a misspelled empty setting", '{ "price": {} }'],
+  ["a misspelled setting of texts", '{ "tests": { "command": "x" } }'],
   ["a setting of the wrong type", '{ "prices": 3 }'],
 ])("%s is ignored with one warning", (_fault, content) => {
   expect(load(content)).toEqual({
@@ -35,8 +37,22 @@ test.each([
   ["a bad pattern", '{ "redact": { "id": "(" } }'],
   ["a list of patterns", '{ "redact": ["cus_"] }'],
   ["a misspelled name", '{ "redcat": { "id": "cus_" } }'],
+  ["a misspelled name with a list", '{ "redcat": ["cus_"] }'],
+  ["a name like no setting", '{ "patterns": { "a": ["cus_"] } }'],
   ["a pattern in the wrong place", `{ "options": ${REDACT} }`],
   ["bad JSON", '{ "redcat": { "id": "cus_\\d+" } }'],
 ])("%s stops the recording, with one warning", (_fault, content) => {
   expect(load(content)).toEqual({ config: undefined, warnings: [expect.stringContaining("unrecorded")] });
+});
+
+test.each(["prise", "redcat"])(
+  "the unknown setting %s is only a warning for a command that reads",
+  (name) => {
+    expect(load(`{ "${name}": {} }`, loadConfig).warnings).toEqual([expect.stringContaining("ignored")]);
+  },
+);
+
+test("a command that writes a tape is refused only by a name that may mean redact", () => {
+  expect(load('{ "prise": {} }', loadConfigForWriting).warnings).toHaveLength(1);
+  expect(() => load('{ "redcat": {} }', loadConfigForWriting)).toThrow('no setting "redcat"');
 });

@@ -1,4 +1,4 @@
-import { loadConfig } from "../../storage/config.ts";
+import { loadConfig, loadConfigForWriting } from "../../storage/config.ts";
 import { type ClosableCatalog, FolderRunStore } from "../../storage/folder-run-store.ts";
 import { FolderSpanLogs } from "../../storage/folder-span-logs.ts";
 import type { Store } from "../../storage/store.ts";
@@ -19,8 +19,14 @@ export function folderProject(
 ): Project {
   return new Project({
     store: new FolderRunStore(folder, catalog),
-    spanLogs: new FolderSpanLogs(folder, traceBuilder(loadConfig)),
-    config: loadConfig,
+    spanLogs: new FolderSpanLogs(folder, traceBuilder(loadConfigForWriting)),
+    config: () => ({
+      prices: loadConfig().prices,
+      // A setting that may hold lost patterns refuses an upload, and does not keep the project from opening.
+      get redact() {
+        return loadConfigForWriting().redact;
+      },
+    }),
     executeFrom: canExecute ? folder : undefined,
     onIngest,
   });

@@ -1,5 +1,5 @@
 import { planPrune } from "../../storage/catalog/tidy.ts";
-import { loadConfig } from "../../storage/config.ts";
+import { loadConfigForWriting } from "../../storage/config.ts";
 import { openTeamDatabase } from "../../storage/sql/database.ts";
 import type { Indexing } from "../../storage/sql/indexer.ts";
 import { Keys } from "../../storage/sql/keys.ts";
@@ -41,7 +41,7 @@ export async function openTeam(
   db: string | undefined,
   { onIngest, ...listeners }: TeamListeners,
 ): Promise<Team> {
-  const config = loadConfig();
+  const config = loadConfigForWriting();
   const database = await openTeamDatabase(db, listeners.onRetry);
   try {
     const projects =

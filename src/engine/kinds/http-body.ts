@@ -61,9 +61,7 @@ function withFixedBoundary(text: string, boundary: string): string {
 
 function decompressed(body: Buffer, headers: HeaderList): Buffer {
   const codings = codingsOf(headers, body);
-  if (codings.length === 0) return body;
-  const { text, rest } = decodeWhole(body, codings);
-  return rest.length === 0 ? text : Buffer.concat([text, rest]);
+  return codings.length === 0 ? body : decodeWhole(body, codings);
 }
 
 /** Escapes that are not UTF-8 are kept as they are, since decoding would make all of them equal. */

@@ -1,4 +1,4 @@
-import { setMaxListeners } from "node:events";
+import events from "node:events";
 import { isRecord } from "../../base/json.ts";
 import type { Engine } from "../../engine/boundary.ts";
 import { type HttpRequest, type LiveRequest, STREAMED, type Upstream } from "../http/client.ts";
@@ -12,7 +12,7 @@ import { currentEngine } from "../scope.ts";
 type Arguments = [input: string | URL | Request, init?: RequestInit];
 type Fetch = (...args: Arguments) => Promise<Response>;
 
-/** Node's own `fetch` raises the listener limit of a shared signal to this. */
+/** Node's own `fetch` raises the listener limit of a shared signal to this, unless the program has set one. */
 const LISTENERS_PER_SIGNAL = 1500;
 
 export function install(): void {
@@ -59,9 +59,19 @@ function interceptFetch(engine: Engine, args: Arguments, realFetch: Fetch): Prom
     });
     if (source) exchange.writeAll(source);
     if (signal?.aborted) return onAbort();
-    if (signal instanceof EventTarget) setMaxListeners(LISTENERS_PER_SIGNAL, signal);
+    if (signal instanceof EventTarget && hasDefaultLimit(signal))
+      events.setMaxListeners(LISTENERS_PER_SIGNAL, signal);
     signal?.addEventListener("abort", onAbort);
   });
+}
+
+function hasDefaultLimit(signal: EventTarget): boolean {
+  try {
+    return events.getMaxListeners(signal) === events.defaultMaxListeners;
+  } catch {
+    // Node 20 throws where the limit is 0, which means no limit.
+    return false;
+  }
 }
 
 /** Reports a real response, and returns a function that cancels its body. The program's signal aborts the rest. */

@@ -1,6 +1,12 @@
 import type { Transform } from "node:stream";
 import type { Data } from "../../engine/boundary.ts";
-import { type Coding, codingsOf, createDecoder, decodeWhole } from "../../engine/kinds/http-coding.ts";
+import {
+  type Coding,
+  codingsOf,
+  createDecoder,
+  MAX_SALVAGED_BYTES,
+  salvage,
+} from "../../engine/kinds/http-coding.ts";
 import { MAX_ENCODED_BYTES } from "../../engine/recorder.ts";
 import type { HeaderList } from "../../tape/events.ts";
 
@@ -11,7 +17,7 @@ const NOTHING = Buffer.alloc(0);
 /** Gives the text of a compressed body as it streams, together with the bytes that it came from. */
 export class BodyDecoder {
   readonly #codings: Coding[];
-  readonly #stages: Stage[];
+  readonly #decoders: ChunkDecoder[];
   /** The body so far, while it is short enough for a tape to keep. */
   #body: Uint8Array[] | undefined = [];
   #bodyBytes = 0;
@@ -20,7 +26,7 @@ export class BodyDecoder {
 
   constructor(headers: HeaderList, firstChunk: Uint8Array) {
     this.#codings = codingsOf(headers, firstChunk);
-    this.#stages = this.#codings.map((coding) => new Stage(coding));
+    this.#decoders = this.#codings.map((coding) => new ChunkDecoder(coding));
     this.#isOpaque = this.#codings.length === 0;
   }
 
@@ -34,7 +40,7 @@ export class BodyDecoder {
     const texts: Uint8Array[] = [];
     let length = 0;
     try {
-      for await (const text of through(this.#stages, chunk)) {
+      for await (const text of through(this.#decoders, chunk)) {
         if (length >= PIECE_BYTES) {
           yield this.#piece(Buffer.concat(texts.splice(0)), NOTHING);
           length = 0;
@@ -51,10 +57,12 @@ export class BodyDecoder {
   /** Whatever can still be decoded must pass as text, or a secret in it would reach the tape compressed. */
   *#damaged(chunk: Uint8Array): Generator<Data> {
     this.#isOpaque = true;
-    if (!this.#body) return yield opaque(NOTHING, chunk);
-    const { text, rest } = decodeWhole(Buffer.concat(this.#body), this.#codings);
+    const body = this.#textBytes < MAX_SALVAGED_BYTES ? this.#body : undefined;
+    const { text, rest } = body ? salvage(Buffer.concat(body), this.#codings) : { text: NOTHING };
     if (text.length > this.#textBytes) yield this.#piece(text.subarray(this.#textBytes), NOTHING);
-    yield opaque(rest, chunk);
+    // Some text was never searched. A piece without `encoded` keeps all the compressed bytes off the tape.
+    if (!rest) yield { ...this.#piece(NOTHING, NOTHING), encoded: undefined };
+    yield opaque(rest ?? NOTHING, chunk);
   }
 
   #piece(bytes: Uint8Array, encoded: Uint8Array): Data {
@@ -67,13 +75,13 @@ function opaque(bytes: Uint8Array, encoded: Uint8Array): Data {
   return { type: "data", bytes, encoded, coding: "identity" };
 }
 
-async function* through([stage, ...inner]: Stage[], chunk: Uint8Array): AsyncGenerator<Uint8Array> {
-  if (!stage) return yield chunk;
-  for await (const text of stage.decode(chunk)) yield* through(inner, text);
+async function* through([outer, ...inner]: ChunkDecoder[], chunk: Uint8Array): AsyncGenerator<Uint8Array> {
+  if (!outer) return yield chunk;
+  for await (const text of outer.decode(chunk)) yield* through(inner, text);
 }
 
-/** One zlib stream, driven a chunk at a time. */
-class Stage {
+/** Undoes one coding, a chunk at a time. */
+class ChunkDecoder {
   readonly #coding: Coding;
   #stream: Transform;
   #written = 0;

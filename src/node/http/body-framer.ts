@@ -1,4 +1,4 @@
-import { type Coding, parseCodings } from "../../engine/kinds/http-coding.ts";
+import { type Compression, parseCodings } from "../../engine/kinds/http-coding.ts";
 
 /**
  * A client below `fetch` decodes a response by itself. Where a tape has only the text, replay frames that in the
@@ -23,7 +23,7 @@ const deflateBlock = (length: number) => [0, ...littleEndian(length, 2), ...litt
 const DEFLATE_END = [1, 0, 0, 0xff, 0xff];
 
 /** RFC 1952, 1950, 1951, 7932 and 8878. */
-const FORMATS: Record<Coding, Format> = {
+const FORMATS: Record<Compression, Format> = {
   gzip: {
     start: [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff],
     block: deflateBlock,

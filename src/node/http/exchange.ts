@@ -24,6 +24,8 @@ import { unrecorded } from "./unrecorded.ts";
 /** A long upload is recorded this much at a time, with a turn of the event loop in between. */
 const SLICE_BYTES = 256 * 1024;
 const ZSTD_MAGIC = Buffer.of(0x28, 0xb5, 0x2f, 0xfd);
+/** `fetch` undoes no coding of a body unless it knows them all. */
+const KNOWN_TO_FETCH = /^\s*((x-)?gzip|deflate|br|zstd)\s*$/i;
 
 type Source = AsyncIterable<Uint8Array | string> | Iterable<Uint8Array | string>;
 
@@ -150,7 +152,7 @@ export class HttpExchange {
     let decoder: BodyDecoder | null | undefined;
     const report = (delivery: Delivery) => void this.#inOrder(() => step.deliverLater(delivery));
     return {
-      // The program may be waiting for it before it sends its body, so it cannot wait for the response.
+      // A program may hold back its body until `100 Continue`, so it gets an interim response at once.
       interim: (head) => {
         interim.push(head);
         if (step.isOpen) this.#context.runInAsyncScope(() => this.#client.onInterim?.(head));
@@ -182,7 +184,11 @@ export class HttpExchange {
 
   /** Only the latest versions of `fetch` undo zstd. */
   #decoderFor(headers: HeaderList, firstChunk: Uint8Array): BodyDecoder | null {
-    const isDecoded = this.#client.decodes && !ZSTD_MAGIC.equals(firstChunk.subarray(0, ZSTD_MAGIC.length));
+    const names = headerOf(headers, "content-encoding")?.split(",") ?? [];
+    const isDecoded =
+      this.#client.decodes &&
+      names.every((name) => KNOWN_TO_FETCH.test(name)) &&
+      !ZSTD_MAGIC.equals(firstChunk.subarray(0, ZSTD_MAGIC.length));
     return isCompressed(headers) && !isDecoded ? new BodyDecoder(headers, firstChunk) : null;
   }
 

@@ -82,7 +82,8 @@ export class NodeClient implements HttpClient {
     const { method, path: ownPath, protocol } = this.#request;
     const { pathname, search } = new URL(url);
     const path = url === this.#url ? ownPath : pathname + search;
-    // Only a list keeps apart the lines of one name. It is not the rule, since a proxy agent cannot add to it.
+    // Headers that came as a list are sent as one, which keeps repeated names on their own lines. All others are
+    // sent as an object, since a proxy agent cannot add its headers to a list.
     const isList = Array.isArray(this.#options.headers) && !isPatched;
     const lines = isList ? headers.flat() : grouped(isPatched ? patchedHeaders(headers, body) : headers);
     const options = { ...this.#options, method, path, headers: lines, setHost: false };

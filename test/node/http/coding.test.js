@@ -1,5 +1,6 @@
 import zlib from "node:zlib";
 import { expect, test } from "vitest";
+import { decodeWhole, MAX_SALVAGED_BYTES } from "../../../src/engine/kinds/http-coding.ts";
 import { BodyDecoder } from "../../../src/node/http/body-decoder.ts";
 import { BodyFramer } from "../../../src/node/http/body-framer.ts";
 
@@ -72,4 +73,36 @@ test("a wrong checksum loses no text, and is still an error when framed again", 
 
 test("text that only claims to be compressed stays as it is", async () => {
   expect(String(framed((await decoded("gzip", Buffer.from("Plain text"), 4)).pieces))).toBe("Plain text");
+});
+
+test.each(["gzip, aws-chunked", "aws-chunked,gzip", "gzip, utf-8"])(
+  "%s is undone as gzip",
+  async (coding) => {
+    expect((await decoded(coding, zlib.gzipSync(TEXT), 50)).text.equals(TEXT)).toBe(true);
+  },
+);
+
+test("a compressed upload in aws-chunked frames is decoded, streamed or whole", async () => {
+  const zipped = zlib.gzipSync("A secret text");
+  const frames = [zipped.subarray(0, 20), zipped.subarray(20)].flatMap((part) => [
+    `${part.length.toString(16)};chunk-signature=ab\r\n`,
+    part,
+    "\r\n",
+  ]);
+  const body = Buffer.concat(
+    [...frames, "0\r\nx-amz-checksum-crc32:AAAAAA==\r\n\r\n"].map((part) => Buffer.from(part)),
+  );
+  for (const chunkBytes of [1, 1000])
+    expect(String((await decoded("gzip, aws-chunked", body, chunkBytes)).text)).toBe("A secret text");
+  expect(String(decodeWhole(body, ["aws-chunked", "gzip"]))).toBe("A secret text");
+});
+
+test("a damaged body is salvaged only up to a limit, and its compressed bytes are then not kept", async () => {
+  const body = zlib.gzipSync(Buffer.alloc(2 * MAX_SALVAGED_BYTES));
+  body.fill(0, body.length - 8);
+  expect(decodeWhole(body, ["gzip"]).length).toBeLessThanOrEqual(MAX_SALVAGED_BYTES);
+  const kept = [];
+  for await (const { encoded } of new BodyDecoder([["content-encoding", "gzip"]], body).decode(body))
+    kept.push(encoded);
+  expect(kept).toContain(undefined);
 });

@@ -1,4 +1,4 @@
-import type { Finding, InputView, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
+import type { Finding, InputView, Outline, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
 import { count, dollars, duration, plural, tokens } from "../../base/format.ts";
 import { isRecord } from "../../base/json.ts";
@@ -50,16 +50,20 @@ export function* blameLines(screen: Screen, blame: unknown): Generator<string> {
   yield* screen.block([["Blame   ", "bold"]], blame.message);
 }
 
-export function* totalLines(screen: Screen, { totals, reused, spent, error }: RunSummary): Generator<string> {
+export function* totalLines(screen: Screen, { summary, rows }: Outline): Generator<string> {
+  const { totals, reused, spent, error } = summary;
+  const others = rows.filter(({ kind }) => kind !== "model" && kind !== "tool");
+  const reusedCount = others.filter((row) => row.reused).length;
   yield "";
   if (error) yield* screen.block([["✗ ", "red"]], [`${error.name}: ${error.message}`, "red"]);
-  yield* screen.block([["Total   ", "bold"]], totalsText(totals));
-  if (reused) yield* screen.block([["Reused  ", "dim"]], [totalsText(reused), "dim"]);
-  if (spent) yield* screen.block(["New     "], totalsText(spent));
+  yield* screen.block([["Total   ", "bold"]], totalsText(totals, others.length));
+  if (reused) yield* screen.block([["Reused  ", "dim"]], [totalsText(reused, reusedCount), "dim"]);
+  if (spent) yield* screen.block(["New     "], totalsText(spent, others.length - reusedCount));
 }
 
-function totalsText(totals: Totals): string {
+function totalsText(totals: Totals, otherSteps: number): string {
   const facts = [plural(totals.modelCalls, "model call"), plural(totals.toolCalls, "tool call")];
+  if (otherSteps > 0) facts.push(plural(otherSteps, "other step"));
   if (totals.inputTokens !== null) {
     const cached = totals.cacheReadTokens ? ` (${tokens(totals.cacheReadTokens)} cached)` : "";
     const reasoning = totals.reasoningTokens ? ` (${tokens(totals.reasoningTokens)} reasoning)` : "";

@@ -37,7 +37,7 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
       await printLines([
         ...findingLines(screen, outline.findings),
         ...blameLines(screen, opened.options.sidecar?.blame),
-        ...totalLines(screen, outline.summary),
+        ...totalLines(screen, outline),
         ...linked.map(({ id, process }) =>
           screen.line([["Started ", "dim"], `${id} ${process?.script ?? ""}`]),
         ),

@@ -137,7 +137,7 @@ function titleLine(screen: Screen, step: StepView): string {
   const spans: Span[] = [
     [`Step ${step.n}  `, "bold"],
     [`${step.kind} `, KIND_COLOURS[step.kind] ?? "blue"],
-    `${shortLabel(labelOf(step))}  `,
+    labelOf(step) === step.kind ? " " : `${shortLabel(labelOf(step))}  `,
     [step.status, STATUS_COLOURS[step.status]],
     remarks.length > 0 && [`  ${remarks.join(", ")}`, "dim"],
   ];

@@ -126,11 +126,11 @@ function titleOf({ kind, label, input, status, httpStatus, injected }: OutlineRo
   const showsStatus = httpStatus && (kind !== "model" || httpStatus >= 400);
   return [
     [`${kind} `.padEnd(7), KIND_COLOURS[kind] ?? "blue"],
-    [label || (kind === "model" ? "unknown model" : ""), "bold"],
+    label !== kind && [label || (kind === "model" ? "unknown model" : ""), "bold"],
     showsStatus ? [` ${httpStatus}`, httpStatus >= 400 ? "red" : "dim"] : false,
     (status === "open" || status === "aborted") && [` (${status})`, "yellow"],
     injected ? [" (injected)", "yellow"] : false,
-    kind !== "model" && input !== "" && ` ${input}`,
+    kind !== "model" && input !== "" && (label === kind ? input : ` ${input}`),
   ];
 }
 

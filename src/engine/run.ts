@@ -51,6 +51,8 @@ export class Run {
   /** Whether the program has made a step, a decision or a child. Only then does its thread need a tape. */
   hasActivity = false;
   stepCount = 0;
+  /** How many pieces of results the steps have had. */
+  deliveryCount = 0;
   /** Called whenever the last open step ends. */
   onIdle: (() => void) | undefined;
 
@@ -317,6 +319,7 @@ export class Step implements StepHandle {
     this.begin();
     // A tool may have loaded keys, which its result may hold.
     if (delivery.type === "end" && !this.kind.isConnection) run.scanSecrets();
+    run.deliveryCount++;
     run.recorder?.deliver(this, delivery);
     if (delivery.type === "end") this.isOpen = false;
     this.#observer?.(delivery);

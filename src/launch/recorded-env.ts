@@ -21,23 +21,24 @@ export function recordedTimeZone(tape: LoadedTape): Record<string, string> {
   return timeZone && /^[\w+\-/,.<>]+$/.test(timeZone) ? { TZ: timeZone } : {};
 }
 
-let overriders = 0;
-const overridden = new Map<string, string | undefined>();
+/** By variable, the value that it had, and how many replays may rely on the one that it has now. */
+const overridden = new Map<string, { original: string | undefined; users: number }>();
 
-/** Sets variables for a replay in the library. They are put back when the last such replay in the process ends. */
+/** Sets variables for a replay in the library. Each is put back when the last replay that began with it ends. */
 export function overrideEnv(additions: Record<string, string>): () => void {
-  overriders++;
   for (const [name, value] of Object.entries(additions)) {
     if (name === "TZ" && value === timeZoneOf(process.env)) continue;
-    if (!overridden.has(name)) overridden.set(name, process.env[name]);
+    if (!overridden.has(name)) overridden.set(name, { original: process.env[name], users: 0 });
     process.env[name] = value;
   }
+  const used = [...overridden];
+  for (const [, variable] of used) variable.users++;
   return () => {
-    if (--overriders > 0) return;
-    for (const [name, value] of overridden) {
-      if (value === undefined) delete process.env[name];
-      else process.env[name] = value;
+    for (const [name, variable] of used.splice(0)) {
+      if (--variable.users > 0) continue;
+      if (variable.original === undefined) delete process.env[name];
+      else process.env[name] = variable.original;
+      overridden.delete(name);
     }
-    overridden.clear();
   };
 }

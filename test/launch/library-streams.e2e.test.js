@@ -1,7 +1,9 @@
-import { Readable } from "node:stream";
+import { getMaxListeners, setMaxListeners } from "node:events";
+import { PassThrough, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test } from "vitest";
+import { gzipSync } from "node:zlib";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { fork, record, replay } from "../../dist/index.js";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
@@ -37,6 +39,21 @@ describe.each([
   ["a field of the result", (ask, words) => ({ body: pulled(ask, words) }), ({ body }) => text(body)],
   ["a Node stream", (ask, words) => Readable.from(generated(ask, words)), text],
   ["an async generator", generated, text],
+  [
+    "a nested field",
+    (ask, words) => ({ data: { stream: generated(ask, words) } }),
+    ({ data }) => text(data.stream),
+  ],
+  ["an array's item", (ask, words) => [generated(ask, words), {}], ([stream]) => text(stream)],
+  ["an async iterable", (ask, words) => ({ [Symbol.asyncIterator]: () => generated(ask, words) }), text],
+  ["a frozen result", (ask, words) => Object.freeze({ body: pulled(ask, words) }), ({ body }) => text(body)],
+  [
+    "a piped field",
+    (ask, words) => ({
+      body: Readable.from(generated(ask, words)).pipe(new PassThrough({ highWaterMark: 0 })),
+    }),
+    ({ body }) => text(body),
+  ],
 ])("work that reading %s drives", (_name, make, read) => {
   async function recorded() {
     const context = await setUp();
@@ -165,4 +182,84 @@ test("streamText's later steps belong to the run, whether its response or its re
   expect(stdout.trim().split("\n"), stderr).toEqual(
     [2, 8, 14].map((index) => `Answer ${index},Answer ${index},diverged,Answer ${index + 3}`),
   );
+});
+
+describe.each([
+  ["next", (word) => word],
+  ["throw", (word) => new Error(word)],
+])("what a caller passes to a generator's %s", (method, inputFor) => {
+  async function replayed() {
+    const { store, ask, server } = await setUp();
+    async function* work() {
+      let word;
+      try {
+        word = yield "Which?";
+      } catch (error) {
+        word = error.message;
+      }
+      yield await ask(word);
+    }
+    async function drive({ value }, word) {
+      await value.next();
+      const answer = await value[method](inputFor(word));
+      await value.next();
+      return answer.value;
+    }
+    const recorded = await record(store, work);
+    await drive(recorded, "yes");
+    return { server, answer: async (word) => drive(await replay(recorded.runId, work, store), word) };
+  }
+
+  test("replays offline", async () => {
+    const { server, answer } = await replayed();
+    expect([await answer("yes"), server.requests.length]).toEqual(["yes#1 ", 1]);
+  });
+
+  test("must be what was recorded", async () => {
+    await expect((await replayed()).answer("no")).rejects.toThrow("another input");
+  });
+});
+
+test("a replay keeps the recorded environment until its stream has ended", async () => {
+  const { store } = await setUp();
+  onTestFinished(() => vi.unstubAllEnvs());
+  async function* work() {
+    yield "SHOP_API_KEY" in process.env;
+  }
+  vi.stubEnv("SHOP_API_KEY", "a-key-of-some-length");
+  const { runId } = await record(store, work);
+  vi.stubEnv("SHOP_API_KEY", undefined);
+  const seen = [];
+  for await (const hasKey of (await replay(runId, work, store)).value) seen.push(hasKey);
+  await sleep(0);
+  expect([...seen, "SHOP_API_KEY" in process.env]).toEqual([true, false]);
+});
+
+test("a web stream whose work cannot be followed is refused on replay", async () => {
+  const { store } = await setUp();
+  const work = () => ({ [Symbol.toStringTag]: "ReadableStream" });
+  const { runId } = await record(store, work);
+  await expect(replay(runId, work, store)).rejects.toMatchObject({ code: "not_replayable" });
+});
+
+test("fetch leaves a signal's own listener limit alone", async () => {
+  const { store, server } = await setUp();
+  const { signal } = new AbortController();
+  setMaxListeners(3, signal);
+  await record(store, async () => (await fetch(server.url, { signal })).text());
+  expect(getMaxListeners(signal)).toBe(3);
+});
+
+test("a body that fetch leaves compressed is redacted, and replays compressed", async () => {
+  const { store } = await setUp();
+  const server = await serve((_request, response) =>
+    response.writeHead(200, { "content-encoding": "gzip, aws-chunked" }).end(gzipSync("cus_42 paid")),
+  );
+  const options = { ...store, redact: { id: "cus_[0-9]+" } };
+  const texts = [];
+  async function work() {
+    texts.push(await text((await fetch(server.url)).body.pipeThrough(new DecompressionStream("gzip"))));
+  }
+  await replay((await record(options, work)).runId, work, options);
+  expect(texts).toEqual(["cus_42 paid", expect.stringMatching(/^(?!cus_42).+ paid$/)]);
 });

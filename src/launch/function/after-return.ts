@@ -8,72 +8,83 @@ import { ReturnedStream } from "./returned-stream.ts";
 
 /** A handler often returns a stream at once, and does its work while that is read. The work belongs to its run. */
 
-/** How long after its last step a run stays open for one that is still going on, or for an unread stream. */
+/** How long a run stays open for a step or a stream in which nothing happens. */
 const LINGER_MS = 60_000;
 /** How long a run with nothing left open waits for another step, such as one that saves a finished reply. */
 const QUIET_MS = 2000;
 
 /** What a function has left to its caller to read. */
-export interface Unread {
+export interface ResultStreams {
   streams: ReturnedStream[];
-  /** Absent where there are no streams. */
-  over?: Promise<void>;
+  /** Resolves when every stream has ended or been cancelled. Absent where there are no streams. */
+  allEnded?: Promise<void>;
 }
 
 /** Makes the work behind a result's streams part of the run. The tape notes where their reader stopped. */
-export function adoptStreams(run: Run, end: Untimed<RunEnd>, result: { value: unknown }): Unread {
+export function adoptStreams(run: Run, end: Untimed<RunEnd>, result: { value: unknown }): ResultStreams {
   const streams = ReturnedStream.allIn(result);
   if (streams.length === 0) return { streams };
   const open = new Set(streams);
   let wasCancelled = false;
-  const over = new Promise<void>((resolve) => {
-    for (const stream of streams) {
-      stream.adopt(run.root, (how) => {
-        if (!open.delete(stream)) return;
-        wasCancelled ||= how === "cancelled";
-        if (open.size > 0) return;
-        run.recorder?.write({ ...end, lingering: true, stream: wasCancelled ? "cancelled" : "ended" });
-        resolve();
-      });
-    }
+  let resolve = () => {};
+  const allEnded = new Promise<void>((onEnded) => {
+    resolve = onEnded;
   });
-  return { streams, over };
+  for (const stream of streams) {
+    stream.adopt(run, (how) => {
+      if (!open.delete(stream)) return;
+      wasCancelled ||= how === "cancelled";
+      if (open.size > 0) return;
+      run.recorder?.write({ ...end, lingering: true, stream: wasCancelled ? "cancelled" : "ended" });
+      resolve();
+    });
+  }
+  return { streams, allEnded };
 }
 
-/** Closes the run now if nothing of it is left. Otherwise it notes the end, and closes later. */
+/**
+ * Closes the run now if nothing of it is left. Otherwise it notes the end, and closes later. `onQuiet` is called
+ * once, when no stream or step is open any more, or else when the run closes.
+ */
 export async function closeWhenQuiet(
   run: Run,
   end: Untimed<RunEnd>,
-  { over }: Unread,
-  onClosed: () => void,
+  { streams, allEnded }: ResultStreams,
+  { onQuiet, onClosed }: { onQuiet?: () => void; onClosed?: () => void },
 ): Promise<void> {
   let cancelTimer = () => {};
   let stopListening = () => {};
+  function reportQuiet(): void {
+    onQuiet?.();
+    onQuiet = undefined;
+  }
   function close(): void {
     cancelTimer();
     stopListening();
     run.close(end);
-    onClosed();
+    reportQuiet();
+    onClosed?.();
   }
   // Work that was started but not awaited reaches its first step within this turn.
-  if (!over && run.openSteps.size === 0) await nextTurn();
-  if (!over && run.openSteps.size === 0) return close();
+  if (!allEnded && run.openSteps.size === 0) await nextTurn();
+  if (!allEnded && run.openSteps.size === 0) return close();
 
-  let isStreaming = over !== undefined;
+  let isStreaming = allEnded !== undefined;
   const isQuiet = () => !isStreaming && run.openSteps.size === 0;
   function closeLater(): void {
-    const { stepCount } = run;
-    const onTime = () => (run.stepCount === stepCount ? close() : closeLater());
+    if (isQuiet()) reportQuiet();
     cancelTimer();
-    cancelTimer = systemClock.after(isQuiet() ? QUIET_MS : LINGER_MS, onTime, { keepsAlive: false });
+    cancelTimer = afterSilence(isQuiet() ? QUIET_MS : LINGER_MS, () => activityOf(run, streams), close, {
+      keepsAlive: false,
+    });
   }
   // The caller may read or replay the run at once, or exit.
   run.recorder?.write({ ...end, lingering: true });
   run.onIdle = closeLater;
   closeLater();
-  // An empty event loop also makes a replay stop waiting, and go on serving.
+  // A recording can do nothing more once the event loop is empty. A replay may still serve its open steps.
   stopListening = systemClock.onLoopEmpty(() => (isQuiet() || !run.strategy.followsTape) && close());
-  void over?.then(() => {
+  void allEnded?.then(() => {
     isStreaming = false;
     run.onIdle?.();
   });
@@ -84,8 +95,9 @@ export async function closeWhenQuiet(
  * its streams are read as their client read them: to the end, or only as far as those calls.
  */
 export async function catchUp(
+  run: Run,
   replayer: Replayer,
-  { streams }: Unread,
+  { streams }: ResultStreams,
   stopped: Promise<unknown>,
 ): Promise<void> {
   const { progress } = replayer;
@@ -102,12 +114,12 @@ export async function catchUp(
   /** Whether the recorded client had cancelled by now, and only what that caused is still to come. */
   const hasClientLeft = () =>
     cancelledAt < Infinity && progress.stillExpected().every(({ position }) => position > cancelledAt);
-  let isOver = false;
+  let hasStoppedWaiting = false;
   const reads = streams.map((stream) =>
     unobserved(async () => {
       const ahead = stream.readAhead({ toEnd });
-      await ahead?.readWhile(() => !isOver && (toEnd || !(isCaughtUp() || hasClientLeft())));
-      if (!isOver && !isCaughtUp() && hasClientLeft()) await ahead?.return().catch(() => {});
+      await ahead?.readWhile(() => !hasStoppedWaiting && (toEnd || !(isCaughtUp() || hasClientLeft())));
+      if (!hasStoppedWaiting && !isCaughtUp() && hasClientLeft()) await ahead?.cancel().catch(() => {});
     }),
   );
   const caughtUp = new Promise<void>((resolve) => {
@@ -116,30 +128,55 @@ export async function catchUp(
   });
   const read = Promise.all(reads).then(nextTurn);
   // A fork may be given its last answer, and never go live.
-  const isForkOver = () => streams.length > 0 && progress.cut.step !== undefined;
+  const endsWithStreams = () => streams.length > 0 && progress.cut.step !== undefined;
   const done = toEnd
     ? [read.then(() => caughtUp)]
-    : [caughtUp, read.then(() => (isForkOver() ? undefined : caughtUp))];
-  await withinLinger(Promise.race([stopped, ...done]));
-  isOver = true;
+    : [caughtUp, read.then(() => (endsWithStreams() ? undefined : caughtUp))];
+  await untilSilent(Promise.race([stopped, ...done]), () => activityOf(run, []));
+  hasStoppedWaiting = true;
   replayer.onCall = undefined;
 }
 
 /** Reads the streams of a recorded function's result to their end, where no client will before the tape is needed. */
 export async function readToEnd(result: { value: unknown }): Promise<void> {
-  let isOver = false;
-  const reads = ReturnedStream.allIn(result).map((stream) =>
-    stream.readAhead({ toEnd: true })?.readWhile(() => !isOver),
-  );
-  await withinLinger(Promise.all(reads));
-  isOver = true;
+  let hasStoppedWaiting = false;
+  const readers = ReturnedStream.allIn(result).flatMap((stream) => stream.readAhead({ toEnd: true }) ?? []);
+  const reads = readers.map((reader) => reader.readWhile(() => !hasStoppedWaiting));
+  await untilSilent(Promise.all(reads), () => totalReads(readers));
+  hasStoppedWaiting = true;
 }
 
-async function withinLinger(done: Promise<unknown>): Promise<void> {
+/** A count that grows with each step, each piece of a result and each read of `streams`. */
+function activityOf(run: Run, streams: ReturnedStream[]): number {
+  return run.stepCount + run.deliveryCount + totalReads(streams);
+}
+
+function totalReads(readers: { readCount: number }[]): number {
+  return readers.reduce((sum, { readCount }) => sum + readCount, 0);
+}
+
+/** Waits for `done`, but only as long as `activity` keeps growing. */
+async function untilSilent(done: Promise<unknown>, activity: () => number): Promise<void> {
   let cancel = () => {};
-  const late = new Promise<void>((resolve) => {
-    cancel = systemClock.after(LINGER_MS, resolve, { keepsAlive: true });
+  const silent = new Promise<void>((resolve) => {
+    cancel = afterSilence(LINGER_MS, activity, resolve, { keepsAlive: true });
   });
-  await Promise.race([done, late]);
+  await Promise.race([done, silent]);
   cancel();
+}
+
+/** Calls back after the first period of `ms` in which `activity` did not grow. Returns a function that cancels. */
+function afterSilence(
+  ms: number,
+  activity: () => number,
+  callback: () => void,
+  options: { keepsAlive: boolean },
+): () => void {
+  let cancel: () => void;
+  function wait(): void {
+    const before = activity();
+    cancel = systemClock.after(ms, () => (activity() === before ? callback() : wait()), options);
+  }
+  wait();
+  return () => cancel();
 }

@@ -1,146 +1,161 @@
-import { finished, Readable, Stream } from "node:stream";
-import { types } from "node:util";
-import type { Engine } from "../../engine/boundary.ts";
+import { finished, Readable } from "node:stream";
+import { RetakeError } from "../../base/errors.ts";
+import { canonicalJson } from "../../base/json.ts";
+import { warnOnce } from "../../base/warn.ts";
+import { withoutStacks } from "../../engine/kinds/named-call.ts";
+import type { Run } from "../../engine/run.ts";
 import { wrapMethod } from "../../node/platform.ts";
 import { inScope } from "../../node/scope.ts";
 import type { RunEnd } from "../../tape/events.ts";
+import { encodeValue } from "../../tape/values.ts";
+import { type FoundStream, findStreams, type Slot, type Source } from "./find-streams.ts";
+import { type Input, inputOf, isLast, ReadAhead, type RecordedInputs } from "./read-ahead.ts";
 
-type StreamEnd = NonNullable<RunEnd["stream"]>;
-type Holder = Record<string, unknown>;
+type OnEnd = (how: NonNullable<RunEnd["stream"]>) => void;
+type Methods = Record<PropertyKey, unknown>;
 
-/**
- * A `Response`, stream or async generator that a function returned, by itself or as a field of its result. The
- * function's work goes on while that is read.
- */
+/** A `Response`, stream or async iterable in a function's result. The function's work goes on while that is read. */
 export class ReturnedStream {
-  readonly #holder: Holder;
-  readonly #key: string;
-  readonly #source: ReadableStream | Stream | AsyncGenerator;
+  readonly #source: Source;
+  readonly #slot: Slot;
+  /** Its place among the streams of the result. */
+  readonly #index: number;
+  #inputs: RecordedInputs | undefined;
+  /** How often the adopted stream has been asked for more. */
+  readCount = 0;
 
-  private constructor(holder: Holder, key: string, source: ReadableStream | Stream | AsyncGenerator) {
-    this.#holder = holder;
-    this.#key = key;
+  private constructor({ source, slot }: FoundStream, index: number) {
     this.#source = source;
+    this.#slot = slot;
+    this.#index = index;
   }
 
   static allIn(result: { value: unknown }): ReturnedStream[] {
-    const { value } = result;
-    const source = value instanceof Stream ? value : sourceOf(value);
-    if (source) return [new ReturnedStream(result, "value", source)];
-    if (typeof value !== "object" || value === null || Symbol.iterator in value) return [];
-    // Getters are not called, since one may start the stream.
-    return Object.entries(Object.getOwnPropertyDescriptors(value)).flatMap(([key, field]) => {
-      const inner = sourceOf(field.value);
-      return inner ? [new ReturnedStream(value as Holder, key, inner)] : [];
-    });
+    return findStreams(result).map((found, index) => new ReturnedStream(found, index));
   }
 
   /**
-   * Makes the code behind the stream run in `engine`, where it would have the async context of whoever reads.
-   * `onEnd` hears of a cancel before that code does, and may be called more than once.
+   * Makes the code behind the stream part of `run`, where it would have the async context of whoever reads.
+   * On a cancel, `onEnd` is called before that code runs. It may be called more than once.
    */
-  adopt(engine: Engine, onEnd: (how: StreamEnd) => void): void {
+  adopt(run: Run, onEnd: OnEnd): void {
     const source = this.#source;
-    const onCancel = () => onEnd("cancelled");
-    function bind(owner: object | undefined, name: string, before?: () => void): void {
-      if (typeof (owner as Holder | undefined)?.[name] !== "function") return;
-      wrapMethod(owner as Holder, name, (original) => {
-        return function (this: unknown, ...args: unknown[]) {
-          before?.();
-          return inScope(engine, () => original.apply(this, args));
-        };
+    if (source.type === "iterator") return this.#adoptIterator(run, source.iterator, onEnd);
+    if (source.type === "iterable") {
+      const adopted = new WeakSet<object>();
+      return wrapMethod(source.iterable, Symbol.asyncIterator, (create) => (...args: unknown[]) => {
+        const iterator = inScope(run.root, () =>
+          create.apply(source.iterable, args),
+        ) as AsyncIterator<unknown>;
+        if (!adopted.has(iterator) && Object.isExtensible(iterator))
+          this.#adoptIterator(run, iterator, onEnd);
+        adopted.add(iterator);
+        return iterator;
       });
     }
 
-    if (isGenerator(source)) {
-      bind(source, "return", onCancel);
-      wrapMethod(source, "next", (next) => (value: unknown) => {
-        const result = inScope(engine, () => next.call(source, value)) as Promise<IteratorResult<unknown>>;
-        void isLast(result).then((isOver) => isOver && onEnd("ended"));
-        return result;
-      });
-      return;
-    }
-    if (source instanceof Stream) {
-      bind(source, "_read");
-      bind(source, "_destroy", () => (source as Readable).readableAborted && onCancel());
+    const onRead = () => this.readCount++;
+    const stream = source.stream as Readable;
+    if (source.type === "node") {
+      bind(run, stream, "_read", onRead);
+      bind(run, stream, "_destroy", () => stream.readableAborted && onEnd("cancelled"));
     } else {
       // A web stream offers no public way to reach its `pull`, and a copy would not be what the function returned.
-      const controller = stateOf(stateOf(source)?.controller);
-      bind(controller, "pullAlgorithm");
-      bind(controller, "cancelAlgorithm", onCancel);
+      const controller = stateOf(stateOf(stream)?.controller);
+      if (!controller || !("pullAlgorithm" in controller)) return reportUnbound(run);
+      bind(run, controller, "pullAlgorithm", onRead);
+      bind(run, controller, "cancelAlgorithm", () => onEnd("cancelled"));
     }
-    finished(source as Readable, (error) =>
-      onEnd(error?.code === "ERR_STREAM_PREMATURE_CLOSE" ? "cancelled" : "ended"),
-    );
+    finished(stream, (error) => onEnd(error?.code === "ERR_STREAM_PREMATURE_CLOSE" ? "cancelled" : "ended"));
   }
 
   /** Reads in place of a client. The function's caller still gets every chunk, in the returned stream's place. */
   readAhead({ toEnd }: { toEnd: boolean }): ReadAhead | undefined {
     const source = this.#source;
-    const value = this.#holder[this.#key];
-    if (isGenerator(source)) {
-      const ahead = new ReadAhead({ next: source.next.bind(source), return: source.return.bind(source) });
-      Object.assign(source, { next: () => ahead.next() });
-      return ahead;
+    switch (source.type) {
+      case "iterator": {
+        const ahead = new ReadAhead(source.iterator, this.#inputs);
+        for (const name of ["next", "throw", "return"] as const) {
+          if (source.iterator[name]) wrapMethod(source.iterator, name, () => ahead[name].bind(ahead));
+        }
+        return ahead;
+      }
+      case "iterable": {
+        const { iterable } = source;
+        const iterator = iterable[Symbol.asyncIterator]();
+        const ahead = new ReadAhead(iterator, this.#inputs);
+        const unclaimed = [ahead];
+        wrapMethod(
+          iterable,
+          Symbol.asyncIterator,
+          (create) => () => unclaimed.pop() ?? create.call(iterable),
+        );
+        return ahead;
+      }
+      case "node": {
+        const { stream } = source;
+        if (!(stream instanceof Readable) || stream.readableFlowing !== null) return undefined;
+        const ahead = new ReadAhead(stream[Symbol.asyncIterator]());
+        this.#slot.set(Readable.from(ahead, { objectMode: stream.readableObjectMode, highWaterMark: 0 }));
+        return ahead;
+      }
+      case "web": {
+        const { stream, response } = source;
+        if (stream.locked) return undefined;
+        // A clone leaves the response itself in place, but reads further than it is asked to.
+        if (response && toEnd) return new ReadAhead(iteratorOf(response.clone().body as ReadableStream));
+        const ahead = new ReadAhead(iteratorOf(stream));
+        const copy = ReadableStream.from(ahead) as ReadableStream;
+        this.#slot.set(response ? new Response(copy, response) : copy);
+        return ahead;
+      }
     }
-    if (!Object.getOwnPropertyDescriptor(this.#holder, this.#key)?.writable) return undefined;
-    if (source instanceof Stream) {
-      if (!(source instanceof Readable) || source.readableFlowing !== null) return undefined;
-      const ahead = new ReadAhead(source[Symbol.asyncIterator]());
-      this.#holder[this.#key] = Readable.from(ahead, {
-        objectMode: source.readableObjectMode,
-        highWaterMark: 0,
+  }
+
+  /** What the reader passes to `next` or `throw` goes on the tape as a read, so that a replay can pass it too. */
+  #adoptIterator(run: Run, iterator: AsyncIterator<unknown>, onEnd: OnEnd): void {
+    const siteOf = (index: number) => `returned stream ${this.#index}, input ${index}`;
+    const comparable = (input: Input) =>
+      canonicalJson(withoutStacks(encodeValue(input, { mapText: run.scrubber.scrub })));
+    this.#inputs = {
+      at: (index) => run.strategy.read(undefined, siteOf(index))?.value as Input | undefined,
+      isSame: (recorded, given) => comparable(recorded) === comparable(given),
+    };
+
+    bind(run, iterator, "return", () => onEnd("cancelled"));
+    for (const method of ["next", "throw"] as const) {
+      if (!iterator[method]) continue;
+      wrapMethod(iterator, method, (original) => (value: unknown) => {
+        const [input, index] = [inputOf(method, value), this.readCount++];
+        if (input && run.isActive) run.root.read(siteOf(index), () => input);
+        const result = inScope(run.root, () => original.call(iterator, value)) as ReturnType<
+          ReadAhead["next"]
+        >;
+        void isLast(result).then((hasEnded) => hasEnded && onEnd("ended"));
+        return result;
       });
-      return ahead;
     }
-    if (source.locked) return undefined;
-    // A clone leaves the response itself in place, but reads further than it is asked to.
-    if (isResponse(value) && toEnd) return new ReadAhead(iteratorOf(value.clone().body as ReadableStream));
-    const ahead = new ReadAhead(iteratorOf(source));
-    const stream = ReadableStream.from(ahead);
-    this.#holder[this.#key] = isResponse(value) ? new Response(stream as ReadableStream, value) : stream;
-    return ahead;
   }
 }
 
-/** An iterator that can be advanced before its consumer asks. */
-export class ReadAhead implements AsyncIterableIterator<unknown> {
-  readonly #source: AsyncIterator<unknown>;
-  readonly #results: Promise<IteratorResult<unknown>>[] = [];
-
-  constructor(source: AsyncIterator<unknown>) {
-    this.#source = source;
-  }
-
-  /** Resolves once the source is over, or `wantsMore` is false. A failure is kept for the consumer. */
-  async readWhile(wantsMore: () => boolean): Promise<void> {
-    for (let isDone = false; !isDone && wantsMore(); ) {
-      const result = this.#source.next();
-      this.#results.push(result);
-      isDone = await isLast(result);
-    }
-  }
-
-  next(): Promise<IteratorResult<unknown>> {
-    return this.#results.shift() ?? this.#source.next();
-  }
-
-  async return(reason?: unknown): Promise<IteratorResult<unknown>> {
-    await this.#source.return?.(reason);
-    return { done: true, value: undefined };
-  }
-
-  [Symbol.asyncIterator](): this {
-    return this;
-  }
+/** Makes a method, if `owner` has it, call `before` and then run as part of `run`. */
+function bind(run: Run, owner: object, name: string, before: () => void): void {
+  if (typeof (owner as Methods)[name] !== "function") return;
+  wrapMethod(owner as Methods, name, (original) => {
+    return function (this: unknown, ...args: unknown[]) {
+      before();
+      return inScope(run.root, () => original.apply(this, args));
+    };
+  });
 }
 
-function isLast(result: Promise<IteratorResult<unknown>>): Promise<boolean> {
-  return result.then(
-    ({ done }) => done === true,
-    () => true,
-  );
+/** A recorded program must go on. A replay must not, since the stream's calls would be live. */
+function reportUnbound(run: Run): void {
+  const message = `Retake cannot follow the work behind this kind of web stream on Node ${process.version}`;
+  const hint = "Read the stream inside the function, or return an async generator.";
+  if (!run.strategy.followsTape) return warnOnce(`${message}. ${hint}`);
+  run.close({ type: "run.end", status: "interrupted" });
+  throw new RetakeError("not_replayable", message, { hint });
 }
 
 /** Unlike a stream's own iterator, it can cancel while a read is pending. */
@@ -152,29 +167,8 @@ function iteratorOf(stream: ReadableStream): AsyncIterator<unknown> {
   };
 }
 
-function sourceOf(value: unknown): ReadableStream | Readable | AsyncGenerator | undefined {
-  if (isResponse(value)) return value.bodyUsed ? undefined : (value.body ?? undefined);
-  // A socket or another two-way stream outlasts the function's work.
-  if (value instanceof Readable) return value.readable && !("write" in value) ? value : undefined;
-  if (isGenerator(value)) return value;
-  return tagOf(value) === "[object ReadableStream]" ? (value as ReadableStream) : undefined;
-}
-
 /** Where Node keeps the internal slots of a web stream or its controller. */
-function stateOf(owner: unknown): Holder | undefined {
+function stateOf(owner: unknown): Methods | undefined {
   const key = Object.getOwnPropertySymbols(owner ?? {}).find(({ description }) => description === "kState");
   return key && Reflect.get(owner as object, key);
-}
-
-function isGenerator(value: unknown): value is AsyncGenerator {
-  return types.isGeneratorObject(value) && Symbol.asyncIterator in value;
-}
-
-/** The global `Response` is not read, since that would load Node's `fetch`. */
-function isResponse(value: unknown): value is Response {
-  return tagOf(value) === "[object Response]";
-}
-
-function tagOf(value: unknown): string {
-  return Object.prototype.toString.call(value);
 }

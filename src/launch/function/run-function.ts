@@ -17,7 +17,7 @@ import { divergenceOf } from "../hints.ts";
 import { type StartedRun, startRun } from "../lifecycle.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { overrideEnv, recordedEnv } from "../recorded-env.ts";
-import { adoptStreams, catchUp, closeWhenQuiet, type Unread } from "./after-return.ts";
+import { adoptStreams, catchUp, closeWhenQuiet, type ResultStreams } from "./after-return.ts";
 
 export interface RunResult<Value> {
   runId: string;
@@ -30,7 +30,7 @@ export type Work<Value> = () => Value | PromiseLike<Value>;
 interface Settled<Value> {
   result: { value: Value } | { error: unknown };
   end: Untimed<RunEnd>;
-  unread: Unread;
+  streams: ResultStreams;
 }
 
 /** Runs a function to record, replay or fork it. Many may run at once, each in its own async context. */
@@ -62,7 +62,7 @@ async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>
     const started = startRun(spec, origin, spec.replay && { tape, spec: spec.replay, host: { onStop } });
     const { run, replayer } = started;
     const finished = settle(run, work).then(async (settled) => {
-      if (replayer && "value" in settled.result) await catchUp(replayer, settled.unread, stopped);
+      if (replayer && "value" in settled.result) await catchUp(run, replayer, settled.streams, stopped);
       return settled;
     });
     const result = await Promise.race([stopped, finished]);
@@ -75,12 +75,15 @@ async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>
       throw divergenceError(divergenceOf(mismatch, { entry: "function", run: id }));
     }
     run.noteActivity();
+    const settled = await finished;
     isConcluded = true;
     // Steps may still be served after the function has returned.
-    return await conclude(started, await finished, () => tape.tape.close());
+    return await conclude(started, settled, { onQuiet: restoreEnv, onClosed: () => tape.tape.close() });
   } finally {
-    if (!isConcluded) tape.tape.close();
-    restoreEnv();
+    if (!isConcluded) {
+      tape.tape.close();
+      restoreEnv();
+    }
   }
 }
 
@@ -90,15 +93,15 @@ async function settle<Value>(run: Run, work: Work<Value>): Promise<Settled<Value
     (error: unknown) => ({ error }),
   );
   const end = endingOf(run, result);
-  return { result, end, unread: "value" in result ? adoptStreams(run, end, result) : { streams: [] } };
+  return { result, end, streams: "value" in result ? adoptStreams(run, end, result) : { streams: [] } };
 }
 
 async function conclude<Value>(
   { run, active, tape }: StartedRun,
-  { result, end, unread }: Settled<Value>,
-  onClosed = () => {},
+  { result, end, streams }: Settled<Value>,
+  listeners: Parameters<typeof closeWhenQuiet>[3] = {},
 ): Promise<RunResult<Value>> {
-  await closeWhenQuiet(run, end, unread, onClosed);
+  await closeWhenQuiet(run, end, streams, listeners);
   await tape?.sealed;
 
   const { runId } = active;

@@ -168,9 +168,15 @@ export function patchRequest(
 
 export function protocolByPath(method: string, url: string): Protocol | undefined {
   if (method.toUpperCase() !== "POST") return undefined;
-  const path = pathOf(url);
-  return PROTOCOLS.find((protocol) => CODECS[protocol].path.test(path));
+  // Fast path: each call is asked about several times, and an agent calls one address again and again.
+  if (url !== lastLookup.url) {
+    const path = pathOf(url);
+    lastLookup = { url, protocol: PROTOCOLS.find((protocol) => CODECS[protocol].path.test(path)) };
+  }
+  return lastLookup.protocol;
 }
+
+let lastLookup: { url: string; protocol: Protocol | undefined } = { url: "", protocol: undefined };
 
 /**
  * The URL without its query or trailing slash. `URL` is not used, because a recorded URL may be relative or hold a

@@ -7,6 +7,8 @@ import { promisify } from "node:util";
 export const MEMBER_BYTES = 1_000_000;
 /** Members double from this size, so that the header and the first steps cost little to reach. */
 export const FIRST_MEMBER_BYTES = 62_500;
+/** More memory and one output buffer make compression faster, and the result no larger. */
+const ZLIB_OPTIONS = { memLevel: 9, chunkSize: MEMBER_BYTES / 4 };
 export const MEMBER_HEADER_BYTES = 20;
 
 const PLAIN_HEADER_BYTES = 10;
@@ -21,11 +23,11 @@ export function isGzip(start: Uint8Array): boolean {
 }
 
 export function compressMember(lines: Uint8Array): Buffer {
-  return withLength(process.getBuiltinModule("node:zlib").gzipSync(lines));
+  return withLength(process.getBuiltinModule("node:zlib").gzipSync(lines, ZLIB_OPTIONS));
 }
 
 export async function compressMemberAsync(lines: Uint8Array): Promise<Buffer> {
-  return withLength(await promisify(process.getBuiltinModule("node:zlib").gzip)(lines));
+  return withLength(await promisify(process.getBuiltinModule("node:zlib").gzip)(lines, ZLIB_OPTIONS));
 }
 
 function withLength(plain: Buffer): Buffer {

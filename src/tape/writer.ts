@@ -75,10 +75,12 @@ export class TapeWriter {
   }
 
   #write(text: string): void {
-    const bytes = Buffer.from(text);
+    const length = Buffer.byteLength(text);
     try {
-      writeAll(this.#fd, bytes);
-      this.#size += bytes.length;
+      // Fast path: one write takes the whole line, so the line needs no buffer.
+      const written = writeSync(this.#fd, text);
+      if (written < length) writeAll(this.#fd, Buffer.from(text).subarray(written));
+      this.#size += length;
     } catch (error) {
       // Half a line followed by more would be damage in the middle of the tape.
       ftruncateSync(this.#fd, this.#size);

@@ -44,6 +44,8 @@ function observed<Value>(api: string, reach: Reach, wrapper: Wrapper, produce: (
 function wrapSource<Owner extends object>(owner: Owner, key: keyof Owner, api: string, reach: Reach): void {
   wrapMethod(owner, key, (original) => {
     return function wrapper(this: unknown, ...args: unknown[]): unknown {
+      // Fast path: the HTTP client behind a step reads the clock several times for each request.
+      if (!currentEngine()) return original.apply(this, args);
       const callback = args.at(-1);
       if (typeof callback !== "function")
         return observed(api, reach, wrapper, () => original.apply(this, args));

@@ -86,12 +86,12 @@ export function createResponse(
 ): Response {
   const { status, statusText } = head;
   const hasBody = request.method !== "HEAD" && !STATUSES_WITHOUT_BODY.has(status);
-  // `blob()` and `formData()` read the type from the constructor's headers.
+  // `blob()` and `formData()` read the type from the response's own headers, which `withFields` hides.
   const contentType = headerOf(head.headers, "content-type");
   const response = new Response(hasBody ? body.stream() : null, {
-    headers: contentType === undefined ? undefined : { "content-type": contentType },
     status: status >= 200 && status <= 599 ? status : 500,
   });
+  if (contentType !== undefined) response.headers.set("content-type", contentType);
   return withFields(response, {
     status,
     statusText,

@@ -1,3 +1,5 @@
+import { mayBeModelCall } from "../../providers/index.ts";
+
 const TELEMETRY_HOST =
   /(^|\.)(posthog\.com|smith\.langchain\.com|ingest(\.\w+)?\.sentry\.io|datadoghq\.(com|eu)|honeycomb\.io)$/;
 
@@ -16,6 +18,8 @@ const LANGSMITH_PATH = /\/(info|runs(\/[\w-]+)?)$/;
 
 /** Telemetry is not part of a run. It is not recorded, and replay neither matches nor sends it. */
 export function isTelemetry({ method, url: address }: { method: string; url: string }): boolean {
+  // Fast path: most requests are model calls.
+  if (mayBeModelCall(method, address)) return false;
   const { hostname, pathname } = new URL(address);
   if (method === "POST" && TELEMETRY_PATH.test(pathname)) return true;
   // A query to these services may be the agent's real work, so only their intake counts.

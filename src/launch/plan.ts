@@ -104,6 +104,7 @@ function planFromTape(
     entry: runsAs,
     record,
     replay: { ...replay, tapes, ignoreFields, runTools, realtime, ignoreStdout },
+    hasRealFiles: action.type === "resume" || runTools,
     policy: record && provenance.policy,
     redact: provenance.redact,
   };

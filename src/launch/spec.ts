@@ -11,6 +11,10 @@ export interface RunSpec {
   record?: NewRun | undefined;
   /** Given where a tape is followed. */
   replay?: (ReplaySpec & { tapes: TapeRef[]; ignoreStdout?: boolean | undefined }) | undefined;
+  /** Set where the operating system contains the whole process tree, so that code with no first wall may run. */
+  isSandboxed?: boolean | undefined;
+  /** Set where the run's effects are meant to be real: for resume, `--live all` and `--run-tools`. */
+  hasRealFiles?: boolean | undefined;
   /** The path of the policy file. */
   policy?: string | undefined;
   redact?: Record<string, string> | undefined;

@@ -140,9 +140,13 @@ async function timeUntil(page, ...selectors) {
   return (await page.waitForFunction(isThere, selectors)).jsonValue();
 }
 
+function runLink(url, id) {
+  return url.replace("/?", `/runs/${id}?`);
+}
+
 async function timeUsable(page, url, id) {
   const steps = sizes[id];
-  await page.goto(`${url}/runs/${id}`, { waitUntil: "commit" });
+  await page.goto(runLink(url, id), { waitUntil: "commit" });
   await timeUntil(page, '[role="treeitem"][aria-selected="true"]', `[data-step="${steps}"] > *`);
   await page.keyboard.press("k");
   const usable = await timeUntil(page, `[data-step="${steps - 1}"] .message`);
@@ -150,7 +154,7 @@ async function timeUsable(page, url, id) {
 }
 
 async function timeFirstOpening(page, url, id) {
-  await page.goto(`${url}/runs/${id}`, { waitUntil: "commit" });
+  await page.goto(runLink(url, id), { waitUntil: "commit" });
   const something = await timeUntil(page, '[role="treeitem"]', "[data-step] > *");
   return { something, whole: await timeUntil(page, `[data-step="${sizes[id]}"] > *`) };
 }

@@ -21,8 +21,6 @@ export interface Caller {
   canWrite: boolean;
   /** Whether the web app offers to sign out. */
   isSignedIn: boolean;
-  /** The value of `X-Retake-Token` for requests that change or execute something. */
-  token?: string;
 }
 
 export interface FoundSteps {

@@ -6,21 +6,21 @@ import { readWebFile } from "../interop/html/web-files.ts";
 import { folderProject } from "../services/project/folder-project.ts";
 import { workerCatalog } from "../services/project/worker-catalog.ts";
 import type { Store } from "../storage/store.ts";
-import { announceUi } from "../storage/ui-link.ts";
+import { announceUi, type UiAddress } from "../storage/ui-link.ts";
 import { createApp } from "./app.ts";
 import { type Listening, listen } from "./listen.ts";
 import { loopbackHostOnly, requireToken, sameOriginOnly } from "./security.ts";
 
-/** What `retake ui` runs: one store, on loopback, for the user at this machine. */
+/** What `retake ui` runs: one store, on loopback, for whoever has its token. */
 export async function startLocalServer(
   store: Store,
   { port, onFault }: { port: number; onFault(error: unknown): void },
-): Promise<Listening> {
+): Promise<Listening & UiAddress> {
   // Fails now, with a clear message, if the web app has not been built.
   readWebFile("index.html");
   const project = folderProject(store, { canExecute: true, catalog: workerCatalog(store) });
-  const token = randomBytes(24).toString("base64url");
-  const caller = { label: withTilde(store.dir), canWrite: true, isSignedIn: false, token };
+  const token = randomBytes(24).toString("hex");
+  const caller = { label: withTilde(store.dir), canWrite: true, isSignedIn: false };
   const guard = every(loopbackHostOnly, sameOriginOnly, requireToken(token), (c, next) => {
     c.set("project", project);
     c.set("caller", caller);
@@ -28,9 +28,10 @@ export async function startLocalServer(
   });
 
   const server = await listen(createApp({ guard, onFault }), { host: "127.0.0.1", port });
-  const withdraw = announceUi(store, server.port);
+  const address = { port: server.port, token };
+  const withdraw = announceUi(store, address);
   return {
-    port: server.port,
+    ...address,
     async close() {
       withdraw();
       await Promise.all([server.close(), project.close()]);

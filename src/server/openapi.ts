@@ -14,9 +14,6 @@ export const BINARY = "application/octet-stream";
 /** Marks a route that belongs to the web app, and may change in any release. */
 export const INTERNAL = { "x-internal": true } as const;
 
-/** The `security` of a route that changes or executes something. Other routes have the document's default. */
-export const WRITE_ACCESS: Record<string, string[]>[] = [{ token: [] }, { key: [] }];
-
 export const runParams = z.object({ id: z.string() });
 
 const FAILURE = { description: "What went wrong", content: { "application/json": { schema: failure } } };
@@ -43,15 +40,10 @@ export function openApiDocument(api: Api): object {
   const document = api.getOpenAPI31Document({
     openapi: "3.1.0",
     info: { title: "Retake", version: packageJson.version },
-    security: [{}, { key: [] }],
+    security: [{ token: [] }, { key: [] }],
   });
   const securitySchemes = {
-    token: {
-      type: "apiKey",
-      in: "header",
-      name: "X-Retake-Token",
-      description: "For `retake ui`: from /api/session",
-    },
+    token: { type: "http", scheme: "bearer", description: "For `retake ui`: from the link that it prints" },
     key: { type: "http", scheme: "bearer", description: "For `retake serve`: from `retake keys create`" },
   };
   return { ...document, components: { ...document.components, securitySchemes } };

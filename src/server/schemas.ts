@@ -93,7 +93,6 @@ export const failure = z
 export const caller = z.object({
   label: text.describe("The key's project, or the folder of the store"),
   canWrite: z.boolean(),
-  token: text.optional().describe("What `retake ui` asks for as X-Retake-Token"),
 });
 
 export const runList = z.object({

@@ -2,7 +2,6 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import type { Context, MiddlewareHandler } from "hono";
 import { HttpError } from "./http-error.ts";
 
-const TOKEN_HEADER = "X-Retake-Token";
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i;
 
 const SECURITY_HEADERS = {
@@ -10,7 +9,7 @@ const SECURITY_HEADERS = {
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
-    "img-src 'self' data:",
+    "img-src 'self' data: blob:",
     "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
@@ -53,22 +52,26 @@ export const sameOriginOnly: MiddlewareHandler = (c, next) => {
 };
 
 /**
- * Guards the requests that change or execute something. Only a page of this origin, or a local program, can read the
- * token. OTLP exporters cannot, so the intake relies on the other checks and on content types that no form can send.
+ * Keeps other users of the machine out of the API. The web app's own files hold no data. OTLP exporters cannot learn
+ * the token, so the intake relies on the other checks and on content types that no form can send.
  */
 export function requireToken(token: string): MiddlewareHandler {
   const expected = digest(token);
   return (c, next) => {
-    if (isRead(c) || c.req.path.startsWith("/v1/")) return next();
-    if (timingSafeEqual(digest(c.req.header(TOKEN_HEADER) ?? ""), expected)) return next();
-    const hint = `Reload the page. A program reads it from GET /api/session and sends it as ${TOKEN_HEADER}.`;
+    if (!isApi(c) || timingSafeEqual(digest(bearerOf(c) ?? ""), expected)) return next();
+    c.header("WWW-Authenticate", 'Bearer realm="retake"');
     throw new HttpError(
-      403,
+      401,
       "bad_token",
       "The request lacks this server's token, which is new at each start",
-      hint,
+      "Open the link that `retake ui` printed. A program sends that link's token as `Authorization: Bearer TOKEN`.",
     );
   };
+}
+
+/** The token or key in the request's `Authorization` header. */
+export function bearerOf(c: Context): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(c.req.header("Authorization") ?? "")?.[1];
 }
 
 function hostOf(c: Context): string {

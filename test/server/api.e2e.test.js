@@ -4,6 +4,7 @@ import {
   existsSync,
   readFileSync,
   rmSync,
+  statSync,
   truncateSync,
   writeFileSync,
 } from "node:fs";
@@ -265,9 +266,9 @@ test("the workers that compare and export long runs stop with the server", async
   expect((await ui.get("/diffs/a/b/0")).changes).toEqual([{ field: "result", a: "a", b: "b" }]);
   await expect(ui.get("/diffs/a/b/1")).rejects.toThrow("404");
 
-  const page = await (await fetch(`${ui.url}/api/runs/a/export?format=html`)).text();
+  const page = await (await ui.request("/runs/a/export?format=html")).text();
   expect(page).toMatch(/id="step-2"[\s\S]*<\/html>\n$/);
-  await (await fetch(`${ui.url}/api/runs/b/export?format=html`)).body.cancel();
+  await (await ui.request("/runs/b/export?format=html")).body.cancel();
   expect((await ui.stop()).code).toBe(0);
 });
 
@@ -280,9 +281,12 @@ test("the link to a run is offered only while the server runs", async () => {
   const env = { BROWSER: project.path("browser") };
   const ui = await serveUi(project, { args: ["last", "--port", "0", "--open"], env });
   await eventually(() => ui.output.stderr).toContain("Open the link yourself");
-  expect(readFileSync(project.path("opened"), "utf8")).toBe(`${ui.url}/runs/${id}\n`);
+  const opened = new URL(readFileSync(project.path("opened"), "utf8"));
+  expect(opened.href).not.toContain(ui.token);
+  expect(statSync(opened).mode & 0o077).toBe(0);
+  expect(readFileSync(opened, "utf8")).toContain(ui.link(`/runs/${id}`));
   const shown = async () => Object.values(await project.retake(["show", id])).join();
-  expect(await shown()).toContain(`${ui.url}/runs/${id}`);
+  expect(await shown()).toContain(ui.link(`/runs/${id}`));
   expect((await ui.stop()).code).toBe(0);
   expect(await shown()).not.toContain(ui.url);
 });

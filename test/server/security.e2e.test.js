@@ -18,6 +18,8 @@ function ask(ui, method, path, headers = {}) {
   });
 }
 
+const bearer = (token) => ({ Authorization: `Bearer ${token}` });
+
 async function serveOneRun() {
   const project = createProject();
   storeRun(
@@ -38,7 +40,6 @@ async function serveOneRun() {
 
 test("every route refuses another host name, origin or site", async () => {
   const { ui, routes } = await serveOneRun();
-  const { token } = await ui.get("/session");
   const strangers = [
     { Host: "elsewhere.test" },
     { Host: "127.0.0.1.elsewhere.test" },
@@ -51,13 +52,14 @@ test("every route refuses another host name, origin or site", async () => {
   expect(routes.length).toBeGreaterThan(15);
   for (const [method, path] of [...routes, ["GET", "/"], ["OPTIONS", "/v1/traces"]]) {
     for (const stranger of strangers) {
-      const { status, headers } = await ask(ui, method, path, { ...stranger, "X-Retake-Token": token });
+      const { status, headers } = await ask(ui, method, path, { ...stranger, ...bearer(ui.token) });
       expect({ method, path, stranger, status }).toEqual({ method, path, stranger, status: 403 });
       expect(headers["access-control-allow-origin"]).toBeUndefined();
     }
   }
 
   const own = await ask(ui, "GET", "/api/runs/one/steps/1", {
+    ...bearer(ui.token),
     Host: "localhost:9000",
     Origin: "http://localhost:9000",
   });
@@ -77,24 +79,24 @@ test("every reply has a strict content security policy", async () => {
     "/api/runs/none",
     "/nothing",
   ]) {
-    const { headers } = await ask(ui, "GET", path);
+    const { headers } = await ask(ui, "GET", path, bearer(ui.token));
     expect(headers["content-security-policy"], path).toMatch(/^default-src 'none'; script-src 'self';/);
     expect(headers["content-security-policy"]).not.toMatch(/unsafe|https?:|\*/);
     expect(headers["x-content-type-options"]).toBe("nosniff");
   }
 });
 
-test("whatever changes or executes needs the token of this start", async () => {
+test("every route of the API needs the token of this start", async () => {
   const { project, ui, routes } = await serveOneRun();
-  const { token: otherStart } = await (await serveUi(project)).get("/session");
-  const changing = routes.filter(([method, path]) => method !== "GET" && path.startsWith("/api/"));
-  expect(changing).toHaveLength(4);
-  for (const [method, path] of changing) {
-    for (const headers of [{}, { "X-Retake-Token": otherStart }]) {
+  const otherStart = await serveUi(project);
+  const guarded = routes.filter(([, path]) => path !== "/v1/traces");
+  for (const [method, path] of [...guarded, ["GET", "/%61pi/runs"], ["GET", "/v1/%2e%2e/api/runs"]]) {
+    for (const headers of [{}, bearer(otherStart.token)]) {
       const { status, body } = await ask(ui, method, path, headers);
-      expect([status, JSON.parse(body).error.code]).toEqual([403, "bad_token"]);
+      expect([path, status, JSON.parse(body).error.code]).toEqual([path, 401, "bad_token"]);
     }
   }
+  expect(JSON.stringify([await ask(ui, "GET", "/"), await ui.get("/session")])).not.toContain(ui.token);
   for (const type of ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data"]) {
     expect((await ask(ui, "POST", "/v1/traces", { "Content-Type": type })).status).toBe(415);
   }
@@ -121,7 +123,7 @@ test("the API executes only what was recorded here", async () => {
     encodeURIComponent,
   )) {
     expect(await statusOf(`/runs/${path}/replays`, {})).toBe(404);
-    expect((await fetch(`${ui.url}/api/runs/${path}`)).status).toBe(404);
+    expect((await ui.request(`/runs/${path}`)).status).toBe(404);
   }
   expect(await statusOf("/imports?name=outside.retake", "")).toBe(400);
   expect(model.requests).toHaveLength(calls);

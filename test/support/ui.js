@@ -8,23 +8,28 @@ export async function serveUi(project, { args = ["--port", "0"], env } = {}) {
   const { child, output, done } = project.start(process.execPath, [CLI, "ui", ...args], { env });
   await expect.poll(() => output.stdout.includes("\n") || child.exitCode !== null, PATIENCE).toBe(true);
   if (child.exitCode !== null) throw new Error(`retake ui exited ${child.exitCode}\n${(await done).stderr}`);
-  const url = new URL(output.stdout.trim()).origin;
+  const { origin: url, searchParams } = new URL(output.stdout.trim());
+  const token = searchParams.get("token");
+  const request = (path, init) =>
+    fetch(`${url}/api${path}`, { ...init, headers: { Authorization: `Bearer ${token}`, ...init?.headers } });
+
+  /** The link to a page, as the CLI prints it. */
+  const link = (path = "/") => `${url}${path}${path.includes("?") ? "&" : "?"}token=${token}`;
 
   async function get(path) {
-    const response = await fetch(`${url}/api${path}`);
+    const response = await request(path);
     if (!response.ok) throw new Error(`GET ${path} gave ${response.status}: ${await response.text()}`);
     return response.json();
   }
 
-  async function send(method, path, body) {
-    const { token } = await get("/session");
+  function send(method, path, body) {
     const bytes = typeof body === "string" || body instanceof Uint8Array ? body : JSON.stringify(body);
-    return fetch(`${url}/api${path}`, { method, headers: { "X-Retake-Token": token }, body: bytes });
+    return request(path, { method, body: bytes });
   }
 
   function stop() {
     child.kill("SIGTERM");
     return done;
   }
-  return { url, output, get, send, stop };
+  return { url, token, link, output, request, get, send, stop };
 }

@@ -59,7 +59,7 @@ describe.skipIf(!hasBrowser)("long runs", () => {
     await project.retake(["record", "--", process.execPath, "agent.js"], { env });
     const ui = await serveUi(project);
     const [{ id }] = (await ui.get("/runs")).runs;
-    const page = await openPage(ui.url);
+    const page = await openPage(ui.link());
     const traffic = watchTraffic(page);
     const blobs = () => traffic.filter(({ path }) => path.includes("/blobs/"));
 
@@ -74,7 +74,7 @@ describe.skipIf(!hasBrowser)("long runs", () => {
 
     await page.keyboard.press("Home");
     await eventually(() => page.locator(".detail img").evaluate((image) => image.naturalWidth)).toBe(840);
-    const served = await fetch(ui.url + blobs().at(-1).path);
+    const served = await ui.request(blobs().at(-1).path.replace("/api", ""));
     expect(Buffer.from(await served.arrayBuffer()).equals(images[0])).toBe(true);
     expect(
       Math.max(...traffic.filter((answer) => !blobs().includes(answer)).map(({ bytes }) => bytes)),
@@ -98,7 +98,7 @@ describe.skipIf(!hasBrowser)("long runs", () => {
     const project = createProject();
     storeRun(project.store, { id: "long" }, steps());
     const ui = await serveUi(project);
-    const page = await openPage(`${ui.url}/runs/long?step=31416`);
+    const page = await openPage(ui.link(`/runs/long?step=31416`));
     const traffic = watchTraffic(page);
     await eventually(() => detailText(page)).toContain("end of page 31416");
     await page.getByRole("button", { name: "All 50,000" }).waitFor();

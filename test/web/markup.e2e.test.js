@@ -115,7 +115,7 @@ describe.skipIf(!hasBrowser)("recorded markup", () => {
       return page.locator("#app").textContent();
     }
 
-    for (const run of [`${ui.url}/runs/marked`, `${pathToFileURL(project.path("marked.html"))}#/`]) {
+    for (const run of [ui.link("/runs/marked"), `${pathToFileURL(project.path("marked.html"))}#/`]) {
       const page = await openPage(run);
       let shown = await textAt(page, `${run}?step=0`, ".facts");
       for (const [step, tab] of [
@@ -137,7 +137,7 @@ describe.skipIf(!hasBrowser)("recorded markup", () => {
       expect([...fields].filter((name) => !shown.includes(`<i class=planted>${name}</i>`))).toEqual([]);
     }
 
-    const page = await openPage(ui.url);
+    const page = await openPage(ui.link());
     const pages = {
       "/": "tbody tr",
       "/?q=planted": "mark",

@@ -67,7 +67,7 @@ describe.skipIf(!hasBrowser)("the run page", () => {
     const project = createProject();
     storeRun(project.store, { id: "trip", name: "Bergen", tags: ["travel"] }, trip());
     const ui = await serveUi(project);
-    return { project, ui, page: await openPage(`${ui.url}/runs/trip${query}`) };
+    return { project, ui, page: await openPage(ui.link(`/runs/trip${query}`)) };
   }
 
   async function press(page, key, step) {
@@ -151,7 +151,7 @@ describe.skipIf(!hasBrowser)("the run page", () => {
     await served.getByRole("button", { name: "Export" }).click();
     const [download] = await Promise.all([
       served.waitForEvent("download"),
-      served.getByRole("link", { name: "Web page" }).click(),
+      served.getByRole("button", { name: "Web page" }).click(),
     ]);
     const downloaded = readFileSync(await download.path(), "utf8");
     await ui.stop();

@@ -33,7 +33,7 @@ describe.skipIf(!hasBrowser)("every kind of step", () => {
 
   test("is shown by the server's page", async () => {
     const { project, id } = storeRun();
-    const page = await openPage(`${(await serveUi(project)).url}/runs/${id}?step=0`);
+    const page = await openPage((await serveUi(project)).link(`/runs/${id}?step=0`));
     await page.getByRole("button", { name: "All 4" }).waitFor();
     await expectEveryDetail(page);
     await page.getByRole("slider").fill("2");

@@ -18,7 +18,7 @@ describe.skipIf(!hasBrowser)("a recorded agent in the browser", () => {
 
   test("an empty store explains how to record, then a run appears and streams in", async () => {
     const { project, hold, start } = await stockAgent();
-    const page = await openPage((await serveUi(project)).url);
+    const page = await openPage((await serveUi(project)).link());
     await page.getByText("retake record -- node agent.js").waitFor();
     expect(await accessibilityFaults(page)).toEqual([]);
 
@@ -43,7 +43,7 @@ describe.skipIf(!hasBrowser)("a recorded agent in the browser", () => {
     const { project, model, hold, record } = await stockAgent();
     const id = await record();
     const ui = await serveUi(project, { env: model.env });
-    const page = await openPage(`${ui.url}/runs/${id}?step=0`);
+    const page = await openPage(ui.link(`/runs/${id}?step=0`));
     await page.getByText("A routine question").waitFor();
     await page.getByRole("slider").fill("2");
 
@@ -93,7 +93,7 @@ describe.skipIf(!hasBrowser)("a recorded agent in the browser", () => {
   test("Replay says identical, and after an edit selects the step that diverged", async () => {
     const { project, model, record } = await stockAgent();
     const id = await record();
-    const page = await openPage(`${(await serveUi(project)).url}/runs/${id}`);
+    const page = await openPage((await serveUi(project)).link(`/runs/${id}`));
     await button(page, "Replay").click();
     await page.getByText("The replay was identical").waitFor();
     expect(await listedSteps(page)).toBe("1 2 3 4");

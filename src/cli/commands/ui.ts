@@ -4,10 +4,9 @@ import type { Store } from "../../storage/store.ts";
 import type { UiPlace } from "../../storage/ui-link.ts";
 import { parsePort } from "../quantities.ts";
 import { stopSignal } from "../stop-signal.ts";
-import { print, say, sayFault, warn } from "../terminal.ts";
+import { print, say, sayFault } from "../terminal.ts";
 
 const DEFAULT_PORT = 7382;
-const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: "open", win32: "explorer.exe" };
 
 export function addUiCommand(program: Command): void {
   program
@@ -37,14 +36,16 @@ interface UiOptions {
 
 /** Prints the link, and serves until the user stops it. */
 export async function serveUi({ store, port, open, place = {} }: UiOptions): Promise<void> {
-  const { uiPath } = await import("../../storage/ui-link.ts");
+  const { linkTo } = await import("../../storage/ui-link.ts");
+  const { openBrowser } = await import("../open-browser.ts");
   const server = await startServer(store, port);
   const stopped = stopSignal();
-  const origin = `http://127.0.0.1:${server.port}`;
-  await print(origin + uiPath(place));
+  const link = linkTo(server, place);
+  await print(link);
   say(`Serving ${store.dir}, and taking OTLP traces at /v1/traces. Ctrl-C stops it.`);
-  if (open) await openBrowser(origin + uiPath(place));
+  const cleanUp = open ? openBrowser(link, store.dir) : undefined;
   await stopped;
+  cleanUp?.();
   await server.close();
 }
 
@@ -58,18 +59,4 @@ async function startServer(store: Store, port: number | undefined) {
     say(`${error.message}, so a free one is taken instead.`);
     return startLocalServer(store, { port: 0, onFault: sayFault });
   }
-}
-
-async function openBrowser(url: string): Promise<void> {
-  const { spawn } = await import("node:child_process");
-  const opener = process.env.BROWSER || (OPENERS[process.platform] ?? "xdg-open");
-  const warnOf = (problem: string) =>
-    warn(`${problem}. Open the link yourself, or name a browser in BROWSER.`);
-  spawn(opener, [url], { stdio: "ignore", detached: true })
-    .on("error", () => warnOf(`Cannot start ${opener}`))
-    .on("exit", (code) => {
-      // Explorer exits 1 even when it has opened the page.
-      if (code && opener !== OPENERS.win32) warnOf(`${opener} could not open the link`);
-    })
-    .unref();
 }

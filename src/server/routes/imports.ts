@@ -1,5 +1,5 @@
 import { createRoute, z } from "@hono/zod-openapi";
-import { BINARY, createApi, jsonReply, rawBody, WRITE_ACCESS } from "../openapi.ts";
+import { BINARY, createApi, jsonReply, rawBody } from "../openapi.ts";
 import { bodyChunks } from "../request-body.ts";
 import * as schemas from "../schemas.ts";
 
@@ -10,7 +10,6 @@ importRoutes.openapi(
     method: "post",
     path: "/api/imports",
     summary: "Import the runs in a file, sent as the body",
-    security: WRITE_ACCESS,
     request: {
       query: z.object({
         name: z

@@ -2,7 +2,7 @@ import { createRoute, z } from "@hono/zod-openapi";
 import type { Jobs, JobView } from "../../services/project/jobs.ts";
 import type { Project } from "../../services/project/project.ts";
 import { HttpError } from "../http-error.ts";
-import { acceptedReply, createApi, jsonReply, jsonRequest, runParams, WRITE_ACCESS } from "../openapi.ts";
+import { acceptedReply, createApi, jsonReply, jsonRequest, runParams } from "../openapi.ts";
 import * as schemas from "../schemas.ts";
 
 const jobParams = z.object({ id: z.string() });
@@ -26,7 +26,6 @@ jobRoutes.openapi(
     method: "post",
     path: "/api/runs/{id}/forks",
     summary: "Start a fork, with the run's recorded command",
-    security: WRITE_ACCESS,
     ...jsonRequest(runParams, forkBody),
     responses: acceptedReply(schemas.job),
   }),
@@ -43,7 +42,6 @@ jobRoutes.openapi(
     method: "post",
     path: "/api/runs/{id}/replays",
     summary: "Start a replay, with the run's recorded command",
-    security: WRITE_ACCESS,
     ...jsonRequest(runParams, z.strictObject({ runTools })),
     responses: acceptedReply(schemas.job),
   }),
@@ -70,7 +68,6 @@ jobRoutes.openapi(
     method: "delete",
     path: "/api/jobs/{id}",
     summary: "Stop a fork or replay",
-    security: WRITE_ACCESS,
     request: { params: jobParams },
     responses: jsonReply(schemas.job),
   }),

@@ -15,6 +15,8 @@ otlpRoutes.openapi(
     method: "post",
     path: "/v1/traces",
     summary: "Take in OpenTelemetry spans (OTLP/HTTP). Each trace becomes a run",
+    // `retake ui` asks for nothing here.
+    security: [{}, { key: [] }],
     request: { body: rawBody(...MEDIA_TYPES) },
     responses: {
       200: rawContent(MEDIA_TYPES, "OK"),

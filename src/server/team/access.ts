@@ -4,6 +4,7 @@ import { type Grant, type Keys, SIGN_IN_SECONDS } from "../../storage/sql/keys.t
 import type { AppEnv } from "../env.ts";
 import { HttpError } from "../http-error.ts";
 import { wholeBody } from "../request-body.ts";
+import { bearerOf } from "../security.ts";
 import { signInPage } from "./sign-in-page.ts";
 
 const COOKIE = "retake_session";
@@ -13,9 +14,8 @@ const OWN_PATH = /^\/(?![/\\])[\x21-\x7e]*$/;
 
 /** What the request's key or sign-in cookie allows. `undefined` if it has neither, or the key is unknown or revoked. */
 export async function grantOf(c: Context, keys: Keys): Promise<Grant | undefined> {
-  const header = c.req.header("Authorization");
-  if (header !== undefined) {
-    const key = /^Bearer +(\S+)$/i.exec(header)?.[1];
+  if (c.req.header("Authorization") !== undefined) {
+    const key = bearerOf(c);
     return key === undefined ? undefined : keys.grantOfKey(key);
   }
   const token = getCookie(c, COOKIE);

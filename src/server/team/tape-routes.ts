@@ -14,7 +14,6 @@ import {
   rawBody,
   rawReply,
   runParams,
-  WRITE_ACCESS,
 } from "../openapi.ts";
 import { readBody } from "../request-body.ts";
 import { sidecar, tapeStat } from "../schemas.ts";
@@ -76,7 +75,6 @@ export function tapeRoutes(metrics: Metrics): Api {
       method: "post",
       path: "/api/tapes/{id}/bytes",
       summary: "Add to a plain tape. 412 unless the server holds exactly `offset` bytes with that checksum",
-      security: WRITE_ACCESS,
       request: {
         params: runParams,
         query: z.object({
@@ -109,7 +107,6 @@ export function tapeRoutes(metrics: Metrics): Api {
       method: "post",
       path: "/api/tapes/{id}/sidecar",
       summary: "Set fields that were added after the run ended, such as its tags",
-      security: WRITE_ACCESS,
       ...jsonRequest(runParams, sidecar),
       responses: jsonReply(tapeStat),
     }),
@@ -126,7 +123,6 @@ export function tapeRoutes(metrics: Metrics): Api {
       method: "delete",
       path: "/api/tapes/{id}",
       summary: "Remove a run",
-      security: WRITE_ACCESS,
       request: { params: runParams },
       responses: jsonReply(tapeStat),
     }),

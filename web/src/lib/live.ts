@@ -1,5 +1,7 @@
+import { createParser } from "eventsource-parser";
 import { useEffect, useEffectEvent, useSyncExternalStore } from "react";
 import type { Change } from "../../../src/server/api-types.ts";
+import { request } from "./api.ts";
 import { isExport } from "./embedded.ts";
 import { refresh } from "./queries.ts";
 import { type Params, withQuery } from "./router.tsx";
@@ -11,31 +13,30 @@ export function useChanges(watched: Params | undefined, onChange: (change: Chang
   const handle = useEffectEvent(onChange);
   // A browser allows six connections to a server, so background tabs close theirs.
   const isVisible = useSyncExternalStore(onVisibilityChange, () => !document.hidden);
-  const url = watched && isVisible && !isExport ? withQuery("/api/events", watched) : undefined;
+  const path = watched && isVisible && !isExport ? withQuery("/events", watched) : undefined;
 
   useEffect(() => {
-    if (!url) return;
-    let source: EventSource;
-    let retry: number | undefined;
+    if (!path) return;
+    const closed = new AbortController();
+    void follow(path, (change) => handle(change), closed.signal);
+    return () => closed.abort();
+  }, [path]);
+}
 
-    function connect(address: string) {
-      source = new EventSource(address);
-      source.onmessage = ({ data }) => handle(JSON.parse(data));
-      source.onopen = () => retry !== undefined && refresh();
-      // `EventSource` does not reconnect after an error status, so the page does it.
-      source.onerror = () => {
-        source.close();
-        refresh("/session");
-        retry = window.setTimeout(() => connect(address), RECONNECT_MS);
-      };
+/** Reads the event stream until `signal` aborts, and reconnects when it ends. `EventSource` cannot send the token. */
+async function follow(path: string, onChange: (change: Change) => void, signal: AbortSignal): Promise<void> {
+  for (let isFirst = true; !signal.aborted; isFirst = false) {
+    try {
+      const { body } = await request(path, { signal });
+      if (!isFirst) refresh();
+      const parser = createParser({ onEvent: ({ data }) => onChange(JSON.parse(data)) });
+      await body?.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream({ write: parser.feed }));
+    } catch {
+      // The top bar shows that the server is gone, once its own request fails.
+      if (!signal.aborted) refresh("/session");
     }
-
-    connect(url);
-    return () => {
-      source.close();
-      window.clearTimeout(retry);
-    };
-  }, [url]);
+    await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+  }
 }
 
 function onVisibilityChange(listener: () => void): () => void {

@@ -2,7 +2,7 @@ import { Columns2, Download, RotateCcw } from "lucide-react";
 import { useState } from "react";
 import { count, dollars, duration, percent, plural, tokens } from "../../../src/base/format.ts";
 import type { RunView } from "../../../src/server/api-types.ts";
-import type { ApiError } from "../lib/api.ts";
+import { type ApiError, download } from "../lib/api.ts";
 import { isExport } from "../lib/embedded.ts";
 import { moment, runTitle, shortId } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
@@ -13,10 +13,10 @@ import { CompareDialog } from "./compare-dialog.tsx";
 import { startReplay } from "./job-banner.tsx";
 import { useElapsed } from "./use-elapsed.ts";
 
-const DOWNLOADS = {
-  html: "Web page that opens offline",
-  tape: "Tape, to replay or commit",
-};
+const DOWNLOADS = [
+  { format: "html", extension: ".html", label: "Web page that opens offline" },
+  { format: "tape", extension: ".retake", label: "Tape, to replay or commit" },
+];
 
 export function RunHeader({ run }: { run: RunView }) {
   const { summary, command, progress } = run;
@@ -29,6 +29,11 @@ export function RunHeader({ run }: { run: RunView }) {
   function replay() {
     setError(undefined);
     startReplay(id).catch(setError);
+  }
+
+  function save(format: string, extension: string) {
+    setError(undefined);
+    download(withQuery(`/runs/${id}/export`, { format }), id + extension).catch(setError);
   }
 
   return (
@@ -90,15 +95,16 @@ export function RunHeader({ run }: { run: RunView }) {
               Export
             </Button>
             <div id="downloads" className="menu" popover="auto">
-              {Object.entries(DOWNLOADS).map(([format, label]) => (
-                <a
+              {DOWNLOADS.map(({ format, extension, label }) => (
+                <button
                   key={format}
-                  href={withQuery(`/api/runs/${id}/export`, { format })}
-                  download
-                  onClick={(event) => event.currentTarget.parentElement?.hidePopover()}
+                  type="button"
+                  popoverTarget="downloads"
+                  popoverTargetAction="hide"
+                  onClick={() => save(format, extension)}
                 >
                   {label}
-                </a>
+                </button>
               ))}
             </div>
           </div>

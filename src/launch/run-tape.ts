@@ -52,7 +52,16 @@ export class RunTape implements TapeTarget {
     if (!spec.launcher && !origin.parent) unobserved(() => shipInBackground(this.#store, run.id));
   }
 
-  open(cutAt: number | undefined): TapeWriter {
+  /** Events are written from the program's scope, where a file call would count as the program's own. */
+  open(cutAt: number | undefined): ReturnType<TapeTarget["open"]> {
+    const writer = unobserved(() => this.#create(cutAt));
+    return {
+      append: (event) => unobserved(() => writer.append(event)),
+      close: () => unobserved(() => writer.close()),
+    };
+  }
+
+  #create(cutAt: number | undefined): TapeWriter {
     const { entry, replay, launcher } = this.#spec;
     const { script, parent, follows, provenance } = this.#origin;
     const fields = headerFields(this.#run, entry, script, this.#createdAt);
@@ -82,21 +91,26 @@ export class RunTape implements TapeTarget {
   closed(): void {
     const { launcher, entry } = this.#spec;
     if (launcher) return;
-    if (entry !== "function") return finishTape(this.#store, this.runId);
+    if (entry !== "function") return unobserved(() => finishTape(this.#store, this.runId));
     // The process goes on, and may be a server with other requests to answer.
-    this.sealed = unobserved(() => sealTapeInBackground(this.#store.tapePath(this.runId)))
-      .then(() => this.#store.noteChanged(this.runId))
-      .catch((error: unknown) => {
+    this.sealed = unobserved(async () => {
+      try {
+        await sealTapeInBackground(this.#store.tapePath(this.runId));
+        this.#store.noteChanged(this.runId);
+      } catch (error) {
         if (this.#store.has(this.runId))
           warnOnce("the tape could not be compressed, and is kept as it is", error);
-      });
+      }
+    });
   }
 
   saveLateOutcome(decisionId: string, outcome: string): void {
-    callSafely("a decision's outcome could not be saved", () => {
-      const outcomes = { ...(this.#store.sidecar(this.runId).outcomes as object), [decisionId]: outcome };
-      this.#store.updateSidecar(this.runId, { outcomes });
-    });
+    callSafely("a decision's outcome could not be saved", () =>
+      unobserved(() => {
+        const outcomes = { ...(this.#store.sidecar(this.runId).outcomes as object), [decisionId]: outcome };
+        this.#store.updateSidecar(this.runId, { outcomes });
+      }),
+    );
   }
 
   #openLinked(fields: HeaderFields, parent: NonNullable<TapeHeader["parent"]>): TapeWriter {

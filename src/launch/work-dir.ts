@@ -10,6 +10,7 @@ import {
 import { join } from "node:path";
 import { threadId } from "node:worker_threads";
 import type { Mismatch } from "../engine/replay/mismatch.ts";
+import { unobserved } from "../node/scope.ts";
 import type { RunSpec } from "./spec.ts";
 
 /** How one thread's replay went. */
@@ -35,21 +36,23 @@ export class WorkDir {
   /** `undefined` where the disk has no room for one. */
   static create(): WorkDir | undefined {
     try {
-      return new WorkDir(mkdtempSync(join(process.getBuiltinModule("node:os").tmpdir(), "retake-")));
+      return new WorkDir(
+        unobserved(() => mkdtempSync(join(process.getBuiltinModule("node:os").tmpdir(), "retake-"))),
+      );
     } catch {
       return undefined;
     }
   }
 
   remove(): void {
-    rmSync(this.path, { recursive: true, force: true });
+    unobserved(() => rmSync(this.path, { recursive: true, force: true }));
   }
 
   /** Returns the file's path, or `undefined` where the disk has no room for it. */
   writeSpec(spec: RunSpec): string | undefined {
     const path = join(this.path, "spec.json");
     try {
-      writeFileSync(path, JSON.stringify(spec));
+      unobserved(() => writeFileSync(path, JSON.stringify(spec)));
       return path;
     } catch {
       return undefined;
@@ -59,7 +62,7 @@ export class WorkDir {
   /** True for the one thread that claims a tape first. */
   claim(tapeId: string): boolean {
     try {
-      writeFileSync(join(this.path, `claim-${tapeId}`), "", { flag: "wx" });
+      unobserved(() => writeFileSync(join(this.path, `claim-${tapeId}`), "", { flag: "wx" }));
       return true;
     } catch {
       return false;
@@ -71,7 +74,7 @@ export class WorkDir {
   }
 
   addReport(report: ThreadReport): void {
-    writeFileSync(this.#newPath("report"), JSON.stringify(report));
+    unobserved(() => writeFileSync(this.#newPath("report"), JSON.stringify(report)));
   }
 
   /** Oldest first. */
@@ -89,7 +92,7 @@ export class WorkDir {
   }
 
   noteSignal(signal: string): void {
-    appendFileSync(join(this.path, "signals"), `${signal}\n`);
+    unobserved(() => appendFileSync(join(this.path, "signals"), `${signal}\n`));
   }
 
   /** How often the program has handled this signal. */

@@ -1,0 +1,66 @@
+import { resolve } from "node:path";
+import { callSafely } from "../../base/warn.ts";
+import {
+  binding,
+  callAndListen,
+  callNative,
+  type FileHandle,
+  nativeFunctions,
+  pathText,
+} from "../files/binding.ts";
+import { noteClosed, noteOpened, noteRenamed } from "../files/descriptors.ts";
+import { filesOf } from "../files/run-files.ts";
+import { WRITES } from "../files/writes.ts";
+import { wrapMethod } from "../platform.ts";
+import { currentScope, unobserved } from "../scope.ts";
+
+/** Tells a run of each file that its code is about to change. */
+export function install(): void {
+  for (const name of nativeFunctions.keys()) {
+    binding[name] = (...args: unknown[]) => {
+      reportWrites(name, args);
+      return callDisk(name, args);
+    };
+  }
+  wrapMethod(binding.FileHandle.prototype, "close", (original) => {
+    return function close(this: FileHandle): unknown {
+      noteClosed(this.fd);
+      return original.call(this);
+    };
+  });
+}
+
+function reportWrites(name: string, args: unknown[]): void {
+  const findWrites = WRITES[name];
+  const scope = findWrites && currentScope();
+  const files = scope && filesOf(scope);
+  if (!files) return;
+  callSafely("a file change could not be recorded", () => {
+    const find = () => findWrites(...args);
+    for (const { path, isAppend } of files.view ? files.view.enter(find) : find()) {
+      unobserved(() => files.beforeWrite(scope, path, { isAppend }));
+    }
+  });
+}
+
+function callDisk(name: string, args: unknown[]): unknown {
+  if (name === "close") noteClosed(args[0] as number);
+  if (name === "rename") {
+    const [from, to] = [absolute(args[0]), absolute(args[1])];
+    return callAndListen(name, args, () => from && to && noteRenamed(from, to));
+  }
+  if (name !== "open" && name !== "openFileHandle") return callNative(name, ...args);
+  const descriptor = { path: absolute(args[0]), flags: args[1] as number };
+  return callAndListen(name, args, (file) =>
+    noteOpened(typeof file === "number" ? file : (file as FileHandle).fd, descriptor),
+  );
+}
+
+/** `undefined` for a relative path once the working folder has been removed. */
+function absolute(path: unknown): string | undefined {
+  try {
+    return resolve(pathText(path));
+  } catch {
+    return undefined;
+  }
+}

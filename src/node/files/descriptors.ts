@@ -1,0 +1,44 @@
+import { constants } from "node:fs";
+import { shared } from "../../base/shared.ts";
+import { callNative } from "./binding.ts";
+import { isWithin } from "./paths.ts";
+
+/** What is known of an open file descriptor. */
+export interface Descriptor {
+  /** Absolute, as the program names it. It is unknown where the file was opened before Retake was loaded. */
+  path: string | undefined;
+  flags: number;
+  /** Where the file lies on disk, if a view opened it. */
+  backing?: string | undefined;
+  /** By the place that a call must reach, the descriptor that takes the call. It may be this one. */
+  substitutes?: Map<object, number>;
+}
+
+/** The descriptors of this thread. Those opened outside a run are kept too, since a run may write to them. */
+export const descriptors = shared("descriptors", () => new Map<number, Descriptor>());
+
+const { O_WRONLY, O_RDWR, O_CREAT, O_TRUNC } = constants;
+
+export function opensForWriting(flags: number): boolean {
+  return (flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)) !== 0;
+}
+
+export function noteOpened(fd: number, descriptor: Descriptor): void {
+  // Node closes some descriptors without the binding, so the number may still be listed.
+  noteClosed(fd);
+  descriptors.set(fd, descriptor);
+}
+
+export function noteClosed(fd: number): void {
+  for (const substitute of descriptors.get(fd)?.substitutes?.values() ?? []) {
+    if (substitute !== fd) callNative("close", substitute);
+  }
+  descriptors.delete(fd);
+}
+
+export function noteRenamed(from: string, to: string): void {
+  for (const descriptor of descriptors.values()) {
+    const { path } = descriptor;
+    if (path !== undefined && isWithin(from, path)) descriptor.path = to + path.slice(from.length);
+  }
+}

@@ -17,7 +17,18 @@ import { passagesOf } from "../../src/storage/catalog/passages.ts";
 import { Store } from "../../src/storage/store.ts";
 import { bufferSource } from "../../src/tape/bytes.ts";
 import { Tape } from "../../src/tape/tape.ts";
-import { addRun, lines, message, modelStep, PRICES, RUNS, tapeOf, testQueries, toolStep } from "./runs.js";
+import {
+  addRun,
+  lines,
+  message,
+  modelStep,
+  PRICES,
+  RUNS,
+  tapeOf,
+  testQueries,
+  testSearch,
+  toolStep,
+} from "./runs.js";
 
 const config = vi.hoisted(() => ({}));
 vi.mock("../../src/storage/config.ts", () => ({ loadConfig: () => config }));
@@ -34,7 +45,7 @@ function open(runs, whenDone = onTestFinished) {
   const ids = async () => (await catalog.runs({ limit: 1000 })).runs.map(({ id }) => id);
   const hits = async (text) =>
     (await catalog.search({ text, limit: 10 })).hits.map(({ run, step }) => [run, step]);
-  return { store, catalog, ids, hits, file: join(store.dir, "catalog-1.db") };
+  return { store, catalog, ids, hits, file: join(store.dir, "catalog-2.db") };
 }
 
 describe("queries", () => {
@@ -46,6 +57,8 @@ describe("queries", () => {
   afterAll(() => close());
   testQueries(() => opened.catalog);
 });
+
+testSearch((run) => open([run]).catalog);
 
 test("follows a live run until its writer is killed", async () => {
   const { store, catalog, hits } = open([]);

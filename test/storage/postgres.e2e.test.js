@@ -22,6 +22,8 @@ describe.skipIf(!find("postgres"))("PostgreSQL", () => {
   test("a database of schema version 1 stays usable after migration", async () => {
     const [db] = await postgres.createDatabase();
     await query(db, readFileSync(new URL("../fixtures/team/schema-1.sql", import.meta.url), "utf8"));
+    // That release's index held no word for an emoji.
+    await query(db, "update public.passages set text = text || ' ⭐' where text like '%walrus%'");
     const server = await startReplica(["--db", db]);
     onTestFinished(() => server.stop());
     const key = "key-of-the-schema-fixture";
@@ -29,6 +31,7 @@ describe.skipIf(!find("postgres"))("PostgreSQL", () => {
 
     expect((await get("/api/runs?tag=later")).runs).toMatchObject([{ id: "refund1", stepCount: 3 }]);
     expect((await get("/api/search?text=walrus")).hits).toMatchObject([{ run: "refund1", step: 2 }]);
+    expect((await get("/api/search?text=⭐")).hits).toMatchObject([{ run: "refund1", step: 2 }]);
     expect((await get("/api/stats?by=model")).total).toMatchObject({ calls: 4, inputTokens: 2020 });
     expect(JSON.stringify(await get("/api/runs/refund1/steps/3"))).toContain("Refund order ORD-1042");
 

@@ -117,6 +117,36 @@ export const RUNS = [
   },
 ];
 
+const orders = Array.from({ length: 600 }, (_, n) => `order ${1000 + n} shipped`).join("\n");
+
+/** Each is a text, the queries that find it, and some that do not. */
+const SEARCHES = [
+  [orders, ['"order 1590"', '"1590 shipped order"', "order-159"], ['"shipped 1590"']],
+  ["这个问题很难，调用API失败", ["问题", "难", "api"], ["题问"]],
+  ["サーバーでエラー503、ユーザーIDが不正", ["503", "ID", "ユーザー", "ﾕｰｻﾞｰ"], ["ユーサー"]],
+  ["開始ﾊﾟｽﾜｰﾄﾞ認証 ＯＫ", ["パスワード", "ﾊﾟｽ", "ok"], ["バス"]],
+  [`주문번호를 SDK로 ${"사람은".normalize("NFD")}`, ["번호", "사람", '"sdk"'], ["호번", "살"]],
+  ["rated⭐ by 👍🏽 staff ❤️love 🇩🇪🇸🇪", ["⭐", "👍", "👍🏽", "❤", '"❤️ love"', "🇸🇪"], ["👍🏿", "🇪🇸"]],
+  ["step ⑴ of ﷺ", ['"⑴"', "ﷺ"], ['"⑵"']],
+];
+
+/** `catalogOf(run)` resolves to a catalog of just that run. */
+export function testSearch(catalogOf) {
+  test("finds late phrases, short words of unspaced scripts, and emoji", async () => {
+    const events = SEARCHES.map(([result], index) => toolStep(index + 1, "read", { result }));
+    const catalog = await catalogOf({ id: "a", events });
+    const found = async (text) =>
+      (await catalog.search({ text, limit: 10 })).hits.map(({ step, highlights }) => [
+        step,
+        highlights.length > 0,
+      ]);
+    for (const [index, [, matching, others]] of SEARCHES.entries()) {
+      for (const text of matching) expect(await found(text), text).toEqual([[index + 1, true]]);
+      for (const text of others) expect(await found(text), text).toEqual([]);
+    }
+  });
+}
+
 /** `catalog()` gives a catalog of just `RUNS`, with `PRICES`. */
 export function testQueries(catalog) {
   const ids = async (filter) => (await catalog().runs({ ...filter, limit: 10 })).runs.map(({ id }) => id);

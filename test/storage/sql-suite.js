@@ -14,7 +14,7 @@ import { Indexer } from "../../src/storage/sql/indexer.ts";
 import { Keys } from "../../src/storage/sql/keys.ts";
 import { openPostgres } from "../../src/storage/sql/postgres.ts";
 import { chatSpan, span, tracesBody } from "../support/team.js";
-import { lines, PRICES, RUNS, readAll, tapeOf, testQueries, toolStep } from "./runs.js";
+import { lines, PRICES, RUNS, readAll, tapeOf, testQueries, testSearch, toolStep } from "./runs.js";
 
 /** Text that does not compress, so that only deltas can make it small. */
 const noise = (seed, length) =>
@@ -78,6 +78,12 @@ export function testStorage(createDatabase) {
       const linked = await store.linkedRuns("refund2");
       expect(linked().map(({ parent }) => parent)).toEqual([{ run: "refund2", key: "worker" }]);
     });
+  });
+
+  testSearch(async (run) => {
+    const [{ store }] = replicasOf("search");
+    await store.append(run.id, EMPTY_PREFIX, tapeOf(run), "sealed");
+    return store.catalog;
   });
 
   test("stores each piece of a tape once, wherever it is cut", async () => {

@@ -1,14 +1,27 @@
 import { RetakeError } from "../../base/errors.ts";
 import type { SearchHit } from "./types.ts";
 
-/** Text is split into words here and not by the database, so that every engine finds the same things. */
+/**
+ * Text is split into words here and not by the database, so that every engine finds the same things. A change to the
+ * words needs a migration that calls `rebuildTextIndex`, and a new version of the local catalog's file.
+ */
 
-/** Scripts written without spaces. Each character counts as a word, and so a query becomes a phrase. */
-const UNSPACED = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}\\p{sc=Lao}\\p{sc=Khmer}";
-const WORD = `[${UNSPACED}]|(?:(?![${UNSPACED}])[\\p{L}\\p{N}\\p{M}])+`;
+/**
+ * Scripts that are written without spaces, or that join words as Korean does, and the long-vowel marks that Unicode
+ * assigns to no script. Each character counts as a word, and so a query becomes a phrase.
+ */
+const UNSPACED = `${["Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar"]
+  .map((script) => `\\p{sc=${script}}`)
+  .join("")}ーｰ〆`;
+/** A Korean syllable may be spelt as its letters, as in macOS file names. Half-width kana have marks of their own. */
+const CHARACTER = `[\\u1100-\\u115f][\\u1160-\\u11ff]+|[${UNSPACED}][\\p{M}ﾞﾟ]*`;
+/** A flag, or one part of an emoji: a skin tone is a word of its own, so that 👍 also finds 👍🏽. */
+const EMOJI = "\\p{Regional_Indicator}{2}|[\\p{Extended_Pictographic}\\p{Emoji_Modifier}\\u2600-\\u27bf]";
+const WORD = `${CHARACTER}|${EMOJI}|(?:(?![${UNSPACED}])[\\p{L}\\p{N}\\p{M}])+`;
 const ASCII_WORD = /[a-z0-9]+/g;
 const NOT_ASCII = /[\u0080-\uffff]/;
-const ACCENTS = /[\u0300-\u036f]/g;
+/** Accents, variation selectors, and the ASCII punctuation that some characters decompose to, as ⑴ does. */
+const IGNORED = /[\u0300-\u036f]|[\ufe00-\ufe0f]|[^a-z0-9\u0080-\uffff]/g;
 const MAX_WORD_LENGTH = 100;
 const MAX_QUERY_WORDS = 64;
 const SNIPPET = { before: 50, length: 200 };
@@ -29,7 +42,7 @@ export function wordsOf(text: string): string[] {
   return words?.map((word) => word.slice(0, MAX_WORD_LENGTH)) ?? [];
 }
 
-/** There are no operators: anything but a letter, a digit or a pair of quotes only separates words. */
+/** There are no operators: anything but a letter, a digit, an emoji or a pair of quotes only separates words. */
 export function parseQuery(query: string): Term[] {
   const terms = Array.from(query.matchAll(/"([^"]+)"|\S+/g), ([whole, quoted]) => ({
     words: wordsOf(whole),
@@ -67,7 +80,7 @@ function occurrences(text: string, terms: Term[]): [number, number][] {
     folded: fold(word).slice(0, MAX_WORD_LENGTH),
     start: index,
     end: index + word.length,
-  }));
+  })).filter(({ folded }) => folded !== "");
   const startsAt = (at: number, term: Term) =>
     term.words.every((wanted, index) => {
       const word = words[at + index]?.folded;
@@ -88,6 +101,6 @@ function wordPattern(): RegExp {
 }
 
 function fold(word: string): string {
-  const lower = word.toLowerCase();
-  return NOT_ASCII.test(lower) ? lower.normalize("NFD").replace(ACCENTS, "").normalize("NFC") : lower;
+  if (!NOT_ASCII.test(word)) return word.toLowerCase();
+  return word.normalize("NFKD").toLowerCase().replace(IGNORED, "").normalize("NFC");
 }

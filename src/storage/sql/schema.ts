@@ -4,6 +4,7 @@ import { RetakeError, systemCode } from "../../base/errors.ts";
 import { createCatalogTables } from "../catalog/sql/create-tables.ts";
 import { catalogPart, type Database, type Sql } from "../catalog/sql/database.ts";
 import type { CatalogTables } from "../catalog/sql/schema.ts";
+import { rebuildTextIndex } from "../catalog/sql/text-index.ts";
 import type { TapeStage } from "../run-store.ts";
 
 export type Role = "read" | "write";
@@ -32,11 +33,11 @@ export interface TapeRow {
   leased_until: number;
 }
 
-/** A range of a run's plain tape or of its span log, as one gzip member. */
+/** A range of a run's plain tape, of its span log, or of a tape that is arriving to replace it, as one gzip member. */
 export interface SegmentRow {
   run: string;
   project: string;
-  stream: "tape" | "spans";
+  stream: "tape" | "spans" | `replacement ${string}`;
   start: number;
   size: number;
   data: Uint8Array;
@@ -88,6 +89,7 @@ const MIGRATIONS: ((database: TeamSql) => Promise<void>)[] = [
       "create table if not exists sessions (hash text primary key, key_id text not null, expires_at bigint not null)",
     );
   },
+  (database) => rebuildTextIndex(catalogPart(database)),
 ];
 
 /** The tables of the first schema. Their names are common, so another program's database may have them too. */

@@ -11,7 +11,7 @@ import type { CatalogTables } from "../sql/schema.ts";
 import { openSqlite } from "../sql/sqlite.ts";
 
 /** Part of the file's name. The catalog is rebuilt and not migrated, and two versions of Retake may share a store. */
-const SCHEMA_VERSION = 1;
+const SCHEMA_VERSION = 2;
 
 export interface LocalTables extends CatalogTables {
   /** One row for each tape in the folder, readable or not. */

@@ -64,7 +64,8 @@ export async function selectHits(
     .orderBy("runs.created_at", "desc")
     .orderBy("runs.run", "desc")
     .orderBy("passages.step")
-    .orderBy("passages.digest")
+    // Byte order, as on the other engines. PostgreSQL would sort by the database's language.
+    .orderBy(engine === "postgres" ? sql`passages.digest collate "C"` : "passages.digest")
     .limit(query.limit + 1)
     .offset(query.offset ?? 0)
     .execute();

@@ -1,4 +1,14 @@
-import { closeSync, existsSync, fsyncSync, ftruncateSync, openSync, statSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fsyncSync,
+  ftruncateSync,
+  mkdirSync,
+  openSync,
+  rmSync,
+  statSync,
+} from "node:fs";
+import { join } from "node:path";
 import { RetakeError } from "../base/errors.ts";
 import { isRunId } from "../base/ids.ts";
 import type { JsonObject } from "../base/json.ts";
@@ -13,8 +23,24 @@ import type { Catalog } from "./catalog/types.ts";
 import { readHeader } from "./find-run.ts";
 import { linkedRuns } from "./linked-runs.ts";
 import { isWriterAlive } from "./liveness.ts";
-import { EMPTY_PREFIX, extend, isSamePrefix, PIECE_BYTES, type Prefix, prefixOf } from "./prefix.ts";
-import type { RunState, RunStore, TapeStage, TapeStat } from "./run-store.ts";
+import {
+  EMPTY_PREFIX,
+  extend,
+  isSamePrefix,
+  PIECE_BYTES,
+  type Prefix,
+  prefixOf,
+  prefixOfFile,
+} from "./prefix.ts";
+import {
+  mismatchedReplacement,
+  type Replacement,
+  type RunState,
+  type RunStore,
+  type TapeStage,
+  type TapeStat,
+} from "./run-store.ts";
+import { mergeSidecars } from "./sidecars.ts";
 import type { Store } from "./store.ts";
 
 export type ClosableCatalog = Catalog & { close(): Promise<void> };
@@ -98,8 +124,38 @@ export class FolderRunStore implements RunStore {
     return { id, ...grown, stage, sidecar: folder.sidecar(id) };
   }
 
-  async updateSidecar(id: string, fields: JsonObject): Promise<void> {
-    if (this.folder.has(id)) this.folder.updateSidecar(id, fields);
+  async replace(id: string, whole: Replacement, offset: number, bytes: Buffer): Promise<number | undefined> {
+    const { folder } = this;
+    if (!folder.has(id)) return undefined;
+    const path = join(folder.cacheDir(id), `replacement-${whole.size}-${whole.checksum}.part`);
+    let received = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+    if (offset === received) {
+      mkdirSync(folder.cacheDir(id), { recursive: true, mode: 0o700 });
+      appendDurably(path, received, bytes);
+      received += bytes.length;
+    }
+    if (received < whole.size) return received;
+
+    try {
+      if (this.#stat(id)?.checksum !== whole.of) return undefined;
+      if (!isSamePrefix(prefixOfFile(path), whole)) throw mismatchedReplacement(id);
+      folder.install(path, { ...readHeader(path), id }, { isSealed: whole.stage === "sealed" });
+    } finally {
+      rmSync(path, { force: true });
+    }
+    rmSync(folder.spanLogPath(id), { force: true });
+    this.#arriving.delete(id);
+    return received;
+  }
+
+  async updateSidecar(
+    id: string,
+    fields: JsonObject,
+    { merge }: { merge?: boolean | undefined } = {},
+  ): Promise<void> {
+    const { folder } = this;
+    if (folder.has(id))
+      folder.updateSidecar(id, merge ? mergeSidecars(folder.sidecar(id), fields, "own") : fields);
   }
 
   async remove(id: string): Promise<void> {

@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import type { ByteSource } from "../tape/bytes.ts";
+import { type ByteSource, fileSource } from "../tape/bytes.ts";
 
 /** Tapes are copied between stores as plain bytes, in pieces of this size. */
 export const PIECE_BYTES = 1_000_000;
@@ -31,6 +31,15 @@ export function prefixOf(source: ByteSource, size: number, known = EMPTY_PREFIX)
     prefix = extend(prefix, piece);
   }
   return prefix;
+}
+
+export function prefixOfFile(path: string): Prefix {
+  const source = fileSource(path);
+  try {
+    return prefixOf(source, source.size);
+  } finally {
+    source.close();
+  }
 }
 
 /** The size up to and including the last line feed. */

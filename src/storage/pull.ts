@@ -1,8 +1,7 @@
-import { appendFileSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { RetakeError } from "../base/errors.ts";
 import { canonicalJson } from "../base/json.ts";
-import { fileSource } from "../tape/bytes.ts";
 import { OWNER_ONLY } from "../tape/writer.ts";
 import { readHeader } from "./find-run.ts";
 import { stageOf } from "./folder-run-store.ts";
@@ -12,11 +11,13 @@ import {
   isSamePrefix,
   PIECE_BYTES,
   prefixOf,
+  prefixOfFile,
   readFully,
   wholeLinesSize,
 } from "./prefix.ts";
 import type { Transfer } from "./push.ts";
 import type { RunStore, TapeStat } from "./run-store.ts";
+import { mergeSidecars } from "./sidecars.ts";
 import type { Store } from "./store.ts";
 
 /**
@@ -38,8 +39,9 @@ export async function pullRun(
   mkdirSync(dirname(partial), { recursive: true, mode: 0o700 });
   const isNeeded = !store.has(id) || prepareToReplace(store, remote, partial, force);
   const moved = isNeeded ? await download(from, remote, partial) : 0;
-  const sidecar = { ...store.sidecar(id), ...remote.sidecar };
-  if (isNeeded) install(store, remote, partial);
+  const sidecar = mergeSidecars(remote.sidecar, store.sidecar(id), "shared");
+  if (isNeeded)
+    store.install(partial, { ...readHeader(partial), id }, { isSealed: remote.stage === "sealed" });
   if (canonicalJson(sidecar) !== canonicalJson(store.sidecar(id))) store.updateSidecar(id, sidecar);
   return { id, name: readHeader(store.tapePath(id)).name, bytes: remote.size, moved };
 }
@@ -90,26 +92,4 @@ async function download(from: RunStore, remote: TapeStat, partial: string): Prom
   throw new RetakeError("unavailable", `The tape of run ${remote.id} changed during the download`, {
     hint: "Pull it again.",
   });
-}
-
-function install(store: Store, { id, stage }: TapeStat, partial: string): void {
-  const header = { ...readHeader(partial), id };
-  // The command of a run recorded here under this id must never be run for a tape from elsewhere.
-  rmSync(store.provenancePath(id), { force: true });
-  if (stage === "sealed") {
-    store.adopt(partial, header);
-    return;
-  }
-  renameSync(partial, store.tapePath(id));
-  rmSync(store.cacheDir(id), { recursive: true, force: true });
-  store.noteAdded(header);
-}
-
-function prefixOfFile(path: string) {
-  const source = fileSource(path);
-  try {
-    return prefixOf(source, source.size);
-  } finally {
-    source.close();
-  }
 }

@@ -3,8 +3,9 @@ import { canonicalJson } from "../base/json.ts";
 import type { Tape } from "../tape/tape.ts";
 import { EMPTY_PREFIX, isSamePrefix, PIECE_BYTES, prefixOf, readFully, wholeLinesSize } from "./prefix.ts";
 import type { RunStore, TapeStage, TapeStat } from "./run-store.ts";
+import { mergeSidecars } from "./sidecars.ts";
 
-/** How many appends in a row may lose to another sender of the same tape. */
+/** How many pieces in a row may lose to another sender of the same tape. */
 const MAX_CONFLICTS = 20;
 
 export interface Transfer {
@@ -48,9 +49,12 @@ export async function pushRun(
   if (!tape) throw new RetakeError("unknown_run", `Run ${id} was removed before it could be pushed`);
   try {
     const source = { id, tape, stage: state.stage, size: wholeLinesSize(tape.bytes) };
-    const { stat, moved } = await appendMissing(source, to, options);
-    const sidecar = { ...stat.sidecar, ...state.sidecar };
-    if (canonicalJson(sidecar) !== canonicalJson(stat.sidecar)) await to.updateSidecar(id, sidecar);
+    const { stat, moved } = await sendMissing(source, to, options);
+    const sidecar = mergeSidecars(stat.sidecar, state.sidecar, "own");
+    if (canonicalJson(sidecar) !== canonicalJson(stat.sidecar)) {
+      // The destination merges them itself, since someone may have tagged the run meanwhile.
+      await to.updateSidecar(id, state.sidecar, { merge: true });
+    }
     return {
       transfer: { id, name: tape.header.name, bytes: source.size, moved },
       stat: { ...stat, sidecar },
@@ -60,25 +64,64 @@ export async function pushRun(
   }
 }
 
-async function appendMissing(source: Source, to: RunStore, { force, last, onPiece }: PushOptions) {
-  const { id, tape, stage, size } = source;
-  let stat = last ?? (await resumePoint(source, to, force));
+async function sendMissing(source: Source, to: RunStore, { force, last, onPiece }: PushOptions) {
   let moved = 0;
-  let mustReportStage = stage === "live" || stat?.stage !== stage;
-  for (let conflicts = 0; !stat || needsAppend(stat, size, mustReportStage); ) {
-    const after = stat ?? EMPTY_PREFIX;
-    const piece = readFully(tape.bytes, after.size, Math.min(PIECE_BYTES, size - after.size));
-    const isLast = after.size + piece.length >= size;
-    const accepted = await to.append(id, after, piece, isLast ? stage : "live");
-    if (accepted) moved += piece.length;
-    conflicts = accepted ? 0 : conflicts + 1;
-    if (conflicts > MAX_CONFLICTS) throw differentTape(id);
-    // An append is refused if the reply to an earlier one was lost, or another process sends the same tape.
-    stat = accepted ?? (await resumePoint(source, to, force));
-    mustReportStage = stat?.stage !== stage;
+  function count(bytes: number): void {
+    moved += bytes;
     onPiece?.();
   }
-  return { stat, moved };
+
+  // A piece is refused if the reply to an earlier one was lost, or another process sends the same run.
+  for (let conflicts = 0, known = last; conflicts <= MAX_CONFLICTS; known = undefined) {
+    const movedBefore = moved;
+    const held = known ?? (await to.stat(source.id));
+    const stat =
+      held && !known && mustReplace(source, held, force)
+        ? await replace(source, to, held, count)
+        : await append(source, to, held, count);
+    if (stat) return { stat, moved };
+    conflicts = moved > movedBefore ? 0 : conflicts + 1;
+  }
+  throw differentTape(source.id);
+}
+
+/** `undefined` if a piece is refused. */
+async function append(
+  source: Source,
+  to: RunStore,
+  held: TapeStat | undefined,
+  count: (bytes: number) => void,
+) {
+  const { id, stage, size } = source;
+  let stat = held;
+  let mustReportStage = stage === "live" || stat?.stage !== stage;
+  while (!stat || needsAppend(stat, size, mustReportStage)) {
+    const after = stat ?? EMPTY_PREFIX;
+    const piece = pieceAt(source, after.size);
+    stat = await to.append(id, after, piece, after.size + piece.length >= size ? stage : "live");
+    count(stat ? piece.length : 0);
+    if (!stat) return undefined;
+    mustReportStage = stat.stage !== stage;
+  }
+  return stat;
+}
+
+/** `undefined` if the destination's tape is no longer `held`. */
+async function replace(source: Source, to: RunStore, held: TapeStat, count: (bytes: number) => void) {
+  const { id, tape, stage, size } = source;
+  const whole = { ...prefixOf(tape.bytes, size), stage };
+  for (let offset = 0; offset < size; ) {
+    const piece = pieceAt(source, offset);
+    const next = await to.replace(id, { ...whole, of: held.checksum }, offset, piece);
+    if (next === undefined || next <= offset) return undefined;
+    count(piece.length);
+    offset = next;
+  }
+  return { ...held, ...whole };
+}
+
+function pieceAt({ tape, size }: Source, offset: number): Buffer {
+  return readFully(tape.bytes, offset, Math.min(PIECE_BYTES, size - offset));
 }
 
 /** A destination that has every byte still needs an empty append to learn of a new stage or a heartbeat. */
@@ -86,19 +129,16 @@ function needsAppend(held: TapeStat, size: number, mustReportStage: boolean): bo
   return held.stage !== "sealed" && (held.size < size || (mustReportStage && held.size === size));
 }
 
-/** The destination's copy, if the source continues it. Otherwise removes that copy where allowed, or throws. */
-async function resumePoint({ id, tape, size, stage }: Source, to: RunStore, force = false) {
-  const held = await to.stat(id);
-  if (!held) return undefined;
+/** False where the source continues the destination's copy. Throws where it differs and may not replace it. */
+function mustReplace({ id, tape, size, stage }: Source, held: TapeStat, force = false): boolean {
   // The source was pulled while the run was live, or another sender is further ahead.
-  if (stage !== "sealed" && held.size > size && !force) return held;
+  if (stage !== "sealed" && held.size > size && !force) return false;
   const canGrow = held.stage !== "sealed" || held.size === size;
-  if (canGrow && isSamePrefix(prefixOf(tape.bytes, held.size), held)) return held;
+  if (canGrow && isSamePrefix(prefixOf(tape.bytes, held.size), held)) return false;
 
   const isGrownImport = tape.header.origin !== undefined && size > held.size;
   if (!force && !isGrownImport) throw differentTape(id);
-  await to.remove(id);
-  return undefined;
+  return true;
 }
 
 function differentTape(id: string): RetakeError {

@@ -1,3 +1,4 @@
+import { RetakeError } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
@@ -35,8 +36,14 @@ export interface RunStore {
    * `undefined` if the tape is sealed, or is not exactly `after`.
    */
   append(id: string, after: Prefix, bytes: Buffer, stage: TapeStage): Promise<TapeStat | undefined>;
-  /** Sets these fields of the run's sidecar, and keeps the others. */
-  updateSidecar(id: string, fields: JsonObject): Promise<void>;
+  /**
+   * Takes the piece at `offset` of a tape that is to replace the run's. The run changes only once all of it has
+   * arrived, and keeps its sidecar. Resolves to the offset of the next piece, or to `undefined` if the run's tape is
+   * no longer `replacement.of`.
+   */
+  replace(id: string, replacement: Replacement, offset: number, bytes: Buffer): Promise<number | undefined>;
+  /** Sets these fields of the run's sidecar, and keeps the others. With `merge`, it does as `mergeSidecars` does. */
+  updateSidecar(id: string, fields: JsonObject, options?: { merge?: boolean | undefined }): Promise<void>;
   remove(id: string): Promise<void>;
 
   close(): Promise<void>;
@@ -62,4 +69,21 @@ export interface TapeStat extends Prefix {
   id: string;
   stage: TapeStage;
   sidecar: JsonObject;
+}
+
+/** A whole tape that takes the place of another. */
+export interface Replacement extends Prefix {
+  stage: TapeStage;
+  /** The checksum of the tape that it replaces. */
+  of: number;
+}
+
+export function mismatchedReplacement(id: string): RetakeError {
+  return new RetakeError(
+    "bad_input",
+    `The new tape of run ${id} does not have the size and checksum that were stated`,
+    {
+      hint: "The run is unchanged. Push it again.",
+    },
+  );
 }

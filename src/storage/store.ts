@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { writeFileAtomically } from "../base/atomic-write.ts";
 import { RetakeError } from "../base/errors.ts";
@@ -86,6 +86,19 @@ export class Store {
   /** Moves a whole plain tape into the store, in place of any run with its id. */
   adopt(plainPath: string, header: TapeHeader): void {
     sealTape(plainPath, { to: this.tapePath(header.id) });
+    rmSync(this.cacheDir(header.id), { recursive: true, force: true });
+    this.noteAdded(header);
+  }
+
+  /** Like `adopt`, for a copy from another store. Unless `isSealed`, the tape stays plain so that it can grow. */
+  install(plainPath: string, header: TapeHeader, { isSealed }: { isSealed: boolean }): void {
+    // The command of a run recorded here under this id must never be run for a tape from elsewhere.
+    rmSync(this.provenancePath(header.id), { force: true });
+    if (isSealed) {
+      this.adopt(plainPath, header);
+      return;
+    }
+    renameSync(plainPath, this.tapePath(header.id));
     rmSync(this.cacheDir(header.id), { recursive: true, force: true });
     this.noteAdded(header);
   }

@@ -8,7 +8,7 @@ import { traceBuilder } from "../../src/services/project/ingest.ts";
 import { sqlProjects } from "../../src/services/project/team.ts";
 import { readHeader } from "../../src/storage/find-run.ts";
 import { FolderRunStore } from "../../src/storage/folder-run-store.ts";
-import { EMPTY_PREFIX, extend } from "../../src/storage/prefix.ts";
+import { EMPTY_PREFIX, extend, PIECE_BYTES } from "../../src/storage/prefix.ts";
 import { pullRun } from "../../src/storage/pull.ts";
 import { pushRun } from "../../src/storage/push.ts";
 import { RemoteRunStore } from "../../src/storage/remote/remote-run-store.ts";
@@ -110,6 +110,51 @@ describe.each(Object.keys(STORES))("%s", (kind) => {
       await put(store, { id: "a", events: [toolStep(1, name)] });
       expect(await namesOn(store, "a")).toEqual([name]);
     }
+  });
+
+  test("keeps a run whole until all of its replacement has arrived, and resumes from there", async () => {
+    const [store, source] = [await newStore(), new FolderRunStore(newFolder())];
+    const before = await put(store, { id: "a", events: [toolStep(1, "old")] });
+    await store.updateSidecar("a", { tags: ["reviewed"] });
+    await put(source, { id: "a", events: [toolStep(1, "new", { result: "-".repeat(3.5 * PIECE_BYTES) })] });
+
+    let pieces = 0;
+    function onPiece() {
+      if (++pieces === 3) throw new Error("cut off");
+    }
+    await expect(pushRun(source, store, "a", { force: true, onPiece })).rejects.toThrow("cut off");
+    expect(await store.stat("a")).toEqual({ ...before, sidecar: { tags: ["reviewed"] } });
+    expect(await namesOn(store, "a")).toEqual(["old"]);
+
+    const { transfer } = await pushRun(source, store, "a", { force: true });
+    expect(transfer.moved).toBeLessThan(2 * PIECE_BYTES);
+    expect(await store.stat("a")).toEqual({ ...(await source.stat("a")), sidecar: { tags: ["reviewed"] } });
+    expect(await namesOn(store, "a")).toEqual(["new"]);
+  });
+
+  test("refuses a replacement with the wrong checksum, or of a tape that has changed", async () => {
+    const store = await newStore();
+    const held = await put(store, { id: "a" });
+    const bytes = tapeOf({ id: "a", name: "other" });
+    const whole = { ...extend(EMPTY_PREFIX, bytes), stage: "sealed", of: held.checksum };
+    await expect(store.replace("a", { ...whole, checksum: 1 }, 0, bytes)).rejects.toThrow("checksum");
+    expect(await store.replace("a", { ...whole, of: 1 }, 0, bytes)).toBeUndefined();
+    expect(await store.stat("a")).toEqual(held);
+  });
+
+  test("a push and a pull keep the tags and scores of both sides", async () => {
+    const [store, own] = [await newStore(), new FolderRunStore(newFolder())];
+    const score = (name, value) => ({ name, value, comment: null });
+    for (const side of [store, own]) await put(side, { id: "a" });
+    await store.updateSidecar("a", { tags: ["theirs"], scores: [score("thumbs", 0)] });
+    await own.updateSidecar("a", { tags: ["mine"], scores: [score("thumbs", 1), score("speed", 3)] });
+    await pushRun(own, store, "a");
+    const scores = [score("thumbs", 0), score("speed", 3)];
+    expect((await store.state("a")).sidecar).toEqual({ tags: ["theirs", "mine"], scores });
+
+    await own.updateSidecar("a", { tags: ["later"] });
+    await pullRun(store, own.folder, "a");
+    expect(own.folder.sidecar("a")).toEqual({ tags: ["theirs", "mine", "later"], scores });
   });
 
   test("keeps the sidecar fields that an update leaves out", async () => {

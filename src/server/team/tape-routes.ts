@@ -1,7 +1,12 @@
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { createRoute, z } from "@hono/zod-openapi";
-import { findWithLinkedRuns, receiveTapePiece, requireTape } from "../../services/project/tape-transfer.ts";
+import {
+  findWithLinkedRuns,
+  receiveReplacementPiece,
+  receiveTapePiece,
+  requireTape,
+} from "../../services/project/tape-transfer.ts";
 import { TAPE_STAGES } from "../../storage/run-store.ts";
 import { HttpError } from "../http-error.ts";
 import {
@@ -20,6 +25,13 @@ import { sidecar, tapeStat } from "../schemas.ts";
 import type { Metrics } from "./metrics.ts";
 
 const count = numeric(z.int().min(0));
+const crc32 = numeric(
+  z
+    .int()
+    .min(0)
+    .max(2 ** 32 - 1),
+);
+const sidecarUpdate = jsonRequest(runParams, sidecar);
 
 /** The routes behind `retake push`, `retake pull` and background shipping. */
 export function tapeRoutes(metrics: Metrics): Api {
@@ -79,12 +91,7 @@ export function tapeRoutes(metrics: Metrics): Api {
         params: runParams,
         query: z.object({
           offset: count,
-          checksum: numeric(
-            z
-              .int()
-              .min(0)
-              .max(2 ** 32 - 1),
-          ),
+          checksum: crc32,
           stage: z.enum(TAPE_STAGES),
         }),
         body: rawBody(BINARY),
@@ -105,15 +112,51 @@ export function tapeRoutes(metrics: Metrics): Api {
   routes.openapi(
     createRoute({
       method: "post",
+      path: "/api/tapes/{id}/replacement",
+      summary: "Send a piece of a tape that replaces the run's once all of it has arrived",
+      request: {
+        params: runParams,
+        query: z.object({
+          offset: count,
+          size: numeric(z.int().min(1)).describe("Of the whole new tape"),
+          checksum: crc32.describe("Of the whole new tape"),
+          stage: z.enum(TAPE_STAGES),
+          of: crc32.describe("The checksum of the tape that it replaces"),
+        }),
+        body: rawBody(BINARY),
+      },
+      responses: jsonReply(z.object({ received: z.number().describe("The offset of the next piece") })),
+    }),
+    async (c) => {
+      const { id } = c.req.valid("param");
+      const { offset, ...whole } = c.req.valid("query");
+      const bytes = await readBody(c);
+      const received = await receiveReplacementPiece(c.var.project.store, id, whole, offset, bytes);
+      if (received === undefined)
+        throw new HttpError(412, "moved_on", `The server's tape of run ${id} has changed`);
+      metrics.tapeBytes.inc(bytes.length);
+      return c.json({ received }, 200);
+    },
+  );
+
+  routes.openapi(
+    createRoute({
+      method: "post",
       path: "/api/tapes/{id}/sidecar",
       summary: "Set fields that were added after the run ended, such as its tags",
-      ...jsonRequest(runParams, sidecar),
+      ...sidecarUpdate,
+      request: {
+        ...sidecarUpdate.request,
+        query: z.object({
+          merge: z.stringbool().optional().describe("Keep the tags and scores that the run has"),
+        }),
+      },
       responses: jsonReply(tapeStat),
     }),
     async (c) => {
       const { store } = c.var.project;
       const { id } = await requireTape(store, c.req.valid("param").id);
-      await store.updateSidecar(id, c.req.valid("json"));
+      await store.updateSidecar(id, c.req.valid("json"), c.req.valid("query"));
       return c.json(await requireTape(store, id), 200);
     },
   );

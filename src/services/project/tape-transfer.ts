@@ -3,7 +3,7 @@ import { isRunId } from "../../base/ids.ts";
 import { withLinkedRuns } from "../../storage/catalog/pages.ts";
 import type { RunFilter } from "../../storage/catalog/types.ts";
 import type { Prefix } from "../../storage/prefix.ts";
-import type { RunStore, TapeStage, TapeStat } from "../../storage/run-store.ts";
+import type { Replacement, RunStore, TapeStage, TapeStat } from "../../storage/run-store.ts";
 import { bufferSource } from "../../tape/bytes.ts";
 import { isGzip } from "../../tape/members.ts";
 import { Tape } from "../../tape/tape.ts";
@@ -37,12 +37,25 @@ export function receiveTapePiece(
   bytes: Buffer,
   stage: TapeStage,
 ): Promise<TapeStat | undefined> {
-  if (!isRunId(id)) throw new RetakeError("bad_input", `${JSON.stringify(id)} is not a run id`);
-  if (after.size === 0) checkHeader(bytes);
+  checkPiece(id, after.size, bytes);
   return store.append(id, after, bytes, stage);
 }
 
-function checkHeader(bytes: Buffer): void {
+/** `RunStore.replace`, with the same checks. */
+export function receiveReplacementPiece(
+  store: RunStore,
+  id: string,
+  whole: Replacement,
+  offset: number,
+  bytes: Buffer,
+): Promise<number | undefined> {
+  checkPiece(id, offset, bytes);
+  return store.replace(id, whole, offset, bytes);
+}
+
+function checkPiece(id: string, offset: number, bytes: Buffer): void {
+  if (!isRunId(id)) throw new RetakeError("bad_input", `${JSON.stringify(id)} is not a run id`);
+  if (offset > 0) return;
   if (isGzip(bytes) || !bytes.includes("\n")) {
     throw new RetakeError(
       "bad_input",

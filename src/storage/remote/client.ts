@@ -97,8 +97,8 @@ export class ApiClient {
     if (status < 300) return undefined;
     const { error } = fieldsIn(reply);
     const stated = isRecord(error) ? error : undefined;
-    // The address is that of `retake ui`, which has no tape routes, or of a page on a team server.
-    if (stated?.code === "not_found") return this.notRetake(status);
+    // The address is that of `retake ui`, or of a page on a team server.
+    if (stated?.code === "bad_token" || stated?.code === "not_found") return this.notRetake(status);
     if (stated && status === expected) return undefined;
     const isTransient = TRANSIENT_STATUSES.includes(status);
     if (!stated && !isTransient) return this.notRetake(status);
@@ -112,7 +112,7 @@ export class ApiClient {
   notRetake(status?: number): RetakeError {
     const message = `${this.url} does not answer as a Retake team server${status ? ` (HTTP ${status})` : ""}`;
     return new RetakeError("bad_usage", message, {
-      hint: "RETAKE_URL is the address that `retake serve` printed.",
+      hint: "RETAKE_URL is the address that `retake serve` printed. A server of an earlier release needs upgrading.",
     });
   }
 }

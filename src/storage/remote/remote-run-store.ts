@@ -11,7 +11,14 @@ import { Tape } from "../../tape/tape.ts";
 import type { Catalog } from "../catalog/types.ts";
 import type { Prefix } from "../prefix.ts";
 import { pullRun } from "../pull.ts";
-import { type RunState, type RunStore, TAPE_STAGES, type TapeStage, type TapeStat } from "../run-store.ts";
+import {
+  type Replacement,
+  type RunState,
+  type RunStore,
+  TAPE_STAGES,
+  type TapeStage,
+  type TapeStat,
+} from "../run-store.ts";
 import { Store } from "../store.ts";
 import { ApiClient, type ClientOptions, fieldsIn, type Reply } from "./client.ts";
 import { remoteCatalog } from "./remote-catalog.ts";
@@ -81,8 +88,24 @@ export class RemoteRunStore implements RunStore {
     return reply.status === 412 ? undefined : this.#statIn(reply, id);
   }
 
-  async updateSidecar(id: string, fields: JsonObject): Promise<void> {
-    await this.#api.send("POST", `${tapePath(id)}/sidecar`, { body: Buffer.from(JSON.stringify(fields)) });
+  async replace(id: string, whole: Replacement, offset: number, bytes: Buffer): Promise<number | undefined> {
+    const { size, checksum, stage, of } = whole;
+    const query = `offset=${offset}&size=${size}&checksum=${checksum}&stage=${stage}&of=${of}`;
+    const path = `${tapePath(id)}/replacement?${query}`;
+    const reply = await this.#api.send("POST", path, { body: bytes, expected: 412 });
+    if (reply.status === 412) return undefined;
+    const { received } = fieldsIn(reply);
+    if (typeof received !== "number") throw this.#api.notRetake();
+    return received;
+  }
+
+  async updateSidecar(
+    id: string,
+    fields: JsonObject,
+    { merge }: { merge?: boolean | undefined } = {},
+  ): Promise<void> {
+    const path = `${tapePath(id)}/sidecar${merge ? "?merge=true" : ""}`;
+    await this.#api.send("POST", path, { body: Buffer.from(JSON.stringify(fields)) });
   }
 
   async remove(id: string): Promise<void> {

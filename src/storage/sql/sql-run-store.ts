@@ -8,8 +8,10 @@ import { sqlCatalog } from "../catalog/sql/sql-catalog.ts";
 import { ofRuns } from "../catalog/sql/write.ts";
 import type { Catalog } from "../catalog/types.ts";
 import { EMPTY_PREFIX, extend, isSamePrefix, type Prefix } from "../prefix.ts";
-import type { RunState, RunStore, TapeStage, TapeStat } from "../run-store.ts";
+import type { Replacement, RunState, RunStore, TapeStage, TapeStat } from "../run-store.ts";
+import { mergeSidecars } from "../sidecars.ts";
 import type { Indexing } from "./indexer.ts";
+import { receiveReplacement } from "./replacement.ts";
 import type { TapeRow, TeamDatabase } from "./schema.ts";
 import { insertSegments, readTape, segmentsOf } from "./segments.ts";
 import type { TapeCache } from "./tape-cache.ts";
@@ -114,14 +116,24 @@ export class SqlRunStore implements RunStore {
     });
   }
 
-  updateSidecar(id: string, fields: JsonObject): Promise<void> {
+  replace(id: string, whole: Replacement, offset: number, bytes: Buffer): Promise<number | undefined> {
+    return receiveReplacement(this.#database, { run: id, project: this.#project }, whole, offset, bytes);
+  }
+
+  updateSidecar(
+    id: string,
+    fields: JsonObject,
+    { merge }: { merge?: boolean | undefined } = {},
+  ): Promise<void> {
     return this.#database.transact(async ({ db }) => {
       const update = db.updateTable("tapes").where(ofRuns(this.#project, [id]));
       const row = await update
         .set(written({ isLast: true }))
         .returningAll()
         .executeTakeFirst();
-      if (row) await update.set("sidecar", JSON.stringify({ ...sidecarOf(row), ...fields })).execute();
+      if (!row) return;
+      const sidecar = merge ? mergeSidecars(sidecarOf(row), fields, "own") : { ...sidecarOf(row), ...fields };
+      await update.set("sidecar", JSON.stringify(sidecar)).execute();
     });
   }
 

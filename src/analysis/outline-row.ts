@@ -1,6 +1,6 @@
 import type { ScannedCall, ScannedStep } from "./scanner.ts";
 import { kindOf, labelOf } from "./step-kinds.ts";
-import type { OutlineRow, StepView } from "./types.ts";
+import type { OutlineRow, Spend, StepView } from "./types.ts";
 import { asText, messageText, preview } from "./values.ts";
 
 const FILES_PER_ROW = 20;
@@ -20,6 +20,7 @@ export function outlineRow({ view, call }: ScannedStep): OutlineRow {
     input: call ? newestPrompt(call) : preview(asText(input)),
     output: preview(asText(output)),
     ...detailsOf(view),
+    ...spendIn(view),
     ...(error && { error: { name: error.name, message: preview(error.message) } }),
     startMs,
     durationMs,
@@ -33,11 +34,22 @@ export function shortLabel(label: string): string {
   return label.length > MAX_LABEL_LENGTH ? preview(label, MAX_LABEL_LENGTH) : label;
 }
 
+/** The label of a model step is its model, so only other steps have `model`. */
+function spendIn({ kind, model, usage, costUsd, costIsLowerBound }: StepView): Partial<Spend> {
+  if (costUsd === undefined) return {};
+  return {
+    ...(kind !== "model" && { model }),
+    usage,
+    costUsd,
+    ...(costIsLowerBound && { costIsLowerBound }),
+  };
+}
+
 function detailsOf(view: StepView): Partial<OutlineRow> {
   if (view.kind === "model") {
-    const { httpStatus, usage, costUsd, toolCalls, streamed, firstChunkMs } = view;
+    const { httpStatus, toolCalls, streamed, firstChunkMs } = view;
     const calls = toolCalls.map(({ name }) => name);
-    return { calls, httpStatus, usage, costUsd, firstChunkMs: streamed ? firstChunkMs : null };
+    return { calls, httpStatus, firstChunkMs: streamed ? firstChunkMs : null };
   }
   const { httpStatus, firstChunkMs, verdicts, files }: Partial<OutlineRow> = view;
   return {

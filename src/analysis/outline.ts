@@ -103,9 +103,7 @@ export class OutlineBuilder {
       stepCount: rows.length,
       failedSteps: rows.filter((row) => row.status === "error").length,
       durationMs: latestMs,
-      models: [
-        ...new Set(rows.flatMap((row) => (row.kind === "model" && row.label !== "" ? row.label : []))),
-      ],
+      models: [...new Set(rows.flatMap((row) => (row.kind === "model" ? row.label : row.model) || []))],
       exitCode: runEnd?.exitCode ?? null,
       signal: runEnd?.signal ?? null,
       error: runEnd?.error === undefined ? null : describeError(runEnd.error),

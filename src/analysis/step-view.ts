@@ -5,6 +5,7 @@ import { reasoningOf, textOf, toolCallsOf } from "../tape/messages.ts";
 import type { Tape } from "../tape/tape.ts";
 import { describeError } from "../tape/values.ts";
 import { type DecodedRequest, sentUrl } from "./model-call.ts";
+import { spendOf } from "./spend.ts";
 import { responseHeader, type StepRecord } from "./step-record.ts";
 import type { CallStep, ErrorView, FileView, HttpStep, ModelStep, StepStatus, Verdict } from "./types.ts";
 import type { ViewRecord } from "./view-record.ts";
@@ -26,7 +27,13 @@ export function readRunEnd(tape: Tape): RunEnd | undefined {
 export function plainStep(record: ViewRecord, verdicts: Verdict[], facts: RunFacts): CallStep | HttpStep {
   const { start } = record;
   if (start.kind === "model") throw new Error(`Step ${start.n} is a model call without a request`);
-  return start.kind === "http" ? httpStep(record, start, facts) : callStep(record, start, verdicts, facts);
+  const view =
+    start.kind === "http" ? httpStep(record, start, facts) : callStep(record, start, verdicts, facts);
+  return Object.assign(view, spendOf(record, startTime(record, facts), facts.prices));
+}
+
+function startTime({ start }: StepRecord, { createdAt }: RunFacts): Date {
+  return new Date(Date.parse(createdAt) + start.t);
 }
 
 function callStep(record: ViewRecord, start: CallStart, verdicts: Verdict[], facts: RunFacts): CallStep {
@@ -81,8 +88,14 @@ export function modelStep(
   const model = reply.model ?? request.model;
   const url = start.kind === "http" ? sentUrl(start) : undefined;
   const provider = start.kind === "model" ? start.provider : undefined;
-  const at = new Date(Date.parse(facts.createdAt) + start.t);
-  const priced = { model, usage: reply.usage, url, provider, at };
+  const priced = {
+    model,
+    usage: reply.usage,
+    url,
+    provider,
+    at: startTime(record, facts),
+    statedUsd: end?.costUsd,
+  };
   const status = reply.error ? "error" : exchangeStatus(record, protocol !== null && reply.complete, facts);
   const reasoning = reasoningOf(reply.parts);
   return {
@@ -99,7 +112,7 @@ export function modelStep(
     toolCalls: toolCallsOf(reply.parts),
     finishReason: reply.finishReason,
     usage: reply.usage,
-    costUsd: end?.costUsd ?? costOf(priced, facts.prices),
+    ...costOf(priced, facts.prices),
     ...failure(reply.error, status === "ok" ? undefined : thrownIn(record)),
     streamed: reply.streamed,
     firstChunkMs: firstChunkMs(record),

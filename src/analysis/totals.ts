@@ -1,5 +1,6 @@
-import type { Usage } from "../tape/messages.ts";
-import type { Totals } from "./types.ts";
+import { isExact } from "../providers/prices.ts";
+import { knownCounts } from "../providers/usage.ts";
+import type { Spend, Totals } from "./types.ts";
 
 const TOKEN_COUNTS = [
   "inputTokens",
@@ -9,9 +10,14 @@ const TOKEN_COUNTS = [
   "reasoningTokens",
 ] as const;
 
-export function totalsOf(
-  steps: Iterable<{ kind: string; usage?: Usage | null; costUsd?: number | null }>,
-): Totals {
+type Step = { kind: string } & Partial<Spend>;
+
+/** True for a step of kind `model`, and for a step of another kind that a model provider billed. */
+export function isModelCall({ kind, costUsd }: Step): boolean {
+  return kind === "model" || costUsd !== undefined;
+}
+
+export function totalsOf(steps: Iterable<Step>): Totals {
   const totals: Totals = {
     modelCalls: 0,
     toolCalls: 0,
@@ -22,14 +28,19 @@ export function totalsOf(
     reasoningTokens: null,
     costUsd: null,
     unpricedCalls: 0,
+    uncountedCalls: 0,
   };
-  for (const { kind, usage, costUsd } of steps) {
-    if (kind === "tool") totals.toolCalls++;
-    if (kind !== "model") continue;
+  for (const step of steps) {
+    if (step.kind === "tool") totals.toolCalls++;
+    if (!isModelCall(step)) continue;
     totals.modelCalls++;
-    if (usage) for (const name of TOKEN_COUNTS) totals[name] = (totals[name] ?? 0) + (usage[name] ?? 0);
-    if (typeof costUsd === "number") totals.costUsd = (totals.costUsd ?? 0) + costUsd;
-    else totals.unpricedCalls++;
+    const counts = knownCounts(step.usage);
+    for (const name of TOKEN_COUNTS) {
+      if (counts[name] !== undefined) totals[name] = (totals[name] ?? 0) + counts[name];
+    }
+    if (typeof step.costUsd === "number") totals.costUsd = (totals.costUsd ?? 0) + step.costUsd;
+    if (!isExact(step)) totals.unpricedCalls++;
+    if (counts.inputTokens === undefined || counts.outputTokens === undefined) totals.uncountedCalls++;
   }
   return totals;
 }

@@ -23,8 +23,19 @@ export interface Totals {
   cacheWriteTokens: number | null;
   reasoningTokens: number | null;
   costUsd: number | null;
-  /** Model calls whose usage or price is unknown. */
+  /** Model calls whose cost is unknown or only a lower bound. If there are any, `costUsd` is a lower bound. */
   unpricedCalls: number;
+  /** Model calls whose tokens are unknown. If there are any, the token counts are lower bounds. */
+  uncountedCalls: number;
+}
+
+/** What a model provider billed for one step. */
+export interface Spend {
+  model: string | null;
+  usage: Usage | null;
+  costUsd: number | null;
+  /** The step was also billed for something that has no known price. */
+  costIsLowerBound?: true;
 }
 
 export interface RunSummary {
@@ -80,28 +91,27 @@ interface StepBase {
   injected?: true;
 }
 
-export interface ModelStep extends StepBase {
+export interface ModelStep extends StepBase, Spend {
   kind: "model";
   /** `null` for an imported call whose source does not say. */
   protocol: string | null;
   provider?: string;
   url?: string;
-  model: string | null;
   httpStatus: number | null;
   text: string;
   reasoning?: string;
   toolCalls: ToolCall[];
   finishReason: FinishReason | null;
-  usage: Usage | null;
-  costUsd: number | null;
+  /** The rest of the choices, where the request asked for several. */
+  otherChoices?: Pick<ModelStep, "text" | "toolCalls" | "finishReason">[];
   streamed: boolean;
   firstChunkMs: number | null;
   /** A fork changed the request. Views show what was really sent. */
   patched?: true;
 }
 
-/** A step of any kind but `model` and `http`. */
-export interface CallStep extends StepBase {
+/** A step of any kind but `model` and `http`. It has a `Spend` if it is a live session with a model. */
+export interface CallStep extends StepBase, Partial<Spend> {
   kind: CallStart["kind"];
   name: string;
   args: Encoded;
@@ -150,7 +160,8 @@ export interface TrafficMessage {
   end?: true;
 }
 
-export interface HttpStep extends StepBase {
+/** It has a `Spend`, all unknown, if it is a request that a model provider bills, such as one for an image. */
+export interface HttpStep extends StepBase, Partial<Spend> {
   kind: "http";
   method: string;
   url: string;
@@ -164,7 +175,7 @@ export interface HttpStep extends StepBase {
 export type StepView = ModelStep | CallStep | HttpStep;
 
 /** A step without its payloads: a few hundred bytes, whatever the step holds. */
-export interface OutlineRow extends StepBase {
+export interface OutlineRow extends StepBase, Partial<Spend> {
   kind: StepView["kind"];
   /** How many steps enclose it. */
   depth: number;
@@ -176,8 +187,6 @@ export interface OutlineRow extends StepBase {
   /** The tools that a reply asked for. */
   calls?: string[];
   httpStatus?: number | null;
-  usage?: Usage | null;
-  costUsd?: number | null;
   firstChunkMs?: number | null;
   verdicts?: Verdict[];
   /** The first of the files that it changed, and how many there are in all. */

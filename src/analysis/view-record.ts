@@ -1,8 +1,9 @@
 import { RetakeError } from "../base/errors.ts";
+import { LiveSession } from "../providers/live-session.ts";
 import type { StepStart } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import { addToRecord, openRecord, type StepRecord } from "./step-record.ts";
-import { TrafficLog } from "./traffic.ts";
+import { searchedText, TrafficLog } from "./traffic.ts";
 
 /** A step's record for a view. Payloads that can be arbitrarily long are counted and not kept. */
 export interface ViewRecord extends StepRecord {
@@ -11,6 +12,7 @@ export interface ViewRecord extends StepRecord {
   receivedBytes: number;
   /** The messages of any other kind of step. */
   traffic: TrafficLog;
+  session: LiveSession | undefined;
 }
 
 /** `keepsResponse`: an HTTP response body goes to `chunks`, as decoding a model's reply requires. */
@@ -20,8 +22,10 @@ export function openViewRecord(start: StepStart, keepsResponse: boolean): ViewRe
     sentBytes: 0,
     receivedBytes: 0,
     traffic: new TrafficLog(),
+    session: start.kind === "websocket" ? LiveSession.at(start.name) : undefined,
   };
   record.consume = (tape, event) => {
+    record.session?.add(searchedText(event));
     if (start.kind !== "http") record.traffic.add(tape, event);
     else if (event.type === "step.send") record.sentBytes += tape.bytesOf(event).length;
     else if (!keepsResponse || start.streamed) record.receivedBytes += tape.bytesOf(event).length;

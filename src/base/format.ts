@@ -27,6 +27,21 @@ export function dollars(amount: Figure): string {
   return `$${amount.toFixed(amount < 0.0001 ? 6 : 4)}`;
 }
 
+/** The cost of a step or of several, as `≥$0.12` where part of it is unknown. */
+export function cost(spent: { costUsd?: Figure; costIsLowerBound?: true; unpricedCalls?: number }): string {
+  const { costUsd, costIsLowerBound, unpricedCalls } = spent;
+  return atLeast(costUsd, costIsLowerBound || unpricedCalls) + dollars(costUsd);
+}
+
+/** A sum of tokens, as `≥12.3k` where some of its calls have no counts. */
+export function tokenSum(amount: Figure, { uncountedCalls }: { uncountedCalls: number }): string {
+  return atLeast(amount, uncountedCalls) + tokens(amount);
+}
+
+function atLeast(amount: Figure, isPartial: unknown): string {
+  return amount != null && isPartial ? "≥" : "";
+}
+
 export function duration(ms: Figure): string {
   if (ms == null) return UNKNOWN;
   if (ms < 1) return ms > 0 ? "<1ms" : "0ms";

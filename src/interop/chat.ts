@@ -5,6 +5,7 @@ import { anthropicMessages, anthropicParts } from "../providers/protocols/anthro
 import { openAiChat, readChatMessage } from "../providers/protocols/openai-chat.ts";
 import { openAiResponses, readResponsesItem } from "../providers/protocols/openai-responses.ts";
 import type { Codec } from "../providers/types.ts";
+import { withSavedBilling } from "../providers/usage.ts";
 import type { Message, ModelReply } from "../tape/messages.ts";
 import type { Conversation } from "./conversation.ts";
 import type { JsonSpan } from "./input/json-span.ts";
@@ -86,6 +87,7 @@ export function readResponse(response: unknown): ModelReply {
   const document = { ...saved, choices, usage: countsIn(saved.usage) };
   const reply = emptyReply();
   codecFor(document).readDocument(document, reply);
+  reply.usage = withSavedBilling(reply.usage, fieldsOf(saved.usage).retake_billing);
   return reply;
 }
 

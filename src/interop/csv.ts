@@ -2,6 +2,7 @@ import { type Options, stringify } from "csv-stringify/sync";
 import { kindOf, labelOf } from "../analysis/step-kinds.ts";
 import type { Traffic } from "../analysis/types.ts";
 import { asText, messageText } from "../analysis/values.ts";
+import { knownCounts } from "../providers/usage.ts";
 import type { Exporter, ExportSource } from "./format.ts";
 import { isoTime, type TranscriptStep, timeAt, transcript } from "./transcript.ts";
 
@@ -25,6 +26,7 @@ const COLUMNS = [
   "output",
   "error",
   "messages",
+  "cost_is_lower_bound",
 ] as const;
 
 /** Excel spills a cell of more than 32,767 characters into the next row. */
@@ -57,6 +59,7 @@ export const csv: Exporter = {
 
 function headingOf(source: ExportSource, { view }: TranscriptStep): Row {
   const startedAt = isoTime(timeAt(source, view.startMs));
+  const usage = knownCounts(view.usage);
   return {
     run: source.tape.header.id,
     step: view.n,
@@ -67,6 +70,13 @@ function headingOf(source: ExportSource, { view }: TranscriptStep): Row {
     started_at: startedAt,
     duration_ms: startedAt && view.durationMs,
     http_status: view.httpStatus,
+    input_tokens: usage.inputTokens,
+    output_tokens: usage.outputTokens,
+    cache_read_tokens: usage.cacheReadTokens,
+    cache_write_tokens: usage.cacheWriteTokens,
+    reasoning_tokens: usage.reasoningTokens,
+    cost_usd: view.costUsd && Number(view.costUsd.toPrecision(12)),
+    cost_is_lower_bound: view.costIsLowerBound && "true",
     error: view.error && `${view.error.name}: ${view.error.message}`,
   };
 }
@@ -84,12 +94,6 @@ function detailsOf({ view, fresh, said }: TranscriptStep): Row {
   const last = fresh.at(-1);
   const spoken = said?.parts.filter(({ type }) => type !== "reasoning") ?? [];
   return {
-    input_tokens: view.usage?.inputTokens,
-    output_tokens: view.usage?.outputTokens,
-    cache_read_tokens: view.usage?.cacheReadTokens,
-    cache_write_tokens: view.usage?.cacheWriteTokens,
-    reasoning_tokens: view.usage?.reasoningTokens,
-    cost_usd: view.costUsd && Number(view.costUsd.toPrecision(12)),
     input: last && messageText(last),
     output: messageText({ role: "assistant", parts: spoken }),
   };

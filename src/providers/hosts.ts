@@ -45,3 +45,15 @@ function patternOf(domains: string[]): RegExp {
   const choices = domains.join("|").replaceAll(".", "\\.").replaceAll("*", "[^.]*");
   return new RegExp(`(?:^|\\.)(?:${choices})\\.?$`, "i");
 }
+
+/** Matches Ollama's API or port. */
+export function isOllamaUrl(url: string): boolean {
+  return /\/api\/chat$|:11434\//.test(url);
+}
+
+/** True for an address of OpenAI, Vertex AI or Together that keeps inference inside one region. */
+export function isRegionalUrl(url: string): boolean {
+  return /^\w+:\/\/(?:\w+\.api\.openai\.com|[\w-]+-aiplatform\.googleapis\.com|aiplatform\.\w+\.rep\.|\w+-api\.together\.ai)/.test(
+    url,
+  );
+}

@@ -1,8 +1,8 @@
-import { createRequire } from "node:module";
-import type * as GenAiPrices from "@pydantic/genai-prices";
-import { LRUCache } from "lru-cache";
-import type { Billing, Usage } from "../tape/messages.ts";
+import type { Billing, TokenCounts, Usage } from "../tape/messages.ts";
 import { freshInputTokens } from "./frames.ts";
+import { isRegionalUrl } from "./hosts.ts";
+import { fastRatesOf, type Listing, librarySum, listingOf, type Rates, ratesOf } from "./price-list.ts";
+import { addCounts } from "./usage.ts";
 
 /** US dollars per million tokens. Cache reads and writes cost as much as other input unless stated. */
 export interface Price {
@@ -23,67 +23,215 @@ export interface PricedCall {
   provider?: string | null | undefined;
   /** Prices change, so a call is priced as of its own time. */
   at: Date;
+  /** The cost that an imported log states. */
+  statedUsd?: number | undefined;
+}
+
+export interface Cost {
+  /** `null` where the usage or the model's price is unknown. */
+  costUsd: number | null;
+  /** The call was also billed for something that has no known price. */
+  costIsLowerBound?: true;
+}
+
+/** The rates that apply to one call. `areExact` is false where a surcharge on them is unknown. */
+interface CallRates {
+  rates: Rates;
+  areExact: boolean;
+  /** True if a modality that has no rate of its own is known to cost as much as text. */
+  coversMedia: boolean;
 }
 
 const THOUSAND = 1000;
 const MILLION = 1_000_000;
-/** Prices change at midnight UTC, and off-peak hours start on the half hour. */
-const PRICE_PERIOD_MS = 30 * 60_000;
-const LOOKUPS_KEPT = 10_000;
-const BEDROCK_MODEL =
-  /^(?:arn:aws|(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|cohere|deepseek|openai|qwen)\.)/;
-/** Matches Ollama's API or port. Its models are free, but have the same names as priced ones. */
-const OLLAMA_URL = /\/api\/chat$|:11434\//;
+/** The tiers that cost at least the ordinary price. Any other may cost less. */
+const DEARER_TIERS = new Set(["priority", "fast"]);
+/** What Anthropic charges for `inference_geo: "us"`, which the price list lacks. */
+const US_ONLY_FACTOR = 1.1;
+/** The models from before OpenAI and Vertex AI began to charge more at regional addresses. */
+const SAME_IN_EVERY_REGION =
+  /gemini-[12]|claude-3|claude-\w+-4(?:-[01])?(?:$|[-@]\d{8})|gpt-[34]|^o\d|embedding/;
+/** These bill a grounded prompt once, however many searches it ran. */
+const ONE_SEARCH_PER_CALL = /gemini-[12]/;
+/** Images and video in a prompt are turned into tokens that cost as much as text, unless they have a rate. */
+const BILLED_AS_TEXT = /^(?:input|cache)_(?:image|video)_|^output_citation_/;
 
-/** The cost of a call in US dollars, or `null` where its usage or its model's price is unknown. Offline. */
-export function costOf(call: PricedCall, userPrices: UserPrices = {}): number | null {
-  const { model, usage } = call;
-  const billing = usage?.billing ?? {};
-  if (billing.statedUsd !== undefined) return billing.statedUsd;
-  if (!model || !usage) return null;
+/** A cost that the provider or a log states stands. Any other comes from the user's prices, or else the bundled list. */
+export function costOf(call: PricedCall, userPrices: UserPrices = {}): Cost {
+  const { usage } = call;
+  const {
+    innerCalls = [],
+    statedUsd,
+    statedIsLowerBound,
+    missing,
+    serviceTier,
+    speed,
+    region,
+  } = usage?.billing ?? {};
+  const stated = call.statedUsd ?? statedUsd;
+  if (stated !== undefined) return cost(stated, !statedIsLowerBound);
+  if (!usage) return { costUsd: null };
+
+  const counts = innerCalls.reduce<TokenCounts>((rest, inner) => addCounts(rest, inner.usage, -1), usage);
+  const own = modelCost(call, { ...usage, ...counts }, userPrices);
+  if (own.costUsd === null) return own;
+  const others = innerCalls.map((inner) => {
+    const model = inner.model ?? call.model;
+    const billing = {
+      ...inner.usage.billing,
+      serviceTier,
+      region,
+      speed: model === call.model ? speed : undefined,
+    };
+    return modelCost({ ...call, model }, { ...inner.usage, billing }, userPrices);
+  });
+  const total = sumOfCosts([own, ...others]);
+  return missing ? cost(total.costUsd, false) : total;
+}
+
+/** The sum of what is known, which is a lower bound unless every cost is exact. */
+export function sumOfCosts(costs: readonly Cost[]): Cost {
+  const known = costs.flatMap(({ costUsd }) => costUsd ?? []);
+  const sum = known.length > 0 || costs.length === 0 ? known.reduce((a, b) => a + b, 0) : null;
+  return cost(sum, costs.every(isExact));
+}
+
+export function isExact({ costUsd, costIsLowerBound }: Partial<Cost>): boolean {
+  return typeof costUsd === "number" && !costIsLowerBound;
+}
+
+function cost(costUsd: number | null, isWhole: boolean): Cost {
+  return isWhole || costUsd === null ? { costUsd } : { costUsd, costIsLowerBound: true };
+}
+
+/** The cost of what one model did, without inner calls. */
+function modelCost(call: PricedCall, usage: Usage, userPrices: UserPrices): Cost {
+  const { model, url = "", provider, at } = call;
+  if (!model) return { costUsd: null };
+  const billing = { ...usage.billing };
+  if (isRegionalUrl(url) && !SAME_IN_EVERY_REGION.test(model)) billing.region ??= "regional";
   const own = userPriceOf(model, userPrices);
-  if (own) return costAt(own, usage);
+  const listing = own ? null : listingOf(model, url, provider ?? "");
+  const found = own ? userRates(own, billing) : listing && listedRates(listing, billing, at);
+  if (!found) return { costUsd: null };
 
-  const listed = listedPrice(model, call);
-  return listed && listedCost(listed, usage, billing);
+  const { rates, areExact, coversMedia } = found;
+  if (Object.values(rates).every((rate) => !rate)) return { costUsd: 0 };
+  // A model that is billed by the hour or by the page has no price for tokens.
+  if (rates.input_mtok === undefined && rates.output_mtok === undefined) return { costUsd: null };
+
+  const units = { ...billing.units };
+  if (units.web_searches && ONE_SEARCH_PER_CALL.test(model)) units.web_searches = 1;
+  const names = Object.keys(units);
+  const unrated = names.filter((name) => rates[rateName(name)] === undefined);
+  const isCovered = (name: string) =>
+    BILLED_AS_TEXT.test(name) || (coversMedia && /audio|image|video/.test(name));
+  const sum =
+    unrated.length < names.length
+      ? librarySum(rates, libraryCounts(rates, usage, units))
+      : plainSum(rates, usage);
+  return cost(sum ?? plainSum(rates, usage), sum !== null && areExact && unrated.every(isCovered));
+}
+
+function userRates({ input, output, cacheRead, cacheWrite }: Price, billing: Billing): CallRates {
+  const rates = {
+    input_mtok: input,
+    output_mtok: output,
+    cache_read_mtok: cacheRead,
+    cache_write_mtok: cacheWrite,
+  };
+  const isDearer = DEARER_TIERS.has(billing.serviceTier ?? "") || billing.speed !== undefined;
+  return { rates, areExact: !isDearer, coversMedia: false };
+}
+
+function listedRates(listing: Listing, { serviceTier, speed, region }: Billing, at: Date): CallRates | null {
+  const ordinary = ratesOf(listing, at);
+  const inTier = ratesOf(listing, at, serviceTier);
+  if (!ordinary || (!inTier && !DEARER_TIERS.has(serviceTier ?? ""))) return null;
+
+  const fast =
+    speed === "fast" ? baseInputRate(fastRatesOf(listing, at)) / baseInputRate(ordinary) : Number.NaN;
+  const factors = [
+    inTier ? 1 : Number.NaN,
+    speed === undefined ? 1 : fast,
+    region === undefined
+      ? 1
+      : region === "us" && listing.providerId === "anthropic"
+        ? US_ONLY_FACTOR
+        : Number.NaN,
+  ];
+  const known = factors.filter(Number.isFinite);
+  return {
+    rates: withTokenRatesTimes(
+      inTier ?? ordinary,
+      known.reduce((a, b) => a * b, 1),
+    ),
+    areExact: known.length === factors.length,
+    coversMedia: listing.providerId === "google",
+  };
+}
+
+function baseInputRate(rates: Rates | null): number {
+  const rate = rates?.input_mtok ?? Number.NaN;
+  return typeof rate === "object" ? rate.base : rate;
+}
+
+function withTokenRatesTimes(rates: Rates, factor: number): Rates {
+  if (factor === 1) return rates;
+  const scaled = Object.entries(rates).map(([name, rate]) => {
+    if (rate === undefined || !name.endsWith("_mtok")) return [name, rate];
+    if (typeof rate === "number") return [name, rate * factor];
+    const tiers = rate.tiers.map(({ start, price }) => ({ start, price: price * factor }));
+    return [name, { base: rate.base * factor, tiers }];
+  });
+  return Object.fromEntries(scaled);
+}
+
+function rateName(unit: string): string {
+  return unit.endsWith("_tokens") ? unit.replace(/tokens$/, "mtok") : `${unit}_kcount`;
+}
+
+/** A count for each rate. The library refuses to guess one that is absent, and warns of any that it does not know. */
+function libraryCounts(
+  rates: Rates,
+  usage: TokenCounts,
+  units: Record<string, number>,
+): Record<string, number> {
+  const counts: Record<string, number> = {
+    ...units,
+    input_tokens: usage.inputTokens,
+    output_tokens: usage.outputTokens,
+    cache_read_tokens: usage.cacheReadTokens,
+    cache_write_tokens: usage.cacheWriteTokens,
+    output_reasoning_tokens: usage.reasoningTokens,
+  };
+  const rated = Object.keys(rates)
+    .filter((name) => /_(?:mtok|kcount)$/.test(name) && name !== "requests_kcount")
+    .map((name) => name.replace(/mtok$/, "tokens").replace(/_kcount$/, ""));
+  return Object.fromEntries(rated.map((name) => [name, counts[name] ?? 0]));
 }
 
 /**
- * Gives the same sum as the price library, which a test checks. Calling the library for every call is many times
- * slower.
+ * Fast path for a call with nothing but the five token counts. It gives the same sum as the price library, which a
+ * test checks, and is many times faster.
  */
-function listedCost(listed: GenAiPrices.ModelPrice, usage: Usage, billing: Billing): number | null {
+function plainSum(rates: Rates, usage: TokenCounts): number {
   /** In a long-context tier, every token of the call has the tier's price. */
   function rate(name: string): number | undefined {
-    const price = listed[name];
+    const price = rates[name];
     if (typeof price !== "object") return price;
     return price.tiers.findLast(({ start }) => usage.inputTokens > start)?.price ?? price.base;
   }
-  // A model that is billed by the hour or by the page has no price for tokens. A free one has no prices at all.
-  if (Object.keys(listed).length > 0 && rate("input_mtok") === undefined && rate("output_mtok") === undefined)
-    return null;
-
   const input = rate("input_mtok") ?? 0;
   const output = rate("output_mtok") ?? 0;
-  const cacheWrite = rate("cache_write_mtok") ?? input;
-  const longWrites = Math.min(billing.units?.cache_write_1h_tokens ?? 0, usage.cacheWriteTokens);
   const reasoning = Math.min(usage.reasoningTokens, usage.outputTokens);
-  const surcharges =
-    (longWrites * ((rate("cache_write_1h_mtok") ?? cacheWrite) - cacheWrite)) / MILLION +
-    (reasoning * ((rate("output_reasoning_mtok") ?? output) - output)) / MILLION +
-    ((billing.units?.web_searches ?? 0) * (rate("web_searches_kcount") ?? 0) +
-      (rate("requests_kcount") ?? 0)) /
-      THOUSAND;
-  return costAt({ input, output, cacheRead: rate("cache_read_mtok"), cacheWrite }, usage) + surcharges;
-}
-
-function costAt(price: Price, usage: Usage): number {
   const perMillion =
-    freshInputTokens(usage) * price.input +
-    usage.cacheReadTokens * (price.cacheRead ?? price.input) +
-    usage.cacheWriteTokens * (price.cacheWrite ?? price.input) +
-    usage.outputTokens * price.output;
-  return perMillion / MILLION;
+    freshInputTokens(usage) * input +
+    usage.cacheReadTokens * (rate("cache_read_mtok") ?? input) +
+    usage.cacheWriteTokens * (rate("cache_write_mtok") ?? input) +
+    usage.outputTokens * output +
+    reasoning * ((rate("output_reasoning_mtok") ?? output) - output);
+  return perMillion / MILLION + (rate("requests_kcount") ?? 0) / THOUSAND;
 }
 
 /** The exact name, else the name without a snapshot's date, else the longest pattern that matches. */
@@ -99,77 +247,4 @@ function userPriceOf(model: string, prices: UserPrices): Price | undefined {
 function matches(pattern: string, name: string): boolean {
   const literals = pattern.split("*").map((literal) => literal.replace(/[^\w]/g, "\\$&"));
   return new RegExp(`^${literals.join(".*")}$`).test(name);
-}
-
-let loaded: typeof GenAiPrices | undefined;
-
-/** Loaded on first use, because it is half a megabyte of data and only commands that show a cost need it. */
-function library(): typeof GenAiPrices {
-  loaded ??= createRequire(import.meta.url)("@pydantic/genai-prices") as typeof GenAiPrices;
-  return loaded;
-}
-
-/** The name that a provider's price list has a model under. */
-interface Listing {
-  name: string;
-  providerId: string;
-}
-
-const listings = new LRUCache<string, Listing | false>({ max: LOOKUPS_KEPT });
-const listedPrices = new LRUCache<string, GenAiPrices.ModelPrice | false>({ max: LOOKUPS_KEPT });
-
-function listedPrice(
-  model: string,
-  { url = "", provider, at, usage }: PricedCall,
-): GenAiPrices.ModelPrice | null {
-  // The price list knows providers by their HTTP addresses.
-  const endpoint = url.replace(/^ws/, "http").split("?")[0] ?? "";
-  const listing = remembered(listings, `${model}\n${endpoint}\n${provider}`, () =>
-    findListing(model, endpoint, provider ?? ""),
-  );
-  if (!listing) return null;
-
-  const { name, providerId } = listing;
-  const billing = usage?.billing;
-  const period = Math.floor(at.getTime() / PRICE_PERIOD_MS);
-  return remembered(listedPrices, `${name}\n${providerId}\n${period}\n${billing?.serviceTier}`, () => {
-    const options: GenAiPrices.PriceOptions = { providerId };
-    if (!Number.isNaN(period)) options.timestamp = new Date(period * PRICE_PERIOD_MS);
-    if (billing?.serviceTier) options.priceContext = { service_tier: billing.serviceTier };
-    return library().calcPrice({}, name, options)?.model_price ?? null;
-  });
-}
-
-/** `false` is cached for "not found", because the cache cannot hold `null`. */
-function remembered<Value extends object>(
-  cache: LRUCache<string, Value | false>,
-  key: string,
-  find: () => Value | null,
-): Value | null {
-  if (!cache.has(key)) cache.set(key, find() ?? false);
-  return cache.get(key) || null;
-}
-
-function findListing(model: string, url: string, provider: string): Listing | null {
-  if (provider === "ollama" || OLLAMA_URL.test(url)) return null;
-  const { calcPrice, findProvider } = library();
-  const bare = model.slice(model.lastIndexOf("/") + 1);
-  const providerIds = [provider, provider.split(".")[0]].filter((id) => id !== undefined && id !== "");
-  const known = [
-    findProvider({ providerApiUrl: url }),
-    ...providerIds.map((providerId) => findProvider({ providerId })),
-  ].find((found) => found !== undefined);
-
-  // Behind a proxy or on loopback, the provider has to be inferred from the model's name.
-  const attempts: [name: string, options: GenAiPrices.PriceOptions][] = [];
-  if (known) attempts.push([model, { providerId: known.id }], [bare, { providerId: known.id }]);
-  if (BEDROCK_MODEL.test(model)) attempts.push([bare, { providerId: "aws" }]);
-  attempts.push([model, {}]);
-  if (bare !== model) attempts.push([model, { providerId: "openrouter" }], [bare, {}]);
-
-  for (const [name, options] of attempts) {
-    const found = calcPrice({}, name, options);
-    if (found) return { name, providerId: found.provider.id };
-  }
-  return null;
 }

@@ -18,6 +18,7 @@ interface BillingFields {
   region?: unknown;
   innerCalls?: InnerCall[] | undefined;
   statedUsd?: unknown;
+  statedIsLowerBound?: unknown;
 }
 
 /** The names that providers give to their ordinary tier, speed and region. */
@@ -51,6 +52,7 @@ export function withBilling(usage: Usage | null, added: BillingFields): Usage | 
   }
   if (added.innerCalls?.length) billing.innerCalls = added.innerCalls;
   if (added.statedUsd === 0 || countOf(added.statedUsd) > 0) billing.statedUsd = countOf(added.statedUsd);
+  if (added.statedIsLowerBound === true) billing.statedIsLowerBound = true;
   return Object.keys(billing).length > 0 ? { ...usage, billing } : usage;
 }
 
@@ -64,7 +66,35 @@ export function withSavedBilling(usage: Usage | null, saved: unknown): Usage | n
       usage: withBilling(usageOf(inner), flat(fieldsOf(inner.billing))),
     };
   });
-  return withBilling(usage, { ...flat(fieldsOf(saved)), innerCalls });
+  const read = withBilling(usage, { ...flat(fieldsOf(saved)), innerCalls });
+  const { missing } = fieldsOf(saved);
+  const isMissing = missing === "inputTokens" || missing === "outputTokens";
+  return read && isMissing ? { ...read, billing: { ...read.billing, missing } } : read;
+}
+
+/** Marks the count that a source left out, given the values that it has for input and output. */
+export function withMissing(usage: Usage, input: unknown, output: unknown): Usage {
+  if (typeof input === "number" && typeof output === "number") return usage;
+  const missing = typeof input === "number" ? "outputTokens" : "inputTokens";
+  return { ...usage, billing: { ...usage.billing, missing } };
+}
+
+/** The counts that are known, for sums and exports. */
+export function knownCounts(usage: Usage | null | undefined): Partial<TokenCounts> {
+  if (!usage) return {};
+  const { billing, ...counts } = usage;
+  return billing?.missing ? { ...counts, [billing.missing]: undefined } : counts;
+}
+
+/** The `billing` to write into an export beside the call's cost. `withSavedBilling` reads it. */
+export function billingToSave({
+  usage,
+  costIsLowerBound,
+}: {
+  usage?: Usage | null;
+  costIsLowerBound?: true;
+}): Billing | undefined {
+  return costIsLowerBound ? { ...usage?.billing, statedIsLowerBound: true } : usage?.billing;
 }
 
 /** `usage` plus `sign` times `other`, for the five token counts. */
@@ -87,17 +117,14 @@ export function anthropicUsage(counts: Fields): Usage | null {
   }));
   const own = anthropicCounts(counts);
   const total = innerCalls.reduce<TokenCounts>((sum, { usage }) => addCounts(sum, usage), own);
-  return withBilling(
-    { ...own, ...total },
-    {
-      units: { web_searches: fieldsOf(counts.server_tool_use).web_search_requests },
-      serviceTier: counts.service_tier,
-      speed: counts.speed,
-      region: counts.inference_geo,
-      innerCalls,
-      statedUsd: statedCost(counts),
-    },
-  );
+  return withBilling(withMissing({ ...own, ...total }, counts.input_tokens, counts.output_tokens), {
+    units: { web_searches: fieldsOf(counts.server_tool_use).web_search_requests },
+    serviceTier: counts.service_tier,
+    speed: counts.speed,
+    region: counts.inference_geo,
+    innerCalls,
+    statedUsd: statedCost(counts),
+  });
 }
 
 /**
@@ -168,7 +195,11 @@ export function chatUsage(counts: Fields): Usage | null {
     output_citation_tokens: counts.citation_tokens,
     web_searches: counts.num_search_queries ?? fieldsOf(counts.server_tool_use).web_search_requests,
   };
-  return withBilling(usage, { units, statedUsd: statedCost(counts) });
+  const output = counts.completion_tokens ?? counts.total_tokens;
+  return withBilling(withMissing(usage, counts.prompt_tokens, output), {
+    units,
+    statedUsd: statedCost(counts),
+  });
 }
 
 /** OpenAI Responses, and Realtime, which has the same fields with `token` in the singular. */
@@ -189,7 +220,10 @@ export function responsesUsage(counts: Fields): Usage | null {
     ...modalityUnits("output_*_tokens", output),
     cache_write_12h_tokens: fieldsOf(input.cache_write_tokens_details).ttl_12h_tokens,
   };
-  return withBilling(usage, { units, statedUsd: statedCost(counts) });
+  return withBilling(withMissing(usage, counts.input_tokens, counts.output_tokens), {
+    units,
+    statedUsd: statedCost(counts),
+  });
 }
 
 /** Gemini's `usageMetadata`, also as the Live API spells it. */
@@ -269,7 +303,9 @@ export function cohereUsage(counts: Fields): Usage | null {
 function statedCost({ cost, cost_details, is_byok, cost_in_usd_ticks, estimated_cost }: Fields): unknown {
   if (isRecord(cost)) return cost.total_cost;
   if (typeof cost_in_usd_ticks === "number") return cost_in_usd_ticks / XAI_TICKS_PER_USD;
-  if (is_byok !== true) return cost ?? estimated_cost;
+  if (is_byok === false) return cost;
+  // Proxies and agents write 0 where they do not know the price.
+  if (is_byok !== true) return (cost ?? estimated_cost) || undefined;
   // With the user's own key, `cost` is only OpenRouter's fee, and the provider bills the rest.
   const upstream = fieldsOf(cost_details).upstream_inference_cost;
   return typeof upstream === "number" ? countOf(cost) + upstream : undefined;

@@ -24,6 +24,7 @@ const spend = {
   reasoningTokens: amount,
   costUsd: amount,
   unpricedCalls: count,
+  uncountedCalls: count,
 };
 
 export const runStatus = z.enum(["running", "completed", "failed", "interrupted"]);

@@ -22,6 +22,7 @@ export interface Turn {
   responseText: string;
   usage: Usage | null;
   costUsd: number | null;
+  costIsLowerBound?: true;
 }
 
 export interface InspectedRun {
@@ -108,6 +109,7 @@ function inspectTape({ tape, options }: OpenedRun): InspectedRun {
       responseText: text,
       usage,
       costUsd,
+      ...(view.costIsLowerBound && { costIsLowerBound: true }),
     });
   }
   const { summary, findings } = builder.outline();

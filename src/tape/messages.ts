@@ -59,6 +59,10 @@ export interface Billing {
   innerCalls?: InnerCall[];
   /** What the provider says that it charged. */
   statedUsd?: number;
+  /** The cost that an import states was exported by Retake as a lower bound. */
+  statedIsLowerBound?: true;
+  /** The source left out this count. It reads as 0, and sums treat it as unknown. */
+  missing?: "inputTokens" | "outputTokens";
 }
 
 /** Work inside a call that is priced by itself, such as an advisor's. `model` is `null` for the call's own. */

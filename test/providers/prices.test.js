@@ -1,8 +1,9 @@
 import { calcPrice, waitForUpdate } from "@pydantic/genai-prices";
 import { describe, expect, test } from "vitest";
-import { costOf } from "../../src/providers/prices.ts";
+import { costOf as fullCostOf } from "../../src/providers/prices.ts";
 import { decodeJson } from "./support.js";
 
+const costOf = (call, prices) => fullCostOf(call, prices).costUsd;
 const at = new Date("2026-01-15T12:00:00Z");
 const NONE = { inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0, reasoningTokens: 0 };
 const counts = {
@@ -55,11 +56,10 @@ test.each([
 });
 
 test("every listed model costs what the price library says", async () => {
-  const billing = { units: { cache_write_1h_tokens: 30, web_searches: 2 }, serviceTier: "priority" };
+  const billing = { serviceTier: "priority" };
   const parts = {
     cache_read_tokens: 200,
     cache_write_tokens: 100,
-    cache_write_1h_tokens: 30,
     output_reasoning_tokens: 40,
   };
   const timestamp = new Date("2026-12-01T16:47:00Z");
@@ -67,7 +67,7 @@ test("every listed model costs what the price library says", async () => {
   for (const { id: providerId, models } of await waitForUpdate()) {
     for (const { id: model } of models) {
       for (const inputTokens of [1000, 200_000, 272_000, 900_000]) {
-        const counts = { ...parts, input_tokens: inputTokens, output_tokens: 70, web_searches: 2 };
+        const counts = { ...parts, input_tokens: inputTokens, output_tokens: 70 };
         const theirs = calcPrice(counts, model, {
           providerId,
           timestamp,

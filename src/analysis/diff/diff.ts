@@ -136,7 +136,8 @@ function endingDifference(a: RunSummary, b: RunSummary): Difference | undefined 
 function deltaOf(a: RunSummary, b: RunSummary): RunDiff["delta"] {
   const less = (name: "inputTokens" | "outputTokens" | "costUsd") => {
     const [from, to] = [a.totals[name], b.totals[name]];
-    return from === null || to === null ? null : to - from;
+    const unknown = name === "costUsd" ? "unpricedCalls" : "uncountedCalls";
+    return from === null || to === null || a.totals[unknown] + b.totals[unknown] > 0 ? null : to - from;
   };
   return {
     inputTokens: less("inputTokens"),

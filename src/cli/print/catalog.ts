@@ -1,5 +1,5 @@
 import type { RunSummary } from "../../analysis/types.ts";
-import { bytes, count, dollars, duration, percent, plural, tokens } from "../../base/format.ts";
+import { bytes, cost, count, duration, percent, plural, tokenSum } from "../../base/format.ts";
 import type { StoredRun } from "../../storage/catalog/tidy.ts";
 import type { Measures, SearchHit, Stats } from "../../storage/catalog/types.ts";
 import { localTime } from "./format.ts";
@@ -24,14 +24,14 @@ export function runLines(screen: Screen, runs: RunSummary[]): string[] {
     screen,
     columns,
     runs.map((run) => {
-      const { inputTokens, outputTokens, costUsd } = run.totals;
+      const { inputTokens, outputTokens } = run.totals;
       return [
         run.id,
         [toTheMinute(run.createdAt), "dim"],
         [run.status, STATUS_COLOURS[run.status]],
         count(run.stepCount),
-        tokens(inputTokens === null ? null : inputTokens + (outputTokens ?? 0)),
-        dollars(costUsd),
+        tokenSum(inputTokens === null ? outputTokens : inputTokens + (outputTokens ?? 0), run.totals),
+        cost(run.totals),
         describe(run),
       ];
     }),
@@ -75,10 +75,10 @@ export function statsLines(screen: Screen, { by, groups, total }: Stats): string
   const cellsOf = (group: Measures) => [
     count(group.calls),
     ...usage([
-      tokens(group.inputTokens),
-      tokens(group.outputTokens),
+      tokenSum(group.inputTokens, group),
+      tokenSum(group.outputTokens, group),
       percent(group.cacheHitRate),
-      dollars(group.costUsd),
+      cost(group),
     ]),
     percent(group.errorRate),
     duration(group.p50Ms),
@@ -94,7 +94,7 @@ export function statsLines(screen: Screen, { by, groups, total }: Stats): string
     ],
   );
   if (total.unpricedCalls === 0) return lines;
-  const note = `${plural(total.unpricedCalls, "model call")} had no price or no token counts, and added nothing to the cost.`;
+  const note = `${plural(total.unpricedCalls, "model call")} had no price or no token counts, in whole or in part. The cost leaves that out.`;
   return [...lines, "", ...screen.block([], [note, "dim"])];
 }
 

@@ -79,10 +79,20 @@ function placeOf({ a, b, at, kind, change }: Difference): string {
 }
 
 function totalsTable(screen: Screen, { a, b }: RunDiff): string[] {
-  function row(title: string, read: (run: RunSummary) => number | null, format: (value: number) => string) {
+  /** Lower bounds are marked, and the change between them is unknown. */
+  function row(
+    title: string,
+    read: (run: RunSummary) => number | null,
+    format: (value: number) => string,
+    unknown?: "unpricedCalls" | "uncountedCalls",
+  ) {
+    const mark = ({ totals }: RunSummary) => (unknown && totals[unknown] > 0 ? "≥" : "");
     const [from, to] = [read(a), read(b)];
-    const shown = [from, to].map((value) => (value === null ? "unknown" : format(value)));
-    if (from === null || to === null || from === to) return [title, ...shown];
+    const shown = [
+      from === null ? "unknown" : mark(a) + format(from),
+      to === null ? "unknown" : mark(b) + format(to),
+    ];
+    if (from === null || to === null || from === to || mark(a) || mark(b)) return [title, ...shown];
     return [title, ...shown, `${to > from ? "+" : "-"}${format(Math.abs(to - from))}`];
   }
   const figures = ["A", "B", "change"].map((title) => ({ title, alignRight: true }));
@@ -92,9 +102,9 @@ function totalsTable(screen: Screen, { a, b }: RunDiff): string[] {
     [
       row("model calls", ({ totals }) => totals.modelCalls, count),
       row("tool calls", ({ totals }) => totals.toolCalls, count),
-      row("tokens in", ({ totals }) => totals.inputTokens, tokens),
-      row("tokens out", ({ totals }) => totals.outputTokens, tokens),
-      row("cost", ({ totals }) => totals.costUsd, dollars),
+      row("tokens in", ({ totals }) => totals.inputTokens, tokens, "uncountedCalls"),
+      row("tokens out", ({ totals }) => totals.outputTokens, tokens, "uncountedCalls"),
+      row("cost", ({ totals }) => totals.costUsd, dollars, "unpricedCalls"),
       row("time", ({ durationMs }) => durationMs, duration),
     ],
   );

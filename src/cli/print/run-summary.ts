@@ -1,6 +1,6 @@
 import type { Finding, InputView, Outline, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
-import { count, dollars, duration, plural, tokens } from "../../base/format.ts";
+import { cost, count, duration, plural, tokenSum, tokens } from "../../base/format.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Colour } from "../terminal.ts";
 import { localTime, stepList } from "./format.ts";
@@ -64,15 +64,16 @@ export function* totalLines(screen: Screen, { summary, rows }: Outline): Generat
 function totalsText(totals: Totals, otherSteps: number): string {
   const facts = [plural(totals.modelCalls, "model call"), plural(totals.toolCalls, "tool call")];
   if (otherSteps > 0) facts.push(plural(otherSteps, "other step"));
-  if (totals.inputTokens !== null) {
+  if (totals.inputTokens !== null || totals.outputTokens !== null) {
     const cached = totals.cacheReadTokens ? ` (${tokens(totals.cacheReadTokens)} cached)` : "";
     const reasoning = totals.reasoningTokens ? ` (${tokens(totals.reasoningTokens)} reasoning)` : "";
     facts.push(
-      `${tokens(totals.inputTokens)} tokens in${cached}, ${tokens(totals.outputTokens)} out${reasoning}`,
+      `${tokenSum(totals.inputTokens, totals)} tokens in${cached}, ${tokenSum(totals.outputTokens, totals)} out${reasoning}`,
     );
   }
-  const unpriced = totals.unpricedCalls > 0 ? ` and ${plural(totals.unpricedCalls, "unpriced call")}` : "";
-  if (totals.costUsd !== null) facts.push(dollars(totals.costUsd) + unpriced);
+  const unpriced =
+    totals.unpricedCalls > 0 ? ` (${plural(totals.unpricedCalls, "call")} not fully priced)` : "";
+  if (totals.costUsd !== null) facts.push(cost(totals) + unpriced);
   else if (totals.modelCalls > 0) facts.push("cost unknown");
   return facts.join(" · ");
 }

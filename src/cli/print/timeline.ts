@@ -1,7 +1,8 @@
 import type { ExplicitDecision, FileView, Note, Outline, OutlineRow, Verdict } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
-import { dollars, duration, plural, tokens } from "../../base/format.ts";
+import { cost, duration, plural, tokens } from "../../base/format.ts";
 import { listIn } from "../../base/lists.ts";
+import { knownCounts } from "../../providers/usage.ts";
 import type { Colour } from "../terminal.ts";
 import type { Screen, Span } from "./screen.ts";
 
@@ -92,15 +93,19 @@ export function noteSpans(note: Note): Span[] {
 }
 
 export function figuresOf(
-  row: Pick<OutlineRow, "usage" | "costUsd" | "durationMs" | "firstChunkMs" | "reused">,
+  row: Pick<
+    OutlineRow,
+    "kind" | "usage" | "costUsd" | "costIsLowerBound" | "durationMs" | "firstChunkMs" | "reused"
+  >,
 ) {
   const { usage, costUsd, durationMs, firstChunkMs, reused } = row;
+  const { inputTokens, outputTokens } = knownCounts(usage);
   const cached = usage?.cacheReadTokens ? ` (${tokens(usage.cacheReadTokens)} cached)` : "";
-  const first = firstChunkMs && usage !== undefined ? ` (first ${duration(firstChunkMs)})` : "";
+  const first = firstChunkMs && row.kind === "model" ? ` (first ${duration(firstChunkMs)})` : "";
   const time = durationMs ? duration(durationMs) + first : "";
   const figures = [
-    usage && `${tokens(usage.inputTokens)}${cached} → ${tokens(usage.outputTokens)}`,
-    typeof costUsd === "number" && dollars(costUsd),
+    usage && `${tokens(inputTokens)}${cached} → ${tokens(outputTokens)}`,
+    typeof costUsd === "number" && cost(row),
     reused ? "reused" : time,
   ];
   return figures.filter(Boolean).join("  ");

@@ -4,6 +4,7 @@ import type { ModelStep, StepView, Totals } from "../../analysis/types.ts";
 import { partText, sameJson } from "../../analysis/values.ts";
 import { isRecord } from "../../base/json.ts";
 import { fieldsOf } from "../../providers/fields.ts";
+import { billingToSave, knownCounts } from "../../providers/usage.ts";
 import { type Part, reasoningOf, type ToolCall, toolCallsOf } from "../../tape/messages.ts";
 import { annotationsOf } from "../annotations.ts";
 import type { Exporter, ExportSource } from "../format.ts";
@@ -192,24 +193,36 @@ function contentOf(parts: Part[]): string | object[] {
   );
 }
 
-function metricsOf({ usage, costUsd }: ModelStep): object | undefined {
+function metricsOf(view: ModelStep): object | undefined {
+  const { usage, costUsd } = view;
   if (!usage && costUsd === null) return undefined;
+  const counts = knownCounts(usage);
   return {
-    prompt_tokens: usage?.inputTokens,
-    completion_tokens: usage?.outputTokens,
-    cached_tokens: usage?.cacheReadTokens,
+    prompt_tokens: counts.inputTokens,
+    completion_tokens: counts.outputTokens,
+    cached_tokens: counts.cacheReadTokens,
     cost_usd: costUsd ?? undefined,
     extra: usage
-      ? { cache_creation_input_tokens: usage.cacheWriteTokens, reasoning_tokens: usage.reasoningTokens }
+      ? {
+          cache_creation_input_tokens: usage.cacheWriteTokens,
+          reasoning_tokens: usage.reasoningTokens,
+          retake_billing: billingToSave(view),
+        }
       : undefined,
   };
 }
 
+/** ATIF cannot mark a total as a lower bound, so `extra` says how many calls each one leaves out. */
 function finalMetrics(totals: Totals): object {
+  const { unpricedCalls, uncountedCalls } = totals;
   return {
     total_prompt_tokens: totals.inputTokens ?? undefined,
     total_completion_tokens: totals.outputTokens ?? undefined,
     total_cached_tokens: totals.cacheReadTokens ?? undefined,
     total_cost_usd: totals.costUsd ?? undefined,
+    extra:
+      unpricedCalls + uncountedCalls > 0
+        ? { unpriced_calls: unpricedCalls, uncounted_calls: uncountedCalls }
+        : undefined,
   };
 }

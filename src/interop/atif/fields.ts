@@ -11,6 +11,7 @@ import {
   usageOf,
 } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
+import { withBilling, withMissing, withSavedBilling } from "../../providers/usage.ts";
 import { FINISH_REASONS, type Part, type ToolCall, type Usage } from "../../tape/messages.ts";
 import { readCarriedEvents } from "../step-events.ts";
 import { countsIn, timeOf } from "../values.ts";
@@ -29,13 +30,24 @@ export function readUsage(metrics: unknown): Usage | null {
   const counts = countsIn(metrics);
   if (typeof (counts.prompt_tokens ?? counts.completion_tokens) !== "number") return null;
   const extra = fieldsOf(counts.extra);
-  return usageOf({
+  const usage = usageOf({
     inputTokens: counts.prompt_tokens,
     outputTokens: counts.completion_tokens,
     cacheReadTokens: counts.cached_tokens,
     cacheWriteTokens: extra.cache_creation_input_tokens ?? extra.cache_write_tokens,
     reasoningTokens: extra.reasoning_tokens ?? extra.reasoning_output_tokens,
   });
+  // Harbor copies the rest of Claude Code's usage object into `extra`.
+  const billed = withBilling(withMissing(usage, counts.prompt_tokens, counts.completion_tokens), {
+    units: {
+      cache_write_1h_tokens: fieldsOf(extra.cache_creation).ephemeral_1h_input_tokens,
+      web_searches: fieldsOf(extra.server_tool_use).web_search_requests,
+    },
+    serviceTier: extra.service_tier,
+    speed: extra.speed,
+    region: extra.inference_geo,
+  });
+  return withSavedBilling(billed, fieldsOf(fieldsOf(metrics).extra).retake_billing);
 }
 
 export function readCall(call: Fields): ToolCall {

@@ -2,6 +2,7 @@ import type { ModelStep } from "../../analysis/types.ts";
 import { asText } from "../../analysis/values.ts";
 import { argumentsText } from "../../providers/frames.ts";
 import { writeChatUsage } from "../../providers/protocols/openai-chat.ts";
+import { billingToSave } from "../../providers/usage.ts";
 import { type Message, type Part, reasoningOf, toolCallsOf } from "../../tape/messages.ts";
 import type { Exporter, ExportSource } from "../format.ts";
 import { trailingMessages, transcript } from "../transcript.ts";
@@ -40,8 +41,11 @@ function* mainConversation(source: ExportSource): Generator<object> {
 }
 
 /** A reply's model, usage and cost, in the fields that agents add to the messages they save. */
-function usageFieldsOf({ model, usage, costUsd }: ModelStep): object {
-  return usage ? { model: model ?? undefined, usage: writeChatUsage(usage), cost: costUsd ?? undefined } : {};
+function usageFieldsOf(view: ModelStep): object {
+  const { model, usage, costUsd } = view;
+  if (!usage) return {};
+  const saved = { ...writeChatUsage(usage), retake_billing: billingToSave(view) };
+  return { model: model ?? undefined, usage: saved, cost: costUsd ?? undefined };
 }
 
 /** Other protocols put several tool results, and even the user's words, in one message. */

@@ -85,6 +85,9 @@ export const NAMES = {
   ],
   /** The conventions have no name for a price. The first is the one that most backends read. */
   cost: ["gen_ai.usage.cost", "llm.cost.total", "operation.cost"],
+  billing: ["retake.usage.billing"],
+  serviceTier: ["openai.response.service_tier", "gen_ai.openai.response.service_tier"],
+  providerMetadata: ["ai.response.providerMetadata"],
 
   instructions: ["gen_ai.system_instructions"],
   input: ["gen_ai.input.messages", "ai.prompt.messages", "gen_ai.prompt", "ai.values"],

@@ -7,7 +7,7 @@ import { numberAt, parsed, structured, textAt, unflattened, valueAt } from "./at
 import { eventsOf, hasCutMessages, readReplyParts, readRequest } from "./model-content.ts";
 import { NAMES } from "./names.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./span.ts";
-import { readCost, readUsage } from "./usage.ts";
+import { readCost, readUsage, withSpanBilling } from "./usage.ts";
 
 /** `agent` and `other` spans only affect nesting. The rest become steps. `effect` covers every other kind of step. */
 export type Role = "model" | "tool" | "effect" | "http" | "agent" | "other";
@@ -215,15 +215,16 @@ function runFacts(attributes: Attributes): SpanOutline["run"] {
 function modelFacts({ attributes, name }: Span): ModelFacts {
   const reason = stringOf([structured(valueAt(attributes, NAMES.finishReasons))].flat()[0]);
   const kinds = KIND_NAMES.map((kindName) => stringOf(attributes.get(kindName)));
+  const isEmbedding = name.endsWith(".doEmbed") || kinds.some((kind) => /^embedding/i.test(kind));
   return {
-    isEmbedding: name.endsWith(".doEmbed") || kinds.some((kind) => /^embedding/i.test(kind)),
+    isEmbedding,
     provider: textAt(attributes, NAMES.provider),
     protocol: textAt(attributes, NAMES.protocol),
     httpStatus: numberAt(attributes, NAMES.httpStatus),
     responseId: textAt(attributes, NAMES.responseId),
     responseModel: textAt(attributes, NAMES.responseModel),
     finishReason: FINISH_REASONS.find(([pattern]) => pattern.test(reason))?.[1],
-    usage: readUsage(attributes),
+    usage: withSpanBilling(readUsage(attributes, isEmbedding), attributes),
     costUsd: readCost(attributes),
   };
 }

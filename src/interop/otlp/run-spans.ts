@@ -3,7 +3,9 @@ import type { ViewOptions } from "../../analysis/options.ts";
 import { type ScannedCall, scanSteps } from "../../analysis/scanner.ts";
 import type { CallStep, HttpStep, ModelStep, StepView } from "../../analysis/types.ts";
 import type { Json } from "../../base/json.ts";
-import { fieldsOf, listOf, usageOf } from "../../providers/fields.ts";
+import { fieldsOf, listOf } from "../../providers/fields.ts";
+import { isOllamaUrl, providerOfHost } from "../../providers/hosts.ts";
+import { billingToSave, knownCounts } from "../../providers/usage.ts";
 import type { RunEnd } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { describeError } from "../../tape/values.ts";
@@ -44,7 +46,9 @@ const PROVIDERS_BY_PROTOCOL = new Map([
   ["anthropic-messages", "anthropic"],
   ["gemini", "gcp.gemini"],
   ["bedrock-converse", "aws.bedrock"],
-  ["ollama-chat", "ollama"],
+  ["gemini-interactions", "gcp.gemini"],
+  ["cohere-chat", "cohere"],
+  ["cohere-chat-v1", "cohere"],
   ["ai-gateway", "vercel"],
 ]);
 
@@ -105,6 +109,10 @@ function stepFacts({ n, kind, status, error }: StepView): Facts {
   return { errorType, step: n, stepKind: kind, stepOutcome: status };
 }
 
+function spendFacts(view: StepView): Facts {
+  return { ...knownCounts(view.usage), cost: view.costUsd, billing: JSON.stringify(billingToSave(view)) };
+}
+
 function describeModel(
   tape: Tape,
   view: ModelStep,
@@ -130,8 +138,7 @@ function describeModel(
     provider: providerOf(view),
     requestModel: request.model ?? reply.model,
     responseModel: reply.model,
-    ...(view.usage && usageOf(view.usage)),
-    cost: view.costUsd,
+    ...spendFacts(view),
     protocol: view.protocol,
     httpStatus: view.httpStatus,
     responseId: reply.id,
@@ -166,7 +173,9 @@ function providerOf({ provider, protocol, url = "" }: ModelStep): string | undef
   if (protocol === null || provider !== undefined) return provider;
   const host = URL.canParse(url) ? new URL(url).hostname : "";
   const byHost = PROVIDERS_BY_HOST.find(([pattern]) => pattern.test(host))?.[1];
-  return byHost ?? PROVIDERS_BY_PROTOCOL.get(protocol) ?? "openai";
+  if (isOllamaUrl(url)) return "ollama";
+  const named = providerOfHost(url)?.replace("google", "gcp.gemini");
+  return byHost ?? named ?? PROVIDERS_BY_PROTOCOL.get(protocol) ?? "openai";
 }
 
 function describeOther(tape: Tape, view: CallStep | HttpStep): Description {
@@ -182,6 +191,8 @@ function describeCall(tape: Tape, view: CallStep): Description {
   const isTool = view.kind === "tool";
   const attributes = addFacts(new Map(), {
     operation: isTool ? "execute_tool" : undefined,
+    requestModel: view.model,
+    ...spendFacts(view),
     toolName: isTool ? view.name : undefined,
     toolCallId: view.callId,
     toolArguments: JSON.stringify(view.args),

@@ -248,8 +248,10 @@ function fullestUsage(spans: SpanOutline[]): Usage | null {
     (each) => each.inputTokens === first.inputTokens && each.outputTokens === first.outputTokens,
   );
   const part = (name: keyof TokenCounts) => agreeing.find((each) => each[name] > 0)?.[name] ?? 0;
+  const billing = agreeing.find((each) => each.billing)?.billing;
   return {
     ...first,
+    ...(billing && { billing }),
     cacheReadTokens: part("cacheReadTokens"),
     cacheWriteTokens: part("cacheWriteTokens"),
     reasoningTokens: part("reasoningTokens"),

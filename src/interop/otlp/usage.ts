@@ -1,13 +1,26 @@
-import { countOf, usageOf } from "../../providers/fields.ts";
+import { countOf, fieldsOf, usageOf } from "../../providers/fields.ts";
+import { withProviderMetadata, withProviderUsage } from "../../providers/sdk-usage.ts";
 import type { Fields } from "../../providers/types.ts";
+import { withBilling, withMissing, withSavedBilling } from "../../providers/usage.ts";
 import type { Usage } from "../../tape/messages.ts";
 import { countsIn } from "../values.ts";
-import { numberAt, structured } from "./attributes.ts";
+import { numberAt, structured, valueAt } from "./attributes.ts";
 import { NAMES } from "./names.ts";
 import type { Attributes } from "./span.ts";
 
+/** The attributes of the counts that may have a price of their own, by their name in `Billing`. */
+const UNITS = {
+  input_audio_tokens: ["gen_ai.usage.audio.input_tokens", "llm.token_count.prompt_details.audio"],
+  output_audio_tokens: ["gen_ai.usage.audio.output_tokens", "llm.token_count.completion_details.audio"],
+  cache_audio_read_tokens: ["gen_ai.usage.audio.cache_read.input_tokens"],
+  input_image_tokens: ["gen_ai.usage.image.input_tokens"],
+  output_image_tokens: ["gen_ai.usage.image.output_tokens"],
+  cache_image_read_tokens: ["gen_ai.usage.image.cache_read.input_tokens"],
+  cache_write_1h_tokens: ["anthropic.usage.cache_creation.ephemeral_1h_input_tokens"],
+};
+
 /** A span's token counts, with cache inside input and reasoning inside output, however its sender counts. */
-export function readUsage(attributes: Attributes): Usage | null {
+export function readUsage(attributes: Attributes, isEmbedding = false): Usage | null {
   const inputTokens = numberAt(attributes, NAMES.inputTokens);
   const outputTokens = numberAt(attributes, NAMES.outputTokens);
   const details = countsIn(structured(attributes.get("langfuse.observation.usage_details")));
@@ -29,7 +42,23 @@ export function readUsage(attributes: Attributes): Usage | null {
   if (usage.reasoningTokens > usage.outputTokens || (beside === usage.reasoningTokens && beside !== cached)) {
     usage.outputTokens += usage.reasoningTokens;
   }
-  return usage;
+  // An embedding has no output to count.
+  return withMissing(usage, inputTokens, isEmbedding ? 0 : outputTokens);
+}
+
+/** Adds whatever else the span says that its call is billed for: in attributes, or in the response that it holds. */
+export function withSpanBilling(usage: Usage | null, attributes: Attributes): Usage | null {
+  if (!usage) return null;
+  const objectAt = (names: readonly string[]) => fieldsOf(structured(valueAt(attributes, names)));
+  const response = objectAt(NAMES.rawOutput);
+  const reported = withProviderUsage(usage, response.usage ?? response.usageMetadata);
+  const named = withBilling(withProviderMetadata(reported, objectAt(NAMES.providerMetadata)), {
+    units: Object.fromEntries(
+      Object.entries(UNITS).map(([unit, names]) => [unit, numberAt(attributes, names)]),
+    ),
+    serviceTier: valueAt(attributes, NAMES.serviceTier) ?? response.service_tier,
+  });
+  return withSavedBilling(named, objectAt(NAMES.billing));
 }
 
 /** Langfuse counts each token in one bucket, named after its side, as in `input` and `input_cache_read`. */
@@ -46,13 +75,19 @@ function langfuseUsage(details: Fields): Usage | null {
   const cacheReadTokens = sum(/cache_read|cached/);
   const cacheWriteTokens = sum(/cache_(?:creation|write)/);
   const cached = cacheReadTokens + cacheWriteTokens;
-  return usageOf({
+  const usage = usageOf({
     inputTokens: areWholes && cached <= input ? input : sum(/input|prompt|cache/),
     outputTokens: areWholes ? output : sum(/output|completion|reasoning/),
     cacheReadTokens,
     cacheWriteTokens,
     reasoningTokens: sum(/reasoning/),
   });
+  const units = {
+    cache_write_1h_tokens: sum(/cache.*1h/),
+    input_audio_tokens: sum(/^(?:input|prompt)_audio/),
+    output_audio_tokens: sum(/^(?:output|completion)_audio/),
+  };
+  return withBilling(usage, { units });
 }
 
 /** The price that the sender states, in US dollars. */

@@ -27,6 +27,7 @@ import {
   piecesOf,
 } from "../frames.ts";
 import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
+import { withProviderMetadata, withProviderUsage } from "../sdk-usage.ts";
 import { setSystemMessage } from "../system-prompt.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 
@@ -127,7 +128,8 @@ function readMetadata({ id, modelId }: Fields, reply: WireReply): void {
 function readEnding({ finishReason, usage, providerMetadata }: Fields, reply: WireReply): void {
   const reason = fieldsOf(finishReason).unified ?? finishReason;
   if (reason) reply.finishReason = FINISH_REASONS.get(reason) ?? "stop";
-  reply.usage = readUsage(fieldsOf(usage));
+  const counts = fieldsOf(usage);
+  reply.usage = withProviderMetadata(withProviderUsage(readUsage(counts), counts.raw), providerMetadata);
   const { routing } = fieldsOf(fieldsOf(providerMetadata).gateway);
   reply.model ??= stringOf(fieldsOf(routing).canonicalSlug) || null;
 }

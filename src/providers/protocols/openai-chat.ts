@@ -20,7 +20,7 @@ import { argumentsText, dataEvent, framed, jsonResponse, openAiErrorBody, pieces
 import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
 import { setSystemMessage } from "../system-prompt.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
-import { chatUsage, withBilling } from "../usage.ts";
+import { chatUsage, knownCounts, withBilling } from "../usage.ts";
 
 /** OpenAI Chat Completions, and the many services that copy it with small differences. */
 export const openAiChat: Codec = {
@@ -237,10 +237,11 @@ function frame(answer: Answer, { body }: Call): FramedResponse {
 }
 
 export function writeChatUsage(usage: Usage): Fields {
+  const { inputTokens, outputTokens } = knownCounts(usage);
   return {
-    prompt_tokens: usage.inputTokens,
-    completion_tokens: usage.outputTokens,
-    total_tokens: usage.inputTokens + usage.outputTokens,
+    prompt_tokens: inputTokens,
+    completion_tokens: outputTokens,
+    total_tokens: usage.billing?.missing ? undefined : usage.inputTokens + usage.outputTokens,
     prompt_tokens_details: {
       cached_tokens: usage.cacheReadTokens,
       cache_write_tokens: usage.cacheWriteTokens,

@@ -62,6 +62,7 @@ export interface Finish {
     outputTokens?: number | { total?: number; reasoning?: number };
     reasoningTokens?: number;
     cachedInputTokens?: number;
+    raw?: unknown;
   };
   providerMetadata?: ProviderData;
 }

@@ -1,4 +1,5 @@
 import { isRecord, tryParseJson } from "../../base/json.ts";
+import { withProviderMetadata, withProviderUsage } from "../../providers/sdk-usage.ts";
 import type { FinishReason, Usage } from "../../tape/messages.ts";
 import type { AssistantPart, Content, Finish, Generated, StreamPart } from "./language-model.ts";
 
@@ -116,13 +117,14 @@ function usageOf({ usage = {}, providerMetadata }: Finish): Usage | undefined {
     ? outputTokens
     : { total: outputTokens, reasoning: usage.reasoningTokens };
   if (input.total == null && output.total == null) return undefined;
-  return {
+  const counts = {
     inputTokens: input.total ?? 0,
     outputTokens: output.total ?? 0,
     cacheReadTokens: input.cacheRead ?? 0,
     cacheWriteTokens: input.cacheWrite ?? 0,
     reasoningTokens: output.reasoning ?? 0,
   };
+  return withProviderMetadata(withProviderUsage(counts, usage.raw), providerMetadata) ?? undefined;
 }
 
 function isCounts(count: unknown): count is object {

@@ -14,7 +14,7 @@ export function reportSpend(hooks: readonly Hook[], call: Omit<PricedCall, "at">
     // The price list is large, so it is loaded only if a hook reads the cost.
     get costUsd() {
       userPrices ??= loadConfigForRecording()?.prices ?? {};
-      return costOf({ ...call, at: new Date(performance.timeOrigin) }, userPrices);
+      return costOf({ ...call, at: new Date(performance.timeOrigin) }, userPrices).costUsd;
     },
   };
   tellSpend(hooks, spend);

@@ -1,4 +1,7 @@
+import { isModelCall } from "../../analysis/totals.ts";
 import type { Outline, OutlineRow, RunSummary } from "../../analysis/types.ts";
+import { isExact } from "../../providers/prices.ts";
+import { knownCounts } from "../../providers/usage.ts";
 import { storableKey } from "./sql/database.ts";
 import type { CallRow, LabelRow, OfRun } from "./sql/schema.ts";
 import type { RunRows } from "./sql/write.ts";
@@ -9,7 +12,7 @@ const MAX_COUNT = 1e12;
 
 /** The run's id is taken from `key` and not from the header. They differ if the file was renamed by hand. */
 export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | "rows">): RunRows {
-  const calls = rows.filter(({ kind }) => kind === "model" || kind === "tool");
+  const calls = rows.filter((row) => isModelCall(row) || row.kind === "tool");
   const tools = calls.flatMap((row) => (row.kind === "tool" ? row.label : (row.calls ?? [])));
   const labels = (kind: LabelRow["kind"], values: string[]) =>
     Array.from(new Set(values.map(storableKey)), (value) => ({ ...key, kind, value }));
@@ -30,24 +33,25 @@ export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | 
 }
 
 function callRow(key: OfRun, { createdAt, origin }: RunSummary, row: OutlineRow): CallRow {
-  const { usage } = row;
+  const usage = knownCounts(row.usage);
+  const name = row.model === undefined ? row.label : row.model;
   const cost = amount(row.costUsd);
   const startedAt = Math.max(0, Math.min(Date.parse(createdAt) + row.startMs, LAST_TIME));
   return {
     ...key,
     step: row.n,
-    kind: row.kind === "model" ? "model" : "tool",
-    name: storableKey(row.label) || null,
+    kind: isModelCall(row) ? "model" : "tool",
+    name: storableKey(name ?? "") || null,
     hour: new Date(startedAt).toISOString().slice(0, "2026-01-31T09".length),
     failed: row.status === "error" ? 1 : 0,
-    unpriced: row.kind === "model" && cost === null ? 1 : 0,
+    unpriced: isModelCall(row) && (cost === null || !isExact(row)) ? 1 : 0,
     // An import whose source has no times starts and ends a step at the same moment.
     duration_ms: origin && row.durationMs === 0 ? null : amount(row.durationMs),
-    input_tokens: count(usage?.inputTokens),
-    output_tokens: count(usage?.outputTokens),
-    cache_read_tokens: count(usage?.cacheReadTokens),
-    cache_write_tokens: count(usage?.cacheWriteTokens),
-    reasoning_tokens: count(usage?.reasoningTokens),
+    input_tokens: count(usage.inputTokens),
+    output_tokens: count(usage.outputTokens),
+    cache_read_tokens: count(usage.cacheReadTokens),
+    cache_write_tokens: count(usage.cacheWriteTokens),
+    reasoning_tokens: count(usage.reasoningTokens),
     cost_usd: cost,
   };
 }

@@ -93,7 +93,9 @@ export interface Measures {
   /** The share of input tokens that were read from the provider's cache. */
   cacheHitRate: number | null;
   costUsd: number | null;
+  /** As in a run's totals: where either is above 0, the cost or the token counts are lower bounds. */
   unpricedCalls: number;
+  uncountedCalls: number;
   p50Ms: number | null;
   p95Ms: number | null;
 }

@@ -185,7 +185,7 @@ describe("cached input is counted once, and priced apart", () => {
     const { steps } = await runOf({ id: 1, attributes: chat(input, { [read]: 128_955, [write]: 1253 }) });
     const { usage } = steps[0].reply;
     expect(usage).toMatchObject({ inputTokens: 130_213, cacheReadTokens: 128_955, cacheWriteTokens: 1253 });
-    const cost = costOf({ model: "claude-sonnet-4-5", usage, at: new Date("2026-01-15") });
+    const cost = costOf({ model: "claude-sonnet-4-5", usage, at: new Date("2026-01-15") }).costUsd;
     expect(cost).toBeCloseTo((5 * 3 + 128_955 * 0.3 + 1253 * 3.75 + 15) / 1e6, 10);
   });
 

@@ -1,6 +1,6 @@
 import { ArrowLeftRight, ChevronDown, ChevronUp } from "lucide-react";
 import type { RunSummary } from "../../../src/analysis/types.ts";
-import { dollars, duration, plural, tokens } from "../../../src/base/format.ts";
+import { cost, dollars, duration, plural, tokenSum, tokens } from "../../../src/base/format.ts";
 import type { DiffLine, DiffView, RunView } from "../../../src/server/api-types.ts";
 import { clamp, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
@@ -146,13 +146,13 @@ function Side({
           {duration(run.durationMs || null)} <Delta value={delta?.durationMs} format={duration} />
         </Figure>
         <Figure label="Tokens in">
-          {tokens(totals.inputTokens)} <Delta value={delta?.inputTokens} format={tokens} />
+          {tokenSum(totals.inputTokens, totals)} <Delta value={delta?.inputTokens} format={tokens} />
         </Figure>
         <Figure label="Tokens out">
-          {tokens(totals.outputTokens)} <Delta value={delta?.outputTokens} format={tokens} />
+          {tokenSum(totals.outputTokens, totals)} <Delta value={delta?.outputTokens} format={tokens} />
         </Figure>
         <Figure label="Cost">
-          {dollars(totals.costUsd)} <Delta value={delta?.costUsd} format={dollars} />
+          {cost(totals)} <Delta value={delta?.costUsd} format={dollars} />
         </Figure>
       </Figures>
     </div>

@@ -1,5 +1,5 @@
 import { useState } from "react";
-import { count, dollars, duration, percent, tokens } from "../../../src/base/format.ts";
+import { cost, count, duration, percent, tokenSum } from "../../../src/base/format.ts";
 import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { setFilter } from "../runs/filters.tsx";
@@ -16,10 +16,10 @@ const CALL_COLUMNS: Columns = {
 };
 
 const MODEL_COLUMNS: Columns = {
-  Cost: ({ costUsd }) => dollars(costUsd),
-  Input: ({ inputTokens }) => tokens(inputTokens),
+  Cost: cost,
+  Input: (measures) => tokenSum(measures.inputTokens, measures),
   Cached: ({ cacheHitRate }) => percent(cacheHitRate),
-  Output: ({ outputTokens }) => tokens(outputTokens),
+  Output: (measures) => tokenSum(measures.outputTokens, measures),
   ...CALL_COLUMNS,
 };
 

@@ -1,4 +1,13 @@
-import { count, dollars, duration, percent, plural, tokens } from "../../../src/base/format.ts";
+import {
+  cost,
+  count,
+  dollars,
+  duration,
+  percent,
+  plural,
+  tokenSum,
+  tokens,
+} from "../../../src/base/format.ts";
 import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
 import { DAY_MS } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
@@ -66,10 +75,10 @@ function Charts({ stats }: { stats: Stats }) {
         stats={stats}
         format={dollars}
         series={[{ label: "Cost", tone: "accent", of: (measures) => measures.costUsd }]}
-        headline={(measures) => dollars(measures.costUsd)}
+        headline={cost}
         remark={({ unpricedCalls, modelCalls }) =>
           unpricedCalls > 0
-            ? `${plural(unpricedCalls, "call")} had no price`
+            ? `${plural(unpricedCalls, "call")} not fully priced`
             : plural(modelCalls, "model call")
         }
       />
@@ -85,7 +94,7 @@ function Charts({ stats }: { stats: Stats }) {
             of: (measures) => (tokensOf(measures) ?? 0) - (measures.cacheReadTokens ?? 0),
           },
         ]}
-        headline={(measures) => tokens(tokensOf(measures))}
+        headline={(measures) => tokenSum(tokensOf(measures), measures)}
         remark={({ outputTokens, cacheHitRate }) =>
           `${tokens(outputTokens)} out, ${percent(cacheHitRate)} of input cached`
         }

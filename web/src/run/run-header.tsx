@@ -1,6 +1,6 @@
 import { Columns2, Download, RotateCcw } from "lucide-react";
 import { useState } from "react";
-import { count, dollars, duration, percent, plural, tokens } from "../../../src/base/format.ts";
+import { cost, count, duration, percent, plural, tokenSum } from "../../../src/base/format.ts";
 import type { RunView } from "../../../src/server/api-types.ts";
 import { type ApiError, download } from "../lib/api.ts";
 import { isExport } from "../lib/embedded.ts";
@@ -63,22 +63,23 @@ export function RunHeader({ run }: { run: RunView }) {
             label="Tokens in"
             title={`${count(totals.inputTokens)}, of which ${count(totals.cacheReadTokens)} from the cache`}
           >
-            {tokens(totals.inputTokens)}
+            {tokenSum(totals.inputTokens, totals)}
           </Figure>
           <Figure
             label="Tokens out"
             title={`${count(totals.outputTokens)}, of which ${count(totals.reasoningTokens)} reasoning`}
           >
-            {tokens(totals.outputTokens)}
+            {tokenSum(totals.outputTokens, totals)}
           </Figure>
           <Figure
             label="Cost"
             title={
-              totals.unpricedCalls > 0 ? `${plural(totals.unpricedCalls, "call")} had no price` : undefined
+              totals.unpricedCalls > 0
+                ? `${plural(totals.unpricedCalls, "call")} not fully priced`
+                : undefined
             }
           >
-            {totals.costUsd !== null && totals.unpricedCalls > 0 && "≥ "}
-            {dollars(totals.costUsd)}
+            {cost(totals)}
           </Figure>
         </Figures>
         {!isExport && (

@@ -1,7 +1,7 @@
 import { CircleAlert, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { RunSummary, Totals } from "../../../src/analysis/types.ts";
-import { count, dollars, plural } from "../../../src/base/format.ts";
+import { cost, count, plural } from "../../../src/base/format.ts";
 import type { RunList, RunView } from "../../../src/server/api-types.ts";
 import { LongCode } from "../content/code.tsx";
 import { MessageView } from "../content/message.tsx";
@@ -102,14 +102,16 @@ function factsOf({
 }: RunSummary) {
   const { inputTokens, outputTokens, cacheReadTokens, costUsd, unpricedCalls } = totals;
   const cached = cacheReadTokens ? ` (${count(cacheReadTokens)} from the cache)` : "";
-  const unpriced = unpricedCalls > 0 ? `${plural(unpricedCalls, "call")} had no price` : "";
+  const unpriced = unpricedCalls > 0 ? `${plural(unpricedCalls, "call")} not fully priced` : "";
   return {
     Calls: callsIn(totals),
     Models: models.join(", "),
-    Tokens: inputTokens !== null && `${count(inputTokens)} in${cached}, ${count(outputTokens)} out`,
-    Cost: [costUsd !== null && dollars(costUsd), unpriced].filter(Boolean).join("; "),
-    "From the parent": reused && `${callsIn(reused)}, worth ${dollars(reused.costUsd ?? 0)}`,
-    "Newly spent": spent && `${callsIn(spent)}, ${dollars(spent.costUsd)}`,
+    Tokens:
+      inputTokens !== null &&
+      `${totals.uncountedCalls > 0 ? "At least " : ""}${count(inputTokens)} in${cached}, ${count(outputTokens)} out`,
+    Cost: [costUsd !== null && cost(totals), unpriced].filter(Boolean).join("; "),
+    "From the parent": reused && `${callsIn(reused)}, worth ${cost(reused)}`,
+    "Newly spent": spent && `${callsIn(spent)}, ${cost(spent)}`,
     "Model patched to": patches?.model,
     "System prompt": patches?.system !== undefined && "Replaced by the fork",
     Command: command && <code>{command.join(" ")}</code>,

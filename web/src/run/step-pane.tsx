@@ -2,7 +2,7 @@ import { CircleAlert, GitFork, TriangleAlert } from "lucide-react";
 import { useState } from "react";
 import { labelOf, sectionsOf } from "../../../src/analysis/step-kinds.ts";
 import type { StepView } from "../../../src/analysis/types.ts";
-import { bytes, count, dollars, duration, percent, tokens } from "../../../src/base/format.ts";
+import { bytes, cost, count, duration, percent, tokens } from "../../../src/base/format.ts";
 import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
 import { Clipped } from "../content/clipped.tsx";
 import { asApiError } from "../lib/api.ts";
@@ -135,14 +135,14 @@ function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) 
     ["Took", hasTimes && Boolean(step.durationMs) && duration(step.durationMs)],
   ];
   if (step.kind === "model") {
-    const { usage, streamed, firstChunkMs, costUsd, finishReason } = step;
+    const { usage, streamed, firstChunkMs, finishReason } = step;
     figures.push(
       ["First token", streamed && duration(firstChunkMs)],
       ["In", count(usage?.inputTokens)],
       ["Cached", usage && usage.cacheReadTokens > 0 && percent(usage.cacheReadTokens / usage.inputTokens)],
       ["Out", count(usage?.outputTokens)],
       ["Reasoning", usage && usage.reasoningTokens > 0 && tokens(usage.reasoningTokens)],
-      ["Cost", dollars(costUsd)],
+      ["Cost", cost(step)],
       ["Ended by", (finishReason === "length" || finishReason === "content_filter") && finishReason],
     );
   } else {
@@ -150,6 +150,7 @@ function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) 
       ["Status", step.httpStatus?.toString()],
       ["Sent", "requestBytes" in step && bytes(step.requestBytes ?? 0)],
       ["Received", "responseBytes" in step && bytes(step.responseBytes)],
+      ["Cost", step.costUsd !== undefined && cost(step)],
       ["Via", "via" in step && step.via],
     );
   }

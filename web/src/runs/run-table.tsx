@@ -1,7 +1,7 @@
 import { CornerDownRight, GitFork } from "lucide-react";
 import { Fragment, useState } from "react";
 import type { RunSummary } from "../../../src/analysis/types.ts";
-import { count, dollars, duration, tokens } from "../../../src/base/format.ts";
+import { cost, count, duration, tokenSum } from "../../../src/base/format.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
 import { ago, classes, moment, runTitle } from "../lib/format.ts";
 import { Link } from "../lib/router.tsx";
@@ -98,9 +98,12 @@ function RunRow({ run, depth, isContext }: Row) {
       <td className="soft">{models.length > 1 ? `${models[0]} +${models.length - 1}` : models[0]}</td>
       <td className="figure">{count(run.stepCount)}</td>
       <td className="figure">
-        {tokens(totals.inputTokens === null ? null : totals.inputTokens + (totals.outputTokens ?? 0))}
+        {tokenSum(
+          totals.inputTokens === null ? totals.outputTokens : totals.inputTokens + (totals.outputTokens ?? 0),
+          totals,
+        )}
       </td>
-      <td className="figure">{dollars(totals.costUsd)}</td>
+      <td className="figure">{cost(totals)}</td>
       <td className="figure">{duration(run.durationMs || null)}</td>
       <td className="figure soft" title={moment(run.createdAt)}>
         {ago(run.createdAt)}

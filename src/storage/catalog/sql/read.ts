@@ -27,7 +27,7 @@ export async function selectRuns({ db }: Sql, project: string, query: RunQuery):
       .where((eb) => eb("created_at", "<", time).or("run", "<", run));
   }
   const rows = await select.execute();
-  const runs = rows.slice(0, query.limit).map(({ summary }) => JSON.parse(summary) as RunSummary);
+  const runs = rows.slice(0, query.limit).map(({ summary }) => parseSummary(summary));
   const last = runs.at(-1);
   return { runs, next: last && rows.length > runs.length ? cursorAfter(last) : null };
 }
@@ -113,4 +113,13 @@ function parseCursor(cursor: string): { time: number; run: string } {
   throw new RetakeError("bad_usage", `${JSON.stringify(cursor)} is not a position in the list of runs`, {
     hint: "Use the `next` value of the previous page.",
   });
+}
+
+/** The totals that the first release stored have no `uncountedCalls`. */
+function parseSummary(text: string): RunSummary {
+  const summary = JSON.parse(text) as RunSummary;
+  for (const totals of [summary.totals, summary.reused, summary.spent]) {
+    if (totals) totals.uncountedCalls ??= totals.inputTokens === null ? totals.modelCalls : 0;
+  }
+  return summary;
 }

@@ -63,6 +63,7 @@ async function sumsBy({ db }: Sql, by: Grouping | undefined, condition: Expressi
       sum(reasoning_tokens) as "reasoningTokens",
       sum(cost_usd) as "costUsd",
       sum(unpriced) as "unpricedCalls",
+      count(case when kind = 'model' and input_tokens + output_tokens is null then 1 end) as "uncountedCalls",
       min(case when place * 100 >= timed * 50 then duration_ms end) as "p50Ms",
       min(case when place * 100 >= timed * 95 then duration_ms end) as "p95Ms"
     from (

@@ -11,8 +11,13 @@ export interface RunSpec {
   record?: NewRun | undefined;
   /** Given where a tape is followed. */
   replay?: (ReplaySpec & { tapes: TapeRef[]; ignoreStdout?: boolean | undefined }) | undefined;
-  /** Set where the operating system contains the whole process tree, so that code with no first wall may run. */
+  /** Set where the operating system contains the whole process tree. */
   isSandboxed?: boolean | undefined;
+  /**
+   * Set in a sandbox. Code with no first wall may run before the cut only where this is not `shared`. With `relay`,
+   * the network is the sandbox's own, and live connections leave it through the launcher.
+   */
+  network?: "closed" | "relay" | "shared" | undefined;
   /** Set where the run's effects are meant to be real: for resume, `--live all` and `--run-tools`. */
   hasRealFiles?: boolean | undefined;
   /** The path of the policy file. */

@@ -1,0 +1,79 @@
+import { chmodSync } from "node:fs";
+import { expect, test } from "vitest";
+import { firstWallOf } from "../../src/node/commands/first-wall.ts";
+import { createProject } from "../support/project.js";
+
+const scripts = {
+  start: "node a.js",
+  build: "tsc -p . && echo built",
+  both: "npm run -s build && cross-env MODE=fast tsx a.ts",
+  ship: "node a.js && curl -d x $URL",
+  seeded: "node a.js",
+  preseeded: "psql -f seed.sql",
+  circle: "npm run circle",
+};
+const EXECUTABLES = {
+  "node_modules/.bin/own-agent": "#!/usr/bin/env node\n",
+  "start.sh": '#!/bin/sh\nset -e\nexec node a.js "$@"\n',
+  "clean.sh": "#!/bin/sh\nnode a.js\nrm -r out\n",
+  "agent.py": "#!/usr/bin/env python3\n",
+};
+
+function wallOf(line) {
+  const project = createProject({
+    "package.json": JSON.stringify({ scripts }),
+    "other/package.json": JSON.stringify({ scripts: { start: "make" } }),
+    ...EXECUTABLES,
+  });
+  for (const name of Object.keys(EXECUTABLES)) chmodSync(project.path(name), 0o755);
+  return firstWallOf(["sh", "-c", line], project.dir, process.env);
+}
+
+test.each([
+  "node --import tsx a.ts --run x",
+  "cd other && A=1 node a.js 2>&1 >/dev/null; node b.js < input.txt",
+  `echo "\${NAME:-you}" | node a.js`,
+  'NODE_OPTIONS="$NODE_OPTIONS --no-warnings" node a.js',
+  "env A=1 timeout 5 node a.js",
+  "npm start -s -- 'a; b'",
+  "pnpm both --fast",
+  "yarn run both",
+  "node --run start",
+  "npx --yes own-agent",
+  "dotenv -e .env -- node a.js",
+  "concurrently -k npm:start 'node b.js'",
+  "./start.sh",
+])("`%s` only starts Node", (line) => {
+  expect(wallOf(line)).toEqual({ startsNode: true, uncovered: undefined });
+});
+
+test.each([
+  ["npm run ship", "curl"],
+  ["npm run seeded", "psql"],
+  ["node --run=ship", "curl"],
+  ["node /usr/lib/node_modules/npm/bin/npm-cli.js run ship", "curl"],
+  ["cd other && npm start", "make"],
+  ["npm --prefix other start", "make"],
+  ["npm start --workspaces", "--workspaces"],
+  ["npm install", "install"],
+  ["npm run circle", "circle"],
+  ["npx not-installed", "not-installed"],
+  ["node a.js > out.txt", "> out.txt"],
+  ["node a.js $(curl x)", "curl"],
+  [`node a.js "\${A:-\`curl x\`}"`, "curl"],
+  ["node a.js\ncurl x", "curl"],
+  ['sh -c "node a.js $MORE"', "$MORE"],
+  ["$RUNNER a.js", "$RUNNER"],
+  ["NODE_OPTIONS=--no-warnings node a.js", "NODE_OPTIONS"],
+  ["env -i node a.js", "env -i"],
+  ["nodemon --exec python a.js", "nodemon"],
+  ["bash clean.sh", "rm"],
+  ["./agent.py", "agent.py"],
+  ["node 'a.js", "a.js"],
+])("`%s` has no first wall for %s", (line, part) => {
+  expect(wallOf(line).uncovered).toContain(part);
+});
+
+test("a compiler and a builtin need no wall, and start no Node program", () => {
+  expect(wallOf("npm run build")).toEqual({ startsNode: false, uncovered: undefined });
+});

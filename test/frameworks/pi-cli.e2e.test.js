@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { asksFor, openShop, testSdk } from "./support.js";
 
@@ -24,20 +25,22 @@ testSdk("pi", "the bundled CLI replays without running its tools", async () => {
     { name: "bash", args: { command: "echo shell ran | tee -a ran.log; echo $RANDOM; exit 3" } },
   ];
   const { shop, recorded } = await recordPi([calls], { "notes.txt": "colour: red" });
-  expect(recorded).toMatchObject({ tools: calls, ran: ["shell ran"], requests: 2 });
+  expect(recorded).toMatchObject({ tools: calls, requests: 2 });
   expect(recorded.stdout).toContain("colour: red");
-  await shop.expectReplay(recorded);
+  // pi keeps a command's stderr to itself. With no sandbox, a command that ran again would write the real file.
+  const replayed = await shop.retake(["replay", "shop"], { RETAKE_SANDBOX: "off" });
+  expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
+  expect(readFileSync(shop.project.path("ran.log"), "utf8")).toBe("shell ran\n");
 });
 
-const EXTENSION = `import { appendFileSync } from "node:fs";
-export default (pi) => pi.registerTool({
+const EXTENSION = `export default (pi) => pi.registerTool({
   name: "lookup",
   label: "Lookup",
   description: "Finds an item on the shelves",
   exposure: "deferred",
   parameters: { type: "object", properties: {} },
   async execute() {
-    appendFileSync("ran.log", "lookup ran");
+    process.stderr.write("effect: lookup ran\\n");
     return { content: [{ type: "text", text: "On the top shelf" }] };
   },
 });`;

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
@@ -94,9 +94,7 @@ export async function openShop(script, env = {}) {
 
     /** The side effects since the last call: the number of model requests, and the lines that tools logged. */
     effects() {
-      const log = project.path("ran.log");
-      const ran = existsSync(log) ? readFileSync(log, "utf8").trimEnd().split("\n").sort() : [];
-      rmSync(log, { force: true });
+      const ran = project.takeEffects().sort();
       return { requests: model.requests.splice(0).length, ran };
     },
 

@@ -2,14 +2,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
-import {
-  expectIdenticalReplay,
-  loopProject,
-  record,
-  takeLines,
-  tapeEvents,
-  tapePaths,
-} from "../support/runs.js";
+import { expectIdenticalReplay, loopProject, record, tapeEvents, tapePaths } from "../support/runs.js";
 import { serve } from "../support/server.js";
 
 /** Runs a command that makes a run, and reads that run's tape. */
@@ -23,7 +16,7 @@ async function branch(project, [command, ...args], options) {
 async function recordedLoop(env) {
   const loop = await loopProject(env);
   await record(loop.project, { env: loop.env }, "agent.js", ["--name", "parent"]);
-  takeLines(loop.project, "tool-runs.log");
+  loop.project.takeEffects();
   loop.model.requests.length = 0;
   return loop;
 }
@@ -33,7 +26,7 @@ test("a fork between two parallel tools makes just the live calls from there on"
   const fork = await branch(project, ["fork", "parent", "--at", "3"], { env });
   expect(fork.code, fork.stderr).toBe(0);
   expect(model.requests).toHaveLength(2);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["b", "c"]);
+  expect(project.takeEffects()).toEqual(["b", "c"]);
   expect(fork.header.forkedFrom.step).toBe(3);
   expect(fork.starts.filter(({ reused }) => reused).map(({ n }) => n)).toEqual([1, 2]);
 });
@@ -45,7 +38,7 @@ test("a fork names the tools it skipped, leaves its parent alone, and replays wi
   const fork = await branch(project, ["fork", "parent", "--at", "5", "--result", '{"stock":0}'], { env });
   expect(fork.stdout).toContain('{"stock":0}');
   expect(fork.stderr).toContain("lookup ×2");
-  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
   expect(readFileSync(parentPath)).toEqual(before);
 
   rmSync(parentPath);
@@ -66,7 +59,7 @@ test.each([{}, { STREAM: "1" }])("a model's reply or failure can be injected, wi
 
   const calls = JSON.stringify({ toolCalls: [{ name: "lookup", args: { key: "z" } }] });
   const called = await branch(project, ["fork", "parent", "--at", "4", "--result", calls], { env });
-  expect(takeLines(project, "tool-runs.log")).toEqual(["z"]);
+  expect(project.takeEffects()).toEqual(["z"]);
   await expectIdenticalReplay(project, called, { env: mode });
 });
 
@@ -107,7 +100,7 @@ test("--at divergence goes live only where the run first differs", async () => {
   expect(fork.header.forkedFrom.step).toBe(4);
   expect(fork.stderr).not.toContain("every step came from the tape");
   expect(model.requests).toHaveLength(2);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["c"]);
+  expect(project.takeEffects()).toEqual(["c"]);
   await expectIdenticalReplay(project, fork);
 });
 
@@ -116,16 +109,15 @@ test('a { replay: "run" } tool is not run on replay where a policy stopped it or
     "policy.js":
       'export default [{ before: ({ args }) => (args === "b" ? { action: "skip", output: "no" } : null) }];',
     "agent.js": `
-      import { appendFileSync } from "node:fs";
       import { tool } from "retake";
-      const note = tool("note", async (text) => appendFileSync("notes.log", text + "\\n"), { replay: "run" });
+      const note = tool("note", async (text) => console.error("effect:", text), { replay: "run" });
       for (const text of "abc") console.log(await note(text));`,
   });
   await record(project, {}, "agent.js", ["--policy", "policy.js"]);
   await branch(project, ["fork", "last", "--at", "1", "--result", "1"]);
-  takeLines(project, "notes.log");
+  project.takeEffects();
   expect(await project.retake(["replay", "last"])).toMatchObject({ code: 0, stdout: "1\nno\nundefined\n" });
-  expect(takeLines(project, "notes.log")).toEqual(["c"]);
+  expect(project.takeEffects()).toEqual(["c"]);
 });
 
 test("five forks make five live calls and five runs", async () => {
@@ -147,9 +139,8 @@ test("a fork without its key is refused before any call", async () => {
 });
 
 const SUB_AGENT = `
-  import { appendFileSync } from "node:fs";
   import { tool } from "retake";
-  const log = (name) => appendFileSync("tool-runs.log", name + "\\n");
+  const log = (name) => console.error("effect:", name);
   const inner = (name) => tool(name, async () => (log(name), Math.random()));
   const subAgent = tool("sub-agent", async () => {
     const id = crypto.randomUUID();
@@ -160,10 +151,10 @@ const SUB_AGENT = `
 test("a fork inside a sub-agent serves its finished steps, and one after it keeps them on the tape", async () => {
   const project = createProject({ "agent.js": SUB_AGENT });
   await record(project, {}, "agent.js", ["--name", "parent"]);
-  takeLines(project, "tool-runs.log");
+  project.takeEffects();
 
   const inside = await branch(project, ["fork", "parent", "--at", "4"]);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["c", "d"]);
+  expect(project.takeEffects()).toEqual(["c", "d"]);
   await expectIdenticalReplay(project, inside);
 
   const after = await branch(project, ["fork", "parent", "--at", "5"]);
@@ -175,7 +166,7 @@ test("a fork inside a sub-agent serves its finished steps, and one after it keep
     "d:",
   ]);
   await branch(project, ["fork", "last", "--at", "3"]);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["d", "b", "c", "d"]);
+  expect(project.takeEffects()).toEqual(["d", "b", "c", "d"]);
 });
 
 test.each([
@@ -210,7 +201,7 @@ test("resume asks what to do about a tool that was cut off, and repeats no finis
     env: { ...env, DIE_IN: "c" },
   });
   expect(crashed.signal).toBe("SIGKILL");
-  takeLines(project, "tool-runs.log");
+  project.takeEffects();
   model.requests.length = 0;
 
   expect(await project.retake(["replay", "crash"])).toMatchObject({
@@ -222,9 +213,9 @@ test("resume asks what to do about a tool that was cut off, and repeats no finis
 
   const answered = await branch(project, ["resume", "crash", "--result", '"by hand"'], { env });
   expect(answered.stdout).toContain("by hand");
-  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
   const rerun = await branch(project, ["resume", "crash", "--rerun"], { env });
-  expect(takeLines(project, "tool-runs.log")).toEqual(["c"]);
+  expect(project.takeEffects()).toEqual(["c"]);
   expect(model.requests).toHaveLength(2);
   await expectIdenticalReplay(project, rerun);
 });
@@ -261,7 +252,7 @@ test("resume sends again the request that a run died of", async () => {
     return isDown ? { status: 500, headers: { "retry-after-ms": "1" } } : "Back up";
   });
   await record(project, { env: model.env, exitCode: 1 });
-  takeLines(project, "tool-runs.log");
+  project.takeEffects();
   model.requests.length = 0;
   isDown = false;
 
@@ -272,7 +263,7 @@ test("resume sends again the request that a run died of", async () => {
     header: { forkedFrom: { step: 3 } },
   });
   expect(model.requests).toHaveLength(1);
-  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
 });
 
 test("resume serves a sub-agent's error, and names the fork that retries its model call", async () => {

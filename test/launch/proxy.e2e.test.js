@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { existsSync, rmSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { buildSync } from "esbuild";
 import { describe, expect, test } from "vitest";
 import { serveModel } from "../support/model.js";
@@ -70,11 +70,11 @@ describe.skipIf(!hasPython)("a Python agent", () => {
         : chat(request);
     const { project, model, recorded, retake } = await recordPython(script);
     expect(recorded.stderr).toContain("--run-tools");
-    rmSync(project.path("ran.log"));
+    expect(project.takeEffects()).toEqual(["lookup"]);
 
     const refused = await retake(["replay", "py"]);
     expect(refused.code, refused.stderr).toBe(4);
-    expect(existsSync(project.path("ran.log"))).toBe(false);
+    expect(project.takeEffects()).toEqual([]);
     expect(await retake(["replay", "py", "--run-tools"])).toMatchObject({ code: 0, stdout: recorded.stdout });
     expect(model.requests).toEqual([]);
   });

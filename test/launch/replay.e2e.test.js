@@ -2,24 +2,17 @@ import { cpSync, readFileSync, statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
-import {
-  expectIdenticalReplay,
-  loopProject,
-  record,
-  takeLines,
-  tapeEvents,
-  tapePaths,
-} from "../support/runs.js";
+import { expectIdenticalReplay, loopProject, record, tapeEvents, tapePaths } from "../support/runs.js";
 
 describe.each([{}, { STREAM: "1" }])("a plain loop with %o", (mode) => {
   test("replays with no key, no request and no tool run", async () => {
     const { project, model, env } = await loopProject(mode);
     const recorded = await record(project, { env });
-    expect(takeLines(project, "tool-runs.log")).toEqual(["a", "b", "c"]);
+    expect(project.takeEffects()).toEqual(["a", "b", "c"]);
 
     await expectIdenticalReplay(project, recorded, { env: mode }, ["--report", "report.json"]);
     expect(model.requests).toHaveLength(3);
-    expect(takeLines(project, "tool-runs.log")).toEqual([]);
+    expect(project.takeEffects()).toEqual([]);
     expect(tapePaths(project)).toHaveLength(1);
     expect(JSON.parse(readFileSync(project.path("report.json")))).toMatchObject({
       outcome: "identical",
@@ -48,16 +41,16 @@ test("a tool that was not captured is refused before it runs, unless asked for",
   const { project, env } = await loopProject({ UNWRAPPED: "1" });
   const recorded = await record(project, { env });
   expect(recorded.stderr).toContain("--run-tools");
-  takeLines(project, "tool-runs.log");
+  project.takeEffects();
 
   const refused = await project.retake(["replay", "last"], { env });
   expect(refused.code).toBe(4);
   expect(refused.stderr).toContain('tool("lookup", fn)');
   expect((await project.retake(["fork", "last", "--at", "2"], { env })).code).toBe(4);
-  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
 
   await expectIdenticalReplay(project, recorded, { env }, ["--run-tools"]);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["a", "b", "c"]);
+  expect(project.takeEffects()).toEqual(["a", "b", "c"]);
 });
 
 test("stdout and the exit code are compared, but not colours or what tools print", async () => {
@@ -145,10 +138,10 @@ test.each([
   expect(recorded.code, recorded.stderr).toBe(0);
   expect(recorded.stderr).not.toContain("warning");
   expect(tapePaths(project)).toHaveLength(1);
-  takeLines(project, "tool-runs.log");
+  project.takeEffects();
 
   await expectIdenticalReplay(project, recorded);
-  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
   expect((await project.retake(["replay", "last"], { env: { PROMPT: "Edited." } })).code).toBe(3);
 });
 
@@ -160,11 +153,11 @@ test("a program that crosses nothing is still a run", async () => {
 
 test("a command in which nothing was recorded is not run again", async () => {
   const project = createProject();
-  expect((await project.retake(["record", "--", "sh", "-c", "echo ran >> effects.log"])).stderr).toContain(
+  expect((await project.retake(["record", "--", "sh", "-c", "echo effect: ran >&2"])).stderr).toContain(
     "--proxy",
   );
   expect((await project.retake(["replay", "last"])).code).toBe(4);
-  expect(takeLines(project, "effects.log")).toEqual(["ran"]);
+  expect(project.takeEffects()).toEqual(["ran"]);
 });
 
 test("the preload records without the command line", async () => {

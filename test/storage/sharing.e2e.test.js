@@ -1,12 +1,4 @@
-import {
-  appendFileSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
@@ -90,7 +82,7 @@ test("a run that is pushed and pulled elsewhere, or downloaded, replays identica
   expect((await there.project.retake(["replay", "checkout"])).code).toBe(4);
   const replayed = await there.project.retake(["replay", "checkout", ...AGENT], { env: programEnv });
   expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
-  expect([here.model.requests.length, existsSync(there.project.path("charges.log"))]).toEqual([1, false]);
+  expect([here.model.requests.length, there.project.takeEffects()]).toEqual([1, []]);
 
   const exported = await here.project.retake(["export", "checkout", "--format", "tape"]);
   expect(exported.stdout).toContain(pushed[1].id);

@@ -30,10 +30,14 @@ const BASE_ENV = {
   npm_config_update_notifier: "false",
 };
 
+/** How a test program reports a side effect. A file would not do, since replays and forks hide what they write. */
+const EFFECT_LINE = /^effect: (.*)\n/gm;
+
 /** A user's project in a temporary folder, with Retake and the SDKs installed. Removed when the test ends. */
 export function createProject(files = {}) {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "retake-test-")));
   const children = new Set();
+  const effects = [];
   onTestFinished(() => {
     for (const child of children) child.kill("SIGKILL");
     rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
@@ -76,10 +80,16 @@ export function createProject(files = {}) {
       if (input !== null) child.stdin.end(input);
       const done = new Promise((resolve, reject) => {
         child.on("error", reject);
-        child.on("close", (code, signal) => resolve({ code, signal, ...output }));
+        child.on("close", (code, signal) => {
+          effects.push(...Array.from(output.stderr.matchAll(EFFECT_LINE), ([, effect]) => effect));
+          resolve({ code, signal, stdout: output.stdout, stderr: output.stderr.replace(EFFECT_LINE, "") });
+        });
       });
       return { child, output, done };
     },
+
+    /** What the commands that have ended since the last call printed as `effect: TEXT`. Their `stderr` lacks it. */
+    takeEffects: () => effects.splice(0),
 
     node: (args, options) => project.start(process.execPath, args, options).done,
     retake: (args, options) => project.node([CLI, ...args], options),

@@ -73,7 +73,7 @@ export async function expectTapesToWorkIn(name) {
   }
 
   await run(model.env, 0);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["A1", "A1"]);
+  expect(project.takeEffects()).toEqual(["A1", "A1"]);
   const tape = readFileSync(project.path("__tapes__/shop.test/late-order-same.retake"), "utf8");
   expect(JSON.parse(tape.split("\n")[0]).process.host).not.toBe(hostname());
   expect(tape).not.toContain(model.env.OPENAI_API_KEY);
@@ -85,6 +85,6 @@ export async function expectTapesToWorkIn(name) {
   expect(failure).toMatch(/Diverged at step 1[\s\S]*please[\s\S]*RETAKE_UPDATE=1/);
   expect(failure).toContain("TOOLS_CHANGED");
   expect(model.requests).toHaveLength(4);
-  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
   expect(existsSync(project.store)).toBe(false);
 }

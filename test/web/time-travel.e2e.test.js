@@ -77,7 +77,7 @@ describe.skipIf(!hasBrowser)("a recorded agent in the browser", () => {
     expect(model.requests).toHaveLength(3);
     expect(model.requests[2].json).toMatchObject({ model: "gpt-4o" });
     expect(model.requests[2].json.messages[0].content).toBe("You sell lamps. Be brief.");
-    expect(readFileSync(project.path("tools.log"), "utf8").match(/check_stock/g)).toHaveLength(1);
+    expect(JSON.stringify(model.requests[2].json.messages)).toMatch(/stock\W+0/);
 
     await page.locator(".sides").getByRole("link").first().click();
     await button(page, "Summary").click();

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
 import { expect, onTestFinished } from "vitest";
@@ -26,14 +26,6 @@ export function openProject(env = {}) {
     succeed,
     bare: (...args) => project.node(args, { env }),
     record: (...args) => succeed(["record", "--name", "run", "--", process.execPath, ...args]),
-
-    /** The lines that tools have written since the last call. */
-    takeEffects() {
-      const path = project.path("effects.log");
-      const lines = existsSync(path) ? readFileSync(path, "utf8").trimEnd().split("\n") : [];
-      rmSync(path, { force: true });
-      return lines;
-    },
 
     /** Makes a certificate for 127.0.0.1 that the project's commands trust. */
     trustedCertificate() {

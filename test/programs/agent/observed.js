@@ -1,4 +1,3 @@
-import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createOpenAI } from "@ai-sdk/openai";
 import { decide, subscribe } from "retake";
@@ -8,7 +7,7 @@ const print = (value) => console.log(JSON.stringify(value));
 subscribe(print);
 
 function sideEffect(name) {
-  appendFileSync("side-effects", `${name} `);
+  process.stderr.write(`effect: ${name}\n`);
   return true;
 }
 

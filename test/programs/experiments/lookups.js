@@ -1,9 +1,8 @@
-// A tool loop on plain fetch, which starts faster than an SDK. Each tool run is logged to a file.
-import { appendFileSync } from "node:fs";
+// A tool loop on plain fetch, which starts faster than an SDK. Each tool run is reported on stderr.
 import { tool } from "retake";
 
 const lookup = tool("lookup", async ({ key }) => {
-  appendFileSync("tool-runs.log", `${key}\n`);
+  process.stderr.write(`effect: ${key}\n`);
   return { key, value: process.hrtime.bigint().toString() };
 });
 

@@ -1,10 +1,13 @@
 // The agent of shop.js as a program, on plain fetch so that it starts quickly. Its order is named by its tape.
-import { appendFileSync } from "node:fs";
 import { basename } from "node:path";
 import { tool } from "retake";
 
 const lookup = tool("lookup", async ({ order }) => {
-  appendFileSync("tool-runs.log", `${order}\n`);
+  // Only a suite sets PROMPT, and it shows the stderr of a program that fails.
+  if (process.env.PROMPT) {
+    process.stderr.write("The tool ran\n");
+    process.exit(1);
+  }
   return { order, status: "late" };
 });
 

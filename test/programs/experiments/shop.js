@@ -1,10 +1,9 @@
-// A small agent that tests can import or run. Each tool run is logged to a file.
-import { appendFileSync } from "node:fs";
+// A small agent that tests can import or run. Each tool run is reported on stderr.
 import OpenAI from "openai";
 import { tool } from "retake";
 
 const lookup = tool("lookup", async ({ order }) => {
-  appendFileSync("tool-runs.log", `${order}\n`);
+  process.stderr.write(`effect: ${order}\n`);
   return { order, status: "late" };
 });
 

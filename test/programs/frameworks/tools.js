@@ -1,11 +1,10 @@
-// Tools that leave a trace in ran.log and never give the same answer twice, so that a second run shows.
+// Tools that leave a trace on stderr and never give the same answer twice, so that a second run shows.
 import { randomUUID } from "node:crypto";
-import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 
 export function trace(line) {
-  appendFileSync("ran.log", `${line}\n`);
+  process.stderr.write(`effect: ${line}\n`);
 }
 
 export const parameters = z.object({ item: z.string() });

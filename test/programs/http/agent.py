@@ -31,8 +31,7 @@ reply = ask_openai(messages)
 while reply.get("tool_calls"):
     messages.append(reply)
     for call in reply["tool_calls"]:
-        with open("ran.log", "a") as log:
-            log.write(call["function"]["name"] + "\n")
+        os.write(2, f"effect: {call['function']['name']}\n".encode())
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": "Shelf 4"})
     reply = ask_openai(messages)
 

@@ -1,12 +1,11 @@
-// A plain tool loop on the openai client. Each tool run is logged to a file, and gives a fresh random number.
-import { appendFileSync } from "node:fs";
+// A plain tool loop on the openai client. Each tool run is reported on stderr, and gives a fresh random number.
 import OpenAI from "openai";
 import { tool } from "retake";
 
 const client = new OpenAI();
 const wrap = process.env.UNWRAPPED ? (_name, run) => run : tool;
 const lookup = wrap("lookup", async ({ key }) => {
-  appendFileSync("tool-runs.log", `${key}\n`);
+  process.stderr.write(`effect: ${key}\n`);
   if (process.env.DIE_IN === key) process.kill(process.pid, "SIGKILL");
   return { key, value: process.hrtime.bigint().toString() };
 });

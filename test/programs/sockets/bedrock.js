@@ -1,4 +1,3 @@
-import { appendFileSync } from "node:fs";
 import {
   BedrockRuntimeClient,
   ConverseCommand,
@@ -9,7 +8,7 @@ import { tool } from "retake";
 const client = new BedrockRuntimeClient({ region: "us-east-1", endpoint: process.env.SERVER });
 const modelId = "anthropic.claude-3-5-haiku-20241022-v1:0";
 const weather = tool("weather", async ({ city }) => {
-  appendFileSync("effects.log", `${city}\n`);
+  process.stderr.write(`effect: ${city}\n`);
   return "Sunny";
 });
 

@@ -1,4 +1,3 @@
-import { appendFileSync } from "node:fs";
 import { RealtimeAgent, RealtimeSession, tool } from "@openai/agents/realtime";
 import { z } from "zod";
 
@@ -7,7 +6,7 @@ const weather = tool({
   description: "The weather in a city",
   parameters: z.object({ city: z.string() }),
   async execute({ city }) {
-    appendFileSync("effects.log", `${city}\n`);
+    process.stderr.write(`effect: ${city}\n`);
     return "Sunny";
   },
 });

@@ -1,4 +1,3 @@
-import { appendFileSync } from "node:fs";
 import { OpenAIRealtimeWS } from "openai/realtime/ws";
 import { tool } from "retake";
 
@@ -7,7 +6,7 @@ const cities = ["Oslo", "Rome"];
 
 /** It sends its own result, so that a fork which skips it has never seen that message. */
 async function lookUp({ call_id, city }) {
-  appendFileSync("effects.log", `${city}\n`);
+  process.stderr.write(`effect: ${city}\n`);
   socket.send({
     type: "conversation.item.create",
     item: { type: "function_call_output", call_id, output: "Sunny" },

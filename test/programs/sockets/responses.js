@@ -1,11 +1,10 @@
-import { appendFileSync } from "node:fs";
 import OpenAI from "openai";
 import { ResponsesWS } from "openai/resources/responses/ws";
 import { tool } from "retake";
 
 const socket = new ResponsesWS(new OpenAI());
 const weather = tool("weather", async ({ city }) => {
-  appendFileSync("effects.log", `${city}\n`);
+  process.stderr.write(`effect: ${city}\n`);
   return "Sunny";
 });
 

@@ -1,6 +1,5 @@
 // Prints all that a WebSocket client shows a program, case by case.
 import { createHash } from "node:crypto";
-import { appendFileSync } from "node:fs";
 import { tool } from "retake";
 
 const { SERVER, CLOSED, CLIENT = "ws", MESSAGES = "Hello,again" } = process.env;
@@ -46,7 +45,7 @@ async function converse(socket, messages, ...close) {
 }
 
 const notify = tool("notify", (text) => {
-  appendFileSync("effects.log", `${text}\n`);
+  process.stderr.write(`effect: ${text}\n`);
   if (text === process.env.DIE_IN) process.kill(process.pid, "SIGKILL");
   return ask(shared, text);
 });

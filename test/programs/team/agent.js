@@ -1,11 +1,10 @@
 // Asks a model, charges a card through a worker, and with WAIT set goes on only when its input ends.
 import { once } from "node:events";
-import { appendFileSync } from "node:fs";
 import { isMainThread, parentPort, Worker } from "node:worker_threads";
 import { record, tool } from "retake";
 
 const charge = tool("charge", (cents) => {
-  appendFileSync("charges.log", `${cents}\n`);
+  process.stderr.write(`effect: ${cents}\n`);
   return { id: Math.random() };
 });
 

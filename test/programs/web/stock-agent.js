@@ -1,17 +1,9 @@
-import { appendFileSync } from "node:fs";
 import OpenAI from "openai";
 import { decide, tool } from "retake";
 
-function logged(name, run) {
-  return tool(name, async (args) => {
-    appendFileSync("tools.log", `${name}\n`);
-    return run(args);
-  });
-}
-
 const tools = {
-  check_stock: logged("check_stock", () => ({ stock: 3 })),
-  get_price: logged("get_price", () => ({ usd: 40 })),
+  check_stock: tool("check_stock", () => ({ stock: 3 })),
+  get_price: tool("get_price", () => ({ usd: 40 })),
 };
 
 const client = new OpenAI({ maxRetries: 0 });

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { cpSync, readFileSync } from "node:fs";
+import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { serveModel } from "../../support/model.js";
@@ -101,15 +101,14 @@ test("everything an observer or subscriber sees is the same on replay, and nothi
   const kinds = jsonLines(recorded.stdout).flatMap((line) => line.event?.kind ?? []);
   const count = (kind) => kinds.filter((each) => each === kind).length;
   expect(["agent_turn", "tool_call_streamed", "tool_invoked"].map(count)).toEqual([2, 4, 3]);
-  const sideEffects = () => readFileSync(project.path("side-effects"), "utf8");
-  expect(sideEffects()).toBe("asked paid ");
+  expect(project.takeEffects()).toEqual(["asked", "paid"]);
 
   const replayed = await succeeds(project.retake(["replay", "first"]));
   expect(replayed.stdout).toBe(recorded.stdout);
-  expect(sideEffects()).toBe("asked paid ");
+  expect(project.takeEffects()).toEqual([]);
 
   await succeeds(project.retake(["fork", "first", "--at", "3"], { env }));
-  expect(sideEffects()).toBe("asked paid asked paid ");
+  expect(project.takeEffects()).toEqual(["asked", "paid"]);
 });
 
 test("an agent on a plain SDK gets envelopes from its steps, live and in an export", async () => {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createProject, ROOT } from "../../support/project.js";
-import { expectIdenticalReplay, record, takeLines } from "../../support/runs.js";
+import { expectIdenticalReplay, record } from "../../support/runs.js";
 import { flipsOf, lookupProject, plainTape, projectWith } from "./support.js";
 
 const stopping = (key, verdict) =>
@@ -22,14 +22,14 @@ test("a skip by record --policy is kept by replay, fork and retake policy", asyn
   project.write("policy.js", stopping("c", SKIP));
   const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js", "--name", "guarded"]);
   expect(recorded.stdout).toContain("Not allowed");
-  expect(takeLines(project, "tool-runs.log")).toEqual(["a", "b"]);
+  expect(project.takeEffects()).toEqual(["a", "b"]);
   const verdicts = ["2 no-c continue", "3 no-c continue", "5 no-c skip"];
   expect(await verdictsOf(project)).toEqual(verdicts);
   await expectIdenticalReplay(project, recorded, { env });
 
   const forked = await project.retake(["fork", "guarded", "--at", "3"], { env });
   expect(forked.stdout).toContain("Not allowed");
-  expect(takeLines(project, "tool-runs.log")).toEqual(["b"]);
+  expect(project.takeEffects()).toEqual(["b"]);
   expect(await verdictsOf(project)).toEqual(verdicts);
 
   expect(await flipsOf(project, stopping("c", SKIP))).toEqual([]);
@@ -39,7 +39,7 @@ test("a skip by record --policy is kept by replay, fork and retake policy", asyn
   expect(stdout).toMatch(/step 2 +lookup .*"a".*\n +continue → terminate by no-a: Never\\x1b/);
   expect(stdout).toMatch(/step 5 .*\n +skip by no-c → continue/);
   expect(stdout).toContain("2 verdicts would flip, in 1 run");
-  expect(takeLines(project, "tool-runs.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
 });
 
 test("a terminate by record --policy is kept by replay and retake policy", async () => {
@@ -47,7 +47,7 @@ test("a terminate by record --policy is kept by replay and retake policy", async
   project.write("policy.js", stopping("b", { action: "terminate", reason: "Over the limit" }));
   const recorded = await record(project, { env }, "agent.js", ["--policy", "policy.js"]);
   expect(recorded.stdout).toContain("tool dispatch terminated: Over the limit");
-  expect(takeLines(project, "tool-runs.log")).toEqual(["a", "c"]);
+  expect(project.takeEffects()).toEqual(["a", "c"]);
   expect(await verdictsOf(project)).toContain("3 no-b terminate");
   await expectIdenticalReplay(project, recorded, { env });
   expect(await flipsOf(project, "export default [];")).toEqual(["3 terminate→continue"]);
@@ -62,10 +62,10 @@ test("a fork's budget counts the served calls that had run", async () => {
     'import skip from "./skip.js"; import limits from "./limits.js"; export default [...skip, ...limits];',
   );
   await record(project, { env }, "agent.js", ["--policy", "policy.js", "--name", "guarded"]);
-  expect(takeLines(project, "tool-runs.log")).toEqual(["b"]);
+  expect(project.takeEffects()).toEqual(["b"]);
   for (const [at, ran] of Object.entries({ 3: ["b"], 4: [] })) {
     expect((await project.retake(["fork", "guarded", "--at", at], { env })).code).toBe(0);
-    expect(takeLines(project, "tool-runs.log")).toEqual(ran);
+    expect(project.takeEffects()).toEqual(ran);
   }
 });
 

@@ -1,6 +1,5 @@
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { takeLines } from "../../support/runs.js";
 import { once, recordTape, shopProject } from "../support.js";
 
 const BASELINE = { passRate: 1, cases: { "A1.retake": 1, "B2.retake": 1 } };
@@ -43,7 +42,6 @@ test("suite mode calls the model live with tools served from the tape", async ()
   expect(code, stdout + stderr).toBe(0);
   expect(model.requests).toHaveLength(4);
   expect(model.requests.at(-1).messages.at(-1).parts[0].result).toContain("late");
-  expect(existsSync(project.path("tool-runs.log"))).toBe(false);
   expect(JSON.parse(readFileSync(project.path("new/base.json")))).toEqual(BASELINE);
 });
 
@@ -69,11 +67,11 @@ test("a suite whose pass rate falls below its baseline is blocked", async () => 
 });
 
 test("a tool call that is not on the tape fails its case without running", async () => {
-  const { project, live } = await suiteProject();
+  const { live } = await suiteProject();
   const { code, stdout } = await live("Mistake A1.", "--baseline", "base.json", "--tolerance", "0.5");
   expect(code).toBe(0);
   expect(stdout).toMatch(/FAIL +A1.retake[\s\S]*other[\s\S]*pass +B2.retake[\s\S]*1 of 2 passed/);
-  expect(existsSync(project.path("tool-runs.log"))).toBe(false);
+  expect(stdout).not.toContain("The tool ran");
 });
 
 test.each([
@@ -120,5 +118,5 @@ test("runSuite scores every case of a function, even after one has thrown", asyn
   ]);
   expect(results[0].costUsd).toBeGreaterThan(0);
   expect(tolerated).toMatchObject({ passed: 4, failed: 6, gate: { blocked: false, reason: "ok" } });
-  expect(takeLines(project, "tool-runs.log")).toEqual(["A1", "B2", "C3", "D4", "E5"]);
+  expect(project.takeEffects()).toEqual(["A1", "B2", "C3", "D4", "E5"]);
 });

@@ -88,6 +88,7 @@ export class OutlineBuilder {
     const lastTurn = turns.findLast(({ depth }) => depth === 0) ?? turns.at(-1);
     const laterTags = [this.#options.sidecar?.tags].flat().filter((tag) => typeof tag === "string");
     const gaps = notes.flatMap((note) => (note.type === "gap" ? note.reason : []));
+    const reused = rows.filter((row) => row.reused);
     const status = runEnd?.status ?? (this.#options.isWriterAlive?.(header) ? "running" : "interrupted");
     return {
       id: header.id,
@@ -97,8 +98,9 @@ export class OutlineBuilder {
       messageCount: (this.#messageCounts.get(lastTurn?.n ?? 0) ?? 0) + annotations.trailingMessages,
       status,
       forkedFrom: header.forkedFrom ?? null,
-      totals: totalsOf(rows),
-      reused: header.forkedFrom ? totalsOf(rows.filter((row) => row.reused)) : null,
+      // What an imported log copied from another log is counted in that one's run.
+      totals: totalsOf(header.origin ? rows.filter((row) => !row.reused) : rows),
+      reused: header.forkedFrom || reused.length > 0 ? totalsOf(reused) : null,
       spent: header.forkedFrom ? totalsOf(rows.filter((row) => !row.reused)) : null,
       stepCount: rows.length,
       failedSteps: rows.filter((row) => row.status === "error").length,

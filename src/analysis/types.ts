@@ -48,7 +48,10 @@ export interface RunSummary {
   status: RunStatus;
   forkedFrom: { run: string; step: number } | null;
   totals: Totals;
-  /** In a fork, the two parts of `totals`: reused from the parent run, and newly run. Otherwise `null`. */
+  /**
+   * In a fork, the two parts of `totals`: reused from the parent run, and newly run. In an import, `reused` is what
+   * another run counts, and is no part of `totals`. Otherwise `null`.
+   */
   reused: Totals | null;
   spent: Totals | null;
   stepCount: number;

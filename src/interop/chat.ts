@@ -1,10 +1,10 @@
 import { isRecord, type JsonObject } from "../base/json.ts";
-import { emptyReply, fieldsOf, recordsOf, stringOf } from "../providers/fields.ts";
+import { emptyReply, fieldsOf, jsonOf, recordsOf, stringOf } from "../providers/fields.ts";
 import { messageOf } from "../providers/memo.ts";
 import { anthropicMessages, anthropicParts } from "../providers/protocols/anthropic-messages.ts";
 import { openAiChat, readChatMessage } from "../providers/protocols/openai-chat.ts";
 import { openAiResponses, readResponsesItem } from "../providers/protocols/openai-responses.ts";
-import type { Codec } from "../providers/types.ts";
+import type { Codec, Fields } from "../providers/types.ts";
 import { withSavedBilling } from "../providers/usage.ts";
 import type { Message, ModelReply } from "../tape/messages.ts";
 import type { Conversation } from "./conversation.ts";
@@ -15,6 +15,15 @@ import { countsIn, priceOf, timeOf } from "./values.ts";
 /** Reads chat messages and responses as agents save them: OpenAI's shape, with each agent's variations. */
 
 const ROLES = ["system", "developer", "user", "assistant", "tool", "function"];
+const CONTENT_FIELDS = [
+  "content",
+  "parts",
+  "tool_calls",
+  "function_call",
+  "refusal",
+  "reasoning_content",
+  "audio",
+];
 const OTHER_NAMES = new Map([
   ["human", "user"],
   ["ai", "assistant"],
@@ -27,10 +36,15 @@ const RESPONSES_BLOCKS = new Set<unknown>(["input_text", "output_text", "input_i
 /** `fields` is the parsed `span`, or a copy that the importer has corrected. */
 export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a message")): Message {
   const { content, type } = fields;
+  if (isWrapped(fields)) {
+    const inner = isRecord(fields.message) ? fields.message : { content: jsonOf(fields.message) };
+    return readMessage(span, { role: jsonOf(fields.role), ...inner });
+  }
   // In LangChain `type` is the role. In the Responses API it is the kind of item.
   const stated = fields.role ?? (ROLES.includes(roleNamed(type)) ? type : undefined);
   if (stated === undefined && typeof type === "string") return readResponsesItem(fields);
   const role = roleOf(span, stated);
+  checkContent(span, fields);
   if (isOfAnotherSdk(fields, role)) return readAnyMessage({ ...fields, role }, "user");
   const isResult = role === "tool" || role === "function";
   const blocks = isResult ? [] : recordsOf(content);
@@ -47,6 +61,20 @@ export function readMessage(span: JsonSpan, fields: JsonObject = span.object("a 
     tool_call_id: fields.tool_call_id ?? fields.id,
     tool_calls: callsOf(span, fields.tool_calls ?? []),
   });
+}
+
+/** Cursor, among others, writes `{ role, message: { content } }`. */
+function isWrapped({ content, message, role }: JsonObject): boolean {
+  return content === undefined && role !== undefined && message !== undefined && message !== null;
+}
+
+/** A message whose text is under a name that is not read would be imported empty. */
+function checkContent(span: JsonSpan, fields: JsonObject): void {
+  if (CONTENT_FIELDS.some((name) => fields[name] !== undefined)) return;
+  const others = Object.keys(fields).filter((name) => name !== "role");
+  if (others.length === 0) return;
+  const found = others.slice(0, 5).map((name) => JSON.stringify(name.slice(0, 40)));
+  throw span.error(`a message has no "content", only ${found.join(", ")}`, 'Put its text under "content".');
 }
 
 /** Gemini's `parts`, the AI SDK's tool blocks, and Bedrock's blocks, which have no type. */
@@ -106,8 +134,13 @@ export function addMessages(conversation: Conversation, spans: Iterable<JsonSpan
   }
 
   for (const span of spans) {
-    const fields = span.object("a message");
-    const message = readMessage(span, fields);
+    const outer = span.object("a message");
+    // Cursor marks the end of each turn with a line that is no message.
+    if (outer.type === "turn_ended") continue;
+    const message = readMessage(span, outer);
+    const fields: Fields = isWrapped(outer)
+      ? { ...outer, ...fieldsOf(outer.message), type: undefined }
+      : outer;
     const isItem = typeof fields.type === "string" && !isRecord(fields.usage);
     if (message.role === "assistant" && isItem) {
       items.push(...message.parts);

@@ -17,6 +17,8 @@ export interface Answer extends ModelEnding {
   reply: Partial<ModelReply>;
   /** By default the time of whatever came before. */
   startedAt?: number | undefined;
+  /** Recognises the response where other logs repeat it. See `RunBuilder.isCountedElsewhere`. */
+  key?: string | undefined;
   /** The call never ended. */
   isOpen?: boolean;
   exchange?: Exchange;
@@ -54,6 +56,8 @@ export class Conversation {
   #lastCall: number | undefined;
   #toolsSent: ToolDefinition[] | undefined;
   #at: number | undefined;
+  /** Another run counts the latest response, and so its tool calls. */
+  #isReused = false;
 
   constructor(run: RunBuilder, parent?: number) {
     this.run = run;
@@ -97,9 +101,11 @@ export class Conversation {
   }
 
   /** Adds a model step, without tool steps. */
-  modelCall({ startedAt, isOpen, exchange, settings, ...ending }: Answer): number {
+  modelCall({ key, startedAt, isOpen, exchange, settings, ...ending }: Answer): number {
     const inheritsTools = this.#lastCall !== undefined && this.tools === this.#toolsSent;
+    this.#isReused = this.run.isCountedElsewhere(key);
     const n = this.run.startModel({
+      isReused: this.#isReused,
       request: {
         model: this.model ?? ending.reply.model,
         messages: this.#unseen,
@@ -120,9 +126,28 @@ export class Conversation {
     return n;
   }
 
+  /** Adds a call that is outside the history, such as one that writes a summary. */
+  sideCall({ key, startedAt, ...ending }: Answer, parent = this.parent): void {
+    const n = this.run.startModel({
+      request: { model: ending.reply.model ?? this.model },
+      provider: this.provider,
+      isReused: this.run.isCountedElsewhere(key),
+      parent,
+      at: startedAt ?? ending.at,
+    });
+    this.run.endModel(n, ending);
+  }
+
   /** Starts a tool step. With the id "", it is an action that the agent read out of the reply's text. */
   startCall({ id, name, args }: ToolCall, { at }: { at?: number | undefined } = {}): number {
-    const n = this.run.startTool({ name, args, callId: id || undefined, parent: this.parent, at });
+    const n = this.run.startTool({
+      name,
+      args,
+      callId: id || undefined,
+      parent: this.parent,
+      at,
+      isReused: this.#isReused,
+    });
     const sameId = this.#open.get(id) ?? [];
     sameId.push({ id, n, at });
     this.#open.set(id, sameId);
@@ -170,6 +195,8 @@ export class Conversation {
       }
     }
     if (this.#unseen.length === 0) return;
+    // A log that holds nothing but its instructions has not begun.
+    if (this.#lastCall === undefined && this.#unseen.every(({ role }) => role === "system")) return;
     const detail = { messages: this.#unseen as unknown as Json };
     this.run.annotate(
       { type: "notice", name: TRAILING_MESSAGES, detail },
@@ -191,6 +218,13 @@ export class Conversation {
     this.#at = at ?? this.#at;
     this.run.noteTime(at);
   }
+}
+
+/** A step to hold a sub-agent that no tool call is known to have run. */
+export function addSubAgentStep(run: RunBuilder, agentId: string, at: number | undefined): number {
+  const n = run.startTool({ kind: "effect", name: "sub-agent", args: { agentId }, at });
+  run.endTool(n, { at });
+  return n;
 }
 
 /** Cut between words, since half a key would escape redaction. The whole of it stays in the step's result. */

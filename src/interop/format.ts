@@ -1,4 +1,5 @@
 import type { ViewOptions } from "../analysis/options.ts";
+import type { JsonObject } from "../base/json.ts";
 import type { RunStore } from "../storage/run-store.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
@@ -16,15 +17,19 @@ export interface Importer {
   /** Throws `span.error(…)` or `input.error(…)` at bad input; nothing of the file is imported then. */
   read(input: Input, companions: Companions): Iterable<ImportedRun | ImportedTrace | CopiedTape>;
   /**
-   * Matches files that usually belong to another file's run. They are imported last, and only if no run included
-   * them.
+   * Matches the paths of files that usually belong to another file's run. They are imported last, and only if no
+   * run included them.
    */
-  companionName?: RegExp;
+  companionPath?: RegExp;
 }
 
 export interface Companions {
   /** Opens another file of the run, such as a sub-agent's log. `undefined` if it was opened before. */
   open(path: string): Promise<Input | undefined>;
+  /** Parses a file of the run that is one small object. */
+  readObject(path: string): Promise<JsonObject>;
+  /** Opens the file of another run, whose history this one continues. That file is still imported by itself. */
+  consult(path: string): Promise<Input>;
 }
 
 /** The spans that one file has of a trace. Other files may have more. */

@@ -1,8 +1,10 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
-import { basename, join } from "node:path";
+import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { messageOf, RetakeError, systemCode } from "../base/errors.ts";
 import type { Store } from "../storage/store.ts";
-import { type ImportOptions, type ImportResult, importRuns, NOT_RUNS, realPath } from "./import.ts";
+import { type FoundFile, realPath, walk } from "./find-files.ts";
+import { type ImportOptions, type ImportResult, importRuns, NotRuns } from "./import.ts";
+import { ImportLedger } from "./ledger.ts";
 import { IMPORTERS } from "./registry.ts";
 import { removeAbandonedFiles } from "./staging.ts";
 
@@ -12,71 +14,92 @@ export type FileOutcome = { path: string } & (
   | ({ status: "imported" } & ImportResult)
   | { status: "failed"; error: RetakeError }
   /** Found in a folder, and not a file of runs. */
-  | { status: "skipped" }
+  | { status: "skipped"; reason: string }
+  /** Its revision is the one that was last read. */
+  | { status: "unchanged" }
 );
 
-interface Found {
-  path: string;
-  isInFolder: boolean;
+export interface FilesOptions extends ImportOptions {
+  /** Called before each file is read. */
+  onFile?: (index: number, count: number) => void;
 }
 
-/** Imports files, folders and standard input one file at a time. A file that fails does not stop the others. */
+/**
+ * Imports files, folders and standard input one file at a time. A file that fails does not stop the others. A
+ * `FoundFile` is read as one found in a folder is.
+ */
 export async function* importFiles(
   store: Store,
-  paths: string[],
-  options: ImportOptions & { onFile?: (index: number, count: number) => void } = {},
+  sources: (string | FoundFile)[],
+  options: FilesOptions = {},
 ): AsyncGenerator<FileOutcome> {
   removeAbandonedFiles(store);
-  const found: Found[] = [];
-  for (const path of paths) {
+  const files: FoundFile[] = [];
+  for (const source of sources) {
+    const path = typeof source === "string" ? source : source.path;
     try {
-      for (const file of filesAt(path)) found.push(file);
+      for (const file of typeof source === "string" ? filesAt(path) : [source]) files.push(file);
     } catch (error) {
       yield { path, status: "failed", error: asFileError(path, error) };
     }
   }
-  found.sort((a, b) => Number(isCompanion(a)) - Number(isCompanion(b)));
+  files.sort((a, b) => Number(isCompanion(a)) - Number(isCompanion(b)));
 
+  const named = new Set(sources);
   const read = new Set<string>();
-  for (const [index, { path, isInFolder }] of found.entries()) {
-    const key = path === STANDARD_INPUT ? path : realPath(path);
-    if (read.has(key)) continue;
-    read.add(key);
-    options.onFile?.(index, found.length);
-    const source = path === STANDARD_INPUT ? { name: "stdin", data: process.stdin } : { path };
-    try {
-      const result = await importRuns(store, source, options);
-      for (const companion of result.companions) read.add(companion);
-      yield { path, status: "imported", ...result };
-    } catch (thrown) {
-      const error = asFileError(path, thrown);
-      yield isInFolder && error.cause === NOT_RUNS
-        ? { path, status: "skipped" }
-        : { path, status: "failed", error };
+  const ledger = new ImportLedger(store);
+  try {
+    for (const [index, { path, revision, unreadBecause }] of files.entries()) {
+      const key = path === STANDARD_INPUT ? path : realPath(path);
+      if (unreadBecause !== undefined) {
+        yield { path, status: "skipped", reason: unreadBecause };
+        continue;
+      }
+      if (revision !== undefined && ledger.revisionOf(key) === revision) {
+        yield { path, status: "unchanged" };
+        continue;
+      }
+      let outcome: FileOutcome | undefined;
+      if (!read.has(key)) {
+        options.onFile?.(index, files.length);
+        const onlyChanged = revision !== undefined;
+        outcome = await importFile(store, path, named.has(path), { ...options, ledger, onlyChanged });
+        for (const each of [key, ...(outcome.status === "imported" ? outcome.companions : [])])
+          read.add(each);
+      }
+      if (revision !== undefined && outcome?.status !== "failed")
+        ledger.noteRevisions(new Map([[key, revision]]));
+      if (outcome) yield outcome;
     }
+  } finally {
+    ledger.close();
   }
 }
 
-function filesAt(path: string): Found[] {
-  if (path === STANDARD_INPUT || !statSync(path).isDirectory()) return [{ path, isInFolder: false }];
+async function importFile(
+  store: Store,
+  path: string,
+  isNamed: boolean,
+  options: ImportOptions,
+): Promise<FileOutcome> {
+  const source = path === STANDARD_INPUT ? { name: "stdin", data: process.stdin } : { path };
+  try {
+    return { path, status: "imported", ...(await importRuns(store, source, options)) };
+  } catch (error) {
+    if (error instanceof NotRuns && !isNamed) return { path, status: "skipped", reason: error.reason };
+    return { path, status: "failed", error: asFileError(path, error) };
+  }
+}
+
+function filesAt(path: string): Iterable<FoundFile> {
+  if (path === STANDARD_INPUT || !statSync(path).isDirectory()) return [{ path }];
   // In a store, read only `runs`: its span logs also look like tapes.
   const isStore = ["journal", "runs"].every((name) => existsSync(join(path, name)));
-  return Array.from(walk(isStore ? join(path, "runs") : path), (file) => ({ path: file, isInFolder: true }));
+  return walk(isStore ? join(path, "runs") : path);
 }
 
-/** Leaves out hidden files and `node_modules`. Links to folders are not followed, because they may form a cycle. */
-function* walk(folder: string): Generator<string> {
-  const entries = readdirSync(folder, { withFileTypes: true });
-  for (const entry of entries.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }))) {
-    const path = join(folder, entry.name);
-    if (entry.name.startsWith(".") || entry.name === "node_modules") continue;
-    if (entry.isDirectory()) yield* walk(path);
-    else if (statSync(path, { throwIfNoEntry: false })?.isFile()) yield path;
-  }
-}
-
-function isCompanion({ path }: Found): boolean {
-  return IMPORTERS.some(({ companionName }) => companionName?.test(basename(path)));
+function isCompanion({ path }: FoundFile): boolean {
+  return IMPORTERS.some(({ companionPath }) => companionPath?.test(path));
 }
 
 function asFileError(path: string, error: unknown): RetakeError {

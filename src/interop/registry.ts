@@ -2,18 +2,21 @@ import { RetakeError } from "../base/errors.ts";
 import { atifExporter } from "./atif/export.ts";
 import { atifImporter } from "./atif/import.ts";
 import { claudeCode } from "./claude-code/import.ts";
-import { codex } from "./codex.ts";
+import { codex } from "./codex/import.ts";
 import { csv } from "./csv.ts";
 import { daimon } from "./daimon.ts";
 import type { Exporter, Importer } from "./format.ts";
+import { geminiCli } from "./gemini-cli/import.ts";
 import { htmlExporter } from "./html/export.ts";
 import { langfuseImporter } from "./langfuse.ts";
 import { messagesExporter } from "./messages/export.ts";
 import { messagesImporter } from "./messages/import.ts";
 import { miniSweAgent } from "./mini-swe-agent.ts";
+import { openCode } from "./opencode/import.ts";
 import { openHands } from "./openhands/import.ts";
 import { otlpExporter } from "./otlp/exporter.ts";
 import { otlpImporter } from "./otlp/importer.ts";
+import { pi } from "./pi.ts";
 import { decisionsExporter, decisionsImporter } from "./rust/decisions.ts";
 import { envelopesExporter, envelopesImporter } from "./rust/envelopes.ts";
 import { sweAgent } from "./swe-agent.ts";
@@ -28,6 +31,9 @@ export const IMPORTERS: readonly Importer[] = [
   atifImporter,
   claudeCode,
   codex,
+  geminiCli,
+  pi,
+  openCode,
   miniSweAgent,
   sweAgent,
   openHands,

@@ -30,6 +30,8 @@ export interface ImportedRun {
    * The run's id is derived from it, or from the run's content if it is absent.
    */
   identity?: string | undefined;
+  /** For one of many runs in a source that changes in place: a value that changes when the run does. */
+  revision?: string | undefined;
   name: string | null;
   tags?: string[] | undefined;
   /** Epoch milliseconds. By default the first time given to the builder. */
@@ -40,6 +42,8 @@ export interface ImportedRun {
 }
 
 export interface BuildOptions {
+  /** Makes this run the one that counts a response, unless another run does. Returns whether it is. */
+  claimResponse?: ((key: string) => boolean) | undefined;
   /** The user's own regular expressions to redact, by name. */
   redact?: Record<string, string> | undefined;
 }
@@ -54,6 +58,11 @@ interface StepPlace extends When {
   parent?: number | undefined;
 }
 
+interface Reuse {
+  /** The log copied this step from one whose run counts it. */
+  isReused?: boolean | undefined;
+}
+
 /** The details of a model call's HTTP exchange that a source may have. */
 export interface Exchange {
   protocol?: string | undefined;
@@ -61,7 +70,7 @@ export interface Exchange {
   isEmbedding?: boolean | undefined;
 }
 
-export interface ModelCall extends StepPlace, Exchange {
+export interface ModelCall extends StepPlace, Exchange, Reuse {
   request: Partial<ModelRequest>;
   provider?: string | undefined;
   /** The call saw that step's messages and reply first, and `request.messages` holds only what followed. */
@@ -73,7 +82,7 @@ interface Values {
   isEncoded?: boolean | undefined;
 }
 
-export interface ToolRun extends StepPlace, Values {
+export interface ToolRun extends StepPlace, Values, Reuse {
   /** `tool` by default. Any kind but `model` and `http`, known to this release or not. */
   kind?: string | undefined;
   name: string;
@@ -133,6 +142,7 @@ export class RunBuilder {
 
   readonly #imported: ImportedRun;
   readonly #sink: EventSink;
+  readonly #claimResponse: BuildOptions["claimResponse"];
   readonly #scrubber: Scrubber;
   readonly #bodies: BodyEncoder;
   readonly #blobs = new Set<string>();
@@ -145,18 +155,27 @@ export class RunBuilder {
   #t = 0;
   #lastT = 0;
 
-  constructor(imported: ImportedRun, sink: EventSink, { redact }: BuildOptions = {}) {
+  constructor(imported: ImportedRun, sink: EventSink, { redact, claimResponse }: BuildOptions = {}) {
     this.name = imported.name;
     this.meta = { ...imported.meta };
     this.#imported = imported;
     this.#sink = sink;
+    this.#claimResponse = claimResponse;
     this.#scrubber = new Scrubber({ patterns: redact, onBlob: (hash, data) => this.#addBlob(hash, data) });
     this.#bodies = new BodyEncoder(this.#scrubber);
     this.noteTime(imported.startedAt);
   }
 
+  /**
+   * Whether another run counts the response with this key. A key is unique to one response within the format, and
+   * the same in every copy of it. Only a run that has an `identity` may ask.
+   */
+  isCountedElsewhere(key: string | undefined): boolean {
+    return key !== undefined && this.#claimResponse?.(key) === false;
+  }
+
   /** Returns the step's number. A whole prompt is stored as a delta against an earlier one. */
-  startModel({ request, provider, continues, parent, at, ...exchange }: ModelCall): number {
+  startModel({ request, provider, continues, parent, at, isReused, ...exchange }: ModelCall): number {
     const n = ++this.#steps;
     const { model = null, tools = [], settings = {}, messages = [] } = request;
     const text = JSON.stringify({ model, tools, settings, messages } satisfies ModelRequest);
@@ -165,7 +184,19 @@ export class RunBuilder {
     this.#models.calls++;
     if (model) this.#models.named++;
     const call = { provider, protocol: exchange.protocol, embedding: exchange.isEmbedding || undefined };
-    this.#emit({ type: "step.start", n, parent, kind: "model", ...call, continues, body }, at);
+    this.#emit(
+      {
+        type: "step.start",
+        n,
+        parent,
+        reused: isReused || undefined,
+        kind: "model",
+        ...call,
+        continues,
+        body,
+      },
+      at,
+    );
     this.#respond(n, exchange.httpStatus);
     return n;
   }
@@ -181,10 +212,30 @@ export class RunBuilder {
   }
 
   /** Returns the step's number. A step that is never ended shows as open. */
-  startTool({ kind = "tool", name, args, callId, parent, at, isEncoded, events = [] }: ToolRun): number {
+  startTool({
+    kind = "tool",
+    name,
+    args,
+    callId,
+    parent,
+    at,
+    isEncoded,
+    isReused,
+    events = [],
+  }: ToolRun): number {
     const n = ++this.#steps;
     const call = { name: this.#scrubber.redact(name), args: this.#encoded(args, isEncoded), callId };
-    this.#emit({ type: "step.start", n, parent, kind: kind as CallStart["kind"], ...call }, at);
+    this.#emit(
+      {
+        type: "step.start",
+        n,
+        parent,
+        reused: isReused || undefined,
+        kind: kind as CallStart["kind"],
+        ...call,
+      },
+      at,
+    );
     for (const event of events) this.#addCarried(n, event);
     return n;
   }

@@ -7,15 +7,16 @@ import { fieldsOf } from "../providers/fields.ts";
 import { readHeader } from "../storage/find-run.ts";
 import type { Store } from "../storage/store.ts";
 import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
-import type { TapeHeader } from "../tape/events.ts";
+import type { TapeEvent, TapeHeader } from "../tape/events.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
 import type { CopiedTape, ImportedTrace } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import { blocks, Spool, slice } from "./input/spool.ts";
+import type { ImportLedger } from "./ledger.ts";
 import { joinTrace } from "./otlp/join.ts";
 import type { ImportedRun } from "./run-builder.ts";
-import { type BuildOptions, buildRun, LACKS_TIMES } from "./run-builder.ts";
+import { type BuildOptions, buildRun, importedRunId, LACKS_TIMES } from "./run-builder.ts";
 import { withoutMachine } from "./tape.ts";
 
 /** Far longer than storing the largest tape takes. */
@@ -25,6 +26,8 @@ export interface StoredRun {
   header: TapeHeader;
   /** `kept`: the store already has more of this run than the file does. */
   change: "added" | "replaced" | "unchanged" | "kept";
+  /** How many of its responses other runs already count. */
+  repeated?: number;
 }
 
 /** Where some bytes lie in the spool. */
@@ -39,6 +42,7 @@ interface Staged {
   /** Every line after that. */
   events: Held;
   isCopy: boolean;
+  repeated?: number;
   /** For a trace: its span log, and whether it has every span that the store had. */
   trace?: { log: Held | undefined; isComplete: boolean } | undefined;
 }
@@ -49,20 +53,30 @@ interface Staged {
  */
 export class Staging {
   readonly #store: Store;
+  readonly #ledger: ImportLedger;
   readonly #input: Input;
   readonly #options: BuildOptions;
   /** By run id. A later run replaces an earlier one with the same id. */
   readonly #staged = new Map<string, Staged>();
   readonly #spool = new Spool();
+  /** What the ledger is told once the runs are stored. */
+  readonly #responses = new Map<string, string>();
+  readonly #revisions = new Map<string, string>();
 
-  constructor(store: Store, input: Input, options: BuildOptions) {
+  constructor(store: Store, ledger: ImportLedger, input: Input, options: BuildOptions) {
     this.#store = store;
+    this.#ledger = ledger;
     this.#input = input;
     this.#options = options;
   }
 
   get isEmpty(): boolean {
     return this.#staged.size === 0;
+  }
+
+  isUnchanged(format: string, { identity, revision }: ImportedRun): boolean {
+    if (identity === undefined || revision === undefined) return false;
+    return this.#ledger.revisionOf(importedRunId(format, identity)) === revision;
   }
 
   async join(format: string, trace: ImportedTrace): Promise<void> {
@@ -72,14 +86,38 @@ export class Staging {
     await this.build(format, run, { log: log && { from, to: this.#spool.size }, isComplete });
   }
 
+  /** A log with no message and no step gives no run. A trace does, since its other spans may follow. */
   async build(format: string, run: ImportedRun, trace?: Staged["trace"]): Promise<void> {
     const from = this.#spool.size;
-    const header = await buildRun(format, run, (event) => this.#spool.write(toLine(event)), this.#options);
+    const id = importedRunId(format, run.identity ?? "");
+    let isEmpty = true;
+    let repeated = 0;
+    const write = (event: TapeEvent) => {
+      isEmpty &&= event.type === "run.end";
+      this.#spool.write(toLine(event));
+    };
+    const claimResponse = (key: string) => {
+      const response = `${format} ${key}`;
+      const counting = this.#responses.get(response) ?? this.#ledger.runCounting(response);
+      if (counting === undefined) this.#responses.set(response, id);
+      else if (counting !== id) repeated++;
+      return (counting ?? id) === id;
+    };
+    const header = await buildRun(format, run, write, { ...this.#options, claimResponse });
+    if (run.revision !== undefined) this.#revisions.set(header.id, run.revision);
+    if (isEmpty && !trace) return;
     if (header.origin?.lacks.includes(LACKS_TIMES) && this.#store.has(header.id)) {
       header.createdAt = readHeader(this.#store.tapePath(header.id)).createdAt;
     }
     const events = { from, to: this.#spool.size };
-    this.#staged.set(header.id, { header, headerLine: toLine(header), events, isCopy: false, trace });
+    this.#staged.set(header.id, {
+      header,
+      headerLine: toLine(header),
+      events,
+      isCopy: false,
+      trace,
+      repeated,
+    });
   }
 
   copy({ header, headerLine, lines }: CopiedTape): void {
@@ -112,7 +150,9 @@ export class Staging {
         );
       }
     }
-    return planned.map(({ header, change }) => ({ header, change }));
+    this.#ledger.noteResponses(this.#responses);
+    this.#ledger.noteRevisions(this.#revisions);
+    return planned.map(({ header, change, repeated }) => ({ header, change, ...(repeated && { repeated }) }));
   }
 
   discard(): void {

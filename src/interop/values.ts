@@ -5,6 +5,8 @@ import { type Message, textOf } from "../tape/messages.ts";
 
 /** Helpers that several importers share. */
 
+export const UUID = /^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+
 const DECIMAL = /^\d+(?:\.\d+)?$/;
 const TITLE_LENGTH = 60;
 const ISO_WITHOUT_ZONE = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?$/;
@@ -54,7 +56,9 @@ export function identityOf(...values: unknown[]): string {
  * and are skipped.
  */
 export function titleOf({ role, parts }: Message): string | undefined {
-  const text = role === "user" ? textOf(parts).trimStart() : "";
+  const whole = role === "user" ? textOf(parts) : "";
+  // Cursor puts the user's own words in this tag, after the context that it adds.
+  const text = (whole.split("<user_query>")[1]?.split("</user_query>")[0] ?? whole).trimStart();
   if (text === "" || /^(?:<|# AGENTS\.md|Caveat: )/.test(text)) return undefined;
   // Whole words only: the start of a key would no longer be recognised and redacted.
   const start = text.slice(0, TITLE_LENGTH + 1).split("\n")[0] ?? "";

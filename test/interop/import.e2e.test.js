@@ -182,7 +182,9 @@ describe("the command", () => {
     expect(code).toBe(0);
     expect(stdout.trim().split("\n")).toHaveLength(14);
     expect(stdout).toMatch(/added +run-1 +\(daimon; read only; lacks token usage/);
-    expect(stderr).toMatch(/found no runs in logs.README.md/);
+    expect(stderr).toMatch(
+      /passed over 2 files:.*logs..hidden: it is hidden.*logs.README.md: this is not a format/s,
+    );
 
     const again = await project.retake(["import", "logs"]);
     expect(again.stdout.match(/ unchanged /g)).toHaveLength(14);

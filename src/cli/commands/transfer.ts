@@ -2,10 +2,12 @@ import type { Command } from "commander";
 import { say, warn } from "../terminal.ts";
 
 const IMPORT_HELP = `
-Formats: tape, otlp, langfuse, atif, claude-code, codex, swe-agent, mini-swe-agent,
-openhands, tau-bench, messages, daimon, decisions, envelopes. Any may be gzipped.
+Formats: tape, otlp, langfuse, atif, claude-code, codex, gemini-cli, pi, opencode,
+swe-agent, mini-swe-agent, openhands, tau-bench, messages, daimon, decisions,
+envelopes. Any may be compressed with gzip or zstd.
 
 Examples:
+  retake import --discover
   retake import ~/.claude/projects/my-app
   curl -s https://example.com/trace.json | retake import -`;
 
@@ -20,7 +22,8 @@ export function addTransferCommands(program: Command): void {
   program
     .command("import")
     .description("import tapes, and runs from other tools")
-    .argument("<files...>", "files, folders, or - for standard input")
+    .argument("[files...]", "files, folders, or - for standard input")
+    .option("--discover", "import what is new in the usual folders of coding agents")
     .option("--format <format>", "read them as this format, instead of detecting it")
     .option("--json", "print the summaries of the runs as JSON")
     .addHelpText("after", IMPORT_HELP)

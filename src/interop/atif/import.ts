@@ -7,8 +7,11 @@ import { Plan } from "./plan.ts";
 /** The Agent Trajectory Interchange Format, v1.x. */
 export const atifImporter: Importer = {
   name: "atif",
-  companionName: /\btrajectory\..+\.json(?:\.gz)?$/,
-  detect: ({ firstItem }) => stringOf(firstItem?.value("schema_version")).startsWith("ATIF-"),
+  companionPath: /\btrajectory\.[^\\/]+\.json(?:\.gz)?$/,
+  // Some writers leave the prefix off the version, and then the steps show the format.
+  detect: ({ firstItem: file }) =>
+    /^ATIF/i.test(stringOf(file?.value("schema_version"))) ||
+    Boolean(file?.has("schema_version", "agent") && file.get("steps")?.isArray),
 
   *read(input, companions) {
     for (const trajectory of input.items()) {

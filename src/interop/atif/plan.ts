@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, normalize } from "node:path";
+import { asText } from "../../analysis/values.ts";
 import { countOf, fieldsOf, reasoningParts, recordsOf, stringOf } from "../../providers/fields.ts";
 import { readChatTools } from "../../providers/protocols/openai-chat.ts";
 import type { Fields } from "../../providers/types.ts";
@@ -87,8 +88,8 @@ export class Plan {
     this.#conversations.push(conversation);
     for (let file: Located | undefined = first; file; ) {
       const { trajectory, input }: Located = file;
-      const version = stringOf(trajectory.value("schema_version"));
-      if (version !== "" && !version.startsWith("ATIF-v1.")) {
+      const version = trajectory.value("schema_version") ?? "";
+      if (version !== "" && !/^(?:ATIF-)?v?1(?:\.|$)/i.test(asText(version))) {
         throw trajectory.error(`"schema_version" is ${JSON.stringify(version)}, and Retake reads ATIF-v1.x`);
       }
       const { model_name, tool_definitions } = fieldsOf(trajectory.value("agent"));

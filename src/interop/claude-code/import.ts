@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { isRunId } from "../../base/ids.ts";
 import { fieldsOf } from "../../providers/fields.ts";
 import { textOf, toolCallsOf } from "../../tape/messages.ts";
-import { type Bookmark, Conversation } from "../conversation.ts";
+import { addSubAgentStep, type Bookmark, Conversation } from "../conversation.ts";
 import type { Companions, Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
@@ -11,12 +11,12 @@ import type { RunBuilder } from "../run-builder.ts";
 import { identityOf, metaOf, timeOf } from "../values.ts";
 import { type Entry, indexLog, type LogIndex, readResponseLines, readUserLine } from "./log.ts";
 
-const AGENT_FILE = /^agent-(.+)\.jsonl(?:\.gz)?$/;
+const AGENT_FILE = /(?:^|[\\/])agent-([^\\/]+)\.jsonl(?:\.gz|\.zst)?$/;
 
 /** Claude Code session logs. Sub-agents' logs that lie beside a session go under the tool calls that ran them. */
 export const claudeCode: Importer = {
   name: "claude-code",
-  companionName: AGENT_FILE,
+  companionPath: AGENT_FILE,
   detect: ({ firstItem, sample }) => [firstItem, ...sample].some((line) => line && isLogLine(line)),
 
   *read(input, companions) {
@@ -59,6 +59,8 @@ class SessionReader {
   /** Tool steps by call id, and by the prompt that they gave a sub-agent. */
   readonly #stepOfCall = new Map<string, number>();
   readonly #stepOfPrompt = new Map<string, number>();
+  /** The keys of the responses that are steps. The log of a side question or a forked agent repeats them. */
+  readonly #responses = new Set<string | undefined>();
 
   constructor(run: RunBuilder, input: Input, sessionId: string, companions: Companions) {
     this.#run = run;
@@ -70,7 +72,7 @@ class SessionReader {
       const folder = join(this.#folder, name, "subagents");
       if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) continue;
       for (const file of readdirSync(folder, { recursive: true, encoding: "utf8" }).sort()) {
-        const agentId = AGENT_FILE.exec(basename(file))?.[1];
+        const agentId = AGENT_FILE.exec(file)?.[1];
         if (agentId) this.#agentFiles.set(agentId, join(folder, file));
       }
     }
@@ -112,12 +114,13 @@ class SessionReader {
   }
 
   #answer(conversation: Conversation, { spans }: Entry): void {
-    const { reply, costUsd, at, callTimes, isSynthetic } = readResponseLines(spans);
-    if (isSynthetic) {
+    const { reply, key, costUsd, at, callTimes, isSynthetic } = readResponseLines(spans);
+    if (isSynthetic || (key !== undefined && this.#responses.has(key))) {
       conversation.add({ role: "assistant", parts: reply.parts }, at);
       return;
     }
-    conversation.modelCall({ reply, costUsd, at });
+    this.#responses.add(key);
+    conversation.modelCall({ reply, key, costUsd, at });
     for (const call of toolCallsOf(reply.parts)) {
       const n = conversation.startCall(call, { at: callTimes.get(call.id) });
       this.#stepOfCall.set(call.id, n);
@@ -148,9 +151,6 @@ class SessionReader {
   #stepFor(agentId: string, opening: Record<string, unknown>): number {
     const asked = this.#stepOfPrompt.get(textOf(readUserLine(opening).parts));
     if (asked !== undefined) return asked;
-    const at = timeOf(opening.timestamp);
-    const n = this.#run.startTool({ kind: "effect", name: "sub-agent", args: { agentId }, at });
-    this.#run.endTool(n, { at });
-    return n;
+    return addSubAgentStep(this.#run, agentId, timeOf(opening.timestamp));
   }
 }

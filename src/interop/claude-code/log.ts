@@ -7,7 +7,10 @@ import type { Message, ModelReply } from "../../tape/messages.ts";
 import { readResponse } from "../chat.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
-import { countsIn, metaOf, priceOf, timeOf } from "../values.ts";
+import { countsIn, identityOf, metaOf, priceOf, timeOf } from "../values.ts";
+
+/** A provider's ids are longer. A gateway that numbers its responses gives the same short id to many. */
+const UNIQUE_ID_LENGTH = 16;
 
 /** A user's line, a system line, or all the lines of one model response. */
 export interface Entry {
@@ -47,7 +50,7 @@ export function indexLog(input: Input): LogIndex {
   for (const span of input.items()) {
     const line = span.object("a log line");
     const { uuid } = line;
-    const { role } = fieldsOf(line.message);
+    const role = isQueuedPrompt(line) ? "user" : fieldsOf(line.message).role;
     // Lines of unknown types are skipped, but never one that holds a message.
     const type = role === "user" || role === "assistant" ? role : line.type;
     if (typeof type !== "string") throw span.error('a log line needs a "type"');
@@ -58,7 +61,7 @@ export function indexLog(input: Input): LogIndex {
     const parent = entryOfLine.get(line.parentUuid);
     let entry = parent;
     if (type === "user" || type === "assistant" || type === "system") {
-      if (type !== "system") {
+      if (type !== "system" && !isQueuedPrompt(line)) {
         if (!isRecord(line.message)) throw span.error(`a ${type} line needs a "message" object`);
         index.opening ??= line;
         index.sessionId = stringOf(line.sessionId ?? line.session_id) || index.sessionId;
@@ -68,7 +71,7 @@ export function indexLog(input: Input): LogIndex {
       if (!entry) {
         entry = { type, spans: [], thread: threadOf(line, parent, index.opening) };
         if (responseId !== "") responses.set(responseId, entry);
-        const isPrompt = type === "user" && readUserLine(line).role === "user";
+        const isPrompt = type === "user" && !isQueuedPrompt(line) && readUserLine(line).role === "user";
         if (isPrompt && parent?.thread === "" && entry.thread === "" && parent !== latest) {
           entry.after = parent;
           parent.isReturnedTo = true;
@@ -96,12 +99,20 @@ function noteAgent(line: Fields, agentOfCall: Map<string, string>): void {
   if (agentId !== "" && callId !== "") agentOfCall.set(callId, agentId);
 }
 
+/** What arrived while a tool ran, such as a prompt that the user typed, is saved as an attachment. */
+function isQueuedPrompt({ attachment }: Fields): boolean {
+  return fieldsOf(attachment).type === "queued_command";
+}
+
 export function readUserLine(line: Fields): Message {
-  return messageOf("user", anthropicParts(fieldsOf(line.message).content));
+  const content = isQueuedPrompt(line) ? fieldsOf(line.attachment).prompt : fieldsOf(line.message).content;
+  return messageOf("user", anthropicParts(content));
 }
 
 export interface ResponseLines {
   reply: ModelReply;
+  /** The same in every log that repeats this response. */
+  key: string | undefined;
   costUsd: number | undefined;
   at: number | undefined;
   /** When each tool call was complete. Its tool starts then, while the rest may still be streaming. */
@@ -137,5 +148,17 @@ export function readResponseLines(spans: JsonSpan[]): ResponseLines {
     Object.assign(reply, { finishReason: "error", error: { name: "APIError", message: text } });
   }
   const costUsd = priceOf(line.costUSD);
-  return { reply, costUsd, at: timeOf(line.timestamp), callTimes, isSynthetic: isSynthetic && !reply.error };
+  return {
+    reply,
+    key: keyOf(reply),
+    costUsd,
+    at: timeOf(line.timestamp),
+    callTimes,
+    isSynthetic: isSynthetic && !reply.error,
+  };
+}
+
+function keyOf({ id, parts }: ModelReply): string | undefined {
+  if (id === null) return undefined;
+  return id.length >= UNIQUE_ID_LENGTH ? id : identityOf(id, parts[0]);
 }

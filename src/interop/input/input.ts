@@ -7,7 +7,7 @@ import { blocks } from "./spool.ts";
 
 const SAMPLE_RECORDS = 32;
 const LINE_FEED = 0x0a;
-const EXTENSIONS = /(?:\.(?:gz|jsonl?|ndjson|traj|trajectory|atif|retake|pb|txt|log))+$/i;
+const EXTENSIONS = /(?:\.(?:gz|zst|jsonl?|ndjson|traj|trajectory|atif|retake|pb|txt|log))+$/i;
 
 export interface InputOptions {
   /** Set for a file, so that related files in its folder can be found. */

@@ -11,6 +11,9 @@ import { formatLimit, LIMITS } from "./limits.ts";
 import { blocks, Spool, slice } from "./spool.ts";
 
 const UTF8_MARK_BYTES = 3;
+const ZSTD_MAGIC = Buffer.of(0x28, 0xb5, 0x2f, 0xfd);
+/** The decoder unpacks all that it is given at once, and this much can come to 128 MiB. */
+const ZSTD_STEP_BYTES = 4096;
 
 /** A file, or bytes with the name to use in errors and for runs. */
 export type InputSource = { path: string } | { name: string; data: Uint8Array | AsyncIterable<Uint8Array> };
@@ -47,6 +50,8 @@ export async function openInput(source: InputSource, options: OpenOptions = {}):
     bytes = await transform(packed).finally(() => packed.close());
   }
   if (isGzip(bytes.read(0, 2))) await convert((packed) => gunzip(packed, label, collect));
+  else if (ZSTD_MAGIC.equals(bytes.read(0, ZSTD_MAGIC.length)))
+    await convert((packed) => collect(unzstd(packed, label)));
   const encoding = getBOMEncoding(bytes.read(0, UTF8_MARK_BYTES));
   // UTF-8 needs no copy, so a plain file is read in place.
   if (encoding === "utf-8") bytes = slice(bytes, UTF8_MARK_BYTES);
@@ -101,6 +106,24 @@ async function gunzip(
     });
   } finally {
     await fed;
+  }
+}
+
+/** Node 20 has no zstd of its own. */
+async function* unzstd(packed: ByteSource, label: string): AsyncGenerator<Uint8Array> {
+  const { Decompress } = await import("fzstd");
+  const unpacked: Uint8Array[] = [];
+  const decoder = new Decompress((chunk) => void unpacked.push(chunk));
+  for (let offset = 0; offset < packed.size; offset += ZSTD_STEP_BYTES) {
+    const step = new Uint8Array(packed.read(offset, ZSTD_STEP_BYTES));
+    try {
+      decoder.push(step, offset + ZSTD_STEP_BYTES >= packed.size);
+    } catch (cause) {
+      throw new RetakeError("bad_input", `${label}: the zstd data is damaged: ${messageOf(cause)}`, {
+        hint: "`zstdcat FILE | retake import -` reads what comes before the damage.",
+      });
+    }
+    yield* unpacked.splice(0);
   }
 }
 

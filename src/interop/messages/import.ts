@@ -1,11 +1,12 @@
 import { stringOf } from "../../providers/fields.ts";
 import { anthropicParts } from "../../providers/protocols/anthropic-messages.ts";
 import { readChatTools } from "../../providers/protocols/openai-chat.ts";
-import { addMessages } from "../chat.ts";
+import { addMessages, openingOf } from "../chat.ts";
 import { Conversation } from "../conversation.ts";
 import type { Importer } from "../format.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import type { ImportedRun } from "../run-builder.ts";
+import { identityOf, UUID } from "../values.ts";
 
 /**
  * OpenAI chat messages. One conversation is an array of them, one a line, or `{ "messages": […] }` as in a
@@ -18,7 +19,9 @@ export const messagesImporter: Importer = {
 
   *read(input) {
     if (isMessage(input.first)) {
-      yield runOf(input.records(), undefined, input.stem);
+      // A file that is named by a UUID, as Cursor's are, is one conversation however it grows.
+      const identity = UUID.test(input.stem) ? identityOf(input.stem, openingOf(input.records())) : undefined;
+      yield { identity, ...runOf(input.records(), undefined, input.stem) };
       return;
     }
     for (const record of input.records()) {

@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { CompanionFiles } from "../../interop/companions.ts";
 import { type ImportOptions, importRuns } from "../../interop/import.ts";
 import { type InputSource, openInput } from "../../interop/input/open-input.ts";
 import { otlpImporter } from "../../interop/otlp/importer.ts";
@@ -62,7 +63,7 @@ async function ingestTraces(
 ): Promise<void> {
   const input = await openInput(file, { maxBytes });
   try {
-    for (const trace of otlpImporter.read(input, { open: async () => undefined })) {
+    for (const trace of otlpImporter.read(input, new CompanionFiles(input))) {
       if ("spans" in trace) await ingestSpans(to.spanLogs, trace.spans(), { redact });
     }
   } finally {

@@ -110,7 +110,8 @@ function factsOf({
       inputTokens !== null &&
       `${totals.uncountedCalls > 0 ? "At least " : ""}${count(inputTokens)} in${cached}, ${count(outputTokens)} out`,
     Cost: [costUsd !== null && cost(totals), unpriced].filter(Boolean).join("; "),
-    "From the parent": reused && `${callsIn(reused)}, worth ${cost(reused)}`,
+    [spent ? "From the parent" : "Counted in other runs"]:
+      reused && `${callsIn(reused)}, worth ${cost(reused)}`,
     "Newly spent": spent && `${callsIn(spent)}, ${cost(spent)}`,
     "Model patched to": patches?.model,
     "System prompt": patches?.system !== undefined && "Replaced by the fork",

@@ -66,7 +66,7 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
           <h2 className="clip">{labelOf(step) || capitalised(`${step.kind} call`)}</h2>
           <span className="soft figure">Step {count(step.n)}</span>
           <StepKindTag kind={step.kind} />
-          {step.reused && <Badge title="Served from the parent run: nothing was spent on it">reused</Badge>}
+          {step.reused && <Badge title="Taken from another run: nothing was spent on it here">reused</Badge>}
           {step.injected && (
             <Badge tone="accent" title="Answered by the fork, in place of running it">
               edited

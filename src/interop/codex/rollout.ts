@@ -1,83 +1,21 @@
-import { canonicalJson, isRecord } from "../base/json.ts";
-import { fieldsOf, recordsOf, stringOf, textParts, usageOf } from "../providers/fields.ts";
-import { readResponsesItem } from "../providers/protocols/openai-responses.ts";
-import type { Fields } from "../providers/types.ts";
-import type { Message, Part, Usage } from "../tape/messages.ts";
-import { Conversation } from "./conversation.ts";
-import type { Importer } from "./format.ts";
-import type { JsonSpan } from "./input/json-span.ts";
-import { countsIn, metaOf, timeOf } from "./values.ts";
+import { canonicalJson } from "../../base/json.ts";
+import { fieldsOf, recordsOf, stringOf, textParts, usageOf } from "../../providers/fields.ts";
+import { readResponsesItem } from "../../providers/protocols/openai-responses.ts";
+import type { Fields } from "../../providers/types.ts";
+import { withBilling } from "../../providers/usage.ts";
+import type { Message, Part, Usage } from "../../tape/messages.ts";
+import type { Conversation } from "../conversation.ts";
+import { countsIn, identityOf, metaOf } from "../values.ts";
+import { type Line, uuidTime } from "./lines.ts";
 
-const ENVELOPES = new Set<unknown>(["session_meta", "response_item", "event_msg", "turn_context"]);
 /** Bookkeeping that is saved among the items but never sent to the model. */
 const NOT_SENT = new Set<unknown>(["ghost_snapshot", "other"]);
-const UUID_V7 = /^([0-9a-f]{8})-([0-9a-f]{4})-7/i;
-
-/** Codex CLI rollouts. Content comes from `response_item` lines; `event_msg` lines repeat it, and add the usage. */
-export const codex: Importer = {
-  name: "codex",
-  detect: ({ firstItem: line, sample }) =>
-    (line?.has("payload") && ENVELOPES.has(line.value("type"))) ||
-    line?.has("id", "timestamp", "instructions") ||
-    sample.some((record) => record.value("record_type") === "state"),
-
-  *read(input) {
-    const first = input.items().next().value;
-    const opening = first && readLine(first);
-    if (!opening) return;
-    const session = opening.type === "session_meta" ? opening.payload : {};
-    yield {
-      identity: stringOf(session.id) || canonicalJson(opening),
-      name: null,
-      startedAt: timeOf(session.timestamp),
-      meta: metaOf({
-        sessionId: session.id,
-        forkedFromId: session.forked_from_id,
-        cwd: session.cwd,
-        version: session.cli_version,
-        git: session.git,
-      }),
-      build(run) {
-        const conversation = new Conversation(run);
-        conversation.provider = stringOf(session.model_provider) || undefined;
-        const instructions = fieldsOf(session.base_instructions).text ?? session.instructions;
-        if (instructions) conversation.add({ role: "system", parts: textParts(instructions) });
-        const rollout = new Rollout(conversation, session.forked_from_id ? uuidTime(session.id) : undefined);
-        for (const span of input.items()) rollout.read(readLine(span));
-        rollout.end();
-        run.lack("tool definitions");
-        run.name ??= input.stem;
-      },
-    };
-  },
-};
-
-interface Line {
-  type: string;
-  payload: Fields;
-  at: number | undefined;
-}
-
-/** Until late 2025 there was no envelope: a header line, then bare items. */
-function readLine(span: JsonSpan): Line {
-  const line = span.object("a rollout line");
-  const at = timeOf(line.timestamp);
-  if (isRecord(line.payload)) return { type: stringOf(line.type), payload: line.payload, at };
-  if (ENVELOPES.has(line.type)) throw span.error(`a ${line.type} line needs a "payload" object`);
-  if (typeof line.type === "string") return { type: "response_item", payload: line, at };
-  if (line.record_type === undefined && line.id === undefined)
-    throw span.error('a rollout line needs a "type"');
-  return { type: line.id === undefined ? "state" : "session_meta", payload: line, at };
-}
-
-/** A version 7 UUID starts with the time when it was made, in milliseconds. */
-function uuidTime(id: unknown): number | undefined {
-  const digits = UUID_V7.exec(stringOf(id))?.slice(1).join("");
-  return digits === undefined ? undefined : Number.parseInt(digits, 16);
-}
 
 /** A reply, with what followed it. It is held back because its usage may come before it, or after its results. */
 interface Turn {
+  id: string | null;
+  /** The thread's ancestor, its tokens so far and the reply's items, which together only a copy of the reply has. */
+  marks: unknown[];
   parts: Part[];
   usage: Usage | null;
   model: string | null;
@@ -86,7 +24,8 @@ interface Turn {
   following: { message: Message; at: number | undefined }[];
 }
 
-class Rollout {
+/** Turns the lines of a rollout into model calls and their tool calls. */
+export class Rollout {
   readonly #conversation: Conversation;
   readonly #forkedAt: number | undefined;
   /** The lines are a copy of the parent session's: context, and not calls. */
@@ -95,23 +34,42 @@ class Rollout {
   #earlyUsage: Usage | null = null;
   #totalSoFar = "";
   #model: string | null = null;
+  #serviceTier: unknown;
   #isWorking = false;
+  /** The oldest thread that this one is known to descend from, or else its own id. */
+  #ancestor: unknown;
+  /** A file that continues another may report that one's last usage before it has made a call. */
+  #hasBegun: boolean;
 
-  constructor(conversation: Conversation, forkedAt: number | undefined) {
+  constructor(conversation: Conversation, session: Fields) {
     this.#conversation = conversation;
-    this.#forkedAt = forkedAt;
+    this.#forkedAt = session.forked_from_id ? uuidTime(session.id) : undefined;
+    this.#hasBegun = !session.history_base;
+  }
+
+  /** Takes a line of the file that this one continues. */
+  inherit({ type, payload }: Line): void {
+    if (type === "response_item" && !NOT_SENT.has(payload.type))
+      this.#conversation.addContext(messageOf(payload));
+    else if (type === "compacted")
+      this.#conversation.goBackTo({ lastCall: undefined, unseen: historyIn(payload) });
+    else if (type === "turn_context") this.#model = stringOf(payload.model) || this.#model;
+    else if (payload.type === "token_count") this.#totalSoFar = totalIn(fieldsOf(payload.info ?? payload));
   }
 
   read({ type, payload, at }: Line): void {
     if (type === "turn_context" || payload.type === "task_started") this.#startTurn(payload.turn_id);
-    if (type === "turn_context") this.#model = stringOf(payload.model) || this.#model;
+    if (type === "turn_context") this.#readSettings(payload);
+    else if (type === "session_meta" && this.#totalSoFar === "")
+      this.#ancestor = payload.forked_from_id ?? payload.id;
+    else if (type === "token_usage_record" && this.#turn)
+      this.#turn.id ??= stringOf(payload.response_id) || null;
     else if (type === "event_msg") this.#readEvent(payload, at);
     else if (type === "response_item" && !NOT_SENT.has(payload.type)) this.#readItem(payload, at);
     else if (type === "compacted") {
       this.#settle();
-      const history = recordsOf(payload.replacement_history).map(messageOf);
-      const summary: Message = { role: "user", parts: textParts(payload.message) };
-      this.#conversation.compact(history.length > 0 ? history : [summary], at);
+      this.#hasBegun = true;
+      this.#conversation.compact(historyIn(payload), at);
     }
   }
 
@@ -130,7 +88,13 @@ class Rollout {
     this.#isCopied = (uuidTime(id) ?? this.#forkedAt) < this.#forkedAt;
   }
 
+  #readSettings(settings: Fields): void {
+    this.#model = stringOf(settings.model) || this.#model;
+    if ("service_tier" in settings) this.#serviceTier = settings.service_tier;
+  }
+
   #readItem(item: Fields, at: number | undefined): void {
+    this.#hasBegun = true;
     const message = messageOf(item);
     if (this.#isCopied) {
       this.#settle();
@@ -139,6 +103,7 @@ class Rollout {
       if (this.#turn?.isClosed) this.#flush();
       this.#turn ??= this.#newTurn();
       this.#turn.parts.push(...message.parts);
+      this.#turn.marks.push(item);
       this.#turn.at = at;
     } else if (message.role === "tool" && this.#turn) {
       this.#turn.isClosed = true;
@@ -151,6 +116,8 @@ class Rollout {
 
   #readEvent(event: Fields, at: number | undefined): void {
     if (event.type === "token_count") this.#readUsage(fieldsOf(event.info ?? event));
+    else if (event.type === "thread_settings_applied")
+      this.#readSettings({ service_tier: null, ...fieldsOf(event.thread_settings) });
     else if (event.type === "task_started") this.#isWorking = true;
     else if (event.type === "task_complete") this.#isWorking = false;
     else if (event.type === "error" || event.type === "turn_aborted") {
@@ -162,19 +129,21 @@ class Rollout {
   /** The same counts are sent again whenever the rate limits are; only a changed total means a new call. */
   #readUsage(info: Fields): void {
     const counts = countsIn(info.last_token_usage ?? info);
-    const total = canonicalJson(
-      countsIn(info.total_token_usage).total_tokens ?? info.total_token_usage ?? counts,
-    );
-    const usage = usageOf({
+    const total = totalIn(info);
+    const tokens = usageOf({
       inputTokens: counts.input_tokens,
       outputTokens: counts.output_tokens,
       cacheReadTokens: counts.cached_input_tokens,
       cacheWriteTokens: counts.cache_write_input_tokens,
       reasoningTokens: counts.reasoning_output_tokens,
     });
+    // Codex calls OpenAI's priority tier "fast".
+    const usage = withBilling(tokens, {
+      serviceTier: this.#serviceTier === "fast" ? "priority" : this.#serviceTier,
+    });
     if (usage.inputTokens + usage.outputTokens === 0 || total === this.#totalSoFar) return;
     this.#totalSoFar = total;
-    if (this.#isCopied) return;
+    if (this.#isCopied || !this.#hasBegun) return;
     if (this.#turn && !this.#turn.usage) {
       this.#turn.usage = usage;
     } else {
@@ -187,7 +156,16 @@ class Rollout {
   #newTurn(): Turn {
     const usage = this.#earlyUsage;
     this.#earlyUsage = null;
-    return { parts: [], usage, model: this.#model, at: undefined, isClosed: false, following: [] };
+    return {
+      id: null,
+      marks: [this.#ancestor, this.#totalSoFar],
+      parts: [],
+      usage,
+      model: this.#model,
+      at: undefined,
+      isClosed: false,
+      following: [],
+    };
   }
 
   /**
@@ -202,11 +180,23 @@ class Rollout {
 
   #flush(): void {
     if (!this.#turn) return;
-    const { parts, usage, model, at, following } = this.#turn;
+    const { id, marks, parts, usage, model, at, following } = this.#turn;
     this.#turn = undefined;
-    this.#conversation.answer({ reply: { model, parts, usage }, at });
+    const key = marks[0] === undefined ? undefined : identityOf(id, ...marks);
+    this.#conversation.answer({ reply: { id, model, parts, usage }, key, at });
     for (const { message, at } of following) this.#conversation.add(message, at);
   }
+}
+
+function totalIn(info: Fields): string {
+  const { total_token_usage: total } = info;
+  return canonicalJson(countsIn(total).total_tokens ?? total ?? countsIn(info.last_token_usage ?? info));
+}
+
+/** The history that a compaction left. */
+function historyIn(compaction: Fields): Message[] {
+  const history = recordsOf(compaction.replacement_history).map(messageOf);
+  return history.length > 0 ? history : [{ role: "user", parts: textParts(compaction.message) }];
 }
 
 function messageOf(item: Fields): Message {

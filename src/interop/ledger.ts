@@ -1,0 +1,103 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import type Libsql from "libsql";
+import { messageOf, RetakeError, systemCode } from "../base/errors.ts";
+import type { Store } from "../storage/store.ts";
+
+const SET_UP = `
+  pragma busy_timeout = 60000;
+  pragma journal_mode = wal;
+  pragma synchronous = normal;
+  create table if not exists facts (subject text primary key, value text not null) without rowid`;
+
+interface Connection {
+  database: Libsql.Database;
+  select: Libsql.Statement;
+  insert: Libsql.Statement;
+}
+
+/**
+ * What a store remembers between imports: which run counts each response, and which revision of a source was last
+ * read. Subjects are hashed, so it holds no path and no text of a log.
+ */
+export class ImportLedger {
+  readonly #store: Store;
+  readonly #path: string;
+  #connection: Connection | undefined;
+
+  constructor(store: Store) {
+    this.#store = store;
+    this.#path = join(store.dir, "imports.db");
+  }
+
+  /** The run that counts this response, unless it has been removed. */
+  runCounting(response: string): string | undefined {
+    const run = this.#get(`response ${response}`);
+    return run !== undefined && this.#store.has(run) ? run : undefined;
+  }
+
+  revisionOf(source: string): string | undefined {
+    return this.#get(`source ${source}`);
+  }
+
+  noteResponses(runs: ReadonlyMap<string, string>): void {
+    this.#set(Array.from(runs, ([response, run]) => [`response ${response}`, run]));
+  }
+
+  noteRevisions(revisions: ReadonlyMap<string, string>): void {
+    this.#set(Array.from(revisions, ([source, revision]) => [`source ${source}`, revision]));
+  }
+
+  close(): void {
+    this.#connection?.database.close();
+    this.#connection = undefined;
+  }
+
+  #get(subject: string): string | undefined {
+    if (!this.#connection && !existsSync(this.#path)) return undefined;
+    const row = this.#use(({ select }) => select.get([hashOf(subject)]));
+    return (row as { value: string } | undefined)?.value;
+  }
+
+  #set(facts: [subject: string, value: string][]): void {
+    if (facts.length === 0) return;
+    this.#store.create();
+    this.#use(({ database, insert }) =>
+      database
+        .transaction(() => {
+          for (const [subject, value] of facts) insert.run([hashOf(subject), value]);
+        })
+        .immediate(),
+    );
+  }
+
+  #use<Result>(work: (connection: Connection) => Result): Result {
+    try {
+      this.#connection ??= connect(this.#path);
+      return work(this.#connection);
+    } catch (cause) {
+      if (!systemCode(cause)?.startsWith("SQLITE_")) throw cause;
+      throw new RetakeError("unavailable", `${this.#path}: ${messageOf(cause)}`, {
+        hint: "If the file is damaged, delete it and import your logs again. No run is lost.",
+        cause,
+      });
+    }
+  }
+}
+
+function connect(path: string): Connection {
+  const Database: typeof Libsql = createRequire(import.meta.url)("libsql");
+  const database = new Database(path);
+  database.exec(SET_UP);
+  return {
+    database,
+    select: database.prepare("select value from facts where subject = ?"),
+    insert: database.prepare("insert or replace into facts values (?, ?)"),
+  };
+}
+
+function hashOf(subject: string): string {
+  return createHash("sha256").update(subject).digest().toString("base64", 0, 15);
+}

@@ -39,6 +39,7 @@ const BUNDLED = [
   "diff",
   "eventsource-parser",
   "get-east-asian-width",
+  "ignore",
   "kysely",
   "lossless-json",
   "lru-cache",

@@ -1,6 +1,7 @@
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { listIn } from "../base/lists.ts";
 import type { AnnotationEvent, CallStart, HookVerdict, TapeEvent } from "../tape/events.ts";
+import { listedChanges } from "../tape/files.ts";
 import type { ToolCall } from "../tape/messages.ts";
 import type { ExplicitDecision, Note, Placed, Verdict } from "./types.ts";
 import { sameJson } from "./values.ts";
@@ -75,13 +76,11 @@ export class Annotations {
       case "uncaptured":
         this.notes.push({ type: "uncaptured", what: event.what, target: event.target, ...place });
         break;
-      case "files":
-        this.notes.push({
-          type: "files",
-          files: event.changes.map(({ path, change }) => ({ path, change })),
-          ...place,
-        });
+      case "files": {
+        const files = listedChanges(event.changes);
+        if (files.length > 0) this.notes.push({ type: "files", files, ...place });
         break;
+      }
       case "gap":
         this.notes.push({ type: "gap", reason: event.reason, ...place });
         break;

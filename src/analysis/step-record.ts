@@ -10,6 +10,7 @@ import {
   type StepSend,
   type StepStart,
 } from "../tape/events.ts";
+import { listedChanges } from "../tape/files.ts";
 import type { Tape } from "../tape/tape.ts";
 
 /** The events of one step, gathered. The preload imports this file, so it has no heavy imports. */
@@ -51,7 +52,7 @@ export function addToRecord(tape: Tape, record: StepRecord, event: StepEvent | F
       record.yielded = [];
       break;
     case "files":
-      for (const { path, change } of event.changes) record.files.push({ path, change });
+      for (const change of listedChanges(event.changes)) record.files.push(change);
       break;
     case "step.end":
       record.end = event;

@@ -1,13 +1,14 @@
 import type { WireReply } from "../providers/index.ts";
 import { costOf, type UserPrices } from "../providers/prices.ts";
 import type { CallStart, HttpStart, RunEnd } from "../tape/events.ts";
+import { netChanges } from "../tape/files.ts";
 import { reasoningOf, textOf, toolCallsOf } from "../tape/messages.ts";
 import type { Tape } from "../tape/tape.ts";
 import { describeError } from "../tape/values.ts";
 import { type DecodedRequest, sentUrl } from "./model-call.ts";
 import { spendOf } from "./spend.ts";
 import { responseHeader, type StepRecord } from "./step-record.ts";
-import type { CallStep, ErrorView, FileView, HttpStep, ModelStep, StepStatus, Verdict } from "./types.ts";
+import type { CallStep, ErrorView, HttpStep, ModelStep, StepStatus, Verdict } from "./types.ts";
 import type { ViewRecord } from "./view-record.ts";
 
 /** What a step's view depends on beyond its own events. */
@@ -156,17 +157,6 @@ function hasExited({ runEnd }: RunFacts): boolean {
 function refusalIn({ response }: StepRecord): ErrorView | undefined {
   if (!response || response.status < 400) return undefined;
   return { name: `HTTP ${response.status}`, message: response.statusText ?? "" };
-}
-
-/** One entry for each path. A file that was added and then removed has none. */
-function netChanges(changes: FileView[]): FileView[] {
-  const first = new Map(changes.toReversed().map(({ path, change }) => [path, change]));
-  const last = new Map(changes.map(({ path, change }) => [path, change]));
-  return [...last].flatMap(([path, change]): FileView[] => {
-    const isNew = first.get(path) === "added";
-    if (change === "removed") return isNew ? [] : [{ path, change }];
-    return [{ path, change: isNew ? "added" : "changed" }];
-  });
 }
 
 function heading({ start }: StepRecord) {

@@ -1,6 +1,6 @@
-import { type Divergence, EXIT, RetakeError } from "./errors.ts";
+import { type Allowance, type Divergence, EXIT, RetakeError } from "./errors.ts";
 
-export type { Divergence };
+export type { Allowance, Divergence };
 
 export function outcomeOf({ reason }: Pick<Divergence, "reason">): "diverged" | "refused" {
   return reason === "uncaptured" || reason === "placeholder" ? "refused" : "diverged";

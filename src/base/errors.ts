@@ -22,6 +22,7 @@ export interface Divergence {
     | "missing"
     | "unfinished"
     | "stdout"
+    | "file"
     | "exit_code"
     | "value"
     | "uncaptured"
@@ -30,6 +31,16 @@ export interface Divergence {
   /** Lines marked `-` are from the recording, and lines marked `+` from this run. */
   diff?: string;
   hint: string;
+}
+
+/** A difference from the recording that a replay or fork let pass. */
+export interface Allowance {
+  reason: "field" | "folder" | "stdout" | "ignored_file" | "hidden_edit" | "file_not_restored";
+  /** The recorded step where it happened, if any. */
+  step: number | null;
+  /** The file, relative to the working folder. */
+  path?: string;
+  message: string;
 }
 
 const BRAND = Symbol.for("retake.error");

@@ -5,6 +5,7 @@ import { EXIT, RetakeError } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
 import { shellLine } from "../base/shell.ts";
 import {
+  type ForkRequest,
   forkProgram,
   type Launched,
   type Report,
@@ -28,6 +29,8 @@ interface Flags {
   proxy?: boolean;
   redact?: string[];
   ignoreField?: string[];
+  ignoreFile?: string[];
+  files?: "today" | "recorded";
   report?: string;
   runTools?: boolean;
   ignoreStdout?: boolean;
@@ -38,6 +41,7 @@ interface Flags {
 
 interface ForkFlags extends Flags {
   at: number | "divergence";
+  live?: ForkRequest["live"];
   fail?: string;
   model?: string;
   system?: string;
@@ -74,8 +78,8 @@ export async function replay(run: string, command: string[], flags: Flags): Prom
 }
 
 export async function fork(run: string, command: string[], flags: ForkFlags): Promise<void> {
-  const { at, fail, model, system, times } = flags;
-  const options = { ...launchOptions(command, flags), at, fail, model, system };
+  const { at, live, fail, model, system, times } = flags;
+  const options = { ...launchOptions(command, flags), at, live, fail, model, system };
   // Pinned, since `last` and a name come to mean the first fork once it is made.
   const parent = findRun(options.store, run);
   const forkOnce = async () => announce(options, parent, await forkProgram({ ...options, run: parent.path }));
@@ -115,13 +119,17 @@ async function repeat(times: number, forkOnce: () => Promise<Launched>): Promise
   }
 }
 
-function launchOptions(command: string[], { result, ignoreField, redact: _sources, ...flags }: Flags) {
+function launchOptions(
+  command: string[],
+  { result, ignoreField, ignoreFile, redact: _sources, ...flags }: Flags,
+) {
   return {
     ...flags,
     store: new Store(),
     command,
     result: result?.value,
     ignoreFields: ignoreField,
+    ignoreFiles: ignoreFile,
     say: warn,
   };
 }

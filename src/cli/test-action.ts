@@ -19,6 +19,8 @@ interface Flags extends SuiteSettings {
   timeout: number;
   ignoreStdout?: boolean;
   ignoreField?: string[];
+  ignoreFile?: string[];
+  files?: "today" | "recorded";
   runTools?: boolean;
   json?: boolean;
   live?: boolean;
@@ -39,9 +41,9 @@ export async function testTapes(paths: string[], command: string[], flags: Flags
     });
   }
   const tests = planTapeTests(paths, command);
-  const { runTools, ignoreStdout, ignoreField: ignoreFields } = flags;
+  const { runTools, ignoreStdout, ignoreField: ignoreFields, ignoreFile: ignoreFiles, files } = flags;
   const timeoutMs = Math.ceil(flags.timeout * 1000);
-  const options = { store: new Store(), runTools, ignoreStdout, ignoreFields, timeoutMs };
+  const options = { store: new Store(), runTools, ignoreStdout, ignoreFields, ignoreFiles, files, timeoutMs };
   const junit = flags.junit ? new JunitReport(flags.junit) : undefined;
   const screen = new Screen();
 

@@ -1,5 +1,5 @@
 import { Scrubber } from "../redaction/scrubber.ts";
-import type { Annotation, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
+import type { Annotation, FilesEvent, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
 import type {
   Attempt,
   Call,
@@ -32,6 +32,17 @@ export interface RunOptions {
   observe?: ((step: Step) => ((delivery: Delivery) => void) | undefined) | undefined;
 }
 
+/** What keeps a run's files in step with it. */
+export interface FileHooks {
+  /** The code of `tool`, or code in no tool, is about to start a step. */
+  beforeStep(tool: Step | undefined): void;
+  beforeEnd(step: Step): void;
+  /** `step` is served, and brings these changes. */
+  serve(event: FilesEvent, step: Step): void;
+  /** The run is about to end. */
+  finish(): void;
+}
+
 /** A tool's reads matter only if it runs again, which needs inner steps. Until it has one, this many are kept. */
 const MAX_DEFERRED_EVENTS = 256;
 const ALWAYS_DUE: Wake = { isDue: () => true };
@@ -46,6 +57,7 @@ export class Run {
   readonly openSteps = new Set<Step>();
   /** A `Replayer` replaces this before the program starts. */
   strategy: Strategy<Step> = RECORDING;
+  files: FileHooks | undefined;
   /** False once a recording has ended. What it left running is then not intercepted. */
   isActive = true;
   /** Whether the program has made a step, a decision or a child. Only then does its thread need a tape. */
@@ -80,6 +92,7 @@ export class Run {
     this.onIdle = undefined;
     this.strategy.close();
     for (const step of this.openSteps) step.abandon();
+    this.files?.finish();
     this.recorder?.close(end);
     // What a replay leaves running must still not reach the outside world.
     this.isActive = !this.strategy.isLive;
@@ -105,6 +118,7 @@ export class Scope implements Engine {
     const { run } = this;
     run.noteActivity();
     run.scanSecrets();
+    run.files?.beforeStep(this.tool);
     const step = new Step(this, call, handler);
     run.openSteps.add(step);
     run.strategy.offer(step);
@@ -239,6 +253,11 @@ export class Step implements StepHandle {
     return this.#inner;
   }
 
+  /** False for a step in which no code of the program ran, such as a request. */
+  get hasInnerScope(): boolean {
+    return this.#inner !== undefined;
+  }
+
   get isIdle(): boolean {
     return this.#handler.isIdle?.() ?? false;
   }
@@ -320,6 +339,7 @@ export class Step implements StepHandle {
     // A tool may have loaded keys, which its result may hold.
     if (delivery.type === "end" && !this.kind.isConnection) run.scanSecrets();
     run.deliveryCount++;
+    if (delivery.type === "end") run.files?.beforeEnd(this);
     run.recorder?.deliver(this, delivery);
     if (delivery.type === "end") this.isOpen = false;
     this.#observer?.(delivery);

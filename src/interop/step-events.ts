@@ -3,6 +3,7 @@ import { mapStrings } from "../analysis/values.ts";
 import type { Json } from "../base/json.ts";
 import { recordsOf } from "../providers/fields.ts";
 import type { FilesEvent, StepReceive, StepResponse, StepSend } from "../tape/events.ts";
+import { listedChanges } from "../tape/files.ts";
 import type { Tape } from "../tape/tape.ts";
 import { badEventField } from "../tape/validate.ts";
 
@@ -42,7 +43,7 @@ export function carriedEventsOf(tape: Tape, view: StepView): CarriedEvent[] | un
 
 /** Only a tape holds the contents of files. */
 export function withoutContents({ type, changes }: Omit<FilesEvent, "t">): Unplaced<FilesEvent> {
-  return { type, changes: changes.map(({ path, change }) => ({ path, change })) };
+  return { type, changes: listedChanges(changes) };
 }
 
 /** The events of an exported list that are valid on a tape. */

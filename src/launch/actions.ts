@@ -31,6 +31,8 @@ export interface ForkRequest extends Patches {
   result?: Json | undefined;
   /** Fails step `at` with this message in place of running it. */
   fail?: string | undefined;
+  /** What is real after the cut: the model alone, the tools too (the default), or the files as well. */
+  live?: "model" | "tools" | "all" | undefined;
 }
 
 export interface ResumeRequest {

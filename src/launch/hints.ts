@@ -24,6 +24,10 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return "If the change is intended, record the run again.";
     case "ignore stdout":
       return 'Pass --ignore-stdout if that is expected. A tool that changes memory needs { replay: "run" }.';
+    case "ignore file":
+      return invocation.entry === "function"
+        ? `If that is expected, pass { ignoreFiles: [${JSON.stringify(advice.path)}] }.`
+        : `If that is expected, pass ${shellLine(["--ignore-file", advice.path])}.`;
     case "run tool again":
       return 'A tool that changes memory needs { replay: "run" }. If the change is intended, record again.';
     case "see output":

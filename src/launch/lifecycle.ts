@@ -7,6 +7,8 @@ import { installBoundaries } from "../node/install.ts";
 import { observeStep } from "../node/step-observers.ts";
 import { systemClock, systemClockIn } from "../node/system-clock.ts";
 import { type ActiveRun, host } from "../sdk/host.ts";
+import { attachFiles, type FilesRole, foldersOf } from "./files/attach-files.ts";
+import type { TrackedFiles } from "./files/tracked-files.ts";
 import { requirePolicy } from "./policy-file.ts";
 import { type Origin, RunTape } from "./run-tape.ts";
 import type { RunSpec } from "./spec.ts";
@@ -24,15 +26,22 @@ export interface StartedRun {
   tape: RunTape | undefined;
   /** Absent for a recording. */
   replayer: Replayer | undefined;
+  files: TrackedFiles;
 }
 
 /**
  * Starts a run in this thread. Every run begins here, whether it is a function, a process or a worker. The caller
  * then runs its code in `run.root`, asks `replayer.finish()` how it went, and ends it with `run.close()`.
  */
-export function startRun(spec: RunSpec, origin: Origin, following: Following | undefined): StartedRun {
+export function startRun(
+  spec: RunSpec,
+  origin: Origin & FilesRole,
+  following: Following | undefined,
+): StartedRun {
   installBoundaries();
-  const tape = spec.record && new RunTape(spec, spec.record, origin);
+  const recordedIn = following?.tape.tape.header.process?.folders;
+  const tape =
+    spec.record && new RunTape(spec, spec.record, { ...origin, folders: foldersOf(spec, recordedIn) });
   const policy = spec.policy === undefined ? undefined : requirePolicy(spec.policy);
   const run: Run = new Run({
     clock: following ? systemClockIn(() => run.root) : systemClock,
@@ -47,7 +56,17 @@ export function startRun(spec: RunSpec, origin: Origin, following: Following | u
     onLateOutcome: (decisionId, outcome) => tape?.saveLateOutcome(decisionId, outcome),
   });
   const replayer =
-    following && new Replayer(run, following.tape, following.spec, { ...following.host, captures: host });
+    following &&
+    new Replayer(run, following.tape, following.spec, {
+      ...following.host,
+      captures: host,
+      folders: foldersOf(spec),
+      onLive(step, skipped) {
+        if (spec.hasRealFiles) files.view?.release();
+        following.host.onLive?.(step, skipped);
+      },
+    });
   if (replayer) run.strategy = replayer;
-  return { run, active, tape, replayer };
+  const files = attachFiles(run, spec, origin, tape, replayer);
+  return { run, active, tape, replayer, files };
 }

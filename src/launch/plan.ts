@@ -13,9 +13,10 @@ import type { TapeHeader } from "../tape/events.ts";
 import { embeddedTapes } from "../tape/linked.ts";
 import { Tape } from "../tape/tape.ts";
 import { type Action, replaySpecFor, type TapeAction } from "./actions.ts";
+import { ownScript } from "./files/own-code.ts";
 import type { Invocation } from "./hints.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
-import type { NewRun, RunSpec, TapeRef } from "./spec.ts";
+import type { FilesSpec, NewRun, RunSpec, TapeRef } from "./spec.ts";
 
 /** What a user asks for, through the command line, the library or the preload. */
 export interface RunRequest {
@@ -35,6 +36,8 @@ export interface RunRequest {
   runTools?: boolean | undefined;
   realtime?: boolean | undefined;
   ignoreStdout?: boolean | undefined;
+  ignoreFiles?: string[] | undefined;
+  files?: FilesSpec["startsFrom"];
 }
 
 /** A request that has been checked and combined with the project's settings. Close its tape when done. */
@@ -75,7 +78,13 @@ function planRecording(request: RunRequest, entry: Entry): Plan {
   const redact = { ...config?.redact, ...request.redact };
   const provenance = { command, cwd, policy, redact };
   const record = newRun(request, provenance, ignoredFields(config, request));
-  const spec: RunSpec = { store: store.dir, entry: proxy ? "proxy" : entry, policy, redact };
+  const spec: RunSpec = {
+    store: store.dir,
+    entry: proxy ? "proxy" : entry,
+    files: { root: cwd },
+    policy,
+    redact,
+  };
   return { spec: config ? { ...spec, record } : spec, provenance };
 }
 
@@ -98,13 +107,19 @@ function planFromTape(
   };
   const ignoreFields = ignoredFields(header, config, request);
   const record = action.type === "replay" ? undefined : newRun(request, provenance, ignoreFields, header);
-  const tapes = entry === "program" ? tapesOf(store, source) : [];
+  const tapes = entry === "program" ? tapesOf(store, source.tape.tape, source.isInStore) : [];
   const spec: RunSpec = {
     store: store.dir,
     entry: runsAs,
     record,
     replay: { ...replay, tapes, ignoreFields, runTools, realtime, ignoreStdout },
-    hasRealFiles: action.type === "resume" || runTools,
+    hasRealFiles: action.type === "resume" || (action.type === "fork" && action.live === "all") || runTools,
+    files: {
+      root: started.cwd,
+      script: ownScript(started.command, started.cwd),
+      ignoreFiles: [...(config.ignoreFiles ?? []), ...(request.ignoreFiles ?? [])],
+      startsFrom: request.files,
+    },
     policy: record && provenance.policy,
     redact: provenance.redact,
   };
@@ -164,7 +179,8 @@ function programOf(request: RunRequest, { tape, isInStore }: NonNullable<Plan["s
   return program;
 }
 
-function tapesOf(store: Store, { tape: { tape }, isInStore }: NonNullable<Plan["source"]>): TapeRef[] {
+/** A run's own tape, and then those of its workers and children. */
+export function tapesOf(store: Store, tape: Tape, isInStore: boolean): TapeRef[] {
   const { header, label: path } = tape;
   const linked = isInStore
     ? linkedRuns(store, header.id).map((child) => ({ path: store.tapePath(child.id), header: child }))

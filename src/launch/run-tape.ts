@@ -23,6 +23,7 @@ export interface Origin {
   parentRunId?: string | undefined;
   /** The id of the tape that it follows. */
   follows?: string | undefined;
+  folders?: string[] | undefined;
   /** How the process was started, where no launcher has saved that. */
   provenance?: Provenance | undefined;
 }
@@ -63,10 +64,11 @@ export class RunTape implements TapeTarget {
 
   #create(cutAt: number | undefined): TapeWriter {
     const { entry, replay, launcher } = this.#spec;
-    const { script, parent, follows, provenance } = this.#origin;
+    const { script, parent, follows, provenance, folders } = this.#origin;
     const fields = headerFields(this.#run, entry, script, this.#createdAt);
     if (follows !== undefined && cutAt !== undefined) fields.forkedFrom = { run: follows, step: cutAt };
     fields.patches = replay?.patches;
+    fields.process.folders = folders;
 
     if (parent) return this.#openLinked(fields, parent);
     if (this.isSpare && launcher?.workDir) {

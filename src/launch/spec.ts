@@ -20,11 +20,33 @@ export interface RunSpec {
   network?: "closed" | "relay" | "shared" | undefined;
   /** Set where the run's effects are meant to be real: for resume, `--live all` and `--run-tools`. */
   hasRealFiles?: boolean | undefined;
+  files: FilesSpec;
   /** The path of the policy file. */
   policy?: string | undefined;
   redact?: Record<string, string> | undefined;
   /** Given where the command line started the program. Otherwise each run finishes its own tape. */
   launcher?: { pid: number; workDir: string | undefined } | undefined;
+}
+
+export interface FilesSpec {
+  /** The working folder, whose changes are recorded. */
+  root: string;
+  /** The program's own script in that folder, which no tape may replace. */
+  script?: string | undefined;
+  /** Output files that are not compared, written as in a .gitignore. */
+  ignoreFiles?: string[] | undefined;
+  /** By default a run starts from the recorded folder where that was kept. */
+  startsFrom?: "today" | "recorded" | undefined;
+  /** The launcher has kept the folder, and drops it if the program turns out to load code from there. */
+  keepsFolder?: boolean | undefined;
+  /** Given where no sandbox keeps the run's writes private. */
+  view?: ViewOptions | undefined;
+}
+
+export interface ViewOptions {
+  dir: string;
+  passThrough: string[];
+  aliases: Record<string, string>;
 }
 
 export type NewRun = Pick<TapeHeader, "id" | "name" | "tags" | "command" | "gitCommit" | "ignoreFields"> & {

@@ -9,6 +9,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { threadId } from "node:worker_threads";
+import type { Allowance } from "../base/divergence.ts";
 import type { Mismatch } from "../engine/replay/mismatch.ts";
 import { unobserved } from "../node/scope.ts";
 import type { RunSpec } from "./spec.ts";
@@ -17,6 +18,7 @@ import type { RunSpec } from "./spec.ts";
 export interface ThreadReport {
   tape: string;
   mismatch: Mismatch | null;
+  allowed: Allowance[];
   /** It was stopped at once, rather than found different at its end. */
   wasStopped: boolean;
   /** It made no step, and may have been another script of the command. */
@@ -89,6 +91,15 @@ export class WorkDir {
 
   lastSparePath(): string | undefined {
     return this.#paths("spare").at(-1);
+  }
+
+  noteOwnCode(): void {
+    writeFileSync(join(this.path, "own-code"), "");
+  }
+
+  /** Whether a thread of the program has loaded code from the working folder. */
+  hasOwnCode(): boolean {
+    return existsSync(join(this.path, "own-code"));
   }
 
   noteSignal(signal: string): void {

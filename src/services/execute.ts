@@ -18,8 +18,8 @@ export function replayProgram(options: TapeOptions): Promise<Launched> {
 }
 
 export function forkProgram(options: TapeOptions & ForkRequest): Promise<Launched> {
-  const { run, at, result, fail, model, system } = options;
-  return execute(options, { type: "fork", run, at, result, fail, model, system });
+  const { run, at, result, fail, model, system, live } = options;
+  return execute(options, { type: "fork", run, at, result, fail, model, system, live });
 }
 
 export function resumeProgram(options: TapeOptions & ResumeRequest): Promise<Launched> {

@@ -28,6 +28,8 @@ export interface Config {
   redact?: Record<string, string>;
   /** Request body fields that matching leaves out, as dotted paths. */
   ignoreFields?: string[];
+  /** Files that replay does not compare, written as in a .gitignore. */
+  ignoreFiles?: string[];
   /** Where `retake test` finds tapes, and what it runs: one command, or one for each glob of tape paths. */
   test?: { tapes?: string[]; command?: string[]; commands?: Record<string, string[]> };
 }
@@ -45,6 +47,7 @@ const FIELDS: Record<string, { isValid: (value: unknown) => boolean; example: st
   },
   redact: { isValid: (patterns) => allValues(patterns, isText), example: '{ "customer": "cus_[0-9]+" }' },
   ignoreFields: { isValid: isTextList, example: '["metadata.request_id"]' },
+  ignoreFiles: { isValid: isTextList, example: '["logs/", "*.pid"]' },
   test: { isValid: isTestConfig, example: '{ "tapes": ["tapes"], "command": ["node", "agent.js"] }' },
 };
 

@@ -8,6 +8,7 @@ import type { TapeHeader } from "../tape/events.ts";
 import { sealTape } from "../tape/seal.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY } from "../tape/writer.ts";
+import { KeptFiles } from "./files/kept-files.ts";
 import { appendToJournal, type JournalEntry } from "./journal.ts";
 
 export const TAPE_EXTENSION = ".retake";
@@ -57,6 +58,16 @@ export class Store {
   /** The span log of a run that was built from a trace. See `span-logs.ts`. */
   spanLogPath(id: string): string {
     return this.#pathIn("spans", id, "");
+  }
+
+  /** The contents of the run's changed files that are not on its tape. */
+  keptFiles(id: string): KeptFiles {
+    return new KeptFiles(this.#pathIn("files", id, ".changed"), join(this.dir, "files", "common"));
+  }
+
+  /** The folder as the run found it, where that was kept. */
+  keptFolder(id: string): KeptFiles {
+    return new KeptFiles(this.#pathIn("files", id, ".folder"), join(this.dir, "files", "common"));
   }
 
   has(id: string): boolean {
@@ -112,6 +123,8 @@ export class Store {
       this.cacheDir(id),
     ];
     for (const path of paths) rmSync(path, { recursive: true, force: true });
+    this.keptFiles(id).removeAll();
+    this.keptFolder(id).removeAll();
     this.#note({ op: "remove", id });
   }
 

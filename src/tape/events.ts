@@ -39,6 +39,8 @@ export interface ProcessInfo {
   entry: "program" | "function" | "proxy";
   /** The main script, relative to the working folder. */
   script: string | null;
+  /** The working, home and temporary folders, in that order. A fork's are followed by its parent's. */
+  folders?: string[] | undefined;
   node: string;
   timeZone: string | null;
   host: string;
@@ -273,13 +275,11 @@ export interface RunInput extends Timed {
   value: Encoded;
 }
 
-/** A file at one moment. A tape may hold only its hash, without `text` or `base64`. */
-export interface FileVersion extends Omit<Bytes, "held"> {
-  /** SHA-256 of the content, in hex. */
-  hash: string;
-  mode?: number;
-}
+/** What a path held at one moment. `hash` names a file's stored content, and is absent where that is not known. */
+export type FileVersion =
+  { type: "file"; mode: number; hash?: string } | { type: "symlink"; target: string } | { type: "folder" };
 
+/** A version is absent where the path held nothing, and in imported runs. */
 export interface FileChange {
   /** Relative to the working folder, with `/` between its parts. */
   path: string;
@@ -291,8 +291,40 @@ export interface FileChange {
 /** Files that changed. The event comes before the end of `step`, and has no `step` outside all tools. */
 export interface FilesEvent extends Timed {
   type: "files";
+  /** The outermost tool or command that made the changes. */
   step?: number;
+  /** The step inside `step` that made them, which a fork may serve while `step` runs again. */
+  inner?: number;
   changes: FileChange[];
+}
+
+/** The redacted content of a file, stored once. `hash` is its SHA-256 in hex. */
+export interface FileContent extends Timed, Omit<Bytes, "held"> {
+  type: "file.content";
+  hash: string;
+}
+
+/** In a fork: the changes of its parent, which were undone before it began. */
+export interface FilesUndone extends Timed {
+  type: "files.undone";
+  changes: FileChange[];
+}
+
+/** A path that the program wrote outside tools, as the program left it. */
+export interface OutputFile {
+  path: string;
+  existed: boolean;
+  after?: FileVersion;
+  /** The program removed a folder at this path, and may have made it again. */
+  cleared?: true;
+  /** A step changed it later. */
+  superseded?: true;
+}
+
+/** The files that replay compares. The event comes before the end of the run, and is left out if there are none. */
+export interface FilesOutput extends Timed {
+  type: "files.output";
+  files: OutputFile[];
 }
 
 /** Where a tape holds several, the last one stands. */
@@ -380,6 +412,9 @@ export type TapeEvent =
   | UncapturedEvent
   | GapEvent
   | FilesEvent
+  | FileContent
+  | FilesUndone
+  | FilesOutput
   | RunInput
   | RunEnd
   | AnnotationEvent;

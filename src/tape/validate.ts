@@ -1,6 +1,7 @@
 import { isRunId } from "../base/ids.ts";
 import { isRecord } from "../base/json.ts";
 import type { TapeEvent } from "./events.ts";
+import { isInnerPath } from "./files.ts";
 
 /** The shape of each line, checked by hand because the preload reads tapes and loads no schema library. */
 
@@ -51,13 +52,22 @@ const body = either(
   object({ base: count, delta: listOf(either(text, pairOf(count))) }),
 );
 
-const fileVersion = optional(object({ hash: text, mode: optional(count), ...bytes }));
-const fileChange = object({
-  path: text,
-  change: oneOf("added", "changed", "removed"),
-  before: fileVersion,
-  after: fileVersion,
-});
+const fileHash: Check = (value) => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
+const fileVersion = optional(
+  either(
+    object({ type: oneOf("file"), mode: count, hash: optional(fileHash) }),
+    object({ type: oneOf("symlink"), target: text }),
+    object({ type: oneOf("folder") }),
+  ),
+);
+const fileChanges = listOf(
+  object({
+    path: isInnerPath,
+    change: oneOf("added", "changed", "removed"),
+    before: fileVersion,
+    after: fileVersion,
+  }),
+);
 
 const HEADER: Shape = {
   rules: object({ match: count, clock: count }),
@@ -66,7 +76,15 @@ const HEADER: Shape = {
   tags: listOf(text),
   createdAt: (value) => typeof value === "string" && !Number.isNaN(Date.parse(value)),
   command: nullable(listOf(text)),
-  process: optional(object({ entry: text, script: nullable(text), timeZone: nullable(text), pid: count })),
+  process: optional(
+    object({
+      entry: text,
+      script: nullable(text),
+      folders: optional(listOf(text)),
+      timeZone: nullable(text),
+      pid: count,
+    }),
+  ),
   parent: optional(object({ run: runId, key: text })),
   forkedFrom: optional(object({ run: runId, step: count })),
   patches: optional(object({ model: optional(text), system: optional(text) })),
@@ -114,7 +132,10 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
   secrets: { names: listOf(text) },
   uncaptured: { what: text, target: text },
   gap: { reason: text },
-  files: { step: optional(count), changes: listOf(fileChange) },
+  files: { step: optional(count), inner: optional(count), changes: fileChanges },
+  "file.content": { hash: fileHash, ...bytes },
+  "files.undone": { changes: fileChanges },
+  "files.output": { files: listOf(object({ path: isInnerPath, existed: boolean, after: fileVersion })) },
   "run.input": { kind: text, value: present },
   "run.end": { status: oneOf("completed", "failed", "interrupted") },
   hook: { hook: text, call: object({ id: text, name: text }), action: text, reason: optional(text) },

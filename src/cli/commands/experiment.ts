@@ -1,5 +1,13 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { collect, IGNORE_FIELD, OTHER_COMMAND, RUN, RUN_TOOLS } from "../arguments.ts";
+import {
+  collect,
+  filesOption,
+  IGNORE_FIELD,
+  IGNORE_FILE,
+  OTHER_COMMAND,
+  RUN,
+  RUN_TOOLS,
+} from "../arguments.ts";
 import { parseCount } from "../quantities.ts";
 
 const JSON_OUTPUT = ["--json", "print the result as JSON"] as const;
@@ -33,6 +41,8 @@ export function addExperimentCommands(program: Command): void {
     .option("--timeout <seconds>", "end a program that takes longer than this", parseSeconds, 300)
     .option("--ignore-stdout", "do not compare what the program prints")
     .option(...IGNORE_FIELD, collect)
+    .option(...IGNORE_FILE, collect)
+    .addOption(filesOption())
     .option(...RUN_TOOLS)
     .option(...JSON_OUTPUT)
     .optionsGroup("Suite mode, for prompts that were changed on purpose:")

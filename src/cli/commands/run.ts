@@ -1,10 +1,18 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../../base/errors.ts";
 import type { Json } from "../../base/json.ts";
-import { collect, IGNORE_FIELD, OTHER_COMMAND, RUN, RUN_TOOLS } from "../arguments.ts";
+import {
+  collect,
+  filesOption,
+  IGNORE_FIELD,
+  IGNORE_FILE,
+  OTHER_COMMAND,
+  RUN,
+  RUN_TOOLS,
+} from "../arguments.ts";
 import { parseCount } from "../quantities.ts";
 
-const REPORT = ["--report <file>", "write { runs, outcome, divergence } there as JSON"] as const;
+const REPORT = ["--report <file>", "write the outcome there as JSON"] as const;
 
 export function addRunCommands(program: Command): void {
   const actions = () => import("../run-actions.ts");
@@ -32,6 +40,8 @@ export function addRunCommands(program: Command): void {
     .option(...RUN_TOOLS)
     .option("--ignore-stdout", "do not compare what the program prints")
     .option("--realtime", "keep the recorded latency and waits")
+    .option(...IGNORE_FILE, collect)
+    .addOption(filesOption())
     .option(...IGNORE_FIELD, collect)
     .option(...REPORT)
     .action(async (run, command, flags) => (await actions()).replay(run, command, flags));
@@ -52,6 +62,14 @@ export function addRunCommands(program: Command): void {
     .option("--model <model>", "send live requests to this model")
     .option("--system <text>", "send live requests with this system prompt")
     .option("--times <count>", "make this many forks", parseCount)
+    .addOption(
+      new Option(
+        "--live <what>",
+        "what is real after the cut: the model, its tools too (the default), or the files as well",
+      ).choices(["model", "tools", "all"]),
+    )
+    .option(...IGNORE_FILE, collect)
+    .addOption(filesOption())
     .option(...RUN_TOOLS)
     .option(...IGNORE_FIELD, collect)
     .option(...REPORT)

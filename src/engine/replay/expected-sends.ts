@@ -7,6 +7,7 @@ import { encodeValue } from "../../tape/values.ts";
 import type { Outgoing } from "../boundary.ts";
 import type { StreamEncoder } from "../kinds/step-kind.ts";
 import { describeDifference, describeTextDifference } from "./difference.ts";
+import type { Folders } from "./folders.ts";
 import { haveSameLongNumbers } from "./matcher.ts";
 
 /** How much of a streamed body is shown around its first difference. */
@@ -29,6 +30,7 @@ export class ExpectedMessages implements ExpectedSends {
   readonly #remaining: Set<StepSend>;
   readonly #scrubber: Scrubber;
   readonly #ignoreFields: readonly string[];
+  readonly #folders: Folders;
   readonly #isExpected: (event: StepSend) => boolean;
 
   /** `isExpected` leaves out the messages of tools that are skipped. */
@@ -36,8 +38,10 @@ export class ExpectedMessages implements ExpectedSends {
     events: StepSend[],
     scrubber: Scrubber,
     ignoreFields: readonly string[],
+    folders: Folders,
     isExpected: (event: StepSend) => boolean,
   ) {
+    this.#folders = folders;
     this.#remaining = new Set(events);
     this.#scrubber = scrubber;
     this.#ignoreFields = ignoreFields;
@@ -77,8 +81,8 @@ export class ExpectedMessages implements ExpectedSends {
   }
 
   #meaning(stored: Encoded): Json {
-    if (typeof stored !== "string") return stored;
-    const text = comparablePlaceholders(stored);
+    if (typeof stored !== "string") return this.#folders.comparableValue(stored);
+    const text = this.#folders.comparable(comparablePlaceholders(stored));
     return withoutFields(tryParseJson(text) ?? text, this.#ignoreFields);
   }
 }

@@ -60,6 +60,7 @@ export class LoadedTape {
   /** The step that an event belongs to, or was made in. */
   stepOf(event: TapeEvent): RecordedStep | undefined {
     if (isStepEvent(event)) return this.steps.get(event.n);
+    if (event.type === "files" && event.inner !== undefined) return this.steps.get(event.inner);
     return "step" in event && event.step !== undefined ? this.steps.get(event.step) : undefined;
   }
 

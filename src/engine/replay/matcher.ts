@@ -10,6 +10,7 @@ import { kindOf } from "../step-kinds.ts";
 import { describeDifference, describeTextDifference } from "./difference.ts";
 import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
 import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
+import type { Progress } from "./progress.ts";
 
 /** How many waiting steps a call is compared with by meaning, after none has matched exactly. */
 const MAX_COMPARED_BY_MEANING = 64;
@@ -29,6 +30,7 @@ export interface Query extends StoredCall {
  */
 export class Matcher {
   readonly #tape: LoadedTape;
+  readonly #progress: Progress;
   readonly #scrubber: Scrubber;
   readonly #ignoreFields: readonly string[];
   readonly #bodies: BodyEncoder;
@@ -38,13 +40,15 @@ export class Matcher {
   readonly #equalTo = new Map<number, number>();
   #queries = 0;
 
-  constructor(tape: LoadedTape, scrubber: Scrubber, ignoreFields: readonly string[]) {
+  constructor(progress: Progress, scrubber: Scrubber, ignoreFields: readonly string[]) {
+    const { tape } = progress;
     this.#tape = tape;
+    this.#progress = progress;
     this.#scrubber = scrubber;
     this.#ignoreFields = ignoreFields;
     this.#bodies = new BodyEncoder(scrubber);
     for (const step of tape.steps.values()) {
-      const key = scopedKey(step.parent, keyOf(step.kind, step.start));
+      const key = scopedKey(step.parent, this.#keyOf(step.kind, step.start));
       this.#waiting.set(key, (this.#waiting.get(key) ?? new Set()).add(step));
     }
   }
@@ -53,7 +57,7 @@ export class Matcher {
     const kind = kindOf(call);
     const number = ++this.#queries;
     const stored = kind.store(call, { n: number, scrubber: this.#scrubber, bodies: this.#bodies });
-    return { ...stored, kind, number, key: keyOf(kind, stored.start), content: kind.content(stored) };
+    return { ...stored, kind, number, key: this.#keyOf(kind, stored.start), content: kind.content(stored) };
   }
 
   /** The earliest step not yet taken that has the query's key, whatever its content. */
@@ -78,7 +82,8 @@ export class Matcher {
     const { kind, start, content } = query;
     const nearest = this.#nearest(query, candidates);
     if (!nearest) return extra(this.#tape, kind.describe(start), content);
-    if (keyOf(nearest.kind, nearest.start) !== query.key) return otherStep(nearest, kind.describe(start));
+    if (this.#keyOf(nearest.kind, nearest.start) !== query.key)
+      return otherStep(nearest, kind.describe(start));
 
     const recorded = this.#stored(nearest);
     const conflict = kind.conflict?.(nearest.start, start);
@@ -109,9 +114,29 @@ export class Matcher {
       const recorded = this.#stored(step);
       meaning ??= canonicalJson(this.#meaning(kind, query));
       if (canonicalJson(this.#meaning(kind, recorded)) !== meaning || !isCompatible(step)) continue;
-      if (ignoresFields || haveSameLongNumbers(kind.content(recorded), content)) return step;
+      if (!ignoresFields && !haveSameLongNumbers(kind.content(recorded), content)) continue;
+      this.#noteAllowed(query, step, recorded);
+      return step;
     }
     return undefined;
+  }
+
+  /** Each kind of difference is listed once, at the first step that has it. */
+  #noteAllowed(query: Query, step: RecordedStep, recorded: StoredCall): void {
+    const { kind } = query;
+    const allow = (reason: "field" | "folder", message: string, differs: (stored: StoredCall) => Json) => {
+      if (this.#progress.allowed.has(message) || kind.content(recorded) === query.content) return;
+      if (canonicalJson(differs(recorded)) !== canonicalJson(differs(query)))
+        this.#progress.allow({ reason, step: step.start.n, message });
+    };
+    if (this.#progress.folders.differ) {
+      const message = "a call names another working, home or temporary folder";
+      allow("folder", message, (stored) => kind.meaning(stored, this.#ignoreFields));
+    }
+    for (const field of this.#ignoreFields) {
+      const others = this.#ignoreFields.filter((other) => other !== field);
+      allow("field", `the ignored field ${field} differs`, (stored) => this.#meaning(kind, stored, others));
+    }
   }
 
   #hasSameContent(query: Query, step: RecordedStep): boolean {
@@ -128,7 +153,7 @@ export class Matcher {
   #nearest(query: Query, candidates: readonly RecordedStep[]): RecordedStep | undefined {
     let best = candidates[0];
     let bestShared = -1;
-    for (const step of candidates.filter(({ kind, start }) => keyOf(kind, start) === query.key)) {
+    for (const step of candidates.filter(({ kind, start }) => this.#keyOf(kind, start) === query.key)) {
       const { prefix, suffix } = commonEnds(step.kind.content(this.#stored(step)), query.content);
       if (prefix + suffix > bestShared) [best, bestShared] = [step, prefix + suffix];
     }
@@ -139,8 +164,12 @@ export class Matcher {
     return { start, text: bodyOf(start) && this.#tape.tape.requestText(start.n) };
   }
 
-  #meaning(kind: StepKind, stored: StoredCall): Json {
-    return kind.meaning(stored, this.#ignoreFields);
+  #meaning(kind: StepKind, stored: StoredCall, ignoreFields = this.#ignoreFields): Json {
+    return this.#progress.folders.comparableValue(kind.meaning(stored, ignoreFields));
+  }
+
+  #keyOf(kind: StepKind, start: StartFields): string {
+    return this.#progress.folders.comparable(keyOf(kind, start));
   }
 }
 

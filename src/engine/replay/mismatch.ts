@@ -12,6 +12,7 @@ export type Advice =
   | { type: "fork" | "resume" | "record again" | "ignore stdout" | "run tool again" | "see output" }
   | { type: "wrap in step" | "restore adapter" | "fork earlier" }
   | { type: "wrap in tool"; tool: string }
+  | { type: "ignore file"; path: string }
   | { type: "set variable"; name: string }
   | { type: "tape has a gap"; reason: string };
 

@@ -1,4 +1,6 @@
+import type { Allowance } from "../../base/divergence.ts";
 import type { Step } from "../run.ts";
+import { Folders } from "./folders.ts";
 import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
 import type { Mismatch } from "./mismatch.ts";
 import type { Cut, Mode } from "./modes.ts";
@@ -21,12 +23,17 @@ export class Progress {
   /** Once this is set, nothing more is served and nothing more goes live. */
   stoppedBy: Mismatch | undefined;
 
+  readonly folders: Folders;
+  /** The differences that were let pass, by their message. */
+  readonly allowed = new Map<string, Allowance>();
+
   readonly #recorded = new WeakMap<Step, RecordedStep>();
   readonly #steps: RecordedStep[];
   /** No step before this index of `#steps` can still be expected. */
   #firstUnsettled = 0;
 
-  constructor(tape: LoadedTape, mode: Mode) {
+  constructor(tape: LoadedTape, mode: Mode, folders: readonly string[]) {
+    this.folders = new Folders(tape.tape.header.process?.folders, folders);
     this.tape = tape;
     this.mode = mode;
     this.cut = { ...mode.cut };
@@ -35,6 +42,10 @@ export class Progress {
 
   get isLive(): boolean {
     return this.hasLeftTape && !this.stoppedBy;
+  }
+
+  allow(allowance: Allowance): void {
+    if (!this.allowed.has(allowance.message)) this.allowed.set(allowance.message, allowance);
   }
 
   claim(recorded: RecordedStep, step: Step): void {

@@ -28,6 +28,8 @@ export interface ReplaySpec extends LiveOptions {
 /** What a replay needs from the process or function that it runs in. */
 export interface ReplayHost {
   captures: Captures;
+  /** Today's working, home and temporary folders. */
+  folders?: string[] | undefined;
   /** Given where the run is a whole process or thread. */
   process?: {
     signals: Signals;
@@ -71,8 +73,8 @@ export class Replayer implements Strategy<Step> {
   constructor(run: Run, tape: LoadedTape, spec: ReplaySpec, host: ReplayHost) {
     const { ignoreFields = [], realtime = false } = spec;
     const { process } = host;
-    const progress = new Progress(tape, modeFor(spec.mode, tape));
-    const restorer = new Restorer(tape.tape, run.scrubber.secrets);
+    const progress = new Progress(tape, modeFor(spec.mode, tape), host.folders ?? []);
+    const restorer = new Restorer(tape.tape, run.scrubber.secrets, progress.folders);
     const stop = (mismatch: Mismatch) => this.#stop(mismatch);
     const notify = () => this.#timeline.notify();
 
@@ -81,7 +83,7 @@ export class Replayer implements Strategy<Step> {
     this.#host = host;
     this.progress = progress;
     this.stdio = new StdioReplay(run, progress, restorer, notify);
-    this.#matcher = new Matcher(tape, run.scrubber, ignoreFields);
+    this.#matcher = new Matcher(progress, run.scrubber, ignoreFields);
     this.#live = new LiveSteps(run, progress, spec, { stop, goLive: () => this.#goLive() });
     this.#ambient = new AmbientReplay({
       progress,

@@ -3,18 +3,22 @@ import type { Bytes, Encoded, HeaderList } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { decodeValue, type ErrorClass } from "../../tape/values.ts";
 import type { Decoders } from "../kinds/step-kind.ts";
+import type { Folders } from "./folders.ts";
 
-/** Turns stored text and values back into what the program had, with blobs and secrets put back. */
+/** Turns stored text and values back into what the program had, with blobs, secrets and today's folder put in. */
 export class Restorer implements Decoders {
   readonly tape: Tape;
   readonly #secrets: Secrets;
+  readonly #folders: Folders | undefined;
 
-  constructor(tape: Tape, secrets: Secrets) {
+  constructor(tape: Tape, secrets: Secrets, folders?: Folders) {
+    this.#folders = folders;
     this.tape = tape;
     this.#secrets = secrets;
   }
 
-  readonly text = (stored: string): string => this.#secrets.restore(this.tape.expand(stored));
+  readonly text = (stored: string): string =>
+    this.#secrets.restore(this.tape.expand(this.#folders?.translate(stored) ?? stored));
 
   readonly bytes = ({ text, base64 = "" }: Bytes): Buffer =>
     text === undefined ? Buffer.from(base64, "base64") : Buffer.from(this.text(text));

@@ -47,6 +47,8 @@ export class ServedStep {
     if (owner === this.recorded && isStepEvent(event)) {
       const delivery = this.#deliveryOf(event);
       if (delivery) this.step.deliver(delivery);
+    } else if (owner && event.type === "files") {
+      this.#context.run.files?.serve(event, (this.#inner.get(owner) ?? this).step);
     } else if (owner && this.#context.run.recorder) {
       this.#copy(event, owner);
     }

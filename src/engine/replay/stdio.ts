@@ -59,10 +59,10 @@ export class StdioReplay {
 
   /** Compares both sides redacted alike, and without colour codes or stack frames. */
   compareOutput(): Mismatch | undefined {
-    const { tape } = this.#progress;
+    const { tape, folders } = this.#progress;
     const comparable = (chunks: Buffer[]) => {
       const plain = stripVTControlCharacters(Buffer.concat(chunks).toString()).replace(STACK_FRAME, "");
-      return comparablePlaceholders(this.#run.scrubber.redact(plain));
+      return folders.comparable(comparablePlaceholders(this.#run.scrubber.redact(plain)));
     };
     const recorded = comparable(tape.eventsOfType("stdout").map(this.#restorer.bytes));
     const actual = comparable(this.#printed);

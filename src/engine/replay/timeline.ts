@@ -288,7 +288,7 @@ export class Timeline {
     );
     const events = sendsIn(recorded).filter((event) => !afterCut.has(event));
     const isExpected = (event: StepSend) => this.#progress.isRunning(this.#toolOf(event));
-    return new ExpectedMessages(events, run.scrubber, ignoreFields, isExpected);
+    return new ExpectedMessages(events, run.scrubber, ignoreFields, this.#progress.folders, isExpected);
   }
 
   #toolOf({ tool }: StepSend): RecordedStep | undefined {

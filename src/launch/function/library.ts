@@ -25,6 +25,8 @@ export interface ReplayOptions extends MatchOptions {
   runTools?: boolean | undefined;
   /** Keeps the recorded latency and waits. */
   realtime?: boolean | undefined;
+  /** Files that the function writes and that are not compared, written as in a .gitignore. */
+  ignoreFiles?: string[] | undefined;
 }
 
 export interface ForkOptions extends RecordOptions, ForkRequest {
@@ -91,9 +93,12 @@ export function withLiveModel<Value>(
 }
 
 function run<Value>(action: Action, options: RecordOptions & ReplayOptions, work: Work<Value>) {
-  const { name, tags, redact, ignoreFields, runTools, realtime } = options;
+  const { name, tags, redact, ignoreFields, ignoreFiles, runTools, realtime } = options;
   const store = new Store(options);
-  return runFunction({ store, action, name, tags, redact, ignoreFields, runTools, realtime }, work);
+  return runFunction(
+    { store, action, name, tags, redact, ignoreFields, ignoreFiles, runTools, realtime },
+    work,
+  );
 }
 
 function assertWork(work: unknown, usage: string): void {

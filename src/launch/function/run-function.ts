@@ -60,7 +60,7 @@ async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>
   try {
     const origin = { script: null, follows: id, parentRunId: spec.record && activeRun()?.runId };
     const started = startRun(spec, origin, spec.replay && { tape, spec: spec.replay, host: { onStop } });
-    const { run, replayer } = started;
+    const { run, replayer, files } = started;
     const finished = settle(run, work).then(async (settled) => {
       if (replayer && "value" in settled.result) await catchUp(run, replayer, settled.streams, stopped);
       return settled;
@@ -69,7 +69,8 @@ async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>
     const mismatch =
       "mismatch" in result
         ? result.mismatch
-        : (replayer?.finish() ?? (spec.record ? undefined : differentEnding(tape, result.end)));
+        : (replayer?.finish() ??
+          (spec.record ? undefined : (differentEnding(tape, result.end) ?? files.compareOutput())));
     if (mismatch) {
       run.close({ type: "run.end", status: "interrupted" });
       throw divergenceError(divergenceOf(mismatch, { entry: "function", run: id }));

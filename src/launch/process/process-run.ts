@@ -12,10 +12,12 @@ import { watchStdin } from "../../node/process/stdin.ts";
 import { watchStdout } from "../../node/process/stdout.ts";
 import { currentScope, setProcessScope, unobserved } from "../../node/scope.ts";
 import type { Provenance } from "../../storage/provenance.ts";
+import { hasLoadedOwnCode } from "../files/own-code.ts";
 import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
 import { recordedEnv } from "../recorded-env.ts";
 import { type Link, type RunSpec, SPEC_VARIABLE, withPreload } from "../spec.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
+import { goingLive } from "./going-live.ts";
 import { TapeAssignment } from "./tape-assignment.ts";
 
 export interface ThreadStart {
@@ -58,7 +60,8 @@ export class ProcessRun {
     watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     const follows = this.#assignment?.tape?.id;
     const origin = { script, parent: link?.parent, parentRunId: link?.parent.run, follows, provenance };
-    this.#started = startRun(spec, origin, this.#following(script));
+    const role = { isRoot: this.#assignment?.isRoot, isInTool: link?.parent.step !== undefined };
+    this.#started = startRun(spec, { ...origin, ...role }, this.#following(script));
     const { run, replayer } = this.#started;
     watchStdout(run, replayer?.stdio);
     if (isMainThread) watchStdin(run, replayer?.stdio);
@@ -103,7 +106,7 @@ export class ProcessRun {
           isTentative: () => this.#isTentative,
         },
         onStop: (mismatch) => this.#stop(mismatch),
-        onLive: (step, skipped) => assignment.isRoot && warnOnce(goingLive(step, skipped)),
+        onLive: (step, skipped) => assignment.isRoot && warnOnce(goingLive(step, skipped, spec)),
         onEndOfTape: () => {
           if (!endsAtKill || this.#isTentative) return;
           this.#end(EXIT.done, { endedAtKill: true });
@@ -162,14 +165,12 @@ export class ProcessRun {
     const { spec, link } = this.#start;
     const { run, tape, replayer } = this.#started;
     const followed = this.#assignment?.tape;
-    // A function's tape names no script, and holds no stdout.
-    const comparesStdout = !spec.record && Boolean(followed?.script) && !spec.replay?.ignoreStdout;
-    const mismatch =
-      replayer?.finish() ?? (comparesStdout ? replayer?.stdio.compareOutput() : undefined) ?? null;
+    const mismatch = replayer?.finish() ?? this.#differentOutput() ?? null;
     if (replayer) this.#report({ mismatch, wasStopped: false, isTentative: this.#isTentative, endedAtKill });
     if (run.hasActivity && followed) this.#workDir?.claim(followed.id);
     if (run.hasActivity && !mismatch && this.#foundNoDivergence) warnOnce(NOTHING_DIFFERED);
 
+    this.#noteOwnCode();
     const mayBeTheRun = !link && spec.launcher !== undefined;
     if (tape) tape.isSpare = !run.hasActivity && !this.#isTheCommand;
     if (!mismatch && (run.hasActivity || mayBeTheRun)) run.recorder?.sink.open();
@@ -178,18 +179,33 @@ export class ProcessRun {
     run.close({ type: "run.end", status: exitCode === 0 ? "completed" : "failed", exitCode, exitedIn });
   }
 
-  #report(report: Omit<ThreadReport, "tape">): void {
-    const tape = this.#assignment?.tape?.id ?? "";
-    callSafely("the replay could not be reported", () => this.#workDir?.addReport({ ...report, tape }));
+  #differentOutput(): Mismatch | undefined {
+    const { record, replay } = this.#start.spec;
+    const { replayer, files } = this.#started;
+    // A function's tape names no script, and holds only what the function did.
+    if (!replayer || record || !this.#assignment?.tape?.script) return undefined;
+    const stdout = replayer.stdio.compareOutput();
+    if (stdout && !replay?.ignoreStdout) return stdout;
+    if (stdout) replayer.progress.allow({ reason: "stdout", step: null, message: "stdout differs" });
+    return files.compareOutput();
   }
-}
 
-function goingLive(step: number, skipped: string[]): string {
-  const counts = new Map<string, number>();
-  for (const name of skipped) counts.set(name, (counts.get(name) ?? 0) + 1);
-  const tools = [...counts].map(([name, count]) => (count === 1 ? name : `${name} ×${count}`));
-  const note = ` Skipped tools, whose effects are not redone: ${tools.join(", ")}.`;
-  return `going live at step ${step}.${tools.length > 0 ? note : ""}`;
+  /** The launcher has kept the folder as the program's input, which it is only if the program has no code there. */
+  #noteOwnCode(): void {
+    const { spec, link } = this.#start;
+    if (!spec.files.keepsFolder || link?.parent.step !== undefined) return;
+    callSafely("the program's own code could not be listed", () =>
+      unobserved(() => hasLoadedOwnCode(spec.files.root) && this.#workDir?.noteOwnCode()),
+    );
+  }
+
+  #report(report: Omit<ThreadReport, "tape" | "allowed">): void {
+    const allowed = [...(this.#started.replayer?.progress.allowed.values() ?? [])];
+    const tape = this.#assignment?.tape?.id ?? "";
+    callSafely("the replay could not be reported", () =>
+      this.#workDir?.addReport({ ...report, tape, allowed }),
+    );
+  }
 }
 
 function mainScript(): string {

@@ -37,8 +37,8 @@ function reportWrites(name: string, args: unknown[]): void {
   if (!files) return;
   callSafely("a file change could not be recorded", () => {
     const find = () => findWrites(...args);
-    for (const { path, isAppend } of files.view ? files.view.enter(find) : find()) {
-      unobserved(() => files.beforeWrite(scope, path, { isAppend }));
+    for (const { path, kind } of files.view ? files.view.enter(find) : find()) {
+      unobserved(() => files.beforeWrite(scope, path, kind));
     }
   });
 }

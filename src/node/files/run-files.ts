@@ -2,12 +2,15 @@ import { shared } from "../../base/shared.ts";
 import type { Run, Scope } from "../../engine/run.ts";
 import { currentScope } from "../scope.ts";
 
+/** `remove` also takes away all that lies below a folder, as moving it does. */
+export type WriteKind = "write" | "append" | "remove";
+
 /** What the code that intercepts files and commands knows of a run. */
 export interface RunFiles {
   /** Takes the run's writes in place of the user's disk. Absent where the disk itself may be written. */
   readonly view: FileView | undefined;
   /** Code in `scope` is about to change, create or remove `path`, which is absolute and as the program names it. */
-  beforeWrite(scope: Scope, path: string, how: { isAppend: boolean }): void;
+  beforeWrite(scope: Scope, path: string, kind: WriteKind): void;
   /** Code in `scope` is about to start a command, whose writes no boundary sees. Call the result once it has exited. */
   beforeCommand(scope: Scope): () => void;
 }

@@ -19,6 +19,8 @@ export interface TapeTestOptions {
   runTools?: boolean | undefined;
   ignoreStdout?: boolean | undefined;
   ignoreFields?: string[] | undefined;
+  ignoreFiles?: string[] | undefined;
+  files?: TapeOptions["files"];
   timeoutMs: number;
 }
 

@@ -1,0 +1,58 @@
+import type { Replayer } from "../../engine/replay/replayer.ts";
+import type { Run } from "../../engine/run.ts";
+import { setRunFiles } from "../../node/files/run-files.ts";
+import { unobserved } from "../../node/scope.ts";
+import { Store } from "../../storage/store.ts";
+import type { RunSpec, TapeRef } from "../spec.ts";
+import type { FileHistory } from "./file-history.ts";
+import { historyOf } from "./prepare-files.ts";
+import { TrackedFiles } from "./tracked-files.ts";
+import { realPath } from "./working-folder.ts";
+
+/** The thread's place in its run, as far as files are concerned. */
+export interface FilesRole {
+  /** False where it follows the tape of a worker or child, and not the run's own. */
+  isRoot?: boolean | undefined;
+  /** A tool started it, so its changes are that tool's, which the tool's own process records. */
+  isInTool?: boolean | undefined;
+}
+
+/** Gives a run that is starting its files. `identity` is read late, since a process learns its run id late. */
+export function attachFiles(
+  run: Run,
+  spec: RunSpec,
+  { isRoot = true, isInTool }: FilesRole,
+  identity: { runId: string } | undefined,
+  replayer: Replayer | undefined,
+): TrackedFiles {
+  const store = new Store({ dir: spec.store });
+  const linked: TapeRef[] = isRoot ? (spec.replay?.tapes.slice(1) ?? []) : [];
+  let history: FileHistory | undefined;
+  const following = replayer && {
+    replayer,
+    history: () => (history ??= unobserved(() => historyOf(store, replayer.progress.tape, linked))),
+    writesServed: spec.isSandboxed === true,
+  };
+  const files = new TrackedFiles({
+    run,
+    spec: spec.files,
+    store: spec.store,
+    view: undefined,
+    kept: () => store.keptFiles(identity?.runId ?? ""),
+    following,
+    isTracked: !isInTool,
+  });
+  run.files = files;
+  setRunFiles(run, files);
+  if (isRoot && replayer && run.recorder && !spec.hasRealFiles) files.noteUndone();
+  return files;
+}
+
+/** The working, home and temporary folders. A fork adds its parent's, which the steps that it reuses may name. */
+export function foldersOf({ files }: RunSpec, parents: readonly string[] = []): string[] {
+  const os = process.getBuiltinModule("node:os");
+  const home = process.env.HOME ?? process.env.USERPROFILE ?? "";
+  // On macOS the temporary folder is a link, and programs name it both ways.
+  const own = [files.root, home, os.tmpdir(), unobserved(() => realPath(os.tmpdir()))];
+  return [...new Set([...own, ...parents])].filter((folder) => folder !== "");
+}

@@ -1,0 +1,164 @@
+import { posix } from "node:path";
+import type { Recorder } from "../../engine/recorder.ts";
+import type { Step } from "../../engine/run.ts";
+import type { Scrubber } from "../../redaction/scrubber.ts";
+import type { FileChange } from "../../tape/events.ts";
+import { changeOf } from "../../tape/files.ts";
+import { encodeValue } from "../../tape/values.ts";
+import { ChangeTracker, type FoundChange } from "./change-tracker.ts";
+import type { VersionStore } from "./version-store.ts";
+import type { WorkingFolder } from "./working-folder.ts";
+
+/** A file that the program keeps writing outside tools, such as a log, is recorded this often and then at the end. */
+const MAX_INTERIM_VERSIONS = 8;
+
+/** The step whose code made a change, or `undefined` for code in no tool. */
+type Owner = Step | undefined;
+
+interface Options {
+  folder: WorkingFolder;
+  recorder: Recorder;
+  scrubber: Scrubber;
+  versions: VersionStore;
+  /** False while other runs share this process, since a scan could not tell whose change it found. */
+  mayScan(): boolean;
+}
+
+/**
+ * Writes `files` events. A write that a boundary reports names its path and its owner. A command's writes are found
+ * by scanning the folder, so a run that starts no command never scans.
+ */
+export class ChangeRecorder {
+  /** The paths whose last change was a step's. */
+  readonly changedBySteps = new Set<string>();
+  readonly #options: Options;
+  readonly #tracker: ChangeTracker;
+  /** Paths that were reported, and whose changes are still to be recorded. */
+  readonly #pending = new Map<string, Owner>();
+  /** How often each path was recorded outside tools. */
+  readonly #interimVersions = new Map<string, number>();
+  readonly #runningCommands = new Set<{ owner: Owner }>();
+  /** A command has run since the last scan. */
+  #needsScan = false;
+
+  constructor(options: Options) {
+    this.#options = options;
+    this.#tracker = new ChangeTracker(options.folder);
+  }
+
+  beforeWrite(owner: Owner, path: string): void {
+    if (this.#pending.has(path)) {
+      const earlier = this.#pending.get(path);
+      if (earlier === owner) return;
+      this.#recordPaths(earlier, [path]);
+    }
+    this.#tracker.note(path);
+    this.#pending.set(path, owner);
+  }
+
+  /** Returns a function to call once the command has exited. */
+  beforeCommand(owner: Owner): () => void {
+    if (!this.#options.mayScan()) return () => {};
+    // What changed while no command ran, and no boundary saw, is not the run's doing.
+    if (!this.#needsScan) this.#tracker.noteAll((path) => this.#pending.has(path));
+    this.#needsScan = true;
+    const command = { owner };
+    this.#runningCommands.add(command);
+    return () => void this.#runningCommands.delete(command);
+  }
+
+  /** Records what `owner` has written so far, so that the tape has it ahead of the step that it starts. */
+  beforeStep(owner: Owner): void {
+    const isDue = (path: string) => owner || (this.#interimVersions.get(path) ?? 0) < MAX_INTERIM_VERSIONS;
+    this.#recordPaths(owner, this.#pendingOf(owner).filter(isDue));
+  }
+
+  beforeEnd(step: Step): void {
+    // A step that ran no code, such as a request, changed no file.
+    if (step.origin !== "live" || !step.hasInnerScope) return;
+    const found = this.#take(this.#pendingOf(step));
+    this.#record(step, [...found, ...this.#scanFor(step)]);
+  }
+
+  /** Records changes that were not made here, as those of a served step are. */
+  copy(step: Step, changes: FileChange[]): void {
+    for (const { path } of changes) this.#tracker.note(path);
+    this.#write(step, changes);
+  }
+
+  /** Records what is pending for these paths, before something other than the program changes them. */
+  settle(paths: Iterable<string>): void {
+    for (const path of paths) if (this.#pending.has(path)) this.#recordPaths(this.#pending.get(path), [path]);
+  }
+
+  finish(): void {
+    for (const owner of new Set(this.#pending.values())) this.#recordPaths(owner, this.#pendingOf(owner));
+    // A write may still have been on its way when its path was last looked at.
+    const own = [...this.#interimVersions.keys()].filter((path) => !this.changedBySteps.has(path));
+    this.#recordPaths(undefined, own);
+    const [running] = this.#runningCommands;
+    this.#record(running?.owner?.isOpen ? running.owner : undefined, this.#scanFor(undefined));
+  }
+
+  #scanFor(step: Owner): FoundChange[] {
+    if (!this.#needsScan) return [];
+    const others = [...this.#runningCommands].flatMap(({ owner }) =>
+      owner?.isOpen && owner !== step ? owner : [],
+    );
+    const mine = step && argumentsOf(step);
+    const theirs = others.map(argumentsOf).join();
+    // Where two tools run commands at once, a file goes to the one whose arguments name it.
+    const isAnothers = (name: string) => mine !== undefined && theirs.includes(name) && !mine.includes(name);
+    this.#needsScan = this.#runningCommands.size > 0;
+    return this.#tracker.takeAll((path) => this.#pending.has(path) || isAnothers(posix.basename(path)));
+  }
+
+  #pendingOf(owner: Owner): string[] {
+    return [...this.#pending].filter(([, other]) => other === owner).map(([path]) => path);
+  }
+
+  #recordPaths(owner: Owner, paths: string[]): void {
+    if (!owner)
+      for (const path of paths) this.#interimVersions.set(path, (this.#interimVersions.get(path) ?? 0) + 1);
+    this.#record(owner, this.#take(paths));
+  }
+
+  #take(paths: string[]): FoundChange[] {
+    for (const path of paths) this.#pending.delete(path);
+    return this.#tracker.take(paths);
+  }
+
+  #record(owner: Owner, found: FoundChange[]): void {
+    const { versions } = this.#options;
+    const changes = found
+      .sort((a, b) => (a.path < b.path ? -1 : 1))
+      .map(({ path, before, after }) =>
+        changeOf(path, versions.versionOf(path, before), versions.versionOf(path, after)),
+      );
+    this.#write(owner, changes);
+  }
+
+  #write(owner: Owner, changes: FileChange[]): void {
+    if (changes.length === 0) return;
+    const { recorder, scrubber } = this.#options;
+    for (const { path } of changes) {
+      if (owner) this.changedBySteps.add(path);
+      else this.changedBySteps.delete(path);
+    }
+    const outermost = owner && outermostOf(owner);
+    recorder.write({
+      type: "files",
+      step: outermost?.n,
+      inner: outermost === owner ? undefined : owner?.n,
+      changes: changes.map((change) => ({ ...change, path: scrubber.redact(change.path) })),
+    });
+  }
+}
+
+function outermostOf(step: Step): Step {
+  return step.parent ? outermostOf(step.parent) : step;
+}
+
+function argumentsOf({ call }: Step): string {
+  return "args" in call ? JSON.stringify(encodeValue(call.args)) : "";
+}

@@ -1,0 +1,110 @@
+import { listIn } from "../../base/lists.ts";
+import type { Scrubber } from "../../redaction/scrubber.ts";
+import type { KeptFiles } from "../../storage/files/kept-files.ts";
+import type { FileChange, FileVersion, OutputFile, TapeEvent, TapeHeader } from "../../tape/events.ts";
+import { changeOf } from "../../tape/files.ts";
+import { fitsStored, hashOf, restoredContent, storedContent } from "./stored-content.ts";
+import type { Entry } from "./working-folder.ts";
+
+export interface HistorySource {
+  header: TapeHeader;
+  events: Iterable<TapeEvent>;
+  /** Where the local store has the contents that the tape lacks. */
+  kept: KeptFiles[];
+}
+
+export interface PlacedChange extends FileChange {
+  /** The step of the first tape that it belongs to. */
+  step: number | null;
+  /** Epoch milliseconds. */
+  at: number;
+}
+
+/** What a run did to its files, from its own tape and those of its workers and children. */
+export class FileHistory {
+  /** Oldest first. */
+  readonly changes: PlacedChange[] = [];
+  /** In a fork, its parent's changes. */
+  undone: FileChange[] = [];
+  outputs: OutputFile[] = [];
+  /** When each step of the first tape started. */
+  readonly stepTimes = new Map<number, number>();
+  readonly #contents = new Map<string, Buffer>();
+  readonly #kept: KeptFiles[] = [];
+
+  /** The run's own tape comes first. */
+  constructor(sources: Iterable<HistorySource>) {
+    /** By tape, the step of the first tape that its changes belong to. */
+    const owners = new Map<string, number | null>();
+    for (const { header, events, kept } of sources) {
+      const isFirst = owners.size === 0;
+      const { parent } = header;
+      const owner = isFirst || !parent ? null : (owners.get(parent.run) ?? parent.step ?? null);
+      owners.set(header.id, owner);
+      this.#kept.push(...kept);
+      const createdAt = Date.parse(header.createdAt);
+      for (const event of events) {
+        if (event.type === "file.content") {
+          const { hash, text, base64 = "" } = event;
+          this.#contents.set(hash, text === undefined ? Buffer.from(base64, "base64") : Buffer.from(text));
+        } else if (event.type === "files") {
+          const place = { step: isFirst ? (event.step ?? null) : owner, at: createdAt + event.t };
+          for (const change of event.changes) this.changes.push({ ...change, ...place });
+        } else if (isFirst) {
+          if (event.type === "step.start") this.stepTimes.set(event.n, createdAt + event.t);
+          if (event.type === "files.undone") this.undone = event.changes;
+          if (event.type === "files.output") this.outputs = event.files;
+        }
+      }
+    }
+    this.changes.sort((a, b) => a.at - b.at);
+  }
+
+  /** For each path that the run or an ancestor changed: how it was at the start, and how the last of them left it. */
+  toUndo(): FileChange[] {
+    const spans = new Map<string, FileChange>();
+    // A file that came and went counts too, since a run that was cut short may have left it behind.
+    for (const change of [...this.undone, ...this.changes]) {
+      const { path, after } = change;
+      spans.set(path, changeOf(path, (spans.get(path) ?? change).before, after));
+    }
+    return [...spans.values()];
+  }
+
+  /** By path, each version that the run or an ancestor found or left. */
+  versions(): Map<string, (FileVersion | undefined)[]> {
+    const versions = new Map<string, (FileVersion | undefined)[]>();
+    for (const { path, before, after } of [...this.undone, ...this.changes])
+      listIn(versions, path).push(before, after);
+    return versions;
+  }
+
+  /** The stored content of a file. `undefined` where it is neither on the tape nor in the store. */
+  content(version: FileVersion | undefined): Buffer | undefined {
+    const hash = version?.type === "file" ? version.hash : undefined;
+    if (hash === undefined) return undefined;
+    return this.#contents.get(hash) ?? this.#kept.map((kept) => kept.get(hash)).find(Boolean);
+  }
+
+  /** Whether a path that holds `entry` is at `version`. Modes are not compared, since a checkout sets its own. */
+  isAt(entry: Entry | undefined, version: FileVersion | undefined, scrubber: Scrubber): boolean {
+    if (entry?.type === "symlink" && version?.type === "symlink") return entry.target === version.target;
+    if (entry?.type !== "file" || version?.type !== "file") return entry?.type === version?.type;
+    if (!entry.bytes) return false;
+    const recorded = this.content(version);
+    if (recorded && fitsStored(entry.bytes, recorded)) return true;
+    const stored = storedContent(entry.bytes, scrubber);
+    return stored !== undefined && hashOf(stored) === version.hash;
+  }
+
+  /** What to write for `version`, where `today` is there now. A file whose content is missing gets no `bytes`. */
+  entryFor(version: FileVersion, today: Entry | undefined, scrubber: Scrubber): Entry & { isExact: boolean } {
+    if (version.type !== "file") return { ...version, isExact: true };
+    const { type, mode } = version;
+    const current = today?.type === "file" ? today.bytes : undefined;
+    const stored = this.content(version);
+    if (stored) return { type, mode, ...restoredContent(stored, current, scrubber) };
+    const isThere = this.isAt(today, version, scrubber);
+    return { type, mode, bytes: isThere ? current : undefined, isExact: isThere };
+  }
+}

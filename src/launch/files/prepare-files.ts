@@ -1,0 +1,98 @@
+import { existsSync } from "node:fs";
+import type { Allowance } from "../../base/divergence.ts";
+import { RetakeError } from "../../base/errors.ts";
+import { callSafely } from "../../base/warn.ts";
+import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import { Scrubber } from "../../redaction/scrubber.ts";
+import type { KeptFiles } from "../../storage/files/kept-files.ts";
+import { Store } from "../../storage/store.ts";
+import type { TapeEvent } from "../../tape/events.ts";
+import { openTapeIn } from "../../tape/linked.ts";
+import type { Tape } from "../../tape/tape.ts";
+import type { RunSpec, TapeRef } from "../spec.ts";
+import { FileHistory, type HistorySource } from "./file-history.ts";
+import { keepFolder, readListing, restoringWrites } from "./recorded-folder.ts";
+import { undoingWrites, type WriteContext } from "./starting-files.ts";
+import { WorkingFolder } from "./working-folder.ts";
+import type { Writes } from "./write-entries.ts";
+
+/** What is done about files before a run starts. */
+
+export interface StartingFiles {
+  /** What to write into the private view. */
+  writes: Writes;
+  allowed: Allowance[];
+}
+
+/** Keeps the folder that a recording starts in. A fault leaves its replays to start from today's files. */
+export function keepStartingFolder(spec: RunSpec, runId: string, env: NodeJS.ProcessEnv): boolean {
+  const kept = new Store({ dir: spec.store }).keptFolder(runId);
+  try {
+    return keepFolder(new WorkingFolder(spec.files.root, spec.store), kept, scrubberFor(spec, env));
+  } catch {
+    callSafely("the store could not be tidied", () => kept.removeAll());
+    return false;
+  }
+}
+
+/** The files that a replay or fork starts from, as changes to today's. */
+export function startingFiles(spec: RunSpec, tape: LoadedTape, env: NodeJS.ProcessEnv): StartingFiles {
+  const { root, script, startsFrom } = spec.files;
+  const store = new Store({ dir: spec.store });
+  const { id } = tape.tape.header;
+  const kept =
+    startsFrom === "today" || !readListing(store.keptFolder(id)) ? undefined : store.keptFolder(id);
+  if (startsFrom === "recorded" && !kept) {
+    throw new RetakeError(
+      "bad_usage",
+      `This store does not hold the folder of run ${id} as it was recorded`,
+      {
+        hint: "It is kept only where it was recorded, for a program that loads no code from it. Leave out --files.",
+      },
+    );
+  }
+
+  const allowed: Allowance[] = [];
+  const history = historyOf(store, tape, spec.replay?.tapes.slice(1) ?? []);
+  // Fast path: most runs changed no file.
+  if (!existsSync(root) || (!kept && history.toUndo().length === 0)) return { writes: new Map(), allowed };
+  const folder = new WorkingFolder(root, spec.store);
+  const allow = (one: Allowance) => allowed.push(one);
+  const writes = startingWrites({ folder, history, scrubber: scrubberFor(spec, env), allow }, kept);
+  if (script !== undefined) writes.delete(script);
+  if (kept && spec.record) store.keptFolder(spec.record.id).addAllOf(kept);
+  return { writes, allowed: allowed.filter(({ path }) => path !== script) };
+}
+
+/** The run's own changes are undone, and where its folder was kept, all other changes too. */
+export function startingWrites(context: WriteContext, kept: KeptFiles | undefined): Writes {
+  const listing = kept && readListing(kept);
+  return new Map([...undoingWrites(context), ...(listing ? restoringWrites(listing, context) : [])]);
+}
+
+/** The history of a tape, and of the tapes that are linked to it. */
+export function historyOf(
+  store: Store,
+  { tape, events }: { tape: Tape; events: Iterable<TapeEvent> },
+  linked: readonly TapeRef[],
+): FileHistory {
+  function* sources(): Generator<HistorySource> {
+    const { header } = tape;
+    yield { header, events, kept: [store.keptFiles(header.id), store.keptFolder(header.id)] };
+    for (const { id, path } of linked) {
+      const child = openTapeIn(path, id);
+      try {
+        yield { header: child.header, events: child.events(), kept: [store.keptFiles(id)] };
+      } finally {
+        child.close();
+      }
+    }
+  }
+  return new FileHistory(sources());
+}
+
+export function scrubberFor({ redact }: Pick<RunSpec, "redact">, env: NodeJS.ProcessEnv): Scrubber {
+  const scrubber = new Scrubber({ patterns: redact });
+  scrubber.secrets.scan(env);
+  return scrubber;
+}

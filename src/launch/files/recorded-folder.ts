@@ -1,0 +1,121 @@
+import { RetakeError } from "../../base/errors.ts";
+import { bytes } from "../../base/format.ts";
+import { warnOnce } from "../../base/warn.ts";
+import type { Scrubber } from "../../redaction/scrubber.ts";
+import type { KeptFiles } from "../../storage/files/kept-files.ts";
+import type { FileVersion } from "../../tape/events.ts";
+import { warnOfLargeFolder } from "./change-tracker.ts";
+import { cleanFiles, filesOfCommit, type GitFile, readBlobs } from "./git-files.ts";
+import { isCredentialsFile } from "./ignore-rules.ts";
+import { type Wanted, type WriteContext, writesFor } from "./starting-files.ts";
+import { hashOf, storedContent } from "./stored-content.ts";
+import { MAX_FILE_BYTES, type WorkingFolder } from "./working-folder.ts";
+import type { Writes } from "./write-entries.ts";
+
+/** For a program that loads no code from its folder, the folder is its input, and is kept as the run found it. */
+
+/** The name of the folder's listing, among a run's kept files. */
+const LISTING = "folder.json";
+/** The most that is copied into the store. What the project's git has does not count. */
+const MAX_COPIED_BYTES = 256 * 1024 * 1024;
+/** These say how the agent is to behave, so an edit to one must be seen. */
+const INSTRUCTIONS = /(^|\/)((AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|retake\.config\.json)$/;
+
+export interface Listing {
+  /** The folder had this commit's files, but for those in `files` and `absent`. */
+  commit: string | undefined;
+  files: [path: string, version: FileVersion][];
+  absent: string[];
+}
+
+/** Keeps the folder as it is now. False where it is too large. */
+export function keepFolder(folder: WorkingFolder, kept: KeptFiles, scrubber: Scrubber): boolean {
+  const scan = folder.scan();
+  if (!scan) {
+    warnOfLargeFolder();
+    return false;
+  }
+  const clean = cleanFiles(folder.root, scan);
+  const own = [...scan].filter(([path]) => !clean?.files.has(path) && !comesFromToday(path));
+  const size = own.reduce((sum, [, stats]) => sum + (stats.size > MAX_FILE_BYTES ? 0 : stats.size), 0);
+  if (size > MAX_COPIED_BYTES) {
+    const limit = bytes(MAX_COPIED_BYTES);
+    warnOnce(
+      `the folder has over ${limit} that git neither holds nor ignores, so replays start from today's files.`,
+    );
+    return false;
+  }
+
+  const files = own.flatMap(([path, stats]): Listing["files"] => {
+    const entry = folder.read(path, stats);
+    if (entry?.type !== "file") return entry ? [[path, entry]] : [];
+    const stored = entry.bytes && storedContent(entry.bytes, scrubber);
+    const hash = stored && hashOf(stored);
+    if (stored && hash) kept.add(hash, stored);
+    return [[path, { type: "file", mode: entry.mode, hash }]];
+  });
+  const absent = (clean?.others ?? []).filter((path) => !scan.has(path));
+  const listing: Listing = { commit: clean?.commit, files, absent };
+  kept.set(LISTING, Buffer.from(JSON.stringify(listing)));
+  return true;
+}
+
+export function readListing(kept: KeptFiles): Listing | undefined {
+  const stored = kept.get(LISTING);
+  return stored && (JSON.parse(stored.toString()) as Listing);
+}
+
+/** What turns today's folder into the recorded one. */
+export function restoringWrites(listing: Listing, context: WriteContext): Writes {
+  const { folder, history, scrubber } = context;
+  const today = folder.scan();
+  const committed =
+    listing.commit === undefined ? new Map<string, GitFile>() : filesOfCommit(folder.root, listing.commit);
+  if (!today || !committed)
+    throw cannotRestore(today ? `git lacks the commit ${listing.commit}` : "it has grown too large");
+  const own = new Map(listing.files);
+  for (const path of [...own.keys(), ...listing.absent]) committed.delete(path);
+
+  const added = [...today.keys()].filter((path) => !own.has(path) && !committed.has(path));
+  const edited = listing.files.filter(
+    ([path, version]) => !history.isAt(folder.read(path), version, scrubber),
+  );
+  const wanted: Wanted[] = [
+    ...added.map((path) => ({ path, version: undefined })),
+    // A file that was too large to keep is most likely unchanged.
+    ...edited.flatMap(([path, version]) =>
+      version.type === "file" && !version.hash ? [] : { path, version },
+    ),
+  ];
+  const writes = writesFor(
+    wanted.filter(({ path }) => !comesFromToday(path)),
+    context,
+  );
+
+  const clean = cleanFiles(folder.root, today)?.files;
+  const borrowed = [...committed].filter(
+    ([path, { blob }]) => clean?.get(path)?.blob !== blob && !comesFromToday(path),
+  );
+  const blobs = readBlobs(
+    folder.root,
+    borrowed.map(([, { blob }]) => blob),
+  );
+  for (const [path, { blob, mode }] of borrowed) {
+    const content = blobs.get(blob);
+    if (!content) throw cannotRestore(`git lacks the content of ${path}`);
+    const current = folder.read(path);
+    if (current?.type !== "file" || !current.bytes?.equals(content))
+      writes.set(path, { type: "file", mode, bytes: content });
+  }
+  return writes;
+}
+
+function comesFromToday(path: string): boolean {
+  return INSTRUCTIONS.test(path) || isCredentialsFile(path);
+}
+
+function cannotRestore(cause: string): RetakeError {
+  return new RetakeError("unavailable", `The folder cannot be shown as it was recorded: ${cause}`, {
+    hint: "Pass --files today to start from today's files, with the run's own changes undone.",
+  });
+}

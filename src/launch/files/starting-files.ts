@@ -1,0 +1,61 @@
+import type { Allowance } from "../../base/divergence.ts";
+import type { Scrubber } from "../../redaction/scrubber.ts";
+import type { FileVersion } from "../../tape/events.ts";
+import type { FileHistory } from "./file-history.ts";
+import type { WorkingFolder } from "./working-folder.ts";
+import type { Writes } from "./write-entries.ts";
+
+/** Works out what to write into a private view, so that it holds the files of an earlier moment. */
+
+export interface WriteContext {
+  folder: WorkingFolder;
+  history: FileHistory;
+  scrubber: Scrubber;
+  allow(allowance: Allowance): void;
+}
+
+export interface Wanted {
+  path: string;
+  version: FileVersion | undefined;
+}
+
+/** Today's files with the run's own changes undone. */
+export function undoingWrites(context: WriteContext): Writes {
+  const { folder, history, scrubber, allow } = context;
+  const versions = history.versions();
+  const wanted: Wanted[] = [];
+  for (const { path: stored, before, after } of history.toUndo()) {
+    const path = scrubber.secrets.restore(stored);
+    const today = folder.read(path);
+    const isAt = (version: FileVersion | undefined) => history.isAt(today, version, scrubber);
+    if (isAt(before) && !changesMode(before, after)) continue;
+    if (today && !versions.get(stored)?.some(isAt)) {
+      const message = `${path} was edited after the run changed it, and is shown as the run found it`;
+      allow({ reason: "hidden_edit", step: null, path, message });
+    }
+    wanted.push({ path, version: before });
+  }
+  return writesFor(wanted, context);
+}
+
+/** A file whose content was not kept is left as it is, and listed as allowed. */
+export function writesFor(
+  wanted: Iterable<Wanted>,
+  { folder, history, scrubber, allow }: WriteContext,
+): Writes {
+  const writes: Writes = new Map();
+  for (const { path, version } of wanted) {
+    const entry = version && history.entryFor(version, folder.read(path), scrubber);
+    if (entry?.type !== "file" || entry.bytes) {
+      writes.set(path, entry);
+    } else {
+      const message = `${path} stays as it is, since its recorded content is neither on the tape nor in this store`;
+      allow({ reason: "file_not_restored", step: null, path, message });
+    }
+  }
+  return writes;
+}
+
+export function changesMode(before: FileVersion | undefined, after: FileVersion | undefined): boolean {
+  return before?.type === "file" && after?.type === "file" && before.mode !== after.mode;
+}

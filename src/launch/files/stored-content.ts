@@ -1,0 +1,89 @@
+import { isUtf8 } from "node:buffer";
+import { createHash } from "node:crypto";
+import type { Scrubber } from "../../redaction/scrubber.ts";
+import { dummyIn } from "../../redaction/secrets.ts";
+
+/** The stored form of a file's content is redacted. These functions go to that form and back. */
+
+const PLACEHOLDER = /<(?:secret|redacted):[^<>\s]+>/;
+/** A key block has one placeholder, and so counts as part of one line. */
+const LINE = /(?:-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]{0,8192}?-----END [A-Z ]*-----|[^\n])*\n?/g;
+
+/** `undefined` for a binary file that holds a secret, since replacing the secret would damage the file. */
+export function storedContent(bytes: Buffer, scrubber: Scrubber): Buffer | undefined {
+  const isText = isUtf8(bytes);
+  const text = bytes.toString(isText ? "utf8" : "latin1");
+  const redacted = scrubber.redact(text);
+  if (redacted === text) return bytes;
+  return isText ? Buffer.from(redacted) : undefined;
+}
+
+export function hashOf(stored: Buffer): string {
+  return createHash("sha256").update(stored).digest("hex");
+}
+
+/** Whether `bytes` are the stored content, with any values in place of its placeholders. */
+export function fitsStored(bytes: Buffer, stored: Buffer): boolean {
+  if (bytes.equals(stored)) return true;
+  if (!hasPlaceholder(stored)) return false;
+  const [lines, patterns] = [linesOf(bytes), linesOf(stored)];
+  return lines.length === patterns.length && lines.every((line, index) => fits(line, patterns[index] ?? ""));
+}
+
+/**
+ * Puts back what was redacted: from the line of today's file that is otherwise the same, or else from the
+ * environment. `isExact` is false where a placeholder or a dummy is left.
+ */
+export function restoredContent(
+  stored: Buffer,
+  today: Buffer | undefined,
+  scrubber: Scrubber,
+): { bytes: Buffer; isExact: boolean } {
+  if (!isUtf8(stored) || !/<(secret|redacted):/.test(stored.toString()))
+    return { bytes: stored, isExact: true };
+  const lines = linesOf(stored);
+  const plainLines = new Set(lines.filter((line) => !PLACEHOLDER.test(line)));
+  const candidates = today ? linesOf(today).filter((line) => !plainLines.has(line)) : [];
+  const repeats = new Map<string, number>();
+  for (const line of lines) repeats.set(line, (repeats.get(line) ?? 0) + 1);
+  const originals = new Map<string, string[]>();
+  let isExact = true;
+
+  function restore(line: string): string {
+    if (PLACEHOLDER.test(line) && !originals.has(line)) {
+      const found = candidates.filter((candidate) => fits(candidate, line));
+      // Lines that are alike are taken in order, but only if there are as many as before.
+      originals.set(line, found.length === repeats.get(line) ? found : []);
+    }
+    const original = originals.get(line)?.shift();
+    if (original !== undefined) return original;
+    const restored = scrubber.secrets.restore(line);
+    if (PLACEHOLDER.test(restored) || dummyIn(restored)) isExact = false;
+    return restored;
+  }
+  return { bytes: Buffer.from(lines.map(restore).join("")), isExact };
+}
+
+export function hasPlaceholder(stored: Buffer | string): boolean {
+  return PLACEHOLDER.test(stored.toString());
+}
+
+function linesOf(bytes: Buffer): string[] {
+  const text = bytes.toString();
+  const lines = text.includes("PRIVATE KEY-----") ? text.match(LINE) : text.split(/(?<=\n)/);
+  return (lines ?? []).filter((line) => line !== "");
+}
+
+function fits(line: string, pattern: string): boolean {
+  const [first = "", ...rest] = pattern.split(PLACEHOLDER);
+  const last = rest.pop();
+  if (last === undefined) return line === pattern;
+  if (!line.startsWith(first) || !line.endsWith(last)) return false;
+  let at = first.length;
+  for (const piece of rest) {
+    const found = line.indexOf(piece, at + 1);
+    if (found < 0) return false;
+    at = found + piece.length;
+  }
+  return at < line.length - last.length;
+}

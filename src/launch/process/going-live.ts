@@ -1,0 +1,18 @@
+import type { RunSpec } from "../spec.ts";
+
+/** The one line in which a fork says what is about to be real. `skipped` names the tools that were served. */
+export function goingLive(step: number, skipped: string[], spec: RunSpec): string {
+  const counts = new Map<string, number>();
+  for (const name of skipped) counts.set(name, (counts.get(name) ?? 0) + 1);
+  const tools = [...counts].map(([name, count]) => (count === 1 ? name : `${name} ×${count}`));
+  const note = tools.length > 0 ? ` Skipped tools, whose effects are not redone: ${tools.join(", ")}.` : "";
+  return `going live at step ${step}. ${whatIsReal(spec)}${note}`;
+}
+
+function whatIsReal({ replay, hasRealFiles, isSandboxed }: RunSpec): string {
+  const servesTools = replay !== undefined && "live" in replay.mode && replay.mode.live === "model";
+  if (servesTools) return "The model is real; tools come from the tape, and files are private.";
+  if (hasRealFiles) return "The model, tools and files are real.";
+  if (isSandboxed) return "The model and tools are real; files are private.";
+  return "The model and tools are real; files are a private copy, but a command can reach real ones by an absolute path.";
+}

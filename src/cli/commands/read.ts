@@ -36,6 +36,17 @@ export function addReadCommands(program: Command): void {
     });
 
   program
+    .command("files")
+    .description("list the files that a run changed, write them out, or apply them")
+    .argument(...RUN)
+    .option("--step <n>", "list only this step's changes; with --to, the folder before this step", parseCount)
+    .option("--patch", "print the changes as a unified diff")
+    .option("--to <dir>", "write the whole folder into this new one")
+    .option("--apply", "give the working folder the run's last version of each file that it changed")
+    .option("--json", "print the changes as JSON")
+    .action(async (run, flags) => (await import("../files-action.ts")).files(run, flags));
+
+  program
     .command("diff")
     .description("compare two runs step by step; exits 3 if they differ")
     .argument("<a>", RUN_HELP)

@@ -1,0 +1,69 @@
+import { RetakeError } from "../base/errors.ts";
+import { plural } from "../base/format.ts";
+import { ChangedFiles, type ListedChange } from "../services/files.ts";
+import { Store } from "../storage/store.ts";
+import { printLines, Screen } from "./print/screen.ts";
+import { fileSpans } from "./print/timeline.ts";
+import { MARK_COLOURS } from "./print/value-change.ts";
+import { inert, paintFor, printJson, say, warn } from "./terminal.ts";
+
+export interface FilesFlags {
+  step?: number;
+  patch?: boolean;
+  to?: string;
+  apply?: boolean;
+  json?: boolean;
+}
+
+export async function files(run: string, { step, patch, to, apply, json }: FilesFlags): Promise<void> {
+  if ([patch, to, apply].filter((flag) => flag !== undefined).length > 1 || (apply && step !== undefined)) {
+    throw new RetakeError("bad_usage", "Those flags cannot be combined", {
+      hint: "Give one of --patch, --to and --apply. --step goes with the first two.",
+    });
+  }
+  const changed = new ChangedFiles(new Store(), run);
+  const screen = new Screen();
+
+  if (to !== undefined) {
+    for (const { message } of changed.writeTo(to, step)) warn(`${message}.`);
+    return say(
+      `wrote the folder as it was ${step === undefined ? "at the end" : `before step ${step}`} to ${to}`,
+    );
+  }
+  if (apply) {
+    const { folder, applied } = changed.apply();
+    await (json ? printJson(applied) : printLines(applied.map((file) => screen.line(fileSpans(file)))));
+    return say(
+      applied.length > 0
+        ? `changed ${plural(applied.length, "file")} in ${folder}`
+        : `${folder} has the run's files already.`,
+    );
+  }
+
+  const changes = changed.list({ step, withPatches: patch });
+  if (json) return printJson(changes);
+  if (changes.length === 0)
+    return say(`${step === undefined ? `run ${changed.runId}` : `step ${step}`} changed no file.`);
+  await printLines(patch ? patchLines(changes) : listLines(changes, screen));
+}
+
+function listLines(changes: ListedChange[], screen: Screen): string[] {
+  const labels = changes.map(({ step }) => (step === null ? "program" : `step ${step}`));
+  const width = labels.reduce((widest, label) => Math.max(widest, label.length), 0);
+  return changes.map((file, index) =>
+    screen.line([[`${labels[index]?.padEnd(width)}  `, "dim"], ...fileSpans(file)]),
+  );
+}
+
+/** Control characters are escaped, except for the carriage returns that a patch of such a file must have in a pipe. */
+function* patchLines(changes: ListedChange[]): Generator<string> {
+  const paint = paintFor(process.stdout);
+  for (const { patch = "" } of changes) {
+    for (const line of patch.slice(0, -1).split("\n")) {
+      const ending = line.endsWith("\r") && !process.stdout.isTTY ? "\r" : "";
+      const text = inert(line.replace(/\r$/, ""));
+      const colour = MARK_COLOURS[`${text.charAt(0)} `];
+      yield (colour && text.charAt(0) !== " " ? paint[colour](text) : text) + ending;
+    }
+  }
+}

@@ -1,0 +1,78 @@
+import { messageOf, RetakeError, systemCode } from "../../base/errors.ts";
+import type { FileChange } from "../../tape/events.ts";
+import { changeOf, listedChanges, netChanges } from "../../tape/files.ts";
+import { changesMode, type WriteContext } from "./starting-files.ts";
+import { hasPlaceholder } from "./stored-content.ts";
+import type { Entry } from "./working-folder.ts";
+import { type Writes, writeAllOrNothing } from "./write-entries.ts";
+
+const MAX_LISTED_CONFLICTS = 10;
+const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+type Context = Omit<WriteContext, "allow">;
+
+/** Gives the user's own folder a run's last version of each file that it changed. It does all of that, or nothing. */
+export function applyChanges(context: Context): Pick<FileChange, "path" | "change">[] {
+  const { folder, history, scrubber } = context;
+  const inParent = new Map(history.undone.map((change) => [change.path, change]));
+  const writes: Writes = new Map();
+  const applied: FileChange[] = [];
+  const conflicts: string[] = [];
+
+  const changes = netChanges(history.changes);
+  const removed = new Set(changes.filter(({ after }) => !after).map(({ path }) => path));
+  for (const { path, before, after } of changes) {
+    const today = folder.read(path);
+    const isAt = (version: FileChange["after"]) => history.isAt(today, version, scrubber);
+    if (isAt(after) && !changesMode(before, after)) continue;
+    const parent = inParent.get(path);
+    const entry = after && history.entryFor(after, today, scrubber);
+    const replacesFolder = today?.type === "folder" && entry !== undefined;
+
+    if (![before, after, ...(parent ? [parent.before, parent.after] : [])].some(isAt)) {
+      conflicts.push(`${path} is not as the run or its parent found or left it`);
+    } else if (replacesFolder && !folder.below(path).every((inner) => removed.has(inner))) {
+      conflicts.push(`${path} is a folder that holds other files`);
+    } else if (entry?.type === "file" && !entry.bytes) {
+      conflicts.push(`${path} has a content that is neither on the tape nor in this store`);
+    } else if (
+      entry?.isExact === false ||
+      hasPlaceholder(entry?.type === "symlink" ? path + entry.target : path)
+    ) {
+      conflicts.push(`${path} holds a redacted value that cannot be put back`);
+    } else {
+      writes.set(path, changesMode(before, after) ? entry : withModeOf(today, entry));
+      applied.push(changeOf(path, today, entry));
+    }
+  }
+  if (conflicts.length > 0) throw refusal(conflicts);
+  writeWhole(folder.root, writes);
+  return listedChanges(applied);
+}
+
+function withModeOf(today: Entry | undefined, entry: Entry | undefined): Entry | undefined {
+  return today?.type === "file" && entry?.type === "file" ? { ...entry, mode: today.mode } : entry;
+}
+
+function writeWhole(root: string, writes: Writes): void {
+  // A signal that has a listener waits until this synchronous work is done.
+  const wait = () => {};
+  for (const signal of STOP_SIGNALS) process.on(signal, wait);
+  try {
+    writeAllOrNothing(root, writes);
+  } catch (cause) {
+    if (cause instanceof RetakeError || !systemCode(cause)) throw cause;
+    const hint = "Remove that cause, and apply the run again.";
+    throw new RetakeError("refused", `No file was changed: ${messageOf(cause)}`, { hint, cause });
+  } finally {
+    for (const signal of STOP_SIGNALS) process.off(signal, wait);
+  }
+}
+
+function refusal(conflicts: string[]): RetakeError {
+  const more = conflicts.length - MAX_LISTED_CONFLICTS;
+  const listed = [...conflicts.slice(0, MAX_LISTED_CONFLICTS), ...(more > 0 ? [`and ${more} more`] : [])];
+  return new RetakeError("refused", `No file was changed: ${listed.join("; ")}`, {
+    hint: "See the run's changes with --patch, or write its files to a new folder with --to DIR.",
+  });
+}

@@ -1,0 +1,161 @@
+import { constants, copyFileSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { patchOf } from "../analysis/file-patch.ts";
+import type { Allowance } from "../base/divergence.ts";
+import { RetakeError } from "../base/errors.ts";
+import { applyChanges } from "../launch/files/apply-changes.ts";
+import type { FileHistory, PlacedChange } from "../launch/files/file-history.ts";
+import { historyOf, scrubberFor, startingWrites } from "../launch/files/prepare-files.ts";
+import { writesFor } from "../launch/files/starting-files.ts";
+import { WorkingFolder } from "../launch/files/working-folder.ts";
+import { type Writes, writeEntries } from "../launch/files/write-entries.ts";
+import { tapesOf } from "../launch/plan.ts";
+import { loadConfig } from "../storage/config.ts";
+import { findRun } from "../storage/find-run.ts";
+import { loadProvenance } from "../storage/provenance.ts";
+import type { Store } from "../storage/store.ts";
+import type { FileChange } from "../tape/events.ts";
+import { isSameVersion, listedChanges, netChanges } from "../tape/files.ts";
+import { Tape } from "../tape/tape.ts";
+
+export interface ListedChange extends Pick<FileChange, "path" | "change"> {
+  /** `null` for a change outside all tools. */
+  step: number | null;
+  /** A unified diff, where one was asked for. */
+  patch?: string;
+}
+
+/** What a run did to the files of its working folder. */
+export class ChangedFiles {
+  readonly runId: string;
+  readonly #store: Store;
+  readonly #history: FileHistory;
+  readonly #provenance: ReturnType<typeof loadProvenance>;
+
+  /** `run` is an id, a prefix of one, a name, `last` or the path of a tape. */
+  constructor(store: Store, run: string) {
+    const { id, path } = findRun(store, run);
+    const tape = Tape.open(path);
+    try {
+      const linked = tapesOf(store, tape, id !== undefined).slice(1);
+      this.#history = historyOf(store, { tape, events: tape.events() }, linked);
+    } finally {
+      tape.close();
+    }
+    this.runId = tape.header.id;
+    this.#store = store;
+    this.#provenance = id === undefined ? undefined : loadProvenance(store, id);
+  }
+
+  /** The changes of each step, or of one, in the order in which they happened. */
+  list({
+    step,
+    withPatches,
+  }: {
+    step?: number | undefined;
+    withPatches?: boolean | undefined;
+  } = {}): ListedChange[] {
+    if (step !== undefined) this.#startOf(step);
+    const groups = byStep(this.#history.changes).filter((group) => step === undefined || group.step === step);
+    return groups.flatMap((group) =>
+      netChanges(group.changes).flatMap((change) =>
+        listedChanges(isNoChange(change) ? [] : [change]).map((listed) => ({
+          step: group.step,
+          ...listed,
+          ...(withPatches && { patch: patchOf(change, (version) => this.#history.content(version)) }),
+        })),
+      ),
+    );
+  }
+
+  /** Writes the folder as it was before `step`, or at the end, into a new folder. Returns what is not as it was. */
+  writeTo(target: string, step: number | undefined): Allowance[] {
+    const destination = resolve(target);
+    if (
+      existsSync(destination) &&
+      !(statSync(destination).isDirectory() && readdirSync(destination).length === 0)
+    ) {
+      throw new RetakeError("bad_usage", `${target} exists, and is not an empty folder`, {
+        hint: "Give --to a new folder, so that nothing is overwritten.",
+      });
+    }
+    const startedAt = step === undefined ? Number.POSITIVE_INFINITY : this.#startOf(step);
+    const earlier = this.#history.changes.filter(
+      (one) => one.at <= startedAt && (one.step ?? 0) < (step ?? Number.POSITIVE_INFINITY),
+    );
+    const allowed: Allowance[] = [];
+    const context = { ...this.#context(), allow: (one: Allowance) => allowed.push(one) };
+    const wanted = netChanges(earlier).map(({ path, after }) => ({ path, version: after }));
+    const writes = new Map([
+      ...startingWrites(context, this.#store.keptFolder(this.runId)),
+      ...writesFor(wanted, context),
+    ]);
+    copyUnchanged(context.folder, destination, writes);
+    writeEntries(destination, writes);
+    return allowed.filter(({ reason }) => reason !== "hidden_edit");
+  }
+
+  /** Gives the working folder the run's last version of each file that it changed, or throws and changes nothing. */
+  apply(): { folder: string; applied: Pick<FileChange, "path" | "change">[] } {
+    const context = this.#context();
+    return { folder: context.folder.root, applied: applyChanges(context) };
+  }
+
+  #context() {
+    const root = this.#provenance?.cwd ?? process.cwd();
+    if (!existsSync(root)) {
+      throw new RetakeError("bad_usage", `The folder ${root}, where the run was recorded, is gone`, {
+        hint: `Export the run with \`retake export ${this.runId}\`, and give that tape in the folder that you mean.`,
+      });
+    }
+    const redact = { ...loadConfig(root).redact, ...this.#provenance?.redact };
+    const folder = new WorkingFolder(root, this.#store.dir);
+    return { folder, history: this.#history, scrubber: scrubberFor({ redact }, process.env) };
+  }
+
+  #startOf(step: number): number {
+    const { stepTimes } = this.#history;
+    const time = stepTimes.get(step);
+    if (time !== undefined) return time;
+    throw new RetakeError("bad_usage", `Run ${this.runId} has no step ${step}`, {
+      hint:
+        stepTimes.size === 0 ? "It has no steps at all." : `Its steps are numbered 1 to ${stepTimes.size}.`,
+    });
+  }
+}
+
+/** Changes outside tools are grouped for as long as no step's come between them. */
+function byStep(changes: readonly PlacedChange[]): { step: number | null; changes: PlacedChange[] }[] {
+  const groups = new Map<number | object, { step: number | null; changes: PlacedChange[] }>();
+  let outsideTools = {};
+  for (const change of changes) {
+    if (change.step !== null) outsideTools = {};
+    const key = change.step ?? outsideTools;
+    const group = groups.get(key) ?? { step: change.step, changes: [] };
+    groups.set(key, group);
+    group.changes.push(change);
+  }
+  return [...groups.values()];
+}
+
+/** An imported run has no versions, and so every change of it counts. */
+function isNoChange({ before, after }: FileChange): boolean {
+  return before !== undefined && isSameVersion(before, after);
+}
+
+function copyUnchanged(folder: WorkingFolder, destination: string, writes: Writes): void {
+  const today = folder.scan();
+  if (!today) {
+    throw new RetakeError("too_large", `${folder.root} has too many files to copy`, {
+      hint: "`retake files RUN --patch` shows the changes alone.",
+    });
+  }
+  mkdirSync(destination, { recursive: true });
+  for (const [path, stats] of today) {
+    const [source, target] = [join(folder.root, path), join(destination, path)];
+    if (stats.isDirectory()) mkdirSync(target, { recursive: true });
+    else if (writes.has(path)) continue;
+    else if (stats.isFile()) copyFileSync(source, target, constants.COPYFILE_FICLONE);
+    else writes.set(path, folder.read(path, stats));
+  }
+}

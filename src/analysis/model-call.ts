@@ -13,7 +13,8 @@ import { withSavedBilling } from "../providers/usage.ts";
 import type { HttpStart, ModelStart, StepStart } from "../tape/events.ts";
 import type { Message, ToolDefinition } from "../tape/messages.ts";
 import type { Tape } from "../tape/tape.ts";
-import { responseHeader, type StepRecord, storedResponse } from "./step-record.ts";
+import { pollsOf } from "./polls.ts";
+import { addToRecord, openRecord, responseHeader, type StepRecord, storedResponse } from "./step-record.ts";
 import { readStreamedBody } from "./traffic.ts";
 
 /** Decodes recorded and imported model calls into one shape. */
@@ -66,11 +67,11 @@ export function streamedText(tape: Tape, n: number): string | undefined {
   return "text" in body && !body.omittedBytes ? body.text : undefined;
 }
 
+/** The reply to a background call is taken from the first later request that fetched it whole. */
 export function readReply(tape: Tape, record: StepRecord, protocol: Protocol | null): WireReply {
   if (protocol) {
-    const contentType = responseHeader(record, "content-type");
-    const body = storedResponse(tape, record);
-    return decodeReply(protocol, { status: record.response?.status, contentType, body });
+    const own = decodeResponse(tape, record, protocol);
+    return (own.isPending && own.id && polledReply(tape, own.id, protocol)) || own;
   }
   const reply = record.end?.reply;
   return {
@@ -83,6 +84,22 @@ export function readReply(tape: Tape, record: StepRecord, protocol: Protocol | n
     complete: true,
     streamed: false,
   };
+}
+
+function decodeResponse(tape: Tape, record: StepRecord, protocol: Protocol): WireReply {
+  const { status, headers } = record.response ?? {};
+  const contentType = responseHeader(record, "content-type");
+  return decodeReply(protocol, { status, contentType, headers, body: storedResponse(tape, record) });
+}
+
+function polledReply(tape: Tape, id: string, protocol: Protocol): WireReply | undefined {
+  for (const start of pollsOf(tape, id)) {
+    const record = openRecord(start);
+    for (const event of tape.eventsOfStep(start.n)) addToRecord(tape, record, event);
+    const reply = decodeResponse(tape, record, protocol);
+    if (reply.id === id && reply.complete && !reply.isPending) return reply;
+  }
+  return undefined;
 }
 
 /** An id for an imported call's reply, so that `continues` can be handled like a provider's link to a reply. */

@@ -86,7 +86,7 @@ export class Scanner {
       const step = this.#open.get(event.n);
       if (step) addToRecord(this.tape, step.record, event);
       if (step && event.type === "step.send" && event.end) this.#decodeStreamedBody(step);
-      if (step && event.type === "step.end") return this.#finish(step);
+      if (step && event.type === "step.end") return this.#end(step);
     } else {
       this.annotations.add(event, this.#lastStarted);
     }
@@ -185,10 +185,20 @@ export class Scanner {
     }
   }
 
-  #finish(step: OpenStep, runEnd = this.runEnd): ScannedStep {
-    const { n } = step.record.start;
+  /** A background call stays open while its reply is not on the tape, since a live tape may still get it. */
+  #end(step: OpenStep): ScannedStep | undefined {
     this.#decodeStreamedBody(step);
-    const scanned = this.#scanned(step, runEnd);
+    const scanned = this.#scanned(step);
+    return scanned.call?.reply.isPending ? undefined : this.#close(scanned);
+  }
+
+  #finish(step: OpenStep, runEnd = this.runEnd): ScannedStep {
+    this.#decodeStreamedBody(step);
+    return this.#close(this.#scanned(step, runEnd));
+  }
+
+  #close(scanned: ScannedStep): ScannedStep {
+    const { n } = scanned.view;
     this.#open.delete(n);
     this.annotations.endCall(n);
     if (scanned.call) this.#noteReply(n, scanned.call);

@@ -139,7 +139,17 @@ const model: StepKind<ModelStep> = {
       (finishReason === "length" || finishReason === "content_filter") &&
         output("finishReason", finishReason),
     ),
-  sections: (view) => [{ type: "reply", parts: replyParts(view), finishReason: view.finishReason }],
+  sections: (view) => [
+    { type: "reply", parts: replyParts(view), finishReason: view.finishReason },
+    ...(view.otherChoices ?? []).map(
+      ({ text, toolCalls }, index): Section => ({
+        type: "value",
+        title: `Choice ${index + 2}`,
+        value: toolCalls.length > 0 ? { text, toolCalls: toolCalls.map((asked) => ({ ...asked })) } : text,
+        isResult: true,
+      }),
+    ),
+  ],
 };
 
 const KINDS = new Map<string, StepKind<StepView>>(Object.entries({ model, http, websocket }));

@@ -99,6 +99,11 @@ export function modelStep(
   };
   const status = reply.error ? "error" : exchangeStatus(record, protocol !== null && reply.complete, facts);
   const reasoning = reasoningOf(reply.parts);
+  const otherChoices = reply.otherChoices?.map(({ parts, finishReason }) => ({
+    text: textOf(parts),
+    toolCalls: toolCallsOf(parts),
+    finishReason,
+  }));
   return {
     ...heading(record),
     kind: "model",
@@ -115,6 +120,7 @@ export function modelStep(
     usage: reply.usage,
     ...costOf(priced, facts.prices),
     ...failure(reply.error, status === "ok" ? undefined : thrownIn(record)),
+    ...(otherChoices && { otherChoices }),
     streamed: reply.streamed,
     firstChunkMs: firstChunkMs(record),
     ...(start.kind === "http" && start.sent && { patched: true }),

@@ -5,7 +5,6 @@ import { plainBody } from "../engine/kinds/http-body.ts";
 import type { Step } from "../engine/run.ts";
 import { type Hook, hookName } from "../sdk/hooks/types.ts";
 import { type ActiveRun, type FinishedStep, host } from "../sdk/host.ts";
-import { headerOf } from "../tape/events.ts";
 import { monotonicNow } from "./platform.ts";
 
 /** Follows one step for the SDK's listeners: step watchers, and the `served` callbacks of a policy. */
@@ -69,7 +68,7 @@ function summaryOf(
     url: patched?.url ?? call.url,
     requestBody: typeof body === "string" ? body : undefined,
     status: head?.status,
-    contentType: headerOf(head?.headers, "content-type"),
+    headers: head?.headers,
     responseBody: () => Buffer.concat(chunks),
   };
 }

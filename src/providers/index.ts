@@ -2,43 +2,64 @@ import { newRunId } from "../base/ids.ts";
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { parseRawObject, rawObjectText } from "../base/json-text.ts";
 import { type HeaderList, headerOf, type Patches } from "../tape/events.ts";
-import { emptyReply, errorOf, fieldsOf, stringOf, usageOf } from "./fields.ts";
+import {
+  asInvokeDocument,
+  asInvokeStream,
+  INVOKE_PATH,
+  isInvokeStream,
+  streamedInvokeUsage,
+  withInvokeHeaders,
+} from "./bedrock-invoke.ts";
+import { emptyReply, errorOf, fieldsOf, recordsOf, stringOf, usageOf } from "./fields.ts";
 import { jsonResponse } from "./frames.ts";
 import { aiGateway } from "./protocols/ai-gateway.ts";
 import { anthropicMessages } from "./protocols/anthropic-messages.ts";
 import { bedrockConverse } from "./protocols/bedrock-converse.ts";
+import { cohereChat } from "./protocols/cohere-chat.ts";
+import { cohereChatV1 } from "./protocols/cohere-chat-v1.ts";
 import { gemini } from "./protocols/gemini.ts";
+import { geminiInteractions } from "./protocols/gemini-interactions.ts";
 import { ollamaChat } from "./protocols/ollama-chat.ts";
 import { openAiChat } from "./protocols/openai-chat.ts";
 import { openAiEmbeddings } from "./protocols/openai-embeddings.ts";
 import { openAiResponses } from "./protocols/openai-responses.ts";
-import { type ResponseBody, readResponseBody } from "./response-body.ts";
+import { textCompletions } from "./protocols/text-completions.ts";
+import { type ResponseBody, readResponseBody, valuesIn } from "./response-body.ts";
 import type {
   Answer,
   Call,
   Codec,
+  Fields,
   FramedResponse,
   Protocol,
   ScriptedReply,
   WireReply,
   WireRequest,
 } from "./types.ts";
+import { withBilling } from "./usage.ts";
 
 export { providerOfHost } from "./hosts.ts";
 export type { FramedResponse, Protocol, ScriptedReply, WireReply, WireRequest } from "./types.ts";
 
+/** Where several codecs have the same path, the first that accepts a request reads it. */
 const CODECS: Record<Protocol, Codec> = {
+  "anthropic-messages": anthropicMessages,
+  "bedrock-converse": bedrockConverse,
   "openai-chat": openAiChat,
   "openai-responses": openAiResponses,
   "openai-embeddings": openAiEmbeddings,
-  "anthropic-messages": anthropicMessages,
   gemini,
-  "bedrock-converse": bedrockConverse,
+  "gemini-interactions": geminiInteractions,
+  "cohere-chat": cohereChat,
+  "cohere-chat-v1": cohereChatV1,
+  "text-completions": textCompletions,
   "ollama-chat": ollamaChat,
   "ai-gateway": aiGateway,
 };
-const PROTOCOLS = Object.keys(CODECS) as Protocol[];
+export const protocols = Object.keys(CODECS) as Protocol[];
 const ERROR_TEXT_LENGTH = 500;
+/** No provider gives more choices than this. */
+const MAX_CHOICES = 128;
 
 /** The request headers that name a model, in lower case. The AI Gateway uses `ai-model-id` for other than chat. */
 export const modelHeaders: readonly string[] = [
@@ -53,8 +74,15 @@ export function mayBeModelCall(method: string, url: string): boolean {
 
 /** The protocol of a model call, from its path and parsed JSON body, whatever the host. */
 export function protocolOf(method: string, url: string, body: unknown): Protocol | null {
-  const protocol = protocolByPath(method, url);
-  return protocol && isRecord(body) && CODECS[protocol].accepts(callOf(url, body)) ? protocol : null;
+  if (method.toUpperCase() !== "POST" || !isRecord(body)) return null;
+  const call = callOf(url, body);
+  return protocols.find((each) => CODECS[each].path.test(call.path) && CODECS[each].accepts(call)) ?? null;
+}
+
+/** The id of the background reply that a request fetches or cancels, if it does. */
+export function polledReplyId(method: string, url: string): string | undefined {
+  const [, id, cancel] = /\/(?:responses|interactions)\/([^/]+)(\/cancel)?$/.exec(pathOf(url)) ?? [];
+  return method.toUpperCase() === (cancel ? "POST" : "GET") ? id : undefined;
 }
 
 /** Never throws. Messages and tool lists are memoised by the identity of the objects in `body`. */
@@ -70,33 +98,57 @@ export function decodeRequest(
   return { model: inHeader ?? modelOf(codec, call), ...codec.readRequest(call.body) };
 }
 
-/** Never throws. A stream that was cut off keeps the text that arrived, and its usage is unknown. */
-export function decodeReply(
-  protocol: Protocol,
-  response: { status: number | undefined; contentType?: string | null | undefined; body: Uint8Array },
-): WireReply {
-  const body = readResponseBody(response.body, response.contentType ?? "");
-  const reply = { ...emptyReply(), complete: body.kind === "document" };
-  const status = response.status ?? 0;
-  if (status >= 400)
-    return { ...reply, complete: true, finishReason: "error", error: httpError(status, body) };
-  if (body.kind === "unreadable") return reply;
+interface RecordedResponse {
+  status: number | undefined;
+  contentType?: string | null | undefined;
+  headers?: HeaderList | undefined;
+  body: Uint8Array;
+}
 
-  if (body.kind === "document") {
-    CODECS[protocol].readDocument(body.document, reply);
-  } else {
-    reply.streamed = true;
-    CODECS[protocol].readStream(body.events, reply);
-    reply.complete ||= body.closed;
-  }
-  const failure = valuesIn(body).find(({ error }) => error);
+/** Never throws. A stream that was cut off keeps the text that arrived, and its usage is unknown. */
+export function decodeReply(protocol: Protocol, response: RecordedResponse): WireReply {
+  const { status = 0, headers = [] } = response;
+  const body = readResponseBody(response.body, response.contentType ?? "");
+  if (status >= 400) return { ...emptyReply(), finishReason: "error", error: httpError(status, body) };
+  if (body.kind === "unreadable") return { ...emptyReply(), complete: false };
+
+  const codec = CODECS[protocol];
+  const values = valuesIn(body);
+  const reply = readChoice(codec, body.kind, values);
+  const metered = streamedInvokeUsage(values.at(-1));
+  reply.complete ||= metered !== null || (body.kind === "stream" && body.closed);
+  const failure = values.find(({ error }) => error);
   if (failure) reply.error = errorOf(failure);
   if (reply.error) return { ...reply, complete: true, finishReason: "error" };
 
-  if (!reply.complete) reply.usage = null;
+  const statedUsd = Number(headerOf(headers, "x-litellm-response-cost")) || undefined;
+  const usage = withInvokeHeaders(reply.usage ?? metered, headers);
+  reply.usage = reply.complete ? withBilling(usage, { statedUsd }) : null;
+  const otherChoices = laterChoices(codec, values).map((choice) => readChoice(codec, body.kind, choice));
+  return otherChoices.length > 0 ? { ...reply, otherChoices } : reply;
+}
+
+function readChoice(codec: Codec, kind: "document" | "stream", values: Fields[]): WireReply {
+  const reply = { ...emptyReply(), complete: kind === "document", streamed: kind === "stream" };
+  if (kind === "document") codec.readDocument(fieldsOf(values[0]), reply);
+  else codec.readStream(values, reply);
   const calledTools = reply.parts.some((part) => part.type === "tool_call");
   if (calledTools && reply.finishReason === "stop") reply.finishReason = "tool_calls";
   return reply;
+}
+
+/** For each choice after the first, the values of a response that would have it as its only choice. */
+function laterChoices({ choices: field }: Codec, values: Fields[]): Fields[][] {
+  if (field === undefined) return [];
+  const byIndex: Fields[][] = [];
+  for (const { index, ...choice } of values.flatMap((value) =>
+    recordsOf(value[field]).filter(({ index }) => index),
+  )) {
+    if (typeof index !== "number" || index >= MAX_CHOICES) continue;
+    byIndex[index] ??= [];
+    byIndex[index].push({ [field]: [choice] });
+  }
+  return byIndex.filter(Boolean);
 }
 
 /** A response that the protocol's clients accept as the answer to `request`, streamed if it asked for that. */
@@ -122,7 +174,9 @@ export function frameReply(
     })),
     usage: usageOf(reply.usage ?? {}),
   };
-  return codec.frame(answer, call);
+  if (!INVOKE_PATH.test(call.path)) return codec.frame(answer, call);
+  if (!isInvokeStream(call.path)) return asInvokeDocument(codec.frame(answer, call), answer.usage);
+  return asInvokeStream(codec.frame(answer, { ...call, body: { ...call.body, stream: true } }), answer.usage);
 }
 
 export function frameError(protocol: Protocol, status: number, message: string): FramedResponse {
@@ -143,12 +197,12 @@ export function patchRequest(
 ): RawRequest {
   const codec = CODECS[protocol];
   const unpatched = model === undefined && system === undefined;
-  // A protocol without a system prompt is not a conversation, and a chat model could not serve it.
-  if (unpatched || !codec.setSystem || !isRecord(tryParseJson(request.body))) return request;
+  // A model that writes text could not serve an embedding request.
+  if (unpatched || codec === openAiEmbeddings || !isRecord(tryParseJson(request.body))) return request;
 
   const body = parseRawObject(request.body);
   let { url, headers } = request;
-  if (system !== undefined) codec.setSystem(body, system);
+  if (system !== undefined) codec.setSystem?.(body, system);
   if (model !== undefined && codec.modelHeader) {
     headers = headers?.map(([name, value]) => [
       name,
@@ -171,7 +225,7 @@ export function protocolByPath(method: string, url: string): Protocol | undefine
   // Fast path: each call is asked about several times, and an agent calls one address again and again.
   if (url !== lastLookup.url) {
     const path = pathOf(url);
-    lastLookup = { url, protocol: PROTOCOLS.find((protocol) => CODECS[protocol].path.test(path)) };
+    lastLookup = { url, protocol: protocols.find((protocol) => CODECS[protocol].path.test(path)) };
   }
   return lastLookup.protocol;
 }
@@ -200,10 +254,6 @@ function modelOf(codec: Codec, { path, body }: Call): string | null {
   } catch {
     return inPath;
   }
-}
-
-function valuesIn(body: Exclude<ResponseBody, { kind: "unreadable" }>) {
-  return body.kind === "document" ? [body.document] : body.events;
 }
 
 function httpError(status: number, body: ResponseBody): { name: string; message: string } {

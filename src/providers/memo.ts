@@ -78,3 +78,25 @@ export function messageOf(role: unknown, parts: Part[]): Message {
   const onlyResults = parts.length > 0 && parts.every((part) => part.type === "tool_result");
   return { role: onlyResults ? "tool" : "user", parts };
 }
+
+/** Caches joined messages, keyed by their last item, so that the same items give the identical message. */
+const joined = new WeakMap<Message, { before: Message; whole: Message }>();
+
+/** Joins the assistant items that follow each other into one message. */
+export function joinTurns(items: Message[]): Message[] {
+  const messages: Message[] = [];
+  for (const item of items) {
+    const before = messages.at(-1);
+    if (before?.role !== "assistant" || item.role !== "assistant") {
+      messages.push(item);
+      continue;
+    }
+    let join = joined.get(item);
+    if (join?.before !== before) {
+      join = { before, whole: { role: "assistant", parts: before.parts.concat(item.parts) } };
+      joined.set(item, join);
+    }
+    messages[messages.length - 1] = join.whole;
+  }
+  return messages;
+}

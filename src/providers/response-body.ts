@@ -63,3 +63,8 @@ function awsEvent({ headers, payload }: AwsFrame): Fields {
   if (type !== "chunk") return { [type]: event };
   return fieldsOf(tryParseJson(Buffer.from(stringOf(event.bytes), "base64").toString()));
 }
+
+export function valuesIn(body: ResponseBody): Fields[] {
+  if (body.kind === "unreadable") return [];
+  return body.kind === "document" ? [body.document] : body.events;
+}

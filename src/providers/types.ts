@@ -9,7 +9,11 @@ export type Protocol =
   | "openai-embeddings"
   | "anthropic-messages"
   | "gemini"
+  | "gemini-interactions"
   | "bedrock-converse"
+  | "cohere-chat"
+  | "cohere-chat-v1"
+  | "text-completions"
   | "ollama-chat"
   | "ai-gateway";
 
@@ -36,6 +40,10 @@ export interface WireReply extends ModelReply {
   /** The whole JSON document, or the event that ends the stream, arrived. */
   complete: boolean;
   streamed: boolean;
+  /** The provider is still working on it, and a later request fetches the rest by `id`. */
+  isPending?: true;
+  /** The rest of the choices, where the request asked for several. */
+  otherChoices?: Pick<ModelReply, "parts" | "finishReason">[];
   /** The reply's parts by item id, where later requests can refer to them. */
   items?: Map<string, Part[]>;
 }
@@ -83,6 +91,8 @@ export interface Codec {
   modelInPath?: RegExp;
   /** The header that names the model, for requests that have it there. */
   modelHeader?: string;
+  /** The field of a response that lists its choices, of which the readers take the one with index 0. */
+  choices?: string;
   readRequest(body: Fields): Omit<WireRequest, "model">;
   /** Fills `reply` from a whole document. */
   readDocument(document: Fields, reply: WireReply): void;

@@ -1,5 +1,5 @@
 import { shared } from "../base/shared.ts";
-import type { Annotation } from "../tape/events.ts";
+import type { Annotation, HeaderList } from "../tape/events.ts";
 import type { ErrorClass } from "../tape/values.ts";
 
 /**
@@ -46,7 +46,7 @@ export type FinishedStep = { n: number; elapsedMs: number; ok: boolean } & (
       url: string;
       requestBody: string | undefined;
       status: number | undefined;
-      contentType: string | undefined;
+      headers: HeaderList | undefined;
       responseBody(): Uint8Array;
     }
 );

@@ -49,6 +49,18 @@ export function writeRun(store, write, header = {}) {
       if (outcome) run.end(step, { outcome });
       return texts.join("");
     },
+    /** An exchange whose response is given as it is: a JSON document, or bytes. */
+    http(method, url, body, response, headers = []) {
+      const stored = body && encoder.encode(n + 1, JSON.stringify(body)).body;
+      const step = run.start({ kind: "http", method, url, body: stored });
+      event({ type: "step.response", n: step, status: 200, headers });
+      const isBytes = response instanceof Uint8Array;
+      const content = isBytes
+        ? { base64: Buffer.from(response).toString("base64") }
+        : { text: JSON.stringify(response) };
+      event({ type: "step.receive", n: step, ...content });
+      run.end(step);
+    },
     /** A conversation that resends its history, as an agent loop does. */
     chat(messages, { tools = ["search"], parent } = {}) {
       const definitions = tools.map((name) => ({ type: "function", function: { name } }));

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { awsFrame } from "../../src/providers/aws-event-stream.ts";
-import { decodeReply, frameError, frameReply } from "../../src/providers/index.ts";
+import { decodeReply, frameError, frameReply, protocolOf } from "../../src/providers/index.ts";
 import { reasoningOf, textOf, toolCallsOf } from "../../src/tape/messages.ts";
-import { decodeEvents, decodeFramed, decodeJson, STREAMED, TWO_CALLS, WHOLE } from "./support.js";
+import { decodeEvents, decodeFramed, decodeJson, PLAIN, STREAMED, TWO_CALLS, WHOLE } from "./support.js";
 
 const TEXT = "Looking up both 🌦 cities now.";
 
@@ -43,6 +43,18 @@ test.each(STREAMED)("%s, cut at any byte, keeps its text and has no usage", (_la
     if (text !== TEXT || !reply.complete) expect([reply.complete, reply.usage]).toEqual([false, null]);
   }
   expect(partialTexts.size).toBe(3);
+});
+
+test.each(PLAIN)("%s is read with its text and usage", (_label, protocol, url, body) => {
+  expect(protocolOf("POST", url, body)).toBe(protocol);
+  const usage = { inputTokens: 30, outputTokens: 7 };
+  const reply = decodeFramed(protocol, frameReply(protocol, { url, body }, { text: TEXT, usage }));
+  expect([textOf(reply.parts), reply.finishReason, reply.complete, reply.usage]).toMatchObject([
+    TEXT,
+    "stop",
+    true,
+    usage,
+  ]);
 });
 
 describe("OpenAI chat and compatibles", () => {

@@ -74,6 +74,12 @@ function fromOllama(lines) {
   ];
 }
 
+function fromInteraction({ steps, output_text, usage }) {
+  const calls = steps.filter(({ type }) => type === "function_call");
+  const text = output_text || steps.find(({ type }) => type === "model_output").content[0].text;
+  return [text, calls.map(({ id, name, arguments: args }) => ({ id, name, args })), usage.total_input_tokens];
+}
+
 async function withAiSdk(generate, model, ai = sdk("ai")) {
   let failure;
   const onError = ({ error }) => {
@@ -141,6 +147,11 @@ const CLIENTS = [
     (url) =>
       collect(google(url).models.generateContentStream({ model: "m", contents: "Hi" })).then(fromGemini),
   ],
+  [
+    "google interactions",
+    (url) =>
+      google(url).interactions.create({ model: "m", input: "Hi" }, { maxRetries: 0 }).then(fromInteraction),
+  ],
   ["ollama", async (host) => fromOllama([await new Ollama({ host }).chat({ ...chat })])],
   ["ollama stream", (host) => collect(new Ollama({ host }).chat({ ...chat, stream: true })).then(fromOllama)],
   ...Object.entries(AI_SDK_MODELS).flatMap(([name, modelAt]) =>
@@ -206,18 +217,17 @@ test("the thread of Anthropic's tool runner is rebuilt", async () => {
 
 describe("after an injected Responses reply, the provider sees all of it", () => {
   /** A fetch that answers call number `at` itself, as a fork does. */
-  function forkingFetch(at, reply) {
+  function forkingFetch(at, reply, protocol = "openai-responses") {
     const injected = new InjectedReplies();
     let calls = 0;
     return (url, init) => {
-      if (calls++ !== at)
-        return fetch(url, { ...init, body: injected.inline("openai-responses", init.body) });
+      if (calls++ !== at) return fetch(url, { ...init, body: injected.inline(protocol, init.body) });
       const { headers, chunks } = frameReply(
-        "openai-responses",
+        protocol,
         { url: String(url), body: JSON.parse(init.body) },
         reply,
       );
-      injected.add("openai-responses", init.body, Buffer.concat(chunks));
+      injected.add(protocol, init.body, Buffer.concat(chunks));
       return Promise.resolve(new Response(Buffer.concat(chunks), { headers }));
     };
   }
@@ -228,6 +238,28 @@ describe("after an injected Responses reply, the provider sees all of it", () =>
     let previous_response_id;
     for (const input of ["1", "2", "3"]) {
       previous_response_id = (await responses.create({ model: "m", input, previous_response_id })).id;
+    }
+    expect(requests[1].messages.map(({ parts }) => textOf(parts))).toEqual([
+      "1",
+      "real",
+      "2",
+      "made up",
+      "3",
+    ]);
+  });
+
+  test("when the client continues an interaction", async () => {
+    const { url, requests } = await serveModel(() => "real");
+    const send = forkingFetch(1, { text: "made up", reasoning: "Hm." }, "gemini-interactions");
+    let previous_interaction_id;
+    for (const input of ["1", "2", [{ type: "text", text: "3" }]]) {
+      const body = JSON.stringify({ model: "m", input, previous_interaction_id });
+      const response = await send(`${url}/v1beta/interactions`, {
+        method: "POST",
+        headers: { "content-type": "application/json" },
+        body,
+      });
+      previous_interaction_id = (await response.json()).id;
     }
     expect(requests[1].messages.map(({ parts }) => textOf(parts))).toEqual([
       "1",

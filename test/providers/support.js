@@ -21,6 +21,10 @@ export const WHOLE = [
   ["Bedrock", "bedrock-converse", `${HOST}/model/m/converse`, { messages: blocks }],
   ["Ollama", "ollama-chat", `${HOST}/api/chat`, { model: "m", messages, stream: false }],
   ["AI Gateway", "ai-gateway", `${HOST}/v4/ai/language-model`, { prompt }],
+  ["Interactions", "gemini-interactions", `${HOST}/v1beta/interactions`, { model: "m", input: "Hi" }],
+  ["Cohere", "cohere-chat", `${HOST}/v2/chat`, { model: "m", messages }],
+  ["Nova on Bedrock", "bedrock-converse", `${HOST}/model/m/invoke`, { messages: blocks }],
+  ["OpenAI chat on Bedrock", "openai-chat", `${HOST}/model/m/invoke`, { messages }],
 ];
 
 export const STREAMED = [
@@ -49,7 +53,41 @@ export const STREAMED = [
   ["Bedrock stream", "bedrock-converse", `${HOST}/model/m/converse-stream`, { messages: blocks }],
   ["Ollama stream", "ollama-chat", `${HOST}/api/chat`, { model: "m", messages }],
   ["AI Gateway stream", "ai-gateway", `${HOST}/v1/ai/language-model`, { prompt, includeRawChunks: false }],
+  [
+    "Interactions stream",
+    "gemini-interactions",
+    `${HOST}/v1beta/interactions`,
+    { model: "m", input: "Hi", stream: true },
+  ],
+  ["Cohere stream", "cohere-chat", `${HOST}/v2/chat`, { model: "m", messages, stream: true }],
+  ["Nova stream", "bedrock-converse", `${HOST}/model/m/invoke-with-response-stream`, { messages: blocks }],
+  [
+    "OpenAI chat stream on Bedrock",
+    "openai-chat",
+    `${HOST}/model/m/invoke-with-response-stream`,
+    { messages },
+  ],
 ];
+
+/** The ways to ask that have no reasoning and no call ids. Each is listed whole, and then streamed. */
+export const PLAIN = [
+  ["Completions", "text-completions", "/v1/completions", { model: "m", prompt: "Hi" }],
+  ["Cohere v1", "cohere-chat-v1", "/v1/chat", { model: "command-r", message: "Hi" }],
+  ["Command R on Bedrock", "cohere-chat-v1", "/model/cohere.command-r-v1:0/invoke", { message: "Hi" }],
+  ["Titan", "text-completions", "/model/amazon.titan-text-lite-v1/invoke", { inputText: "Hi" }],
+  ...[
+    "meta.llama3-8b-instruct-v1:0",
+    "mistral.mistral-7b-instruct-v0:2",
+    "us.deepseek.r1-v1:0",
+    "anthropic.claude-v2",
+    "cohere.command-text-v14",
+  ].map((model) => [model, "text-completions", `/model/${model}/invoke`, { prompt: "Hi" }]),
+].flatMap(([label, protocol, path, body]) => [
+  [label, protocol, HOST + path, body],
+  path.endsWith("/invoke")
+    ? [`${label} stream`, protocol, `${HOST}${path}-with-response-stream`, body]
+    : [`${label} stream`, protocol, HOST + path, { ...body, stream: true }],
+]);
 
 export const TWO_CALLS = [
   { id: "call_a", name: "weather", args: { city: "Zürich" } },
@@ -57,7 +95,7 @@ export const TWO_CALLS = [
 ];
 
 export function decodeFramed(protocol, { status, headers, chunks }) {
-  return decodeReply(protocol, { status, contentType: headers[0][1], body: Buffer.concat(chunks) });
+  return decodeReply(protocol, { status, contentType: headers[0][1], headers, body: Buffer.concat(chunks) });
 }
 
 export function decodeJson(protocol, document, status = 200) {

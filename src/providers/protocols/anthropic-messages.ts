@@ -1,6 +1,6 @@
 import { isRecord } from "../../base/json.ts";
 import type { FinishReason, Part } from "../../tape/messages.ts";
-import { AWS_EVENT_STREAM, awsFrame } from "../aws-event-stream.ts";
+import { either, INVOKE_MODEL, INVOKE_PATH } from "../bedrock-invoke.ts";
 import {
   argumentsOf,
   fieldsOf,
@@ -19,21 +19,21 @@ import {
 import { argumentsText, framed, freshInputTokens, jsonResponse, namedEvent, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply, WireRequest } from "../types.ts";
-import { anthropicUsage } from "../usage.ts";
+import { anthropicUsage, withBilling } from "../usage.ts";
 
 /** Anthropic Messages, also as Vertex AI (`:rawPredict`) and Bedrock (`/invoke`) serve it. */
 export const anthropicMessages: Codec = {
-  path: /\/messages$|\/models\/(?!count-tokens:)[^/]+:(?:streamR|r)awPredict$|\/model\/.+\/invoke(?:-with-response-stream)?$/,
+  path: either(/\/messages$|\/models\/(?!count-tokens:)[^/]+:(?:streamR|r)awPredict$/, INVOKE_PATH),
   accepts({ path, body }) {
     const namesModel = path.endsWith("/messages") && typeof body.model === "string";
     return Array.isArray(body.messages) && (namesModel || "anthropic_version" in body);
   },
-  modelInPath: /(?<=\/models\/)[^/]+(?=:\w+Predict$)|(?<=\/model\/).+(?=\/invoke)/,
+  modelInPath: either(/(?<=\/models\/)[^/]+(?=:\w+Predict$)/, INVOKE_MODEL),
   readRequest,
   readDocument(message, reply) {
     readMessageFields(message, reply);
     reply.parts = anthropicParts(message.content);
-    reply.usage = anthropicUsage(fieldsOf(message.usage));
+    readUsage(fieldsOf(message.usage), reply);
   },
   readStream,
   frame,
@@ -125,6 +125,16 @@ function readMessageFields(message: Fields, reply: WireReply): void {
   if (message.stop_reason) reply.finishReason = FINISH_REASONS.get(message.stop_reason) ?? "stop";
 }
 
+/** Code execution is billed by the container's hour, which no response states. It is free beside the web tools. */
+function readUsage(counts: Fields, reply: WireReply): void {
+  const tools = reply.parts.flatMap((part) =>
+    part.type === "other" && part.label === "server_tool_use" ? stringOf(fieldsOf(part.value).name) : [],
+  );
+  const isFree = tools.some((name) => name.startsWith("web_"));
+  const code_executions = isFree ? 0 : tools.filter((name) => name.endsWith("code_execution")).length;
+  reply.usage = withBilling(anthropicUsage(counts), { units: { code_executions } });
+}
+
 /** The fields of a block that arrive in pieces, under the same name in its deltas. */
 const STREAMED_FIELDS = ["text", "thinking", "signature", "partial_json", "content"];
 
@@ -158,10 +168,10 @@ function readStream(events: Fields[], reply: WireReply): void {
   reply.parts = [...blocks.values()].flatMap(({ partial_json: json, ...block }) =>
     blockParts(json ? { ...block, input: argumentsOf(json) } : block),
   );
-  reply.usage = anthropicUsage(counts);
+  readUsage(counts, reply);
 }
 
-function frame(answer: Answer, { path, body }: Call): FramedResponse {
+function frame(answer: Answer, { body }: Call): FramedResponse {
   const { text, reasoning, toolCalls } = answer;
   const content: Fields[] = [];
   if (reasoning) content.push({ type: "thinking", thinking: reasoning, signature: answer.id });
@@ -176,8 +186,7 @@ function frame(answer: Answer, { path, body }: Call): FramedResponse {
   };
   const ending = { stop_reason: toolCalls.length > 0 ? "tool_use" : "end_turn", stop_sequence: null };
   const head = { id: `msg_${answer.id}`, type: "message", role: "assistant", model: answer.model };
-  const onBedrock = path.endsWith("/invoke-with-response-stream");
-  if (body.stream !== true && !onBedrock) return jsonResponse({ ...head, content, ...ending, usage });
+  if (body.stream !== true) return jsonResponse({ ...head, content, ...ending, usage });
 
   const opening = {
     content: [],
@@ -191,12 +200,7 @@ function frame(answer: Answer, { path, body }: Call): FramedResponse {
     { type: "message_delta", delta: ending, usage },
     { type: "message_stop" },
   ];
-  if (!onBedrock) return framed("text/event-stream", events.map(namedEvent));
-  const wrap = (event: Fields) => ({ bytes: Buffer.from(JSON.stringify(event)).toString("base64") });
-  return framed(
-    AWS_EVENT_STREAM,
-    events.map((event) => awsFrame("chunk", wrap(event))),
-  );
+  return framed("text/event-stream", events.map(namedEvent));
 }
 
 function blockEvents(block: Fields, index: number): Fields[] {

@@ -1,6 +1,7 @@
 import { isRecord } from "../../base/json.ts";
 import type { FinishReason, Part } from "../../tape/messages.ts";
 import { AWS_EVENT_STREAM, awsFrame } from "../aws-event-stream.ts";
+import { either, INVOKE_MODEL, INVOKE_PATH } from "../bedrock-invoke.ts";
 import {
   argumentsOf,
   fieldsOf,
@@ -19,14 +20,18 @@ import {
 import { argumentsText, framed, freshInputTokens, jsonResponse, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
-import { converseUsage } from "../usage.ts";
+import { converseUsage, withBilling } from "../usage.ts";
 
-/** Amazon Bedrock's Converse and ConverseStream. A block is an object whose one key is its type. */
+/** Amazon Bedrock's Converse and ConverseStream, and Nova's own protocol. A block is an object whose one key is its type. */
 export const bedrockConverse: Codec = {
-  path: /\/model\/.+\/converse(?:-stream)?$/,
-  // A stored prompt is called with its variables alone.
-  accepts: ({ body }) => Array.isArray(body.messages) || isRecord(body.promptVariables),
-  modelInPath: /(?<=\/model\/).+(?=\/converse)/,
+  path: either(/\/model\/.+\/converse(?:-stream)?$/, INVOKE_PATH),
+  accepts({ path, body }) {
+    // A stored prompt is called with its variables alone.
+    if (!INVOKE_PATH.test(path)) return Array.isArray(body.messages) || isRecord(body.promptVariables);
+    const [block] = recordsOf(recordsOf(body.messages)[0]?.content);
+    return block !== undefined && !("type" in block);
+  },
+  modelInPath: either(/(?<=\/model\/).+(?=\/converse)/, INVOKE_MODEL),
   readRequest(body) {
     const { tools, ...toolConfig } = fieldsOf(body.toolConfig);
     return {
@@ -38,7 +43,7 @@ export const bedrockConverse: Codec = {
   readDocument(document, reply) {
     reply.parts = converseParts(fieldsOf(fieldsOf(document.output).message).content);
     reply.finishReason = finishReasonOf(document.stopReason);
-    reply.usage = converseUsage(fieldsOf(document.usage));
+    readMetadata(document, reply);
   },
   readStream,
   frame,
@@ -115,6 +120,16 @@ function finishReasonOf(stopReason: unknown): FinishReason | null {
   return stopReason ? (FINISH_REASONS.get(stopReason) ?? "stop") : null;
 }
 
+function readMetadata({ usage, serviceTier, performanceConfig, trace }: Fields, reply: WireReply): void {
+  const { promptRouter, guardrail } = fieldsOf(trace);
+  reply.model = stringOf(fieldsOf(promptRouter).invokedModelId) || null;
+  reply.usage = withBilling(converseUsage(fieldsOf(usage)), {
+    serviceTier: fieldsOf(serviceTier).type,
+    speed: fieldsOf(performanceConfig).latency,
+    units: { guardrail_checks: guardrail ? 1 : 0 },
+  });
+}
+
 interface BlockDraft {
   start: Fields;
   text: string;
@@ -140,7 +155,7 @@ function readStream(events: Fields[], reply: WireReply): void {
     } else if (isRecord(event.messageStop)) {
       reply.finishReason = finishReasonOf(event.messageStop.stopReason);
     } else if (isRecord(event.metadata)) {
-      reply.usage = converseUsage(fieldsOf(event.metadata.usage));
+      readMetadata(event.metadata, reply);
       reply.complete = true;
     }
   }

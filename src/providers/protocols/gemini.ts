@@ -7,6 +7,7 @@ import {
   inlineMedia,
   jsonOf,
   linkedMedia,
+  listOf,
   otherPart,
   reasoningParts,
   recordsOf,
@@ -18,13 +19,14 @@ import {
 import { dataEvent, framed, jsonResponse, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
-import { geminiUsage } from "../usage.ts";
+import { geminiUsage, withBilling } from "../usage.ts";
 
 /** Gemini, on Google AI and Vertex AI. Requests may spell keys in snake case, and a list as its one element. */
 export const gemini: Codec = {
   path: /:(?:streamG|g)enerateContent$/,
   accepts: ({ body }) => "contents" in body,
   modelInPath: /(?<=\/(?:models|tunedModels|endpoints)\/)[^/]+(?=:\w+Content$)/,
+  choices: "candidates",
   readRequest(body) {
     const system = readSystem(body.systemInstruction ?? body.system_instruction);
     return {
@@ -112,17 +114,31 @@ function readContent(part: Fields): Part[] {
 
 function readStream(chunks: Fields[], reply: WireReply): void {
   const parts: Fields[] = [];
+  const groundings: Fields[] = [];
   for (const chunk of chunks) {
     reply.id = stringOf(chunk.responseId) || reply.id;
     reply.model = stringOf(chunk.modelVersion) || reply.model;
     reply.usage = geminiUsage(fieldsOf(chunk.usageMetadata)) ?? reply.usage;
     const candidate = fieldsOf(recordsOf(chunk.candidates).find(({ index }) => !index));
     for (const part of recordsOf(fieldsOf(candidate.content).parts)) addPart(parts, part);
+    if (isRecord(candidate.groundingMetadata)) groundings.push(candidate.groundingMetadata);
     if (candidate.finishReason) reply.finishReason = finishReasonOf(candidate.finishReason);
     if (fieldsOf(chunk.promptFeedback).blockReason) reply.finishReason = "content_filter";
   }
   for (const part of geminiParts(parts)) appendPart(reply.parts, part);
   if (reply.finishReason !== null) reply.complete = true;
+  reply.usage = withBilling(reply.usage, { units: groundingUnits(groundings) });
+}
+
+/** A stream may repeat its queries, and each distinct one is billed once. */
+function groundingUnits(groundings: Fields[]): Record<string, number> {
+  const all = (field: string) => groundings.flatMap((grounding) => listOf(grounding[field]));
+  const distinct = (field: string) => new Set(all(field).filter(Boolean)).size;
+  return {
+    web_searches: distinct("webSearchQueries") + distinct("imageSearchQueries"),
+    retrieval_calls: distinct("retrievalQueries"),
+    google_maps_calls: recordsOf(all("groundingChunks")).some(({ maps }) => maps) ? 1 : 0,
+  };
 }
 
 /** Vertex AI can stream a call's arguments: nameless parts then add values to the call before them. */

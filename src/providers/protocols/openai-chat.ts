@@ -1,5 +1,6 @@
 import { isRecord } from "../../base/json.ts";
 import type { FinishReason, Message, Part, ToolDefinition, Usage } from "../../tape/messages.ts";
+import { either, INVOKE_MODEL, INVOKE_PATH } from "../bedrock-invoke.ts";
 import {
   appendPart,
   argumentsOf,
@@ -24,9 +25,10 @@ import { chatUsage, knownCounts, withBilling } from "../usage.ts";
 
 /** OpenAI Chat Completions, and the many services that copy it with small differences. */
 export const openAiChat: Codec = {
-  path: /\/chat\/completions$/,
+  path: either(/\/chat\/completions$/, INVOKE_PATH),
   accepts: ({ body }) => Array.isArray(body.messages),
-  modelInPath: /(?<=\/deployments\/)[^/]+/,
+  modelInPath: either(/(?<=\/deployments\/)[^/]+/, INVOKE_MODEL),
+  choices: "choices",
   readRequest: (body) => ({
     messages: readMessages(body.messages),
     tools: readChatTools(body.tools ?? body.functions),
@@ -72,6 +74,8 @@ export function readChatMessage(message: Fields): Message {
 
 function assistantParts(message: Fields): Part[] {
   const parts = spokenParts(message);
+  const { data: audio } = fieldsOf(message.audio);
+  if (audio) parts.push(inlineMedia(audio, "audio/*"));
   if (stringOf(message.refusal) !== "") parts.push(otherPart("refusal", message.refusal));
   return fillCallIds(parts.concat(callsIn(message).map(callPart)));
 }
@@ -87,6 +91,7 @@ function spokenParts(message: Fields): Part[] {
   return reasoningParts(reasoning, signed).concat(
     contentParts(message.content),
     contentParts(message.images),
+    textParts(fieldsOf(message.audio).transcript),
   );
 }
 
@@ -154,7 +159,9 @@ function readEnvelope(chunk: Fields, reply: WireReply): Fields {
   reply.model = stringOf(chunk.model) || reply.model;
   const choice = fieldsOf(recordsOf(chunk.choices).find(({ index }) => !index));
   const usage = chatUsage(fieldsOf(chunk.usage ?? fieldsOf(chunk.x_groq).usage ?? choice.usage));
-  reply.usage = withBilling(usage ?? reply.usage, { serviceTier: chunk.service_tier });
+  // OpenAI's search models charge for a search with every call.
+  const units = /-search-(?:preview|api)/.test(stringOf(chunk.model)) ? { web_searches: 1 } : undefined;
+  reply.usage = withBilling(usage ?? reply.usage, { serviceTier: chunk.service_tier, units });
   if (choice.finish_reason) reply.finishReason = FINISH_REASONS.get(choice.finish_reason) ?? "stop";
   return choice;
 }

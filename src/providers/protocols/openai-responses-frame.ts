@@ -1,14 +1,20 @@
 import type { ToolCall } from "../../tape/messages.ts";
-import { recordsOf } from "../fields.ts";
+import { fieldsOf, recordsOf } from "../fields.ts";
 import { argumentsText, framed, jsonResponse, namedEvent, piecesOf } from "../frames.ts";
 import type { Answer, Call, Fields, FramedResponse } from "../types.ts";
 
-/** Built-in tools that the client runs: by the type of their call, the field that holds its arguments. */
-export const CLIENT_CALLS = new Map<unknown, string>([
+/**
+ * Built-in tools that the client runs: by the type of their call, the field that holds its arguments, or `null`
+ * where they are fields of the call itself.
+ */
+export const CLIENT_CALLS = new Map<unknown, string | null>([
   ["computer_call", "action"],
   ["local_shell_call", "action"],
   ["shell_call", "action"],
   ["apply_patch_call", "operation"],
+  ["tool_search_call", "arguments"],
+  ["video_metadata_call", null],
+  ["video_read_call", null],
 ]);
 
 /** A request sent over the Responses WebSocket. It has no `stream` field, and its reply is always streamed. */
@@ -117,7 +123,9 @@ function callItem(id: string, { id: call_id, name, args }: ToolCall, tools: Fiel
   const field = tool ? undefined : CLIENT_CALLS.get(type);
   if (field === undefined) return functionCallItem(call, argumentsText(args));
   const checks = type === "computer_call" && { pending_safety_checks: [] };
-  return wholeItem({ id, call_id, type, [field]: args, ...checks });
+  const execution = /^(?:tool_search|video)_/.test(type) && { execution: "client" };
+  const fields = field === null ? fieldsOf(args) : { [field]: args };
+  return wholeItem({ ...fields, id, call_id, type, ...checks, ...execution });
 }
 
 function wholeItem(item: Fields): Item {

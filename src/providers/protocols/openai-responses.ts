@@ -18,7 +18,7 @@ import {
   toolDefinition,
 } from "../fields.ts";
 import { openAiErrorBody } from "../frames.ts";
-import { eachMemoised, instructionsReader, listMemoised, memoised, messageOf } from "../memo.ts";
+import { eachMemoised, instructionsReader, joinTurns, listMemoised, memoised, messageOf } from "../memo.ts";
 import { withoutLeadingSystem } from "../system-prompt.ts";
 import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
 import { ITEM_REFERENCE } from "../types.ts";
@@ -74,36 +74,25 @@ function readRequest(body: Fields): Omit<WireRequest, "model"> {
   };
 }
 
-/** Caches joined messages, keyed by their last item, so that the same items give the identical message. */
-const joined = new WeakMap<Message, { before: Message; whole: Message }>();
-
-function joinTurns(items: Message[]): Message[] {
-  const messages: Message[] = [];
-  for (const item of items) {
-    const before = messages.at(-1);
-    if (before?.role !== "assistant" || item.role !== "assistant") {
-      messages.push(item);
-      continue;
-    }
-    let join = joined.get(item);
-    if (join?.before !== before) {
-      join = { before, whole: { role: "assistant", parts: before.parts.concat(item.parts) } };
-      joined.set(item, join);
-    }
-    messages[messages.length - 1] = join.whole;
-  }
-  return messages;
-}
-
 export function readResponsesItem(item: Fields): Message {
+  if (item.type === "additional_tools") return messageOf(item.role, [otherPart(item.type, item)]);
   if (typeof item.role === "string") return messageOf(item.role, contentParts(item.content));
-  if (stringOf(item.type).endsWith("_call_output")) {
-    return {
-      role: "tool",
-      parts: [{ type: "tool_result", id: stringOf(item.call_id), result: resultOf(item.output) }],
-    };
+  if (isClientResult(item)) {
+    const result = resultOf(item.output ?? item.tools);
+    return { role: "tool", parts: [{ type: "tool_result", id: stringOf(item.call_id ?? item.id), result }] };
   }
   return { role: item.type === "mcp_approval_response" ? "user" : "assistant", parts: outputParts(item) };
+}
+
+function isClientResult({ type, execution }: Fields): boolean {
+  const tool = /^(\w+?)(?:_call)?_output$/.exec(stringOf(type))?.[1];
+  const isClientTool = tool === "function" || tool === "custom_tool" || CLIENT_CALLS.has(`${tool}_call`);
+  return isClientTool && execution !== "server";
+}
+
+/** Some of the client's tools can also be run by the provider, and the item then says so. */
+function isHosted({ execution, environment }: Fields): boolean {
+  return execution === "server" || fieldsOf(environment).type === "container_reference";
 }
 
 function outputParts(item: Fields): Part[] {
@@ -136,9 +125,12 @@ function outputParts(item: Fields): Part[] {
       return [otherPart(ITEM_REFERENCE, item.id)];
     default: {
       const field = CLIENT_CALLS.get(item.type);
-      if (field === undefined) return [otherPart(item.type, item)];
+      if (field === undefined || isHosted(item)) return [otherPart(item.type, item)];
       const name = stringOf(item.type).slice(0, -"_call".length);
-      return [{ ...call, name, args: jsonOf(item[field] ?? item.actions) }];
+      const { type, id, call_id, status, execution, ...rest } = item;
+      return [
+        { ...call, name, args: field === null ? jsonOf(rest) : argumentsOf(item[field] ?? item.actions) },
+      ];
     }
   }
 }
@@ -173,7 +165,28 @@ function readResponse(response: Fields, reply: WireReply): void {
     return parts;
   });
 
-  reply.usage = withBilling(responsesUsage(fieldsOf(response.usage)), { serviceTier: response.service_tier });
+  if (response.status === "queued" || response.status === "in_progress") {
+    if (response.background === true || !reply.streamed) reply.isPending = true;
+    return;
+  }
+  reply.usage = withBilling(responsesUsage(fieldsOf(response.usage)), {
+    serviceTier: response.service_tier,
+    units: hostedToolUnits(output, fieldsOf(response.tool_usage)),
+  });
+}
+
+/** What the provider's own tools cost beyond tokens. Opening a page or finding text in it is no search. */
+function hostedToolUnits(output: Fields[], toolUsage: Fields): Record<string, unknown> {
+  const ofType = (type: string) => output.filter((item) => item.type === type && item.status !== "failed");
+  const searches = ofType("web_search_call").filter(
+    ({ action }) => (fieldsOf(action).type ?? "search") === "search",
+  );
+  return {
+    web_searches: fieldsOf(toolUsage.web_search).num_requests ?? searches.length,
+    storage_searches: ofType("file_search_call").length,
+    code_executions: ofType("code_interpreter_call").length + ofType("shell_call").filter(isHosted).length,
+    image_generations: ofType("image_generation_call").length,
+  };
 }
 
 function finishReasonOf({ status, incomplete_details }: Fields): FinishReason | null {

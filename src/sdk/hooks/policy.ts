@@ -1,7 +1,7 @@
 import { RetakeError } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
 import { host } from "../host.ts";
-import { asModelStep } from "./model-step.ts";
+import { CompletedCalls } from "./model-step.ts";
 import { reportSpend } from "./spend.ts";
 import { type Hook, hookName } from "./types.ts";
 
@@ -32,8 +32,9 @@ export function policyHooks(exported: unknown, file: string): Hook[] {
 export function installPolicy(exported: unknown, file: string): Hook[] {
   const hooks = policyHooks(exported, file);
   if (!hooks.some((hook) => hook.spend)) return hooks;
+  const calls = new CompletedCalls();
   host.stepWatchers.add((step) => {
-    const { model = null, url, reply } = asModelStep(step) ?? {};
+    const { model = null, url, reply } = calls.after(step) ?? {};
     if (reply?.usage) reportSpend(hooks, { model, url, usage: reply.usage });
   });
   return hooks;

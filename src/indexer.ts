@@ -11,6 +11,7 @@ const { db, config } = workerData as IndexerSettings;
 const log = new Log((line) => void server.writeLog.asEvent(line));
 const server = connect<IndexerListeners & { onReady(): void }, Indexing>(parentPort as MessagePort, {
   catchUp: (project, id) => indexer.catchUp(project, id),
+  dropRemoved: () => indexer.dropRemoved(),
   async stop() {
     await indexer.stop();
     await database.close();

@@ -1,12 +1,12 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, RetakeError, systemCode } from "../base/errors.ts";
+import { removeAbandonedFiles } from "../storage/leftovers.ts";
 import type { Store } from "../storage/store.ts";
 import { type FoundFile, realPath, walk } from "./find-files.ts";
 import { type ImportOptions, type ImportResult, importRuns, NotRuns } from "./import.ts";
 import { ImportLedger } from "./ledger.ts";
 import { IMPORTERS } from "./registry.ts";
-import { removeAbandonedFiles } from "./staging.ts";
 
 const STANDARD_INPUT = "-";
 

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { closeSync, existsSync, mkdirSync, openSync, readdirSync, rmSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { closeSync, mkdirSync, openSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
 import { replaceFile } from "../base/atomic-write.ts";
 import { tryParseJson } from "../base/json.ts";
 import { fieldsOf } from "../providers/fields.ts";
@@ -18,9 +18,6 @@ import { joinTrace } from "./otlp/join.ts";
 import type { ImportedRun } from "./run-builder.ts";
 import { type BuildOptions, buildRun, importedRunId, LACKS_TIMES } from "./run-builder.ts";
 import { withoutMachine } from "./tape.ts";
-
-/** Far longer than storing the largest tape takes. */
-const ABANDONED_AFTER_MS = 60 * 60_000;
 
 export interface StoredRun {
   header: TapeHeader;
@@ -236,17 +233,4 @@ function hashLines(...content: ByteSource[]): string[] {
     }
   }
   return hashes;
-}
-
-/** Removes the temporary files of processes that were killed while they stored a tape or a span log. */
-export function removeAbandonedFiles(store: Store): void {
-  const folders = [join(store.dir, "runs"), dirname(store.spanLogPath("any"))];
-  for (const folder of folders.filter((each) => existsSync(each))) {
-    for (const name of readdirSync(folder).filter((name) => name.endsWith(".tmp"))) {
-      const path = join(folder, name);
-      const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
-      if (writtenAt !== undefined && Date.now() - writtenAt > ABANDONED_AFTER_MS)
-        rmSync(path, { force: true });
-    }
-  }
 }

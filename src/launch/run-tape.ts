@@ -1,10 +1,11 @@
+import { utimesSync } from "node:fs";
 import { systemCode } from "../base/errors.ts";
 import { newRunId } from "../base/ids.ts";
 import { callSafely, warnOnce } from "../base/warn.ts";
 import type { TapeTarget } from "../engine/tape-sink.ts";
-import { wallClock } from "../node/platform.ts";
+import { realClearTimeout, realSetTimeout, wallClock } from "../node/platform.ts";
 import { unobserved } from "../node/scope.ts";
-import { thisWriter } from "../storage/liveness.ts";
+import { TOUCH_EVERY_MS, thisWriter } from "../storage/liveness.ts";
 import { type Provenance, saveProvenance } from "../storage/provenance.ts";
 import { shipInBackground } from "../storage/remote/shipping.ts";
 import { Store } from "../storage/store.ts";
@@ -56,9 +57,13 @@ export class RunTape implements TapeTarget {
   /** Events are written from the program's scope, where a file call would count as the program's own. */
   open(cutAt: number | undefined): ReturnType<TapeTarget["open"]> {
     const writer = unobserved(() => this.#create(cutAt));
+    const stopTouching = unobserved(() => keepTouching(this.#store.tapePath(this.runId)));
     return {
       append: (event) => unobserved(() => writer.append(event)),
-      close: () => unobserved(() => writer.close()),
+      close() {
+        stopTouching();
+        unobserved(() => writer.close());
+      },
     };
   }
 
@@ -119,6 +124,19 @@ export class RunTape implements TapeTarget {
     this.parentRunId = parent.run;
     return startTape(this.#store, { ...fields, id: this.runId, name: this.#origin.script, parent });
   }
+}
+
+/** Shows other hosts that a quiet tape is still being recorded. Returns a function that stops it. */
+function keepTouching(path: string): () => void {
+  const timer = realSetTimeout(() => {
+    timer.refresh();
+    try {
+      utimesSync(path, wallClock(), wallClock());
+    } catch {
+      // The run was removed, or the tape is a spare one outside the store.
+    }
+  }, TOUCH_EVERY_MS).unref();
+  return () => realClearTimeout(timer);
 }
 
 export function headerFields(

@@ -1,17 +1,10 @@
-import {
-  appendFileSync,
-  existsSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { threadId } from "node:worker_threads";
 import type { Allowance } from "../base/divergence.ts";
 import type { Mismatch } from "../engine/replay/mismatch.ts";
 import { unobserved } from "../node/scope.ts";
+import { createTemporaryFolder } from "../storage/temporary-folders.ts";
 import type { RunSpec } from "./spec.ts";
 
 /** How one thread's replay went. */
@@ -38,9 +31,7 @@ export class WorkDir {
   /** `undefined` where the disk has no room for one. */
   static create(): WorkDir | undefined {
     try {
-      return new WorkDir(
-        unobserved(() => mkdtempSync(join(process.getBuiltinModule("node:os").tmpdir(), "retake-"))),
-      );
+      return new WorkDir(unobserved(createTemporaryFolder));
     } catch {
       return undefined;
     }

@@ -17,6 +17,8 @@ export async function removeRuns(
   runs: string[],
   options: RemovalOptions & { force?: boolean } = {},
 ): Promise<StoredRun[]> {
+  // An earlier removal that was interrupted may have left text of these runs, which are then not found.
+  if (!options.dryRun) await store.removeAll([]);
   return removePlanned(store, await planRemoval(store.folder, store.catalog, runs, options), options);
 }
 
@@ -33,8 +35,6 @@ export async function pruneRuns(
 async function removePlanned(store: FolderRunStore, plan: StoredRun[], { dryRun }: RemovalOptions) {
   if (dryRun) return plan;
   // Children go first, so that an interrupted removal leaves no run without its parent.
-  for (const { id } of plan.toReversed()) await store.remove(id);
-  // Any query updates the catalog. One is made now, so that the removed text does not stay on disk.
-  await store.catalog.revision();
+  await store.removeAll(plan.map(({ id }) => id).reverse());
   return plan;
 }

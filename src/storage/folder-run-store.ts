@@ -19,8 +19,11 @@ import { sealTape } from "../tape/seal.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
 import { deferredCatalog } from "./catalog/deferred.ts";
+import { inBatches } from "./catalog/sql/database.ts";
 import type { Catalog } from "./catalog/types.ts";
 import { readHeader } from "./find-run.ts";
+import { eraseNames } from "./journal.ts";
+import { removeAbandonedFiles } from "./leftovers.ts";
 import { linkedRuns } from "./linked-runs.ts";
 import { isWriterAlive } from "./liveness.ts";
 import {
@@ -42,25 +45,30 @@ import {
 } from "./run-store.ts";
 import { mergeSidecars } from "./sidecars.ts";
 import type { Store } from "./store.ts";
+import { removeAbandonedFolders } from "./temporary-folders.ts";
 
-export type ClosableCatalog = Catalog & { close(): Promise<void> };
+export interface FolderCatalog extends Catalog {
+  /** Resolves once the index holds no text of any run that was removed. */
+  eraseRemoved(): Promise<void>;
+  close(): Promise<void>;
+}
 
-/** The runs in a store's folder. No write awaits anything, so two writes never interleave. */
+/** The catalog is updated after this many removals, so that another reader never has much to catch up on. */
+const REMOVALS_PER_UPDATE = 500;
+
+/** The runs in a store's folder. No write to a tape awaits anything, so two never interleave. */
 export class FolderRunStore implements RunStore {
   readonly folder: Store;
   readonly catalog: Catalog;
-  #catalog: Promise<ClosableCatalog> | undefined;
+  #catalog: Promise<FolderCatalog> | undefined;
   /** The tapes that are being appended to, so that each append need not checksum them from the start. */
   readonly #arriving = new Map<string, Prefix>();
 
   /** Without a `catalog`, the folder's own is loaded at the first query. `close` closes either. */
-  constructor(folder: Store, catalog?: ClosableCatalog) {
+  constructor(folder: Store, catalog?: FolderCatalog) {
     this.folder = folder;
     this.#catalog = catalog && Promise.resolve(catalog);
-    this.catalog = deferredCatalog(() => {
-      this.#catalog ??= import("./catalog/local.ts").then(({ LocalCatalog }) => new LocalCatalog(folder));
-      return this.#catalog;
-    });
+    this.catalog = deferredCatalog(() => this.#loadCatalog());
   }
 
   async state(id: string): Promise<RunState | undefined> {
@@ -159,12 +167,35 @@ export class FolderRunStore implements RunStore {
   }
 
   async remove(id: string): Promise<void> {
-    this.#arriving.delete(id);
-    if (isRunId(id)) this.folder.remove(id);
+    if (isRunId(id)) await this.removeAll([id]);
+  }
+
+  /** Removes runs in this order, with every copy of their text, and finishes any removal that was interrupted. */
+  async removeAll(ids: readonly string[]): Promise<void> {
+    const { folder } = this;
+    const catalog = await this.#loadCatalog();
+    // These go first: once its tape is gone, a run cannot be named to try again.
+    removeAbandonedFolders();
+    removeAbandonedFiles(folder, new Set(ids));
+    if (ids.length > 0) eraseNames(folder.journalPath, new Set(ids));
+
+    for (const batch of inBatches(ids, REMOVALS_PER_UPDATE)) {
+      for (const id of batch) {
+        this.#arriving.delete(id);
+        folder.remove(id);
+      }
+      await catalog.revision();
+    }
+    await catalog.eraseRemoved();
   }
 
   async close(): Promise<void> {
     await (await this.#catalog)?.close();
+  }
+
+  #loadCatalog(): Promise<FolderCatalog> {
+    this.#catalog ??= import("./catalog/local.ts").then(({ LocalCatalog }) => new LocalCatalog(this.folder));
+    return this.#catalog;
   }
 
   #stat(id: string): TapeStat | undefined {

@@ -1,4 +1,4 @@
-import { appendFileSync, existsSync, statSync } from "node:fs";
+import { appendFileSync, closeSync, existsSync, openSync, statSync, writeSync } from "node:fs";
 import { systemCode } from "../base/errors.ts";
 import { isRunId } from "../base/ids.ts";
 import { isRecord, tryParseJson } from "../base/json.ts";
@@ -33,6 +33,23 @@ export function readJournal(path: string, from: number): { entries: JournalEntry
     }
     return { entries, end };
   } finally {
+    source.close();
+  }
+}
+
+/** Blanks the names of these runs. Each line keeps its length, so writers may go on and readers keep their place. */
+export function eraseNames(path: string, ids: ReadonlySet<string>): void {
+  const source = openJournal(path);
+  if (!source) return;
+  const fd = openSync(path, "r+");
+  try {
+    for (const { bytes, offset } of lines(source)) {
+      const [entry] = parseEntry(bytes.toString());
+      if (entry?.op !== "add" || !entry.name || !ids.has(entry.id)) continue;
+      writeSync(fd, JSON.stringify({ ...entry, name: "" }).padEnd(bytes.length), offset);
+    }
+  } finally {
+    closeSync(fd);
     source.close();
   }
 }

@@ -1,5 +1,6 @@
 import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { writeFileAtomically } from "../base/atomic-write.ts";
 import { RetakeError } from "../base/errors.ts";
 import { canonicalJson } from "../base/json.ts";
 import { OWNER_ONLY } from "../tape/writer.ts";
@@ -40,8 +41,7 @@ export async function pullRun(
   const isNeeded = !store.has(id) || prepareToReplace(store, remote, partial, force);
   const moved = isNeeded ? await download(from, remote, partial) : 0;
   const sidecar = mergeSidecars(remote.sidecar, store.sidecar(id), "shared");
-  if (isNeeded)
-    store.install(partial, { ...readHeader(partial), id }, { isSealed: remote.stage === "sealed" });
+  if (isNeeded) install(store, remote, partial);
   if (canonicalJson(sidecar) !== canonicalJson(store.sidecar(id))) store.updateSidecar(id, sidecar);
   return { id, name: readHeader(store.tapePath(id)).name, bytes: remote.size, moved };
 }
@@ -92,4 +92,10 @@ async function download(from: RunStore, remote: TapeStat, partial: string): Prom
   throw new RetakeError("unavailable", `The tape of run ${remote.id} changed during the download`, {
     hint: "Pull it again.",
   });
+}
+
+function install(store: Store, { id, stage }: TapeStat, partial: string): void {
+  const isSealed = stage === "sealed";
+  store.install(partial, { ...readHeader(partial), id }, { isSealed });
+  if (!isSealed) writeFileAtomically(store.pulledMarkPath(id), "", { isPrivate: true });
 }

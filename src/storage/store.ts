@@ -55,6 +55,11 @@ export class Store {
     return this.#pathIn("local", id, ".json");
   }
 
+  /** An empty file which shows that an unsealed tape is a copy, and that its writer records into another store. */
+  pulledMarkPath(id: string): string {
+    return join(this.cacheDir(id), "pulled");
+  }
+
   /** The span log of a run that was built from a trace. See `span-logs.ts`. */
   spanLogPath(id: string): string {
     return this.#pathIn("spans", id, "");
@@ -114,13 +119,14 @@ export class Store {
     this.noteAdded(header);
   }
 
+  /** The tape goes last, so that an interrupted removal can be repeated. */
   remove(id: string): void {
     const paths = [
-      this.tapePath(id),
       this.#sidecarPath(id),
       this.provenancePath(id),
       this.spanLogPath(id),
       this.cacheDir(id),
+      this.tapePath(id),
     ];
     for (const path of paths) rmSync(path, { recursive: true, force: true });
     this.keptFiles(id).removeAll();

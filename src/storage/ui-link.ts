@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { hostName } from "./liveness.ts";
+import { hostName, isProcessAlive } from "./liveness.ts";
 import { readJsonObject, type Store, writeJsonAtomically } from "./store.ts";
 
 export interface UiPlace {
@@ -18,7 +18,7 @@ export interface UiAddress {
 /** The link to a place in the web app, or `undefined` unless a `retake ui` is serving this store. */
 export function uiLink(store: Store, place: UiPlace = {}): string | undefined {
   const { host, pid, port, token } = readJsonObject(addressPath(store)) ?? {};
-  if (host !== hostName() || typeof pid !== "number" || !isAlive(pid)) return undefined;
+  if (host !== hostName() || typeof pid !== "number" || !isProcessAlive({ pid })) return undefined;
   return typeof port === "number" && typeof token === "string" ? linkTo({ port, token }, place) : undefined;
 }
 
@@ -53,12 +53,4 @@ export function announceUi(store: Store, address: UiAddress): () => void {
 
 function addressPath(store: Store): string {
   return join(store.dir, "ui.json");
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return pid > 0 && process.kill(pid, 0);
-  } catch {
-    return false;
-  }
 }

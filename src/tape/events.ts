@@ -47,6 +47,8 @@ export interface ProcessInfo {
   pid: number;
   /** On Linux, when that process started, in clock ticks since boot. */
   startTick?: number | undefined;
+  /** On Linux, identifies the boot and the namespace in which `pid` has its meaning. */
+  pidNamespace?: string | undefined;
 }
 
 export interface Patches {

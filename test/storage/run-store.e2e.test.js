@@ -1,5 +1,5 @@
 // What every RunStore must do alike.
-import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
+import { copyFileSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -235,4 +235,14 @@ describe("a team server's catalog, over HTTP", () => {
     for (const run of RUNS) await put(store, run);
   });
   testQueries(() => store.catalog);
+});
+
+test("a team server's SQLite files hold no text of a run that was removed", async () => {
+  const store = await STORES["a team server"]();
+  await put(store, { id: "a", events: [toolStep(1, "read", { result: "zanzibar" })] });
+  expect((await store.catalog.search({ text: "zanzibar", limit: 1 })).hits).toHaveLength(1);
+  await store.remove("a");
+  for (const name of ["server.db", "server.db-wal"]) {
+    expect(readFileSync(join(dir, name)).includes("zanzibar"), name).toBe(false);
+  }
 });

@@ -1,5 +1,6 @@
 // What the SQL store must do alike on every database engine.
 import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { readContext } from "../../src/analysis/context.ts";
@@ -123,7 +124,9 @@ export function testStorage(createDatabase) {
     await first.store.append("a", EMPTY_PREFIX, tapeOf({ id: "a" }), "sealed");
     expect(await summaryOf(second, "a")).toMatchObject({ id: "a" });
     (await second.store.open("a")).close();
+    const copy = await first.store.localPath("a");
     await first.store.remove("a");
+    expect(existsSync(copy)).toBe(false);
     expect([await summaryOf(second, "a"), await second.store.open("a"), await segmentsOf("removal")]).toEqual(
       [undefined, undefined, []],
     );

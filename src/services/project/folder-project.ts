@@ -1,5 +1,5 @@
 import { loadConfig, loadConfigForWriting } from "../../storage/config.ts";
-import { type ClosableCatalog, FolderRunStore } from "../../storage/folder-run-store.ts";
+import { type FolderCatalog, FolderRunStore } from "../../storage/folder-run-store.ts";
 import { FolderSpanLogs } from "../../storage/folder-span-logs.ts";
 import type { Store } from "../../storage/store.ts";
 import { traceBuilder } from "./ingest.ts";
@@ -9,7 +9,7 @@ interface FolderProjectOptions extends Pick<ProjectOptions, "onIngest"> {
   /** Allows forks and replays. */
   canExecute?: boolean;
   /** By default the folder is indexed in the calling thread. */
-  catalog?: ClosableCatalog;
+  catalog?: FolderCatalog;
 }
 
 /** The project that a store's folder holds. */

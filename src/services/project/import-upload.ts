@@ -1,6 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { CompanionFiles } from "../../interop/companions.ts";
 import { type ImportOptions, importRuns } from "../../interop/import.ts";
@@ -11,6 +9,7 @@ import { pushRun } from "../../storage/push.ts";
 import type { RunStore } from "../../storage/run-store.ts";
 import type { SpanLogs } from "../../storage/span-logs.ts";
 import { Store } from "../../storage/store.ts";
+import { createTemporaryFolder } from "../../storage/temporary-folders.ts";
 import { ingestSpans } from "./ingest.ts";
 import type { Imported, Upload } from "./types.ts";
 
@@ -29,7 +28,7 @@ export async function importUpload(
 
   // Importers write to a folder, so the file is imported into a temporary one, and copied only if all of it is valid.
   const file = { name: upload.name, data: await buffer(upload.data) };
-  const folder = new Store({ dir: mkdtempSync(join(tmpdir(), "retake-import-")) });
+  const folder = new Store({ dir: createTemporaryFolder() });
   try {
     const imported = await importIntoFolder(folder, file, options);
     if (imported.format === otlpImporter.name) {

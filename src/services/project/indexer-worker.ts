@@ -32,6 +32,7 @@ export function startIndexerWorker(
         resolve({
           catchUp: (project, id) =>
             indexer.catchUp(project, id).catch((cause) => Promise.reject(unavailable(cause))),
+          dropRemoved: () => indexer.dropRemoved().catch((cause) => Promise.reject(unavailable(cause))),
           async stop() {
             await indexer.stop();
             await worker.terminate();

@@ -1,14 +1,16 @@
-import { planPrune } from "../../storage/catalog/tidy.ts";
 import { loadConfigForWriting } from "../../storage/config.ts";
+import { FolderRunStore } from "../../storage/folder-run-store.ts";
 import { openTeamDatabase } from "../../storage/sql/database.ts";
 import type { Indexing } from "../../storage/sql/indexer.ts";
 import { Keys } from "../../storage/sql/keys.ts";
 import type { TeamDatabase } from "../../storage/sql/schema.ts";
 import { SqlSpanLogs } from "../../storage/sql/span-logs.ts";
-import { SqlRunStore } from "../../storage/sql/sql-run-store.ts";
+import { eraseRemoved, SqlRunStore } from "../../storage/sql/sql-run-store.ts";
 import { TapeCache } from "../../storage/sql/tape-cache.ts";
 import { countUnindexed, removeExpired } from "../../storage/sql/tapes.ts";
 import { Store } from "../../storage/store.ts";
+import { removeAbandonedFolders } from "../../storage/temporary-folders.ts";
+import { pruneRuns } from "../removal.ts";
 import { folderProject } from "./folder-project.ts";
 import { type IndexerListeners, startIndexerWorker } from "./indexer-worker.ts";
 import { Project, type ProjectOptions } from "./project.ts";
@@ -42,6 +44,7 @@ export async function openTeam(
   { onIngest, ...listeners }: TeamListeners,
 ): Promise<Team> {
   const config = loadConfigForWriting();
+  removeAbandonedFolders();
   const database = await openTeamDatabase(db, listeners.onRetry);
   try {
     const projects =
@@ -85,7 +88,11 @@ export function sqlProjects(
   }
   return {
     get: (name) => opened.get(name) ?? open(name),
-    expire: (time) => removeExpired(database, time),
+    async expire(time) {
+      const count = await removeExpired(database, time);
+      if (count > 0) await eraseRemoved({ database, indexer, cache });
+      return count;
+    },
     backlog: () => countUnindexed(database),
     async close() {
       for (const project of opened.values()) await project.close();
@@ -97,13 +104,13 @@ export function sqlProjects(
 
 /** A folder holds one project, whatever its name. */
 function folderProjects(folder: Store, onIngest: ProjectOptions["onIngest"]): Projects {
-  const project = folderProject(folder, { catalog: workerCatalog(folder), onIngest });
+  const catalog = workerCatalog(folder);
+  const project = folderProject(folder, { catalog, onIngest });
   return {
     get: () => project,
     async expire(time) {
-      const expired = await planPrune(folder, project.store.catalog, { before: time });
-      for (const { id } of expired) await project.store.remove(id);
-      return expired.length;
+      return (await pruneRuns(new FolderRunStore(folder, catalog), { olderThanMs: Date.now() - time }))
+        .length;
     },
     backlog: async () => 0,
     close: () => project.close(),

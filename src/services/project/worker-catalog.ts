@@ -1,12 +1,11 @@
-import type { Catalog } from "../../storage/catalog/types.ts";
-import type { ClosableCatalog } from "../../storage/folder-run-store.ts";
+import type { FolderCatalog } from "../../storage/folder-run-store.ts";
 import type { Store } from "../../storage/store.ts";
 import { BackgroundWorker } from "./background-worker.ts";
 
 /** A folder's catalog in a thread of its own, since indexing a long tape takes seconds. */
-export function workerCatalog(folder: Store): ClosableCatalog {
+export function workerCatalog(folder: Store): FolderCatalog {
   const worker = new BackgroundWorker();
-  const ask = <Answer>(method: keyof Catalog, query?: unknown) =>
+  const ask = <Answer>(method: keyof FolderCatalog, query?: unknown) =>
     worker.tasks.queryCatalog(folder.dir, method, query) as Promise<Answer>;
   return {
     runs: (query) => ask("runs", query),
@@ -15,6 +14,7 @@ export function workerCatalog(folder: Store): ClosableCatalog {
     stats: (query) => ask("stats", query),
     facets: () => ask("facets"),
     revision: () => ask("revision"),
+    eraseRemoved: () => ask("eraseRemoved"),
     close: () => worker.stop(),
   };
 }

@@ -1,5 +1,5 @@
 import { LocalCatalog } from "../../storage/catalog/local.ts";
-import type { Catalog } from "../../storage/catalog/types.ts";
+import type { FolderCatalog } from "../../storage/folder-run-store.ts";
 import { Store } from "../../storage/store.ts";
 import type { TapeHeader } from "../../tape/events.ts";
 import { htmlPieces } from "./html-pieces.ts";
@@ -15,7 +15,7 @@ export function createWorkerTasks() {
   let page: ReturnType<typeof htmlPieces> | undefined;
   return {
     /** A worker serves one store: the `dir` of its first query. */
-    queryCatalog(dir: string, method: keyof Catalog, query: unknown): Promise<unknown> {
+    queryCatalog(dir: string, method: keyof FolderCatalog, query: unknown): Promise<unknown> {
       catalog ??= new LocalCatalog(new Store({ dir }));
       return catalog[method](query as never);
     },

@@ -1,14 +1,13 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import { realSetTimeout } from "../../node/platform.ts";
 import { Store } from "../../storage/store.ts";
+import { createTemporaryFolder } from "../../storage/temporary-folders.ts";
 
 const POLL_MS = 5;
 
 /** A temporary store for one recording, so that tests add no runs to the project's store. */
 export async function withScratchStore<Result>(use: (store: Store) => Promise<Result>): Promise<Result> {
-  const store = new Store({ dir: mkdtempSync(join(tmpdir(), "retake-")) });
+  const store = new Store({ dir: createTemporaryFolder() });
   try {
     return await use(store);
   } finally {

@@ -1,13 +1,19 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { RetakeError } from "../../base/errors.ts";
 import { loadConfig } from "../config.ts";
 import type { Store } from "../store.ts";
 import { CatalogFile, isInaccessible, type LocalDatabase, openInMemory } from "./local/catalog-file.ts";
+import { eraseSomeText } from "./local/erase-text.ts";
 import { LOCAL_PROJECT, type SyncOptions } from "./local/source.ts";
 import { sync } from "./local/sync.ts";
 import { catalogPart } from "./sql/database.ts";
 import { type Depth, sqlCatalog } from "./sql/sql-catalog.ts";
+import { MAX_LOCK_POLL_MS } from "./sql/sqlite.ts";
 import type { Catalog, RunFilter, RunQuery, SearchQuery, StatsQuery } from "./types.ts";
+
+/** How long text is erased before other readers are given a turn. */
+const ERASE_FOR_MS = 250;
 
 type Options = Pick<SyncOptions, "onProgress">;
 
@@ -46,6 +52,19 @@ export class LocalCatalog implements Catalog {
         .$narrowType<{ problem: string }>()
         .execute(),
     );
+  }
+
+  /** Resolves once no catalog in the store holds text of a run that was removed. */
+  async eraseRemoved(): Promise<void> {
+    // A full disk may have left this catalog in memory, and the removal may have made room for the file again.
+    await this.close();
+    this.#file.deleteOtherVersions();
+    async function eraseForAWhile(database: LocalDatabase): Promise<boolean> {
+      const until = performance.now() + ERASE_FOR_MS;
+      while (await eraseSomeText(database)) if (performance.now() > until) return true;
+      return false;
+    }
+    while (await this.#use("runs", eraseForAWhile)) await sleep(1.2 * MAX_LOCK_POLL_MS);
   }
 
   close(): Promise<void> {

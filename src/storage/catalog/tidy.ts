@@ -1,7 +1,10 @@
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import type { RunSummary } from "../../analysis/types.ts";
 import { RetakeError } from "../../base/errors.ts";
-import { findRun } from "../find-run.ts";
+import { fileSource } from "../../tape/bytes.ts";
+import { isGzip } from "../../tape/members.ts";
+import { findRun, readHeader } from "../find-run.ts";
+import { ABANDONED_TAPE_AFTER_MS, isWriterElsewhere } from "../liveness.ts";
 import type { Store } from "../store.ts";
 import { allRuns, withLinkedRuns } from "./pages.ts";
 import type { Catalog } from "./types.ts";
@@ -35,6 +38,15 @@ export async function planRemoval(store: Store, catalog: Catalog, runs: string[]
       throw new RetakeError("refused", `Run ${id} is still being recorded`, {
         hint: "Wait for it to end, or add --force.",
       });
+    }
+    if (!force && mayBeRecordedElsewhere(store, id)) {
+      throw new RetakeError(
+        "refused",
+        `Run ${id} may still be being recorded, by another host or container`,
+        {
+          hint: "If it has stopped, add --force. It counts as stopped a day after its last sign of life.",
+        },
+      );
     }
     plan.push(storedRun(store, id, summary));
   }
@@ -76,13 +88,36 @@ export async function planPrune(
   const oldestFirst = [...families].sort(([a], [b]) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
   for (const [root, family] of oldestFirst) {
     if (Date.parse(root.createdAt) >= before && bytes <= maxBytes) break;
-    if (family.some(({ isRunning }) => isRunning)) continue;
+    if (family.some(({ id, isRunning }) => isRunning || mayBeRecordedElsewhere(store, id))) continue;
     for (const { parent: _parent, isRunning: _isRunning, ...run } of family.reverse()) {
       plan.push(run);
       bytes -= run.bytes;
     }
   }
   return plan;
+}
+
+/** True for a tape that is not sealed, has changed lately, and has a writer whose process cannot be seen from here. */
+function mayBeRecordedElsewhere(store: Store, id: string): boolean {
+  const path = store.tapePath(id);
+  const file = statSync(path, { throwIfNoEntry: false });
+  if (!file || Date.now() - file.mtimeMs > ABANDONED_TAPE_AFTER_MS) return false;
+  if (existsSync(store.pulledMarkPath(id))) return false;
+  try {
+    return !isSealed(path) && isWriterElsewhere(readHeader(path));
+  } catch (error) {
+    // The writer has yet to write the header, is of a later release, or is another user.
+    return file.size === 0 || !(error instanceof RetakeError && error.code === "damaged_tape");
+  }
+}
+
+function isSealed(path: string): boolean {
+  const file = fileSource(path);
+  try {
+    return isGzip(file.read(0, 2));
+  } finally {
+    file.close();
+  }
 }
 
 /** A tape that cannot be read has no summary, and is dated by its file. */

@@ -1,6 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import pLimit from "p-limit";
 import { RetakeError } from "../../base/errors.ts";
 import { isRunId } from "../../base/ids.ts";
@@ -20,6 +18,7 @@ import {
   type TapeStat,
 } from "../run-store.ts";
 import { Store } from "../store.ts";
+import { createTemporaryFolder } from "../temporary-folders.ts";
 import { ApiClient, type ClientOptions, fieldsIn, type Reply } from "./client.ts";
 import { remoteCatalog } from "./remote-catalog.ts";
 
@@ -123,7 +122,7 @@ export class RemoteRunStore implements RunStore {
     return this.#oneDownloadAtATime(async () => {
       const stat = await this.stat(id);
       if (!stat) return undefined;
-      this.#downloads ??= new Store({ dir: mkdtempSync(join(tmpdir(), "retake-remote-")) });
+      this.#downloads ??= new Store({ dir: createTemporaryFolder() });
       try {
         await pullRun(this, this.#downloads, id);
       } catch (error) {

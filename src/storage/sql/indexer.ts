@@ -23,6 +23,8 @@ export interface IndexerOptions extends Omit<IndexContext, "cache"> {
 export interface Indexing {
   /** Resolves once the project's runs that are due, or only run `id`, have been indexed. */
   catchUp(project: string, id?: string): Promise<void>;
+  /** Deletes its copies of the tapes that have been removed. */
+  dropRemoved(): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -57,6 +59,10 @@ export class Indexer implements Indexing {
       const indexed = await Promise.race([tooLong, indexNext()]);
       if (indexed === 0) return;
     }
+  }
+
+  dropRemoved(): Promise<void> {
+    return this.#context.cache.dropRemoved();
   }
 
   async stop(): Promise<void> {

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { sql } from "kysely";
 import { RetakeError } from "../../base/errors.ts";
 import { isRunId } from "../../base/ids.ts";
 import type { JsonObject } from "../../base/json.ts";
@@ -26,6 +28,9 @@ import {
 } from "./tapes.ts";
 
 const OPEN_ATTEMPTS = 3;
+/** A checkpoint cannot finish while another connection reads or writes. */
+const CHECKPOINT_ATTEMPTS = 40;
+const CHECKPOINT_PAUSE_MS = 50;
 
 /** What the projects of one server process share. Whoever made these closes them. */
 export interface SqlResources {
@@ -139,6 +144,7 @@ export class SqlRunStore implements RunStore {
 
   async remove(id: string): Promise<void> {
     await removeTapes(this.#database, this.#project, [id]);
+    await eraseRemoved({ database: this.#database, indexer: this.#indexer, cache: this.#cache });
   }
 
   /** There is nothing to close: the resources are shared with other projects. */
@@ -169,6 +175,17 @@ export class SqlRunStore implements RunStore {
         hint: "Try again once its spans have all arrived.",
       },
     );
+  }
+}
+
+/** Deletes what this process and SQLite's write-ahead log still hold of the runs that were removed. */
+export async function eraseRemoved({ database, indexer, cache }: SqlResources): Promise<void> {
+  await Promise.all([cache.dropRemoved(), indexer.dropRemoved()]);
+  if (database.engine !== "sqlite") return;
+  const checkpoint = sql<{ busy: number }>`pragma wal_checkpoint(truncate)`;
+  for (let attempt = 0; attempt < CHECKPOINT_ATTEMPTS; attempt++) {
+    if (!(await checkpoint.execute(database.db)).rows[0]?.busy) return;
+    await sleep(CHECKPOINT_PAUSE_MS);
   }
 }
 

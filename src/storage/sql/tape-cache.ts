@@ -1,18 +1,22 @@
-import { appendFileSync, mkdirSync, mkdtempSync, rmSync, statSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { appendFileSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import pLimit, { type LimitFunction } from "p-limit";
 import { RetakeError } from "../../base/errors.ts";
 import { fileSource } from "../../tape/bytes.ts";
 import { Tape } from "../../tape/tape.ts";
 import { OWNER_ONLY } from "../../tape/writer.ts";
+import { inBatches } from "../catalog/sql/database.ts";
+import { createTemporaryFolder } from "../temporary-folders.ts";
 import type { TapeRow, TeamDatabase } from "./schema.ts";
 import { readTape } from "./segments.ts";
 
 const MAX_FILES = 1000;
 const MAX_BYTES = 1024 ** 3;
+/** How soon a copy goes after another replica has removed or replaced its run. */
+const CHECK_EVERY_MS = 5000;
 
 interface Copy {
+  run: string;
   size: number;
   /** Lets one caller at a time extend the file. */
   lock: LimitFunction;
@@ -28,9 +32,11 @@ interface Copy {
  */
 export class TapeCache {
   readonly #database: TeamDatabase;
-  readonly #dir = mkdtempSync(join(tmpdir(), "retake-serve-"));
+  readonly #dir = createTemporaryFolder();
   /** Keyed by epoch, which is unique to a tape. The least recently used comes first. */
   readonly #copies = new Map<string, Copy>();
+  // A failed check is an outage, which requests report. The next check makes up for it.
+  readonly #checks = setInterval(() => this.dropRemoved().catch(() => {}), CHECK_EVERY_MS).unref();
 
   constructor(database: TeamDatabase) {
     this.#database = database;
@@ -38,7 +44,7 @@ export class TapeCache {
 
   /** Opens at least `row.size` bytes of the tape. `undefined` if it has since been replaced or removed. */
   async open(row: TapeRow): Promise<Tape | undefined> {
-    const copy = this.#copies.get(row.epoch) ?? { size: 0, lock: pLimit(1), users: 0 };
+    const copy = this.#copies.get(row.epoch) ?? { run: row.run, size: 0, lock: pLimit(1), users: 0 };
     this.#copies.delete(row.epoch);
     this.#copies.set(row.epoch, copy);
     copy.users++;
@@ -55,7 +61,25 @@ export class TapeCache {
     return join(this.#dir, epoch);
   }
 
+  /** Deletes the copies of tapes that have been removed or replaced. */
+  async dropRemoved(): Promise<void> {
+    for (const batch of inBatches([...this.#copies])) {
+      const rows = await this.#database.db
+        .selectFrom("tapes")
+        .select("epoch")
+        .where(
+          "run",
+          "in",
+          batch.map(([, { run }]) => run),
+        )
+        .execute();
+      const current = new Set(rows.map(({ epoch }) => epoch));
+      for (const [epoch, { users }] of batch) if (users === 0 && !current.has(epoch)) this.#drop(epoch);
+    }
+  }
+
   close(): void {
+    clearInterval(this.#checks);
     rmSync(this.#dir, { recursive: true, force: true });
   }
 
@@ -87,9 +111,13 @@ export class TapeCache {
     for (const [epoch, { size, users }] of [...this.#copies].slice(0, -1)) {
       if (bytes <= MAX_BYTES && this.#copies.size <= MAX_FILES) return;
       if (users > 0) continue;
-      this.#copies.delete(epoch);
-      rmSync(this.pathOf({ epoch }), { force: true });
+      this.#drop(epoch);
       bytes -= size;
     }
+  }
+
+  #drop(epoch: string): void {
+    this.#copies.delete(epoch);
+    rmSync(this.pathOf({ epoch }), { force: true });
   }
 }

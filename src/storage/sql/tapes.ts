@@ -110,6 +110,8 @@ export async function removeTapes(
       await removeRuns(catalogPart(transaction), project, removed);
       return removed.length;
     });
+    // SQLite's driver is synchronous, so this is the only point at which requests can be answered.
+    await new Promise(setImmediate);
   }
   return count;
 }

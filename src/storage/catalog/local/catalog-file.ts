@@ -1,10 +1,11 @@
 import { accessSync, constants, existsSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { sql } from "kysely";
 import { systemCode } from "../../../base/errors.ts";
 import { OWNER_ONLY } from "../../../tape/writer.ts";
 import type { Store } from "../../store.ts";
+import { tryListing } from "../../temporary-folders.ts";
 import { createCatalogTables } from "../sql/create-tables.ts";
 import { catalogPart, type Database } from "../sql/database.ts";
 import type { CatalogTables } from "../sql/schema.ts";
@@ -16,6 +17,8 @@ const SCHEMA_VERSION = 2;
 export interface LocalTables extends CatalogTables {
   /** One row for each tape in the folder, readable or not. */
   sources: { run: string; stamp: string; has_text: 0 | 1; problem: string | null };
+  /** The runs that are no longer listed, and whose text has yet to be erased. */
+  removed: { run: string };
   /** One row: the `SyncState`, as JSON. */
   progress: { state: string };
 }
@@ -26,6 +29,7 @@ const LOCAL_TABLES = [
   "create table sources (run text primary key, stamp text not null, has_text smallint not null, problem text)",
   "create index sources_without_text on sources (run) where has_text = 0",
   "create index sources_with_problem on sources (run) where problem is not null",
+  "create table removed (run text primary key)",
   "create table progress (state text not null)",
   "insert into progress values ('{}')",
   `pragma user_version = ${SCHEMA_VERSION}`,
@@ -61,6 +65,15 @@ export class CatalogFile {
   delete(): void {
     rmSync(`${this.#path}-journal`, { force: true });
     rmSync(this.#path, { force: true, recursive: true });
+  }
+
+  /** Deletes the catalogs of other releases, which rebuild them if they are used again. */
+  deleteOtherVersions(): void {
+    const folder = dirname(this.#path);
+    for (const name of tryListing(folder)) {
+      const version = /^catalog-(\d+)\.db(-journal)?$/.exec(name)?.[1];
+      if (version && Number(version) !== SCHEMA_VERSION) rmSync(join(folder, name), { force: true });
+    }
   }
 }
 

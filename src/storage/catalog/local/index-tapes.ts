@@ -6,7 +6,7 @@ import { passagesOf } from "../passages.ts";
 import { rowsOf } from "../rows.ts";
 import { catalogPart, inBatches, insertAll, type Sql, storable } from "../sql/database.ts";
 import type { PassageRow } from "../sql/schema.ts";
-import { putPassages, putRuns, type RunRows, removeRuns } from "../sql/write.ts";
+import { putPassages, putRuns, type RunRows, unlistRuns } from "../sql/write.ts";
 import type { LocalDatabase, LocalTables } from "./catalog-file.ts";
 import { LOCAL_PROJECT, type Source, type SyncOptions, staleAmong, stampOf, whileLive } from "./source.ts";
 
@@ -24,10 +24,13 @@ export function indexRuns(database: LocalDatabase, source: Source, ids: string[]
     const read = stale.flatMap((id) => readRun(source, id, options) ?? []);
     const runs = read.flatMap(({ rows }) => rows ?? []);
     const readable = new Set(runs.map(({ run }) => run.run));
-    await removeRuns(
-      catalogPart(transaction),
-      LOCAL_PROJECT,
-      stale.filter((id) => !readable.has(id)),
+    const gone = stale.filter((id) => !readable.has(id));
+    await unlistRuns(catalogPart(transaction), LOCAL_PROJECT, gone);
+    await db.deleteFrom("removed").where("run", "in", stale).execute();
+    await insertAll(
+      db,
+      "removed",
+      gone.map((run) => ({ run })),
     );
     await putRuns(catalogPart(transaction), LOCAL_PROJECT, runs);
     await db.deleteFrom("sources").where("run", "in", stale).execute();

@@ -6,6 +6,7 @@ import packageJson from "../../../../package.json" with { type: "json" };
 import { readJournal } from "../../journal.ts";
 import type { Store } from "../../store.ts";
 import type { LocalDatabase } from "./catalog-file.ts";
+import { eraseSomeText } from "./erase-text.ts";
 import { LOCAL_PROJECT, type Source, type SyncOptions, staleAmong } from "./source.ts";
 
 /** Up to this many tapes, every sync checks each file, which finds even a tape that was edited in place. */
@@ -58,6 +59,8 @@ export async function sync(database: LocalDatabase, store: Store, options: SyncO
       db.updateTable("progress").set("state", JSON.stringify(after)).execute(),
     );
   }
+  // `rm` and `prune` erase all that they remove. This is for tapes deleted by hand, and for an interrupted removal.
+  await eraseSomeText(database);
 
   if (options.depth === "runs") return;
   const unread = await db.selectFrom("sources").select("run").where("has_text", "=", sql.lit(0)).execute();

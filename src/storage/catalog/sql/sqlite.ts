@@ -14,6 +14,8 @@ import { RetakeError, systemCode } from "../../../base/errors.ts";
 import type { Database } from "./database.ts";
 
 const MAX_WAIT_MS = 10 * 60_000;
+/** A process that waits for a lock tries again at least this often. */
+export const MAX_LOCK_POLL_MS = 20;
 const CACHED_STATEMENTS = 200;
 
 /** Uses a driver of its own, because Kysely's blocks the thread on a lock, and starts transactions without one. */
@@ -111,7 +113,11 @@ class LibsqlDriver implements Driver, DatabaseConnection {
   }
 
   async #whenUnlocked<Result>(attempt: () => Result): Promise<Result> {
-    for (let waited = 0, pause = 1; waited < MAX_WAIT_MS; waited += pause, pause = Math.min(pause * 2, 50)) {
+    for (
+      let waited = 0, pause = 1;
+      waited < MAX_WAIT_MS;
+      waited += pause, pause = Math.min(pause * 2, MAX_LOCK_POLL_MS)
+    ) {
       try {
         return attempt();
       } catch (error) {

@@ -74,9 +74,14 @@ export async function putPassages(
 }
 
 export async function removeRuns(transaction: Sql, project: string, ids: readonly string[]): Promise<void> {
+  await unlistRuns(transaction, project, ids);
+  for (const batch of inBatches(ids)) await deletePassages(transaction, ofRuns(project, batch));
+}
+
+/** Removes all but the runs' passages, which take far longer to delete. No query finds those any more. */
+export async function unlistRuns(transaction: Sql, project: string, ids: readonly string[]): Promise<void> {
   if (ids.length === 0) return;
   await deleteRows(transaction, project, ids);
-  for (const batch of inBatches(ids)) await deletePassages(transaction, ofRuns(project, batch));
   await advanceRevision(transaction, project);
 }
 
@@ -94,7 +99,7 @@ async function deleteRows({ db }: Sql, project: string, ids: readonly string[]):
   }
 }
 
-async function deletePassages({ db, engine }: Sql, condition: Expression<SqlBool>): Promise<void> {
+export async function deletePassages({ db, engine }: Sql, condition: Expression<SqlBool>): Promise<void> {
   await TEXT_INDEXES[engine].forget?.(db, condition);
   await db.deleteFrom("passages").where(condition).execute();
 }

@@ -1,0 +1,31 @@
+import { rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { readHeader } from "./find-run.ts";
+import type { Store } from "./store.ts";
+import { tryListing } from "./temporary-folders.ts";
+
+/** The folders in which a file is written under a temporary name, and then renamed. */
+const FOLDERS = ["runs", "sidecars", "local", "spans"];
+/** Far longer than storing the largest tape takes. */
+const ABANDONED_AFTER_MS = 60 * 60_000;
+
+/** Removes the temporary files that killed processes left in a store: the old ones, and all of the runs `ids`. */
+export function removeAbandonedFiles(store: Store, ids: ReadonlySet<string> = new Set()): void {
+  for (const folder of FOLDERS.map((name) => join(store.dir, name))) {
+    for (const name of tryListing(folder).filter((name) => name.endsWith(".tmp"))) {
+      const path = join(folder, name);
+      const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+      const isOfRun = ids.has(name.slice(0, name.indexOf("."))) || ids.has(idInHeader(path));
+      if (isOfRun || Date.now() - writtenAt > ABANDONED_AFTER_MS) rmSync(path, { force: true });
+    }
+  }
+}
+
+/** A tape that waits for `Store.adopt` has a random name. Empty for a file that is no tape. */
+function idInHeader(path: string): string {
+  try {
+    return readHeader(path).id;
+  } catch {
+    return "";
+  }
+}

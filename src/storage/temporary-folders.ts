@@ -1,0 +1,46 @@
+import { lstatSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { hostName, isProcessAlive, thisWriter } from "./liveness.ts";
+
+/** Folders in the system's temporary folder. Each is named after its process, so that those of a crash can be found. */
+
+const NAME = /^retake-(.+)-(\d+)-\w{6}$/;
+
+/** Only its owner can read the folder. The caller removes it. */
+export function createTemporaryFolder(): string {
+  return mkdtempSync(join(systemFolder(), `retake-${ownPlace()}-${process.pid}-`));
+}
+
+/** Removes the folders of this user's processes that have ended, since they may hold the text of runs. */
+export function removeAbandonedFolders(): void {
+  for (const name of tryListing(systemFolder())) {
+    const [, place, pid] = NAME.exec(name) ?? [];
+    if (place !== ownPlace() || isProcessAlive({ pid: Number(pid) })) continue;
+    const path = join(systemFolder(), name);
+    try {
+      const { uid } = lstatSync(path);
+      if (uid === (process.getuid?.() ?? uid)) rmSync(path, { recursive: true, force: true });
+    } catch {
+      // Another process is removing it too.
+    }
+  }
+}
+
+/** Empty where the folder is missing or cannot be read. */
+export function tryListing(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
+
+/** Where this process's id has its meaning, since containers may share a temporary folder. It outlasts a reboot. */
+function ownPlace(): string {
+  const namespace = thisWriter().pidNamespace?.split(".")[1];
+  return process.getBuiltinModule("node:zlib").crc32(`${hostName()} ${namespace}`).toString(36);
+}
+
+function systemFolder(): string {
+  return process.getBuiltinModule("node:os").tmpdir();
+}

@@ -9,6 +9,7 @@ const state = shared("scope", () => ({
   /** `null` marks code that no boundary may intercept. */
   storage: new AsyncLocalStorage<Scope | null>(),
   wholeProcess: undefined as Scope | undefined,
+  enteredView: undefined as object | undefined,
 }));
 
 /** The engine for the executing code. Outside a run it is `undefined`, and a boundary then calls through. */
@@ -28,9 +29,22 @@ export function inScope<Result>(engine: Engine, run: () => Result): Result {
   return state.storage.run(engine as Scope, run);
 }
 
-/** Runs code that no boundary may intercept: the real request behind a step, or Retake's own work. */
-export function unobserved<Result>(run: () => Result): Result {
-  return state.storage.run(null, run);
+/**
+ * Runs code that no boundary may intercept: the real request behind a step, or Retake's own work. Its file calls
+ * reach the real disk, or until it returns, `view`.
+ */
+export function unobserved<Result>(run: () => Result, view?: object): Result {
+  const outer = state.enteredView;
+  state.enteredView = view;
+  try {
+    return state.storage.run(null, run);
+  } finally {
+    state.enteredView = outer;
+  }
+}
+
+export function enteredView(): object | undefined {
+  return state.enteredView;
 }
 
 /** Sets the scope of all code in this thread that is in no other. */

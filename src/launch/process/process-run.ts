@@ -6,6 +6,7 @@ import { EXIT } from "../../base/errors.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import type { Scope } from "../../engine/run.ts";
+import { filesOf } from "../../node/files/run-files.ts";
 import { type ChildLink, linkChildrenWith } from "../../node/process/children.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
 import { watchStdin } from "../../node/process/stdin.ts";
@@ -101,7 +102,7 @@ export class ProcessRun {
         process: {
           signals: processSignals,
           // In the recording, what the exit handlers printed counted as the tool's output.
-          exit: (code) => unobserved(() => process.exit(code)),
+          exit: (code) => unobserved(() => process.exit(code), filesOf(this.#started.run.root)?.view),
           hasMoved: assignment.tape?.script !== script,
           isTentative: () => this.#isTentative,
         },

@@ -4,24 +4,32 @@ import {
   binding,
   callAndListen,
   callNative,
+  deliver,
   type FileHandle,
   nativeFunctions,
   pathText,
 } from "../files/binding.ts";
 import { noteClosed, noteOpened, noteRenamed } from "../files/descriptors.ts";
-import { filesOf } from "../files/run-files.ts";
+import { currentView, filesOf } from "../files/run-files.ts";
+import { makeTempFolder } from "../files/temp-folder.ts";
 import { WRITES } from "../files/writes.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope, unobserved } from "../scope.ts";
 
-/** Tells a run of each file that its code is about to change. */
+/** Tells a run of each file that its code is about to change, and sends its file calls to its view. */
 export function install(): void {
   for (const name of nativeFunctions.keys()) {
     binding[name] = (...args: unknown[]) => {
       reportWrites(name, args);
-      return callDisk(name, args);
+      const taken = currentView()?.take(name, args) ?? { args };
+      return "args" in taken ? callDisk(name, taken.args) : deliver(args, taken);
     };
   }
+  binding.mkdtemp = (...args: unknown[]) => {
+    const scope = currentScope();
+    if (!scope && !currentView()) return callNative("mkdtemp", ...args);
+    return deliver(args, makeTempFolder(scope, args[0], args[1]));
+  };
   wrapMethod(binding.FileHandle.prototype, "close", (original) => {
     return function close(this: FileHandle): unknown {
       noteClosed(this.fd);

@@ -1,0 +1,112 @@
+import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { resolve } from "node:path";
+import { unobserved } from "../scope.ts";
+import { type Outcome, pathText } from "./binding.ts";
+import type { FileView } from "./run-files.ts";
+import { routeUnboundCalls } from "./unbound-calls.ts";
+import { CALLS, type Handling, locate, USE_DISK } from "./view/calls.ts";
+import { Overlay } from "./view/overlay.ts";
+import { substituteFor } from "./view/substitutes.ts";
+import { asSystemError } from "./view/system-error.ts";
+
+export interface ViewOptions {
+  /** A scratch folder that holds all the view's state. Threads and processes that name the same one share a view. */
+  dir: string;
+  /** Real folders that are written in place. */
+  passThrough?: readonly string[] | undefined;
+  /** By real folder, the folder of `passThrough` that takes its place. That must lie outside the real one. */
+  aliases?: Readonly<Record<string, string>> | undefined;
+}
+
+/** The disk as one run sees it: its writes are kept in a scratch folder, where its later reads find them. */
+export class PrivateView implements FileView {
+  readonly #overlay: Overlay;
+
+  constructor({ dir, passThrough = [], aliases = {} }: ViewOptions) {
+    const pairs = Object.entries(aliases);
+    this.#overlay = unobserved(() => {
+      mkdirSync(dir, { recursive: true, mode: 0o700 });
+      return new Overlay(canonical(dir), {
+        passThrough: passThrough.map(canonical),
+        aliases: new Map(pairs.map(([original, copy]) => [canonical(original), canonical(copy)])),
+      });
+    });
+    routeUnboundCalls();
+  }
+
+  get isReleased(): boolean {
+    return this.#transaction((overlay) => overlay.isReleased);
+  }
+
+  enter<Result>(work: () => Result): Result {
+    return unobserved(work, this);
+  }
+
+  release(): void {
+    this.#transaction((overlay) => {
+      if (overlay.isReleased) return;
+      overlay.release();
+      const cwd = overlay.tree.pathOf(process.cwd());
+      if (cwd !== undefined && cwd !== process.cwd()) process.chdir(cwd);
+    });
+  }
+
+  locate(path: string): string | undefined {
+    return this.#transaction((overlay) => (overlay.isReleased ? path : locate(overlay, path)));
+  }
+
+  pathOf(diskPath: string): string | undefined {
+    return this.#transaction((overlay) => overlay.tree.pathOf(diskPath));
+  }
+
+  take(name: string, args: unknown[]): Outcome | { args: unknown[] } {
+    const handling = CALLS[name];
+    if (handling) return this.#take(handling, args);
+    if (this.isReleased) return { args };
+    const cause = `Retake cannot keep this file call (${name}) off the real disk on Node ${process.version}.`;
+    return { error: new Error(`${cause} Update Retake, or use an earlier Node.`) };
+  }
+
+  #take(handling: Handling, args: unknown[]): Outcome | { args: unknown[] } {
+    const [first, ...rest] = args;
+    try {
+      switch (handling.type) {
+        case "real":
+          return { args };
+        case "descriptor":
+          // Node checks the argument's type itself.
+          if (typeof first !== "number" || first < 0) return { args };
+          return { args: [this.#transaction((overlay) => substituteFor(overlay, first, handling)), ...rest] };
+        case "composite":
+          if (this.isReleased) return { args };
+          return {
+            result: this.enter(() => handling.run(pathText(first), pathText(rest[0]), ...rest.slice(1))),
+          };
+        case "path": {
+          if (handling.withDescriptor && typeof first === "number")
+            return this.#take(handling.withDescriptor, args);
+          const result = this.#transaction((overlay) =>
+            overlay.isReleased ? USE_DISK : handling.answer(overlay, pathText(first), ...(rest as never[])),
+          );
+          return result === USE_DISK ? { args } : { result };
+        }
+      }
+    } catch (error) {
+      if (handling.type !== "path") return { error };
+      return {
+        error: asSystemError(error, handling.syscall, first, handling.paths === 2 ? rest[0] : undefined),
+      };
+    }
+  }
+
+  #transaction<Result>(work: (overlay: Overlay) => Result): Result {
+    const overlay = this.#overlay;
+    return unobserved(() =>
+      overlay.isReleased ? work(overlay) : overlay.journal.transaction(() => work(overlay)),
+    );
+  }
+}
+
+function canonical(folder: string): string {
+  return existsSync(folder) ? realpathSync.native(folder) : resolve(folder);
+}

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { outcomeOf } from "../base/divergence.ts";
 import { EXIT, RetakeError } from "../base/errors.ts";
-import { dollars, plural } from "../base/format.ts";
+import { cost, dollars, plural } from "../base/format.ts";
 import { blame } from "../services/blame/blame.ts";
 import { type BlamePlan, planBlame } from "../services/blame/plan.ts";
 import type { Blame, Probe, Trial } from "../services/blame/types.ts";
@@ -51,11 +51,11 @@ function exitCodeOf({ outcome, divergence }: Blame): number {
 }
 
 function sayEstimate({ id, search, estimate, maxCost, earlier }: BlamePlan): void {
-  const cost = estimate.costUsd === null ? "an unknown cost" : dollars(estimate.costUsd);
+  const price = estimate.costUsd === null ? "an unknown cost" : dollars(estimate.costUsd);
   const limit = maxCost === undefined ? "" : ` It stops at ${dollars(maxCost)}.`;
   say(
     `estimate for the ${plural(search.steps, "step")} of ${id}: about ${plural(estimate.forks, "fork")}, ` +
-      `${plural(estimate.modelCalls, "live model call")} and ${cost}.${limit}`,
+      `${plural(estimate.modelCalls, "live model call")} and ${price}.${limit}`,
   );
   if (estimate.tools.length > 0)
     say(`forks really run tools, such as ${estimate.tools.slice(0, 12).join(", ")}.`);
@@ -80,13 +80,15 @@ async function confirm(): Promise<void> {
   if (!/^y(es)?$/i.test(answer.trim())) throw new RetakeError("refused", "Nothing was run");
 }
 
-function sayTrial({ step, run, passed, exitCode }: Trial, { trials, costUsd }: Blame): void {
+function sayTrial({ step, run, passed, exitCode }: Trial, soFar: Blame): void {
+  const { trials, costUsd } = soFar;
   const exit = exitCode === 0 ? "" : `, exit code ${exitCode}`;
-  const spent = costUsd ? `, ${dollars(costUsd)} so far` : "";
+  const spent = costUsd ? `, ${cost(soFar)} so far` : "";
   say(`fork ${trials.length}, from step ${step}: ${passed ? "passed" : "failed"} (${run}${exit}${spent})`);
 }
 
-function* reportLines({ step, probes, trials, message, confidence, costUsd }: Blame, run: string) {
+function* reportLines(blame: Blame, run: string) {
+  const { step, probes, trials, message, confidence, costUsd } = blame;
   const screen = new Screen();
   const percent = (share: number) => `${Math.round(share * 100)}%`;
   function row({
@@ -115,7 +117,7 @@ function* reportLines({ step, probes, trials, message, confidence, costUsd }: Bl
   yield* screen.block([], [message, "bold"]);
   if (trials.length === 0) return;
   const sure = step === null || confidence === null ? "" : `Confidence ${Math.floor(confidence * 100)}%. `;
-  yield screen.line([`${sure}${plural(trials.length, "fork")}${costUsd ? `, ${dollars(costUsd)}` : ""}.`]);
+  yield screen.line([`${sure}${plural(trials.length, "fork")}${costUsd ? `, ${cost(blame)}` : ""}.`]);
   const good = trials.find((trial) => trial.step === step && trial.passed);
   if (!good) return;
   yield screen.line([["The step:    ", "dim"], `retake show ${run} --step ${step}`]);

@@ -1,5 +1,5 @@
 import { EXIT, RetakeError } from "../base/errors.ts";
-import { dollars, duration, plural } from "../base/format.ts";
+import { cost, duration, plural } from "../base/format.ts";
 import { JunitReport } from "../services/suites/junit-report.ts";
 import { runProgramSuite } from "../services/suites/program-suite.ts";
 import type { CaseResult, SuiteResult, SuiteSettings } from "../services/suites/suite.ts";
@@ -81,9 +81,10 @@ function replaySummaryLines(screen: Screen, { results, errors, ...counts }: Repl
   return ["", screen.line([[`${plural(results.length, "tape")}: ${parts.join(", ")}`, "bold"]])];
 }
 
-function* suiteSummaryLines(screen: Screen, { passed, results, averageScore, costUsd, gate }: SuiteResult) {
-  const cost = costUsd ? `, ${dollars(costUsd)}` : "";
-  const summary = `${passed} of ${results.length} passed, average score ${averageScore.toFixed(2)}${cost}`;
+function* suiteSummaryLines(screen: Screen, suite: SuiteResult) {
+  const { passed, results, averageScore, costUsd, gate } = suite;
+  const spent = costUsd ? `, ${cost(suite)}` : "";
+  const summary = `${passed} of ${results.length} passed, average score ${averageScore.toFixed(2)}${spent}`;
   yield* ["", screen.line([[summary, "bold"]])];
   if (gate.regressed.length > 0) {
     yield* screen.block([], `Passed in the baseline: ${gate.regressed.join(", ")}`);

@@ -1,9 +1,10 @@
 import { summarize } from "../analysis/outline.ts";
+import { type Cost, sumOfCosts } from "../providers/prices.ts";
 import { loadConfig } from "../storage/config.ts";
 import type { Store } from "../storage/store.ts";
 
-/** What these forks spent on calls that were not served from a tape. `null` where no price is known. */
-export function liveCost(store: Store, ids: readonly string[]): number | null {
+/** What these forks spent on calls that were not served from a tape. */
+export function liveCost(store: Store, ids: readonly string[]): Cost {
   const { prices } = loadConfig();
   const totals = ids.map((id) => {
     const tape = store.open(id);
@@ -14,12 +15,10 @@ export function liveCost(store: Store, ids: readonly string[]): number | null {
       tape.close();
     }
   });
-  return sumOfKnown(totals.filter(({ modelCalls }) => modelCalls > 0).map(({ costUsd }) => costUsd));
-}
-
-/** The sum of the known costs: 0 for an empty list, and `null` if every cost is unknown. */
-export function sumOfKnown(costs: readonly (number | null)[]): number | null {
-  const known = costs.filter((cost) => cost !== null);
-  if (known.length === 0 && costs.length > 0) return null;
-  return known.reduce((sum, cost) => sum + cost, 0);
+  const billed = totals.filter(({ modelCalls }) => modelCalls > 0);
+  return sumOfCosts(
+    billed.map(({ costUsd, unpricedCalls }) =>
+      unpricedCalls > 0 ? { costUsd, costIsLowerBound: true } : { costUsd },
+    ),
+  );
 }

@@ -1,9 +1,10 @@
 import type { Divergence } from "../../base/divergence.ts";
 import type { JsonObject } from "../../base/json.ts";
+import { type Cost, sumOfCosts } from "../../providers/prices.ts";
 import { type Checked, runCheck } from "../check-command.ts";
 import type { Launched } from "../execute.ts";
 import { forkProgram, replayProgram } from "../execute.ts";
-import { liveCost, sumOfKnown } from "../live-cost.ts";
+import { liveCost } from "../live-cost.ts";
 import { failureNote, outcomeMessage } from "./messages.ts";
 import type { BlamePlan } from "./plan.ts";
 import { bracket, nextMove, probesOf } from "./search.ts";
@@ -33,7 +34,7 @@ class BlameSearch {
   readonly #options: BlameOptions;
   readonly #trials: Trial[];
   /** The cost of every fork that this search made, including those that did not become trials. */
-  readonly #costs: (number | null)[] = [];
+  readonly #costs: Cost[] = [];
   /** Why the last failed fork failed. */
   #lastFailure = "";
 
@@ -94,12 +95,12 @@ class BlameSearch {
   /** Makes one trial. Returns an ending if the search cannot continue. */
   async #runTrial(step: number): Promise<Ending | undefined> {
     const { store, maxCost = Number.POSITIVE_INFINITY } = this.#plan;
-    const allowance = maxCost - (sumOfKnown(this.#costs) ?? 0);
+    const allowance = maxCost - (sumOfCosts(this.#costs).costUsd ?? 0);
     if (this.#likelyCost(step) > allowance) return { outcome: "max_cost" };
 
     const { launched, isOverLimit } = await this.#fork(step, allowance);
-    const costUsd = liveCost(store, launched.runs);
-    this.#costs.push(costUsd);
+    const cost = liveCost(store, launched.runs);
+    this.#costs.push(cost);
     if (isOverLimit) return { outcome: "max_cost" };
     if (this.#wasInterrupted(launched)) return INTERRUPTED;
     const { runs, divergence, exitCode, stdout = "", stderr = "" } = launched;
@@ -109,7 +110,7 @@ class BlameSearch {
     const checked = await this.#check({ run, stdout, exitCode });
     if (this.#wasInterrupted(checked)) return INTERRUPTED;
     if (!checked.passed) this.#lastFailure = failureNote(exitCode, stderr, checked.output);
-    const trial = { step, run, passed: checked.passed, exitCode, costUsd };
+    const trial = { step, run, passed: checked.passed, exitCode, ...cost };
     this.#trials.push(trial);
     // Saved as interrupted, which is the right state if this process is killed now.
     const soFar = this.#save(INTERRUPTED);
@@ -127,7 +128,7 @@ class BlameSearch {
     }
     function costSoFar(id: string): number {
       try {
-        return liveCost(store, [id]) ?? 0;
+        return liveCost(store, [id]).costUsd ?? 0;
       } catch {
         // The fork's tape does not exist until the fork goes live.
         return 0;
@@ -188,7 +189,7 @@ class BlameSearch {
       range: isOpen ? [good, outcome === "inconclusive" ? search.steps : bad - 1] : null,
       probes: probesOf(this.#trials),
       trials: [...this.#trials],
-      costUsd: sumOfKnown([...earlier.map(({ costUsd }) => costUsd), ...this.#costs]),
+      ...sumOfCosts([...earlier, ...this.#costs]),
       divergence: divergence ?? null,
       question,
     } satisfies Omit<Blame, "message">;

@@ -115,7 +115,7 @@ function estimateOf(search: Search, rows: OutlineRow[]): Estimate {
   return {
     forks,
     modelCalls: Math.ceil(modelCalls.reduce((sum, call) => sum + repeats(call), 0)),
-    costUsd: rows.some(isUnpriced) ? null : costUsd,
+    costUsd: rows.some((row) => isUnpriced(row) || row.costIsLowerBound) ? null : costUsd,
     tools: [...new Set(tools)],
   };
 }

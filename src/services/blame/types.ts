@@ -8,6 +8,8 @@ export interface Trial {
   exitCode: number;
   /** What its live model calls cost. `null` where none has a known price. */
   costUsd: number | null;
+  /** The cost leaves out something that has no known price. */
+  costIsLowerBound?: true;
 }
 
 /** All the trials at one step. */
@@ -50,6 +52,8 @@ export interface Blame {
   probes: Probe[];
   trials: Trial[];
   costUsd: number | null;
+  /** The cost leaves out something that has no known price. */
+  costIsLowerBound?: true;
   divergence: Divergence | null;
   /** A digest of the check and the command. A later search with the same digest can resume from these trials. */
   question: string;

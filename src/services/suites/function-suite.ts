@@ -93,6 +93,7 @@ async function runCase<Case extends SuiteCase, Value>(
     const [trace, recorded] = [readToolTrace(store, run), readToolTrace(store, path)];
     return options.score ? await options.score({ case: one, value, run, trace, recorded }) : true;
   } finally {
-    if (attempt.run !== null && store.has(attempt.run)) attempt.costUsd = liveCost(store, [attempt.run]);
+    if (attempt.run !== null && store.has(attempt.run))
+      Object.assign(attempt, liveCost(store, [attempt.run]));
   }
 }

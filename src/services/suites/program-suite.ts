@@ -62,7 +62,7 @@ function programCase(test: TapeTest, options: TapeTestOptions, score: Scorer): R
       const launched = await launchTape(test, options, runWithLiveModel);
       const { runs, divergence, exitCode, stdout = "", stderr = "" } = launched;
       const [run = null] = runs;
-      Object.assign(attempt, { run, costUsd: liveCost(store, runs) });
+      Object.assign(attempt, { run, ...liveCost(store, runs) });
       if (divergence) throw new Error([divergence.message, divergence.diff].filter(Boolean).join("\n"));
       if (exitCode !== 0) throw new Error(`The program exited with ${exitCode}\n${stderr}`.trim());
       if (run === null) throw new Error("The program ended without a step, so there is no run to score");

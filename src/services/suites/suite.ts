@@ -1,7 +1,7 @@
 import { messageOf, RetakeError } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
+import { sumOfCosts } from "../../providers/prices.ts";
 import { CheckNotRunnable } from "../check-command.ts";
-import { sumOfKnown } from "../live-cost.ts";
 import {
   type Baseline,
   type BaselineComparison,
@@ -30,6 +30,8 @@ export interface CaseResult {
   score: number;
   note: string | null;
   costUsd: number | null;
+  /** The cost leaves out something that has no known price. */
+  costIsLowerBound?: true;
   durationMs: number;
 }
 
@@ -46,6 +48,8 @@ export interface SuiteResult {
   passRate: number;
   averageScore: number;
   costUsd: number | null;
+  /** The cost leaves out something that has no known price. */
+  costIsLowerBound?: true;
   /** The comparison with the baseline. */
   gate: BaselineComparison;
   results: CaseResult[];
@@ -65,7 +69,7 @@ export interface SuiteSettings {
 }
 
 /** A case sets these while it runs, so that they are reported even if it throws. */
-export type Attempt = Pick<CaseResult, "run" | "costUsd">;
+export type Attempt = Pick<CaseResult, "run" | "costUsd" | "costIsLowerBound">;
 
 export interface RunnableCase {
   name: string;
@@ -120,7 +124,7 @@ export async function runCases(
     failed: results.length - passed,
     passRate: passRateOf(results),
     averageScore: results.reduce((sum, { score }) => sum + score, 0) / results.length,
-    costUsd: sumOfKnown(results.map(({ costUsd }) => costUsd)),
+    ...sumOfCosts(results),
     gate,
     results,
   };

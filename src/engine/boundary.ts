@@ -47,6 +47,8 @@ export interface NamedCall extends AnyCall {
   callId?: string | undefined;
   /** The framework adapter that intercepted the call. */
   via?: string | undefined;
+  /** How many steps had begun when the call's `tool()` wrapper was made. */
+  wrappedAfter?: number | undefined;
   /** `"run"` runs the call again on replay. */
   replay?: "serve" | "run" | undefined;
   /** Classes that recorded errors are restored to. */

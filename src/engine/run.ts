@@ -353,6 +353,7 @@ export class Step implements StepHandle {
 
   deliverLater(delivery: Delivery): Promise<void> {
     const { strategy, options } = this.#scope.run;
+    if (strategy.withholds(this, delivery)) return Promise.resolve();
     return new Promise((resolve) => {
       const deliver = () => resolve(this.deliver(delivery));
       if (!strategy.holdsResult(this, deliver)) options.clock.nextTurn(deliver);

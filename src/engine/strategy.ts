@@ -1,5 +1,5 @@
 import type { UncapturedEvent } from "../tape/events.ts";
-import type { EventSource, Outgoing, TimerSource, Wake } from "./boundary.ts";
+import type { Delivery, EventSource, Outgoing, TimerSource, Wake } from "./boundary.ts";
 
 /**
  * Decides what is live in a run. `RECORDING` makes everything live, and a `Replayer` follows a tape.
@@ -15,6 +15,8 @@ export interface Strategy<Step> {
   sent(step: Step): void;
   /** Whether a live step may really send this. */
   maySend(step: Step, outgoing: Outgoing): boolean;
+  /** True where the program must not get this live result now. The strategy then delivers it later, or never. */
+  withholds(step: Step, delivery: Delivery): boolean;
   /** True where a live result must wait for its recorded place. The strategy then calls `deliver` there. */
   holdsResult(step: Step, deliver: () => void): boolean;
   ended(step: Step): void;
@@ -43,6 +45,7 @@ export const RECORDING: Strategy<{ runLive(): void }> = {
   offer: (step) => step.runLive(),
   sent() {},
   maySend: () => true,
+  withholds: () => false,
   holdsResult: () => false,
   ended() {},
   read: () => undefined,

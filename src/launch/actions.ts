@@ -67,7 +67,9 @@ export function replaySpecFor(
   }
 }
 
-function planFork(tape: LoadedTape, { at, result, fail, model, system }: ForkRequest): ReplaySpec {
+function planFork(tape: LoadedTape, request: ForkRequest): ReplaySpec {
+  const { at, result, fail, model, system } = request;
+  const live = request.live === "model" ? request.live : undefined;
   const patches = mergePatches(tape, { model, system });
   if (patches) assertPatchable(tape);
   const isAnswered = result !== undefined || fail !== undefined;
@@ -77,7 +79,7 @@ function planFork(tape: LoadedTape, { at, result, fail, model, system }: ForkReq
     });
   }
   if (at === "divergence") {
-    if (!isAnswered) return { mode: { type: "fork at divergence" }, patches };
+    if (!isAnswered) return { mode: { type: "fork at divergence", live }, patches };
     throw new RetakeError(
       "bad_usage",
       "A result or failure needs a step number, since the divergence is not known yet",
@@ -97,7 +99,7 @@ function planFork(tape: LoadedTape, { at, result, fail, model, system }: ForkReq
       hint: last === 0 ? "It has no steps at all." : `Its steps are numbered 1 to ${last}.`,
     });
   }
-  const mode = { type: "fork", at } as const;
+  const mode = { type: "fork", at, live } as const;
   if (fail !== undefined) return { mode, patches, answer: { step: at, fail } };
   return { mode, patches, answer: result === undefined ? undefined : answerFor(tape, step, result) };
 }

@@ -44,6 +44,10 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return `Set ${advice.name} and fork again.`;
     case "fork earlier":
       return "Fork at or before the step whose result was redacted, so that it runs again.";
+    case "let tools run":
+      return "To let it really happen, fork with `--live tools`.";
+    case "tape is cut":
+      return "The file was cut short, or its run is still going or was killed together with Retake. Restore the file, record again, or resume the run.";
     case "tape has a gap":
       return advice.reason;
   }

@@ -67,6 +67,8 @@ export interface Link {
   parent: NonNullable<TapeHeader["parent"]>;
   /** The tapes that it may follow. `undefined` where its parent is live, so that it runs live too. */
   tapes: string[] | undefined;
+  /** Its parent has passed the cut of a fork. */
+  isAfterCut?: boolean | undefined;
   /** The processes above it, which must not carry on if it is stopped. */
   ancestors: number[];
 }

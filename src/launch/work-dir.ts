@@ -14,7 +14,7 @@ export interface ThreadReport {
   allowed: Allowance[];
   /** It was stopped at once, rather than found different at its end. */
   wasStopped: boolean;
-  /** It made no step, and may have been another script of the command. */
+  /** It counts only if no other does: the thread had not ended, or may have been another script of the command. */
   isTentative: boolean;
   /** It was ended at the point where the recorded process had been killed. */
   endedAtKill: boolean;

@@ -35,6 +35,9 @@ export function createActiveRun(run: Run, { identity, policy, onLateOutcome }: A
     get parentRunId() {
       return identity.parentRunId;
     },
+    get stepCount() {
+      return run.stepCount;
+    },
     call: (call, execute) => (run.isActive ? callTool(scope(), call, execute, policy) : execute()),
     annotate(annotation) {
       if (run.isActive) scope().annotate(annotation);

@@ -61,12 +61,6 @@ const ERROR_TEXT_LENGTH = 500;
 /** No provider gives more choices than this. */
 const MAX_CHOICES = 128;
 
-/** The request headers that name a model, in lower case. The AI Gateway uses `ai-model-id` for other than chat. */
-export const modelHeaders: readonly string[] = [
-  ...Object.values(CODECS).flatMap(({ modelHeader }) => modelHeader ?? []),
-  "ai-model-id",
-];
-
 /** Checks only the method and path, so that callers can skip parsing the bodies of other requests. */
 export function mayBeModelCall(method: string, url: string): boolean {
   return protocolByPath(method, url) !== undefined;

@@ -46,7 +46,7 @@ function readServerSentEvents(text: string): ResponseBody {
       if (data.trim() === "[DONE]") closed = true;
       const event = tryParseJson(data);
       if (name === "error") events.push({ type: "error", error: fieldsOf(event).error ?? event ?? data });
-      else if (isRecord(event)) events.push(event);
+      else events.push(...recordsOf([event].flat()));
     },
   });
   // Some servers end without the blank line. An event that really was cut short fails to parse as JSON.

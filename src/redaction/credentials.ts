@@ -8,7 +8,10 @@ const CREDENTIAL_HEADER = /auth|key|token|secret|cookie|session|signature|passwo
 const HARMLESS_HEADER = /ratelimit|rate-limit|authenticate|idempotency|token-count|-tokens|page|continuation/;
 /** No other request header is stored, since any of them may be a credential under a name we do not know. */
 const KEPT_REQUEST_HEADER =
-  /^(accept|content-(type|encoding)|user-agent|anthropic-(version|beta)|openai-beta|ai-(language-)?model-id|x-stainless-retry-count)$/;
+  /^(accept|content-(type|encoding)|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-retry-count)$/;
+/** A device's model is none of these. Nor is a host's `x-deployment-id`, which names a release of the program. */
+const ROUTING_HEADER =
+  /(?<!device|ua)(^|[-_])model([-_]?(id|name|override|version|deployment))?$|^(x-)?(ms-|azure[\w-]*)?deployment(-name)?$|^(azure[\w-]*)?deployment-id$|[-_]provider$|sagemaker-(target-variant|inference-component)$/;
 
 const CREDENTIAL_PARAMETER =
   /(^|[_-]|api|access|auth|refresh|client|session)(key|token|secret|password|passwd|pwd|auth|authorization|credentials?|sig|signature|jwt)$/i;
@@ -50,10 +53,15 @@ export function matchedPart(stored: string): string {
 export function storedRequestHeaders(headers: HeaderList, scrubber: Scrubber): HeaderList {
   const kept: HeaderList = [];
   for (const [name, value] of headers) {
-    if (KEPT_REQUEST_HEADER.test(name)) kept.push([name, value]);
+    if (KEPT_REQUEST_HEADER.test(name) || isRoutingHeader(name)) kept.push([name, value]);
     else if (isCredentialHeader(name)) learnHeader(name, value, scrubber);
   }
   return kept.map(([name, value]) => [name, scrubber.redact(value)]);
+}
+
+/** Whether a request header, in lower case, chooses the model, the deployment or the provider that answers. */
+export function isRoutingHeader(name: string): boolean {
+  return ROUTING_HEADER.test(name);
 }
 
 /** Programs read response headers, so all are kept, with the values of credentials taken out. */

@@ -9,6 +9,8 @@ import type { ErrorClass } from "../tape/values.ts";
 export interface ActiveRun {
   readonly runId: string;
   readonly parentRunId: string | undefined;
+  /** How many steps have begun. */
+  readonly stepCount: number;
   /** Makes a tool or effect a step. `run` executes, unless the step is served from a tape. */
   call<Result>(call: FunctionCall, run: () => Result): Result;
   /** Puts a verdict, decision or notice on the tape. Never throws. */
@@ -33,6 +35,8 @@ export interface FunctionCall extends ToolOptions {
   callId?: string;
   /** The adapter that intercepted the call. */
   via?: string;
+  /** How many steps had begun when the call's `tool()` wrapper was made. */
+  wrappedAfter?: number | undefined;
   /** Its caller expects a promise, also where a policy answers in its place. */
   isAsync?: boolean;
 }

@@ -1,6 +1,6 @@
 import { types } from "node:util";
 import { RetakeError } from "../base/errors.ts";
-import { activeRun, host, type ToolOptions } from "./host.ts";
+import { type ActiveRun, activeRun, host, type ToolOptions } from "./host.ts";
 
 /**
  * Wraps a function as a tool. A recording keeps its arguments and what it returns or throws; a replay gives
@@ -17,16 +17,18 @@ export function tool<Args extends unknown[], Result>(
   assertUsage("tool", name, run);
   host.wrappedTools.set(name, options);
   const isAsync = givesPromise(run);
+  const wrappedAfter = noteWrapping();
   function wrapper(this: unknown, ...args: Args): Result {
+    const current = activeRun();
     const call = {
       ...options,
       kind: "tool",
       name,
       args: args.length === 1 ? args[0] : args,
       isAsync,
+      wrappedAfter: wrappedAfter(current),
     } as const;
     const execute = () => run.apply(this, args);
-    const current = activeRun();
     return current ? current.call(call, execute) : execute();
   }
   // Some SDKs offer a function to the model under its own name.
@@ -44,6 +46,25 @@ export function step<Result>(name: string, run: () => Result, options: ToolOptio
   const current = activeRun();
   if (!current) return run();
   return current.call({ ...options, kind: "effect", name, args: null, isAsync: givesPromise(run) }, run);
+}
+
+/**
+ * Returns a function that tells, at each call, how many steps of that call's run had begun when the wrapper was made.
+ * Replay expects the wrapper again only where that is known. It is not for one that was made on demand, which
+ * another process may not have made yet.
+ */
+function noteWrapping(): (run: ActiveRun | undefined) => number | undefined {
+  const maker = activeRun();
+  const makerId = maker?.runId;
+  let stepCount: number | undefined = maker ? maker.stepCount : 0;
+  let isNew = true;
+  void Promise.resolve().then(() => {
+    isNew = false;
+  });
+  return (run) => {
+    if (isNew) stepCount = undefined;
+    return stepCount === 0 || run?.runId === makerId ? stepCount : undefined;
+  };
 }
 
 function givesPromise(run: unknown): boolean {

@@ -10,6 +10,8 @@ import { findUpward } from "./store.ts";
 const CONFIG_FILE = "retake.config.json";
 /** An unknown name this close to a setting's is taken for a misspelling of it. */
 const MAX_TYPOS = 2;
+/** Keys that are meant for editors and readers, such as `$schema`, `//` and `_comment`. */
+const NOTE_KEY = /^(\$(schema|id)$|\/\/|#|[$_]*(comments?|notes?|description)$|[$_]+comment)/;
 
 /** US dollars per million tokens. */
 export interface Price {
@@ -100,6 +102,7 @@ function read(from: string): { config: Config; faults: Fault[] } {
   const faults: Fault[] = [];
   try {
     for (const [name, value] of Object.entries(parse(path))) {
+      if (NOTE_KEY.test(name)) continue;
       try {
         checkSetting(path, name, value);
         Object.assign(config, { [name]: value });

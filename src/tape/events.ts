@@ -126,6 +126,8 @@ export interface CallStart extends StepStartBase {
   callId?: string;
   /** The framework adapter that intercepted it. */
   via?: string;
+  /** For a call through `tool()`: how many steps had begun when that wrapper was made, where known. */
+  wrappedAfter?: number;
 }
 
 export type StepStart = HttpStart | ModelStart | CallStart;

@@ -40,10 +40,11 @@ export class Boundaries {
     return ending.value;
   }
 
-  /** Resolves to the reply's text, which is `name:age`. An error status rejects. The promise has `abort()`. */
-  request(name, { ms = 10, status = 200, body, headers = [] } = {}) {
+  /** Resolves to the reply's text, which is `answer` or `name:age`. An error status rejects. The promise has `abort()`. */
+  request(name, { ms = 10, status = 200, body, headers = [], answer } = {}) {
     const { step, reply } = this.#http({ url: `${ORIGIN}/${name}`, headers, body }, (step) => {
-      this.#respond(step, ms, { status, chunks: [Buffer.from(this.#effect(name))] });
+      const text = this.#effect(name);
+      this.#respond(step, ms, { status, chunks: [answer ?? text].flat().map((piece) => Buffer.from(piece)) });
     });
     const abort = () => step.deliver({ type: "end", outcome: "aborted", value: new Error("aborted") });
     return Object.assign(reply, { abort });

@@ -22,6 +22,7 @@ const calls = (names) => async (io) => {
   return results.join(" ");
 };
 
+const modelOnly = (mode) => ({ ...mode, live: "model" });
 const stop = (step, reason) => ({ step, reason });
 
 describe("after a recording of m1 a m2 b", () => {
@@ -43,6 +44,26 @@ describe("after a recording of m1 a m2 b", () => {
     ["a fork at divergence runs an added call", AT_DIVERGENCE, "m1 a m2 b x", "x"],
     ["a fork at divergence goes live where a call was left out", AT_DIVERGENCE, "m1 m2 b", "m2 b"],
     ["a fork at divergence may end early", AT_DIVERGENCE, "m1 a", ""],
+    ["a model-only fork serves the tools after its cut", modelOnly(at(3)), "m1 a m2 b", "m2"],
+    ["a model-only fork may begin at a tool", modelOnly(at(2)), "m1 a m2 b", "m2"],
+    ["a model-only fork serves any recorded call again", modelOnly(at(3)), "m1 a m9 a b a b m1", "m9 m1"],
+    ["a model-only fork stops at a change before its cut", modelOnly(at(3)), "m1 x", "", stop(2, "changed")],
+    [
+      "a model-only fork refuses a tool that the tape lacks",
+      modelOnly(at(3)),
+      "m1 a m2 x",
+      "m2",
+      stop(4, "uncaptured"),
+    ],
+    ["a model-only fork refuses another request", modelOnly(at(3)), "m1 a m2 r", "m2", stop(4, "uncaptured")],
+    ["a model-only fork goes live at a divergence", modelOnly(AT_DIVERGENCE), "m1 a m9 b a m2", "m9 m2"],
+    [
+      "a model-only fork refuses a new tool as its divergence",
+      modelOnly(AT_DIVERGENCE),
+      "m1 x",
+      "",
+      stop(2, "uncaptured"),
+    ],
     ["resume runs what follows the tape", RESUME, "m1 a m2 b x", "x"],
     ["resume stops at a change", RESUME, "m1 x m2 b", "", stop(2, "changed")],
     ["resume reports a program that ends before its tape", RESUME, "m1 a", "", stop(3, "missing")],
@@ -83,6 +104,49 @@ test.each([1, 2, 3, 4, 5, 6])(
     );
   },
 );
+
+test("a model-only fork refuses a connection after its cut", async () => {
+  const program = (io) => io.model("m1").then(() => io.attempt("socket", "db:5432"));
+  const fork = await follow(await record(calls("m1")), modelOnly(at(1)), program);
+  expect(fork).toMatchObject({ live: ["m1"], mismatch: { reason: "uncaptured" } });
+});
+
+test("a model-only fork replays by itself", async () => {
+  const program = calls("m1 a m9 b a");
+  const fork = await follow(await record(calls("m1 a m2 b")), modelOnly(at(3)), program);
+  const value = "m1:old a:old m9:new b:old a:old";
+  expect(await replay(fork, program)).toMatchObject({ value, live: [], mismatch: undefined });
+});
+
+describe("a tape that is not whole", () => {
+  const gap = { type: "gap", t: 0, reason: "The disk was full" };
+  test.each([
+    ["with no end", (events) => events.slice(0, -1), "a"],
+    ["with only a header", () => [], undefined],
+    ["with a gap", (events) => [gap, ...events], "a"],
+  ])("%s is never identical", async (_how, damage, names) => {
+    const events = damage((await record(calls("a"))).events);
+    const program = names ? calls(names) : async () => {};
+    expect((await replay({ events }, program)).mismatch?.reason).toBe("unfinished");
+  });
+
+  test.each([RESUME, AT_DIVERGENCE])("can be continued by $type", async (mode) => {
+    const events = (await record(calls("a"))).events.slice(0, -1);
+    expect(await follow({ events }, mode, calls("a b"))).toMatchObject({ live: ["b"], mismatch: undefined });
+  });
+});
+
+test.each([
+  ["azureml-model-deployment", "a", "b", "changed"],
+  ["x-model", undefined, "b", "changed"],
+  ["x-portkey-provider", "a", "b", "changed"],
+  ["x-portkey-provider", undefined, "b", undefined],
+  ["x-deployment-id", "a", "b", undefined],
+  ["x-device-model", "a", "b", undefined],
+])("the header %s, from %s to %s, gives the verdict %s", async (name, before, now, reason) => {
+  const program = (value) => (io) => io.request("r", { headers: value ? [[name, value]] : [] });
+  expect((await replay(await record(program(before)), program(now))).mismatch?.reason).toBe(reason);
+});
 
 describe("a fork's tape", () => {
   test.each([

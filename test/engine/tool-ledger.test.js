@@ -6,7 +6,7 @@ import { bufferSource } from "../../src/tape/bytes.ts";
 import { Tape } from "../../src/tape/tape.ts";
 import { createHeader } from "../../src/tape/writer.ts";
 import { STREAMED, TWO_CALLS, WHOLE } from "../providers/support.js";
-import { record, replay } from "./harness.js";
+import { at, follow, LIVE_MODEL, record, replay } from "./harness.js";
 
 test.each([...WHOLE, ...STREAMED])("an uncaptured tool is noticed in %s", (_label, protocol, url, body) => {
   const { status, headers, chunks } = frameReply(protocol, { url, body }, { toolCalls: TWO_CALLS });
@@ -53,6 +53,13 @@ describe("a reply that asks for tools", () => {
       loop(["a"], [], { isLast: true }),
       captures([], ["a"]),
     ],
+    [
+      "is served where their wrapper is there again",
+      loop(["a"], ["a"], { wrappedAfter: 0 }),
+      captures([], ["a"]),
+    ],
+    ["is refused where their wrapper is gone", loop(["a"], ["a"], { wrappedAfter: 0 }), {}, wrap("a")],
+    ["is served where their wrapper was made after it", loop(["a"], ["a"], { wrappedAfter: 1 }), {}],
     ["is served where it came inside a tool", (io) => io.tool("outer", { body: loop(["a"], []) }), {}],
   ])("%s", async (_claim, program, options, advice) => {
     expect((await replay(await record(program), program, options)).mismatch?.advice).toEqual(advice);
@@ -67,6 +74,68 @@ describe("a reply that asks for tools", () => {
     const program = (io) =>
       Promise.all([io.model("first", { calls: ["a"] }), io.tool("a")]).then(() => io.model("second"));
     expect((await replay(await record(program), program)).mismatch?.advice).toEqual(wrap("a"));
+  });
+});
+
+const CALL = JSON.stringify({ output: [{ type: "function_call", call_id: "c1", name: "a" }] });
+
+describe("a reply to a request that is no known model call", () => {
+  const poll = (io, options) => io.request("poll", { answer: CALL, ...options });
+  const thenModel = (program) => (io) => program(io).then(() => io.model("next"));
+
+  test.each([
+    ["is refused for an uncaptured tool", poll, "uncaptured"],
+    [
+      "needs one step for a call that two polls show",
+      (io) =>
+        poll(io)
+          .then(() => poll(io))
+          .then(() => io.tool("a")),
+    ],
+    ["may echo a call that the request held", (io) => poll(io, { body: CALL })],
+    [
+      "is refused though a skipped tool saw the call first",
+      (io) => io.tool("outer", { body: poll }).then(() => poll(io)),
+      "uncaptured",
+    ],
+  ])("%s", async (_claim, start, reason) => {
+    const program = thenModel(start);
+    expect((await replay(await record(program), program)).mismatch?.reason).toBe(reason);
+  });
+});
+
+describe.each([
+  ["a suite", LIVE_MODEL],
+  ["a fork", { ...at(1), live: "model" }],
+])("in %s, a live model's reply", (_where, mode) => {
+  const recorded = () => record((io) => io.model("first", { calls: ["known"] }).then(() => io.tool("known")));
+
+  test.each([
+    ["reaches the program where the tape captured its tool", "known", undefined],
+    ["is refused where nothing would capture its tool", "new", "uncaptured"],
+  ])("%s", async (_claim, tool, reason) => {
+    const { value, mismatch } = await follow(await recorded(), mode, (io) =>
+      io.model("m", { calls: [tool] }),
+    );
+    expect([value, mismatch?.reason]).toEqual([reason ? undefined : "m:new", reason]);
+  });
+
+  test("is refused wherever its stream is cut into pieces", async () => {
+    const [tape, stream] = [await recorded(), `data: {"text":"Hi"}\n\ndata: ${CALL}\n\n`];
+    for (let cut = 1; cut < stream.length; cut += 3) {
+      const answer = [stream.slice(0, cut), stream.slice(cut)];
+      const { mismatch, events } = await follow(tape, mode, (io) => io.request("v1/responses", { answer }));
+      expect(mismatch?.reason).toBe("uncaptured");
+      expect(JSON.stringify(events.filter(({ type }) => type === "step.receive"))).not.toContain(
+        "function_call",
+      );
+    }
+  });
+
+  test("arrives whole and in order after it was held back", async () => {
+    const answer = ["data: {}\n\n", ...`data: ${CALL.replace('"a"', '"known"')}\n\n`.match(/.{1,9}/gs)];
+    const { value } = await follow(await recorded(), mode, (io) => io.request("v1/responses", { answer }));
+    expect(value).toBe(answer.join(""));
   });
 });
 

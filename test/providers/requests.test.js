@@ -3,11 +3,11 @@ import {
   decodeRequest,
   frameReply,
   mayBeModelCall,
-  modelHeaders,
   patchRequest,
   protocolOf,
   providerOfHost,
 } from "../../src/providers/index.ts";
+import { isRoutingHeader } from "../../src/redaction/credentials.ts";
 import { textOf } from "../../src/tape/messages.ts";
 import { ProviderHistory } from "../support/provider-history.js";
 import { decodeFramed, STREAMED, WHOLE } from "./support.js";
@@ -295,7 +295,7 @@ test("a model header is patched in any letter case", () => {
   const request = { url: "/language-model", headers: [["AI-Language-Model-Id", "a"]], body: '{"prompt":[]}' };
   const { url, headers } = patchRequest("ai-gateway", request, { model: "b" });
   expect(decodeRequest("ai-gateway", url, {}, headers).model).toBe("b");
-  expect(modelHeaders).toContain(headers[0][0].toLowerCase());
+  expect(isRoutingHeader(headers[0][0].toLowerCase())).toBe(true);
 });
 
 test.each([

@@ -15,6 +15,13 @@ test("a file with a byte-order mark is read like any other", () => {
   expect(load(`\ufeff${REDACT}`)).toMatchObject({ config: JSON.parse(REDACT), warnings: [] });
 });
 
+test.each(["$schema", "//", "// why", "_comment"])("the key %s is no fault", (key) => {
+  expect(load(JSON.stringify({ [key]: "text" }))).toEqual({
+    config: { dir: expect.any(String) },
+    warnings: [],
+  });
+});
+
 test("the warning about a file in UTF-16 names the encoding to use", () => {
   expect(load(Buffer.from(`\ufeff${REDACT}`, "utf16le")).warnings).toEqual([
     expect.stringContaining("UTF-8"),

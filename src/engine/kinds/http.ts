@@ -1,24 +1,26 @@
-import { responseOf } from "../../analysis/step-record.ts";
+import { responseHeader, storedResponse } from "../../analysis/step-record.ts";
 import { isRecord, type Json, tryParseJson, withoutFields } from "../../base/json.ts";
 import {
-  decodeReply,
   type FramedResponse,
   frameError,
   frameReply,
   mayBeModelCall,
-  modelHeaders,
   type Protocol,
-  protocolByPath,
   protocolOf,
   providerOfHost,
   type ScriptedReply,
 } from "../../providers/index.ts";
-import { matchedPart, storedRequestHeaders, storedUrl } from "../../redaction/credentials.ts";
+import { callKey, toolMentionsIn } from "../../providers/tool-shapes.ts";
+import {
+  isRoutingHeader,
+  matchedPart,
+  storedRequestHeaders,
+  storedUrl,
+} from "../../redaction/credentials.ts";
 import { comparablePlaceholders } from "../../redaction/secrets.ts";
 import { maskSecrets, StreamScrubber, streamKindOf } from "../../redaction/stream-scrubber.ts";
 import { diffText } from "../../tape/delta.ts";
 import { type HeaderList, type HttpStart, headerOf } from "../../tape/events.ts";
-import { toolCallsOf } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { Call, Delivery, HttpCall } from "../boundary.ts";
 import {
@@ -38,6 +40,7 @@ const MAX_WHOLE_BODY_BYTES = 4 * 1024 * 1024;
 const MAX_MODEL_REQUEST_BYTES = 128 * 1024 * 1024;
 /** No SDK retries this status. A retry of an injected failure would go live. */
 const FINAL_ERROR_STATUS = 400;
+const MEDIA_TYPE = /^(image|audio|video|font)\//i;
 
 export const http: StepKind<HttpCall, HttpStart> = {
   isSafeToRetry: true,
@@ -83,7 +86,8 @@ export const http: StepKind<HttpCall, HttpStart> = {
     const text = typeof body === "string" ? body : (body?.toString("latin1") ?? "");
     return withoutFields(bodyMeaning(comparablePlaceholders(text)), ignoreFields);
   },
-  conflict: (recorded, actual) => otherProvider(recorded.url, actual.url) ?? otherModel(recorded, actual),
+  conflict: (recorded, actual, tape) =>
+    otherProvider(recorded.url, actual.url) ?? otherModel(recorded, actual, tape),
 
   inject(call, answer) {
     const { status, headers, chunks } = frameAnswer(call, answer);
@@ -99,15 +103,15 @@ export const http: StepKind<HttpCall, HttpStart> = {
   },
 
   callsModel: ({ method, url }) => mayBeModelCall(method, url),
-  toolRequests({ start, response, chunks }, tape) {
-    const protocol = response && protocolAt(start, tape);
-    if (!protocol) return [];
-    const { parts } = decodeReply(protocol, {
-      status: response.status,
-      contentType: headerOf(response.headers, "content-type"),
-      body: responseOf(tape, chunks),
-    });
-    return [{ event: response, calls: toolCallsOf(parts) }];
+  toolRequests(step, tape, isOneWay) {
+    const { start, response } = step;
+    if (!response || MEDIA_TYPE.test(responseHeader(step, "content-type") ?? "")) return [];
+    const { asked, answered } = toolMentionsIn(storedResponse(tape, step), { isOneWay });
+    const isFresh = mayBeModelCall(start.method, start.url);
+    // A server that stores a conversation echoes the calls that the program gives it.
+    const request = isFresh || asked.length === 0 ? "" : (tape.requestText(start.n) ?? "");
+    const sent = new Set(toolMentionsIn(Buffer.from(request)).asked.map(callKey));
+    return [{ event: response, asked: asked.filter((call) => !sent.has(callKey(call))), answered, isFresh }];
   },
 
   upload: {
@@ -214,26 +218,16 @@ function withFixedBoundary(headers: HeaderList): HeaderList {
 function otherModel(
   recorded: StartFields<HttpStart>,
   actual: StartFields<HttpStart>,
+  tape: Tape,
 ): [string, string] | undefined {
-  for (const name of modelHeaders) {
+  for (const [name] of [...(recorded.headers ?? []), ...(actual.headers ?? [])]) {
+    if (!isRoutingHeader(name)) continue;
     const [before, now] = [headerOf(recorded.headers, name), headerOf(actual.headers, name)];
-    // Format 1 did not keep every one of these headers.
-    if (before && before !== now) return [`${name}: ${before}`, now ? `${name}: ${now}` : ""];
+    // Format 1 kept few of these headers. Providers differ only where both are known, as with hosts.
+    const isUnknown =
+      (!before && tape.header.version === 1) || (name.endsWith("provider") && !(before && now));
+    if (before !== now && !isUnknown)
+      return [before ? `${name}: ${before}` : "", now ? `${name}: ${now}` : ""];
   }
   return undefined;
-}
-
-const protocolsByTape = new WeakMap<Tape, Map<string, Protocol>>();
-
-/** Only one request for each path is parsed, since every request repeats the whole history. */
-function protocolAt({ n, method, url, streamed }: HttpStart, tape: Tape): Protocol | null {
-  if (!mayBeModelCall(method, url)) return null;
-  // A streamed body cannot be parsed here, and its reply must still be checked.
-  if (streamed) return protocolByPath(method, url) ?? null;
-  const known = protocolsByTape.get(tape) ?? new Map<string, Protocol>();
-  protocolsByTape.set(tape, known);
-  const path = matchedPart(url);
-  const protocol = known.get(path) ?? protocolOf(method, url, tryParseJson(tape.requestText(n) ?? ""));
-  if (protocol) known.set(path, protocol);
-  return protocol;
 }

@@ -11,13 +11,14 @@ export function namedCall({ isSafeToRetry }: { isSafeToRetry: boolean }): StepKi
     isSafeToRetry,
     isConnection: false,
 
-    store: ({ kind, name, args, callId, via }, { scrubber }) => ({
+    store: ({ kind, name, args, callId, via, wrappedAfter }, { scrubber }) => ({
       start: {
         kind: kind as CallStart["kind"],
         name: scrubber.redact(name),
         args: encodeValue(args, { mapText: scrubber.scrub }),
         callId,
         via,
+        wrappedAfter,
       },
     }),
     restore: ({ kind, name, args, callId, via }, decoders) => ({

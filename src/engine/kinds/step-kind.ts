@@ -1,9 +1,9 @@
 import type { StepRecord } from "../../analysis/step-record.ts";
 import type { Json } from "../../base/json.ts";
+import type { ToolMentions } from "../../providers/tool-shapes.ts";
 import type { BodyEncoder } from "../../redaction/body-encoder.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { Bytes, Encoded, StepEvent, StepStart } from "../../tape/events.ts";
-import type { ToolCall } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { Call, Delivery, PatchedRequest } from "../boundary.ts";
 
@@ -42,10 +42,11 @@ export interface StreamEncoder {
   flush(last?: Uint8Array): Bytes | undefined;
 }
 
-/** The tool calls that the program learns of when it is given `event`. */
-export interface ToolRequest {
+/** What the program learns of tool calls when it is given `event`. */
+export interface ToolRequest extends ToolMentions {
   event: StepEvent;
-  calls: ToolCall[];
+  /** Set for a reply that a model has just written, whose calls are new even if their ids are not. */
+  isFresh?: boolean;
 }
 
 /** All that the engine knows about one kind of step. */
@@ -67,7 +68,11 @@ export interface StepKind<C extends Call = Call, Start extends StepStart = StepS
   /** Content as a value, without what matching ignores. Equal values are a match too. */
   meaning(stored: StoredCall<Start>, ignoreFields: readonly string[]): Json;
   /** A difference that key and content leave out, as the recorded and the actual value. */
-  conflict?(recorded: StartFields<Start>, actual: StartFields<Start>): [string, string] | undefined;
+  conflict?(
+    recorded: StartFields<Start>,
+    actual: StartFields<Start>,
+    tape: Tape,
+  ): [string, string] | undefined;
 
   /** The results that give `answer` to the caller, in the form that it expects. */
   inject(call: C, answer: Answer): Delivery[];
@@ -76,8 +81,8 @@ export interface StepKind<C extends Call = Call, Start extends StepStart = StepS
 
   /** Whether the step, by its address alone, may be a call to a model. */
   callsModel?(call: C | StartFields<Start>): boolean;
-  /** The recorded results that ask the program to run tools. */
-  toolRequests?(step: StepRecord & { start: Start }, tape: Tape): ToolRequest[];
+  /** The recorded results that ask the program to run tools. `isOneWay`: it sent nothing while they arrived. */
+  toolRequests?(step: StepRecord & { start: Start }, tape: Tape, isOneWay: boolean): ToolRequest[];
 
   /** Set for a kind whose body may arrive in pieces. */
   upload?: {

@@ -1,7 +1,7 @@
-import { isRecord, type Json, tryParseJson } from "../../base/json.ts";
+import { isRecord, type Json } from "../../base/json.ts";
+import { callKey, toolMentionsIn } from "../../providers/tool-shapes.ts";
 import { matchedPart, storedRequestHeaders, storedUrl } from "../../redaction/credentials.ts";
 import type { CallStart } from "../../tape/events.ts";
-import type { ToolCall } from "../../tape/messages.ts";
 import type { NamedCall } from "../boundary.ts";
 import { addressKey, otherProvider } from "./http.ts";
 import { namedCall } from "./named-call.ts";
@@ -47,13 +47,14 @@ export const websocket: StepKind<NamedCall, CallStart> = {
 
   callsModel: ({ name }) => isModelSocket(name),
   toolRequests({ messages }) {
-    // Several messages mention one call. The first is the earliest that the program could act on.
-    const seen = new Set<string>();
-    const isNew = ({ id }: ToolCall) => id === "" || (!seen.has(id) && seen.add(id));
+    // A server echoes the calls that the program gives it as history.
+    const sent = new Set<string>();
     return messages.flatMap((event) => {
-      const message = event.type === "step.receive" ? messageJson(event.value) : undefined;
-      const calls = [...toolCallsIn(message)].filter(isNew);
-      return calls.length > 0 ? [{ event, calls }] : [];
+      const { asked, answered } = toolMentionsIn(Buffer.from(messageText(event.value)));
+      if (event.type === "step.receive")
+        return { event, asked: asked.filter((call) => !sent.has(callKey(call))), answered };
+      for (const call of asked) sent.add(callKey(call));
+      return [];
     });
   },
 };
@@ -63,26 +64,7 @@ export function isModelSocket(url: string): boolean {
 }
 
 /** Some servers send JSON in binary messages, which a tape stores as `{ text }` if they are UTF-8. */
-function messageJson(stored: Json | undefined): Json | undefined {
+function messageText(stored: Json | undefined): string {
   const text = isRecord(stored) ? stored.text : stored;
-  return typeof text === "string" ? tryParseJson(text) : undefined;
-}
-
-/** Finds the shapes that OpenAI, Anthropic and Google give to a tool call, at any depth of a message. */
-function* toolCallsIn(value: Json | undefined, field = ""): Generator<ToolCall> {
-  if (Array.isArray(value)) {
-    for (const item of value) yield* toolCallsIn(item, field);
-  } else if (isRecord(value)) {
-    const { name } = isRecord(value.function) ? value.function : value;
-    const isCall =
-      /^(function_call|custom_tool_call|tool_use|response\.function_call_arguments\.done)$/.test(
-        textOf(value.type),
-      ) || /^(functionCalls?|tool_calls)$/.test(field);
-    if (isCall && typeof name === "string") yield { id: textOf(value.call_id ?? value.id), name, args: null };
-    else for (const [key, inner] of Object.entries(value)) yield* toolCallsIn(inner, key);
-  }
-}
-
-function textOf(value: Json | undefined): string {
-  return typeof value === "string" ? value : "";
+  return typeof text === "string" ? text : "";
 }

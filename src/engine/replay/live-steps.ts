@@ -17,6 +17,10 @@ export interface LiveOptions {
 interface Listener {
   /** The run is about to leave its tape for good. */
   goLive(): void;
+  /** The step must not run, so its result has to come from anywhere on the tape. */
+  serve(step: Step): void;
+  /** Stops the run, and returns true, where an injected reply asks for a tool that must not run. */
+  refuses(step: Step, reply: Buffer): boolean;
   stop(mismatch: Mismatch): void;
 }
 
@@ -51,7 +55,8 @@ export class LiveSteps {
     const { mode, cut } = this.#progress;
     const n = step.n || this.#run.stepCount + 1;
     const answer = this.#takeAnswer(step);
-    if (!answer) {
+    const staysOnTape = !answer && mode.isModelOnly && !step.kind.callsModel?.(step.call);
+    if (!answer && !staysOnTape) {
       step.patched = this.patcher.patch(step.call);
       const refusal = refusalFor(step.kind.outgoingTexts({ ...step.call, ...step.patched }), n);
       if (refusal) return this.#listener.stop(refusal);
@@ -63,6 +68,7 @@ export class LiveSteps {
     // Going live opens connections again, and one of them may have been refused.
     if (this.#progress.stoppedBy) return;
     if (answer) this.#inject(step, answer);
+    else if (staysOnTape) this.#listener.serve(step);
     else step.runLive();
   }
 
@@ -108,7 +114,9 @@ export class LiveSteps {
     const deliveries = step.kind.inject(step.call, answer);
     if ("result" in answer) {
       const chunks = deliveries.flatMap((delivery) => (delivery.type === "data" ? delivery.bytes : []));
-      this.patcher.noteInjected(step.call, Buffer.concat(chunks));
+      const reply = Buffer.concat(chunks);
+      if (this.#listener.refuses(step, reply)) return;
+      this.patcher.noteInjected(step.call, reply);
     }
     step.begin();
     for (const given of deliveries) {

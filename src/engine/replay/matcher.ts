@@ -86,7 +86,7 @@ export class Matcher {
       return otherStep(nearest, kind.describe(start));
 
     const recorded = this.#stored(nearest);
-    const conflict = kind.conflict?.(nearest.start, start);
+    const conflict = kind.conflict?.(nearest.start, start, this.#tape.tape);
     const diff = conflict
       ? describeTextDifference(...conflict)
       : describeDifference(this.#meaning(kind, recorded), this.#meaning(kind, query));
@@ -97,7 +97,8 @@ export class Matcher {
     const { kind, start, content } = query;
     const isStreamed = kind.upload?.isStreamed(start);
     const isCompatible = (step: RecordedStep) =>
-      kind.upload?.isStreamed(step.start) === isStreamed && !kind.conflict?.(step.start, start);
+      kind.upload?.isStreamed(step.start) === isStreamed &&
+      !kind.conflict?.(step.start, start, this.#tape.tape);
 
     // Where fields are ignored, a later exact match must not win over an earlier one that is as good.
     const ignoresFields = this.#ignoreFields.length > 0;

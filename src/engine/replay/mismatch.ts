@@ -10,7 +10,7 @@ export interface Mismatch extends Omit<Divergence, "hint"> {
 
 export type Advice =
   | { type: "fork" | "resume" | "record again" | "ignore stdout" | "run tool again" | "see output" }
-  | { type: "wrap in step" | "restore adapter" | "fork earlier" }
+  | { type: "wrap in step" | "restore adapter" | "fork earlier" | "let tools run" | "tape is cut" }
   | { type: "wrap in tool"; tool: string }
   | { type: "ignore file"; path: string }
   | { type: "set variable"; name: string }
@@ -54,6 +54,25 @@ export function unfinished(open: RecordedStep): Mismatch {
   const step = open.start.n;
   const message = `The program waits for step ${step} (${describeStep(open)}), which never finished in the recording`;
   return { step, reason: "unfinished", message, advice: { type: "resume" } };
+}
+
+/** Why a tape cannot show that a run is identical, if it cannot. A kill that the launcher saw has an end. */
+export function incomplete(tape: LoadedTape): Mismatch | undefined {
+  const common = { step: null, reason: "unfinished" } as const;
+  const [gap] = tape.eventsOfType("gap");
+  if (gap) {
+    const message = "The recording has a gap, so it cannot show that the run is identical";
+    return { ...common, message, advice: { type: "tape has a gap", reason: gap.reason } };
+  }
+  if (tape.end) return undefined;
+  const message = "The tape has no end, so it cannot show that the run is identical";
+  return { ...common, message, advice: { type: "tape is cut" } };
+}
+
+/** A fork in which only the model is live has no other source for this step. */
+export function notOnTape(step: number, asked: string, diff: string | undefined): Mismatch {
+  const message = `Stopped before step ${step}: the recording has no result for this ${asked}, and only the model is live`;
+  return { step, reason: "uncaptured", message, diff, advice: { type: "let tools run" } };
 }
 
 export function differentStdout(recorded: string, actual: string): Mismatch {

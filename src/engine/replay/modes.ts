@@ -1,12 +1,13 @@
 import type { Call } from "../boundary.ts";
 import { kindOf } from "../step-kinds.ts";
 import { callsModel, hasFailed, isInside, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
-import { type Mismatch, missing } from "./mismatch.ts";
+import { incomplete, type Mismatch, missing } from "./mismatch.ts";
 
 export type ModeSpec =
   | { type: "replay" }
-  | { type: "fork"; at: number }
-  | { type: "fork at divergence" }
+  /** With `live`, only model calls are live from the cut, and every other step is served by name and arguments. */
+  | { type: "fork"; at: number; live?: "model" | undefined }
+  | { type: "fork at divergence"; live?: "model" | undefined }
   | { type: "resume" }
   /** Model calls are live, and every other step is served by name and arguments. */
   | { type: "live model" };
@@ -33,8 +34,10 @@ export interface FinalState {
 /** All that differs between replay, the two kinds of fork, resume and a test with a live model. */
 export interface Mode {
   cut: Cut;
-  /** Whether the run leaves its tape for good at some point, after which it may do anything. */
+  /** Whether the run leaves its tape for good at some point. */
   mayGoLive: boolean;
+  /** Whether only model calls are ever live. Otherwise a run that has left its tape may do anything. */
+  isModelOnly: boolean;
   /** False where any step may be asked for at any time, and more than once. */
   isOrdered: boolean;
   /** Whether steps after the cut are served if they are asked for. Their reads are then served too. */
@@ -59,9 +62,9 @@ export function modeFor(spec: ModeSpec, tape: LoadedTape): Mode {
     case "replay":
       return replay(tape);
     case "fork":
-      return forkAt(tape, spec.at);
+      return limitedTo(spec.live, forkAt(tape, spec.at));
     case "fork at divergence":
-      return forkAtDivergence(tape);
+      return limitedTo(spec.live, forkAtDivergence(tape));
     case "resume":
       return resume(tape);
     case "live model":
@@ -73,6 +76,7 @@ function replay(tape: LoadedTape): Mode {
   return {
     cut: { position: tape.events.length, step: undefined },
     mayGoLive: false,
+    isModelOnly: false,
     isOrdered: true,
     servesAfterCut: false,
     cutsAtMismatch: false,
@@ -80,7 +84,7 @@ function replay(tape: LoadedTape): Mode {
     isLiveAfterTape: false,
     roleOf: () => "serve",
     bypassesTape: () => false,
-    shortfall: ({ missed }) => missed && missing(missed),
+    shortfall: ({ missed }) => (missed ? missing(missed) : incomplete(tape)),
   };
 }
 
@@ -116,6 +120,10 @@ function forkAtDivergence(tape: LoadedTape): Mode {
   };
 }
 
+function limitedTo(live: "model" | undefined, fork: Mode): Mode {
+  return live ? { ...fork, isModelOnly: true, servesAfterCut: true } : fork;
+}
+
 function resume(tape: LoadedTape): Mode {
   const redone = new Set(unfinishedSteps(tape).filter((step) => !step.hasInnerSteps));
   // What followed the signal, or a partial or failed result, may not happen again. It is served only if asked for.
@@ -137,6 +145,7 @@ function liveModel(tape: LoadedTape): Mode {
   return {
     ...replay(tape),
     cut: { position: 0, step: 1 },
+    isModelOnly: true,
     isOrdered: false,
     servesAfterCut: true,
     endsAsRecorded: false,

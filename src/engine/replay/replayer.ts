@@ -1,6 +1,6 @@
 import { responseOf } from "../../analysis/step-record.ts";
 import type { UncapturedEvent } from "../../tape/events.ts";
-import type { EventSource, Outgoing, TimerSource, Wake } from "../boundary.ts";
+import type { Delivery, EventSource, Outgoing, TimerSource, Wake } from "../boundary.ts";
 import type { Run, Step } from "../run.ts";
 import type { Strategy } from "../strategy.ts";
 import { AmbientReplay, type Signals } from "./ambient.ts";
@@ -8,9 +8,10 @@ import { RecordedEnding } from "./ending.ts";
 import { type LiveOptions, LiveSteps } from "./live-steps.ts";
 import { type LoadedTape, nameOf, type RecordedStep, wasSynchronous } from "./loaded-tape.ts";
 import { Matcher, type Query } from "./matcher.ts";
-import { type Mismatch, missing, uncaptured } from "./mismatch.ts";
+import { type Mismatch, missing, notOnTape, uncaptured } from "./mismatch.ts";
 import { type ModeSpec, modeFor } from "./modes.ts";
 import { Progress } from "./progress.ts";
+import { ReplyGate } from "./reply-gate.ts";
 import { Restorer } from "./restorer.ts";
 import type { ServedStep } from "./served-step.ts";
 import { StdioReplay } from "./stdio.ts";
@@ -60,6 +61,7 @@ export class Replayer implements Strategy<Step> {
   readonly #host: ReplayHost;
   readonly #matcher: Matcher;
   readonly #live: LiveSteps;
+  readonly #gate: ReplyGate | undefined;
   readonly #ambient: AmbientReplay;
   readonly #ending: RecordedEnding | undefined;
   readonly #timeline: Timeline;
@@ -77,6 +79,7 @@ export class Replayer implements Strategy<Step> {
     const restorer = new Restorer(tape.tape, run.scrubber.secrets, progress.folders);
     const stop = (mismatch: Mismatch) => this.#stop(mismatch);
     const notify = () => this.#timeline.notify();
+    const ledger = spec.runTools ? undefined : new ToolLedger(tape, host.captures);
 
     this.#run = run;
     this.#spec = spec;
@@ -84,14 +87,20 @@ export class Replayer implements Strategy<Step> {
     this.progress = progress;
     this.stdio = new StdioReplay(run, progress, restorer, notify);
     this.#matcher = new Matcher(progress, run.scrubber, ignoreFields);
-    this.#live = new LiveSteps(run, progress, spec, { stop, goLive: () => this.#goLive() });
+    this.#gate = ledger && progress.mode.isModelOnly ? new ReplyGate(ledger, stop) : undefined;
+    this.#live = new LiveSteps(run, progress, spec, {
+      stop,
+      goLive: () => this.#goLive(),
+      serve: (step) => this.#whenMatchable(step, () => this.#serveAfterCut(step)),
+      refuses: (step, reply) => this.#gate?.refuses(step, reply) ?? false,
+    });
     this.#ambient = new AmbientReplay({
       progress,
       restorer,
       process: process && { stdio: this.stdio, signals: process.signals },
       hasMoved: process?.hasMoved ?? false,
       notify,
-      isServing: () => !this.isLive && this.#timeline.isBusy,
+      isServing: () => !this.progress.isLive && this.#timeline.isBusy,
     });
     const isSkipped = (step: RecordedStep) => this.#timeline.servedOver(step) !== undefined;
     if (progress.mode.endsAsRecorded) {
@@ -106,7 +115,7 @@ export class Replayer implements Strategy<Step> {
       realtime,
       ambient: this.#ambient,
       ending: this.#ending,
-      ledger: spec.runTools ? undefined : new ToolLedger(tape, host.captures),
+      ledger,
       listener: {
         admit: (step) => this.#admit(step),
         stalled: (step) => this.#stalled(step),
@@ -120,7 +129,7 @@ export class Replayer implements Strategy<Step> {
   }
 
   get isLive(): boolean {
-    return this.progress.isLive;
+    return this.progress.isLive && !this.progress.mode.isModelOnly;
   }
 
   offer(step: Step): void {
@@ -128,15 +137,15 @@ export class Replayer implements Strategy<Step> {
     if (this.#bypassesTape(step)) this.#live.start(step);
     else if (this.#hasNothingToMatch) this.#startLive([step]);
     else if (step.call.transport && this.progress.tape.tape.header.version === 1) this.#runUnrecorded(step);
-    else if (step.isGathering) this.#matchOnceGathered(step);
-    else this.#match(step);
+    else this.#whenMatchable(step, () => this.#match(step));
     this.onCall?.();
   }
 
   /** The program has ended. Returns how it fell short of what its mode asks, if it did. */
   finish(): Mismatch | undefined {
     if (this.progress.stoppedBy) return this.progress.stoppedBy;
-    const { progress, isLive } = this;
+    const { progress } = this;
+    const { isLive } = progress;
     if (this.#ending) this.#ending.isOver = true;
     this.#timeline.notify();
     const [missed] = progress.stillExpected();
@@ -157,6 +166,10 @@ export class Replayer implements Strategy<Step> {
 
   maySend(step: Step, outgoing: Outgoing): boolean {
     return this.#live.maySend(step, outgoing);
+  }
+
+  withholds(step: Step, delivery: Delivery): boolean {
+    return this.#gate?.withholds(step, delivery) ?? false;
   }
 
   holdsResult(step: Step, deliver: () => void): boolean {
@@ -205,7 +218,7 @@ export class Replayer implements Strategy<Step> {
   #bypassesTape({ parent, call }: Step): boolean {
     const tool = this.progress.recordedOf(parent);
     const isInLiveTool = parent !== undefined && !(tool && this.progress.isRunning(tool));
-    return isInLiveTool || this.progress.mode.bypassesTape(call, this.isLive);
+    return isInLiveTool || this.progress.mode.bypassesTape(call, this.progress.isLive);
   }
 
   /** Format 1 holds no HTTP/2 or WebSocket traffic, so on such a tape it is like any other socket. */
@@ -216,28 +229,32 @@ export class Replayer implements Strategy<Step> {
   }
 
   /** A two-way request never ends its body first. It gets one turn to do so, unless the tape has a whole one. */
-  #matchOnceGathered(step: Step): void {
+  #whenMatchable(step: Step, then: () => void): void {
+    if (!step.isGathering) return then();
     const next = this.#matcher.peek(this.#matcher.query(step.call), this.progress.recordedOf(step.parent));
     const expectsWhole = next ? !next.kind.upload?.isStreamed(next.start) : step.kind.callsModel?.(step.call);
     let isMatched = false;
     const match = () => {
       if (isMatched || this.progress.stoppedBy) return;
       isMatched = true;
-      this.#match(step);
+      then();
     };
     step.whenGathered(match);
     if (!expectsWhole) this.#run.options.clock.nextTurn(match);
   }
 
-  #match(step: Step): void {
-    const { progress } = this;
-    const tool = progress.recordedOf(step.parent);
-    const take = (query: Query) => this.#matcher.take(query, tool, { reuse: !progress.mode.isOrdered });
-    const query = this.#matcher.query(step.call);
+  #take(step: Step, query: Query, options: { reuse: boolean }): RecordedStep | undefined {
+    const tool = this.progress.recordedOf(step.parent);
+    const take = (query: Query) => this.#matcher.take(query, tool, options);
     const next = this.#matcher.peek(query, tool);
     const wasStreamed = next?.kind.upload?.isStreamed(next.start);
-    const recorded =
-      take(query) ?? (wasStreamed && step.restream() ? take(this.#matcher.query(step.call)) : undefined);
+    return take(query) ?? (wasStreamed && step.restream() ? take(this.#matcher.query(step.call)) : undefined);
+  }
+
+  #match(step: Step): void {
+    const { progress } = this;
+    const query = this.#matcher.query(step.call);
+    const recorded = this.#take(step, query, { reuse: !progress.mode.isOrdered });
     if (!recorded) return this.#unmatched(step, query);
     progress.claim(recorded, step);
     if (progress.isBeforeCut(recorded)) this.#unadmitted.add(recorded);
@@ -288,6 +305,26 @@ export class Replayer implements Strategy<Step> {
     this.#timeline.serve(step, recorded);
   }
 
+  /** In a fork whose model alone is live, any finished step with the same name and arguments answers a call. */
+  #serveAfterCut(step: Step): void {
+    const { progress } = this;
+    const query = this.#matcher.query(step.call);
+    const recorded = progress.recordedOf(step) ?? this.#take(step, query, { reuse: true });
+    // A connection that was served up to the cut cannot go on without its server.
+    if (!recorded?.end || step.origin) {
+      const diff = recorded
+        ? undefined
+        : this.#matcher.explain(query, [...progress.tape.steps.values()]).diff;
+      return this.#stop(notOnTape(step.n || this.#run.stepCount + 1, query.kind.describe(query.start), diff));
+    }
+    progress.claim(recorded, step);
+    if (runsAgain(step, recorded)) {
+      progress.entered.add(recorded);
+      step.runLive();
+    } else if (progress.isBeforeCut(recorded)) this.#timeline.serveAgain(step, recorded);
+    else this.#timeline.serve(step, recorded);
+  }
+
   /** Steps from before the cut begin first, so that they are numbered as on the tape. */
   #startLive(steps: Step[]): void {
     for (const recorded of [...this.#unadmitted].sort((a, b) => a.position - b.position)) {
@@ -325,11 +362,11 @@ export class Replayer implements Strategy<Step> {
   #leftTape({ step, recorded }: ServedStep, mismatch: Mismatch | undefined): void {
     const { progress } = this;
     const { cutsAtMismatch } = progress.mode;
-    if (mismatch && !(recorded.kind.reconnects && (cutsAtMismatch || this.isLive)))
+    if (mismatch && !(recorded.kind.reconnects && (cutsAtMismatch || this.progress.isLive)))
       return this.#stop(mismatch);
     this.#toReconnect.add(step);
     if (mismatch && cutsAtMismatch) this.#cutHere();
-    else if (this.isLive || (step.nextUnsent && progress.isAtCut())) this.#goLive();
+    else if (this.progress.isLive || (step.nextUnsent && progress.isAtCut())) this.#goLive();
   }
 
   #stalled(expected: RecordedStep): "keep waiting" | undefined {
@@ -339,7 +376,7 @@ export class Replayer implements Strategy<Step> {
       return "keep waiting";
     }
     if (this.progress.mode.cutsAtMismatch) this.#cutHere();
-    else if (!this.isLive) this.#stop(missing(expected));
+    else if (!this.progress.isLive) this.#stop(missing(expected));
     return undefined;
   }
 

@@ -92,6 +92,13 @@ export class Timeline {
     this.compareSends(served);
   }
 
+  /** Serves once more a step from before the cut, whose first serving may still be under way. */
+  serveAgain(step: Step, recorded: RecordedStep): void {
+    const served = new ServedStep(step, recorded, this.#options);
+    this.#serveAhead(served, false);
+    this.compareSends(served);
+  }
+
   /** Compares what the program has sent on a served step with the tape. */
   compareSends(served: ServedStep): void {
     const { step, recorded } = served;
@@ -255,7 +262,7 @@ export class Timeline {
       if (isNow) served.serve(event);
       else if (isInOrder) continue;
       else backlog.push(event);
-      this.#taken.add(event);
+      if (this.served.get(recorded) === served) this.#taken.add(event);
     }
     if (backlog.length > 0) this.#backlog.set(served, backlog.reverse());
   }

@@ -1,7 +1,10 @@
 import { type AskedCall, AskedCalls } from "../../analysis/asked-calls.ts";
+import { callKey } from "../../providers/tool-shapes.ts";
 import type { StepEvent, TapeEvent } from "../../tape/events.ts";
+import type { ToolCall } from "../../tape/messages.ts";
+import type { ToolRequest } from "../kinds/step-kind.ts";
 import { callsModel, type LoadedTape, nameOf, type RecordedStep } from "./loaded-tape.ts";
-import type { Mismatch } from "./mismatch.ts";
+import type { Advice, Mismatch } from "./mismatch.ts";
 
 /** What captures tools in the running program. */
 export interface Captures {
@@ -11,13 +14,21 @@ export interface Captures {
   wrappedTools: { has(name: string): boolean };
 }
 
+/** What kept one recorded call from being uncaptured, and has to be in place again. */
+interface Captor {
+  tool: string;
+  adapter: string | undefined;
+  /** Its `tool()` wrapper was there before the reply. A program may also wrap a tool only as it calls it. */
+  wasWrappedAhead: boolean;
+}
+
 /** The tool calls of one recorded result. */
 interface Requested {
   step: RecordedStep;
   /** The calls that no step or verdict accounts for. */
   uncaptured: Set<RequestedCall>;
-  /** The adapters that captured the others. */
-  adapters: Set<string>;
+  /** What captured the others. */
+  captors: Captor[];
 }
 
 interface RequestedCall extends AskedCall {
@@ -25,13 +36,15 @@ interface RequestedCall extends AskedCall {
 }
 
 const NO_CAPTURES: Captures = { adapters: new Set(), wrappedTools: new Set() };
+const SENDING_EVENTS = new Set<TapeEvent["type"]>(["step.start", "step.send", "uncaptured"]);
 
-/** Knows which recorded results ask for tools that would really run if the program were given them. */
+/** Knows which results ask for tools that would really run if the program were given them. */
 export class ToolLedger {
   readonly #captures: Captures;
   readonly #requested = new Map<TapeEvent, Requested>();
-  /** Tools that were captured at least once, and tools that an adapter says need no step. */
-  readonly #capturedNames = new Set<string>();
+  /** By tool, what captured its first call. */
+  readonly #captors = new Map<string, Captor>();
+  /** Tools that an adapter says need no step. */
   readonly #exemptNames: Set<string>;
   readonly #lastCallPosition: number;
 
@@ -41,28 +54,31 @@ export class ToolLedger {
     const steps = [...tape.steps.values()];
     this.#lastCallPosition = steps.findLast((step) => !step.parent && callsModel(step))?.position ?? 0;
 
-    for (const step of steps) {
-      for (const { event, calls } of step.kind.toolRequests?.(step, tape.tape) ?? []) {
-        const requested: Requested = { step, uncaptured: new Set(), adapters: new Set() };
-        // Calls are paired wherever they were made, so every `parent` is the same.
-        const by = { n: step.start.n, parent: null };
-        for (const [index, call] of calls.entries()) requested.uncaptured.add({ call, index, by, requested });
-        this.#requested.set(event, requested);
-      }
-    }
-
+    const requests = toolRequestsIn(tape);
+    const mentioned = new MentionedCalls();
     const waiting = new AskedCalls<RequestedCall>();
     for (const event of tape.events) {
       // Only a tool that ran after the program was given a result can account for its calls.
-      const requested = this.#requested.get(event);
-      if (requested) for (const asked of requested.uncaptured) waiting.add(asked);
+      const step = tape.stepOf(event);
+      const request = requests.get(event);
+      if (step && request) {
+        const requested: Requested = { step, uncaptured: new Set(), captors: [] };
+        // Calls are paired wherever they were made, so every `parent` is the same.
+        const by = { n: step.start.n, parent: null };
+        for (const [index, call] of mentioned.newIn(request, step).entries())
+          requested.uncaptured.add({ call, index, by, requested });
+        for (const asked of requested.uncaptured) waiting.add(asked);
+        this.#requested.set(event, requested);
+      }
 
-      const made = toolCallIn(event, tape.stepOf(event));
+      const made = toolCallIn(event, step);
       if (!made) continue;
-      this.#capturedNames.add(made.name);
       const asked = waiting.takeFor({ ...made, parent: null });
+      const wasWrappedAhead = (made.wrappedAfter ?? Infinity) < (asked?.by.n ?? 1);
+      const captor = { tool: made.name, adapter: made.via, wasWrappedAhead };
+      if (!this.#captors.has(made.name)) this.#captors.set(made.name, captor);
       asked?.requested.uncaptured.delete(asked);
-      if (made.via) asked?.requested.adapters.add(made.via);
+      asked?.requested.captors.push(captor);
     }
   }
 
@@ -76,35 +92,97 @@ export class ToolLedger {
   refusalFor(event: StepEvent): Mismatch | undefined {
     const requested = this.#requested.get(event);
     if (!requested) return undefined;
-    const common = { step: event.n, reason: "uncaptured" } as const;
-    const stopped = `Stopped before the reply of step ${event.n}`;
+    const notRun = [...requested.uncaptured].flatMap(({ call }) => this.#captors.get(call.name) ?? []);
+    return this.#refusal(event.n, this.#uncapturedIn(requested), [...requested.captors, ...notRun]);
+  }
 
-    const [tool] = this.#uncapturedIn(requested);
-    if (tool !== undefined) {
-      const message = `${stopped}: it asks for the tool "${tool}", whose execution was not captured, so it would really run`;
-      return { ...common, message, advice: { type: "wrap in tool", tool } };
+  /** Returns a refusal if a live reply asks for a tool that nothing is known to capture. */
+  refusalForLive(step: number, calls: ToolCall[]): Mismatch | undefined {
+    const names = calls.map(({ name }) => name).filter((name) => !this.#exemptNames.has(name));
+    const unknown = names.filter((name) => !this.#isCapturedAnywhere(name));
+    const captors = names.flatMap((name) => this.#captors.get(name) ?? []);
+    return this.#refusal(step, unknown, captors);
+  }
+
+  #refusal(step: number, [tool]: string[], captors: Captor[]): Mismatch | undefined {
+    function refusal(why: string, advice: Advice): Mismatch {
+      return {
+        step,
+        reason: "uncaptured",
+        message: `Stopped before the reply of step ${step}: ${why}`,
+        advice,
+      };
     }
-    const absent = [...requested.adapters].find((adapter) => !this.#captures.adapters.has(adapter));
-    if (absent === undefined) return undefined;
-    const message = `${stopped}: its tools were captured through "${absent}", which is not intercepted now, so they would really run`;
-    return { ...common, message, advice: { type: "restore adapter" } };
+    if (tool !== undefined) {
+      const why = `it asks for the tool "${tool}", whose execution was not captured, so it would really run`;
+      return refusal(why, { type: "wrap in tool", tool });
+    }
+    const { adapters, wrappedTools } = this.#captures;
+    for (const { tool, adapter, wasWrappedAhead } of captors) {
+      if (adapter !== undefined && !adapters.has(adapter)) {
+        const why = `its tools were captured through "${adapter}", which is not intercepted now, so they would really run`;
+        return refusal(why, { type: "restore adapter" });
+      }
+      if (wasWrappedAhead && !wrappedTools.has(tool)) {
+        const why = `it asks for the tool "${tool}", which is no longer wrapped in tool(), so it would really run`;
+        return refusal(why, { type: "wrap in tool", tool });
+      }
+    }
+    return undefined;
   }
 
   #uncapturedIn({ step, uncaptured }: Requested): string[] {
     const names = [...uncaptured].map(({ call }) => call.name).filter((name) => !this.#exemptNames.has(name));
     if (step.lastPosition <= this.#lastCallPosition) return names;
     // No model call followed, so the run may have ended before it got to a tool that is captured.
-    return names.filter((name) => !this.#capturedNames.has(name) && !this.#captures.wrappedTools.has(name));
+    return names.filter((name) => !this.#isCapturedAnywhere(name));
   }
+
+  #isCapturedAnywhere(tool: string): boolean {
+    return this.#captors.has(tool) || this.#captures.wrappedTools.has(tool);
+  }
+}
+
+/** Several polls or messages may mention one call. The first is the earliest that the program could act on. */
+class MentionedCalls {
+  readonly #keys = new Set<string>();
+
+  newIn({ asked, answered, isFresh }: ToolRequest, { parent }: RecordedStep): ToolCall[] {
+    // What was said inside a tool is skipped with it, so it does not count outside.
+    const scoped = (key: string) => `${parent?.start.n} ${key}`;
+    const isKnown = (call: ToolCall) =>
+      this.#keys.has(scoped(callKey(call))) || this.#keys.has(scoped(call.id));
+    const calls = isFresh ? asked : asked.filter((call) => !isKnown(call));
+    for (const key of [...asked.map(callKey), ...answered]) this.#keys.add(scoped(key));
+    return calls;
+  }
+}
+
+/** The results that mention tool calls. */
+function toolRequestsIn({ tape, events, steps }: LoadedTape): Map<TapeEvent, ToolRequest> {
+  // By position, how often the program has sent something.
+  let count = 0;
+  const sends = events.map(({ type }) => (SENDING_EVENTS.has(type) ? ++count : count));
+  const requests = new Map<TapeEvent, ToolRequest>();
+  for (const step of steps.values()) {
+    const isOneWay = sends[step.firstResult?.position ?? step.lastPosition] === sends[step.lastPosition];
+    for (const request of step.kind.toolRequests?.(step, tape, isOneWay) ?? []) {
+      if (request.asked.length + request.answered.length > 0) requests.set(request.event, request);
+    }
+  }
+  return requests;
 }
 
 /** The call that an event accounts for: a tool step, or a verdict that kept a tool from running. */
 function toolCallIn(event: TapeEvent, step: RecordedStep | undefined) {
   if (event.type === "step.start" && event.kind === "tool") {
-    return { name: event.name, args: event.args, callId: event.callId, via: event.via };
+    const { name, args, callId, via, wrappedAfter } = event;
+    return { name, args, callId, via, wrappedAfter };
   }
   if (event.type !== "hook" || event.action === "continue") return undefined;
   // Under a policy the verdict is inside the tool's own step, which already counts.
   const { id, name, args } = event.call;
-  return step && nameOf(step) === name ? undefined : { name, args, callId: id, via: undefined };
+  return step && nameOf(step) === name
+    ? undefined
+    : { name, args, callId: id, via: undefined, wrappedAfter: undefined };
 }

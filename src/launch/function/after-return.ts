@@ -107,7 +107,7 @@ export async function catchUp(
   // A fork's cut may lie anywhere in the stream, and its live part is for the caller to read.
   const toEnd = client?.stream === "ended" && !progress.mode.mayGoLive;
   const isCaughtUp = () =>
-    replayer.isLive || (progress.cut.step === undefined && progress.stillExpected().length === 0);
+    progress.isLive || (progress.cut.step === undefined && progress.stillExpected().length === 0);
   if (isCaughtUp() && !toEnd) return;
 
   const cancelledAt = client?.stream === "cancelled" ? progress.tape.events.indexOf(client) : Infinity;

@@ -4,7 +4,9 @@ import { isMainThread } from "node:worker_threads";
 import { exitCodeOf } from "../../base/divergence.ts";
 import { EXIT } from "../../base/errors.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
-import type { Mismatch } from "../../engine/replay/mismatch.ts";
+import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
+import type { ModeSpec } from "../../engine/replay/modes.ts";
+import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Scope } from "../../engine/run.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { type ChildLink, linkChildrenWith } from "../../node/process/children.ts";
@@ -33,6 +35,13 @@ export interface ThreadStart {
 
 const NOTHING_DIFFERED =
   "every step came from the tape. A change inside a tool is not seen: to run one again, use --at N.";
+
+const KILLED_EARLY: Mismatch = {
+  step: null,
+  reason: "missing",
+  message: "A child was killed, or left running, before it had made all of its recorded calls",
+  advice: { type: "record again" },
+};
 
 /** The run of a whole process or worker thread, from its start to its exit. */
 export class ProcessRun {
@@ -68,6 +77,7 @@ export class ProcessRun {
     if (isMainThread) watchStdin(run, replayer?.stdio);
     linkChildrenWith((scope, label) => (scope.run === run ? this.#linkChild(scope, label) : undefined));
     setProcessScope(run.root);
+    if (replayer && !spec.record && !this.#assignment?.isRoot) this.#reportInCaseOfKill(replayer);
     if (isTheCommand) run.recorder?.sink.open();
   }
 
@@ -79,7 +89,7 @@ export class ProcessRun {
   get #foundNoDivergence(): boolean {
     const { replayer } = this.#started;
     const isAlone = this.#assignment?.isRoot === true && this.#assignment.children.length === 0;
-    return isAlone && replayer?.progress.mode.cutsAtMismatch === true && !replayer.isLive;
+    return isAlone && replayer?.progress.mode.cutsAtMismatch === true && !replayer.progress.isLive;
   }
 
   #following(script: string): Following | undefined {
@@ -97,7 +107,7 @@ export class ProcessRun {
     const endsAtKill = assignment.isRoot && tape.wasKilled && record === undefined;
     return {
       tape,
-      spec: isLinkedInFork ? { ...replay, mode: { type: "fork at divergence" }, answer: undefined } : replay,
+      spec: isLinkedInFork ? { ...replay, mode: linkedMode(replay.mode, link), answer: undefined } : replay,
       host: {
         process: {
           signals: processSignals,
@@ -130,6 +140,7 @@ export class ProcessRun {
     const link: Link = {
       parent: { run: active.runId, key, step: scope.tool?.n },
       tapes: run.strategy.isLive ? undefined : (tapes ?? []).map(({ id }) => id),
+      isAfterCut: replayer?.progress.isLive,
       ancestors: [...(own?.ancestors ?? []), process.pid],
     };
     // A tool that gives its child a clean environment, as MCP does, gets just that.
@@ -191,6 +202,22 @@ export class ProcessRun {
     return files.compareOutput();
   }
 
+  /** A thread that is killed cannot report then. So it reports as it starts, and once it has asked for every step. */
+  #reportInCaseOfKill(replayer: Replayer): void {
+    const { progress } = replayer;
+    let wasDone: boolean | undefined;
+    replayer.onCall = () => {
+      const isDone = progress.stillExpected().length === 0;
+      if (isDone === wasDone || this.#isTentative || this.#hasEnded) return;
+      wasDone = isDone;
+      // Where no launcher ended it, the tape of a killed child has no end.
+      const gap = progress.tape.end && incomplete(progress.tape);
+      const mismatch = isDone ? (gap ?? null) : KILLED_EARLY;
+      this.#report({ mismatch, wasStopped: false, isTentative: true, endedAtKill: false });
+    };
+    replayer.onCall();
+  }
+
   /** The launcher has kept the folder as the program's input, which it is only if the program has no code there. */
   #noteOwnCode(): void {
     const { spec, link } = this.#start;
@@ -207,6 +234,12 @@ export class ProcessRun {
       this.#workDir?.addReport({ ...report, tape, allowed }),
     );
   }
+}
+
+/** How a child follows its own tape in a fork. */
+function linkedMode(fork: ModeSpec, link: Link | undefined): ModeSpec {
+  const live = "live" in fork ? fork.live : undefined;
+  return live && link?.isAfterCut ? { type: "fork", at: 1, live } : { type: "fork at divergence", live };
 }
 
 function mainScript(): string {

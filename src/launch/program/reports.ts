@@ -1,5 +1,5 @@
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
-import { type Mismatch, missing } from "../../engine/replay/mismatch.ts";
+import { incomplete, type Mismatch, missing } from "../../engine/replay/mismatch.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
 import type { ThreadReport, WorkDir } from "../work-dir.ts";
 import type { Exit } from "./spawn.ts";
@@ -38,6 +38,7 @@ export function readReports(
     (!root && firstStep
       ? missing(firstStep, "was killed, or started no Node process that made this call")
       : undefined) ??
+    incomplete(tape) ??
     neverStarted(tapes, wasFollowed) ??
     (endedAtKill ? undefined : differentExit(tape, exit));
   return { mismatch, endedAtKill };

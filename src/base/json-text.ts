@@ -1,5 +1,3 @@
-import { tryParseJson } from "./json.ts";
-
 /** Finds positions in JSON text without parsing it: for text that is cut short, and edits that keep other bytes. */
 
 const SPACE = /[ \t\r\n]*/y;
@@ -71,6 +69,27 @@ export function valueEnd(text: string, start: number): number | undefined {
   return undefined;
 }
 
+/** Whether the brackets outside of strings nest more than `limit` deep. The text is not validated. */
+export function isNestedBeyond(text: string, limit: number): boolean {
+  // Fast path: the text has too few brackets.
+  if (text.length <= limit || countUpTo(text, "[", limit) + countUpTo(text, "{", limit) < limit) return false;
+  let depth = 0;
+  STRUCTURE.lastIndex = 0;
+  while (depth <= limit && STRUCTURE.test(text)) {
+    const found = text[STRUCTURE.lastIndex - 1];
+    if (found === '"') STRUCTURE.lastIndex = quoteFrom(text, STRUCTURE.lastIndex) + 1 || text.length;
+    else depth += found === "[" || found === "{" ? 1 : -1;
+  }
+  return depth > limit;
+}
+
+function countUpTo(text: string, character: string, limit: number): number {
+  let count = 0;
+  for (let at = text.indexOf(character); at >= 0 && count < limit; at = text.indexOf(character, at + 1))
+    count++;
+  return count;
+}
+
 /** The text of each item of an array, or of an object's keys and values in turn. One that is cut short is left out. */
 export function rawChildren(text: string): string[] {
   const children: string[] = [];
@@ -92,7 +111,7 @@ export function parseRawObject(text: string): RawObject {
   const children = rawChildren(text);
   for (let at = 0; at < children.length; at += 2) {
     const [key = "", value = "null"] = children.slice(at, at + 2);
-    members.set(String(tryParseJson(key)), value);
+    members.set(String(JSON.parse(key)), value);
   }
   return members;
 }

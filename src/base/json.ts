@@ -1,3 +1,5 @@
+import { isNestedBeyond } from "./json-text.ts";
+
 export type Json = null | boolean | number | string | Json[] | JsonObject;
 export type JsonObject = { [key: string]: Json };
 
@@ -5,8 +7,12 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** The parsed value, or `undefined` where the text is not JSON. */
+/** Deeper JSON would overflow the stack of code that walks it. A stored value can take up to about 1,500 levels. */
+export const MAX_NESTING = 1600;
+
+/** The parsed value, or `undefined` where the text is not JSON or is nested beyond `MAX_NESTING`. */
 export function tryParseJson(text: string): Json | undefined {
+  if (isNestedBeyond(text, MAX_NESTING)) return undefined;
   try {
     return JSON.parse(text) as Json;
   } catch {

@@ -34,6 +34,11 @@ export function expandBlobs(text: string, dataOf: (hash: string) => string): str
   return text.replace(BLOB_MARKER, (_marker, hash: string) => (hash === "" ? "<blob:" : dataOf(hash)));
 }
 
+/** The hash of each `<blob:HASH>` in the text, in order. */
+export function blobHashesIn(text: string): string[] {
+  return text.includes("<blob:") ? Array.from(text.matchAll(BLOB_MARKER), ([, hash = ""]) => hash) : [];
+}
+
 function looksEncoded(text: string, start: number): boolean {
   if (text.endsWith("base64,", start)) return true;
   const sample = text.slice(start, start + 256);

@@ -1,10 +1,11 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { LRUCache } from "lru-cache";
-import { messageOf, RetakeError } from "../base/errors.ts";
+import { messageOf, RetakeError, systemCode } from "../base/errors.ts";
+import { OverLimit, overSize, TAPE_LIMITS } from "./limits.ts";
 import { isGzip, MEMBER_BYTES, MEMBER_HEADER_BYTES, memberLength } from "./members.ts";
 
-/** The size limit for one inflated gzip member. Retake's own members exceed 1 MB only by their last line. */
-const MAX_INFLATED_BYTES = 1024 ** 3;
+/** Retake's own members exceed 1 MB only by their last line. */
+const MAX_MEMBER_BYTES = MEMBER_BYTES + TAPE_LIMITS.textLength;
 const CACHED_MEMBERS = 8;
 
 /** Random access to bytes. `read` may return fewer than asked for, and returns none only at the end. */
@@ -52,13 +53,27 @@ interface Member {
 export function plainBytes(source: ByteSource, label: string): ByteSource {
   if (!isGzip(source.read(0, 2))) return source;
 
-  function inflate(at: number, length: number, expected = MEMBER_BYTES): Buffer {
+  /** `stated` is the plain length in the trailer of one of Retake's own members. */
+  function inflate(at: number, length: number, stated?: number): Buffer {
+    if (stated !== undefined && stated > MAX_MEMBER_BYTES) {
+      throw new OverLimit(label, overSize(`the gzip member at byte ${at}`, MAX_MEMBER_BYTES));
+    }
     try {
       // A chunk size that fits the whole output saves zlib a concatenation.
-      const chunkSize = Math.min(expected, 2 * MEMBER_BYTES) + 1024;
-      const options = { maxOutputLength: MAX_INFLATED_BYTES, chunkSize };
-      return process.getBuiltinModule("node:zlib").gunzipSync(source.read(at, length), options);
+      const chunkSize = (stated ?? MEMBER_BYTES) + 1024;
+      const maxOutputLength = stated === undefined ? TAPE_LIMITS.foreignGzipBytes : stated + 1;
+      return process
+        .getBuiltinModule("node:zlib")
+        .gunzipSync(source.read(at, length), { maxOutputLength, chunkSize });
     } catch (cause) {
+      if (stated === undefined && systemCode(cause) === "ERR_BUFFER_TOO_LARGE") {
+        const problem = overSize("what another tool gzipped", TAPE_LIMITS.foreignGzipBytes);
+        throw new OverLimit(
+          label,
+          problem,
+          "`zcat FILE > plain.retake` gives a tape that has no such limit.",
+        );
+      }
       throw new RetakeError(
         "damaged_tape",
         `${label}: cannot decompress at byte ${at}: ${messageOf(cause)}`,
@@ -74,6 +89,8 @@ export function plainBytes(source: ByteSource, label: string): ByteSource {
 
   const cache = new LRUCache<Member, Buffer>({
     max: CACHED_MEMBERS,
+    maxSize: MAX_MEMBER_BYTES,
+    sizeCalculation: ({ length }) => Math.min(length + 1, MAX_MEMBER_BYTES),
     memoMethod: ({ at, length, plainLength }) => inflate(at, length, plainLength),
   });
   const last = members.at(-1);
@@ -112,10 +129,13 @@ export interface Line {
 
 const LINE_FEED = 0x0a;
 const MAX_BLOCK = 1024 * 1024;
+const HELD_UNCHECKED_BYTES = 32 * MAX_BLOCK;
 
-export function* lines(source: ByteSource, from = 0): Generator<Line> {
+/** Throws at a line that is too long to be read. `label` names the source in that error. */
+export function* lines(source: ByteSource, from = 0, label = "the tape"): Generator<Line> {
   let offset = from;
   let carried: Buffer[] = [];
+  let checkedLineAt = -1;
   // Small at first, since many callers want a single line.
   for (let position = from, blockSize = 8192; ; blockSize = Math.min(blockSize * 4, MAX_BLOCK)) {
     const block = source.read(position, blockSize);
@@ -131,6 +151,24 @@ export function* lines(source: ByteSource, from = 0): Generator<Line> {
     }
     if (start < block.length) carried.push(block.subarray(start));
     position += block.length;
+    // A long line's end is found first, so that one past the limit is never held in memory.
+    if (position - offset > HELD_UNCHECKED_BYTES && checkedLineAt !== offset) {
+      checkedLineAt = offset;
+      if (!endsBy(source, position, offset + TAPE_LIMITS.textLength)) {
+        throw new OverLimit(label, overSize(`the line at byte ${offset}`, TAPE_LIMITS.textLength));
+      }
+    }
   }
   if (carried.length > 0) yield { bytes: Buffer.concat(carried), offset, isWhole: false };
+}
+
+/** Whether the line that includes `position` ends at or before `limit`. */
+function endsBy(source: ByteSource, position: number, limit: number): boolean {
+  if (source.size <= limit) return true;
+  for (let at = position; at <= limit; ) {
+    const block = source.read(at, Math.min(MAX_BLOCK, limit + 1 - at));
+    if (block.length === 0 || block.includes(LINE_FEED)) return true;
+    at += block.length;
+  }
+  return false;
 }

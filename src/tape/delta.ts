@@ -1,4 +1,5 @@
-import type { DeltaOp } from "./events.ts";
+import type { DeltaOp, StoredBody, TapeEvent } from "./events.ts";
+import { TAPE_LIMITS } from "./limits.ts";
 
 /** After a mismatch, copying resumes where this many characters agree again. */
 const ANCHOR = 64;
@@ -10,6 +11,8 @@ const BLOCK = 16_384;
 
 /** Describes `next` as copies from `base` and literal text. Only `next`'s changed parts are searched. */
 export function diffText(base: string, next: string, { prefix, suffix } = commonEnds(base, next)): DeltaOp[] {
+  // Readers refuse so long a body unless the tape holds as much text.
+  if (next.length > TAPE_LIMITS.grownBodyLength) return [next];
   const ops: DeltaOp[] = [];
   let written = 0;
 
@@ -56,6 +59,17 @@ export function applyDelta(base: string, delta: readonly DeltaOp[]): string {
 
 export function opLength(op: DeltaOp): number {
   return typeof op === "string" ? op.length : op[1];
+}
+
+/** The length of the longest body that the event's deltas describe, or 0 if it has none. */
+export function deltaLength(event: TapeEvent): number {
+  if (event.type !== "step.start" || (event.kind !== "http" && event.kind !== "model")) return 0;
+  return Math.max(lengthOf(event.body), event.kind === "http" ? lengthOf(event.sent?.body) : 0);
+}
+
+function lengthOf(body: StoredBody | undefined): number {
+  if (!body || !("delta" in body)) return 0;
+  return body.delta.reduce((sum, op) => sum + opLength(op), 0);
 }
 
 /** The lengths of the longest common prefix and, of what remains, the longest common suffix. */

@@ -1,10 +1,11 @@
 import { statSync } from "node:fs";
 import { LRUCache } from "lru-cache";
 import { RetakeError } from "../base/errors.ts";
-import { isRecord, tryParseJson } from "../base/json.ts";
-import { expandBlobs } from "./blobs.ts";
+import { isRecord, MAX_NESTING, tryParseJson } from "../base/json.ts";
+import { isNestedBeyond } from "../base/json-text.ts";
+import { blobHashesIn, expandBlobs } from "./blobs.ts";
 import { type ByteSource, fileSource, type Line, lines, plainBytes } from "./bytes.ts";
-import { applyDelta } from "./delta.ts";
+import { applyDelta, deltaLength } from "./delta.ts";
 import {
   type Bytes,
   type DeltaOp,
@@ -16,6 +17,7 @@ import {
   type TapeEvent,
   type TapeHeader,
 } from "./events.ts";
+import { OverLimit, overSize, TAPE_LIMITS } from "./limits.ts";
 import { type Indexed, OffsetIndex, skimStepEvent } from "./offset-index.ts";
 import { rebuild } from "./rebuild.ts";
 import { upgradeEvent } from "./upgrade.ts";
@@ -23,6 +25,8 @@ import { badEventField, badHeaderField, isKnownType } from "./validate.ts";
 
 /** Below this, scanning a tape is as quick as loading its index. */
 const SAVE_INDEX_FROM_BYTES = 4_000_000;
+/** A shorter body costs too little to be worth a look at the rest of the tape. */
+const SUSPECT_BODY_LENGTH = 1_000_000;
 const CACHED_BODIES = 64;
 const CACHED_CHARACTERS = 64_000_000;
 
@@ -58,6 +62,9 @@ export class Tape {
     // Capped, so that a body larger than the cache is still kept, alone.
     sizeCalculation: (text) => Math.min(text.length + 1, CACHED_CHARACTERS),
   });
+  readonly #blobLengths = new Map<string, number>();
+  /** Set once the tape has been searched for a body that is over the limit. */
+  #overgrown: { error: OverLimit | undefined } | undefined;
   #index = new OffsetIndex();
   #savedIndex: { path: string; identity: string } | undefined;
 
@@ -65,7 +72,7 @@ export class Tape {
     this.label = label;
     try {
       this.bytes = plainBytes(source, label);
-      const first: Line | undefined = lines(this.bytes).next().value;
+      const first: Line | undefined = this.#lines().next().value;
       this.header = this.#parseHeader(first);
       this.#firstEventAt = (first?.bytes.length ?? 0) + 1;
       this.#index.scannedTo = this.#firstEventAt;
@@ -88,7 +95,7 @@ export class Tape {
 
   /** Every event in order. Throws at a damaged line, after yielding all before it. */
   *entries(from = 0): Generator<Entry> {
-    for (const line of lines(this.bytes, Math.max(from, this.#firstEventAt))) {
+    for (const line of this.#lines(Math.max(from, this.#firstEventAt))) {
       const event = this.#parseEvent(line);
       const end = line.offset + line.bytes.length + 1;
       if (line.offset === this.#index.scannedTo) this.#index.add(event, line);
@@ -102,7 +109,7 @@ export class Tape {
   }
 
   eventAt(offset: number): TapeEvent {
-    const line: Line | undefined = lines(this.bytes, offset).next().value;
+    const line: Line | undefined = this.#lines(offset).next().value;
     const event = line && this.#parseEvent(line);
     if (!event) throw this.damaged(offset, "no event starts here");
     return event;
@@ -113,7 +120,7 @@ export class Tape {
     for (let window = 64 * 1024; ; window *= 16) {
       const from = Math.max(this.#firstEventAt, this.bytes.size - window);
       const isFromStart = from === this.#firstEventAt;
-      const whole = [...lines(this.bytes, from)].slice(isFromStart ? 0 : 1).filter((line) => line.isWhole);
+      const whole = [...this.#lines(from)].slice(isFromStart ? 0 : 1).filter((line) => line.isWhole);
       const last = whole.at(-1);
       if (last || isFromStart) return last && this.#parseEvent(last);
     }
@@ -171,8 +178,12 @@ export class Tape {
   }
 
   /** Stored text with its blobs filled in. Secrets stay placeholders. */
-  readonly expand = (text: string): string =>
-    expandBlobs(text, (hash) => this.blob(hash) ?? `<blob:${hash}>`);
+  readonly expand = (text: string): string => {
+    if (this.#isTooLongWithBlobs(text, (hash) => this.blob(hash))) {
+      throw new OverLimit(this.label, overSize("a text with its blobs", TAPE_LIMITS.textLength));
+    }
+    return expandBlobs(text, (hash) => this.blob(hash) ?? `<blob:${hash}>`);
+  };
 
   /** The content of a chunk, or of a piece of standard input or output. */
   bytesOf({ text, base64 }: Bytes): Buffer {
@@ -181,11 +192,7 @@ export class Tape {
 
   /** An error that names this file and the line at `offset`. */
   damaged(offset: number, problem: string): RetakeError {
-    let number = 1;
-    for (const line of lines(this.bytes)) {
-      if (line.offset >= offset) break;
-      number++;
-    }
+    const number = this.#lineNumber(offset);
     return new RetakeError("damaged_tape", `${this.label}:${number}: ${problem}`, {
       hint: `The tape is damaged. \`zcat -f FILE | head -n ${number - 1} > saved.retake\` keeps what comes before.`,
     });
@@ -193,6 +200,19 @@ export class Tape {
 
   close(): void {
     this.bytes.close();
+  }
+
+  #lineNumber(offset: number): number {
+    let number = 1;
+    for (const line of this.#lines()) {
+      if (line.offset >= offset) break;
+      number++;
+    }
+    return number;
+  }
+
+  #lines(from = 0): Generator<Line> {
+    return lines(this.bytes, from, this.label);
   }
 
   #parseHeader(line: Line | undefined): TapeHeader {
@@ -226,6 +246,12 @@ export class Tape {
     const event = tryParseJson(text);
     if (event === undefined) {
       if (text.trim() === "") return undefined;
+      if (isNestedBeyond(text, MAX_NESTING)) {
+        throw this.#overLimit(
+          offset,
+          `the line is nested more than ${MAX_NESTING} levels deep, which is the limit`,
+        );
+      }
       if (isWhole) throw this.damaged(offset, "the line is not valid JSON");
       this.isTorn = true;
       return undefined;
@@ -239,7 +265,53 @@ export class Tape {
     }
     const field = badEventField(event.type, event);
     if (field) throw this.damaged(offset, `"${field}" of this ${event.type} event is missing or not valid`);
-    return event as unknown as TapeEvent;
+    const valid = event as unknown as TapeEvent;
+    this.#checkGrowth(valid, offset);
+    // Only the blobs that are indexed count, since indexing is what may have called this.
+    const indexedBlob = (hash: string) => (this.#index.blobs.has(hash) ? this.blob(hash) : undefined);
+    if (valid.type !== "blob" && this.#isTooLongWithBlobs(text, indexedBlob)) {
+      throw this.#overLimit(offset, overSize("the line with its blobs", TAPE_LIMITS.textLength));
+    }
+    return valid;
+  }
+
+  /**
+   * Deltas that copy their base twice can double a body at each step. At the first body that is longer than the whole
+   * tape, all later ones are checked, so that such a tape is refused before any long body is built.
+   */
+  #checkGrowth(event: TapeEvent, offset: number): void {
+    const length = deltaLength(event);
+    if (length <= Math.max(this.bytes.size, SUSPECT_BODY_LENGTH)) return;
+    if (length > TAPE_LIMITS.grownBodyLength) {
+      throw this.#overLimit(offset, overSize("its body", TAPE_LIMITS.grownBodyLength));
+    }
+    if (!this.#overgrown) {
+      this.#overgrown = { error: undefined };
+      try {
+        for (const line of this.#lines(offset)) this.#parseEvent(line);
+      } catch (error) {
+        // Other damage is reported when a reader reaches it.
+        if (error instanceof OverLimit) this.#overgrown.error = error;
+      }
+    }
+    if (this.#overgrown.error) throw this.#overgrown.error;
+  }
+
+  #isTooLongWithBlobs(text: string, dataOf: (hash: string) => string | undefined): boolean {
+    const hashes = blobHashesIn(text);
+    // Fast path: no blob is longer than the tape.
+    if (text.length + hashes.length * this.bytes.size <= TAPE_LIMITS.textLength) return false;
+    let total = text.length;
+    for (const hash of hashes) {
+      const length = this.#blobLengths.get(hash) ?? dataOf(hash)?.length;
+      if (length !== undefined) this.#blobLengths.set(hash, length);
+      total += length ?? 0;
+    }
+    return total > TAPE_LIMITS.textLength;
+  }
+
+  #overLimit(offset: number, problem: string): OverLimit {
+    return new OverLimit(`${this.label}:${this.#lineNumber(offset)}`, problem);
   }
 
   #tooNew(what: string): RetakeError {
@@ -259,7 +331,7 @@ export class Tape {
       this.#savedIndex = undefined;
       return;
     }
-    for (const line of lines(this.bytes, this.#index.scannedTo)) {
+    for (const line of this.#lines(this.#index.scannedTo)) {
       const event = skimStepEvent(line) ?? this.#parseEvent(line);
       this.#index.add(event, line);
       if (event && !this.#savedIndex && isEnough(event)) return;

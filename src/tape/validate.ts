@@ -46,11 +46,9 @@ function badField(value: Record<string, unknown>, shape: Shape): string | undefi
 const runId: Check = (value) => typeof value === "string" && isRunId(value);
 const headers = listOf(pairOf(text));
 const bytes: Shape = { text: optional(text), base64: optional(text), held: optional(count) };
-const body = either(
-  object({ text }),
-  object({ base64: text }),
-  object({ base: count, delta: listOf(either(text, pairOf(count))) }),
-);
+const deltaBody = object({ base: count, delta: listOf(either(text, pairOf(count))) });
+const wholeBody = either(object({ text }), object({ base64: text }));
+const body: Check = (value) => (isRecord(value) && "delta" in value ? deltaBody : wholeBody)(value);
 
 const fileHash: Check = (value) => typeof value === "string" && /^[0-9a-f]{64}$/.test(value);
 const fileVersion = optional(

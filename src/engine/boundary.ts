@@ -176,4 +176,6 @@ export interface Wake {
 export type Attempt =
   | Pick<UncapturedEvent, "what" | "target">
   /** Traffic that a run can do without, such as telemetry. Blocking it does not stop the replay. */
-  | { what: "optional" };
+  | { what: "optional" }
+  /** Traffic that only tapes of this format leave out. It is blocked only while such a tape is served. */
+  | { what: "optional"; inFormat: number };

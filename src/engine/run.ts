@@ -154,7 +154,8 @@ export class Scope implements Engine {
 
   blocked(attempt: Attempt): boolean {
     const { strategy, scrubber, recorder } = this.run;
-    if (attempt.what === "optional") return !strategy.isLive;
+    if (attempt.what === "optional")
+      return !strategy.isLive && (!("inFormat" in attempt) || attempt.inFormat === strategy.tapeFormat);
     // Inside a tool it is part of a step that replay skips whole.
     if (this.tool) return false;
     const { what } = attempt;

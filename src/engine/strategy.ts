@@ -7,6 +7,8 @@ import type { Delivery, EventSource, Outgoing, TimerSource, Wake } from "./bound
  */
 export interface Strategy<Step> {
   readonly followsTape: boolean;
+  /** The format of the tape that it follows. */
+  readonly tapeFormat?: number;
   /** Whether the program may now reach the outside world. */
   readonly isLive: boolean;
   /** The program has made a call. The strategy runs it, serves it or refuses it, now or later. */

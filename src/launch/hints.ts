@@ -44,6 +44,10 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return `Set ${advice.name} and fork again.`;
     case "fork earlier":
       return "Fork at or before the step whose result was redacted, so that it runs again.";
+    case "keep context":
+      return "Bind each queued job with `AsyncResource.bind(job)` and record again. If the call is other work, give it a `record()` of its own, or let it end first.";
+    case "use preload":
+      return `Start Node with \`--import retake/register\`, or pass ${runTools} if every tool is wrapped in \`tool()\`.`;
     case "let tools run":
       return "To let it really happen, fork with `--live tools`.";
     case "tape is cut":

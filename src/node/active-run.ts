@@ -4,6 +4,7 @@ import type { Hook } from "../sdk/hooks/types.ts";
 import type { ActiveRun } from "../sdk/host.ts";
 import { sleep } from "./boundaries/timers.ts";
 import { currentScope } from "./scope.ts";
+import { scopeForStray } from "./stray-calls.ts";
 import { callTool } from "./tools/tool-call.ts";
 
 export interface ActiveRunOptions {
@@ -18,6 +19,11 @@ const activeRuns = shared("active-runs", () => new WeakMap<Run, ActiveRun>());
 
 export function currentActiveRun(): ActiveRun | undefined {
   const scope = currentScope();
+  return scope && activeRuns.get(scope.run);
+}
+
+export function runForStray(call: string): ActiveRun | undefined {
+  const scope = scopeForStray(call);
   return scope && activeRuns.get(scope.run);
 }
 

@@ -1,6 +1,6 @@
 import { syncBuiltinESMExports } from "node:module";
 import { host } from "../sdk/host.ts";
-import { currentActiveRun } from "./active-run.ts";
+import { currentActiveRun, runForStray } from "./active-run.ts";
 import { watchChildren } from "./process/children.ts";
 
 declare global {
@@ -20,6 +20,7 @@ const BOUNDARIES = import.meta.glob<{ install(): void }>("./boundaries/*.ts", { 
 export function installBoundaries(): void {
   if (host.activeRun) return;
   host.activeRun = currentActiveRun;
+  host.runForStray = runForStray;
   for (const boundary of Object.values(BOUNDARIES)) boundary.install();
   watchChildren();
   syncBuiltinESMExports();

@@ -24,6 +24,13 @@ export function currentScope(): Scope | undefined {
   return current?.run.isActive ? current : undefined;
 }
 
+/** Whether the executing code is neither Retake's own, nor in a function's open run, nor in a served process. */
+export function isInNoFunctionRun(): boolean {
+  const scope = state.storage.getStore();
+  if (scope === undefined) return state.wholeProcess?.run.strategy.isLive ?? true;
+  return scope !== null && !scope.run.isActive;
+}
+
 /** Runs code of a run or of a tool. Every engine that `currentEngine` or a step gives out is a scope. */
 export function inScope<Result>(engine: Engine, run: () => Result): Result {
   return state.storage.run(engine as Scope, run);

@@ -61,6 +61,8 @@ export type StepWatcher = (step: FinishedStep, run: ActiveRun) => void;
 interface Host {
   /** Set by whichever copy installs the boundaries first. */
   activeRun?: () => ActiveRun | undefined;
+  /** During a function's replay, the run that refuses a call which is in no run. */
+  runForStray?: (call: string) => ActiveRun | undefined;
   /** Options given to `tool()`, by tool name, so that they also hold where a framework calls the tool. */
   wrappedTools: Map<string, ToolOptions>;
   stepWatchers: Set<StepWatcher>;
@@ -77,4 +79,9 @@ export const host: Host = shared("host", () => ({
 /** The run that the calling code belongs to, or `undefined` outside any recording or replay. */
 export function activeRun(): ActiveRun | undefined {
   return host.activeRun?.();
+}
+
+/** Like `activeRun`, for code that is about to run the tool or step `name`. */
+export function runForCall(name: string): ActiveRun | undefined {
+  return host.runForStray?.(`"${name}"`) ?? activeRun();
 }

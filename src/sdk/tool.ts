@@ -1,6 +1,6 @@
 import { types } from "node:util";
 import { RetakeError } from "../base/errors.ts";
-import { type ActiveRun, activeRun, host, type ToolOptions } from "./host.ts";
+import { type ActiveRun, activeRun, host, runForCall, type ToolOptions } from "./host.ts";
 
 /**
  * Wraps a function as a tool. A recording keeps its arguments and what it returns or throws; a replay gives
@@ -19,7 +19,7 @@ export function tool<Args extends unknown[], Result>(
   const isAsync = givesPromise(run);
   const wrappedAfter = noteWrapping();
   function wrapper(this: unknown, ...args: Args): Result {
-    const current = activeRun();
+    const current = runForCall(name);
     const call = {
       ...options,
       kind: "tool",
@@ -43,7 +43,7 @@ export function tool<Args extends unknown[], Result>(
  */
 export function step<Result>(name: string, run: () => Result, options: ToolOptions = {}): Result {
   assertUsage("step", name, run);
-  const current = activeRun();
+  const current = runForCall(name);
   if (!current) return run();
   return current.call({ ...options, kind: "effect", name, args: null, isAsync: givesPromise(run) }, run);
 }

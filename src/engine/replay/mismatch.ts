@@ -10,7 +10,16 @@ export interface Mismatch extends Omit<Divergence, "hint"> {
 
 export type Advice =
   | { type: "fork" | "resume" | "record again" | "ignore stdout" | "run tool again" | "see output" }
-  | { type: "wrap in step" | "restore adapter" | "fork earlier" | "let tools run" | "tape is cut" }
+  | {
+      type:
+        | "wrap in step"
+        | "restore adapter"
+        | "fork earlier"
+        | "let tools run"
+        | "keep context"
+        | "use preload"
+        | "tape is cut";
+    }
   | { type: "wrap in tool"; tool: string }
   | { type: "ignore file"; path: string }
   | { type: "set variable"; name: string }

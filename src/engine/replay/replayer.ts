@@ -77,7 +77,7 @@ export class Replayer implements Strategy<Step> {
     const { process } = host;
     const progress = new Progress(tape, modeFor(spec.mode, tape), host.folders ?? []);
     const restorer = new Restorer(tape.tape, run.scrubber.secrets, progress.folders);
-    const stop = (mismatch: Mismatch) => this.#stop(mismatch);
+    const stop = (mismatch: Mismatch) => this.stop(mismatch);
     const notify = () => this.#timeline.notify();
     const ledger = spec.runTools ? undefined : new ToolLedger(tape, host.captures);
 
@@ -128,6 +128,10 @@ export class Replayer implements Strategy<Step> {
     notify();
   }
 
+  get tapeFormat(): number {
+    return this.progress.tape.tape.header.version;
+  }
+
   get isLive(): boolean {
     return this.progress.isLive && !this.progress.mode.isModelOnly;
   }
@@ -136,7 +140,7 @@ export class Replayer implements Strategy<Step> {
     if (this.progress.stoppedBy) return this.#live.refuse(step, this.progress.stoppedBy);
     if (this.#bypassesTape(step)) this.#live.start(step);
     else if (this.#hasNothingToMatch) this.#startLive([step]);
-    else if (step.call.transport && this.progress.tape.tape.header.version === 1) this.#runUnrecorded(step);
+    else if (step.call.transport && this.tapeFormat === 1) this.#runUnrecorded(step);
     else this.#whenMatchable(step, () => this.#match(step));
     this.onCall?.();
   }
@@ -199,7 +203,7 @@ export class Replayer implements Strategy<Step> {
 
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">): boolean {
     if (!this.progress.stoppedBy && (this.isLive || this.#spec.runTools)) return false;
-    this.#stop(uncaptured(attempt));
+    this.stop(uncaptured(attempt));
     return true;
   }
 
@@ -276,7 +280,7 @@ export class Replayer implements Strategy<Step> {
   #unmatched(step: Step, query: Query): void {
     if (this.progress.mode.cutsAtMismatch) this.#cutHere();
     if (this.progress.isAtCut()) this.#startLive([step]);
-    else this.#stop(this.#matcher.explain(query, this.progress.candidates(step.parent)));
+    else this.stop(this.#matcher.explain(query, this.progress.candidates(step.parent)));
   }
 
   #matchedAfterCut(step: Step, recorded: RecordedStep, query: Query): void {
@@ -315,7 +319,7 @@ export class Replayer implements Strategy<Step> {
       const diff = recorded
         ? undefined
         : this.#matcher.explain(query, [...progress.tape.steps.values()]).diff;
-      return this.#stop(notOnTape(step.n || this.#run.stepCount + 1, query.kind.describe(query.start), diff));
+      return this.stop(notOnTape(step.n || this.#run.stepCount + 1, query.kind.describe(query.start), diff));
     }
     progress.claim(recorded, step);
     if (runsAgain(step, recorded)) {
@@ -363,7 +367,7 @@ export class Replayer implements Strategy<Step> {
     const { progress } = this;
     const { cutsAtMismatch } = progress.mode;
     if (mismatch && !(recorded.kind.reconnects && (cutsAtMismatch || this.progress.isLive)))
-      return this.#stop(mismatch);
+      return this.stop(mismatch);
     this.#toReconnect.add(step);
     if (mismatch && cutsAtMismatch) this.#cutHere();
     else if (this.progress.isLive || (step.nextUnsent && progress.isAtCut())) this.#goLive();
@@ -376,7 +380,7 @@ export class Replayer implements Strategy<Step> {
       return "keep waiting";
     }
     if (this.progress.mode.cutsAtMismatch) this.#cutHere();
-    else if (!this.progress.isLive) this.#stop(missing(expected));
+    else if (!this.progress.isLive) this.stop(missing(expected));
     return undefined;
   }
 
@@ -392,7 +396,8 @@ export class Replayer implements Strategy<Step> {
     if (!this.progress.stoppedBy) this.#host.onEndOfTape?.();
   }
 
-  #stop(mismatch: Mismatch): void {
+  /** Ends the replay. Every open call fails, and so does every later one. */
+  stop(mismatch: Mismatch): void {
     if (this.progress.stoppedBy) return;
     this.progress.stoppedBy = mismatch;
     this.close();

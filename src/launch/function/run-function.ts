@@ -18,6 +18,7 @@ import { type StartedRun, startRun } from "../lifecycle.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { overrideEnv, recordedEnv } from "../recorded-env.ts";
 import { adoptStreams, catchUp, closeWhenQuiet, type ResultStreams } from "./after-return.ts";
+import { StrayGuard } from "./stray-guard.ts";
 
 export interface RunResult<Value> {
   runId: string;
@@ -36,18 +37,23 @@ interface Settled<Value> {
 /** Runs a function to record, replay or fork it. Many may run at once, each in its own async context. */
 export async function runFunction<Value>(request: RunRequest, work: Work<Value>): Promise<RunResult<Value>> {
   installBoundaries();
-  await adoptLoadedFrameworks();
+  const unpatched = await adoptLoadedFrameworks();
   // A run whose stream the caller has just read notes that within this turn.
   if (request.action.type !== "record") await nextTurn();
   const plan = planRun(request, "function");
-  if (plan.source) return follow(plan, plan.source.tape, work);
+  if (plan.source) return follow(plan, plan.source.tape, work, unpatched);
   if (!plan.spec.record) return { runId: newRunId(), value: await work() };
   const started = startRun(plan.spec, { script: null, parentRunId: activeRun()?.runId }, undefined);
   started.run.noteActivity();
   return conclude(started, await settle(started.run, work));
 }
 
-async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>): Promise<RunResult<Value>> {
+async function follow<Value>(
+  { spec }: Plan,
+  tape: LoadedTape,
+  work: Work<Value>,
+  unpatched: string[],
+): Promise<RunResult<Value>> {
   const { id } = tape.tape.header;
   const restoreEnv = overrideEnv(recordedEnv(tape, process.env, { mayGoLive: spec.record !== undefined }));
   let onStop: (mismatch: Mismatch) => void = () => {};
@@ -55,12 +61,18 @@ async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>
   const stopped = new Promise<{ mismatch: Mismatch }>((resolve) => {
     onStop = (mismatch) => resolve({ mismatch });
   });
+  const refusal = (mismatch: Mismatch) =>
+    divergenceError(divergenceOf(mismatch, { entry: "function", run: id }));
+  const runsTools = spec.replay?.runTools === true;
+  let guard: StrayGuard | undefined;
   let isConcluded = false;
 
   try {
+    if (unpatched.length > 0 && !runsTools) throw refusal(loadedTooEarly(unpatched));
     const origin = { script: null, follows: id, parentRunId: spec.record && activeRun()?.runId };
     const started = startRun(spec, origin, spec.replay && { tape, spec: spec.replay, host: { onStop } });
     const { run, replayer, files } = started;
+    if (replayer && !runsTools) guard = new StrayGuard(run, replayer);
     const finished = settle(run, work).then(async (settled) => {
       if (replayer && "value" in settled.result) await catchUp(run, replayer, settled.streams, stopped);
       return settled;
@@ -73,15 +85,23 @@ async function follow<Value>({ spec }: Plan, tape: LoadedTape, work: Work<Value>
           (spec.record ? undefined : (differentEnding(tape, result.end) ?? files.compareOutput())));
     if (mismatch) {
       run.close({ type: "run.end", status: "interrupted" });
-      throw divergenceError(divergenceOf(mismatch, { entry: "function", run: id }));
+      await guard?.drained();
+      throw refusal(mismatch);
     }
     run.noteActivity();
     const settled = await finished;
     isConcluded = true;
+    // A live model's stream does its work as the caller reads it. A served one has been read ahead.
+    if (!replayer?.progress.mode.isModelOnly) guard?.release();
+    function onQuiet(): void {
+      guard?.release();
+      restoreEnv();
+    }
     // Steps may still be served after the function has returned.
-    return await conclude(started, settled, { onQuiet: restoreEnv, onClosed: () => tape.tape.close() });
+    return await conclude(started, settled, { onQuiet, onClosed: () => tape.tape.close() });
   } finally {
     if (!isConcluded) {
+      guard?.release();
       tape.tape.close();
       restoreEnv();
     }
@@ -112,6 +132,11 @@ async function conclude<Value>(
     Reflect.defineProperty(error, "runId", { value: runId, configurable: true });
   }
   throw error;
+}
+
+function loadedTooEarly(packages: string[]): Mismatch {
+  const message = `${packages.join(" and ")} was loaded before Retake could capture its tools, so they would really run`;
+  return { step: null, reason: "uncaptured", message, advice: { type: "use preload" } };
 }
 
 function endingOf(run: Run, settled: Settled<unknown>["result"]): Untimed<RunEnd> {

@@ -7,7 +7,7 @@ import { createResponse, ResponseBody } from "../http/fetch-response.ts";
 import { listHeaders } from "../http/headers.ts";
 import { copyOf, type RequestBody, readBody } from "../http/request-body.ts";
 import { wrapMethod } from "../platform.ts";
-import { currentEngine } from "../scope.ts";
+import { engineForRequest } from "../stray-calls.ts";
 
 type Arguments = [input: string | URL | Request, init?: RequestInit];
 type Fetch = (...args: Arguments) => Promise<Response>;
@@ -17,7 +17,9 @@ const LISTENERS_PER_SIGNAL = 1500;
 
 export function install(): void {
   wrapMethod(globalThis, "fetch", (original) => (...args: Arguments) => {
-    const engine = currentEngine();
+    const [input, init] = args;
+    const given = input as Partial<Request> | undefined;
+    const engine = engineForRequest(init?.method ?? given?.method, given?.url ?? input);
     const realFetch = original as Fetch;
     return engine ? interceptFetch(engine, args, realFetch) : realFetch(...args);
   });

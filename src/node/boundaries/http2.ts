@@ -13,6 +13,7 @@ import { Http2Stream } from "../http/http2-stream.ts";
 import { unrecorded } from "../http/unrecorded.ts";
 import { realSetImmediate, realSetTimeout, wrapMethod } from "../platform.ts";
 import { currentEngine } from "../scope.ts";
+import { engineForRequest } from "../stray-calls.ts";
 import { withCapturedSockets } from "./sockets.ts";
 import { orderedTimer } from "./timers.ts";
 
@@ -85,7 +86,9 @@ function wrapRequest(example: ClientHttp2Session): void {
       options: ClientSessionRequestOptions = {},
     ) {
       const known = sessions.get(this);
-      const engine = currentEngine() ?? (known?.isOffline ? unrecorded({ isLive: true }) : undefined);
+      const engine =
+        engineForRequest(headers?.[":method"], headers?.[":path"]) ??
+        (known?.isOffline ? unrecorded({ isLive: true }) : undefined);
       if (!engine || options.signal?.aborted) return realRequest.call(this, headers, options);
 
       // Node checks a request that is already aborted, and fills in its defaults, without sending it.

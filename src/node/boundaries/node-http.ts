@@ -5,6 +5,7 @@ import { NodeClient } from "../http/node-client.ts";
 import { capturesWebSocket } from "../http/websocket.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentEngine } from "../scope.ts";
+import { engineForRequest } from "../stray-calls.ts";
 
 // An `import` reads every export, and from Node 22 on one of them loads the whole of `fetch`.
 const http = process.getBuiltinModule("node:http");
@@ -41,7 +42,7 @@ function wrapAgent(agent: object): void {
       options: RequestOptions,
       ...rest: unknown[]
     ) {
-      const engine = currentEngine();
+      const engine = engineForRequest(request.method, request.path);
       if (!engine || !isCaptured(engine, request)) return addRequest.call(this, request, options, ...rest);
       return new NodeClient(request, { ...options, agent: this }).intercept(engine);
     };

@@ -1,11 +1,11 @@
 import net from "node:net";
 import type { Engine } from "../../engine/boundary.ts";
+import { isTelemetrySocket } from "../http/telemetry.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentEngine } from "../scope.ts";
 
 /** tsx's loader talks to its launcher over this pipe. */
 const COMPILER_PIPE = /tsx-[^\\/]*[\\/]\d+\.pipe$/;
-const OTLP_GRPC_PORT = ":4317";
 
 const targets = new WeakMap<net.Socket, string>();
 /** The engine that last allowed each socket. */
@@ -49,7 +49,7 @@ function allow(socket: net.Socket): boolean {
   const target = targets.get(socket) ?? peerOf(socket);
   if (target === undefined || COMPILER_PIPE.test(target)) return true;
 
-  if (!engine.blocked(target.endsWith(OTLP_GRPC_PORT) ? { what: "optional" } : { what: "socket", target })) {
+  if (!engine.blocked(isTelemetrySocket(target) ? { what: "optional" } : { what: "socket", target })) {
     allowedBy.set(socket, engine);
     return true;
   }

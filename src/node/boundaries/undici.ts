@@ -9,7 +9,7 @@ import { type RequestBody, readBody } from "../http/request-body.ts";
 import { type Handler, HandlerDriver, upstreamHandler } from "../http/undici-handlers.ts";
 import { capturesWebSocket, WebSocketExchange } from "../http/websocket.ts";
 import { wrapMethod } from "../platform.ts";
-import { currentEngine } from "../scope.ts";
+import { engineForRequest } from "../stray-calls.ts";
 
 /** Marks a request that is already a step, on its way from agent to pool to client. */
 const PASSED = Symbol.for("retake.passed");
@@ -62,7 +62,7 @@ export function wrapDispatchers(prototype: Dispatcher): void {
   Object.defineProperty(prototype, WRAPPED, { value: true });
   wrapMethod(prototype, "dispatch", (dispatch) => {
     return function (this: Dispatcher, options: Options, handler: Handler) {
-      const engine = currentEngine();
+      const engine = engineForRequest(options?.method, options?.path);
       if (!engine || !handler || !isCaptured(engine, options)) return dispatch.call(this, options, handler);
       intercept(
         engine,

@@ -1,6 +1,6 @@
 import { isRecord } from "../../base/json.ts";
 import { isPlainIterator } from "../../sdk/hooks/iterators.ts";
-import { activeRun, type FunctionCall, host } from "../../sdk/host.ts";
+import { activeRun, type FunctionCall, host, runForCall } from "../../sdk/host.ts";
 
 export type ToolCall = Omit<FunctionCall, "kind" | "via">;
 
@@ -60,7 +60,7 @@ export class Adapter {
     execute: () => Result | Promise<Result>,
     codec: ResultCodec<Result>,
   ): Promise<Result> {
-    if (!activeRun()) return execute();
+    if (!runForCall(call.name)) return execute();
     const result = new ConvertedResult(codec);
     try {
       return await result.restore(await this.tool(call, async () => result.store(await execute())));
@@ -76,7 +76,7 @@ export class Adapter {
     codec: ResultCodec<Result>,
     updates: UpdateCodec<Update>,
   ): AsyncGenerator<Update, Result> {
-    if (!activeRun()) return yield* execute();
+    if (!runForCall(call.name)) return yield* execute();
     const result = new ConvertedResult(codec);
     const liveUpdates: Update[] = [];
 
@@ -114,8 +114,13 @@ export class Adapter {
     activeRun()?.annotate({ type: "accounted", tools: [...new Set(tools)], via: this.via, reason });
   }
 
+  /** Declares tools that the SDK will handle without running anything, so that a live model may ask for them. */
+  offer(tools: string[]): void {
+    for (const name of tools) if (!host.wrappedTools.has(name)) host.wrappedTools.set(name, {});
+  }
+
   #step<Result>(call: FunctionCall, execute: () => Result): Result {
-    const run = activeRun();
+    const run = runForCall(call.name);
     return run ? run.call(call, execute) : execute();
   }
 }

@@ -233,6 +233,7 @@ export const googleAdk: Patch[] = [
     ...inBuild("tools/function_tool"),
     shape: [/this\.execute\(validatedArgs,\s*req\.toolContext\)/],
     names: ["FunctionTool"],
+    isRequired: true,
     apply: captureFunctionTools,
   },
   {

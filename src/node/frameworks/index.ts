@@ -35,10 +35,13 @@ export function installFrameworkHooks({ isFirst }: { isFirst: boolean }): void {
   if (!hasModuleHooks()) patchOnLoad(PATCHES, { isFirst });
 }
 
-let adopted: Promise<void> | undefined;
+let adopted: Promise<string[]> | undefined;
 
-/** For a process that started without the preload: patches the loaded SDKs as far as their exports allow. */
-export function adoptLoadedFrameworks(): Promise<void> {
+/**
+ * For a process that started without the preload: patches the loaded SDKs as far as their exports allow. Resolves to
+ * the packages that could not be patched, and whose tools may run although no reply asks for them.
+ */
+export function adoptLoadedFrameworks(): Promise<string[]> {
   if (!hasModuleHooks()) {
     captureThroughTelemetry();
     try {
@@ -48,5 +51,5 @@ export function adoptLoadedFrameworks(): Promise<void> {
     }
     adopted = patchLoadedModules(PATCHES);
   }
-  return adopted ?? Promise.resolve();
+  return adopted ?? Promise.resolve([]);
 }

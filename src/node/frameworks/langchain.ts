@@ -163,6 +163,7 @@ export const langchain: Patch[] = [
     file: /^dist\/tools\/index\.c?js$/,
     shape: [/this\._call\(parsed,\s*runManager,\s*config\)/],
     names: ["StructuredTool"],
+    isRequired: true,
     apply: captureTools,
   },
   {

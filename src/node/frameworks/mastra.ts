@@ -96,6 +96,7 @@ function watchAgents(module: PatchedModule): void {
 
 /** Captures tools that are workflow steps. No reply asks for them, so replay could not refuse them. */
 function captureWorkflowTools(module: PatchedModule): void {
+  if (!module.has("runToolEntry")) return watchEngines(module);
   type Context = { inputData: unknown; suspend: Suspend };
   type RunEntry = (entry: { toolId: string }, context: Context, ...rest: unknown[]) => unknown;
   module.replace<RunEntry>("runToolEntry", (runEntry) => (entry, context, ...rest) => {
@@ -103,6 +104,30 @@ function captureWorkflowTools(module: PatchedModule): void {
       runEntry(entry, overriding(context, { suspend }), ...rest),
     );
   });
+}
+
+/** If the SDK was loaded before Retake, each of its two engines is handed a workflow's tool in captured form. */
+function watchEngines(module: PatchedModule): void {
+  type Tool = { execute(input: unknown, context: { workflow: { suspend: Suspend } }): unknown };
+  type Entry = { type: string; toolId: string; tool?: Tool };
+  type RunEntry = (params: { entry: Entry }) => unknown;
+  type Engine = { mastra?: { getTool(id: string): Tool }; executeTool: RunEntry; execute: RunEntry };
+
+  function withCapturedTool(runEntry: RunEntry): RunEntry {
+    return function (this: Engine, params) {
+      const { entry } = params;
+      const tool = entry.type === "tool" ? (entry.tool ?? this.mastra?.getTool(entry.toolId)) : undefined;
+      if (!tool) return runEntry.call(this, params);
+      const execute: Tool["execute"] = (args, context) =>
+        captureSuspendable({ name: entry.toolId, args }, context.workflow.suspend, (suspend) => {
+          context.workflow.suspend = suspend;
+          return tool.execute(args, context);
+        });
+      return runEntry.call(this, { ...params, entry: { ...entry, tool: overriding(tool, { execute }) } });
+    };
+  }
+  wrapOnce(prototypeOf<Engine>(module, "DefaultExecutionEngine"), "executeTool", withCapturedTool);
+  wrapOnce(prototypeOf<Engine>(module, "StepExecutor"), "execute", withCapturedTool);
 }
 
 function accountForHeldCalls(module: PatchedModule): void {
@@ -137,7 +162,8 @@ export const mastra: Patch[] = [
   {
     ...IN_DIST,
     shape: [/async function runToolEntry\(entry,\s*ctx,/],
-    names: ["runToolEntry"],
+    names: ["runToolEntry", "DefaultExecutionEngine", "StepExecutor"],
+    isRequired: true,
     apply: captureWorkflowTools,
   },
   {

@@ -169,6 +169,7 @@ export const mcp: Patch[] = [
     file: /^dist\/((esm|cjs)\/client\/index\.js|[^/]+\.[cm]js)$/,
     shape: [/async connect\(transport,\s*options\)/, /this\._serverCapabilities\s*=\s*result\.capabilities/],
     names: ["Client"],
+    isRequired: true,
     apply: captureClient,
   },
 ];

@@ -111,6 +111,7 @@ function watchAgents(module: PatchedModule): void {
       const handoffs = await getHandoffs.apply(this, args);
       const names = handoffs.map((handoff) => handoff.toolName);
       noteOffered(this, names);
+      sdk.offer(names);
       if (!seesHandoffCalls) sdk.account(names, REASON.handoff);
       return handoffs;
     };

@@ -288,6 +288,7 @@ export const strands: Patch[] = [
     file: /^dist\/src\/agent\/tool-caller\.js$/,
     shape: [/async \*_executeTool\(tool,\s*toolContext\)/],
     names: ["ToolCaller"],
+    isRequired: true,
     apply: captureDirectCalls,
   },
   {

@@ -18,7 +18,7 @@ import { BodyDecoder } from "./body-decoder.ts";
 import { BodyFramer } from "./body-framer.ts";
 import { type HttpClient, type HttpRequest, type LiveRequest, STREAMED, type Upstream } from "./client.ts";
 import { inLowerCase, without } from "./headers.ts";
-import { isTelemetry } from "./telemetry.ts";
+import { isTelemetry, wasTelemetryInFormat1 } from "./telemetry.ts";
 import { unrecorded } from "./unrecorded.ts";
 
 /** A long upload is recorded this much at a time, with a turn of the event loop in between. */
@@ -67,7 +67,7 @@ export class HttpExchange {
         ? { kind: "http", method, url, headers, transport, body: undefined, streamed: true }
         : { kind: "http", method, url, headers, transport, body };
 
-    const owner = isTelemetry(call) ? unrecorded({ isLive: !engine.blocked({ what: "optional" }) }) : engine;
+    const owner = substituteFor(engine, call) ?? engine;
     this.#step = owner.step(call, {
       run: (step, whole, patched) => unobserved(() => this.#run(step, whole, patched)),
       receive: (delivery) => this.#context.runInAsyncScope(this.#receive, this, delivery),
@@ -275,6 +275,13 @@ export class HttpExchange {
     unobserved(() => this.#abortUpstream?.(reason));
     this.#upload?.destroy();
   }
+}
+
+/** The engine for a request that is no step. */
+function substituteFor(engine: Pick<Engine, "blocked">, call: HttpCall): Engine | undefined {
+  if (isTelemetry(call)) return unrecorded({ isLive: !engine.blocked({ what: "optional" }) });
+  const isOffTape = engine.blocked({ what: "optional", inFormat: 1 }) && wasTelemetryInFormat1(call);
+  return isOffTape ? unrecorded({ isLive: false }) : undefined;
 }
 
 function isCompressed(headers: HeaderList): boolean {

@@ -175,7 +175,7 @@ export class NodeClient implements HttpClient {
       const headers = sentHeaders(this.#request);
       const request = { method: this.#request.method, url: urlOf(this.#request, headers), headers };
       this.#url = request.url;
-      if (!isTelemetry(request)) this.#orderTimeout(engine);
+      if (!isTelemetry({ ...request, body: bytes })) this.#orderTimeout(engine);
       if (headerOf(headers, "expect")?.toLowerCase() === "100-continue") this.#awaitContinue(engine);
 
       // `end(body)` alone is a whole request. A long one is streamed, so that it finishes when it has been sent.

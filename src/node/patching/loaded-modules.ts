@@ -10,9 +10,11 @@ const require = createRequire(import.meta.url);
 
 /**
  * Patches modules that were loaded before Retake, as far as their exports allow: the methods of an exported
- * class can be wrapped, and so can a CommonJS export, but not a function inside an ES module.
+ * class can be wrapped, and so can a CommonJS export, but not a function inside an ES module. Resolves to the packages
+ * of the required patches that failed.
  */
-export async function patchLoadedModules(patches: Patch[]): Promise<void> {
+export async function patchLoadedModules(patches: Patch[]): Promise<string[]> {
+  const unpatched = new Set<string>();
   for (const url of loadedScripts()) {
     const candidates = targetsAt(patches, url);
     if (candidates.length === 0) continue;
@@ -23,11 +25,16 @@ export async function patchLoadedModules(patches: Patch[]): Promise<void> {
       if (fitting.length === 0) continue;
       const loaded = require.cache[path]?.exports ?? (await import(url));
       const exported: Exports = typeof loaded === "function" ? { default: loaded } : loaded;
-      for (const patch of fitting) applyPatch(patch, patchedModule(bindingsOf(exported, patch.names)));
+      for (const patch of fitting) {
+        const isApplied = applyPatch(patch, patchedModule(bindingsOf(exported, patch.names)));
+        if (!isApplied && patch.isRequired)
+          unpatched.add(patch.packages.find((name) => url.includes(name)) ?? url);
+      }
     } catch {
       // The module stays unpatched, and replay refuses the tools that are uncaptured as a result.
     }
   }
+  return [...unpatched];
 }
 
 /** Node keeps no public list of ES modules. An in-process inspector session names them, and opens no port. */

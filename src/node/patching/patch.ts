@@ -2,6 +2,8 @@ import type { Target } from "./rewrite.ts";
 
 /** A change to one module of an SDK, made once that module has been evaluated. */
 export interface Patch extends Target {
+  /** It captures tools that the program can run although no reply asks for them, so no reply can be refused. */
+  isRequired?: true;
   apply(module: PatchedModule): void;
 }
 
@@ -38,11 +40,14 @@ export function patchedModule(bindings: Bindings, exported?: Record<string, unkn
   };
 }
 
-/** Never throws. If the patch fails, the SDK's tools stay uncaptured and replay refuses them. */
-export function applyPatch(patch: Patch, module: PatchedModule): void {
+/** Returns false if the patch fails. The SDK's tools then stay uncaptured, and replay refuses them. */
+export function applyPatch(patch: Patch, module: PatchedModule): boolean {
   try {
     patch.apply(module);
-  } catch {}
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 export function prototypeOf<Instance>(module: PatchedModule, className: string): Instance {

@@ -1,5 +1,5 @@
 import { messageOf, RetakeError } from "../../base/errors.ts";
-import { activeRun } from "../host.ts";
+import { activeRun, runForCall } from "../host.ts";
 import { repeatableId } from "../repeatable.ts";
 import { guardCall, UnknownTool, VIA_DISPATCH } from "./guard.ts";
 import { drained } from "./iterators.ts";
@@ -64,7 +64,7 @@ export async function dispatch({ tools, calls, hooks = [], trace }: DispatchOpti
 
 /** Runs a tool as a step of the active run, if there is one. An iterator is read within that step. */
 export async function runAsStep({ id, name, args }: Call, tool: () => unknown): Promise<unknown> {
-  const run = activeRun();
+  const run = runForCall(name);
   const step = { kind: "tool", name, args, callId: id, via: VIA_DISPATCH } as const;
   return run ? run.call(step, () => drained(tool)) : drained(tool);
 }

@@ -1,0 +1,78 @@
+import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
+import { request } from "node:http";
+import { gunzipSync } from "node:zlib";
+import { expect, onTestFinished, test } from "vitest";
+import { record, replay, step, tool } from "../../dist/index.js";
+import { createProject } from "../support/project.js";
+import { serve } from "../support/server.js";
+
+const inNewStore = () => ({ dir: createProject().store });
+const post = (url) => fetch(url, { method: "POST", body: "{}" }).then((response) => response.text());
+const REFUSED = { code: "refused", divergence: { reason: "uncaptured" } };
+
+/** Runs one job at a time from a timer that belongs to no run. */
+function callbackQueue() {
+  const jobs = [];
+  const pump = setInterval(() => jobs.shift()?.(), 5);
+  onTestFinished(() => clearInterval(pump));
+  return (job) => new Promise((resolve, reject) => jobs.push(() => job().then(resolve, reject)));
+}
+
+test.each([
+  ["tool()", (url) => tool("charge", async () => post(url))()],
+  ["step()", (url) => step("charge", async () => post(url))],
+  ["a model call by fetch", (url) => post(`${url}/v1/messages`)],
+  [
+    "a model call by node:http",
+    (url) => once(request(`${url}/v1/messages`, { method: "POST" }).end("{}"), "response").then(() => {}),
+  ],
+])("%s that has lost its context is refused, with the jobs behind it", async (_what, call) => {
+  const [store, server, queued] = [inNewStore(), await serve(() => ({})), callbackQueue()];
+  const work = () => Promise.all([1, 2].map(() => queued(() => call(server.url))));
+  const { runId } = await record(store, work);
+  await expect(replay(runId, work, store)).rejects.toMatchObject(REFUSED);
+  await queued(async () => {});
+  expect(server.requests).toHaveLength(2);
+});
+
+test("other recordings and plain requests go on during a replay, and tools work after it", async () => {
+  const [store, server] = [inNewStore(), await serve(() => ({}))];
+  const charge = tool("charge", async () => post(server.url));
+  const { runId } = await record(store, charge);
+  let onStart;
+  const meanwhile = new Promise((resolve) => (onStart = resolve)).then(() =>
+    Promise.all([record(store, charge), post(server.url)]),
+  );
+  await replay(runId, () => (onStart(), meanwhile.then(() => charge())), store);
+  await charge();
+  expect(server.requests).toHaveLength(4);
+});
+
+test.each([
+  ["at each call", (name, run) => tool(name, run)()],
+  ["at its first call", (name, run, made) => (made[name] ??= tool(name, run))()],
+])("a tool that is wrapped %s is not expected to be wrapped ahead", async (_when, call) => {
+  const store = inNewStore();
+  const server = await serve(() => ({ content: [{ type: "tool_use", id: "t1", name: "lazy", input: {} }] }));
+  const [made, run] = [{}, () => "ok"];
+  const work = () => post(`${server.url}/v1/messages`).then(() => call("lazy", run, made));
+  // An earlier request that was not recorded may have made the wrapper.
+  await work();
+  const { runId } = await record(store, work);
+  globalThis[Symbol.for("retake.host")].wrappedTools.delete("lazy");
+  delete made.lazy;
+  expect(await replay(runId, work, store)).toMatchObject({ value: "ok" });
+});
+
+test("a tape of format 1 replays without the request that it took for telemetry", async () => {
+  const [project, server] = [createProject(), await serve(() => ({}))];
+  const store = { dir: project.store };
+  const { runId } = await record(store, () => {});
+  const tape = gunzipSync(readFileSync(`${project.store}/runs/${runId}.retake`)).toString();
+  writeFileSync(project.path("old.retake"), tape.replace('"version":2', '"version":1'));
+  const work = async () => void (await post(`${server.url}/v1/logs`));
+  await replay(project.path("old.retake"), work, store);
+  await expect(replay(runId, work, store)).rejects.toMatchObject({ divergence: { reason: "extra" } });
+  expect(server.requests).toEqual([]);
+});

@@ -10,6 +10,7 @@ import {
   withLocalRuns,
 } from "../services/catalog.ts";
 import { pruneRuns, removeRuns } from "../services/removal.ts";
+import { isTimeZone } from "../storage/catalog/local-days.ts";
 import type { StoredRun } from "../storage/catalog/tidy.ts";
 import type { Grouping, RunFilter } from "../storage/catalog/types.ts";
 import { Store } from "../storage/store.ts";
@@ -65,9 +66,16 @@ export function search(text: string, options: FilterOptions & { limit?: number }
   });
 }
 
+/** `TZ` may hold a rule that has no name, such as `JST-9`. The zone with its offset stands for that. */
+function localTimeZone(): string {
+  const { timeZone } = new Intl.DateTimeFormat().resolvedOptions();
+  const hoursBehind = Math.round(new Date().getTimezoneOffset() / 60);
+  return timeZone && isTimeZone(timeZone) ? timeZone : `Etc/GMT${hoursBehind < 0 ? "" : "+"}${hoursBehind}`;
+}
+
 export function stats(options: FilterOptions & { by: Grouping }): Promise<void> {
   return query(async ({ store }) => {
-    const found = await runStats(store, { ...filterOf(options), by: options.by });
+    const found = await runStats(store, { ...filterOf(options), by: options.by, timeZone: localTimeZone() });
     if (options.json) return printLines(jsonLines(found));
     if (found.groups.length === 0) return sayNoneFound(store, "no call matches.");
     await printLines(statsLines(new Screen(), found));

@@ -255,6 +255,10 @@ export function testQueries(catalog) {
       ["2026-03-01", 3],
       ["2026-03-02", 3],
     ]);
+    expect(await calls({ by: "day", timeZone: "Pacific/Kiritimati" })).toEqual([
+      ["2026-03-02", 3],
+      ["2026-03-03", 3],
+    ]);
     expect(await calls({ by: "hour", model: "acme-large" })).toEqual([["2026-03-01T10", 2]]);
     expect((await catalog().stats({ by: "day", name: "none" })).total).toMatchObject({
       calls: 0,

@@ -1,5 +1,6 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { runList, runStats, searchRuns } from "../../services/catalog.ts";
+import { isTimeZone } from "../../storage/catalog/local-days.ts";
 import { GROUPINGS, type RunFilter } from "../../storage/catalog/types.ts";
 import { createApi, INTERNAL, jsonReply, numeric, repeatable } from "../openapi.ts";
 import * as schemas from "../schemas.ts";
@@ -11,6 +12,12 @@ const pattern = z.string().optional().describe("Exact, with * for any text");
 const parents = repeatable(z.string()).describe(
   "Any of these runs. An empty value asks for runs that have none",
 );
+
+const timeZone = z
+  .string()
+  .refine(isTimeZone, "Expected an IANA time zone, such as Asia/Tokyo")
+  .optional()
+  .describe("The time zone whose days are used. UTC by default");
 
 const filter = z.object({
   name: pattern,
@@ -68,7 +75,7 @@ catalogRoutes.openapi(
     method: "get",
     path: "/api/stats",
     summary: "Calls, tokens, cost, errors and latency, in groups",
-    request: { query: filter.extend({ by: z.enum(GROUPINGS).default("model") }) },
+    request: { query: filter.extend({ by: z.enum(GROUPINGS).default("model"), timeZone }) },
     responses: jsonReply(schemas.stats),
   }),
   async (c) => c.json(await runStats(c.var.project.store, asFilter(c.req.valid("query"))), 200),

@@ -2,6 +2,7 @@ import { isModelCall } from "../../analysis/totals.ts";
 import type { Outline, OutlineRow, RunSummary } from "../../analysis/types.ts";
 import { isExact } from "../../providers/prices.ts";
 import { knownCounts } from "../../providers/usage.ts";
+import { quarterHourOf } from "./local-days.ts";
 import { storableKey } from "./sql/database.ts";
 import type { CallRow, LabelRow, OfRun } from "./sql/schema.ts";
 import type { RunRows } from "./sql/write.ts";
@@ -42,7 +43,7 @@ function callRow(key: OfRun, { createdAt, origin }: RunSummary, row: OutlineRow)
     step: row.n,
     kind: isModelCall(row) ? "model" : "tool",
     name: storableKey(name ?? "") || null,
-    hour: new Date(startedAt).toISOString().slice(0, "2026-01-31T09".length),
+    hour: quarterHourOf(startedAt),
     failed: row.status === "error" ? 1 : 0,
     unpriced: isModelCall(row) && (cost === null || !isExact(row)) ? 1 : 0,
     // An import whose source has no times starts and ends a step at the same moment.

@@ -75,6 +75,8 @@ export type Grouping = (typeof GROUPINGS)[number];
 /** Here `model` and `tool` also narrow the calls that are counted. */
 export interface StatsQuery extends RunFilter {
   by: Grouping;
+  /** The IANA time zone whose days are used. UTC by default. */
+  timeZone?: string | undefined;
 }
 
 /** Steps that a fork took from its parent are left out: nothing was spent on them. Unknown is `null`. */
@@ -102,7 +104,7 @@ export interface Measures {
 
 export interface Stats {
   by: Grouping;
-  /** Days and hours (UTC, as `2026-01-31T09`) in order; others by cost, then calls. A `null` key is no value. */
+  /** Days, and hours (in UTC, as `2026-01-31T09`), in order; others by cost, then calls. A `null` key is no value. */
   groups: (Measures & { key: string | null })[];
   total: Measures;
 }

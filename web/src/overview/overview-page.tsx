@@ -20,9 +20,11 @@ import { Empty, Problem } from "../ui/display.tsx";
 import { ModelTable, ToolTable } from "./breakdown.tsx";
 import { TimeChart } from "./time-chart.tsx";
 
+const { timeZone } = new Intl.DateTimeFormat().resolvedOptions();
+
 export function OverviewPage() {
   const { query, isFiltered } = useFilters();
-  const { data: days, error } = useApi<Stats>(withQuery("/stats", { ...query, by: "day" }), {
+  const { data: days, error } = useApi<Stats>(withQuery("/stats", { ...query, by: "day", timeZone }), {
     keepPrevious: true,
   });
   const models = useApi<Stats>(withQuery("/stats", { ...query, by: "model" }), { keepPrevious: true }).data;

@@ -26,7 +26,7 @@ export interface CallRow extends OfRun {
   step: number;
   kind: "model" | "tool";
   name: string | null;
-  /** UTC, as `2026-01-31T09`. */
+  /** As `quarterHourOf` writes it. */
   hour: string;
   failed: 0 | 1;
   unpriced: 0 | 1;

@@ -1,5 +1,6 @@
 import { type Expression, type SqlBool, sql } from "kysely";
 import { totalsOf } from "../../../analysis/totals.ts";
+import { daysInZone } from "../local-days.ts";
 import type { Grouping, Measures, Stats, StatsQuery } from "../types.ts";
 import type { Sql } from "./database.ts";
 import { matchesPattern, runsMatching } from "./filter.ts";
@@ -11,16 +12,21 @@ const KEYS: Record<Grouping, string> = {
   tool: "calls.name",
   name: "runs.name",
   tag: "tags.value",
-  day: "substr(calls.hour, 1, 10)",
-  hour: "calls.hour",
+  day: "case when calls.hour < days.column2 then days.column3 else days.column4 end",
+  hour: "substr(calls.hour, 1, 13)",
 };
+
+const TAGS = sql`left join labels as tags
+  on tags.run = runs.run and tags.project = runs.project and tags.kind = 'tag'`;
 
 const NOTHING: Sums = { runs: 0, calls: 0, errors: 0, ...totalsOf([]), p50Ms: null, p95Ms: null };
 
 export async function selectStats(database: Sql, project: string, query: StatsQuery): Promise<Stats> {
   const { by } = query;
   const condition = sql<SqlBool>`${runsMatching(project, query)} and ${callsMatching(query)}`;
-  const rows = await sumsBy(database, by, condition);
+  const joined =
+    by === "day" ? await localDays(database, condition, query.timeZone) : by === "tag" ? TAGS : undefined;
+  const rows = await sumsBy(database, by, condition, joined);
   // The total needs its own query: a run may have several tags, and percentiles cannot be summed.
   const [total = NOTHING] = await sumsBy(database, undefined, condition);
 
@@ -45,11 +51,32 @@ function callsMatching(query: StatsQuery): Expression<SqlBool> {
   return sql`(${sql.join(conditions, sql` or `)})`;
 }
 
+/**
+ * Joins each call to its `DayInZone`, since SQLite knows no time zones. Both databases name the columns of a list of
+ * values `column1`, `column2` and so on.
+ */
+async function localDays({ db }: Sql, condition: Expression<SqlBool>, timeZone = "UTC") {
+  const { rows } = await sql<{ utc: string }>`
+    select distinct substr(calls.hour, 1, 10) as utc
+    from runs join calls on calls.run = runs.run and calls.project = runs.project
+    where ${condition}`.execute(db);
+  // Today is for calls that are indexed between this query and the next. It also keeps the list from being empty.
+  const utcDays = new Set([...rows.map(({ utc }) => utc), new Date().toISOString().slice(0, 10)]);
+  const values = daysInZone([...utcDays], timeZone).map(
+    ({ utc, midnight, before, after }) =>
+      sql`(${sql.join([utc, midnight, before, after].map((day) => sql.lit(day)))})`,
+  );
+  return sql`join (values ${sql.join(values)}) as days on days.column1 = substr(calls.hour, 1, 10)`;
+}
+
 /** Percentiles are by nearest rank, among the calls whose duration is known. */
-async function sumsBy({ db }: Sql, by: Grouping | undefined, condition: Expression<SqlBool>) {
+async function sumsBy(
+  { db }: Sql,
+  by: Grouping | undefined,
+  condition: Expression<SqlBool>,
+  joined: Expression<unknown> = sql``,
+) {
   const key = sql.raw(by ? KEYS[by] : "calls.project");
-  const tags = sql`left join labels as tags
-    on tags.run = runs.run and tags.project = runs.project and tags.kind = 'tag'`;
   const { rows } = await sql<Sums & { key: string | null }>`
     select bucket as "key",
       count(distinct run) as "runs",
@@ -72,7 +99,7 @@ async function sumsBy({ db }: Sql, by: Grouping | undefined, condition: Expressi
         count(calls.duration_ms) over (partition by ${key} order by calls.duration_ms) as place
       from runs
       join calls on calls.run = runs.run and calls.project = runs.project
-      ${by === "tag" ? tags : sql``}
+      ${joined}
       where ${condition}
     ) as ranked
     group by bucket`.execute(db);

@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from "../base/json.ts";
-import { countOf, fieldsOf, jsonOf, stringOf } from "../providers/fields.ts";
+import { countOf, fieldsOf, jsonOf, listOf, stringOf } from "../providers/fields.ts";
 import type { Fields } from "../providers/types.ts";
 import { toolCallsOf } from "../tape/messages.ts";
 import type { Importer } from "./format.ts";
@@ -9,7 +9,7 @@ import { parsed, structured } from "./otlp/attributes.ts";
 import { type SpanReader, tracesOf } from "./otlp/importer.ts";
 import { readReplyParts } from "./otlp/model-content.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./otlp/span.ts";
-import { countsIn } from "./values.ts";
+import { countsIn, timeOf } from "./values.ts";
 
 /**
  * Langfuse's own JSON: a downloaded trace (`{ trace, observations }`), a trace from its API, or a list of
@@ -63,15 +63,15 @@ function* observationsOf(input: Input): Generator<[observation: JsonSpan, trace:
 function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
   const observation = inCamelCase(json.object("an observation"));
   const traceId = stringOf(observation.traceId ?? trace.id);
-  const spanId = stringOf(observation.id);
+  const spanId = stringOf(observation.id ?? observation.spanId);
   if (traceId === "" || spanId === "") throw json.error('an observation needs an "id" and a "traceId"');
 
   const name = stringOf(observation.name);
-  const metadata = fieldsOf(structured(observation.metadata));
+  const metadata = metadataOf(observation);
   const isToolRun = observation.type === "SPAN" && calledTools.has(`${traceId} ${name}`);
   const stated: Fields = {
     // The attributes of the span that it was made from, where it came by OpenTelemetry.
-    ...fieldsOf(structured(metadata.attributes)),
+    ...nested(metadata, "attributes"),
     ...(metadata.tools !== undefined && { "ai.prompt.tools": metadata.tools }),
     ...(metadata.ls_provider !== undefined && { "llm.provider": metadata.ls_provider }),
     "langfuse.observation.type": isToolRun ? "TOOL" : observation.type,
@@ -87,27 +87,40 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
         observation.totalCost,
     },
     "langfuse.trace.name": trace.name ?? observation.traceName,
-    "langfuse.trace.tags": trace.tags,
+    "langfuse.trace.tags": trace.tags ?? observation.tags,
     "langfuse.session.id": trace.sessionId ?? observation.sessionId,
   };
   return {
     traceId,
     spanId,
-    parentSpanId: stringOf(observation.parentObservationId),
+    parentSpanId: stringOf(observation.parentObservationId ?? observation.parentSpanId),
     name,
     kind: SPAN_KIND.unspecified,
-    start: timeOf(observation.startTime),
+    start: timeOf(observation.startTime) ?? 0,
     // Clients often never end an observation that they logged in one go.
-    end: timeOf(observation.endTime ?? observation.startTime),
+    end: timeOf(observation.endTime ?? observation.startTime) ?? 0,
     attributes: attributesOf(stated),
     events: [],
     failure: observation.level === "ERROR" ? stringOf(observation.statusMessage) : undefined,
     dropped: false,
     source: {
-      resource: attributesOf(fieldsOf(metadata.resourceAttributes)),
-      scope: stringOf(fieldsOf(metadata.scope).name),
+      resource: attributesOf(nested(metadata, "resourceAttributes")),
+      scope: stringOf(nested(metadata, "scope").name),
     },
   };
+}
+
+/** The events table keeps metadata as two lists. */
+function metadataOf({ metadata, metadataNames, metadataValues }: JsonObject): Fields {
+  const listed = listOf(metadataNames).map((name, index) => [name, listOf(metadataValues)[index]]);
+  return { ...Object.fromEntries(listed), ...fieldsOf(structured(metadata)) };
+}
+
+/** An object in the metadata. The events export flattens it, into keys such as `attributes.gen_ai.system`. */
+function nested(metadata: Fields, name: string): Fields {
+  const flattened = Object.entries(metadata).filter(([key]) => key.startsWith(`${name}.`));
+  const own = flattened.map(([key, value]) => [key.slice(name.length + 1), value]);
+  return { ...Object.fromEntries(own), ...fieldsOf(structured(metadata[name])) };
 }
 
 /** Each version has its own fields for the counts, and fills those that it lacks with zeros or leaves them empty. */
@@ -128,11 +141,6 @@ function inCamelCase(row: JsonObject): JsonObject {
 /** Some exports write JSON text as a JSON string once more. */
 function unquoted(value: Json | undefined): Json | undefined {
   return typeof value === "string" && value.startsWith('"') ? parsed(value) : value;
-}
-
-function timeOf(value: Json | undefined): number {
-  const text = stringOf(value).replace(" ", "T");
-  return Date.parse(/(?:Z|[+-]\d\d:?\d\d)$/.test(text) ? text : `${text}Z`) || 0;
 }
 
 function attributesOf(fields: Fields): Attributes {

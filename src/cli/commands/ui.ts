@@ -42,7 +42,7 @@ export async function serveUi({ store, port, open, place = {} }: UiOptions): Pro
   const stopped = stopSignal();
   const link = linkTo(server, place);
   await print(link);
-  say(`Serving ${store.dir}, and taking OTLP traces at /v1/traces. Ctrl-C stops it.`);
+  say(`Serving ${store.dir}, and taking OTLP at /v1/traces and /v1/logs. Ctrl-C stops it.`);
   const cleanUp = open ? openBrowser(link, store.dir) : undefined;
   await stopped;
   cleanUp?.();

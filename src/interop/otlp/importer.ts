@@ -4,26 +4,40 @@ import type { ImportedTrace, Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import { formatLimit, LIMITS } from "../input/limits.ts";
-import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, spanFromJson } from "./json.ts";
-import { encodedSpans, fieldSize, spanFromProtobuf } from "./protobuf.ts";
+import { SCOPE_KEYS, sourceFromJson } from "./json.ts";
+import { LogReader } from "./log-reader.ts";
+import { encodedSpans, fieldSize, isLogRecord } from "./protobuf.ts";
 import { outlineOf, readSpan, type SpanOutline } from "./read-span.ts";
-import { charactersOf, rejectionReason, type Source, type Span } from "./span.ts";
+import { conventionalSpan } from "./senders/index.ts";
+import { LOGS, type Signal, TRACES } from "./signals.ts";
+import { charactersOf, type LogRecord, rejectionReason, type Source, type Span } from "./span.ts";
 import { distinct, traceRun } from "./trace-run.ts";
 
 /** Enough for a tag and a length, or for any field that has no length. */
 const FIELD_HEAD_BYTES = 16;
 const SNIFFED_BYTES = 256;
-/** The top-level keys of OTLP requests. Signals other than traces are skipped. */
+/** The top-level keys of OTLP requests. Metrics and profiles are skipped. */
 const SIGNAL_KEY = /^(?:resource_?(?:spans|logs|metrics|profiles)|batches)$/i;
 
 /** A span in a file. It is read once for its outline and again for its content, so a file need not fit in memory. */
 export type SpanReader = () => Span;
 
+interface Located<Item> {
+  read(): Item;
+  error(problem: string): RetakeError;
+}
+
+interface Request {
+  spans: Iterable<Located<Span>>;
+  records: Iterable<Located<LogRecord>>;
+}
+
 export const otlpImporter: Importer = {
   name: "otlp",
-  // The Collector's file exporter writes logs and metrics between the traces.
+  // The Collector's file exporter writes metrics between the traces.
   detect: (input) => [input.firstItem, ...input.sample].some(isJsonRequest) || isProtobuf(input),
-  read: (input) => tracesOf(validSpans(input, isProtobuf(input) ? protobufSpans(input) : jsonSpans(input))),
+  read: (input) =>
+    tracesOf(spansIn(input, isProtobuf(input) ? protobufRequests(input) : jsonRequests(input))),
 };
 
 /** The traces in the order that they first appear. */
@@ -52,7 +66,15 @@ export function* tracesOf(spans: Iterable<[Span, SpanReader]>): Generator<Import
 
 function isJsonRequest(item: JsonSpan | undefined): boolean {
   const holders = [item, item?.get("trace"), item?.get("result")];
-  return holders.some((holder) => RESOURCE_SPANS_KEYS.some((key) => holder?.get(key)?.isArray));
+  const keys = [...TRACES.keys.resources, ...LOGS.keys.resources];
+  return holders.some((holder) => keys.some((key) => holder?.get(key)?.isArray)) || isMlflowTrace(item);
+}
+
+/** What MLflow's `Trace.to_json` writes. */
+function isMlflowTrace(item: JsonSpan | undefined): boolean {
+  return Boolean(
+    item?.has("info") && item.get("data")?.get("spans")?.firstItem()?.has("trace_id", "span_id"),
+  );
 }
 
 /** A protobuf request starts with 0x0a, and soon has control bytes that text does not. */
@@ -63,17 +85,21 @@ function isProtobuf(input: Input): boolean {
   );
 }
 
-function* validSpans(
-  input: Input,
-  readers: Iterable<{ read: SpanReader; error(problem: string): RetakeError }>,
-): Generator<[Span, SpanReader]> {
+function* spansIn(input: Input, requests: Iterable<Request>): Generator<[Span, SpanReader]> {
+  const logs = new LogReader();
   let count = 0;
-  for (const { read, error } of readers) {
-    const span = withLocation(read, error);
-    const problem = rejectionReason(span);
-    if (problem !== undefined) throw error(problem);
-    count++;
-    yield [span, read];
+  for (const { spans, records } of requests) {
+    for (const { read, error } of spans) {
+      const span = withLocation(read, error);
+      const problem = rejectionReason(span);
+      if (problem !== undefined) throw error(problem);
+      count++;
+      const kept = conventionalSpan(span);
+      if (kept) yield [kept, () => conventionalSpan(read()) as Span];
+    }
+    const logged = Array.from(records, ({ read, error }) => withLocation(read, error));
+    count += logged.length;
+    for (const report of logs.read(logged)) yield [report, () => report];
   }
   if (count === 0) throw input.error("it holds no OTLP span");
 }
@@ -86,29 +112,42 @@ function withLocation<Result>(read: () => Result, error: (problem: string) => Re
   }
 }
 
-function* jsonSpans(input: Input) {
+function* jsonRequests(input: Input): Generator<Request> {
   for (const item of input.items()) {
+    if (isMlflowTrace(item)) {
+      const spans = jsonItems(TRACES, item.get("data") as JsonSpan, sourceFromJson(undefined, undefined));
+      yield { spans, records: [] };
+      continue;
+    }
     // Grafana Tempo and Jaeger wrap the request in one more object.
     const request = item.get("trace") ?? item.get("result") ?? item;
     const keys = request.keys();
     if (keys.length > 0 && !keys.some((key) => SIGNAL_KEY.test(key))) {
       throw request.error('this is not an OTLP request: it has no "resourceSpans"');
     }
-    for (const resourceSpans of itemsAt(request, RESOURCE_SPANS_KEYS)) {
-      for (const scopeSpans of itemsAt(resourceSpans, SCOPE_SPANS_KEYS)) {
-        const scope = SCOPE_KEYS.map((key) => scopeSpans.value(key)).find(Boolean);
-        const source = withLocation(
-          () => sourceFromJson(resourceSpans.value("resource"), scope),
-          (problem) => resourceSpans.error(problem),
-        );
-        for (const json of itemsAt(scopeSpans, ["spans"])) {
-          yield {
-            read: () => spanFromJson(json.object("a span"), source),
-            error: (problem: string) => json.error(problem),
-          };
-        }
-      }
+    yield { spans: jsonSignal(TRACES, request), records: jsonSignal(LOGS, request) };
+  }
+}
+
+function* jsonSignal<Item>(signal: Signal<Item>, request: JsonSpan): Generator<Located<Item>> {
+  for (const ofResource of itemsAt(request, signal.keys.resources)) {
+    for (const ofScope of itemsAt(ofResource, signal.keys.scopes)) {
+      const scope = SCOPE_KEYS.map((key) => ofScope.value(key)).find(Boolean);
+      const source = withLocation(
+        () => sourceFromJson(ofResource.value("resource"), scope),
+        (problem) => ofResource.error(problem),
+      );
+      yield* jsonItems(signal, ofScope, source);
     }
+  }
+}
+
+function* jsonItems<Item>(signal: Signal<Item>, holder: JsonSpan, source: Source): Generator<Located<Item>> {
+  for (const json of itemsAt(holder, signal.keys.items)) {
+    yield {
+      read: () => signal.fromJson(json.object("a span or a log record"), source),
+      error: (problem) => json.error(problem),
+    };
   }
 }
 
@@ -120,7 +159,7 @@ function* itemsAt(holder: JsonSpan, keys: string[]): Generator<JsonSpan> {
   }
 }
 
-function* protobufSpans(input: Input) {
+function* protobufRequests(input: Input): Generator<Request> {
   const { bytes } = input;
   const errorAt = (offset: number) => (problem: string) =>
     input.error(`not valid OTLP protobuf after byte ${offset}: ${problem}`);
@@ -132,14 +171,24 @@ function* protobufSpans(input: Input) {
     if (offset > bytes.size) throw error("the file is cut short");
     if (size > LIMITS.recordBytes) throw error(`a batch is larger than ${formatLimit(LIMITS.recordBytes)}`);
     const batch = bytes.read(fieldStart, size);
-    for (const { bytes: span, source } of withLocation(() => [...encodedSpans(batch)], error)) {
-      const start = fieldStart + span.byteOffset - batch.byteOffset;
-      yield { read: protobufReader(bytes, start, span.length, source), error: errorAt(start) };
-    }
+    const items = withLocation(() => [...encodedSpans(batch)], error);
+    const located = <Item>(signal: Signal<Item>) =>
+      items.map(({ bytes: item, source }) => {
+        const start = fieldStart + item.byteOffset - batch.byteOffset;
+        return { read: protobufReader(signal, bytes, start, item.length, source), error: errorAt(start) };
+      });
+    const areLogs = withLocation(() => items.some(isLogRecord), error);
+    yield areLogs ? { spans: [], records: located(LOGS) } : { spans: located(TRACES), records: [] };
   }
 }
 
 /** A function of its own, so that the reader holds only offsets and the batch's bytes can be freed. */
-function protobufReader(file: ByteSource, start: number, length: number, source: Source): SpanReader {
-  return () => spanFromProtobuf({ bytes: file.read(start, length), source });
+function protobufReader<Item>(
+  signal: Signal<Item>,
+  file: ByteSource,
+  start: number,
+  length: number,
+  source: Source,
+) {
+  return () => signal.fromProtobuf({ bytes: file.read(start, length), source });
 }

@@ -1,13 +1,16 @@
 import { messageOf, RetakeError } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Fields } from "../../providers/types.ts";
-import { RESOURCE_SPANS_KEYS, SCOPE_KEYS, SCOPE_SPANS_KEYS, sourceFromJson, spanFromJson } from "./json.ts";
-import { encodedSpans, partialSuccessToProtobuf, spanFromProtobuf, statusToProtobuf } from "./protobuf.ts";
-import { CONTENT_TYPES, type Encoding, rejectionReason, type Span } from "./span.ts";
+import { SCOPE_KEYS, sourceFromJson } from "./json.ts";
+import { encodedSpans, partialSuccessToProtobuf, statusToProtobuf } from "./protobuf.ts";
+import { conventionalSpan } from "./senders/index.ts";
+import { LOGS, type Signal, TRACES } from "./signals.ts";
+import { CONTENT_TYPES, type Encoding, type LogRecord, rejectionReason, type Span } from "./span.ts";
 
 /**
  * What a server needs for `POST /v1/traces`. Three pure functions turn a request into a run: `decodeTraces` here,
- * `readSpan` for each span, and `traceRun` for the records of one trace.
+ * `readSpan` for each span, and `traceRun` for the records of one trace. For `POST /v1/logs`, `decodeLogs` and a
+ * `LogReader` give the spans.
  */
 
 export interface DecodedTraces {
@@ -38,27 +41,21 @@ export function encodingOf(contentType: string | null | undefined): Encoding | u
 
 /** Reads one decompressed `ExportTraceServiceRequest`, or throws a `RetakeError`. */
 export function decodeTraces(body: Uint8Array, encoding: Encoding): DecodedTraces {
-  const bytes = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
   const decoded: DecodedTraces = { spans: [], rejected: 0, reason: undefined };
-  try {
-    // One at a time, so that rejected spans take no memory.
-    for (const span of encoding === "json" ? jsonSpans(bytes.toString().trim()) : protobufSpans(bytes)) {
-      const reason = rejectionReason(span);
-      if (reason === undefined) decoded.spans.push(span);
-      else decoded.rejected++;
-      decoded.reason ??= reason;
-    }
-  } catch (cause) {
-    throw new RetakeError(
-      "bad_input",
-      `The body is not an OTLP trace request in ${encoding}: ${messageOf(cause)}`,
-      {
-        hint: "Check that Content-Type and Content-Encoding describe the body.",
-        cause,
-      },
-    );
+  // One at a time, so that rejected spans take no memory.
+  for (const span of itemsOf(TRACES, body, encoding)) {
+    const reason = rejectionReason(span);
+    const kept = reason === undefined ? conventionalSpan(span) : undefined;
+    if (kept) decoded.spans.push(kept);
+    if (reason !== undefined) decoded.rejected++;
+    decoded.reason ??= reason;
   }
   return decoded;
+}
+
+/** The records of one decompressed `ExportLogsServiceRequest`. Reading them may throw a `RetakeError`. */
+export function decodeLogs(body: Uint8Array, encoding: Encoding): Iterable<LogRecord> {
+  return itemsOf(LOGS, body, encoding);
 }
 
 /** The body of a 200 response. */
@@ -80,18 +77,26 @@ export function encodeStatus(httpStatus: number, message: string, encoding: Enco
     : statusToProtobuf(code, message);
 }
 
-function* protobufSpans(bytes: Buffer): Generator<Span> {
-  for (const encoded of encodedSpans(bytes)) yield spanFromProtobuf(encoded);
+function* itemsOf<Item>(signal: Signal<Item>, body: Uint8Array, encoding: Encoding): Generator<Item> {
+  const bytes = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
+  try {
+    if (encoding === "json") yield* jsonItems(signal, bytes.toString().trim());
+    else for (const encoded of encodedSpans(bytes)) yield signal.fromProtobuf(encoded);
+  } catch (cause) {
+    const problem = `The body is not an OTLP ${signal.name} request in ${encoding}: ${messageOf(cause)}`;
+    const hint = "Check that Content-Type and Content-Encoding describe the body.";
+    throw new RetakeError("bad_input", problem, { hint, cause });
+  }
 }
 
-function* jsonSpans(text: string): Generator<Span> {
+function* jsonItems<Item>({ keys, fromJson }: Signal<Item>, text: string): Generator<Item> {
   const request: unknown = JSON.parse(text || "{}");
   if (!isRecord(request)) throw new Error("it is not a JSON object");
-  for (const resourceSpans of objectsAt(request, RESOURCE_SPANS_KEYS)) {
-    for (const scopeSpans of objectsAt(resourceSpans, SCOPE_SPANS_KEYS)) {
-      const scope = SCOPE_KEYS.map((key) => scopeSpans[key]).find(isRecord);
-      const source = sourceFromJson(resourceSpans.resource, scope);
-      for (const span of objectsAt(scopeSpans, ["spans"])) yield spanFromJson(span, source);
+  for (const ofResource of objectsAt(request, keys.resources)) {
+    for (const ofScope of objectsAt(ofResource, keys.scopes)) {
+      const scope = SCOPE_KEYS.map((key) => ofScope[key]).find(isRecord);
+      const source = sourceFromJson(ofResource.resource, scope);
+      for (const item of objectsAt(ofScope, keys.items)) yield fromJson(item, source);
     }
   }
 }

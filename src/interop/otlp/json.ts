@@ -1,10 +1,12 @@
-import type { Json, JsonObject } from "../../base/json.ts";
+import { isRecord, type Json, type JsonObject } from "../../base/json.ts";
 import { fieldsOf, listOf, recordsOf, stringOf } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
 import {
   type Attributes,
   checkDepth,
   integerOf,
+  type LogRecord,
+  logRecordOf,
   millisecondsOf,
   nanosecondsOf,
   parentId,
@@ -19,13 +21,6 @@ import {
  * case) and Grafana Tempo's `batches`, which real files use.
  */
 
-export const RESOURCE_SPANS_KEYS = ["resourceSpans", "resource_spans", "batches"];
-export const SCOPE_SPANS_KEYS = [
-  "scopeSpans",
-  "scope_spans",
-  "instrumentationLibrarySpans",
-  "instrumentation_library_spans",
-];
 export const SCOPE_KEYS = ["scope", "instrumentationLibrary", "instrumentation_library"];
 
 const HEX = /^[0-9a-f]*$/i;
@@ -62,6 +57,20 @@ export function spanFromJson(json: Fields, source: Source): Span {
   };
 }
 
+export function logRecordFromJson(json: Fields, source: Source): LogRecord {
+  const observed = json.observedTimeUnixNano ?? json.observed_time_unix_nano;
+  return logRecordOf({
+    traceId: hexId(json.traceId ?? json.trace_id),
+    spanId: hexId(json.spanId ?? json.span_id),
+    name: stringOf(json.eventName ?? json.event_name),
+    time: millisecondsOf(json.timeUnixNano ?? json.time_unix_nano) || millisecondsOf(observed),
+    attributes: readAttributes(json.attributes, 0),
+    body: readValue(json.body, 0),
+    dropped: reportsDropped(json),
+    source,
+  });
+}
+
 function reportsDropped(json: Fields): boolean {
   const attributes = json.droppedAttributesCount ?? json.dropped_attributes_count;
   const events = json.droppedEventsCount ?? json.dropped_events_count;
@@ -76,7 +85,8 @@ function hexId(id: unknown): string {
 }
 
 function readAttributes(list: unknown, depth: number): Attributes {
-  const attributes: Attributes = new Map();
+  // MLflow's own files have a plain object here.
+  const attributes: Attributes = new Map(isRecord(list) ? Object.entries(list as JsonObject) : []);
   for (const { key, value } of recordsOf(list)) attributes.set(stringOf(key), readValue(value, depth));
   return attributes;
 }

@@ -12,13 +12,11 @@ import type { Fields } from "../../providers/types.ts";
 import type { Message, ModelRequest, Part } from "../../tape/messages.ts";
 import { parsed, structured, textAt, unflattened, valueAt } from "./attributes.ts";
 import { readMessages, readParts, readToolDefinitions } from "./messages.ts";
-import { NAMES } from "./names.ts";
+import { CHOICE_EVENT, MESSAGE_EVENT, NAMES } from "./names.ts";
 import type { Attributes, Span } from "./span.ts";
 
 /** The prompt and the reply of a model span, from wherever its dialect keeps them. */
 
-const MESSAGE_EVENT = /^gen_ai\.(system|user|assistant|tool)\.message$/;
-const CHOICE_EVENT = "gen_ai.choice";
 const SETTING_PREFIX = "gen_ai.request.";
 
 export function readRequest(span: Span): ModelRequest {
@@ -140,7 +138,8 @@ function settingsOf(attributes: Attributes): JsonObject {
   if (isRecord(own)) return own;
   const stated = Object.entries(fieldsOf(structured(valueAt(attributes, NAMES.settings))));
   for (const [name, value] of attributes) {
-    if (name.startsWith(SETTING_PREFIX)) stated.push([name.slice(SETTING_PREFIX.length), value]);
+    if (name.startsWith(SETTING_PREFIX) && value !== null)
+      stated.push([name.slice(SETTING_PREFIX.length), value]);
   }
   const settings = stated.filter(([name]) => name !== "model" && name !== "tools");
   return Object.fromEntries(settings.map(([name, value]) => [name, jsonOf(value)]));

@@ -28,8 +28,9 @@ export const NAMES = {
     "ai.response.finishReason",
     "anthropic.message.stop_reason",
   ],
-  conversation: ["gen_ai.conversation.id", "session.id", "langfuse.session.id"],
+  conversation: ["gen_ai.conversation.id", "session.id", "langfuse.session.id", "conversation.id"],
   agentName: ["gen_ai.agent.name", "agent.name", "agent_name", "ai.telemetry.functionId"],
+  userPrompt: ["retake.user_prompt"],
   runName: ["retake.run.name", "langfuse.trace.name"],
   tags: ["retake.run.tags", "langfuse.trace.tags", "tag.tags"],
 
@@ -86,7 +87,11 @@ export const NAMES = {
   /** The conventions have no name for a price. The first is the one that most backends read. */
   cost: ["gen_ai.usage.cost", "llm.cost.total", "operation.cost"],
   billing: ["retake.usage.billing"],
-  serviceTier: ["openai.response.service_tier", "gen_ai.openai.response.service_tier"],
+  serviceTier: [
+    "openai.response.service_tier",
+    "gen_ai.openai.response.service_tier",
+    "anthropic.response.service_tier",
+  ],
   providerMetadata: ["ai.response.providerMetadata"],
 
   instructions: ["gen_ai.system_instructions"],
@@ -152,7 +157,13 @@ export const NAMES = {
   ownSettings: ["retake.request.settings"],
   runId: ["retake.run.id"],
   runStatus: ["retake.run.status"],
-  incomplete: ["retake.run.incomplete"],
+  incomplete: ["retake.run.incomplete", "anthropic.content.truncated"],
   annotation: ["retake.annotation"],
   afterStep: ["retake.after_step"],
 } as const;
+
+/** The events that hold one message each, in older versions of the conventions. */
+export const MESSAGE_EVENT = /^gen_ai\.(system|user|assistant|tool)\.message$/;
+export const CHOICE_EVENT = "gen_ai.choice";
+/** The events whose attributes are read as their span's own. */
+export const DETAIL_EVENT = /^gen_ai\.(?:client\.inference\.operation\.details|content\.\w+)$/;

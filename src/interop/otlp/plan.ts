@@ -23,6 +23,8 @@ interface Node<Outline extends SpanOutline> {
 const SUB_AGENT_SHARE = 0.8;
 
 export function byTime(a: SpanOutline, b: SpanOutline): number {
+  // The halves of a prompt that two requests carried in the same millisecond stay in the order that they came.
+  if (a.report?.kind === "messages" && b.report?.kind === "messages" && a.start === b.start) return 0;
   return a.start - b.start || a.end - b.end || (a.spanId < b.spanId ? -1 : 1);
 }
 

@@ -7,6 +7,8 @@ import {
   type Attributes,
   checkDepth,
   integerOf,
+  type LogRecord,
+  logRecordOf,
   millisecondsOf,
   nanosecondsOf,
   parentId,
@@ -29,7 +31,7 @@ interface NumberedMessage {
   message: string;
 }
 
-/** Splits an `ExportTraceServiceRequest` into its spans, without decoding them. */
+/** Splits an `ExportTraceServiceRequest` into its spans, or a logs request into its records, without decoding them. */
 export function* encodedSpans(request: Uint8Array): Generator<EncodedSpan> {
   const { resourceSpans } = decodeMessage(otlp.ExportTraceServiceRequestSchema, request);
   for (const group of resourceSpans) {
@@ -71,6 +73,28 @@ export function spanFromProtobuf({ bytes, source }: EncodedSpan): Span {
       span.droppedEventsCount > 0 || [span, ...span.events].some((each) => each.droppedAttributesCount > 0),
     source,
   };
+}
+
+export function logRecordFromProtobuf({ bytes, source }: EncodedSpan): LogRecord {
+  const record = decodeMessage(otlp.LogRecordSchema, bytes);
+  return logRecordOf({
+    traceId: textOf(record.traceId, "hex"),
+    spanId: textOf(record.spanId, "hex"),
+    name: record.eventName,
+    time: millisecondsOf(record.timeUnixNano || record.observedTimeUnixNano),
+    attributes: readAttributes(record.attributes),
+    body: record.body ? readValue(record.body, 0) : null,
+    dropped: record.droppedAttributesCount > 0,
+    source,
+  });
+}
+
+/** A file does not say which signal it holds. A log record starts with one of its times, and a span never does. */
+export function isLogRecord({ bytes }: EncodedSpan): boolean {
+  if (bytes.length === 0) return false;
+  const [number, type] = new BinaryReader(bytes).tag();
+  const { timeUnixNano, observedTimeUnixNano } = otlp.LogRecordSchema.field;
+  return type === WireType.Bit64 && [timeUnixNano.number, observedTimeUnixNano.number].includes(number);
 }
 
 function readAttributes(list: otlp.KeyValue[], depth = 0): Attributes {

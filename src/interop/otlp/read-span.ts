@@ -1,12 +1,12 @@
 import type { Json } from "../../base/json.ts";
-import { jsonOf, listOf, resultOf, stringOf } from "../../providers/fields.ts";
+import { jsonOf, listOf, resultOf, stringOf, textParts } from "../../providers/fields.ts";
 import type { FinishReason, ModelRequest, Part, Usage } from "../../tape/messages.ts";
 import type { CarriedAnnotation } from "../annotations.ts";
 import { type CarriedEvent, readCarriedEvents } from "../step-events.ts";
 import { numberAt, parsed, structured, textAt, unflattened, valueAt } from "./attributes.ts";
 import { eventsOf, hasCutMessages, readReplyParts, readRequest } from "./model-content.ts";
-import { NAMES } from "./names.ts";
-import { type Attributes, SPAN_KIND, type Span } from "./span.ts";
+import { DETAIL_EVENT, NAMES } from "./names.ts";
+import { type Attributes, type Report, SPAN_KIND, type Span } from "./span.ts";
 import { readCost, readUsage, withSpanBilling } from "./usage.ts";
 
 /** `agent` and `other` spans only affect nesting. The rest become steps. `effect` covers every other kind of step. */
@@ -28,6 +28,9 @@ export interface SpanOutline {
   conversation?: string | undefined;
   error?: { name: string; message: string } | undefined;
   incomplete?: true | undefined;
+  report?: Report | undefined;
+  /** Its `request` is what the user typed, for the next model call. */
+  hasUserPrompt?: true | undefined;
   callId?: string | undefined;
   call?: ModelFacts | undefined;
   /** What a span says about its whole run. */
@@ -101,9 +104,6 @@ const FINISH_REASONS: [RegExp, FinishReason][] = [
   [/stop|end|complete/i, "stop"],
 ];
 
-/** Events whose attributes are read as the span's own. */
-const DETAIL_EVENT = /^gen_ai\.(?:client\.inference\.operation\.details|content\.\w+)$/;
-
 function as(role: Role): (kind: string) => [string, Role] {
   return (kind) => [kind, role];
 }
@@ -127,11 +127,23 @@ export function readSpan(original: Span): SpanRecord {
     error: errorOf(span),
     incomplete: span.dropped || valueAt(attributes, NAMES.incomplete) === true || undefined,
     run: runFacts(attributes),
+    report: span.report,
   };
+  const text = textAt(attributes, NAMES.userPrompt);
+  if (text !== undefined) {
+    record.hasUserPrompt = true;
+    record.request = {
+      model: null,
+      messages: [{ role: "user", parts: textParts(text) }],
+      tools: [],
+      settings: {},
+    };
+  }
   if (role === "model") {
     record.call = modelFacts(span);
     record.request = readRequest(span);
     record.reply = record.call.isEmbedding ? [] : readReplyParts(span);
+    if (span.report && record.reply.length > 0) record.report = { ...span.report, isAnswer: true };
     if (hasCutMessages(span, record.request)) record.incomplete = true;
   } else if (role === "tool" || role === "effect") {
     readToolRun(span, record);
@@ -159,7 +171,8 @@ function withEventDetails(span: Span): Span {
   return { ...span, attributes: new Map([...details, span].flatMap(({ attributes }) => [...attributes])) };
 }
 
-function roleOf({ attributes, name, kind }: Span): Role {
+function roleOf({ attributes, name, kind, report }: Span): Role {
+  if (report?.kind === "prompt") return "other";
   const own = textAt(attributes, NAMES.stepKind);
   if (own === "model" || own === "tool" || own === "http") return own;
   if (own !== undefined) return "effect";
@@ -212,8 +225,12 @@ function runFacts(attributes: Attributes): SpanOutline["run"] {
   return name || status || tags.length > 0 ? { name, tags, status } : undefined;
 }
 
-function modelFacts({ attributes, name }: Span): ModelFacts {
-  const reason = stringOf([structured(valueAt(attributes, NAMES.finishReasons))].flat()[0]);
+function modelFacts(span: Span): ModelFacts {
+  const { attributes, name } = span;
+  const stated = structured(valueAt(attributes, NAMES.finishReasons));
+  const reason = stringOf(
+    [stated ?? eventsOf(span).find((event) => event.finish_reason)?.finish_reason].flat()[0],
+  );
   const kinds = KIND_NAMES.map((kindName) => stringOf(attributes.get(kindName)));
   const isEmbedding = name.endsWith(".doEmbed") || kinds.some((kind) => /^embedding/i.test(kind));
   return {

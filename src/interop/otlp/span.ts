@@ -32,6 +32,29 @@ export interface Span {
   /** The sender says that it dropped attributes or events. */
   dropped: boolean;
   source: Source;
+  report?: Report | undefined;
+}
+
+/** Marks a span that only says something about a call. Most are made from log records. */
+export interface Report {
+  /**
+   * - `detail` and `messages` are about the span that is their parent. A call's `messages` may come in several.
+   * - `outcome` is logged once as a call ends, often outside its span.
+   * - `reply` is the text of a call that has just ended.
+   * - `prompt` is what the user typed, for the next model call.
+   */
+  kind: "detail" | "messages" | "outcome" | "reply" | "prompt";
+  event: string;
+  /** It holds the model's reply. */
+  isAnswer?: true | undefined;
+}
+
+/** One log record, the same whichever encoding carried it. Its ids are empty where it was logged outside a span. */
+export interface LogRecord extends Pick<Span, "traceId" | "spanId" | "attributes" | "dropped" | "source"> {
+  /** The name of the event, if it is one. */
+  name: string;
+  time: number;
+  body: Json;
 }
 
 export interface SpanEvent {
@@ -68,6 +91,18 @@ export function charactersOf(span: Span): number {
     }
   }
   return characters;
+}
+
+/** Completes a decoded log record. Most SDKs name the event in an attribute, and some put a line of code in the field. */
+export function logRecordOf(record: LogRecord): LogRecord {
+  const named = record.attributes.get("event.name");
+  const isInSpan = TRACE_ID.test(record.traceId);
+  return {
+    ...record,
+    traceId: isInSpan ? record.traceId : "",
+    spanId: isInSpan ? parentId(record.spanId) : "",
+    name: typeof named === "string" && !record.name.endsWith(`.${named}`) ? named : record.name,
+  };
 }
 
 /** Some senders write zeros for "no parent". */

@@ -3,6 +3,7 @@ import type { StepEnd } from "../../tape/events.ts";
 import { type TokenCounts, type ToolCall, toolCallsOf, type Usage } from "../../tape/messages.ts";
 import { type CarriedAnnotation, isInsideLatestStep, restoreAnnotation } from "../annotations.ts";
 import type { Ending, ImportedRun, RunBuilder } from "../run-builder.ts";
+import { joinReports } from "./join-reports.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
 import type { ModelFacts, SpanContent, SpanOutline } from "./read-span.ts";
 
@@ -20,7 +21,7 @@ export function traceRun<Outline extends SpanOutline>(
 ): ImportedRun {
   const spans = distinct(outlines).sort(byTime);
   const ids = new Set(spans.map(({ spanId }) => spanId));
-  const tops = spans.filter(({ parentSpanId }) => !ids.has(parentSpanId));
+  const tops = spans.filter(({ parentSpanId, report }) => !report && !ids.has(parentSpanId));
   const root =
     tops.find(({ parentSpanId }) => parentSpanId === "") ?? (tops.length === 1 ? tops[0] : undefined);
   const stated = (root?.run ? root : spans.find(({ run }) => run))?.run;
@@ -86,7 +87,9 @@ class TraceWriter<Outline extends SpanOutline> {
   }
 
   write(spans: Outline[]): void {
-    const steps = planSteps(spans);
+    const joined = joinReports(spans);
+    const steps = planSteps(joined.spans);
+    const prompts = spans.filter(({ hasUserPrompt }) => hasUserPrompt).reverse();
     const children = new Map<PlannedStep<Outline> | undefined, number>();
     for (const { parent } of steps) children.set(parent, (children.get(parent) ?? 0) + 1);
 
@@ -101,7 +104,16 @@ class TraceWriter<Outline extends SpanOutline> {
       const n = step.spans[0].step?.n ?? 0;
       while ((annotations.at(-1)?.afterStep ?? n) < n) this.#annotate(annotations.splice(-1));
       const parent = started.get(step.parent);
-      const open = { ...this.#start(step, parent?.n), end, parent, pending: children.get(step) ?? 0 };
+      const reports = step.spans.flatMap((span) => joined.reports.get(span) ?? []);
+      let prompt: Outline | undefined;
+      while (step.spans[0].call && (prompts.at(-1)?.start ?? Number.POSITIVE_INFINITY) <= start)
+        prompt = prompts.pop();
+      const open = {
+        ...this.#start(step, reports, prompt, parent?.n),
+        end,
+        parent,
+        pending: children.get(step) ?? 0,
+      };
       for (
         let next = annotations.at(-1);
         next?.afterStep === n && isInsideLatestStep(next);
@@ -135,9 +147,22 @@ class TraceWriter<Outline extends SpanOutline> {
     }
   }
 
-  #start({ spans }: PlannedStep<Outline>, parent: number | undefined): Pick<OpenStep, "n" | "finish"> {
-    const [span] = spans;
-    const contents = spans.map(this.#contentOf);
+  /** The content of a report comes before a span's, which is often cut short or left out. */
+  #start(
+    step: PlannedStep<Outline>,
+    reports: Outline[],
+    prompt: Outline | undefined,
+    parent: number | undefined,
+  ): Pick<OpenStep, "n" | "finish"> {
+    const [span] = step.spans;
+    const spans: [Outline, ...Outline[]] = [...step.spans, ...reports];
+    const pieces = spans.filter(({ report }) => report?.kind === "messages");
+    const whole = [...reports, ...step.spans].filter(({ report }) => report?.kind !== "messages");
+    const contents = [
+      ...whole.map(this.#contentOf),
+      ...joinedPieces(pieces.map(this.#contentOf)),
+      ...(prompt ? [this.#contentOf(prompt)] : []),
+    ];
     const place = { parent, at: span.start || undefined };
     const { n, end } = span.call
       ? this.#startModel(spans, contents, place)
@@ -145,7 +170,8 @@ class TraceWriter<Outline extends SpanOutline> {
     if (span.step) this.#renumbered.set(span.step.n, n);
 
     const outcome = OUTCOMES.find((each) => each === span.step?.outcome);
-    const ending = { at: span.end || undefined, error: span.error, outcome };
+    const error = span.error ?? reports.find((report) => report.error)?.error;
+    const ending = { at: span.end || undefined, error, outcome };
     const isOpen = span.step?.outcome === "open" || (span.end === 0 && span.start > 0);
     return { n, finish: () => isOpen || end(ending) };
   }
@@ -158,7 +184,7 @@ class TraceWriter<Outline extends SpanOutline> {
       model: requests.find(({ model }) => model)?.model ?? null,
       messages: requests.find(({ messages }) => messages.length > 0)?.messages ?? [],
       tools: requests.find(({ tools }) => tools.length > 0)?.tools ?? [],
-      settings: requests[0]?.settings ?? {},
+      settings: requests.find(({ settings }) => Object.keys(settings).length > 0)?.settings ?? {},
     };
     const [{ step }] = spans;
     const continues = this.#renumbered.get(step?.continues);
@@ -239,9 +265,21 @@ class TraceWriter<Outline extends SpanOutline> {
 type Place = { parent: number | undefined; at: number | undefined };
 type Started = { n: number; end(ending: Ending): void };
 
-/** The usage of the innermost span, with any cache and reasoning counts that only an outer span of the call has. */
+/** The content of reports that each hold some of a call's messages. */
+function joinedPieces(pieces: SpanContent[]): SpanContent[] {
+  const request = pieces[0]?.request;
+  if (!request) return [];
+  const messages = pieces.flatMap((piece) => piece.request?.messages ?? []);
+  return [{ request: { ...request, messages }, reply: pieces.find(({ reply }) => reply?.length)?.reply }];
+}
+
+/**
+ * The usage of the innermost span, with any cache and reasoning counts that only an outer span of the call has. The
+ * record of a call's outcome comes first, since it counts kinds of token that the span may leave out.
+ */
 function fullestUsage(spans: SpanOutline[]): Usage | null {
-  const counts = spans.flatMap(({ call }) => call?.usage ?? []);
+  const outcomes = spans.filter(({ report }) => report?.kind === "outcome");
+  const counts = [...outcomes, ...spans].flatMap(({ call }) => call?.usage ?? []);
   const first = counts.find(({ inputTokens, outputTokens }) => inputTokens + outputTokens > 0) ?? counts[0];
   if (first === undefined) return null;
   const agreeing = counts.filter(

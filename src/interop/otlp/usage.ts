@@ -1,7 +1,7 @@
 import { countOf, fieldsOf, usageOf } from "../../providers/fields.ts";
 import { withProviderMetadata, withProviderUsage } from "../../providers/sdk-usage.ts";
 import type { Fields } from "../../providers/types.ts";
-import { withBilling, withMissing, withSavedBilling } from "../../providers/usage.ts";
+import { addCounts, withBilling, withMissing, withSavedBilling } from "../../providers/usage.ts";
 import type { Usage } from "../../tape/messages.ts";
 import { countsIn } from "../values.ts";
 import { numberAt, structured, valueAt } from "./attributes.ts";
@@ -52,13 +52,28 @@ export function withSpanBilling(usage: Usage | null, attributes: Attributes): Us
   const objectAt = (names: readonly string[]) => fieldsOf(structured(valueAt(attributes, names)));
   const response = objectAt(NAMES.rawOutput);
   const reported = withProviderUsage(usage, response.usage ?? response.usageMetadata);
-  const named = withBilling(withProviderMetadata(reported, objectAt(NAMES.providerMetadata)), {
-    units: Object.fromEntries(
-      Object.entries(UNITS).map(([unit, names]) => [unit, numberAt(attributes, names)]),
-    ),
-    serviceTier: valueAt(attributes, NAMES.serviceTier) ?? response.service_tier,
-  });
+  const named = withBilling(
+    withProviderMetadata(withCompaction(reported, attributes), objectAt(NAMES.providerMetadata)),
+    {
+      units: Object.fromEntries(
+        Object.entries(UNITS).map(([unit, names]) => [unit, numberAt(attributes, names)]),
+      ),
+      serviceTier: valueAt(attributes, NAMES.serviceTier) ?? response.service_tier,
+    },
+  );
   return withSavedBilling(named, objectAt(NAMES.billing));
+}
+
+/** The Anthropic SDK counts a call's compaction apart from the call. */
+function withCompaction(usage: Usage | null, attributes: Attributes): Usage | null {
+  const inputTokens = numberAt(attributes, ["anthropic.usage.compaction.input_tokens"]);
+  const outputTokens = numberAt(attributes, ["anthropic.usage.compaction.output_tokens"]);
+  if (!usage || usage.billing?.innerCalls || !(inputTokens || outputTokens)) return usage;
+  const compaction = usageOf({ inputTokens, outputTokens });
+  return withBilling(
+    { ...usage, ...addCounts(usage, compaction) },
+    { innerCalls: [{ model: null, usage: compaction }] },
+  );
 }
 
 /** Langfuse counts each token in one bucket, named after its side, as in `input` and `input_cache_read`. */
@@ -75,9 +90,12 @@ function langfuseUsage(details: Fields): Usage | null {
   const cacheReadTokens = sum(/cache_read|cached/);
   const cacheWriteTokens = sum(/cache_(?:creation|write)/);
   const cached = cacheReadTokens + cacheWriteTokens;
+  // Langfuse takes a part out of `output` only if the part is named after it. A bare `reasoning_tokens` is still inside.
+  const bare = sum(/^reasoning/);
+  const inside = bare <= output ? bare : 0;
   const usage = usageOf({
     inputTokens: areWholes && cached <= input ? input : sum(/input|prompt|cache/),
-    outputTokens: areWholes ? output : sum(/output|completion|reasoning/),
+    outputTokens: areWholes ? output : sum(/output|completion|reasoning/) - inside,
     cacheReadTokens,
     cacheWriteTokens,
     reasoningTokens: sum(/reasoning/),

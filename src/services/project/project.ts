@@ -1,4 +1,5 @@
-import type { Span } from "../../interop/otlp/span.ts";
+import { LogReader } from "../../interop/otlp/log-reader.ts";
+import type { LogRecord, Span } from "../../interop/otlp/span.ts";
 import type { Config } from "../../storage/config.ts";
 import type { RunStore } from "../../storage/run-store.ts";
 import type { SpanLogs } from "../../storage/span-logs.ts";
@@ -28,6 +29,7 @@ export class Project {
   /** `undefined` where nothing may be executed. */
   readonly jobs: Jobs | undefined;
   readonly #options: ProjectOptions;
+  readonly #logReader = new LogReader();
 
   constructor(options: ProjectOptions) {
     const { store, config, executeFrom } = options;
@@ -43,6 +45,12 @@ export class Project {
     const { spanLogs, config, onIngest } = this.#options;
     await ingestSpans(spanLogs, spans, config());
     onIngest?.(spans.length);
+  }
+
+  /** Like `ingest`, for the log records of one request. Those that are not about a call are ignored. */
+  async ingestLogs(records: Iterable<LogRecord>): Promise<void> {
+    const reports = this.#logReader.read(records);
+    if (reports.length > 0) await this.ingest(reports);
   }
 
   /** Imports every run in the file, or throws a `RetakeError` and imports none. */

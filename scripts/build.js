@@ -89,8 +89,8 @@ await build({
 // Node 20 runs module hooks in a thread of their own, which should load nothing else.
 await build({
   ...forNode,
-  entryPoints: ["src/node/patching/loader.ts"],
-  outfile: "dist/loader.js",
+  entryPoints: { loader: "src/node/patching/loader.ts", "view-loader": "src/node/files/view-loader.ts" },
+  outdir: "dist",
   format: "esm",
 });
 

@@ -9,9 +9,10 @@ import {
   nativeFunctions,
   pathText,
 } from "../files/binding.ts";
-import { noteClosed, noteOpened, noteRenamed } from "../files/descriptors.ts";
+import { descriptors, noteClosed, noteOpened, noteRenamed } from "../files/descriptors.ts";
 import { currentView, filesOf } from "../files/run-files.ts";
 import { makeTempFolder } from "../files/temp-folder.ts";
+import { watchChanges } from "../files/watchers.ts";
 import { WRITES } from "../files/writes.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope, unobserved } from "../scope.ts";
@@ -21,7 +22,9 @@ export function install(): void {
   for (const name of nativeFunctions.keys()) {
     binding[name] = (...args: unknown[]) => {
       reportWrites(name, args);
-      const taken = currentView()?.take(name, args) ?? { args };
+      const view = currentView();
+      if (!view) return callDisk(name, args);
+      const taken = watchChanges(view, name, args, () => view.take(name, args));
       return "args" in taken ? callDisk(name, taken.args) : deliver(args, taken);
     };
   }
@@ -52,7 +55,11 @@ function reportWrites(name: string, args: unknown[]): void {
 }
 
 function callDisk(name: string, args: unknown[]): unknown {
-  if (name === "close") noteClosed(args[0] as number);
+  if (typeof args[0] === "number") {
+    const [fd, ...rest] = args as [number, ...unknown[]];
+    if (name === "close") noteClosed(fd);
+    return callNative(name, descriptors.get(fd)?.movedTo ?? fd, ...rest);
+  }
   if (name === "rename") {
     const [from, to] = [absolute(args[0]), absolute(args[1])];
     return callAndListen(name, args, () => from && to && noteRenamed(from, to));

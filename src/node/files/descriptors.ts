@@ -10,8 +10,10 @@ export interface Descriptor {
   flags: number;
   /** Where the file lies on disk, if a view opened it. */
   backing?: string | undefined;
-  /** By the place that a call must reach, the descriptor that takes the call. It may be this one. */
+  /** By view, the descriptor that takes its calls. It may be this one. */
   substitutes?: Map<object, number>;
+  /** The descriptor of the real file, which takes every call once the view that opened this one is released. */
+  movedTo?: number;
 }
 
 /** The descriptors of this thread. Those opened outside a run are kept too, since a run may write to them. */
@@ -30,8 +32,10 @@ export function noteOpened(fd: number, descriptor: Descriptor): void {
 }
 
 export function noteClosed(fd: number): void {
-  for (const substitute of descriptors.get(fd)?.substitutes?.values() ?? []) {
-    if (substitute !== fd) callNative("close", substitute);
+  const descriptor = descriptors.get(fd);
+  if (!descriptor) return;
+  for (const other of [...(descriptor.substitutes?.values() ?? []), descriptor.movedTo ?? fd]) {
+    if (other !== fd) callNative("close", other);
   }
   descriptors.delete(fd);
 }

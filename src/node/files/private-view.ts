@@ -1,12 +1,16 @@
 import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
+import { isMainThread } from "node:worker_threads";
 import { unobserved } from "../scope.ts";
 import { type Outcome, pathText } from "./binding.ts";
+import { descriptors } from "./descriptors.ts";
+import { isInvisibleToImport, registerViewLoader } from "./imports.ts";
 import type { FileView } from "./run-files.ts";
 import { routeUnboundCalls } from "./unbound-calls.ts";
 import { CALLS, type Handling, locate, USE_DISK } from "./view/calls.ts";
+import type { Folders } from "./view/lookup.ts";
 import { Overlay } from "./view/overlay.ts";
-import { substituteFor } from "./view/substitutes.ts";
+import { moveDescriptorsToDisk, substituteFor } from "./view/substitutes.ts";
 import { asSystemError } from "./view/system-error.ts";
 
 export interface ViewOptions {
@@ -20,18 +24,25 @@ export interface ViewOptions {
 
 /** The disk as one run sees it: its writes are kept in a scratch folder, where its later reads find them. */
 export class PrivateView implements FileView {
+  readonly #dir: string;
+  readonly #folders: Folders;
   readonly #overlay: Overlay;
+  #loader: "not needed" | "needed" | "registered" = "not needed";
+  #hasMovedToDisk = false;
 
   constructor({ dir, passThrough = [], aliases = {} }: ViewOptions) {
-    const pairs = Object.entries(aliases);
-    this.#overlay = unobserved(() => {
-      mkdirSync(dir, { recursive: true, mode: 0o700 });
-      return new Overlay(canonical(dir), {
-        passThrough: passThrough.map(canonical),
-        aliases: new Map(pairs.map(([original, copy]) => [canonical(original), canonical(copy)])),
-      });
+    unobserved(() => mkdirSync(dir, { recursive: true, mode: 0o700 }));
+    this.#dir = canonical(dir);
+    this.#folders = {
+      passThrough: passThrough.map(canonical),
+      aliases: new Map(Object.entries(aliases).map(([real, copy]) => [canonical(real), canonical(copy)])),
+    };
+    this.#overlay = new Overlay(this.#dir, this.#folders, (path) => {
+      if (this.#loader === "not needed" && isInvisibleToImport(path)) this.#loader = "needed";
     });
     routeUnboundCalls();
+    // The main script may be a file that another process put in the view.
+    this.#transaction(() => {});
   }
 
   get isReleased(): boolean {
@@ -44,10 +55,7 @@ export class PrivateView implements FileView {
 
   release(): void {
     this.#transaction((overlay) => {
-      if (overlay.isReleased) return;
-      overlay.release();
-      const cwd = overlay.tree.pathOf(process.cwd());
-      if (cwd !== undefined && cwd !== process.cwd()) process.chdir(cwd);
+      if (!overlay.isReleased) overlay.release();
     });
   }
 
@@ -76,7 +84,13 @@ export class PrivateView implements FileView {
         case "descriptor":
           // Node checks the argument's type itself.
           if (typeof first !== "number" || first < 0) return { args };
-          return { args: [this.#transaction((overlay) => substituteFor(overlay, first, handling)), ...rest] };
+          return this.#transaction((overlay) => {
+            if (overlay.isReleased) return { args };
+            const { backing } = descriptors.get(first) ?? {};
+            if (handling.atOnce && backing && overlay.isScratch(backing))
+              return { result: handling.atOnce(first, ...(rest as never[])) };
+            return { args: [substituteFor(overlay, first, handling), ...rest] };
+          });
         case "composite":
           if (this.isReleased) return { args };
           return {
@@ -101,12 +115,29 @@ export class PrivateView implements FileView {
 
   #transaction<Result>(work: (overlay: Overlay) => Result): Result {
     const overlay = this.#overlay;
-    return unobserved(() =>
-      overlay.isReleased ? work(overlay) : overlay.journal.transaction(() => work(overlay)),
-    );
+    if (this.#hasMovedToDisk) return unobserved(() => work(overlay));
+    return unobserved(() => {
+      const result = overlay.journal.transaction(() => work(overlay));
+      if (overlay.isReleased) this.#moveToDisk();
+      else if (this.#loader === "needed") this.#registerLoader();
+      return result;
+    });
+  }
+
+  /** Each thread does this for itself, at its first file call after the release. */
+  #moveToDisk(): void {
+    this.#hasMovedToDisk = true;
+    moveDescriptorsToDisk(this.#overlay);
+    const cwd = this.#overlay.tree.pathOf(process.cwd());
+    if (isMainThread && cwd !== undefined && cwd !== process.cwd()) process.chdir(cwd);
+  }
+
+  #registerLoader(): void {
+    this.#loader = "registered";
+    registerViewLoader({ dir: this.#dir, folders: this.#folders });
   }
 }
 
 function canonical(folder: string): string {
-  return existsSync(folder) ? realpathSync.native(folder) : resolve(folder);
+  return unobserved(() => (existsSync(folder) ? realpathSync.native(folder) : resolve(folder)));
 }

@@ -4,10 +4,11 @@ import { fileURLToPath } from "node:url";
 import { isMainThread } from "node:worker_threads";
 import { shared } from "../../base/shared.ts";
 import { wrapMethod } from "../platform.ts";
-import { binding, nativeModule, pathText } from "./binding.ts";
+import { binding, pathText } from "./binding.ts";
 import { currentView } from "./run-files.ts";
 import { asSystemError, fail } from "./view/system-error.ts";
 import { later, openViewDir } from "./view-dir.ts";
+import { routeWatchers } from "./watchers.ts";
 
 /** Calls that find a path on disk without the file binding. None of them writes, and each must see the view. */
 
@@ -22,12 +23,12 @@ export function routeUnboundCalls(): void {
   routeRequire();
   routePathArgument(fs, "openAsBlob");
   routePathArgument(process, "loadEnvFile");
-  routePathArgument(nativeModule<{ FSEvent: Watcher }>("fs_event_wrap").FSEvent.prototype, "start");
-  routePathArgument((binding.StatWatcher as Watcher).prototype, "start");
+  routeWatchers();
+  routePathArgument((binding.StatWatcher as StatWatcher).prototype, "start");
   syncBuiltinESMExports();
 }
 
-interface Watcher {
+interface StatWatcher {
   prototype: { start(path: string): number };
 }
 

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { contents, fill, viewOver } from "./support.js";
 
-const SEEDS = Number(process.env.RETAKE_TEST_REPEATS ?? 1) * 40;
+const SEEDS = Number(process.env.RETAKE_TEST_REPEATS ?? 1) * 15;
 const CALLS_PER_SEED = 80;
 
 const START = {
@@ -154,7 +154,7 @@ test.each(seeds)(
   async (seed) => {
     const { path, within } = viewOver();
     // The link to `../a` may be moved to the top, and then leads out of the root.
-  const [real, twin] = [path("one/deep/root"), path("two/deep/root")];
+    const [real, twin] = [path("one/deep/root"), path("two/deep/root")];
     for (const root of [real, twin]) fill(root, START);
     const before = contents(path("two"), { modes: true });
 

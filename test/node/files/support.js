@@ -16,7 +16,7 @@ syncBuiltinESMExports();
 export function runWith({ view, isSandboxed = false } = {}) {
   const run = new Run({ clock: systemClock, env: {}, observe() {} });
   const writes = [];
-  setRunFiles(run, { view, isSandboxed, beforeWrite: (_scope, path, how) => writes.push({ path, how }) });
+  setRunFiles(run, { view, isSandboxed, beforeWrite: (_scope, path, kind) => writes.push({ path, kind }) });
   return { run, view, writes, within: (work) => inScope(run.root, work) };
 }
 

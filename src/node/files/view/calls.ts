@@ -20,7 +20,8 @@ type Answer = (view: Overlay, path: string, ...args: never[]) => unknown;
 export type Handling =
   /** It changes no file and finds none by a path, or does so only for Node's module loader. */
   | { type: "real" }
-  | { type: "descriptor"; isChange: boolean }
+  /** `atOnce` does a write synchronously, so that none to the view's own files is under way when it is released. */
+  | { type: "descriptor"; isChange: boolean; atOnce?: (fd: number, ...args: never[]) => number }
   /** Errors name `syscall` and the first `paths` arguments. `withDescriptor` applies where the first is a number. */
   | { type: "path"; syscall: string; paths: 1 | 2; answer: Answer; withDescriptor?: Handling }
   /** It is done with other calls of `node:fs`, which reach the view in their turn. */
@@ -41,9 +42,13 @@ export const CALLS: Record<string, Handling> = {
   fstat: READS_DESCRIPTOR,
   fsync: READS_DESCRIPTOR,
   fdatasync: READS_DESCRIPTOR,
-  writeBuffer: CHANGES_DESCRIPTOR,
-  writeBuffers: CHANGES_DESCRIPTOR,
-  writeString: CHANGES_DESCRIPTOR,
+  writeBuffer: writing((fd, bytes: Uint8Array, offset: number, length: number, position: number) =>
+    fs.writeSync(fd, bytes, offset, length, position),
+  ),
+  writeBuffers: writing((fd, chunks: Uint8Array[], position: number) => fs.writevSync(fd, chunks, position)),
+  writeString: writing((fd, text: string, position: number, encoding: BufferEncoding) =>
+    fs.writeSync(fd, text, position, encoding),
+  ),
   ftruncate: CHANGES_DESCRIPTOR,
   fchmod: CHANGES_DESCRIPTOR,
   fchown: CHANGES_DESCRIPTOR,
@@ -97,11 +102,10 @@ export const CALLS: Record<string, Handling> = {
   rmdir: byPath("rmdir", operations.rmdir),
   unlink: byPath("unlink", operations.unlink),
   rmSync: byPath("rm", (view, path) => {
-    const entry = view.lookup.find(path, "never");
-    if (entry.kind !== "missing") view.remove(entry);
+    if (kindAt(view, path, "never") !== "missing") view.remove(view.lookup.find(path, "never"));
   }),
   rename: byPaths("rename", (view, from, to: unknown) => {
-    const paths = [resolve(from), resolve(pathText(to))] as const;
+    const paths = [absolute(view, from), absolute(view, pathText(to))] as const;
     operations.rename(view, from, pathText(to));
     noteRenamed(...paths);
   }),
@@ -127,6 +131,10 @@ export const CALLS: Record<string, Handling> = {
   cpSyncCopyDir: { type: "composite", run: cpSyncCopyDir },
 };
 
+function writing(atOnce: (fd: number, ...args: never[]) => number): Handling {
+  return { type: "descriptor", isChange: true, atOnce };
+}
+
 function byPath(syscall: string, answer: Answer): Handling & { type: "path" } {
   return { type: "path", syscall, paths: 1, answer };
 }
@@ -135,9 +143,13 @@ function byPaths(syscall: string, answer: Answer): Handling {
   return { type: "path", syscall, paths: 2, answer };
 }
 
+function absolute(view: Overlay, path: string): string {
+  return resolve(view.lookup.absolute(path));
+}
+
 function open(view: Overlay, path: string, flags: number, mode: number): number | undefined {
   const file = STREAM.test(path) ? undefined : operations.open(view, path, flags, mode);
-  if (file) noteOpened(file.fd, { path: resolve(path), flags, backing: file.backing });
+  if (file) noteOpened(file.fd, { path: absolute(view, path), flags, backing: file.backing });
   return file?.fd;
 }
 
@@ -228,9 +240,9 @@ export function locate(view: Overlay, path: string): string | undefined {
   }
 }
 
-function kindAt(view: Overlay, path: string): Kind {
+function kindAt(view: Overlay, path: string, follow: Follow = "always"): Kind {
   try {
-    return view.lookup.existing(path, "always").kind;
+    return view.lookup.existing(path, follow).kind;
   } catch {
     return "missing";
   }

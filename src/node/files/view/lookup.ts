@@ -52,7 +52,7 @@ export class Lookup {
   /** Fails unless the last name's folder exists. */
   find(path: string, follow: Follow): Found {
     if (path === "") fail("ENOENT");
-    const absolute = this.#absolute(path);
+    const absolute = this.absolute(path);
     const pending = namesOf(absolute).reverse();
     let entry = this.#root(absolute);
     let ending: Found["ending"] = "name";
@@ -128,7 +128,8 @@ export class Lookup {
     return link;
   }
 
-  #absolute(path: string): string {
+  /** The working folder may be one that the view has made or moved. */
+  absolute(path: string): string {
     // Windows removes `..` from a path before it follows any link.
     if (process.platform !== "win32" && isAbsolute(path)) return path;
     const cwd = this.#tree.pathOf(process.cwd()) ?? fail("ENOENT");

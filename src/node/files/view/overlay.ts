@@ -21,12 +21,14 @@ export class Overlay {
   readonly #dir: string;
   #isReleased = false;
 
-  constructor(dir: string, folders: Folders) {
+  /** `onAdded` is told of each path that is put in the view, by any of those who share it. */
+  constructor(dir: string, folders: Folders, onAdded?: (path: string) => void) {
     this.#dir = dir;
     this.lookup = new Lookup(this.tree, folders);
     this.journal = new Journal(join(dir, "journal"), (change) => {
       if (change.type === "release") this.#isReleased = true;
       else this.tree.apply(change);
+      if (change.type === "put" || change.type === "move") onAdded?.(change.path);
     });
   }
 

@@ -11,9 +11,6 @@ import type { Overlay } from "./overlay.ts";
 const { O_APPEND, O_RDONLY, O_RDWR, O_WRONLY, O_CREAT } = fs.constants;
 const STDERR_FD = 2;
 
-/** The key of a substitute on the real disk. */
-const DISK = fs.constants;
-
 /** The descriptor that takes a call on `fd`. One of a real file gets a substitute in the view at its first change. */
 export function substituteFor(view: Overlay, fd: number, { isChange }: { isChange: boolean }): number {
   const known = descriptors.get(fd);
@@ -23,15 +20,22 @@ export function substituteFor(view: Overlay, fd: number, { isChange }: { isChang
   descriptor.substitutes ??= new Map();
   const { substitutes } = descriptor;
 
-  const side = view.isReleased ? DISK : view;
-  let substitute = substitutes.get(side);
-  if (substitute === undefined) {
-    if (!view.isReleased && !isChange) return fd;
-    substitute = view.isReleased ? openOnDisk(view, fd, descriptor) : openInView(view, fd, descriptor);
-    descriptors.set(fd, descriptor);
-    substitutes.set(side, substitute);
-  }
+  if (!isChange) return substitutes.get(view) ?? fd;
+  descriptors.set(fd, descriptor);
+  const substitute = substitutes.get(view) ?? openInView(view, fd, descriptor);
+  substitutes.set(view, substitute);
   return substitute;
+}
+
+/** Moves the descriptors of a released view's own files over to the real ones. */
+export function moveDescriptorsToDisk(view: Overlay): void {
+  for (const [fd, descriptor] of [...descriptors]) {
+    const { backing, flags } = descriptor;
+    const path = backing && view.isScratch(backing) ? view.tree.pathOf(backing) : undefined;
+    // Node closes some descriptors without the binding, so this one may be gone.
+    const moved = path && kindOf(path) === "file" ? attempt(() => reopen(fd, path, flags)) : undefined;
+    if (moved !== undefined) descriptor.movedTo = moved;
+  }
 }
 
 function openInView(view: Overlay, fd: number, descriptor: Descriptor): number {
@@ -46,13 +50,6 @@ function openInView(view: Overlay, fd: number, descriptor: Descriptor): number {
   // The file has no name in the view, so nothing can read what is written.
   if (!entry) return fs.openSync(view.newScratchPath(), O_RDWR | O_CREAT);
   return reopen(fd, view.writable(entry), descriptor.flags);
-}
-
-function openOnDisk(view: Overlay, fd: number, { backing, flags, substitutes }: Descriptor): number {
-  const current = substitutes?.get(view) ?? fd;
-  if (!backing || !view.isScratch(backing)) return fd;
-  const path = view.tree.pathOf(backing);
-  return path && kindOf(path) === "file" ? reopen(current, path, flags) : current;
 }
 
 /** Opens `path` for the same access as `fd`, at the same position. */

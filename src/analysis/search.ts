@@ -11,7 +11,8 @@ export function stepHolds(tape: Tape, { view, call }: ScannedStep, wanted: strin
   const prompts = added.filter(({ role }) => role !== "assistant").map(messageText);
   const { input, output } = kindOf(view).searched(view);
   if ([...prompts, ...input, ...output, view.error].some(holds)) return true;
-  if (!("traffic" in view)) return false;
+  if (!("traffic" in view || "written" in view)) return false;
+  if (view.written?.some(({ text }) => holds(text))) return true;
   for (const { text, value } of readMessages(tape, view.n)) {
     if (holds(text ?? value)) return true;
   }

@@ -1,4 +1,5 @@
 import { isRecord, type Json } from "../base/json.ts";
+import { shellLine } from "../base/shell.ts";
 import type { Part } from "../tape/messages.ts";
 import type {
   CallStep,
@@ -34,6 +35,7 @@ export interface StepKind<View extends StepView> {
 export interface StoredContent {
   bodies(): { request: Json; response: Json };
   messages(direction: Direction): Json[];
+  output(fd: number): string;
 }
 
 export interface ComparedField {
@@ -71,7 +73,7 @@ const call: StepKind<CallStep> = {
       verdicts && output("verdicts", verdicts.map(verdictText).join("\n")),
       yielded && output("yielded", yielded),
       traffic && output("messages received", stored.messages("received")),
-      files && output("files", files.map(({ path, change }) => `${change} ${path}`).sort()),
+      files && changedFiles(files),
       result !== undefined && output("result", result),
     ),
   sections: ({ args, verdicts, yielded, traffic, result, files }) =>
@@ -100,6 +102,48 @@ const websocket: StepKind<CallStep> = {
       traffic && { type: "traffic", traffic },
       result !== undefined && { type: "value", title: "Closed with", value: result },
     ),
+};
+
+const command: StepKind<CallStep> = {
+  ...call,
+  payloads(view) {
+    const exit = exitText(view);
+    const written = view.written?.[0]?.text;
+    return {
+      input: commandLine(view),
+      output: exit === "exit 0" ? written : present(exit, written).join(": "),
+    };
+  },
+  searched: (view) => {
+    const { input, output } = call.searched({ ...view, result: null });
+    return { input: [commandLine(view), ...input], output };
+  },
+  compared(view, stored) {
+    const { cwd, input: given } = isRecord(view.args) ? view.args : {};
+    return present<ComparedField>(
+      input("command", commandLine(view)),
+      cwd !== undefined && input("folder", cwd),
+      given !== undefined && input("input", given),
+      view.traffic && input("messages sent", stored.messages("sent")),
+      ...(view.written ?? []).map(({ fd }) => output(streamName(fd), stored.output(fd))),
+      view.files && changedFiles(view.files),
+      output("exit", exitText(view) ?? null),
+    );
+  },
+  sections(view) {
+    const { cwd, input: given } = isRecord(view.args) ? view.args : {};
+    const value = (title: string, shown: Json | undefined): Section | false =>
+      shown !== undefined && { type: "value", title, value: shown };
+    return present<Section>(
+      value("Command", commandLine(view)),
+      value("Folder", cwd),
+      value("Input", given),
+      view.traffic && { type: "traffic", traffic: view.traffic },
+      ...(view.written ?? []).map(({ fd, text }) => value(streamName(fd), text)),
+      value("Ended with", exitText(view)),
+      view.files && { type: "files", files: view.files },
+    );
+  },
 };
 
 const http: StepKind<HttpStep> = {
@@ -152,7 +196,9 @@ const model: StepKind<ModelStep> = {
   ],
 };
 
-const KINDS = new Map<string, StepKind<StepView>>(Object.entries({ model, http, websocket }));
+const KINDS = new Map<string, StepKind<StepView>>(
+  Object.entries({ model, http, websocket, process: command }),
+);
 
 /** The table's entry for this step. Pass it only steps of the same kind. */
 export function kindOf({ kind }: Pick<StepView, "kind">): StepKind<StepView> {
@@ -185,6 +231,26 @@ export function input(field: string, value: Json): ComparedField {
 
 export function output(field: string, value: Json): ComparedField {
   return { field, value, role: "output" };
+}
+
+function changedFiles(files: FileView[]): ComparedField {
+  return output("files", files.map(({ path, change }) => `${change} ${path}`).sort());
+}
+
+function commandLine({ name, args }: CallStep): string {
+  const given = isRecord(args) ? args.command : undefined;
+  if (Array.isArray(given)) return shellLine(given.map(String));
+  return typeof given === "string" ? given : name;
+}
+
+function exitText({ result }: CallStep): string | undefined {
+  if (!isRecord(result)) return undefined;
+  const exit = result.signal ? `signal ${result.signal}` : `exit ${result.code}`;
+  return result.error ? `${exit} (${result.error})` : exit;
+}
+
+function streamName(fd: number): string {
+  return ["stdin", "stdout", "stderr"][fd] ?? `descriptor ${fd}`;
 }
 
 function withoutOrigin(url: string): string {

@@ -40,6 +40,7 @@ function startTime({ start }: StepRecord, { createdAt }: RunFacts): Date {
 function callStep(record: ViewRecord, start: CallStart, verdicts: Verdict[], facts: RunFacts): CallStep {
   const { end, yielded, response } = record;
   const traffic = record.traffic.view();
+  const written = record.output.view();
   const files = netChanges(record.files);
   return {
     ...heading(record),
@@ -51,6 +52,7 @@ function callStep(record: ViewRecord, start: CallStart, verdicts: Verdict[], fac
     ...(yielded && { yielded }),
     ...(response && { httpStatus: response.status }),
     ...(traffic && { traffic }),
+    ...(written && { written }),
     ...(files.length > 0 && { files }),
     ...failure(thrownIn(record), refusalIn(record)),
     ...(start.callId !== undefined && { callId: start.callId }),

@@ -39,6 +39,9 @@ export class TrafficLog {
 export function* readMessages(tape: Tape, n: number): Generator<TrafficMessage> {
   let number = 0;
   for (const event of tape.eventsOfStep(n)) {
+    const isEmptyOutput =
+      event.type === "step.receive" && event.fd !== undefined && !event.text && !event.base64;
+    if (isEmptyOutput) continue;
     if (event.type === "step.send" || event.type === "step.receive") yield messageOf(tape, event, ++number);
   }
 }

@@ -124,11 +124,20 @@ export interface CallStep extends StepBase, Partial<Spend> {
   /** The answer to a handshake, such as a WebSocket's 101. */
   httpStatus?: number;
   traffic?: Traffic;
+  /** What a command wrote. */
+  written?: OutputView[];
   /** The files that changed while the step ran. */
   files?: FileView[];
   callId?: string;
   via?: string;
   verdicts?: Verdict[];
+}
+
+export interface OutputView {
+  fd: number;
+  text: string;
+  /** `text` leaves out the middle of a long output, or stands for a binary one. */
+  truncated?: true;
 }
 
 export type FileView = Pick<FileChange, "path" | "change">;

@@ -2,6 +2,7 @@ import { RetakeError } from "../base/errors.ts";
 import { LiveSession } from "../providers/live-session.ts";
 import type { StepStart } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
+import { OutputLog } from "./command-output.ts";
 import { addToRecord, openRecord, type StepRecord } from "./step-record.ts";
 import { searchedText, TrafficLog } from "./traffic.ts";
 
@@ -12,6 +13,7 @@ export interface ViewRecord extends StepRecord {
   receivedBytes: number;
   /** The messages of any other kind of step. */
   traffic: TrafficLog;
+  output: OutputLog;
   session: LiveSession | undefined;
 }
 
@@ -22,11 +24,13 @@ export function openViewRecord(start: StepStart, keepsResponse: boolean): ViewRe
     sentBytes: 0,
     receivedBytes: 0,
     traffic: new TrafficLog(),
+    output: new OutputLog(),
     session: start.kind === "websocket" ? LiveSession.at(start.name) : undefined,
   };
   record.consume = (tape, event) => {
     record.session?.add(searchedText(event));
-    if (start.kind !== "http") record.traffic.add(tape, event);
+    if (event.type === "step.receive" && event.fd !== undefined) record.output.add(tape, event);
+    else if (start.kind !== "http") record.traffic.add(tape, event);
     else if (event.type === "step.send") record.sentBytes += tape.bytesOf(event).length;
     else if (!keepsResponse || start.streamed) record.receivedBytes += tape.bytesOf(event).length;
     return !keepsResponse || event.type === "step.send";

@@ -51,6 +51,8 @@ export interface NamedCall extends AnyCall {
   wrappedAfter?: number | undefined;
   /** `"run"` runs the call again on replay. */
   replay?: "serve" | "run" | undefined;
+  /** The key of a child process. A child that runs again is matched by this alone, since arguments hold ports. */
+  child?: string | undefined;
   /** Classes that recorded errors are restored to. */
   errors?: readonly ErrorClass[] | undefined;
   /** False where the caller is known to expect no promise. */
@@ -88,6 +90,8 @@ export interface StepHandle {
   /** The step's number, once it has begun. */
   readonly n: number;
   readonly isOpen: boolean;
+  /** True if it began as a served step, also once a fork has opened it again. */
+  readonly wasServed: boolean;
   /** The engine for code that runs inside this step. */
   readonly inner: Engine;
   /** Reports what the program sends after the step has started. `from` is the engine of the sending code. */
@@ -120,6 +124,17 @@ export interface Data {
   coding?: string | undefined;
 }
 
+/** Bytes that a command wrote to one of its descriptors. */
+export interface Output {
+  type: "output";
+  fd: number;
+  bytes: Uint8Array;
+  /** The command has closed the descriptor. */
+  isLast?: boolean | undefined;
+  /** The tool step that these bytes answer. Served output has one only where that tool is skipped. */
+  tool?: number | undefined;
+}
+
 /** A WebSocket message, or an item that an iterator yields. */
 export interface Value {
   type: "value";
@@ -142,7 +157,7 @@ export interface Ending {
 
 /** One piece of a step's result. It looks the same whether it is live or served. */
 export type Delivery =
-  ResponseHead | Data | Value | { type: "iterator"; async: boolean; awaited: boolean } | Ending;
+  ResponseHead | Data | Output | Value | { type: "iterator"; async: boolean; awaited: boolean } | Ending;
 
 export type Outgoing = Data | Value | { type: "end"; value?: unknown };
 

@@ -15,7 +15,16 @@ import {
   type Untimed,
 } from "../tape/events.ts";
 import { encodeValue } from "../tape/values.ts";
-import type { Call, Data, Delivery, Ending, Outgoing, PatchedRequest, ResponseHead } from "./boundary.ts";
+import type {
+  Call,
+  Data,
+  Delivery,
+  Ending,
+  Outgoing,
+  Output,
+  PatchedRequest,
+  ResponseHead,
+} from "./boundary.ts";
 import { HeldEvents } from "./held-events.ts";
 import type { StepKind, StreamEncoder } from "./kinds/step-kind.ts";
 import type { TapeSink } from "./tape-sink.ts";
@@ -47,6 +56,8 @@ export class Recorder {
   readonly #events: HeldEvents;
   readonly #uploads = new Map<number, StreamEncoder>();
   readonly #responses = new Map<number, OpenResponse>();
+  /** By step, then by descriptor. */
+  readonly #outputs = new Map<number, Map<number, StreamScrubber>>();
   readonly #stdio: Record<"stdin" | "stdout", StreamScrubber>;
   readonly #blobs = new Set<string>();
   /** Reads wait here until the next event, so that a loop of them is one line. */
@@ -99,6 +110,8 @@ export class Recorder {
           return this.#response(step, delivery);
         case "data":
           return this.#data(n, delivery);
+        case "output":
+          return this.#output(n, delivery);
         case "iterator":
           return this.write({
             type: "step.iterator",
@@ -155,7 +168,8 @@ export class Recorder {
 
   close(end: Untimed<RunEnd>): void {
     this.#safely(() => {
-      for (const n of [...this.#uploads.keys(), ...this.#responses.keys()]) this.#flushBodies(n);
+      for (const n of [...this.#uploads.keys(), ...this.#responses.keys(), ...this.#outputs.keys()])
+        this.#flushBodies(n);
       for (const type of ["stdin", "stdout"] as const) {
         const rest = this.#stdio[type].flush();
         if (rest) this.write({ type, ...rest });
@@ -197,6 +211,14 @@ export class Recorder {
     if (!encoded || response.encodedBytes > MAX_ENCODED_BYTES) response.encoded = undefined;
     else response.encoded?.push(encoded);
     this.write({ type: "step.receive", n, coding, ...response.body.push(bytes) });
+  }
+
+  #output(n: number, { fd, bytes, isLast, tool }: Output): void {
+    const streams = this.#outputs.get(n) ?? new Map<number, StreamScrubber>();
+    const stream = streams.get(fd) ?? new StreamScrubber(this.#scrubber, "text");
+    this.#outputs.set(n, streams.set(fd, stream));
+    const stored = isLast ? { ...stream.flush(bytes), end: true as const } : stream.push(bytes);
+    this.write({ type: "step.receive", n, fd, tool, ...stored });
   }
 
   #value(step: Recordable, value: unknown): void {
@@ -254,6 +276,11 @@ export class Recorder {
     this.#responses.delete(n);
     if (unsent) this.write({ type: "step.send", n, ...unsent });
     if (unread) this.write({ type: "step.receive", n, ...unread });
+    for (const [fd, stream] of this.#outputs.get(n) ?? []) {
+      const rest = stream.flush();
+      if (rest) this.write({ type: "step.receive", n, fd, ...rest });
+    }
+    this.#outputs.delete(n);
   }
 
   #flushReads(): void {

@@ -224,6 +224,7 @@ export class Step implements StepHandle {
   origin: "live" | "served" | undefined;
   /** The step is served, and the recorded call never ran, because a policy stopped it. */
   wasStopped = false;
+  wasServed = false;
   patched: PatchedRequest | undefined;
 
   readonly #scope: Scope;
@@ -357,7 +358,7 @@ export class Step implements StepHandle {
     if (strategy.withholds(this, delivery)) return Promise.resolve();
     return new Promise((resolve) => {
       const deliver = () => resolve(this.deliver(delivery));
-      if (!strategy.holdsResult(this, deliver)) options.clock.nextTurn(deliver);
+      if (delivery.type !== "end" || !strategy.holdsResult(this, deliver)) options.clock.nextTurn(deliver);
     });
   }
 

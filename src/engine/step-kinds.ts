@@ -1,5 +1,6 @@
 import { http } from "./kinds/http.ts";
 import { namedCall } from "./kinds/named-call.ts";
+import { command } from "./kinds/process.ts";
 import type { StepKind } from "./kinds/step-kind.ts";
 import { websocket } from "./kinds/websocket.ts";
 
@@ -9,6 +10,8 @@ const STEP_KINDS: Record<string, StepKind> = {
   websocket,
   tool: namedCall({ isSafeToRetry: false }),
   effect: namedCall({ isSafeToRetry: false }),
+  process: command,
+  dns: namedCall({ isSafeToRetry: true }),
 };
 
 export function isKnownKind(kind: string): boolean {

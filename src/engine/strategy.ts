@@ -11,6 +11,8 @@ export interface Strategy<Step> {
   readonly tapeFormat?: number;
   /** Whether the program may now reach the outside world. */
   readonly isLive: boolean;
+  /** False where the tape that is followed is from before commands and DNS look-ups were steps. */
+  expectsNewKinds(linkedChild?: string): boolean;
   /** The program has made a call. The strategy runs it, serves it or refuses it, now or later. */
   offer(step: Step): void;
   /** The program has sent something on a served step. */
@@ -44,6 +46,7 @@ export function immediateWake(record: () => void): Wake {
 export const RECORDING: Strategy<{ runLive(): void }> = {
   followsTape: false,
   isLive: true,
+  expectsNewKinds: () => true,
   offer: (step) => step.runLive(),
   sent() {},
   maySend: () => true,

@@ -2,6 +2,7 @@ import { divergenceError } from "../base/divergence.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { Json } from "../base/json.ts";
 import { asModelCall, asScriptedReply } from "../engine/kinds/http.ts";
+import { asScriptedCommand } from "../engine/kinds/process.ts";
 import { isModelSocket } from "../engine/kinds/websocket.ts";
 import {
   callsModel,
@@ -196,6 +197,11 @@ function answerFor({ tape }: LoadedTape, { start, kind }: RecordedStep, result: 
   if (kind.reconnects) {
     throw new RetakeError("bad_usage", `Step ${start.n} is a connection, which has no result to replace`, {
       hint: "Give the result to a tool or a model call, or fail the connection with --fail.",
+    });
+  }
+  if (kind.commandUse && !asScriptedCommand(result)) {
+    throw new RetakeError("bad_usage", `Step ${start.n} is a command, and that result is not its output`, {
+      hint: `Give its stdout as a string, or '{ "stdout": "…", "stderr": "…", "code": 0 }'.`,
     });
   }
   const protocol = asModelCall(kind.restore(start, new Restorer(tape, new Secrets())).call)?.protocol;

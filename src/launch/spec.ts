@@ -71,6 +71,10 @@ export interface Link {
   isAfterCut?: boolean | undefined;
   /** The processes above it, which must not carry on if it is stopped. */
   ancestors: number[];
+  /** A tool started it, or one of the processes above it. Its commands are then part of that tool. */
+  isInTool: boolean;
+  /** It is no step of its parent, so it needs a tape to be replayed, even an empty one. */
+  needsTape: boolean;
 }
 
 export const SPEC_VARIABLE = "RETAKE_SPEC";

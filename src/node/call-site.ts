@@ -63,6 +63,16 @@ export function isCalledFrom(wrapper: (...args: never[]) => unknown, file: strin
   return frames(wrapper, FRAMES).some((frame) => frame.getFileName() === file);
 }
 
+/** The files of the code that called `wrapper`, nearest first. */
+export function callerFiles(wrapper: (...args: never[]) => unknown): string[] {
+  const files = frames(wrapper, 2 * FRAMES).flatMap((frame) => frame.getFileName() ?? []);
+  return files.map((file) => (file.startsWith("file:") ? fileURLToPath(file) : file));
+}
+
+export function isOwnFile(path: string): boolean {
+  return path.startsWith(ownFolder);
+}
+
 function siteName(frame: NodeJS.CallSite, file: string): string {
   const name = frame.getFunctionName() ?? "";
   // V8 guesses a dotted name for an anonymous function from the code around it, which any edit may change.
@@ -98,7 +108,7 @@ function classify(file: string): Owner {
   const path = file.startsWith("file:") ? fileURLToPath(file) : file;
   // The main script has a fixed name, so that a copy of it under another name replays.
   if (path === mainScriptPath()) return { kind: "app", file: "<main>" };
-  if (path.startsWith(ownFolder)) return { kind: "sdk", name: "retake" };
+  if (isOwnFile(path)) return { kind: "sdk", name: "retake" };
 
   const name = /.*[\\/]node_modules[\\/]((?:@[^\\/]+[\\/])?[^\\/]+)/.exec(path)?.[1]?.replace("\\", "/");
   if (name) return { kind: SDK.test(name) ? "sdk" : "package", name };

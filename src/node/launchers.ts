@@ -1,19 +1,50 @@
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { dirname, join } from "node:path";
+
 /** Programs that only start or compile others. They get no tape, and replay lets them run. */
 
 /** The key of the environment data through which a thread tells a worker about the run. */
 export const WORKER_DATA_KEY = "retake.run";
 
-const LAUNCHER_SCRIPT =
-  /[\\/](node_modules[\\/](npm|corepack|pnpm|yarn|tsx|cross-env|dotenv-cli|@dotenvx[\\/]dotenvx|env-cmd|nodemon|concurrently|npm-run-all2?|turbo|typescript|esbuild|@swc[\\/]cli)[\\/].*|\.bin[\\/](tsx|cross-env|dotenvx?|env-cmd|nodemon|concurrently|run-[sp]|turbo|tsc|esbuild|swc|retake)|(npm|npx|pnpm|pnpx|yarn|corepack)(-cli|-[\d.]+)?(\.[cm]?js)?)$/;
-
-const COMPILER = /(^|[\\/])(esbuild|tsc|tsgo|swc)(\.exe)?$/;
+const PACKAGE_MANAGER = /^(npm|corepack|pnpm|yarn)$/;
+const LAUNCHER =
+  /^(tsx|cross-env|dotenv-cli|@dotenvx\/dotenvx|env-cmd|nodemon|concurrently|npm-run-all2?|turbo)$/;
+const COMPILER =
+  /^(esbuild|@esbuild\/.+|typescript|@typescript\/(typescript-|native-preview).*|@swc\/(cli|core(-.+)?))$/;
+/** Yarn keeps itself in a project as one file, which is in no package of its own. */
+const YARN_RELEASE = /[\\/]\.yarn[\\/]releases[\\/]yarn-[^\\/]+\.c?js$/;
 
 export function isLauncher(script: string | undefined, nodeOptions: readonly string[]): boolean {
   // Under these flags the first process only watches over others, which it starts without them.
-  const isSupervisor = nodeOptions.includes("--test") || nodeOptions.includes("--watch");
-  return isSupervisor || LAUNCHER_SCRIPT.test(script ?? "");
+  if (nodeOptions.includes("--test") || nodeOptions.includes("--watch")) return true;
+  if (!script) return false;
+  const name = packageOf(script);
+  if (name === "retake") return /[\\/](retake|cli\.js)$/.test(script);
+  return [PACKAGE_MANAGER, LAUNCHER, COMPILER].some((names) => names.test(name)) || YARN_RELEASE.test(script);
 }
 
-export function isCompiler(command: readonly string[]): boolean {
-  return command.slice(0, 2).some((word) => COMPILER.test(word));
+/** Whether the file lies in the package of esbuild, TypeScript or swc. */
+export function isCompiler(file: string): boolean {
+  return COMPILER.test(packageOf(file));
+}
+
+/** The name of the installed package that a file really lies in. It is empty for a project's own files. */
+export function packageOf(file: string): string {
+  try {
+    const path = realpathSync(file);
+    for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder)) {
+      const manifest = join(folder, "package.json");
+      const { name } = existsSync(manifest)
+        ? JSON.parse(readFileSync(manifest, "utf8"))
+        : { name: undefined };
+      if (typeof name !== "string") continue;
+      // Package managers are also installed outside `node_modules`, and Retake may be linked.
+      return /[\\/]node_modules[\\/]/.test(path) || PACKAGE_MANAGER.test(name) || name === "retake"
+        ? name
+        : "";
+    }
+  } catch {
+    // What cannot be read is not known to be any package's.
+  }
+  return "";
 }

@@ -119,7 +119,7 @@ export type OtherKind = "(other)";
 
 /** Every kind but `http` and `model` is a name and arguments. A WebSocket's name is its URL. */
 export interface CallStart extends StepStartBase {
-  kind: "tool" | "effect" | "websocket" | OtherKind;
+  kind: "tool" | "effect" | "websocket" | "process" | "dns" | OtherKind;
   name: string;
   args: Encoded;
   /** The model's id for this call, where known. */
@@ -128,6 +128,8 @@ export interface CallStart extends StepStartBase {
   via?: string;
   /** For a call through `tool()`: how many steps had begun when that wrapper was made, where known. */
   wrappedAfter?: number;
+  /** Of a process: the key that its own tape has as `parent.key`, if it made one. */
+  child?: string;
 }
 
 export type StepStart = HttpStart | ModelStart | CallStart;
@@ -179,6 +181,12 @@ export interface StepReceive extends Timed, Payload {
   n: number;
   /** The `content-encoding` that was undone, or "identity" for bytes that could not be decoded. */
   coding?: string;
+  /** The descriptor that a process wrote these bytes to. */
+  fd?: number;
+  /** The process has closed that descriptor. */
+  end?: true;
+  /** The tool step that had written to the process, and that this output answers. */
+  tool?: number;
 }
 
 /** The tool returned an iterator. Its values follow as `step.receive`. */
@@ -262,7 +270,7 @@ export interface SecretsEvent extends Timed {
 /** A connection or process that was seen but could not be recorded. */
 export interface UncapturedEvent extends Timed {
   type: "uncaptured";
-  what: "websocket" | "http2" | "socket" | "process";
+  what: "websocket" | "http2" | "socket" | "process" | "udp" | "dns" | "signal" | "addon";
   target: string;
 }
 

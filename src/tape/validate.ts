@@ -111,7 +111,7 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
     interim: optional(listOf(object({ status: count, statusText: text, headers }))),
   },
   "step.send": { n: count, tool: optional(count), ...bytes },
-  "step.receive": { n: count, coding: optional(text), ...bytes },
+  "step.receive": { n: count, coding: optional(text), fd: optional(count), tool: optional(count), ...bytes },
   "step.iterator": { n: count, async: boolean },
   "step.end": {
     n: count,

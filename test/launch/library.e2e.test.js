@@ -6,7 +6,7 @@ import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { decide, fork, inspectRun, listRuns, record, replay, step, tool } from "../../dist/index.js";
 import { createProject, ROOT } from "../support/project.js";
-import { expectIdenticalReplay, record as recordProgram, takeLines } from "../support/runs.js";
+import { expectIdenticalReplay, record as recordProgram } from "../support/runs.js";
 import { serve } from "../support/server.js";
 
 const inNewStore = () => ({ dir: createProject().store });
@@ -132,12 +132,11 @@ test("a divergence rejects although the function swallows errors, and nothing af
   expect(server.requests).toHaveLength(2);
 });
 
-test("a child process outside any tool is refused", async () => {
+test("a command outside any tool is served", async () => {
   const project = createProject();
-  const work = () => String(execSync("echo ran >> effects.log", { cwd: project.dir }));
-  const { runId } = await record({ dir: project.store }, work);
-  await expect(replay(runId, work, { dir: project.store })).rejects.toMatchObject({ code: "refused" });
-  expect(takeLines(project, "effects.log")).toEqual(["ran"]);
+  const work = () => String(execSync("echo $$"));
+  const { runId, value } = await record({ dir: project.store }, work);
+  expect(await replay(runId, work, { dir: project.store })).toMatchObject({ value });
 });
 
 test("a connection that was open before the run is refused too", async () => {

@@ -115,12 +115,6 @@ test.each([
     'await once(http.request({ port: PORT, method: "CONNECT", path: "a:1" }).end(), "error")',
     /socket to localhost/,
   ],
-  ["child process", 'execSync("echo ran >> effects.log")', /child process echo/],
-  [
-    "shell script with Node in it",
-    "execSync(`node -e \"fetch('http://127.0.0.1:1').catch(() => {})\" && echo ran >> effects.log`)",
-    /child process node \(a shell script\)/,
-  ],
 ])("a %s outside any tool is named when recorded, and blocked on replay", async (_what, action, named) => {
   let connections = 0;
   const server = createServer((socket) => socket.resume().end(() => connections++)).listen(0, "127.0.0.1");
@@ -128,14 +122,13 @@ test.each([
   onTestFinished(() => server.close());
   const project = createProject({
     "agent.js": `
-      import { execSync } from "node:child_process";
       import { once } from "node:events";
       import http from "node:http";
       import net from "node:net";
       const PORT = ${server.address().port};
       ${action};`,
   });
-  const effects = () => connections + takeLines(project, "effects.log").length;
+  const effects = () => connections;
   expect((await record(project)).stderr).toMatch(named);
   expect(effects()).toBe(1);
   connections = 0;
@@ -186,7 +179,7 @@ test("workers and child Node processes are linked to their run, and replay and f
   const exported = await project.retake(["replay", "run.retake", "--", process.execPath, "agent.js"]);
   expect(exported).toMatchObject({ code: 0, stdout: recorded.stdout });
 
-  const fork = await project.retake(["fork", "last", "--at", "1", "--result", "2"], { env: model.env });
+  const fork = await project.retake(["fork", "last", "--at", "2", "--result", "2"], { env: model.env });
   expect(fork.stdout).toBe(recorded.stdout.replace(/1\n$/, "2\n"));
   await expectIdenticalReplay(project, fork);
   expect(model.requests).toHaveLength(4);

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { canonicalJson, type Json, tryParseJson, withoutFields } from "../../base/json.ts";
 import type { Tape } from "../../tape/tape.ts";
+import { comparedOutput } from "../command-output.ts";
 import { readRaw } from "../step-detail.ts";
 import type { StoredContent } from "../step-kinds.ts";
 import { readMessages, streamedBody } from "../traffic.ts";
@@ -18,6 +19,7 @@ export function storedContent(tape: Tape, n: number, ignored: readonly string[])
       return { request: withoutFields(sent, ignored), response: comparable(response?.body) };
     },
     messages: (direction) => comparedMessages(tape, n, direction, direction === "sent" ? ignored : []),
+    output: (fd) => comparedOutput(tape, n, fd),
   };
 }
 

@@ -51,7 +51,7 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
 /** Every message of a step that has messages. For any other step, its HTTP exchange. */
 function* rawStepLines(screen: Screen, opened: OpenedRun, n: number): Generator<string> {
   const { step } = stepDetail(withLazyBlobs(opened), n, { ownContextOnly: true });
-  if (!("traffic" in step)) return yield* rawLines(screen, rawExchange(opened, n));
+  if (!("traffic" in step) && step.kind !== "process") return yield* rawLines(screen, rawExchange(opened, n));
   for (const message of readMessages(opened.tape, n)) {
     yield* trafficMessageLines(screen, withBlobs(opened.tape, message, opened.options), step.startMs);
   }

@@ -49,6 +49,12 @@ export interface ToolRequest extends ToolMentions {
   isFresh?: boolean;
 }
 
+/**
+ * How a program used a command's input. In a `dialogue` it wrote from tools, or in answer to output, as with a
+ * shell. A command with `one input` does one job, and is never started a second time.
+ */
+export type CommandUse = "no input" | "one input" | "dialogue";
+
 /** All that the engine knows about one kind of step. */
 export interface StepKind<C extends Call = Call, Start extends StepStart = StepStart> {
   /** Whether `resume` may run again, without asking, a step that never finished. */
@@ -94,4 +100,6 @@ export interface StepKind<C extends Call = Call, Start extends StepStart = StepS
   };
   /** Set for a connection that may stay open across a fork's cut. `run` is then called to open it again. */
   reconnects?: true;
+  /** Set for a kind that is a running command. */
+  commandUse?(step: StepRecord): CommandUse;
 }

@@ -91,6 +91,7 @@ export class LiveSteps {
   isSynchronous(step: Step): boolean {
     const { call, kind } = step;
     if (kind.isConnection || !("name" in call)) return false;
+    if (kind.commandUse) return call.isAsync === false;
     const own = this.#progress.recordedOf(step);
     const example = own?.firstResult ? own : this.#progress.tape.firstAnswered.get(call.name);
     return example ? wasSynchronous(example) : call.isAsync === false;

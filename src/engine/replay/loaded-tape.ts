@@ -8,7 +8,7 @@ import {
   type TapeEvent,
 } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
-import type { StepKind } from "../kinds/step-kind.ts";
+import type { CommandUse, StepKind } from "../kinds/step-kind.ts";
 import { isKnownKind, kindOf } from "../step-kinds.ts";
 
 const UPGRADE = "Upgrade with `npm install retake@latest`.";
@@ -25,6 +25,8 @@ export interface RecordedStep extends StepRecord {
   /** The first event that the program received from it. */
   firstResult: { event: StepEvent; position: number } | undefined;
   lastPosition: number;
+  /** Set for a command. */
+  use?: CommandUse | undefined;
 }
 
 /** A whole tape in memory, ready to be replayed: its events in order, and its steps by number. */
@@ -46,6 +48,7 @@ export class LoadedTape {
       if (event.type === "hook") this.#noteVerdict(event);
       this.events.push(event);
     }
+    for (const step of this.steps.values()) step.use = step.kind.commandUse?.(step);
   }
 
   /** The recorded process did not end by itself. */
@@ -106,10 +109,15 @@ export function isInside(step: RecordedStep | undefined, outer: RecordedStep): b
 }
 
 /** The call gave its value, its error or its iterator without a promise. */
-export function wasSynchronous({ firstResult }: RecordedStep): boolean {
+export function wasSynchronous({ firstResult, end }: RecordedStep): boolean {
   const first = firstResult?.event;
   if (first?.type === "step.iterator") return !first.awaited;
-  return first?.type === "step.end" && first.sync === true;
+  return end?.sync === true;
+}
+
+/** Whether a fork opens this connection or starts this command again, once the program sends after the cut. */
+export function reconnects({ kind, use }: RecordedStep): boolean {
+  return kind.reconnects ?? (use === "dialogue" || use === "no input");
 }
 
 export function hasFailed({ response, end }: RecordedStep): boolean {
@@ -126,6 +134,10 @@ export function describeStep({ kind, start }: RecordedStep): string {
 
 export function nameOf({ start }: RecordedStep): string | undefined {
   return "name" in start ? start.name : undefined;
+}
+
+export function childOf({ start }: RecordedStep): string | undefined {
+  return "child" in start ? start.child : undefined;
 }
 
 function assertReplayable({ header, label }: Tape): void {

@@ -8,7 +8,7 @@ import type { Call } from "../boundary.ts";
 import type { StartFields, StepKind, StoredCall } from "../kinds/step-kind.ts";
 import { kindOf } from "../step-kinds.ts";
 import { describeDifference, describeTextDifference } from "./difference.ts";
-import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
+import { childOf, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
 import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 
@@ -22,6 +22,8 @@ export interface Query extends StoredCall {
   content: string;
   /** Its number among the queries, which the delta of a later one names as its base. */
   number: number;
+  /** The key of a child that runs again, which is all that is matched. */
+  child: string | undefined;
 }
 
 /**
@@ -57,7 +59,15 @@ export class Matcher {
     const kind = kindOf(call);
     const number = ++this.#queries;
     const stored = kind.store(call, { n: number, scrubber: this.#scrubber, bodies: this.#bodies });
-    return { ...stored, kind, number, key: this.#keyOf(kind, stored.start), content: kind.content(stored) };
+    const child = "child" in call && call.replay === "run" ? call.child : undefined;
+    return {
+      ...stored,
+      kind,
+      number,
+      child,
+      key: this.#keyOf(kind, stored.start),
+      content: kind.content(stored),
+    };
   }
 
   /** The earliest step not yet taken that has the query's key, whatever its content. */
@@ -95,6 +105,7 @@ export class Matcher {
 
   #find(query: Query, steps: Iterable<RecordedStep>): RecordedStep | undefined {
     const { kind, start, content } = query;
+    if (query.child) return [...steps].find((step) => childOf(step) === query.child);
     const isStreamed = kind.upload?.isStreamed(start);
     const isCompatible = (step: RecordedStep) =>
       kind.upload?.isStreamed(step.start) === isStreamed &&

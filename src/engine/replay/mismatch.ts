@@ -100,6 +100,10 @@ export function uncaptured({ what, target }: Pick<UncapturedEvent, "what" | "tar
     websocket: `use a WebSocket to ${target}`,
     http2: `open an HTTP/2 connection to ${target}`,
     socket: `open a connection to ${target}`,
+    udp: `use UDP with ${target}`,
+    dns: `look up ${target}`,
+    signal: `send ${target}`,
+    addon: `use the native add-on ${target}`,
   }[what];
   return {
     step: null,

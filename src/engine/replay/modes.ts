@@ -102,6 +102,8 @@ function forkAt(tape: LoadedTape, at: number): Mode {
     roleOf(step) {
       if (step.start.n >= at) return "live";
       if (isInside(first, step)) return "enter";
+      // A command that started before the cut has had its effect, whether or not it ended.
+      if (step.use) return "serve";
       // The program aborted this step for a reason that lies after the cut, and may now want all of it.
       const wasAbortedLater = step.end?.outcome === "aborted" && step.lastPosition > position;
       return wasAbortedLater ? "live" : roleBeforeCut(step);
@@ -115,6 +117,7 @@ function forkAtDivergence(tape: LoadedTape): Mode {
   return {
     ...branch(tape),
     cutsAtMismatch: true,
+    roleOf: (step) => (step.use && step.start.n < tape.steps.size ? "serve" : roleBeforeCut(step)),
     bypassesTape: (_call, isLive) => isLive,
     shortfall: () => undefined,
   };
@@ -160,8 +163,8 @@ function roleBeforeCut(step: RecordedStep): Role {
 }
 
 /** A connection that stays open is not unfinished work. It is served up to the cut, and opened again there. */
-function isOpenConnection({ kind, response, end }: RecordedStep): boolean {
-  return kind.reconnects === true && response !== undefined && !end;
+function isOpenConnection({ kind, response, use, end }: RecordedStep): boolean {
+  return !end && (use === "dialogue" || (kind.reconnects === true && response !== undefined));
 }
 
 /** The steps that resume runs again: open ones, and the failed requests that the run ended on. */

@@ -6,7 +6,14 @@ import type { Strategy } from "../strategy.ts";
 import { AmbientReplay, type Signals } from "./ambient.ts";
 import { RecordedEnding } from "./ending.ts";
 import { type LiveOptions, LiveSteps } from "./live-steps.ts";
-import { type LoadedTape, nameOf, type RecordedStep, wasSynchronous } from "./loaded-tape.ts";
+import {
+  childOf,
+  type LoadedTape,
+  nameOf,
+  type RecordedStep,
+  reconnects,
+  wasSynchronous,
+} from "./loaded-tape.ts";
 import { Matcher, type Query } from "./matcher.ts";
 import { type Mismatch, missing, notOnTape, uncaptured } from "./mismatch.ts";
 import { type ModeSpec, modeFor } from "./modes.ts";
@@ -136,6 +143,14 @@ export class Replayer implements Strategy<Step> {
     return this.progress.isLive && !this.progress.mode.isModelOnly;
   }
 
+  expectsNewKinds(linkedChild?: string): boolean {
+    const { steps } = this.progress.tape;
+    if (this.isLive) return true;
+    // A fork of a format 1 tape has children with a tape and no step.
+    if (linkedChild !== undefined) return [...steps.values()].some((step) => childOf(step) === linkedChild);
+    return this.tapeFormat > 1;
+  }
+
   offer(step: Step): void {
     if (this.progress.stoppedBy) return this.#live.refuse(step, this.progress.stoppedBy);
     if (this.#bypassesTape(step)) this.#live.start(step);
@@ -169,7 +184,9 @@ export class Replayer implements Strategy<Step> {
   }
 
   maySend(step: Step, outgoing: Outgoing): boolean {
-    return this.#live.maySend(step, outgoing);
+    // A child that runs again follows a tape of its own, so a dummy key that it is sent goes no further.
+    const recorded = this.progress.recordedOf(step);
+    return (recorded && this.progress.entered.has(recorded)) || this.#live.maySend(step, outgoing);
   }
 
   withholds(step: Step, delivery: Delivery): boolean {
@@ -366,7 +383,7 @@ export class Replayer implements Strategy<Step> {
   #leftTape({ step, recorded }: ServedStep, mismatch: Mismatch | undefined): void {
     const { progress } = this;
     const { cutsAtMismatch } = progress.mode;
-    if (mismatch && !(recorded.kind.reconnects && (cutsAtMismatch || this.progress.isLive)))
+    if (mismatch && !(reconnects(recorded) && (cutsAtMismatch || progress.isLive)))
       return this.stop(mismatch);
     this.#toReconnect.add(step);
     if (mismatch && cutsAtMismatch) this.#cutHere();
@@ -388,8 +405,7 @@ export class Replayer implements Strategy<Step> {
     const { mode } = this.progress;
     for (const served of mode.mayGoLive ? this.#timeline.served.values() : []) {
       const { step, recorded } = served;
-      if (recorded.kind.reconnects && step.isOpen && step.origin === "served")
-        this.#leftTape(served, undefined);
+      if (reconnects(recorded) && step.isOpen && step.origin === "served") this.#leftTape(served, undefined);
     }
     if (mode.isLiveAfterTape) this.#goLive();
     this.#ending?.endOfTape();

@@ -4,10 +4,11 @@ import {
   isStepEvent,
   type StepEnd,
   type StepEvent,
+  type StepReceive,
   type StepSend,
   type TapeEvent,
 } from "../../tape/events.ts";
-import type { Data, Delivery, Ending, Outgoing, StepHandler } from "../boundary.ts";
+import type { Data, Delivery, Ending, Outgoing, Output, StepHandler } from "../boundary.ts";
 import { type Run, Step } from "../run.ts";
 import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
 import type { Restorer } from "./restorer.ts";
@@ -28,12 +29,15 @@ export class ServedStep {
   readonly #inner = new Map<RecordedStep, ServedStep>();
   /** The body, cut where the program received it. Last first. */
   #chunks: Data[] | undefined;
+  /** Likewise for what a command wrote, by descriptor. */
+  readonly #output = new Map<number, Buffer[]>();
 
   constructor(step: Step, recorded: RecordedStep, context: ServingContext) {
     this.step = step;
     this.recorded = recorded;
     this.#context = context;
     step.origin = "served";
+    step.wasServed = true;
     step.wasStopped = recorded.wasStopped;
     if ("sent" in recorded.start && context.run.recorder) {
       step.patched = recorded.kind.restore(recorded.start, context.restorer).patched;
@@ -52,6 +56,11 @@ export class ServedStep {
     } else if (owner && this.#context.run.recorder) {
       this.#copy(event, owner);
     }
+  }
+
+  /** Serves a command's answer to a tool that is skipped. `tool` is that tool's number in this run. */
+  serveAnswer(event: StepReceive, tool: number): void {
+    this.step.deliver({ ...this.#nextOutput(event), tool });
   }
 
   /** Copies to a fork's tape what a skipped tool had sent. `tool` is that tool's number in the fork. */
@@ -99,6 +108,7 @@ export class ServedStep {
         return { type: "response", status, statusText, headers, redirectedTo, interim };
       }
       case "step.receive":
+        if (event.fd !== undefined) return this.#nextOutput(event);
         return event.value === undefined
           ? this.#nextChunk()
           : { type: "value", value: this.#value(event.value) };
@@ -121,6 +131,13 @@ export class ServedStep {
       .reverse();
     const chunk = this.#chunks.pop();
     return chunk?.bytes.length || chunk?.encoded?.length || chunk?.coding ? chunk : undefined;
+  }
+
+  #nextOutput({ fd = 1, end }: StepReceive): Output {
+    const written = () => this.recorded.chunks.filter((chunk) => chunk.fd === fd);
+    const chunks = this.#output.get(fd) ?? recut(written(), this.#context.restorer.bytes).reverse();
+    this.#output.set(fd, chunks);
+    return { type: "output", fd, bytes: chunks.pop() ?? Buffer.alloc(0), isLast: end };
   }
 
   #endingOf({ outcome, result, error, trailers, sync, injected }: StepEnd): Ending {

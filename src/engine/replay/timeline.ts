@@ -3,7 +3,14 @@ import type { Step } from "../run.ts";
 import type { AmbientReplay } from "./ambient.ts";
 import type { RecordedEnding } from "./ending.ts";
 import { ExpectedBody, ExpectedMessages, type ExpectedSends } from "./expected-sends.ts";
-import { hasFailed, isInside, type LoadedTape, type RecordedStep, wasSynchronous } from "./loaded-tape.ts";
+import {
+  hasFailed,
+  isInside,
+  type LoadedTape,
+  type RecordedStep,
+  reconnects,
+  wasSynchronous,
+} from "./loaded-tape.ts";
 import { changed, type Mismatch, missing } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import { RetryWaits } from "./retry-waits.ts";
@@ -106,6 +113,10 @@ export class Timeline {
       const sends = this.#sendsOf(served);
       // A message after the cut stays unsent until the timeline has served all that came before it.
       const { mayGoLive, cutsAtMismatch } = this.#progress.mode;
+      if (sends.isExhausted && recorded.use === "one input" && this.#mayHaveMoreInput(recorded)) {
+        step.takeUnsent();
+        break;
+      }
       if (sends.isExhausted && mayGoLive && !cutsAtMismatch && !this.#isAtEnd) break;
       const diff = sends.accept(outgoing);
       if (diff !== undefined) return this.#options.listener.leftTape(served, changed(recorded, diff));
@@ -160,9 +171,8 @@ export class Timeline {
       ambient.skip(event);
       if (this.#taken.has(event) || this.#left.has(served) || served.step.origin === "live") return undefined;
       // Messages that arrive before the first send after the cut answer what was sent before it.
-      const isNewTraffic =
-        position >= cut.position && (event.type === "step.send" || event.type === "step.end");
-      if (!isNewTraffic || !served.recorded.kind.reconnects) return this.#servedAction(event, served);
+      const isNewTraffic = position >= cut.position && isProgramsDoing(event, served.recorded);
+      if (!isNewTraffic || !reconnects(served.recorded)) return this.#servedAction(event, served);
       this.#left.add(served);
       listener.leftTape(served, undefined);
       return undefined;
@@ -176,7 +186,8 @@ export class Timeline {
     }
     if (event.type === "run.end") return ending?.actionFor(event);
     if (event.type === "step.start") return owner && this.#startAction(owner);
-    if (isStepEvent(event)) return owner && this.#ownResultAction(event, owner);
+    if (event.type === "step.end") return owner && this.#ownResultAction(event, owner);
+    if (isStepEvent(event)) return undefined;
     // With no result left to hold back, waiting would only revive the event loop of a program that is ending.
     if (position > this.#lastResultPosition) return undefined;
     return ambient.actionFor(event, () => this.#hasOvertaken(position));
@@ -199,7 +210,7 @@ export class Timeline {
     };
   }
 
-  /** The end of a tool that runs again. */
+  /** The end of a tool or a child that runs again. */
   #ownResultAction({ t }: StepEvent, recorded: RecordedStep): Action | undefined {
     if (!this.#hasTurnToEnd(recorded)) return undefined;
     const isOver = () => this.#results.has(recorded) || !this.#progress.claims.get(recorded)?.isOpen;
@@ -219,7 +230,8 @@ export class Timeline {
     if (event.type === "step.send") return this.#sendAction(event, served);
 
     // The program itself ended these, and has to do so again.
-    const outcome = event.type === "step.end" && recorded.kind.isConnection ? event.outcome : undefined;
+    const mayStayOpen = recorded.kind.isConnection || recorded.use !== undefined;
+    const outcome = event.type === "step.end" && mayStayOpen ? event.outcome : undefined;
     if (outcome === "cancelled") return { t };
     if (outcome === "aborted") {
       const onTimeout = () => {
@@ -235,7 +247,9 @@ export class Timeline {
       const mismatch = diff === undefined ? ledger?.refusalFor(event) : changed(recorded, diff);
       if (mismatch) return listener.stop(mismatch);
       this.retryWaits.serving(hasFailed(recorded) ? recorded : undefined, t);
-      served.serve(event);
+      const skipped = event.type === "step.receive" && this.servedOver(this.#toolOf(event));
+      if (skipped) served.serveAnswer(event, skipped.step.n);
+      else served.serve(event);
     };
     return { t, run, wakesProgram: true };
   }
@@ -244,10 +258,15 @@ export class Timeline {
   #sendAction(event: StepSend, served: ServedStep): Action {
     const { step, recorded } = served;
     const isOver = () => !step.isOpen || step.origin === "live" || this.#sendsOf(served).hasReached(event);
-    const onTimeout = () => this.#options.listener.leftTape(served, sentLess(recorded));
+    const onTimeout = () => {
+      const mayDiffer = recorded.use === "one input" && this.#progress.isLive;
+      if (!mayDiffer) this.#options.listener.leftTape(served, sentLess(recorded));
+    };
+    // A command that the program did not wait for kept no process alive.
+    const keepsAlive = recorded.use === undefined || recorded.end?.outcome !== "cancelled";
     const skipped = this.servedOver(this.#toolOf(event));
     const run = () => skipped && served.copySend(event, skipped.step.n);
-    return { t: event.t, wait: { isOver, timeout: "long", keepsAlive: true, onTimeout }, run };
+    return { t: event.t, wait: { isOver, timeout: "long", keepsAlive, onTimeout }, run };
   }
 
   #serveAhead(served: ServedStep, isInOrder: boolean): void {
@@ -291,20 +310,27 @@ export class Timeline {
     // A message from after the cut is not matched, so that it stays unsent and goes to the new connection.
     const { cut, mode } = this.#progress;
     const afterCut = new Set(
-      mode.isOrdered ? this.#tape.events.slice(cut.position, recorded.lastPosition + 1) : [],
+      mode.isOrdered && reconnects(recorded)
+        ? this.#tape.events.slice(cut.position, recorded.lastPosition + 1)
+        : [],
     );
     const events = sendsIn(recorded).filter((event) => !afterCut.has(event));
     const isExpected = (event: StepSend) => this.#progress.isRunning(this.#toolOf(event));
     return new ExpectedMessages(events, run.scrubber, ignoreFields, this.#progress.folders, isExpected);
   }
 
-  #toolOf({ tool }: StepSend): RecordedStep | undefined {
+  /** A command such as `head` ends before the program has written all its input. A live fork may also stop it. */
+  #mayHaveMoreInput(recorded: RecordedStep): boolean {
+    return this.#progress.isLive || !sendsIn(recorded).some(({ end }) => end);
+  }
+
+  #toolOf({ tool }: { tool?: number }): RecordedStep | undefined {
     return tool === undefined ? undefined : this.#tape.steps.get(tool);
   }
 
   #hasTurnToEnd(recorded: RecordedStep): boolean {
     const { entered, cut } = this.#progress;
-    const isPlainResult = recorded.firstResult?.event.type === "step.end";
+    const isPlainResult = (recorded.use ? recorded.end : recorded.firstResult?.event)?.type === "step.end";
     return !this.#isAtEnd && entered.has(recorded) && isPlainResult && recorded.lastPosition < cut.position;
   }
 
@@ -322,6 +348,11 @@ export class Timeline {
     for (const deliver of this.#results.values()) deliver();
     this.#options.listener.endOfTape();
   }
+}
+
+/** A command that ends by itself is served to its end, so that it is never started twice. */
+function isProgramsDoing(event: TapeEvent, { use }: RecordedStep): boolean {
+  return event.type === "step.send" || (event.type === "step.end" && (!use || event.outcome === "cancelled"));
 }
 
 function sendsIn({ messages }: RecordedStep): StepSend[] {

@@ -9,8 +9,8 @@ import type { ModeSpec } from "../../engine/replay/modes.ts";
 import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Scope } from "../../engine/run.ts";
 import { filesOf } from "../../node/files/run-files.ts";
-import { type ChildLink, linkChildrenWith } from "../../node/process/children.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
+import { type ChildLink, setFamily } from "../../node/process/family.ts";
 import { watchStdin } from "../../node/process/stdin.ts";
 import { watchStdout } from "../../node/process/stdout.ts";
 import { currentScope, setProcessScope, unobserved } from "../../node/scope.ts";
@@ -75,10 +75,16 @@ export class ProcessRun {
     const { run, replayer } = this.#started;
     watchStdout(run, replayer?.stdio);
     if (isMainThread) watchStdin(run, replayer?.stdio);
-    linkChildrenWith((scope, label) => (scope.run === run ? this.#linkChild(scope, label) : undefined));
+    setFamily(run, {
+      isInTool: link?.isInTool ?? false,
+      ancestors: link?.ancestors ?? [],
+      isContained: spec.isSandboxed === true && spec.network !== "shared",
+      link: (scope, key, options) => this.#linkChild(scope, key, options),
+    });
     setProcessScope(run.root);
     if (replayer && !spec.record && !this.#assignment?.isRoot) this.#reportInCaseOfKill(replayer);
     if (isTheCommand) run.recorder?.sink.open();
+    if (link?.needsTape) run.noteActivity();
   }
 
   get #isTentative(): boolean {
@@ -127,12 +133,11 @@ export class ProcessRun {
     };
   }
 
-  #linkChild(scope: Scope, label: string): ChildLink {
-    const { preload, specText, link: own } = this.#start;
+  #linkChild(scope: Scope, key: string, { hasIpc }: { hasIpc: boolean }): ChildLink {
+    const { spec, preload, specText, link: own } = this.#start;
     const { run, active, replayer } = this.#started;
     run.noteActivity();
-    const count = scope.count(`child ${label}`);
-    const key = count === 1 ? label : `${label} #${count}`;
+    const isInTool = scope.tool !== undefined || own?.isInTool === true;
     const recordedIn = replayer?.progress.recordedOf(scope.tool)?.start.n;
     const tapes = this.#assignment?.children.filter(
       ({ parent }) => parent?.key === key && parent.step === recordedIn,
@@ -142,14 +147,18 @@ export class ProcessRun {
       tapes: run.strategy.isLive ? undefined : (tapes ?? []).map(({ id }) => id),
       isAfterCut: replayer?.progress.isLive,
       ancestors: [...(own?.ancestors ?? []), process.pid],
+      isInTool,
+      needsTape: hasIpc && !isInTool,
     };
+    // The child may itself be the step at which a fork goes live.
+    const linkNow = () =>
+      spec.replay?.mode.type === "fork" && run.strategy.isLive ? { ...link, tapes: undefined } : link;
     // A tool that gives its child a clean environment, as MCP does, gets just that.
     const isClean = (env: NodeJS.ProcessEnv) =>
       scope.tool && env[SPEC_VARIABLE] === undefined && env !== process.env;
     return {
-      key,
       hasTape: Boolean(link.tapes?.length),
-      envFor: (env) => (isClean(env) ? env : withPreload(env, preload, specText, link)),
+      envFor: (env) => (isClean(env) ? env : withPreload(env, preload, specText, linkNow())),
       workerData: { specText, link },
     };
   }

@@ -1,5 +1,7 @@
+import type { CommandArgs } from "../../engine/kinds/process.ts";
 import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { ToolLedger } from "../../engine/replay/tool-ledger.ts";
+import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { linkedRuns } from "../../storage/linked-runs.ts";
 import type { Store } from "../../storage/store.ts";
 
@@ -36,6 +38,16 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   if (uncaptured.length > 0) {
     limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless given --run-tools.`);
   }
+  for (const { start } of loaded.steps.values()) {
+    if (start.kind !== "process" || !recordedChildren.includes(start.child)) continue;
+    const { command, cwd = process.cwd() } = start.args as unknown as CommandArgs;
+    const words = typeof command === "string" ? ["sh", "-c", command] : command;
+    const { uncovered } = firstWallOf(words, cwd, process.env);
+    if (uncovered === undefined) continue;
+    limits.push(
+      `step ${start.n} runs \`${uncovered}\` beside Node. Replay blocks it, unless it has a sandbox or --run-tools.`,
+    );
+  }
   return limits;
 }
 
@@ -44,4 +56,8 @@ const UNCAPTURED_NAMES = {
   http2: "HTTP/2 connection to",
   socket: "socket to",
   process: "child process",
+  udp: "UDP with",
+  dns: "DNS look-up of",
+  signal: "signal",
+  addon: "native add-on",
 };

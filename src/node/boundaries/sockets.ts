@@ -1,8 +1,10 @@
 import net from "node:net";
 import type { Engine } from "../../engine/boundary.ts";
+import { callerFiles } from "../call-site.ts";
 import { isTelemetrySocket } from "../http/telemetry.ts";
+import { packageOf } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
-import { currentEngine } from "../scope.ts";
+import { currentEngine, unobserved } from "../scope.ts";
 
 /** tsx's loader talks to its launcher over this pipe. */
 const COMPILER_PIPE = /tsx-[^\\/]*[\\/]\d+\.pipe$/;
@@ -17,8 +19,11 @@ let isCapturing = false;
 export function install(): void {
   wrapMethod(net.Socket.prototype, "connect", (original) => {
     return function connect(this: net.Socket, ...args: unknown[]): unknown {
-      if (isCapturing) captured.add(this);
-      targets.set(this, targetOf(args));
+      const target = targetOf(args);
+      const isFromTsx = () =>
+        unobserved(() => callerFiles(connect).some((file) => packageOf(file) === "tsx"));
+      if (isCapturing || (COMPILER_PIPE.test(target) && isFromTsx())) captured.add(this);
+      targets.set(this, target);
       return allow(this) ? original.apply(this, args) : this;
     };
   });
@@ -47,7 +52,7 @@ function allow(socket: net.Socket): boolean {
   const engine = currentEngine();
   if (!engine || allowedBy.get(socket) === engine || captured.has(socket)) return true;
   const target = targets.get(socket) ?? peerOf(socket);
-  if (target === undefined || COMPILER_PIPE.test(target)) return true;
+  if (target === undefined) return true;
 
   if (!engine.blocked(isTelemetrySocket(target) ? { what: "optional" } : { what: "socket", target })) {
     allowedBy.set(socket, engine);

@@ -80,8 +80,8 @@ function readWords([file, ...args]: string[], place: Place): Reading {
   if (NODE.test(name)) return readNode(args, place);
   if (SHELL.test(name)) return readShell(args, place);
   if (name === "cmd") return readCmd(args, place);
-  if (isCompiler([file])) return [];
   const executable = findExecutable(file, place);
+  if (executable !== undefined && isCompiler(executable)) return [];
   return executable === undefined ? undefined : readExecutable(executable, place);
 }
 
@@ -98,11 +98,10 @@ function readNode(args: string[], place: Place): Reading {
   const [script = "", ...rest] = words;
   const path = resolve(place.cwd, script);
   if (!isLauncher(path, [])) return [{ type: "node" }];
+  if (isCompiler(path)) return [];
   // A launcher loads no boundaries, so what counts is what it starts.
   const name = /node_modules[\\/](?!\.bin)([^\\/]+)(?!.*node_modules)/.exec(path)?.[1] ?? "";
-  const known = [programName(path), name].find(
-    (one) => WRAPPERS.has(one) || NODE.test(one) || isCompiler([one]),
-  );
+  const known = [programName(path), name].find((one) => WRAPPERS.has(one) || NODE.test(one));
   return known === undefined ? undefined : [{ words: [known, ...rest], place }];
 }
 

@@ -13,6 +13,7 @@ export function unrecorded({ isLive }: { isLive: boolean }): Engine {
     step(call, handler) {
       const step = {
         n: 0,
+        wasServed: false,
         isOpen: true as boolean,
         inner: engine,
         send: (outgoing) => handler.transmit?.(outgoing),

@@ -1,84 +1,149 @@
-import childProcess from "node:child_process";
+import childProcess, { type ChildProcess } from "node:child_process";
 import type { EventEmitter } from "node:events";
+import type { Socket } from "node:net";
 import { basename } from "node:path";
 import workerThreads from "node:worker_threads";
-import { isRecord } from "../../base/json.ts";
-import { shared } from "../../base/shared.ts";
 import type { Engine } from "../../engine/boundary.ts";
-import type { Scope } from "../../engine/run.ts";
 import { callSite } from "../call-site.ts";
-import { isCompiler, WORKER_DATA_KEY } from "../launchers.ts";
+import { WORKER_DATA_KEY } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope, unobserved } from "../scope.ts";
 import { runningChildren } from "../system-clock.ts";
-
-/** How a new worker or process becomes part of the run. */
-export interface ChildLink {
-  /** Identifies the child among those of this thread. */
-  key: string;
-  /** Whether the recording that is being replayed has a tape of the child. */
-  hasTape: boolean;
-  /** The environment for a process that the program would have given `env`. */
-  envFor(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv;
-  workerData: object;
-}
-
-/** Returns `undefined` in the run of a function, whose children are not linked to it. */
-type Linker = (scope: Scope, label: string) => ChildLink | undefined;
-
-const linking = shared("child-linker", () => ({ link: undefined as Linker | undefined }));
-
-export function linkChildrenWith(link: Linker): void {
-  linking.link = link;
-}
-
-interface Child extends ChildLink {
-  scope: Scope;
-}
+import { PipeEnd } from "./child-pipe.ts";
+import { ChildStep } from "./child-step.ts";
+import { Command, childKey, type SpawnOptions } from "./command.ts";
+import { familyOf, processesOf } from "./family.ts";
+import type { Spawn } from "./real-child.ts";
+import { runSyncStep, type SyncOptions, type SyncResult } from "./sync-step.ts";
 
 /** The events by which a child wakes its parent. Replay emits them in recorded order. */
 const WAKING_EVENTS = new Set<unknown>(["message", "exit", "close"]);
+const STDIO_NAMES = ["stdin", "stdout", "stderr"];
+const STDIO_WORDS = new Set<unknown>(["pipe", "overlapped", "ignore", "inherit", "ipc"]);
 
-const SHELL = /^(ba|da|z)?sh$|^cmd(\.exe)?$/i;
-const SHELL_OPERATOR = /[;|\n`]|&&|\$\(/;
-
-/** Links worker threads and child Node processes to this run, and keeps other children from running on replay. */
+/** Makes commands steps, and links worker threads and child Node processes to this run. */
 export function watchChildren(): void {
   wrapMethod(childProcess.ChildProcess.prototype as unknown as { spawn: unknown }, "spawn", (original) => {
-    return function spawn(this: EventEmitter, options: { args?: string[]; envPairs?: string[] }): unknown {
-      const child = admitProcess(options.args ?? []);
-      if (!child) return original.call(this, options);
-      const pairs = (options.envPairs ?? []).map((pair) => pair.split(/=(.*)/s, 2) as [string, string]);
-      const env = child.envFor(Object.fromEntries(pairs));
-      if (!child.scope.tool) orderEvents(this, child.scope, child.key);
-      return original.call(this, { ...options, envPairs: Object.entries(env).map((pair) => pair.join("=")) });
+    return function spawn(this: ChildProcess, options: SpawnOptions): unknown {
+      const given = stdioOf(options);
+      if (!given) return original.call(this, options);
+      const stdio = given.map((entry) => (entry instanceof PipeEnd ? "pipe" : entry));
+      const result = start(this, { ...options, stdio }, original as Spawn);
+      for (const [fd, entry] of given.entries()) if (entry instanceof PipeEnd) relay(this, fd, entry.lend());
+      return result;
     };
   });
+  watchSyncCommands();
+  watchWorkers();
 
-  for (const name of ["spawnSync", "execFileSync", "execSync"] as const) {
-    wrapMethod(childProcess, name, (original) => (file: string, ...rest: unknown[]) => {
-      const args = Array.isArray(rest[0]) ? (rest[0] as string[]) : [];
-      const child = admitProcess(name === "execSync" ? ["sh", "-c", file] : [file, ...args]);
-      if (!child) return original(file, ...rest);
-      const given = rest.find(isRecord) ?? {};
-      const options = {
-        ...given,
-        env: child.envFor((given.env as NodeJS.ProcessEnv) ?? process.env),
-      };
-      return name === "execSync" ? original(file, options) : original(file, args, options);
-    });
+  if (!("execve" in process)) return;
+  wrapMethod(process, "execve", (original) => (file: string, ...rest: unknown[]) => {
+    const target = `${basename(file)} (execve)`;
+    if (currentScope()?.blocked({ what: "process", target }))
+      throw new Error(`Retake's replay blocked ${target}`);
+    return original.call(process, file, ...rest);
+  });
+}
+
+function start(child: ChildProcess, options: SpawnOptions & { stdio: unknown[] }, spawn: Spawn): unknown {
+  const command = Command.admit(currentScope(), options, options.stdio.includes("ipc"));
+  if (!command) return spawn.call(child, options);
+  if (command.isStep) return new ChildStep(child, command, options, spawn).attach();
+
+  const { scope, key } = command;
+  const { envPairs, onExit } = command.begin();
+  if (!scope.tool) orderEvents(child, scope, key);
+  try {
+    return spawn.call(child, { ...options, envPairs });
+  } finally {
+    if (child.pid === undefined) onExit();
+    else processesOf(scope.run).set(child.pid, scope.tool ? "real in tool" : "real");
+    if (child.pid !== undefined) child.prependOnceListener("exit", onExit);
   }
+}
 
+/** One entry for each descriptor. `undefined` where Node will reject the options. */
+function stdioOf(options: SpawnOptions | undefined): unknown[] | undefined {
+  const given = options?.stdio || "pipe";
+  const entries: unknown = typeof given === "string" && given !== "ipc" ? [given, given, given] : given;
+  if (typeof options?.file !== "string" || !Array.isArray(entries)) return undefined;
+  const stdio = Array.from({ length: Math.max(3, entries.length) }, (_, fd) => {
+    const entry = entries[fd] ?? (fd < 3 ? "pipe" : "ignore");
+    return typeof entry === "number" && entry < 0 ? "pipe" : entry;
+  });
+  const hasDescriptor = (entry: { fd?: unknown; _handle?: unknown; handle?: unknown }) =>
+    typeof (entry.fd ?? entry) === "number" || Boolean(entry._handle ?? entry.handle);
+  const isValid = stdio.every(
+    (entry) => STDIO_WORDS.has(entry) || entry instanceof PipeEnd || hasDescriptor(entry),
+  );
+  return isValid ? stdio : undefined;
+}
+
+/** One child was given a pipe of another. That has no descriptor, so the program passes its bytes on. */
+function relay(child: ChildProcess, fd: number, lent: PipeEnd): void {
+  const own = child.stdio?.[fd] as Socket | undefined;
+  if (!own) return void lent.destroy();
+  Reflect.set(child.stdio, fd, null);
+  if (fd < STDIO_NAMES.length) Reflect.set(child, String(STDIO_NAMES[fd]), null);
+  for (const end of [own, lent]) end.on("error", () => {});
+  if (lent.readable) lent.pipe(own);
+  else own.pipe(lent, { end: false });
+  own.on("close", () => (lent.writableLength > 0 ? lent.write("", () => lent.destroy()) : lent.destroy()));
+}
+
+/** The three synchronous functions meet only in the binding. It also catches those that were imported earlier. */
+function watchSyncCommands(): void {
+  const binding = syncBinding();
+  if (!binding) return;
+  wrapMethod(binding, "spawn", (original) => (options: SyncOptions) => {
+    const spawn = (given: SyncOptions) => original.call(binding, given) as SyncResult;
+    const command = Command.admit(currentScope(), options, false);
+    if (!command) return spawn(options);
+    if (command.isStep) return runSyncStep(command, options, spawn);
+    const { envPairs, onExit } = command.begin();
+    try {
+      return spawn({ ...options, envPairs });
+    } finally {
+      onExit();
+    }
+  });
+}
+
+/** Node's permission model hides its bindings, so synchronous commands are then refused like sockets. */
+function syncBinding(): { spawn: unknown } | undefined {
+  if (process.permission) {
+    for (const name of ["spawnSync", "execFileSync", "execSync"] as const) {
+      wrapMethod(childProcess, name, (original) => (target: string, ...rest: unknown[]) => {
+        if (!currentScope()?.blocked({ what: "process", target })) return original(target, ...rest);
+        throw new Error(`Retake's replay blocked the child ${target}`);
+      });
+    }
+    return undefined;
+  }
+  const { emitWarning } = process;
+  process.emitWarning = () => {};
+  try {
+    return Reflect.get(process, "binding")("spawn_sync");
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
+
+function watchWorkers(): void {
   workerThreads.Worker = new Proxy(workerThreads.Worker, {
     construct(Worker, args: [string | URL, workerThreads.WorkerOptions?], newTarget) {
       const scope = currentScope();
       const script = args[1]?.eval ? "eval" : basename(String(args[0]));
-      const child = scope && admit(scope, `worker ${script}`, "worker");
-      workerThreads.setEnvironmentData(WORKER_DATA_KEY, child?.workerData ?? "off");
+      const key = scope ? childKey(scope, `worker ${script}`) : "";
+      const link = scope && familyOf(scope.run)?.link(scope, key, { hasIpc: false });
+      if (!link && scope?.blocked({ what: "process", target: key })) {
+        throw new Error(`Retake's replay blocked the child ${key}`);
+      }
+      workerThreads.setEnvironmentData(WORKER_DATA_KEY, link?.workerData ?? "off");
       try {
         const worker: workerThreads.Worker = Reflect.construct(Worker, args, newTarget);
-        if (!child) return worker;
-        if (!child.scope.tool) orderEvents(worker, child.scope, child.key);
+        if (!scope || !link) return worker;
+        if (!scope.tool) orderEvents(worker, scope, key);
         // The worker's own tape holds what it prints.
         wrapMethod(
           worker.stdout,
@@ -93,33 +158,6 @@ export function watchChildren(): void {
       }
     },
   });
-}
-
-function admitProcess(command: string[]): Child | undefined {
-  const scope = currentScope();
-  if (!scope || isCompiler(command)) return undefined;
-  const [file = "", ...args] = command;
-  const line =
-    SHELL.test(basename(file)) && /^(-\w*c|\/c)$/i.test(args.at(-2) ?? "") ? args.at(-1) : undefined;
-  const words = line?.split(/\s+/) ?? command;
-  // Arguments hold ports and temporary paths, so only the program and its script name a child.
-  const [program = "", ...rest] = words.map((word) => basename(word.replace(/^["']|["']$/g, "")));
-  const script = rest.find((word) => /\.([cm]?[jt]s|sh)$/.test(word));
-  const label = scope.run.scrubber.redact(script ? `${program} ${script}` : program);
-  const isShellScript = SHELL.test(program) || label.endsWith(".sh") || SHELL_OPERATOR.test(line ?? "");
-  return admit(scope, label, isShellScript ? "shell script" : "program");
-}
-
-/** Throws where the child must not start. */
-function admit(scope: Scope, label: string, kind: "worker" | "program" | "shell script"): Child | undefined {
-  const link = linking.link?.(scope, label);
-  const child = link && { ...link, scope };
-  // A child with a tape is replayed. The tape of one command in a shell script does not cover the others.
-  const isReplayed = link !== undefined && (kind === "worker" || (kind === "program" && link.hasTape));
-  const name = link?.key ?? label;
-  const target = kind === "shell script" ? `${name} (a shell script)` : name;
-  if (isReplayed || !scope.blocked({ what: "process", target })) return child;
-  throw new Error(`Retake's replay blocked the child ${label}`);
 }
 
 function orderEvents(child: EventEmitter, engine: Engine, key: string): void {

@@ -3,6 +3,7 @@ import { shared } from "../../base/shared.ts";
 import { callSafely } from "../../base/warn.ts";
 import type { Signals } from "../../engine/replay/ambient.ts";
 import { wrapMethod } from "../platform.ts";
+import { unobserved } from "../scope.ts";
 
 /** `process.exit` calls `reallyExit` once the exit handlers have run. */
 const exitable = process as NodeJS.Process & { reallyExit(code: number): never };
@@ -46,7 +47,7 @@ export const beforeExitAtOnce = shared("before-exit-at-once", () => new Set<() =
 export function exitAtOnce(code: number, ancestors: readonly number[]): void {
   for (const listener of beforeExitAtOnce) listener();
   for (const pid of ancestors.filter((ancestor) => ancestor !== process.pid)) {
-    callSafely("a parent process could not be stopped", () => process.kill(pid, "SIGKILL"));
+    callSafely("a parent process could not be stopped", () => unobserved(() => process.kill(pid, "SIGKILL")));
   }
   if (isMainThread) reallyExit(code);
   process.kill(process.pid, "SIGKILL");

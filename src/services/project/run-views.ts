@@ -1,8 +1,9 @@
 import { readContext } from "../../analysis/context.ts";
 import { blameIn } from "../../analysis/paged-outline.ts";
 import { readRaw, readStep } from "../../analysis/step-detail.ts";
-import type { RawExchange } from "../../analysis/types.ts";
+import type { CallStep, RawExchange } from "../../analysis/types.ts";
 import { RetakeError } from "../../base/errors.ts";
+import { isRecord, type Json } from "../../base/json.ts";
 import { textOf } from "../../tape/messages.ts";
 import { stepDetail } from "../runs.ts";
 import type { OpenRun } from "./open-run.ts";
@@ -64,7 +65,7 @@ export async function forkDefaults(run: OpenRun, n: string | number): Promise<Fo
   const step = readStep(run.tape, row.n, {}, row);
   const { model, messages } = readContext(run.tape, row.n, run.options);
   const system = messages.filter(({ role }) => role === "system").map(({ parts }) => textOf(parts));
-  const result = "result" in step ? step.result : null;
+  const result = step.kind === "process" ? scriptedCommand(step) : "result" in step ? step.result : null;
   return {
     kind: step.kind,
     result: step.kind === "model" ? step.text : (result ?? null),
@@ -73,6 +74,12 @@ export async function forkDefaults(run: OpenRun, n: string | number): Promise<Fo
     model: model ?? "",
     skippedTools: toolsBefore(run, row.n),
   };
+}
+
+/** A command's output in the form that a fork takes. */
+function scriptedCommand({ written = [], result }: CallStep): Json {
+  const textOf = (descriptor: number) => written.find(({ fd }) => fd === descriptor)?.text ?? "";
+  return { stdout: textOf(1), stderr: textOf(2), code: (isRecord(result) ? result.code : undefined) ?? 1 };
 }
 
 async function findStep(run: OpenRun, n: string | number) {

@@ -81,7 +81,7 @@ function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults:
 
 function draftOf({ kind, result, toolCalls, system, model }: ForkDefaults): ForkDraft {
   return {
-    treatment: kind === "tool" || kind === "effect" ? "result" : "live",
+    treatment: kind === "tool" || kind === "effect" || kind === "process" ? "result" : "live",
     result: kind === "model" ? String(result) : JSON.stringify(result, null, 2),
     toolCalls: JSON.stringify(toolCalls, null, 2),
     failure: "Service unavailable",

@@ -1,0 +1,162 @@
+import { createRequire } from "node:module";
+import type { Engine } from "../../engine/boundary.ts";
+import { callerFiles, isOwnFile } from "../call-site.ts";
+import { wrapMethod } from "../platform.ts";
+import { currentEngine } from "../scope.ts";
+
+/**
+ * Native add-ons reach files, sockets and processes past every other boundary. Those that are known to are
+ * blocked when they are used, and not when they are loaded, since only served tools may use them.
+ */
+
+type Native = (this: unknown, ...args: unknown[]) => unknown;
+type Trap = (...args: never[]) => unknown;
+
+/** By the package, or its build for one platform. Any other add-on is taken only to compute. */
+const DOES_IO = new RegExp(
+  `^(${[
+    "better-sqlite3.*|sqlite3|@vscode/sqlite3|@journeyapps/sqlcipher|libsql|@libsql/.+|@tursodatabase/.+",
+    "duckdb|@duckdb/node-bindings.*|@lancedb/.+|vectordb|kuzu|realm|chdb|@surrealdb/node.*|chromadb-js-bindings.*",
+    "lmdb|@lmdb/.+|node-lmdb|leveldown|classic-level|rocksdb(-native)?|@prisma/(client|engines)|\\.prisma",
+    "libpq|oracledb|odbc|ibm_db|msnodesqlv8|couchbase|@couchbase/.+|aerospike|@valkey/valkey-glide.*",
+    "zeromq|node-rdkafka|@confluentinc/kafka-javascript|@temporalio/core-bridge|node-libcurl|impit(-.+)?",
+    "(@[^/]+/)?node-pty.*|nodegit|raw-socket|unix-dgram|node-datachannel|@roamhq/wrtc.*|@livekit/rtc-.+",
+    "@serialport/bindings.*|usb|node-hid|robotjs|@nut-tree(-fork)?/libnut.*|keytar|@napi-rs/keyring.*",
+  ].join("|")})$`,
+);
+/** What packages call while they load. */
+const SET_UP = /^_?(set[A-Z]|init|register|(get_?)?\w*version$|constructor$|to[A-Z])/i;
+/** With these, a database in memory reaches a file. */
+const REACHES_FILE = /\b(attach\s|vacuum\s+(\w+\s+)?into\b)/i;
+const FILE_METHOD = /backup|extension/i;
+
+/** Databases that are in memory or are Retake's own, and the statements made from them. */
+const harmless = new WeakSet<object>();
+const guarded = new WeakSet<object>();
+
+export function install(): void {
+  wrapMethod(
+    process,
+    "dlopen",
+    (original) =>
+      (module: { exports: unknown }, file: string, ...rest: unknown[]) => {
+        const result = original.call(process, module, file, ...rest);
+        guardAddon(file, module);
+        return result;
+      },
+  );
+  for (const [file, module] of Object.entries(createRequire(import.meta.url).cache)) {
+    if (module && file.endsWith(".node")) guardAddon(file, module);
+    // A package that has already loaded may hold the native functions themselves, so its class is guarded too.
+    else if (module) guardClass(file, module.exports);
+  }
+  const sqlite = builtInSqlite();
+  if (sqlite) new Guard("node:sqlite").exportsOf(sqlite);
+}
+
+function ioPackageOf(file: string): string | undefined {
+  const name = /.*node_modules\/((?:@[^/]+\/)?[^/]+)/.exec(file.replaceAll("\\", "/"))?.[1];
+  return name && DOES_IO.test(name) ? name : undefined;
+}
+
+function guardClass(file: string, exported: unknown): void {
+  const name = typeof exported === "function" ? ioPackageOf(file) : undefined;
+  const { prototype } = name ? (exported as Native) : { prototype: undefined };
+  if (name && isObject(prototype)) new Guard(name).exportsOf(prototype);
+}
+
+function guardAddon(file: string, module: { exports: unknown }): void {
+  const name = ioPackageOf(file);
+  if (!name || !isObject(module.exports)) return;
+  const guard = new Guard(name);
+  if (typeof module.exports === "function") module.exports = guard.function(module.exports as Native, "");
+  else guard.exportsOf(module.exports);
+}
+
+/** An import of a built-in module cannot be intercepted, so it is loaded now, without its warning. */
+function builtInSqlite(): object | undefined {
+  const { emitWarning } = process;
+  process.emitWarning = () => {};
+  try {
+    return process.getBuiltinModule("node:sqlite");
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
+
+/** Asks the engine before each call into one add-on. */
+class Guard {
+  readonly #name: string;
+  #allowedBy: Engine | undefined;
+
+  constructor(name: string) {
+    this.#name = name;
+  }
+
+  /** Guards the functions of an object in place, and the methods of those that are classes. */
+  exportsOf(owner: object): void {
+    if (guarded.has(owner)) return;
+    guarded.add(owner);
+    for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(owner))) {
+      if (typeof value !== "function" || SET_UP.test(key)) continue;
+      Reflect.defineProperty(owner, key, { value: this.function(value, key) });
+    }
+  }
+
+  function(native: Native, key: string): Native {
+    if (isObject(native.prototype)) this.exportsOf(native.prototype);
+    this.exportsOf(native);
+    const call = (trap: Trap, self: unknown, args: unknown[], run: () => unknown) => {
+      const isHarmless = isOnMemory(key, self, args) || this.#ask(trap) === "own";
+      const result = run();
+      if (isHarmless) markHarmless(result);
+      if (isHarmless && result instanceof Promise) result.then(markHarmless, () => {});
+      return result;
+    };
+    function apply(_: Native, self: unknown, args: unknown[]): unknown {
+      return call(apply, self, args, () => Reflect.apply(native, self, args));
+    }
+    function construct(_: Native, args: unknown[], target: unknown): object {
+      const make = () => Reflect.construct(native, args, target === proxy ? native : (target as Native));
+      return call(construct, undefined, args, make) as object;
+    }
+    const proxy: Native = new Proxy(native, { apply, construct });
+    return proxy;
+  }
+
+  /** Throws where the call must not be made. */
+  #ask(trap: Trap): "allowed" | "own" {
+    const engine = currentEngine();
+    if (!engine || engine === this.#allowedBy) return "allowed";
+    // Retake's catalog is a libSQL database, which a program may search.
+    const caller = callerFiles(trap).find((file) => ioPackageOf(file) === undefined);
+    if (this.#name.includes("libsql") && isOwnFile(caller ?? "")) return "own";
+    if (engine.blocked({ what: "addon", target: this.#name })) {
+      throw new Error(`Retake's replay blocked the native add-on ${this.#name}`);
+    }
+    this.#allowedBy = engine;
+    return "allowed";
+  }
+}
+
+/** Whether the call opens or uses a database in memory, and stays there. */
+function isOnMemory(key: string, self: unknown, args: unknown[]): boolean {
+  const [first] = args;
+  if (/^database(sync|open)?$/i.test(key)) return /^(file:)?:memory:/.test(String(first));
+  if (![self, first].some((value) => isObject(value) && (harmless.has(value) || isInMemory(value))))
+    return false;
+  return !FILE_METHOD.test(key) && !args.some((sql) => typeof sql === "string" && REACHES_FILE.test(sql));
+}
+
+/** The classes of better-sqlite3 and libSQL say so themselves. */
+function isInMemory(database: object): boolean {
+  return Reflect.get(database, "memory") === true;
+}
+
+function markHarmless(value: unknown): void {
+  if (isObject(value)) harmless.add(value);
+}
+
+function isObject(value: unknown): value is object {
+  return (typeof value === "object" && value !== null) || typeof value === "function";
+}

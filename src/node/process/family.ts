@@ -1,0 +1,50 @@
+import { shared } from "../../base/shared.ts";
+import type { Run, Scope } from "../../engine/run.ts";
+
+/** The processes above and below a run. */
+
+/** How a new worker or process becomes part of the run. */
+export interface ChildLink {
+  /** Whether the recording that is being replayed has a tape of the child. */
+  hasTape: boolean;
+  /** The environment for a process that the program would have given `env`. */
+  envFor(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv;
+  workerData: object;
+}
+
+/** What the run of a whole process or thread knows. A function's children are not linked to it. */
+export interface Family {
+  /** A tool started this process, or one above it. */
+  isInTool: boolean;
+  ancestors: readonly number[];
+  /** The sandbox keeps in all that a command does, so that one with no first wall may run again. */
+  isContained: boolean;
+  /** `key` tells the child from the others that `scope` starts. */
+  link(scope: Scope, key: string, options: { hasIpc: boolean }): ChildLink;
+}
+
+/** Signals a child, or with `isGroup` its process group. Returns 0 or a negative error number, as libuv does. */
+export type Signaller = (signal: number, isGroup: boolean) => number;
+
+/** `real`: the system knows the process by this id. `real in tool`: it does, but a replay skips its start. */
+export type KnownProcess = Signaller | "real" | "real in tool";
+
+const state = shared("families", () => ({
+  families: new WeakMap<Run, Family>(),
+  processes: new WeakMap<Run, Map<number, KnownProcess>>(),
+}));
+
+export function setFamily(run: Run, family: Family): void {
+  state.families.set(run, family);
+}
+
+export function familyOf(run: Run): Family | undefined {
+  return state.families.get(run);
+}
+
+/** The run's children, by the ids that the program was given. */
+export function processesOf(run: Run): Map<number, KnownProcess> {
+  const processes = state.processes.get(run) ?? new Map<number, KnownProcess>();
+  state.processes.set(run, processes);
+  return processes;
+}

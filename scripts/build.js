@@ -34,6 +34,7 @@ const forNode = {
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 /** Loaded file by file, these would take longer than all the rest of `retake list`. */
 const BUNDLED = [
+  "@secretlint/secretlint-rule-preset-recommend",
   "commander",
   "cross-spawn",
   "diff",
@@ -116,8 +117,8 @@ await build({
   ...asCommonJs,
   stdin: { contents: loaders.join("\n"), resolveDir: "." },
   outfile: "dist/library.cjs",
-  // p-limit exists only as an ES module, so it is bundled.
-  external: Object.keys(dependencies).filter((name) => name !== "p-limit"),
+  // These exist only as ES modules, so they are bundled.
+  external: Object.keys(dependencies).filter((name) => !/^(p-limit|@secretlint\/.*)$/.test(name)),
   supported: { "dynamic-import": false },
 });
 for (const name of LIBRARY_ENTRIES) {

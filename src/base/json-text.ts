@@ -120,11 +120,12 @@ export function rawObjectText(members: RawObject): string {
   return `{${Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value}`).join(",")}}`;
 }
 
-/** Fields that a provider signs or encrypts, and rejects if a later request changes them. */
-const SIGNED_FIELD =
-  /(?:"(?:thinking|signature|thought_?[sS]ignature|encrypted_(?:content|index)|redactedContent)"|"redacted_thinking",\s*"data"|"reasoning(?:Text|Content)":\s*\{\s*(?:"signature":\s*"[^"]*",\s*)?"text")\s*:\s*$/;
+/** A provider's signatures and encrypted reasoning. They hold no readable text, and must go back unaltered. */
+const OPAQUE_FIELD =
+  /(?:"(?:signature|thought_?[sS]ignature|encrypted_(?:content|index)|redactedContent)"|"redacted_thinking",\s*"data")\s*:\s*$/;
 
-export function isInSignedField(text: string, at: number): boolean {
+export function isInOpaqueField(text: string, at: number): boolean {
   const opening = quoteBefore(text, at);
-  return opening > 0 && SIGNED_FIELD.test(text.slice(Math.max(0, opening - 64), opening));
+  const isOneWord = opening > 0 && /^[\w+/=-]*"/.test(text.slice(opening + 1));
+  return isOneWord && OPAQUE_FIELD.test(text.slice(Math.max(0, opening - 64), opening));
 }

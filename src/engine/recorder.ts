@@ -1,7 +1,11 @@
 import { isUtf8 } from "node:buffer";
 import { messageOf } from "../base/errors.ts";
+import type { JsonObject } from "../base/json.ts";
 import { BodyEncoder } from "../redaction/body-encoder.ts";
 import { storedResponseHeaders, storedUrl } from "../redaction/credentials.ts";
+import { HeldEvents } from "../redaction/held-events.ts";
+import { RandomBytes } from "../redaction/random-bytes.ts";
+import { scrubEvent } from "../redaction/scrub-event.ts";
 import type { Scrubber } from "../redaction/scrubber.ts";
 import { StreamScrubber, streamKindOf } from "../redaction/stream-scrubber.ts";
 import {
@@ -25,7 +29,6 @@ import type {
   PatchedRequest,
   ResponseHead,
 } from "./boundary.ts";
-import { HeldEvents } from "./held-events.ts";
 import type { StepKind, StreamEncoder } from "./kinds/step-kind.ts";
 import type { TapeSink } from "./tape-sink.ts";
 
@@ -51,6 +54,7 @@ interface OpenResponse {
 /** Turns what happens into events in stored form. No method throws: a fault ends the recording, not the run. */
 export class Recorder {
   readonly sink: TapeSink;
+  readonly randomBytes: RandomBytes;
   readonly #scrubber: Scrubber;
   readonly #bodies: BodyEncoder;
   readonly #events: HeldEvents;
@@ -67,7 +71,15 @@ export class Recorder {
     this.sink = sink;
     this.#scrubber = scrubber;
     this.#bodies = new BodyEncoder(scrubber);
-    this.#events = new HeldEvents((event) => sink.append(event), scrubber);
+    this.#events = new HeldEvents((event) => {
+      this.#reveal(event);
+      sink.append(event);
+    }, scrubber);
+    this.randomBytes = new RandomBytes(scrubber.secrets);
+    scrubber.secrets.onProven = (secret) => {
+      sink.removeLater(secret);
+      this.randomBytes.usedInSecret(secret.value);
+    };
     this.#stdio = {
       stdin: new StreamScrubber(scrubber, "text"),
       stdout: new StreamScrubber(scrubber, "text"),
@@ -136,8 +148,8 @@ export class Recorder {
 
   annotate(annotation: Annotation, step: number | undefined): void {
     this.#safely(() => {
-      const scrubbed = JSON.stringify(annotation, (_key, value: unknown) =>
-        typeof value === "string" ? this.#scrubber.scrub(value) : value,
+      const scrubbed = JSON.stringify(annotation, (key, value: unknown) =>
+        typeof value === "string" ? this.#scrubber.scrub(value, key) : value,
       );
       this.write({ ...(JSON.parse(scrubbed) as Annotation), step });
     });
@@ -176,6 +188,7 @@ export class Recorder {
       }
       this.#flushReads();
       this.#events.release();
+      this.#reveal(end);
     });
     this.sink.close(end);
   }
@@ -285,8 +298,19 @@ export class Recorder {
 
   #flushReads(): void {
     if (this.#reads.size === 0) return;
-    for (const batch of this.#reads.values()) this.#events.append(batch);
+    for (const batch of this.#reads.values()) this.#events.append(this.#withoutNewSecrets(batch));
     this.#reads.clear();
+  }
+
+  /** A random value may have been used as a key or a token since it was read. */
+  #withoutNewSecrets(batch: ReadsEvent): ReadsEvent {
+    if (typeof batch.values[0] === "number") return batch;
+    return scrubEvent(batch as unknown as JsonObject, this.#scrubber.forStoredText) as unknown as ReadsEvent;
+  }
+
+  #reveal(event: Untimed<TapeEvent> & { t?: number }): void {
+    for (const read of this.randomBytes.shownBy(event))
+      this.sink.append({ type: "revealed", t: event.t ?? this.sink.elapsed(), ...read });
   }
 
   #safely(record: () => void): void {

@@ -1,3 +1,4 @@
+import { jwtPrefix } from "../redaction/jwt.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import type { Annotation, FilesEvent, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
 import type {
@@ -85,7 +86,18 @@ export class Run {
 
   scanSecrets({ late = true } = {}): void {
     const names = this.scrubber.secrets.scan(this.options.env);
-    if (names.length > 0) this.recorder?.write({ type: "secrets", names, late: late || undefined });
+    if (names.length === 0) return;
+    const kept = names
+      .map((name) => [name, jwtPrefix(this.options.env[name] ?? "")])
+      .filter(([, jwt]) => jwt);
+    const jwts = kept.length > 0 ? Object.fromEntries(kept) : undefined;
+    this.recorder?.write({ type: "secrets", names, jwts, late: late || undefined });
+  }
+
+  /** The program has given `key` to a cipher, a MAC or a key derivation. */
+  noteKey(key: string | ArrayBufferView): void {
+    this.recorder?.randomBytes.usedAsKey(key);
+    this.strategy.usesKey?.(key);
   }
 
   close(end: Untimed<RunEnd>): void {
@@ -133,7 +145,9 @@ export class Scope implements Engine {
     const served = strategy.read(this.tool, name);
     const value = served ? (served.value as Value) : this.#produce(produce);
     if (!recorder) return value;
-    const stored = recorder.encode(value);
+    const stored =
+      recorder.randomBytes.store(value, name, { isInTool: this.tool !== undefined }) ??
+      recorder.encode(value);
     this.#record(() => recorder.read(name, this.tool?.n, stored));
     return value;
   }

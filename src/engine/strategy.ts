@@ -30,6 +30,8 @@ export interface Strategy<Step> {
   libraryTimer(source: TimerSource): void;
   event(source: EventSource, record: () => void): Wake;
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">): boolean;
+  /** The program has given `key` to a cipher, a MAC or a key derivation. */
+  usesKey?(key: string | ArrayBufferView): void;
   close(): void;
 }
 

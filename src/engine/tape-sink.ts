@@ -1,5 +1,6 @@
 import { messageOf } from "../base/errors.ts";
 import { warnOnce } from "../base/warn.ts";
+import type { Secret } from "../redaction/secrets.ts";
 import type { RunEnd, TapeEvent, Untimed } from "../tape/events.ts";
 import type { TapeWriter } from "../tape/writer.ts";
 import type { Clock } from "./clock.ts";
@@ -7,9 +8,16 @@ import type { Clock } from "./clock.ts";
 /** A thread that prints or reads the clock this much gets a tape, even if it has made no step. */
 const MAX_WAITING_EVENTS = 10_000;
 
+/** A secret that events from up to `t` may hold. `t` is negative if there were none yet. */
+export interface LateSecret extends Secret {
+  t: number;
+}
+
 export interface TapeTarget {
   /** Creates the tape. `cutAt` is the step at which a fork left its parent. */
   open(cutAt: number | undefined): Pick<TapeWriter, "append" | "close">;
+  /** Asks for a secret to be removed from the tape once that is whole. */
+  removeLater?(secret: LateSecret): void;
   /** The tape is whole. */
   closed(): void;
 }
@@ -52,6 +60,11 @@ export class TapeSink {
       this.fail(messageOf(error));
     }
     for (const event of waiting) this.append(event);
+  }
+
+  removeLater(secret: Secret): void {
+    const isEmpty = !this.#writer && this.#waiting.length === 0;
+    if (this.#state !== "closed") this.#target.removeLater?.({ ...secret, t: isEmpty ? -1 : this.elapsed() });
   }
 
   cutAt(step: number): void {

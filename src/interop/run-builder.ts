@@ -3,7 +3,9 @@ import { mapStrings } from "../analysis/values.ts";
 import { runIdFor } from "../base/ids.ts";
 import { canonicalJson, type Json, type JsonObject } from "../base/json.ts";
 import { BodyEncoder } from "../redaction/body-encoder.ts";
+import { scrubEvent } from "../redaction/scrub-event.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
+import { Secrets } from "../redaction/secrets.ts";
 import type {
   Annotation,
   CallStart,
@@ -46,6 +48,8 @@ export interface BuildOptions {
   claimResponse?: ((key: string) => boolean) | undefined;
   /** The user's own regular expressions to redact, by name. */
   redact?: Record<string, string> | undefined;
+  /** Collects the credentials that the run gives away. */
+  secrets?: Secrets | undefined;
 }
 
 /** Every `at` is in epoch milliseconds, fractions allowed. Without one, an event has the time of the one before. */
@@ -133,6 +137,11 @@ export async function buildRun(
   return run.finish(format);
 }
 
+/** Imported runs are never replayed, so their placeholders need not be restored. */
+export function importSecrets(): Secrets {
+  return new Secrets({ isRestorable: false });
+}
+
 /** Turns what an importer found into tape events. It numbers the steps, so start them in order of time. */
 export class RunBuilder {
   /** These three may be changed until the run is built. */
@@ -155,13 +164,21 @@ export class RunBuilder {
   #t = 0;
   #lastT = 0;
 
-  constructor(imported: ImportedRun, sink: EventSink, { redact, claimResponse }: BuildOptions = {}) {
+  constructor(
+    imported: ImportedRun,
+    sink: EventSink,
+    { redact, claimResponse, secrets = importSecrets() }: BuildOptions = {},
+  ) {
     this.name = imported.name;
     this.meta = { ...imported.meta };
     this.#imported = imported;
     this.#sink = sink;
     this.#claimResponse = claimResponse;
-    this.#scrubber = new Scrubber({ patterns: redact, onBlob: (hash, data) => this.#addBlob(hash, data) });
+    this.#scrubber = new Scrubber({
+      patterns: redact,
+      secrets,
+      onBlob: (hash, data) => this.#addBlob(hash, data),
+    });
     this.#bodies = new BodyEncoder(this.#scrubber);
     this.noteTime(imported.startedAt);
   }
@@ -294,7 +311,8 @@ export class RunBuilder {
     else if (this.#steps > 0 && this.#lastT === 0) this.lack(LACKS_STEP_TIMES);
 
     const { identity, tags = [] } = this.#imported;
-    const redacted = <T>(value: T) => mapStrings(value, this.#scrubber.redact);
+    const redacted = <T>(value: T) =>
+      scrubEvent({ value: value as Json }, this.#scrubber.forStoredText).value as T;
     const content = () => this.#content.update(canonicalJson([this.#startedAt, this.meta])).digest("hex");
     return createHeader({
       id: importedRunId(format, identity ?? content()),
@@ -360,7 +378,7 @@ export class RunBuilder {
   }
 
   #scrubbed<T>(value: T): T {
-    return mapStrings(value, this.#scrubber.scrub);
+    return scrubEvent({ value: value as Json }, this.#scrubber).value as T;
   }
 }
 

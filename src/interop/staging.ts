@@ -4,7 +4,11 @@ import { dirname } from "node:path";
 import { replaceFile } from "../base/atomic-write.ts";
 import { tryParseJson } from "../base/json.ts";
 import { fieldsOf } from "../providers/fields.ts";
+import { TapeScrub } from "../redaction/scrub-tape.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
+import { Secrets } from "../redaction/secrets.ts";
 import { readHeader } from "../storage/find-run.ts";
+import { atOnce } from "../storage/redact-run.ts";
 import type { Store } from "../storage/store.ts";
 import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
 import type { TapeEvent, TapeHeader } from "../tape/events.ts";
@@ -16,7 +20,7 @@ import { blocks, Spool, slice } from "./input/spool.ts";
 import type { ImportLedger } from "./ledger.ts";
 import { joinTrace } from "./otlp/join.ts";
 import type { ImportedRun } from "./run-builder.ts";
-import { type BuildOptions, buildRun, importedRunId, LACKS_TIMES } from "./run-builder.ts";
+import { type BuildOptions, buildRun, importedRunId, importSecrets, LACKS_TIMES } from "./run-builder.ts";
 import { withoutMachine } from "./tape.ts";
 
 export interface StoredRun {
@@ -100,28 +104,26 @@ export class Staging {
       else if (counting !== id) repeated++;
       return (counting ?? id) === id;
     };
-    const header = await buildRun(format, run, write, { ...this.#options, claimResponse });
+    const secrets = importSecrets();
+    const header = await buildRun(format, run, write, { ...this.#options, claimResponse, secrets });
     if (run.revision !== undefined) this.#revisions.set(header.id, run.revision);
     if (isEmpty && !trace) return;
     if (header.origin?.lacks.includes(LACKS_TIMES) && this.#store.has(header.id)) {
       header.createdAt = readHeader(this.#store.tapePath(header.id)).createdAt;
     }
     const events = { from, to: this.#spool.size };
-    this.#staged.set(header.id, {
-      header,
-      headerLine: toLine(header),
-      events,
-      isCopy: false,
-      trace,
-      repeated,
-    });
+    const staged = { header, headerLine: toLine(header), events, isCopy: false, trace, repeated };
+    // A credential may have turned up before the text that gave it away.
+    this.#staged.set(header.id, secrets.learnedCount > 0 ? this.#scrubbed(staged, secrets) : staged);
   }
 
   copy({ header, headerLine, lines }: CopiedTape): void {
     const from = this.#spool.size;
     for (const line of lines) this.#spool.write(Buffer.from(`${line}\n`));
     const events = { from, to: this.#spool.size };
-    this.#staged.set(header.id, { header, headerLine: Buffer.from(`${headerLine}\n`), events, isCopy: true });
+    const staged = { header, headerLine: Buffer.from(`${headerLine}\n`), events, isCopy: true };
+    const hasPatterns = Object.keys(this.#options.redact ?? {}).length > 0;
+    this.#staged.set(header.id, hasPatterns ? this.#scrubbed(staged, new Secrets()) : staged);
   }
 
   commit(): StoredRun[] {
@@ -154,6 +156,30 @@ export class Staging {
 
   discard(): void {
     this.#spool.close();
+  }
+
+  /** The run without `secrets` and what the patterns match. One that holds neither is kept byte for byte. */
+  #scrubbed(staged: Staged, secrets: Secrets): Staged {
+    const plain = new Spool();
+    try {
+      plain.write(staged.headerLine);
+      for (const block of blocks(this.#spool.source(), staged.events.from, staged.events.to))
+        plain.write(block);
+      const scrubber = new Scrubber({ patterns: this.#options.redact, secrets });
+      const scrub = new TapeScrub(new Tape(plain.source(), this.#input.label), scrubber);
+      if (!atOnce(scrub.survey())) return staged;
+
+      const from = this.#spool.size;
+      let header: TapeHeader | undefined;
+      for (const line of scrub.lines()) {
+        if (header) this.#spool.write(Buffer.from(`${line}\n`));
+        header ??= JSON.parse(line) as TapeHeader;
+      }
+      header ??= staged.header;
+      return { ...staged, header, headerLine: toLine(header), events: { from, to: this.#spool.size } };
+    } finally {
+      plain.close();
+    }
   }
 
   #keepSpans(id: string, log: ByteSource | undefined): void {

@@ -16,8 +16,8 @@ import { stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import { Restorer } from "../engine/replay/restorer.ts";
 import { ToolLedger } from "../engine/replay/tool-ledger.ts";
-import { Scrubber, substitute } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
+import { substitute, withoutOverlaps } from "../redaction/substitution.ts";
 import { host } from "../sdk/host.ts";
 import { isWriterAlive } from "../storage/liveness.ts";
 import type { Patches } from "../tape/events.ts";
@@ -183,14 +183,12 @@ function mergePatches(tape: LoadedTape, patches: Patches): Patches | undefined {
   return model === undefined && system === undefined ? undefined : { model, system };
 }
 
-/** A patch goes into the header, so it holds placeholders for secrets until a request is sent with it. */
+/** A patch goes into the spec, so it holds placeholders for variables until a request is sent with it. */
 function withPlaceholders(text: string): string {
-  const scrubber = new Scrubber();
-  scrubber.secrets.scan(process.env);
-  return substitute(
-    text,
-    scrubber.find(text, 0, text.length, { isJson: false, blobs: false, patterns: false }),
-  );
+  const secrets = new Secrets();
+  secrets.scan(process.env);
+  const escaped = text.replaceAll("<secret:", "<secret:>");
+  return substitute(escaped, withoutOverlaps(secrets.find(escaped)));
 }
 
 function answerFor({ tape }: LoadedTape, { start, kind }: RecordedStep, result: Json): ReplaySpec["answer"] {

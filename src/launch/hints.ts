@@ -52,6 +52,8 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return "To let it really happen, fork with `--live tools`.";
     case "tape is cut":
       return "The file was cut short, or its run is still going or was killed together with Retake. Restore the file, record again, or resume the run.";
+    case "use key in step":
+      return 'Make and use the key inside `await step("name", () => …)`, return only the result, and record again.';
     case "tape has a gap":
       return advice.reason;
   }

@@ -1,8 +1,10 @@
 import { RetakeError } from "../base/errors.ts";
 import { newRunId } from "../base/ids.ts";
 import { LoadedTape } from "../engine/replay/loaded-tape.ts";
-import { storedCommand } from "../redaction/credentials.ts";
+import { restoredCommand, storedCommand } from "../redaction/command-line.ts";
+import { dummyIn } from "../redaction/placeholders.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
+import { Secrets } from "../redaction/secrets.ts";
 import { type Config, loadConfig, loadConfigForRecording, loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { gitCommit } from "../storage/git.ts";
@@ -144,11 +146,11 @@ function newRun(
   }
   const scrubber = new Scrubber({ patterns: provenance.redact });
   const hasCommand = provenance.command.length > 0;
-  if (hasCommand) scrubber.secrets.scan(env);
+  if (hasCommand || name !== null || tags.length > 0) scrubber.secrets.scan(env);
   return {
     id: newRunId(),
-    name,
-    tags,
+    name: name && scrubber.redact(name),
+    tags: tags.map((tag) => scrubber.forStoredText.redact(tag)),
     command: hasCommand ? storedCommand(provenance.command, scrubber) : null,
     gitCommit: gitCommit(provenance.cwd),
     ignoreFields: ignoreFields.length > 0 ? ignoreFields : undefined,
@@ -168,7 +170,7 @@ function programOf(request: RunRequest, { tape, isInStore }: NonNullable<Plan["s
   const { store, command, cwd = process.cwd(), runTools } = request;
   const { header } = tape.tape;
   const recorded = isInStore ? loadProvenance(store, header.id) : undefined;
-  const program = command?.length ? { ...recorded, command, cwd } : recorded;
+  const program = command?.length ? { ...recorded, command, cwd } : recorded && runnable(recorded, request);
   if (!program) throw needsCommand(header);
   if (header.process?.entry === "program" && header.process.script === null && !runTools) {
     const message = `No Node process was recorded in run ${header.id}, so its command would simply run again`;
@@ -177,6 +179,21 @@ function programOf(request: RunRequest, { tape, isInStore }: NonNullable<Plan["s
     });
   }
   return program;
+}
+
+/** A saved command has placeholders for its credentials. Dummies do for a replay, but not for a live call. */
+function runnable(saved: Provenance, { action, env = process.env }: RunRequest): Provenance {
+  const secrets = new Secrets();
+  secrets.scan(env);
+  const command = restoredCommand(saved.command, secrets);
+  if (action.type === "replay" || !command.some(dummyIn)) return { ...saved, command };
+  throw new RetakeError(
+    "refused",
+    "The recorded command had text that was redacted, and a live run needs it",
+    {
+      hint: `Give the whole command again, by adding \`-- CMD…\`. It was: ${saved.command.join(" ")}`,
+    },
+  );
 }
 
 /** A run's own tape, and then those of its workers and children. */

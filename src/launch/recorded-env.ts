@@ -1,5 +1,6 @@
 import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
-import { dummyFor, isSecretVariable } from "../redaction/secrets.ts";
+import { isSecretVariable } from "../redaction/names.ts";
+import { dummyFor } from "../redaction/placeholders.ts";
 import { timeZoneOf } from "./plan.ts";
 
 /**
@@ -9,9 +10,10 @@ import { timeZoneOf } from "./plan.ts";
  */
 export function recordedEnv(tape: LoadedTape, env: NodeJS.ProcessEnv, { mayGoLive }: { mayGoLive: boolean }) {
   const additions = recordedTimeZone(tape);
-  for (const { names, late } of tape.eventsOfType("secrets")) {
+  for (const { names, jwts, late } of tape.eventsOfType("secrets")) {
     if (late && mayGoLive) continue;
-    for (const name of names) if (isSecretVariable(name) && !env[name]) additions[name] = dummyFor(name);
+    for (const name of names)
+      if (isSecretVariable(name) && !env[name]) additions[name] = (jwts?.[name] ?? "") + dummyFor(name);
   }
   return additions;
 }

@@ -1,19 +1,24 @@
-import { utimesSync } from "node:fs";
+import { existsSync, utimesSync } from "node:fs";
 import { systemCode } from "../base/errors.ts";
 import { newRunId } from "../base/ids.ts";
 import { callSafely, warnOnce } from "../base/warn.ts";
-import type { TapeTarget } from "../engine/tape-sink.ts";
-import { realClearTimeout, realSetTimeout, wallClock } from "../node/platform.ts";
+import type { LateSecret, TapeTarget } from "../engine/tape-sink.ts";
+import { nextTurn, realClearTimeout, realSetTimeout, wallClock } from "../node/platform.ts";
 import { unobserved } from "../node/scope.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
 import { TOUCH_EVERY_MS, thisWriter } from "../storage/liveness.ts";
 import { type Provenance, saveProvenance } from "../storage/provenance.ts";
+import { atOnce } from "../storage/redact-run.ts";
 import { shipInBackground } from "../storage/remote/shipping.ts";
 import { Store } from "../storage/store.ts";
-import type { TapeHeader } from "../tape/events.ts";
+import type { Patches, TapeEvent, TapeHeader } from "../tape/events.ts";
 import { sealTape, sealTapeInBackground } from "../tape/seal.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
+import { REPORT_KEY_VARIABLE, type ReportedSecret, removeLateSecrets, reportSecret } from "./late-secrets.ts";
 import { type NewRun, type RunSpec, SIBLING_KEY } from "./spec.ts";
 import { WorkDir } from "./work-dir.ts";
+
+const EVENTS_PER_TURN = 500;
 
 /** Where a run comes from. */
 export interface Origin {
@@ -42,6 +47,9 @@ export class RunTape implements TapeTarget {
   readonly #run: NewRun;
   readonly #origin: Origin;
   readonly #store: Store;
+  readonly #lateSecrets: LateSecret[] = [];
+  /** Read now, since the program may clear its environment. */
+  #reportKey = process.env[REPORT_KEY_VARIABLE];
   readonly #createdAt = wallClock().toISOString();
 
   constructor(spec: RunSpec, run: NewRun, origin: Origin) {
@@ -72,7 +80,7 @@ export class RunTape implements TapeTarget {
     const { script, parent, follows, provenance, folders } = this.#origin;
     const fields = headerFields(this.#run, entry, script, this.#createdAt);
     if (follows !== undefined && cutAt !== undefined) fields.forkedFrom = { run: follows, step: cutAt };
-    fields.patches = replay?.patches;
+    fields.patches = replay?.patches && this.#redacted(replay.patches);
     fields.process.folders = folders;
 
     if (parent) return this.#openLinked(fields, parent);
@@ -94,15 +102,36 @@ export class RunTape implements TapeTarget {
     }
   }
 
+  removeLater(secret: LateSecret): void {
+    // What a child knows from its start may be new to its parent.
+    if (secret.t < 0 && !this.#origin.parent) return;
+    this.#lateSecrets.push(secret);
+    const [workDir, key] = [this.#spec.launcher?.workDir, this.#reportKey];
+    if (workDir === undefined || key === undefined) return;
+    try {
+      unobserved(() => reportSecret(new WorkDir(workDir), key, { ...secret, run: this.runId }));
+    } catch {
+      this.#reportKey = undefined;
+    }
+  }
+
   /** A launcher finishes the tapes itself, since only it knows how the command ended. */
   closed(): void {
     const { launcher, entry } = this.#spec;
-    if (launcher) return;
-    if (entry !== "function") return unobserved(() => finishTape(this.#store, this.runId));
+    const secrets = this.#lateSecrets.map((secret) => ({ ...secret, run: this.runId }));
+    if (launcher) {
+      unobserved(() => {
+        const hasReported = this.#reportKey !== undefined && existsSync(launcher.workDir ?? "");
+        if (!hasReported && this.#store.has(this.runId))
+          atOnce(removeLateSecrets(this.#store, this.runId, secrets));
+      });
+      return;
+    }
+    if (entry !== "function") return unobserved(() => finishTape(this.#store, this.runId, { secrets }));
     // The process goes on, and may be a server with other requests to answer.
     this.sealed = unobserved(async () => {
       try {
-        await sealTapeInBackground(this.#store.tapePath(this.runId));
+        await this.#finishInBackground(secrets);
         this.#store.noteChanged(this.runId);
       } catch (error) {
         if (this.#store.has(this.runId))
@@ -118,6 +147,20 @@ export class RunTape implements TapeTarget {
         this.#store.updateSidecar(this.runId, { outcomes });
       }),
     );
+  }
+
+  async #finishInBackground(secrets: ReportedSecret[]): Promise<void> {
+    const removal = removeLateSecrets(this.#store, this.runId, secrets);
+    for (let count = 1; ; count++) {
+      const { done, value: isSealed } = removal.next();
+      if (done) return isSealed ? undefined : sealTapeInBackground(this.#store.tapePath(this.runId));
+      if (count % EVENTS_PER_TURN === 0) await nextTurn();
+    }
+  }
+
+  #redacted({ model, system }: Patches): Patches {
+    const { redact } = new Scrubber({ patterns: this.#spec.redact, isStored: true });
+    return { model, system: system && redact(system) };
   }
 
   #openLinked(fields: HeaderFields, parent: NonNullable<TapeHeader["parent"]>): TapeWriter {
@@ -164,7 +207,12 @@ export function startTape(store: Store, fields: HeaderFields): TapeWriter {
   return writer;
 }
 
-export function finishTape(store: Store, id: string, options?: Parameters<typeof sealTape>[1]): void {
-  sealTape(store.tapePath(id), options);
+export function finishTape(
+  store: Store,
+  id: string,
+  { secrets = [], append }: { secrets?: ReportedSecret[]; append?: TapeEvent[] } = {},
+): void {
+  atOnce(removeLateSecrets(store, id, secrets, append));
+  sealTape(store.tapePath(id), { append });
   store.noteChanged(id);
 }

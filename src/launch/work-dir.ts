@@ -93,6 +93,16 @@ export class WorkDir {
     return existsSync(join(this.path, "own-code"));
   }
 
+  addSecret(encrypted: Buffer): void {
+    appendFileSync(join(this.path, "secrets"), `${encrypted.toString("base64")}\n`);
+  }
+
+  secrets(): Buffer[] {
+    const path = join(this.path, "secrets");
+    const lines = existsSync(path) ? readFileSync(path, "utf8").split("\n").slice(0, -1) : [];
+    return lines.map((line) => Buffer.from(line, "base64"));
+  }
+
   noteSignal(signal: string): void {
     unobserved(() => appendFileSync(join(this.path, "signals"), `${signal}\n`));
   }

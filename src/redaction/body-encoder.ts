@@ -1,15 +1,13 @@
 import { looksLikeJson, quoteBefore, quoteFrom } from "../base/json-text.ts";
 import { commonEnds, diffText, opLength } from "../tape/delta.ts";
 import type { DeltaOp, StoredBody } from "../tape/events.ts";
-import { learnTokens } from "./credentials.ts";
-import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
+import type { Scrubber } from "./scrubber.ts";
+import { type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
 
 /** The latest body of this many conversations is remembered. A delta's base is always one of them. */
 export const MAX_CONVERSATIONS = 64;
 const MAX_REMEMBERED_CHARACTERS = 64_000_000;
 const MIN_DELTA_BODY = 128;
-/** Only bodies up to this length are searched for OAuth fields. A token request is short, and a history is not. */
-const MAX_TOKEN_REQUEST = 8192;
 /** A body continues its base if it drops at most this many characters of it, as when a cache marker moves. */
 const CONTINUED_SLACK = 256;
 const MARK_LENGTH = 2048;
@@ -56,7 +54,6 @@ export class BodyEncoder {
   }
 
   encode(n: number, raw: string): EncodedBody {
-    if (raw.length <= MAX_TOKEN_REQUEST) learnTokens(raw, this.#scrubber);
     const choice = raw.length < MIN_DELTA_BODY ? undefined : this.#chooseBase(raw);
     if (!choice) return this.#whole(n, raw);
 

@@ -1,6 +1,7 @@
 import type { HeaderList } from "../tape/events.ts";
+import { comparablePlaceholders } from "./placeholders.ts";
 import type { Scrubber } from "./scrubber.ts";
-import { comparablePlaceholders, TOKEN_FIELD } from "./secrets.ts";
+import { isDistinctive } from "./secrets.ts";
 
 const MASK = "<redacted:credential>";
 
@@ -16,24 +17,23 @@ const ROUTING_HEADER =
 const CREDENTIAL_PARAMETER =
   /(^|[_-]|api|access|auth|refresh|client|session)(key|token|secret|password|passwd|pwd|auth|authorization|credentials?|sig|signature|jwt)$/i;
 const HARMLESS_PARAMETER = /page|next|continuation|cursor|sync|sort|partition|idempotency/i;
-const TOKEN_IN_JSON = new RegExp(String.raw`"(${TOKEN_FIELD.source})"\s*:\s*"([^"\\]+)"`, "g");
-const TOKEN_IN_FORM = new RegExp(String.raw`(?:^|&)(${TOKEN_FIELD.source})=([^&\s]+)`, "g");
+/** These name a conversation more often than they prove who is calling. */
+const SESSION_HEADER = /session[-_]?(id|affinity)|cache-key/;
 /** An AWS signature is valid for one request only, so it is not worth learning. */
 const AWS_SIGNATURE = "AWS4-";
-const CREDENTIAL_FLAG = /^--?[\w-]*(key|token|secret|password)$/i;
 
 /** The URL without its user name, password, fragment and credential parameters. */
 export function storedUrl(url: string, scrubber: Scrubber): string {
   const [address = "", query] = splitOnce(splitOnce(url, "#")[0], "?");
   // `fetch` rejects a URL that has a password, with an error that quotes the URL.
-  scrubber.secrets.learn("password", /^[a-z]+:\/\/[^/:]*:([^/]*)@/i.exec(address)?.[1] ?? "");
+  learnSent(scrubber, "password", /^[a-z]+:\/\/[^/:]*:([^/]*)@/i.exec(address)?.[1] ?? "");
   const bare = address.replace(/^([a-z]+:\/\/)[^/]*@/i, "$1");
   if (query === undefined) return scrubber.redact(bare);
 
   const parameters = query.split("&").map((parameter) => {
     const [name, value] = splitOnce(parameter, "=");
     if (value === undefined || !isCredentialParameter(name)) return parameter;
-    scrubber.secrets.learn(name, formDecoded(value));
+    learnSent(scrubber, name, formDecoded(value));
     return `${name}=${MASK}`;
   });
   return scrubber.redact(`${bare}?${parameters.join("&")}`);
@@ -72,33 +72,13 @@ export function storedResponseHeaders(headers: HeaderList, scrubber: Scrubber): 
     if (!isCredentialHeader(name)) return [spelled, value.length < 12 ? value : scrubber.redact(value)];
 
     learnHeader(name, value, scrubber);
-    const placeholderFor = (secret: string) => scrubber.secrets.placeholders.get(secret) ?? MASK;
+    const placeholderFor = (secret: string) =>
+      isDistinctive(secret) ? scrubber.secrets.placeholderFor(name, secret) : MASK;
     if (name !== "set-cookie") return [spelled, placeholderFor(value)];
     return [
       spelled,
       value.replace(/^([^=;]*=)?([^;]*)/, (_all, key = "", cookie) => key + placeholderFor(cookie)),
     ];
-  });
-}
-
-/** Learns the OAuth tokens in a body. A token endpoint's traffic holds them before any header does. */
-export function learnTokens(body: string, { secrets }: Scrubber): void {
-  if (!TOKEN_FIELD.test(body)) return;
-  for (const [, name = "", value = ""] of body.matchAll(TOKEN_IN_JSON)) secrets.learn(name, value);
-  for (const [, name = "", value = ""] of body.matchAll(TOKEN_IN_FORM)) {
-    secrets.learn(name, formDecoded(value));
-    // A form escapes more characters than a URL does.
-    secrets.learn(name, value);
-  }
-}
-
-export function storedCommand(command: readonly string[], scrubber: Scrubber): string[] {
-  return command.map((argument, index) => {
-    if (CREDENTIAL_FLAG.test(command[index - 1] ?? "")) return MASK;
-    const [name, value] = splitOnce(argument, "=");
-    const isCredential =
-      value !== undefined && CREDENTIAL_FLAG.test(name.startsWith("-") ? name : `-${name}`);
-    return isCredential ? `${name}=${MASK}` : scrubber.redact(argument);
   });
 }
 
@@ -110,16 +90,22 @@ function isCredentialParameter(name: string): boolean {
   return CREDENTIAL_PARAMETER.test(name) && !HARMLESS_PARAMETER.test(name);
 }
 
-function learnHeader(name: string, value: string, { secrets }: Scrubber): void {
+function learnHeader(name: string, value: string, scrubber: Scrubber): void {
   if (name === "cookie" || name === "set-cookie") {
     const cookies = value.split(";").slice(0, name === "cookie" ? undefined : 1);
-    for (const cookie of cookies) secrets.learn(name, splitOnce(cookie, "=")[1] ?? "");
+    for (const cookie of cookies) learnSent(scrubber, name, splitOnce(cookie, "=")[1] ?? "");
   } else if (!value.startsWith(AWS_SIGNATURE)) {
-    secrets.learn(name, value.replace(/^(Bearer|Basic|Token|Api-Key)\s+/i, ""));
+    learnSent(scrubber, name, value.replace(/^(Bearer|Basic|Token|Api-Key)\s+/i, ""));
     // An HTTP client's errors may quote the password in plain text.
     const basic = /^Basic\s+(.+)/i.exec(value)?.[1];
-    if (basic) secrets.learn("password", splitOnce(Buffer.from(basic, "base64").toString(), ":")[1] ?? "");
+    if (basic)
+      learnSent(scrubber, "password", splitOnce(Buffer.from(basic, "base64").toString(), ":")[1] ?? "");
   }
+}
+
+function learnSent({ secrets }: Scrubber, source: string, value: string): void {
+  if (isDistinctive(value))
+    secrets.learn(source, value, { isCertain: !SESSION_HEADER.test(source), isSent: true });
 }
 
 function formDecoded(value: string): string {

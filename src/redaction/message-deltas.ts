@@ -1,6 +1,7 @@
 import { listIn } from "../base/lists.ts";
-import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
+import type { Scrubber } from "./scrubber.ts";
 import { deltasByField, StreamScrubber } from "./stream-scrubber.ts";
+import { type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
 
 /** A JSON message from a model's socket. `MessageDeltas.regroup` may change its text. */
 export interface HeldMessage {
@@ -61,7 +62,10 @@ export class MessageDeltas {
       let [edge, taken] = [0, 0];
       for (const { message, at, text } of secrets.length > 0 ? deltas : []) {
         edge += text.length;
-        const until = secrets.find(({ start, end }) => start < edge && edge < end)?.end ?? edge;
+        const cutShort = secrets.find(
+          ({ start, contextStart = start, end }) => contextStart < edge && edge < end,
+        );
+        const until = Math.max(taken, cutShort?.end ?? edge);
         listIn(changes, message).push({
           start: at,
           end: at + text.length,

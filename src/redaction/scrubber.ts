@@ -1,145 +1,157 @@
-import { isInSignedField, looksLikeJson } from "../base/json-text.ts";
+import { isInOpaqueField, looksLikeJson } from "../base/json-text.ts";
 import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "../tape/blobs.ts";
-import { compilePatterns, findKeys, findPatterns, mayHoldKey, type UserPattern } from "./patterns.ts";
-import { Secrets, TOKEN_FIELD } from "./secrets.ts";
-
-export interface Substitution {
-  start: number;
-  end: number;
-  replacement: string;
-}
+import { findByContext, findInField, MAX_CONTEXT, MAX_VALUE } from "./context.ts";
+import { JWT_PREFIX } from "./jwt.ts";
+import { compilePatterns, findKeys, findPatterns, type UserPattern } from "./patterns.ts";
+import { DUMMY, DUMMY_START } from "./placeholders.ts";
+import { Secrets } from "./secrets.ts";
+import { type Match, overlapping, type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
 
 export interface ScrubberOptions {
   /** The user's own regular expressions, by name. */
   patterns?: Record<string, string> | undefined;
   /** Receives each blob, every time it is found. */
-  onBlob?: (hash: string, data: string) => void;
+  onBlob?: ((hash: string, data: string) => void) | undefined;
+  secrets?: Secrets | undefined;
+  /** The text is in stored form already, so its placeholders and blobs stay as they are. */
+  isStored?: boolean | undefined;
 }
 
 interface ScanOptions {
   isJson: boolean;
   /** Whether long base64 text becomes a blob. False for a stream, whose chunks may cut it anywhere. */
   blobs: boolean;
-  /** Whether key shapes and the user's patterns are redacted. False for signed text, which must not change. */
-  patterns?: boolean;
+  /** The name of the field or flag whose value the text is. */
+  field?: string | undefined;
+  /** In a stream, a match that ends after this may be only the start of a credential, and is not learned. */
+  settledUntil?: number;
 }
 
 /** Text that would be read as one of our markers, and placeholders that replay has given to the program. */
 const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+>/g;
-const MARKER_START = /<(?:secret|blob|redacted):/;
-const IS_TOKEN_FIELD = new RegExp(`^(?:${TOKEN_FIELD.source})$`);
+const STORED_MARKER = new RegExp(String.raw`(?:${JWT_PREFIX})?<(?:secret|blob|redacted):[\w.:-]*>`, "g");
+/** Fast path: most strings of a value are keys and short words, which cannot hold a credential and its context. */
+const MIN_SCANNED_LENGTH = 6;
 
 /**
- * Turns text into its stored form. A known secret becomes `<secret:NAME>`, which replay restores; a key shape
- * or user pattern becomes `<redacted:NAME>`, permanently; a long base64 run becomes `<blob:HASH>`.
+ * Turns text into its stored form. A secret that is known, or that its context gives away, becomes `<secret:NAME>`,
+ * which replay restores. A key shape or user pattern becomes `<redacted:NAME>`, permanently. A long base64 run
+ * becomes `<blob:HASH>`.
  */
 export class Scrubber {
-  readonly secrets = new Secrets();
+  readonly secrets: Secrets;
+  readonly #options: ScrubberOptions;
   readonly #patterns: UserPattern[];
-  readonly #onBlob: ScrubberOptions["onBlob"];
+  #forStoredText: Scrubber | undefined;
 
   constructor(options: ScrubberOptions = {}) {
+    this.secrets = options.secrets ?? new Secrets();
+    this.#options = options;
     this.#patterns = compilePatterns(options.patterns ?? {});
-    this.#onBlob = options.onBlob;
   }
 
   get hasUserPatterns(): boolean {
     return this.#patterns.length > 0;
   }
 
+  hasPattern(name: string): boolean {
+    return this.#patterns.some((pattern) => pattern.name === name);
+  }
+
+  /** A scrubber with the same secrets and patterns, for text that was stored with fewer. */
+  get forStoredText(): Scrubber {
+    this.#forStoredText ??= new Scrubber({ ...this.#options, secrets: this.secrets, isStored: true });
+    return this.#forStoredText;
+  }
+
   /** The stored form of `text`, which may be the value of `field`. Bound, to be the value codec's `mapText`. */
-  readonly scrub = (text: string, field?: string): string => {
-    if (field !== undefined && IS_TOKEN_FIELD.test(field)) this.secrets.learn(field, text);
-    return this.#rewrite(text, true);
-  };
+  readonly scrub = (text: string, field?: string): string =>
+    this.#rewrite(text, text.length >= MIN_BLOB_LENGTH, field);
 
   /** Like `scrub`, but leaves blobs in place: for text that is shown rather than stored. */
-  readonly redact = (text: string): string => this.#rewrite(text, false);
+  readonly redact = (text: string): string => this.#rewrite(text, false, undefined);
 
   /** What to replace in `text[from..to)`, in order and without overlaps. */
   find(text: string, from: number, to: number, options: ScanOptions): Substitution[] {
+    let restorable = this.#findKnown(text, from, to);
+    const blobs = options.blobs && !this.#options.isStored ? findBlobs(text, from, to) : [];
+    const freeBlobs = blobs.filter((blob) => overlapping(blob, restorable).length === 0);
+    const stored = freeBlobs.map((blob) => this.#toBlob(text, blob));
+
+    // Known secrets and blobs win over rules, so that text which can be restored is never lost.
+    const taken = withoutOverlaps([...restorable, ...stored]);
+    const matches = this.#findByRules(text, from, to, options).filter((match) => isFree(match, taken));
+    if (matches.length === 0) return taken;
+
+    const redactions = withoutOverlaps(matches).map(({ name, isLearned, ...place }) => ({
+      ...place,
+      replacement:
+        isLearned && place.end <= (options.settledUntil ?? Infinity)
+          ? this.secrets.placeholderFor(name, text.slice(place.start, place.end))
+          : `<redacted:${name}>`,
+    }));
+    // A value that was just learned may also stand elsewhere in this text.
+    if (matches.some(({ isLearned }) => isLearned)) restorable = this.#findKnown(text, from, to);
+    return withoutOverlaps([...redactions, ...restorable, ...stored]);
+  }
+
+  #findKnown(text: string, from: number, to: number): Substitution[] {
     const window = text.slice(from, to);
-    const blobs = options.blobs ? findBlobs(text, from, to) : [];
-    if (blobs.length === 0 && this.#isPlain(window)) return [];
+    const found = this.secrets.find(window);
+    const add = (start: number, { length }: string, replacement: string) =>
+      found.push({ start, end: start + length, replacement });
 
-    const found: Substitution[] = [];
-    function add(start: number, end: number, replacement: string): void {
-      found.push({ start: from + start, end: from + end, replacement });
-    }
-
-    for (const [value, placeholder] of this.secrets.placeholders) {
-      for (let at = window.indexOf(value); at >= 0; at = window.indexOf(value, at + value.length)) {
-        add(at, at + value.length, placeholder);
-      }
-    }
     if (window.includes("<")) {
-      for (const { 0: marker, index } of window.matchAll(RESERVED)) {
-        add(index, index + marker.length, marker.endsWith(":") ? `${marker}>` : marker);
-      }
+      for (const { 0: marker, index } of window.matchAll(this.#options.isStored ? STORED_MARKER : RESERVED))
+        add(index, marker, marker.endsWith(":") ? `${marker}>` : marker);
     }
-
-    // Secrets win over blobs, and both over patterns, so that text which can be restored is never lost.
-    let taken = withoutOverlaps(found);
-    const freeBlobs = blobs.filter((blob) => !overlapsAny(blob, taken));
-    taken = withoutOverlaps([...taken, ...freeBlobs.map((blob) => this.#toBlob(text, blob))]);
-    if (options.patterns === false) return taken;
-
-    const redactions = [...findKeys(window), ...findPatterns(window, this.#patterns, options.isJson)]
-      .map(({ start, end, name }) => ({
-        start: from + start,
-        end: from + end,
-        replacement: `<redacted:${name}>`,
-      }))
-      .filter(
-        (match) => !overlapsAny(match, taken) && !(options.isJson && isInSignedField(text, match.start)),
-      );
-    return redactions.length === 0 ? taken : withoutOverlaps([...taken, ...redactions]);
+    // A dummy may have come from another process, or from the command line.
+    if (window.includes(DUMMY_START)) {
+      for (const { 0: dummy, 1: name, index } of window.matchAll(DUMMY))
+        add(index, dummy, `<secret:${name}>`);
+    }
+    return found.length === 0 ? found : withoutOverlaps(found).map((one) => shifted(one, from));
   }
 
-  /** Fast path: true if the text has no secret, key prefix or marker. */
-  #isPlain(text: string): boolean {
-    if (this.hasUserPatterns || MARKER_START.test(text) || mayHoldKey(text)) return false;
-    for (const value of this.secrets.placeholders.keys()) if (text.includes(value)) return false;
-    return true;
+  #findByRules(text: string, from: number, to: number, { isJson, field }: ScanOptions): Match[] {
+    const window = text.slice(from, to);
+    const byShape = [...findKeys(window), ...findPatterns(window, this.#patterns, isJson)];
+    // A name may stand before the window, and a closing quote after it.
+    const contextFrom = Math.max(0, from - MAX_CONTEXT);
+    const around = text.slice(contextFrom, to + (isJson ? MAX_CONTEXT : MAX_VALUE));
+    const byContext = findByContext(around);
+    const inField = field === undefined ? undefined : findInField(field, text);
+    if (inField) byContext.push(inField);
+    if (byShape.length === 0 && byContext.length === 0) return byShape;
+
+    return [
+      ...byShape.map((match) => shifted(match, from)),
+      ...byContext.map((match) => ({ ...shifted(match, contextFrom), isLearned: true })),
+    ].filter(({ start, end }) => start < to && end > from && !(isJson && isInOpaqueField(text, start)));
   }
 
-  #rewrite(text: string, blobs: boolean): string {
-    if (text.length < MIN_BLOB_LENGTH && this.#isPlain(text)) return text;
-    return substitute(text, this.find(text, 0, text.length, { isJson: looksLikeJson(text), blobs }));
+  #rewrite(text: string, blobs: boolean, field: string | undefined): string {
+    if (text.length < MIN_SCANNED_LENGTH && field === undefined && !this.hasUserPatterns) return text;
+    return substitute(text, this.find(text, 0, text.length, { isJson: looksLikeJson(text), blobs, field }));
   }
 
   #toBlob(text: string, { start, end }: { start: number; end: number }): Substitution {
     const data = text.slice(start, end);
     const hash = hashBlob(data);
-    this.#onBlob?.(hash, data);
+    this.#options.onBlob?.(hash, data);
     return { start, end, replacement: `<blob:${hash}>` };
   }
 }
 
-export function substitute(text: string, substitutions: readonly Substitution[]): string {
-  if (substitutions.length === 0) return text;
-  const pieces: string[] = [];
-  let position = 0;
-  for (const { start, end, replacement } of substitutions) {
-    pieces.push(text.slice(position, start), replacement);
-    position = end;
-  }
-  pieces.push(text.slice(position));
-  return pieces.join("");
+function shifted<Range extends Omit<Substitution, "replacement">>(range: Range, by: number): Range {
+  const { start, end, contextStart = start } = range;
+  return { ...range, start: start + by, end: end + by, contextStart: contextStart + by };
 }
 
-/** Sorts by position. Of two that overlap, the earlier one is kept, or else the longer one. */
-export function withoutOverlaps(substitutions: Substitution[]): Substitution[] {
-  let position = 0;
-  return substitutions
-    .sort((a, b) => a.start - b.start || b.end - a.end)
-    .filter(({ start, end }) => {
-      if (start < position) return false;
-      position = end;
-      return true;
-    });
-}
-
-function overlapsAny(range: { start: number; end: number }, others: readonly Substitution[]): boolean {
-  return others.some(({ start, end }) => start < range.end && range.start < end);
+/** A match may not overlap what is taken, except that a pattern may surround a known secret, and then hides it too. */
+function isFree(match: Match, taken: readonly Substitution[]): boolean {
+  return overlapping(match, taken).every(
+    ({ start, end, replacement }) =>
+      !match.isLearned && match.start < start && end < match.end && replacement.startsWith("<secret:"),
+  );
 }

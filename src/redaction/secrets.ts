@@ -1,61 +1,70 @@
 import { identicalPrefix } from "../base/json.ts";
+import { findByContext } from "./context.ts";
+import { jwtPrefix } from "./jwt.ts";
+import { mixesDigits } from "./literals.ts";
+import { classOfName, isSecretVariable } from "./names.ts";
+import { dummyFor, dummyIn, holdsPlaceholder, SECRET_PLACEHOLDER, stemOf } from "./placeholders.ts";
+import { ENCODINGS, SPELLINGS, type Spelling, unescaped } from "./spellings.ts";
+import { MIN_INDEXED_LENGTH, StringIndex } from "./string-index.ts";
+import type { Substitution } from "./substitution.ts";
 
-/** Shorter values turn up in ordinary text too often to be replaced safely. */
-const MIN_SECRET_LENGTH = 12;
-/** Some servers give a new cookie or token with every response, so only the latest of each source are kept. */
-const LEARNED_PER_SOURCE = 64;
-
-const SECRET_VARIABLE =
-  /(^|_)(KEY|TOKEN|SECRET|PASS|PASSWORD|CREDENTIALS?|AUTH|PAT|DSN|COOKIE)(_|$)|(APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|_PWD)$/i;
-const NAMES_A_LOCATION =
-  /_(FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|HOST|NAME)$|^GOOGLE_APPLICATION_CREDENTIALS$/i;
+/** A shorter value is searched for only if it mixes letters and digits, since words turn up in ordinary text. */
+const MIN_PLAIN_LENGTH = 12;
+/** Some servers give a new cookie or token with every response, so only the latest values are kept. */
+const MAX_LEARNED = 2048;
 /** SDKs refuse to start without these, however short their value was. */
-const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$/i;
-const PASSWORD_IN_URL = /^[a-z][a-z0-9+.-]*:\/\/[^/@:\s]*:([^/\s]+)@/i;
+const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$|PASSWORD$/i;
+/** A variable of any name may be a URL or a connection string that holds a password. */
+const MAY_HOLD_PASSWORD = /:\/\/|;/;
 
-const SECRET_PLACEHOLDER = /<secret:([\w.-]*)(?::(json[234]?|url))?>/g;
-const DUMMY = /retake-dummy-([\w.-]+?)-value/;
-
-const inJson = (value: string) => JSON.stringify(value).slice(1, -1);
-
-/** How a value is spelled inside a URL, inside JSON, and inside JSON that is itself a string in JSON. */
-const SPELLINGS = {
-  json: inJson,
-  json2: (value: string) => inJson(inJson(value)),
-  json3: (value: string) => inJson(inJson(inJson(value))),
-  json4: (value: string) => inJson(inJson(inJson(inJson(value)))),
-  url: (value: string) => encodeURIComponent(Buffer.from(value).toString()),
-};
-
-export function isSecretVariable(name: string): boolean {
-  return /^\w+$/.test(name) && SECRET_VARIABLE.test(name) && !NAMES_A_LOCATION.test(name);
+/** A value and the name that its placeholder has. */
+export interface Secret {
+  name: string;
+  value: string;
 }
 
-/** The fields of OAuth's requests and responses that are credentials, as the protocol and its clients spell them. */
-export const TOKEN_FIELD = /(?:access|refresh|id)(?:_t|T)oken|client(?:_s|S)ecret/;
-
-/** The value that replay uses for a secret that is not set. */
-export function dummyFor(name: string): string {
-  return `retake-dummy-${name}-value`;
-}
-
-/** The name of the secret that a dummy in `text` stands for. */
-export function dummyIn(text: string): string | undefined {
-  return text.includes("retake-dummy-") ? DUMMY.exec(text)?.[1] : undefined;
+/** Whether a value can be replaced wherever it turns up, and not only beside a name that shows what it is. */
+export function isDistinctive(value: string): boolean {
+  return value.length >= MIN_PLAIN_LENGTH || mixesDigits(value, MIN_INDEXED_LENGTH);
 }
 
 /** The secret values that a process knows, and the placeholders that stand for them on a tape. */
 export class Secrets {
+  /** Called for each new value that is searched for. Text that was stored earlier may hold it. */
+  onProven: ((secret: Secret) => void) | undefined;
+
+  /** Whether `restore` has given out a dummy. */
+  hasGivenDummy = false;
+
   /** Every spelling of every value, with its placeholder. */
-  readonly placeholders = new Map<string, string>();
-  readonly #values = new Map<string, string>();
+  readonly #placeholders = new Map<string, string>();
+  readonly #index = new StringIndex();
+  /** The indexed spellings that have more than one word, which a stream may cut between words. */
+  readonly #phrases = new Set<string>();
+  readonly #variables = new Map<string, string>();
+  /** By name, oldest first. */
+  readonly #learned = new Map<string, string>();
+  /** By source, the highest number that a name has had. */
+  readonly #counts = new Map<string, number>();
+  /** In a replay, the values that the tape's names are known to stand for. */
+  readonly #bound = new Map<string, string>();
+  /** The learned names whose values came in a header or a URL. */
+  readonly #sent = new Set<string>();
+  #trusted: "all" | "sent" | "none" = "all";
+  readonly #isRestorable: boolean;
+  readonly #maxLearned: number;
+
   readonly #knownNames = new Set<string>();
   readonly #secretNames: string[] = [];
   readonly #reported = new Set<string>();
   /** The names of the variables at the last scan. Each step scans, so only new names are classified. */
   #scannedNames: string[] = [];
-  /** How many values have been learned from each header, parameter or field. */
-  readonly #learned = new Map<string, number>();
+
+  /** Where nothing will be replayed, as in an import, placeholders are `<redacted:…>` and have no numbers. */
+  constructor({ isRestorable = true, maxLearned = MAX_LEARNED } = {}) {
+    this.#maxLearned = maxLearned;
+    this.#isRestorable = isRestorable;
+  }
 
   /** Learns the secrets in `env`, and returns the names of the secret variables that are new. */
   scan(env: NodeJS.ProcessEnv): string[] {
@@ -67,9 +76,10 @@ export class Secrets {
     for (const name of this.#secretNames) {
       const value = env[name];
       if (!value) continue;
-      this.#add(name, value);
-      const needsDummy = value.length >= MIN_SECRET_LENGTH || NEEDED_TO_START.test(name);
-      if (needsDummy && !name.startsWith("RETAKE_") && !this.#reported.has(name)) {
+      const isSecret = value.length >= MIN_PLAIN_LENGTH || NEEDED_TO_START.test(name);
+      if (this.#variables.get(name) !== value && (isSecret || (isDistinctive(value) && classOfName(name))))
+        this.#addVariable(name, value);
+      if (this.#variables.has(name) && !name.startsWith("RETAKE_") && !this.#reported.has(name)) {
         this.#reported.add(name);
         fresh.push(name);
       }
@@ -77,34 +87,111 @@ export class Secrets {
     return fresh;
   }
 
-  /** Notes a credential seen in a header or query, so that it is also removed where a server echoes it. */
-  learn(source: string, value: string): void {
-    if (value.length < MIN_SECRET_LENGTH || this.placeholders.has(value)) return;
-    const stem = source.toLowerCase().replace(/[^\w-]/g, "-");
-    const nameOf = (number: number) => (number === 1 ? stem : `${stem}.${number}`);
-    let count = (this.#learned.get(stem) ?? 0) + 1;
-    // An environment variable may already have this name.
-    if (this.#values.has(nameOf(count))) count++;
-    this.#learned.set(stem, count);
-    this.#add(nameOf(count), value);
-    if (count > LEARNED_PER_SOURCE) this.#forget(nameOf(count - LEARNED_PER_SOURCE));
+  /**
+   * Notes a credential, so that it is also removed wherever else it turns up. One that is not `isCertain`, such as
+   * a session id, stays in what was stored before. `isSent` says that it came in a header or a URL.
+   */
+  learn(source: string, value: string, { isCertain = true, isSent = false } = {}): void {
+    if (value === "" || this.#placeholders.has(value) || holdsPlaceholder(value) || dummyIn(value)) return;
+    const name = this.#newName(source);
+    this.add({ name, value });
+    if (isSent) this.#sent.add(name);
+    if (isCertain && isDistinctive(value)) this.onProven?.({ name, value });
+  }
+
+  /** Takes over a secret that another process, or an earlier part of this one, has learned and named. */
+  add({ name, value }: Secret): void {
+    this.#learned.set(name, value);
+    this.#reserve(name);
+    if (!this.#placeholders.has(value)) this.#addSpellings(name, value);
+    if (this.#learned.size > this.#maxLearned) this.#forgetOldest();
+  }
+
+  /** Learns a credential as it stands in some text, perhaps escaped, and returns its placeholder. */
+  placeholderFor(source: string, text: string): string {
+    if (!this.#placeholders.has(text)) this.learn(source, unescaped(text));
+    this.learn(source, text);
+    return this.#placeholders.get(text) ?? "<redacted:credential>";
+  }
+
+  /** The known secrets in `text`, overlapping ones too. */
+  find(text: string): Substitution[] {
+    return this.#index.find(text).map(({ start, value }) => ({
+      start,
+      end: start + value.length,
+      replacement: this.#placeholders.get(value) ?? "",
+    }));
+  }
+
+  /** The known secrets that have a space or an unusual character. */
+  get phrases(): ReadonlySet<string> {
+    return this.#phrases;
+  }
+
+  /** How many values have been learned and not yet forgotten. */
+  get learnedCount(): number {
+    return this.#learned.size;
+  }
+
+  isVariable(name: string): boolean {
+    return this.#variables.has(name);
+  }
+
+  /** The value that this process gave the name to. */
+  valueOf(name: string): string | undefined {
+    return this.#variables.get(name) ?? this.#learned.get(name);
+  }
+
+  /** False where the process has only a dummy, or nothing, for the name. */
+  hasValue(name: string): boolean {
+    const value = this.valueOf(name);
+    return value !== undefined && dummyIn(value) === undefined;
+  }
+
+  /** Keeps the names in some stored text from being given to other values. */
+  reserveNames(stored: string): void {
+    if (!stored.includes("<secret:")) return;
+    for (const [, , name = ""] of stored.matchAll(SECRET_PLACEHOLDER)) this.#reserve(name);
+  }
+
+  /**
+   * A replay may give a learned name to another value than the recording did, so `restore` then waits for `bind`.
+   * Headers are not on the tape and cannot be bound, but their names agree if the replay sees every request.
+   */
+  followTape({ seesEveryRequest }: { seesEveryRequest: boolean }): void {
+    this.#trusted = seesEveryRequest ? "sent" : "none";
+  }
+
+  /** The program has sent `value` where the tape has the placeholder `name`. */
+  bind(name: string, value: string): void {
+    if (this.#bound.has(name) || dummyIn(value)) return;
+    this.#bound.set(name, value);
+    this.learn(stemOf(name), value);
   }
 
   /** Puts back the value of each placeholder, or a dummy that will be redacted to the same placeholder. */
   restore(text: string): string {
     if (!text.includes("<secret:")) return text;
-    return text.replace(
-      SECRET_PLACEHOLDER,
-      (placeholder, name: string, spelling?: keyof typeof SPELLINGS) => {
-        if (name === "") return "<secret:";
-        const known = this.#values.get(name);
-        const value = known && spelling ? SPELLINGS[spelling](known) : known;
-        if (value !== undefined && this.placeholders.has(value)) return value;
-        const dummy = dummyFor(spelling ? `${name}.${spelling}` : name);
-        this.placeholders.set(dummy, placeholder);
-        return dummy;
-      },
-    );
+    return text.replace(SECRET_PLACEHOLDER, (_all, jwt = "", name: string, spelling?: Spelling) => {
+      if (name === "") return `${jwt}<secret:`;
+      const isTrusted = this.#trusted === "all" || (this.#trusted === "sent" && this.#sent.has(name));
+      const learned = isTrusted ? this.#learned.get(name) : undefined;
+      const value = this.#variables.get(name) ?? this.#bound.get(name) ?? learned;
+      if (value === undefined || dummyIn(value)) return jwt + this.#dummy(name, spelling);
+      return spelling ? SPELLINGS[spelling](value) : value;
+    });
+  }
+
+  #dummy(name: string, spelling: Spelling | undefined): string {
+    this.hasGivenDummy = true;
+    this.#reserve(name);
+    if (!this.#placeholders.has(dummyFor(name))) this.#addSpellings(name, dummyFor(name));
+    if (!spelling || spelling in ENCODINGS)
+      return spelling ? SPELLINGS[spelling](dummyFor(name)) : dummyFor(name);
+    // A dummy needs no escapes, so the spelling goes into its name.
+    const dummy = dummyFor(`${name}.${spelling}`);
+    this.#addSpelling(dummy, `<secret:${name}:${spelling}>`, true);
+    return dummy;
   }
 
   #classify(names: string[], env: NodeJS.ProcessEnv): void {
@@ -112,34 +199,80 @@ export class Secrets {
       if (this.#knownNames.has(name)) continue;
       this.#knownNames.add(name);
       if (isSecretVariable(name)) this.#secretNames.push(name);
-      this.#add(`${name}.password`, PASSWORD_IN_URL.exec(env[name] ?? "")?.[1] ?? "");
+      const value = env[name] ?? "";
+      const [inner] = /^\w+$/.test(name) && MAY_HOLD_PASSWORD.test(value) ? findByContext(value) : [];
+      if (inner) this.#addVariable(`${name}.password`, unescaped(value.slice(inner.start, inner.end)));
     }
   }
 
-  #forget(name: string): void {
-    this.#values.delete(name);
-    for (const [value, placeholder] of this.placeholders) {
-      const isItsOwn = placeholder === `<secret:${name}>` || placeholder.startsWith(`<secret:${name}:`);
-      if (isItsOwn && !dummyIn(value)) this.placeholders.delete(value);
+  /** A variable's name replaces a learned one, since replay can restore it. */
+  #addVariable(name: string, value: string): void {
+    const isNamed = [...this.#variables.values()].includes(value);
+    this.#variables.set(name, value);
+    if (isNamed) return;
+    this.#addSpellings(name, value);
+    if (isDistinctive(value) && !dummyIn(value)) this.onProven?.({ name, value });
+  }
+
+  #addSpellings(name: string, value: string): void {
+    const isSearched = isDistinctive(value);
+    for (const [spelled, spelling] of spellingsOf(value)) {
+      const kept = spelling ? "" : jwtPrefix(value);
+      const placeholder = this.#isRestorable
+        ? `<secret:${name}${spelling && `:${spelling}`}>`
+        : `<redacted:${stemOf(name).replaceAll(".", "-")}>`;
+      this.#addSpelling(spelled, kept + placeholder, isSearched);
     }
   }
 
-  #add(name: string, value: string): void {
-    if (value.length < MIN_SECRET_LENGTH || this.#values.get(name) === value) return;
-    this.#values.set(name, value);
-    if (this.placeholders.has(value)) return;
-    this.placeholders.set(value, `<secret:${name}>`);
-    for (const [spelling, spell] of Object.entries(SPELLINGS)) {
-      const spelled = spell(value);
-      if (!this.placeholders.has(spelled)) this.placeholders.set(spelled, `<secret:${name}:${spelling}>`);
+  #addSpelling(spelled: string, placeholder: string, isSearched: boolean): void {
+    if (isSearched && !this.#placeholders.has(spelled)) {
+      this.#index.add(spelled);
+      if (/[^\w\-./+=:%]/.test(spelled)) this.#phrases.add(spelled);
+    }
+    this.#placeholders.set(spelled, placeholder);
+  }
+
+  #newName(source: string): string {
+    const stem = source
+      .toLowerCase()
+      .replace(/^-+/, "")
+      .replace(/[^\w-]/g, "-")
+      .slice(-64);
+    for (;;) {
+      const count = (this.#counts.get(stem) ?? 0) + 1;
+      this.#counts.set(stem, count);
+      const name = count === 1 ? stem : `${stem}.${count}`;
+      if (!this.#variables.has(name)) return name;
+    }
+  }
+
+  #reserve(name: string): void {
+    const stem = stemOf(name);
+    const count = Number(name.slice(stem.length + 1)) || 1;
+    this.#counts.set(stem, Math.max(count, this.#counts.get(stem) ?? 0));
+  }
+
+  #forgetOldest(): void {
+    const [[name, value] = ["", ""]] = this.#learned;
+    this.#learned.delete(name);
+    this.#sent.delete(name);
+    if ([...this.#variables.values()].includes(value)) return;
+    for (const spelled of spellingsOf(value).keys()) {
+      this.#placeholders.delete(spelled);
+      this.#index.delete(spelled);
+      this.#phrases.delete(spelled);
     }
   }
 }
 
-/**
- * Placeholders as they are compared. Two spellings of a secret may coincide, as a dummy's do, and replay numbers
- * learned values differently, since it never sees those of the tools that it skips.
- */
-export function comparablePlaceholders(text: string): string {
-  return text.replace(SECRET_PLACEHOLDER, (_all, name: string) => `<secret:${name.replace(/\.\d+$/, "")}>`);
+/** Each distinct text that spells `value`, with the name of its spelling. The value itself has an empty one. */
+function spellingsOf(value: string): Map<string, string> {
+  const spellings = new Map([[value, ""]]);
+  for (const [spelling, spell] of Object.entries(SPELLINGS)) {
+    if (spelling in ENCODINGS && !isDistinctive(value)) continue;
+    const spelled = spell(value);
+    if (!spellings.has(spelled)) spellings.set(spelled, spelling);
+  }
+  return spellings;
 }

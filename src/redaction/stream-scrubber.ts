@@ -1,8 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import { listIn } from "../base/lists.ts";
 import type { Bytes } from "../tape/events.ts";
-import { learnTokens } from "./credentials.ts";
-import { type Scrubber, type Substitution, substitute, withoutOverlaps } from "./scrubber.ts";
+import { maskSecrets } from "./binary.ts";
+import { openContextStart } from "./context.ts";
+import type { Scrubber } from "./scrubber.ts";
+import { type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
 
 /** `events` is server-sent events or JSON lines, where a model's text arrives in pieces. */
 export type StreamKind = "text" | "json" | "events";
@@ -75,44 +77,51 @@ export class StreamScrubber {
     const waitsForRest = !isLast && this.#held.length < MAX_HELD_BYTES;
     // JSON is scrubbed where a value ends, so that every string is seen whole and with its key.
     if (this.#kind === "json" && waitsForRest && !/[}\]]\s*$/.test(text.slice(-8))) return {};
-    if (this.#kind === "json") learnTokens(text, this.#scrubber);
 
     const isJson = this.#kind !== "text";
-    const found = this.#scrubber.find(text, 0, text.length, { isJson, blobs: false });
     const deltas = isJson ? deltasByField(text) : new Map<string, Fragment[]>();
-    const groups = found.map((one): Group => ({ start: one.start, end: one.end, substitutions: [one] }));
-    for (const [field, fragments] of deltas) groups.push(...this.#findAcrossDeltas(field, fragments));
-
     let cut = text.length;
     if (this.#kind === "events" && waitsForRest) cut = this.#unsettledLine(text, deltas);
     else if (!isLast) cut = this.#unsettledFrom(text, this.#kind === "text");
+    if (cut === 0) return {};
+
+    const groups = [...deltas.values()].flatMap((fragments) => this.#findAcrossDeltas(fragments, cut));
+    for (const found of this.#scrubber.find(text, 0, text.length, {
+      isJson,
+      blobs: false,
+      settledUntil: cut,
+    }))
+      groups.push({ start: found.contextStart ?? found.start, end: found.end, substitutions: [found] });
     for (const { start, end } of groups.sort((a, b) => b.start - a.start)) {
       if (start < cut && cut < end) cut = this.#kind === "events" ? lineStart(text, start) : start;
     }
 
     const settled = text.slice(0, cut);
     const substitutions = groups.filter(({ end }) => end <= cut).flatMap((group) => group.substitutions);
-    if (substitutions.length > 0) this.isUnchanged = false;
+    const scrubbed = substitute(settled, withoutOverlaps(substitutions));
+    if (scrubbed !== settled) this.isUnchanged = false;
     this.#held = this.#held.subarray(Buffer.byteLength(settled));
-    return settled === "" ? {} : { text: substitute(settled, withoutOverlaps(substitutions)) };
+    return settled === "" ? {} : { text: scrubbed };
   }
 
   /** Binary formats store lengths, so a secret is overwritten in place and cannot be restored. */
   #releaseBinary(isLast: boolean): Bytes {
-    const cut = isLast ? this.#held.length : this.#partialSecretStart(this.#held.toString("latin1"));
-    const secrets = [...this.#scrubber.secrets.placeholders.keys()];
-    if (secrets.some((value) => this.#held.includes(value))) this.isUnchanged = false;
-    const settled = maskSecrets(this.#held, this.#scrubber).subarray(0, cut);
+    const cut = isLast ? this.#held.length : this.#unsettledFrom(this.#held.toString("latin1"), false);
+    const original = this.#held.subarray(0, cut);
+    const settled = maskSecrets(original, this.#scrubber);
+    if (settled !== original) this.isUnchanged = false;
     this.#held = this.#held.subarray(cut);
     return { base64: settled.toString("base64") };
   }
 
   /** Finds secrets that are split over several deltas. The first of those deltas gets the placeholder. */
-  #findAcrossDeltas(field: string, fragments: Fragment[]): Group[] {
+  #findAcrossDeltas(fragments: Fragment[], before: number): Group[] {
     if (fragments.length < 2) return [];
     const joined = fragments.map((fragment) => fragment.text).join("");
-    const options = { isJson: true, blobs: false, patterns: field !== "thinking" };
+    const settledUntil = fragments.reduce((sum, { at, text }) => sum + (at < before ? text.length : 0), 0);
+    const options = { isJson: true, blobs: false, settledUntil };
     return this.#scrubber.find(joined, 0, joined.length, options).flatMap((found) => {
+      let from: number | undefined;
       const substitutions: Substitution[] = [];
       let position = 0;
       for (const { at, text } of fragments) {
@@ -121,9 +130,10 @@ export class StreamScrubber {
         const replacement = substitutions.length === 0 ? found.replacement : "";
         if (start < end) substitutions.push({ start, end, replacement });
         position += text.length;
+        if (position > (found.contextStart ?? found.start)) from ??= at;
       }
-      const [first, last] = [substitutions[0], substitutions.at(-1)];
-      return first && last && first !== last ? [{ start: first.start, end: last.end, substitutions }] : [];
+      const last = substitutions.at(-1);
+      return last && from !== undefined ? [{ start: from, end: last.end, substitutions }] : [];
     });
   }
 
@@ -148,31 +158,21 @@ export class StreamScrubber {
     const isInKeyBlock = keyBlock >= 0 && text.length - keyBlock < 2 * MAX_WORD;
     if (isInKeyBlock && !/-----END[A-Z ]*-----/.test(text.slice(keyBlock))) from = Math.min(from, keyBlock);
     if (mayEndMidMatch && this.#scrubber.hasUserPatterns) from = Math.min(from, text.length - PATTERN_MARGIN);
-    from = Math.max(0, Math.min(from, this.#partialSecretStart(text)));
+    from = Math.max(0, Math.min(from, this.#partialSecretStart(text), openContextStart(text)));
     const splitsPair = from > 0 && (text.codePointAt(from - 1) ?? 0) > 0xffff;
     return splitsPair ? from - 1 : from;
   }
 
-  /** The start of the longest tail of `text` that is a prefix of a known secret. */
+  /** The start of the longest tail of `text` that is a prefix of a known secret of several words. */
   #partialSecretStart(text: string): number {
     let from = text.length;
-    for (const value of this.#scrubber.secrets.placeholders.keys()) {
+    for (const value of this.#scrubber.secrets.phrases) {
       let at = text.indexOf(value.charAt(0), Math.max(0, text.length - value.length));
       while (at >= 0 && !value.startsWith(text.slice(at))) at = text.indexOf(value.charAt(0), at + 1);
       if (at >= 0) from = Math.min(from, at);
     }
     return from;
   }
-}
-
-/** Overwrites known secrets in `bytes` with asterisks. */
-export function maskSecrets(bytes: Buffer, scrubber: Scrubber): Buffer {
-  for (const value of scrubber.secrets.placeholders.keys()) {
-    for (let at = bytes.indexOf(value); at >= 0; at = bytes.indexOf(value, at + 1)) {
-      bytes.fill("*", at, at + Buffer.byteLength(value));
-    }
-  }
-  return bytes;
 }
 
 /** Joins the pieces of a recorded stream and cuts them again where the program received them. */

@@ -1,5 +1,7 @@
 import { mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
+import { storedCommand } from "../redaction/command-line.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
 import { hostName } from "./liveness.ts";
 import { readJsonObject, type Store, writeJsonAtomically } from "./store.ts";
 
@@ -13,10 +15,14 @@ export interface Provenance {
   redact?: Record<string, string> | undefined;
 }
 
+/** The command is saved in stored form, with placeholders for its credentials. */
 export function saveProvenance(store: Store, id: string, provenance: Provenance): void {
   const path = store.provenancePath(id);
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  writeJsonAtomically(path, { ...provenance, origin: originOf(path) });
+  const scrubber = new Scrubber({ patterns: provenance.redact });
+  scrubber.secrets.scan(process.env);
+  const command = storedCommand(provenance.command, scrubber);
+  writeJsonAtomically(path, { ...provenance, command, origin: originOf(path) });
 }
 
 /** `undefined` unless the run was recorded into this very store on this machine. */

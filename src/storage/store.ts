@@ -1,4 +1,13 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { writeFileAtomically } from "../base/atomic-write.ts";
 import { RetakeError } from "../base/errors.ts";
@@ -132,6 +141,17 @@ export class Store {
     this.keptFiles(id).removeAll();
     this.keptFolder(id).removeAll();
     this.#note({ op: "remove", id });
+  }
+
+  /** Deletes the catalog, which is rebuilt when next needed. That leaves none of a scrubbed run's old text in it. */
+  dropIndex({ ifChangedSince = 0 } = {}): void {
+    const names = existsSync(this.dir)
+      ? readdirSync(this.dir).filter((name) => name.startsWith("catalog-"))
+      : [];
+    const paths = names.map((name) => join(this.dir, name));
+    if (!paths.some((path) => (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) >= ifChangedSince))
+      return;
+    for (const path of paths) rmSync(path, { recursive: true, force: true });
   }
 
   noteAdded({ id, name, parent }: TapeHeader): void {

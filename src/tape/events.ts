@@ -233,6 +233,13 @@ export interface ReadsEvent extends Timed {
   values: Encoded[];
 }
 
+/** The value of a read that was withheld as a possible key, once the program has shown it on the tape as an id. */
+export interface RevealedEvent extends Timed {
+  type: "revealed";
+  number: number;
+  value: Encoded;
+}
+
 /** Something woke the program: one of its own timers, a signal, or a message from a worker. */
 export interface WakeEvent extends Timed {
   type: "wake";
@@ -264,6 +271,8 @@ export interface TerminalEvent extends Timed {
 export interface SecretsEvent extends Timed {
   type: "secrets";
   names: string[];
+  /** For a variable that held a JWT, its header and time claims, which its dummy is given. */
+  jwts?: Record<string, string>;
   late?: true;
 }
 
@@ -416,6 +425,7 @@ export type TapeEvent =
   | StepEvent
   | BlobEvent
   | ReadsEvent
+  | RevealedEvent
   | WakeEvent
   | StdinEvent
   | StdoutEvent

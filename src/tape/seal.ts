@@ -10,7 +10,7 @@ interface SealOptions {
   /** Where the finished tape goes, if not in place of the plain one. */
   to?: string;
   /** Events that the writer ended too early to add, such as how the process ended. */
-  append?: TapeEvent[];
+  append?: TapeEvent[] | undefined;
 }
 
 /** A tape of up to this many bytes is compressed within a few milliseconds. */

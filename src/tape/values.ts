@@ -16,7 +16,7 @@ const MAX_REVISITS = 10_000;
 export type ErrorClass = abstract new (...args: never[]) => Error;
 
 export interface EncodeOptions {
-  /** Applied to every string, keys included. `field` is the key whose value it is. */
+  /** Applied to every string, keys included. `field` is the name that the string goes by. */
   mapText?: (text: string, field?: string) => string;
   /** Called for each value that cannot be stored. */
   onUnstorable?: (what: string) => void;
@@ -129,14 +129,17 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
 
   function encodeByClass(value: object): Encoded {
     if (Array.isArray(value)) {
-      return Array.from(value, (item, index) => (index in value ? encode(item) : { [TAG]: "hole" }));
+      return Array.from(value, (item, index) => {
+        if (typeof item === "string") return text(item, fieldNameOf(value, index));
+        return index in value ? encode(item) : { [TAG]: "hole" };
+      });
     }
     const prototype: unknown = Object.getPrototypeOf(value);
     if (prototype === Object.prototype) return encodeFields(value, Object.keys(value));
     if (types.isNativeError(value) || value instanceof Error) return encodeError(value);
     if (types.isDate(value)) return { [TAG]: "date", value: value.toJSON() };
     if (types.isRegExp(value)) return { [TAG]: "regexp", source: text(value.source), flags: value.flags };
-    if (types.isMap(value)) return { [TAG]: "map", entries: [...value].map((entry) => entry.map(encode)) };
+    if (types.isMap(value)) return { [TAG]: "map", entries: [...value].map(encodeEntry) };
     if (types.isSet(value)) return { [TAG]: "set", values: [...value].map(encode) };
     if (types.isAnyArrayBuffer(value)) return encodeBytes("ArrayBuffer", Buffer.from(value));
     if (value instanceof URL) return { [TAG]: "url", value: text(value.href) };
@@ -160,12 +163,23 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
     return instance;
   }
 
+  function encodeEntry([key, item]: [unknown, unknown]): Encoded {
+    return [
+      encode(key),
+      typeof key === "string" && typeof item === "string" ? text(item, key) : encode(item),
+    ];
+  }
+
   function encodeFields(value: object, keys: string[]): JsonObject {
     const fields: JsonObject = {};
     for (const key of keys) {
       const stored = TAG_LIKE.test(key) ? `$${key}` : text(key);
       const field = (value as Record<string, unknown>)[key];
-      setField(fields, stored, typeof field === "string" ? text(field, key) : encode(field));
+      setField(
+        fields,
+        stored,
+        typeof field === "string" ? text(field, fieldNameOf(value, key)) : encode(field),
+      );
     }
     return fields;
   }
@@ -326,6 +340,19 @@ export function describeError(encoded: Encoded | undefined): { name: string; mes
 /** An error known only by name and message, as in an import or an injected failure. */
 export function encodedError(name: string, message: string): Encoded {
   return { [TAG]: "error", class: "Error", name, message };
+}
+
+/** The name that a member goes by: its key, the `name` beside a `value`, or the flag before an argument. */
+export function fieldNameOf(holder: object, key: string | number): string | undefined {
+  const fields = holder as Record<string | number, unknown>;
+  if (typeof key === "string") return key === "value" && typeof fields.name === "string" ? fields.name : key;
+  const before = key > 0 ? fields[key - 1] : undefined;
+  return typeof before === "string" && before.startsWith("--") ? before : undefined;
+}
+
+/** Stands for random bytes that may be a key. A `revealed` event with this number may supply them. */
+export function withheldValue(number: number): Encoded {
+  return { [TAG]: "withheld", number };
 }
 
 /** The tag of a value beyond JSON, such as `"undefined"` or `"date"`. */

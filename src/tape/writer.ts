@@ -89,6 +89,16 @@ export class TapeWriter {
   }
 }
 
+/** Writes a new file of lines. It yields after each, so that a caller can pause. */
+export function* writeLines(path: string, lines: Iterable<string>): Generator<void> {
+  const fd = openSync(path, "wx", OWNER_ONLY);
+  try {
+    for (const line of lines) yield writeAll(fd, Buffer.from(`${line}\n`));
+  } finally {
+    closeSync(fd);
+  }
+}
+
 export function writeAll(fd: number, bytes: Uint8Array): void {
   for (let written = 0; written < bytes.length; ) written += writeSync(fd, bytes, written);
 }

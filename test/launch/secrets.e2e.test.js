@@ -116,10 +116,9 @@ test("a secret that a model spells out over deltas is removed, and the run still
 test.each([false, true])(
   "signed thinking goes back unaltered in a fork, with streaming %s",
   async (stream) => {
-    const reasoning = `The user is jo@example.com and the password is ${SECRET}.`;
+    const reasoning = `The password is ${SECRET}.`;
     const model = await serveModel(() => ({ reasoning, text: "Noted" }));
     const project = createProject({
-      "retake.config.json": JSON.stringify({ redact: { email: String.raw`\w+@example\.com` } }),
       "agent.js": `
       import Anthropic from "@anthropic-ai/sdk";
       const client = new Anthropic();

@@ -49,3 +49,11 @@ export async function loopProject(env = {}) {
   const model = await serveModel(({ turn }, index) => turns[turn] ?? `Answer ${index}`);
   return { project, model, env: { ...model.env, ...env } };
 }
+
+/** All that a store holds, uncompressed, in every file. */
+export function storedText(project) {
+  return readdirSync(project.store, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => tapeText(join(entry.parentPath, entry.name)))
+    .join("\n");
+}

@@ -4,6 +4,7 @@ import { GROUPINGS } from "../../storage/catalog/types.ts";
 import { collect } from "../arguments.ts";
 import type { PruneOptions } from "../catalog-actions.ts";
 import { parseCount, parseDollars, parseDuration, parseSize, parseTime } from "../quantities.ts";
+import type { RedactOptions } from "../redact-action.ts";
 
 const actions = () => import("../catalog-actions.ts");
 
@@ -44,6 +45,22 @@ export function addCatalogCommands(program: Command): void {
     .option("--dry-run", "only say what would be removed")
     .option("--json", "print what is removed as JSON")
     .action(async (runs: string[], options) => (await actions()).remove(runs, options));
+
+  program
+    .command("redact")
+    .description("remove credentials and other text from stored runs, with the runs they started")
+    .argument("[run...]", "an id, a prefix, a name (its newest run) or `last`")
+    .option("--all", "every run in the store")
+    .option("--pattern <regex>", "more text to remove (repeatable)", collect)
+    .option("--json", "print what happened to each run as JSON")
+    .action(async (runs: string[], options: RedactOptions) => {
+      if (runs.length > 0 === Boolean(options.all)) {
+        throw new RetakeError("bad_usage", "redact needs either runs or --all", {
+          hint: "For example: retake redact last --pattern 'cus_[0-9]+'",
+        });
+      }
+      await (await import("../redact-action.ts")).redact(runs, options);
+    });
 
   program
     .command("prune")

@@ -11,14 +11,15 @@ import {
   type ScriptedReply,
 } from "../../providers/index.ts";
 import { callKey, toolMentionsIn } from "../../providers/tool-shapes.ts";
+import { maskSecrets } from "../../redaction/binary.ts";
 import {
   isRoutingHeader,
   matchedPart,
   storedRequestHeaders,
   storedUrl,
 } from "../../redaction/credentials.ts";
-import { comparablePlaceholders } from "../../redaction/secrets.ts";
-import { maskSecrets, StreamScrubber, streamKindOf } from "../../redaction/stream-scrubber.ts";
+import { comparablePlaceholders } from "../../redaction/placeholders.ts";
+import { StreamScrubber, streamKindOf } from "../../redaction/stream-scrubber.ts";
 import { diffText } from "../../tape/delta.ts";
 import { type HeaderList, type HttpStart, headerOf } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";

@@ -1,5 +1,5 @@
 import { isRecord, type Json } from "../../base/json.ts";
-import { comparablePlaceholders } from "../../redaction/secrets.ts";
+import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import type { CallStart, Encoded } from "../../tape/events.ts";
 import { decodeValue, encodeValue, tagOf } from "../../tape/values.ts";
 import type { NamedCall } from "../boundary.ts";

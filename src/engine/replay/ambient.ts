@@ -1,5 +1,8 @@
 import { listIn } from "../../base/lists.ts";
+import { holdsPlaceholder } from "../../redaction/placeholders.ts";
+import { isRandomSite } from "../../redaction/random-bytes.ts";
 import type { Encoded, ReadsEvent, TapeEvent, WakeEvent } from "../../tape/events.ts";
+import { tagOf } from "../../tape/values.ts";
 import type { EventSource, TimerSource, Wake } from "../boundary.ts";
 import type { Step } from "../run.ts";
 import { immediateWake } from "../strategy.ts";
@@ -73,7 +76,7 @@ export class AmbientReplay {
     for (const key of keys) this.#aliases.set(key, key);
   }
 
-  /** The next value recorded at `site`, inside `tool` or outside all tools. */
+  /** The next value recorded at `site`, inside `tool` or outside all tools. A key is made afresh. */
   read(tool: Step | undefined, site: string): { value: unknown } | undefined {
     const { cut, mode } = this.#progress;
     const sequence = this.#reads.get(this.#keyIn(tool, site));
@@ -81,6 +84,13 @@ export class AmbientReplay {
     if (!sequence || !next || (next.position >= cut.position && !mode.servesAfterCut)) return undefined;
     sequence.taken++;
     this.#options.notify();
+    if (
+      isRandomSite(site) &&
+      (tagOf(next.value) === "withheld" || holdsPlaceholder(JSON.stringify(next.value)))
+    ) {
+      this.#progress.otherKey ??= "fresh";
+      return undefined;
+    }
     return { value: this.#options.restorer.value(next.value) };
   }
 

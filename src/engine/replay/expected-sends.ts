@@ -1,6 +1,7 @@
 import { canonicalJson, type Json, tryParseJson, withoutFields } from "../../base/json.ts";
+import { differsOnlyInSecrets, lengthMatching } from "../../redaction/comparison.ts";
+import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import { comparablePlaceholders } from "../../redaction/secrets.ts";
 import type { Bytes, Encoded, StepSend } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { encodeValue } from "../../tape/values.ts";
@@ -60,7 +61,8 @@ export class ExpectedMessages implements ExpectedSends {
 
     const recorded = next.value ?? null;
     const [before, now] = [this.#meaning(recorded), this.#meaning(actual)];
-    if (canonicalJson(before) !== canonicalJson(now)) return describeDifference(before, now);
+    const [was, is] = [canonicalJson(before), canonicalJson(now)];
+    if (was !== is && !differsOnlyInSecrets(was, is, this.#scrubber)) return describeDifference(before, now);
     if (this.#ignoreFields.length === 0 && !haveSameLongNumbers(String(recorded), String(actual))) {
       return describeTextDifference(String(recorded), String(actual));
     }
@@ -92,6 +94,7 @@ export class ExpectedBody implements ExpectedSends {
   readonly isExhausted = false;
   readonly #encoder: StreamEncoder;
   readonly #tape: Tape;
+  readonly #scrubber: Scrubber;
   /** Last first. */
   readonly #uncompared: StepSend[];
   /** By event, how many bytes the recorded program had sent. */
@@ -102,7 +105,8 @@ export class ExpectedBody implements ExpectedSends {
   #held = 0;
   #hasEnded = false;
 
-  constructor(events: StepSend[], encoder: StreamEncoder, tape: Tape) {
+  constructor(events: StepSend[], encoder: StreamEncoder, tape: Tape, scrubber: Scrubber) {
+    this.#scrubber = scrubber;
     this.#encoder = encoder;
     this.#tape = tape;
     this.#uncompared = events.toReversed();
@@ -136,12 +140,25 @@ export class ExpectedBody implements ExpectedSends {
     this.#held = piece.held ?? 0;
     while (actual.length > 0 && this.#refill()) {
       const length = Math.min(actual.length, this.#expected.length);
-      if (actual.compare(this.#expected, 0, length, 0, length) !== 0) return diffOf(this.#expected, actual);
+      if (actual.compare(this.#expected, 0, length, 0, length) !== 0) return this.#compareAsText(actual);
       actual = actual.subarray(length);
       this.#expected = this.#expected.subarray(length);
     }
     // Where the server answered first, the recording does not say how the body would have gone on.
     return actual.length > 0 && this.#wasEnded ? diffOf(Buffer.alloc(0), actual) : undefined;
+  }
+
+  /** A piece never ends inside a secret, so the rest of one can be compared with what has placeholders in it. */
+  #compareAsText(actual: Buffer): string | undefined {
+    while (this.#expected.length < actual.length + SHOWN_BYTES && this.#uncompared.length > 0)
+      this.#expected = Buffer.concat([this.#expected, this.#bytesOf(this.#uncompared.pop() ?? {})]);
+    const recorded = this.#expected.toString();
+    const length = lengthMatching(recorded, actual.toString(), this.#scrubber);
+    if (length === undefined) return diffOf(this.#expected, actual);
+    const matched = Buffer.byteLength(recorded.slice(0, length));
+    this.#compared += matched - actual.length;
+    this.#expected = this.#expected.subarray(matched);
+    return undefined;
   }
 
   /** False once the recorded body is used up. */

@@ -1,4 +1,5 @@
-import { dummyIn, isSecretVariable } from "../../redaction/secrets.ts";
+import { isSecretVariable } from "../../redaction/names.ts";
+import { dummyIn, holdsEncodedDummy } from "../../redaction/placeholders.ts";
 import type { Patches } from "../../tape/events.ts";
 import type { Ending, Outgoing } from "../boundary.ts";
 import type { Answer } from "../kinds/step-kind.ts";
@@ -134,11 +135,13 @@ function refusalFor(texts: string[], step: number): Mismatch | undefined {
   const stopped = `Stopped before step ${step} went live`;
   for (const text of texts) {
     const name = dummyIn(text);
-    if (name !== undefined && isSecretVariable(name)) {
+    if (name !== undefined && isSecretVariable(name) && name !== name.toLowerCase()) {
       const message = `${stopped}: it needs ${name}, which was set for the recording and is not set now`;
       return { ...common, message, advice: { type: "set variable", name } };
     }
-    const placeholder = name === undefined ? /<redacted:[\w-]+>/.exec(text)?.[0] : `<secret:${name}>`;
+    const encoded = holdsEncodedDummy(text) ? "an encoded dummy" : undefined;
+    const placeholder =
+      name === undefined ? (/<redacted:[\w-]+>/.exec(text)?.[0] ?? encoded) : `<secret:${name}>`;
     if (placeholder !== undefined) {
       const message = `${stopped}: it would send ${placeholder}, and the tape does not hold what that stands for`;
       return { ...common, message, advice: { type: "fork earlier" } };

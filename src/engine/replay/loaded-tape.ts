@@ -1,6 +1,8 @@
 import { addToRecord, openRecord, type StepRecord } from "../../analysis/step-record.ts";
 import { RetakeError } from "../../base/errors.ts";
+import { isRecord } from "../../base/json.ts";
 import {
+  type Encoded,
   isStepEvent,
   RULE_VERSIONS,
   type RunEnd,
@@ -8,6 +10,7 @@ import {
   type TapeEvent,
 } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
+import { tagOf, withheldValue } from "../../tape/values.ts";
 import type { CommandUse, StepKind } from "../kinds/step-kind.ts";
 import { isKnownKind, kindOf } from "../step-kinds.ts";
 
@@ -41,14 +44,22 @@ export class LoadedTape {
   constructor(tape: Tape) {
     assertReplayable(tape);
     this.tape = tape;
+    const revealed = new Map<unknown, Encoded>();
     for (const event of tape.events()) {
       if (event.type === "blob") continue;
+      if (event.type === "revealed") revealed.set(event.number, event.value);
       if (event.type === "run.end") this.end = event;
       if (isStepEvent(event)) this.#addToStep(event);
       if (event.type === "hook") this.#noteVerdict(event);
       this.events.push(event);
     }
     for (const step of this.steps.values()) step.use = step.kind.commandUse?.(step);
+    // A read that stays withheld loses its number, which would mean another read on a fork's tape.
+    const resolved = (value: Encoded) =>
+      isRecord(value) && tagOf(value) === "withheld"
+        ? (revealed.get(value.number) ?? withheldValue(0))
+        : value;
+    for (const reads of this.eventsOfType("reads")) reads.values = reads.values.map(resolved);
   }
 
   /** The recorded process did not end by itself. */

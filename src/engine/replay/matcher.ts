@@ -1,6 +1,9 @@
-import { canonicalJson, type Json } from "../../base/json.ts";
+import { canonicalJson, type Json, type JsonObject } from "../../base/json.ts";
 import { listIn } from "../../base/lists.ts";
 import { BodyEncoder } from "../../redaction/body-encoder.ts";
+import { bindPlaceholders, differsOnlyInSecrets, learnFromRecording } from "../../redaction/comparison.ts";
+import { holdsPlaceholder } from "../../redaction/placeholders.ts";
+import { scrubEvent } from "../../redaction/scrub-event.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import { commonEnds, opLength } from "../../tape/delta.ts";
 import type { StoredBody } from "../../tape/events.ts";
@@ -8,7 +11,7 @@ import type { Call } from "../boundary.ts";
 import type { StartFields, StepKind, StoredCall } from "../kinds/step-kind.ts";
 import { kindOf } from "../step-kinds.ts";
 import { describeDifference, describeTextDifference } from "./difference.ts";
-import { childOf, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
+import { childOf, describeStep, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
 import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 
@@ -40,6 +43,9 @@ export class Matcher {
   readonly #taken = new Map<string, RecordedStep[]>();
   /** By query number, the step whose body it equalled exactly. */
   readonly #equalTo = new Map<number, number>();
+  /** By key, the description of its steps, as today's rules redact it. It is filled when first needed. */
+  #descriptions: Map<string, string> | undefined;
+  readonly #keys = new Set<string>();
   #queries = 0;
 
   constructor(progress: Progress, scrubber: Scrubber, ignoreFields: readonly string[]) {
@@ -50,6 +56,7 @@ export class Matcher {
     this.#ignoreFields = ignoreFields;
     this.#bodies = new BodyEncoder(scrubber);
     for (const step of tape.steps.values()) {
+      this.#keys.add(this.#keyOf(step.kind, step.start));
       const key = scopedKey(step.parent, this.#keyOf(step.kind, step.start));
       this.#waiting.set(key, (this.#waiting.get(key) ?? new Set()).add(step));
     }
@@ -65,7 +72,7 @@ export class Matcher {
       kind,
       number,
       child,
-      key: this.#keyOf(kind, stored.start),
+      key: this.#recordedKey(kind, stored.start),
       content: kind.content(stored),
     };
   }
@@ -95,12 +102,13 @@ export class Matcher {
     if (this.#keyOf(nearest.kind, nearest.start) !== query.key)
       return otherStep(nearest, kind.describe(start));
 
-    const recorded = this.#stored(nearest);
+    learnFromRecording(kind.content(this.#stored(nearest)), content, this.#scrubber);
+    const [recorded, actual] = [this.#scrubbedAgain(this.#stored(nearest)), this.#scrubbedAgain(query)];
     const conflict = kind.conflict?.(nearest.start, start, this.#tape.tape);
     const diff = conflict
       ? describeTextDifference(...conflict)
-      : describeDifference(this.#meaning(kind, recorded), this.#meaning(kind, query));
-    return changed(nearest, diff || describeTextDifference(kind.content(recorded), content));
+      : describeDifference(this.#meaning(kind, recorded), this.#meaning(kind, actual));
+    return changed(nearest, diff || describeTextDifference(kind.content(recorded), kind.content(actual)));
   }
 
   #find(query: Query, steps: Iterable<RecordedStep>): RecordedStep | undefined {
@@ -116,6 +124,9 @@ export class Matcher {
     for (const step of ignoresFields ? [] : steps) {
       if (!this.#hasSameContent(query, step) || !isCompatible(step)) continue;
       this.#equalTo.set(query.number, step.start.n);
+      // A delta has all that is new, so the history need not be searched.
+      const stored = JSON.stringify(start);
+      bindPlaceholders(stored, stored, this.#scrubber);
       return step;
     }
 
@@ -125,9 +136,11 @@ export class Matcher {
       if (++compared > MAX_COMPARED_BY_MEANING && !ignoresFields) break;
       const recorded = this.#stored(step);
       meaning ??= canonicalJson(this.#meaning(kind, query));
-      if (canonicalJson(this.#meaning(kind, recorded)) !== meaning || !isCompatible(step)) continue;
+      const isSame = canonicalJson(this.#meaning(kind, recorded)) === meaning;
+      if (!(isSame || this.#differsOnlyInSecrets(recorded, query)) || !isCompatible(step)) continue;
       if (!ignoresFields && !haveSameLongNumbers(kind.content(recorded), content)) continue;
-      this.#noteAllowed(query, step, recorded);
+      bindPlaceholders(kind.content(recorded), content, this.#scrubber);
+      if (isSame) this.#noteAllowed(query, step, recorded);
       return step;
     }
     return undefined;
@@ -149,6 +162,39 @@ export class Matcher {
       const others = this.#ignoreFields.filter((other) => other !== field);
       allow("field", `the ignored field ${field} differs`, (stored) => this.#meaning(kind, stored, others));
     }
+  }
+
+  /** The tape may have been written with fewer rules than today's, or scrubbed with more than this process knows. */
+  #differsOnlyInSecrets(recorded: StoredCall, query: Query): boolean {
+    const { kind } = query;
+    if (!holdsPlaceholder(query.content) && !holdsPlaceholder(kind.content(recorded))) return false;
+    const [before = "", now = ""] = [recorded, query].map((call) =>
+      canonicalJson(this.#meaning(kind, this.#scrubbedAgain(call))),
+    );
+    return before === now || differsOnlyInSecrets(before, now, this.#scrubber);
+  }
+
+  /** The key of the recorded steps that a call may match. An address or a name may hold a secret too. */
+  #recordedKey(kind: StepKind, start: StartFields): string {
+    const key = this.#keyOf(kind, start);
+    if (this.#keys.has(key)) return key;
+    const { redact } = this.#scrubber.forStoredText;
+    this.#descriptions ??= new Map(
+      [...this.#tape.steps.values()].map((step) => [
+        this.#keyOf(step.kind, step.start),
+        redact(describeStep(step)),
+      ]),
+    );
+    const actual = kind.describe(start);
+    for (const [other, recorded] of this.#descriptions)
+      if (differsOnlyInSecrets(recorded, actual, this.#scrubber)) return other;
+    return key;
+  }
+
+  #scrubbedAgain({ start, text }: StoredCall): StoredCall {
+    const scrubber = this.#scrubber.forStoredText;
+    if (text !== undefined) return { start, text: scrubber.redact(text) };
+    return { start: scrubEvent(start as unknown as JsonObject, scrubber) as unknown as StartFields };
   }
 
   #hasSameContent(query: Query, step: RecordedStep): boolean {

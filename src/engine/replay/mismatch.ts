@@ -16,6 +16,7 @@ export type Advice =
         | "restore adapter"
         | "fork earlier"
         | "let tools run"
+        | "use key in step"
         | "keep context"
         | "use preload"
         | "tape is cut";

@@ -4,6 +4,7 @@ import { Folders } from "./folders.ts";
 import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
 import type { Mismatch } from "./mismatch.ts";
 import type { Cut, Mode } from "./modes.ts";
+import type { OtherKey } from "./other-key.ts";
 
 /** How many of the coming steps are considered when saying which one a call should have been. */
 const MAX_EXPECTED = 16;
@@ -22,6 +23,8 @@ export class Progress {
   hasLeftTape = false;
   /** Once this is set, nothing more is served and nothing more goes live. */
   stoppedBy: Mismatch | undefined;
+  /** Set once the program has a key that is not the recorded one. */
+  otherKey: OtherKey | undefined;
 
   readonly folders: Folders;
   /** The differences that were let pass, by their message. */

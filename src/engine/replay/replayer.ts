@@ -17,6 +17,7 @@ import {
 import { Matcher, type Query } from "./matcher.ts";
 import { type Mismatch, missing, notOnTape, uncaptured } from "./mismatch.ts";
 import { type ModeSpec, modeFor } from "./modes.ts";
+import { blamedOnKey, isMadeFromDummy } from "./other-key.ts";
 import { Progress } from "./progress.ts";
 import { ReplyGate } from "./reply-gate.ts";
 import { Restorer } from "./restorer.ts";
@@ -87,6 +88,9 @@ export class Replayer implements Strategy<Step> {
     const stop = (mismatch: Mismatch) => this.stop(mismatch);
     const notify = () => this.#timeline.notify();
     const ledger = spec.runTools ? undefined : new ToolLedger(tape, host.captures);
+
+    const seesEveryRequest = ![...tape.steps.values()].some(({ hasInnerSteps }) => hasInnerSteps);
+    run.scrubber.secrets.followTape({ seesEveryRequest });
 
     this.#run = run;
     this.#spec = spec;
@@ -172,7 +176,7 @@ export class Replayer implements Strategy<Step> {
     const mismatch =
       progress.mode.shortfall({ missed, isLive, hasUnusedAnswer }) ?? this.#timeline.unmatchedSend();
     if (!mismatch) this.#run.recorder?.sink.cutAt(progress.firstUnserved());
-    return mismatch;
+    return mismatch && blamedOnKey(mismatch, progress.otherKey);
   }
 
   sent(step: Step): void {
@@ -208,6 +212,10 @@ export class Replayer implements Strategy<Step> {
 
   timer(tool: Step | undefined, key: string, source: TimerSource, record: () => void): Wake {
     return this.#ambient.timer(tool, key, source, record);
+  }
+
+  usesKey(key: string | ArrayBufferView): void {
+    if (this.#run.scrubber.secrets.hasGivenDummy && isMadeFromDummy(key)) this.progress.otherKey = "dummy";
   }
 
   libraryTimer(source: TimerSource): void {
@@ -413,8 +421,9 @@ export class Replayer implements Strategy<Step> {
   }
 
   /** Ends the replay. Every open call fails, and so does every later one. */
-  stop(mismatch: Mismatch): void {
+  stop(found: Mismatch): void {
     if (this.progress.stoppedBy) return;
+    const mismatch = blamedOnKey(found, this.progress.otherKey);
     this.progress.stoppedBy = mismatch;
     this.close();
     this.#host.onStop(mismatch);

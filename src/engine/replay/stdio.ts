@@ -1,9 +1,11 @@
 import { stripVTControlCharacters } from "node:util";
-import { comparablePlaceholders } from "../../redaction/secrets.ts";
+import { differsOnlyInSecrets, learnFromRecording } from "../../redaction/comparison.ts";
+import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import { recut } from "../../redaction/stream-scrubber.ts";
 import type { StdinEvent, TerminalEvent } from "../../tape/events.ts";
 import type { Run } from "../run.ts";
 import { differentStdout, type Mismatch } from "./mismatch.ts";
+import { blamedOnKey } from "./other-key.ts";
 import type { Progress } from "./progress.ts";
 import type { Restorer } from "./restorer.ts";
 import type { Action, Wait } from "./scheduler.ts";
@@ -68,7 +70,11 @@ export class StdioReplay {
     const actual = comparable(this.#printed);
     // A process that was killed may have printed more than it recorded.
     const isSame = tape.wasKilled ? actual.startsWith(recorded) : actual === recorded;
-    return isSame ? undefined : differentStdout(recorded, actual);
+    const { scrubber } = this.#run;
+    if (isSame || differsOnlyInSecrets(recorded, actual, scrubber, { isPrefix: tape.wasKilled }))
+      return undefined;
+    learnFromRecording(recorded, actual, scrubber);
+    return blamedOnKey(differentStdout(recorded, comparable(this.#printed)), this.#progress.otherKey);
   }
 
   inputAction({ t, end }: StdinEvent): Action {

@@ -306,7 +306,7 @@ export class Timeline {
   #expectSends({ step, recorded }: ServedStep): ExpectedSends {
     const { run, ignoreFields } = this.#options;
     const encoder = step.kind.upload?.encoder(step.call, run.scrubber);
-    if (encoder) return new ExpectedBody(sendsIn(recorded), encoder, this.#tape.tape);
+    if (encoder) return new ExpectedBody(sendsIn(recorded), encoder, this.#tape.tape, run.scrubber);
     // A message from after the cut is not matched, so that it stays unsent and goes to the new connection.
     const { cut, mode } = this.#progress;
     const afterCut = new Set(

@@ -21,7 +21,7 @@ export class Spool {
     if (this.#heldBytes >= MEMORY_BYTES) this.#spill();
   }
 
-  /** Ends the writing. Closing the source closes the spool. */
+  /** What has been written so far. Closing the source closes the spool. */
   source(): ByteSource {
     if (this.#fd === undefined) return bufferSource(Buffer.concat(this.#held));
     const fd = this.#spill();

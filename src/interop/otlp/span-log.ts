@@ -5,7 +5,7 @@ import { bufferSource } from "../../tape/bytes.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../../tape/events.ts";
 import { Tape } from "../../tape/tape.ts";
 import { createHeader } from "../../tape/writer.ts";
-import { type BuildOptions, importedRunId } from "../run-builder.ts";
+import { type BuildOptions, importedRunId, importSecrets } from "../run-builder.ts";
 import { readSpan, type SpanRecord } from "./read-span.ts";
 import type { Span } from "./span.ts";
 
@@ -43,7 +43,19 @@ export function byRun(spans: readonly Span[]): Map<string, Span[]> {
 }
 
 /** The plain bytes that add `spans` to `log`, which is empty or in either form of a tape. None if all are known. */
-export function logSpans(id: string, log: Buffer, spans: readonly Span[], { redact }: BuildOptions): Buffer {
+export function logSpans(id: string, log: Buffer, spans: readonly Span[], options: BuildOptions): Buffer {
+  const secrets = importSecrets();
+  const added = newLines(id, log, spans, { ...options, secrets });
+  // A credential may have turned up before the text that gave it away.
+  return secrets.learnedCount > 0 ? newLines(id, log, spans, { ...options, secrets }) : added;
+}
+
+function newLines(
+  id: string,
+  log: Buffer,
+  spans: readonly Span[],
+  { redact, secrets }: BuildOptions,
+): Buffer {
   const tape = log.length > 0 ? openLog(log) : undefined;
   const known = readLog(tape);
   const ends = new Map(known.spans.map(({ spanId, end }) => [spanId, end]));
@@ -58,6 +70,7 @@ export function logSpans(id: string, log: Buffer, spans: readonly Span[], { reda
     : [createHeader({ id, createdAt: new Date().toISOString() })];
   const scrubber = new Scrubber({
     patterns: redact,
+    secrets,
     onBlob(hash, data) {
       if (!known.blobs.has(hash)) lines.push({ type: "blob", t: 0, hash, data });
       known.blobs.set(hash, data);

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
+import { dummyIn } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import { dummyIn } from "../../redaction/secrets.ts";
 
 /** The stored form of a file's content is redacted. These functions go to that form and back. */
 

@@ -10,6 +10,8 @@ import { adoptLoadedFrameworks } from "../../node/frameworks/index.ts";
 import { installBoundaries } from "../../node/install.ts";
 import { nextTurn } from "../../node/platform.ts";
 import { inScope } from "../../node/scope.ts";
+import { differsOnlyInSecrets } from "../../redaction/comparison.ts";
+import { scrubEvent } from "../../redaction/scrub-event.ts";
 import { activeRun } from "../../sdk/host.ts";
 import type { RunEnd, Untimed } from "../../tape/events.ts";
 import { describeError, encodeValue } from "../../tape/values.ts";
@@ -82,7 +84,7 @@ async function follow<Value>(
       "mismatch" in result
         ? result.mismatch
         : (replayer?.finish() ??
-          (spec.record ? undefined : (differentEnding(tape, result.end) ?? files.compareOutput())));
+          (spec.record ? undefined : (differentEnding(run, tape, result.end) ?? files.compareOutput())));
     if (mismatch) {
       run.close({ type: "run.end", status: "interrupted" });
       await guard?.drained();
@@ -145,12 +147,22 @@ function endingOf(run: Run, settled: Settled<unknown>["result"]): Untimed<RunEnd
   return { type: "run.end", status: "failed", error: encode(settled.error) };
 }
 
-function differentEnding({ tape, end }: LoadedTape, actual: Untimed<RunEnd>): Mismatch | undefined {
+function differentEnding(
+  { scrubber }: Run,
+  { tape, end }: LoadedTape,
+  actual: Untimed<RunEnd>,
+): Mismatch | undefined {
   if (tape.header.process?.entry !== "function" || !end) return undefined;
   const comparable = ({ value = null, error }: Pick<RunEnd, "value" | "error">) =>
-    withoutStacks(error === undefined ? { returned: value } : { threw: describeError(error) });
+    withoutStacks(
+      scrubEvent(
+        { value: error === undefined ? { returned: value } : { threw: describeError(error) } },
+        scrubber.forStoredText,
+      ).value ?? null,
+    );
   const [before, now] = [comparable(end), comparable(actual)];
-  if (canonicalJson(before) === canonicalJson(now)) return undefined;
+  const [was, is] = [canonicalJson(before), canonicalJson(now)];
+  if (was === is || differsOnlyInSecrets(was, is, scrubber)) return undefined;
   return {
     step: null,
     reason: "value",

@@ -7,6 +7,7 @@ import { type Provenance, saveProvenance } from "../../storage/provenance.ts";
 import type { Store } from "../../storage/store.ts";
 import type { RunEnd, TapeEvent, TapeHeader } from "../../tape/events.ts";
 import { OWNER_ONLY } from "../../tape/writer.ts";
+import type { ReportedSecret } from "../late-secrets.ts";
 import { finishTape, headerFields, startTape } from "../run-tape.ts";
 import type { NewRun } from "../spec.ts";
 import type { WorkDir } from "../work-dir.ts";
@@ -63,7 +64,14 @@ export function ensureTape(
 }
 
 /** Ends and compresses the tapes of a run whose command has exited. Returns their ids, the run's own first. */
-export function finishRun(store: Store, id: string, exit: Exit, journalFrom: number, say: Say): string[] {
+export function finishRun(
+  store: Store,
+  id: string,
+  exit: Exit,
+  journalFrom: number,
+  secrets: ReportedSecret[],
+  say: Say,
+): string[] {
   if (!store.has(id)) return [];
   const ids = [id, ...linkedRuns(store, id, { journalFrom }).map((header) => header.id)];
   for (const one of ids) {
@@ -71,7 +79,7 @@ export function finishRun(store: Store, id: string, exit: Exit, journalFrom: num
       const { header, last } = lastEvent(store, one);
       // A process that the command left running still writes its tape.
       if (header.process?.pid !== process.pid && isWriterAlive(header)) continue;
-      finishTape(store, one, { append: closingEvents(header, last, exit) });
+      finishTape(store, one, { secrets, append: closingEvents(header, last, exit) });
     } catch (error) {
       // Where the disk is full, the recorder has already said so.
       if (!/ENOSPC|EFBIG|EDQUOT/.test(messageOf(error)))

@@ -4,6 +4,7 @@ import { journalSize } from "../../storage/journal.ts";
 import { shipInBackground } from "../../storage/remote/shipping.ts";
 import { adviceOnFailedTool } from "../actions.ts";
 import { divergenceOf, type Invocation } from "../hints.ts";
+import { newReportKey, REPORT_KEY_VARIABLE, reportedSecrets } from "../late-secrets.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { behindProxy } from "../proxy/command.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
@@ -63,7 +64,12 @@ async function launch(request: ProgramRequest, plan: Plan, workDir: WorkDir | un
     });
   }
   const command = spec.entry === "proxy" ? behindProxy(provenance.command, env) : provenance.command;
-  const childEnv = withPreload({ ...env, ...replayEnv(plan, env) }, PRELOAD, specText);
+  const reportKey = newReportKey();
+  const childEnv = withPreload(
+    { ...env, ...replayEnv(plan, env), [REPORT_KEY_VARIABLE]: reportKey },
+    PRELOAD,
+    specText,
+  );
 
   const journalFrom = journalSize(store.journalPath);
   if (record) {
@@ -78,8 +84,13 @@ async function launch(request: ProgramRequest, plan: Plan, workDir: WorkDir | un
   const exit = await spawnProgram(command, { ...request, cwd: provenance.cwd, env: childEnv, workDir });
 
   if (record && !replay) ensureTape(store, record, exit, workDir, say);
+  // Every process knew the secrets of this environment from its start.
+  const inherited = new Set(Object.values(childEnv));
+  const secrets = (workDir ? reportedSecrets(workDir, reportKey) : []).filter(
+    ({ value }) => !inherited.has(value),
+  );
   const runs = record
-    ? finishRun(store, record.id, exit, journalFrom, say)
+    ? finishRun(store, record.id, exit, journalFrom, secrets, say)
     : (replay?.tapes ?? []).map(({ id }) => id);
   // A fork that stopped before its cut has no tape, but its children may.
   if (record && replay && runs.length === 0) discardRun(store, record.id, journalFrom);

@@ -1,12 +1,16 @@
+import { readFileSync, statSync } from "node:fs";
+import type { IncomingHttpHeaders } from "node:http";
 import { RetakeError } from "../../base/errors.ts";
 
 /** A base-URL variable, and the server that it named before it was pointed at the proxy. */
 export interface Redirect {
   variable: string;
   upstream: URL;
+  /** The variable was unset, so the upstream is only what SDKs use by default. */
+  isAssumed: boolean;
 }
 
-/** Variables that are always pointed at the proxy, with the server that SDKs use when they are unset. */
+/** Variables that are pointed at the proxy even if unset, with the server that SDKs then use. */
 const DEFAULTS: Record<string, string> = {
   OPENAI_BASE_URL: "https://api.openai.com/v1",
   ANTHROPIC_BASE_URL: "https://api.anthropic.com",
@@ -28,17 +32,61 @@ const OPTIONAL = [
   "OLLAMA_API_BASE",
 ];
 
-/** Some clients fall back to the older name. Its value is then the upstream of the newer variable too. */
-const OLDER_NAMES: Record<string, string> = {
-  OPENAI_BASE_URL: "OPENAI_API_BASE",
-  ANTHROPIC_BASE_URL: "ANTHROPIC_API_URL",
+/** Signs that the program has another server in mind. A default would override that choice, so none is then set. */
+const OTHER_CHOICES: Record<string, string[]> = {
+  OPENAI_BASE_URL: [
+    "OPENAI_API_BASE",
+    "AZURE_OPENAI_ENDPOINT",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+  ],
+  ANTHROPIC_BASE_URL: ["ANTHROPIC_API_URL", "ANTHROPIC_API_BASE"],
 };
 
+/** A program that loads one of these keeps a variable that is set already, and so would lose its own value. */
+const DOTENV_FILES = [".env", ".env.local"];
+
+/** By variable, how its default provider's keys start. */
+const KEY_STARTS: Record<string, RegExp> = {
+  OPENAI_BASE_URL: /^sk-(?!or-|ant-|[\da-f]{32}$)/,
+  ANTHROPIC_BASE_URL: /^sk-ant-/,
+  GOOGLE_GEMINI_BASE_URL: /^AIza/,
+};
+const ANY_PROVIDERS_KEY =
+  /^(?:sk-(?:or-|ant-|proj-|[\da-f]{32}$)|gsk_|xai-|AIza|hf_|pplx-|nvapi-|csk-|fw_|tgp_)/;
+
 export function redirectsIn(env: NodeJS.ProcessEnv): Redirect[] {
+  const inFiles = dotenvNames();
   return [...Object.keys(DEFAULTS), ...OPTIONAL].flatMap((variable) => {
-    const value = env[variable] || env[OLDER_NAMES[variable] ?? variable] || DEFAULTS[variable];
-    return value ? [{ variable, upstream: parseBase(variable, value) }] : [];
+    const choices = [variable, ...(OTHER_CHOICES[variable] ?? [])];
+    const isChosen = choices.some((name) => env[name] || inFiles.has(name));
+    const value = isChosen ? env[variable] : DEFAULTS[variable];
+    return value ? [{ variable, upstream: parseBase(variable, value), isAssumed: !isChosen }] : [];
   });
+}
+
+/** Why a request must not go to an assumed upstream: its key shows that the program meant another provider. */
+export function wrongProvider(redirect: Redirect, headers: IncomingHttpHeaders): string | undefined {
+  const { variable, upstream, isAssumed } = redirect;
+  const ownKeys = KEY_STARTS[variable];
+  if (!isAssumed || !ownKeys) return undefined;
+  const keys = [
+    headers.authorization?.replace(/^Bearer /i, ""),
+    headers["x-api-key"],
+    headers["x-goog-api-key"],
+  ];
+  const isForeign = (key: unknown) =>
+    typeof key === "string" && ANY_PROVIDERS_KEY.test(key) && !ownKeys.test(key);
+  // Only Azure takes a key in `api-key`.
+  if (headers["api-key"] === undefined && !keys.some(isForeign)) return undefined;
+  return `Retake's proxy did not send another provider's key to ${upstream.host}. Set ${variable} for \`retake\` itself.`;
+}
+
+function dotenvNames(): Set<string> {
+  const { parseEnv } = process.getBuiltinModule("node:util");
+  const files = DOTENV_FILES.filter((name) => statSync(name, { throwIfNoEntry: false })?.isFile());
+  const variables = files.flatMap((name) => Object.entries(parseEnv(readFileSync(name, "utf8"))));
+  return new Set(variables.filter(([, value]) => value).map(([name]) => name));
 }
 
 function parseBase(variable: string, value: string): URL {

@@ -4,7 +4,7 @@ import https from "node:https";
 import type { AddressInfo } from "node:net";
 import { pipeline } from "node:stream";
 import { messageOf } from "../../base/errors.ts";
-import { proxiedBase, type Redirect, upstreamPath } from "./redirects.ts";
+import { proxiedBase, type Redirect, upstreamPath, wrongProvider } from "./redirects.ts";
 
 /** Hop-by-hop headers, and those that the proxy's own client or server sets. */
 const NOT_FORWARDED =
@@ -27,6 +27,13 @@ export async function serveRedirect(redirect: Redirect): Promise<{ base: string;
 function forward(redirect: Redirect, request: IncomingMessage, response: ServerResponse): void {
   if (!request.url?.startsWith("/")) {
     response.writeHead(400).end("This is not a forward proxy. Send requests to it as to the provider.\n");
+    return;
+  }
+  const refusal = wrongProvider(redirect, request.headers);
+  if (refusal) {
+    response
+      .writeHead(400, { "content-type": "application/json" })
+      .end(JSON.stringify({ error: { message: refusal } }));
     return;
   }
   const client = redirect.upstream.protocol === "https:" ? https : http;

@@ -1,6 +1,8 @@
-import { wholeLinesSize } from "../../storage/prefix.ts";
+import { readFully, wholeLinesSize } from "../../storage/prefix.ts";
 import type { ByteSource } from "../../tape/bytes.ts";
 import type { Tape } from "../../tape/tape.ts";
+
+const COMPARED_BYTES = 1024;
 
 /** A live tape's bytes across snapshots, so that one reader keeps its index while the tape grows. */
 export class GrowingSource implements ByteSource {
@@ -12,6 +14,13 @@ export class GrowingSource implements ByteSource {
     this.#snapshot?.close();
     this.#snapshot = snapshot;
     this.size = (isLive && wholeLinesSize(snapshot.bytes)) || snapshot.bytes.size;
+  }
+
+  /** False where the tape was scrubbed as it was finished, which moves what follows the secret. */
+  isContinuedBy({ bytes }: Tape): boolean {
+    const from = Math.max(0, this.size - COMPARED_BYTES);
+    const known = this.read(from, COMPARED_BYTES);
+    return bytes.size >= this.size && known.equals(readFully(bytes, from, known.length));
   }
 
   read(offset: number, length: number): Buffer {

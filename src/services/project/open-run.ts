@@ -89,8 +89,9 @@ export class OpenRun {
     return !this.isClosed && this.#identity(state) === this.#identity(this.state);
   }
 
-  get canGrow(): boolean {
-    return !this.isClosed && this.#isLive && this.#builder !== undefined;
+  canGrowTo({ tape }: Snapshot): boolean {
+    const isGrowing = !this.isClosed && this.#isLive && this.#builder !== undefined;
+    return isGrowing && this.#source?.isContinuedBy(tape) === true;
   }
 
   grow({ tape, state, linkedRuns }: Snapshot): void {

@@ -70,7 +70,7 @@ export class OpenRuns {
       return slot.run;
     }
     const snapshot = { state, linkedRuns: await this.#store.linkedRuns(id), tape: await this.openTape(id) };
-    if (slot.run?.canGrow) {
+    if (slot.run?.canGrowTo(snapshot)) {
       slot.run.grow(snapshot);
     } else {
       slot.run?.close();

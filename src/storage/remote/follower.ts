@@ -16,6 +16,8 @@ interface Followed {
   remote?: TapeStat | undefined;
   /** The file's size and modification time at the last push. */
   stamp?: string;
+  /** The file that was pushed. Finishing a tape replaces it, and may take a secret out of what was pushed. */
+  inode?: number;
   pushedAt: number;
 }
 
@@ -59,9 +61,12 @@ export class Follower {
     const stamp = `${file.size}:${file.mtimeMs}`;
     if (stamp === run.stamp && (idleMs < HEARTBEAT_MS || run.remote?.stage !== "live")) return;
     try {
-      const { stat: remote } = await pushRun(this.#from, this.#to, id, { last: run.remote, onPiece });
-      Object.assign(run, { remote, stamp, pushedAt: Date.now() });
+      const resume = file.ino === (run.inode ?? file.ino) ? { last: run.remote } : { force: true };
+      const { stat: remote } = await pushRun(this.#from, this.#to, id, { ...resume, onPiece });
+      Object.assign(run, { remote, stamp, inode: file.ino, pushedAt: Date.now() });
       if (remote.stage !== "sealed") return;
+      const now = statSync(this.#from.folder.tapePath(id), { throwIfNoEntry: false });
+      if (now && now.ino !== file.ino) return await this.#pushOne(id, run, onPiece);
       // The run may have started another run during this push.
       this.#followLinked();
       this.#runs.delete(id);

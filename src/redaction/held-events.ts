@@ -1,6 +1,6 @@
-import { type HeldMessage, MessageDeltas } from "../redaction/message-deltas.ts";
-import type { Scrubber } from "../redaction/scrubber.ts";
 import type { TapeEvent } from "../tape/events.ts";
+import { type HeldMessage, MessageDeltas } from "./message-deltas.ts";
+import type { Scrubber } from "./scrubber.ts";
 
 const MAX_HELD_EVENTS = 2000;
 /** If these are lost, the tape is that of a run which was killed a moment earlier and did nothing more. */

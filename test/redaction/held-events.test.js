@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { HeldEvents } from "../../src/engine/held-events.ts";
+import { HeldEvents } from "../../src/redaction/held-events.ts";
 import { Scrubber } from "../../src/redaction/scrubber.ts";
 
 function open() {

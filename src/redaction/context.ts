@@ -1,0 +1,169 @@
+import { matchEnd } from "../base/json-text.ts";
+import { isCode, isCredential } from "./literals.ts";
+import { classOfName, NAME_WORD, type NameClass } from "./names.ts";
+import type { Match } from "./substitution.ts";
+import { wordStart } from "./words.ts";
+
+/**
+ * Finds credentials by the text around them. That text may be inside JSON at any depth, so a quote is `\\*"` and a
+ * line break is also `\\+n`.
+ */
+
+/** The most characters between the start of a credential's context and its value, or in a value. */
+export const MAX_CONTEXT = 160;
+export const MAX_VALUE = 4096;
+
+/** Places with a syntax of their own. The last group of each is the credential, and the match ends with it. */
+const PLACES: { name: string; nameClass: NameClass; pattern: RegExp }[] = [
+  {
+    name: "password",
+    nameClass: "password",
+    pattern: /:\\*\/\\*\/[^\s"'`\\/:?#]{0,128}:([^\s"`\\/?#]{1,256})(?=@[\w[<$%{-])/g,
+  },
+  { name: "authorization", nameClass: "token", pattern: /(?:Bearer|bearer) ([\w.~+/-]{12,4096}=*)/g },
+  {
+    name: "password",
+    nameClass: "password",
+    pattern: /curl (?:[^\n]{0,120} )?(?:-u|--user) ?\\*["']?[\w.@-]*:([^\s"'\\]{1,256})/g,
+  },
+  {
+    name: "password",
+    nameClass: "password",
+    pattern:
+      /(?:mysql\w* (?:[^\n\\"]{0,120} )?-p|sshpass -p ?|redis-cli (?:[^\n\\"]{0,120} )?-a )'?([^\s"'\\]{1,256})/g,
+  },
+];
+
+const NAME_END = new RegExp(String.raw`(?:${NAME_WORD.source})[\w-]{0,32}`, "gi");
+const MAX_NAME_LENGTH = 64;
+/** Fast path: text without a match has no credential by context. */
+const ANY_CONTEXT = new RegExp(
+  String.raw`${NAME_WORD.source}|/[^\s/@"]+@|bearer |curl |mysql|redis-cli`,
+  "i",
+);
+
+/** What may stand between a name and its value. */
+const ASSIGNMENT =
+  /(?:\\*["']\]?)?(?:: ?(?:str|string) (?==))?[ \t]{0,40}(?::=|=>|:(?!:)|=(?!=))[ \t]{0,40}/y;
+const NEXT_ARGUMENT = / +(?!-)|\\*["'],(?:\s|\\+n){0,40}(?=\\*["'][^-])/y;
+const VALUE_FIELD = /(?:\\*["'],)?(?:\s|\\+n){0,40}(?:\\*["'])?[vV]alue(?:\\*["'])?: ?/y;
+const FORM_PART = /"\r\n\r\n(?=[^\r\n]+\r\n--)/y;
+const ELEMENT = />(?=[^<\n]{1,256}<\\?\/)/y;
+
+const QUOTE = /\\*["'`]/y;
+const SCHEME = /(?:Bearer|Basic|Token|token|Bot|Api-Key) +/y;
+/** An unquoted value ends at white space, a quote, an escape, a closing tag, or the next field of a form. */
+const WORD = /(?:(?![&;,][\w .%[\]-]{1,40}=|<\\?\/)[^\s"'`\\\p{Cc}]){1,4096}/uy;
+const END_OF_LINE = /[ \t]*(?:$|[\r\n#"]|\\+[rn"])/y;
+
+/** The start of a tail of a stream that may be a credential's context, or part of its value. */
+const OPEN_CONTEXT = new RegExp(
+  String.raw`(?:${NAME_WORD.source})[\w-]{0,32}(?:[\\"'\] \t]*$|[\\"'\] \t]*[:=>,].*$|\s+\S*$)|:\\*/\S*$|bearer \S*$|(?:curl|mysql|redis-cli).*$`,
+  "i",
+);
+
+export function findByContext(text: string): Match[] {
+  if (!ANY_CONTEXT.test(text)) return [];
+  const found: Match[] = [];
+  for (const { name, nameClass, pattern } of PLACES) {
+    for (const { 0: match, 1: value = "", index } of text.matchAll(pattern)) {
+      const end = index + match.length;
+      if (isCredential(value, nameClass))
+        found.push({ start: end - value.length, end, name, contextStart: index });
+    }
+  }
+  for (const { 0: tail, index } of text.matchAll(NAME_END)) {
+    const nameEnd = index + tail.length;
+    // Fast path: most of these words are prose or code.
+    if (!/[\\"':=>\s]/.test(text.charAt(nameEnd))) continue;
+    const name = text.slice(wordStart(text, index, MAX_NAME_LENGTH), nameEnd);
+    const range = valueOfName(text, name, nameEnd);
+    if (range) found.push({ ...range, name, contextStart: Math.max(0, nameEnd - name.length - 2) });
+  }
+  return found;
+}
+
+/** The credential in the value of a field, or in the argument after a flag. */
+export function findInField(field: string, value: string): Match | undefined {
+  const nameClass = value.length <= MAX_VALUE ? classOfName(field) : undefined;
+  const range = nameClass && credentialIn(value, 0, value.length, nameClass);
+  return range && !(field.startsWith("-") && value.startsWith("-")) ? { ...range, name: field } : undefined;
+}
+
+/** Where a stream must be held back from, so that a credential is seen together with its context. */
+export function openContextStart(text: string): number {
+  const from = Math.max(text.lastIndexOf("\n") + 1, text.length - 3 * MAX_CONTEXT);
+  const open = OPEN_CONTEXT.exec(text.slice(from));
+  if (!open) return text.length;
+  // What comes before a name tells code from data.
+  return Math.max(from, wordStart(text, from + open.index, MAX_NAME_LENGTH) - 2);
+}
+
+type Range = Pick<Match, "start" | "end">;
+
+function valueOfName(text: string, name: string, nameEnd: number): Range | undefined {
+  const after = (pattern: RegExp) => matchEnd(pattern, text, nameEnd);
+  const isFlag = name.startsWith("--");
+  const isTag = text[nameEnd - name.length - 1] === "<";
+  const whole = after(isTag ? ELEMENT : FORM_PART);
+  const start = isTag ? whole : (whole ?? after(ASSIGNMENT) ?? after(isFlag ? NEXT_ARGUMENT : VALUE_FIELD));
+  const nameClass = start === undefined ? undefined : classOfName(name);
+  if (start === undefined || !nameClass) return undefined;
+  if (whole) return credentialIn(text, start, matchEnd(/[^<\r]*/y, text, start) ?? start, nameClass);
+
+  const separator = text.slice(nameEnd, start);
+  const isNameQuoted = /^\\*["']/.test(separator);
+  const opened = matchEnd(QUOTE, text, start);
+  if (opened !== undefined) {
+    const end = closingQuote(text, text.slice(start, opened), opened);
+    if (end === undefined) return undefined;
+    // In `input("Password: ")`, the quote ends a string and does not start one.
+    const isOutside = !isNameQuoted && /^[\s,:;.+)\]}]|(?<!\\)"\s*[,:}\]]|\\n/.test(text.slice(opened, end));
+    return isOutside ? undefined : credentialIn(text, opened, end, nameClass);
+  }
+  // After a quoted name, this is a number, a keyword or a variable.
+  if (isNameQuoted) return undefined;
+  const before = text.slice(Math.max(0, nameEnd - name.length - 2), nameEnd - name.length);
+  return unquotedValue(text, start, nameClass, { name, separator, before });
+}
+
+function unquotedValue(
+  text: string,
+  from: number,
+  nameClass: NameClass,
+  { name, separator, before }: Record<"name" | "separator" | "before", string>,
+): Range | undefined {
+  const start = matchEnd(SCHEME, text, from) ?? from;
+  const wordEnd = matchEnd(WORD, text, start) ?? start;
+  const value = text.slice(start, wordEnd).replace(/[,;:.)\]}]{1,8}$/, "");
+  const end = start + value.length;
+  const endsLine = end === wordEnd && matchEnd(END_OF_LINE, text, end) !== undefined;
+
+  const isArgument = /[(.]$|[ ,] $/.test(before) || /[,)]/.test(text.charAt(end));
+  let mayBeVariable = true;
+  if (separator === "=") mayBeVariable = isArgument && name !== name.toUpperCase();
+  else if (separator.trim() === ":") mayBeVariable = !endsLine || /^[A-Z][a-z]+[A-Z]/.test(value);
+  else if (separator.trim() === "") mayBeVariable = /^[A-Z]+$/.test(value) || /^[a-z]{1,4}$/.test(value);
+  if (start > from) mayBeVariable = value.length < 16;
+  return isCode(value, mayBeVariable) ? undefined : credentialIn(text, start, end, nameClass);
+}
+
+function credentialIn(text: string, from: number, end: number, nameClass: NameClass): Range | undefined {
+  const start = Math.min(end, matchEnd(SCHEME, text, from) ?? from);
+  return isCredential(text.slice(start, end), nameClass) ? { start, end } : undefined;
+}
+
+/** Where the string that `quote` opened ends, if it does so on the same line and inside any outer string. */
+function closingQuote(text: string, quote: string, from: number): number | undefined {
+  const escapes = quote.length - 1;
+  let backslashes = 0;
+  for (let at = from; at < Math.min(text.length, from + MAX_VALUE) && text[at] !== "\n"; at++) {
+    if (text[at] === quote.at(-1)) {
+      if (backslashes < escapes) return undefined;
+      // Each level of JSON doubles the backslashes, and adds one before a quote.
+      if (backslashes % (2 * quote.length) === escapes) return at - escapes;
+    }
+    backslashes = text[at] === "\\" ? backslashes + 1 : 0;
+  }
+  return undefined;
+}

@@ -1,0 +1,53 @@
+import { JWT_PREFIX } from "./jwt.ts";
+import { ENCODINGS, SPELLINGS } from "./spellings.ts";
+
+/** The syntax of what stands for a secret: a placeholder on a tape, and a dummy in a program that is replayed. */
+
+export const DUMMY_START = "retake-dummy-";
+
+/** Its groups are a JWT's kept part, the name, and the spelling. `<secret:>` is the escape for `<secret:`. */
+export const SECRET_PLACEHOLDER = new RegExp(
+  String.raw`(${JWT_PREFIX})?<secret:([\w.-]*)(?::(${Object.keys(SPELLINGS).join("|")}))?>`,
+  "g",
+);
+export const REDACTED_PLACEHOLDER = /<redacted:([\w-]+)>/g;
+export const DUMMY = /retake-dummy-([\w.-]{1,200}?)-value/g;
+
+const ENCODED_DUMMY = new RegExp(
+  [ENCODINGS.base64a, ENCODINGS.base64b, ENCODINGS.base64c, ENCODINGS.hex]
+    .map((encode) => encode(DUMMY_START))
+    .join("|"),
+);
+
+/** The value that replay uses for a secret that it does not have. */
+export function dummyFor(name: string): string {
+  return `${DUMMY_START}${name}-value`;
+}
+
+/** The name of the secret that a dummy in `text` stands for. */
+export function dummyIn(text: string): string | undefined {
+  return text.includes(DUMMY_START) ? text.matchAll(DUMMY).next().value?.[1] : undefined;
+}
+
+/** Whether `text` has a dummy in base64 or hex, as a `Basic` header may. */
+export function holdsEncodedDummy(text: string): boolean {
+  return ENCODED_DUMMY.test(text);
+}
+
+export function holdsPlaceholder(text: string): boolean {
+  return text.includes("<secret:") || text.includes("<redacted:");
+}
+
+/**
+ * Placeholders as they are compared. Two spellings of a secret may coincide, as a dummy's do, a new JWT has new
+ * times, and replay numbers learned values differently, since it never sees those of the tools that it skips.
+ */
+export function comparablePlaceholders(text: string): string {
+  if (!text.includes("<secret:")) return text;
+  return text.replace(SECRET_PLACEHOLDER, (_all, _jwt, name: string) => `<secret:${stemOf(name)}>`);
+}
+
+/** A name without the number that tells apart the values of one source. */
+export function stemOf(name: string): string {
+  return name.replace(/\.\d+$/, "");
+}

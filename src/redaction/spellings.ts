@@ -1,0 +1,43 @@
+/** The ways in which a program may write a secret. Each gives the text to search for. */
+
+const inJson = (value: string) => JSON.stringify(value).slice(1, -1);
+
+/** The base64 of a value that lies inside longer data, without the bytes that share a group with its neighbours. */
+const inBase64 = (skipped: number) => (value: string) => {
+  const bytes = Buffer.from(value).subarray(skipped);
+  return bytes.toString("base64", 0, bytes.length - (bytes.length % 3));
+};
+
+/** Inside a URL, inside JSON, and inside JSON that is itself a string in JSON. */
+export const ESCAPES = {
+  json: inJson,
+  json2: (value: string) => inJson(inJson(value)),
+  json3: (value: string) => inJson(inJson(inJson(value))),
+  json4: (value: string) => inJson(inJson(inJson(inJson(value)))),
+  url: (value: string) => encodeURIComponent(Buffer.from(value).toString()),
+  form: (value: string) => new URLSearchParams({ "": value }).toString().slice(1),
+};
+
+export const ENCODINGS = {
+  base64: (value: string) => Buffer.from(value).toString("base64"),
+  base64url: (value: string) => Buffer.from(value).toString("base64url"),
+  base64a: inBase64(0),
+  base64b: inBase64(1),
+  base64c: inBase64(2),
+  hex: (value: string) => Buffer.from(value).toString("hex"),
+  HEX: (value: string) => Buffer.from(value).toString("hex").toUpperCase(),
+};
+
+export const SPELLINGS = { ...ESCAPES, ...ENCODINGS };
+export type Spelling = keyof typeof SPELLINGS;
+
+/** The value that `text` spells with the most escapes. */
+export function unescaped(text: string): string {
+  try {
+    if (!text.includes("\\")) return /%[\dA-F]{2}/i.test(text) ? decodeURIComponent(text) : text;
+    const once = JSON.parse(`"${text}"`) as string;
+    return once.includes("\\") ? unescaped(once) : once;
+  } catch {
+    return text;
+  }
+}

@@ -1,0 +1,58 @@
+import { messageOf, RetakeError } from "../base/errors.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
+import { Secrets } from "../redaction/secrets.ts";
+import { loadConfigForWriting } from "../storage/config.ts";
+import { findRun } from "../storage/find-run.ts";
+import { stageOf } from "../storage/folder-run-store.ts";
+import { linkedRuns } from "../storage/linked-runs.ts";
+import { atOnce, redactRun } from "../storage/redact-run.ts";
+import type { Store } from "../storage/store.ts";
+
+export interface RedactRequest {
+  /** Ids, prefixes, names or `last`. Each comes with the runs that it started. */
+  runs: string[] | "all";
+  /** Regular expressions, on top of the project's. They are not stored. */
+  patterns?: string[] | undefined;
+}
+
+export type RedactOutcome =
+  { id: string; status: "redacted" | "unchanged" } | { id: string; status: "skipped"; reason: string };
+
+/** Scrubs stored runs with today's rules, the secrets in this environment, and patterns. A failure does not stop it. */
+export function redactRuns(store: Store, { runs, patterns = [] }: RedactRequest): RedactOutcome[] {
+  const extra = patterns.map((source, index) => [`removed-${index + 1}`, source]);
+  const allPatterns = { ...loadConfigForWriting().redact, ...Object.fromEntries(extra) };
+  function newScrubber(): Scrubber {
+    const secrets = new Secrets({ maxLearned: Infinity });
+    secrets.scan(process.env);
+    return new Scrubber({ patterns: allPatterns, secrets });
+  }
+  // A pattern that is not valid is one error here, and not one for each run.
+  newScrubber();
+
+  const ids = runs === "all" ? store.ids() : [...new Set(runs.flatMap((run) => familyOf(store, run)))];
+  try {
+    return ids.map((id) => redactOne(store, id, newScrubber()));
+  } finally {
+    // Even where no run changed now, an earlier call may have been interrupted before this.
+    store.dropIndex();
+  }
+}
+
+function redactOne(store: Store, id: string, scrubber: Scrubber): RedactOutcome {
+  try {
+    if (stageOf(store.tapePath(id)) === "live")
+      return { id, status: "skipped", reason: "it is still being recorded" };
+    return { id, status: atOnce(redactRun(store, id, scrubber)) ? "redacted" : "unchanged" };
+  } catch (error) {
+    return { id, status: "skipped", reason: messageOf(error) };
+  }
+}
+
+function familyOf(store: Store, run: string): string[] {
+  const { id, path } = findRun(store, run);
+  if (id !== undefined) return [id, ...linkedRuns(store, id).map((linked) => linked.id)];
+  throw new RetakeError("bad_usage", `${path} is not in the store at ${store.dir}`, {
+    hint: "To scrub a tape file, `retake import` it, `retake redact` the run, and `retake export` it again.",
+  });
+}

@@ -1,0 +1,110 @@
+import { isUtf8 } from "node:buffer";
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { writeFileAtomically } from "../base/atomic-write.ts";
+import { canonicalJson } from "../base/json.ts";
+import { maskSecrets } from "../redaction/binary.ts";
+import { storedCommand } from "../redaction/command-line.ts";
+import { scrubEvent } from "../redaction/scrub-event.ts";
+import { TapeScrub } from "../redaction/scrub-tape.ts";
+import type { Scrubber } from "../redaction/scrubber.ts";
+import type { TapeEvent } from "../tape/events.ts";
+import { sealTape } from "../tape/seal.ts";
+import { Tape } from "../tape/tape.ts";
+import { writeLines } from "../tape/writer.ts";
+import type { KeptFiles } from "./files/kept-files.ts";
+import { readHeader } from "./find-run.ts";
+import { eraseNames } from "./journal.ts";
+import { readJsonObject, type Store } from "./store.ts";
+
+/** Work that yields often, so that its caller may pause it. It returns whether it changed anything. */
+export type Rewrite = Generator<void, boolean>;
+
+/**
+ * Scrubs all that the store holds of a run that is no longer being recorded. The tape comes first, since what it
+ * gives away is then removed from the rest. `append` is as for `sealTape`. The caller deals with the index.
+ */
+export function* redactRun(store: Store, id: string, scrubber: Scrubber, append: TapeEvent[] = []): Rewrite {
+  const stored = scrubber.forStoredText;
+  const { name } = readHeader(store.tapePath(id));
+  const changes = [
+    yield* redactTape(store, store.tapePath(id), stored, append),
+    yield* redactTape(store, store.spanLogPath(id), stored),
+    yield* redactFiles(store.keptFiles(id), stored),
+    yield* redactFiles(store.keptFolder(id), stored),
+    redactSidecar(store, id, stored),
+    redactCommand(store, id, stored),
+  ];
+  if (!changes.includes(true)) return false;
+
+  if (readHeader(store.tapePath(id)).name !== name) eraseNames(store.journalPath, new Set([id]));
+  rmSync(store.cacheDir(id), { recursive: true, force: true });
+  store.noteChanged(id);
+  return true;
+}
+
+/** Does a rewrite without a pause. */
+export function atOnce(rewrite: Rewrite): boolean {
+  for (;;) {
+    const { done, value } = rewrite.next();
+    if (done) return value;
+  }
+}
+
+/** A tape that changes is sealed in the same step, since readers expect a plain tape only to grow. */
+function* redactTape(store: Store, path: string, scrubber: Scrubber, append: TapeEvent[] = []): Rewrite {
+  if (!existsSync(path)) return false;
+  const tape = Tape.open(path);
+  const scratch = store.scratchPath();
+  try {
+    const scrub = new TapeScrub(tape, scrubber);
+    if (!(yield* scrub.survey())) return false;
+    yield* writeLines(scratch, scrub.lines());
+    // Windows cannot replace a file that is open.
+    tape.close();
+    // A run that was removed meanwhile must not come back.
+    if (existsSync(path)) sealTape(scratch, { to: path, append });
+    return true;
+  } finally {
+    tape.close();
+    rmSync(scratch, { force: true });
+  }
+}
+
+/** A content keeps its name, which is how the tape refers to it. A binary file that holds a secret is given up. */
+function* redactFiles(kept: KeptFiles, scrubber: Scrubber): Rewrite {
+  let hasChanged = false;
+  for (const name of kept.names()) {
+    const bytes = kept.get(name) ?? Buffer.alloc(0);
+    const isText = isUtf8(bytes);
+    // The folder's listing is the one file that is not named by a hash. It holds only paths and hashes.
+    if (!/^[\da-f]{64}$/.test(name)) continue;
+    const scrubbed = isText ? Buffer.from(scrubber.redact(bytes.toString())) : maskSecrets(bytes, scrubber);
+    yield;
+    if (scrubbed.equals(bytes)) continue;
+    if (isText) kept.set(name, scrubbed);
+    else kept.remove(name);
+    hasChanged = true;
+  }
+  return hasChanged;
+}
+
+function redactSidecar(store: Store, id: string, scrubber: Scrubber): boolean {
+  const sidecar = store.sidecar(id);
+  const scrubbed = scrubEvent(sidecar, scrubber);
+  if (canonicalJson(scrubbed) === canonicalJson(sidecar)) return false;
+  store.updateSidecar(id, scrubbed);
+  return true;
+}
+
+function redactCommand(store: Store, id: string, scrubber: Scrubber): boolean {
+  const path = store.provenancePath(id);
+  const provenance = readJsonObject(path);
+  if (!Array.isArray(provenance?.command)) return false;
+  const text = JSON.stringify({
+    ...provenance,
+    command: storedCommand(provenance.command.map(String), scrubber),
+  });
+  if (text === readFileSync(path, "utf8")) return false;
+  writeFileAtomically(path, text, { isPrivate: true });
+  return true;
+}

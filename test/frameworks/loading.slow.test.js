@@ -40,3 +40,23 @@ for (const { agent, env } of [...FRAMEWORKS, LANGCHAIN].filter(({ agent }) => ag
     expect(shop.effects()).toEqual({ requests: 2, ran: ["lookup tea"] });
   });
 }
+
+testSdk("mastra", "the library serves a workflow's tool without the preload", async () => {
+  const shop = await openShop(tea);
+  shop.project.write(
+    "main.js",
+    `import { createTool } from "@mastra/core/tools";
+    import { createStep, createWorkflow } from "@mastra/core/workflows";
+    import { record, replay } from "retake";
+    import { z } from "zod";
+    let charges = 0;
+    const schemas = { inputSchema: z.object({}), outputSchema: z.number() };
+    const charge = createTool({ id: "charge", description: "Pays", ...schemas, execute: async () => ++charges });
+    const workflow = createWorkflow({ id: "pay", ...schemas }).then(createStep(charge)).commit();
+    const pay = async () => (await (await workflow.createRun()).start({ inputData: {} })).result;
+    const { value } = await replay((await record({}, pay)).runId, pay);
+    console.log(JSON.stringify({ value, charges }));`,
+  );
+  const { stdout, stderr } = await shop.node(["main.js"]);
+  expect(stdout, stderr).toBe('{"value":1,"charges":1}\n');
+});

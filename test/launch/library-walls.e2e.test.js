@@ -41,17 +41,29 @@ test("other recordings and plain requests go on during a replay, and tools work 
   const charge = tool("charge", async () => post(server.url));
   const { runId } = await record(store, charge);
   let onStart;
-  const meanwhile = new Promise((resolve) => (onStart = resolve)).then(() =>
-    Promise.all([record(store, charge), post(server.url)]),
-  );
-  await replay(runId, () => (onStart(), meanwhile.then(() => charge())), store);
+  const started = new Promise((resolve) => {
+    onStart = resolve;
+  });
+  const meanwhile = started.then(() => Promise.all([record(store, charge), post(server.url)]));
+  async function chargeAfterOthers() {
+    onStart();
+    await meanwhile;
+    return charge();
+  }
+  await replay(runId, chargeAfterOthers, store);
   await charge();
   expect(server.requests).toHaveLength(4);
 });
 
 test.each([
   ["at each call", (name, run) => tool(name, run)()],
-  ["at its first call", (name, run, made) => (made[name] ??= tool(name, run))()],
+  [
+    "at its first call",
+    (name, run, made) => {
+      made[name] ??= tool(name, run);
+      return made[name]();
+    },
+  ],
 ])("a tool that is wrapped %s is not expected to be wrapped ahead", async (_when, call) => {
   const store = inNewStore();
   const server = await serve(() => ({ content: [{ type: "tool_use", id: "t1", name: "lazy", input: {} }] }));

@@ -3,6 +3,7 @@ import { basename, dirname } from "node:path";
 import { describe, expect, test } from "vitest";
 import { usageOf } from "../../src/providers/fields.ts";
 import { decodeReply, decodeRequest, protocolOf } from "../../src/providers/index.ts";
+import { toolMentionsIn } from "../../src/providers/tool-shapes.ts";
 import { textOf, toolCallsOf } from "../../src/tape/messages.ts";
 import { hasShared, sharedFiles } from "../support/shared.js";
 
@@ -39,6 +40,8 @@ describe.skipIf(!hasShared)("recorded provider traffic", () => {
         toolCalls: toolCallsOf(reply.parts).map(({ name }) => name),
         text: textOf(reply.parts),
       }).toEqual(expected);
+      const { asked: calls } = toolMentionsIn(Buffer.from(response.body, response.bodyEncoding ?? "utf8"));
+      expect(calls.map(({ name }) => name)).toEqual(expected.toolCalls);
       expect(reply.complete).toBe(true);
       if (response.status >= 400) expect(reply.error.message).not.toMatch(/^HTTP \d+$/);
       else expect(asked.messages).not.toEqual([]);

@@ -97,8 +97,8 @@ await build({
 
 await build({
   ...forNode,
-  entryPoints: ["src/launch/proxy/main.ts"],
-  outfile: "dist/proxy.js",
+  entryPoints: { proxy: "src/launch/proxy/main.ts", gateway: "src/launch/sandbox/gateway.ts" },
+  outdir: "dist",
   format: "esm",
   packages: "external",
 });

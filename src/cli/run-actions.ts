@@ -97,6 +97,7 @@ export async function resume(run: string, command: string[], flags: Flags): Prom
 /** A signal to this process ends the whole batch, whatever the program that is running makes of it. */
 async function repeat(times: number, forkOnce: () => Promise<Launched>): Promise<Launched> {
   const runs: string[] = [];
+  let sandbox = true;
   let received: NodeJS.Signals | undefined;
   function note(signal: NodeJS.Signals): void {
     received = signal;
@@ -107,13 +108,21 @@ async function repeat(times: number, forkOnce: () => Promise<Launched>): Promise
       say(`fork ${trial} of ${times}`);
       const launched = await forkOnce();
       runs.push(...launched.runs.slice(0, 1));
-      if (launched.divergence) return { ...launched, runs };
+      sandbox &&= launched.sandbox;
+      if (launched.divergence) return { ...launched, runs, sandbox };
       // On Ctrl-C, the program may be seen to end before this process has handled its own signal.
       const signal = launched.signal === "SIGINT" ? launched.signal : received;
       if (signal)
-        return { runs, outcome: "interrupted", divergence: null, exitCode: 128 + os.signals[signal], signal };
+        return {
+          runs,
+          outcome: "interrupted",
+          divergence: null,
+          sandbox,
+          exitCode: 128 + os.signals[signal],
+          signal,
+        };
     }
-    return { runs, outcome: "completed", divergence: null, exitCode: EXIT.done };
+    return { runs, outcome: "completed", divergence: null, sandbox, exitCode: EXIT.done };
   } finally {
     for (const signal of STOP_SIGNALS) process.off(signal, note);
   }
@@ -137,8 +146,8 @@ function launchOptions(
 /** Writes the `--report` file, also for a refusal that came before the program was started. */
 async function reported({ report }: Flags, launch: () => Promise<Launched>): Promise<Launched> {
   if (!report) return launch();
-  const write = ({ runs, outcome, divergence }: Report) =>
-    writeFileSync(report, `${JSON.stringify({ runs, outcome, divergence }, null, 2)}\n`);
+  const write = ({ runs, outcome, divergence, sandbox }: Report) =>
+    writeFileSync(report, `${JSON.stringify({ runs, outcome, divergence, sandbox }, null, 2)}\n`);
   // Found out now, rather than after the run has been paid for.
   if (!canWrite(report)) {
     throw new RetakeError("bad_usage", `Cannot write the report to ${report}`, {
@@ -151,7 +160,7 @@ async function reported({ report }: Flags, launch: () => Promise<Launched>): Pro
     return launched;
   } catch (error) {
     if (error instanceof RetakeError && error.code === "refused")
-      write({ runs: [], outcome: "refused", divergence: null });
+      write({ runs: [], outcome: "refused", divergence: null, sandbox: false });
     throw error;
   }
 }

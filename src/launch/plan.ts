@@ -18,6 +18,7 @@ import { type Action, replaySpecFor, type TapeAction } from "./actions.ts";
 import { ownScript } from "./files/own-code.ts";
 import type { Invocation } from "./hints.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
+import { POINT_AT_PROXY, PROXY_SAW_NOTHING } from "./proxy/redirects.ts";
 import type { FilesSpec, NewRun, RunSpec, TapeRef } from "./spec.ts";
 
 /** What a user asks for, through the command line, the library or the preload. */
@@ -176,6 +177,11 @@ function programOf(request: RunRequest, { tape, isInStore }: NonNullable<Plan["s
     const message = `No Node process was recorded in run ${header.id}, so its command would simply run again`;
     throw new RetakeError("refused", message, {
       hint: "Record a program in another language with `retake record --proxy`, or pass --run-tools to run it anyway.",
+    });
+  }
+  if (header.process?.entry === "proxy" && tape.steps.size === 0) {
+    throw new RetakeError("refused", `Run ${header.id} cannot be replayed: ${PROXY_SAW_NOTHING}`, {
+      hint: POINT_AT_PROXY,
     });
   }
   return program;

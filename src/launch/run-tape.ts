@@ -82,6 +82,7 @@ export class RunTape implements TapeTarget {
     if (follows !== undefined && cutAt !== undefined) fields.forkedFrom = { run: follows, step: cutAt };
     fields.patches = replay?.patches && this.#redacted(replay.patches);
     fields.process.folders = folders;
+    Object.assign(fields.process, launcher?.writer);
 
     if (parent) return this.#openLinked(fields, parent);
     if (this.isSpare && launcher?.workDir) {

@@ -25,7 +25,15 @@ export interface RunSpec {
   policy?: string | undefined;
   redact?: Record<string, string> | undefined;
   /** Given where the command line started the program. Otherwise each run finishes its own tape. */
-  launcher?: { pid: number; workDir: string | undefined } | undefined;
+  launcher?: Launcher | undefined;
+}
+
+interface Launcher {
+  /** The `process.ppid` of the command. */
+  pid: number;
+  workDir: string | undefined;
+  /** Whom tapes name as their writer, where the program's own process ids mean nothing outside its sandbox. */
+  writer?: Pick<ProcessInfo, "host" | "pid" | "startTick">;
 }
 
 export interface FilesSpec {

@@ -117,6 +117,24 @@ export class WorkDir {
       : 0;
   }
 
+  /** A shell gives one status for a process that exits with 130 and for one that SIGINT ends. This tells them apart. */
+  noteExit(code: number): void {
+    unobserved(() => writeFileSync(join(this.path, `exit-${code}`), ""));
+  }
+
+  hasExitedWith(code: number): boolean {
+    return existsSync(join(this.path, `exit-${code}`));
+  }
+
+  /** From now on, a fork that has a network of its own lets every connection out. */
+  noteCut(): void {
+    unobserved(() => writeFileSync(join(this.path, "cut"), ""));
+  }
+
+  get isPastCut(): boolean {
+    return existsSync(join(this.path, "cut"));
+  }
+
   #newPath(prefix: string): string {
     return join(this.path, `${prefix}-${process.hrtime.bigint()}-${threadId}`);
   }

@@ -18,6 +18,7 @@ import type { Provenance } from "../../storage/provenance.ts";
 import { hasLoadedOwnCode } from "../files/own-code.ts";
 import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
 import { recordedEnv } from "../recorded-env.ts";
+import { relayLiveConnections } from "../sandbox/live-connections.ts";
 import { type Link, type RunSpec, SPEC_VARIABLE, withPreload } from "../spec.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
 import { goingLive } from "./going-live.ts";
@@ -66,6 +67,8 @@ export class ProcessRun {
       workDir &&
       new TapeAssignment(spec.replay.tapes, workDir, { link, script, isTheCommand });
 
+    if (spec.network === "relay" && workDir)
+      relayLiveConnections(workDir.path, () => this.#started.run.strategy.isLive);
     // The exit is watched before the run starts shipping, so that the tape has ended when its last piece is sent.
     watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     const follows = this.#assignment?.tape?.id;
@@ -123,7 +126,11 @@ export class ProcessRun {
           isTentative: () => this.#isTentative,
         },
         onStop: (mismatch) => this.#stop(mismatch),
-        onLive: (step, skipped) => assignment.isRoot && warnOnce(goingLive(step, skipped, spec)),
+        onLive: (step, skipped) => {
+          if (assignment.isRoot) warnOnce(goingLive(step, skipped, spec));
+          const isTheCut = assignment.isRoot || replay.mode.type === "fork at divergence";
+          if (isTheCut && spec.network === "relay") this.#workDir?.noteCut();
+        },
         onEndOfTape: () => {
           if (!endsAtKill || this.#isTentative) return;
           this.#end(EXIT.done, { endedAtKill: true });
@@ -185,6 +192,8 @@ export class ProcessRun {
     this.#hasEnded = true;
     const { spec, link } = this.#start;
     const { run, tape, replayer } = this.#started;
+    if (spec.isSandboxed && !link && exitCode > 128)
+      callSafely("the exit could not be noted", () => this.#workDir?.noteExit(exitCode));
     const followed = this.#assignment?.tape;
     const mismatch = replayer?.finish() ?? this.#differentOutput() ?? null;
     if (replayer) this.#report({ mismatch, wasStopped: false, isTentative: this.#isTentative, endedAtKill });

@@ -4,6 +4,7 @@ import { ToolLedger } from "../../engine/replay/tool-ledger.ts";
 import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { linkedRuns } from "../../storage/linked-runs.ts";
 import type { Store } from "../../storage/store.ts";
+import { POINT_AT_PROXY, PROXY_SAW_NOTHING } from "../proxy/redirects.ts";
 
 /** Checking a longer tape would hold up the command's exit. */
 const MAX_CHECKED_BYTES = 100_000_000;
@@ -23,6 +24,8 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   }
 
   const limits: string[] = [];
+  if (loaded.tape.header.process?.entry === "proxy" && loaded.steps.size === 0)
+    limits.push(`${PROXY_SAW_NOTHING}, so this run cannot be replayed. ${POINT_AT_PROXY}`);
   const tools = new ToolLedger(loaded).uncapturedTools();
   loaded.tape.close();
   if (tools.length > 0) {

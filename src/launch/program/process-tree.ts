@@ -16,7 +16,7 @@ export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void
   }
 }
 
-function childrenOf(pid: number): number[] {
+export function childrenOf(pid: number | undefined): number[] {
   const threads = `/proc/${pid}/task`;
   try {
     const listed = existsSync(`${threads}/${pid}/children`)

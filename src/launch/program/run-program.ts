@@ -8,12 +8,13 @@ import { newReportKey, REPORT_KEY_VARIABLE, reportedSecrets } from "../late-secr
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { behindProxy } from "../proxy/command.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
-import { type RunSpec, withPreload } from "../spec.ts";
+import { withPreload } from "../spec.ts";
 import { WorkDir } from "../work-dir.ts";
 import { discardRun, ensureTape, finishRun, rememberCommand, statusOf } from "./finish.ts";
 import { replayLimits } from "./limits.ts";
 import { readReports } from "./reports.ts";
 import { type Exit, PRELOAD, type SpawnOptions, spawnProgram } from "./spawn.ts";
+import { type Walls, wallsFor } from "./walls.ts";
 
 export interface ProgramRequest extends RunRequest, Pick<SpawnOptions, "capture" | "signal"> {
   /** Told the new run's id, whose tape appears a moment later. */
@@ -28,6 +29,8 @@ export interface Report {
   runs: string[];
   outcome: "completed" | "failed" | "interrupted" | "identical" | "diverged" | "refused";
   divergence: Divergence | null;
+  /** Whether the program ran in the sandbox. */
+  sandbox: boolean;
 }
 
 export interface Launched extends Report {
@@ -43,18 +46,27 @@ export interface Launched extends Report {
 export async function runProgram(request: ProgramRequest): Promise<Launched> {
   const plan = planRun(request, "program");
   const workDir = WorkDir.create();
+  let walls: Walls | undefined;
   try {
-    return await launch(request, plan, workDir);
+    walls = await wallsFor(request, plan, workDir);
+    return { ...(await launch(request, plan, workDir, walls)), sandbox: walls.sandbox !== undefined };
   } finally {
+    walls?.sandbox?.close();
     workDir?.remove();
     plan.source?.tape.tape.close();
   }
 }
 
-async function launch(request: ProgramRequest, plan: Plan, workDir: WorkDir | undefined): Promise<Launched> {
+type Ended = Omit<Launched, "sandbox">;
+
+async function launch(
+  request: ProgramRequest,
+  plan: Plan,
+  workDir: WorkDir | undefined,
+  { sandbox, spec }: Walls,
+): Promise<Ended> {
   const { store, action, say = () => {}, env = process.env } = request;
   const { provenance, source } = plan;
-  const spec: RunSpec = { ...plan.spec, launcher: { pid: process.pid, workDir: workDir?.path } };
   const { record, replay } = spec;
   // A replay's spec lists its tapes, and may be too long for a variable.
   const specText = replay ? workDir?.writeSpec(spec) : JSON.stringify(spec);
@@ -81,7 +93,13 @@ async function launch(request: ProgramRequest, plan: Plan, workDir: WorkDir | un
       say(`this recording is incomplete. ${reason}.`);
   }
 
-  const exit = await spawnProgram(command, { ...request, cwd: provenance.cwd, env: childEnv, workDir });
+  const exit = await spawnProgram(command, {
+    ...request,
+    cwd: provenance.cwd,
+    env: childEnv,
+    workDir,
+    sandbox,
+  });
 
   if (record && !replay) ensureTape(store, record, exit, workDir, say);
   // Every process knew the secrets of this environment from its start.
@@ -125,7 +143,7 @@ function replayEnv({ spec, source }: Plan, env: NodeJS.ProcessEnv): NodeJS.Proce
   return spec.record ? recordedTimeZone(source.tape) : recordedEnv(source.tape, env, { mayGoLive: false });
 }
 
-function exited(runs: string[], exit: Exit): Launched {
+function exited(runs: string[], exit: Exit): Ended {
   const { code, ...rest } = exit;
   return { runs, outcome: statusOf(exit), divergence: null, exitCode: code, ...rest };
 }

@@ -1,15 +1,17 @@
+import type { ChildProcess } from "node:child_process";
 import { existsSync } from "node:fs";
 import { constants } from "node:os";
 import { isatty } from "node:tty";
 import { fileURLToPath } from "node:url";
 import spawn from "cross-spawn";
 import { RetakeError, systemCode } from "../../base/errors.ts";
+import type { Program, Sandbox } from "../sandbox/sandbox.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { processTree, signalAll } from "./process-tree.ts";
 
-export interface SpawnOptions {
-  cwd: string;
-  env: NodeJS.ProcessEnv;
+export interface SpawnOptions extends Omit<Program, "command"> {
+  /** Where the program runs. `prepare` applies only with one. */
+  sandbox?: Sandbox | undefined;
   workDir: WorkDir | undefined;
   /** Collects stdout and stderr, and gives no input, in place of sharing this process's streams and signals. */
   capture?: boolean | undefined;
@@ -31,10 +33,13 @@ const SIGNAL_GRACE_MS = 100;
 /** Time for a program that is told to stop to do so by itself. */
 const STOP_GRACE_MS = 2000;
 
-export function spawnProgram(command: readonly string[], options: SpawnOptions): Promise<Exit> {
-  const { cwd, env, capture, workDir } = options;
+export async function spawnProgram(command: readonly string[], options: SpawnOptions): Promise<Exit> {
+  const { cwd, env, capture, workDir, sandbox, prepare } = options;
   const [file = "", ...args] = command;
-  const child = spawn(file, args, { cwd, env, stdio: capture ? ["ignore", "pipe", "pipe"] : "inherit" });
+  if (sandbox) await sandbox.start({ command, cwd, env, prepare });
+  const child: ChildProcess =
+    sandbox?.process ??
+    spawn(file, args, { cwd, env, stdio: capture ? ["ignore", "pipe", "pipe"] : "inherit" });
   const stdout: Buffer[] = [];
   const stderr: Buffer[] = [];
   child.stdout?.on("data", (chunk: Buffer) => stdout.push(chunk));
@@ -44,20 +49,24 @@ export function spawnProgram(command: readonly string[], options: SpawnOptions):
   /** A shell passes no signal on, and a program may ignore one. Either would keep the pipes open for good. */
   function stop(): void {
     const isRunning = child.exitCode === null && child.signalCode === null;
-    const tree = isRunning ? processTree(child.pid) : [];
+    const tree = isRunning ? (sandbox?.processes() ?? processTree(child.pid)) : [];
     signalAll(tree, "SIGTERM");
     lastResort = setTimeout(() => {
       signalAll(tree, "SIGKILL");
+      sandbox?.close();
       child.stdout?.destroy();
       child.stderr?.destroy();
     }, STOP_GRACE_MS);
   }
   options.signal?.addEventListener("abort", stop);
-  const stopForwarding = capture ? undefined : forwardSignals((signal) => child.kill(signal), workDir);
+  if (options.signal?.aborted) stop();
+  const send = (signal: NodeJS.Signals) => (sandbox ? sandbox.signal(signal) : child.kill(signal));
+  const stopForwarding = capture ? undefined : forwardSignals(send, workDir);
 
   return new Promise<Exit>((resolve, reject) => {
     child.on("error", (error) => reject(cannotStart(file, cwd, error)));
-    child.on("close", (code, signal) => {
+    child.on("close", (code, ownSignal) => {
+      const signal = ownSignal ?? (sandbox && signalBehind(code ?? 0, workDir));
       const text = (chunks: Buffer[]) => (capture ? Buffer.concat(chunks).toString() : undefined);
       const status = signal ? 128 + constants.signals[signal] : (code ?? 0);
       resolve({ code: status, signal: signal ?? undefined, stdout: text(stdout), stderr: text(stderr) });
@@ -67,6 +76,13 @@ export function spawnProgram(command: readonly string[], options: SpawnOptions):
     clearTimeout(lastResort);
     stopForwarding?.();
   });
+}
+
+/** The signal that a shell's status stands for, unless the program itself exited with that code. */
+function signalBehind(status: number, workDir: WorkDir | undefined): NodeJS.Signals | undefined {
+  if (workDir?.hasExitedWith(status)) return undefined;
+  const names = Object.keys(constants.signals) as NodeJS.Signals[];
+  return names.find((name) => 128 + constants.signals[name] === status);
 }
 
 /** The program gets each signal once, whether it was sent to this process alone or to both. */

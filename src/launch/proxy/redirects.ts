@@ -10,6 +10,10 @@ export interface Redirect {
   isAssumed: boolean;
 }
 
+export const PROXY_SAW_NOTHING = "the proxy saw no request";
+export const POINT_AT_PROXY =
+  "Have the program take its model's address from a variable such as OPENAI_BASE_URL, and record it again.";
+
 /** Variables that are pointed at the proxy even if unset, with the server that SDKs then use. */
 const DEFAULTS: Record<string, string> = {
   OPENAI_BASE_URL: "https://api.openai.com/v1",

@@ -1,10 +1,10 @@
 import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { existsSync } from "node:fs";
 import { buildSync } from "esbuild";
 import { describe, expect, test } from "vitest";
 import { serveModel } from "../support/model.js";
 import { createProject } from "../support/project.js";
+import { hasSandbox } from "../support/sandbox.js";
 
 const hasPython = spawnSync("python3", ["--version"]).status === 0;
 const chat = ({ model }) => `${model} says ${randomUUID()}`;
@@ -18,7 +18,7 @@ async function recordPython(script, extra = {}) {
   return { project, model, retake, recorded, sent: model.requests.splice(0) };
 }
 
-describe.skipIf(!hasPython)("a Python agent", () => {
+describe.skipIf(!hasPython || !hasSandbox)("a Python agent", () => {
   test("is recorded through the proxy, and replays with no provider and no key", async () => {
     const { project, model, recorded, sent } = await recordPython(chat);
     expect(recorded.code, recorded.stderr).toBe(0);
@@ -63,7 +63,7 @@ describe.skipIf(!hasPython)("a Python agent", () => {
     expect((await retake(["replay", "py"])).code).toBe(0);
   });
 
-  test("is refused before its tools run, unless they may", async () => {
+  test("runs its tools again in the sandbox, and without that is refused unless they may really run", async () => {
     const script = (request) =>
       request.turn === 0 && request.protocol === "openai-chat"
         ? { toolCalls: [{ name: "lookup", args: {} }] }
@@ -72,21 +72,23 @@ describe.skipIf(!hasPython)("a Python agent", () => {
     expect(recorded.stderr).toContain("--run-tools");
     expect(project.takeEffects()).toEqual(["lookup"]);
 
-    const refused = await retake(["replay", "py"]);
+    const refused = await retake(["replay", "py"], { RETAKE_SANDBOX: "off" });
     expect(refused.code, refused.stderr).toBe(4);
     expect(project.takeEffects()).toEqual([]);
+    expect(await retake(["replay", "py"])).toMatchObject({ code: 0, stdout: recorded.stdout });
+    expect(project.takeEffects()).toEqual(["lookup"]);
     expect(await retake(["replay", "py", "--run-tools"])).toMatchObject({ code: 0, stdout: recorded.stdout });
     expect(model.requests).toEqual([]);
   });
 
   test("is killed with the wrapper that started it, before it can handle a divergence", async () => {
     const { project, retake } = await recordPython(chat);
-    project.write("careful.py", 'try:\n    import agent\nfinally:\n    open("handled", "w")\n');
+    project.write("careful.py", 'try:\n    import agent\nfinally:\n    import os; os.write(2, b"effect: handled\\n")\n');
     const edited = await retake(["replay", "py", "--", "sh", "-c", "python3 careful.py; true"], {
       GREETING: "Hi",
     });
     expect(edited.code, edited.stderr).toBe(3);
-    expect(existsSync(project.path("handled"))).toBe(false);
+    expect(project.takeEffects()).toEqual([]);
   });
 
   test("forks, and the fork replays by itself", async () => {
@@ -101,7 +103,7 @@ describe.skipIf(!hasPython)("a Python agent", () => {
   });
 });
 
-test("a bundled Node agent is recorded once, by the proxy", async () => {
+test.runIf(hasSandbox)("a bundled Node agent is recorded once, by the proxy", async () => {
   const project = createProject();
   project.copyProgram("frameworks", ".");
   const banner = { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' };
@@ -116,6 +118,13 @@ test("a bundled Node agent is recorded once, by the proxy", async () => {
     stdout: recorded.stdout,
   });
   expect(requests).toHaveLength(1);
+});
+
+test("a run in which the proxy saw no request says so, and is never identical", async () => {
+  const project = createProject();
+  const recorded = await project.retake(["record", "--proxy", "--", "true"]);
+  expect(recorded.stderr).toContain("the proxy saw no request");
+  expect((await project.retake(["replay", "last", "--run-tools"])).code).toBe(4);
 });
 
 test.each([

@@ -74,7 +74,9 @@ class NamespaceSandbox implements Sandbox {
   #helpers: number[] = [];
 
   constructor(request: SandboxRequest) {
-    const path = [SYSTEM_PATH, process.env.PATH].join(":");
+    // A package's commands come first under `npm run`, and one of them may be called `mount` or `ip`.
+    const folders = (process.env.PATH ?? "").split(":").filter((folder) => /^\/(?!.*node_modules)/.test(folder));
+    const path = [...folders, SYSTEM_PATH].join(":");
     function tool(name: string): string {
       const file = findExecutable(name, { cwd: "/", path });
       if (file === undefined) throw new SandboxUnavailable(`\`${name}\`, from util-linux, is not installed`);

@@ -83,7 +83,10 @@ describe.skipIf(!hasPython || !hasSandbox)("a Python agent", () => {
 
   test("is killed with the wrapper that started it, before it can handle a divergence", async () => {
     const { project, retake } = await recordPython(chat);
-    project.write("careful.py", 'try:\n    import agent\nfinally:\n    import os; os.write(2, b"effect: handled\\n")\n');
+    project.write(
+      "careful.py",
+      'try:\n    import agent\nfinally:\n    import os; os.write(2, b"effect: handled\\n")\n',
+    );
     const edited = await retake(["replay", "py", "--", "sh", "-c", "python3 careful.py; true"], {
       GREETING: "Hi",
     });

@@ -31,6 +31,8 @@ export interface ReplaySpec extends LiveOptions {
   mode: ModeSpec;
   ignoreFields?: string[] | undefined;
   runTools?: boolean | undefined;
+  /** The program's uncaptured tools are contained, so a recorded reply may ask for them. */
+  rerunsTools?: boolean | undefined;
   realtime?: boolean | undefined;
 }
 
@@ -126,7 +128,7 @@ export class Replayer implements Strategy<Step> {
       realtime,
       ambient: this.#ambient,
       ending: this.#ending,
-      ledger,
+      ledger: spec.rerunsTools ? undefined : ledger,
       listener: {
         admit: (step) => this.#admit(step),
         stalled: (step) => this.#stalled(step),

@@ -24,14 +24,15 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   }
 
   const limits: string[] = [];
-  if (loaded.tape.header.process?.entry === "proxy" && loaded.steps.size === 0)
+  const isProxied = loaded.tape.header.process?.entry === "proxy";
+  if (isProxied && loaded.steps.size === 0)
     limits.push(`${PROXY_SAW_NOTHING}, so this run cannot be replayed. ${POINT_AT_PROXY}`);
   const tools = new ToolLedger(loaded).uncapturedTools();
   loaded.tape.close();
   if (tools.length > 0) {
-    const limit = `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay needs --run-tools.`;
+    const limit = `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay needs ${isProxied ? "the sandbox or " : ""}--run-tools.`;
     const fix = `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`;
-    limits.push(loaded.tape.header.process?.entry === "proxy" ? limit : `${limit} ${fix}`);
+    limits.push(isProxied ? limit : `${limit} ${fix}`);
   }
   const recordedChildren = linkedRuns(store, id, { journalFrom }).map(({ parent }) => parent?.key);
   const uncaptured = loaded

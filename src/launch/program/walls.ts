@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { RetakeError } from "../../base/errors.ts";
 import { warnOnce } from "../../base/warn.ts";
+import { modeFor } from "../../engine/replay/modes.ts";
 import { findExecutable } from "../../node/commands/executables.ts";
 import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { thisWriter } from "../../storage/liveness.ts";
@@ -33,7 +34,7 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   const { command, cwd } = plan.provenance;
   const spec: RunSpec = { ...plan.spec, launcher: { pid: process.pid, workDir: workDir?.path } };
   const { record, replay, hasRealFiles } = spec;
-  if (!replay || !workDir) return { sandbox: undefined, spec };
+  if (!replay || !plan.source || !workDir) return { sandbox: undefined, spec };
 
   assertStartable(command, cwd, env);
   if (replay.runTools) return { sandbox: undefined, spec };
@@ -48,7 +49,7 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   if (hasRealFiles) return withoutSandbox("this run works on the real files");
   if (isSwitchedOff(env)) return withoutSandbox("RETAKE_SANDBOX is off", "unset RETAKE_SANDBOX");
 
-  const callsOnlyModels = replay.mode.type === "live model";
+  const callsOnlyModels = modeFor(replay.mode, plan.source.tape).isModelOnly;
   const network = !record ? "closed" : callsOnlyModels || uncovered !== undefined ? "relay" : "shared";
   try {
     const { openSandbox } = await import("../sandbox/unshare.ts");
@@ -97,5 +98,14 @@ function createdFolder(store: Store): string {
 
 function specInside(sandbox: Sandbox, spec: RunSpec, network: SandboxRequest["network"]): RunSpec {
   const launcher = { pid: sandbox.parentPid, workDir: spec.launcher?.workDir, writer: thisWriter() };
-  return { ...spec, isSandboxed: true, network, launcher, store: spec.record ? sandbox.store : spec.store };
+  // Every tool of a proxied program is uncaptured, and its network is always the sandbox's own.
+  const replay = spec.replay && { ...spec.replay, rerunsTools: spec.entry === "proxy" };
+  return {
+    ...spec,
+    replay,
+    isSandboxed: true,
+    network,
+    launcher,
+    store: spec.record ? sandbox.store : spec.store,
+  };
 }

@@ -3,7 +3,7 @@
 import { createSocket } from "node:dgram";
 import { getServers } from "node:dns";
 import { once } from "node:events";
-import { closeSync, writeSync } from "node:fs";
+import { closeSync, openSync, writeSync } from "node:fs";
 import net from "node:net";
 import { WorkDir } from "../work-dir.ts";
 import { dial, gatewayPorts, splice } from "./relay.ts";
@@ -64,3 +64,5 @@ await Promise.all(gatewayPorts(workDir).map(forwardPort));
 await Promise.allSettled(getServers().filter(net.isIPv4).map(forwardNameServer));
 writeSync(1, "listening");
 closeSync(1);
+// A socket would take the free descriptor, and Node never closes a standard one.
+openSync("/dev/null", "w");

@@ -75,7 +75,9 @@ class NamespaceSandbox implements Sandbox {
 
   constructor(request: SandboxRequest) {
     // A package's commands come first under `npm run`, and one of them may be called `mount` or `ip`.
-    const folders = (process.env.PATH ?? "").split(":").filter((folder) => /^\/(?!.*node_modules)/.test(folder));
+    const folders = (process.env.PATH ?? "")
+      .split(":")
+      .filter((folder) => /^\/(?!.*node_modules)/.test(folder));
     const path = [...folders, SYSTEM_PATH].join(":");
     function tool(name: string): string {
       const file = findExecutable(name, { cwd: "/", path });

@@ -22,7 +22,9 @@ describe.skipIf(!hasSandbox)("in the sandbox", () => {
     const { reported } = await recordedProject(GET);
     const { hits, url } = await serveHits();
     const line = `${get(`${url}/before`)}; node agent.js; ${get(`${url}/after`)}`;
-    const forked = await reported(["fork", "--at", "2", "--", "sh", "-c", line], { LINE: get(`${url}/tool`) });
+    const forked = await reported(["fork", "--at", "2", "--", "sh", "-c", line], {
+      LINE: get(`${url}/tool`),
+    });
     expect(forked.code, forked.stderr).toBe(0);
     expect(hits).toEqual(["/tool", "/after"]);
   });

@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import http from "node:http";
 import { readFileSync } from "node:fs";
+import http from "node:http";
 import { onTestFinished } from "vitest";
 import { createProject } from "../../support/project.js";
 
@@ -16,14 +16,17 @@ export async function recordedProject(files, options) {
   const project = createProject({ "agent.js": AGENT, ...files });
   await project.retake(["record", "--name", "run", "--", process.execPath, "agent.js"], options);
   async function reported(args, env) {
-    const result = await project.retake([args[0], "run", "--report", "report.json", ...args.slice(1)], { env });
+    const result = await project.retake([args[0], "run", "--report", "report.json", ...args.slice(1)], {
+      env,
+    });
     return { ...result, report: JSON.parse(readFileSync(project.path("report.json"), "utf8")) };
   }
   return {
     project,
     reported,
     /** Replays with a shell line beside the program. */
-    replayBeside: (line, env) => reported(["replay", "--ignore-stdout", "--", "sh", "-c", `node agent.js; ${line}`], env),
+    replayBeside: (line, env) =>
+      reported(["replay", "--ignore-stdout", "--", "sh", "-c", `node agent.js; ${line}`], env),
     /** Forks, with a shell line as the live tool. */
     forkInto: (LINE, env) => reported(["fork", "--at", "2"], { LINE, ...env }),
   };

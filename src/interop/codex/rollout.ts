@@ -1,6 +1,6 @@
 import { canonicalJson } from "../../base/json.ts";
 import { fieldsOf, recordsOf, stringOf, textParts, usageOf } from "../../providers/fields.ts";
-import { readResponsesItem } from "../../providers/protocols/openai-responses.ts";
+import { hostedToolUnits, readResponsesItem } from "../../providers/protocols/openai-responses.ts";
 import type { Fields } from "../../providers/types.ts";
 import { withBilling } from "../../providers/usage.ts";
 import type { Message, Part, Usage } from "../../tape/messages.ts";
@@ -180,7 +180,8 @@ export class Rollout {
 
   #flush(): void {
     if (!this.#turn) return;
-    const { id, marks, parts, usage, model, at, following } = this.#turn;
+    const { id, marks, parts, model, at, following } = this.#turn;
+    const usage = withBilling(this.#turn.usage, { units: hostedToolUnits(recordsOf(marks)) });
     this.#turn = undefined;
     const key = marks[0] === undefined ? undefined : identityOf(id, ...marks);
     this.#conversation.answer({ reply: { id, model, parts, usage }, key, at });

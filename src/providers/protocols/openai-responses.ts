@@ -84,15 +84,15 @@ export function readResponsesItem(item: Fields): Message {
   return { role: item.type === "mcp_approval_response" ? "user" : "assistant", parts: outputParts(item) };
 }
 
-function isClientResult({ type, execution }: Fields): boolean {
-  const tool = /^(\w+?)(?:_call)?_output$/.exec(stringOf(type))?.[1];
+function isClientResult(item: Fields): boolean {
+  const tool = /^(\w+?)(?:_call)?_output$/.exec(stringOf(item.type))?.[1];
   const isClientTool = tool === "function" || tool === "custom_tool" || CLIENT_CALLS.has(`${tool}_call`);
-  return isClientTool && execution !== "server";
+  return isClientTool && !isHosted(item);
 }
 
 /** Some of the client's tools can also be run by the provider, and the item then says so. */
-function isHosted({ execution, environment }: Fields): boolean {
-  return execution === "server" || fieldsOf(environment).type === "container_reference";
+function isHosted({ execution = "client", environment }: Fields): boolean {
+  return execution !== "client" || fieldsOf(environment).type === "container_reference";
 }
 
 function outputParts(item: Fields): Part[] {
@@ -176,7 +176,7 @@ function readResponse(response: Fields, reply: WireReply): void {
 }
 
 /** What the provider's own tools cost beyond tokens. Opening a page or finding text in it is no search. */
-function hostedToolUnits(output: Fields[], toolUsage: Fields): Record<string, unknown> {
+export function hostedToolUnits(output: Fields[], toolUsage: Fields = {}): Record<string, unknown> {
   const ofType = (type: string) => output.filter((item) => item.type === type && item.status !== "failed");
   const searches = ofType("web_search_call").filter(
     ({ action }) => (fieldsOf(action).type ?? "search") === "search",

@@ -1,5 +1,6 @@
 import Module from "node:module";
 import { callSafely } from "../../base/warn.ts";
+import { host } from "../../sdk/host.ts";
 import { type Folders, kindOf } from "./view/lookup.ts";
 
 /**
@@ -22,6 +23,8 @@ export function isInvisibleToImport(path: string): boolean {
 }
 
 export function registerViewLoader(data: LoaderData): void {
+  // A launcher only prepares the view, and imports nothing from it.
+  if (!host.activeRun) return;
   callSafely("on this version of Node, `import` will not find the modules that a replay writes", () =>
     Module.register(new URL("./view-loader.js", import.meta.url), { data }),
   );

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { unobserved } from "../scope.ts";
-import { type Outcome, pathText } from "./binding.ts";
+import { binding, type Outcome, pathText } from "./binding.ts";
 import { descriptors } from "./descriptors.ts";
 import { isInvisibleToImport, registerViewLoader } from "./imports.ts";
 import type { FileView } from "./run-files.ts";
@@ -76,7 +76,8 @@ export class PrivateView implements FileView {
   }
 
   #take(handling: Handling, args: unknown[]): Outcome | { args: unknown[] } {
-    const [first, ...rest] = args;
+    // Some releases of Node 22 pass the binding itself ahead of the path.
+    const [first, ...rest] = args[0] === binding ? args.slice(1) : args;
     try {
       switch (handling.type) {
         case "real":

@@ -5,6 +5,7 @@ import { basename } from "node:path";
 import workerThreads from "node:worker_threads";
 import type { Engine } from "../../engine/boundary.ts";
 import { callSite } from "../call-site.ts";
+import { filesOf } from "../files/run-files.ts";
 import { WORKER_DATA_KEY } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope, unobserved } from "../scope.ts";
@@ -150,7 +151,7 @@ function watchWorkers(): void {
           "emit",
           (emit) =>
             (...event: unknown[]) =>
-              unobserved(() => emit.apply(worker.stdout, event)),
+              unobserved(() => emit.apply(worker.stdout, event), filesOf(scope)?.view),
         );
         return worker;
       } finally {

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import { createRequire } from "node:module";
@@ -38,6 +39,17 @@ test("a device stays real", () => {
   within(() => fs.writeFileSync("/dev/null", "gone"));
   expect(within(() => read("/dev/null"))).toBe("");
   expect(fs.readdirSync(viewOptions.dir)).toEqual([]);
+});
+
+test("a standard stream is found by its path, whatever it is", () => {
+  const inode = () => fs.statSync("/dev/stdin").ino;
+  expect(viewOver().within(inode)).toBe(inode());
+});
+
+test("a named pipe takes no write, since another process would read it", () => {
+  const { path, within } = viewOver();
+  execFileSync("mkfifo", [path("pipe")]);
+  expect(() => within(() => fs.openSync(path("pipe"), "r+"))).toThrow(/EACCES/);
 });
 
 test("Retake's own calls reach the view inside `enter`, and the disk inside `unobserved`, unreported", () => {

@@ -75,6 +75,11 @@ export class Lookup {
 
       if (++links > MAX_LINKS) fail("ELOOP");
       const target = readlinkSync(entry.backing);
+      // In `/proc`, the link to an open pipe or socket names no path.
+      if (entry.path.startsWith("/proc/") && !isAbsolute(target) && target.includes(":")) {
+        entry = { ...entry, kind: "other" };
+        continue;
+      }
       endsInSlash ||= isLast && target.endsWith(sep);
       pending.push(...namesOf(target).reverse());
       entry = isAbsolute(target) ? this.#root(target) : folder;

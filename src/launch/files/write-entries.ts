@@ -39,7 +39,8 @@ export function writeEntries(root: string, writes: Writes): void {
 export function writeAllOrNothing(root: string, writes: Writes): void {
   const suffix = `.${newRunId()}.tmp`;
   const rollbacks: (() => void)[] = [];
-  const leftOver: (() => void)[] = [];
+  /** What is deleted once every write has been made. */
+  let leftOver: { path: string; remove(): void }[] = [];
   function makeFolder(folder: string): void {
     mkdirSync(folder);
     rollbacks.push(() => rmdirSync(folder));
@@ -51,13 +52,14 @@ export function writeAllOrNothing(root: string, writes: Writes): void {
       if (!reachParent(root, path, entry ? makeFolder : undefined)) continue;
       const existing = statOf(absolute);
       if (existing?.isDirectory() && (!entry || entry.type === "folder")) {
-        if (!entry) leftOver.push(() => removeIfEmpty(absolute));
+        if (!entry) leftOver.push({ path, remove: () => removeIfEmpty(absolute) });
         continue;
       }
       if (existing) {
         renameSync(absolute, absolute + suffix);
         rollbacks.push(() => renameSync(absolute + suffix, absolute));
-        leftOver.push(() => rmSync(absolute + suffix, { recursive: true, force: true }));
+        if (existing.isDirectory()) leftOver = leftOver.filter((inner) => !inner.path.startsWith(`${path}/`));
+        leftOver.push({ path, remove: () => rmSync(absolute + suffix, { recursive: true, force: true }) });
       }
       if (!entry) continue;
       rollbacks.push(() => rmSync(absolute, { recursive: true, force: true }));
@@ -67,7 +69,7 @@ export function writeAllOrNothing(root: string, writes: Writes): void {
     for (const rollBack of rollbacks.reverse()) rollBack();
     throw error;
   }
-  for (const remove of leftOver) remove();
+  for (const { remove } of leftOver) remove();
 }
 
 /** Removals come first and deepest first, so that a folder is empty by its turn. Parents are then made first. */

@@ -1,0 +1,98 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { contentsOf } from "../../support/folders.js";
+import { createProject } from "../../support/project.js";
+import { MODES, recordEditor } from "./editor.js";
+
+const DIRTY_REPOSITORY =
+  "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm files && echo edited > dirty.txt";
+const FILES = {
+  ".gitignore": "node_modules\n*.cache\n",
+  "notes.txt": "red\n",
+  "dirty.txt": "clean\n",
+  "old/a.txt": "a\n",
+};
+const PLAN = [
+  ["ownRead", "notes.txt"],
+  ["write", "notes.txt", "blue\n"],
+  ["ownRead", "notes.txt"],
+  ["shell", String.raw`mv old 'né w'; chmod +x dirty.txt; ln -s notes.txt link; printf '\377\0' > data.bin`],
+  ["shell", "cat link 'né w/a.txt' dirty.txt; test -x dirty.txt && od -An -tx1 data.bin"],
+  ["ownWrite", "report.md", "done\n"],
+];
+
+const recordPlan = (env) => recordEditor(PLAN, { files: FILES, setUp: DIRTY_REPOSITORY, env });
+
+test("files lists, patches and writes out what each step changed", async () => {
+  const { project, before } = await recordPlan();
+  expect(await project.json(["files", "run"])).toEqual([
+    { step: 1, path: "notes.txt", change: "changed" },
+    { step: 2, path: "data.bin", change: "added" },
+    { step: 2, path: "dirty.txt", change: "changed" },
+    { step: 2, path: "link", change: "added" },
+    { step: 2, path: "né w/a.txt", change: "added" },
+    { step: 2, path: "old/a.txt", change: "removed" },
+    { step: null, path: "report.md", change: "added" },
+  ]);
+
+  const start = project.path(".retake/start");
+  await project.retake(["files", "run", "--step", "1", "--to", start]);
+  const withoutGit = Object.entries(before).filter(([path]) => !/^\.git(\/|$)/.test(path));
+  expect(contentsOf(start)).toEqual(Object.fromEntries(withoutGit));
+
+  const { stdout: input } = await project.retake(["files", "run", "--step", "1", "--patch"]);
+  execFileSync("sh", ["-c", "git init -q && git apply"], { cwd: start, input });
+  expect(readFileSync(`${start}/notes.txt`, "utf8")).toBe("blue\n");
+});
+
+describe.each(MODES)("%s", (_, mode) => {
+  test("a replay finds the files of each step, and compares those that the program writes", async () => {
+    const { project, follow, recorded } = await recordPlan(mode);
+    expect(await follow(["replay", "run"])).toMatchObject({
+      code: 0,
+      stdout: recorded.stdout,
+      report: { allowed: [] },
+    });
+    expect(project.takeEffects()).toEqual([]);
+    expect(await follow(["replay", "run"], { TEXT: "other\n" })).toMatchObject({
+      code: 3,
+      report: { divergence: { reason: "file", diff: "- done\n+ other" } },
+    });
+  });
+
+  test("a fork's live command finds what the served steps changed", async () => {
+    const { project, follow, recorded } = await recordPlan(mode);
+    expect(await follow(["fork", "run", "--at", "3"])).toMatchObject({ code: 0, stdout: recorded.stdout });
+    expect(project.takeEffects()).toEqual(["shell"]);
+  });
+});
+
+test("a fork's work reaches the folder through --apply, unless a file was edited since", async () => {
+  const plan = [
+    ["write", "a.txt", "parent"],
+    ["write", "b.txt", "parent"],
+  ];
+  const { project, follow } = await recordEditor(plan);
+  const fork = await follow(["fork", "run", "--at", "1", "--name", "fork"], { TEXT: "fork" });
+  expect(fork.stderr).toContain(`retake files ${fork.report.runs[0]} --apply`);
+
+  project.write("b.txt", "mine");
+  expect(await project.retake(["files", "fork", "--apply"])).toMatchObject({ code: 4 });
+  expect(contentsOf(project.dir)).toMatchObject({ "a.txt": "parent", "b.txt": "mine" });
+  project.write("b.txt", "parent");
+  expect(await project.retake(["files", "fork", "--apply"])).toMatchObject({ code: 0 });
+  expect(contentsOf(project.dir)).toMatchObject({ "a.txt": "fork", "b.txt": "fork" });
+});
+
+test("a tape that names a path outside the folder is refused", async () => {
+  const { project } = await recordEditor([["write", "a.txt", "text"]]);
+  const tape = project.path("run.retake");
+  await project.retake(["export", "run", "-o", tape]);
+  writeFileSync(tape, readFileSync(tape, "utf8").replace('"path":"a.txt"', '"path":"../outside.txt"'));
+  const other = createProject({ "inner/keep": "" });
+  expect(await other.retake(["files", tape, "--apply"], { cwd: other.path("inner") })).toMatchObject({
+    code: 2,
+  });
+  expect(contentsOf(other.dir)).not.toHaveProperty(["outside.txt"]);
+});

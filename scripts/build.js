@@ -97,7 +97,11 @@ await build({
 
 await build({
   ...forNode,
-  entryPoints: { proxy: "src/launch/proxy/main.ts", gateway: "src/launch/sandbox/gateway.ts" },
+  entryPoints: {
+    proxy: "src/launch/proxy/main.ts",
+    gateway: "src/launch/sandbox/gateway.ts",
+    "write-files": "src/launch/files/write-files.ts",
+  },
   outdir: "dist",
   format: "esm",
   packages: "external",

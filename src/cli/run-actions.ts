@@ -2,6 +2,7 @@ import { accessSync, constants, statSync, writeFileSync } from "node:fs";
 import { constants as os } from "node:os";
 import { dirname } from "node:path";
 import { EXIT, RetakeError } from "../base/errors.ts";
+import { plural } from "../base/format.ts";
 import type { Json } from "../base/json.ts";
 import { shellLine } from "../base/shell.ts";
 import {
@@ -17,7 +18,7 @@ import { type FoundRun, findRun, readHeader } from "../storage/find-run.ts";
 import { finishShipping } from "../storage/remote/shipping.ts";
 import { Store } from "../storage/store.ts";
 import { uiLink } from "../storage/ui-link.ts";
-import { printDivergence } from "./print/divergence.ts";
+import { printAllowed, printDivergence } from "./print/divergence.ts";
 import { say, warn } from "./terminal.ts";
 
 /** The actions of `record`, `replay`, `fork` and `resume`. They speak on stderr only. */
@@ -70,6 +71,7 @@ export async function replay(run: string, command: string[], flags: Flags): Prom
   async function replayOnce(): Promise<Launched> {
     const launched = await replayProgram({ ...options, run });
     const [id = run] = launched.runs;
+    printAllowed(launched.allowed);
     if (launched.divergence) printDivergence(options.store, launched.divergence, id);
     else say(`the replay of ${id} is identical.`);
     return launched;
@@ -82,7 +84,12 @@ export async function fork(run: string, command: string[], flags: ForkFlags): Pr
   const options = { ...launchOptions(command, flags), at, live, fail, model, system };
   // Pinned, since `last` and a name come to mean the first fork once it is made.
   const parent = findRun(options.store, run);
-  const forkOnce = async () => announce(options, parent, await forkProgram({ ...options, run: parent.path }));
+  async function forkOnce(): Promise<Launched> {
+    const launched = announce(options, parent, await forkProgram({ ...options, run: parent.path }));
+    const [id] = launched.runs;
+    if (id && live !== "all" && !flags.runTools) await offerFiles(options.store, id);
+    return launched;
+  }
   exitAs(await reported(flags, times === undefined ? forkOnce : () => repeat(times, forkOnce)));
 }
 
@@ -98,6 +105,7 @@ export async function resume(run: string, command: string[], flags: Flags): Prom
 async function repeat(times: number, forkOnce: () => Promise<Launched>): Promise<Launched> {
   const runs: string[] = [];
   let sandbox = true;
+  let allowed: Report["allowed"] = [];
   let received: NodeJS.Signals | undefined;
   function note(signal: NodeJS.Signals): void {
     received = signal;
@@ -109,6 +117,7 @@ async function repeat(times: number, forkOnce: () => Promise<Launched>): Promise
       const launched = await forkOnce();
       runs.push(...launched.runs.slice(0, 1));
       sandbox &&= launched.sandbox;
+      ({ allowed } = launched);
       if (launched.divergence) return { ...launched, runs, sandbox };
       // On Ctrl-C, the program may be seen to end before this process has handled its own signal.
       const signal = launched.signal === "SIGINT" ? launched.signal : received;
@@ -118,11 +127,12 @@ async function repeat(times: number, forkOnce: () => Promise<Launched>): Promise
           outcome: "interrupted",
           divergence: null,
           sandbox,
+          allowed,
           exitCode: 128 + os.signals[signal],
           signal,
         };
     }
-    return { runs, outcome: "completed", divergence: null, sandbox, exitCode: EXIT.done };
+    return { runs, outcome: "completed", divergence: null, sandbox, allowed, exitCode: EXIT.done };
   } finally {
     for (const signal of STOP_SIGNALS) process.off(signal, note);
   }
@@ -146,8 +156,8 @@ function launchOptions(
 /** Writes the `--report` file, also for a refusal that came before the program was started. */
 async function reported({ report }: Flags, launch: () => Promise<Launched>): Promise<Launched> {
   if (!report) return launch();
-  const write = ({ runs, outcome, divergence, sandbox }: Report) =>
-    writeFileSync(report, `${JSON.stringify({ runs, outcome, divergence, sandbox }, null, 2)}\n`);
+  const write = ({ runs, outcome, divergence, sandbox, allowed }: Report) =>
+    writeFileSync(report, `${JSON.stringify({ runs, outcome, divergence, sandbox, allowed }, null, 2)}\n`);
   // Found out now, rather than after the run has been paid for.
   if (!canWrite(report)) {
     throw new RetakeError("bad_usage", `Cannot write the report to ${report}`, {
@@ -160,7 +170,7 @@ async function reported({ report }: Flags, launch: () => Promise<Launched>): Pro
     return launched;
   } catch (error) {
     if (error instanceof RetakeError && error.code === "refused")
-      write({ runs: [], outcome: "refused", divergence: null, sandbox: false });
+      write({ runs: [], outcome: "refused", divergence: null, sandbox: false, allowed: [] });
     throw error;
   }
 }
@@ -178,12 +188,23 @@ function canWrite(file: string): boolean {
 function announce({ store }: { store: Store }, parent: FoundRun, launched: Launched): Launched {
   const run = parent.id ?? parent.path;
   const [id] = launched.runs;
+  printAllowed(launched.allowed);
   if (launched.divergence) printDivergence(store, launched.divergence, readHeader(parent.path).id);
   if (id) {
     const link = parent.id && uiLink(store, { run: parent.id, comparedWith: id });
     say(`forked ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
   }
   return launched;
+}
+
+/** A fork's changes were private, and are gone from its view by now. */
+async function offerFiles(store: Store, id: string): Promise<void> {
+  const { ChangedFiles } = await import("../services/files.ts");
+  const { size } = new Set(new ChangedFiles(store, id).list().map(({ path }) => path));
+  if (size === 0) return;
+  say(
+    `it changed ${plural(size, "file")} in a private view. See them: retake files ${id} --patch. Keep them: retake files ${id} --apply`,
+  );
 }
 
 function ending({ outcome, exitCode, signal }: Launched): string {

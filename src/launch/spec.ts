@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
+import type { ViewOptions } from "../node/files/private-view.ts";
 import type { ProcessInfo, TapeHeader } from "../tape/events.ts";
 
 /** What a run is to do, whether it is a function or a program. It is plain data, so that children can be given it. */
@@ -51,12 +52,6 @@ export interface FilesSpec {
   view?: ViewOptions | undefined;
 }
 
-export interface ViewOptions {
-  dir: string;
-  passThrough: string[];
-  aliases: Record<string, string>;
-}
-
 export type NewRun = Pick<TapeHeader, "id" | "name" | "tags" | "command" | "gitCommit" | "ignoreFields"> & {
   timeZone: string;
 };
@@ -90,6 +85,12 @@ export const LINK_VARIABLE = "RETAKE_LINK";
 
 /** The key of a process that the command started beside the first, as in `node a.js && node b.js`. */
 export const SIBLING_KEY = "sibling";
+
+/** Whether the model is all that goes live. */
+export function servesAllTools({ replay }: RunSpec): boolean {
+  const mode = replay?.mode;
+  return mode !== undefined && (mode.type === "live model" || ("live" in mode && mode.live === "model"));
+}
 
 /** The variable holds the spec itself, or the path of a file where it may be too long for a variable. */
 export function readSpec(value: string): RunSpec {

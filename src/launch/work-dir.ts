@@ -2,6 +2,7 @@ import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFil
 import { join } from "node:path";
 import { threadId } from "node:worker_threads";
 import type { Allowance } from "../base/divergence.ts";
+import { RetakeError } from "../base/errors.ts";
 import type { Mismatch } from "../engine/replay/mismatch.ts";
 import { unobserved } from "../node/scope.ts";
 import { createTemporaryFolder } from "../storage/temporary-folders.ts";
@@ -143,4 +144,10 @@ export class WorkDir {
     const names = readdirSync(this.path).filter((name) => name.startsWith(`${prefix}-`));
     return names.sort().map((name) => join(this.path, name));
   }
+}
+
+export function noTemporaryFolder(): RetakeError {
+  return new RetakeError("unavailable", "No temporary file could be written", {
+    hint: "Free some space, or set TMPDIR.",
+  });
 }

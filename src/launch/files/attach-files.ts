@@ -1,5 +1,6 @@
 import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Run } from "../../engine/run.ts";
+import { PrivateView } from "../../node/files/private-view.ts";
 import { setRunFiles } from "../../node/files/run-files.ts";
 import { unobserved } from "../../node/scope.ts";
 import { Store } from "../../storage/store.ts";
@@ -31,13 +32,14 @@ export function attachFiles(
   const following = replayer && {
     replayer,
     history: () => (history ??= unobserved(() => historyOf(store, replayer.progress.tape, linked))),
-    writesServed: spec.isSandboxed === true,
+    writesServed: !spec.hasRealFiles,
   };
   const files = new TrackedFiles({
     run,
     spec: spec.files,
     store: spec.store,
-    view: undefined,
+    isSandboxed: spec.isSandboxed === true,
+    view: spec.files.view && new PrivateView(spec.files.view),
     kept: () => store.keptFiles(identity?.runId ?? ""),
     following,
     isTracked: !isInTool,

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { describeTextDifference } from "../../engine/replay/difference.ts";
 import type { WriteKind } from "../../node/files/run-files.ts";
+import { differsOnlyInSecrets } from "../../redaction/comparison.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { OutputFile } from "../../tape/events.ts";
 import type { FileHistory } from "./file-history.ts";
@@ -108,5 +109,7 @@ function contentDifference(
   if (!recorded || !stored || !isUtf8(recorded) || !isUtf8(stored))
     return history.isAt(entry, after, scrubber) ? undefined : { what };
   const [was, now] = [comparable(recorded.toString()), comparable(stored.toString())];
-  return was === now ? undefined : { what, diff: describeTextDifference(was, now) };
+  return was === now || differsOnlyInSecrets(was, now, scrubber)
+    ? undefined
+    : { what, diff: describeTextDifference(was, now) };
 }

@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Allowance } from "../../base/divergence.ts";
 import { RetakeError } from "../../base/errors.ts";
-import { callSafely } from "../../base/warn.ts";
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
@@ -26,11 +25,12 @@ export interface StartingFiles {
 
 /** Keeps the folder that a recording starts in. A fault leaves its replays to start from today's files. */
 export function keepStartingFolder(spec: RunSpec, runId: string, env: NodeJS.ProcessEnv): boolean {
-  const kept = new Store({ dir: spec.store }).keptFolder(runId);
+  const store = new Store({ dir: spec.store });
+  const kept = store.keptFolder(runId);
   try {
+    store.create();
     return keepFolder(new WorkingFolder(spec.files.root, spec.store), kept, scrubberFor(spec, env));
   } catch {
-    callSafely("the store could not be tidied", () => kept.removeAll());
     return false;
   }
 }

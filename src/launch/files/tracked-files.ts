@@ -27,6 +27,7 @@ export interface TrackedFilesOptions {
   run: Run;
   spec: FilesSpec;
   store: string;
+  isSandboxed: boolean;
   view: FileView | undefined;
   /** False where another process records what this one changes. */
   isTracked: boolean;
@@ -40,6 +41,7 @@ const recordings = shared("file-recordings", () => new Set<object>());
 
 /** The files of one run: it records their changes, brings those of served steps, and compares its output. */
 export class TrackedFiles implements RunFiles, FileHooks {
+  readonly isSandboxed: boolean;
   readonly view: FileView | undefined;
   readonly #options: TrackedFilesOptions;
   /** Made on first use, since most runs touch no file. */
@@ -50,6 +52,7 @@ export class TrackedFiles implements RunFiles, FileHooks {
 
   constructor(options: TrackedFilesOptions) {
     this.#options = options;
+    this.isSandboxed = options.isSandboxed;
     this.view = options.view;
     this.#isTracking = options.isTracked;
     if (options.run.recorder) recordings.add(this);

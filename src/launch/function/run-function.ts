@@ -9,16 +9,18 @@ import type { Run } from "../../engine/run.ts";
 import { adoptLoadedFrameworks } from "../../node/frameworks/index.ts";
 import { installBoundaries } from "../../node/install.ts";
 import { nextTurn } from "../../node/platform.ts";
-import { inScope } from "../../node/scope.ts";
+import { inScope, unobserved } from "../../node/scope.ts";
 import { differsOnlyInSecrets } from "../../redaction/comparison.ts";
 import { scrubEvent } from "../../redaction/scrub-event.ts";
 import { activeRun } from "../../sdk/host.ts";
 import type { RunEnd, Untimed } from "../../tape/events.ts";
 import { describeError, encodeValue } from "../../tape/values.ts";
+import { makeFilesPrivate } from "../files/private-files.ts";
 import { divergenceOf } from "../hints.ts";
 import { type StartedRun, startRun } from "../lifecycle.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { overrideEnv, recordedEnv } from "../recorded-env.ts";
+import { noTemporaryFolder, WorkDir } from "../work-dir.ts";
 import { adoptStreams, catchUp, closeWhenQuiet, type ResultStreams } from "./after-return.ts";
 import { StrayGuard } from "./stray-guard.ts";
 
@@ -51,13 +53,13 @@ export async function runFunction<Value>(request: RunRequest, work: Work<Value>)
 }
 
 async function follow<Value>(
-  { spec }: Plan,
+  { spec: planned }: Plan,
   tape: LoadedTape,
   work: Work<Value>,
   unpatched: string[],
 ): Promise<RunResult<Value>> {
   const { id } = tape.tape.header;
-  const restoreEnv = overrideEnv(recordedEnv(tape, process.env, { mayGoLive: spec.record !== undefined }));
+  const restoreEnv = overrideEnv(recordedEnv(tape, process.env, { mayGoLive: planned.record !== undefined }));
   let onStop: (mismatch: Mismatch) => void = () => {};
   // A function cannot be ended, only refused every call, so a stopped replay does not wait for it.
   const stopped = new Promise<{ mismatch: Mismatch }>((resolve) => {
@@ -65,12 +67,27 @@ async function follow<Value>(
   });
   const refusal = (mismatch: Mismatch) =>
     divergenceError(divergenceOf(mismatch, { entry: "function", run: id }));
-  const runsTools = spec.replay?.runTools === true;
+  const runsTools = planned.replay?.runTools === true;
   let guard: StrayGuard | undefined;
   let isConcluded = false;
+  const scratch = unobserved(WorkDir.create);
+  function onClosed(): void {
+    tape.tape.close();
+    unobserved(() => scratch?.remove());
+  }
 
   try {
     if (unpatched.length > 0 && !runsTools) throw refusal(loadedTooEarly(unpatched));
+    if (!scratch) throw noTemporaryFolder();
+    const request = {
+      spec: planned,
+      tape,
+      scratch: scratch.path,
+      store: planned.store,
+      command: [],
+      env: process.env,
+    };
+    const spec = { ...planned, files: makeFilesPrivate(request).files };
     const origin = { script: null, follows: id, parentRunId: spec.record && activeRun()?.runId };
     const started = startRun(spec, origin, spec.replay && { tape, spec: spec.replay, host: { onStop } });
     const { run, replayer, files } = started;
@@ -100,11 +117,11 @@ async function follow<Value>(
       restoreEnv();
     }
     // Steps may still be served after the function has returned.
-    return await conclude(started, settled, { onQuiet, onClosed: () => tape.tape.close() });
+    return await conclude(started, settled, { onQuiet, onClosed });
   } finally {
     if (!isConcluded) {
       guard?.release();
-      tape.tape.close();
+      onClosed();
       restoreEnv();
     }
   }

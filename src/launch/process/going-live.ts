@@ -1,4 +1,4 @@
-import type { RunSpec } from "../spec.ts";
+import { type RunSpec, servesAllTools } from "../spec.ts";
 
 /** The one line in which a fork says what is about to be real. `skipped` names the tools that were served. */
 export function goingLive(step: number, skipped: string[], spec: RunSpec): string {
@@ -9,9 +9,9 @@ export function goingLive(step: number, skipped: string[], spec: RunSpec): strin
   return `going live at step ${step}. ${whatIsReal(spec)}${note}`;
 }
 
-function whatIsReal({ replay, hasRealFiles, isSandboxed }: RunSpec): string {
-  const servesTools = replay !== undefined && "live" in replay.mode && replay.mode.live === "model";
-  if (servesTools) return "The model is real; tools come from the tape, and files are private.";
+function whatIsReal(spec: RunSpec): string {
+  const { hasRealFiles, isSandboxed } = spec;
+  if (servesAllTools(spec)) return "The model is real; tools come from the tape, and files are private.";
   if (hasRealFiles) return "The model, tools and files are real.";
   if (isSandboxed) return "The model and tools are real; files are private.";
   return "The model and tools are real; files are a private copy, but a command can reach real ones by an absolute path.";

@@ -73,7 +73,7 @@ export class ProcessRun {
     watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     const follows = this.#assignment?.tape?.id;
     const origin = { script, parent: link?.parent, parentRunId: link?.parent.run, follows, provenance };
-    const role = { isRoot: this.#assignment?.isRoot, isInTool: link?.parent.step !== undefined };
+    const role = { isRoot: this.#assignment?.isRoot, isInTool: link?.isInTool };
     this.#started = startRun(spec, { ...origin, ...role }, this.#following(script));
     const { run, replayer } = this.#started;
     watchStdout(run, replayer?.stdio);
@@ -239,7 +239,7 @@ export class ProcessRun {
   /** The launcher has kept the folder as the program's input, which it is only if the program has no code there. */
   #noteOwnCode(): void {
     const { spec, link } = this.#start;
-    if (!spec.files.keepsFolder || link?.parent.step !== undefined) return;
+    if (!spec.files.keepsFolder || link?.isInTool) return;
     callSafely("the program's own code could not be listed", () =>
       unobserved(() => hasLoadedOwnCode(spec.files.root) && this.#workDir?.noteOwnCode()),
     );

@@ -1,17 +1,19 @@
-import { type Divergence, exitCodeOf, outcomeOf } from "../../base/divergence.ts";
-import { EXIT, RetakeError } from "../../base/errors.ts";
+import { type Allowance, type Divergence, exitCodeOf, outcomeOf } from "../../base/divergence.ts";
+import { EXIT } from "../../base/errors.ts";
 import { journalSize } from "../../storage/journal.ts";
 import { shipInBackground } from "../../storage/remote/shipping.ts";
 import { adviceOnFailedTool } from "../actions.ts";
+import type { PrivateFiles } from "../files/private-files.ts";
 import { divergenceOf, type Invocation } from "../hints.ts";
 import { newReportKey, REPORT_KEY_VARIABLE, reportedSecrets } from "../late-secrets.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { behindProxy } from "../proxy/command.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { withPreload } from "../spec.ts";
-import { WorkDir } from "../work-dir.ts";
+import { noTemporaryFolder, WorkDir } from "../work-dir.ts";
 import { discardRun, ensureTape, finishRun, rememberCommand, statusOf } from "./finish.ts";
 import { replayLimits } from "./limits.ts";
+import { dropUnneededFolder, setUpFiles } from "./program-files.ts";
 import { readReports } from "./reports.ts";
 import { type Exit, PRELOAD, type SpawnOptions, spawnProgram } from "./spawn.ts";
 import { type Walls, wallsFor } from "./walls.ts";
@@ -31,6 +33,8 @@ export interface Report {
   divergence: Divergence | null;
   /** Whether the program ran in the sandbox. */
   sandbox: boolean;
+  /** Each difference from the recording that was let pass. */
+  allowed: Allowance[];
 }
 
 export interface Launched extends Report {
@@ -49,7 +53,14 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
   let walls: Walls | undefined;
   try {
     walls = await wallsFor(request, plan, workDir);
-    return { ...(await launch(request, plan, workDir, walls)), sandbox: walls.sandbox !== undefined };
+    const start = { store: request.store, plan, spec: walls.spec, workDir, env: request.env ?? process.env };
+    const own = setUpFiles(start);
+    const spec = { ...walls.spec, files: own.files };
+    const ended = await launch(request, plan, workDir, { ...walls, spec }, own).finally(() =>
+      dropUnneededFolder({ ...start, spec }),
+    );
+    const reported = (workDir?.reports() ?? []).flatMap((report) => report.allowed);
+    return { ...ended, sandbox: walls.sandbox !== undefined, allowed: [...own.allowed, ...reported] };
   } finally {
     walls?.sandbox?.close();
     workDir?.remove();
@@ -57,28 +68,25 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
   }
 }
 
-type Ended = Omit<Launched, "sandbox">;
+type Ended = Omit<Launched, "sandbox" | "allowed">;
 
 async function launch(
   request: ProgramRequest,
   plan: Plan,
   workDir: WorkDir | undefined,
   { sandbox, spec }: Walls,
+  own: PrivateFiles,
 ): Promise<Ended> {
   const { store, action, say = () => {}, env = process.env } = request;
   const { provenance, source } = plan;
   const { record, replay } = spec;
   // A replay's spec lists its tapes, and may be too long for a variable.
   const specText = replay ? workDir?.writeSpec(spec) : JSON.stringify(spec);
-  if (specText === undefined) {
-    throw new RetakeError("unavailable", "No temporary file could be written", {
-      hint: "Free some space, or set TMPDIR.",
-    });
-  }
-  const command = spec.entry === "proxy" ? behindProxy(provenance.command, env) : provenance.command;
+  if (specText === undefined) throw noTemporaryFolder();
+  const command = spec.entry === "proxy" ? behindProxy(own.command, env) : own.command;
   const reportKey = newReportKey();
   const childEnv = withPreload(
-    { ...env, ...replayEnv(plan, env), [REPORT_KEY_VARIABLE]: reportKey },
+    { ...env, ...own.env, ...replayEnv(plan, env), [REPORT_KEY_VARIABLE]: reportKey },
     PRELOAD,
     specText,
   );
@@ -95,7 +103,8 @@ async function launch(
 
   const exit = await spawnProgram(command, {
     ...request,
-    cwd: provenance.cwd,
+    cwd: own.files.root,
+    prepare: own.prepare,
     env: childEnv,
     workDir,
     sandbox,

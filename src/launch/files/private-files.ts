@@ -1,0 +1,89 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { isAbsolute, join, relative } from "node:path";
+import { fileURLToPath } from "node:url";
+import { serialize } from "node:v8";
+import type { Allowance } from "../../base/divergence.ts";
+import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import { install as installFileBoundary } from "../../node/boundaries/files.ts";
+import { isWithin } from "../../node/files/paths.ts";
+import { PrivateView, type ViewOptions } from "../../node/files/private-view.ts";
+import { unobserved } from "../../node/scope.ts";
+import { host } from "../../sdk/host.ts";
+import { type FilesSpec, type RunSpec, servesAllTools } from "../spec.ts";
+import { copyFolder } from "./folder-copy.ts";
+import { startingFiles } from "./prepare-files.ts";
+import { realPath } from "./working-folder.ts";
+import { type Writes, writeEntries } from "./write-entries.ts";
+
+/**
+ * Gives a run that follows a tape its private files: the sandbox's own view, else a view inside the process, or for
+ * a program that will run live commands, a copy of the folder.
+ */
+
+interface Request {
+  spec: RunSpec;
+  tape: LoadedTape;
+  /** A scratch folder that lasts as long as the run. */
+  scratch: string;
+  /** The store as it is outside any sandbox. */
+  store: string;
+  command: string[];
+  env: NodeJS.ProcessEnv;
+}
+
+export interface PrivateFiles {
+  /** The program starts in its `root`. */
+  files: FilesSpec;
+  command: string[];
+  /** Variables to add to the program's. */
+  env: NodeJS.ProcessEnv;
+  /** A command that the sandbox must run before the program. */
+  prepare?: string[];
+  allowed: Allowance[];
+}
+
+export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: Request): PrivateFiles {
+  const { files, replay } = spec;
+  const view: ViewOptions = { dir: join(scratch, "view") };
+  const asGiven = { files, command, env: {}, allowed: [] };
+  if (replay?.runTools) return asGiven;
+  // The view is given up at the cut, and until then keeps the program from repeating its own writes.
+  if (spec.hasRealFiles) return { ...asGiven, files: { ...files, view } };
+
+  const { writes, allowed } = unobserved(() => startingFiles({ ...spec, store }, tape, env));
+  if (spec.isSandboxed) {
+    if (writes.size === 0) return { ...asGiven, allowed };
+    const path = join(scratch, "starting-files");
+    writeFileSync(path, serialize(writes));
+    const entry = fileURLToPath(new URL("write-files.js", import.meta.url));
+    return { ...asGiven, allowed, prepare: [process.execPath, entry, path, files.root] };
+  }
+
+  const runsCommands = spec.entry !== "function" && spec.record !== undefined && !servesAllTools(spec);
+  if (!runsCommands) {
+    if (writes.size > 0) writeIntoView(view, files.root, writes);
+    return { ...asGiven, allowed, files: { ...files, view } };
+  }
+
+  const [real, temporary] = [realPath(files.root), join(scratch, "tmp")];
+  const root = copyFolder(real, join(realPath(scratch), "copy"), realPath(store));
+  writeEntries(root, writes);
+  mkdirSync(temporary);
+  const intoCopy = (word: string) =>
+    isAbsolute(word) && isWithin(real, word) ? join(root, relative(real, word)) : word;
+  return {
+    files: { ...files, root, view: { ...view, passThrough: [root, temporary], aliases: { [real]: root } } },
+    command: command.map(intoCopy),
+    env: { PWD: root, TMPDIR: temporary, TEMP: temporary, TMP: temporary },
+    allowed,
+  };
+}
+
+let hasFileBoundary = false;
+
+/** A view works through the file boundary, which a launcher has no other use for. */
+function writeIntoView(view: ViewOptions, root: string, writes: Writes): void {
+  if (!hasFileBoundary && !host.activeRun) installFileBoundary();
+  hasFileBoundary = true;
+  new PrivateView(view).enter(() => writeEntries(root, writes));
+}

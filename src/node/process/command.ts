@@ -48,7 +48,7 @@ export class Command {
 
   private constructor(scope: Scope, options: SpawnOptions, hasIpc: boolean) {
     const { run } = scope;
-    const { file, args = [] } = options;
+    const { file, args = [] } = withTextArguments(options);
     const isShell = SHELL.test(basename(file)) && /^(-\w*c|\/c)$/i.test(args.at(-2) ?? "");
     const line = isShell ? args.at(-1) : undefined;
     const words = line?.trim().split(/\s+/) ?? [file, ...args.slice(1)];
@@ -77,7 +77,7 @@ export class Command {
   }
 
   call(extra: Pick<CommandArgs, "sync" | "input"> = {}): NamedCall {
-    const { file, args = [], cwd } = this.#options;
+    const { file, args = [], cwd } = withTextArguments(this.#options);
     const command = this.#line ?? [file === process.execPath ? "node" : file, ...args.slice(1)];
     return {
       kind: "process",
@@ -110,7 +110,7 @@ export class Command {
  * so it is no step. One that the program runs may write files, and is a step wherever the tape has steps.
  */
 function isCompilerService(scope: Scope, options: SpawnOptions): boolean {
-  const { file, args = [], cwd } = options;
+  const { file, args = [], cwd } = withTextArguments(options);
   const script = /^node(\.exe)?$/.test(basename(file)) ? args[1] : undefined;
   if (!COMPILER_NAME.test(script ?? file)) return false;
   const caller = callerFiles(isCompilerService).find((one) => !one.startsWith("node:") && !isOwnFile(one));
@@ -122,7 +122,7 @@ function isCompilerService(scope: Scope, options: SpawnOptions): boolean {
 }
 
 function uncoveredPartOf(options: SpawnOptions): string | undefined {
-  const { file, args = [], cwd } = options;
+  const { file, args = [], cwd } = withTextArguments(options);
   return unobserved(
     () => firstWallOf([file, ...args.slice(1)], resolve(cwd ?? ""), envOf(options)).uncovered,
   );
@@ -181,4 +181,9 @@ export function startError(file: string, errno: number): Error {
 export function asMessage(bytes: Uint8Array): string | Buffer {
   const buffer = Buffer.from(bytes);
   return process.getBuiltinModule("node:buffer").isUtf8(buffer) ? buffer.toString() : buffer;
+}
+
+/** Node takes any value as an argument, such as a number. */
+function withTextArguments(options: SpawnOptions): SpawnOptions {
+  return { ...options, args: options.args?.map(String) };
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { closeSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { replaceFile } from "../base/atomic-write.ts";
-import { tryParseJson } from "../base/json.ts";
+import { canonicalJson, tryParseJson } from "../base/json.ts";
 import { fieldsOf } from "../providers/fields.ts";
 import { TapeScrub } from "../redaction/scrub-tape.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
@@ -203,6 +203,12 @@ export class Staging {
     if (!this.#store.has(header.id)) return "added";
     const comparison = compareTapes(this.#store.tapePath(header.id), [bufferSource(headerLine), events]);
     if (comparison.isSame) return "unchanged";
+    if (
+      trace?.log &&
+      isSameRun(this.#store.tapePath(header.id), Buffer.concat([headerLine, ...blocks(events)]))
+    ) {
+      return "unchanged";
+    }
     // A tape can claim any id, so it replaces a stored run only if one is a prefix of the other.
     const { stored, isPrefix, extra } = comparison;
     const isSameImport = stored.origin && stored.origin.format === header.origin?.format;
@@ -243,10 +249,31 @@ function compareTapes(storedPath: string, content: ByteSource[]) {
   }
 }
 
+/** The tapes of one trace may store its prompts as different deltas, by the order in which its spans came. */
+function isSameRun(storedPath: string, next: Buffer): boolean {
+  const [one, other] = [() => Tape.open(storedPath), () => new Tape(bufferSource(next), "the import")].map(
+    (open) => {
+      const tape = open();
+      try {
+        const hash = createHash("sha1").update(comparableHeader(JSON.stringify(tape.header)));
+        for (const event of tape.events()) {
+          const isPrompt = event.type === "step.start" && event.kind === "model";
+          if (event.type !== "blob")
+            hash.update(canonicalJson(isPrompt ? { ...event, body: tape.requestText(event.n) } : event));
+        }
+        return hash.digest("base64");
+      } finally {
+        tape.close();
+      }
+    },
+  );
+  return one === other;
+}
+
 /** An imported run is the same run whichever release imported it, so its format version is not compared. */
 function comparableHeader(line: string): string {
   const { version, rules, ...header } = fieldsOf(tryParseJson(line));
-  return header.origin ? JSON.stringify(header) : withoutMachine(line);
+  return header.origin ? canonicalJson(header) : withoutMachine(line);
 }
 
 /** A hash of each line. The header is normalised, so that a run equals its own export. */

@@ -12,6 +12,13 @@ import {
 
 const utf16 = (text) => Buffer.from(text, "utf16le");
 
+/** A zstd frame with a window of 128 KiB and one stored block, since Node 20 cannot compress one. */
+function zstdOf(text) {
+  const header = Buffer.from("28b52ffd0038000000", "hex");
+  header.writeUIntLE((Buffer.byteLength(text) << 3) | 1, 6, 3);
+  return Buffer.concat([header, Buffer.from(text)]);
+}
+
 const SAVED_AS = {
   "with a byte-order mark": (text) => `\ufeff${text}`,
   "with CRLF": (text) => text.replaceAll("\n", "\r\n"),
@@ -20,6 +27,7 @@ const SAVED_AS = {
   "with blank lines": (text) => `\n \n${text.replaceAll("\n", "\n\n")}`,
   "with no final newline": (text) => text.trimEnd(),
   "pretty-printed": (_, records) => records.map((record) => JSON.stringify(record, null, "\t")).join("\n"),
+  "with zstd": (text) => zstdOf(text),
   "as gzipped UTF-16": (text) => gzipSync(utf16(`\ufeff${text}`)),
 };
 
@@ -73,6 +81,11 @@ describe("anything else is refused with its line and cause", () => {
     ["a bad escape", '{"role":"\\q"}', "expected an escape such as"],
     ["a short escape", '{"role":"\\u12"}', "expected four hex digits"],
     ["cut-off gzip", gzipSync(readFixture("codex.jsonl")).subarray(0, 200), "the gzip data is damaged"],
+    ["cut-off zstd", zstdOf(user).subarray(0, 20), "the zstd data is damaged"],
+    ["a zip archive", Buffer.from("PK\x03\x04"), "it is a zip archive"],
+    ["text under an unknown name", '{"role":"user","body":"hi"}', 'a message has no "content", only "body"'],
+    ["a log with no message", '{"type":"session_meta","payload":{"id":"1"}}', "it holds no run"],
+    ["a later ATIF with a bare version", '{"schema_version":"2.0","agent":{},"steps":[]}', "reads ATIF-v1.x"],
     ["a later ATIF", '{"schema_version":"ATIF-v2.0","steps":[]}', "Retake reads ATIF-v1.x"],
     ["deep nesting", "[".repeat(1_000_000), "nested more than 400 deep"],
     [

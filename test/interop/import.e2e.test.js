@@ -36,6 +36,13 @@ describe("each format", () => {
       ["model", "execute_bash", "execute_bash error", "model"],
       { inputTokens: 230, cacheWriteTokens: 70, costUsd: 0.75 },
     ],
+    [
+      "gemini-cli.jsonl",
+      ["model", "read_file", "read_file error", "model"],
+      { inputTokens: 250, cacheReadTokens: 80, outputTokens: 26, reasoningTokens: 6 },
+    ],
+    ["pi.jsonl", ["model", "read", "model"], { inputTokens: 370, cacheWriteTokens: 40, costUsd: 0.75 }],
+    ["opencode.json", ["model", "read", "model"], { inputTokens: 370, outputTokens: 26, costUsd: 0.75 }],
     ["openhands-sdk.jsonl", ["model", "terminal", "terminal error", "model"], { inputTokens: 30 }],
     [
       "claude-code/session.jsonl",
@@ -180,15 +187,15 @@ describe("the command", () => {
     cpSync(FIXTURES, project.path("logs"), { recursive: true });
     const { code, stdout, stderr } = await project.retake(["import", "logs"]);
     expect(code).toBe(0);
-    expect(stdout.trim().split("\n")).toHaveLength(14);
+    expect(stdout.trim().split("\n")).toHaveLength(17);
     expect(stdout).toMatch(/added +run-1 +\(daimon; read only; lacks token usage/);
     expect(stderr).toMatch(
       /passed over 2 files:.*logs..hidden: it is hidden.*logs.README.md: this is not a format/s,
     );
 
     const again = await project.retake(["import", "logs"]);
-    expect(again.stdout.match(/ unchanged /g)).toHaveLength(14);
-    expect(storedFiles(project)).toHaveLength(14);
+    expect(again.stdout.match(/ unchanged /g)).toHaveLength(17);
+    expect(storedFiles(project)).toHaveLength(17);
   });
 
   test("gzip on standard input is the same run as the file", async () => {

@@ -48,9 +48,9 @@ export function indexChat(input: Input): ChatLog {
     const wasSent = (id: unknown) =>
       ["user", "gemini"].includes(String(messages.get(id)?.span.value("type")));
     if (history.some((id) => !kept.has(id) && wasSent(id))) {
-      log.entries.push({ type, history: ids.flatMap((id) => messages.get(id) ?? []) });
+      log.entries.push({ type, history: [...kept].flatMap((id) => messages.get(id) ?? []) });
     }
-    history = ids;
+    history = [...kept];
   }
 
   function readSession(fields: JsonSpan): void {

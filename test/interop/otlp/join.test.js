@@ -54,6 +54,19 @@ test("spans from files and over HTTP join", async () => {
   expect((await add(SECOND)).totals).toMatchObject({ modelCalls: 2, toolCalls: 1, inputTokens: 30 });
 });
 
+test("a file whose spans already came over HTTP changes nothing", async () => {
+  const image = {
+    ...FIRST,
+    attributes: chat(10, asking(`data:image/png;base64,${"QUJDabcd".repeat(1000)}`)),
+  };
+  const { add, store } = createJoiner();
+  for (const each of [SECOND, image, TOOL]) {
+    await folderProject(store).ingest(decodeTraces(Buffer.from(fileOf(each)), "json").spans);
+  }
+  expect((await add(image)).change).toBe("unchanged");
+  expect((await add(image, TOOL, SECOND)).change).toBe("unchanged");
+});
+
 test("a span log of format 1 is extended", async () => {
   const whole = await createJoiner().add(FIRST, SECOND);
   const { add, store } = createJoiner();

@@ -110,7 +110,7 @@ const command: StepKind<CallStep> = {
     const exit = exitText(view);
     const written = view.written?.[0]?.text;
     return {
-      input: commandLine(view),
+      input: commandLine(view).replace(view.name, "").trim() || undefined,
       output: exit === "exit 0" ? written : present(exit, written).join(": "),
     };
   },

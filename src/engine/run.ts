@@ -327,6 +327,12 @@ export class Step implements StepHandle {
     return this.#unsent.splice(0, count);
   }
 
+  /** Undoes serving, for a step that has had no result. `matched` is what it had been sent. */
+  unserve(matched: Outgoing[]): void {
+    this.wasServed = false;
+    this.#unsent = [...matched, ...this.#unsent];
+  }
+
   get nextUnsent(): Outgoing | undefined {
     return this.#unsent[0];
   }

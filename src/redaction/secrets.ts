@@ -128,6 +128,11 @@ export class Secrets {
     return this.#phrases;
   }
 
+  /** The secrets that came from the environment. */
+  get variableValues(): Iterable<string> {
+    return this.#variables.values();
+  }
+
   /** How many values have been learned and not yet forgotten. */
   get learnedCount(): number {
     return this.#learned.size;

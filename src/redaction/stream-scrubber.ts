@@ -10,6 +10,8 @@ import { type Substitution, substitute, withoutOverlaps } from "./substitution.t
 export type StreamKind = "text" | "json" | "events";
 
 const MAX_HELD_BYTES = 1_000_000;
+/** Fewer bytes of a secret than this also occur by chance. */
+const MIN_CUT_SECRET_BYTES = 8;
 const MAX_WORD = 4096;
 /** A user's pattern may match across words, so this much is held where there are any. */
 const PATTERN_MARGIN = 256;
@@ -173,6 +175,19 @@ export class StreamScrubber {
     }
     return from;
   }
+}
+
+/** For a piece of a stream that is stored by itself. Overwrites a variable's secret that its start or end cuts. */
+export function maskCutSecrets(piece: Buffer, scrubber: Scrubber): Buffer {
+  const masked = Buffer.from(piece);
+  for (const value of scrubber.secrets.variableValues) {
+    const secret = Buffer.from(value);
+    for (let length = Math.min(secret.length - 1, piece.length); length >= MIN_CUT_SECRET_BYTES; length--) {
+      if (piece.subarray(-length).equals(secret.subarray(0, length))) masked.fill("*", piece.length - length);
+      if (piece.subarray(0, length).equals(secret.subarray(-length))) masked.fill("*", 0, length);
+    }
+  }
+  return masked;
 }
 
 /** Joins the pieces of a recorded stream and cuts them again where the program received them. */

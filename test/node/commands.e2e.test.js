@@ -198,3 +198,29 @@ test("a script that is only named like a compiler or a launcher is a step", asyn
   expect(tapePaths(project)).toHaveLength(2);
   await expectIdenticalReplay(project, recorded);
 });
+
+test("a secret that two writes to a command cut in half stays off the tape", async () => {
+  const project = projectWith(`
+    const child = spawn("wc", ["-c"]);
+    child.stdin.write(process.env.MY_API_KEY.slice(0, 12));
+    child.stdin.end(process.env.MY_API_KEY.slice(12));
+    show(Number(await text(child.stdout)));`);
+  const options = { env: { MY_API_KEY: "k3y.first.half.second.half" } };
+  const recorded = await record(project, options);
+  expect(recorded.stdout).toBe("[26]\n");
+  expect(tapeText(tapePaths(project)[0])).not.toMatch(/first|second/);
+  await expectIdenticalReplay(project, recorded, options);
+});
+
+test("a fork at divergence runs a command whose input differs, with all of that input", async () => {
+  const project = projectWith(`
+    const child = spawn("sort");
+    child.stdin.write("b\\n");
+    child.stdin.end(process.env.LAST);
+    show(await text(child.stdout));`);
+  await record(project, { env: { LAST: "c" } });
+  const options = { env: { LAST: "a" } };
+  const forked = await project.retake(["fork", "last", "--at", "divergence"], options);
+  expect(forked).toMatchObject({ code: 0, stdout: '["a\\nb\\n"]\n' });
+  await expectIdenticalReplay(project, forked, options);
+});

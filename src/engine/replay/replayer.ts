@@ -390,10 +390,12 @@ export class Replayer implements Strategy<Step> {
     }
   }
 
-  #leftTape({ step, recorded }: ServedStep, mismatch: Mismatch | undefined): void {
+  #leftTape(served: ServedStep, mismatch: Mismatch | undefined): void {
+    const { step, recorded } = served;
     const { progress } = this;
     const { cutsAtMismatch } = progress.mode;
-    if (mismatch && !(reconnects(recorded) && (cutsAtMismatch || progress.isLive)))
+    const isTheDivergence = mismatch && cutsAtMismatch && !progress.isLive && served.restart();
+    if (mismatch && !isTheDivergence && !(reconnects(recorded) && (cutsAtMismatch || progress.isLive)))
       return this.stop(mismatch);
     this.#toReconnect.add(step);
     if (mismatch && cutsAtMismatch) this.#cutHere();

@@ -15,6 +15,8 @@ export interface Wait {
   isOver(): boolean;
   /** `short`: it only refines the order, and an edit may have removed it. `long`: the run depends on it. */
   timeout: "short" | "long";
+  /** The recorded time from which the program took to do it, where that is earlier than the last action. */
+  since?: number | undefined;
   /** The recorded program had a request in flight here, which kept its process alive. */
   keepsAlive: boolean;
   onStart?(): void;
@@ -117,7 +119,7 @@ export class Scheduler {
   #startWaiting(t: number, wait: Wait): void {
     if (this.#cancelCheck) return;
     const clock = this.#clock;
-    const timeout = TIMEOUTS[wait.timeout](Math.max(0, t - this.#previousT), t);
+    const timeout = TIMEOUTS[wait.timeout](Math.max(0, t - (wait.since ?? this.#previousT)), t);
     const cpuAtStart = clock.cpuMs();
     let cpuAtCheck = cpuAtStart;
     this.#idleAtWait = clock.idleMs();

@@ -25,6 +25,8 @@ const NO_HANDLER: StepHandler = { run() {}, receive() {} };
 export class ServedStep {
   readonly step: Step;
   readonly recorded: RecordedStep;
+  /** What a command has been sent so far, where it may yet be started afresh. */
+  readonly matchedInput: Outgoing[] = [];
   readonly #context: ServingContext;
   readonly #inner = new Map<RecordedStep, ServedStep>();
   /** The body, cut where the program received it. Last first. */
@@ -56,6 +58,13 @@ export class ServedStep {
     } else if (owner && this.#context.run.recorder) {
       this.#copy(event, owner);
     }
+  }
+
+  /** Makes a command ready to run with all its input. False once the program has had some of its output. */
+  restart(): boolean {
+    if (this.recorded.use !== "one input" || this.#output.size > 0) return false;
+    this.step.unserve(this.matchedInput);
+    return true;
   }
 
   /** Serves a command's answer to a tool that is skipped. `tool` is that tool's number in this run. */

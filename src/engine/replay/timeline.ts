@@ -121,6 +121,7 @@ export class Timeline {
       const diff = sends.accept(outgoing);
       if (diff !== undefined) return this.#options.listener.leftTape(served, changed(recorded, diff));
       step.takeUnsent(1);
+      if (cutsAtMismatch && recorded.use === "one input") served.matchedInput.push(outgoing);
     }
     this.#queueBacklog(served);
     this.notify();
@@ -266,7 +267,9 @@ export class Timeline {
     const keepsAlive = recorded.use === undefined || recorded.end?.outcome !== "cancelled";
     const skipped = this.servedOver(this.#toolOf(event));
     const run = () => skipped && served.copySend(event, skipped.step.n);
-    return { t: event.t, wait: { isOver, timeout: "long", keepsAlive, onTimeout }, run };
+    // Node's own timer may be what stops a command, and it counts from the command's start.
+    const since = recorded.use && recorded.start.t;
+    return { t: event.t, wait: { isOver, timeout: "long", since, keepsAlive, onTimeout }, run };
   }
 
   #serveAhead(served: ServedStep, isInOrder: boolean): void {

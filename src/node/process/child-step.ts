@@ -5,6 +5,7 @@ import { isRecord } from "../../base/json.ts";
 import type { Delivery, Outgoing, Output, StepHandle } from "../../engine/boundary.ts";
 import type { CommandExit } from "../../engine/kinds/process.ts";
 import type { Scope } from "../../engine/run.ts";
+import { maskCutSecrets } from "../../redaction/stream-scrubber.ts";
 import { realSetImmediate } from "../platform.ts";
 import { currentScope, inScope } from "../scope.ts";
 import { Pipe, type PipePeer } from "./child-pipe.ts";
@@ -17,7 +18,8 @@ import { type Redirects, RedirectWriter } from "./redirects.ts";
 type Internals = ChildProcess & { _handle: ProcessHandle | null; _closesNeeded: number; _closesGot: number };
 
 /** What the program sends. Standard input goes without a wrapper. */
-type Sent = string | Buffer | { fd: number; data: string | Buffer } | { signal: string; group?: true };
+type Sent = string | Buffer | { fd: number; data: string | Buffer } | Kill;
+type Kill = { signal: string; group?: true };
 
 /**
  * An asynchronous command as a step. The program holds Node's own `ChildProcess`, whose native handle and pipes
@@ -31,6 +33,8 @@ export class ChildStep {
   /** Node's handler of the exit, which emits the events. */
   readonly #emitExit: ProcessHandle["onexit"];
   readonly #pipes = new Map<number, Pipe>();
+  /** What each message stands for, since its own value is for the tape. */
+  readonly #inputs = new WeakMap<Outgoing, { fd: number; bytes: Buffer }>();
   readonly #endedInputs = new Set<number>();
   /** Pipes, and as `undefined` the process, that keep no program alive. */
   readonly #unreferenced = new Set<number | undefined>();
@@ -129,9 +133,11 @@ export class ChildStep {
     };
     return {
       write: (bytes, from) => {
-        const data = asMessage(bytes);
+        const data = asMessage(maskCutSecrets(bytes, this.#scope.run.scrubber));
+        const outgoing: Outgoing = { type: "value", value: (fd === 0 ? data : { fd, data }) satisfies Sent };
+        this.#inputs.set(outgoing, { fd, bytes: Buffer.from(bytes) });
         this.#lastWriter = from ?? this.#scope;
-        this.#send({ type: "value", value: (fd === 0 ? data : { fd, data }) satisfies Sent }, from);
+        this.#send(outgoing, from);
         return this.#real?.drained(fd);
       },
       endInput,
@@ -169,17 +175,18 @@ export class ChildStep {
   }
 
   #transmit(outgoing: Outgoing): void {
-    if (outgoing.type === "data") return;
-    const sent = outgoing.value as Sent | undefined;
-    const isInput = outgoing.type === "value" && !(isRecord(sent) && "signal" in sent);
-    if (this.#isUnattended && !isInput) return this.#endUnattended(outgoing);
+    const input = this.#inputs.get(outgoing);
+    if (this.#isUnattended && !input) return this.#endUnattended(outgoing);
     if (this.#isUnattended) this.#startReal(this.#step);
 
-    if (sent === undefined) this.#real?.endInput(0);
-    else if (typeof sent === "string" || Buffer.isBuffer(sent)) this.#real?.write(0, sent);
-    else if ("signal" in sent) this.#real?.kill(signalNumber(sent.signal), sent.group === true);
-    else if (isInput) this.#real?.write(sent.fd, sent.data);
-    else this.#real?.endInput(sent.fd);
+    if (input) {
+      this.#real?.write(input.fd, input.bytes);
+    } else if (outgoing.type === "end") {
+      this.#real?.endInput((outgoing.value as { fd: number } | undefined)?.fd ?? 0);
+    } else if (outgoing.type === "value") {
+      const { signal, group = false } = outgoing.value as Kill;
+      this.#real?.kill(signalNumber(signal), group);
+    }
   }
 
   /** There is no process to start only in order to stop it, so the child ends as one would. */

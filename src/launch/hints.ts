@@ -1,6 +1,8 @@
 import type { Divergence } from "../base/divergence.ts";
 import { shellLine } from "../base/shell.ts";
 import type { Advice, Mismatch } from "../engine/replay/mismatch.ts";
+import { storedCommand } from "../redaction/command-line.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
 
 /** How the user started the run, which decides how a next step is spelled. */
 export interface Invocation {
@@ -65,7 +67,7 @@ function spellings(invocation: Invocation): Record<"fork" | "resume" | "runTools
     return { fork, resume: fork, runTools: "{ runTools: true }" };
   }
   const { run, command = [] } = invocation;
-  const program = command.length > 0 ? ["--", ...command] : [];
+  const program = command.length > 0 ? ["--", ...storedCommand(command, Scrubber.of(process.env))] : [];
   return {
     fork: shellLine(["retake", "fork", run, "--at", "divergence", ...program]),
     resume: shellLine(["retake", "resume", run, ...program]),

@@ -36,11 +36,15 @@ export function reportSecret(workDir: WorkDir, key: string, secret: ReportedSecr
   workDir.addSecret(Buffer.concat([iv, encrypted]));
 }
 
-export function reportedSecrets(workDir: WorkDir, key: string): ReportedSecret[] {
-  return workDir.secrets().map((bytes) => {
+/** Leaves out the secret variables of `env`, which every process knew from its start. */
+export function reportedSecrets(workDir: WorkDir, key: string, env: NodeJS.ProcessEnv): ReportedSecret[] {
+  const known = new Secrets();
+  known.scan(env);
+  const reported = workDir.secrets().map((bytes) => {
     const decipher = createDecipheriv(CIPHER, Buffer.from(key, "hex"), bytes.subarray(0, IV_BYTES));
     return JSON.parse(decipher.update(bytes.subarray(IV_BYTES)).toString()) as ReportedSecret;
   });
+  return reported.filter(({ name, value }) => known.valueOf(name) !== value);
 }
 
 /** Removes `secrets` from a run that has ended. If its tape held any, it is sealed with `append`. */

@@ -73,7 +73,7 @@ export class TapeScrub {
 /** Names the stream that an event holds a piece of. A command has two, and each file's content is one of its own. */
 function streamOf(event: JsonObject): string | undefined {
   const isPiece = typeof event.text === "string" || typeof event.base64 === "string" || "held" in event;
-  return isPiece ? [event.type, event.n, event.stream, event.hash].join(" ") : undefined;
+  return isPiece ? [event.type, event.n, event.fd, event.hash].join(" ") : undefined;
 }
 
 /** One reading of a tape, from its first event on. */

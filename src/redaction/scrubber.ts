@@ -50,6 +50,13 @@ export class Scrubber {
     this.#patterns = compilePatterns(options.patterns ?? {});
   }
 
+  /** A scrubber that knows the secret variables of `env`. */
+  static of(env: NodeJS.ProcessEnv, options?: ScrubberOptions): Scrubber {
+    const scrubber = new Scrubber(options);
+    scrubber.secrets.scan(env);
+    return scrubber;
+  }
+
   get hasUserPatterns(): boolean {
     return this.#patterns.length > 0;
   }

@@ -1,10 +1,12 @@
 import { messageOf, RetakeError } from "../base/errors.ts";
+import { compilePatterns } from "../redaction/patterns.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { stageOf } from "../storage/folder-run-store.ts";
 import { linkedRuns } from "../storage/linked-runs.ts";
+import { loadProvenance } from "../storage/provenance.ts";
 import { atOnce, redactRun } from "../storage/redact-run.ts";
 import type { Store } from "../storage/store.ts";
 
@@ -22,27 +24,26 @@ export type RedactOutcome =
 export function redactRuns(store: Store, { runs, patterns = [] }: RedactRequest): RedactOutcome[] {
   const extra = patterns.map((source, index) => [`removed-${index + 1}`, source]);
   const allPatterns = { ...loadConfigForWriting().redact, ...Object.fromEntries(extra) };
-  function newScrubber(): Scrubber {
-    const secrets = new Secrets({ maxLearned: Infinity });
-    secrets.scan(process.env);
-    return new Scrubber({ patterns: allPatterns, secrets });
-  }
   // A pattern that is not valid is one error here, and not one for each run.
-  newScrubber();
+  compilePatterns(allPatterns);
 
   const ids = runs === "all" ? store.ids() : [...new Set(runs.flatMap((run) => familyOf(store, run)))];
   try {
-    return ids.map((id) => redactOne(store, id, newScrubber()));
+    return ids.map((id) => redactOne(store, id, allPatterns));
   } finally {
     // Even where no run changed now, an earlier call may have been interrupted before this.
     store.dropIndex();
   }
 }
 
-function redactOne(store: Store, id: string, scrubber: Scrubber): RedactOutcome {
+function redactOne(store: Store, id: string, patterns: Record<string, string>): RedactOutcome {
   try {
     if (stageOf(store.tapePath(id)) === "live")
       return { id, status: "skipped", reason: "it is still being recorded" };
+    const scrubber = Scrubber.of(process.env, {
+      patterns: { ...loadProvenance(store, id)?.redact, ...patterns },
+      secrets: new Secrets({ maxLearned: Infinity }),
+    });
     return { id, status: atOnce(redactRun(store, id, scrubber)) ? "redacted" : "unchanged" };
   } catch (error) {
     return { id, status: "skipped", reason: messageOf(error) };

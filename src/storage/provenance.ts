@@ -19,9 +19,10 @@ export interface Provenance {
 export function saveProvenance(store: Store, id: string, provenance: Provenance): void {
   const path = store.provenancePath(id);
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  const scrubber = new Scrubber({ patterns: provenance.redact });
-  scrubber.secrets.scan(process.env);
-  const command = storedCommand(provenance.command, scrubber);
+  const command = storedCommand(
+    provenance.command,
+    Scrubber.of(process.env, { patterns: provenance.redact }),
+  );
   writeJsonAtomically(path, { ...provenance, command, origin: originOf(path) });
 }
 

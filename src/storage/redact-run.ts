@@ -74,10 +74,10 @@ function* redactTape(store: Store, path: string, scrubber: Scrubber, append: Tap
 function* redactFiles(kept: KeptFiles, scrubber: Scrubber): Rewrite {
   let hasChanged = false;
   for (const name of kept.names()) {
-    const bytes = kept.get(name) ?? Buffer.alloc(0);
-    const isText = isUtf8(bytes);
     // The folder's listing is the one file that is not named by a hash. It holds only paths and hashes.
     if (!/^[\da-f]{64}$/.test(name)) continue;
+    const bytes = kept.get(name) ?? Buffer.alloc(0);
+    const isText = isUtf8(bytes);
     const scrubbed = isText ? Buffer.from(scrubber.redact(bytes.toString())) : maskSecrets(bytes, scrubber);
     yield;
     if (scrubbed.equals(bytes)) continue;

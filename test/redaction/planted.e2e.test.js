@@ -9,7 +9,7 @@ import { oneOfEachKind, PATTERNS } from "./credential-kinds.js";
 
 const PLACES = `name, tag, command line, stdin, stdout, tool arguments, tool result, tool error, yielded item,
   step result, inner request, request body, upload, binary request, response header, JSON response, gzip response,
-  chunked response, model deltas, decision, metadata`.split(/,\s+/);
+  chunked response, model deltas, decision, metadata, written file, command`.split(/,\s+/);
 
 const SEEDS = Array.from({ length: Number(process.env.RETAKE_TEST_REPEATS ?? 1) }, (_, index) => index + 1);
 

@@ -1,5 +1,6 @@
 import type { StepRecord } from "../../analysis/step-record.ts";
 import { isRecord, type Json } from "../../base/json.ts";
+import { storedCommand } from "../../redaction/command-line.ts";
 import type { CallStart, StepSend } from "../../tape/events.ts";
 import type { Delivery, NamedCall } from "../boundary.ts";
 import { namedCall } from "./named-call.ts";
@@ -41,6 +42,9 @@ export const command: StepKind<NamedCall, CallStart> = {
   ...base,
 
   store(call, encoders) {
+    // This learns a password that only the whole line gives away, as in `mysql -pPASSWORD`.
+    const { command: words } = call.args as CommandArgs;
+    if (Array.isArray(words)) storedCommand(words, encoders.scrubber);
     const { start } = base.store(call, encoders);
     return { start: { ...start, child: call.child } };
   },

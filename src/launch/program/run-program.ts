@@ -111,11 +111,7 @@ async function launch(
   });
 
   if (record && !replay) ensureTape(store, record, exit, workDir, say);
-  // Every process knew the secrets of this environment from its start.
-  const inherited = new Set(Object.values(childEnv));
-  const secrets = (workDir ? reportedSecrets(workDir, reportKey) : []).filter(
-    ({ value }) => !inherited.has(value),
-  );
+  const secrets = workDir ? reportedSecrets(workDir, reportKey, childEnv) : [];
   const runs = record
     ? finishRun(store, record.id, exit, journalFrom, secrets, say)
     : (replay?.tapes ?? []).map(({ id }) => id);

@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import type { IncomingHttpHeaders } from "node:http";
+import { join } from "node:path";
 import { RetakeError } from "../../base/errors.ts";
 
 /** A base-URL variable, and the server that it named before it was pointed at the proxy. */
@@ -59,8 +60,8 @@ const KEY_STARTS: Record<string, RegExp> = {
 const ANY_PROVIDERS_KEY =
   /^(?:sk-(?:or-|ant-|proj-|[\da-f]{32}$)|gsk_|xai-|AIza|hf_|pplx-|nvapi-|csk-|fw_|tgp_)/;
 
-export function redirectsIn(env: NodeJS.ProcessEnv): Redirect[] {
-  const inFiles = dotenvNames();
+export function redirectsIn(env: NodeJS.ProcessEnv, cwd = process.cwd()): Redirect[] {
+  const inFiles = dotenvNames(cwd);
   return [...Object.keys(DEFAULTS), ...OPTIONAL].flatMap((variable) => {
     const choices = [variable, ...(OTHER_CHOICES[variable] ?? [])];
     const isChosen = choices.some((name) => env[name] || inFiles.has(name));
@@ -86,9 +87,11 @@ export function wrongProvider(redirect: Redirect, headers: IncomingHttpHeaders):
   return `Retake's proxy did not send another provider's key to ${upstream.host}. Set ${variable} for \`retake\` itself.`;
 }
 
-function dotenvNames(): Set<string> {
+function dotenvNames(cwd: string): Set<string> {
   const { parseEnv } = process.getBuiltinModule("node:util");
-  const files = DOTENV_FILES.filter((name) => statSync(name, { throwIfNoEntry: false })?.isFile());
+  const files = DOTENV_FILES.map((name) => join(cwd, name)).filter((name) =>
+    statSync(name, { throwIfNoEntry: false })?.isFile(),
+  );
   const variables = files.flatMap((name) => Object.entries(parseEnv(readFileSync(name, "utf8"))));
   return new Set(variables.filter(([, value]) => value).map(([name]) => name));
 }

@@ -1,5 +1,6 @@
 // Puts the texts of planted.json in each place that a tape stores, and passes on what it is given, as an agent does.
-import { readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 import { text as readAll } from "node:stream/consumers";
 import { decide, step, tool } from "retake";
 
@@ -27,6 +28,9 @@ const yielding = tool("yield", async function* () {
 });
 for await (const item of yielding()) history.push(item);
 await tool("outer", () => post("/inner", places["inner request"].join("\n")))();
+
+await tool("write", async () => writeFileSync("notes.txt", places["written file"].join("\n")))();
+await passOn(execFileSync("printf", ["%s\\n", ...places.command], { encoding: "utf8" }));
 
 await post("/text", places["request body"].join("\n"));
 const upload = [...places.upload.join("\n").matchAll(/.{1,50}/gs)].map(([piece]) => Buffer.from(piece));

@@ -1,0 +1,94 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { finishTape, startTape } from "../../src/launch/run-tape.ts";
+import { Scrubber } from "../../src/redaction/scrubber.ts";
+import { FolderRunStore } from "../../src/storage/folder-run-store.ts";
+import { thisWriter } from "../../src/storage/liveness.ts";
+import { Follower } from "../../src/storage/remote/follower.ts";
+import { Store } from "../../src/storage/store.ts";
+import { tapeText } from "../support/runs.js";
+
+const ID = "0123456789abcdef";
+const TOKEN = "q8Zr2mVx7LpT0aKw3Nc";
+const secrets = [{ run: ID, name: "authorization", value: TOKEN, t: 9 }];
+
+function newStore() {
+  const dir = mkdtempSync(join(tmpdir(), "retake-test-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  return new Store({ dir });
+}
+
+/** A store with one run that is being recorded. */
+function storeWith(events) {
+  const store = newStore();
+  const process = { entry: "function", script: null, node: "v20", timeZone: null, ...thisWriter() };
+  const writer = startTape(store, { id: ID, createdAt: new Date().toISOString(), process });
+  for (const event of events) writer.append({ t: 1, ...event });
+  writer.close();
+  return store;
+}
+
+function finished(events) {
+  const store = storeWith(events);
+  finishTape(store, ID, { secrets });
+  const tape = store.open(ID);
+  onTestFinished(() => tape.close());
+  return tape;
+}
+
+const request = (n, body) => ({
+  type: "step.start",
+  n,
+  kind: "http",
+  method: "POST",
+  url: "http://a/",
+  body,
+});
+
+test("a secret is removed from across the edge of a delta's copy", () => {
+  const tape = finished([
+    request(1, { text: `use ${TOKEN.slice(0, 9)}` }),
+    request(2, { base: 1, delta: [[0, 13], `${TOKEN.slice(9)} now`] }),
+  ]);
+  expect(tape.requestText(2)).toBe("use <secret:authorization> now");
+});
+
+test("a secret is removed from an event and a field that no reader knows", () => {
+  const tape = finished([{ type: "from.the.future", notes: [{ key: `use ${TOKEN}` }] }]);
+  expect(tapeText(tape.label)).toContain('"notes":[{"key":"use <secret:authorization>"}]');
+});
+
+test("a blob that holds a secret is put back into its text, without the secret", () => {
+  const data = btoa(`${"Ab".repeat(3000)}${TOKEN}`);
+  const events = [];
+  const text = new Scrubber({ onBlob: (hash) => events.push({ type: "blob", hash, data }) }).scrub(data);
+  const tape = finished([...events, request(1, { text })]);
+  expect(tape.requestText(1)).toBe(`${btoa("Ab".repeat(3000))}<secret:authorization:base64>`);
+  expect(tapeText(tape.label)).not.toContain("blob");
+});
+
+test("a secret is removed from a socket's messages that spell it out", () => {
+  const message = (delta) => ({
+    type: "step.receive",
+    n: 1,
+    value: JSON.stringify({ type: "text.delta", delta }),
+  });
+  const tape = finished([TOKEN.slice(0, 9), TOKEN.slice(9), " now"].map(message));
+  const deltas = [...tape.events()].map(({ value }) => JSON.parse(value).delta);
+  expect(deltas.join("")).toBe("<secret:authorization> now");
+});
+
+test("a copy that was shipped while the run was live is replaced by the scrubbed tape", async () => {
+  const [store, copy] = [storeWith([{ type: "stdout", text: `${TOKEN}\n` }]), newStore()];
+  const follower = new Follower(store, new FolderRunStore(copy), 0);
+  follower.follow(ID);
+  await follower.push(() => {});
+  expect(tapeText(copy.tapePath(ID))).toContain(TOKEN);
+
+  finishTape(store, ID, { secrets });
+  await follower.push(() => {});
+  expect(tapeText(copy.tapePath(ID))).toBe(tapeText(store.tapePath(ID)));
+  expect(tapeText(copy.tapePath(ID))).not.toContain(TOKEN);
+});

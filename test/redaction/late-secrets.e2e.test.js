@@ -1,0 +1,90 @@
+import { expect, test } from "vitest";
+import { createProject } from "../support/project.js";
+import { expectIdenticalReplay, record, storedText } from "../support/runs.js";
+import { serve } from "../support/server.js";
+
+const TOKEN = "q8Zr2mVx7LpT0aKw3Nc";
+const FROM_VAULT = `await step("vault", async () => process.env.VAULT)`;
+const env = { VAULT: TOKEN };
+
+async function projectWith(files) {
+  const server = await serve(() => ({}));
+  const start = `import { record, replay, step } from "retake";
+    const use = (token, path = "") => fetch("${server.url}/" + path, { headers: { authorization: "Bearer " + token } });`;
+  const project = createProject(
+    Object.fromEntries(Object.entries(files).map(([name, code]) => [name, start + code])),
+  );
+  return { project, server };
+}
+
+test("a credential is removed from the tape of a program that was killed", async () => {
+  const { project } = await projectWith({
+    "agent.js": `await use(${FROM_VAULT}); process.kill(process.pid, "SIGKILL");`,
+  });
+  await project.retake(["record", "--", process.execPath, "agent.js"], { env });
+  expect(storedText(project)).toContain('"result":"<secret:authorization>"');
+  expect(storedText(project)).not.toContain(TOKEN);
+});
+
+test("a credential that a worker proves is removed from its parent's tape, and the run replays", async () => {
+  const { project } = await projectWith({
+    "agent.js": `import { Worker } from "node:worker_threads"; new Worker("./worker.js", { workerData: ${FROM_VAULT} });`,
+    "worker.js": `import { workerData } from "node:worker_threads"; await use(workerData);`,
+  });
+  const recorded = await record(project, { env });
+  expect(storedText(project)).not.toContain(TOKEN);
+  await expectIdenticalReplay(project, recorded);
+});
+
+test("a function that has a credential in an address before it proves it still replays", async () => {
+  const { project } = await projectWith({
+    "app.js": `
+      async function work() {
+        await use("none", "bot/" + process.env.VAULT + "/me");
+        await use(process.env.VAULT);
+        return process.env.VAULT;
+      }
+      const { runId } = await record({}, work);
+      await replay(runId, work);`,
+  });
+  const ran = await project.node(["app.js"], { env });
+  expect(ran.code, ran.stderr).toBe(0);
+  expect(storedText(project)).not.toContain(TOKEN);
+});
+
+test("a fork never sends one credential in place of another", async () => {
+  const { project, server } = await projectWith({
+    "agent.js": `
+      const token = await step("login", async () => { await use(process.env.VAULT); return process.env.VAULT; });
+      await use("another-hosts-key-1", "model");
+      await use(token, "orders");`,
+  });
+  await record(project, { env });
+  const forked = await project.retake(["fork", "last", "--at", "4"]);
+  expect(forked).toMatchObject({ code: 4, stderr: expect.stringContaining("<secret:authorization>") });
+  expect(server.requests).toHaveLength(3);
+});
+
+test("a saved command has no credential: a replay does without it, and a fork asks for it", async () => {
+  const { project } = await projectWith({ "agent.js": `await use(process.argv[3]); console.log("done");` });
+  const command = [process.execPath, "agent.js", "--api-key", TOKEN];
+  const recorded = await project.retake(["record", "--", ...command]);
+  expect(storedText(project)).not.toContain(TOKEN);
+  await expectIdenticalReplay(project, recorded);
+  const refused = await project.retake(["fork", "last", "--at", "1"]);
+  expect(refused).toMatchObject({ code: 4, stderr: expect.stringContaining("-- CMD") });
+  expect((await project.retake(["fork", "last", "--at", "1", "--", ...command])).code).toBe(0);
+});
+
+test("a client can read the expiry of a JWT variable that the replay lacks", async () => {
+  const part = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
+  const { project } = await projectWith({
+    "agent.js": `console.log(JSON.parse(Buffer.from(process.env.APP_TOKEN.split(".")[1], "base64url")).exp);
+      await use(process.env.APP_TOKEN);`,
+  });
+  const recorded = await record(project, {
+    env: { APP_TOKEN: `${part({ alg: "none" })}.${part({ exp: 9 })}.${TOKEN}` },
+  });
+  expect(storedText(project)).not.toContain(TOKEN);
+  await expectIdenticalReplay(project, recorded);
+});

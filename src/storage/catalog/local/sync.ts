@@ -53,14 +53,14 @@ export async function sync(database: LocalDatabase, store: Store, options: SyncO
   if (stale.length > 0) {
     const { indexRuns } = await import("./index-tapes.ts");
     await indexRuns(database, source, stale, options);
+    // `rm` and `prune` erase all that they remove. This is for tapes that were deleted by hand.
+    await eraseSomeText(database);
   }
   if (JSON.stringify(after) !== state) {
     await database.transact(({ db }) =>
       db.updateTable("progress").set("state", JSON.stringify(after)).execute(),
     );
   }
-  // `rm` and `prune` erase all that they remove. This is for tapes deleted by hand, and for an interrupted removal.
-  await eraseSomeText(database);
 
   if (options.depth === "runs") return;
   const unread = await db.selectFrom("sources").select("run").where("has_text", "=", sql.lit(0)).execute();

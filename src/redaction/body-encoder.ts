@@ -1,6 +1,7 @@
 import { looksLikeJson, quoteBefore, quoteFrom } from "../base/json-text.ts";
 import { commonEnds, diffText, opLength } from "../tape/delta.ts";
 import type { DeltaOp, StoredBody } from "../tape/events.ts";
+import { TAPE_LIMITS } from "../tape/limits.ts";
 import type { Scrubber } from "./scrubber.ts";
 import { type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
 
@@ -67,7 +68,10 @@ export class BodyEncoder {
     const literals = delta.filter((op) => typeof op === "string");
     const added = literals.reduce((sum, literal) => sum + literal.length, 0);
     const chainCost = base.chainCost + added + LINK_COST * delta.length;
-    const restart = added === stored.length || chainCost > Math.max(MAX_CHAIN_COST, 2 * stored.length);
+    // Readers refuse a delta that comes to so much, unless the tape holds as much text.
+    const isTooLong = stored.length > TAPE_LIMITS.grownBodyLength;
+    const restart =
+      isTooLong || added === stored.length || chainCost > Math.max(MAX_CHAIN_COST, 2 * stored.length);
 
     const mark = markOf(rawDelta);
     if (continued) this.#recent = this.#recent.filter((body) => body !== base);

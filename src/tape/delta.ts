@@ -1,5 +1,4 @@
 import type { DeltaOp, StoredBody, TapeEvent } from "./events.ts";
-import { TAPE_LIMITS } from "./limits.ts";
 
 /** After a mismatch, copying resumes where this many characters agree again. */
 const ANCHOR = 64;
@@ -11,8 +10,6 @@ const BLOCK = 16_384;
 
 /** Describes `next` as copies from `base` and literal text. Only `next`'s changed parts are searched. */
 export function diffText(base: string, next: string, { prefix, suffix } = commonEnds(base, next)): DeltaOp[] {
-  // Readers refuse so long a body unless the tape holds as much text.
-  if (next.length > TAPE_LIMITS.grownBodyLength) return [next];
   const ops: DeltaOp[] = [];
   let written = 0;
 

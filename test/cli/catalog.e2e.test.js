@@ -73,6 +73,11 @@ test("search points to the step, with recorded text escaped", async () => {
   expect(stdout).not.toContain("\x1b");
 });
 
+test("search takes an emoji as its only word", async () => {
+  const { project } = projectWith([{ id: "a", name: "rated ⭐" }]);
+  expect(await project.json(["search", "⭐"])).toMatchObject([{ run: "a" }]);
+});
+
 test("stats counts unpriced calls apart, with recorded text escaped", async () => {
   const { stdout } = await projectWith([...RUNS, LOUD]).project.retake(["stats"]);
   expect(stdout).toMatch(/acme-large +2 +2,000 +200 +25\.0% +\$0\.0195 +0\.0% +100ms +300ms/);

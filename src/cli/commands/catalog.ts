@@ -23,9 +23,10 @@ export function addCatalogCommands(program: Command): void {
     .option("--json", "print an array of matches")
     .action(async (words: string[], options) => {
       const text = words.join(" ");
-      if (!/[\p{L}\p{N}]/u.test(text)) {
+      const { wordsOf } = await import("../../storage/catalog/words.ts");
+      if (wordsOf(text).length === 0) {
         throw new RetakeError("bad_usage", `There is no word to search for in ${JSON.stringify(text)}`, {
-          hint: "Search finds words and numbers, and ignores punctuation.",
+          hint: "Search finds words, numbers and emoji, and ignores punctuation.",
         });
       }
       await (await actions()).search(text, options);

@@ -56,7 +56,7 @@ export class RunTape implements TapeTarget {
     this.#spec = spec;
     this.#run = run;
     this.#origin = origin;
-    this.#store = new Store({ dir: spec.store });
+    this.#store = new Store({ dir: spec.storeMount ?? spec.store });
     this.runId = origin.parent ? newRunId() : run.id;
     this.parentRunId = origin.parentRunId;
     if (!spec.launcher && !origin.parent) unobserved(() => shipInBackground(this.#store, run.id));

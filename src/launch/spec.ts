@@ -7,6 +7,8 @@ import type { ProcessInfo, TapeHeader } from "../tape/events.ts";
 export interface RunSpec {
   /** The store's folder. */
   store: string;
+  /** Where a fork in a sandbox writes to the store, since `store` is then a throwaway view like any folder. */
+  storeMount?: string | undefined;
   entry: ProcessInfo["entry"];
   /** Given where a new run is made: a recording, a fork or a resumed run. */
   record?: NewRun | undefined;

@@ -16,6 +16,7 @@ const EXECUTABLES = {
   "node_modules/.bin/own-agent": "#!/usr/bin/env node\n",
   "start.sh": '#!/bin/sh\nset -e\nexec node a.js "$@"\n',
   "clean.sh": "#!/bin/sh\nnode a.js\nrm -r out\n",
+  env: "#!/bin/sh\nmake\n",
   "agent.py": "#!/usr/bin/env python3\n",
 };
 
@@ -68,6 +69,7 @@ test.each([
   ["env -i node a.js", "env -i"],
   ["nodemon --exec python a.js", "nodemon"],
   ["bash clean.sh", "rm"],
+  ["./env node a.js", "make"],
   ["./agent.py", "agent.py"],
   ["node 'a.js", "a.js"],
 ])("`%s` has no first wall for %s", (line, part) => {

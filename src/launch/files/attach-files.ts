@@ -26,7 +26,7 @@ export function attachFiles(
   identity: { runId: string } | undefined,
   replayer: Replayer | undefined,
 ): TrackedFiles {
-  const store = new Store({ dir: spec.store });
+  const store = new Store({ dir: spec.storeMount ?? spec.store });
   const linked: TapeRef[] = isRoot ? (spec.replay?.tapes.slice(1) ?? []) : [];
   let history: FileHistory | undefined;
   const following = replayer && {

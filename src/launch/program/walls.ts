@@ -106,6 +106,6 @@ function specInside(sandbox: Sandbox, spec: RunSpec, network: SandboxRequest["ne
     isSandboxed: true,
     network,
     launcher,
-    store: spec.record ? sandbox.store : spec.store,
+    storeMount: spec.record && sandbox.store,
   };
 }

@@ -10,6 +10,7 @@ export interface Mount {
 }
 
 const CAP_SYS_ADMIN = 21n;
+const ALL_USERS = String(2 ** 32 - 1);
 const TCP_LISTEN = "0A";
 
 /** Oldest first, so that a later one covers an earlier one at the same path. */
@@ -38,7 +39,9 @@ export function listeningPorts(): number[] {
 /** Whether this process may mount without a user namespace, in which it could write only its own user's files. */
 export function isPrivileged(): boolean {
   const effective = /^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "utf8"))?.[1] ?? "0";
-  return process.getuid?.() === 0 && ((BigInt(`0x${effective}`) >> CAP_SYS_ADMIN) & 1n) === 1n;
+  // In a rootless container, root has the capability but not every user.
+  const hasAllUsers = rowsOf("/proc/self/uid_map")[0]?.[2] === ALL_USERS;
+  return process.getuid?.() === 0 && hasAllUsers && ((BigInt(`0x${effective}`) >> CAP_SYS_ADMIN) & 1n) === 1n;
 }
 
 function rowsOf(file: string): string[][] {

@@ -3,6 +3,7 @@ import {
   chownSync,
   constants,
   copyFileSync,
+  existsSync,
   mkdirSync,
   readlinkSync,
   realpathSync,
@@ -19,6 +20,7 @@ import type { SandboxRequest } from "./sandbox.ts";
 /** Away from the project, the home folder and the temporary ones, so that no clean-up of those reaches it. */
 export const STORE_PATH = "/dev/retake/store";
 
+const KERNEL_SETTINGS = ["/proc/sys", "/proc/sysrq-trigger"];
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS = {
   fd: "/proc/self/fd",
@@ -102,8 +104,8 @@ export class Stage {
     for (const folder of ["/proc", "/dev/pts", "/sys/devices/system"]) this.#makeFolder(folder);
     this.#mount("proc", "/proc", "proc", "nosuid,nodev,noexec");
     // Root needs no capability to change the kernel's settings.
-    if (process.getuid?.() === 0)
-      this.#mount(join(this.#inside, "root/proc/sys"), "/proc/sys", "none", "bind,ro,nosuid,nodev,noexec");
+    for (const path of process.getuid?.() === 0 ? KERNEL_SETTINGS.filter(existsSync) : [])
+      this.#mount(join(this.#inside, "root", path), path, "none", "bind,ro,nosuid,nodev,noexec");
     // Runtimes count the processors there.
     const sys = readMounts().findLast(({ path }) => path === "/sys");
     if (sys) {

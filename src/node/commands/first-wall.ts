@@ -1,5 +1,5 @@
 import { realpathSync } from "node:fs";
-import { basename, resolve } from "node:path";
+import { basename, isAbsolute, resolve } from "node:path";
 import { shellLine } from "../../base/shell.ts";
 import { isCompiler, isLauncher } from "../launchers.ts";
 import { findExecutable, MAX_SCRIPT_BYTES, type Place, readStart } from "./executables.ts";
@@ -75,7 +75,9 @@ function readWords([file, ...args]: string[], place: Place): Reading {
   if (HARMLESS.test(file)) return [];
 
   const name = programName(file);
-  const wrapper = WRAPPERS.get(name);
+  // A project's own script may have a wrapper's name.
+  const isOwn = file !== basename(file) && !isAbsolute(file) && !file.includes("node_modules");
+  const wrapper = isOwn ? undefined : WRAPPERS.get(name);
   if (wrapper) return wrapper(args, place);
   if (NODE.test(name)) return readNode(args, place);
   if (SHELL.test(name)) return readShell(args, place);

@@ -2,10 +2,11 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseRawObject, rawObjectText } from "../../src/base/json-text.ts";
 import { decodeReply, decodeRequest, frameReply, patchRequest } from "../../src/providers/index.ts";
+import { costOf } from "../../src/providers/prices.ts";
 import { readResponseBody } from "../../src/providers/response-body.ts";
 import { damagedBytes, misshapen } from "../support/mutate.js";
 import { ProviderHistory } from "../support/provider-history.js";
-import { decodeEvents, decodeJson, STREAMED, TWO_CALLS, WHOLE } from "./support.js";
+import { decodeEvents, decodeJson, PLAIN, STREAMED, TWO_CALLS, WHOLE } from "./support.js";
 
 const SEEDED = { seed: 20_260_101, numRuns: 200 };
 const REPLY = { text: "Hello", reasoning: "Hm", toolCalls: [TWO_CALLS[0]], usage: { inputTokens: 3 } };
@@ -23,11 +24,13 @@ function isSoundPart(part) {
 }
 
 function isSoundReply({ parts, usage, model }) {
-  const counts = Object.values(usage ?? {});
+  const { billing, ...tokens } = usage ?? {};
+  const { costUsd } = costOf({ model: "gpt-4o", usage, at: new Date("2026-12-01") });
+  const counts = [...Object.values({ ...tokens, ...billing?.units }), costUsd ?? 0];
   return parts.every(isSoundPart) && counts.every((count) => count >= 0) && typeof (model ?? "") === "string";
 }
 
-test.each([...WHOLE, ...STREAMED])("%s replies survive damage", (_label, protocol, url, body) => {
+test.each([...WHOLE, ...STREAMED, ...PLAIN])("%s replies survive damage", (_label, protocol, url, body) => {
   const bytes = Buffer.concat(frameReply(protocol, { url, body }, REPLY).chunks);
   fc.assert(
     fc.property(damagedBytes(bytes), fc.constantFrom(200, 500), (damaged, status) =>

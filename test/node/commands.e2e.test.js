@@ -224,3 +224,13 @@ test("a fork at divergence runs a command whose input differs, with all of that 
   expect(forked).toMatchObject({ code: 0, stdout: '["a\\nb\\n"]\n' });
   await expectIdenticalReplay(project, forked, options);
 });
+
+test("a tape of format 1 holds no commands, so its replay refuses one", async () => {
+  const project = projectWith(`if (process.env.RUN) execSync("echo ran >&2", { stdio: "inherit" });`);
+  await record(project);
+  project.write("old.retake", tapeText(tapePaths(project)[0]).replace(/"version":\d+/, '"version":1'));
+  const args = ["replay", "old.retake", "--", process.execPath, "agent.js"];
+  const replayed = await project.retake(args, { env: { RUN: "1" } });
+  expect(replayed).toMatchObject({ code: 4, stderr: expect.stringContaining('child process "echo"') });
+  expect(replayed.stderr).not.toMatch(/^ran$/m);
+});

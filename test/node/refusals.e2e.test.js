@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { createSocket } from "node:dgram";
 import dns from "node:dns";
 import { once } from "node:events";
+import { text } from "node:stream/consumers";
 import Database from "libsql";
 import { expect, onTestFinished, test } from "vitest";
 import { record, replay, step } from "../../dist/index.js";
@@ -89,4 +90,29 @@ test("a library replay refuses an add-on that was loaded before it", async () =>
   const { again } = await recorded(() => step("nothing", () => 1));
   await expect(again(() => database.exec("create table t (a)"))).rejects.toThrow("native add-on");
   expect(database.prepare("select * from sqlite_master").all()).toEqual([]);
+});
+
+test("a library replay neither writes to nor kills a child that is older than the run", async () => {
+  const child = spawn("cat");
+  onTestFinished(() => child.kill());
+  child.stdin.on("error", () => {});
+  const { again } = await recorded(() => {});
+  await expect(again(() => void child.kill())).rejects.toThrow("send SIGTERM to process");
+  const output = text(child.stdout);
+  await expect(again(() => void child.stdin.write("hello"))).rejects.toThrow("older than the run");
+  expect(await output).toBe("");
+  expect(child.killed).toBe(false);
+});
+
+test("a library replay serves a shell that a step talks to, and lets the function leave it open", async () => {
+  const work = async () => {
+    const shell = spawn("sh");
+    onTestFinished(() => shell.kill());
+    return step("ask", async () => {
+      shell.stdin.write("echo $$\n");
+      return String((await once(shell.stdout, "data"))[0]);
+    });
+  };
+  const { value, again } = await recorded(work);
+  expect((await again()).value).toBe(value);
 });

@@ -1,3 +1,4 @@
+import { ChildProcess } from "node:child_process";
 import { wrapMethod } from "../platform.ts";
 import { errnoOf, signalName } from "../process/command.ts";
 import { familyOf, processesOf } from "../process/family.ts";
@@ -8,6 +9,20 @@ const killable = process as NodeJS.Process & { _kill(pid: number, signal: number
 
 /** A signal to a child goes to its step. One to a process outside the run is blocked while a tape is followed. */
 export function install(): void {
+  // A function's run may find a child that was started before it.
+  wrapMethod(ChildProcess.prototype, "kill", (original) => {
+    return function kill(this: ChildProcess, signal?: string | number): unknown {
+      const { pid, exitCode, signalCode } = this;
+      const scope = currentScope();
+      const isRunning = pid !== undefined && exitCode === null && signalCode === null;
+      const isOutside = scope && isRunning && !familyOf(scope.run) && !processesOf(scope.run).has(pid);
+      const target = `${signal ?? "SIGTERM"} to process ${pid}`;
+      return isOutside && signal !== 0 && scope.blocked({ what: "signal", target })
+        ? false
+        : original.call(this, signal);
+    };
+  });
+
   wrapMethod(killable, "_kill", (original) => (given: number | string, signal: number) => {
     const scope = currentScope();
     const pid = Number(given);

@@ -2,9 +2,10 @@ import net from "node:net";
 import type { Engine } from "../../engine/boundary.ts";
 import { callerFiles } from "../call-site.ts";
 import { isTelemetrySocket } from "../http/telemetry.ts";
-import { packageOf } from "../launchers.ts";
+import { isCompiler, packageOf } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
-import { currentEngine, unobserved } from "../scope.ts";
+import { familyOf } from "../process/family.ts";
+import { currentEngine, currentScope, unobserved } from "../scope.ts";
 
 /** tsx's loader talks to its launcher over this pipe. */
 const COMPILER_PIPE = /tsx-[^\\/]*[\\/]\d+\.pipe$/;
@@ -51,7 +52,7 @@ export function withCapturedSockets<Result>(connect: () => Result): Result {
 function allow(socket: net.Socket): boolean {
   const engine = currentEngine();
   if (!engine || allowedBy.get(socket) === engine || captured.has(socket)) return true;
-  const target = targets.get(socket) ?? peerOf(socket);
+  const target = targets.get(socket) ?? peerOf(socket) ?? olderPipeOf(socket);
   if (target === undefined) return true;
 
   if (!engine.blocked(isTelemetrySocket(target) ? { what: "optional" } : { what: "socket", target })) {
@@ -67,6 +68,19 @@ function allow(socket: net.Socket): boolean {
 function peerOf(socket: net.Socket & { server?: unknown; fd?: number }): string | undefined {
   if (socket.server || socket.fd !== undefined || socket.pending || !socket.remotePort) return undefined;
   return `${socket.remoteAddress}:${socket.remotePort}`;
+}
+
+/** A function's run may find a pipe to a child, or a Unix socket, that was opened before it. */
+function olderPipeOf(
+  socket: net.Socket & { server?: unknown; fd?: number; _handle?: object },
+): string | undefined {
+  const scope = currentScope();
+  if (!scope || scope.tool || familyOf(scope.run) || socket.server || socket.fd !== undefined)
+    return undefined;
+  if (socket._handle?.constructor.name !== "Pipe") return undefined;
+  if (!unobserved(() => callerFiles(allow).some(isCompiler))) return "a pipe that is older than the run";
+  captured.add(socket);
+  return undefined;
 }
 
 function targetOf(args: unknown[]): string {

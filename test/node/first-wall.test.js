@@ -24,6 +24,8 @@ function wallOf(line) {
   const project = createProject({
     "package.json": JSON.stringify({ scripts }),
     "other/package.json": JSON.stringify({ scripts: { start: "make" } }),
+    "tuned/package.json": JSON.stringify({ scripts, nodemonConfig: { exec: "make" } }),
+    "tuned/.npmrc": "node-options=--no-warnings\n",
     ...EXECUTABLES,
   });
   for (const name of Object.keys(EXECUTABLES)) chmodSync(project.path(name), 0o755);
@@ -43,6 +45,7 @@ test.each([
   "npx --yes own-agent",
   "dotenv -e .env -- node a.js",
   "concurrently -k npm:start 'node b.js'",
+  "nodemon --watch src a.js",
   "./start.sh",
 ])("`%s` only starts Node", (line) => {
   expect(wallOf(line)).toEqual({ startsNode: true, uncovered: undefined });
@@ -68,6 +71,8 @@ test.each([
   ["NODE_OPTIONS=--no-warnings node a.js", "NODE_OPTIONS"],
   ["env -i node a.js", "env -i"],
   ["nodemon --exec python a.js", "nodemon"],
+  ["cd tuned && nodemon a.js", "nodemon"],
+  ["cd tuned && npm start", "npm start"],
   ["bash clean.sh", "rm"],
   ["./env node a.js", "make"],
   ["./agent.py", "agent.py"],

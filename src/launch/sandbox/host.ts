@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, readlinkSync } from "node:fs";
 
 /** What Linux tells a process about its own mounts, sockets and rights. */
 
@@ -34,6 +34,12 @@ export function listeningPorts(): number[] {
   const rows = ["/proc/self/net/tcp", "/proc/self/net/tcp6"].filter(existsSync).flatMap(rowsOf);
   const addresses = rows.filter((fields) => fields[3] === TCP_LISTEN).map((fields) => fields[1] ?? "");
   return [...new Set(addresses.map((address) => Number.parseInt(address.slice(-4), 16)))];
+}
+
+/** The path of the terminal that one of this process's standard streams is. */
+export function terminalPath(): string | undefined {
+  const paths = [0, 1, 2].map((descriptor) => readlinkSync(`/proc/self/fd/${descriptor}`));
+  return paths.find((path) => /^\/dev\/(pts\/|tty)\d+$/.test(path) && existsSync(path));
 }
 
 /** Whether this process may mount without a user namespace, in which it could write only its own user's files. */

@@ -13,7 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { readMounts } from "./host.ts";
+import { readMounts, terminalPath } from "./host.ts";
 import { type Entry, isOwn, may } from "./layout.ts";
 import type { SandboxRequest } from "./sandbox.ts";
 
@@ -116,6 +116,12 @@ export class Stage {
     for (const path of DEVICES.map((name) => `/dev/${name}`)) {
       this.#makeFile(path);
       this.#mount(path, path, "none", "bind");
+    }
+    // The machine's other terminals stay out of reach, and `ttyname` finds this one here.
+    const terminal = terminalPath();
+    if (terminal !== undefined) {
+      this.#makeFile("/dev/console");
+      this.#mount(terminal, "/dev/console", "none", "bind");
     }
     for (const [name, target] of Object.entries(DEVICE_LINKS))
       symlinkSync(target, this.#rooted(`/dev/${name}`));

@@ -189,7 +189,9 @@ class NamespaceSandbox implements Sandbox {
 
   close(): void {
     this.#closeRelay?.();
-    for (const stream of this.process.stdio) stream?.destroy();
+    // The shell may still write to the line, as when it reports a program that was killed.
+    this.#line.end();
+    for (const stream of this.process.stdio) if (stream !== this.#line) stream?.destroy();
   }
 
   /** Throws the first thing that the commands printed, unless all succeed. */

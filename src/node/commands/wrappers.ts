@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { isRecord } from "../../base/json.ts";
 import { shellLine } from "../../base/shell.ts";
 import { readJsonObject } from "../../storage/store.ts";
-import { foldersUpward, type Place, withPackageCommands } from "./executables.ts";
+import { foldersUpward, type Place, readStart, withPackageCommands } from "./executables.ts";
 
 /** Programs that only start other commands, and how to read those from their arguments. */
 
@@ -15,6 +15,8 @@ type Wrapper = (args: string[], place: Place) => Started[] | undefined;
 const QUIET_FLAG =
   /^(-[sqy]|--(silent|quiet|yes|no|no-install|offline|if-present|no-color|color|loglevel=.*))$/;
 const FOLDER_FLAG = /^(?:-C|--prefix|--dir|--cwd)(?:=(.*))?$/;
+/** With this setting, npm gives a script other `NODE_OPTIONS` than it was given. */
+const REPLACES_PRELOAD = /^\s*node-options\s*=(?!.*NODE_OPTIONS)/m;
 const NPM_SCRIPT_COMMANDS = ["start", "stop", "test"];
 /** pnpm and Yarn take these for their own commands, even where a script has the name. */
 const MANAGER_COMMAND =
@@ -34,11 +36,7 @@ export const WRAPPERS = new Map<string, Wrapper>(
     dotenvx: ([action, ...args], place) =>
       action === "run" ? afterOptions(/^(-[qo]|--quiet|--overload)$/, /^-f$/)(args, place) : undefined,
     "env-cmd": afterOptions(/^--(silent|no-override|fallback)$/, /^(-[fe]|--file|--environments)$/),
-    nodemon: (args, place) =>
-      args.some((word) => /^(-x|--exec|--config)/.test(word)) ||
-      !args.some((word) => /\.[cm]?[jt]s$/.test(word))
-        ? undefined
-        : [{ words: ["node", ...args], place }],
+    nodemon,
     concurrently: (args, place) =>
       withoutOptions(
         args,
@@ -75,6 +73,15 @@ function packageCommand(args: string[], place: Place): Started[] | undefined {
   return afterOptions(QUIET_FLAG)(args, withPackageCommands(place));
 }
 
+function nodemon(args: string[], place: Place): Started[] | undefined {
+  const manifest = readJsonObject(join(place.cwd, "package.json"));
+  const settings = JSON.stringify([readJsonObject(join(place.cwd, "nodemon.json")), manifest?.nodemonConfig]);
+  const startsOthers =
+    /"(exec|execMap|events)":/.test(settings) || args.some((word) => /^(-x|--exec|--config)/.test(word));
+  const hasScript = args.some((word) => /\.[cm]?[jt]s$/.test(word));
+  return hasScript && !startsOthers ? [{ words: ["node", ...args], place }] : undefined;
+}
+
 function runAll(args: string[], place: Place): Started[] {
   const names = args.filter((word) => !/^(-[splnc]|--(serial|sequential|parallel|silent))$/.test(word));
   return names.map((name) => ({ line: `npm run ${name}`, place }));
@@ -106,7 +113,7 @@ function packageManager({ runsAnyName }: { runsAnyName: boolean }): Wrapper {
 /** A script of the nearest package, with those that run before and after it. */
 export function packageScript([name = "", ...args]: string[], { cwd, path }: Place): Started[] | undefined {
   const root = foldersUpward(cwd).find((folder) => existsSync(join(folder, "package.json")));
-  if (root === undefined) return undefined;
+  if (root === undefined || REPLACES_PRELOAD.test(readStart(join(root, ".npmrc")) ?? "")) return undefined;
   const listed = readJsonObject(join(root, "package.json"))?.scripts;
   const scripts: Record<string, unknown> = { start: "node server.js", ...(isRecord(listed) ? listed : {}) };
   const script = scripts[name];

@@ -1,8 +1,11 @@
+import { spawnSync } from "node:child_process";
 import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { CLI, createProject } from "../../support/project.js";
+import { createProject, ROOT } from "../../support/project.js";
 import { hasSandbox } from "../../support/sandbox.js";
 import { AGENT, recordedProject } from "./support.js";
+
+const mayMount = spawnSync("unshare", ["--mount", "true"]).status === 0;
 
 describe.skipIf(!hasSandbox)("in the sandbox", () => {
   test("a command beside Node sees its own writes, and the user's files stay as they were", async () => {
@@ -35,7 +38,7 @@ describe.skipIf(!hasSandbox)("in the sandbox", () => {
   });
 
   // The volume and the other user exist only in a mount namespace of the test's own.
-  test.runIf(process.getuid?.() === 0).each([
+  test.runIf(mayMount).each([
     ["an ordinary user", "setpriv --reuid 4242 --regid 4242 --clear-groups"],
     ["root in another user's checkout", ""],
   ])("%s can write below root's folders, beside a volume and under an odd name", async (_who, asUser) => {
@@ -46,16 +49,20 @@ describe.skipIf(!hasSandbox)("in the sandbox", () => {
       `set -e
       export WORK="$PWD/srv/a b,c:d" HOME="$PWD/home/user" TMPDIR="$PWD/scratch/user" RETAKE_DIR="$PWD/disk/store"
       mkdir -p "$WORK/volume" "$WORK/src" "$HOME" "$TMPDIR" disk
-      cp agent.js "$WORK"; cp ${process.execPath} node 2>/dev/null
-      export PATH="$PWD:/usr/bin:/bin"
+      cp agent.js "$WORK"
+      # Node and this checkout may be in a folder that only root can enter.
+      mkdir retake bin; touch bin/node; ln -sfn "$PWD/retake" node_modules/retake
+      mount --rbind "${ROOT}" retake; mount --bind "${process.execPath}" bin/node
+      export PATH="$PWD/bin:/usr/bin:/bin" NODE_OPTIONS="--require $PWD/retake/test/support/loopback-only.cjs"
+      CLI="$PWD/retake/dist/cli.js"
       mount -t tmpfs volume "$WORK/volume"; mount -t tmpfs disk disk
       echo kept | tee "$WORK/top" "$WORK/src/file" "$WORK/volume/file" "$HOME/file" "$TMPDIR/file" >/dev/null
       chown -R 4242:4242 "$WORK" "$HOME" "$TMPDIR" disk
       cd "$WORK"
-      ${asUser} node ${CLI} record -- node agent.js
+      ${asUser} node "$CLI" record -- node agent.js
       FILES='top src/file volume/file "$HOME/file" "$TMPDIR/file"'
       export LINE="id -u; umount -l volume 2>/dev/null; echo changed | tee $FILES >/dev/null && cat $FILES | uniq"
-      ${asUser} node ${CLI} fork last --at 2
+      ${asUser} node "$CLI" fork last --at 2
       eval "cat $FILES" | uniq; ls "$RETAKE_DIR/runs" | wc -l`,
     );
     const { stdout, stderr } = await project.start("unshare", ["--mount", "sh", "trial.sh"]).done;

@@ -9,7 +9,7 @@ import { parsed, structured } from "./otlp/attributes.ts";
 import { type SpanReader, tracesOf } from "./otlp/importer.ts";
 import { readReplyParts } from "./otlp/model-content.ts";
 import { type Attributes, SPAN_KIND, type Span } from "./otlp/span.ts";
-import { countsIn, timeOf } from "./values.ts";
+import { countsIn, timeIn } from "./values.ts";
 
 /**
  * Langfuse's own JSON: a downloaded trace (`{ trace, observations }`), a trace from its API, or a list of
@@ -96,9 +96,9 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
     parentSpanId: stringOf(observation.parentObservationId ?? observation.parentSpanId),
     name,
     kind: SPAN_KIND.unspecified,
-    start: timeOf(observation.startTime) ?? 0,
+    start: timeIn(json, observation.startTime) ?? 0,
     // Clients often never end an observation that they logged in one go.
-    end: timeOf(observation.endTime ?? observation.startTime) ?? 0,
+    end: timeIn(json, observation.endTime ?? observation.startTime) ?? 0,
     attributes: attributesOf(stated),
     events: [],
     failure: observation.level === "ERROR" ? stringOf(observation.statusMessage) : undefined,

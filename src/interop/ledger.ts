@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import type Libsql from "libsql";
 import { messageOf, RetakeError, systemCode } from "../base/errors.ts";
 import type { Store } from "../storage/store.ts";
+import { OWNER_ONLY } from "../tape/writer.ts";
 
 const SET_UP = `
   pragma busy_timeout = 60000;
@@ -89,6 +90,7 @@ export class ImportLedger {
 
 function connect(path: string): Connection {
   const Database: typeof Libsql = createRequire(import.meta.url)("libsql");
+  if (!existsSync(path)) writeFileSync(path, "", { flag: "a", mode: OWNER_ONLY });
   const database = new Database(path);
   database.exec(SET_UP);
   return {

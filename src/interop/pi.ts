@@ -1,6 +1,5 @@
 import { isRecord, type JsonObject } from "../base/json.ts";
 import {
-  countOf,
   fieldsOf,
   inlineMedia,
   jsonOf,
@@ -11,7 +10,6 @@ import {
   stringOf,
   textParts,
   toolDefinition,
-  usageOf,
 } from "../providers/fields.ts";
 import type { Fields } from "../providers/types.ts";
 import { withBilling } from "../providers/usage.ts";
@@ -19,7 +17,7 @@ import type { FinishReason, Message, Part, Usage } from "../tape/messages.ts";
 import { type Answer, Conversation } from "./conversation.ts";
 import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
-import { countsIn, identityOf, metaOf, priceOf, timeOf } from "./values.ts";
+import { countsIn, identityOf, loggedUsage, metaOf, priceOf, timeOf, withParts } from "./values.ts";
 
 const FINISH_REASONS = new Map<unknown, FinishReason>([
   ["stop", "stop"],
@@ -38,7 +36,7 @@ export const pi: Importer = {
     if (header?.type !== "session")
       throw input.error('a pi session starts with a line of the type "session"');
     yield {
-      identity: identityOf(header.id, header.timestamp),
+      identity: identityOf(header.id, timeOf(header.timestamp)),
       name: null,
       meta: metaOf({ sessionId: header.id, cwd: header.cwd, parentSession: header.parentSession }),
       build(run) {
@@ -132,7 +130,7 @@ function answerOf(entry: Fields, message: Fields): Answer {
   const { stopReason, errorMessage } = message;
   return {
     // A fork copies entries with their ids and times.
-    key: identityOf(entry.id, entry.timestamp, message.timestamp),
+    key: identityOf(entry.id, timeOf(entry.timestamp), timeOf(message.timestamp)),
     reply: {
       id: stringOf(message.responseId) || null,
       model: stringOf(message.responseModel ?? message.model) || null,
@@ -151,21 +149,20 @@ function answerOf(entry: Fields, message: Fields): Answer {
 /** pi counts cached tokens apart from `input`, and writes zeros where the provider reported nothing. */
 function usageIn(saved: unknown): Usage | null {
   const counts = countsIn(saved);
-  const usage = usageOf({
-    inputTokens: countOf(counts.input) + countOf(counts.cacheRead) + countOf(counts.cacheWrite),
+  const usage = loggedUsage({
+    inputTokens: withParts(counts.input, counts.cacheRead, counts.cacheWrite),
     outputTokens: counts.output,
     cacheReadTokens: counts.cacheRead,
     cacheWriteTokens: counts.cacheWrite,
     reasoningTokens: counts.reasoning,
   });
-  if (usage.inputTokens + usage.outputTokens === 0) return null;
   const units = { cache_write_1h_tokens: counts.cacheWrite1h, output_image_tokens: counts.imageOutput };
   return withBilling(usage, { units });
 }
 
 /** What an entry adds to the context. */
 function messagesOf(entry: Fields): Message[] {
-  if (entry.type === "message") return messageOf(fieldsOf(entry.message));
+  if (isRecord(entry.message)) return messageOf(entry.message);
   if (entry.type === "custom_message") return messageOf({ content: entry.content });
   if (entry.type !== "compaction" && entry.type !== "branch_summary") return [];
   return [...messageOf(fieldsOf(entry.systemMessage)), ...messageOf({ content: entry.summary })];

@@ -104,8 +104,9 @@ function* unwrapped(input: Input): Generator<TapeLine> {
     const span = parsed.type === LINKED ? (outer.get("line") ?? outer) : outer;
     const fields = span === outer ? parsed : span.object("an event");
     const text = span.text();
-    // The line is kept byte for byte, unless it was pretty-printed.
-    yield { span, fields, line: /[\r\n]/.test(text) ? JSON.stringify(fields) : text };
+    // The line is kept byte for byte, unless it was pretty-printed or has Python's numbers, which a tape cannot.
+    const isStrict = !/NaN|Infinity/.test(text) || tryParseJson(text) !== undefined;
+    yield { span, fields, line: isStrict && !/[\r\n]/.test(text) ? text : JSON.stringify(fields) };
   }
 }
 

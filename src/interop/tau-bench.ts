@@ -5,7 +5,7 @@ import { Conversation } from "./conversation.ts";
 import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import type { ImportedRun } from "./run-builder.ts";
-import { metaOf, timeOf } from "./values.ts";
+import { countsIn, metaOf, timeOf } from "./values.ts";
 
 /** Results of τ-bench (a list of trials) and τ²-bench (`simulations`). Each trial is a run, tagged by its reward. */
 export const tauBench: Importer = {
@@ -28,7 +28,7 @@ export const tauBench: Importer = {
 function trialOf(trial: JsonSpan, messagesField: string, model: string | null): ImportedRun {
   const taskId = trial.value("task_id");
   const number = trial.value("trial") ?? 0;
-  const reward = trial.value("reward") ?? trial.get("reward_info")?.value("reward");
+  const { reward } = countsIn({ reward: trial.value("reward") ?? trial.get("reward_info")?.value("reward") });
   const info = fieldsOf(trial.value("info"));
   const verdict = typeof reward === "number" && reward >= 1 - 1e-6 ? "passed" : "failed";
   return {

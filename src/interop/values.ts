@@ -1,7 +1,9 @@
 import { canonicalJson, isRecord, type JsonObject } from "../base/json.ts";
-import { countOf, fieldsOf } from "../providers/fields.ts";
+import { countOf, fieldsOf, usageOf } from "../providers/fields.ts";
 import type { Fields } from "../providers/types.ts";
-import { type Message, textOf } from "../tape/messages.ts";
+import { withMissing } from "../providers/usage.ts";
+import { type Message, textOf, type Usage } from "../tape/messages.ts";
+import type { JsonSpan } from "./input/json-span.ts";
 
 /** Helpers that several importers share. */
 
@@ -33,6 +35,29 @@ export function countsIn(value: unknown): Fields {
 
 function asNumber(value: unknown): unknown {
   return typeof value === "string" && DECIMAL.test(value) ? Number(value) : value;
+}
+
+/** Like `timeOf`, for a record that is refused if it states a time in another form. */
+export function timeIn(record: JsonSpan, stated: unknown): number | undefined {
+  const time = timeOf(stated);
+  if (time !== undefined || typeof stated !== "string" || stated === "") return time;
+  throw record.error(
+    `the time ${JSON.stringify(stated.slice(0, 40))} is not in ISO 8601 form, as 2026-01-31T09:00:00Z is`,
+  );
+}
+
+/** The usage in a log that writes zeros where it knows none. An input or output count that it leaves out is unknown. */
+export function loggedUsage(counts: Parameters<typeof usageOf>[0]): Usage | null {
+  const usage = usageOf(counts);
+  if (usage.inputTokens + usage.outputTokens === 0) return null;
+  return withMissing(usage, counts.inputTokens, counts.outputTokens);
+}
+
+/** A count with the parts that its log keeps apart from it. Unknown if the count is. */
+export function withParts(count: unknown, ...parts: unknown[]): number | undefined {
+  return typeof count === "number"
+    ? parts.reduce<number>((sum, part) => sum + countOf(part), count)
+    : undefined;
 }
 
 /** A price of 0 is read as unknown, because agents write 0 when they do not know the price. */

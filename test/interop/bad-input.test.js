@@ -6,6 +6,7 @@ import {
   fromLines,
   readFixture,
   recordsOf,
+  shown,
   storedFiles,
   storedText,
 } from "./support.js";
@@ -86,18 +87,23 @@ describe("anything else is refused with its line and cause", () => {
     ["text under an unknown name", '{"role":"user","body":"hi"}', 'a message has no "content", only "body"'],
     ["a log with no message", '{"type":"session_meta","payload":{"id":"1"}}', "it holds no run"],
     ["a later ATIF with a bare version", '{"schema_version":"2.0","agent":{},"steps":[]}', "reads ATIF-v1.x"],
+    [
+      "a time in another form",
+      '{"source":"user","observation":"null","timestamp":"01/02/2026"}',
+      "not in ISO 8601",
+    ],
+    [
+      "an OpenCode role",
+      readFixture("opencode.json").replace('"assistant"', '"Assistant"'),
+      "must be user or assistant",
+    ],
+    [
+      "a Gemini CLI type",
+      readFixture("gemini-cli.jsonl").replace('"gemini"', '"Gemini"'),
+      'must be "gemini"',
+    ],
     ["a later ATIF", '{"schema_version":"ATIF-v2.0","steps":[]}', "Retake reads ATIF-v1.x"],
     ["deep nesting", "[".repeat(1_000_000), "nested more than 400 deep"],
-    [
-      "deep nesting inside a string",
-      JSON.stringify([
-        {
-          role: "assistant",
-          tool_calls: [{ name: "f", arguments: "[".repeat(50_000) + "]".repeat(50_000) }],
-        },
-      ]),
-      "too large or too deep",
-    ],
   ])("%s", async (_, data, message) => {
     const { project, importBytes } = createImporter();
     await expect(importBytes(data)).rejects.toThrow(message);
@@ -121,4 +127,35 @@ describe("anything else is refused with its line and cause", () => {
       "more than 1 MiB",
     );
   });
+});
+
+test("arguments that are nested too deeply to parse are kept as text", async () => {
+  const { project, importBytes } = createImporter();
+  const args = "[".repeat(50_000) + "]".repeat(50_000);
+  await importBytes(JSON.stringify([{ role: "assistant", tool_calls: [{ name: "f", arguments: args }] }]));
+  expect((await shown(project, "last")).steps[1].args).toBe(args);
+});
+
+test.each([
+  ["codex.jsonl", /"input_tokens":\d+/g],
+  ["pi.jsonl", /"input":\d+/g],
+  ["opencode.json", /"input": \d+/g],
+  ["openhands-sdk.jsonl", /"prompt_tokens": ?\d+/g],
+])("an input count that %s leaves out is unknown", async (name, count) => {
+  const { project, importBytes } = createImporter();
+  await importBytes(readFixture(name).replace(count, '"gone":0'));
+  expect((await shown(project, "last")).totals.inputTokens).toBeNull();
+});
+
+test("a tape with Python's NaN opens after its import", async () => {
+  const { project, importBytes, readBack } = createImporter();
+  const { tape } = await readBack((await importBytes(readFixture("pi.jsonl"))).runs[0].header.id);
+  await importBytes(tape.replace('{"path":"hours.txt"}', '{"path":NaN}'));
+  expect((await shown(project, "last")).steps[0].toolCalls[0].args).toEqual({ path: null });
+});
+
+test.each(['"1.2"', '"v1.2"', "1.2"])("ATIF with the bare version %s is read", async (version) => {
+  const bare = readFixture("atif/trajectory.summary.json").replace(/"ATIF-v[\d.]+"/, version);
+  expect(bare).not.toContain("ATIF-");
+  expect((await createImporter().importBytes(bare)).format).toBe("atif");
 });

@@ -1,11 +1,11 @@
 import { canonicalJson } from "../../base/json.ts";
-import { fieldsOf, recordsOf, stringOf, textParts, usageOf } from "../../providers/fields.ts";
+import { fieldsOf, recordsOf, stringOf, textParts } from "../../providers/fields.ts";
 import { hostedToolUnits, readResponsesItem } from "../../providers/protocols/openai-responses.ts";
 import type { Fields } from "../../providers/types.ts";
 import { withBilling } from "../../providers/usage.ts";
 import type { Message, Part, Usage } from "../../tape/messages.ts";
 import type { Conversation } from "../conversation.ts";
-import { countsIn, identityOf, metaOf } from "../values.ts";
+import { countsIn, identityOf, loggedUsage, metaOf } from "../values.ts";
 import { type Line, uuidTime } from "./lines.ts";
 
 /** Bookkeeping that is saved among the items but never sent to the model. */
@@ -130,7 +130,7 @@ export class Rollout {
   #readUsage(info: Fields): void {
     const counts = countsIn(info.last_token_usage ?? info);
     const total = totalIn(info);
-    const tokens = usageOf({
+    const tokens = loggedUsage({
       inputTokens: counts.input_tokens,
       outputTokens: counts.output_tokens,
       cacheReadTokens: counts.cached_input_tokens,
@@ -141,7 +141,7 @@ export class Rollout {
     const usage = withBilling(tokens, {
       serviceTier: this.#serviceTier === "fast" ? "priority" : this.#serviceTier,
     });
-    if (usage.inputTokens + usage.outputTokens === 0 || total === this.#totalSoFar) return;
+    if (!usage || total === this.#totalSoFar) return;
     this.#totalSoFar = total;
     if (this.#isCopied || !this.#hasBegun) return;
     if (this.#turn && !this.#turn.usage) {

@@ -25,7 +25,7 @@ export const geminiCli: Importer = {
     const log = indexChat(input);
     const { sessionId, startTime, summary, projectHash } = log.session;
     yield {
-      identity: identityOf(sessionId, startTime),
+      identity: identityOf(sessionId, timeOf(startTime)),
       name: stringOf(summary) || null,
       startedAt: timeOf(startTime),
       meta: metaOf({ sessionId, projectHash }),
@@ -92,7 +92,7 @@ class ChatReader {
     // A reply that names no model and has no usage was written by the program, as after a summary.
     if (message.role === "assistant" && (record.model || record.tokens || record.toolCalls)) {
       const reply = { model: stringOf(record.model) || null, parts: message.parts, usage: usageIn(record) };
-      conversation.modelCall({ reply, key: identityOf(record.id, record.timestamp), at });
+      conversation.modelCall({ reply, key: identityOf(record.id, at), at });
     } else {
       conversation.add(message, at);
     }

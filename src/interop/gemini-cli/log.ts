@@ -31,6 +31,11 @@ export function indexChat(input: Input): ChatLog {
   function addMessage(span: JsonSpan): void {
     const id = span.value("id");
     if (typeof id !== "string" || !span.has("type")) throw span.error('a message needs an "id" and a "type"');
+    const type = span.value("type");
+    // A note of a new type can be left out, but not a reply.
+    if (type !== "gemini" && (span.has("tokens") || span.has("toolCalls"))) {
+      throw span.error(`a reply's "type" is ${JSON.stringify(type).slice(0, 40)}, and must be "gemini"`);
+    }
     const known = messages.get(id);
     if (known) {
       known.span = span;

@@ -7,7 +7,6 @@ import {
   reasoningParts,
   stringOf,
   textParts,
-  usageOf,
 } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
 import { type FinishReason, type Part, toolCallsOf, type Usage } from "../../tape/messages.ts";
@@ -15,7 +14,7 @@ import { type Answer, addSubAgentStep, Conversation } from "../conversation.ts";
 import type { Companions, Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
 import type { RunBuilder } from "../run-builder.ts";
-import { countsIn, identityOf, metaOf, priceOf, timeOf } from "../values.ts";
+import { countsIn, identityOf, loggedUsage, metaOf, priceOf, timeOf, withParts } from "../values.ts";
 import {
   databaseSessions,
   exportedSession,
@@ -88,7 +87,7 @@ async function readSession(
     const { info } = message;
     const at = timeOf(fieldsOf(info.time).created);
     conversation ??= new Conversation(run, parentAt(at));
-    if (info.role !== "assistant") {
+    if (info.role === "user") {
       const parts = message.parts.flatMap(partsOf);
       if (parts.length > 0) conversation.add({ role: "user", parts }, at);
       continue;
@@ -184,14 +183,13 @@ function usageIn({ tokens, providerID }: Fields): Usage | null {
   const counts = countsIn(tokens);
   const cache = fieldsOf(counts.cache);
   const [output, reasoning] = [countOf(counts.output), countOf(counts.reasoning)];
-  const inputTokens = countOf(counts.input) + countOf(cache.read) + countOf(cache.write);
+  const inputTokens = withParts(counts.input, cache.read, cache.write);
   const isInside = counts.total
-    ? counts.total === inputTokens + output
+    ? counts.total === countOf(inputTokens) + output
     : reasoning <= output && !stringOf(providerID).startsWith("google");
-  if (inputTokens + output + reasoning === 0) return null;
-  return usageOf({
+  return loggedUsage({
     inputTokens,
-    outputTokens: isInside ? output : output + reasoning,
+    outputTokens: withParts(counts.output, isInside ? 0 : reasoning),
     cacheReadTokens: cache.read,
     cacheWriteTokens: cache.write,
     reasoningTokens: reasoning,

@@ -28,6 +28,12 @@ export interface SavedMessage {
   parts: Fields[];
 }
 
+function savedMessage(info: Fields, parts: Fields[], place: Input | JsonSpan): SavedMessage {
+  if (info.role === "user" || info.role === "assistant") return { info, parts };
+  const found = JSON.stringify(info.role ?? null).slice(0, 40);
+  throw place.error(`a message's "role" is ${found}, and must be user or assistant`);
+}
+
 /** What `opencode export` writes. */
 export function exportedSession(document: JsonSpan): Session {
   return {
@@ -37,7 +43,7 @@ export function exportedSession(document: JsonSpan): Session {
       for (const span of document.list("messages")) {
         const { info, parts } = span.object("a message");
         if (!isRecord(info) || !Array.isArray(parts)) throw span.error('a message needs "info" and "parts"');
-        yield { info, parts: recordsOf(parts) };
+        yield savedMessage(info, recordsOf(parts), span);
       }
     },
   };
@@ -65,7 +71,7 @@ export function storedSession(input: Input, info: Fields, companions: Companions
       for await (const message of objectsIn("message", info.id)) {
         const parts: Fields[] = [];
         for await (const part of objectsIn("part", message.id)) parts.push(part);
-        yield { info: message, parts };
+        yield savedMessage(message, parts, input);
       }
     },
   };
@@ -118,7 +124,7 @@ export function* databaseSessions(input: Input): Generator<Session> {
         children: [],
         *messages() {
           for (const row of messagesOf(info.id))
-            yield { info: dataOf(row), parts: partsOf(row.id).map(dataOf) };
+            yield savedMessage(dataOf(row), partsOf(row.id).map(dataOf), input);
         },
       });
     }

@@ -14,7 +14,7 @@ import { toolCallsOf, type Usage } from "../../tape/messages.ts";
 import { readResponse } from "../chat.ts";
 import type { Answer, Conversation } from "../conversation.ts";
 import type { JsonSpan } from "../input/json-span.ts";
-import { countsIn, priceOf, timeOf } from "../values.ts";
+import { countsIn, priceOf, timeIn } from "../values.ts";
 import { tokenUsage } from "./sdk-events.ts";
 
 /** Actions of the framework itself, which no model asked for. */
@@ -31,7 +31,7 @@ const FRAMEWORK_ACTIONS = new Set<unknown>([
 export function readActionEvents(conversation: Conversation, events: Iterable<JsonSpan>): void {
   const callOfAction = new Map<unknown, string>();
   let lastResponse: string | null = null;
-  let spent: Fields = {};
+  let spent: Fields = { accumulated_cost: 0 };
 
   /** Some actions carry no response, but only running totals. */
   function spentOn({ llm_metrics: totals }: Fields): Pick<Answer, "costUsd"> & { usage: Usage | null } {
@@ -41,7 +41,10 @@ export function readActionEvents(conversation: Conversation, events: Iterable<Js
       name,
       countOf(count) - countOf(before?.[name]),
     ]);
-    const costUsd = priceOf((priceOf(totals.accumulated_cost) ?? 0) - countOf(spent.accumulated_cost));
+    // After a total that is unknown, the difference would also hold the earlier call's cost.
+    const paid = spent.accumulated_cost;
+    const costUsd =
+      typeof paid === "number" ? priceOf((priceOf(totals.accumulated_cost) ?? 0) - paid) : undefined;
     spent = countsIn(totals);
     return { usage: tokenUsage(Object.fromEntries(counts)), costUsd };
   }
@@ -87,7 +90,7 @@ export function readActionEvents(conversation: Conversation, events: Iterable<Js
   for (const span of events) {
     const event = span.object("an event");
     const args = fieldsOf(event.args);
-    const at = timeOf(event.timestamp);
+    const at = timeIn(span, event.timestamp);
     if (typeof event.observation === "string") {
       if (event.observation !== "null") readObservation(event, at);
     } else if (typeof event.action !== "string") {

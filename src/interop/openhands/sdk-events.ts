@@ -7,14 +7,13 @@ import {
   resultOf,
   stringOf,
   textParts,
-  usageOf,
 } from "../../providers/fields.ts";
 import { readChatMessage, readChatTools } from "../../providers/protocols/openai-chat.ts";
 import type { Fields } from "../../providers/types.ts";
 import type { Part, Usage } from "../../tape/messages.ts";
 import type { Conversation } from "../conversation.ts";
 import type { JsonSpan } from "../input/json-span.ts";
-import { countsIn, timeOf } from "../values.ts";
+import { countsIn, loggedUsage, timeIn } from "../values.ts";
 
 /** The events of the OpenHands SDK, told apart by `kind`. Usage is not in them but in `metrics`, by response id. */
 export function readSdkEvents(conversation: Conversation, events: Iterable<JsonSpan>, metrics: Fields): void {
@@ -33,7 +32,7 @@ export function readSdkEvents(conversation: Conversation, events: Iterable<JsonS
 
   for (const span of events) {
     const event = span.object("an event");
-    const at = timeOf(event.timestamp);
+    const at = timeIn(span, event.timestamp);
     const id = stringOf(event.llm_response_id);
     const callId = stringOf(event.tool_call_id);
     if (typeof event.kind !== "string") throw span.error('an event needs a "kind"');
@@ -76,12 +75,11 @@ function actionParts(event: Fields): Part[] {
 }
 
 export function tokenUsage(counts: Fields): Usage | null {
-  const usage = usageOf({
+  return loggedUsage({
     inputTokens: counts.prompt_tokens,
     outputTokens: counts.completion_tokens,
     cacheReadTokens: counts.cache_read_tokens,
     cacheWriteTokens: counts.cache_write_tokens,
     reasoningTokens: counts.reasoning_tokens,
   });
-  return usage.inputTokens + usage.outputTokens > 0 ? usage : null;
 }

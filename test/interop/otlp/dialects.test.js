@@ -314,3 +314,37 @@ describe("Langfuse", () => {
     expect(run.steps).toMatchObject(STEPS);
   });
 });
+
+test("the Anthropic SDK's compaction tokens are added to their call", async () => {
+  const compaction = {
+    "anthropic.usage.compaction.input_tokens": 900,
+    "anthropic.usage.compaction.output_tokens": 50,
+  };
+  const { steps } = await runOf({ id: 1, attributes: chat(100, compaction) });
+  expect(steps[0].reply.usage).toMatchObject({ inputTokens: 1000, outputTokens: 51 });
+});
+
+test("a row of Langfuse's events export has flattened attributes, and reasoning inside its output", async () => {
+  const row = {
+    id: "a",
+    traceId: "b",
+    type: "GENERATION",
+    startTime: "2026-07-20 13:31:26.122000",
+    usageDetails: {
+      input: "40",
+      input_cached_tokens: "60",
+      output: "30",
+      reasoning_tokens: "20",
+      total: "150",
+    },
+    metadata: { "attributes.gen_ai.provider.name": "openai" },
+  };
+  expect(await runsIn(row)).toMatchObject([
+    {
+      header: { createdAt: "2026-07-20T13:31:26.122Z" },
+      steps: [
+        { provider: "openai", reply: { usage: { inputTokens: 100, outputTokens: 30, reasoningTokens: 20 } } },
+      ],
+    },
+  ]);
+});

@@ -68,7 +68,7 @@ export class ProcessRun {
       new TapeAssignment(spec.replay.tapes, workDir, { link, script, isTheCommand });
 
     if (spec.network === "relay" && workDir)
-      relayLiveConnections(workDir.path, () => this.#started.run.strategy.isLive);
+      relayLiveConnections(workDir.path, () => this.#started.replayer?.progress.isLive ?? true);
     // The exit is watched before the run starts shipping, so that the tape has ended when its last piece is sent.
     watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     const follows = this.#assignment?.tape?.id;

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import net from "node:net";
+import { withCapturedSockets } from "../../node/boundaries/sockets.ts";
 import { wrapMethod } from "../../node/platform.ts";
 import { unobserved } from "../../node/scope.ts";
 import { boundSocketPaths, listeningPorts } from "./host.ts";
@@ -19,7 +20,8 @@ export function relayLiveConnections(workDir: string, isLive: () => boolean): vo
   function dialRelay(destination: Destination): Promise<net.Socket> {
     isDialling = true;
     try {
-      return dial(workDir, destination);
+      // The relay carries only what the boundaries have allowed, so they must not judge its writes again.
+      return withCapturedSockets(() => dial(workDir, destination));
     } finally {
       isDialling = false;
     }

@@ -112,7 +112,7 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
 
 /** The events table keeps metadata as two lists. */
 function metadataOf({ metadata, metadataNames, metadataValues }: JsonObject): Fields {
-  const listed = listOf(metadataNames).map((name, index) => [name, listOf(metadataValues)[index]]);
+  const listed = listOf(metadataNames).map((name, index) => [stringOf(name), listOf(metadataValues)[index]]);
   return { ...Object.fromEntries(listed), ...fieldsOf(structured(metadata)) };
 }
 

@@ -183,7 +183,7 @@ function messageOf(fields: Fields): Message[] {
     const text = `$ ${stringOf(fields.command)}\n${stringOf(fields.output)}`;
     return fields.excludeFromContext === true ? [] : [{ role: "user", parts: textParts(text) }];
   }
-  const sections = Object.values(fieldsOf(fields.sections)).filter(Boolean).join("\n\n");
+  const sections = Object.values(fieldsOf(fields.sections)).map(stringOf).filter(Boolean).join("\n\n");
   const parts = [...partsOf(content ?? fields.summary), ...textParts(sections)];
   return parts.length > 0 ? [{ role: role === "system" || role === "assistant" ? role : "user", parts }] : [];
 }

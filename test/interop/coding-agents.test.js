@@ -175,6 +175,12 @@ describe("Gemini CLI", () => {
     expect((await importAll(project, "a", "b"))[1].runs[0].change).toBe("unchanged");
   });
 
+  test("its list of typed prompts is passed over", async () => {
+    const prompts = [{ sessionId: "s", messageId: 0, type: "user", message: "Hi" }];
+    const project = createProject({ "tmp/logs.json": JSON.stringify(prompts) });
+    expect(await importAll(project, "tmp")).toMatchObject([{ status: "skipped" }]);
+  });
+
   test("a sub-agent's chat goes under its tool call", async () => {
     const toolCalls = [{ id: "c", name: "investigate", status: "success", agentId: "helper" }];
     const project = createProject({

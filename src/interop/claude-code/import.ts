@@ -47,6 +47,8 @@ export const claudeCode: Importer = {
 
 function isLogLine(line: JsonSpan): boolean {
   const marks = ["sessionId", "parentUuid", "leafUuid", "snapshot", "parent_tool_use_id"];
+  // Gemini CLI's list of typed prompts has a type and a session id too.
+  if (line.has("messageId", "message")) return false;
   return line.has("type") && marks.some((mark) => line.has(mark));
 }
 

@@ -132,7 +132,7 @@ function messagesOf(record: Fields, answered: Set<string>): Message[] {
 
   const calls = recordsOf(record.toolCalls);
   const thoughts = recordsOf(record.thoughts).map(({ subject, description }) =>
-    [subject, description].filter(Boolean).join("\n"),
+    [subject, description].map(stringOf).filter(Boolean).join("\n"),
   );
   const parts: Part[] = [
     ...(content.some(({ type }) => type === "reasoning") ? [] : reasoningParts(thoughts.join("\n\n"))),

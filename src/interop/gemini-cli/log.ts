@@ -1,4 +1,4 @@
-import { fieldsOf, listOf } from "../../providers/fields.ts";
+import { fieldsOf, listOf, stringOf } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
@@ -51,7 +51,7 @@ export function indexChat(input: Input): ChatLog {
     const kept = new Set(ids);
     // The notes that the program shows to its user were never in the model's context.
     const wasSent = (id: unknown) =>
-      ["user", "gemini"].includes(String(messages.get(id)?.span.value("type")));
+      ["user", "gemini"].includes(stringOf(messages.get(id)?.span.value("type")));
     if (history.some((id) => !kept.has(id) && wasSent(id))) {
       log.entries.push({ type, history: [...kept].flatMap((id) => messages.get(id) ?? []) });
     }

@@ -124,7 +124,7 @@ async function readSession(
   }
   conversation?.end();
   for (const [id, child] of children)
-    await readSession(run, child, (at) => addSubAgentStep(run, String(id), at));
+    await readSession(run, child, (at) => addSubAgentStep(run, stringOf(id), at));
 }
 
 /** Older versions keep several model calls in one message. Each ends in a `step-finish` part, with its own usage. */

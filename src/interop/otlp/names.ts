@@ -86,6 +86,7 @@ export const NAMES = {
   ],
   /** The conventions have no name for a price. The first is the one that most backends read. */
   cost: ["gen_ai.usage.cost", "llm.cost.total", "operation.cost"],
+  uncounted: ["retake.usage.uncounted"],
   billing: ["retake.usage.billing"],
   serviceTier: [
     "openai.response.service_tier",

@@ -51,6 +51,8 @@ export interface ModelFacts {
   responseModel: string | undefined;
   finishReason: FinishReason | undefined;
   usage: Usage | null;
+  /** The kinds of token that the sender leaves out of `usage`. */
+  uncounted?: string | undefined;
   costUsd: number | undefined;
 }
 
@@ -242,6 +244,7 @@ function modelFacts(span: Span): ModelFacts {
     responseModel: textAt(attributes, NAMES.responseModel),
     finishReason: FINISH_REASONS.find(([pattern]) => pattern.test(reason))?.[1],
     usage: withSpanBilling(readUsage(attributes, isEmbedding), attributes),
+    uncounted: textAt(attributes, NAMES.uncounted),
     costUsd: readCost(attributes),
   };
 }

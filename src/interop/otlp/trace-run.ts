@@ -216,6 +216,8 @@ class TraceWriter<Outline extends SpanOutline> {
       finishReason: !step && reason === "stop" && toolCalls.length > 0 ? "tool_calls" : reason,
       usage: fullestUsage(spans),
     } as const;
+    const uncounted = fact("uncounted");
+    if (uncounted && !spans.some(({ report }) => report?.kind === "outcome")) this.#run.lack(uncounted);
     const costUsd = spans.find(({ call }) => call?.costUsd !== undefined)?.call?.costUsd;
     return { n, end: (ending) => this.#run.endModel(n, { ...ending, reply, costUsd }) };
   }

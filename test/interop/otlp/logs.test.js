@@ -163,6 +163,13 @@ describe.each(ORDERS)("with %s", (_, inOrder) => {
   });
 });
 
+test("Gemini CLI's spans alone say which tokens they leave out", async () => {
+  const [run] = await runsIn(
+    traces("gemini-cli", { id: 1, attributes: chat(9, { "gen_ai.operation.name": "llm_call" }) }),
+  );
+  expect(run.header.origin.lacks).toContain("thinking and cached tokens");
+});
+
 test("an application's own log lines make no run", async () => {
   expect(await received(logs("shop", record("checkout", 1, {}, { within: 1, body: "Paid" })))).toEqual([]);
 });

@@ -29,7 +29,10 @@ export const geminiCli: Sender = {
     switch (attributes.get(NAMES.operation[0])) {
       case "llm_call": {
         const instructions = parsed(valueAt(attributes, NAMES.instructions));
-        return withAttributes({ ...span, name: GEMINI_CLI }, { operation: "generate_content", instructions });
+        return withAttributes(
+          { ...span, name: GEMINI_CLI },
+          { operation: "generate_content", instructions, uncounted: "thinking and cached tokens" },
+        );
       }
       case "tool_call":
         return withAttributes(span, toolRun(span));

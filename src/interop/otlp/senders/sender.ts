@@ -78,8 +78,8 @@ export function promptReport(record: LogRecord): Span | undefined {
 
 /** The message of a record that reports a failure. Some senders write `success` as text. */
 export function failureIn({ attributes }: { attributes: Attributes }): string | undefined {
-  if (String(attributes.get("success")) !== "false") return undefined;
-  return errorIn({ attributes });
+  const success = attributes.get("success");
+  return success === false || success === "false" ? errorIn({ attributes }) : undefined;
 }
 
 export function errorIn({ attributes }: { attributes: Attributes }): string {

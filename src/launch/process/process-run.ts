@@ -67,8 +67,7 @@ export class ProcessRun {
       workDir &&
       new TapeAssignment(spec.replay.tapes, workDir, { link, script, isTheCommand });
 
-    if (spec.network === "relay" && workDir)
-      relayLiveConnections(workDir.path, () => this.#started.replayer?.progress.isLive ?? true);
+    if (spec.network === "relay" && workDir) relayLiveConnections(workDir.path, () => this.#mayConnect);
     // The exit is watched before the run starts shipping, so that the tape has ended when its last piece is sent.
     watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     const follows = this.#assignment?.tape?.id;
@@ -92,6 +91,12 @@ export class ProcessRun {
 
   get #isTentative(): boolean {
     return !this.#assignment?.isClaimed && !this.#started.run.hasActivity;
+  }
+
+  /** A test with a live model never leaves its tape, and its boundaries let nothing but model calls through. */
+  get #mayConnect(): boolean {
+    const progress = this.#started.replayer?.progress;
+    return !progress || progress.isLive || this.#start.spec.replay?.mode.type === "live model";
   }
 
   /** This is reliable only for a run of one process, since children do not report that they went live. */

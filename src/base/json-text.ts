@@ -119,13 +119,3 @@ export function parseRawObject(text: string): RawObject {
 export function rawObjectText(members: RawObject): string {
   return `{${Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value}`).join(",")}}`;
 }
-
-/** A provider's signatures and encrypted reasoning. They hold no readable text, and must go back unaltered. */
-const OPAQUE_FIELD =
-  /(?:"(?:signature|thought_?[sS]ignature|encrypted_(?:content|index)|redactedContent)"|"redacted_thinking",\s*"data")\s*:\s*$/;
-
-export function isInOpaqueField(text: string, at: number): boolean {
-  const opening = quoteBefore(text, at);
-  const isOneWord = opening > 0 && /^[\w+/=-]*"/.test(text.slice(opening + 1));
-  return isOneWord && OPAQUE_FIELD.test(text.slice(Math.max(0, opening - 64), opening));
-}

@@ -72,12 +72,14 @@ export function findByContext(text: string): Match[] {
         found.push({ start: end - value.length, end, name, contextStart: index });
     }
   }
+  let searchedTo = 0;
   for (const { 0: tail, index } of text.matchAll(NAME_END)) {
     const nameEnd = index + tail.length;
     // Fast path: most of these words are prose or code.
-    if (!/[\\"':=>\s]/.test(text.charAt(nameEnd))) continue;
+    if (index < searchedTo || !/[\\"':=>\s]/.test(text.charAt(nameEnd))) continue;
     const name = text.slice(wordStart(text, index, MAX_NAME_LENGTH), nameEnd);
     const range = valueOfName(text, name, nameEnd);
+    searchedTo = range?.end ?? nameEnd;
     if (range) found.push({ ...range, name, contextStart: Math.max(0, nameEnd - name.length - 2) });
   }
   return found;

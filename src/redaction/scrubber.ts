@@ -1,4 +1,4 @@
-import { isInOpaqueField, looksLikeJson } from "../base/json-text.ts";
+import { looksLikeJson } from "../base/json-text.ts";
 import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "../tape/blobs.ts";
 import { findByContext, findInField, MAX_CONTEXT, MAX_VALUE } from "./context.ts";
 import { JWT_PREFIX } from "./jwt.ts";
@@ -30,6 +30,9 @@ interface ScanOptions {
 /** Text that would be read as one of our markers, and placeholders that replay has given to the program. */
 const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+>/g;
 const STORED_MARKER = new RegExp(String.raw`(?:${JWT_PREFIX})?<(?:secret|blob|redacted):[\w.:-]*>`, "g");
+/** A provider's signatures and encrypted reasoning. They hold no readable text, and must go back unaltered. */
+const OPAQUE_FIELD =
+  /(?:"(?:signature|thought_?[sS]ignature|encrypted_(?:content|index)|redactedContent)"|"redacted_thinking",\s*"data")\s*:\s*"[\w+/=-]+"/g;
 /** Fast path: most strings of a value are keys and short words, which cannot hold a credential and its context. */
 const MIN_SCANNED_LENGTH = 6;
 
@@ -131,10 +134,13 @@ export class Scrubber {
     if (inField) byContext.push(inField);
     if (byShape.length === 0 && byContext.length === 0) return byShape;
 
+    const opaque = Array.from(isJson ? around.matchAll(OPAQUE_FIELD) : [], ({ 0: field, index }) =>
+      shifted({ start: index, end: index + field.length }, contextFrom),
+    );
     return [
       ...byShape.map((match) => shifted(match, from)),
       ...byContext.map((match) => ({ ...shifted(match, contextFrom), isLearned: true })),
-    ].filter(({ start, end }) => start < to && end > from && !(isJson && isInOpaqueField(text, start)));
+    ].filter((match) => match.start < to && match.end > from && overlapping(match, opaque).length === 0);
   }
 
   #rewrite(text: string, blobs: boolean, field: string | undefined): string {

@@ -88,3 +88,17 @@ test("a client can read the expiry of a JWT variable that the replay lacks", asy
   expect(storedText(project)).not.toContain(TOKEN);
   await expectIdenticalReplay(project, recorded);
 });
+
+test("a credential is removed from a file that the program wrote before proving it, and the run replays", async () => {
+  const { project } = await projectWith({
+    "agent.js": `import { writeFileSync } from "node:fs";
+      const token = ${FROM_VAULT};
+      writeFileSync("session.txt", "using " + token);
+      await step("pause", async () => {});
+      await use(token);`,
+  });
+  const recorded = await record(project, { env });
+  expect(storedText(project)).toContain("using <secret:authorization>");
+  expect(storedText(project)).not.toContain(TOKEN);
+  await expectIdenticalReplay(project, recorded);
+});

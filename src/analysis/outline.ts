@@ -8,7 +8,7 @@ import { isConversational, replyMessages } from "./model-call.ts";
 import type { ViewOptions } from "./options.ts";
 import { outlineRow } from "./outline-row.ts";
 import { isDamage, type ScannedStep, Scanner } from "./scanner.ts";
-import { totalsOf } from "./totals.ts";
+import { isCountedElsewhere, totalsOf } from "./totals.ts";
 import type { ExplicitDecision, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
 
 /** Builds a run's outline event by event, so that a caller can pause a long scan or follow a live tape. */
@@ -98,8 +98,7 @@ export class OutlineBuilder {
       messageCount: (this.#messageCounts.get(lastTurn?.n ?? 0) ?? 0) + annotations.trailingMessages,
       status,
       forkedFrom: header.forkedFrom ?? null,
-      // What an imported log copied from another log is counted in that one's run.
-      totals: totalsOf(header.origin ? rows.filter((row) => !row.reused) : rows),
+      totals: totalsOf(rows.filter((row) => !isCountedElsewhere(header, row))),
       reused: header.forkedFrom || reused.length > 0 ? totalsOf(reused) : null,
       spent: header.forkedFrom ? totalsOf(rows.filter((row) => !row.reused)) : null,
       stepCount: rows.length,

@@ -150,7 +150,12 @@ export function addMessages(conversation: Conversation, spans: Iterable<JsonSpan
     const at = timeOf(fields.timestamp);
     if (message.role === "assistant") {
       const stated = readResponse(fields.raw_data ?? { model: fields.model, usage: fields.usage });
-      conversation.answer({ reply: { ...stated, parts: message.parts }, costUsd: priceOf(fields.cost), at });
+      conversation.answer({
+        reply: { ...stated, parts: message.parts },
+        costUsd: priceOf(fields.cost),
+        isReused: fieldsOf(fields.usage).retake_reused === true,
+        at,
+      });
     } else {
       conversation.add(message, at);
     }

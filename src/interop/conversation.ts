@@ -19,6 +19,8 @@ export interface Answer extends ModelEnding {
   startedAt?: number | undefined;
   /** Recognises the response where other logs repeat it. See `RunBuilder.isCountedElsewhere`. */
   key?: string | undefined;
+  /** The source itself says that another run counts the response, as Retake's exports do. */
+  isReused?: boolean | undefined;
   /** The call never ended. */
   isOpen?: boolean;
   exchange?: Exchange;
@@ -101,9 +103,9 @@ export class Conversation {
   }
 
   /** Adds a model step, without tool steps. */
-  modelCall({ key, startedAt, isOpen, exchange, settings, ...ending }: Answer): number {
+  modelCall({ key, isReused, startedAt, isOpen, exchange, settings, ...ending }: Answer): number {
     const inheritsTools = this.#lastCall !== undefined && this.tools === this.#toolsSent;
-    this.#isReused = this.run.isCountedElsewhere(key);
+    this.#isReused = isReused || this.run.isCountedElsewhere(key);
     const n = this.run.startModel({
       isReused: this.#isReused,
       request: {

@@ -27,6 +27,7 @@ const COLUMNS = [
   "error",
   "messages",
   "cost_is_lower_bound",
+  "reused",
 ] as const;
 
 /** Excel spills a cell of more than 32,767 characters into the next row. */
@@ -77,6 +78,7 @@ function headingOf(source: ExportSource, { view }: TranscriptStep): Row {
     reasoning_tokens: usage.reasoningTokens,
     cost_usd: view.costUsd && Number(view.costUsd.toPrecision(12)),
     cost_is_lower_bound: view.costIsLowerBound && "true",
+    reused: view.reused && "true",
     error: view.error && `${view.error.name}: ${view.error.message}`,
   };
 }

@@ -55,6 +55,8 @@ class SessionTree {
   readonly #conversation: Conversation;
   readonly #entries = new Map<unknown, JsonSpan>();
   #leaf: unknown = null;
+  /** An earlier message was edited since the last reply. */
+  #isEdited = false;
 
   constructor(conversation: Conversation) {
     this.#conversation = conversation;
@@ -81,6 +83,9 @@ class SessionTree {
     const at = timeOf(entry.timestamp);
     conversation.provider = stringOf(fields.provider ?? entry.provider) || conversation.provider;
     if (fields.role === "assistant") {
+      if (this.#isEdited)
+        conversation.goBackTo({ lastCall: undefined, unseen: this.#contextAt(entry.parentId) });
+      this.#isEdited = false;
       conversation.model = stringOf(fields.model) || null;
       conversation.answer(answerOf(entry, fields));
       return;
@@ -93,7 +98,7 @@ class SessionTree {
     if (fields.role === "system") this.#changeTools(fields);
     if (entry.type === "model_change") conversation.model = stringOf(entry.modelId) || null;
     else if (entry.type === "session_info") conversation.run.name = stringOf(entry.name) || null;
-    else if (entry.type === "context_edit") conversation.run.lack("edits to the context");
+    else if (entry.type === "context_edit") this.#isEdited = true;
     else if (entry.type === "compaction")
       conversation.compact(entry.id === undefined ? messagesOf(entry) : this.#contextAt(entry.id), at);
     else for (const message of messagesOf(entry)) conversation.add(message, at);
@@ -111,19 +116,32 @@ class SessionTree {
   /** What a model sees after this entry: its branch, in which the latest compaction replaces all that it did not keep. */
   #contextAt(id: unknown): Message[] {
     const branch = new Map<unknown, JsonObject>();
+    const edits = new Map<unknown, unknown>();
     let compaction: JsonObject | undefined;
     for (let next = id; !branch.has(next); ) {
       const entry = this.#entries.get(next)?.object("a session entry");
       if (!entry) break;
       if (entry.type === "compaction") compaction ??= entry;
+      if (entry.type === "context_edit" && !edits.has(entry.targetId))
+        edits.set(entry.targetId, entry.replacement);
       const isReplaced =
         compaction && (entry.type === "compaction" || fieldsOf(entry.message).role === "system");
-      branch.set(next, isReplaced ? {} : entry);
+      branch.set(next, isReplaced ? {} : edited(entry, edits.get(next)));
       if (next === compaction?.firstKeptEntryId) break;
       next = entry.parentId;
     }
     return [compaction ?? {}, ...[...branch.values()].reverse()].flatMap(messagesOf);
   }
+}
+
+/** An edit gives a message other content, or with `null` takes it out of the context. */
+function edited(entry: JsonObject, replacement: unknown): JsonObject {
+  if (replacement === undefined) return entry;
+  if (replacement === null) return {};
+  const content = jsonOf(fieldsOf(replacement).content);
+  return isRecord(entry.message)
+    ? { ...entry, message: { ...entry.message, content } }
+    : { ...entry, content };
 }
 
 function answerOf(entry: Fields, message: Fields): Answer {

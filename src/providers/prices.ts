@@ -46,11 +46,11 @@ const THOUSAND = 1000;
 const MILLION = 1_000_000;
 /** The tiers that cost at least the ordinary price. Any other may cost less. */
 const DEARER_TIERS = new Set(["priority", "fast"]);
-/** What Anthropic charges for `inference_geo: "us"`, which the price list lacks. */
-const US_ONLY_FACTOR = 1.1;
-/** The models from before OpenAI and Vertex AI began to charge more at regional addresses. */
+/** What Anthropic, OpenAI and Claude on Vertex AI charge to stay in one region. The price list has no rate for it. */
+const REGIONAL_FACTOR = 1.1;
+/** The models from before regional addresses cost more: GPT before 5.4, Claude before 4.5, and Gemini before 3. */
 const SAME_IN_EVERY_REGION =
-  /gemini-[12]|claude-3|claude-\w+-4(?:-[01])?(?:$|[-@]\d{8})|gpt-[34]|^o\d|embedding/;
+  /gemini-[12]|claude-3|claude-\w+-4(?:-[01])?(?:$|[-@]\d{8})|gpt-[34]|gpt-5(?:\.[1-3])?(?:$|-)|^o\d|embedding/;
 /** These bill a grounded prompt once, however many searches it ran. */
 const ONE_SEARCH_PER_CALL = /gemini-[12]/;
 /** Images and video in a prompt are turned into tokens that cost as much as text, unless they have a rate. */
@@ -151,15 +151,7 @@ function listedRates(listing: Listing, { serviceTier, speed, region }: Billing, 
 
   const fast =
     speed === "fast" ? baseInputRate(fastRatesOf(listing, at)) / baseInputRate(ordinary) : Number.NaN;
-  const factors = [
-    inTier ? 1 : Number.NaN,
-    speed === undefined ? 1 : fast,
-    region === undefined
-      ? 1
-      : region === "us" && listing.providerId === "anthropic"
-        ? US_ONLY_FACTOR
-        : Number.NaN,
-  ];
+  const factors = [inTier ? 1 : Number.NaN, speed === undefined ? 1 : fast, regionFactor(listing, region)];
   const known = factors.filter(Number.isFinite);
   return {
     rates: withTokenRatesTimes(
@@ -169,6 +161,16 @@ function listedRates(listing: Listing, { serviceTier, speed, region }: Billing, 
     areExact: known.length === factors.length,
     coversMedia: listing.providerId === "google",
   };
+}
+
+/** `NaN` where the surcharge is unknown. */
+function regionFactor({ name, providerId }: Listing, region: string | undefined): number {
+  if (region === undefined) return 1;
+  const isKnown =
+    region === "regional"
+      ? /claude|gpt-(?:5\.|[6-9])/.test(name)
+      : region === "us" && providerId === "anthropic";
+  return isKnown ? REGIONAL_FACTOR : Number.NaN;
 }
 
 function baseInputRate(rates: Rates | null): number {

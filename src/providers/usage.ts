@@ -181,7 +181,7 @@ export function chatUsage(counts: Fields): Usage | null {
   }
   // Mistral bills audio that only the total counts. For xAI and Gemini, what only the total counts is reasoning.
   const beside = countOf(countOf(counts.total_tokens) - usage.inputTokens - usage.outputTokens);
-  if (countOf(counts.prompt_audio_seconds) > 0) {
+  if (countOf(counts.prompt_audio_seconds) > 0 || typeof counts.prompt_tokens !== "number") {
     usage.inputTokens += beside;
   } else {
     usage.outputTokens += beside;
@@ -195,8 +195,9 @@ export function chatUsage(counts: Fields): Usage | null {
     output_citation_tokens: counts.citation_tokens,
     web_searches: counts.num_search_queries ?? fieldsOf(counts.server_tool_use).web_search_requests,
   };
+  const input = counts.prompt_tokens ?? counts.total_tokens;
   const output = counts.completion_tokens ?? counts.total_tokens;
-  return withBilling(withMissing(usage, counts.prompt_tokens, output), {
+  return withBilling(withMissing(usage, input, output), {
     units,
     statedUsd: statedCost(counts),
   });
@@ -288,7 +289,8 @@ export function converseUsage(counts: Fields): Usage | null {
     cacheWriteTokens,
   });
   const forAnHour = recordsOf(counts.cacheDetails).find(({ ttl }) => ttl === "1h");
-  return withBilling(usage, { units: { cache_write_1h_tokens: forAnHour?.inputTokens } });
+  const units = { cache_write_1h_tokens: forAnHour?.inputTokens };
+  return withBilling(withMissing(usage, counts.inputTokens, counts.outputTokens), { units });
 }
 
 /** Cohere counts the tokens of its own prompt template apart, and does not bill them. */
@@ -296,7 +298,8 @@ export function cohereUsage(counts: Fields): Usage | null {
   const billed = fieldsOf(counts.billed_units);
   if (typeof (billed.input_tokens ?? billed.output_tokens) !== "number") return null;
   const usage = usageOf({ inputTokens: billed.input_tokens, outputTokens: billed.output_tokens });
-  return withBilling(usage, { units: { search_units: billed.search_units } });
+  const units = { search_units: billed.search_units };
+  return withBilling(withMissing(usage, billed.input_tokens, billed.output_tokens), { units });
 }
 
 /** What OpenRouter, Perplexity, xAI and DeepInfra say that they charged. */

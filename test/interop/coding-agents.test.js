@@ -5,7 +5,16 @@ import { discoverLogs } from "../../src/interop/discover.ts";
 import { importFiles } from "../../src/interop/import-files.ts";
 import { Store } from "../../src/storage/store.ts";
 import { createProject } from "../support/project.js";
-import { contextAt, fromLines, importAndShow, outline, readFixture, shown, toLines } from "./support.js";
+import {
+  contextAt,
+  exportedText,
+  fromLines,
+  importAndShow,
+  outline,
+  readFixture,
+  shown,
+  toLines,
+} from "./support.js";
 
 const storeOf = (project) => new Store({ dir: project.store });
 const seenAt = async (project, run, step) => JSON.stringify(await contextAt(project, run, step));
@@ -56,6 +65,30 @@ describe("Claude Code", () => {
     const fork = await importAndShow(project, "b.jsonl");
     expect(fork.steps.map(({ reused }) => reused)).toEqual([true, true, true, undefined]);
     expect(fork).toMatchObject({ totals: { inputTokens: 400 }, reused: { inputTokens: 300 } });
+  });
+
+  test.each(["otlp", "atif", "messages"])(
+    "a fork's copies stay out of its totals through %s",
+    async (format) => {
+      const project = createProject(FILES);
+      await importAll(project, "a.jsonl");
+      const fork = await importAndShow(project, "b.jsonl");
+      const elsewhere = createProject({ exported: await exportedText(project, fork.id, format) });
+      expect((await importAndShow(elsewhere, "exported")).totals).toEqual(fork.totals);
+    },
+  );
+
+  test.each([
+    [{ apiErrorStatus: 429 }, "Limit reached", 0],
+    [{}, "API Error: 529 Overloaded", 0],
+    [{}, "API Error: 504 Gateway Timeout", 1],
+    [{}, "Request timed out", 1],
+  ])("only a call that may have been billed leaves the totals open: %j %s", async (fields, text, unknown) => {
+    const failure = { ...fields, isApiErrorMessage: true, ...reply("e", 0, [{ type: "text", text }]) };
+    failure.message.model = "<synthetic>";
+    const project = createProject({ "a.jsonl": log({ sessionId: "a" }, [user("Hi"), failure]) });
+    const { totals } = await importAndShow(project, "a.jsonl");
+    expect(totals).toMatchObject({ modelCalls: 1, unpricedCalls: unknown, uncountedCalls: unknown });
   });
 
   test("a fork that is imported again takes over the responses of a removed run", async () => {
@@ -166,6 +199,17 @@ describe("Gemini CLI", () => {
     expect(context.match(/closes at 6|At six|Sure/g)).toEqual(["closes at 6", "Sure"]);
   });
 
+  test("a result that a patch masks is masked for later calls only", async () => {
+    const $patch = { updates: [{ id: "g-2", toolCalls: [{ id: "c1", result: "Masked" }] }] };
+    const project = createProject({
+      log: toLines([header, ...lines, { $patch }, said("5", "Sure?"), answered("6")]),
+    });
+    const run = await importAndShow(project, "log");
+    const seen = async (step) => (await seenAt(project, run, step)).match(/closes at 6|Masked|At six|Sure/g);
+    expect(await seen(4)).toEqual(["closes at 6"]);
+    expect(await seen(5)).toEqual(["Masked", "At six", "Sure"]);
+  });
+
   test("the older form, one document, is the same run", async () => {
     const messages = [...new Map(lines.filter(({ id }) => id).map((line) => [line.id, line])).values()];
     const project = createProject({
@@ -210,6 +254,21 @@ describe("pi", () => {
     const project = createProject({ log: toLines([header, ...entries, reply("e2")]) });
     const context = await contextAt(project, await importAndShow(project, "log"), 4);
     expect(context.map(({ role }) => role)).toEqual(["system", "user"]);
+  });
+
+  test.each([
+    [{ content: "Edited" }, ["Edited"]],
+    [null, null],
+  ])("the edit %j applies to later calls only", async (replacement, expected) => {
+    const edit = { type: "context_edit", id: "x", parentId: "e5", targetId: "e2", replacement };
+    const project = createProject({ log: toLines([header, ...entries, edit, reply("x")]) });
+    const run = await importAndShow(project, "log");
+    const promptAt = async (step) =>
+      (await contextAt(project, run, step))
+        .find(({ role }) => role === "user")
+        ?.parts.map(({ text }) => text) ?? null;
+    expect(await promptAt(4)).toEqual(expected);
+    expect((await promptAt(1))[0]).toContain("café");
   });
 
   test("a compaction is a call of its own, and its summary replaces what it did not keep", async () => {

@@ -96,9 +96,12 @@ describe("OpenAI Responses", () => {
     expect(priced("openai-responses", "gpt-5-mini", { usage, ...extra })).toEqual(expected);
   });
 
-  test("a regional address is a lower bound only for models that may cost more there", () => {
+  test("a regional address costs a tenth more from GPT-5.4 on", () => {
     const url = "https://eu.api.openai.com/v1/responses";
-    expect(priced("openai-responses", "gpt-5.5", { usage }, url)).toEqual(atLeast(0.08));
+    expect(priced("openai-responses", "gpt-5.5", { usage }, url)).toEqual(exactly(0.088));
+    expect(priced("openai-responses", "gpt-5-mini", { usage }, url)).toEqual(
+      priced("openai-responses", "gpt-5-mini", { usage }),
+    );
     expect(priced("openai-responses", "gpt-4o-mini", { usage }, url)).toEqual(exactly(0.0021));
   });
 });
@@ -248,3 +251,25 @@ test.each([
     expect(compared).toBeGreaterThan(3);
   },
 );
+
+test.each([
+  ["claude-sonnet-4@20250514", exactly(0.003)],
+  ["claude-opus-4-5@20251101", exactly(0.0055)],
+  ["gemini-3-flash-preview", atLeast(0.0005)],
+])("%s at a regional address of Vertex AI", (model, expected) => {
+  const usage = readProviderUsage({ input_tokens: 1000, output_tokens: 0 });
+  expect(costOf({ model, usage, at, url: "https://us-east5-aiplatform.googleapis.com/v1" })).toEqual(
+    expected,
+  );
+});
+
+test.each([
+  [{ inputTokens: 9 }, { billing: { missing: "outputTokens" } }],
+  [{ billed_units: { output_tokens: 9 } }, { billing: { missing: "inputTokens" } }],
+  [
+    { completion_tokens: 10, total_tokens: 110 },
+    { inputTokens: 100, outputTokens: 10 },
+  ],
+])("the count that %j leaves out is not read as 0", (reported, expected) => {
+  expect(readProviderUsage(reported)).toMatchObject(expected);
+});

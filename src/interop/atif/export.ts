@@ -1,5 +1,6 @@
 import { TRAILING_MESSAGES } from "../../analysis/annotations.ts";
 import { summarize } from "../../analysis/outline.ts";
+import { isCountedElsewhere } from "../../analysis/totals.ts";
 import type { ModelStep, StepView, Totals } from "../../analysis/types.ts";
 import { partText, sameJson } from "../../analysis/values.ts";
 import { isRecord } from "../../base/json.ts";
@@ -160,6 +161,7 @@ class Writer {
       error,
       started_at: timeAt(this.#source, startMs),
       ended_at: durationMs === null ? undefined : timeAt(this.#source, startMs + durationMs),
+      is_reused: isCountedElsewhere(this.#source.tape.header, view) || undefined,
       http_status: ("httpStatus" in view && view.httpStatus) || undefined,
     };
   }

@@ -31,6 +31,8 @@ export interface StepExtra {
   ran_with?: Json | undefined;
   /** The step's own result, if it differs from the `content` that was sent to the model. */
   returned?: { result?: Json | undefined; yielded?: Json[] | undefined } | undefined;
+  /** Another run counts the step. */
+  is_reused?: true | undefined;
   /** The step was recorded without a call id. */
   lacks_id?: true | undefined;
   /** The call was not in the model's reply. */

@@ -105,6 +105,7 @@ export function readExtra(holder: Fields): StepExtra | undefined {
     args: "args" in extra ? jsonOf(extra.args) : undefined,
     ran_with: "ran_with" in extra ? jsonOf(extra.ran_with) : undefined,
     returned: isRecord(returned) ? readReturned(returned as JsonObject) : undefined,
+    is_reused: extra.is_reused === true || undefined,
     lacks_id: extra.lacks_id === true || undefined,
     is_unasked: extra.is_unasked === true || undefined,
     is_json: extra.is_json === true || undefined,

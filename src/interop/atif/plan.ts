@@ -272,6 +272,7 @@ function modelCall(conversation: Conversation, step: Fields): number {
     settings: extra?.settings,
     costUsd: extra && cost_usd === 0 ? 0 : priceOf(cost_usd),
     startedAt: extra?.started_at,
+    isReused: extra?.is_reused,
     isOpen: extra?.status === "open",
     ...endingOf(extra, step),
   });
@@ -298,6 +299,7 @@ function toolStep(
           name,
           args: extra?.ran_with === undefined ? args : extra.ran_with,
           isEncoded,
+          isReused: extra?.is_reused,
           events: extra?.events,
           callId: extra?.lacks_id ? undefined : id || undefined,
           parent,

@@ -116,13 +116,13 @@ class SessionReader {
   }
 
   #answer(conversation: Conversation, { spans }: Entry): void {
-    const { reply, key, costUsd, at, callTimes, isSynthetic } = readResponseLines(spans);
+    const { reply, key, costUsd, httpStatus, at, callTimes, isSynthetic } = readResponseLines(spans);
     if (isSynthetic || (key !== undefined && this.#responses.has(key))) {
       conversation.add({ role: "assistant", parts: reply.parts }, at);
       return;
     }
     this.#responses.add(key);
-    conversation.modelCall({ reply, key, costUsd, at });
+    conversation.modelCall({ reply, key, costUsd, exchange: { httpStatus }, at });
     for (const call of toolCallsOf(reply.parts)) {
       const n = conversation.startCall(call, { at: callTimes.get(call.id) });
       this.#stepOfCall.set(call.id, n);

@@ -114,6 +114,7 @@ export interface ResponseLines {
   /** The same in every log that repeats this response. */
   key: string | undefined;
   costUsd: number | undefined;
+  httpStatus: number | undefined;
   at: number | undefined;
   /** When each tool call was complete. Its tool starts then, while the rest may still be streaming. */
   callTimes: Map<string, number | undefined>;
@@ -152,6 +153,7 @@ export function readResponseLines(spans: JsonSpan[]): ResponseLines {
     reply,
     key: keyOf(reply),
     costUsd,
+    httpStatus: countOf(line.apiErrorStatus) || undefined,
     at: timeOf(line.timestamp),
     callTimes,
     isSynthetic: isSynthetic && !reply.error,

@@ -6,14 +6,14 @@ import { fieldsOf, jsonOf, reasoningParts, recordsOf, stringOf } from "../../pro
 import { messageOf } from "../../providers/memo.ts";
 import { geminiParts } from "../../providers/protocols/gemini.ts";
 import type { Fields } from "../../providers/types.ts";
-import { geminiUsage } from "../../providers/usage.ts";
+import { geminiUsage, withMissing } from "../../providers/usage.ts";
 import { type Message, type Part, toolCallsOf } from "../../tape/messages.ts";
 import { addSubAgentStep, Conversation } from "../conversation.ts";
 import type { Companions, Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
 import type { RunBuilder } from "../run-builder.ts";
 import { countsIn, identityOf, metaOf, timeOf } from "../values.ts";
-import { type ChatLog, indexChat } from "./log.ts";
+import { type ChatLog, indexChat, readPatched } from "./log.ts";
 
 /** Gemini CLI's saved chats. The chats of sub-agents are in a folder beside them, named by the session's id. */
 export const geminiCli: Importer = {
@@ -73,7 +73,7 @@ class ChatReader {
         continue;
       }
       const resent = new Set<string>();
-      const unseen = entry.history.flatMap(({ span }) => messagesOf(span.object("a message"), resent));
+      const unseen = entry.history.flatMap((message) => messagesOf(readPatched(message), resent));
       if (entry.type === "compaction") conversation.compact(unseen);
       else conversation.goBackTo({ lastCall: undefined, unseen });
     }
@@ -171,11 +171,12 @@ function resultIn({ id, result }: Fields): Json {
 
 function usageIn({ tokens }: Fields) {
   const counts = countsIn(tokens);
-  return geminiUsage({
+  const usage = geminiUsage({
     promptTokenCount: counts.input,
     candidatesTokenCount: counts.output,
     cachedContentTokenCount: counts.cached,
     thoughtsTokenCount: counts.thoughts,
     toolUsePromptTokenCount: counts.tool,
   });
+  return usage && withMissing(usage, counts.input, counts.output);
 }

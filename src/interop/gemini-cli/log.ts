@@ -1,4 +1,4 @@
-import { fieldsOf, listOf, stringOf } from "../../providers/fields.ts";
+import { fieldsOf, listOf, recordsOf, stringOf } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
@@ -8,10 +8,15 @@ export interface SavedMessage {
   span: JsonSpan;
 }
 
+/** A message of the history, with the patches that it had by then. */
+export interface SentMessage extends SavedMessage {
+  patches: Fields[];
+}
+
 export type Entry =
   | { type: "message"; message: SavedMessage }
   /** From here on the model sees these messages. */
-  | { type: "rewind" | "compaction"; history: SavedMessage[] };
+  | { type: "rewind" | "compaction" | "edit"; history: SentMessage[] };
 
 export interface ChatLog {
   /** The session's own fields, such as `sessionId` and `summary`. */
@@ -26,7 +31,18 @@ const SESSION_FIELDS = ["sessionId", "startTime", "kind", "summary", "projectHas
 export function indexChat(input: Input): ChatLog {
   const log: ChatLog = { session: {}, entries: [] };
   const messages = new Map<unknown, SavedMessage>();
+  const patches = new Map<unknown, Fields[]>();
   let history: unknown[] = [];
+  let isEdited = false;
+
+  function addHistory(type: "rewind" | "compaction" | "edit"): void {
+    const sent = history.flatMap((id) => {
+      const message = messages.get(id);
+      return message ? { span: message.span, patches: patches.get(id) ?? [] } : [];
+    });
+    log.entries.push({ type, history: sent });
+    isEdited = false;
+  }
 
   function addMessage(span: JsonSpan): void {
     const id = span.value("id");
@@ -41,6 +57,7 @@ export function indexChat(input: Input): ChatLog {
       known.span = span;
       return;
     }
+    if (isEdited && type === "gemini") addHistory("edit");
     const message = { span };
     messages.set(id, message);
     history.push(id);
@@ -52,10 +69,9 @@ export function indexChat(input: Input): ChatLog {
     // The notes that the program shows to its user were never in the model's context.
     const wasSent = (id: unknown) =>
       ["user", "gemini"].includes(stringOf(messages.get(id)?.span.value("type")));
-    if (history.some((id) => !kept.has(id) && wasSent(id))) {
-      log.entries.push({ type, history: [...kept].flatMap((id) => messages.get(id) ?? []) });
-    }
+    const isShorter = history.some((id) => !kept.has(id) && wasSent(id));
     history = [...kept];
+    if (isShorter) addHistory(type);
   }
 
   function readSession(fields: JsonSpan): void {
@@ -74,7 +90,11 @@ export function indexChat(input: Input): ChatLog {
     if (record.has("$rewindTo")) {
       replaceHistory("rewind", history.slice(0, Math.max(0, history.indexOf(record.value("$rewindTo")))));
     } else if (record.has("$patch")) {
-      const { removeIds, orderIds } = fieldsOf(record.value("$patch"));
+      const { removeIds, orderIds, updates, ...update } = fieldsOf(record.value("$patch"));
+      for (const patch of [update, ...recordsOf(updates)].filter(({ id }) => messages.has(id))) {
+        patches.set(patch.id, [...(patches.get(patch.id) ?? []), patch]);
+        isEdited = true;
+      }
       const ordered = listOf(orderIds);
       const moved = new Set([...listOf(removeIds), ...ordered]);
       replaceHistory("compaction", [...history.filter((id) => !moved.has(id)), ...ordered]);
@@ -85,4 +105,15 @@ export function indexChat(input: Input): ChatLog {
     }
   }
   return log;
+}
+
+/** A patch replaces a message's content or the results of its calls, as when a long output is masked. */
+export function readPatched({ span, patches }: SentMessage): Fields {
+  const message: Fields = { ...span.object("a message") };
+  for (const { content = message.content, toolCalls } of patches) {
+    const changes = new Map(recordsOf(toolCalls).map((call) => [call.id, call]));
+    message.content = content;
+    message.toolCalls = recordsOf(message.toolCalls).map((call) => ({ ...call, ...changes.get(call.id) }));
+  }
+  return message;
 }

@@ -1,3 +1,4 @@
+import { isCountedElsewhere } from "../../analysis/totals.ts";
 import type { ModelStep } from "../../analysis/types.ts";
 import { asText } from "../../analysis/values.ts";
 import { argumentsText } from "../../providers/frames.ts";
@@ -33,7 +34,7 @@ function* mainConversation(source: ExportSource): Generator<object> {
     mainDepth = depth;
     for (const message of fresh) yield* chatMessages(message);
     if (!said || view.kind !== "model") continue;
-    for (const message of chatMessages(said)) yield { ...message, ...usageFieldsOf(view) };
+    for (const message of chatMessages(said)) yield { ...message, ...usageFieldsOf(source, view) };
   }
   for (const { parent, messages } of trailingMessages(source)) {
     if (parent === null) for (const message of messages) yield* chatMessages(message);
@@ -41,10 +42,14 @@ function* mainConversation(source: ExportSource): Generator<object> {
 }
 
 /** A reply's model, usage and cost, in the fields that agents add to the messages they save. */
-function usageFieldsOf(view: ModelStep): object {
+function usageFieldsOf({ tape }: ExportSource, view: ModelStep): object {
   const { model, usage, costUsd } = view;
   if (!usage) return {};
-  const saved = { ...writeChatUsage(usage), retake_billing: billingToSave(view) };
+  const saved = {
+    ...writeChatUsage(usage),
+    retake_billing: billingToSave(view),
+    retake_reused: isCountedElsewhere(tape.header, view) || undefined,
+  };
   return { model: model ?? undefined, usage: saved, cost: costUsd ?? undefined };
 }
 

@@ -167,6 +167,7 @@ function answerOf({ info, parts }: SavedMessage, index: number): Answer {
       usage,
     },
     error: info.error && !isAborted ? error : undefined,
+    exchange: { httpStatus: countOf(fieldsOf(failure.data).statusCode) || undefined },
     outcome: isAborted ? "aborted" : undefined,
     isOpen: completed === undefined && !usage && !info.error && replyParts.length === 0,
     costUsd: priceOf(info.cost),

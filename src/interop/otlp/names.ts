@@ -151,6 +151,7 @@ export const NAMES = {
   step: ["retake.step"],
   stepKind: ["retake.step.kind"],
   stepOutcome: ["retake.step.outcome"],
+  stepReused: ["retake.step.reused"],
   stepEvents: ["retake.step.events"],
   protocol: ["retake.step.protocol"],
   iteratorResult: ["retake.step.iterator_result"],

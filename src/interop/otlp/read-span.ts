@@ -37,7 +37,13 @@ export interface SpanOutline {
   run?: { name: string | undefined; tags: string[]; status: string | undefined } | undefined;
   /** Set on a span that Retake exported. */
   step?:
-    | { n: number; kind?: string | undefined; outcome: string | undefined; continues: number | undefined }
+    | {
+        n: number;
+        kind?: string | undefined;
+        outcome: string | undefined;
+        continues: number | undefined;
+        isReused?: true | undefined;
+      }
     | undefined;
   http?: { method: string; url: string; status: number | undefined } | undefined;
 }
@@ -287,6 +293,7 @@ function readOwnFields({ attributes, events }: Span, record: SpanRecord): void {
     n,
     kind: textAt(attributes, NAMES.stepKind),
     outcome: textAt(attributes, NAMES.stepOutcome),
+    isReused: valueAt(attributes, NAMES.stepReused) === true || undefined,
     continues,
   };
   const iteratorResult = valueAt(attributes, NAMES.iteratorResult);

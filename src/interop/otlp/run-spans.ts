@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import type { ViewOptions } from "../../analysis/options.ts";
 import { type ScannedCall, scanSteps } from "../../analysis/scanner.ts";
+import { isCountedElsewhere } from "../../analysis/totals.ts";
 import type { CallStep, HttpStep, ModelStep, StepView } from "../../analysis/types.ts";
 import type { Json } from "../../base/json.ts";
 import { fieldsOf, listOf } from "../../providers/fields.ts";
@@ -76,7 +77,10 @@ export function* runSpans(tape: Tape, options: ViewOptions, source: Source): Gen
   for (const { view, call } of scanSteps(tape, options)) {
     const { name, kind, attributes } =
       view.kind === "model" ? describeModel(tape, view, call, prompts) : describeOther(tape, view);
-    addFacts(attributes, stepFacts(view));
+    addFacts(attributes, {
+      ...stepFacts(view),
+      stepReused: isCountedElsewhere(tape.header, view) || undefined,
+    });
     yield {
       ...common,
       spanId: spanIdOf(view.n),

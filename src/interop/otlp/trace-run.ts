@@ -197,6 +197,7 @@ class TraceWriter<Outline extends SpanOutline> {
       httpStatus: fact("httpStatus"),
       isEmbedding: fact("isEmbedding"),
       continues,
+      isReused: step?.isReused,
       ...place,
     });
 
@@ -242,6 +243,7 @@ class TraceWriter<Outline extends SpanOutline> {
       name,
       args: args ?? asked?.args ?? null,
       isEncoded,
+      isReused: step?.isReused,
       callId: statedId ?? asked?.id,
       ...place,
     });

@@ -1,4 +1,4 @@
-import { isModelCall } from "../../analysis/totals.ts";
+import { isModelCall, isRefused } from "../../analysis/totals.ts";
 import type { Outline, OutlineRow, RunSummary } from "../../analysis/types.ts";
 import { isExact } from "../../providers/prices.ts";
 import { knownCounts } from "../../providers/usage.ts";
@@ -45,7 +45,7 @@ function callRow(key: OfRun, { createdAt, origin }: RunSummary, row: OutlineRow)
     name: storableKey(name ?? "") || null,
     hour: quarterHourOf(startedAt),
     failed: row.status === "error" ? 1 : 0,
-    unpriced: isModelCall(row) && (cost === null || !isExact(row)) ? 1 : 0,
+    unpriced: isModelCall(row) && !isRefused(row) && (cost === null || !isExact(row)) ? 1 : 0,
     // An import whose source has no times starts and ends a step at the same moment.
     duration_ms: origin && row.durationMs === 0 ? null : amount(row.durationMs),
     input_tokens: count(usage.inputTokens),

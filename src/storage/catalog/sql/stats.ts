@@ -16,6 +16,9 @@ const KEYS: Record<Grouping, string> = {
   hour: "substr(calls.hour, 1, 13)",
 };
 
+/** A model call that was refused has no cost, and yet is not unpriced. */
+const IS_BILLED = sql`kind = 'model' and (unpriced = 1 or cost_usd is not null)`;
+
 const TAGS = sql`left join labels as tags
   on tags.run = runs.run and tags.project = runs.project and tags.kind = 'tag'`;
 
@@ -90,7 +93,7 @@ async function sumsBy(
       sum(reasoning_tokens) as "reasoningTokens",
       sum(cost_usd) as "costUsd",
       sum(unpriced) as "unpricedCalls",
-      count(case when kind = 'model' and input_tokens + output_tokens is null then 1 end) as "uncountedCalls",
+      count(case when ${IS_BILLED} and input_tokens + output_tokens is null then 1 end) as "uncountedCalls",
       min(case when place * 100 >= timed * 50 then duration_ms end) as "p50Ms",
       min(case when place * 100 >= timed * 95 then duration_ms end) as "p95Ms"
     from (

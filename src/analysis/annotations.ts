@@ -1,7 +1,7 @@
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { listIn } from "../base/lists.ts";
 import type { AnnotationEvent, CallStart, HookVerdict, TapeEvent } from "../tape/events.ts";
-import { listedChanges } from "../tape/files.ts";
+import { listedChanges, versionDigest } from "../tape/files.ts";
 import type { ToolCall } from "../tape/messages.ts";
 import type { ExplicitDecision, Note, Placed, Verdict } from "./types.ts";
 import { sameJson } from "./values.ts";
@@ -19,6 +19,8 @@ export class Annotations {
   /** In tape order. A verdict's `step` and a decision's `outcome` are filled in when they become known. */
   readonly notes: Note[] = [];
   trailingMessages = 0;
+  /** The files that the program wrote outside tools, each with a digest of its content. */
+  outputFiles: string[] = [];
 
   readonly #decisions = new Map<string, ExplicitDecision>();
   readonly #running = new Map<number, { start: CallStart; verdicts: Verdict[] }>();
@@ -81,6 +83,13 @@ export class Annotations {
         if (files.length > 0) this.notes.push({ type: "files", files, ...place });
         break;
       }
+      case "files.output":
+        this.outputFiles = event.files
+          .flatMap(({ path, after }) =>
+            after && after.type !== "folder" ? `${path} ${versionDigest(after)}` : [],
+          )
+          .sort();
+        break;
       case "gap":
         this.notes.push({ type: "gap", reason: event.reason, ...place });
         break;

@@ -30,6 +30,8 @@ export interface ScannedStep {
   view: StepView;
   /** Set for a model step. Its text is in stored form, with blob markers. */
   call?: ScannedCall;
+  /** By path, a digest of what the step left there. */
+  fileDigests?: ReadonlyMap<string, string>;
 }
 
 export interface ScannedCall extends DecodedRequest {
@@ -219,7 +221,7 @@ export class Scanner {
       const reply = readReply(tape, record, call.protocol);
       return { view: shown(modelStep(record, call, reply, facts)), call: { ...call, reply } };
     }
-    return { view: shown(plainStep(record, verdicts, facts)) };
+    return { view: shown(plainStep(record, verdicts, facts)), fileDigests: record.fileDigests };
   }
 }
 

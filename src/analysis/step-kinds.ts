@@ -36,6 +36,7 @@ export interface StoredContent {
   bodies(): { request: Json; response: Json };
   messages(direction: Direction): Json[];
   output(fd: number): string;
+  fileDigest(path: string): string;
 }
 
 export interface ComparedField {
@@ -73,7 +74,7 @@ const call: StepKind<CallStep> = {
       verdicts && output("verdicts", verdicts.map(verdictText).join("\n")),
       yielded && output("yielded", yielded),
       traffic && output("messages received", stored.messages("received")),
-      files && changedFiles(files),
+      files && changedFiles(files, stored),
       result !== undefined && output("result", result),
     ),
   sections: ({ args, verdicts, yielded, traffic, result, files }) =>
@@ -126,7 +127,7 @@ const command: StepKind<CallStep> = {
       given !== undefined && input("input", given),
       view.traffic && input("messages sent", stored.messages("sent")),
       ...(view.written ?? []).map(({ fd }) => output(streamName(fd), stored.output(fd))),
-      view.files && changedFiles(view.files),
+      view.files && changedFiles(view.files, stored),
       output("exit", exitText(view) ?? null),
     );
   },
@@ -233,8 +234,11 @@ export function output(field: string, value: Json): ComparedField {
   return { field, value, role: "output" };
 }
 
-function changedFiles(files: FileView[]): ComparedField {
-  return output("files", files.map(({ path, change }) => `${change} ${path}`).sort());
+function changedFiles(files: FileView[], stored: StoredContent): ComparedField {
+  return output(
+    "files",
+    files.map(({ path, change }) => `${change} ${path} ${stored.fileDigest(path)}`.trimEnd()).sort(),
+  );
 }
 
 function commandLine({ name, args }: CallStep): string {

@@ -10,7 +10,7 @@ import {
   type StepSend,
   type StepStart,
 } from "../tape/events.ts";
-import { listedChanges } from "../tape/files.ts";
+import { listedChanges, versionDigest } from "../tape/files.ts";
 import type { Tape } from "../tape/tape.ts";
 
 /** The events of one step, gathered. The preload imports this file, so it has no heavy imports. */
@@ -25,13 +25,15 @@ export interface StepRecord {
   /** Everything that was sent, and each received value that is not in `yielded`, in order. */
   messages: (StepSend | StepReceive)[];
   files: Pick<FileChange, "path" | "change">[];
+  /** By path, a digest of what the step left there. */
+  fileDigests: Map<string, string>;
   end?: StepEnd;
   /** If set, it is offered each payload first. A payload for which it returns true is not kept in the record. */
   consume?: (tape: Tape, event: StepSend | StepReceive) => boolean;
 }
 
 export function openRecord(start: StepStart): StepRecord {
-  return { start, chunks: [], messages: [], files: [] };
+  return { start, chunks: [], messages: [], files: [], fileDigests: new Map() };
 }
 
 export function addToRecord(tape: Tape, record: StepRecord, event: StepEvent | FilesEvent): void {
@@ -53,6 +55,7 @@ export function addToRecord(tape: Tape, record: StepRecord, event: StepEvent | F
       break;
     case "files":
       for (const change of listedChanges(event.changes)) record.files.push(change);
+      for (const { path, after } of event.changes) record.fileDigests.set(path, versionDigest(after));
       break;
     case "step.end":
       record.end = event;

@@ -53,3 +53,9 @@ export function netChanges(changes: readonly FileChange[]): FileChange[] {
     ];
   });
 }
+
+/** Tells two versions of a path apart, in a few characters. Empty where the content is not known. */
+export function versionDigest(version: FileVersion | undefined): string {
+  if (version?.type === "symlink") return `-> ${version.target}`;
+  return version?.type === "file" && version.hash ? `(${version.hash.slice(0, 12)})` : "";
+}

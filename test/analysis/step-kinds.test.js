@@ -196,6 +196,17 @@ describe("files", () => {
   });
 });
 
+test("runs that leave different content in one file differ", () => {
+  const fields = changedFields((run, isB) => {
+    const after = { type: "file", mode: 0o644, hash: (isB ? "b" : "a").repeat(64) };
+    const step = run.start({ kind: "tool", name: "edit", args: {} });
+    run.event({ type: "files", step, changes: [{ path: "a.txt", change: "added", after }] });
+    run.end(step);
+    run.event({ type: "files.output", files: [{ path: "report.md", existed: false, after }] });
+  });
+  expect(fields).toEqual(["tool: files", "ending: files"]);
+});
+
 test("runs with different input differ", () => {
   const fields = changedFields((run, isB) => run.event({ type: "run.input", kind: "request", value: isB }));
   expect(fields).toEqual(["input: value"]);

@@ -50,7 +50,7 @@ export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
       changes,
     };
   });
-  const ending = endingDifference(a.summary, b.summary);
+  const ending = endingDifference(a, b);
   if (ending) differences.push(ending);
 
   return {
@@ -123,12 +123,16 @@ function firstDifference(differing: Row[], { steps }: Side): number | undefined 
   return differing.find((row) => !followsFromInside(row))?.at;
 }
 
-function endingDifference(a: RunSummary, b: RunSummary): Difference | undefined {
+function endingDifference(sideA: Side, sideB: Side): Difference | undefined {
+  const [a, b] = [sideA.summary, sideB.summary];
   const changes: FieldChange[] = [];
   if (a.status !== b.status) changes.push({ field: "status", a: a.status, b: b.status });
   if (a.exitCode !== null && b.exitCode !== null && a.exitCode !== b.exitCode) {
     changes.push({ field: "exitCode", a: a.exitCode, b: b.exitCode });
   }
+  const [filesA, filesB] = [sideA.outputFiles, sideB.outputFiles];
+  if (filesA && filesB && filesA.join("\n") !== filesB.join("\n"))
+    changes.push({ field: "files", a: filesA, b: filesB });
   if (changes.length === 0) return undefined;
   return { change: "changed", kind: "ending", label: "", a: null, b: null, at: a.stepCount + 1, changes };
 }

@@ -52,10 +52,11 @@ export class FactReader {
     this.#ignored = ignoreFields;
   }
 
-  read({ view, call }: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
+  read(step: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
+    const { view, call } = step;
     const ending: Fact[] = [output("status", view.status)];
     if (view.error) ending.push(output("error", `${view.error.name}: ${view.error.message}`));
-    const own = kindOf(view).compared(view, storedContent(this.#tape, view.n, this.#ignored));
+    const own = kindOf(view).compared(view, storedContent(this.#tape, step, this.#ignored));
     if (view.kind === "model")
       return { facts: [...(call ? this.#requestFacts(view, call) : []), ...own, ...ending] };
 

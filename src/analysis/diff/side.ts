@@ -46,6 +46,8 @@ export interface Item {
 export interface Side {
   summary: RunSummary;
   ignoreFields: string[];
+  /** `undefined` for a tape whose format lists no files. */
+  outputFiles: string[] | undefined;
   items: Item[];
   steps: Map<number, Item>;
   children: Map<number | null, Item[]>;
@@ -115,7 +117,8 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
   for (const item of items) {
     listIn(children, item.parent).push(item);
   }
-  return { summary, ignoreFields, items, steps, children };
+  const outputFiles = tape.header.version === 1 ? undefined : builder.scanner.annotations.outputFiles;
+  return { summary, ignoreFields, outputFiles, items, steps, children };
 }
 
 /** Fills in the values of the digests that will be shown, in a second pass that stops at the last of them. */

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { canonicalJson, type Json, tryParseJson, withoutFields } from "../../base/json.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { comparedOutput } from "../command-output.ts";
+import type { ScannedStep } from "../scanner.ts";
 import { readRaw } from "../step-detail.ts";
 import type { StoredContent } from "../step-kinds.ts";
 import { readMessages, streamedBody } from "../traffic.ts";
@@ -10,9 +11,14 @@ import type { Direction, RawBody, TrafficMessage } from "../types.ts";
 /** Messages in one direction are compared by value up to this total size, and by one digest after it. */
 const MAX_COMPARED_BYTES = 1_000_000;
 
-/** Reads the bodies and messages of step `n` for comparison. `ignored` are dotted paths of request fields. */
-export function storedContent(tape: Tape, n: number, ignored: readonly string[]): StoredContent {
+/** Reads the bodies and messages of a step for comparison. `ignored` are dotted paths of request fields. */
+export function storedContent(
+  tape: Tape,
+  { view: { n }, fileDigests }: ScannedStep,
+  ignored: readonly string[],
+): StoredContent {
   return {
+    fileDigest: (path) => fileDigests?.get(path) ?? "",
     bodies() {
       const { request, response } = readRaw(tape, n, { lazyBlobs: true }) ?? {};
       const sent = request?.body?.omittedBytes ? streamedBodyDigest(tape, n) : comparable(request?.body);

@@ -40,7 +40,13 @@ export async function files(run: string, { step, patch, to, apply, json }: Files
     );
   }
 
-  const changes = changed.list({ step, withPatches: patch });
+  // A patch in a pipe is for git, and must be exact. On a terminal it is for a reader.
+  const isForGit = !json && !process.stdout.isTTY;
+  const changes = changed.list({
+    step,
+    withPatches: patch,
+    isPrintable: isForGit ? needsNoEscape : undefined,
+  });
   if (json) return printJson(changes);
   if (changes.length === 0)
     return say(`${step === undefined ? `run ${changed.runId}` : `step ${step}`} changed no file.`);
@@ -53,6 +59,10 @@ function listLines(changes: ListedChange[], screen: Screen): string[] {
   return changes.map((file, index) =>
     screen.line([[`${labels[index]?.padEnd(width)}  `, "dim"], ...fileSpans(file)]),
   );
+}
+
+function needsNoEscape(text: string): boolean {
+  return inert(text) === text.replaceAll("\r\n", "\n");
 }
 
 /** Control characters are escaped, except for the carriage returns that a patch of such a file must have in a pipe. */

@@ -1,6 +1,6 @@
 import { constants, copyFileSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { patchOf } from "../analysis/file-patch.ts";
+import { type PatchOptions, patchOf } from "../analysis/file-patch.ts";
 import type { Allowance } from "../base/divergence.ts";
 import { RetakeError } from "../base/errors.ts";
 import { applyChanges } from "../launch/files/apply-changes.ts";
@@ -23,6 +23,11 @@ export interface ListedChange extends Pick<FileChange, "path" | "change"> {
   step: number | null;
   /** A unified diff, where one was asked for. */
   patch?: string;
+}
+
+interface ListOptions extends Pick<PatchOptions, "isPrintable"> {
+  step?: number | undefined;
+  withPatches?: boolean | undefined;
 }
 
 /** What a run did to the files of its working folder. */
@@ -48,13 +53,8 @@ export class ChangedFiles {
   }
 
   /** The changes of each step, or of one, in the order in which they happened. */
-  list({
-    step,
-    withPatches,
-  }: {
-    step?: number | undefined;
-    withPatches?: boolean | undefined;
-  } = {}): ListedChange[] {
+  list({ step, withPatches, isPrintable }: ListOptions = {}): ListedChange[] {
+    const contentOf = (version: FileChange["after"]) => this.#history.content(version);
     if (step !== undefined) this.#startOf(step);
     const groups = byStep(this.#history.changes).filter((group) => step === undefined || group.step === step);
     return groups.flatMap((group) =>
@@ -62,7 +62,7 @@ export class ChangedFiles {
         listedChanges(isNoChange(change) ? [] : [change]).map((listed) => ({
           step: group.step,
           ...listed,
-          ...(withPatches && { patch: patchOf(change, (version) => this.#history.content(version)) }),
+          ...(withPatches && { patch: patchOf(change, { contentOf, isPrintable }) }),
         })),
       ),
     );

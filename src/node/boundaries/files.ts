@@ -11,6 +11,7 @@ import {
 } from "../files/binding.ts";
 import { descriptors, noteClosed, noteOpened, noteRenamed } from "../files/descriptors.ts";
 import { currentView, filesOf } from "../files/run-files.ts";
+import { renameInSandbox } from "../files/sandbox-rename.ts";
 import { makeTempFolder } from "../files/temp-folder.ts";
 import { watchChanges } from "../files/watchers.ts";
 import { WRITES } from "../files/writes.ts";
@@ -23,6 +24,8 @@ export function install(): void {
     binding[name] = (...args: unknown[]) => {
       reportWrites(name, args);
       const view = currentView();
+      if (!view && name === "rename" && filesOf()?.isSandboxed)
+        return deliver(args, renameInSandbox(args[0], args[1]));
       if (!view) return callDisk(name, args);
       const taken = watchChanges(view, name, args, () => view.take(name, args));
       return "args" in taken ? callDisk(name, taken.args) : deliver(args, taken);

@@ -52,10 +52,10 @@ function start(child: ChildProcess, options: SpawnOptions & { stdio: unknown[] }
   if (command.isStep) return new ChildStep(child, command, options, spawn).attach();
 
   const { scope, key } = command;
-  const { envPairs, onExit } = command.begin();
+  const { overrides, onExit } = command.begin();
   if (!scope.tool) orderEvents(child, scope, key);
   try {
-    return spawn.call(child, { ...options, envPairs });
+    return spawn.call(child, { ...options, ...overrides });
   } finally {
     if (child.pid === undefined) onExit();
     else processesOf(scope.run).set(child.pid, scope.tool ? "real in tool" : "real");
@@ -101,9 +101,9 @@ function watchSyncCommands(): void {
     const command = Command.admit(currentScope(), options, false);
     if (!command) return spawn(options);
     if (command.isStep) return runSyncStep(command, options, spawn);
-    const { envPairs, onExit } = command.begin();
+    const { overrides, onExit } = command.begin();
     try {
-      return spawn({ ...options, envPairs });
+      return spawn({ ...options, ...overrides });
     } finally {
       onExit();
     }

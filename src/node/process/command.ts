@@ -90,12 +90,17 @@ export class Command {
   }
 
   /** Call this just before the command really starts, and `onExit` once it has ended. */
-  begin(scope = this.scope): { envPairs: string[] | undefined; onExit(): void } {
-    const onExit = filesOf(scope)?.beforeCommand(scope) ?? (() => {});
-    const { envPairs } = this.#options;
-    if (!this.#link) return { envPairs, onExit };
-    const env = this.#link.envFor(envOf(this.#options));
-    return { envPairs: Object.entries(env).map((pair) => pair.join("=")), onExit };
+  begin(scope = this.scope): { overrides: Pick<SpawnOptions, "cwd" | "envPairs">; onExit(): void } {
+    const files = filesOf(scope);
+    const onExit = files?.beforeCommand(scope) ?? (() => {});
+    const { cwd, envPairs } = this.#options;
+    const env = this.#link?.envFor(envOf(this.#options));
+    const overrides = {
+      // The folder may exist only in the view, which the system does not see.
+      cwd: cwd && (files?.view?.locate(cwd) ?? cwd),
+      envPairs: env ? Object.entries(env).map((pair) => pair.join("=")) : envPairs,
+    };
+    return { overrides, onExit };
   }
 
   /** The id that the program is given: the real one, or else the recorded one. */

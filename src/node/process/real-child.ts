@@ -63,7 +63,7 @@ export class RealChild {
     this.#step = step;
     this.#launch = launch;
     this.#capture = new RedirectCapture(command.scope.run.recorder ? redirects : new Map());
-    const { envPairs, onExit } = command.begin(step.inner as Scope);
+    const { overrides, onExit } = command.begin(step.inner as Scope);
     this.#onExit = onExit;
 
     const stdio = options.stdio.map((entry, fd) => this.#capture.replacements.get(fd) ?? entry);
@@ -75,7 +75,7 @@ export class RealChild {
     };
     let errno: number;
     try {
-      errno = unobserved(() => spawn.call(holder, { ...options, envPairs, stdio })) as number;
+      errno = unobserved(() => spawn.call(holder, { ...options, ...overrides, stdio })) as number;
     } catch (error) {
       errno = errnoOf(systemCode(error));
     }

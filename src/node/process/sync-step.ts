@@ -72,9 +72,9 @@ function runLive(
     const replacement = capture.replacements.get(fd);
     return replacement === undefined ? entry : { type: "fd", fd: replacement };
   });
-  const { envPairs, onExit } = command.begin(step.inner as Scope);
+  const { overrides, onExit } = command.begin(step.inner as Scope);
   try {
-    return spawn({ ...options, envPairs, stdio });
+    return spawn({ ...options, ...overrides, stdio });
   } finally {
     capture.release();
     capture.settleSync();

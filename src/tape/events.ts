@@ -325,7 +325,7 @@ export interface FileContent extends Timed, Omit<Bytes, "held"> {
   hash: string;
 }
 
-/** In a fork: the changes of its parent, which were undone before it began. */
+/** In a fork: the changes of its ancestors, oldest first, which were undone before it began. */
 export interface FilesUndone extends Timed {
   type: "files.undone";
   changes: FileChange[];

@@ -1,9 +1,12 @@
 import { messageOf, RetakeError, systemCode } from "../../base/errors.ts";
+import { listIn } from "../../base/lists.ts";
+import { Folders } from "../../engine/replay/folders.ts";
 import type { FileChange } from "../../tape/events.ts";
 import { changeOf, listedChanges, netChanges } from "../../tape/files.ts";
+import type { FileHistory } from "./file-history.ts";
 import { changesMode, type WriteContext } from "./starting-files.ts";
-import { hasPlaceholder } from "./stored-content.ts";
-import type { Entry } from "./working-folder.ts";
+import { hasPlaceholder, replacesRedactedValue, translated } from "./stored-content.ts";
+import { type Entry, isSameEntry } from "./working-folder.ts";
 import { type Writes, writeAllOrNothing } from "./write-entries.ts";
 
 const MAX_LISTED_CONFLICTS = 10;
@@ -14,29 +17,37 @@ type Context = Omit<WriteContext, "allow">;
 /** Gives the user's own folder a run's last version of each file that it changed. It does all of that, or nothing. */
 export function applyChanges(context: Context): Pick<FileChange, "path" | "change">[] {
   const { folder, history, scrubber } = context;
-  const inParent = new Map(history.undone.map((change) => [change.path, change]));
+  const inAncestors = new Map<string, FileChange["after"][]>();
+  for (const { path, before, after } of history.undone) listIn(inAncestors, path).push(before, after);
+  const folders = new Folders([history.root ?? folder.root], [folder.root]);
   const writes: Writes = new Map();
   const applied: FileChange[] = [];
   const conflicts: string[] = [];
 
   const changes = netChanges(history.changes);
   const removed = new Set(changes.filter(({ after }) => !after).map(({ path }) => path));
+  const withNewSecrets = pathsWithNewSecrets(history);
   for (const { path, before, after } of changes) {
+    if (after && withNewSecrets.has(path)) {
+      conflicts.push(`${path} got a new value that was redacted, and so cannot be written`);
+      continue;
+    }
     const today = folder.read(path);
     const isAt = (version: FileChange["after"]) => history.isAt(today, version, scrubber);
     if (isAt(after) && !changesMode(before, after)) continue;
-    const parent = inParent.get(path);
-    const entry = after && history.entryFor(after, today, scrubber);
+    const restored = after && history.entryFor(after, today, scrubber);
+    const entry = translated(restored, folders);
+    if (entry && isSameEntry(today, entry)) continue;
     const replacesFolder = today?.type === "folder" && entry !== undefined;
 
-    if (![before, after, ...(parent ? [parent.before, parent.after] : [])].some(isAt)) {
+    if (![before, after, ...(inAncestors.get(path) ?? [])].some(isAt)) {
       conflicts.push(`${path} is not as the run or its parent found or left it`);
     } else if (replacesFolder && !folder.below(path).every((inner) => removed.has(inner))) {
       conflicts.push(`${path} is a folder that holds other files`);
     } else if (entry?.type === "file" && !entry.bytes) {
       conflicts.push(`${path} has a content that is neither on the tape nor in this store`);
     } else if (
-      entry?.isExact === false ||
+      restored?.isExact === false ||
       hasPlaceholder(entry?.type === "symlink" ? path + entry.target : path)
     ) {
       conflicts.push(`${path} holds a redacted value that cannot be put back`);
@@ -48,6 +59,15 @@ export function applyChanges(context: Context): Pick<FileChange, "path" | "chang
   if (conflicts.length > 0) throw refusal(conflicts);
   writeWhole(folder.root, writes);
   return listedChanges(applied);
+}
+
+/** Today's line fits the old placeholder and the new one alike, so applying would keep the old value unnoticed. */
+function pathsWithNewSecrets(history: FileHistory): Set<string> {
+  const replacing = history.changes.filter(({ before, after }) => {
+    const [was, now] = [history.content(before), history.content(after)];
+    return was && now && replacesRedactedValue(was, now);
+  });
+  return new Set(replacing.map(({ path }) => path));
 }
 
 function withModeOf(today: Entry | undefined, entry: Entry | undefined): Entry | undefined {

@@ -5,7 +5,7 @@ import { setRunFiles } from "../../node/files/run-files.ts";
 import { unobserved } from "../../node/scope.ts";
 import { Store } from "../../storage/store.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
-import type { FileHistory } from "./file-history.ts";
+import { FollowedFiles } from "./followed-files.ts";
 import { historyOf } from "./prepare-files.ts";
 import { TrackedFiles } from "./tracked-files.ts";
 import { realPath } from "./working-folder.ts";
@@ -28,12 +28,14 @@ export function attachFiles(
 ): TrackedFiles {
   const store = new Store({ dir: spec.storeMount ?? spec.store });
   const linked: TapeRef[] = isRoot ? (spec.replay?.tapes.slice(1) ?? []) : [];
-  let history: FileHistory | undefined;
-  const following = replayer && {
-    replayer,
-    history: () => (history ??= unobserved(() => historyOf(store, replayer.progress.tape, linked))),
-    writesServed: !spec.hasRealFiles,
-  };
+  const followed =
+    replayer &&
+    new FollowedFiles({
+      spec,
+      replayer,
+      scrubber: run.scrubber,
+      readHistory: () => historyOf(store, replayer.progress.tape, linked),
+    });
   const files = new TrackedFiles({
     run,
     spec: spec.files,
@@ -41,7 +43,7 @@ export function attachFiles(
     isSandboxed: spec.isSandboxed === true,
     view: spec.files.view && new PrivateView(spec.files.view),
     kept: () => store.keptFiles(identity?.runId ?? ""),
-    following,
+    followed,
     isTracked: !isInTool,
   });
   run.files = files;

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import type { Recorder } from "../../engine/recorder.ts";
 import type { Step } from "../../engine/run.ts";
+import type { WriteKind } from "../../node/files/run-files.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { FileChange } from "../../tape/events.ts";
 import { changeOf } from "../../tape/files.ts";
@@ -37,6 +38,8 @@ export class ChangeRecorder {
   readonly #pending = new Map<string, Owner>();
   /** How often each path was recorded outside tools. */
   readonly #interimVersions = new Map<string, number>();
+  /** Paths that were opened to be appended to. */
+  readonly #logs = new Set<string>();
   readonly #runningCommands = new Set<{ owner: Owner }>();
   /** A command has run since the last scan. */
   #needsScan = false;
@@ -46,19 +49,27 @@ export class ChangeRecorder {
     this.#tracker = new ChangeTracker(options.folder);
   }
 
-  beforeWrite(owner: Owner, path: string): void {
+  beforeWrite(owner: Owner, path: string, kind: WriteKind): void {
+    if (kind === "append") this.#logs.add(path);
     if (this.#pending.has(path)) {
       const earlier = this.#pending.get(path);
       if (earlier === owner) return;
       this.#recordPaths(earlier, [path]);
     }
-    this.#tracker.note(path);
+    // A command may have changed the path since the last scan, and that change is still to be recorded.
+    if (!(this.#needsScan && this.#tracker.scans(path))) this.#tracker.note(path);
     this.#pending.set(path, owner);
   }
 
   /** Returns a function to call once the command has exited. */
   beforeCommand(owner: Owner): () => void {
     if (!this.#options.mayScan()) return () => {};
+    // Scans pass over pending paths, so a command's change to one of the program's would count as the program's.
+    if (owner)
+      this.#recordPaths(
+        undefined,
+        this.#pendingOf(undefined).filter((path) => !this.#logs.has(path)),
+      );
     // What changed while no command ran, and no boundary saw, is not the run's doing.
     if (!this.#needsScan) this.#tracker.noteAll((path) => this.#pending.has(path));
     this.#needsScan = true;

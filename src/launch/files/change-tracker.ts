@@ -47,6 +47,12 @@ export class ChangeTracker {
     this.#refresh(path, this.#folder.stat(path));
   }
 
+  /** Whether `takeAll` would find a change to `path`. */
+  scans(path: string): boolean {
+    const isFolder = this.#folder.stat(path)?.isDirectory();
+    return this.#scans === "working" && !this.#folder.rules.ignores(path, isFolder);
+  }
+
   /** Notes the whole folder, but for the paths whose changes are still to be taken. */
   noteAll(isPending: (path: string) => boolean): void {
     const isFirst = this.#scans === "none yet";

@@ -24,9 +24,11 @@ export interface PlacedChange extends FileChange {
 export class FileHistory {
   /** Oldest first. */
   readonly changes: PlacedChange[] = [];
-  /** In a fork, its parent's changes. */
+  /** In a fork, the changes of its ancestors, oldest first. */
   undone: FileChange[] = [];
   outputs: OutputFile[] = [];
+  /** The folder that the run worked in, which for a fork may be a copy that is gone. */
+  root: string | undefined;
   /** When each step of the first tape started. */
   readonly stepTimes = new Map<number, number>();
   readonly #contents = new Map<string, Buffer>();
@@ -41,6 +43,7 @@ export class FileHistory {
       const { parent } = header;
       const owner = isFirst || !parent ? null : (owners.get(parent.run) ?? parent.step ?? null);
       owners.set(header.id, owner);
+      if (isFirst) this.root = header.process?.folders?.[0];
       this.#kept.push(...kept);
       const createdAt = Date.parse(header.createdAt);
       for (const event of events) {
@@ -62,13 +65,12 @@ export class FileHistory {
 
   /** For each path that the run or an ancestor changed: how it was at the start, and how the last of them left it. */
   toUndo(): FileChange[] {
-    const spans = new Map<string, FileChange>();
-    // A file that came and went counts too, since a run that was cut short may have left it behind.
-    for (const change of [...this.undone, ...this.changes]) {
-      const { path, after } = change;
-      spans.set(path, changeOf(path, (spans.get(path) ?? change).before, after));
-    }
-    return [...spans.values()];
+    return spansOf(this.lineage());
+  }
+
+  /** For the run and each ancestor, oldest first: how it found and left each path that it changed. */
+  lineage(): FileChange[] {
+    return [...this.undone, ...spansOf(this.changes)];
   }
 
   /** By path, each version that the run or an ancestor found or left. */
@@ -107,4 +109,14 @@ export class FileHistory {
     const isThere = this.isAt(today, version, scrubber);
     return { type, mode, bytes: isThere ? current : undefined, isExact: isThere };
   }
+}
+
+/** A file that came and went counts too, since a run that was cut short may have left it behind. */
+function spansOf(changes: FileChange[]): FileChange[] {
+  const spans = new Map<string, FileChange>();
+  for (const change of changes) {
+    const { path, after } = change;
+    spans.set(path, changeOf(path, (spans.get(path) ?? change).before, after));
+  }
+  return [...spans.values()];
 }

@@ -1,7 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
+import type { Folders } from "../../engine/replay/folders.ts";
 import { dummyIn } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
+import type { Entry } from "./working-folder.ts";
 
 /** The stored form of a file's content is redacted. These functions go to that form and back. */
 
@@ -64,6 +66,15 @@ export function restoredContent(
   return { bytes: Buffer.from(lines.map(restore).join("")), isExact };
 }
 
+/** Whether a line that differs between two stored contents differs only in which value was redacted. */
+export function replacesRedactedValue(before: Buffer, after: Buffer): boolean {
+  if (!hasPlaceholder(before) || !hasPlaceholder(after)) return false;
+  const [was, now] = [new Set(linesOf(before)), new Set(linesOf(after))];
+  const shapeOf = (line: string) => line.split(PLACEHOLDER).join("\0");
+  const dropped = new Set([...was].filter((line) => !now.has(line)).map(shapeOf));
+  return [...now].some((line) => !was.has(line) && dropped.has(shapeOf(line)));
+}
+
 export function hasPlaceholder(stored: Buffer | string): boolean {
   return PLACEHOLDER.test(stored.toString());
 }
@@ -86,4 +97,12 @@ function fits(line: string, pattern: string): boolean {
     at = found + piece.length;
   }
   return at < line.length - last.length;
+}
+
+/** An entry whose text or target names today's working folder in place of the recorded one. */
+export function translated(entry: Entry | undefined, folders: Folders): Entry | undefined {
+  if (entry?.type === "symlink") return { ...entry, target: folders.translate(entry.target) };
+  if (!folders.differ || entry?.type !== "file" || !entry.bytes) return entry;
+  if (!isUtf8(entry.bytes) || entry.bytes.includes(0)) return entry;
+  return { ...entry, bytes: Buffer.from(folders.translate(entry.bytes.toString())) };
 }

@@ -1,27 +1,20 @@
 import { posix } from "node:path";
-import type { Allowance } from "../../base/divergence.ts";
-import { messageOf } from "../../base/errors.ts";
 import { shared } from "../../base/shared.ts";
 import { warnOnce } from "../../base/warn.ts";
 import type { Recorder } from "../../engine/recorder.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
-import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { FileHooks, Run, Scope, Step } from "../../engine/run.ts";
 import type { FileView, RunFiles, WriteKind } from "../../node/files/run-files.ts";
 import { unobserved } from "../../node/scope.ts";
-import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
-import type { FileChange, FilesEvent } from "../../tape/events.ts";
+import type { FilesEvent } from "../../tape/events.ts";
 import type { FilesSpec } from "../spec.ts";
 import { ChangeRecorder } from "./change-recorder.ts";
-import type { FileHistory } from "./file-history.ts";
-import { matcherOf } from "./ignore-rules.ts";
-import { OutputFiles, outputDifferences } from "./output-files.ts";
-import { writesFor } from "./starting-files.ts";
+import type { FollowedFiles } from "./followed-files.ts";
+import { OutputFiles } from "./output-files.ts";
 import { VersionStore } from "./version-store.ts";
 import { WorkingFolder } from "./working-folder.ts";
-import { writeEntries } from "./write-entries.ts";
 
 export interface TrackedFilesOptions {
   run: Run;
@@ -33,13 +26,13 @@ export interface TrackedFilesOptions {
   isTracked: boolean;
   kept(): KeptFiles;
   /** Given where a tape is followed. */
-  following?: { replayer: Replayer; history(): FileHistory; writesServed: boolean } | undefined;
+  followed: FollowedFiles | undefined;
 }
 
 /** The runs of this thread that are being recorded. */
 const recordings = shared("file-recordings", () => new Set<object>());
 
-/** The files of one run: it records their changes, brings those of served steps, and compares its output. */
+/** The files of one run: it hands each write, command and step to the parts that record and follow them. */
 export class TrackedFiles implements RunFiles, FileHooks {
   readonly isSandboxed: boolean;
   readonly view: FileView | undefined;
@@ -64,7 +57,7 @@ export class TrackedFiles implements RunFiles, FileHooks {
     this.#lastWrite = { tool, absolute, kind };
     this.#safely(({ folder, changes, outputs }) => {
       for (const path of folder.pathsOf(absolute).flatMap((one) => withAffected(folder, one, kind))) {
-        changes?.beforeWrite(tool, path);
+        changes?.beforeWrite(tool, path, kind);
         if (!tool) outputs.beforeWrite(path, kind);
       }
     });
@@ -90,24 +83,25 @@ export class TrackedFiles implements RunFiles, FileHooks {
   }
 
   serve(event: FilesEvent, step: Step): void {
-    const { run, following } = this.#options;
-    if (!following) return;
+    const { run, followed } = this.#options;
+    if (!followed) return;
     const served = event.changes.map((one) => ({ ...one, path: run.scrubber.secrets.restore(one.path) }));
-    this.#safely(({ folder, changes, outputs }) => {
+    this.#safely(({ folder, changes, outputs, versions }) => {
       outputs.settle();
       changes?.settle(served.map(({ path }) => path));
-      if (following.writesServed) this.#bring(folder, served, event.inner ?? event.step ?? null);
-      this.#keepContents(served);
+      followed.bring(folder, served, event.inner ?? event.step ?? null);
+      if (versions) followed.keepContents(served, versions);
       changes?.copy(step, served);
     });
   }
 
   /** A fork's tape says what was undone for it, so that it replays without its parent. */
   noteUndone(): void {
-    const changes = this.#options.following?.history().toUndo() ?? [];
+    const { run, followed } = this.#options;
+    const changes = followed?.history.lineage() ?? [];
     if (changes.length === 0) return;
-    this.#safely(() => this.#keepContents(changes));
-    this.#options.run.recorder?.write({ type: "files.undone", changes });
+    this.#safely(({ versions }) => versions && followed?.keepContents(changes, versions));
+    run.recorder?.write({ type: "files.undone", changes });
   }
 
   /** The run is ending. Records its last changes, and the files that a replay will compare. */
@@ -137,61 +131,9 @@ export class TrackedFiles implements RunFiles, FileHooks {
 
   /** The program of a replay has ended. Returns the first file that it left otherwise than the recording did. */
   compareOutput(): Mismatch | undefined {
-    const { run, spec, following } = this.#options;
-    const tape = following?.replayer.progress.tape;
-    // Format 1 recorded no files, and a run that was killed never listed them.
-    if (!following || !tape || tape.tape.header.version === 1 || tape.wasKilled) return undefined;
-    if (!this.#state && tape.eventsOfType("files.output").length === 0) return undefined;
-    const { progress } = following.replayer;
-    const comparable = (text: string) => progress.folders.comparable(comparablePlaceholders(text));
-    const history = following.history();
-    const isExcused = matcherOf(spec.ignoreFiles ?? []);
-
-    return this.#inFolder(({ folder, outputs }) => {
-      const superseded = new Set(history.outputs.filter((one) => one.superseded).map(({ path }) => path));
-      const comparison = { history, scrubber: run.scrubber, comparable };
-      for (const { path, what, diff } of outputDifferences(outputs.finish(superseded), comparison)) {
-        if (folder.rules.ignores(path) || folder.rules.ignores(path, true)) continue;
-        const message = `the file ${path} ${what}`;
-        if (!isExcused(path)) {
-          const advice = { type: "ignore file", path } as const;
-          return { step: null, reason: "file", message: `Every step matched, but ${message}`, diff, advice };
-        }
-        progress.allow({ reason: "ignored_file", step: null, path, message });
-      }
-      return undefined;
-    });
-  }
-
-  #bring(folder: WorkingFolder, changes: FileChange[], step: number | null): void {
-    const { run, spec, following } = this.#options;
-    if (!following) return;
-    const allow = (allowance: Allowance) => following.replayer.progress.allow({ ...allowance, step });
-    const wanted = changes
-      .filter(({ path }) => path !== spec.script)
-      .map(({ path, after }) => ({ path, version: after }));
-    try {
-      writeEntries(
-        folder.root,
-        writesFor(wanted, { folder, history: following.history(), scrubber: run.scrubber, allow }),
-      );
-    } catch (error) {
-      allow({
-        reason: "file_not_restored",
-        step,
-        message: `a step's files were not all written: ${messageOf(error)}`,
-      });
-    }
-  }
-
-  #keepContents(changes: FileChange[]): void {
-    const [versions, history] = [this.#state?.versions, this.#options.following?.history()];
-    for (const { path, before, after } of versions ? changes : []) {
-      for (const version of [before, after]) {
-        const stored = unobserved(() => history?.content(version));
-        if (stored && version?.type === "file" && version.hash) versions?.keep(path, version.hash, stored);
-      }
-    }
+    const { followed } = this.#options;
+    if (!followed?.listsOutput || (!this.#state && !followed.hasOutput)) return undefined;
+    return this.#inFolder(({ folder, outputs }) => followed.compareOutput(folder, outputs));
   }
 
   /** A fault here must not reach the program. */

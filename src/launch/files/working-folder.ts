@@ -1,12 +1,11 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { MAX_ENTRIES_BELOW } from "../../node/files/writes.ts";
 import { isInnerPath } from "../../tape/files.ts";
 import { IgnoreRules } from "./ignore-rules.ts";
 
 /** A folder with more entries than this, not counting ignored ones, is not scanned. */
 export const MAX_SCANNED_ENTRIES = 100_000;
-/** A folder that is moved or removed is followed file by file, unless it has more entries than this. */
-const MAX_ENTRIES_BELOW = 10_000;
 /** The content of a larger file is never read. */
 export const MAX_FILE_BYTES = 32 * 1024 * 1024;
 

@@ -11,6 +11,9 @@ export interface Write {
   kind: WriteKind;
 }
 
+/** A folder that is moved or removed is followed file by file, unless it has more entries than this. */
+export const MAX_ENTRIES_BELOW = 10_000;
+
 type FindWrites = (...args: unknown[]) => Write[];
 
 export const WRITES: Record<string, FindWrites> = {
@@ -27,12 +30,12 @@ export const WRITES: Record<string, FindWrites> = {
   mkdir: changed,
   rmdir: removed,
   unlink: removed,
-  rename: (from, to) => [...removed(from), ...changed(to)],
+  rename: (from, to) => [...removed(from), ...changedLike(from, to, MAX_ENTRIES_BELOW)],
   link: (_existing, path) => changed(path),
   symlink: (_target, path) => changed(path),
   copyFile: (_source, path) => changed(path),
   cpSyncOverrideFile: (_source, path) => changed(path),
-  cpSyncCopyDir: changedLike,
+  cpSyncCopyDir: (source, target) => changedLike(source, target, Number.POSITIVE_INFINITY),
   rmSync: removed,
 };
 
@@ -56,10 +59,15 @@ function written(fd: unknown): Write[] {
   return [{ path, kind: flags & constants.O_APPEND ? "append" : "write" }];
 }
 
-/** `target`, and below it each name that lies below `source`. */
-function changedLike(source: unknown, target: unknown): Write[] {
+/** `target`, and below it each name that lies below `source`, unless those are more than `limit`. */
+function changedLike(source: unknown, target: unknown, limit: number): Write[] {
   const [from, to] = [pathText(source), pathText(target)];
-  return [...changed(to), ...namesIn(from).flatMap((name) => changedLike(join(from, name), join(to, name)))];
+  const paths = [""];
+  for (const path of paths) {
+    for (const name of namesIn(join(from, path))) paths.push(join(path, name));
+    if (paths.length - 1 > limit) return changed(to);
+  }
+  return paths.flatMap((path) => changed(join(to, path)));
 }
 
 function namesIn(path: string): string[] {

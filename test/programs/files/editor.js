@@ -1,5 +1,5 @@
 // A small coding agent with a fixed plan. $PLAN lists its calls as JSON, and it prints what it sees after each.
-import { exec } from "node:child_process";
+import { exec, execSync } from "node:child_process";
 import fs from "node:fs";
 import { promisify } from "node:util";
 import { tool } from "retake";
@@ -14,6 +14,10 @@ function logged(name, run) {
 const calls = {
   write: logged("write", (path, text) => fs.promises.writeFile(path, process.env.TEXT ?? text)),
   shell: logged("shell", async (line) => (await promisify(exec)(line)).stdout),
+  calls: logged("calls", (...list) => {
+    for (const [name, ...args] of list) ({ ...fs, execSync })[name](...args);
+  }),
+  writeCwd: logged("writeCwd", (path) => fs.writeFileSync(path, process.cwd())),
   parallel: (...plan) => Promise.all(plan.map(perform)),
   nested: logged("nested", async (...plan) => {
     for (const call of plan) await perform(call);

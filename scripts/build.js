@@ -85,6 +85,9 @@ await build({
   entryPoints: ["src/preload.ts", "src/join-run.ts"],
   outdir: "dist",
   outExtension: { ".js": ".cjs" },
+  // Every recorded process parses all of this. Names stay and lines stay short, so that a stack trace can be read.
+  minifyWhitespace: true,
+  lineLimit: 200,
 });
 
 // Node 20 runs module hooks in a thread of their own, which should load nothing else.

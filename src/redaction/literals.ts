@@ -4,7 +4,7 @@ import { NAME_WORD, type NameClass, wordsOf } from "./names.ts";
 
 const TEMPLATE =
   /^\$(?:\(|[A-Za-z_]+$)|\$[A-Z_\d]{3,}$|^%(?:[sv]\b|\(|\w+%$)|^[<[].*[>\]]$|^\{|[$#]\{|\{[\w.]*\}/;
-const LEFT_OUT = /\*{3}|\.{3}|…|[xX]{4}|EXAMPLE|placeholder|^sk-[a-z-]*$/;
+const LEFT_OUT = /\*{3}|\.{3}|\u2026|[xX]{4}|EXAMPLE|placeholder|^sk-[a-z-]*$/;
 const ADDRESS_OR_VERSION =
   /^(?:[.~]*\/(?:[a-z\d_.-]+|Users)(?:\/|$)|[A-Z]:\\|[a-z]+:\/\/|urn:|[~^]?\d+\.\d+\.\d)/;
 const VARIABLE_NAME = /^[A-Z]+(?:[_.][A-Z]+)+$/;

@@ -35,6 +35,8 @@ const OPAQUE_FIELD =
   /(?:"(?:signature|thought_?[sS]ignature|encrypted_(?:content|index)|redactedContent)"|"redacted_thinking",\s*"data")\s*:\s*"[\w+/=-]+"/g;
 /** Fast path: most strings of a value are keys and short words, which cannot hold a credential and its context. */
 const MIN_SCANNED_LENGTH = 6;
+const MAX_REMEMBERED_LENGTH = 100;
+const MAX_REMEMBERED_TEXTS = 256;
 
 /**
  * Turns text into its stored form. A secret that is known, or that its context gives away, becomes `<secret:NAME>`,
@@ -45,6 +47,8 @@ export class Scrubber {
   readonly secrets: Secrets;
   readonly #options: ScrubberOptions;
   readonly #patterns: UserPattern[];
+  /** Short texts that held nothing to replace, each with the version of the secrets that it was searched for. */
+  readonly #plainTexts = new Map<string, number>();
   #forStoredText: Scrubber | undefined;
 
   constructor(options: ScrubberOptions = {}) {
@@ -145,7 +149,14 @@ export class Scrubber {
 
   #rewrite(text: string, blobs: boolean, field: string | undefined): string {
     if (text.length < MIN_SCANNED_LENGTH && field === undefined && !this.hasUserPatterns) return text;
-    return substitute(text, this.find(text, 0, text.length, { isJson: looksLikeJson(text), blobs, field }));
+    const key = text.length <= MAX_REMEMBERED_LENGTH && field === undefined ? text : undefined;
+    // Fast path: every call repeats the same URL, headers and names.
+    if (key !== undefined && this.#plainTexts.get(key) === this.secrets.version) return text;
+    const found = this.find(text, 0, text.length, { isJson: looksLikeJson(text), blobs, field });
+    if (found.length > 0 || key === undefined) return substitute(text, found);
+    if (this.#plainTexts.size >= MAX_REMEMBERED_TEXTS) this.#plainTexts.clear();
+    this.#plainTexts.set(key, this.secrets.version);
+    return text;
   }
 
   #toBlob(text: string, { start, end }: { start: number; end: number }): Substitution {

@@ -18,7 +18,7 @@ const LEFT_OUT = /-(aws|gcp|privatekey|basicauth|database-connection-string|filt
 
 const MIN_KEY_LENGTH = 22;
 /** What a key may have before and after its longest word. */
-const BEFORE_WORD = /(?:[A-Za-z]{2,3}\.|https:\/\/hooks\.[\w./]+\/)$/;
+const BEFORE_WORD = /(?:(?<=^|\W|\\[nrt])[A-Za-z]{2,3}\.|https:\/\/hooks\.[\w./]+\/)$/;
 const AFTER_WORD = /[\w.+/=-]{0,2000}/y;
 /** An issuer's key starts with a short prefix. The rules are slow, so they see only such words. */
 const HAS_PREFIX = /^(?:[A-Za-z]{2,8}[_.-]|dapi|https:)/;

@@ -35,6 +35,8 @@ export class Secrets {
 
   /** Whether `restore` has given out a dummy. */
   hasGivenDummy = false;
+  /** Goes up whenever there is a new value to search for. */
+  version = 0;
 
   /** Every spelling of every value, with its placeholder. */
   readonly #placeholders = new Map<string, string>();
@@ -233,6 +235,7 @@ export class Secrets {
   #addSpelling(spelled: string, placeholder: string, isSearched: boolean): void {
     if (isSearched && !this.#placeholders.has(spelled)) {
       this.#index.add(spelled);
+      this.version++;
       if (/[^\w\-./+=:%]/.test(spelled)) this.#phrases.add(spelled);
     }
     this.#placeholders.set(spelled, placeholder);

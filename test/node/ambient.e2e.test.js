@@ -3,7 +3,7 @@ import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { serveModel } from "../support/model.js";
 import { CLI, createProject } from "../support/project.js";
-import { expectIdenticalReplay, record, takeLines, tapeEvents, tapePaths } from "../support/runs.js";
+import { expectIdenticalReplay, record, tapeEvents, tapePaths } from "../support/runs.js";
 import { serve } from "../support/server.js";
 
 async function untilPrinted({ child, output }, text) {
@@ -155,14 +155,14 @@ test("workers and child Node processes are linked to their run, and replay and f
     "agent.js": `
       import { execSync, fork } from "node:child_process";
       import { once } from "node:events";
-      import { appendFileSync } from "node:fs";
+      import { writeSync } from "node:fs";
       import { Worker } from "node:worker_threads";
       import { step } from "retake";
       await Promise.all(["w1", "w2"].map(async (workerData) => {
         console.log(...(await once(new Worker("./ask.js", { workerData }), "message")));
       }));
       await once(fork("ask.js", ["forked"]), "close");
-      try { console.log(String(execSync("node ask.js shell"))); } catch { appendFileSync("effects.log", "handled"); }
+      try { console.log(String(execSync("node ask.js shell"))); } catch { writeSync(2, "effect: handled\\n"); }
       console.log(await step("last", async () => 1));`,
   });
   const recorded = await record(project, { env: model.env });
@@ -183,7 +183,7 @@ test("workers and child Node processes are linked to their run, and replay and f
   expect(fork.stdout).toBe(recorded.stdout.replace(/1\n$/, "2\n"));
   await expectIdenticalReplay(project, fork);
   expect(model.requests).toHaveLength(4);
-  expect(takeLines(project, "effects.log")).toEqual([]);
+  expect(project.takeEffects()).toEqual([]);
 });
 
 test("a terminal chat replays without anyone typing", async () => {

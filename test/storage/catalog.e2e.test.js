@@ -26,7 +26,7 @@ import {
   RUNS,
   tapeOf,
   testQueries,
-  testSearch,
+  testSingleRuns,
   toolStep,
 } from "./runs.js";
 
@@ -58,7 +58,7 @@ describe("queries", () => {
   testQueries(() => opened.catalog);
 });
 
-testSearch((run) => open([run]).catalog);
+testSingleRuns((run) => open([run]).catalog);
 
 test("follows a live run until its writer is killed", async () => {
   const { store, catalog, hits } = open([]);

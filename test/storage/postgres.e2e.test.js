@@ -24,6 +24,8 @@ describe.skipIf(!find("postgres"))("PostgreSQL", () => {
     await query(db, readFileSync(new URL("../fixtures/team/schema-1.sql", import.meta.url), "utf8"));
     // That release's index held no word for an emoji.
     await query(db, "update public.passages set text = text || ' ⭐' where text like '%walrus%'");
+    // What that release counted differently is counted again.
+    await query(db, "update public.calls set input_tokens = 0");
     const server = await startReplica(["--db", db]);
     onTestFinished(() => server.stop());
     const key = "key-of-the-schema-fixture";

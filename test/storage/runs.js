@@ -131,7 +131,23 @@ const SEARCHES = [
 ];
 
 /** `catalogOf(run)` resolves to a catalog of just that run. */
-export function testSearch(catalogOf) {
+export function testSingleRuns(catalogOf) {
+  test("a refused call leaves no figure open, and a call without usage does", async () => {
+    const refused = modelStep(1, { usage: null }).toSpliced(1, 0, {
+      type: "step.response",
+      t: 1,
+      n: 1,
+      status: 429,
+      headers: [],
+    });
+    const catalog = await catalogOf({ id: "a", events: [refused, modelStep(2, { usage: null })] });
+    expect((await catalog.stats({ by: "day" })).total).toMatchObject({
+      calls: 2,
+      unpricedCalls: 1,
+      uncountedCalls: 1,
+    });
+  });
+
   test("finds late phrases, short words of unspaced scripts, and emoji", async () => {
     const events = SEARCHES.map(([result], index) => toolStep(index + 1, "read", { result }));
     const catalog = await catalogOf({ id: "a", events });

@@ -15,7 +15,7 @@ import { Indexer } from "../../src/storage/sql/indexer.ts";
 import { Keys } from "../../src/storage/sql/keys.ts";
 import { openPostgres } from "../../src/storage/sql/postgres.ts";
 import { chatSpan, span, tracesBody } from "../support/team.js";
-import { lines, PRICES, RUNS, readAll, tapeOf, testQueries, testSearch, toolStep } from "./runs.js";
+import { lines, PRICES, RUNS, readAll, tapeOf, testQueries, testSingleRuns, toolStep } from "./runs.js";
 
 /** Text that does not compress, so that only deltas can make it small. */
 const noise = (seed, length) =>
@@ -81,7 +81,7 @@ export function testStorage(createDatabase) {
     });
   });
 
-  testSearch(async (run) => {
+  testSingleRuns(async (run) => {
     const [{ store }] = replicasOf("search");
     await store.append(run.id, EMPTY_PREFIX, tapeOf(run), "sealed");
     return store.catalog;

@@ -43,7 +43,10 @@ interface ScannedRun {
 
 /** Brings the catalog up to date with these rows of one project, in one transaction. */
 export async function indexBatch(context: IndexContext, project: string, rows: TapeRow[]): Promise<void> {
-  const traces = rows.filter((row) => row.has_spans).map(({ run }) => run);
+  // A trace's tape is built again only if it has new spans.
+  const traces = rows
+    .filter((row) => row.has_spans && row.indexed_version < row.version)
+    .map(({ run }) => run);
   const logs = traces.length > 0 ? await readSpanLogs(context.database, project, traces) : undefined;
   const scannedRuns: ScannedRun[] = [];
   try {

@@ -90,7 +90,24 @@ const MIGRATIONS: ((database: TeamSql) => Promise<void>)[] = [
     );
   },
   (database) => rebuildTextIndex(catalogPart(database)),
+  indexAllAgain,
 ];
+
+/** The pace of `indexAllAgain`, which leaves the indexer time for new runs. */
+const REINDEX_MS_PER_RUN = 50;
+
+/** Brings the totals of every run up to this release's way of counting, in the background. */
+async function indexAllAgain({ db }: TeamSql): Promise<void> {
+  const count = db.selectFrom("tapes").select(db.fn.countAll<number>().as("runs"));
+  const { runs } = await count.executeTakeFirstOrThrow();
+  // A checksum is as good as a random number, and spreads the runs evenly over the time.
+  const delay = sql`abs(checksum) % ${sql.lit(runs * REINDEX_MS_PER_RUN + 1)}`;
+  await db
+    .updateTable("tapes")
+    .set({ due_at: sql`${sql.lit(Date.now())} + ${delay}` })
+    .where("due_at", "is", null)
+    .execute();
+}
 
 /** The tables of the first schema. Their names are common, so another program's database may have them too. */
 const PLAIN_NAMES: (keyof TeamTables)[] = [

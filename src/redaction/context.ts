@@ -1,6 +1,7 @@
 import { matchEnd } from "../base/json-text.ts";
 import { isCode, isCredential } from "./literals.ts";
 import { classOfName, NAME_WORD, type NameClass } from "./names.ts";
+import { PLACE_WORD, PLACES } from "./places.ts";
 import type { Match } from "./substitution.ts";
 import { wordStart } from "./words.ts";
 
@@ -13,52 +14,40 @@ import { wordStart } from "./words.ts";
 export const MAX_CONTEXT = 160;
 export const MAX_VALUE = 4096;
 
-/** Places with a syntax of their own. The last group of each is the credential, and the match ends with it. */
-const PLACES: { name: string; nameClass: NameClass; pattern: RegExp }[] = [
-  {
-    name: "password",
-    nameClass: "password",
-    pattern: /:\\*\/\\*\/[^\s"'`\\/:?#]{0,128}:([^\s"`\\/?#]{1,256})(?=@[\w[<$%{-])/g,
-  },
-  { name: "authorization", nameClass: "token", pattern: /(?:Bearer|bearer) ([\w.~+/-]{12,4096}=*)/g },
-  {
-    name: "password",
-    nameClass: "password",
-    pattern: /curl (?:[^\n]{0,120} )?(?:-u|--user) ?\\*["']?[\w.@-]*:([^\s"'\\]{1,256})/g,
-  },
-  {
-    name: "password",
-    nameClass: "password",
-    pattern:
-      /(?:mysql\w* (?:[^\n\\"]{0,120} )?-p|sshpass -p ?|redis-cli (?:[^\n\\"]{0,120} )?-a )'?([^\s"'\\]{1,256})/g,
-  },
-];
-
 const NAME_END = new RegExp(String.raw`(?:${NAME_WORD.source})[\w-]{0,32}`, "gi");
 const MAX_NAME_LENGTH = 64;
 /** Fast path: text without a match has no credential by context. */
-const ANY_CONTEXT = new RegExp(
-  String.raw`${NAME_WORD.source}|/[^\s/@"]+@|bearer |curl |mysql|redis-cli`,
-  "i",
-);
+const ANY_CONTEXT = new RegExp(`${NAME_WORD.source}|${PLACE_WORD.source}`, "i");
+
+/** A terminal's colours, and the end of Markdown's bold. */
+const STYLE = String.raw`(?:(?:\x1b|\\+u001b)\[[\d;]{0,12}[mK]|\*\*(?=[: ])){0,4}`;
+const STYLES = new RegExp(STYLE, "g");
 
 /** What may stand between a name and its value. */
-const ASSIGNMENT =
-  /(?:\\*["']\]?)?(?:: ?(?:str|string) (?==))?[ \t]{0,40}(?::=|=>|:(?!:)|=(?!=))[ \t]{0,40}/y;
+const ASSIGNMENT = new RegExp(
+  String.raw`(?:\\*["']\]?)?${STYLE}(?:: ?(?:str|string) (?==))?[ \t]{0,40}(?::=|=>|:(?!:)|=(?!=)|(?:\|\||\?\?)(?= \\*["']))${STYLE}[ \t]{0,40}${STYLE}(?:[bru](?=\\*["']))?`,
+  "y",
+);
+/** After an assignment: a string that a formatter has moved to the next line, or a YAML block. */
+const NEXT_LINE = /(?:[|>]-?(?:\r?\n|\\+n) {1,40}|(?:\r?\n|\\+n)[ \t]{1,40}(?=\\*["']))/y;
+/** As in `define("NAME", "value")`, and in `setName("value")`. */
+const SECOND_ARGUMENT = /(?<=\(\\{0,7}["'][\w-]{1,64})\\*["'], ?(?=\\*["'])/y;
+const SETTER_ARGUMENT = /(?<=\b(?:set|with)\w{1,64})\((?=\\*["'])/y;
 const NEXT_ARGUMENT = / +(?!-)|\\*["'],(?:\s|\\+n){0,40}(?=\\*["'][^-])/y;
-const VALUE_FIELD = /(?:\\*["'],)?(?:\s|\\+n){0,40}(?:\\*["'])?[vV]alue(?:\\*["'])?: ?/y;
+const VALUE_FIELD =
+  /(?:\\*["'],)?(?:\s|\\+n){0,40}(?:\\*["'])?[vV]alue(?:\\*["'])?: ?|\\*["'] value=(?=\\*["'])/y;
 const FORM_PART = /"\r\n\r\n(?=[^\r\n]+\r\n--)/y;
 const ELEMENT = />(?=[^<\n]{1,256}<\\?\/)/y;
 
 const QUOTE = /\\*["'`]/y;
 const SCHEME = /(?:Bearer|Basic|Token|token|Bot|Api-Key) +/y;
 /** An unquoted value ends at white space, a quote, an escape, a closing tag, or the next field of a form. */
-const WORD = /(?:(?![&;,][\w .%[\]-]{1,40}=|<\\?\/)[^\s"'`\\\p{Cc}]){1,4096}/uy;
+const WORD = /(?:(?![&;,][\w .%[\]-]{1,40}=|<\\?\/)[^\s"'`\\\p{Cc}]|(?<=\w)'(?=\w)){1,4096}/uy;
 const END_OF_LINE = /[ \t]*(?:$|[\r\n#"]|\\+[rn"])/y;
 
 /** The start of a tail of a stream that may be a credential's context, or part of its value. */
 const OPEN_CONTEXT = new RegExp(
-  String.raw`(?:${NAME_WORD.source})[\w-]{0,32}(?:[\\"'\] \t]*$|[\\"'\] \t]*[:=>,].*$|\s+\S*$)|:\\*/\S*$|bearer \S*$|(?:curl|mysql|redis-cli).*$`,
+  String.raw`(?:${NAME_WORD.source})[\w-]{0,32}(?:[\\"'\] \t]*$|[\\"'\] \t]*[:=>,].*$|\s+\S*$)|:\\*/\S*$|:[^\s":]+$|bearer \S*$|(?:curl|mysql|redis-cli|identified | login ).*$`,
   "i",
 );
 
@@ -76,7 +65,7 @@ export function findByContext(text: string): Match[] {
   for (const { 0: tail, index } of text.matchAll(NAME_END)) {
     const nameEnd = index + tail.length;
     // Fast path: most of these words are prose or code.
-    if (index < searchedTo || !/[\\"':=>\s]/.test(text.charAt(nameEnd))) continue;
+    if (index < searchedTo || !/[\\"':=>(*\s\p{Cc}]/u.test(text.charAt(nameEnd))) continue;
     const name = text.slice(wordStart(text, index, MAX_NAME_LENGTH), nameEnd);
     const range = valueOfName(text, name, nameEnd);
     searchedTo = range?.end ?? nameEnd;
@@ -108,12 +97,19 @@ function valueOfName(text: string, name: string, nameEnd: number): Range | undef
   const isFlag = name.startsWith("--");
   const isTag = text[nameEnd - name.length - 1] === "<";
   const whole = after(isTag ? ELEMENT : FORM_PART);
-  const start = isTag ? whole : (whole ?? after(ASSIGNMENT) ?? after(isFlag ? NEXT_ARGUMENT : VALUE_FIELD));
-  const nameClass = start === undefined ? undefined : classOfName(name);
-  if (start === undefined || !nameClass) return undefined;
+  const near = isTag ? whole : (whole ?? after(ASSIGNMENT) ?? after(isFlag ? NEXT_ARGUMENT : VALUE_FIELD));
+  const far =
+    near === undefined ? (after(SECOND_ARGUMENT) ?? after(SETTER_ARGUMENT)) : matchEnd(NEXT_LINE, text, near);
+  const start = far ?? near;
+  const ownClass = start === undefined ? undefined : classOfName(name);
+  if (start === undefined || !ownClass) return undefined;
+  // Labels and documentation also stand that far from a name, so a plain word there is no password.
+  const nameClass = far !== undefined && ownClass === "password" ? "token" : ownClass;
   if (whole) return credentialIn(text, start, matchEnd(/[^<\r]*/y, text, start) ?? start, nameClass);
 
-  const separator = text.slice(nameEnd, start);
+  const separator = text.slice(nameEnd, start).replace(STYLES, "");
+  // Test runners print this before a test's name.
+  if (name === "PASS" && separator === ": ") return undefined;
   const isNameQuoted = /^\\*["']/.test(separator);
   const opened = matchEnd(QUOTE, text, start);
   if (opened !== undefined) {

@@ -13,9 +13,8 @@ const STAND_IN_WORDS = new Set(
   `password passwd pass pwd pw secret token key apikey api access refresh auth client private bearer basic user
   my new old the some test example sample dummy fake mock placeholder here value redacted hidden masked filtered
   none null nil undefined true false yes no on off not set empty default required optional missing invalid
-  str string text bytes int number bool boolean any unknown object sk foo bar ollama lm studio needed`.split(
-    /\s+/,
-  ),
+  str string text bytes int number bool boolean any unknown object sk foo bar ollama lm studio needed
+  read write current authorization workspace`.split(/\s+/),
 );
 
 const REFERENCE = /^[!&*@$#]?[A-Za-z_][\w$]*(?:(?:\??\.#?|::|->)[A-Za-z_][\w$]*)*!?$/;
@@ -27,7 +26,7 @@ const OTHER_SYNTAX = /^[([]|^\/[\^[(]|^[|>][+-]?$/;
 export function isCredential(value: string, nameClass: NameClass): boolean {
   if ([TEMPLATE, LEFT_OUT, ADDRESS_OR_VERSION, VARIABLE_NAME].some((pattern) => pattern.test(value)))
     return false;
-  if (nameClass === "key") return /^[\w+/=-]+$/.test(value) && looksRandom(value);
+  if (nameClass === "key") return /^[\w%+/=-]+$/.test(value) && looksRandom(value);
   if (nameClass === "token") return !/\s/.test(value) && (mixesDigits(value, 6) || looksRandom(value));
   if (value.length < 3 || !/[\p{L}\p{N}]/u.test(value)) return false;
   const words = wordsOf(value);
@@ -42,6 +41,7 @@ export function isCode(value: string, mayBeVariable: boolean): boolean {
   if (callee !== undefined) return callee.includes(".") || mayBeVariable || !/\d/.test(value);
   if (!REFERENCE.test(value)) return OTHER_SYNTAX.test(value);
   if (/^(?:self|this|process|os|env|args|config|settings)\./.test(value)) return true;
+  if (/^[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)$/.test(value)) return true;
   if (!/\d/.test(value)) return !looksRandom(value) && (mayBeVariable || /[._:]|->/.test(value));
   const namesCredential = value.search(NAME_WORD) > 0 && /[a-z\d][A-Z]|_/.test(value);
   return mayBeVariable && (namesCredential || (value.includes(".") && !looksRandom(value)));

@@ -7,17 +7,22 @@
 export type NameClass = "password" | "token" | "key";
 
 /** Every credential's name has one of these, so text without one needs no closer look. */
-export const NAME_WORD = /pass|pwd|secret|token(?!s)|key|credential|auth(?!or(?!iz))|cookie|_pat\b/i;
+export const NAME_WORD = /pass|pwd|secret|token(?!s)|key|credential|auth(?!or(?!iz))|cookie|_p(?:at|w)\b/i;
 
 const VARIANT =
-  /(?:_?\d+|_(?:base|value|data|old|new|prod|production|staging|dev|test|live|primary|secondary|confirmation|b64|hex))+$/;
+  /(?:_?\d+|_(?:base|value|string|data|old|new|prod|production|staging|dev|test|live|primary|secondary|confirmation|b64|hex))+$/;
 const CLASSES: [NameClass, RegExp][] = [
   ["password", /(?:password|passwd|passphrase|passcode|secret|(?:^|_)(?:pwd|authorization))$/],
   ["password", /(?:db|database|pg|mysql|redis|mongo|rabbitmq|smtp|mail|ftp|ldap|admin|root|user)_?pass$/],
   ["password", /(?:api|access|secret|private|signing|encryption|master|account|license|subscription)_?key$/],
   ["password", /(?:access|refresh|auth|api|session|bearer|bot|security|private|(?:^|_)id)_?token$/],
-  ["token", /(?:token|(?:^|_)(?:pass|auth|credentials?|cookie)|_pat)$/],
+  ["token", /(?:token|(?:^|_)(?:pass|auth|credentials?|cookie)|_pat|_pw)$/],
   ["key", /._key$/],
+  // A name may go on to say whose credential it is, as `API_KEY_OPENAI` does.
+  [
+    "key",
+    /(?:password|secret|api_?key|(?:api|access|auth)_token)_(?!.*(?:id|hash|name|arn|ref|version|sha)$)/,
+  ],
 ];
 const NOT_A_CREDENTIAL =
   /(?:^|_)(?:page|next|prev|continuation|cursor|sync|resume|progress|idempotency|public|publishable|cache|partition|sort|foreign|object)_/;

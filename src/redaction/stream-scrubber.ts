@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { listIn } from "../base/lists.ts";
 import type { Bytes } from "../tape/events.ts";
 import { maskSecrets } from "./binary.ts";
-import { openContextStart } from "./context.ts";
+import { MAX_CONTEXT, openContextStart } from "./context.ts";
 import type { Scrubber } from "./scrubber.ts";
 import { type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
 
@@ -47,6 +47,8 @@ export class StreamScrubber {
   readonly #scrubber: Scrubber;
   readonly #kind: StreamKind;
   #held: Buffer = Buffer.alloc(0);
+  /** The end of the plain text that was released. A credential's name may be there, as on the line before. */
+  #context = "";
   #isBinary = false;
 
   constructor(scrubber: Scrubber, kind: StreamKind) {
@@ -88,11 +90,7 @@ export class StreamScrubber {
     if (cut === 0) return {};
 
     const groups = [...deltas.values()].flatMap((fragments) => this.#findAcrossDeltas(fragments, cut));
-    for (const found of this.#scrubber.find(text, 0, text.length, {
-      isJson,
-      blobs: false,
-      settledUntil: cut,
-    }))
+    for (const found of this.#findIn(text, isJson, cut))
       groups.push({ start: found.contextStart ?? found.start, end: found.end, substitutions: [found] });
     for (const { start, end } of groups.sort((a, b) => b.start - a.start)) {
       if (start < cut && cut < end) cut = this.#kind === "events" ? lineStart(text, start) : start;
@@ -103,7 +101,22 @@ export class StreamScrubber {
     const scrubbed = substitute(settled, withoutOverlaps(substitutions));
     if (scrubbed !== settled) this.isUnchanged = false;
     this.#held = this.#held.subarray(Buffer.byteLength(settled));
+    if (!isJson) this.#context = (this.#context + settled).slice(-MAX_CONTEXT);
     return settled === "" ? {} : { text: scrubbed };
+  }
+
+  #findIn(text: string, isJson: boolean, cut: number): Substitution[] {
+    const { length } = this.#context;
+    const inText = (at: number) => Math.max(0, at - length);
+    const options = { isJson, blobs: false, settledUntil: length + cut };
+    return this.#scrubber
+      .find(this.#context + text, length, length + text.length, options)
+      .map(({ start, end, replacement, contextStart = start }) => ({
+        start: inText(start),
+        end: inText(end),
+        contextStart: inText(contextStart),
+        replacement,
+      }));
   }
 
   /** Binary formats store lengths, so a secret is overwritten in place and cannot be restored. */

@@ -39,6 +39,32 @@ const CREDENTIALS = [
   '["--token","«abcdef»"]',
   "curl -s -u jo:«hunter2» https://x.invalid",
   "mysql -u root -p«hunter2» app",
+  "docker login -u jo -p «hunter2» r.invalid",
+  "machine x.invalid\n  login jo\n  password «swordfish»\n",
+  "db.invalid:5432:app:jo:«swordfish»\n",
+  "CREATE USER jo WITH PASSWORD '«swordfish»';",
+  "create user 'jo'@'%' identified by '«swordfish»';",
+  "ENV DB_PASSWORD «hunter2»",
+  "requirepass «hunter2»",
+  "Cookie: a=b; sid=«aB3dE6gH9jK2»",
+  "https://«aB3dE6gH9jK2mN5pQ8sT»@git.invalid/a.git",
+  "https://x.invalid/c?sv=1&sig=«aB3dE6gH9jK2mN5pQ8sT%3D»&sp=r",
+  "postgres://jo:«a/b#c1»@db/app",
+  "jo:«swordfish»@tcp(db:3306)/app",
+  "jdbc:oracle:thin:jo/«swordfish»@db",
+  "DB_PASSWORD=«it's4me»",
+  "DB_PW=«hunter2»",
+  "API_KEY_OPENAI=«aB3dE6gH9jK2mN5pQ8sT»",
+  '{"SecretString":"«swordfish»"}',
+  "password: >-\n  «hunter2»\n",
+  'const apiKey =\n  "«hunter2»";',
+  "define('DB_PASSWORD', '«hunter2»');",
+  'process.env.DB_PASSWORD ?? "«swordfish»"',
+  'source.setPassword("«hunter2»")',
+  '<add key="Password" value="«swordfish»"/>',
+  "password = b'«swordfish»'",
+  "{ password: \x1b[32m'«swordfish»'\x1b[39m }",
+  "**Password:** «hunter2»",
   `see «${["glpat", "aB3dE6gH9jK2mN5pQ8sT"].join("-")}».`,
   `see «${["SG", "aB3dE6gH9jK2mN5pQ8sTuv", "aB3dE6gH9jK2mN5pQ8sTuvaB3dE6gH9jK2mN5pQ8sTu"].join(".")}» now`,
   `«${["https://hooks.slack.com/services", "T0123ABCD", "B0123ABCD", "aB3dE6gH9jK2mN5pQ8sTuvwx"].join("/")}»`,
@@ -62,6 +88,13 @@ const ORDINARY = [
   '{"next_page_token":"aB3dE6gH9jK2mN5pQ8sT","key":"aB3dE6gH9jK2mN5pQ8sT","jsonwebtoken":"9.0.2"}',
   "The password: it must be long. Use --password to set it.",
   "mysql -u root -p app; mkdir -p out1",
+  "permissions:\n  id-token: write\n",
+  "--- PASS: TestLogin2 (0.00s)",
+  "create({\n  password: hashedPassword\n})",
+  'label("password", "Passwort"); getPassword("user123"); ["password", "sha256"]',
+  'if not password:\n    "Nothing to check"',
+  "First set API_KEY somewhere, then login with password managers.",
+  "SECRET_VERSION_ID=zB3dE6gH9jK2mN5pQ8sZ redis://cache:6379/0?user=jo@x",
 ];
 
 test.each(CREDENTIALS)("the credential in %j is replaced, inside JSON too, and can be restored", (marked) => {
@@ -76,6 +109,15 @@ test.each(CREDENTIALS)("the credential in %j is replaced, inside JSON too, and c
 
 test.each(ORDINARY)("%j is left alone, inside JSON too", (text) => {
   for (const depth of [0, 1, 2]) expect(new Scrubber().scrub(nested(text, depth))).toBe(nested(text, depth));
+});
+
+test.each(CREDENTIALS)("the credential in %j is replaced wherever a stream is cut", (marked) => {
+  const text = marked.replace(/[«»]/g, "");
+  for (let at = 1; at < text.length; at++) {
+    const stream = new StreamScrubber(new Scrubber(), "text");
+    const pieces = [stream.push(Buffer.from(text.slice(0, at))), stream.flush(Buffer.from(text.slice(at)))];
+    expect(withoutNames(pieces.map((piece) => piece?.text ?? "").join(""))).toBe(marked.replace(/«.*»/, "§"));
+  }
 });
 
 test("a value's fields, map entries and arguments are found by their names", () => {

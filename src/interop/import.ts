@@ -5,7 +5,7 @@ import { CompanionFiles } from "./companions.ts";
 import type { Importer } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import { type InputSource, type OpenOptions, openInput } from "./input/open-input.ts";
-import { ImportLedger } from "./ledger.ts";
+import { ImportLedger, type Ledger } from "./ledger.ts";
 import { findFormat, IMPORTERS, namesOf } from "./registry.ts";
 import type { BuildOptions } from "./run-builder.ts";
 import { Staging, type StoredRun } from "./staging.ts";
@@ -23,7 +23,7 @@ export interface ImportOptions extends OpenOptions, BuildOptions {
   /** An importer's name. By default the content decides. */
   format?: string | undefined;
   /** The store's ledger, where the caller keeps it open across files. */
-  ledger?: ImportLedger | undefined;
+  ledger?: Ledger | undefined;
   /** Leaves out the runs whose `revision` is the one that was last imported. */
   onlyChanged?: boolean | undefined;
 }

@@ -19,11 +19,18 @@ interface Connection {
   insert: Libsql.Statement;
 }
 
-/**
- * What a store remembers between imports: which run counts each response, and which revision of a source was last
- * read. Subjects are hashed, so it holds no path and no text of a log.
- */
-export class ImportLedger {
+/** What is remembered between imports: which run counts each response, and which revision of a source was last read. */
+export interface Ledger {
+  /** The run that counts this response, unless it has been removed. */
+  runCounting(response: string): string | undefined;
+  revisionOf(source: string): string | undefined;
+  noteResponses(runs: ReadonlyMap<string, string>): void;
+  noteRevisions(revisions: ReadonlyMap<string, string>): void;
+  close(): void;
+}
+
+/** A folder's ledger. Subjects are hashed, so it holds no path and no text of a log. */
+export class ImportLedger implements Ledger {
   readonly #store: Store;
   readonly #path: string;
   #connection: Connection | undefined;
@@ -33,7 +40,6 @@ export class ImportLedger {
     this.#path = join(store.dir, "imports.db");
   }
 
-  /** The run that counts this response, unless it has been removed. */
   runCounting(response: string): string | undefined {
     const run = this.#get(`response ${response}`);
     return run !== undefined && this.#store.has(run) ? run : undefined;

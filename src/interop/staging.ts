@@ -17,7 +17,7 @@ import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
 import type { CopiedTape, ImportedTrace } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import { blocks, Spool, slice } from "./input/spool.ts";
-import type { ImportLedger } from "./ledger.ts";
+import type { Ledger } from "./ledger.ts";
 import { joinTrace } from "./otlp/join.ts";
 import type { ImportedRun } from "./run-builder.ts";
 import { type BuildOptions, buildRun, importedRunId, importSecrets, LACKS_TIMES } from "./run-builder.ts";
@@ -54,7 +54,7 @@ interface Staged {
  */
 export class Staging {
   readonly #store: Store;
-  readonly #ledger: ImportLedger;
+  readonly #ledger: Ledger;
   readonly #input: Input;
   readonly #options: BuildOptions;
   /** By run id. A later run replaces an earlier one with the same id. */
@@ -64,7 +64,7 @@ export class Staging {
   readonly #responses = new Map<string, string>();
   readonly #revisions = new Map<string, string>();
 
-  constructor(store: Store, ledger: ImportLedger, input: Input, options: BuildOptions) {
+  constructor(store: Store, ledger: Ledger, input: Input, options: BuildOptions) {
     this.#store = store;
     this.#ledger = ledger;
     this.#input = input;

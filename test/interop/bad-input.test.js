@@ -147,6 +147,20 @@ test.each([
   expect((await shown(project, "last")).totals.inputTokens).toBeNull();
 });
 
+test("an OpenHands call that no event shows is counted", async () => {
+  const { project, importBytes } = createImporter();
+  const log = JSON.parse(readFixture("openhands-sdk.jsonl"));
+  for (const response_id of ["r2", "summary"])
+    log.metrics.token_usages.push({ response_id, prompt_tokens: 100, completion_tokens: 1 });
+  await importBytes(JSON.stringify(log));
+  expect((await shown(project, "last")).totals).toMatchObject({ modelCalls: 3, inputTokens: 230 });
+});
+
+test("NaN in a log of exact numbers is named as the cause", async () => {
+  const line = '{"timestamp_ms":NaN,"event":{}}\n';
+  await expect(createImporter().importBytes(line)).rejects.toThrow("input:1: a number is NaN or Infinity");
+});
+
 test("a tape with Python's NaN opens after its import", async () => {
   const { project, importBytes, readBack } = createImporter();
   const { tape } = await readBack((await importBytes(readFixture("pi.jsonl"))).runs[0].header.id);

@@ -196,6 +196,29 @@ export function testStorage(createDatabase) {
     expect(await summaryOf(project, traceRun(3))).toMatchObject({ stepCount: 3 });
   });
 
+  test("a response that several uploaded logs hold counts once, until its run is removed", async () => {
+    const [project, other] = replicasOf("forks");
+    const log = (sessionId, ...ids) =>
+      lines(
+        ids.map((id) => ({
+          type: "assistant",
+          sessionId,
+          uuid: id,
+          message: { id, role: "assistant", content: id, usage: { input_tokens: 10, output_tokens: 1 } },
+        })),
+      );
+    const counted = async (replica, bytes) => {
+      const [{ id }] = (await upload(replica, bytes)).runs;
+      return [id, (await summaryOf(replica, id)).totals.inputTokens];
+    };
+    const [first, tokens] = await counted(project, log("a", "m1", "m2"));
+    expect(tokens).toBe(20);
+    expect((await counted(other, log("b", "m1", "m2", "m3")))[1]).toBe(10);
+    expect(await counted(project, log("a", "m1", "m2"))).toEqual([first, 20]);
+    await project.store.remove(first);
+    expect((await counted(project, log("c", "m1", "m3")))[1]).toBe(10);
+  });
+
   test("an import replaces an earlier one only if it is longer", async () => {
     const [project] = replicasOf("logs");
     const log = (...events) => tapeOf({ id: "log", origin: { format: "atif", lacks: [] }, events });

@@ -10,7 +10,7 @@ import {
 } from "../../providers/fields.ts";
 import { readChatMessage, readChatTools } from "../../providers/protocols/openai-chat.ts";
 import type { Fields } from "../../providers/types.ts";
-import type { Part, Usage } from "../../tape/messages.ts";
+import type { ModelReply, Part, Usage } from "../../tape/messages.ts";
 import type { Conversation } from "../conversation.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import { countsIn, loggedUsage, timeIn } from "../values.ts";
@@ -18,15 +18,17 @@ import { countsIn, loggedUsage, timeIn } from "../values.ts";
 /** The events of the OpenHands SDK, told apart by `kind`. Usage is not in them but in `metrics`, by response id. */
 export function readSdkEvents(conversation: Conversation, events: Iterable<JsonSpan>, metrics: Fields): void {
   const usages = new Map(recordsOf(metrics.token_usages).map((counts) => [counts.response_id, counts]));
+  const unanswered = new Map(usages);
+  let areAllCounted = true;
   // Parallel calls are separate events with one response id.
   let response: { id: string; parts: Part[]; at: number | undefined } | undefined;
 
   function flush(): void {
     if (!response) return;
     const { id, parts, at } = response;
-    const counts = countsIn(usages.get(id));
-    const reply = { id: id || null, model: stringOf(counts.model) || null, parts, usage: tokenUsage(counts) };
-    conversation.answer({ reply, at });
+    areAllCounted &&= usages.has(id);
+    conversation.answer({ reply: { ...replyOf(usages.get(id)), id: id || null, parts }, at });
+    unanswered.delete(id);
     response = undefined;
   }
 
@@ -44,7 +46,7 @@ export function readSdkEvents(conversation: Conversation, events: Iterable<JsonS
       response.parts.push(...actionParts(event));
     } else if (event.kind === "MessageEvent") {
       const message = readChatMessage(fieldsOf(event.llm_message));
-      if (event.source === "agent") response = { id, parts: message.parts, at };
+      if (event.source === "agent" || id !== "") response = { id, parts: message.parts, at };
       else conversation.add(message, at);
     } else if (event.kind === "SystemPromptEvent") {
       conversation.tools = readChatTools(
@@ -62,6 +64,13 @@ export function readSdkEvents(conversation: Conversation, events: Iterable<JsonS
     }
   }
   flush();
+  // What no event answers for, such as a call that wrote a summary, was paid for too.
+  if (areAllCounted)
+    for (const counts of unanswered.values()) conversation.sideCall({ reply: replyOf(counts) });
+}
+
+function replyOf(saved: Fields = {}): Partial<ModelReply> {
+  return { model: stringOf(saved.model) || null, usage: tokenUsage(countsIn(saved)) };
 }
 
 function actionParts(event: Fields): Part[] {

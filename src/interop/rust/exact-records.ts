@@ -9,8 +9,20 @@ export function* exactRecords<Item>(input: Input, read: (text: string) => Item):
     try {
       item = read(text);
     } catch (error) {
-      throw span.error(messageOf(error));
+      throw span.error(
+        isStrictJson(text) ? messageOf(error) : "a number is NaN or Infinity, which this format cannot hold",
+      );
     }
     yield item;
+  }
+}
+
+/** The scanner also accepts Python's `NaN` and `Infinity`, and nothing else that JSON forbids. */
+function isStrictJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
   }
 }

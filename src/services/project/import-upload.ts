@@ -3,6 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { CompanionFiles } from "../../interop/companions.ts";
 import { type ImportOptions, importRuns } from "../../interop/import.ts";
 import { type InputSource, openInput } from "../../interop/input/open-input.ts";
+import type { Ledger } from "../../interop/ledger.ts";
 import { otlpImporter } from "../../interop/otlp/importer.ts";
 import { FolderRunStore } from "../../storage/folder-run-store.ts";
 import { pushRun } from "../../storage/push.ts";
@@ -11,11 +12,12 @@ import type { SpanLogs } from "../../storage/span-logs.ts";
 import { Store } from "../../storage/store.ts";
 import { createTemporaryFolder } from "../../storage/temporary-folders.ts";
 import { ingestSpans } from "./ingest.ts";
-import type { Imported, Upload } from "./types.ts";
+import type { ClaimResponses, Imported, Upload } from "./types.ts";
 
 interface Destination {
   store: RunStore;
   spanLogs: SpanLogs;
+  claimResponses?: ClaimResponses | undefined;
 }
 
 /** Imports every run in the file, or throws a `RetakeError` and imports none. */
@@ -30,7 +32,14 @@ export async function importUpload(
   const file = { name: upload.name, data: await buffer(upload.data) };
   const folder = new Store({ dir: createTemporaryFolder() });
   try {
-    const imported = await importIntoFolder(folder, file, options);
+    const first = new UploadLedger();
+    let imported = await importIntoFolder(folder, file, { ...options, ledger: first });
+    // Importers cannot wait for a database, so a log that repeats the responses of other runs is read a second time.
+    const taken = await to.claimResponses?.(first.responses);
+    if (taken?.size) {
+      for (const { id } of imported.runs) folder.remove(id);
+      imported = await importIntoFolder(folder, file, { ...options, ledger: new UploadLedger(taken) });
+    }
     if (imported.format === otlpImporter.name) {
       await ingestTraces(to, file, options);
       return imported;
@@ -43,6 +52,27 @@ export async function importUpload(
   } finally {
     rmSync(folder.dir, { recursive: true, force: true });
   }
+}
+
+/** Knows the responses that it is given, and collects those that one import counts. */
+class UploadLedger implements Ledger {
+  responses: ReadonlyMap<string, string>;
+
+  constructor(responses: ReadonlyMap<string, string> = new Map()) {
+    this.responses = responses;
+  }
+
+  runCounting(response: string): string | undefined {
+    return this.responses.get(response);
+  }
+
+  noteResponses(runs: ReadonlyMap<string, string>): void {
+    this.responses = runs;
+  }
+
+  revisionOf(): undefined {}
+  noteRevisions(): void {}
+  close(): void {}
 }
 
 async function importIntoFolder(folder: Store, file: InputSource, options: ImportOptions): Promise<Imported> {

@@ -8,11 +8,13 @@ import { Comparisons } from "./comparisons.ts";
 import { ingestSpans } from "./ingest.ts";
 import { Jobs } from "./jobs.ts";
 import { OpenRuns } from "./open-runs.ts";
-import type { Imported, Upload } from "./types.ts";
+import type { ClaimResponses, Imported, Upload } from "./types.ts";
 
 export interface ProjectOptions {
   store: RunStore;
   spanLogs: SpanLogs;
+  /** For a store that is not a folder, which has a ledger of its own. */
+  claimResponses?: ClaimResponses | undefined;
   /** Called before each write, so that new redaction patterns can apply without a restart. */
   config(): Pick<Config, "prices" | "redact">;
   /** The folder whose recorded commands forks and replays may execute. Without it, nothing is executed. */
@@ -56,8 +58,8 @@ export class Project {
   /** Imports every run in the file, or throws a `RetakeError` and imports none. */
   async importFile(upload: Upload, maxBytes: number): Promise<Imported> {
     const { importUpload } = await import("./import-upload.ts");
-    const { store, spanLogs, config } = this.#options;
-    return importUpload({ store, spanLogs }, upload, { maxBytes, redact: config().redact });
+    const { store, spanLogs, claimResponses, config } = this.#options;
+    return importUpload({ store, spanLogs, claimResponses }, upload, { maxBytes, redact: config().redact });
   }
 
   async close(): Promise<void> {

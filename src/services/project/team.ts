@@ -3,6 +3,7 @@ import { FolderRunStore } from "../../storage/folder-run-store.ts";
 import { openTeamDatabase } from "../../storage/sql/database.ts";
 import type { Indexing } from "../../storage/sql/indexer.ts";
 import { Keys } from "../../storage/sql/keys.ts";
+import { claimResponses } from "../../storage/sql/response-claims.ts";
 import type { TeamDatabase } from "../../storage/sql/schema.ts";
 import { SqlSpanLogs } from "../../storage/sql/span-logs.ts";
 import { eraseRemoved, SqlRunStore } from "../../storage/sql/sql-run-store.ts";
@@ -82,7 +83,12 @@ export function sqlProjects(
   const opened = new Map<string, Project>();
   function open(name: string): Project {
     const store = new SqlRunStore({ database, indexer, cache }, name);
-    const project = new Project({ ...options, store, spanLogs: new SqlSpanLogs(database, name) });
+    const project = new Project({
+      ...options,
+      store,
+      spanLogs: new SqlSpanLogs(database, name),
+      claimResponses: (runs) => claimResponses(database, name, runs),
+    });
     opened.set(name, project);
     return project;
   }

@@ -69,3 +69,6 @@ export interface Change {
   id: string | null;
   revision: string;
 }
+
+/** Takes the run that would count each response, and resolves to the responses that another run counts, with that run. */
+export type ClaimResponses = (runs: ReadonlyMap<string, string>) => Promise<ReadonlyMap<string, string>>;

@@ -47,6 +47,8 @@ export interface TeamTables extends CatalogTables {
   retake_migrations: { version: number };
   tapes: TapeRow;
   segments: SegmentRow;
+  /** Which run counts each response of an imported log. */
+  responses: { hash: string; project: string; run: string };
   access_keys: {
     id: string;
     hash: string;
@@ -91,6 +93,13 @@ const MIGRATIONS: ((database: TeamSql) => Promise<void>)[] = [
   },
   (database) => rebuildTextIndex(catalogPart(database)),
   indexAllAgain,
+  (database) =>
+    run(
+      database,
+      `create table if not exists responses (
+        hash text not null, project text not null, run text not null, primary key (hash, project))`,
+      "create index if not exists responses_by_run on responses (run, project)",
+    ),
 ];
 
 /** The pace of `indexAllAgain`, which leaves the indexer time for new runs. */

@@ -106,7 +106,10 @@ export async function removeTapes(
         .returning("run")
         .execute();
       const removed = rows.map(({ run }) => run);
-      if (removed.length > 0) await db.deleteFrom("segments").where(ofRuns(project, removed)).execute();
+      if (removed.length > 0) {
+        await db.deleteFrom("segments").where(ofRuns(project, removed)).execute();
+        await db.deleteFrom("responses").where(ofRuns(project, removed)).execute();
+      }
       await removeRuns(catalogPart(transaction), project, removed);
       return removed.length;
     });

@@ -322,6 +322,8 @@ export interface FilesEvent extends Timed {
 /** The redacted content of a file, stored once. `hash` is its SHA-256 in hex. */
 export interface FileContent extends Timed, Omit<Bytes, "held"> {
   type: "file.content";
+  /** In place of bytes: the hashes of an earlier content, and of what was appended to it. */
+  joins?: [base: string, tail: string];
   hash: string;
 }
 

@@ -132,7 +132,7 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
   uncaptured: { what: text, target: text },
   gap: { reason: text },
   files: { step: optional(count), inner: optional(count), changes: fileChanges },
-  "file.content": { hash: fileHash, ...bytes },
+  "file.content": { joins: optional(listOf(fileHash)), hash: fileHash, ...bytes },
   "files.undone": { changes: fileChanges },
   "files.output": { files: listOf(object({ path: isInnerPath, existed: boolean, after: fileVersion })) },
   "run.input": { kind: text, value: present },

@@ -26,6 +26,13 @@ export class Restorer implements Decoders {
   readonly value = (stored: Encoded, errors?: readonly ErrorClass[]): unknown =>
     decodeValue(stored, { mapText: this.text, errors });
 
+  /** How many bytes these pieces gain from naming today's folder. */
+  growthOf(pieces: readonly Bytes[]): number {
+    if (!this.#folders?.differ) return 0;
+    const stored = pieces.map(({ text = "" }) => text).join("");
+    return Buffer.byteLength(this.#folders.translate(stored)) - Buffer.byteLength(stored);
+  }
+
   headers(stored: HeaderList): HeaderList {
     return stored.map(([name, value]) => [name, this.text(value)]);
   }

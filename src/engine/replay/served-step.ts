@@ -1,6 +1,8 @@
 import { recut } from "../../redaction/stream-scrubber.ts";
 import {
   type Encoded,
+  type HeaderList,
+  headerOf,
   isStepEvent,
   type StepEnd,
   type StepEvent,
@@ -109,7 +111,7 @@ export class ServedStep {
     switch (event.type) {
       case "step.response": {
         const { status, statusText = "", redirectedTo } = event;
-        const headers = this.#context.restorer.headers(event.headers);
+        const headers = this.#withServedLength(this.#context.restorer.headers(event.headers));
         const interim = event.interim?.map((head) => ({
           ...head,
           headers: this.#context.restorer.headers(head.headers),
@@ -128,6 +130,18 @@ export class ServedStep {
       default:
         return undefined;
     }
+  }
+
+  /** A body that names the working folder has another length in another checkout, and some clients check it. */
+  #withServedLength(headers: HeaderList): HeaderList {
+    const { chunks } = this.recorded;
+    const { restorer } = this.#context;
+    const growth = restorer.growthOf(chunks);
+    if (growth === 0 || headerOf(headers, "content-encoding")) return headers;
+    return headers.map(([name, value]) => [
+      name,
+      name.toLowerCase() === "content-length" ? String(Number(value) + growth) : value,
+    ]);
   }
 
   #nextChunk(): Data | undefined {

@@ -4,7 +4,7 @@ import type { KeptFiles } from "../../storage/files/kept-files.ts";
 import type { FileChange, FileVersion, OutputFile, TapeEvent, TapeHeader } from "../../tape/events.ts";
 import { changeOf } from "../../tape/files.ts";
 import { fitsStored, hashOf, restoredContent, storedContent } from "./stored-content.ts";
-import type { Entry } from "./working-folder.ts";
+import { type Entry, MAX_FILE_BYTES } from "./working-folder.ts";
 
 export interface HistorySource {
   header: TapeHeader;
@@ -32,6 +32,9 @@ export class FileHistory {
   /** When each step of the first tape started. */
   readonly stepTimes = new Map<number, number>();
   readonly #contents = new Map<string, Buffer>();
+  readonly #joins = new Map<string, [base: string, tail: string]>();
+  /** Fast path: the versions of a log are asked for in order. */
+  #lastJoined: { hash: string; content: Buffer } | undefined;
   readonly #kept: KeptFiles[] = [];
 
   /** The run's own tape comes first. */
@@ -48,8 +51,10 @@ export class FileHistory {
       const createdAt = Date.parse(header.createdAt);
       for (const event of events) {
         if (event.type === "file.content") {
-          const { hash, text, base64 = "" } = event;
-          this.#contents.set(hash, text === undefined ? Buffer.from(base64, "base64") : Buffer.from(text));
+          const { hash, joins, text, base64 = "" } = event;
+          if (joins) this.#joins.set(hash, joins);
+          else
+            this.#contents.set(hash, text === undefined ? Buffer.from(base64, "base64") : Buffer.from(text));
         } else if (event.type === "files") {
           const place = { step: isFirst ? (event.step ?? null) : owner, at: createdAt + event.t };
           for (const change of event.changes) this.changes.push({ ...change, ...place });
@@ -85,6 +90,31 @@ export class FileHistory {
   content(version: FileVersion | undefined): Buffer | undefined {
     const hash = version?.type === "file" ? version.hash : undefined;
     if (hash === undefined) return undefined;
+    return this.#whole(hash) ?? this.#joined(hash);
+  }
+
+  #joined(hash: string): Buffer | undefined {
+    const tails: Buffer[] = [];
+    let [at, size] = [hash, 0];
+    // The limits end a chain that a damaged tape has made endless.
+    while (size <= MAX_FILE_BYTES && tails.length < this.#joins.size) {
+      const [base, tailHash] = this.#joins.get(at) ?? [];
+      const tail = tailHash && this.#whole(tailHash);
+      if (!base || !tail) return undefined;
+      tails.push(tail);
+      size += tail.length;
+      const start = this.#whole(base);
+      if (start) {
+        this.#lastJoined = { hash, content: Buffer.concat([start, ...tails.reverse()]) };
+        return this.#lastJoined.content;
+      }
+      at = base;
+    }
+    return undefined;
+  }
+
+  #whole(hash: string): Buffer | undefined {
+    if (this.#lastJoined?.hash === hash) return this.#lastJoined.content;
     return this.#contents.get(hash) ?? this.#kept.map((kept) => kept.get(hash)).find(Boolean);
   }
 

@@ -141,8 +141,11 @@ function watchWorkers(): void {
         throw new Error(`Retake's replay blocked the child ${key}`);
       }
       workerThreads.setEnvironmentData(WORKER_DATA_KEY, link?.workerData ?? "off");
+      // A worker's writes are found like a command's, since a pool's worker writes for whichever tool is waiting.
+      const onExit = scope && filesOf(scope)?.beforeCommand(scope);
       try {
         const worker: workerThreads.Worker = Reflect.construct(Worker, args, newTarget);
+        if (onExit) worker.once("exit", onExit);
         if (!scope || !link) return worker;
         if (!scope.tool) orderEvents(worker, scope, key);
         // The worker's own tape holds what it prints.

@@ -1,6 +1,8 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync, realpathSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { createServer } from "node:http";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { contentsOf } from "../../support/folders.js";
 import { createProject } from "../../support/project.js";
 import { MODES, recordEditor } from "./editor.js";
@@ -85,6 +87,39 @@ test("a served file names the folder that the program works in today", async () 
   ];
   const { follow } = await recordEditor(plan, { env: NO_SANDBOX });
   expect(await follow(["fork", "run", "--at", "2"])).toMatchObject({ code: 0, stdout: "same\n" });
+});
+
+test("what a tool's worker thread writes belongs to that tool", async () => {
+  const { project } = await recordEditor([["worker", `require("node:fs").writeFileSync("made", "a")`]]);
+  expect(await project.json(["files", "run"])).toEqual([{ step: 1, path: "made", change: "added" }]);
+});
+
+test.each(["log.txt", "ignored.log"])("%s is stored once as it grows, and is served whole", async (name) => {
+  const plan = [1, 2, 3, 4].flatMap((index) => [
+    ["shell", `seq ${index} 4 20000 > lines`],
+    ["append", name, "lines"],
+  ]);
+  const { project, follow, recorded } = await recordEditor([...plan, ["shell", `cksum ${name}`]], {
+    files: { ".gitignore": "*.log" },
+  });
+  const tape = createProject().path("run.retake");
+  await project.retake(["export", "run", "-o", tape]);
+  expect(readFileSync(tape, "utf8").match(/"joins"/g)).toHaveLength(3);
+  await follow(["fork", "run", "--at", "9", "--name", "fork"]);
+  await project.retake(["rm", "run"]);
+  expect(await follow(["fork", "fork", "--at", "9"])).toMatchObject({ code: 0, stdout: recorded.stdout });
+});
+
+test("a served body that names today's folder has its own length in the header", async () => {
+  const server = createServer((request, response) => response.end(`see ${request.headers.folder}/a.txt`));
+  onTestFinished(() => server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const plan = [
+    ["ownFetch", `http://127.0.0.1:${server.address().port}/`],
+    ["shell", "true"],
+  ];
+  const { follow } = await recordEditor(plan, { env: NO_SANDBOX });
+  expect(await follow(["fork", "run", "--at", "2"])).toMatchObject({ code: 0, stdout: "0 bytes short\n" });
 });
 
 describe.each(MODES)("%s", (_, env) => {

@@ -1,7 +1,9 @@
 // A small coding agent with a fixed plan. $PLAN lists its calls as JSON, and it prints what it sees after each.
 import { exec, execSync } from "node:child_process";
+import { once } from "node:events";
 import fs from "node:fs";
 import { promisify } from "node:util";
+import { Worker } from "node:worker_threads";
 import { tool } from "retake";
 
 function logged(name, run) {
@@ -18,6 +20,12 @@ const calls = {
     for (const [name, ...args] of list) ({ ...fs, execSync })[name](...args);
   }),
   writeCwd: logged("writeCwd", (path) => fs.writeFileSync(path, process.cwd())),
+  worker: logged("worker", (code) => once(new Worker(code, { eval: true }), "exit")),
+  ownFetch: async (url) => {
+    const response = await fetch(url, { headers: { folder: process.cwd() } });
+    return `${Number(response.headers.get("content-length")) - (await response.text()).length} bytes short`;
+  },
+  append: logged("append", (path, source) => fs.appendFileSync(path, fs.readFileSync(source))),
   parallel: (...plan) => Promise.all(plan.map(perform)),
   nested: logged("nested", async (...plan) => {
     for (const call of plan) await perform(call);

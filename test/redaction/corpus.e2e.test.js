@@ -11,5 +11,5 @@ test.skipIf(!hasShared)("of real traffic, runs and traces, only one hard-coded k
     const found = new Scrubber().find(text, 0, text.length, { isJson: looksLikeJson(text), blobs: false });
     return found.map(({ start, end }) => text.slice(start, end));
   });
-  expect(redacted).toEqual(Array(14).fill("proxy-handled"));
+  expect(redacted).toEqual(Array(16).fill("proxy-handled"));
 });

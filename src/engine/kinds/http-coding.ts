@@ -1,6 +1,7 @@
 import type { Transform } from "node:stream";
 import { type HeaderList, headerOf } from "../../tape/events.ts";
 import { awsChunkReader, startsAwsChunk } from "./aws-chunked.ts";
+import { unzstd } from "./zstd.ts";
 
 /** A tape holds a body as text, so that it can be redacted, read and matched. This undoes `content-encoding`. */
 
@@ -29,14 +30,16 @@ export function parseCodings(value: string | undefined): Compression[] {
   return names.every(isCompression) ? names : [];
 }
 
-/**
- * The codings of a body that begins with `start`, outermost first. A name that is no known compression is skipped.
- * There are none unless this Node can undo the rest.
- */
+/** Whether `coding` is zstd, and this Node has no decoder of its own for that. */
+export function needsZstdReader(coding: Coding): boolean {
+  return coding === "zstd" && !(DECODERS.zstd.create in zlib());
+}
+
+/** The codings of a body that begins with `start`, outermost first. A name that is no known compression is skipped. */
 export function codingsOf(headers: HeaderList, start: Uint8Array): Coding[] {
   const names = namesIn(headerOf(headers, "content-encoding"));
   const codings = names.filter(isCompression);
-  if (codings.length === 0 || !codings.every((coding) => DECODERS[coding].create in zlib())) return [];
+  if (codings.length === 0) return [];
   // S3 keeps this name on an object after it has removed the framing, and clients list it first or last.
   if (names.includes("aws-chunked") && startsAwsChunk(start)) return ["aws-chunked", ...codings];
   // Some servers leave out the zlib header, which begins with the method 8, and some send gzip.
@@ -96,6 +99,7 @@ function decode(body: Uint8Array, codings: Coding[], maxOutputLength: number): B
   return codings.reduce<Buffer>(
     (bytes, coding) => {
       if (coding === "aws-chunked") return awsChunkReader()(bytes);
+      if (needsZstdReader(coding)) return unzstd(bytes, maxOutputLength);
       const { sync, flush } = DECODERS[coding];
       return Reflect.get(zlib(), sync)(bytes, {
         finishFlush: Reflect.get(zlib().constants, flush),

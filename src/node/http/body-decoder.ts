@@ -5,19 +5,26 @@ import {
   codingsOf,
   createDecoder,
   MAX_SALVAGED_BYTES,
+  needsZstdReader,
   salvage,
 } from "../../engine/kinds/http-coding.ts";
+import { zstdReader } from "../../engine/kinds/zstd.ts";
 import { MAX_ENCODED_BYTES } from "../../engine/recorder.ts";
 import type { HeaderList } from "../../tape/events.ts";
+import { unobserved } from "../scope.ts";
 
 /** A chunk can decode to a thousand times its size, so its text comes in pieces of about this much. */
 const PIECE_BYTES = 256 * 1024;
 const NOTHING = Buffer.alloc(0);
 
+interface Decoder {
+  decode(chunk: Uint8Array): Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+}
+
 /** Gives the text of a compressed body as it streams, together with the bytes that it came from. */
 export class BodyDecoder {
   readonly #codings: Coding[];
-  readonly #decoders: ChunkDecoder[];
+  readonly #decoders: Decoder[];
   /** The body so far, while it is short enough for a tape to keep. */
   #body: Uint8Array[] | undefined = [];
   #bodyBytes = 0;
@@ -26,7 +33,9 @@ export class BodyDecoder {
 
   constructor(headers: HeaderList, firstChunk: Uint8Array) {
     this.#codings = codingsOf(headers, firstChunk);
-    this.#decoders = this.#codings.map((coding) => new ChunkDecoder(coding));
+    this.#decoders = this.#codings.map((coding) =>
+      needsZstdReader(coding) ? { decode: unobserved(zstdReader) } : new ChunkDecoder(coding),
+    );
     this.#isOpaque = this.#codings.length === 0;
   }
 
@@ -75,7 +84,7 @@ function opaque(bytes: Uint8Array, encoded: Uint8Array): Data {
   return { type: "data", bytes, encoded, coding: "identity" };
 }
 
-async function* through([outer, ...inner]: ChunkDecoder[], chunk: Uint8Array): AsyncGenerator<Uint8Array> {
+async function* through([outer, ...inner]: Decoder[], chunk: Uint8Array): AsyncGenerator<Uint8Array> {
   if (!outer) return yield chunk;
   for await (const text of outer.decode(chunk)) yield* through(inner, text);
 }

@@ -56,6 +56,12 @@ test.each(CODINGS.filter(([coding]) => /^(gzip|zstd)$/.test(coding)))(
   },
 );
 
+test("zstd is undone on every Node, streamed or whole", async () => {
+  const body = framed([{ bytes: TEXT, coding: "zstd" }]);
+  expect((await decoded("zstd", body, 5000)).text.equals(TEXT)).toBe(true);
+  expect(decodeWhole(body, ["zstd"]).equals(TEXT)).toBe(true);
+});
+
 test("a chunk that decodes to much text comes in short pieces", async () => {
   const { pieces } = await decoded("gzip", zlib.gzipSync(Buffer.alloc(3_000_000)), 1e6);
   expect(Math.max(...pieces.map(({ bytes }) => bytes.length))).toBeLessThan(500_000);

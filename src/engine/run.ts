@@ -1,3 +1,4 @@
+import type { StepRecord } from "../analysis/step-record.ts";
 import { jwtPrefix } from "../redaction/jwt.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import type { Annotation, FilesEvent, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
@@ -38,6 +39,8 @@ export interface FileHooks {
   /** The code of `tool`, or code in no tool, is about to start a step. */
   beforeStep(tool: Step | undefined): void;
   beforeEnd(step: Step): void;
+  /** A step of the tape is about to be served. */
+  beforeServe(recorded: StepRecord): void;
   /** `step` is served, and brings these changes. */
   serve(event: FilesEvent, step: Step): void;
   /** The run is about to end. */

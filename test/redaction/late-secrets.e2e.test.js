@@ -9,8 +9,9 @@ const env = { VAULT: TOKEN };
 
 async function projectWith(files) {
   const server = await serve(() => ({}));
-  const start = `import { record, replay, step } from "retake";
-    const use = (token, path = "") => fetch("${server.url}/" + path, { headers: { authorization: "Bearer " + token } });`;
+  const start = `import { record, replay, step, tool } from "retake";
+    const url = "${server.url}/";
+    const use = (token, path = "") => fetch(url + path, { headers: { authorization: "Bearer " + token } });`;
   const project = createProject(
     Object.fromEntries(Object.entries(files).map(([name, code]) => [name, start + code])),
   );
@@ -63,6 +64,22 @@ test("a fork never sends one credential in place of another", async () => {
   const forked = await project.retake(["fork", "last", "--at", "4"]);
   expect(forked).toMatchObject({ code: 4, stderr: expect.stringContaining("<secret:authorization>") });
   expect(server.requests).toHaveLength(3);
+});
+
+test("a fork finds the passwords that a tool and a command read in today's files", async () => {
+  const { project, server } = await projectWith({
+    "agent.js": `import { execFileSync } from "node:child_process"; import { readFileSync } from "node:fs";
+      const read = await tool("read", async (path) => readFileSync(path, "utf8"))("login.js");
+      const found = String(execFileSync("grep", ["-rn", "apiKey", "--include=db.js", "."]));
+      await fetch(url, { method: "POST", body: JSON.stringify({ read, found }) });`,
+    "login.js": `\nlogin({\n\tpassword: "hunter2",\n});\nlogin({\n\tpassword: "wrong-one",\n});\n`,
+    "db.js": `\nconst apiKey = "${TOKEN}";\n`,
+  });
+  await record(project);
+  const forked = await project.retake(["fork", "last", "--at", "3"]);
+  expect(forked.code, forked.stderr).toBe(0);
+  expect(server.requests[1].body).toEqual(server.requests[0].body);
+  expect(storedText(project)).not.toMatch(new RegExp(`hunter2|wrong-one|${TOKEN}`));
 });
 
 test("a saved command has no credential: a replay does without it, and a fork asks for it", async () => {

@@ -40,6 +40,7 @@ export class ServedStep {
     this.step = step;
     this.recorded = recorded;
     this.#context = context;
+    context.run.files?.beforeServe(recorded);
     step.origin = "served";
     step.wasServed = true;
     step.wasStopped = recorded.wasStopped;

@@ -43,6 +43,11 @@ export class FollowedFiles {
     return tape.header.version !== 1 && !wasKilled;
   }
 
+  get mayGoLive(): boolean {
+    const { mode } = this.#options.replayer.progress;
+    return mode.mayGoLive || mode.isModelOnly;
+  }
+
   get hasOutput(): boolean {
     return this.#options.replayer.progress.tape.eventsOfType("files.output").length > 0;
   }

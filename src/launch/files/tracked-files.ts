@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import type { StepRecord } from "../../analysis/step-record.ts";
 import { shared } from "../../base/shared.ts";
 import { warnOnce } from "../../base/warn.ts";
 import type { Recorder } from "../../engine/recorder.ts";
@@ -13,6 +14,7 @@ import type { FilesSpec } from "../spec.ts";
 import { ChangeRecorder } from "./change-recorder.ts";
 import type { FollowedFiles } from "./followed-files.ts";
 import { OutputFiles } from "./output-files.ts";
+import { bindFromFiles, redactedOutput } from "./secrets-in-files.ts";
 import { VersionStore } from "./version-store.ts";
 import { WorkingFolder } from "./working-folder.ts";
 
@@ -80,6 +82,15 @@ export class TrackedFiles implements RunFiles, FileHooks {
   beforeEnd(step: Step): void {
     if (this.#lastWrite?.tool === step) this.#lastWrite = undefined;
     if (this.#state) this.#safely(({ changes }) => changes?.beforeEnd(step));
+  }
+
+  beforeServe(recorded: StepRecord): void {
+    const { run, followed } = this.#options;
+    // A replay can do with dummies.
+    const output = followed?.mayGoLive ? redactedOutput(recorded) : undefined;
+    if (output === undefined) return;
+    const call = JSON.stringify(recorded.start);
+    this.#safely(({ folder }) => bindFromFiles(call, output, folder, run.scrubber.secrets));
   }
 
   serve(event: FilesEvent, step: Step): void {

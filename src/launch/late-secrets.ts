@@ -59,13 +59,26 @@ export function* removeLateSecrets(
   const until = secrets.reduce((latest, { run, t }) => Math.max(latest, run === id ? t : Infinity), 0);
   const tape = Tape.open(store.tapePath(id));
   try {
-    if (!(yield* new TapeScrub(tape, scrubberOf(id, secrets)).survey({ until }))) return false;
+    const scrubber = scrubberOf(id, secrets);
+    const isOnTape = yield* new TapeScrub(tape, scrubber).survey({ until });
+    if (!isOnTape && !(yield* isInKeptFiles(store, id, scrubber.secrets))) return false;
   } finally {
     tape.close();
   }
   const hasChanged = yield* redactRun(store, id, scrubberOf(id, secrets), append);
   store.dropIndex({ ifChangedSince: Date.parse(readHeader(store.tapePath(id)).createdAt) });
   return hasChanged;
+}
+
+/** An ignored file, such as a cache of tokens, may hold a secret that the tape never had. */
+function* isInKeptFiles(store: Store, id: string, secrets: Secrets): Generator<void, boolean> {
+  for (const kept of [store.keptFiles(id), store.keptFolder(id)]) {
+    for (const name of kept.names()) {
+      if (secrets.find(kept.get(name)?.toString() ?? "").length > 0) return true;
+      yield;
+    }
+  }
+  return false;
 }
 
 function scrubberOf(id: string, reported: readonly ReportedSecret[]): Scrubber {

@@ -2,6 +2,7 @@ import { isRecord, type Json, type JsonObject, tryParseJson } from "../base/json
 import { lines } from "../tape/bytes.ts";
 import { diffText } from "../tape/delta.ts";
 import { type Bytes, type HeaderList, headerOf, type StepStart, type TapeEvent } from "../tape/events.ts";
+import { hashOf } from "../tape/files.ts";
 import type { Tape } from "../tape/tape.ts";
 import { maskSecrets } from "./binary.ts";
 import { BodyEncoder } from "./body-encoder.ts";
@@ -50,9 +51,13 @@ export class TapeScrub {
     return pass.hasChanged;
   }
 
-  /** The scrubbed tape, without line feeds. It needs a survey of the whole tape. */
-  *lines(): Generator<string> {
+  /**
+   * The scrubbed tape, without line feeds. It needs a survey of the whole tape. `newHashes` has the file contents
+   * outside the tape that were scrubbed, by their old hashes.
+   */
+  *lines(newHashes: ReadonlyMap<string, string> = new Map()): Generator<string> {
     const pass = new Pass(this.#tape, this.#scrubber, this.#lengths, this.#dirtyBlobs);
+    for (const [old, hash] of newHashes) pass.newHashes.set(old, hash);
     for (const { event } of this.#events(Infinity)) yield* pass.add(event).map((one) => JSON.stringify(one));
     yield* pass.finish().map((one) => JSON.stringify(one));
   }
@@ -79,6 +84,9 @@ function streamOf(event: JsonObject): string | undefined {
 /** One reading of a tape, from its first event on. */
 class Pass {
   hasChanged = false;
+  /** A scrubbed content gets a new hash, since a guess at its secret could be checked against the old one. */
+  readonly newHashes = new Map<string, string>();
+  readonly #contents = new Set<string>();
   readonly #tape: Tape;
   readonly #scrubber: Scrubber;
   readonly #remaining: Map<string, number>;
@@ -108,6 +116,7 @@ class Pass {
       this.#kinds.set(`${type === "step.start" ? "request" : "response"} ${n}`, kind);
     }
     if (type === "blob") this.#addBlob(event);
+    else if (type === "file.content") this.#addContent(event);
     else if (type === "step.receive" && typeof value === "string")
       this.#held.appendMessage(Number(n), value, (text) => this.#scrubbed({ ...event, value: text }));
     else this.#held.append(this.#scrubbed(event));
@@ -127,6 +136,17 @@ class Pass {
     this.hasChanged = true;
   }
 
+  #addContent(event: JsonObject): void {
+    const content = this.#scrubbed(event) as Extract<TapeEvent, { type: "file.content" }>;
+    if (content.text !== undefined && content.text !== event.text) {
+      content.hash = hashOf(Buffer.from(content.text));
+      this.newHashes.set(String(event.hash), content.hash);
+    }
+    // Two versions of a file may have differed only in a secret.
+    if (!this.#contents.has(content.hash)) this.#held.append(content);
+    this.#contents.add(content.hash);
+  }
+
   #scrubbed(event: JsonObject): TapeEvent {
     const stream = streamOf(event);
     const hasBody = event.type === "step.start" && (event.kind === "http" || event.kind === "model");
@@ -134,7 +154,10 @@ class Pass {
     const rest = Object.fromEntries(Object.entries(event).filter(([field]) => !apart.includes(field)));
 
     const before = JSON.stringify(rest);
-    const scrubbed = scrubEvent(JSON.parse(this.#withDirtyBlobs(before)) as JsonObject, this.#scrubber);
+    const scrubbed = scrubEvent(
+      JSON.parse(this.#withDirtyBlobs(this.#withNewHashes(before))) as JsonObject,
+      this.#scrubber,
+    );
     this.hasChanged ||= JSON.stringify(scrubbed) !== before;
     // A response's compressed form would still hold what was taken out of its text.
     if (this.#changedSteps.has(event.n)) delete scrubbed.encoded;
@@ -178,6 +201,11 @@ class Pass {
     const [url, sent] = [start.sent.url, this.#withDirtyBlobs(wasSent)].map(this.#scrubber.redact);
     this.hasChanged ||= url !== start.sent.url || sent !== wasSent;
     return { body, sent: { url, body: { base: start.n, delta: diffText(text, sent ?? "") } } };
+  }
+
+  #withNewHashes(json: string): string {
+    if (this.newHashes.size === 0) return json;
+    return json.replace(/(?<="hash":")\w+/g, (hash) => this.newHashes.get(hash) ?? hash);
   }
 
   #withDirtyBlobs(text: string): string {

@@ -2,6 +2,7 @@ import { messageOf, RetakeError } from "../base/errors.ts";
 import { compilePatterns } from "../redaction/patterns.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
+import { mayBeRecordedElsewhere } from "../storage/catalog/tidy.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { stageOf } from "../storage/folder-run-store.ts";
@@ -38,7 +39,7 @@ export function redactRuns(store: Store, { runs, patterns = [] }: RedactRequest)
 
 function redactOne(store: Store, id: string, patterns: Record<string, string>): RedactOutcome {
   try {
-    if (stageOf(store.tapePath(id)) === "live")
+    if (stageOf(store.tapePath(id)) === "live" || mayBeRecordedElsewhere(store, id))
       return { id, status: "skipped", reason: "it is still being recorded" };
     const scrubber = Scrubber.of(process.env, {
       patterns: { ...loadProvenance(store, id)?.redact, ...patterns },

@@ -1,8 +1,6 @@
-import { isUtf8 } from "node:buffer";
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { writeFileAtomically } from "../base/atomic-write.ts";
 import { canonicalJson } from "../base/json.ts";
-import { maskSecrets } from "../redaction/binary.ts";
 import { storedCommand } from "../redaction/command-line.ts";
 import { scrubEvent } from "../redaction/scrub-event.ts";
 import { TapeScrub } from "../redaction/scrub-tape.ts";
@@ -11,6 +9,7 @@ import type { TapeEvent } from "../tape/events.ts";
 import { sealTape } from "../tape/seal.ts";
 import { Tape } from "../tape/tape.ts";
 import { writeLines } from "../tape/writer.ts";
+import { FilesScrub } from "./files/files-scrub.ts";
 import type { KeptFiles } from "./files/kept-files.ts";
 import { readHeader } from "./find-run.ts";
 import { eraseNames } from "./journal.ts";
@@ -27,10 +26,8 @@ export function* redactRun(store: Store, id: string, scrubber: Scrubber, append:
   const stored = scrubber.forStoredText;
   const { name } = readHeader(store.tapePath(id));
   const changes = [
-    yield* redactTape(store, store.tapePath(id), stored, append),
+    yield* redactTape(store, store.tapePath(id), stored, [store.keptFiles(id), store.keptFolder(id)], append),
     yield* redactTape(store, store.spanLogPath(id), stored),
-    yield* redactFiles(store.keptFiles(id), stored),
-    yield* redactFiles(store.keptFolder(id), stored),
     redactSidecar(store, id, stored),
     redactCommand(store, id, stored),
   ];
@@ -51,41 +48,33 @@ export function atOnce(rewrite: Rewrite): boolean {
 }
 
 /** A tape that changes is sealed in the same step, since readers expect a plain tape only to grow. */
-function* redactTape(store: Store, path: string, scrubber: Scrubber, append: TapeEvent[] = []): Rewrite {
+function* redactTape(
+  store: Store,
+  path: string,
+  scrubber: Scrubber,
+  kept: KeptFiles[] = [],
+  append: TapeEvent[] = [],
+): Rewrite {
   if (!existsSync(path)) return false;
   const tape = Tape.open(path);
   const scratch = store.scratchPath();
   try {
     const scrub = new TapeScrub(tape, scrubber);
-    if (!(yield* scrub.survey())) return false;
-    yield* writeLines(scratch, scrub.lines());
+    const holdsSecret = yield* scrub.survey();
+    const files = new FilesScrub(kept, scrubber);
+    yield* files.addScrubbed();
+    if (!holdsSecret && !files.hasChanged) return false;
+    yield* writeLines(scratch, scrub.lines(files.newHashes));
     // Windows cannot replace a file that is open.
     tape.close();
     // A run that was removed meanwhile must not come back.
     if (existsSync(path)) sealTape(scratch, { to: path, append });
+    files.removeOriginals();
     return true;
   } finally {
     tape.close();
     rmSync(scratch, { force: true });
   }
-}
-
-/** A content keeps its name, which is how the tape refers to it. A binary file that holds a secret is given up. */
-function* redactFiles(kept: KeptFiles, scrubber: Scrubber): Rewrite {
-  let hasChanged = false;
-  for (const name of kept.names()) {
-    // The folder's listing is the one file that is not named by a hash. It holds only paths and hashes.
-    if (!/^[\da-f]{64}$/.test(name)) continue;
-    const bytes = kept.get(name) ?? Buffer.alloc(0);
-    const isText = isUtf8(bytes);
-    const scrubbed = isText ? Buffer.from(scrubber.redact(bytes.toString())) : maskSecrets(bytes, scrubber);
-    yield;
-    if (scrubbed.equals(bytes)) continue;
-    if (isText) kept.set(name, scrubbed);
-    else kept.remove(name);
-    hasChanged = true;
-  }
-  return hasChanged;
 }
 
 function redactSidecar(store: Store, id: string, scrubber: Scrubber): boolean {

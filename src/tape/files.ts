@@ -13,6 +13,11 @@ export function isInnerPath(path: unknown): boolean {
   return path.split("/").every((part) => !/^(\.{0,2}|\.git)$/i.test(part));
 }
 
+/** The name of a file's content, which is of its stored form. */
+export function hashOf(stored: Buffer): string {
+  return process.getBuiltinModule("node:crypto").createHash("sha256").update(stored).digest("hex");
+}
+
 export function changeOf(path: string, before?: FileVersion, after?: FileVersion): FileChange {
   return { path, change: !before ? "added" : after ? "changed" : "removed", before, after };
 }

@@ -4,10 +4,13 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { finishTape, startTape } from "../../src/launch/run-tape.ts";
 import { Scrubber } from "../../src/redaction/scrubber.ts";
+import { redactRuns } from "../../src/services/redact.ts";
+import { LISTING, readListing } from "../../src/storage/files/listing.ts";
 import { FolderRunStore } from "../../src/storage/folder-run-store.ts";
 import { thisWriter } from "../../src/storage/liveness.ts";
 import { Follower } from "../../src/storage/remote/follower.ts";
 import { Store } from "../../src/storage/store.ts";
+import { hashOf } from "../../src/tape/files.ts";
 import { tapeText } from "../support/runs.js";
 
 const ID = "0123456789abcdef";
@@ -21,9 +24,9 @@ function newStore() {
 }
 
 /** A store with one run that is being recorded. */
-function storeWith(events) {
+function storeWith(events, writtenBy = thisWriter()) {
   const store = newStore();
-  const process = { entry: "function", script: null, node: "v20", timeZone: null, ...thisWriter() };
+  const process = { entry: "function", script: null, node: "v20", timeZone: null, ...writtenBy };
   const writer = startTape(store, { id: ID, createdAt: new Date().toISOString(), process });
   for (const event of events) writer.append({ t: 1, ...event });
   writer.close();
@@ -91,4 +94,38 @@ test("a copy that was shipped while the run was live is replaced by the scrubbed
   await follower.push(() => {});
   expect(tapeText(copy.tapePath(ID))).toBe(tapeText(store.tapePath(ID)));
   expect(tapeText(copy.tapePath(ID))).not.toContain(TOKEN);
+});
+
+const [FILE, SCRUBBED_FILE] = [TOKEN, "<secret:authorization>"].map((text) => Buffer.from(`${text}\n`));
+const version = (content) => ({ type: "file", mode: 0o644, hash: hashOf(content) });
+const added = { type: "files", changes: [{ path: "cache", change: "added", after: version(FILE) }] };
+
+test("a content on the tape loses the hash of its secret", () => {
+  const tape = finished([{ type: "file.content", hash: hashOf(FILE), text: String(FILE) }, added]);
+  expect(tapeText(tape.label).match(/[\da-f]{64}/g)).toEqual(Array(2).fill(hashOf(SCRUBBED_FILE)));
+});
+
+test("a secret that only a kept file holds is removed, and the tape follows its new hash", () => {
+  const store = storeWith([added]);
+  const kept = store.keptFiles(ID);
+  kept.add(hashOf(FILE), FILE);
+  finishTape(store, ID, { secrets });
+  expect(kept.names().map((name) => [name, kept.get(name)])).toEqual([
+    [hashOf(SCRUBBED_FILE), SCRUBBED_FILE],
+  ]);
+  expect(tapeText(store.tapePath(ID))).toContain(hashOf(SCRUBBED_FILE));
+});
+
+test("a kept folder's listing loses a secret's path and hash", () => {
+  const store = storeWith([]);
+  const kept = store.keptFolder(ID);
+  kept.add(hashOf(FILE), FILE);
+  kept.set(LISTING, Buffer.from(JSON.stringify({ files: [[TOKEN, version(FILE)]], absent: [] })));
+  finishTape(store, ID, { secrets });
+  expect(readListing(kept).files).toEqual([["<secret:authorization>", version(SCRUBBED_FILE)]]);
+});
+
+test("redact leaves a run that another host may still be recording", () => {
+  const store = storeWith([{ type: "stdout", text: "Jo Smith" }], { host: "elsewhere", pid: 1 });
+  expect(redactRuns(store, { runs: "all", patterns: ["Jo Smith"] })).toMatchObject([{ status: "skipped" }]);
 });

@@ -3,30 +3,22 @@ import { bytes } from "../../base/format.ts";
 import { warnOnce } from "../../base/warn.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
-import type { FileVersion } from "../../tape/events.ts";
+import { LISTING, type Listing, storedListing } from "../../storage/files/listing.ts";
+import { hashOf } from "../../tape/files.ts";
 import { warnOfLargeFolder } from "./change-tracker.ts";
 import { cleanFiles, filesOfCommit, type GitFile, readBlobs } from "./git-files.ts";
 import { isCredentialsFile } from "./ignore-rules.ts";
 import { type Wanted, type WriteContext, writesFor } from "./starting-files.ts";
-import { hashOf, storedContent } from "./stored-content.ts";
+import { fitsStored, hasPlaceholder, storedContent } from "./stored-content.ts";
 import { MAX_FILE_BYTES, type WorkingFolder } from "./working-folder.ts";
 import type { Writes } from "./write-entries.ts";
 
 /** For a program that loads no code from its folder, the folder is its input, and is kept as the run found it. */
 
-/** The name of the folder's listing, among a run's kept files. */
-const LISTING = "folder.json";
 /** The most that is copied into the store. What the project's git has does not count. */
 const MAX_COPIED_BYTES = 256 * 1024 * 1024;
 /** These say how the agent is to behave, so an edit to one must be seen. */
 const INSTRUCTIONS = /(^|\/)((AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|retake\.config\.json)$/;
-
-export interface Listing {
-  /** The folder had this commit's files, but for those in `files` and `absent`. */
-  commit: string | undefined;
-  files: [path: string, version: FileVersion][];
-  absent: string[];
-}
 
 /** Keeps the folder as it is now. False where it is too large. */
 export function keepFolder(folder: WorkingFolder, kept: KeptFiles, scrubber: Scrubber): boolean {
@@ -55,14 +47,8 @@ export function keepFolder(folder: WorkingFolder, kept: KeptFiles, scrubber: Scr
     return [[path, { type: "file", mode: entry.mode, hash }]];
   });
   const absent = (clean?.others ?? []).filter((path) => !scan.has(path));
-  const listing: Listing = { commit: clean?.commit, files, absent };
-  kept.set(LISTING, Buffer.from(JSON.stringify(listing)));
+  kept.set(LISTING, storedListing({ commit: clean?.commit, files, absent }, scrubber));
   return true;
-}
-
-export function readListing(kept: KeptFiles): Listing | undefined {
-  const stored = kept.get(LISTING);
-  return stored && (JSON.parse(stored.toString()) as Listing);
 }
 
 /** What turns today's folder into the recorded one. */
@@ -76,9 +62,16 @@ export function restoringWrites(listing: Listing, context: WriteContext): Writes
   const own = new Map(listing.files);
   for (const path of [...own.keys(), ...listing.absent]) committed.delete(path);
 
+  // A redacted path cannot be written, so whatever it may stand for stays as it is today.
+  const redacted = [...new Set([...own.keys(), ...listing.absent].filter(hasPlaceholder))];
+  const isRestored = (path: string) =>
+    !comesFromToday(path) && !redacted.some((stored) => fitsStored(Buffer.from(path), Buffer.from(stored)));
+
   const added = [...today.keys()].filter((path) => !own.has(path) && !committed.has(path));
   const edited = listing.files.filter(
-    ([path, version]) => !history.isAt(folder.read(path), version, scrubber),
+    ([path, version]) =>
+      !(version.type === "symlink" && hasPlaceholder(version.target)) &&
+      !history.isAt(folder.read(path), version, scrubber),
   );
   const wanted: Wanted[] = [
     ...added.map((path) => ({ path, version: undefined })),
@@ -88,13 +81,13 @@ export function restoringWrites(listing: Listing, context: WriteContext): Writes
     ),
   ];
   const writes = writesFor(
-    wanted.filter(({ path }) => !comesFromToday(path)),
+    wanted.filter(({ path }) => isRestored(path)),
     context,
   );
 
   const clean = cleanFiles(folder.root, today)?.files;
   const borrowed = [...committed].filter(
-    ([path, { blob }]) => clean?.get(path)?.blob !== blob && !comesFromToday(path),
+    ([path, { blob }]) => clean?.get(path)?.blob !== blob && isRestored(path),
   );
   const blobs = readBlobs(
     folder.root,

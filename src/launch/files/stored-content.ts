@@ -1,5 +1,4 @@
 import { isUtf8 } from "node:buffer";
-import { createHash } from "node:crypto";
 import type { Folders } from "../../engine/replay/folders.ts";
 import { dummyIn } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
@@ -18,10 +17,6 @@ export function storedContent(bytes: Buffer, scrubber: Scrubber): Buffer | undef
   const redacted = scrubber.redact(text);
   if (redacted === text) return bytes;
   return isText ? Buffer.from(redacted) : undefined;
-}
-
-export function hashOf(stored: Buffer): string {
-  return createHash("sha256").update(stored).digest("hex");
 }
 
 /** Whether `bytes` are the stored content, with any values in place of its placeholders. */

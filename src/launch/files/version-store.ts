@@ -4,8 +4,9 @@ import { unobserved } from "../../node/scope.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
 import type { FileVersion } from "../../tape/events.ts";
+import { hashOf } from "../../tape/files.ts";
 import { isCredentialsFile } from "./ignore-rules.ts";
-import { hashOf, storedContent } from "./stored-content.ts";
+import { storedContent } from "./stored-content.ts";
 import type { Entry, WorkingFolder } from "./working-folder.ts";
 
 /** A larger file, and any file once a tape has this much, is kept in the local store and not on the tape. */

@@ -98,7 +98,7 @@ export async function planPrune(
 }
 
 /** True for a tape that is not sealed, has changed lately, and has a writer whose process cannot be seen from here. */
-function mayBeRecordedElsewhere(store: Store, id: string): boolean {
+export function mayBeRecordedElsewhere(store: Store, id: string): boolean {
   const path = store.tapePath(id);
   const file = statSync(path, { throwIfNoEntry: false });
   if (!file || Date.now() - file.mtimeMs > ABANDONED_TAPE_AFTER_MS) return false;

@@ -35,7 +35,14 @@ export interface Divergence {
 
 /** A difference from the recording that a replay or fork let pass. */
 export interface Allowance {
-  reason: "field" | "folder" | "stdout" | "ignored_file" | "hidden_edit" | "file_not_restored";
+  reason:
+    | "field"
+    | "folder"
+    | "stdout"
+    | "ignored_file"
+    | "hidden_edit"
+    | "file_not_restored"
+    | "not_compared";
   /** The recorded step where it happened, if any. */
   step: number | null;
   /** The file, relative to the working folder. */

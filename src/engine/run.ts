@@ -173,11 +173,11 @@ export class Scope implements Engine {
     const { strategy, scrubber, recorder } = this.run;
     if (attempt.what === "optional")
       return !strategy.isLive && (!("inFormat" in attempt) || attempt.inFormat === strategy.tapeFormat);
-    // Inside a tool it is part of a step that replay skips whole.
-    if (this.tool) return false;
+    // Inside a tool it is part of a step that replay skips whole, unless a fork's cut lies in that tool.
+    if (this.tool && !strategy.repeats?.(this.tool)) return false;
     const { what } = attempt;
     const target = scrubber.redact(attempt.target);
-    if (strategy.blocks({ what, target })) return true;
+    if (strategy.blocks({ what, target }, this.tool)) return true;
     const event: Untimed<UncapturedEvent> = { type: "uncaptured", what, target };
     if (this.count(`${what} ${target}`) === 1) recorder?.write(event);
     return false;

@@ -29,7 +29,9 @@ export interface Strategy<Step> {
   timer(tool: Step | undefined, key: string, source: TimerSource, record: () => void): Wake;
   libraryTimer(source: TimerSource): void;
   event(source: EventSource, record: () => void): Wake;
-  blocks(attempt: Pick<UncapturedEvent, "what" | "target">): boolean;
+  blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean;
+  /** Whether a tool's body is running only to reach the steps inside it, and must not have its effects again. */
+  repeats?(tool: Step): boolean;
   /** The program has given `key` to a cipher, a MAC or a key derivation. */
   usesKey?(key: string | ArrayBufferView): void;
   close(): void;

@@ -46,6 +46,8 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return `Set ${advice.name} and fork again.`;
     case "fork earlier":
       return "Fork at or before the step whose result was redacted, so that it runs again.";
+    case "fork at tool":
+      return `Fork at step ${advice.step} to run that tool live, or wrap the call in \`step()\` and record again, or pass ${runTools}.`;
     case "keep context":
       return "Bind each queued job with `AsyncResource.bind(job)` and record again. If the call is other work, give it a `record()` of its own, or let it end first.";
     case "use preload":

@@ -2,15 +2,23 @@ import { shared } from "../base/shared.ts";
 import type { Engine } from "../engine/boundary.ts";
 import type { Scope } from "../engine/run.ts";
 import { mayBeModelCall } from "../providers/index.ts";
+import { mayBeTelemetry } from "./http/telemetry.ts";
 import { currentEngine, isInNoFunctionRun } from "./scope.ts";
 
 /**
- * A stray call is a tool, step or model call that is in no run while a function is being replayed. It may be the
- * replay's own call that has lost its async context, as in a hand-written queue, so it must not really happen.
+ * A stray is a call that is in no run while a function is being recorded or replayed. It may be that function's
+ * own call that has lost its async context, as in a hand-written queue.
  */
+export type Stray =
+  /** A tool, a step or a model call. */
+  | { type: "call"; name: string }
+  /** Any other request that may change something. */
+  | { type: "request"; method: string };
 
-/** Stops one replay and returns its scope, in which every call now fails. `undefined` once a fork is live. */
-type StrayHandler = (call: string) => Scope | undefined;
+/** To refuse the call, it stops its replay and returns that replay's scope, in which every call now fails. */
+type StrayHandler = (stray: Stray) => Scope | undefined;
+
+const READING_METHOD = /^(GET|HEAD|OPTIONS)$/;
 
 const handlers = shared("stray-handlers", () => new Set<StrayHandler>());
 
@@ -21,14 +29,25 @@ export function watchForStrays(handler: StrayHandler): () => void {
 }
 
 /** If this call is a stray, stops every replay that it may belong to, and returns a scope that refuses it. */
-export function scopeForStray(call: string): Scope | undefined {
-  if (handlers.size === 0 || !isInNoFunctionRun()) return undefined;
-  return [...handlers].map((handler) => handler(call)).find((scope) => scope !== undefined);
+export function scopeForStray(name: string): Scope | undefined {
+  return mayBeStray() ? report({ type: "call", name }) : undefined;
 }
 
 /** Like `currentEngine`, for a boundary that is about to make an HTTP request. `address` may be only a path. */
 export function engineForRequest(method: unknown, address: unknown): Engine | undefined {
-  const url = handlers.size > 0 ? String(address) : undefined;
-  const isModelCall = url !== undefined && mayBeModelCall(String(method), url);
-  return (isModelCall ? scopeForStray("a model") : undefined) ?? currentEngine();
+  const stray = mayBeStray() && strayRequest(String(method ?? "GET").toUpperCase(), String(address));
+  return (stray ? report(stray) : undefined) ?? currentEngine();
+}
+
+function strayRequest(method: string, address: string): Stray | undefined {
+  if (mayBeModelCall(method, address)) return { type: "call", name: "a model" };
+  return READING_METHOD.test(method) || mayBeTelemetry(address) ? undefined : { type: "request", method };
+}
+
+function mayBeStray(): boolean {
+  return handlers.size > 0 && isInNoFunctionRun();
+}
+
+function report(stray: Stray): Scope | undefined {
+  return [...handlers].map((handler) => handler(stray)).find((scope) => scope !== undefined);
 }

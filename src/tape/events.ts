@@ -279,7 +279,17 @@ export interface SecretsEvent extends Timed {
 /** A connection or process that was seen but could not be recorded. */
 export interface UncapturedEvent extends Timed {
   type: "uncaptured";
-  what: "websocket" | "http2" | "socket" | "process" | "udp" | "dns" | "signal" | "addon";
+  what:
+    | "websocket"
+    | "http2"
+    | "socket"
+    | "process"
+    | "udp"
+    | "dns"
+    | "signal"
+    | "addon"
+    | "message"
+    | "stray";
   target: string;
 }
 

@@ -22,6 +22,7 @@ function callbackQueue() {
 test.each([
   ["tool()", (url) => tool("charge", async () => post(url))()],
   ["step()", (url) => step("charge", async () => post(url))],
+  ["a plain request that the recording saw too", (url) => post(`${url}/charge`)],
   ["a model call by fetch", (url) => post(`${url}/v1/messages`)],
   [
     "a model call by node:http",

@@ -2,7 +2,9 @@ import { spawn } from "node:child_process";
 import { createSocket } from "node:dgram";
 import dns from "node:dns";
 import { once } from "node:events";
+import { connect, createServer } from "node:net";
 import { text } from "node:stream/consumers";
+import { Worker } from "node:worker_threads";
 import Database from "libsql";
 import { expect, onTestFinished, test } from "vitest";
 import { record, replay, step } from "../../dist/index.js";
@@ -115,4 +117,32 @@ test("a library replay serves a shell that a step talks to, and lets the functio
   };
   const { value, again } = await recorded(work);
   expect((await again()).value).toBe(value);
+});
+
+test("a library replay sends no last words on a connection that is older than the run", async () => {
+  const server = createServer().listen(0, "127.0.0.1");
+  onTestFinished(() => server.close());
+  await once(server, "listening");
+  const client = connect(server.address().port, "127.0.0.1").on("error", () => {});
+  const [[accepted]] = await Promise.all([once(server, "connection"), once(client, "connect")]);
+  const { again } = await recorded(() => {});
+  await expect(again(() => void client.end("DELETE"))).rejects.toThrow("a connection to 127.0.0.1");
+  expect(await text(accepted)).toBe("");
+});
+
+test("a library replay gives no work to a worker or child that is older than the run", async () => {
+  const echo = (port, send) =>
+    `const port = ${port}; port.once("message", (message) => port.${send}(message))`;
+  const worker = new Worker(echo('require("worker_threads").parentPort', "postMessage"), { eval: true });
+  const child = spawn(process.execPath, ["-e", echo("process", "send")], { stdio: ["ipc"] });
+  onTestFinished(() => Promise.all([child.kill(), worker.terminate()]));
+  const { again } = await recorded(() => {});
+  for (const [target, send] of [
+    [worker, "postMessage"],
+    [child, "send"],
+  ]) {
+    await expect(again(() => void target[send]("replayed"))).rejects.toThrow("send a message to a");
+    target[send]("real");
+    expect((await once(target, "message"))[0]).toBe("real");
+  }
 });

@@ -18,10 +18,10 @@ export function printDivergence(store: Store, { message, diff, step, hint }: Div
   if (link) say(`see the step: ${link}`);
 }
 
-/** Warns where the program saw other files than the user may expect. The other allowances were asked for, or are harmless. */
+/** Warns of what the user may not expect. The other allowances were asked for, or are harmless. */
 export function printAllowed(allowed: readonly Allowance[]): void {
   const unexpected = allowed.filter(
-    ({ reason }) => reason === "hidden_edit" || reason === "file_not_restored",
+    ({ reason }) => reason === "hidden_edit" || reason === "file_not_restored" || reason === "not_compared",
   );
   for (const { message } of unexpected.slice(0, MAX_WARNINGS)) warn(`${message}.`);
   if (unexpected.length > MAX_WARNINGS)

@@ -22,6 +22,7 @@ export type Advice =
         | "tape is cut";
     }
   | { type: "wrap in tool"; tool: string }
+  | { type: "fork at tool"; step: number }
   | { type: "ignore file"; path: string }
   | { type: "set variable"; name: string }
   | { type: "tape has a gap"; reason: string };
@@ -95,7 +96,11 @@ export function differentStdout(recorded: string, actual: string): Mismatch {
   };
 }
 
-export function uncaptured({ what, target }: Pick<UncapturedEvent, "what" | "target">): Mismatch {
+/** `tool` is given where a fork has entered that tool again. */
+export function uncaptured(
+  { what, target }: Pick<UncapturedEvent, "what" | "target">,
+  tool?: RecordedStep,
+): Mismatch {
   const action = {
     process: `start the child process "${target}"`,
     websocket: `use a WebSocket to ${target}`,
@@ -105,7 +110,14 @@ export function uncaptured({ what, target }: Pick<UncapturedEvent, "what" | "tar
     dns: `look up ${target}`,
     signal: `send ${target}`,
     addon: `use the native add-on ${target}`,
+    message: `send a message to ${target}`,
+    stray: `send a ${target} request from code that is in no run`,
   }[what];
+  if (tool) {
+    const step = tool.start.n;
+    const message = `Blocked: the cut lies inside step ${step} (${describeStep(tool)}), whose code tried to ${action} again`;
+    return { step, reason: "uncaptured", message, advice: { type: "fork at tool", step } };
+  }
   return {
     step: null,
     reason: "uncaptured",

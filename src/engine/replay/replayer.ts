@@ -228,10 +228,18 @@ export class Replayer implements Strategy<Step> {
     return this.#ambient.event(source, record);
   }
 
-  blocks(attempt: Pick<UncapturedEvent, "what" | "target">): boolean {
+  blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean {
     if (!this.progress.stoppedBy && (this.isLive || this.#spec.runTools)) return false;
-    this.stop(uncaptured(attempt));
+    this.stop(uncaptured(attempt, this.progress.recordedOf(tool)));
     return true;
+  }
+
+  repeats(tool: Step): boolean {
+    const { entered, mode } = this.progress;
+    const recorded = this.progress.recordedOf(tool);
+    if (this.isLive || this.#spec.runTools || tool.runsOnReplay || !recorded) return false;
+    // A tool that never finished is meant to run again, where tools may be live.
+    return entered.has(recorded) && (recorded.end !== undefined || mode.isModelOnly);
   }
 
   close(): void {

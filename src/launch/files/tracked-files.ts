@@ -37,6 +37,7 @@ const recordings = shared("file-recordings", () => new Set<object>());
 /** The files of one run: it hands each write, command and step to the parts that record and follow them. */
 export class TrackedFiles implements RunFiles, FileHooks {
   readonly isSandboxed: boolean;
+  readonly becomesReal: boolean;
   readonly view: FileView | undefined;
   readonly #options: TrackedFilesOptions;
   /** Made on first use, since most runs touch no file. */
@@ -48,6 +49,7 @@ export class TrackedFiles implements RunFiles, FileHooks {
   constructor(options: TrackedFilesOptions) {
     this.#options = options;
     this.isSandboxed = options.isSandboxed;
+    this.becomesReal = options.following?.writesServed === false;
     this.view = options.view;
     this.#isTracking = options.isTracked;
     if (options.run.recorder) recordings.add(this);

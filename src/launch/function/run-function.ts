@@ -22,7 +22,7 @@ import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { overrideEnv, recordedEnv } from "../recorded-env.ts";
 import { noTemporaryFolder, WorkDir } from "../work-dir.ts";
 import { adoptStreams, catchUp, closeWhenQuiet, type ResultStreams } from "./after-return.ts";
-import { StrayGuard } from "./stray-guard.ts";
+import { notingStrays, StrayGuard } from "./stray-guard.ts";
 
 export interface RunResult<Value> {
   runId: string;
@@ -128,7 +128,7 @@ async function follow<Value>(
 }
 
 async function settle<Value>(run: Run, work: Work<Value>): Promise<Settled<Value>> {
-  const result = await inScope(run.root, async () => work()).then(
+  const result = await notingStrays(run, () => inScope(run.root, async () => work())).then(
     (value) => ({ value }),
     (error: unknown) => ({ error }),
   );

@@ -64,4 +64,6 @@ const UNCAPTURED_NAMES = {
   dns: "DNS look-up of",
   signal: "signal",
   addon: "native add-on",
+  message: "message to",
+  stray: "request in no run, with the method",
 };

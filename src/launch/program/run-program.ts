@@ -60,12 +60,21 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
       dropUnneededFolder({ ...start, spec }),
     );
     const reported = (workDir?.reports() ?? []).flatMap((report) => report.allowed);
-    return { ...ended, sandbox: walls.sandbox !== undefined, allowed: [...own.allowed, ...reported] };
+    const unseen = ended.outcome === "identical" ? uncomparedOutput(walls) : [];
+    const allowed = [...own.allowed, ...reported, ...unseen];
+    return { ...ended, sandbox: walls.sandbox !== undefined, allowed };
   } finally {
     walls?.sandbox?.close();
     workDir?.remove();
     plan.source?.tape.tape.close();
   }
+}
+
+/** A tape holds only what Node processes print, and what the proxy relays. */
+function uncomparedOutput({ spec, uncovered }: Walls): Allowance[] {
+  if (uncovered === undefined || spec.entry === "proxy") return [];
+  const message = `\`${uncovered}\` ran again, and what programs other than Node print or write is not compared`;
+  return [{ reason: "not_compared", step: null, message }];
 }
 
 type Ended = Omit<Launched, "sandbox" | "allowed">;

@@ -26,6 +26,8 @@ export interface Walls {
   sandbox: Sandbox | undefined;
   /** The plan's spec, as the program is to be given it. */
   spec: RunSpec;
+  /** The first part of the command that runs again in the sandbox with no first wall. */
+  uncovered?: string | undefined;
 }
 
 /** Throws where a part of the command would run with no wall at all. */
@@ -62,7 +64,7 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
       workDir: workDir.path,
       store: record && createdFolder(store),
     });
-    return { sandbox, spec: specInside(sandbox, spec, network) };
+    return { sandbox, spec: specInside(sandbox, spec, network), uncovered };
   } catch (error) {
     if (!(error instanceof SandboxUnavailable)) throw error;
     const walls = withoutSandbox(error.message, "use a Linux machine that allows user namespaces");

@@ -1,8 +1,10 @@
 import { createRequire } from "node:module";
 import type { Engine } from "../../engine/boundary.ts";
+import type { Run } from "../../engine/run.ts";
 import { callerFiles, isOwnFile } from "../call-site.ts";
+import { pathForSqlite } from "../files/sqlite-file.ts";
 import { wrapMethod } from "../platform.ts";
-import { currentEngine } from "../scope.ts";
+import { currentScope } from "../scope.ts";
 
 /**
  * Native add-ons reach files, sockets and processes past every other boundary. Those that are known to are
@@ -11,6 +13,7 @@ import { currentEngine } from "../scope.ts";
 
 type Native = (this: unknown, ...args: unknown[]) => unknown;
 type Trap = (...args: never[]) => unknown;
+type Call = (trap: Trap, self: unknown, args: unknown[], run: (args: unknown[]) => unknown) => unknown;
 
 /** By the package, or its build for one platform. Any other add-on is taken only to compute. */
 const DOES_IO = new RegExp(
@@ -29,7 +32,15 @@ const SET_UP = /^_?(set[A-Z]|init|register|(get_?)?\w*version$|constructor$|to[A
 /** With these, a database in memory reaches a file. */
 const REACHES_FILE = /\b(attach\s|vacuum\s+(\w+\s+)?into\b)/i;
 const FILE_METHOD = /backup|extension/i;
+const OPENS_DATABASE = /^database(sync|open)?$/i;
+/** Such a location is a server's or has options. One letter is a drive. */
+const URL_SCHEME = /^\w{2,}:/;
+/** SQL that programs run at each start, and that changes no row. */
+const SET_UP_SQL = /^\s*(pragma\s|create\s+(\w+\s+)?(table|index|view)\s+if\s+not\s+exists\s|$)/i;
+const RUNS_NO_SQL = /prepare|close/i;
 
+/** The SQLite files that each run has opened itself. */
+const openedBy = new WeakMap<object, Run>();
 /** Databases that are in memory or are Retake's own, and the statements made from them. */
 const harmless = new WeakSet<object>();
 const guarded = new WeakSet<object>();
@@ -106,18 +117,13 @@ class Guard {
   function(native: Native, key: string): Native {
     if (isObject(native.prototype)) this.exportsOf(native.prototype);
     this.exportsOf(native);
-    const call = (trap: Trap, self: unknown, args: unknown[], run: () => unknown) => {
-      const isHarmless = isOnMemory(key, self, args) || this.#ask(trap) === "own";
-      const result = run();
-      if (isHarmless) markHarmless(result);
-      if (isHarmless && result instanceof Promise) result.then(markHarmless, () => {});
-      return result;
-    };
+    const call: Call = (...parts) => this.#call(key, ...parts);
     function apply(_: Native, self: unknown, args: unknown[]): unknown {
-      return call(apply, self, args, () => Reflect.apply(native, self, args));
+      return call(apply, self, args, (given) => Reflect.apply(native, self, given));
     }
     function construct(_: Native, args: unknown[], target: unknown): object {
-      const make = () => Reflect.construct(native, args, target === proxy ? native : (target as Native));
+      const make = (given: unknown[]) =>
+        Reflect.construct(native, given, target === proxy ? native : (target as Native));
       return call(construct, undefined, args, make) as object;
     }
     const proxy: Native = new Proxy(native, { apply, construct });
@@ -125,24 +131,55 @@ class Guard {
   }
 
   /** Throws where the call must not be made. */
-  #ask(trap: Trap): "allowed" | "own" {
-    const engine = currentEngine();
-    if (!engine || engine === this.#allowedBy) return "allowed";
-    // Retake's catalog is a libSQL database, which a program may search.
-    const caller = callerFiles(trap).find((file) => ioPackageOf(file) === undefined);
-    if (this.#name.includes("libsql") && isOwnFile(caller ?? "")) return "own";
-    if (engine.blocked({ what: "addon", target: this.#name })) {
+  #call(key: string, ...[trap, self, args, run]: Parameters<Call>): unknown {
+    if (isOnMemory(key, self, args)) return markHarmless(run(args));
+    const scope = currentScope();
+    if (!scope) return run(args);
+    const opens = OPENS_DATABASE.test(key);
+    if (scope === this.#allowedBy && !opens) return run(args);
+    if (this.#isOwn(trap)) return markHarmless(run(args));
+
+    // A program may open and set up a SQLite file at its start, and query it only in tools.
+    const [first, ...rest] = args;
+    const isFile = opens && this.#isSqlite && typeof first === "string" && first && !URL_SCHEME.test(first);
+    const path = isFile ? pathForSqlite(scope, first) : undefined;
+    if (path !== undefined) {
+      const database = run([path, ...rest]);
+      if (isObject(database)) openedBy.set(database, scope.run);
+      return database;
+    }
+    if ([self, first].some((value) => isObject(value) && openedBy.get(value) === scope.run)) {
+      if (isSetUpSql(args.find((value) => typeof value === "string"))) return markHarmless(run(args));
+      if (RUNS_NO_SQL.test(key)) return run(args);
+    }
+
+    if (scope.blocked({ what: "addon", target: this.#name })) {
       throw new Error(`Retake's replay blocked the native add-on ${this.#name}`);
     }
-    this.#allowedBy = engine;
-    return "allowed";
+    this.#allowedBy = scope;
+    return run(args);
   }
+
+  get #isSqlite(): boolean {
+    return /sqlite|libsql/.test(this.#name);
+  }
+
+  /** Retake's catalog is a libSQL database, which a program may search. */
+  #isOwn(trap: Trap): boolean {
+    if (!this.#name.includes("libsql")) return false;
+    return isOwnFile(callerFiles(trap).find((file) => ioPackageOf(file) === undefined) ?? "");
+  }
+}
+
+function isSetUpSql(sql: string | undefined): boolean {
+  const statements = sql?.replace(/^\s*--.*/gm, "").split(";");
+  return statements?.every((statement) => SET_UP_SQL.test(statement)) ?? false;
 }
 
 /** Whether the call opens or uses a database in memory, and stays there. */
 function isOnMemory(key: string, self: unknown, args: unknown[]): boolean {
   const [first] = args;
-  if (/^database(sync|open)?$/i.test(key)) return /^(file:)?:memory:/.test(String(first));
+  if (OPENS_DATABASE.test(key)) return /^(file:)?:memory:/.test(String(first));
   if (![self, first].some((value) => isObject(value) && (harmless.has(value) || isInMemory(value))))
     return false;
   return !FILE_METHOD.test(key) && !args.some((sql) => typeof sql === "string" && REACHES_FILE.test(sql));
@@ -153,8 +190,11 @@ function isInMemory(database: object): boolean {
   return Reflect.get(database, "memory") === true;
 }
 
-function markHarmless(value: unknown): void {
-  if (isObject(value)) harmless.add(value);
+/** A method may return its database, which stays what it was. */
+function markHarmless(value: unknown): unknown {
+  if (isObject(value) && !openedBy.has(value)) harmless.add(value);
+  if (value instanceof Promise) value.then(markHarmless, () => {});
+  return value;
 }
 
 function isObject(value: unknown): value is object {

@@ -30,12 +30,15 @@ export function install(): void {
   });
 
   // A pool's connection may have been opened before the run began, or inside one of its tools.
-  wrapMethod(net.Socket.prototype, "write", (original) => {
-    return function write(this: net.Socket, ...args: unknown[]): unknown {
-      allow(this);
-      return original.apply(this, args);
-    };
-  });
+  for (const name of ["write", "end"] as const) {
+    wrapMethod(net.Socket.prototype, name, (original) => {
+      return function wrapper(this: net.Socket, ...args: unknown[]): unknown {
+        // `end` sends its data without calling `write`.
+        if (args[0] && typeof args[0] !== "function") allow(this);
+        return original.apply(this, args);
+      };
+    });
+  }
 }
 
 /** For a boundary that records all traffic of the sockets that `connect` opens, and needs their async context. */

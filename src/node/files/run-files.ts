@@ -10,6 +10,8 @@ export type WriteKind = "write" | "append" | "remove";
 export interface RunFiles {
   /** The operating system throws away what the run writes. */
   readonly isSandboxed: boolean;
+  /** The run's view lasts only until its cut, and the user's files are then written. */
+  readonly becomesReal: boolean;
   /** Takes the run's writes in place of the user's disk. Absent where the disk itself may be written. */
   readonly view: FileView | undefined;
   /** Code in `scope` is about to change, create or remove `path`, which is absolute and as the program names it. */

@@ -80,6 +80,12 @@ export function isTelemetry(request: Request): boolean {
   );
 }
 
+/** Judges by the address alone, which may be only a path. */
+export function mayBeTelemetry(address: string): boolean {
+  const { hostname = "", pathname = "" } = URL.parse(address, "http://unknown") ?? {};
+  return INTAKE_HOST.test(hostname) || INTAKES.some(({ path }) => path.test(pathname));
+}
+
 /** Format 1 took these requests for telemetry by their address alone, so its tapes do not hold them. */
 export function wasTelemetryInFormat1({ method, url: address }: Request): boolean {
   if (mayBeModelCall(method, address)) return false;

@@ -69,7 +69,7 @@ export class Command {
     this.isStep = !isInTool && !hasIpc && run.strategy.expectsNewKinds(hasTape ? this.key : undefined);
 
     // The tape of one command in a shell line does not cover the others.
-    const uncovered = hasTape && !scope.tool && !family?.isContained ? uncoveredPartOf(options) : undefined;
+    const uncovered = hasTape && !family?.isContained ? uncoveredPartOf(options) : undefined;
     const target = uncovered ?? this.key;
     if ((hasTape ? uncovered !== undefined : !this.isStep) && scope.blocked({ what: "process", target })) {
       throw new Error(`Retake's replay blocked the child ${label}`);

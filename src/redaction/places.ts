@@ -33,6 +33,12 @@ export const PLACES: { name: string; nameClass: NameClass; pattern: RegExp }[] =
     nameClass: "key",
     pattern: /[?&](?:key|sig|(?:X-\w{3,4}-)?Signature)=([\w%+/=-]{20,1024})/g,
   },
+  {
+    // The private members of a JSON Web Key.
+    name: "private_key",
+    nameClass: "key",
+    pattern: /"(?:k|(?:d|d?[pq]|qi)(?=\\*": ?\\*"[\w-]{43}))\\*": ?\\*"([\w-]{22,4096})(?=\\*")/g,
+  },
   // The connection strings of Go's MySQL driver and of Oracle's JDBC driver.
   { name: "password", nameClass: "password", pattern: /:([^\s"'`\\:]{1,256})(?=@(?:tcp|unix)\()/g },
   { name: "password", nameClass: "password", pattern: /:thin:\w{1,64}\/([^\s"'`\\@]{1,256})(?=@)/g },
@@ -79,4 +85,4 @@ export const PLACES: { name: string; nameClass: NameClass; pattern: RegExp }[] =
 
 /** Text that has none of these words, and no credential's name, has no place. */
 export const PLACE_WORD =
-  /\/[^\s/@"]+@|bearer |curl |mysql|redis-cli|@tcp\(|@unix\(|:543\d:|:6432:|:6543:|identified | login |sig=|signature=/i;
+  /\/[^\s/@"]+@|bearer |curl |mysql|redis-cli|@tcp\(|@unix\(|:543\d:|:6432:|:6543:|identified | login |sig=|signature=|"(?:k|d|d?[pq]|qi)\\*": ?\\*"[\w-]{22}/i;

@@ -342,9 +342,13 @@ export function encodedError(name: string, message: string): Encoded {
   return { [TAG]: "error", class: "Error", name, message };
 }
 
+/** The members of a JSON Web Key that are key material. */
+const PRIVATE_JWK_MEMBER = /^(?:k|d|d?[pq]|qi)$/;
+
 /** The name that a member goes by: its key, the `name` beside a `value`, or the flag before an argument. */
 export function fieldNameOf(holder: object, key: string | number): string | undefined {
   const fields = holder as Record<string | number, unknown>;
+  if (typeof fields.kty === "string" && PRIVATE_JWK_MEMBER.test(String(key))) return "private_key";
   if (typeof key === "string") return key === "value" && typeof fields.name === "string" ? fields.name : key;
   const before = key > 0 ? fields[key - 1] : undefined;
   return typeof before === "string" && before.startsWith("--") ? before : undefined;

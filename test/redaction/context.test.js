@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { maskSecrets } from "../../src/redaction/binary.ts";
 import { BodyEncoder } from "../../src/redaction/body-encoder.ts";
 import { storedCommand } from "../../src/redaction/command-line.ts";
 import { differsOnlyInSecrets } from "../../src/redaction/comparison.ts";
@@ -53,6 +54,7 @@ const CREDENTIALS = [
   "jo:«swordfish»@tcp(db:3306)/app",
   "jdbc:oracle:thin:jo/«swordfish»@db",
   "DB_PASSWORD=«it's4me»",
+  '{"kty":"oct","k":"«aB3dE6gH9jK2mN5pQ8sTuv»"}',
   "DB_PW=«hunter2»",
   "API_KEY_OPENAI=«aB3dE6gH9jK2mN5pQ8sT»",
   '{"SecretString":"«swordfish»"}',
@@ -126,10 +128,17 @@ test("a value's fields, map entries and arguments are found by their names", () 
     headers: new Map([["x-api-key", "abd"]]),
     env: [{ name: "API_TOKEN", value: "abe" }],
     args: ["--password", "abf"],
+    jwk: { kty: "EC", d: "abg" },
     columns: ["password", "kept"],
   };
   const stored = JSON.stringify(encodeValue(value, { mapText: new Scrubber().scrub }));
   expect(stored.match(/"ab."|kept/g)).toEqual(["kept"]);
+});
+
+test("a password in UTF-16 text is overwritten", () => {
+  const bytes = Buffer.from("\ufeffDB_PASSWORD=hunter2\r\nPORT=1", "utf16le");
+  const masked = maskSecrets(bytes, new Scrubber());
+  expect(masked.toString("latin1").replaceAll("\0", "")).toContain(`DB_PASSWORD=${"*".repeat(14)}\r\nPORT=1`);
 });
 
 test("a command line loses its credentials and keeps its other arguments", () => {

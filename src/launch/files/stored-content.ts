@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { Folders } from "../../engine/replay/folders.ts";
+import { maskSecrets } from "../../redaction/binary.ts";
 import { dummyIn } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { Entry } from "./working-folder.ts";
@@ -15,8 +16,9 @@ export function storedContent(bytes: Buffer, scrubber: Scrubber): Buffer | undef
   const isText = isUtf8(bytes);
   const text = bytes.toString(isText ? "utf8" : "latin1");
   const redacted = scrubber.redact(text);
-  if (redacted === text) return bytes;
-  return isText ? Buffer.from(redacted) : undefined;
+  if (isText) return redacted === text ? bytes : Buffer.from(redacted);
+  // Only the search of binary data reads UTF-16.
+  return redacted === text && maskSecrets(bytes, scrubber) === bytes ? bytes : undefined;
 }
 
 /** Whether `bytes` are the stored content, with any values in place of its placeholders. */

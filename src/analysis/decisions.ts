@@ -84,7 +84,8 @@ function settleWithStep(pending: Pending, step: CallStep): void {
   decision.verdicts = step.verdicts ?? [];
   decision.status = stoppedBy(decision.verdicts) ?? step.status;
   if (step.error) decision.outcome = `${step.error.name}: ${step.error.message}`;
-  else if (step.status === "ok") decision.outcome = asText(step.result) || asText(step.yielded?.at(-1));
+  else if (step.status === "ok" || step.status === "unknown")
+    decision.outcome = asText(step.result) || asText(step.yielded?.at(-1));
 }
 
 /** For a call that a hook stopped or that was not captured. Its outcome is the tool result in the next request. */

@@ -1,3 +1,4 @@
+import { isRecord } from "../base/json.ts";
 import type { Message, Usage } from "../tape/messages.ts";
 import { isConversational } from "./model-call.ts";
 import type { ScannedCall, ScannedStep } from "./scanner.ts";
@@ -5,12 +6,19 @@ import type { CallStep, Finding, FindingKind, ModelStep } from "./types.ts";
 import { asText, digestOf, preview } from "./values.ts";
 
 const QUOTE_LENGTH = 80;
+/** In a tool's name, these words say that it waits for something or reports on it. */
+const POLLING_NAME = /(^|_)(poll|wait|sleep|status|progress|(bash|shell|task|command)_output)($|_)/;
+
+const FAILED = "failed";
 
 interface Repeats {
   label: string;
   /** The model steps that asked for the call, and the tool steps that made it. */
   asked: number[];
   made: number[];
+  waits: boolean;
+  /** A digest of each result but the first, in order. */
+  results: string[];
 }
 
 /** Detects common problems in a run. All occurrences of one problem make one finding. */
@@ -39,10 +47,11 @@ export class Findings {
     });
   }
 
-  /** In the order of their first steps. */
+  /** Errors come first and repeated calls last. Otherwise they are in the order of their first steps. */
   list(): Finding[] {
     const findings = [...this.#found.values()];
-    for (const { label, asked, made } of this.#calls.values()) {
+    for (const { label, asked, made, waits, results } of this.#calls.values()) {
+      if (waits || endsWaiting(results)) continue;
       if (made.length > 1) {
         findings.push({
           kind: "repeated_call",
@@ -62,11 +71,14 @@ export class Findings {
     }
     return [...findings, ...reported.values(), ...this.#shrinkFinding()]
       .map((finding) => ({ ...finding, steps: [...new Set(finding.steps)].sort((a, b) => a - b) }))
-      .sort((a, b) => (a.steps[0] ?? 0) - (b.steps[0] ?? 0));
+      .sort((a, b) => rankOf(a) - rankOf(b) || (a.steps[0] ?? 0) - (b.steps[0] ?? 0));
   }
 
-  #addTool({ n, name, args, status, error }: CallStep): void {
-    this.#repeatsOf(name, args).made.push(n);
+  #addTool({ n, name, args, result, status, error }: CallStep): void {
+    const repeats = this.#repeatsOf(name, args);
+    // Fast path: most calls are made once, so a first result is not hashed.
+    if (repeats.made.push(n) > 1)
+      repeats.results.push(status === "error" ? FAILED : digestOf(result ?? null));
     if (status !== "error") return;
     this.#failedTools.add(name);
     const message = preview(error?.message ?? "", QUOTE_LENGTH);
@@ -140,6 +152,8 @@ export class Findings {
       label: `${name}(${preview(asText(args), QUOTE_LENGTH)})`,
       asked: [],
       made: [],
+      waits: isWaitingCall(name, args),
+      results: [],
     };
     this.#calls.set(key, repeats);
     return repeats;
@@ -153,6 +167,23 @@ export class Findings {
     const message = `The history shrank from ${first.from} to ${first.to} messages${more}`;
     return [{ kind: "history_shrank", steps: shrinks.map(({ step }) => step), message }];
   }
+}
+
+function rankOf({ kind }: Finding): number {
+  return kind === "tool_error" ? 0 : kind === "repeated_call" ? 2 : 1;
+}
+
+/** Codex reads a running command's output by writing nothing to it. */
+function isWaitingCall(name: string, args: unknown): boolean {
+  if (name === "write_stdin") return isRecord(args) && !args.chars;
+  return POLLING_NAME.test(name.replace(/(?<=[a-z])(?=[A-Z])|\W/g, "_").toLowerCase());
+}
+
+/** A poll by any other name gets one answer again and again, and stops at the first that differs. */
+function endsWaiting(results: string[]): boolean {
+  const [first] = results;
+  const changesAt = results.findIndex((result) => result !== first);
+  return changesAt >= 2 && changesAt === results.length - 1 && !results.includes(FAILED);
 }
 
 function note(found: Map<string, Finding>, kind: FindingKind, step: number, message: string): void {

@@ -4,12 +4,13 @@ import type { Tape } from "../tape/tape.ts";
 import { describeError } from "../tape/values.ts";
 import { withoutType } from "./annotations.ts";
 import { Findings } from "./findings.ts";
+import { scoresIn, tagsOf } from "./labels.ts";
 import { isConversational, replyMessages } from "./model-call.ts";
 import type { ViewOptions } from "./options.ts";
 import { outlineRow } from "./outline-row.ts";
 import { isDamage, type ScannedStep, Scanner } from "./scanner.ts";
 import { isCountedElsewhere, totalsOf } from "./totals.ts";
-import type { ExplicitDecision, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
+import type { ExplicitDecision, Failures, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
 
 /** Builds a run's outline event by event, so that a caller can pause a long scan or follow a live tape. */
 export class OutlineBuilder {
@@ -86,14 +87,14 @@ export class OutlineBuilder {
     const { header } = tape;
     const turns = rows.filter(({ n }) => this.#messageCounts.has(n));
     const lastTurn = turns.findLast(({ depth }) => depth === 0) ?? turns.at(-1);
-    const laterTags = [this.#options.sidecar?.tags].flat().filter((tag) => typeof tag === "string");
     const gaps = notes.flatMap((note) => (note.type === "gap" ? note.reason : []));
     const reused = rows.filter((row) => row.reused);
     const status = runEnd?.status ?? (this.#options.isWriterAlive?.(header) ? "running" : "interrupted");
     return {
       id: header.id,
       name: header.name,
-      tags: [...new Set([...header.tags, ...laterTags])],
+      tags: tagsOf(header.tags, this.#options.sidecar),
+      scores: scoresIn(this.#options.sidecar),
       createdAt: header.createdAt,
       messageCount: (this.#messageCounts.get(lastTurn?.n ?? 0) ?? 0) + annotations.trailingMessages,
       status,
@@ -103,6 +104,7 @@ export class OutlineBuilder {
       spent: header.forkedFrom ? totalsOf(rows.filter((row) => !row.reused)) : null,
       stepCount: rows.length,
       failedSteps: rows.filter((row) => row.status === "error").length,
+      failures: failuresIn(rows),
       durationMs: latestMs,
       models: [...new Set(rows.flatMap((row) => (row.kind === "model" ? row.label : row.model) || []))],
       exitCode: runEnd?.exitCode ?? null,
@@ -123,6 +125,17 @@ export class OutlineBuilder {
       damage: this.damage?.message ?? null,
     };
   }
+}
+
+function failuresIn(rows: OutlineRow[]): Failures[] {
+  const byTool = new Map<string | null, Failures>();
+  for (const { n, kind, label } of rows.filter(({ status }) => status === "error")) {
+    const tool = kind === "tool" ? label : null;
+    const failures = byTool.get(tool) ?? { tool, count: 0, firstStep: n };
+    failures.count++;
+    byTool.set(tool, failures);
+  }
+  return [...byTool.values()];
 }
 
 /**

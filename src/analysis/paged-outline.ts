@@ -12,7 +12,7 @@ import type { Finding, InputView, Note, Outline, OutlineRow, RunSummary } from "
 /** A run as the web app reads it: a head of bounded size, and its steps in pages. */
 
 /** Increase this whenever the types below change, because outlines are cached on disk. */
-export const OUTLINE_VERSION = 3;
+export const OUTLINE_VERSION = 4;
 
 const PAGE_SIZE = 500;
 const HEAD_NOTES = 500;

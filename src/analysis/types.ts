@@ -6,7 +6,8 @@ import type { FinishReason, Message, ToolCall, ToolDefinition, Usage } from "../
 /** The views of a tape. All are plain JSON, so commands print them and the server sends them as they are. */
 
 export type RunStatus = "running" | "completed" | "failed" | "interrupted";
-export type StepStatus = "ok" | "error" | "aborted" | "open";
+/** `unknown`: the step ended, and the source of its import does not say whether it failed. */
+export type StepStatus = "ok" | "error" | "aborted" | "open" | "unknown";
 
 export interface ErrorView {
   name: string;
@@ -38,10 +39,25 @@ export interface Spend {
   costIsLowerBound?: true;
 }
 
+/** A judgement of a run, given after it ended. A run has one score of each name. */
+export interface Score {
+  name: string;
+  value: number;
+  comment: string | null;
+}
+
+/** The failed steps of one tool, or with `null` those that are not tool calls. */
+export interface Failures {
+  tool: string | null;
+  count: number;
+  firstStep: number;
+}
+
 export interface RunSummary {
   id: string;
   name: string | null;
   tags: string[];
+  scores: Score[];
   createdAt: string;
   /** The length of the last top-level conversation, its last reply included. */
   messageCount: number;
@@ -56,6 +72,8 @@ export interface RunSummary {
   spent: Totals | null;
   stepCount: number;
   failedSteps: number;
+  /** In the order of their first steps. */
+  failures: Failures[];
   durationMs: number;
   models: string[];
   exitCode: number | null;
@@ -359,6 +377,12 @@ export interface Difference {
   changes: FieldChange[];
 }
 
+/** A field of `differences[index]`. */
+export interface CarriedChange {
+  index: number;
+  field: string;
+}
+
 export interface RunDiff {
   identical: boolean;
   /** A step number of A, one past its end where B only adds steps, or `null` when identical. */
@@ -369,5 +393,11 @@ export interface RunDiff {
   delta: Record<"inputTokens" | "outputTokens" | "costUsd" | "durationMs", number | null>;
   differences: Difference[];
   /** Every step of both runs, side by side. */
-  alignment: { a: number | null; b: number | null; change: Difference["change"] | "same" }[];
+  alignment: {
+    a: number | null;
+    b: number | null;
+    change: Difference["change"] | "same";
+    /** Differences in what the model was set up with, which an earlier step reported and this one still has. */
+    carried?: CarriedChange[];
+  }[];
 }

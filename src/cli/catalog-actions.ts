@@ -1,3 +1,4 @@
+import { RetakeError } from "../base/errors.ts";
 import { bytes, count, plural } from "../base/format.ts";
 import {
   cursorAfterRun,
@@ -9,12 +10,14 @@ import {
   searchRuns,
   withLocalRuns,
 } from "../services/catalog.ts";
+import { type Labels, scoreRun, tagRun } from "../services/labels.ts";
 import { pruneRuns, removeRuns } from "../services/removal.ts";
 import { isTimeZone } from "../storage/catalog/local-days.ts";
 import type { StoredRun } from "../storage/catalog/tidy.ts";
-import type { Grouping, RunFilter } from "../storage/catalog/types.ts";
+import type { Grouping, RunFilter, Sort } from "../storage/catalog/types.ts";
+import { findRun } from "../storage/find-run.ts";
 import { Store } from "../storage/store.ts";
-import { hitLines, removalLines, runLines, statsLines } from "./print/catalog.ts";
+import { hitLines, labelLines, removalLines, runLines, statsLines } from "./print/catalog.ts";
 import { jsonLines, printJsonArray } from "./print/json.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { Progress } from "./progress.ts";
@@ -23,7 +26,8 @@ import { say, warn } from "./terminal.ts";
 const PAGE = 30;
 const MAX_WARNINGS = 5;
 
-interface FilterOptions extends Pick<RunFilter, "name" | "status" | "model" | "tool" | "since" | "until"> {
+interface FilterOptions
+  extends Pick<RunFilter, "name" | "status" | "model" | "tool" | "errors" | "since" | "until"> {
   tag?: string[];
   minCost?: number;
   maxCost?: number;
@@ -40,17 +44,20 @@ export interface PruneOptions extends RemovalOptions {
   maxSize?: number;
 }
 
-export function list(options: FilterOptions & { limit?: number; after?: string }): Promise<void> {
+export function list(
+  options: FilterOptions & { limit?: number; after?: string; sort?: Sort },
+): Promise<void> {
   return query(async ({ store }) => {
-    const filter = filterOf(options);
-    const cursor = options.after === undefined ? undefined : await cursorAfterRun(store, options.after);
+    const { sort } = options;
+    const filter = { ...filterOf(options), sort };
+    const cursor = options.after === undefined ? undefined : await cursorAfterRun(store, options.after, sort);
     if (options.json && options.limit === undefined)
       return printJsonArray(matchingRuns(store, filter, cursor));
 
     const { runs, next } = await runPage(store, { ...filter, cursor, limit: options.limit ?? PAGE });
     if (options.json) return printJsonArray(runs);
     if (runs.length === 0) return sayNoneFound(store, "no run matches.");
-    await printLines(runLines(new Screen(), runs));
+    await printLines(runLines(new Screen(), runs, filter));
     if (next !== null) say(`there are more. Add --after ${runs.at(-1)?.id} to see them.`);
   });
 }
@@ -79,6 +86,43 @@ export function stats(options: FilterOptions & { by: Grouping }): Promise<void> 
     if (options.json) return printLines(jsonLines(found));
     if (found.groups.length === 0) return sayNoneFound(store, "no call matches.");
     await printLines(statsLines(new Screen(), found));
+  });
+}
+
+export function tag(
+  run: string,
+  tags: string[],
+  options: { remove?: boolean; json?: boolean },
+): Promise<void> {
+  return label(run, options, (store, id) =>
+    tagRun(store, id, options.remove ? { remove: tags } : { add: tags }),
+  );
+}
+
+export function score(
+  run: string,
+  given: { name: string; value: number },
+  options: { comment?: string; json?: boolean },
+): Promise<void> {
+  return label(run, options, (store, id) =>
+    scoreRun(store, id, { ...given, comment: options.comment ?? null }),
+  );
+}
+
+function label(
+  run: string,
+  { json }: { json?: boolean },
+  change: (store: LocalRuns["store"], id: string) => Promise<Labels>,
+): Promise<void> {
+  return withProgress(async ({ store }) => {
+    const { id, path } = findRun(store.folder, run);
+    if (id === undefined) {
+      throw new RetakeError("bad_usage", `${path} is not in the store at ${store.folder.dir}`, {
+        hint: "Only the store's runs take tags and scores. Add it with `retake import`.",
+      });
+    }
+    const labels = await change(store, id);
+    await printLines(json ? jsonLines(labels) : labelLines(new Screen(), labels));
   });
 }
 
@@ -126,12 +170,24 @@ function filterOf({
   status,
   model,
   tool,
+  errors,
   since,
   until,
   minCost,
   maxCost,
 }: FilterOptions): RunFilter {
-  return { name, tags: tag, status, model, tool, since, until, minCostUsd: minCost, maxCostUsd: maxCost };
+  return {
+    name,
+    tags: tag,
+    status,
+    model,
+    tool,
+    errors,
+    since,
+    until,
+    minCostUsd: minCost,
+    maxCostUsd: maxCost,
+  };
 }
 
 async function sayNoneFound(store: LocalRuns["store"], message: string): Promise<void> {

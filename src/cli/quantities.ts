@@ -18,6 +18,12 @@ export function parseCount(text: string): number {
   return Number(text);
 }
 
+export function parseNumber(text: string): number {
+  if (text.trim() === "" || !Number.isFinite(Number(text)))
+    throw new InvalidArgumentError("Give a number, such as 1 or 0.75.");
+  return Number(text);
+}
+
 export function parsePort(text: string): number {
   if (!/^\d+$/.test(text) || Number(text) > 65_535)
     throw new InvalidArgumentError("Give a port from 0 to 65535.");

@@ -1,5 +1,4 @@
 import { TRAILING_MESSAGES } from "../analysis/annotations.ts";
-import { asText } from "../analysis/values.ts";
 import type { Json, JsonObject } from "../base/json.ts";
 import {
   type Message,
@@ -9,9 +8,8 @@ import {
   toolCallsOf,
 } from "../tape/messages.ts";
 import type { Ending, Exchange, ModelEnding, RunBuilder } from "./run-builder.ts";
+import { type ToolOutcome, toolError, UNKNOWN_OUTCOME } from "./tool-outcomes.ts";
 import { titleOf } from "./values.ts";
-
-const ERROR_LENGTH = 2000;
 
 export interface Answer extends ModelEnding {
   reply: Partial<ModelReply>;
@@ -47,6 +45,11 @@ export class Conversation {
   model: string | null = null;
   provider: string | undefined;
   tools: ToolDefinition[] = [];
+  /**
+   * Set for a source that does not mark failed results. It reads the outcome from a result, and where it cannot, the
+   * outcome is unknown.
+   */
+  readOutcome: ((result: Json) => ToolOutcome | undefined) | undefined;
 
   readonly run: RunBuilder;
   /** The tool step that this agent runs in, if it is a sub-agent. */
@@ -75,8 +78,7 @@ export class Conversation {
   add(message: Message, at?: number): void {
     for (const part of message.parts) {
       if (part.type !== "tool_result") continue;
-      const error = part.isError && { name: "ToolError", message: errorText(part.result) };
-      this.endCall(part.id, { result: part.result, error, at });
+      this.endCall(part.id, { result: part.result, ...(part.isError && toolError(part.result)), at });
     }
     this.addContext(message, at);
   }
@@ -91,9 +93,17 @@ export class Conversation {
   addResult(
     id: string,
     result: Json,
-    { isError = false, at }: { isError?: boolean; at?: number | undefined } = {},
+    {
+      isError = false,
+      outcome,
+      at,
+    }: { isError?: boolean; outcome?: ToolOutcome | undefined; at?: number | undefined } = {},
   ): void {
-    this.add({ role: "tool", parts: [{ type: "tool_result", id, result, ...(isError && { isError }) }] }, at);
+    this.endCall(id, { result, ...(isError ? toolError(result) : outcome), at });
+    this.addContext(
+      { role: "tool", parts: [{ type: "tool_result", id, result, ...(isError && { isError }) }] },
+      at,
+    );
   }
 
   /** A model call, and a tool step for each call in its reply. */
@@ -163,7 +173,9 @@ export class Conversation {
     const sameId = this.#open.get(id) ?? [];
     sameId.splice(sameId.lastIndexOf(call), 1);
     if (sameId.length === 0) this.#open.delete(id);
-    this.run.endTool(call.n, { ...ending, at: at === undefined ? at : Math.max(at, call.at ?? at) });
+    const isStated = !this.readOutcome || ending.error || ending.outcome;
+    const read = isStated ? undefined : (this.readOutcome?.(ending.result ?? null) ?? UNKNOWN_OUTCOME);
+    this.run.endTool(call.n, { ...ending, ...read, at: at === undefined ? at : Math.max(at, call.at ?? at) });
     this.#noteTime(at);
   }
 
@@ -192,7 +204,7 @@ export class Conversation {
       if (!isFinished && n > (this.#lastCall ?? 0)) {
         if (this.parent === undefined) this.run.status = "interrupted";
       } else {
-        this.run.endTool(n, { at });
+        this.run.endTool(n, { ...UNKNOWN_OUTCOME, at });
         this.run.lack("the results of some tool calls");
       }
     }
@@ -227,12 +239,6 @@ export function addSubAgentStep(run: RunBuilder, agentId: string, at: number | u
   const n = run.startTool({ kind: "effect", name: "sub-agent", args: { agentId }, at });
   run.endTool(n, { at });
   return n;
-}
-
-/** Cut between words, since half a key would escape redaction. The whole of it stays in the step's result. */
-function errorText(result: Json): string {
-  const text = asText(result);
-  return text.length > ERROR_LENGTH ? `${text.slice(0, text.lastIndexOf(" ", ERROR_LENGTH) + 1)}…` : text;
 }
 
 function earlier(a: number | undefined, b: number | undefined): number | undefined {

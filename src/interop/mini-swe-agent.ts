@@ -5,6 +5,7 @@ import { readMessage, readResponse } from "./chat.ts";
 import { Conversation } from "./conversation.ts";
 import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
+import { commandOutcome, outcomeOfExit } from "./tool-outcomes.ts";
 import { metaOf, priceOf, timeOf } from "./values.ts";
 
 const COMMAND_BLOCK = /```(?:bash|mswea_bash_command)[ \t\r]*\n(.*?)\n```/gs;
@@ -31,6 +32,7 @@ export const miniSweAgent: Importer = {
         }),
         build(run) {
           const conversation = new Conversation(run);
+          conversation.readOutcome = commandOutcome;
           conversation.model = stringOf(fieldsOf(fieldsOf(info.config).model).model_name) || null;
           for (const span of file.list("messages")) addMessage(conversation, span);
           conversation.end({ isFinished: exitStatus !== "" });
@@ -79,7 +81,8 @@ function addMessage(conversation: Conversation, span: JsonSpan): void {
   if (message.role !== "assistant") {
     // A reply that could not be parsed is saved only in the error message that follows it. Its tokens still count.
     if (stated.usage) conversation.modelCall({ reply: stated, ...call });
-    if (message.role === "user") conversation.endCall("", { result: textOf(message.parts), at });
+    if (message.role === "user")
+      conversation.endCall("", { result: textOf(message.parts), ...outcomeOfExit(extra.returncode), at });
     conversation.add(message, at);
     return;
   }

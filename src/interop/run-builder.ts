@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { LACKS_TIMES } from "../analysis/started-at.ts";
 import { mapStrings } from "../analysis/values.ts";
 import { runIdFor } from "../base/ids.ts";
 import { canonicalJson, type Json, type JsonObject } from "../base/json.ts";
@@ -391,7 +392,5 @@ function decodedIfValid(encoded: Json): unknown {
   }
 }
 
-/** In the `lacks` of a run whose `createdAt` is only the time of its import. */
-export const LACKS_TIMES = "times";
 /** In the `lacks` of a run that knows when it was made, but not when its steps were. */
 export const LACKS_STEP_TIMES = "step times";

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { closeSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
+import { LACKS_TIMES } from "../analysis/started-at.ts";
 import { replaceFile } from "../base/atomic-write.ts";
 import { canonicalJson, tryParseJson } from "../base/json.ts";
 import { fieldsOf } from "../providers/fields.ts";
@@ -20,7 +21,7 @@ import { blocks, Spool, slice } from "./input/spool.ts";
 import type { Ledger } from "./ledger.ts";
 import { joinTrace } from "./otlp/join.ts";
 import type { ImportedRun } from "./run-builder.ts";
-import { type BuildOptions, buildRun, importedRunId, importSecrets, LACKS_TIMES } from "./run-builder.ts";
+import { type BuildOptions, buildRun, importedRunId, importSecrets } from "./run-builder.ts";
 import { withoutMachine } from "./tape.ts";
 
 export interface StoredRun {

@@ -6,6 +6,7 @@ import { Conversation } from "./conversation.ts";
 import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import type { ImportedRun } from "./run-builder.ts";
+import { UNKNOWN_OUTCOME } from "./tool-outcomes.ts";
 import { identityOf, metaOf } from "./values.ts";
 
 /** SWE-agent `.traj` files. A run is there twice: `history` is what the model saw, `trajectory` what was run. */
@@ -41,6 +42,8 @@ function runOf(file: JsonSpan, name: string): ImportedRun {
     meta: metaOf({ exitStatus: info.exit_status, modelStats: info.model_stats, submission: info.submission }),
     build(run) {
       const conversation = new Conversation(run);
+      // SWE-agent saves what a command printed, and not its exit code.
+      conversation.readOutcome = () => UNKNOWN_OUTCOME;
       conversation.model = stringOf(fieldsOf(fieldsOf(config.agent).model).name) || null;
       if (file.get("history")?.firstItem()) readHistory(conversation, file.list("history"), steps);
       else readTrajectory(conversation, file.list("trajectory"));

@@ -5,6 +5,7 @@ import { Conversation } from "./conversation.ts";
 import type { Importer } from "./format.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import type { ImportedRun } from "./run-builder.ts";
+import { toolError } from "./tool-outcomes.ts";
 import { countsIn, metaOf, timeOf } from "./values.ts";
 
 /** Results of τ-bench (a list of trials) and τ²-bench (`simulations`). Each trial is a run, tagged by its reward. */
@@ -38,6 +39,9 @@ function trialOf(trial: JsonSpan, messagesField: string, model: string | null): 
     meta: metaOf({ taskId, trial: number, reward, task: info.task, error: info.error }),
     build(run) {
       const conversation = new Conversation(run);
+      // The benchmark's tools, and its wrapper around them, report every failure in this form.
+      conversation.readOutcome = (result) =>
+        asText(result).startsWith("Error: ") ? toolError(result) : { outcome: "ok" };
       conversation.model = model;
       addMessages(conversation, trial.list(messagesField));
       conversation.end({ isFinished: true });

@@ -2,11 +2,12 @@ import { TRAILING_MESSAGES } from "../analysis/annotations.ts";
 import { isConversational } from "../analysis/model-call.ts";
 import { withBlobs } from "../analysis/options.ts";
 import { type ScannedStep, scanSteps } from "../analysis/scanner.ts";
+import { LACKS_TIMES } from "../analysis/started-at.ts";
 import { isRecord } from "../base/json.ts";
 import { recordsOf } from "../providers/fields.ts";
 import type { Message } from "../tape/messages.ts";
 import type { ExportSource } from "./format.ts";
-import { LACKS_STEP_TIMES, LACKS_TIMES } from "./run-builder.ts";
+import { LACKS_STEP_TIMES } from "./run-builder.ts";
 
 /** A run as a linear history: each message appears once, at the first model call that received it. */
 

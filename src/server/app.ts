@@ -7,8 +7,10 @@ import type { AppEnv } from "./env.ts";
 import { asHttpError, errorResponse, HttpError } from "./http-error.ts";
 import { type Api, createApi, jsonReply, openApiDocument } from "./openapi.ts";
 import { catalogRoutes } from "./routes/catalog.ts";
+import { curationRoutes } from "./routes/curation.ts";
 import { diffRoutes } from "./routes/diffs.ts";
 import { eventRoutes } from "./routes/events.ts";
+import { fileRoutes } from "./routes/files.ts";
 import { importRoutes } from "./routes/imports.ts";
 import { jobRoutes } from "./routes/jobs.ts";
 import { otlpErrorResponse, otlpRoutes } from "./routes/otlp.ts";
@@ -20,7 +22,17 @@ import { securityHeaders } from "./security.ts";
 export const MAX_BODY_BYTES = 64 * 1024 ** 2;
 const PAGES = ["/", "/runs", "/runs/:id", "/compare/:a/:b", "/overview"];
 
-const ROUTES = [catalogRoutes, importRoutes, runRoutes, diffRoutes, eventRoutes, jobRoutes, otlpRoutes];
+const ROUTES = [
+  catalogRoutes,
+  curationRoutes,
+  fileRoutes,
+  importRoutes,
+  runRoutes,
+  diffRoutes,
+  eventRoutes,
+  jobRoutes,
+  otlpRoutes,
+];
 
 const callerRoute = createRoute({
   method: "get",

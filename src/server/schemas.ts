@@ -29,17 +29,23 @@ const spend = {
 
 export const runStatus = z.enum(["running", "completed", "failed", "interrupted"]);
 
+const score = z.object({ name: text, value: z.number(), comment: text.nullable() });
+
+export const labels = z.object({ id: text, tags: list(text), scores: list(score) });
+
 const runSummary = z
   .object({
     id: text,
     name: text.nullable(),
     tags: list(text),
+    scores: list(score),
     createdAt: text,
     status: runStatus,
     forkedFrom: z.object({ run: text, step: count }).nullable(),
     totals: z.object(spend),
     messageCount: count,
     stepCount: count,
+    failedSteps: count,
     durationMs: z.number(),
     models: list(text),
     replayable: z.boolean(),
@@ -51,7 +57,7 @@ const step = z
     n: count,
     parent: stepNumber,
     kind: z.string(),
-    status: z.enum(["ok", "error", "aborted", "open"]),
+    status: z.enum(["ok", "error", "aborted", "open", "unknown"]),
     startMs: z.number(),
     durationMs: amount,
     error: z.object({ name: text, message: text }).optional(),
@@ -179,6 +185,7 @@ export const forkDefaults = z.object({
   system: text,
   model: text,
   skippedTools: list(text),
+  nextStep: stepNumber,
 });
 
 export const diffView = z.object({
@@ -200,17 +207,30 @@ export const difference = z.object({
   changes: list(z.object({ field: text, a: anything.optional(), b: anything.optional() })),
 });
 
+export const folder = z.object({
+  files: list(z.object({ path: text, change: change.nullable(), isRecorded: z.boolean() })),
+  omitted: count,
+});
+
+const fileContent = z.object({ type: z.enum(["text", "absent", "unavailable"]) });
+export const fileVersions = z.object({ before: fileContent, after: fileContent });
+export const fileDifferences = z.object({ files: list(z.object({ path: text, change })) });
+
 export const job = z
   .object({
     id: text,
     kind: z.enum(["fork", "replay"]),
     source: text,
     run: text.nullable().describe("The fork, once it has started to record"),
+    isStopped: z.boolean().describe("It was asked to stop before it ended"),
     result: z
       .object({
         outcome: z.enum(["completed", "failed", "interrupted", "identical", "diverged", "refused"]),
         divergence: z.object({ step: stepNumber, message: text }).nullable(),
         exitCode: count,
+        allowed: list(z.object({ reason: text, message: text })).describe(
+          "Each difference that was let pass",
+        ),
       })
       .nullable(),
     error: z.object({ message: text }).nullable(),

@@ -2,11 +2,11 @@ import type { RunSummary } from "../analysis/types.ts";
 import { RetakeError } from "../base/errors.ts";
 import { allRuns } from "../storage/catalog/pages.ts";
 import type {
-  RunFilter,
   RunPage,
   RunQuery,
   SearchPage,
   SearchQuery,
+  Sort,
   Stats,
   StatsQuery,
 } from "../storage/catalog/types.ts";
@@ -50,14 +50,17 @@ export async function withLocalRuns<Result>(
   }
 }
 
-/** One page of runs, newest first. */
+/** One page of runs. */
 export function runPage({ catalog }: RunStore, query: RunQuery): Promise<RunPage> {
   return catalog.runs(query);
 }
 
 /** One page of runs, with what a front end needs to show them as a tree and to count the pages. */
-export async function runList(store: RunStore, { limit, cursor, ...filter }: RunQuery): Promise<RunList> {
-  const page = await runPage(store, { ...filter, limit, cursor });
+export async function runList(
+  store: RunStore,
+  { limit, cursor, sort, ...filter }: RunQuery,
+): Promise<RunList> {
+  const page = await runPage(store, { ...filter, limit, cursor, sort });
   return {
     ...page,
     total: await store.catalog.count(filter),
@@ -65,10 +68,10 @@ export async function runList(store: RunStore, { limit, cursor, ...filter }: Run
   };
 }
 
-/** Every run that matches, newest first. Only one page is in memory at a time. */
+/** Every run that matches. Only one page is in memory at a time. */
 export function matchingRuns(
   { catalog }: RunStore,
-  filter: RunFilter = {},
+  filter: Omit<RunQuery, "limit" | "cursor"> = {},
   cursor?: string,
 ): AsyncIterable<RunSummary> {
   return allRuns(catalog, filter, cursor);
@@ -79,10 +82,10 @@ export async function hasRuns(store: RunStore): Promise<boolean> {
 }
 
 /** The cursor that continues a listing after `run`. */
-export async function cursorAfterRun(store: FolderRunStore, run: string): Promise<string> {
+export async function cursorAfterRun(store: FolderRunStore, run: string, sort?: Sort): Promise<string> {
   const { cursorAfter } = await import("../storage/catalog/sql/read.ts");
   const [summary] = (await runPage(store, { ids: [findRun(store.folder, run).id ?? ""], limit: 1 })).runs;
-  if (summary) return cursorAfter(summary);
+  if (summary) return cursorAfter(summary, sort);
   throw new RetakeError("bad_usage", `${run} is not in the list`, {
     hint: "--after takes a run that `list` shows.",
   });

@@ -1,5 +1,8 @@
+import { RetakeError } from "../base/errors.ts";
+import { withLinkedRuns } from "../storage/catalog/pages.ts";
 import { planPrune, planRemoval, type StoredRun } from "../storage/catalog/tidy.ts";
-import type { FolderRunStore } from "../storage/folder-run-store.ts";
+import { FolderRunStore } from "../storage/folder-run-store.ts";
+import type { RunStore } from "../storage/run-store.ts";
 
 interface RemovalOptions {
   /** Only returns what would be removed. */
@@ -20,6 +23,20 @@ export async function removeRuns(
   // An earlier removal that was interrupted may have left text of these runs, which are then not found.
   if (!options.dryRun) await store.removeAll([]);
   return removePlanned(store, await planRemoval(store.folder, store.catalog, runs, options), options);
+}
+
+/** As `removeRuns`, by exact id and in any store. Returns the ids of all that it removed. */
+export async function removeById(store: RunStore, ids: string[]): Promise<string[]> {
+  const family = await withLinkedRuns(store.catalog, ids);
+  for (const id of family) {
+    if (!(await store.state(id))) throw new RetakeError("unknown_run", `There is no run "${id}"`);
+    if ((await store.catalog.count({ ids: [id], status: "running" })) > 0) {
+      throw new RetakeError("refused", `Run ${id} is still being recorded`, { hint: "Wait for it to end." });
+    }
+  }
+  if (store instanceof FolderRunStore) await removeRuns(store, ids);
+  else for (const id of family.toReversed()) await store.remove(id);
+  return family;
 }
 
 /** Removes the runs that are older than `olderThanMs`, and then the oldest others until the rest fit in `maxBytes`. */

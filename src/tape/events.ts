@@ -201,8 +201,11 @@ export interface StepIterator extends Timed {
 export interface StepEnd extends Timed {
   type: "step.end";
   n: number;
-  /** `aborted`: the program's own signal ended it. `cancelled`: the program stopped reading. */
-  outcome: "ok" | "error" | "aborted" | "cancelled";
+  /**
+   * `aborted`: the program's own signal ended it. `cancelled`: the program stopped reading.
+   * `unknown`: an import's source does not say whether it failed.
+   */
+  outcome: "ok" | "error" | "aborted" | "cancelled" | "unknown";
   result?: Encoded;
   error?: Encoded;
   /** The tool returned or threw without a promise. */

@@ -115,7 +115,7 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
   "step.iterator": { n: count, async: boolean },
   "step.end": {
     n: count,
-    outcome: oneOf("ok", "error", "aborted", "cancelled"),
+    outcome: oneOf("ok", "error", "aborted", "cancelled", "unknown"),
     reply: optional(object({ parts: listOf(object({ type: text })), usage: nullable(isRecord) })),
     costUsd: optional(number),
     trailers: optional(headers),

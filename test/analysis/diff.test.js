@@ -21,7 +21,35 @@ test("a changed prompt or tool list is one difference, however many calls repeat
     for (const turn of [1, 2, 3]) chat.turn({ turn }, "found");
   });
   expect(diff.briefs).toEqual(["changed 1 1"]);
-  expect(diff.fields).toEqual(["tools.pay,system message"]);
+  expect(diff.fields).toEqual(["system message,tools.pay"]);
+});
+
+test("a system prompt that one run replaces midway is shown with the one that the other kept", async () => {
+  const diff = await diffOf((run, isB) => {
+    const chat = run.chat(opening("Be kind."));
+    chat.turn({ turn: 1 }, "found");
+    if (isB) chat.messages[0] = { role: "system", content: "Be rude." };
+    for (const turn of [2, 3]) chat.turn({ turn }, "found");
+  });
+  expect(diff.differences).toMatchObject([
+    { a: 3, changes: [{ field: "system message", a: "Be kind.", b: "Be rude." }] },
+  ]);
+  expect(diff.alignment.filter(({ carried }) => carried)).toMatchObject([
+    { a: 5, carried: [{ index: 0, field: "system message" }] },
+  ]);
+});
+
+test("the calls that asked for two paired tools are paired too", async () => {
+  const diff = await diffOf((run, isB) => {
+    const chat = run.chat(opening());
+    if (isB) {
+      chat.ask({ text: "Which one?" });
+      chat.say("The red one.");
+    }
+    const [call] = chat.ask({ text: isB ? "Right." : "Well.", toolCalls: [{ name: "search", args: {} }] });
+    run.tool("search", {}, "found", { callId: call.id });
+  });
+  expect(diff.alignment.map(brief)).toEqual(["added null 1", "changed 1 2", "same 2 3"]);
 });
 
 test("the same result passed on differently is a difference at the call that gets it", async () => {

@@ -221,7 +221,17 @@ describe("findings", () => {
       run.end(run.start({ kind: "tool", name: "invented", args: {} }), { outcome: "error", error: "No" });
       chat.ask({ text: "The answer is" }, { chunks: ([body]) => [body.replace('"stop"', '"length"')] });
     });
-    expect(found).toEqual(["repeated_call 2,4", "unoffered_tool 5", "tool_error 6", "cut_off 7"]);
+    expect(found).toEqual(["tool_error 6", "unoffered_tool 5", "cut_off 7", "repeated_call 2,4"]);
+  });
+
+  test("a poll is no repeated call, but a charge that is made twice is", () => {
+    const found = findingsOf((run) => {
+      for (const id of ["ch_1", "ch_2"]) run.tool("charge", { cents: 5 }, id);
+      for (const result of ["a", "a"]) run.tool("write_stdin", { chars: "" }, result);
+      for (const result of ["a", "a"]) run.tool("getJobStatus", { id: 1 }, result);
+      for (const result of ["busy", "busy", "busy", "done"]) run.tool("get_job", { id: 1 }, result);
+    });
+    expect(found).toEqual(["repeated_call 1,2"]);
   });
 
   test("a compaction that keeps nothing but the system prompt", () => {

@@ -19,16 +19,24 @@ import {
 
 describe("each format", () => {
   test.each([
-    ["messages.json", ["model", "track", "track", "model", "track", "model"], { inputTokens: null }],
+    [
+      "messages.json",
+      ["model", "track unknown", "track unknown", "model", "track unknown", "model"],
+      { inputTokens: null },
+    ],
     ["daimon.json", ["model", "track", "model"], { inputTokens: null }],
     ["tau2-bench.json", ["model", "cancel"], { inputTokens: 50, costUsd: 0.01 }],
-    ["swe-agent.traj", ["model", "bash", "model", "bash"], { inputTokens: null }],
-    ["mini-swe-agent-1.traj.json", ["model", "model", "bash"], { inputTokens: 30, costUsd: 0.5 }],
-    ["mini-swe-agent-2.traj.json", ["model", "bash", "model", "shell"], { outputTokens: 11, costUsd: 0.75 }],
-    ["codex-legacy.jsonl", ["model", "shell", "model"], { inputTokens: null }],
+    ["swe-agent.traj", ["model", "bash unknown", "model", "bash unknown"], { inputTokens: null }],
+    ["mini-swe-agent-1.traj.json", ["model", "model", "bash unknown"], { inputTokens: 30, costUsd: 0.5 }],
+    [
+      "mini-swe-agent-2.traj.json",
+      ["model", "bash unknown", "model", "shell unknown"],
+      { outputTokens: 11, costUsd: 0.75 },
+    ],
+    ["codex-legacy.jsonl", ["model", "shell unknown", "model"], { inputTokens: null }],
     [
       "codex.jsonl",
-      ["model", "shell", "model", "apply_patch", "model"],
+      ["model", "shell unknown", "model", "apply_patch unknown", "model"],
       { inputTokens: 360, cacheReadTokens: 164, outputTokens: 35, reasoningTokens: 6 },
     ],
     [
@@ -52,7 +60,7 @@ describe("each format", () => {
     ["claude-code/session/subagents/agent-abc.jsonl", ["model", "Glob", "model"], { outputTokens: 7 }],
     [
       "atif/trajectory.json",
-      ["model", "delegate", "model in 2", "sub-agent", "model in 4", "model"],
+      ["model", "delegate unknown", "model in 2", "sub-agent", "model in 4", "model"],
       { inputTokens: 150, costUsd: 1 },
     ],
   ])("%s", async (name, steps, totals) => {

@@ -25,6 +25,9 @@ const PARAMETERS = { id: "ours", a: "ours", b: "ours", n: "1", index: "0", hash:
 const QUERIES = {
   "/api/search": `?text=${PRIVATE}`,
   "/api/runs/{id}/search": `?text=${PRIVATE}`,
+  "/api/runs/{id}/folder": "?step=1",
+  "/api/runs/{id}/file": "?path=a",
+  "/api/file-diffs/{a}/{b}/file": "?path=a",
   "/api/stats": "?by=model",
   "/api/events": "?run=ours",
   "/api/tapes": "?run=ours",
@@ -145,7 +148,7 @@ test("a run does not exist for another project's key", async () => {
 
   for (const [route, { status, body }] of Object.entries(await walk(key.other))) {
     expect(body, route).not.toContain(PRIVATE);
-    if (/^GET \/api\/(runs\/|tapes|diffs|events)|^DELETE \/api\/tapes/.test(route))
+    if (/^GET \/api\/(runs\/|tapes|diffs|file-diffs|events)|^DELETE \/api\/tapes/.test(route))
       expect(status, route).toBe(404);
   }
   expect((await push(server, key.other, tapeOf({ id: "ours", name: "theirs" }))).status).toBe(200);

@@ -59,12 +59,12 @@ test("every JSON reply fits the OpenAPI document", async () => {
       "$defs",
     );
     const body = await api.get(
-      `${template.slice(4).replace(/\{(\w+)\}/g, (_, name) => values[name])}?text=hello`,
+      `${template.slice(4).replace(/\{(\w+)\}/g, (_, name) => values[name])}?text=hello&step=1&path=notes.txt`,
     );
     expect(z.fromJSONSchema(JSON.parse(whole)).safeParse(body).error, template).toBeUndefined();
     checked.push(template);
   }
-  expect(checked).toHaveLength(15);
+  expect(checked).toHaveLength(20);
 });
 
 test("runs come in filtered pages, with the parents of their forks", async () => {

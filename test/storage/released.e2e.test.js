@@ -30,6 +30,13 @@ describe.each(["folder", "sqlite"])("the first release's %s store", (kind) => {
     for (const [path, answer] of Object.entries(ANSWERS)) expect(await get(path), path).toMatchObject(answer);
   });
 
+  test("sorts its runs, and finds those with a failed step", async () => {
+    const { runs } = await get("/runs");
+    const costs = ({ runs }) => runs.map(({ totals }) => totals.costUsd ?? -1);
+    expect(costs(await get("/runs?sort=cost"))).toEqual(costs({ runs }).sort((a, b) => b - a));
+    expect((await get("/runs?errors=true")).runs).toEqual(runs.filter(({ failedSteps }) => failedSteps > 0));
+  });
+
   test("opens every step", async () => {
     for (const { id, stepCount } of ANSWERS["/runs"].runs) {
       for (let n = 1; n <= stepCount; n++)

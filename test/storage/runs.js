@@ -192,6 +192,12 @@ export function testQueries(catalog) {
       [{ maxCostUsd: 0.015 }, ["refund2"]],
       [{ forkOf: ["refund1"] }, ["refund2"]],
       [{ forkOf: null, startedBy: null }, ["refund1"]],
+      [{ errors: true }, ["refund2"]],
+      [{ errors: false, tool: "lookup" }, ["refund2", "refund1"]],
+      [{ errors: true, tool: "look*" }, ["refund2"]],
+      [{ errors: true, tool: "other" }, []],
+      [{ ranModel: "acme-large" }, ["refund1"]],
+      [{ ranTool: "lookup" }, ["refund2", "refund1"]],
       [{ ids: [] }, []],
       [{ idPrefix: "wor" }, ["worker1"]],
     ];
@@ -209,6 +215,27 @@ export function testQueries(catalog) {
     expect([first.runs[0].id, ...rest]).toEqual(["worker1", "refund2", "refund1"]);
     expect((await catalog().runs({ limit: 3 })).next).toBeNull();
     await expect(catalog().runs({ limit: 1, cursor: "nonsense" })).rejects.toThrow("not a position");
+  });
+
+  test("pages through runs by a figure, with the unknown last", async () => {
+    for (const [sort, expected] of Object.entries({
+      cost: ["refund1", "refund2", "worker1"],
+      tokens: ["refund1", "worker1", "refund2"],
+      duration: ["worker1", "refund2", "refund1"],
+    })) {
+      const found = [];
+      for (let cursor; cursor !== null; ) {
+        const { runs, next } = await catalog().runs({ sort, limit: 1, cursor });
+        found.push(...runs.map(({ id }) => id));
+        cursor = next;
+      }
+      expect(found, sort).toEqual(expected);
+    }
+  });
+
+  test("finds the values to filter by that hold a text", async () => {
+    expect((await catalog().facets("D-100%")).names).toEqual([{ value: "refund-100%", runs: 1 }]);
+    expect((await catalog().facets("_")).names).toEqual([]);
   });
 
   test("finds each message once, at the step where it first appears", async () => {

@@ -17,7 +17,7 @@ export class Comparison {
   readonly #b: Side;
   readonly #repeatsA: Map<number, FactDigest[]>;
   readonly #repeatsB: Map<number, FactDigest[]>;
-  readonly #reportedSetups = new Set<string>();
+  readonly #reportedSetups = new Map<string, Mismatch>();
 
   constructor(a: Side, b: Side) {
     this.#a = a;
@@ -26,14 +26,19 @@ export class Comparison {
     this.#repeatsB = repeatsBySource(b);
   }
 
-  mismatches(a: Item, b: Item): Mismatch[] {
-    const setup = fieldMismatches(a, b, "setup").filter((mismatch) => this.#isFirstReport(mismatch));
+  /** `carried` holds the earlier reports of the differences in setup that these items still have. */
+  compare(a: Item, b: Item): { mismatches: Mismatch[]; carried: Mismatch[] } {
+    const [setup, carried]: [Mismatch[], Mismatch[]] = [[], []];
+    for (const mismatch of fieldMismatches(a, b, "setup")) {
+      const first = this.#firstReportOf(mismatch);
+      (first === mismatch ? setup : carried).push(first);
+    }
     const messages = pairUp(
       this.#unmatchedMessages(a, this.#a, b, this.#b, this.#repeatsB),
       this.#unmatchedMessages(b, this.#b, a, this.#a, this.#repeatsA),
     );
     const own = [...fieldMismatches(a, b, "input"), ...fieldMismatches(a, b, "output")];
-    return [...setup, ...(messages.length > 0 ? messages : reordered(a, b)), ...own];
+    return { mismatches: [...setup, ...(messages.length > 0 ? messages : reordered(a, b)), ...own], carried };
   }
 
   /** The new messages in `item`'s request that the other run does not send. */
@@ -62,11 +67,12 @@ export class Comparison {
     });
   }
 
-  #isFirstReport({ a, b }: Mismatch): boolean {
+  #firstReportOf(mismatch: Mismatch): Mismatch {
+    const { a, b } = mismatch;
     const key = `${(a ?? b)?.field} ${a?.digest} ${b?.digest}`;
-    const isFirst = !this.#reportedSetups.has(key);
-    this.#reportedSetups.add(key);
-    return isFirst;
+    const first = this.#reportedSetups.get(key) ?? mismatch;
+    this.#reportedSetups.set(key, first);
+    return first;
   }
 }
 

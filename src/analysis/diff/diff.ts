@@ -11,6 +11,7 @@ interface Row {
   b?: Item | undefined;
   at: number;
   mismatches: Mismatch[];
+  carried?: Mismatch[];
 }
 
 /** Aligns two runs and says how they differ, in time and memory linear in their tapes. Throws at damage. */
@@ -37,7 +38,7 @@ export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
   const differences = differing.map((row): Difference => {
     const { kind, label } = (row.a ?? row.b) as Item;
     const changes = row.mismatches.map((mismatch) => ({
-      field: (mismatch.a ?? mismatch.b)?.field ?? "",
+      field: fieldOf(mismatch),
       ...(mismatch.a && { a: shown(inputA, mismatch.a) }),
       ...(mismatch.b && { b: shown(inputB, mismatch.b) }),
     }));
@@ -52,6 +53,14 @@ export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
   });
   const ending = endingDifference(a, b);
   if (ending) differences.push(ending);
+  const reportedIn = new Map(differing.flatMap((row, index) => row.mismatches.map((one) => [one, index])));
+  const carriedBy = ({ carried = [] }: Row) =>
+    carried.length > 0 && {
+      carried: carried.map((mismatch) => ({
+        index: reportedIn.get(mismatch) ?? 0,
+        field: fieldOf(mismatch),
+      })),
+    };
 
   return {
     identical: differences.length === 0,
@@ -62,7 +71,7 @@ export function diffTapes(inputA: DiffInput, inputB: DiffInput): RunDiff {
     differences,
     alignment: rows
       .filter((row) => (row.a ?? row.b)?.n !== null)
-      .map((row) => ({ ...numbersOf(row), change: changeOf(row) })),
+      .map((row) => ({ ...numbersOf(row), change: changeOf(row), ...carriedBy(row) })),
   };
 }
 
@@ -84,7 +93,7 @@ function sideBySide(a: Side, b: Side): Row[] {
     const { partner } = item;
     const at = Math.ceil(item.order);
     if (partner) {
-      stretches.push(added, [{ a: item, b: partner, at, mismatches: comparison.mismatches(item, partner) }]);
+      stretches.push(added, [{ a: item, b: partner, at, ...comparison.compare(item, partner) }]);
       added = addedAfter.get(item) ?? [];
     } else {
       stretches.push([{ a: item, at, mismatches: ownFacts(item).map((fact) => ({ a: fact })) }]);
@@ -102,6 +111,10 @@ function changeOf({ a, b, mismatches }: Row): Difference["change"] | "same" {
   if (!a) return "added";
   if (!b) return "removed";
   return mismatches.length > 0 ? "changed" : "same";
+}
+
+function fieldOf({ a, b }: Mismatch): string {
+  return (a ?? b)?.field ?? "";
 }
 
 function numbersOf({ a, b }: Row): { a: number | null; b: number | null } {

@@ -6,7 +6,7 @@ import { type AskedCall, AskedCalls, idSentBack } from "../asked-calls.ts";
 import { settingsOf } from "../history/changes.ts";
 import type { ScannedCall, ScannedStep } from "../scanner.ts";
 import { input, kindOf, output, verdictText } from "../step-kinds.ts";
-import type { ModelStep, Note } from "../types.ts";
+import type { MessageEdit, ModelStep, Note } from "../types.ts";
 import { asText, partText } from "../values.ts";
 import { storedContent } from "./stored-content.ts";
 
@@ -45,6 +45,8 @@ export class FactReader {
   readonly #asked = new AskedCalls();
   /** The results that no request has passed on to a model yet. */
   #results: Result[] = [];
+  /** By model step: the system messages that its request starts with. */
+  readonly #systemPrompts = new Map<number | null, Message[]>();
 
   /** `ignoreFields` are the dotted paths of request fields that the user has named as volatile. */
   constructor(tape: Tape, ignoreFields: readonly string[]) {
@@ -54,7 +56,8 @@ export class FactReader {
 
   read(step: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
     const { view, call } = step;
-    const ending: Fact[] = [output("status", view.status)];
+    // A source that does not say how a step ended gives no ground for a difference from a success.
+    const ending: Fact[] = [output("status", view.status === "unknown" ? "ok" : view.status)];
     if (view.error) ending.push(output("error", `${view.error.name}: ${view.error.message}`));
     const own = kindOf(view).compared(view, storedContent(this.#tape, step, this.#ignored));
     if (view.kind === "model")
@@ -80,11 +83,17 @@ export class FactReader {
     );
     for (const tool of call.tools)
       facts.push({ field: `tools.${tool.name}`, value: { ...tool }, role: "setup" });
+    const system = edits.reduce(editedSystemPrompt, this.#systemPrompts.get(previous) ?? []);
+    this.#systemPrompts.set(view.n, system);
+    if (system.length > 0) {
+      const value = system.flatMap(({ parts }) => parts.map((part) => asText(partValue(part)))).join("\n\n");
+      facts.push({ field: "system message", value, role: "setup" });
+    }
     for (const { at, removed, added } of edits) {
       const dropped = removed.length - added.length;
       if (dropped > 0)
         facts.push({ field: "history", value: `${dropped} dropped at message ${at + 1}`, role: "message" });
-      for (const message of added)
+      for (const message of added.slice(Math.max(0, system.length - at)))
         facts.push(...this.#messageFacts(message, { parent: view.parent, previous, newParts }));
     }
 
@@ -144,6 +153,13 @@ export function noteFacts(
   if (note.type !== "verdict" || note.step !== null || note.action === "continue") return undefined;
   const facts = [input("args", note.call.args), output("verdict", verdictText(note))];
   return { kind: "verdict", label: note.call.name, facts };
+}
+
+function editedSystemPrompt(system: Message[], { at, removed, added }: MessageEdit): Message[] {
+  if (at > system.length) return system;
+  const edited = [...system.slice(0, at), ...added, ...system.slice(at + removed.length)];
+  const end = edited.findIndex(({ role }) => role !== "system");
+  return end < 0 ? edited : edited.slice(0, end);
 }
 
 function partValue(part: Part): Json {

@@ -21,7 +21,9 @@ export function pairRuns(a: Side, b: Side): void {
   const parents: [number | null, number | null][] = [[null, null]];
   for (const [parentA, parentB] of parents) {
     const siblings = a.children.get(parentA) ?? [];
-    pairSiblings(siblings, b.children.get(parentB) ?? []);
+    const others = b.children.get(parentB) ?? [];
+    pairSiblings(siblings, others);
+    pairWithinTurns(siblings, others);
     for (const { n, partner } of siblings) {
       if (n !== null && partner && a.children.has(n)) parents.push([n, partner.n]);
     }
@@ -39,9 +41,20 @@ function pairSiblings(a: Item[], b: Item[]): void {
       );
       return pairs.map(([x, y]): Pair => [freeA[x]?.index ?? 0, freeB[y]?.index ?? 0]);
     });
-    for (const [x, y] of found) join(a[x] as Item, b[y] as Item);
-    anchors = anchors.concat(found).sort(byFirst);
+    // Model calls come before their tools, so each tool finds its asker's pairing settled.
+    const joined = found.filter(([x, y]) => tryJoin(a[x] as Item, b[y] as Item));
+    anchors = anchors.concat(joined).sort(byFirst);
     if (allowsMoves) pairMoved(a, b, keyOf);
+  }
+}
+
+/** Pairs the tools that are left in each pair of turns, since a like call in another turn may have drawn them away. */
+function pairWithinTurns(a: Item[], b: Item[]): void {
+  const left = new Map<Item | undefined, Item[]>();
+  for (const item of [...a, ...b]) if (item.asker && !item.partner) listIn(left, item.asker).push(item);
+  for (const item of a) {
+    const [own, others] = [left.get(item), left.get(item.partner)];
+    if (own && others) pairSiblings(own, others);
   }
 }
 
@@ -56,8 +69,7 @@ function pairMoved(a: Item[], b: Item[], keyOf: (item: Item) => string): void {
     const candidates = item.partner ? undefined : free.get(keyOf(item));
     const other = candidates?.at(-1);
     if (!other || !(item.isParallel || other.isParallel)) continue;
-    candidates?.pop();
-    join(item, other);
+    if (tryJoin(item, other)) candidates?.pop();
   }
 }
 
@@ -65,6 +77,17 @@ function unpaired(items: Item[], from: number, to: number): { item: Item; index:
   return items
     .slice(from, to)
     .flatMap((item, offset) => (item.partner ? [] : { item, index: from + offset }));
+}
+
+/** Two tool steps pair only if the calls that asked for them do, and so pair those if they are still free. */
+function tryJoin(a: Item, b: Item): boolean {
+  if (a.partner || b.partner) return false;
+  if (a.asker && b.asker && a.asker.partner !== b.asker) {
+    if (a.asker.partner || b.asker.partner || a.asker.name !== b.asker.name) return false;
+    join(a.asker, b.asker);
+  }
+  join(a, b);
+  return true;
 }
 
 function join(a: Item, b: Item): void {

@@ -39,6 +39,8 @@ export interface Item {
   conversation: string;
   /** The item ran in parallel with another, or could have, so its position is not compared. */
   isParallel: boolean;
+  /** The model call beside it that asked for this tool step. */
+  asker?: Item | undefined;
   partner?: Item;
 }
 
@@ -88,6 +90,9 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
       isParallel: false,
     };
     if (call?.changes.previous === null) item.conversation = conversationOf(item);
+    // An imported agent may take its command from the text of the reply before it.
+    const asker = steps.get(askedBy ?? (tape.header.origin && view.kind === "tool" ? view.n - 1 : 0));
+    if (asker?.kind === "model" && asker.parent === item.parent) item.asker = asker;
     steps.set(view.n, item);
 
     markParallel(item, view, askedBy);

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import { RetakeError } from "../../base/errors.ts";
-import { GROUPINGS } from "../../storage/catalog/types.ts";
+import { GROUPINGS, SORTS } from "../../storage/catalog/types.ts";
 import { collect } from "../arguments.ts";
 import type { PruneOptions } from "../catalog-actions.ts";
-import { parseCount, parseDollars, parseDuration, parseSize, parseTime } from "../quantities.ts";
+import { parseCount, parseDollars, parseDuration, parseNumber, parseSize, parseTime } from "../quantities.ts";
 import type { RedactOptions } from "../redact-action.ts";
 
 const actions = () => import("../catalog-actions.ts");
@@ -12,6 +12,7 @@ export function addCatalogCommands(program: Command): void {
   withFilters(program.command("list"))
     .description("list runs, newest first")
     .option("-n, --limit <count>", "at most this many (default: 30, and all with --json)", parseCount)
+    .addOption(new Option("--sort <figure>", "list the greatest first").choices(SORTS))
     .option("--after <run>", "continue after this run, the last of the previous page")
     .option("--json", "print an array of run summaries")
     .action(async (options) => (await actions()).list(options));
@@ -37,6 +38,27 @@ export function addCatalogCommands(program: Command): void {
     .addOption(new Option("--by <group>", "what to group by").choices(GROUPINGS).default("model"))
     .option("--json", "print the groups and their total as JSON")
     .action(async (options) => (await actions()).stats(options));
+
+  program
+    .command("tag")
+    .description("add tags to a run, or remove them")
+    .argument("<run>", "an id, a prefix, a name (its newest run) or `last`")
+    .argument("<tag...>", "one or more tags")
+    .option("--remove", "remove these tags")
+    .option("--json", "print the run's tags and scores as JSON")
+    .action(async (run: string, tags: string[], options) => (await actions()).tag(run, tags, options));
+
+  program
+    .command("score")
+    .description("give a run a score, in place of any of that name")
+    .argument("<run>", "an id, a prefix, a name (its newest run) or `last`")
+    .argument("<name>", "what is scored, such as accuracy")
+    .argument("<value>", "a number", parseNumber)
+    .option("--comment <text>", "the reason for it")
+    .option("--json", "print the run's tags and scores as JSON")
+    .action(async (run: string, name: string, value: number, options) =>
+      (await actions()).score(run, { name, value }, options),
+    );
 
   program
     .command("rm")
@@ -88,6 +110,7 @@ function withFilters(command: Command): Command {
     .addOption(new Option("--status <status>", "only runs with this status").choices(statuses))
     .option("--model <model>", "only runs that called this model; * stands for any text")
     .option("--tool <tool>", "only runs that called this tool; * stands for any text")
+    .option("--errors", "only runs with a failed step; with --tool, those in which that tool failed")
     .option("--since <time>", "only runs that started since, such as 12h or 2026-01-31", parseTime)
     .option("--until <time>", "only runs that started before", parseTime)
     .option("--min-cost <usd>", "only runs that cost at least this", parseDollars)

@@ -1,7 +1,9 @@
+import { startedAt } from "../../analysis/started-at.ts";
 import type { RunSummary } from "../../analysis/types.ts";
-import { bytes, cost, count, duration, percent, plural, tokenSum } from "../../base/format.ts";
+import { bytes, cost, count, duration, percent, plural, tokenSum, UNKNOWN } from "../../base/format.ts";
+import type { Labels } from "../../services/labels.ts";
 import type { StoredRun } from "../../storage/catalog/tidy.ts";
-import type { Measures, SearchHit, Stats } from "../../storage/catalog/types.ts";
+import type { Measures, RunQuery, SearchHit, Stats } from "../../storage/catalog/types.ts";
 import { localTime } from "./format.ts";
 import { STATUS_COLOURS } from "./run-summary.ts";
 import type { Screen, Span } from "./screen.ts";
@@ -12,12 +14,21 @@ const SHORT_ID = 8;
 const figures = (...titles: string[]): Column[] => titles.map((title) => ({ title, alignRight: true }));
 const toTheMinute = (iso: string) => localTime(iso).slice(0, -":00".length);
 
-export function runLines(screen: Screen, runs: RunSummary[]): string[] {
+/** The columns of failures and of durations appear where they are asked for, to leave room for names. */
+export function runLines(
+  screen: Screen,
+  runs: RunSummary[],
+  { errors, sort }: Pick<RunQuery, "errors" | "sort"> = {},
+): string[] {
+  const optional = (failures: string, time: string) => [
+    ...(errors ? [failures] : []),
+    ...(sort === "duration" ? [time] : []),
+  ];
   const columns = [
     { title: "RUN" },
     { title: "STARTED" },
     { title: "STATUS" },
-    ...figures("STEPS", "TOKENS", "COST"),
+    ...figures("STEPS", ...optional("FAILED", "DURATION"), "TOKENS", "COST"),
     { title: "NAME", shrinks: true },
   ];
   return table(
@@ -27,9 +38,10 @@ export function runLines(screen: Screen, runs: RunSummary[]): string[] {
       const { inputTokens, outputTokens } = run.totals;
       return [
         run.id,
-        [toTheMinute(run.createdAt), "dim"],
+        [startedAt(run) === null ? UNKNOWN : toTheMinute(run.createdAt), "dim"],
         [run.status, STATUS_COLOURS[run.status]],
         count(run.stepCount),
+        ...optional(count(run.failedSteps), duration(run.durationMs || null)),
         tokenSum(inputTokens === null ? outputTokens : inputTokens + (outputTokens ?? 0), run.totals),
         cost(run.totals),
         describe(run),
@@ -49,11 +61,22 @@ function describe({ name, command, forkedFrom, parent, damage, tags }: RunSummar
   return parts.filter(Boolean).join(" ");
 }
 
+export function labelLines(screen: Screen, { id, tags, scores }: Labels): string[] {
+  return [
+    screen.line([[id, "bold"], ...tags.map((tag) => ` #${tag}`)]),
+    ...scores.map(({ name, value, comment }) => screen.line([`  ${name} ${value} `, [comment ?? "", "dim"]])),
+  ];
+}
+
 export function* hitLines(screen: Screen, hits: SearchHit[]): Generator<string> {
   for (const [index, hit] of hits.entries()) {
     if (hit.run !== hits[index - 1]?.run) {
       if (index > 0) yield "";
-      yield screen.line([[hit.run, "bold"], [`  ${toTheMinute(hit.createdAt)}  `, "dim"], hit.name ?? ""]);
+      yield screen.line([
+        [hit.run, "bold"],
+        [`  ${hit.undated ? UNKNOWN : toTheMinute(hit.createdAt)}  `, "dim"],
+        hit.name ?? "",
+      ]);
     }
     const place = `${hit.step === null ? "" : `step ${hit.step}`}`.padEnd(9);
     yield screen.line([`  ${place} `, [hit.kind.replace("_", " ").padEnd(12), "dim"], ...highlighted(hit)]);

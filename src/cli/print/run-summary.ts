@@ -1,3 +1,4 @@
+import { startedAt } from "../../analysis/started-at.ts";
 import type { Finding, InputView, Outline, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
 import { asText, preview } from "../../analysis/values.ts";
 import { cost, count, duration, plural, tokenSum, tokens } from "../../base/format.ts";
@@ -20,9 +21,14 @@ export function* headingLines(screen: Screen, run: RunSummary): Generator<string
     [`${run.id}  `, run.name === null ? "bold" : "dim"],
     [run.status + (run.signal ? ` (${run.signal})` : code), STATUS_COLOURS[run.status]],
   ]);
-  const facts = [localTime(run.createdAt), duration(run.durationMs), run.command?.join(" ")];
+  const facts = [
+    ...(startedAt(run) === null ? [] : [localTime(run.createdAt), duration(run.durationMs)]),
+    run.command?.join(" "),
+  ];
   if (run.gitCommit) facts.push(`commit ${run.gitCommit.slice(0, 7)}`);
   yield screen.line([[[...facts, ...run.tags.map((tag) => `#${tag}`)].filter(Boolean).join(" · "), "dim"]]);
+  for (const { name, value, comment } of run.scores)
+    yield screen.line([["Score   ", "bold"], `${name} ${value} `, [comment ?? "", "dim"]]);
   for (const line of lineageOf(run)) yield* screen.block([], [line, "dim"]);
   for (const caveat of caveatsOf(run)) yield* screen.block([["! ", "yellow"]], [caveat, "yellow"]);
 }

@@ -17,7 +17,13 @@ import type { Screen, Span } from "./screen.ts";
 import { figuresOf, fileSpans, KIND_COLOURS, verdictSpans } from "./timeline.ts";
 import { changeLines } from "./value-change.ts";
 
-const STATUS_COLOURS = { ok: "green", error: "red", aborted: "yellow", open: "yellow" } as const;
+const STATUS_COLOURS = {
+  ok: "green",
+  error: "red",
+  aborted: "yellow",
+  open: "yellow",
+  unknown: "dim",
+} as const;
 
 /** The context is printed first, so that the step itself stays visible at the bottom of the terminal. */
 export function* stepLines(

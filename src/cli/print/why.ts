@@ -15,6 +15,7 @@ const QUOTE_LENGTH = 400;
 
 const NO_OUTCOME: Record<DerivedDecision["status"], string> = {
   ok: "nothing was returned",
+  unknown: "nothing was returned",
   error: "it did not run",
   aborted: "it was aborted",
   open: "it started but did not end",

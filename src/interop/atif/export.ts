@@ -1,6 +1,7 @@
 import { TRAILING_MESSAGES } from "../../analysis/annotations.ts";
 import { summarize } from "../../analysis/outline.ts";
 import { isCountedElsewhere } from "../../analysis/totals.ts";
+import { LACKS_TIMES } from "../../analysis/started-at.ts";
 import type { ModelStep, StepView, Totals } from "../../analysis/types.ts";
 import { partText, sameJson } from "../../analysis/values.ts";
 import { isRecord } from "../../base/json.ts";
@@ -9,7 +10,6 @@ import { billingToSave, knownCounts } from "../../providers/usage.ts";
 import { type Part, reasoningOf, type ToolCall, toolCallsOf } from "../../tape/messages.ts";
 import { annotationsOf } from "../annotations.ts";
 import type { Exporter, ExportSource } from "../format.ts";
-import { LACKS_TIMES } from "../run-builder.ts";
 import { carriedEventsOf } from "../step-events.ts";
 import { isoTime, timeAt } from "../transcript.ts";
 import { Draft, type DraftCall, type DraftStep } from "./draft.ts";

@@ -12,7 +12,7 @@ export interface StepExtra {
   kind?: string | undefined;
   events?: CarriedEvent[] | undefined;
   /** Absent where it is `ok`. */
-  status?: "error" | "aborted" | "open" | undefined;
+  status?: "error" | "aborted" | "open" | "unknown" | undefined;
   error?: { name: string; message: string } | undefined;
   /** Epoch milliseconds. */
   started_at?: number | undefined;

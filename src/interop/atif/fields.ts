@@ -91,7 +91,7 @@ export function readExtra(holder: Fields): StepExtra | undefined {
     n: extra.n,
     kind: (kind !== "model" && stringOf(kind)) || undefined,
     events: readCarriedEvents(jsonOf(extra.events)),
-    status: status === "error" || status === "aborted" || status === "open" ? status : undefined,
+    status: (["error", "aborted", "open", "unknown"] as const).find((known) => known === status),
     error: isRecord(error) ? { name: stringOf(error.name), message: stringOf(error.message) } : undefined,
     started_at: timeOf(extra.started_at),
     ended_at: timeOf(extra.ended_at),

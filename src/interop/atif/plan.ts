@@ -11,6 +11,7 @@ import type { Companions } from "../format.ts";
 import type { Input } from "../input/input.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import type { Ending, RunBuilder } from "../run-builder.ts";
+import { commandOutcome, UNKNOWN_OUTCOME } from "../tool-outcomes.ts";
 import { priceOf, timeOf } from "../values.ts";
 import type { StepExtra } from "./extension.ts";
 import {
@@ -308,7 +309,9 @@ function toolStep(
   onStart(n);
   if (extra?.status === "open") return;
   const output = extra?.returned ?? { result: readResult(resultsOf(step)[place] ?? {}, extra) };
-  run.endTool(n, { ...output, isEncoded, ...endingOf(extra, step) });
+  // The format has no field for a failure, so only Retake's own exports state one.
+  const read = extra ? undefined : (commandOutcome(output.result ?? null) ?? UNKNOWN_OUTCOME);
+  run.endTool(n, { ...output, isEncoded, ...endingOf(extra, step), ...read });
 }
 
 function endingOf(extra: StepExtra | undefined, step: Fields): Ending {

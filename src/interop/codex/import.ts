@@ -1,9 +1,11 @@
+import type { Json } from "../../base/json.ts";
 import { canonicalJson, isRecord } from "../../base/json.ts";
 import { fieldsOf, stringOf, textParts } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
 import { Conversation } from "../conversation.ts";
 import type { Importer } from "../format.ts";
 import type { Input } from "../input/input.ts";
+import { commandOutcome, type ToolOutcome, toolError } from "../tool-outcomes.ts";
 import { identityOf, metaOf, timeOf } from "../values.ts";
 import { inheritedLines } from "./history.ts";
 import { ENVELOPES, type Line, openingLine, readLine } from "./lines.ts";
@@ -38,6 +40,7 @@ export const codex: Importer = {
       }),
       async build(run) {
         const conversation = new Conversation(run);
+        conversation.readOutcome = outcomeOf;
         conversation.provider = stringOf(session.model_provider) || undefined;
         const instructions = fieldsOf(session.base_instructions).text ?? session.instructions;
         if (instructions) conversation.add({ role: "system", parts: textParts(instructions) });
@@ -64,4 +67,12 @@ function identityOfFile(input: Input, opening: Line, session: Fields): string {
   const isFirstFile =
     !isRecord(base) || (base.thread_id === session.forked_from_id && !LATER_FILE.test(input.stem));
   return isFirstFile ? stringOf(id) || canonicalJson(opening) : identityOf(id, base, opening.at);
+}
+
+/** Codex tells the model of a call that it could not make as "write_stdin failed: …", or the like. */
+function outcomeOf(result: Json): ToolOutcome | undefined {
+  const isRefusal =
+    typeof result === "string" &&
+    /^(\w+( verification)? failed[: ]|failed to |unsupported call: )/.test(result);
+  return isRefusal ? toolError(result) : commandOutcome(result);
 }

@@ -6,6 +6,7 @@ import { Conversation } from "../conversation.ts";
 import type { Importer } from "../format.ts";
 import type { JsonSpan } from "../input/json-span.ts";
 import type { ImportedRun } from "../run-builder.ts";
+import { commandOutcome } from "../tool-outcomes.ts";
 import { identityOf, UUID } from "../values.ts";
 
 /**
@@ -49,6 +50,7 @@ function runOf(messages: Iterable<JsonSpan>, holder: JsonSpan | undefined, stem:
     name: null,
     build(run) {
       const conversation = new Conversation(run);
+      conversation.readOutcome = commandOutcome;
       conversation.model = stringOf(holder?.value("model")) || null;
       conversation.tools = readChatTools(holder?.value("tools") ?? holder?.value("functions"));
       const system = anthropicParts(holder?.value("system"));

@@ -14,8 +14,9 @@ import { toolCallsOf, type Usage } from "../../tape/messages.ts";
 import { readResponse } from "../chat.ts";
 import type { Answer, Conversation } from "../conversation.ts";
 import type { JsonSpan } from "../input/json-span.ts";
+import { toolError } from "../tool-outcomes.ts";
 import { countsIn, priceOf, timeIn } from "../values.ts";
-import { tokenUsage } from "./sdk-events.ts";
+import { outcomeOfRun, tokenUsage } from "./sdk-events.ts";
 
 /** Actions of the framework itself, which no model asked for. */
 const FRAMEWORK_ACTIONS = new Set<unknown>([
@@ -79,10 +80,12 @@ export function readActionEvents(conversation: Conversation, events: Iterable<Js
     const id = stringOf(fieldsOf(event.tool_call_metadata).tool_call_id) || callOfAction.get(event.cause);
     const isError = event.observation === "error";
     const result = stringOf(event.content);
+    const { exit_code, metadata } = fieldsOf(event.extras);
+    const outcome = isError ? toolError(result) : outcomeOfRun(fieldsOf(metadata).exit_code ?? exit_code);
     if (id) {
-      conversation.addResult(id, result, { isError, at });
+      conversation.addResult(id, result, { isError, outcome, at });
     } else if (id === "" || isError) {
-      if (id === "") conversation.endCall(id, { result, at });
+      if (id === "") conversation.endCall(id, { result, ...outcome, at });
       conversation.add({ role: "user", parts: textParts(result) }, at);
     }
   }

@@ -13,6 +13,7 @@ import type { Fields } from "../../providers/types.ts";
 import type { ModelReply, Part, Usage } from "../../tape/messages.ts";
 import type { Conversation } from "../conversation.ts";
 import type { JsonSpan } from "../input/json-span.ts";
+import { outcomeOfExit, type ToolOutcome, UNKNOWN_OUTCOME } from "../tool-outcomes.ts";
 import { countsIn, loggedUsage, timeIn } from "../values.ts";
 
 /** The events of the OpenHands SDK, told apart by `kind`. Usage is not in them but in `metrics`, by response id. */
@@ -56,7 +57,8 @@ export function readSdkEvents(conversation: Conversation, events: Iterable<JsonS
     } else if (event.kind === "ObservationEvent") {
       const observation = fieldsOf(event.observation);
       const result = resultOf(observation.content ?? observation);
-      conversation.addResult(callId, result, { isError: observation.is_error === true, at });
+      const isError = observation.is_error === true;
+      conversation.addResult(callId, result, { isError, outcome: outcomeOfRun(observation.exit_code), at });
     } else if (event.kind === "AgentErrorEvent" || event.kind === "UserRejectObservation") {
       conversation.addResult(callId, jsonOf(event.error ?? event.rejection_reason), { isError: true, at });
     } else if (event.kind === "Condensation") {
@@ -91,4 +93,9 @@ export function tokenUsage(counts: Fields): Usage | null {
     cacheWriteTokens: counts.cache_write_tokens,
     reasoningTokens: counts.reasoning_tokens,
   });
+}
+
+/** OpenHands gives -1 for a command that is still running. */
+export function outcomeOfRun(exitCode: unknown): ToolOutcome | undefined {
+  return exitCode === -1 ? UNKNOWN_OUTCOME : outcomeOfExit(exitCode);
 }

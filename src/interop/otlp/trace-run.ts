@@ -7,7 +7,7 @@ import { joinReports } from "./join-reports.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
 import type { ModelFacts, SpanContent, SpanOutline } from "./read-span.ts";
 
-const OUTCOMES: readonly StepEnd["outcome"][] = ["ok", "error", "aborted", "cancelled"];
+const OUTCOMES: readonly StepEnd["outcome"][] = ["ok", "error", "aborted", "cancelled", "unknown"];
 /** How many of a tool's unanswered calls are remembered, to give ids to the spans that have none. */
 const CALLS_KEPT = 64;
 

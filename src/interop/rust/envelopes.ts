@@ -106,7 +106,7 @@ function deriver(tape: Tape): (event: TapeEvent) => Envelope[] {
   let iteration = 0;
 
   function factsOf({ view: step, call }: ScannedStep): StepFacts | undefined {
-    const ending = { elapsedMs: step.durationMs ?? 0, ok: step.status === "ok" };
+    const ending = { elapsedMs: step.durationMs ?? 0, ok: step.status === "ok" || step.status === "unknown" };
     if (step.kind !== "model" && step.kind !== "tool" && step.kind !== "effect") return undefined;
     if (step.kind !== "model")
       return { kind: step.kind, name: step.name, args: decodeValue(step.args), ...ending };

@@ -1,7 +1,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { runList, runStats, searchRuns } from "../../services/catalog.ts";
 import { isTimeZone } from "../../storage/catalog/local-days.ts";
-import { GROUPINGS, type RunFilter } from "../../storage/catalog/types.ts";
+import { GROUPINGS, type RunFilter, SORTS } from "../../storage/catalog/types.ts";
 import { createApi, INTERNAL, jsonReply, numeric, repeatable } from "../openapi.ts";
 import * as schemas from "../schemas.ts";
 
@@ -25,6 +25,12 @@ const filter = z.object({
   status: schemas.runStatus.optional(),
   model: pattern,
   tool: pattern,
+  errors: z
+    .stringbool()
+    .optional()
+    .describe("Runs with a failed step. With `tool`, those in which that tool failed"),
+  ranModel: z.string().optional().describe("Runs that /api/stats counts for this model"),
+  ranTool: z.string().optional().describe("Runs that /api/stats counts for this tool"),
   since: time,
   until: time,
   minCostUsd: amount,
@@ -45,6 +51,7 @@ catalogRoutes.openapi(
     request: {
       query: filter.extend({
         limit,
+        sort: z.enum(SORTS).optional().describe("Greatest first, in place of newest first"),
         cursor: z.string().optional().describe("The `next` of the page before"),
       }),
     },
@@ -86,10 +93,13 @@ catalogRoutes.openapi(
     method: "get",
     path: "/api/facets",
     summary: "The most common values to filter by",
+    request: {
+      query: z.object({ text: z.string().max(500).optional().describe("Only values that contain it") }),
+    },
     responses: jsonReply(schemas.facets),
     ...INTERNAL,
   }),
-  async (c) => c.json(await c.var.project.store.catalog.facets(), 200),
+  async (c) => c.json(await c.var.project.store.catalog.facets(c.req.valid("query").text), 200),
 );
 
 catalogRoutes.openapi(

@@ -10,7 +10,9 @@ const runTools = z.boolean().optional().describe("Let tools that were not captur
 
 const forkBody = z.strictObject({
   at: z.int().min(1).describe("The first step that is not served from the tape"),
-  live: z.literal(true).describe("Confirms that models will be called and tools will run"),
+  live: z
+    .union([z.literal(true), z.enum(["model", "tools", "all"])])
+    .describe("Confirms what is real after the cut, as `fork --live` does. `true` means `tools`"),
   name: z.string().min(1).max(200).optional(),
   result: z.any().optional().describe("Answers that step. For a model: a string or { text, toolCalls }"),
   fail: z.string().optional().describe("Fails that step with this message"),
@@ -31,9 +33,9 @@ jobRoutes.openapi(
   }),
   async (c) => {
     const { id } = c.req.valid("param");
-    const { live: _, ...options } = c.req.valid("json");
+    const { live, ...options } = c.req.valid("json");
     const jobs = await jobsFor(c.var.project, id);
-    return c.json(await jobs.fork(id, options), 202);
+    return c.json(await jobs.fork(id, { ...options, live: live === true ? undefined : live }), 202);
   },
 );
 
@@ -50,6 +52,16 @@ jobRoutes.openapi(
     const jobs = await jobsFor(c.var.project, id);
     return c.json(await jobs.replay(id, c.req.valid("json")), 202);
   },
+);
+
+jobRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/jobs",
+    summary: "The forks and replays that are running",
+    responses: jsonReply(z.object({ jobs: z.array(schemas.job) })),
+  }),
+  (c) => c.json({ jobs: c.var.project.jobs?.running() ?? [] }, 200),
 );
 
 jobRoutes.openapi(

@@ -13,7 +13,7 @@ type LaunchOptions = TapeOptions & ForkRequest;
 /** The options that a request may set. The command, folder and environment are deliberately not among them. */
 export type ReplayJobOptions = Pick<LaunchOptions, "runTools">;
 export interface ForkJobOptions
-  extends Pick<LaunchOptions, "name" | "result" | "fail" | "model" | "system" | "runTools"> {
+  extends Pick<LaunchOptions, "name" | "result" | "fail" | "model" | "system" | "runTools" | "live"> {
   at: number;
 }
 
@@ -26,8 +26,10 @@ export interface JobView {
   /** The fork's id, once its tape exists. */
   run: string | null;
   messages: string[];
+  /** It was asked to stop before it ended. What it had yet to do is then no divergence. */
+  isStopped: boolean;
   /** Either `result` or `error` is set when the job has ended. */
-  result: Pick<Launched, "outcome" | "divergence" | "exitCode" | "stdout" | "stderr"> | null;
+  result: Pick<Launched, "outcome" | "divergence" | "allowed" | "exitCode" | "stdout" | "stderr"> | null;
   error: { message: string; hint?: string | undefined } | null;
 }
 
@@ -75,9 +77,14 @@ export class Jobs {
     return job && this.#viewOf(job);
   }
 
+  running(): JobView[] {
+    return [...this.#jobs.values()].filter(({ view }) => !hasEnded(view)).map((job) => this.#viewOf(job));
+  }
+
   /** Resolves once the program has ended. */
   async stop(id: string): Promise<JobView | undefined> {
     const job = this.#jobs.get(id);
+    if (job && !hasEnded(job.view)) job.view.isStopped = true;
     job?.stopper.abort();
     await job?.ended;
     return job && this.#viewOf(job);
@@ -97,6 +104,7 @@ export class Jobs {
       source,
       run: null,
       messages: [],
+      isStopped: false,
       result: null,
       error: null,
     };
@@ -117,7 +125,9 @@ export class Jobs {
         },
       }).then(
         (launched) => {
-          view.result = resultOf(launched);
+          view.result = resultOf(
+            view.isStopped ? { ...launched, outcome: "interrupted", divergence: null } : launched,
+          );
           started();
         },
         (error: unknown) => {
@@ -139,16 +149,28 @@ export class Jobs {
   }
 
   #makeRoom(): void {
-    const ended = [...this.#jobs.values()].filter(({ view }) => view.result || view.error);
+    const ended = [...this.#jobs.values()].filter(({ view }) => hasEnded(view));
     if (this.#jobs.size - ended.length >= MAX_RUNNING) throw new TooManyJobs();
     for (const { view } of ended.slice(0, -KEPT_JOBS)) this.#jobs.delete(view.id);
   }
 }
 
-function resultOf({ outcome, divergence, exitCode, stdout = "", stderr = "" }: Launched): JobView["result"] {
+function hasEnded({ result, error }: JobView): boolean {
+  return result !== null || error !== null;
+}
+
+function resultOf({
+  outcome,
+  divergence,
+  allowed,
+  exitCode,
+  stdout = "",
+  stderr = "",
+}: Launched): JobView["result"] {
   return {
     outcome,
     divergence,
+    allowed,
     exitCode,
     stdout: stdout.slice(-KEPT_OUTPUT),
     stderr: stderr.slice(-KEPT_OUTPUT),

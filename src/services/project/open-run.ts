@@ -140,6 +140,8 @@ export class OpenRun {
       version,
       stage,
       sidecar.tags,
+      sidecar.removedTags,
+      sidecar.scores,
       sidecar.outcomes,
       this.options.prices,
     ]);

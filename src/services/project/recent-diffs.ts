@@ -44,7 +44,7 @@ function compare(pair: Pair): RunDiff {
 
 /** The aligned steps, interleaved with the differences that belong to no step, such as decisions. */
 function linesOf({ alignment, differences }: RunDiff): DiffLine[] {
-  const differing: Required<DiffLine>[] = differences.map(
+  const differing: (DiffLine & Required<Pick<DiffLine, "difference">>)[] = differences.map(
     ({ a, b, change, kind, label, at, changes }, index) => ({
       a,
       b,
@@ -53,13 +53,13 @@ function linesOf({ alignment, differences }: RunDiff): DiffLine[] {
   );
   const lines: DiffLine[] = [];
   let next = 0;
-  for (const { a, b, change } of alignment) {
+  for (const { a, b, change, carried } of alignment) {
     for (let line = differing[next]; line; line = differing[++next]) {
       const isStep = line.a !== null || line.b !== null;
       if (isStep || (change === "same" && line.difference.at > (a ?? 0))) break;
       lines.push(line);
     }
-    lines.push((change !== "same" && differing[next++]) || { a, b });
+    lines.push({ a, b, ...(change !== "same" && differing[next++]), ...(carried && { carried }) });
   }
   return lines.concat(differing.slice(next));
 }

@@ -73,6 +73,7 @@ export async function forkDefaults(run: OpenRun, n: string | number): Promise<Fo
     system: system.join("\n\n"),
     model: model ?? "",
     skippedTools: toolsBefore(run, row.n),
+    nextStep: stepAfter(run, row.n),
   };
 }
 
@@ -86,6 +87,18 @@ async function findStep(run: OpenRun, n: string | number) {
   const found = await run.step(Number(n));
   if (found) return found;
   throw new UnknownStep(n, run.outline.head.lastStep);
+}
+
+function stepAfter({ outline }: OpenRun, n: number): number | null {
+  const inside = new Set<number | null>([n]);
+  const { pages } = outline.head;
+  for (let page = pages.findLastIndex(({ firstStep }) => firstStep <= n); page < pages.length; page++) {
+    for (const row of outline.page(page)?.steps ?? []) {
+      if (row.n > n && !inside.has(row.parent)) return row.n;
+      if (row.n > n) inside.add(row.n);
+    }
+  }
+  return null;
 }
 
 /** Leaves out the tools that enclose step `n`, since a fork runs those again. */

@@ -1,5 +1,13 @@
 import type { BlameView, OutlineHead, Remarks, StepRow } from "../../analysis/paged-outline.ts";
-import type { ContextChanges, Difference, RunDiff, StepContext, StepView } from "../../analysis/types.ts";
+import type {
+  CarriedChange,
+  ContextChanges,
+  Difference,
+  FileView,
+  RunDiff,
+  StepContext,
+  StepView,
+} from "../../analysis/types.ts";
 import type { Json } from "../../base/json.ts";
 import type { ToolCall } from "../../tape/messages.ts";
 
@@ -37,6 +45,25 @@ export interface ForkDefaults {
   model: string;
   /** The tools before the step, which a fork does not run again. */
   skippedTools: string[];
+  /** The first later step that is not inside this one. A fork that keeps this step as it was is cut there. */
+  nextStep: number | null;
+}
+
+export interface FolderView {
+  /** `change` is what the run had done to the file by then. Only a file that `isRecorded` has a content to show. */
+  files: { path: string; change: FileView["change"] | null; isRecorded: boolean }[];
+  omitted: number;
+}
+
+export type FileContent =
+  | { type: "text"; text: string }
+  | { type: "absent" }
+  /** `reason` completes "The file …". */
+  | { type: "unavailable"; reason: string };
+
+export interface FileVersions {
+  before: FileContent;
+  after: FileContent;
 }
 
 export interface DiffView extends Pick<RunDiff, "identical" | "firstDifference" | "a" | "b" | "delta"> {
@@ -49,6 +76,7 @@ export interface DiffLine {
   b: number | null;
   /** `index` identifies the difference in a request for its changes. */
   difference?: Pick<Difference, "change" | "kind" | "label" | "at"> & { index: number; fields: string[] };
+  carried?: CarriedChange[] | undefined;
 }
 
 export interface Upload {

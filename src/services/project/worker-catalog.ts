@@ -12,7 +12,7 @@ export function workerCatalog(folder: Store): FolderCatalog {
     count: (filter) => ask("count", filter),
     search: (query) => ask("search", query),
     stats: (query) => ask("stats", query),
-    facets: () => ask("facets"),
+    facets: (text) => ask("facets", text),
     revision: () => ask("revision"),
     eraseRemoved: () => ask("eraseRemoved"),
     close: () => worker.stop(),

@@ -7,7 +7,7 @@ export function deferredCatalog(load: () => Promise<Catalog>): Catalog {
     count: async (filter) => (await load()).count(filter),
     search: async (query) => (await load()).search(query),
     stats: async (query) => (await load()).stats(query),
-    facets: async () => (await load()).facets(),
+    facets: async (text) => (await load()).facets(text),
     revision: async () => (await load()).revision(),
   };
 }

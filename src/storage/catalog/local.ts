@@ -38,7 +38,7 @@ export class LocalCatalog implements Catalog {
   count = (filter: RunFilter) => this.#queries.count(filter);
   search = (query: SearchQuery) => this.#queries.search(query);
   stats = (query: StatsQuery) => this.#queries.stats(query);
-  facets = () => this.#queries.facets();
+  facets = (text?: string) => this.#queries.facets(text);
   revision = () => this.#queries.revision();
 
   /** The tapes that are left out because they cannot be read. */

@@ -1,13 +1,13 @@
 import type { RunSummary } from "../../analysis/types.ts";
-import type { Catalog, RunFilter } from "./types.ts";
+import type { Catalog, RunQuery } from "./types.ts";
 
 const PAGE_RUNS = 1000;
 const IDS_PER_QUERY = 500;
 
-/** Every run that matches, newest first, a page in memory at a time. */
+/** Every run that matches, a page in memory at a time. */
 export async function* allRuns(
   catalog: Catalog,
-  filter: RunFilter,
+  filter: Omit<RunQuery, "limit" | "cursor">,
   cursor?: string,
 ): AsyncGenerator<RunSummary> {
   for (let from = cursor; ; ) {

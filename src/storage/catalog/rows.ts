@@ -1,7 +1,9 @@
+import { startedAt } from "../../analysis/started-at.ts";
 import { isModelCall, isRefused } from "../../analysis/totals.ts";
 import type { Outline, OutlineRow, RunSummary } from "../../analysis/types.ts";
 import { isExact } from "../../providers/prices.ts";
 import { knownCounts } from "../../providers/usage.ts";
+import { figuresOf } from "./figures.ts";
 import { quarterHourOf } from "./local-days.ts";
 import { storableKey } from "./sql/database.ts";
 import type { CallRow, LabelRow, OfRun } from "./sql/schema.ts";
@@ -28,22 +30,33 @@ export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | 
       started_by: summary.parent?.run ?? null,
       summary: JSON.stringify({ ...summary, id: key.run } satisfies RunSummary),
     },
-    labels: [...labels("tag", summary.tags), ...labels("model", summary.models), ...labels("tool", tools)],
+    figures: { ...key, ...figuresOf(summary) },
+    labels: [
+      ...labels("tag", summary.tags),
+      ...labels("model", summary.models),
+      ...labels("tool", tools),
+      ...labels(
+        "failed",
+        summary.failures.map(({ tool }) => tool ?? ""),
+      ),
+      ...labels("undated", startedAt(summary) === null ? [""] : []),
+    ],
     calls: calls.filter(({ reused }) => !reused).map((row) => callRow(key, summary, row)),
   };
 }
 
-function callRow(key: OfRun, { createdAt, origin }: RunSummary, row: OutlineRow): CallRow {
+function callRow(key: OfRun, summary: RunSummary, row: OutlineRow): CallRow {
+  const { createdAt, origin } = summary;
   const usage = knownCounts(row.usage);
   const name = row.model === undefined ? row.label : row.model;
   const cost = amount(row.costUsd);
-  const startedAt = Math.max(0, Math.min(Date.parse(createdAt) + row.startMs, LAST_TIME));
+  const time = Math.max(0, Math.min(Date.parse(createdAt) + row.startMs, LAST_TIME));
   return {
     ...key,
     step: row.n,
     kind: isModelCall(row) ? "model" : "tool",
     name: storableKey(name ?? "") || null,
-    hour: quarterHourOf(startedAt),
+    hour: startedAt(summary) === null ? "" : quarterHourOf(time),
     failed: row.status === "error" ? 1 : 0,
     unpriced: isModelCall(row) && !isRefused(row) && (cost === null || !isExact(row)) ? 1 : 0,
     // An import whose source has no times starts and ends a step at the same moment.

@@ -7,7 +7,12 @@ export interface RunFilter {
   status?: RunSummary["status"] | undefined;
   model?: string | undefined;
   tool?: string | undefined;
-  /** When the run started, in epoch milliseconds. `since` is inclusive and `until` is not. */
+  /** Runs with a failed step, and with `tool` those in which that tool failed. */
+  errors?: boolean | undefined;
+  /** Runs that `stats` counts for exactly this model or tool: they made the call, and did not take it from a parent. */
+  ranModel?: string | undefined;
+  ranTool?: string | undefined;
+  /** When the run started, in epoch milliseconds. `since` is inclusive and `until` is not. A run with no times passes neither. */
   since?: number | undefined;
   until?: number | undefined;
   minCostUsd?: number | undefined;
@@ -20,14 +25,18 @@ export interface RunFilter {
   idPrefix?: string | undefined;
 }
 
+export const SORTS = ["cost", "duration", "tokens"] as const;
+export type Sort = (typeof SORTS)[number];
+
 export interface RunQuery extends RunFilter {
+  /** Greatest first, and unknown last. Without it, newest first. */
+  sort?: Sort | undefined;
   limit: number;
   /** The `next` of the page before. */
   cursor?: string | undefined;
 }
 
 export interface RunPage {
-  /** Newest first. */
   runs: RunSummary[];
   next: string | null;
 }
@@ -55,6 +64,8 @@ export interface SearchHit {
   run: string;
   name: string | null;
   createdAt: string;
+  /** The run's source has no times, so `createdAt` is when it was imported. */
+  undated?: true;
   /** The first step that holds the text. `null` for the run's name, or a decision made before any step. */
   step: number | null;
   kind: PassageKind;
@@ -123,7 +134,8 @@ export interface Catalog {
   count(filter: RunFilter): Promise<number>;
   search(query: SearchQuery): Promise<SearchPage>;
   stats(query: StatsQuery): Promise<Stats>;
-  facets(): Promise<Facets>;
+  /** With `text`, only the values that contain it, in any letter case. */
+  facets(text?: string): Promise<Facets>;
   /** Changes whenever a run has been added, changed or removed. Cheap enough to poll. */
   revision(): Promise<string>;
 }

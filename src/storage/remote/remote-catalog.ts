@@ -6,7 +6,10 @@ const MAX_PAGE = 1000;
 
 /** A team server's catalog, through its HTTP API. */
 export function remoteCatalog(api: ApiClient): Catalog {
-  async function get<Answer>(path: string, query: RunFilter = {}): Promise<Answer> {
+  async function get<Answer>(
+    path: string,
+    query: RunFilter & { text?: string | undefined } = {},
+  ): Promise<Answer> {
     return fieldsIn(await api.send("GET", `${path}?${parametersOf(query)}`)) as Answer;
   }
   const capped = <Query extends { limit: number }>(query: Query) => ({
@@ -21,7 +24,7 @@ export function remoteCatalog(api: ApiClient): Catalog {
     count: async (filter) => (await get<{ total: number }>("/runs", capped({ ...filter, limit: 1 }))).total,
     search: (query) => get<SearchPage>("/search", capped(query)),
     stats: (query) => get<Stats>("/stats", query),
-    facets: () => get<Facets>("/facets"),
+    facets: (text) => get<Facets>("/facets", { text }),
     revision: async () => (await get<{ revision: string }>("/revision")).revision,
   };
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
 import { RetakeError, systemCode } from "../../base/errors.ts";
+import { addFigures } from "../catalog/sql/add-figures.ts";
 import { createCatalogTables } from "../catalog/sql/create-tables.ts";
 import { catalogPart, type Database, type Sql } from "../catalog/sql/database.ts";
 import type { CatalogTables } from "../catalog/sql/schema.ts";
@@ -91,7 +92,10 @@ const MIGRATIONS: ((database: TeamSql) => Promise<void>)[] = [
       "create table if not exists sessions (hash text primary key, key_id text not null, expires_at bigint not null)",
     );
   },
-  (database) => rebuildTextIndex(catalogPart(database)),
+  async (database) => {
+    await rebuildTextIndex(catalogPart(database));
+    await addFigures(catalogPart(database));
+  },
   indexAllAgain,
   (database) =>
     run(

@@ -6,7 +6,7 @@ import { systemCode } from "../../../base/errors.ts";
 import { OWNER_ONLY } from "../../../tape/writer.ts";
 import type { Store } from "../../store.ts";
 import { tryListing } from "../../temporary-folders.ts";
-import { createCatalogTables } from "../sql/create-tables.ts";
+import { createCatalogTables, createFiguresTable } from "../sql/create-tables.ts";
 import { catalogPart, type Database } from "../sql/database.ts";
 import type { CatalogTables } from "../sql/schema.ts";
 import { openSqlite } from "../sql/sqlite.ts";
@@ -97,6 +97,7 @@ async function openCatalog(location: string): Promise<LocalDatabase> {
     await database.transact(async (transaction) => {
       if (!(await isNew(transaction))) return;
       await createCatalogTables(catalogPart(transaction));
+      await createFiguresTable(catalogPart(transaction));
       for (const statement of LOCAL_TABLES) await sql.raw(statement).execute(transaction.db);
     });
     return database;

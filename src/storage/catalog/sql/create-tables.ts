@@ -34,3 +34,11 @@ const TABLES = [
 export async function createCatalogTables({ db, engine }: Sql): Promise<void> {
   for (const statement of [...TABLES, ...TEXT_INDEXES[engine].tables]) await sql.raw(statement).execute(db);
 }
+
+/** What the second schema added. Safe to rerun. */
+export async function createFiguresTable({ db }: Sql): Promise<void> {
+  await sql`create table if not exists figures (
+    run text not null, project text not null,
+    cost double precision not null, duration double precision not null, tokens double precision not null,
+    primary key (run, project))`.execute(db);
+}

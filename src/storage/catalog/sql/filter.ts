@@ -1,7 +1,7 @@
 import { type Expression, expressionBuilder, type SqlBool, sql } from "kysely";
 import type { RunFilter } from "../types.ts";
 import { storableKey } from "./database.ts";
-import type { CatalogTables, LabelRow } from "./schema.ts";
+import type { CallRow, CatalogTables, LabelRow } from "./schema.ts";
 
 type Condition = Expression<SqlBool>;
 
@@ -26,6 +26,19 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
     const matching = eb.selectFrom("runs as other").select("other.run").where("other.project", "=", project);
     return eb("runs.run", "in", matching.where(`other.${column}`, "in", ids.map(storableKey)));
   };
+  const ran = (kind: CallRow["kind"], name: string) => {
+    const calls = eb.selectFrom("calls").select("calls.run").where("calls.project", "=", project);
+    return eb(
+      "runs.run",
+      "in",
+      calls.where("calls.kind", "=", kind).where("calls.name", "=", storableKey(name)),
+    );
+  };
+  const failedIn = (tool: string | undefined) =>
+    labelled(
+      "failed",
+      tool === undefined ? sql`true` : sql`labels.value <> '' and ${matchesPattern("labels.value", tool)}`,
+    );
 
   const conditions = [
     eb("runs.project", "=", project),
@@ -33,6 +46,10 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
     given(filter.status, (status) => eb("runs.status", "=", status)),
     given(filter.model, (model) => labelled("model", matchesPattern("labels.value", model))),
     given(filter.tool, (tool) => labelled("tool", matchesPattern("labels.value", tool))),
+    filter.errors ? failedIn(filter.tool) : undefined,
+    given(filter.ranModel, (model) => ran("model", model)),
+    given(filter.ranTool, (tool) => ran("tool", tool)),
+    given(filter.since ?? filter.until, () => eb.not(labelled("undated", sql`true`))),
     given(filter.since, (since) => eb("runs.created_at", ">=", Math.ceil(since))),
     given(filter.until, (until) => eb("runs.created_at", "<", Math.ceil(until))),
     given(filter.minCostUsd, (cost) => eb("runs.cost_usd", ">=", cost)),

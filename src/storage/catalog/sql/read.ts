@@ -1,39 +1,46 @@
 import { sql } from "kysely";
 import type { RunSummary } from "../../../analysis/types.ts";
 import { RetakeError } from "../../../base/errors.ts";
-import type { Facet, Facets, RunFilter, RunPage, RunQuery, SearchPage, SearchQuery } from "../types.ts";
+import { figuresOf } from "../figures.ts";
+import type { Facet, Facets, RunFilter, RunPage, RunQuery, SearchPage, SearchQuery, Sort } from "../types.ts";
 import { parseQuery, snippetOf } from "../words.ts";
-import type { Sql } from "./database.ts";
+import { inBatches, type Sql, storableKey } from "./database.ts";
 import { runsMatching } from "./filter.ts";
 import type { LabelRow } from "./schema.ts";
 import { TEXT_INDEXES } from "./text-index.ts";
+import { ofRuns } from "./write.ts";
 
 const FACET_VALUES = 100;
-const CURSOR = /^(-?\d{1,16})\.([\w-]{1,64})$/;
+const CURSOR = /^(-?\d{1,21}(?:\.\d{1,30})?(?:e[+-]\d{1,3})?)\.([\w-]{1,64})$/;
 
 /** Uses a cursor and no offset, so that a late page is as quick as the first, and new runs do not shift the pages. */
 export async function selectRuns({ db }: Sql, project: string, query: RunQuery): Promise<RunPage> {
+  const { sort, cursor, limit } = query;
+  const key = sql.ref<number>(sort ? `figures.${sort}` : "runs.created_at");
   let select = db
     .selectFrom("runs")
+    .$if(sort !== undefined, (runs) =>
+      runs.innerJoin("figures", (join) =>
+        join.onRef("figures.run", "=", "runs.run").onRef("figures.project", "=", "runs.project"),
+      ),
+    )
     .select("summary")
     .where(runsMatching(project, query))
-    .orderBy("created_at", "desc")
-    .orderBy("run", "desc")
-    .limit(query.limit + 1);
-  if (query.cursor !== undefined) {
-    const { time, run } = parseCursor(query.cursor);
-    select = select
-      .where("created_at", "<=", time)
-      .where((eb) => eb("created_at", "<", time).or("run", "<", run));
+    .orderBy(key, "desc")
+    .orderBy("runs.run", "desc")
+    .limit(limit + 1);
+  if (cursor !== undefined) {
+    const { value, run } = parseCursor(cursor, sort);
+    select = select.where(key, "<=", value).where((eb) => eb(key, "<", value).or("runs.run", "<", run));
   }
   const rows = await select.execute();
-  const runs = rows.slice(0, query.limit).map(({ summary }) => parseSummary(summary));
+  const runs = rows.slice(0, limit).map(({ summary }) => parseSummary(summary));
   const last = runs.at(-1);
-  return { runs, next: last && rows.length > runs.length ? cursorAfter(last) : null };
+  return { runs, next: last && rows.length > runs.length ? cursorAfter(last, sort) : null };
 }
 
-export function cursorAfter({ id, createdAt }: RunSummary): string {
-  return `${Date.parse(createdAt)}.${id}`;
+export function cursorAfter(run: RunSummary, sort?: Sort): string {
+  return `${sort ? figuresOf(run)[sort] : Date.parse(run.createdAt)}.${run.id}`;
 }
 
 export async function countRuns({ db }: Sql, project: string, filter: RunFilter): Promise<number> {
@@ -69,10 +76,16 @@ export async function selectHits(
     .limit(query.limit + 1)
     .offset(query.offset ?? 0)
     .execute();
+  const undated = await undatedAmong(
+    db,
+    project,
+    rows.map(({ run }) => run),
+  );
   const hits = rows.slice(0, query.limit).map(({ run, name, created_at, step, kind, text }) => ({
     run,
     name,
     createdAt: new Date(created_at).toISOString(),
+    ...(undated.has(run) && { undated: true as const }),
     step: step === 0 ? null : step,
     kind,
     ...snippetOf(text, terms),
@@ -80,12 +93,23 @@ export async function selectHits(
   return { hits, hasMore: rows.length > query.limit };
 }
 
-export async function selectFacets({ db }: Sql, project: string): Promise<Facets> {
+async function undatedAmong(db: Sql["db"], project: string, runs: string[]): Promise<Set<string>> {
+  const undated = new Set<string>();
+  for (const batch of inBatches([...new Set(runs)])) {
+    const labels = db.selectFrom("labels").select("run").where(ofRuns(project, batch));
+    for (const { run } of await labels.where("kind", "=", "undated").execute()) undated.add(run);
+  }
+  return undated;
+}
+
+export async function selectFacets({ db }: Sql, project: string, text = ""): Promise<Facets> {
+  const containing = `%${storableKey(text).replace(/[!%_]/g, "!$&")}%`;
   async function mostCommon(table: "runs" | "labels", column: string, kind?: LabelRow["kind"]) {
     const value = sql.ref(column);
     const { rows } = await sql<Facet>`
       select ${value} as value, count(*) as runs from ${sql.table(table)}
       where project = ${project} and ${kind ? sql`kind = ${kind}` : sql`${value} is not null`}
+        and lower(${value}) like lower(cast(${containing} as text)) escape '!'
       group by 1 order by 2 desc, 1 limit ${FACET_VALUES}`.execute(db);
     return rows;
   }
@@ -107,17 +131,21 @@ export async function selectRevision({ db }: Sql, project: string): Promise<stri
   return String(revision ?? 0);
 }
 
-function parseCursor(cursor: string): { time: number; run: string } {
-  const [, time, run] = CURSOR.exec(cursor) ?? [];
-  if (run !== undefined) return { time: Number(time), run };
+function parseCursor(cursor: string, sort: Sort | undefined): { value: number; run: string } {
+  const [, text, run] = CURSOR.exec(cursor) ?? [];
+  const value = Number(text);
+  if (run !== undefined && (sort ? Number.isFinite(value) : Number.isSafeInteger(value)))
+    return { value, run };
   throw new RetakeError("bad_usage", `${JSON.stringify(cursor)} is not a position in the list of runs`, {
     hint: "Use the `next` value of the previous page.",
   });
 }
 
-/** The totals that the first release stored have no `uncountedCalls`. */
+/** The summaries that the first release stored have no `scores`, `failures` or `uncountedCalls`. */
 function parseSummary(text: string): RunSummary {
   const summary = JSON.parse(text) as RunSummary;
+  summary.scores ??= [];
+  summary.failures ??= [];
   for (const totals of [summary.totals, summary.reused, summary.spent]) {
     if (totals) totals.uncountedCalls ??= totals.inputTokens === null ? totals.modelCalls : 0;
   }

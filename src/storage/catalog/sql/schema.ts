@@ -1,5 +1,5 @@
 import type { Generated } from "kysely";
-import type { PassageKind } from "../types.ts";
+import type { PassageKind, Sort } from "../types.ts";
 
 export interface OfRun {
   run: string;
@@ -18,15 +18,19 @@ export interface RunRow extends OfRun {
 }
 
 export interface LabelRow extends OfRun {
-  kind: "tag" | "model" | "tool";
+  /** `failed` names a tool that failed, or is empty for any other step. `undated` is empty, on a run with no times. */
+  kind: "tag" | "model" | "tool" | "failed" | "undated";
   value: string;
 }
+
+/** What runs are sorted by. An unknown figure is -1. */
+export type FigureRow = OfRun & Record<Sort, number>;
 
 export interface CallRow extends OfRun {
   step: number;
   kind: "model" | "tool";
   name: string | null;
-  /** As `quarterHourOf` writes it. */
+  /** As `quarterHourOf` writes it, or empty where the run has no times. */
   hour: string;
   failed: 0 | 1;
   unpriced: 0 | 1;
@@ -52,6 +56,7 @@ export interface PassageRow extends OfRun {
 export interface CatalogTables {
   runs: RunRow;
   labels: LabelRow;
+  figures: FigureRow;
   calls: CallRow;
   passages: PassageRow & { words: Generated<string> };
   /** A counter in several rows, so that writers seldom wait for one another. */

@@ -16,7 +16,7 @@ export function sqlCatalog(project: string, whenIndexed: WhenIndexed): Catalog {
     count: (filter) => whenIndexed("runs", (sql) => countRuns(sql, project, filter)),
     search: (query) => whenIndexed("text", (sql) => selectHits(sql, project, query)),
     stats: (query) => whenIndexed("runs", (sql) => selectStats(sql, project, query)),
-    facets: () => whenIndexed("runs", (sql) => selectFacets(sql, project)),
+    facets: (text) => whenIndexed("runs", (sql) => selectFacets(sql, project, text)),
     revision: () => whenIndexed("runs", (sql) => selectRevision(sql, project)),
   };
 }

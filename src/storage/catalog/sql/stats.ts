@@ -13,7 +13,7 @@ const KEYS: Record<Grouping, string> = {
   name: "runs.name",
   tag: "tags.value",
   day: "case when calls.hour < days.column2 then days.column3 else days.column4 end",
-  hour: "substr(calls.hour, 1, 13)",
+  hour: "nullif(substr(calls.hour, 1, 13), '')",
 };
 
 /** A model call that was refused has no cost, and yet is not unpriced. */
@@ -62,14 +62,14 @@ async function localDays({ db }: Sql, condition: Expression<SqlBool>, timeZone =
   const { rows } = await sql<{ utc: string }>`
     select distinct substr(calls.hour, 1, 10) as utc
     from runs join calls on calls.run = runs.run and calls.project = runs.project
-    where ${condition}`.execute(db);
+    where ${condition} and calls.hour <> ''`.execute(db);
   // Today is for calls that are indexed between this query and the next. It also keeps the list from being empty.
   const utcDays = new Set([...rows.map(({ utc }) => utc), new Date().toISOString().slice(0, 10)]);
   const values = daysInZone([...utcDays], timeZone).map(
     ({ utc, midnight, before, after }) =>
       sql`(${sql.join([utc, midnight, before, after].map((day) => sql.lit(day)))})`,
   );
-  return sql`join (values ${sql.join(values)}) as days on days.column1 = substr(calls.hour, 1, 10)`;
+  return sql`left join (values ${sql.join(values)}) as days on days.column1 = substr(calls.hour, 1, 10)`;
 }
 
 /** Percentiles are by nearest rank, among the calls whose duration is known. */

@@ -1,6 +1,6 @@
 import { type Expression, expressionBuilder, type SqlBool } from "kysely";
 import { inBatches, insertAll, type Sql } from "./database.ts";
-import type { CallRow, CatalogTables, LabelRow, PassageRow, RunRow } from "./schema.ts";
+import type { CallRow, CatalogTables, FigureRow, LabelRow, PassageRow, RunRow } from "./schema.ts";
 import { TEXT_INDEXES } from "./text-index.ts";
 
 const REVISION_SHARDS = 16;
@@ -9,6 +9,7 @@ const PASSAGES_PER_INSERT = 200;
 /** All of one run's rows, except its passages. */
 export interface RunRows {
   run: RunRow;
+  figures: FigureRow;
   labels: LabelRow[];
   calls: CallRow[];
 }
@@ -36,6 +37,11 @@ export async function putRuns(transaction: Sql, project: string, runs: readonly 
     db,
     "calls",
     runs.flatMap(({ calls }) => calls),
+  );
+  await insertAll(
+    db,
+    "figures",
+    runs.map(({ figures }) => figures),
   );
   await advanceRevision(transaction, project);
 }
@@ -93,7 +99,7 @@ export function ofRuns(project: string, ids: readonly string[]): Expression<SqlB
 
 async function deleteRows({ db }: Sql, project: string, ids: readonly string[]): Promise<void> {
   for (const batch of inBatches(ids)) {
-    for (const table of ["runs", "labels", "calls"] as const) {
+    for (const table of ["runs", "figures", "labels", "calls"] as const) {
       await db.deleteFrom(table).where(ofRuns(project, batch)).execute();
     }
   }

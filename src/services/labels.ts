@@ -1,0 +1,64 @@
+import pLimit from "p-limit";
+import { scoresIn, stringsIn, tagsOf } from "../analysis/labels.ts";
+import type { RunSummary, Score } from "../analysis/types.ts";
+import { RetakeError } from "../base/errors.ts";
+import type { JsonObject } from "../base/json.ts";
+import type { RunStore } from "../storage/run-store.ts";
+
+/** Tags and scores that are given to a stored run. */
+
+const MAX_LABEL_LENGTH = 200;
+const MAX_COMMENT_LENGTH = 10_000;
+
+export type Labels = Pick<RunSummary, "id" | "tags" | "scores">;
+
+/** Each change reads the sidecar before it writes, so two must not overlap. */
+const oneAtATime = pLimit(1);
+
+/** A removed tag is remembered, since the tape or another copy of the run may still have it. */
+export function tagRun(
+  store: RunStore,
+  id: string,
+  { add = [], remove = [] }: { add?: string[] | undefined; remove?: string[] | undefined },
+): Promise<Labels> {
+  for (const tag of add) checkLabel("A tag", tag);
+  return changeLabels(store, id, (sidecar) => {
+    const removedTags = [...new Set([...stringsIn(sidecar.removedTags), ...remove])];
+    return {
+      tags: [...new Set([...stringsIn(sidecar.tags).filter((tag) => !remove.includes(tag)), ...add])],
+      ...(removedTags.length > 0 && { removedTags: removedTags.filter((tag) => !add.includes(tag)) }),
+    };
+  });
+}
+
+/** Replaces the run's score of that name, if it has one. */
+export function scoreRun(store: RunStore, id: string, score: Score): Promise<Labels> {
+  checkLabel("A score's name", score.name);
+  if ((score.comment?.length ?? 0) > MAX_COMMENT_LENGTH)
+    throw new RetakeError("bad_input", `A comment has at most ${MAX_COMMENT_LENGTH} characters`);
+  return changeLabels(store, id, (sidecar) => {
+    const byName = new Map([...scoresIn(sidecar), score].map((one) => [one.name, { ...one }]));
+    return { scores: [...byName.values()] };
+  });
+}
+
+function changeLabels(store: RunStore, id: string, change: (sidecar: JsonObject) => JsonObject) {
+  return oneAtATime(async (): Promise<Labels> => {
+    const state = await store.state(id);
+    const tape = state && (await store.open(id));
+    if (!state || !tape) throw new RetakeError("unknown_run", `There is no run "${id}"`);
+    tape.close();
+    const fields = change(state.sidecar);
+    await store.updateSidecar(id, fields);
+    const sidecar = { ...state.sidecar, ...fields };
+    return { id, tags: tagsOf(tape.header.tags, sidecar), scores: scoresIn(sidecar) };
+  });
+}
+
+function checkLabel(what: string, text: string): void {
+  if (text.trim() !== "" && text.length <= MAX_LABEL_LENGTH) return;
+  throw new RetakeError(
+    "bad_input",
+    `${what} needs 1 to ${MAX_LABEL_LENGTH} characters, and not only spaces`,
+  );
+}

@@ -5,11 +5,13 @@ import { HelpDialog } from "./help-dialog.tsx";
 import { asApiError, signOut } from "./lib/api.ts";
 import { exportedRunId, isExport } from "./lib/embedded.ts";
 import { useKeys } from "./lib/keys.ts";
-import { Link, usePlace } from "./lib/router.tsx";
+import { Link, usePlace, useVisit, withQuery } from "./lib/router.tsx";
 import { useSession } from "./lib/session.ts";
 import { useTheme } from "./lib/theme.ts";
 import { OverviewPage } from "./overview/overview-page.tsx";
 import { RunPage } from "./run/run-page.tsx";
+import { RunningJobs } from "./run/running-jobs.tsx";
+import { useFilters } from "./runs/filters.tsx";
 import { ImportZone } from "./runs/import-zone.tsx";
 import { RunsPage } from "./runs/runs-page.tsx";
 import { Boundary } from "./ui/boundary.tsx";
@@ -18,11 +20,13 @@ import { Badge, Empty, Problem } from "./ui/display.tsx";
 
 export function App() {
   const { path } = usePlace();
+  const visit = useVisit();
   return (
     <ImportZone>
       <TopBar path={path} />
+      <div>{!isExport && <RunningJobs key={visit} />}</div>
       <main>
-        <Boundary key={path} fallback={(error) => <Problem error={asApiError(error)} />}>
+        <Boundary key={visit} fallback={(error) => <Problem error={asApiError(error)} />}>
           <Page path={path} />
         </Boundary>
       </main>
@@ -52,6 +56,7 @@ function TopBar({ path }: { path: string }) {
   const [showsHelp, setShowsHelp] = useState(false);
   useKeys({ "?": () => setShowsHelp(true) });
   const isOverview = path === "/overview";
+  const { chosen } = useFilters();
 
   return (
     <header className="top-bar cluster">
@@ -64,10 +69,10 @@ function TopBar({ path }: { path: string }) {
       </span>
       {!isExport && (
         <nav className="cluster" aria-label="Pages">
-          <Link to="/" aria-current={!isOverview}>
+          <Link to={withQuery("/", chosen)} aria-current={!isOverview}>
             Runs
           </Link>
-          <Link to="/overview" aria-current={isOverview}>
+          <Link to={withQuery("/overview", chosen)} aria-current={isOverview}>
             Overview
           </Link>
         </nav>

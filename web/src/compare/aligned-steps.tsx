@@ -30,10 +30,10 @@ export function AlignedSteps({ lines, selected, runA, runB, onSelect }: Props) {
       onSelect={onSelect}
       itemProps={() => ({ className: "aligned" })}
     >
-      {({ a, b, difference }) => (
+      {({ a, b, difference, carried }) => (
         <>
           <Cell row={rowsA.get(a)} digits={digits} difference={difference} side="removed" />
-          <Cell row={rowsB.get(b)} digits={digits} difference={difference} side="added" />
+          <Cell row={rowsB.get(b)} digits={digits} difference={difference} carried={carried} side="added" />
         </>
       )}
     </VirtualList>
@@ -49,11 +49,12 @@ interface CellProps {
   row: StepRow | undefined;
   digits: number;
   difference: DiffLine["difference"];
+  carried?: DiffLine["carried"];
   /** The change that a line represents when only this side has it. */
   side: "removed" | "added";
 }
 
-function Cell({ row, digits, difference, side }: CellProps) {
+function Cell({ row, digits, difference, carried, side }: CellProps) {
   const { change, kind, label, fields = [] } = difference ?? {};
   if (change && change !== "changed" && change !== side) return <div className="step absent" />;
   const tone = { changed: "warn", added: "good", removed: "bad" } as const;
@@ -71,6 +72,11 @@ function Cell({ row, digits, difference, side }: CellProps) {
         <span className="step-preview clip">{[kind, label].filter(Boolean).join(": ")}</span>
       )}
       {row?.injected && <Badge tone="accent">edited</Badge>}
+      {!change && carried && (
+        <span className="step-change clip">
+          still another {carried.map(({ field }) => fieldName(field)).join(", ")}
+        </span>
+      )}
       {change && (change !== "changed" || side === "added") && (
         <span className="step-change clip toned">
           {change === "changed" ? fields.slice(0, FIELDS_SHOWN).map(fieldName).join(", ") + more : change}

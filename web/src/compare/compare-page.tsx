@@ -10,9 +10,10 @@ import { refresh, useApi } from "../lib/queries.ts";
 import { Link, navigate, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
 import { useTitle } from "../lib/title.ts";
 import { IconButton, Segmented } from "../ui/controls.tsx";
-import { Badge, Empty, Figure, Figures, Problem, RunId, RunStatus } from "../ui/display.tsx";
+import { Badge, Empty, Figure, Figures, Problem, RunId, RunLabels, RunStatus } from "../ui/display.tsx";
 import { Splitter } from "../ui/splitter.tsx";
 import { AlignedSteps } from "./aligned-steps.tsx";
+import { ComparedFiles } from "./compared-files.tsx";
 import { DiffDetail } from "./diff-detail.tsx";
 
 export function ComparePage({ a, b }: { a: string; b: string }) {
@@ -41,6 +42,7 @@ function useFollowing(run: RunView | undefined, diffPath: string): void {
   useChanges(isChanging ? { run: run.summary.id } : undefined, ({ id }) => {
     refresh(`/runs/${id}`);
     refresh(diffPath);
+    refresh("/file-diffs");
   });
 }
 
@@ -49,6 +51,7 @@ function Comparison({ diff, runA, runB }: { diff: DiffView; runA: RunView; runB:
   const [listHeight, setListHeight] = usePreference<number>("compare-height", 308);
   const differing = diff.lines.filter(({ difference }) => difference);
   const onlyDifferences = params.get("show") === "differences";
+  const showsFiles = params.get("show") === "files";
   const listed = onlyDifferences ? differing : diff.lines;
   const first = differing.find(({ difference }) => difference?.at === diff.firstDifference) ?? differing[0];
   const selected = diff.lines[(numberParam(params, "line") ?? 0) - 1] ?? first ?? diff.lines[0];
@@ -58,9 +61,9 @@ function Comparison({ diff, runA, runB }: { diff: DiffView; runA: RunView; runB:
     select(listed[clamp(listed.indexOf(selected as DiffLine) + by, 0, listed.length - 1)]);
   const place = selected ? diff.lines.indexOf(selected) : 0;
   const nextDifference = () =>
-    select(diff.lines.find(({ difference }, index) => difference && index > place));
+    select(diff.lines.find(({ difference }, index) => difference && index > place) ?? differing[0]);
   const previousDifference = () =>
-    select(diff.lines.findLast(({ difference }, index) => difference && index < place));
+    select(diff.lines.findLast(({ difference }, index) => difference && index < place) ?? differing.at(-1));
   useKeys({
     j: () => move(1),
     ArrowDown: () => move(1),
@@ -76,7 +79,9 @@ function Comparison({ diff, runA, runB }: { diff: DiffView; runA: RunView; runB:
   return (
     <div
       className="compare"
-      style={{ gridTemplateRows: `auto auto fit-content(${listHeight}px) 1px minmax(0, 1fr)` }}
+      style={{
+        gridTemplateRows: `auto auto ${showsFiles ? "" : `fit-content(${listHeight}px) 1px`} minmax(0, 1fr)`,
+      }}
     >
       <div className="toolbar cluster">
         <h1>
@@ -88,8 +93,9 @@ function Comparison({ diff, runA, runB }: { diff: DiffView; runA: RunView; runB:
           choices={[
             { value: "all", label: "All", count: diff.lines.length },
             { value: "differences", label: "Differences", count: differing.length },
+            { value: "files", label: "Files" },
           ]}
-          value={onlyDifferences ? "differences" : "all"}
+          value={showsFiles ? "files" : onlyDifferences ? "differences" : "all"}
           onChange={(show) => setParams({ show: show === "all" ? null : show })}
         />
         <IconButton icon={ChevronUp} label="Previous difference" onClick={previousDifference} />
@@ -104,16 +110,22 @@ function Comparison({ diff, runA, runB }: { diff: DiffView; runA: RunView; runB:
         <Side run={diff.a} step={selected?.a} />
         <Side run={diff.b} step={selected?.b} delta={diff.delta} />
       </div>
-      <AlignedSteps lines={listed} selected={selected} runA={runA} runB={runB} onSelect={select} />
-      <Splitter
-        label="Height of the aligned steps"
-        orientation="horizontal"
-        size={listHeight}
-        min={84}
-        max={700}
-        onResize={setListHeight}
-      />
-      {selected && <DiffDetail a={diff.a.id} b={diff.b.id} line={selected} />}
+      {showsFiles ? (
+        <ComparedFiles a={diff.a.id} b={diff.b.id} />
+      ) : (
+        <>
+          <AlignedSteps lines={listed} selected={selected} runA={runA} runB={runB} onSelect={select} />
+          <Splitter
+            label="Height of the aligned steps"
+            orientation="horizontal"
+            size={listHeight}
+            min={84}
+            max={700}
+            onResize={setListHeight}
+          />
+          {selected && <DiffDetail a={diff.a.id} b={diff.b.id} line={selected} lines={diff.lines} />}
+        </>
+      )}
     </div>
   );
 }
@@ -130,7 +142,7 @@ function Side({
   const { id, totals, forkedFrom } = run;
   return (
     <div>
-      <div className="cluster">
+      <div className="cluster wrapping">
         <h2 className="clip">
           <Link className="link" to={withQuery(`/runs/${id}`, { step })}>
             {runTitle(run)}
@@ -139,6 +151,7 @@ function Side({
         <RunId run={run} />
         <RunStatus status={run.status} />
         {forkedFrom && <Badge>fork at step {forkedFrom.step}</Badge>}
+        <RunLabels run={run} />
         <span className="push soft figure">{plural(run.stepCount, "step")}</span>
       </div>
       <Figures>

@@ -1,5 +1,7 @@
-import { type ReactNode, useState } from "react";
+import { type ReactNode, use } from "react";
 import { count, plural } from "../../../src/base/format.ts";
+import { useVisitState } from "../lib/visit-state.ts";
+import { endOfMatches, Marked, Sought } from "./matches.tsx";
 
 const CHARACTERS_PER_LINE = 110;
 /** Rendering more than this at once would stall the page. */
@@ -13,10 +15,11 @@ interface Props {
 
 /** The start of a long text, and a button that says how much more there is. */
 export function Clipped({ text, lines, children }: Props) {
-  const [clicks, setClicks] = useState(0);
-  const start = lengthOfLines(text, lines);
+  const [clicks, setClicks] = useVisitState(`clicks ${text.length} ${text.slice(0, 100)}`, 0);
+  const matchesEnd = endOfMatches(text, use(Sought));
+  const start = Math.max(lengthOfLines(text, lines), matchesEnd && matchesEnd + CHARACTERS_PER_LINE);
   // Text that is only slightly too long is shown whole.
-  if (lengthOfLines(text, Math.ceil(lines * 1.4)) >= text.length) return children(text);
+  if (Math.max(start, lengthOfLines(text, Math.ceil(lines * 1.4))) >= text.length) return children(text);
 
   const length = clicks === 0 ? start : start + clicks * CHARACTERS_PER_CLICK;
   const isWhole = length >= text.length;
@@ -27,6 +30,19 @@ export function Clipped({ text, lines, children }: Props) {
         {isWhole ? "Show less" : `Show more (${sizeOf(text.slice(length))})`}
       </button>
     </>
+  );
+}
+
+/** Text exactly as it was recorded. */
+export function PlainText({ text, lines }: Omit<Props, "children">) {
+  return (
+    <Clipped text={text} lines={lines}>
+      {(shown) => (
+        <div className="lines plain-text">
+          <Marked text={shown} />
+        </div>
+      )}
+    </Clipped>
   );
 }
 

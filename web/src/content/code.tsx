@@ -10,9 +10,10 @@ import typescript from "highlight.js/lib/languages/typescript";
 import xml from "highlight.js/lib/languages/xml";
 import yaml from "highlight.js/lib/languages/yaml";
 import { createLowlight } from "lowlight";
-import { memo } from "react";
+import { memo, type ReactNode } from "react";
 import { Fragment, jsx, jsxs } from "react/jsx-runtime";
 import { Clipped } from "./clipped.tsx";
+import { Marked, useHasMatch } from "./matches.tsx";
 
 const MAX_HIGHLIGHTED = 40_000;
 
@@ -20,12 +21,14 @@ const lowlight = createLowlight({ bash, diff, go, json, python, rust, sql, types
 lowlight.registerAlias({ typescript: ["javascript", "js", "jsx", "mjs"], bash: ["shell", "console"] });
 
 /** Highlighting yields elements and text, never HTML. */
-export const Code = memo(function Code({ text, language }: { text: string; language?: string | undefined }) {
+export function highlighted(text: string, language: string | null | undefined): ReactNode {
   const canHighlight = language && lowlight.registered(language) && text.length <= MAX_HIGHLIGHTED;
+  return canHighlight ? toJsxRuntime(lowlight.highlight(language, text), { Fragment, jsx, jsxs }) : text;
+}
+
+export const Code = memo(function Code({ text, language }: { text: string; language?: string | undefined }) {
   return (
-    <pre className="code">
-      {canHighlight ? toJsxRuntime(lowlight.highlight(language, text), { Fragment, jsx, jsxs }) : text}
-    </pre>
+    <pre className="code">{useHasMatch(text) ? <Marked text={text} /> : highlighted(text, language)}</pre>
   );
 });
 

@@ -1,57 +1,42 @@
-import { memo, type ReactNode } from "react";
-import ReactMarkdown, { type Components } from "react-markdown";
+import type { Nodes } from "mdast";
+import { Fragment, memo, type ReactNode } from "react";
 import remarkGfm from "remark-gfm";
+import remarkParse from "remark-parse";
+import { unified } from "unified";
 import { Boundary } from "../ui/boundary.tsx";
 import { Clipped } from "./clipped.tsx";
-import { Code } from "./code.tsx";
+import { highlighted } from "./code.tsx";
+import { Marked, useHasMatch } from "./matches.tsx";
+
+/**
+ * A reply's Markdown is styled in place, as an editor does it, and not converted. Every character stays, because
+ * what looks like syntax may be `__init__`, a glob or a line of a diff.
+ */
 
 /** Longer text is shown plain, because parsing takes more than linear time on some inputs. */
 const MAX_PARSED = 30_000;
 const WEB_ADDRESS = /^https?:\/\//i;
 
-interface MarkdownNode {
-  type: string;
-  value?: string | undefined;
-  children?: MarkdownNode[];
-}
-
-const Heading = ({ children }: { children?: ReactNode }) => <p className="heading">{children}</p>;
-
-const COMPONENTS: Components = {
-  a: ({ href, children }) => <OutsideLink href={href}>{children}</OutsideLink>,
-  // Images are not fetched: a request would reveal the reader to the URL's owner, and could leak data.
-  img: ({ src, alt }) => <OutsideLink href={String(src)}>[image: {alt || String(src)}]</OutsideLink>,
-  input: ({ checked }) => (checked ? "☑" : "☐"),
-  pre({ node }) {
-    const code = node?.children[0];
-    if (code?.type !== "element") return null;
-    const text = code.children.map((child) => (child.type === "text" ? child.value : "")).join("");
-    const language = /language-(\S+)/.exec(String(code.properties.className))?.[1];
-    return <Code text={text.trimEnd()} language={language} />;
-  },
-  ...Object.fromEntries(["h1", "h2", "h3", "h4", "h5", "h6"].map((tag) => [tag, Heading])),
-};
+const parser = unified().use(remarkParse).use(remarkGfm, { singleTilde: false });
 
 export function Prose({ text, lines }: { text: string; lines: number }) {
   return (
     <Clipped text={text} lines={lines}>
-      {(shown) => <Markdown text={shown} />}
+      {(shown) => (
+        <div className="markdown lines">
+          <Boundary fallback={() => shown}>
+            <Markdown text={shown} />
+          </Boundary>
+        </div>
+      )}
     </Clipped>
   );
 }
 
 const Markdown = memo(function Markdown({ text }: { text: string }) {
-  const plain = () => <div className="lines">{text}</div>;
-  if (text.length > MAX_PARSED) return plain();
-  return (
-    <Boundary fallback={plain}>
-      <div className="markdown">
-        <ReactMarkdown remarkPlugins={[remarkGfm, () => keepAsWritten]} components={COMPONENTS}>
-          {text}
-        </ReactMarkdown>
-      </div>
-    </Boundary>
-  );
+  // The parser's offsets do not count a byte-order mark.
+  const isPlain = useHasMatch(text) || text.length > MAX_PARSED || text.startsWith("\ufeff");
+  return isPlain ? <Marked text={text} /> : inside(parser.parse(text), text, [0, text.length]);
 });
 
 export function OutsideLink({ href, children }: { href: string | undefined; children: ReactNode }) {
@@ -63,16 +48,66 @@ export function OutsideLink({ href, children }: { href: string | undefined; chil
   );
 }
 
-/** Keeps HTML tags and single line breaks visible, because they are meaningful in a prompt. */
-function keepAsWritten(parent: MarkdownNode): void {
-  if (!parent.children) return;
-  const holdsBlocks = ["root", "blockquote", "listItem"].includes(parent.type);
-  parent.children = parent.children.flatMap((node) => {
-    keepAsWritten(node);
-    if (node.type !== "html" && node.type !== "text") return node;
-    const lines = (node.value ?? "")
-      .split("\n")
-      .flatMap((value) => [{ type: "break" }, { type: "text", value }]);
-    return holdsBlocks ? { type: "paragraph", children: lines.slice(1) } : lines.slice(1);
-  });
+type Range = [start: number, end: number];
+
+/** The source in `range`: the node's children, and its own syntax between them. */
+function inside(node: Nodes, source: string, [start, end]: Range): ReactNode {
+  if (!("children" in node)) return source.slice(start, end);
+  const pieces: ReactNode[] = [];
+  let at = start;
+  function addSyntax(until: number) {
+    if (until > at)
+      pieces.push(
+        <span key={at} className="syntax">
+          {source.slice(at, until)}
+        </span>,
+      );
+  }
+  for (const child of node.children) {
+    const [from, to] = [child.position?.start.offset, child.position?.end.offset];
+    if (from === undefined || to === undefined || from < at || to > end || from === to) continue;
+    addSyntax(from);
+    pieces.push(<Fragment key={from}>{styled(child, source, [from, to])}</Fragment>);
+    at = to;
+  }
+  addSyntax(end);
+  return pieces;
+}
+
+/** Images are not fetched: a request would reveal the reader to the URL's owner, and could leak data. */
+function styled(node: Nodes, source: string, range: Range): ReactNode {
+  const content = inside(node, source, range);
+  // Underscores in a reply are far more often part of a name.
+  const hasStars = source[range[0]] === "*";
+  switch (node.type) {
+    case "heading":
+      return <strong>{content}</strong>;
+    case "strong":
+      return hasStars ? <strong>{content}</strong> : source.slice(...range);
+    case "emphasis":
+      return hasStars ? <em>{content}</em> : source.slice(...range);
+    case "inlineCode":
+      return <code>{content}</code>;
+    case "code":
+      return <CodeBlock text={source.slice(...range)} language={node.lang} />;
+    case "table":
+      return <span className="mono">{content}</span>;
+    case "link":
+    case "image":
+      return <OutsideLink href={node.url}>{content}</OutsideLink>;
+    default:
+      return content;
+  }
+}
+
+function CodeBlock({ text, language }: { text: string; language: string | null | undefined }) {
+  const opening = /^(```|~~~).*\n/.exec(text)?.[0] ?? "";
+  const closing = (opening && /(```+|~~~+)$/.exec(text.slice(opening.length))?.[0]) || "";
+  return (
+    <span className="code mono">
+      <span className="syntax">{opening}</span>
+      {highlighted(text.slice(opening.length, text.length - closing.length), language)}
+      <span className="syntax">{closing}</span>
+    </span>
+  );
 }

@@ -1,7 +1,9 @@
 import { ArrowRight, CornerDownRight } from "lucide-react";
 import type { Message, Part } from "../../../src/tape/messages.ts";
 import { Badge, type Tone } from "../ui/display.tsx";
+import { PlainText } from "./clipped.tsx";
 import { Prose } from "./markdown.tsx";
+import { Marked } from "./matches.tsx";
 import { Media } from "./media.tsx";
 import { isEmpty, Value } from "./value.tsx";
 
@@ -28,17 +30,32 @@ export function MessageView({ message, lines, toolNames }: Props) {
       <div className="message-parts">
         {message.parts.length === 0 && <span className="soft">No content</span>}
         {message.parts.map((part, index) => (
-          <PartView key={index} part={part} lines={lines} toolNames={toolNames} />
+          <PartView
+            key={index}
+            part={part}
+            isReply={message.role === "assistant"}
+            lines={lines}
+            toolNames={toolNames}
+          />
         ))}
       </div>
     </div>
   );
 }
 
-function PartView({ part, lines, toolNames }: { part: Part } & Omit<Props, "message">) {
+function PartView({
+  part,
+  isReply,
+  lines,
+  toolNames,
+}: { part: Part; isReply: boolean } & Omit<Props, "message">) {
   switch (part.type) {
     case "text":
-      return <Prose text={part.text} lines={lines} />;
+      return isReply ? (
+        <Prose text={part.text} lines={lines} />
+      ) : (
+        <PlainText text={part.text} lines={lines} />
+      );
     case "reasoning":
       return (
         <div className="reasoning">
@@ -53,7 +70,9 @@ function PartView({ part, lines, toolNames }: { part: Part } & Omit<Props, "mess
         <div className="card">
           <div className="card-title cluster">
             <ArrowRight aria-label="Calls" role="img" />
-            <b className="mono">{part.name}</b>
+            <b className="mono">
+              <Marked text={part.name} />
+            </b>
             <span className="call-id clip">{part.id}</span>
           </div>
           {!isEmpty(part.args) && <Value value={part.args} lines={lines} />}

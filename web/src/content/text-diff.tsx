@@ -1,9 +1,10 @@
 import { type ChangeObject, diffArrays, diffWordsWithSpace } from "diff";
-import { memo, type ReactNode, useState } from "react";
+import { memo, type ReactNode } from "react";
 import { plural } from "../../../src/base/format.ts";
 import type { Json } from "../../../src/base/json.ts";
 import type { Message, Part } from "../../../src/tape/messages.ts";
 import { classes } from "../lib/format.ts";
+import { useVisitState } from "../lib/visit-state.ts";
 import { parseIfJson } from "./value.tsx";
 
 const CONTEXT_LINES = 3;
@@ -27,8 +28,9 @@ interface Props {
 }
 
 export const TextDiff = memo(function TextDiff({ a, b, sideBySide }: Props) {
-  const [isUnfolded, setUnfolded] = useState(false);
-  const [limit, setLimit] = useState(ROWS_PER_CLICK);
+  const name = `diff ${a?.length} ${b?.length}`;
+  const [isUnfolded, setUnfolded] = useVisitState(`${name} unfolded`, false);
+  const [limit, setLimit] = useVisitState(`${name} rows`, ROWS_PER_CLICK);
   const rows = rowsOf(a, b);
   const isNearChange = (index: number) =>
     rows.slice(Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1).some((row) => row.a !== row.b);

@@ -1,8 +1,10 @@
-import { useState } from "react";
+import { use } from "react";
 import { count } from "../../../src/base/format.ts";
-import type { Json } from "../../../src/base/json.ts";
-import { Clipped } from "./clipped.tsx";
+import { type Json, tryParseJson } from "../../../src/base/json.ts";
+import { useVisitState } from "../lib/visit-state.ts";
+import { PlainText } from "./clipped.tsx";
 import { LongCode } from "./code.tsx";
+import { endOfMatches, Marked, Sought } from "./matches.tsx";
 import { isMedia, Media } from "./media.tsx";
 
 const ENTRIES_AT_FIRST = 12;
@@ -20,21 +22,39 @@ export function Value({ value, lines = 12 }: { value: Json | undefined; lines?: 
 }
 
 function Node({ value, depth, lines }: { value: Json; depth: number; lines: number }) {
-  const [clicks, setClicks] = useState(0);
   if (typeof value === "string") return <Text text={value} lines={lines} />;
-  if (isInline(value)) return <span className="literal">{inline(value)}</span>;
+  if (isInline(value))
+    return (
+      <span className="literal">
+        <Marked text={inline(value)} />
+      </span>
+    );
   if (depth >= MAX_DEPTH)
     return <LongCode text={JSON.stringify(value, null, 2)} language="json" lines={lines} />;
 
+  return <Entries {...{ value, depth, lines }} />;
+}
+
+function Entries({ value, depth, lines }: { value: Json; depth: number; lines: number }) {
   const entries = Object.entries(value ?? {});
+  const [clicks, setClicks] = useVisitState(`entries ${depth} ${entries.length} ${entries[0]?.[0]}`, 0);
+  const phrases = use(Sought);
+  const firstMatches = phrases.map((phrase) =>
+    entries.findIndex((entry) => endOfMatches(textIn(entry), [phrase]) > 0),
+  );
   const atFirst = Math.max(2, Math.floor(Math.max(ENTRIES_AT_FIRST, lines) / (Array.isArray(value) ? 3 : 1)));
-  const shown = entries.slice(0, atFirst + clicks * ENTRIES_PER_CLICK);
+  const shown = entries.slice(
+    0,
+    Math.max(atFirst, ...firstMatches.map((index) => index + 1)) + clicks * ENTRIES_PER_CLICK,
+  );
   return (
     <>
       <dl className="entries">
         {shown.map(([key, item]) => (
           <div key={key} className={isInline(item) ? undefined : "nested"}>
-            <dt>{key}</dt>
+            <dt>
+              <Marked text={key} />
+            </dt>
             <dd>
               <Node value={item} depth={depth + 1} lines={lines} />
             </dd>
@@ -53,11 +73,13 @@ function Node({ value, depth, lines }: { value: Json; depth: number; lines: numb
 function Text({ text, lines }: { text: string; lines: number }) {
   if (text === "") return <span className="literal">""</span>;
   if (isMedia(text)) return <Media url={text} />;
-  return (
-    <Clipped text={text} lines={lines}>
-      {(shown) => <pre className="lines">{shown}</pre>}
-    </Clipped>
-  );
+  return <PlainText text={text} lines={lines} />;
+}
+
+function textIn(value: Json): string {
+  return typeof value === "object" && value !== null
+    ? Object.entries(value).flat().map(textIn).join(" ")
+    : String(value);
 }
 
 export function isEmpty(value: Json): boolean {
@@ -77,13 +99,13 @@ function inline(value: Json): string {
   return typeof value === "object" && value?.$retake === "undefined" ? "undefined" : JSON.stringify(value);
 }
 
-/** Parses text that holds a JSON object or array. Any other value is returned as it is. */
+/** Parses text that holds a JSON object or array, unless that would change a number or a key. */
 export function parseIfJson(value: Json): Json {
-  // A number of 16 digits or more might be shown rounded.
-  if (typeof value !== "string" || !/^\s*[[{]/.test(value) || /[:,[]\s*-?\d{16}/.test(value)) return value;
-  try {
-    return JSON.parse(value);
-  } catch {
-    return value;
-  }
+  if (typeof value !== "string" || !/^\s*[[{]/.test(value)) return value;
+  const parsed = tryParseJson(value) as Json | undefined;
+  if (parsed === undefined) return value;
+  const compact = value.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\s+/g, (token) =>
+    token.startsWith('"') ? JSON.stringify(JSON.parse(token)) : "",
+  );
+  return JSON.stringify(parsed) === compact ? parsed : value;
 }

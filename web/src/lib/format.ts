@@ -20,8 +20,8 @@ export function moment(iso: string): string {
   return Number.isNaN(time) ? UNKNOWN : MOMENT.format(time);
 }
 
-export function ago(iso: string): string {
-  const date = new Date(iso);
+export function ago(iso: string | null): string {
+  const date = new Date(iso ?? Number.NaN);
   const age = Date.now() - date.getTime();
   if (Number.isNaN(age)) return UNKNOWN;
   if (Math.abs(age) < MINUTE) return "just now";

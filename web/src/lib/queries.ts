@@ -31,8 +31,8 @@ export function useApi<Body>(path: string | undefined, { keepPrevious = false } 
       queryKey: [path],
       queryFn: path === undefined ? skipToken : ({ signal }) => get<Body>(path, signal),
       ...(keepPrevious && path !== undefined && { placeholderData: keepPreviousData }),
-      // A run's page is not notified when its list of forks grows.
-      refetchOnMount: path?.startsWith("/runs?") ? "always" : true,
+      // No page is notified when a run's list of forks grows, or when another tab starts a job.
+      refetchOnMount: path?.startsWith("/runs?") || path === "/jobs" ? "always" : true,
     },
     client,
   );

@@ -10,11 +10,14 @@ const REPLACE_EVERY_MS = 350;
 
 const listeners = new Set<() => void>();
 let current = readAddress();
+let entry = readEntry();
 let replacedAt = 0;
 let pendingReplace: number | undefined;
 
+window.addEventListener("pagehide", writeAddress);
 window.addEventListener("popstate", () => {
   window.clearTimeout(pendingReplace);
+  entry = readEntry();
   show(readAddress());
 });
 
@@ -23,10 +26,20 @@ export function usePlace(): { path: string; params: URLSearchParams } {
   return useMemo(() => parse(address), [address]);
 }
 
+/** Names this page at this place in the browser's history. Back returns to a visit, and a link starts a new one. */
+export function currentVisit(): string {
+  return `${entry} ${current.split("?")[0]}`;
+}
+
+export function useVisit(): string {
+  return useSyncExternalStore(subscribe, currentVisit);
+}
+
 export function navigate(address: string, { replace = false } = {}): void {
   writeAddress();
-  if (replace) history.replaceState(null, "", hrefOf(address));
-  else history.pushState(null, "", hrefOf(address));
+  if (replace) history.replaceState(history.state, "", hrefOf(address));
+  else history.pushState({ entry: Math.random() }, "", hrefOf(address));
+  entry = readEntry();
   show(address);
 }
 
@@ -84,10 +97,14 @@ function readAddress(): string {
   return isExport ? location.hash.slice(1) || "/" : location.pathname + location.search;
 }
 
+function readEntry(): number {
+  return history.state?.entry ?? 0;
+}
+
 function writeAddress(): void {
   window.clearTimeout(pendingReplace);
   replacedAt = performance.now();
-  if (current !== readAddress()) history.replaceState(null, "", hrefOf(current));
+  if (current !== readAddress()) history.replaceState(history.state, "", hrefOf(current));
 }
 
 function show(address: string): void {

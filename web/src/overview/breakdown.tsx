@@ -1,8 +1,8 @@
-import { useState } from "react";
 import { cost, count, duration, percent, tokenSum } from "../../../src/base/format.ts";
 import type { Measures, Stats } from "../../../src/storage/catalog/types.ts";
 import { Link, withQuery } from "../lib/router.tsx";
-import { setFilter } from "../runs/filters.tsx";
+import { useVisitState } from "../lib/visit-state.ts";
+import { setFilter, useFilters } from "../runs/filters.tsx";
 
 const ROWS_AT_FIRST = 10;
 
@@ -38,9 +38,11 @@ interface Props {
   columns: Columns;
 }
 
-/** Clicking a name filters the charts by it. Clicking its count of runs lists those runs. */
+/** Clicking a name filters the charts by it. Clicking its count of runs lists those runs, and a tool's errors those it failed in. */
 function Breakdown({ title, filter, stats: { groups }, columns }: Props) {
-  const [showsAll, setShowsAll] = useState(false);
+  const [showsAll, setShowsAll] = useVisitState(`all ${filter}s`, false);
+  const { chosen } = useFilters();
+  const ran = filter === "tool" ? "ranTool" : "ranModel";
   if (groups.length === 0) return null;
   const shown = showsAll ? groups : groups.slice(0, ROWS_AT_FIRST);
 
@@ -52,7 +54,7 @@ function Breakdown({ title, filter, stats: { groups }, columns }: Props) {
           <tr>
             <th>{title}</th>
             {[...Object.keys(columns), "Runs"].map((name) => (
-              <th key={name} className="figure">
+              <th key={name} className="figure" data-column={name}>
                 {name}
               </th>
             ))}
@@ -63,7 +65,7 @@ function Breakdown({ title, filter, stats: { groups }, columns }: Props) {
             <tr key={key}>
               <td>
                 {key ? (
-                  <button type="button" onClick={() => setFilter(filter, key)}>
+                  <button type="button" title={key} onClick={() => setFilter(filter, key)}>
                     {key}
                   </button>
                 ) : (
@@ -72,12 +74,21 @@ function Breakdown({ title, filter, stats: { groups }, columns }: Props) {
               </td>
               {Object.entries(columns).map(([name, cell]) => (
                 <td key={name} className="figure">
-                  {cell(measures)}
+                  {name === "Errors" && filter === "tool" && key && measures.errors > 0 ? (
+                    <Link
+                      className="link"
+                      to={withQuery("/", { ...chosen, tool: key, ranTool: key, errors: "true" })}
+                    >
+                      {cell(measures)}
+                    </Link>
+                  ) : (
+                    cell(measures)
+                  )}
                 </td>
               ))}
               <td className="figure">
                 {key ? (
-                  <Link className="link" to={withQuery("/", { [filter]: key })}>
+                  <Link className="link" to={withQuery("/", { ...chosen, [ran]: key })}>
                     {count(measures.runs)}
                   </Link>
                 ) : (

@@ -15,6 +15,7 @@ import { useChanges } from "../lib/live.ts";
 import { refresh, useApi } from "../lib/queries.ts";
 import { withQuery } from "../lib/router.tsx";
 import { useTitle } from "../lib/title.ts";
+import { useSavedScroll } from "../lib/visit-state.ts";
 import { clearFilters, Filters, useFilters } from "../runs/filters.tsx";
 import { Empty, Problem } from "../ui/display.tsx";
 import { ModelTable, ToolTable } from "./breakdown.tsx";
@@ -31,11 +32,15 @@ export function OverviewPage() {
   const tools = useApi<Stats>(withQuery("/stats", { ...query, by: "tool" }), { keepPrevious: true }).data;
 
   // Data that spans at most two days is charted by the hour.
-  const [first = 0, last = 0] = [0, -1].map((place) => Date.parse(days?.groups.at(place)?.key ?? ""));
+  const dates = days?.groups.flatMap(({ key }) => key ?? []) ?? [];
+  const [first = 0, last = 0] = [0, -1].map((place) => Date.parse(dates.at(place) ?? ""));
   const isBrief = last - first <= DAY_MS;
   const hours = useApi<Stats>(isBrief ? withQuery("/stats", { ...query, by: "hour" }) : undefined, {
     keepPrevious: true,
   }).data;
+
+  const undated = days?.groups.find(({ key }) => key === null);
+  const scroller = useSavedScroll("overview");
 
   useTitle("Overview");
   useKeys({ Escape: clearFilters });
@@ -47,10 +52,10 @@ export function OverviewPage() {
     <div className="page">
       <div className="toolbar cluster">
         <h1 className="unseen">Overview</h1>
-        <Filters names={["days", "name", "tag", "model", "tool"]} />
+        <Filters />
         <span className="push soft figure">{days && plural(days.total.runs, "run")}</span>
       </div>
-      <div className="page-body">
+      <div className="page-body" ref={scroller}>
         {error && <Problem error={error} />}
         {days?.total.calls === 0 && (
           <Empty title={isFiltered ? "No call matches these filters" : "No calls yet"}>
@@ -60,6 +65,12 @@ export function OverviewPage() {
         {days && days.total.calls > 0 && (
           <div className="overview">
             <Charts stats={hours ?? days} />
+            {undated && (
+              <p className="soft">
+                The totals include {plural(undated.calls, "call")} with no known time, which the bars leave
+                out.
+              </p>
+            )}
             {models && <ModelTable stats={models} />}
             {tools && <ToolTable stats={tools} />}
           </div>

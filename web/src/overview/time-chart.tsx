@@ -102,10 +102,10 @@ export function TimeChart({ title, stats, series, format, headline, remark }: Pr
             </g>
           ))}
           <text x={PLOT.left} y={baseline + 17}>
-            {clock.format(first)}
+            {groups.length > 0 && clock.format(first)}
           </text>
           <text x={width} y={baseline + 17} textAnchor="end">
-            {clock.format(last)}
+            {groups.length > 0 && clock.format(last)}
           </text>
         </svg>
       </div>

@@ -1,15 +1,15 @@
 import { useState } from "react";
 import type { RunSummary } from "../../../src/analysis/types.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
-import { ago, runTitle } from "../lib/format.ts";
+import { runTitle } from "../lib/format.ts";
 import { useApi } from "../lib/queries.ts";
 import { Link, withQuery } from "../lib/router.tsx";
 import { Dialog } from "../ui/dialog.tsx";
-import { Badge, Problem, RunId, RunStatus } from "../ui/display.tsx";
+import { Badge, Problem, RunId, RunLabels, RunStatus, Started } from "../ui/display.tsx";
 
 const LISTED = 12;
 
-/** Related runs are listed first: the run's parent, its forks, and runs with the same name. */
+/** Related runs are listed first: the run's parent, its forks, its parent's other forks, and runs with the same name. */
 export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): void }) {
   const [text, setText] = useState("");
   const list = (query: object) => withQuery("/runs", { ...query, limit: LISTED + 1 });
@@ -17,6 +17,7 @@ export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): vo
   const lists = [
     useApi<RunList>(parent && !text ? list({ id: parent }) : undefined, { keepPrevious: true }),
     useApi<RunList>(list(text ? { idPrefix: text.trim() } : { forkOf: run.id }), { keepPrevious: true }),
+    useApi<RunList>(parent && !text ? list({ forkOf: parent }) : undefined, { keepPrevious: true }),
     useApi<RunList>(run.name && !text ? list({ name: run.name }) : undefined, { keepPrevious: true }),
     useApi<RunList>(list({ name: text && `*${text}*` }), { keepPrevious: true }),
   ];
@@ -48,7 +49,9 @@ export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): vo
               <RunId run={other} />
               {other.id === parent && <Badge>parent</Badge>}
               {other.forkedFrom?.run === run.id && <Badge>fork at step {other.forkedFrom.step}</Badge>}
-              <span className="push soft figure">{ago(other.createdAt)}</span>
+              {parent && other.forkedFrom?.run === parent && <Badge>same parent</Badge>}
+              <RunLabels run={other} />
+              <Started className="push" run={other} />
               <RunStatus status={other.status} />
             </Link>
           ))}

@@ -5,10 +5,30 @@ import type { ForkDefaults, ForkJobOptions, JobView } from "../../../src/server/
 import { type ApiError, asApiError, send } from "../lib/api.ts";
 import { useApi } from "../lib/queries.ts";
 import { navigate, withQuery } from "../lib/router.tsx";
-import { Button, Segmented } from "../ui/controls.tsx";
+import { Button, type Choice, Segmented } from "../ui/controls.tsx";
 import { Dialog } from "../ui/dialog.tsx";
-import { Facts, Note, Problem } from "../ui/display.tsx";
-import { type ForkDraft, forkRequest, type Treatment } from "./fork-request.ts";
+import { Badge, Facts, Note, Problem } from "../ui/display.tsx";
+import { type ForkDraft, forkRequest, type Live, type Treatment } from "./fork-request.ts";
+import { useForkDraft } from "./use-fork-draft.ts";
+
+const LIVE_CHOICES: Choice<Live>[] = [
+  { value: "model", label: "The model" },
+  { value: "tools", label: "Model and tools" },
+  { value: "all", label: "Model, tools and files" },
+];
+
+const BILLED = "Live, and billed";
+const WITH_EFFECTS = "Live, with real effects";
+const PRIVATE = "Changed in a private view";
+const REAL: Record<Live, Record<string, string>> = {
+  model: {
+    "Model calls": BILLED,
+    Tools: "From the tape. A call that it lacks stops the fork",
+    Files: PRIVATE,
+  },
+  tools: { "Model calls": BILLED, Tools: WITH_EFFECTS, Files: PRIVATE },
+  all: { "Model calls": BILLED, Tools: WITH_EFFECTS, Files: "Your real files are changed" },
+};
 
 interface Props {
   run: string;
@@ -34,7 +54,7 @@ export function ForkDialog(props: Props) {
 /** Shows the edit form first, and then a summary of what will run, which the user must confirm. */
 function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults: ForkDefaults }) {
   const [original] = useState(() => draftOf(defaults));
-  const [draft, setDraft] = useState(original);
+  const { draft, edits, change } = useForkDraft(run, step, original);
   const [request, setRequest] = useState<ForkJobOptions>();
   const [isStarting, setStarting] = useState(false);
   const [error, setError] = useState<ApiError>();
@@ -43,11 +63,14 @@ function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults:
     event.preventDefault();
     setError(undefined);
     try {
-      if (!request) return setRequest(forkRequest({ n: step, kind: defaults.kind }, draft, original));
+      if (!request)
+        return setRequest(
+          forkRequest({ n: step, kind: defaults.kind, nextStep: defaults.nextStep }, draft, original),
+        );
       setStarting(true);
-      const job = await send<JobView>("POST", `/runs/${run}/forks`, { ...request, live: true });
-      navigate(withQuery(`/runs/${run}`, { step, job: job.id }));
+      const job = await send<JobView>("POST", `/runs/${run}/forks`, request);
       onClose();
+      navigate(withQuery(`/runs/${run}`, { step, job: job.id, edit: step }));
     } catch (failure) {
       setError(asApiError(failure));
       setStarting(false);
@@ -59,11 +82,16 @@ function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults:
       {request ? (
         <Confirmation request={request} command={command} skippedTools={defaults.skippedTools} />
       ) : (
-        <Edits defaults={defaults} draft={draft} onChange={(changes) => setDraft({ ...draft, ...changes })} />
+        <Edits defaults={defaults} draft={draft} edits={edits} onChange={change} />
       )}
       {error && <Problem error={error} />}
       {/* Keyed, so that the key press which asked for the review cannot also confirm it. */}
       <div key={String(Boolean(request))} className="dialog-actions cluster">
+        {!request && Object.keys(edits).length > 0 && (
+          <button type="button" className="more" onClick={() => change(original)}>
+            Discard edits
+          </button>
+        )}
         {request ? (
           <Button autoFocus onClick={() => setRequest(undefined)}>
             Back
@@ -71,7 +99,13 @@ function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults:
         ) : (
           <Button onClick={onClose}>Cancel</Button>
         )}
-        <Button primary type="submit" disabled={isStarting}>
+        {/* The second click of a double click on Review would land on Go live. */}
+        <Button
+          primary
+          type="submit"
+          disabled={isStarting}
+          onClick={(event) => event.detail > 1 && event.preventDefault()}
+        >
           {request ? "Go live" : "Review"}
         </Button>
       </div>
@@ -89,16 +123,18 @@ function draftOf({ kind, result, toolCalls, system, model }: ForkDefaults): Fork
     model,
     name: "",
     runTools: false,
+    live: "tools",
   };
 }
 
 interface EditsProps {
   defaults: ForkDefaults;
   draft: ForkDraft;
+  edits: Partial<ForkDraft>;
   onChange(changes: Partial<ForkDraft>): void;
 }
 
-function Edits({ defaults: { kind }, draft, onChange }: EditsProps) {
+function Edits({ defaults: { kind }, draft, edits, onChange }: EditsProps) {
   const isModel = kind === "model";
   const treatments: { value: Treatment; label: string }[] = [
     { value: "live", label: isModel ? "Ask the model again" : "Run it again" },
@@ -106,11 +142,18 @@ function Edits({ defaults: { kind }, draft, onChange }: EditsProps) {
     { value: "fail", label: "Make it fail" },
   ];
 
-  function field(name: Exclude<keyof ForkDraft, "treatment" | "runTools">, label: string, rows?: number) {
+  function field(
+    name: Exclude<keyof ForkDraft, "treatment" | "runTools" | "live">,
+    label: string,
+    rows?: number,
+  ) {
     const Input = rows ? "textarea" : "input";
     return (
       <div className="field">
-        <label htmlFor={`fork-${name}`}>{label}</label>
+        <div className="cluster">
+          <label htmlFor={`fork-${name}`}>{label}</label>
+          {name in edits && name !== "name" && <Badge tone="accent">edited</Badge>}
+        </div>
         <Input
           id={`fork-${name}`}
           data-autofocus
@@ -140,6 +183,20 @@ function Edits({ defaults: { kind }, draft, onChange }: EditsProps) {
         {field("model", "Model from here on")}
         {field("name", "Name of the fork (optional)")}
       </div>
+      <div className="field">
+        What is real from here on
+        <Segmented
+          label="What is real from here on"
+          choices={LIVE_CHOICES}
+          value={draft.live}
+          onChange={(live) => onChange({ live })}
+        />
+        <p className="soft">
+          {Object.entries(REAL[draft.live])
+            .map(([part, state]) => `${part}: ${state}.`)
+            .join(" ")}
+        </p>
+      </div>
       <label className="check cluster">
         <input
           type="checkbox"
@@ -161,7 +218,7 @@ function Confirmation({
   command: string[];
   skippedTools: string[];
 }) {
-  const { at, result, fail, model, system, runTools } = request;
+  const { at, result, fail, model, system, runTools, live = "tools" } = request;
   let atStep = "Runs live";
   if (result !== undefined) atStep = "Is answered with your edit";
   if (fail !== undefined) atStep = `Fails with “${fail}”`;
@@ -182,8 +239,8 @@ function Confirmation({
         }}
       />
       <Note icon={Radio} tone="warn" title="From there on, the program runs live">
-        Model calls are billed and tools have real effects. It gets the environment that{" "}
-        <code>retake ui</code> was started in.
+        <Facts facts={REAL[live]} />
+        It gets the environment that <code>retake ui</code> was started in.
       </Note>
     </>
   );

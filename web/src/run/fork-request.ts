@@ -1,6 +1,7 @@
-import type { Json } from "../../../src/base/json.ts";
+import { canonicalJson, type Json } from "../../../src/base/json.ts";
 import type { ForkJobOptions } from "../../../src/server/api-types.ts";
 
+export type Live = NonNullable<ForkJobOptions["live"]>;
 export type Treatment = "live" | "result" | "fail";
 
 /** The fork dialog's fields, as typed. */
@@ -14,23 +15,32 @@ export interface ForkDraft {
   model: string;
   name: string;
   runTools: boolean;
+  live: Live;
 }
 
 /** Only what was changed from `original` is sent. Throws where a field that must hold JSON does not. */
 export function forkRequest(
-  step: { n: number; kind: string },
+  step: { n: number; kind: string; nextStep: number | null },
   draft: ForkDraft,
   original: ForkDraft,
 ): ForkJobOptions {
   const model = draft.model.trim();
+  const result = draft.treatment === "result" ? resultOf(step.kind, draft) : undefined;
+  // A result that is left as it was comes from the tape like the steps before it, and so is not marked as edited.
+  const isKept =
+    result !== undefined && canonicalJson(result) === canonicalJson(resultOf(step.kind, original));
+  const at = isKept ? step.nextStep : step.n;
+  if (at === null)
+    throw new Error("This step is unchanged and none follows it, so the fork would be a replay.");
   return {
-    at: step.n,
-    result: draft.treatment === "result" ? resultOf(step.kind, draft) : undefined,
+    at,
+    result: isKept ? undefined : result,
     fail: draft.treatment === "fail" ? draft.failure : undefined,
     system: draft.system === original.system ? undefined : draft.system,
     model: model === "" || model === original.model ? undefined : model,
     name: draft.name.trim() || undefined,
     runTools: draft.runTools,
+    live: draft.live,
   };
 }
 

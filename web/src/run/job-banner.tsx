@@ -1,17 +1,26 @@
 import { Check, CircleAlert, Radio, Square, X } from "lucide-react";
 import { useEffect, useState } from "react";
+import type { Allowance } from "../../../src/base/divergence.ts";
+import { plural } from "../../../src/base/format.ts";
 import type { JobView } from "../../../src/server/api-types.ts";
 import { Code, LongCode } from "../content/code.tsx";
-import { type ApiError, send } from "../lib/api.ts";
+import { type ApiError, get, send } from "../lib/api.ts";
 import { useChanges } from "../lib/live.ts";
 import { refresh, useApi } from "../lib/queries.ts";
-import { navigate, setParams, withQuery } from "../lib/router.tsx";
-import { Button, IconButton } from "../ui/controls.tsx";
+import { Link, navigate, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
+import { visitState } from "../lib/visit-state.ts";
+import { IconButton } from "../ui/controls.tsx";
 import { Note, Problem, WithCode } from "../ui/display.tsx";
+import { StepLink } from "./notes.tsx";
+import { StopButton } from "./running-jobs.tsx";
 
+/** Shows the replay of this run that is under way, if there is one, in place of starting another. */
 export async function startReplay(run: string, options: { runTools?: boolean } = {}): Promise<void> {
-  const job = await send<JobView>("POST", `/runs/${run}/replays`, options);
+  const { jobs } = await get<{ jobs: JobView[] }>("/jobs");
+  const running = jobs.find(({ kind, source }) => kind === "replay" && source === run);
+  const job = running ?? (await send<JobView>("POST", `/runs/${run}/replays`, options));
   setParams({ job: job.id });
+  refresh("/jobs");
 }
 
 /** Tracks a fork or replay that this page started. It opens the new run at its start, and the diff at its end. */
@@ -19,6 +28,7 @@ export function JobBanner({ id, run }: { id: string; run: string }) {
   const path = `/jobs/${id}`;
   const { data: job, error } = useApi<JobView>(path);
   const isOver = Boolean(job?.result || job?.error || error);
+  const edit = numberParam(usePlace().params, "edit");
   useChanges(isOver ? undefined : { job: id }, () => refresh(path));
 
   useEffect(() => {
@@ -27,27 +37,34 @@ export function JobBanner({ id, run }: { id: string; run: string }) {
     const ranToItsEnd = result?.outcome === "completed" || result?.outcome === "failed";
     if (job.run && ranToItsEnd) navigate(`/compare/${source}/${job.run}`, { replace: true });
     else if (job.run && job.run !== run)
-      navigate(withQuery(`/runs/${job.run}`, { job: job.id }), { replace: true });
-    else if (result?.divergence?.step) setParams({ step: result.divergence.step });
-  }, [job, run]);
+      navigate(withQuery(`/runs/${job.run}`, { job: job.id, edit }), { replace: true });
+    else if (result?.divergence?.step && !visitState().has(`followed ${job.id}`)) {
+      // Only once, so that Back keeps a later selection.
+      visitState().set(`followed ${job.id}`, true);
+      setParams({ step: result.divergence.step });
+    }
+  }, [job, run, edit]);
 
   const failure = job?.error ?? error;
   if (!job && !failure) return null;
   return (
     <div className="banner">
       {failure ? <Problem error={failure} /> : job && <Progress job={job} />}
+      {isOver && job?.kind === "fork" && edit !== undefined && (
+        <Link className="button" to={withQuery(`/runs/${job.source}`, { step: edit, fork: edit })}>
+          Edit again
+        </Link>
+      )}
       {isOver ? (
-        <IconButton icon={X} label="Dismiss" onClick={() => setParams({ job: null })} />
+        <IconButton icon={X} label="Dismiss" onClick={() => setParams({ job: null, edit: null })} />
       ) : (
-        <Button icon={Square} onClick={() => send("DELETE", path).catch(() => refresh(path))}>
-          Stop
-        </Button>
+        <StopButton job={id} />
       )}
     </div>
   );
 }
 
-function Progress({ job: { kind, source, messages, result } }: { job: JobView }) {
+function Progress({ job: { kind, source, messages, isStopped, result } }: { job: JobView }) {
   const [error, setError] = useState<ApiError>();
   if (!result) {
     const title =
@@ -59,11 +76,20 @@ function Progress({ job: { kind, source, messages, result } }: { job: JobView })
     );
   }
 
-  const { outcome, divergence, exitCode, stderr } = result;
+  if (isStopped)
+    return (
+      <Note icon={Square} tone="other" role="status" title="Stopped">
+        The {kind} did not run to its end.
+      </Note>
+    );
+
+  const { outcome, divergence, allowed, exitCode, stderr } = result;
   if (outcome === "identical") {
     return (
       <Note icon={Check} tone="good" role="status" title="The replay was identical">
-        Every step was served from the tape, and the output and exit code are the same.
+        Every step was served from the tape
+        {allowed.length === 0 && ", and the output and exit code are the same"}.
+        <Allowed allowed={allowed} />
       </Note>
     );
   }
@@ -85,14 +111,31 @@ function Progress({ job: { kind, source, messages, result } }: { job: JobView })
           <button
             type="button"
             className="more"
-            onClick={() => startReplay(source, { runTools: true }).catch(setError)}
+            onClick={({ detail }) => detail <= 1 && startReplay(source, { runTools: true }).catch(setError)}
           >
             Replay again, and let those tools really run
           </button>
         )}
+        <Allowed allowed={allowed} />
         {error && <Problem error={error} />}
         {!divergence && stderr && <LongCode text={stderr} lines={6} />}
       </div>
     </Note>
+  );
+}
+
+function Allowed({ allowed }: { allowed: Allowance[] }) {
+  if (allowed.length === 0) return null;
+  return (
+    <div>
+      <p className="note-title">{plural(allowed.length, "difference")} let pass</p>
+      <ul>
+        {allowed.map(({ step, message }, index) => (
+          <li key={index}>
+            <WithCode text={message} /> {step !== null && <StepLink n={step} />}
+          </li>
+        ))}
+      </ul>
+    </div>
   );
 }

@@ -3,6 +3,7 @@ import type { ReactNode } from "react";
 import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/analysis/types.ts";
 import { count } from "../../../src/base/format.ts";
 import type { Json } from "../../../src/base/json.ts";
+import { Marked } from "../content/matches.tsx";
 import { isEmpty, Value } from "../content/value.tsx";
 import { capitalised } from "../lib/format.ts";
 import { setParams } from "../lib/router.tsx";
@@ -41,7 +42,7 @@ export function NoteView({ note, where }: { note: RunNote; where?: ReactNode }) 
       );
       return (
         <Note icon={isAllowed ? Shield : ShieldX} tone={isAllowed ? "other" : "bad"} title={titled(title)}>
-          {note.reason}
+          <Marked text={note.reason ?? ""} />
           {note.step === null && <Details value={note.call.args} />}
         </Note>
       );
@@ -90,7 +91,9 @@ export function NoteView({ note, where }: { note: RunNote; where?: ReactNode }) 
 function Decision({ options, chosen, choseListedOption, rationale, outcome, meta }: ExplicitDecision) {
   return (
     <>
-      <p className="lines">{rationale}</p>
+      <p className="lines">
+        <Marked text={rationale} />
+      </p>
       <p className="soft">
         Options: {options.join(", ") || "none"}{" "}
         {!choseListedOption && (

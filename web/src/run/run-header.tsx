@@ -1,14 +1,16 @@
 import { Columns2, Download, RotateCcw } from "lucide-react";
 import { useState } from "react";
+import { startedAt } from "../../../src/analysis/started-at.ts";
 import { cost, count, duration, percent, plural, tokenSum } from "../../../src/base/format.ts";
 import type { RunView } from "../../../src/server/api-types.ts";
 import { type ApiError, download } from "../lib/api.ts";
 import { isExport } from "../lib/embedded.ts";
 import { moment, runTitle, shortId } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
-import { Link, withQuery } from "../lib/router.tsx";
+import { Link, navigate, withQuery } from "../lib/router.tsx";
+import { RunActions } from "../runs/run-actions.tsx";
 import { Button } from "../ui/controls.tsx";
-import { Badge, Figure, Figures, Problem, RunStatus } from "../ui/display.tsx";
+import { Badge, Figure, Figures, Problem, RunLabels, RunStatus } from "../ui/display.tsx";
 import { CompareDialog } from "./compare-dialog.tsx";
 import { startReplay } from "./job-banner.tsx";
 import { useElapsed } from "./use-elapsed.ts";
@@ -40,19 +42,17 @@ export function RunHeader({ run }: { run: RunView }) {
     <>
       <div className="run-header">
         <div>
-          <div className="cluster">
+          <div className="cluster wrapping">
             <h1 className="clip">{runTitle(summary)}</h1>
             {progress < 1 ? (
               <Badge tone="accent">Reading {percent(progress)}</Badge>
             ) : (
               <RunStatus status={summary.status} />
             )}
-            {summary.tags.map((tag) => (
-              <Badge key={tag}>{tag}</Badge>
-            ))}
+            <RunLabels run={summary} />
           </div>
           <p className="run-origin clip soft">
-            <code>{id}</code> · {moment(summary.createdAt)}
+            <code>{id}</code> · {startedAt(summary) === null ? "time unknown" : moment(summary.createdAt)}
             {forkedFrom && <RelatedRun label="fork of" {...forkedFrom} />}
             {parent && <RelatedRun label="started by" {...parent} />}
           </p>
@@ -85,7 +85,7 @@ export function RunHeader({ run }: { run: RunView }) {
         {!isExport && (
           <div className="run-actions cluster">
             {command && (
-              <Button icon={RotateCcw} onClick={replay}>
+              <Button icon={RotateCcw} onClick={({ detail }) => detail <= 1 && replay()}>
                 Replay
               </Button>
             )}
@@ -95,6 +95,7 @@ export function RunHeader({ run }: { run: RunView }) {
             <Button icon={Download} popoverTarget="downloads">
               Export
             </Button>
+            <RunActions runs={[summary]} isCompact onRemoved={() => navigate("/", { replace: true })} />
             <div id="downloads" className="menu" popover="auto">
               {DOWNLOADS.map(({ format, extension, label }) => (
                 <button

@@ -1,5 +1,6 @@
 import { useEffect, useMemo, useState } from "react";
 import type { RunView, StepRow } from "../../../src/server/api-types.ts";
+import { Sought } from "../content/matches.tsx";
 import { BlobSource } from "../content/media.tsx";
 import { clamp, runTitle } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
@@ -18,7 +19,7 @@ import { Scrubber } from "./scrubber.tsx";
 import { StepList } from "./step-list.tsx";
 import { StepPane } from "./step-pane.tsx";
 import { Timeline } from "./timeline.tsx";
-import { isProblem } from "./tree.ts";
+import { nextProblem } from "./tree.ts";
 import { TurnChart } from "./turn-chart.tsx";
 import { type Steps, SUMMARY, useSteps } from "./use-steps.ts";
 
@@ -29,7 +30,10 @@ const PREVIEW_AFTER_MS = 120;
 export function RunPage({ id }: { id: string }) {
   const path = `/runs/${id}`;
   const { data: run, error } = useApi<RunView>(path);
-  const job = usePlace().params.get("job");
+  const { params } = usePlace();
+  const job = params.get("job");
+  const sought = params.get("q")?.trim() || params.get("find");
+  const phrases = useMemo(() => sought?.split("\n").filter((phrase) => phrase.trim() !== "") ?? [], [sought]);
   useTitle(run ? runTitle(run.summary) : "Run");
   useChanges(run && { run: id }, ({ revision }) => revision !== run?.revision && refresh(path));
 
@@ -40,14 +44,16 @@ export function RunPage({ id }: { id: string }) {
   return (
     <div className="page">
       <RunHeader run={run} />
-      {job && <JobBanner id={job} run={id} />}
+      {job && <JobBanner key={job} id={job} run={id} />}
       {problem && (
         <div className="banner">
           <Problem error={problem} />
         </div>
       )}
       <BlobSource value={id}>
-        {run.lastStep > 0 ? <Workbench run={run} /> : <RunSummaryPane run={run} />}
+        <Sought value={phrases}>
+          {run.lastStep > 0 ? <Workbench run={run} /> : <RunSummaryPane run={run} />}
+        </Sought>
       </BlobSource>
     </div>
   );
@@ -89,7 +95,10 @@ function Workbench({ run }: { run: RunView }) {
         max={360}
         onResize={setTimelineHeight}
       />
-      <div className="panes" style={{ gridTemplateColumns: `min(${listWidth}px, 60%) 1px minmax(0, 1fr)` }}>
+      <div
+        className="panes"
+        style={{ gridTemplateColumns: `min(${listWidth}px, 60%, 100% - 460px) 1px minmax(0, 1fr)` }}
+      >
         <div className="list-pane">
           <StepList steps={steps} blamed={run.blame?.step} hasTimes={run.busyMs > 0} />
           <TurnChart rows={steps.inScope} shown={shown} {...pointing} />
@@ -127,8 +136,8 @@ function useStepKeys(steps: Steps, beforeEach: () => void): void {
     ArrowUp: previous,
     "]": () => move(1, isModel),
     "[": () => move(-1, isModel),
-    n: () => move(1, isProblem),
-    p: () => move(-1, isProblem),
+    n: () => select(nextProblem(listed, selected, 1) ?? selected),
+    p: () => select(nextProblem(listed, selected, -1) ?? selected),
     s: () => select(SUMMARY),
     Home: () => selectAt(0),
     End: () => selectAt(listed.length),

@@ -7,10 +7,10 @@ import { LongCode } from "../content/code.tsx";
 import { MessageView } from "../content/message.tsx";
 import { Value } from "../content/value.tsx";
 import { isExport } from "../lib/embedded.ts";
-import { ago, runTitle } from "../lib/format.ts";
+import { runTitle } from "../lib/format.ts";
 import { useApi } from "../lib/queries.ts";
 import { Link, withQuery } from "../lib/router.tsx";
-import { Facts, Note, RunId, RunStatus, ScrollPane, Section, WithCode } from "../ui/display.tsx";
+import { Facts, Note, RunId, RunStatus, ScrollPane, Section, Started, WithCode } from "../ui/display.tsx";
 import { BlameSection } from "./blame.tsx";
 import { NoteView, StepLink } from "./notes.tsx";
 
@@ -18,7 +18,7 @@ export function RunSummaryPane({ run }: { run: RunView }) {
   const { summary, findings, findingCount, notes, noteCount, stdout, input, value } = run;
   return (
     <div className="detail">
-      <ScrollPane className="detail-body" aria-label="Summary of the run">
+      <ScrollPane name="summary" className="detail-body" aria-label="Summary of the run">
         {summary.error && (
           <Note icon={CircleAlert} tone="bad" title={summary.error.name}>
             <p className="lines">{summary.error.message}</p>
@@ -30,6 +30,18 @@ export function RunSummaryPane({ run }: { run: RunView }) {
         {input && (
           <Section title="Input" aside={input.kind}>
             <Value value={input.value} />
+          </Section>
+        )}
+        {summary.scores.length > 0 && (
+          <Section title="Scores">
+            <Facts
+              facts={Object.fromEntries(
+                summary.scores.map(({ name, value, comment }) => [
+                  name,
+                  comment ? `${value} · ${comment}` : String(value),
+                ]),
+              )}
+            />
           </Section>
         )}
         <BlameSection blame={run.blame} />
@@ -168,7 +180,7 @@ function RelatedRuns({ title, query }: { title: string; query: Record<string, st
             <span className="clip">{runTitle(run)}</span>
             <RunId run={run} />
             {run.forkedFrom && <span className="soft">from step {run.forkedFrom.step}</span>}
-            <span className="push soft figure">{ago(run.createdAt)}</span>
+            <Started className="push" run={run} />
             <RunStatus status={run.status} />
           </Link>
         ))}

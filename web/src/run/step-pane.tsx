@@ -1,20 +1,24 @@
 import { CircleAlert, GitFork, TriangleAlert } from "lucide-react";
-import { useState } from "react";
+import { use, useEffect, useRef } from "react";
 import { labelOf, sectionsOf } from "../../../src/analysis/step-kinds.ts";
 import type { StepView } from "../../../src/analysis/types.ts";
 import { bytes, cost, count, duration, percent, tokens } from "../../../src/base/format.ts";
 import type { RunView, StepDetail } from "../../../src/server/api-types.ts";
-import { Clipped } from "../content/clipped.tsx";
+import { PlainText } from "../content/clipped.tsx";
+import { Sought, scrollToBestMatch } from "../content/matches.tsx";
 import { asApiError } from "../lib/api.ts";
+import { isExport } from "../lib/embedded.ts";
 import { capitalised } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 import { useApi } from "../lib/queries.ts";
-import { choiceParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
+import { choiceParam, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
+import { savedScroll, useVisitState } from "../lib/visit-state.ts";
 import { Boundary } from "../ui/boundary.tsx";
 import { Button, type Choice, Tabs } from "../ui/controls.tsx";
 import { Badge, Note, Problem, ScrollPane, WithCode } from "../ui/display.tsx";
 import { BlameNote } from "./blame.tsx";
 import { Changes, changeCount } from "./changes.tsx";
+import { Folder } from "./files.tsx";
 import { ForkDialog } from "./fork-dialog.tsx";
 import { NoteView } from "./notes.tsx";
 import { RawView } from "./raw-view.tsx";
@@ -23,7 +27,7 @@ import { StepSections } from "./step-sections.tsx";
 import { ToolsView, Transcript } from "./transcript.tsx";
 import type { TreeRow } from "./tree.ts";
 
-const TABS = ["transcript", "changes", "tools", "raw"] as const;
+const TABS = ["transcript", "changes", "tools", "raw", "folder"] as const;
 type Tab = (typeof TABS)[number];
 
 const MAX_NOTES = 100;
@@ -37,9 +41,11 @@ interface Props {
 
 export function StepPane({ run, rows, n, isPreview }: Props) {
   const { id, status } = run.summary;
-  const wanted = choiceParam(usePlace().params, "tab", TABS) ?? "transcript";
-  const [wholeAt, setWholeAt] = useState<number>();
-  const [forkAt, setForkAt] = useState<number>();
+  const { params } = usePlace();
+  const wanted = choiceParam(params, "tab", TABS) ?? "transcript";
+  const [wholeAt, setWholeAt] = useVisitState("whole transcript", params.has("find") ? n : undefined);
+  const forkAt = numberParam(params, "fork");
+  const setForkAt = (step: number | null) => setParams({ fork: step });
   const path = withQuery(`/runs/${id}/steps/${n}`, { whole: wholeAt === n ? "true" : null });
   const { data: detail, error } = useApi<StepDetail>(path, { keepPrevious: true });
 
@@ -51,15 +57,16 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
     r: () => show(wanted === "raw" ? "transcript" : "raw"),
     f: canFork ? () => setForkAt(n) : undefined,
   });
+  const pane = useMatchInView(detail?.step.n, wanted);
   if (!detail) return <div className="detail-body">{error && <Problem error={error} />}</div>;
 
   const { step, context, changes } = detail;
-  const tabs = tabsOf(detail);
+  const tabs = [...tabsOf(detail), ...(isExport ? [] : [{ value: "folder", label: "Folder" } as const])];
   const tab = tabs.some(({ value }) => value === wanted) ? wanted : "transcript";
   const isLive = status === "running";
   const showWhole = () => setWholeAt(step.n);
   return (
-    <section className="detail" aria-label={`Step ${step.n}`} aria-busy={step.n !== n}>
+    <section ref={pane} className="detail" aria-label={`Step ${step.n}`} aria-busy={step.n !== n}>
       <div className="detail-header">
         <div className="cluster">
           <StepIcon step={step} />
@@ -78,6 +85,9 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
             </Badge>
           )}
           {step.status === "aborted" && <Badge tone="warn">aborted</Badge>}
+          {step.status === "unknown" && (
+            <Badge title="The source does not say whether this call failed">outcome unknown</Badge>
+          )}
           {isPreview && <Badge tone="accent">Preview</Badge>}
           {run.command && (
             <Button className="push" icon={GitFork} disabled={!canFork} onClick={() => setForkAt(step.n)}>
@@ -91,6 +101,7 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
       <StepNotes run={run} detail={detail} />
       <ScrollPane
         key={`${step.n} ${tab}`}
+        name={`${step.n} ${tab}`}
         className="detail-body"
         role="tabpanel"
         aria-label={tab}
@@ -107,13 +118,27 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
           {tab === "changes" && changes && <Changes changes={changes} />}
           {tab === "tools" && context && <ToolsView context={context} />}
           {tab === "raw" && <RawView run={id} detail={detail} />}
+          {tab === "folder" && <Folder run={id} step={step.n} />}
         </Boundary>
       </ScrollPane>
       {forkAt !== undefined && run.command && (
-        <ForkDialog run={id} step={forkAt} command={run.command} onClose={() => setForkAt(undefined)} />
+        <ForkDialog run={id} step={forkAt} command={run.command} onClose={() => setForkAt(null)} />
       )}
     </section>
   );
+}
+
+/** The ref for a pane that scrolls to what a search found, unless Back has returned to it. */
+function useMatchInView(n: number | undefined, tab: Tab) {
+  const pane = useRef<HTMLElement>(null);
+  const phrases = use(Sought);
+  const shownFor = useRef(phrases);
+  useEffect(() => {
+    const isNew = shownFor.current !== phrases || savedScroll(`${n} ${tab}`) === undefined;
+    shownFor.current = phrases;
+    if (pane.current && phrases.length > 0 && isNew) scrollToBestMatch(pane.current);
+  }, [n, tab, phrases]);
+  return pane;
 }
 
 function tabsOf({ step, context, changes }: StepDetail): Choice<Tab>[] {
@@ -171,12 +196,15 @@ function StepFigures({ step, hasTimes }: { step: StepView; hasTimes: boolean }) 
 
 function StepNotes({ run, detail: { step, notes, findings } }: { run: RunView; detail: StepDetail }) {
   return (
-    <ScrollPane key={step.n} className="detail-notes stack" aria-label="Notes on this step">
+    <ScrollPane
+      key={step.n}
+      name={`${step.n} notes`}
+      className="detail-notes stack"
+      aria-label="Notes on this step"
+    >
       {step.error && (
         <Note icon={CircleAlert} tone="bad" title={step.error.name}>
-          <Clipped text={step.error.message} lines={4}>
-            {(shown) => <pre className="lines">{shown}</pre>}
-          </Clipped>
+          <PlainText text={step.error.message} lines={4} />
         </Note>
       )}
       <BlameNote blame={run.blame} n={step.n} />

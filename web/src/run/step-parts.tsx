@@ -10,6 +10,7 @@ import {
 } from "lucide-react";
 import type { StepRow } from "../../../src/server/api-types.ts";
 import { Badge } from "../ui/display.tsx";
+import { plainArguments } from "./plain-arguments.ts";
 import { toneOf } from "./tree.ts";
 
 const MAX_GUIDES = 8;
@@ -17,7 +18,13 @@ const MAX_GUIDES = 8;
 const BY_KIND = new Map(
   Object.entries({ model: MessageSquare, tool: Wrench, http: Globe, websocket: ArrowDownUp }),
 );
-const BY_STATUS = { ok: undefined, error: CircleAlert, aborted: CircleSlash, open: CircleDashed };
+const BY_STATUS = {
+  ok: undefined,
+  error: CircleAlert,
+  aborted: CircleSlash,
+  open: CircleDashed,
+  unknown: undefined,
+};
 
 /** The number, then a guide line for each step that encloses this one. */
 export function StepNumber({ n, digits, depth }: { n: number | undefined; digits: number; depth: number }) {
@@ -54,7 +61,7 @@ export function StepPreview({
   if (error)
     return (
       <span className="step-preview clip toned" data-tone="bad">
-        {plainLine(error.message) || error.name}
+        {error.message || error.name}
       </span>
     );
   if (kind !== "model")
@@ -63,24 +70,9 @@ export function StepPreview({
         {plainArguments(input) || plainArguments(output) || httpStatus}
       </span>
     );
-  if (output !== "") return <span className="step-preview clip">{plainLine(output)}</span>;
+  if (output !== "") return <span className="step-preview clip">{output}</span>;
   const placeholder = status === "open" ? "…" : "No text";
   return (
     <span className="step-preview clip soft">{calls.length > 0 ? `→ ${calls.join(", ")}` : placeholder}</span>
   );
-}
-
-/** Removes Markdown syntax and box-drawing characters. */
-export function plainLine(text: string): string {
-  return text.replace(/\*\*|`|^#+ |[\u2500-\u257f]/g, "").replace(/^[\s…]+$/, "");
-}
-
-/** Removes JSON punctuation, which would take up most of a short line. */
-function plainArguments(json: string): string {
-  if (!json.startsWith("{")) return json;
-  return json
-    .replace(/^\{|"?\}$/g, "")
-    .replace(/(?:^|"?(,))"([\w-]+)":"?/g, "$1 $2: ")
-    .replace(/\\n/g, " ")
-    .replace(/\\(["\\])/g, "$1");
 }

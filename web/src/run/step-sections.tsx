@@ -6,10 +6,9 @@ import { comparable } from "../content/text-diff.tsx";
 import { Value } from "../content/value.tsx";
 import { CopyButton } from "../ui/controls.tsx";
 import { Section } from "../ui/display.tsx";
-import { FileList } from "./file-list.tsx";
+import { ChangedFiles } from "./files.tsx";
 import { StepLink } from "./notes.tsx";
 import { RawView } from "./raw-view.tsx";
-import { plainLine } from "./step-parts.tsx";
 import { TrafficView } from "./traffic-view.tsx";
 import type { TreeRow } from "./tree.ts";
 
@@ -39,7 +38,7 @@ export function StepSections({ run, detail, rows, isLive }: Props) {
 }
 
 function SectionView({ section, run, detail }: { section: StepSection } & Pick<Props, "run" | "detail">) {
-  const { injected, startMs } = detail.step;
+  const { n, injected, startMs } = detail.step;
   switch (section.type) {
     case "value": {
       const { title, value, isResult } = section;
@@ -58,7 +57,7 @@ function SectionView({ section, run, detail }: { section: StepSection } & Pick<P
     case "files":
       return (
         <Section title="Files">
-          <FileList files={section.files} />
+          <ChangedFiles run={run} step={n} files={section.files} />
         </Section>
       );
     case "exchange":
@@ -77,7 +76,7 @@ function AskedBy({ step, rows }: { step: StepView; rows: readonly TreeRow[] }) {
   return (
     <p className="soft">
       The model asked for this at <StepLink n={before.n} />
-      {before.output && `, saying “${plainLine(before.output)}”`}
+      {before.output && `, saying “${before.output}”`}
     </p>
   );
 }

@@ -3,10 +3,11 @@ import { Fragment, useLayoutEffect, useRef } from "react";
 import { replyParts } from "../../../src/analysis/step-kinds.ts";
 import type { ContextChanges, ModelStep, StepContext } from "../../../src/analysis/types.ts";
 import { plural } from "../../../src/base/format.ts";
+import { PlainText } from "../content/clipped.tsx";
 import { LongCode } from "../content/code.tsx";
-import { Prose } from "../content/markdown.tsx";
 import { MessageView, toolNamesIn } from "../content/message.tsx";
 import { Value } from "../content/value.tsx";
+import { Disclosure } from "../ui/disclosure.tsx";
 import { Note, Section, type Tone } from "../ui/display.tsx";
 
 /** How many lines are shown at first of an earlier message, a new message and the reply. */
@@ -70,7 +71,7 @@ export function Transcript({
         );
       })}
       <Divider tone="model">{step.injected ? "Reply, as edited" : "Reply"}</Divider>
-      {(reply.length > 0 || step.status === "ok") && (
+      {(reply.length > 0 || step.status === "ok" || step.status === "unknown") && (
         <MessageView message={{ role: "assistant", parts: reply }} lines={LINES.reply} />
       )}
       {step.status === "open" && reply.length === 0 && <p className="soft waiting">{stillOpen}</p>}
@@ -106,15 +107,20 @@ export function ToolsView({ context: { tools, settings } }: { context: StepConte
       <Section title="Tools on offer">
         {tools.length === 0 && <p className="soft">None, or the recording does not say.</p>}
         {tools.map(({ name, description = "", parameters }, index) => (
-          <details key={index}>
-            <summary className="clip">
-              <b className="mono">{name}</b> <span className="soft">{description.slice(0, 200)}</span>
-            </summary>
-            <Prose text={description} lines={8} />
+          <Disclosure
+            key={index}
+            name={`tool ${name}`}
+            summary={
+              <>
+                <b className="mono">{name}</b> <span className="soft">{description.slice(0, 200)}</span>
+              </>
+            }
+          >
+            <PlainText text={description} lines={8} />
             {parameters !== undefined && (
               <LongCode text={JSON.stringify(parameters, null, 2)} language="json" lines={20} />
             )}
-          </details>
+          </Disclosure>
         ))}
       </Section>
       {Object.keys(settings).length > 0 && (

@@ -56,8 +56,21 @@ export function isProblem({ status, marks }: StepRow): boolean {
   return status === "error" || status === "aborted" || marks.includes("finding") || marks.includes("blocked");
 }
 
+/** The next problem, or the one before, going round at the ends. Failed steps come before all other problems. */
+export function nextProblem(rows: readonly TreeRow[], selected: number, by: 1 | -1): number | undefined {
+  const problems = rows.map(({ step }) => step).filter(isProblem);
+  const failures = problems.filter(({ status }) => status === "error");
+  const ranked = [...failures, ...problems.filter(({ status }) => status !== "error")];
+  const place = ranked.findIndex(({ n }) => n === selected);
+  if (place >= 0) return ranked.at((place + by) % ranked.length)?.n;
+  const worst = failures.length > 0 ? failures : ranked;
+  const inOrder = by > 0 ? worst : worst.toReversed();
+  return (inOrder.find(({ n }) => (n - selected) * by > 0) ?? inOrder[0])?.n;
+}
+
 export function toneOf({ kind, status }: Pick<StepRow, "kind" | "status">): Tone {
   if (status === "error") return "bad";
   if (status === "aborted") return "warn";
+  if (status === "unknown") return "other";
   return kind === "model" || kind === "tool" ? kind : "other";
 }

@@ -1,7 +1,8 @@
-import { useMemo, useState } from "react";
+import { useMemo } from "react";
 import type { FoundSteps, RunView, StepRow } from "../../../src/server/api-types.ts";
 import { useApi } from "../lib/queries.ts";
 import { choiceParam, numberParam, setParams, usePlace, withQuery } from "../lib/router.tsx";
+import { useVisitState } from "../lib/visit-state.ts";
 import { AXES, type Axis, axisOf, overlaps, type Span } from "./axis.ts";
 import { inTreeOrder, isInside, isProblem, type TreeRow } from "./tree.ts";
 import { useElapsed } from "./use-elapsed.ts";
@@ -9,6 +10,8 @@ import { useRows } from "./use-rows.ts";
 
 /** The step number that selects the run's summary. */
 export const SUMMARY = 0;
+
+const NONE_FOLDED: ReadonlySet<number> = new Set();
 
 export const STEP_FILTERS = {
   all: () => true,
@@ -43,7 +46,7 @@ export interface Steps {
 
 export function useSteps(run: RunView): Steps {
   const { params } = usePlace();
-  const [folded, setFoldedSet] = useState<ReadonlySet<number>>(new Set());
+  const [folded, setFoldedSet] = useVisitState("folded steps", NONE_FOLDED);
   const selected = numberParam(params, "step") ?? run.opensAt;
   const filter = choiceParam(params, "show", Object.keys(STEP_FILTERS) as StepFilter[]) ?? "all";
   const text = params.get("q") ?? "";
@@ -72,7 +75,7 @@ export function useSteps(run: RunView): Steps {
   }, [inScope, filter, text, matches, folded, selected]);
 
   const position = listed.findIndex(({ step }) => step.n === selected);
-  const select = (n: number) => setParams({ step: n });
+  const select = (n: number) => setParams({ step: n, find: null });
   const narrowedTo = within === undefined ? undefined : inScope[0];
   const scopeSpan = narrowedTo && axis.spanOf(narrowedTo);
   const fullRange = scopeSpan && scopeSpan[1] > scopeSpan[0] ? scopeSpan : axis.whole;
@@ -103,7 +106,7 @@ export function useSteps(run: RunView): Steps {
       const others = [...folded].filter((other) => other !== n);
       setFoldedSet(new Set(isFolded ? [...others, n] : others));
     },
-    showAll: () => setParams({ from: null, to: null, within: null, show: null, q: null }),
+    showAll: () => setParams({ from: null, to: null, within: null, show: null, q: null, find: null }),
   };
 }
 

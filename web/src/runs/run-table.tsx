@@ -1,12 +1,16 @@
 import { CornerDownRight, GitFork } from "lucide-react";
-import { Fragment, useState } from "react";
+import { Fragment, type ReactNode } from "react";
 import type { RunSummary } from "../../../src/analysis/types.ts";
-import { cost, count, duration, tokenSum } from "../../../src/base/format.ts";
+import { cost, count, duration, plural, tokenSum } from "../../../src/base/format.ts";
 import type { RunList } from "../../../src/server/api-types.ts";
-import { ago, classes, moment, runTitle } from "../lib/format.ts";
-import { Link } from "../lib/router.tsx";
-import { Badge, RunId, RunStatus } from "../ui/display.tsx";
+import { SORTS, type Sort } from "../../../src/storage/catalog/types.ts";
+import { classes, runTitle } from "../lib/format.ts";
+import { choiceParam, Link, usePlace, withQuery } from "../lib/router.tsx";
+import { useSession } from "../lib/session.ts";
+import { useVisitState, visitState } from "../lib/visit-state.ts";
+import { Badge, RunId, RunStatus, Scores, Started } from "../ui/display.tsx";
 import { setFilter } from "./filters.tsx";
+import { RunActions } from "./run-actions.tsx";
 
 const INDENT = 18;
 const ICON_WIDTH = 22;
@@ -22,80 +26,166 @@ interface Row {
   folded: number;
 }
 
+const FIGURES: { title: string; width: number; sort?: Sort }[] = [
+  { title: "Steps", width: 62 },
+  { title: "Tokens", width: 76, sort: "tokens" },
+  { title: "Cost", width: 100, sort: "cost" },
+  { title: "Duration", width: 86, sort: "duration" },
+];
+
 export function RunTable({ list }: { list: RunList }) {
-  const [unfolded, setUnfolded] = useState<readonly string[]>([]);
+  const { params } = usePlace();
+  const [unfolded, setUnfolded] = useVisitState<readonly string[]>("unfolded runs", []);
+  const [ticked, setTicked] = useVisitState<readonly string[]>("ticked runs", []);
+  const canWrite = useSession().data?.canWrite;
+  const sort = choiceParam(params, "sort", SORTS);
+  // Nesting would break the order of a sorted list, and could fold away a run that failed.
+  const rows =
+    sort || params.has("errors")
+      ? list.runs.map((run) => ({ run, depth: 0, isContext: false, folded: 0 }))
+      : nested(list, unfolded);
+  const matching = rows.filter(({ isContext }) => !isContext).map(({ run }) => run);
+  const selected = matching.filter(({ id }) => ticked.includes(id));
+  const tick = (id: string) =>
+    setTicked(ticked.includes(id) ? ticked.filter((other) => other !== id) : [...ticked, id]);
+  const isAllTicked = selected.length > 0 && selected.length === matching.length;
+
   return (
-    <table className="table run-table">
-      <thead>
-        <tr>
-          <th>Run</th>
-          <th style={{ width: 112 }}>Status</th>
-          <th style={{ width: "15%" }}>Model</th>
-          {["Steps", "Tokens", "Cost", "Duration"].map((name) => (
-            <th key={name} className="figure" style={{ width: 78 }}>
-              {name}
+    <>
+      <table className="table run-table">
+        <thead>
+          <tr>
+            <th>
+              <div className="cluster">
+                {canWrite && (
+                  <input
+                    type="checkbox"
+                    aria-label="Select all that are shown"
+                    checked={isAllTicked}
+                    onChange={() => setTicked(isAllTicked ? [] : matching.map(({ id }) => id))}
+                  />
+                )}
+                Run
+              </div>
             </th>
-          ))}
-          <th className="figure" style={{ width: 120 }}>
-            Started
-          </th>
-        </tr>
-      </thead>
-      <tbody>
-        {nested(list, unfolded).map((row) => (
-          <Fragment key={row.run.id}>
-            <RunRow {...row} />
-            {row.folded > 0 && (
-              <tr>
-                <td colSpan={8}>
-                  <button
-                    type="button"
-                    className="more"
-                    style={{ marginLeft: row.depth * INDENT + ICON_WIDTH }}
-                    onClick={() => setUnfolded([...unfolded, row.run.id])}
-                  >
-                    Show {count(row.folded)} earlier
+            <th style={{ width: 104 }}>Status</th>
+            <th className="when-wide" style={{ width: "15%" }}>
+              Model
+            </th>
+            {FIGURES.map(({ title, width, sort: by }) => (
+              <th
+                key={title}
+                className="figure"
+                style={{ width }}
+                aria-sort={by && by === sort ? "descending" : undefined}
+              >
+                {by ? (
+                  <button type="button" onClick={() => setFilter("sort", by === sort ? null : by)}>
+                    {title}
                   </button>
-                </td>
-              </tr>
-            )}
-          </Fragment>
-        ))}
-      </tbody>
-    </table>
+                ) : (
+                  title
+                )}
+              </th>
+            ))}
+            <th className="figure" style={{ width: 108 }} aria-sort={sort ? undefined : "descending"}>
+              <button type="button" onClick={() => setFilter("sort", null)}>
+                Started
+              </button>
+            </th>
+          </tr>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <Fragment key={row.run.id}>
+              <RunRow {...row} failedTool={params.has("errors") ? (params.get("tool") ?? "*") : undefined}>
+                {canWrite && (
+                  <input
+                    type="checkbox"
+                    aria-label={`Select ${runTitle(row.run)}`}
+                    disabled={row.isContext}
+                    checked={selected.includes(row.run)}
+                    onChange={() => tick(row.run.id)}
+                  />
+                )}
+              </RunRow>
+              {row.folded > 0 && (
+                <tr>
+                  <td colSpan={7}>
+                    <button
+                      type="button"
+                      className="more"
+                      style={{ marginLeft: row.depth * INDENT + ICON_WIDTH }}
+                      onClick={() => setUnfolded([...unfolded, row.run.id])}
+                    >
+                      Show {count(row.folded)} earlier
+                    </button>
+                  </td>
+                </tr>
+              )}
+            </Fragment>
+          ))}
+        </tbody>
+      </table>
+      {selected.length > 0 && (
+        <div className="selection-bar cluster">
+          <span role="status">{plural(selected.length, "run")} selected</span>
+          <RunActions runs={selected} onRemoved={() => setTicked([])} />
+        </div>
+      )}
+    </>
   );
 }
 
-function RunRow({ run, depth, isContext }: Row) {
+interface RowProps extends Row {
+  /** The pattern of the tools whose failures the list is filtered by. */
+  failedTool: string | undefined;
+  children: ReactNode;
+}
+
+function RunRow({ run, depth, isContext, failedTool, children }: RowProps) {
+  const failures = failuresOf(run, failedTool);
   const { id, totals, forkedFrom, parent, models } = run;
   const Relation = parent ? CornerDownRight : GitFork;
   return (
     <tr className={classes(isContext && "soft")}>
       <td>
-        <div className="cluster" style={{ paddingLeft: Math.max(0, depth - 1) * INDENT }}>
-          {(parent || forkedFrom) && (
-            <Relation className="soft" role="img" aria-label={parent ? "Child process" : "Fork"} />
-          )}
-          <Link className="row-link clip" to={`/runs/${id}`}>
-            {runTitle(run)}
-          </Link>
-          <RunId run={run} />
-          {forkedFrom && (
-            <Link className="link" to={`/compare/${forkedFrom.run}/${id}`} title="Compare with its parent">
-              from step {forkedFrom.step}
+        <div className="cluster">
+          {children}
+          <div className="cluster wrapping" style={{ paddingLeft: Math.max(0, depth - 1) * INDENT }}>
+            {(parent || forkedFrom) && (
+              <Relation className="soft" role="img" aria-label={parent ? "Child process" : "Fork"} />
+            )}
+            <Link
+              className="row-link clip"
+              to={withQuery(`/runs/${id}`, { step: failures.firstStep })}
+              ref={visitState().get("focused run") === id ? refocus : undefined}
+              onFocus={() => visitState().set("focused run", id)}
+            >
+              {runTitle(run)}
             </Link>
-          )}
-          {run.tags.map((tag) => (
-            <button key={tag} type="button" className="cluster" onClick={() => setFilter("tag", tag)}>
-              <Badge>{tag}</Badge>
-            </button>
-          ))}
+            <RunId run={run} />
+            {failures.count > 0 && <Badge tone="bad">{count(failures.count)} failed</Badge>}
+            {forkedFrom && (
+              <Link className="link" to={`/compare/${forkedFrom.run}/${id}`} title="Compare with its parent">
+                from step {forkedFrom.step}
+              </Link>
+            )}
+            {run.tags.map((tag) => (
+              <button key={tag} type="button" className="cluster" onClick={() => setFilter("tag", tag)}>
+                <Badge>{tag}</Badge>
+              </button>
+            ))}
+            <Scores run={run} />
+          </div>
         </div>
       </td>
       <td>
         <RunStatus status={run.status} />
       </td>
-      <td className="soft">{models.length > 1 ? `${models[0]} +${models.length - 1}` : models[0]}</td>
+      <td className="soft when-wide">
+        {models.length > 1 ? `${models[0]} +${models.length - 1}` : models[0]}
+      </td>
       <td className="figure">{count(run.stepCount)}</td>
       <td className="figure">
         {tokenSum(
@@ -105,11 +195,28 @@ function RunRow({ run, depth, isContext }: Row) {
       </td>
       <td className="figure">{cost(totals)}</td>
       <td className="figure">{duration(run.durationMs || null)}</td>
-      <td className="figure soft" title={moment(run.createdAt)}>
-        {ago(run.createdAt)}
+      <td className="figure">
+        <Started run={run} />
       </td>
     </tr>
   );
+}
+
+/** After Back, the row that was opened has the focus again. */
+function refocus(link: HTMLElement | null): void {
+  if (document.activeElement === document.body) link?.focus({ preventScroll: true });
+}
+
+/** Without a filter, `firstStep` is left to the run's page, which passes over the failures that a fork inherited. */
+function failuresOf({ failures, failedSteps }: RunSummary, pattern: string | undefined) {
+  if (pattern === undefined) return { count: failedSteps, firstStep: undefined };
+  const source = pattern.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replaceAll("*", ".*");
+  const matching = failures.filter(({ tool }) => new RegExp(`^${source}$`, "s").test(tool ?? ""));
+  // The summaries that the first release stored list no failures.
+  return {
+    count: matching.reduce((sum, one) => sum + one.count, 0) || failedSteps,
+    firstStep: matching[0]?.firstStep,
+  };
 }
 
 /** Nests forks and child processes under their parent, oldest first. A group is placed at its newest run. */

@@ -1,6 +1,6 @@
 import { Check, ChevronDown, Copy, type LucideIcon, Search } from "lucide-react";
-import { type ComponentProps, type KeyboardEvent, useEffect, useRef, useState } from "react";
-import { count } from "../../../src/base/format.ts";
+import { type ComponentProps, type KeyboardEvent, useEffect, useId, useRef, useState } from "react";
+import { count, plural } from "../../../src/base/format.ts";
 import { classes } from "../lib/format.ts";
 import { useKeys } from "../lib/keys.ts";
 
@@ -138,6 +138,51 @@ export function Select({ label, choices, value, onChange }: ChoiceProps<string>)
           </option>
         ))}
       </select>
+      <ChevronDown />
+    </span>
+  );
+}
+
+/** A menu that takes typing. A listed value applies at once, and any other on Enter or on leaving the box. */
+export function ComboBox({
+  label,
+  choices,
+  value,
+  onChange,
+  onType,
+}: ChoiceProps<string> & { onType(text: string): void }) {
+  const list = useId();
+  const [typed, setTyped] = useState<string>();
+
+  function type(text: string) {
+    setTyped(text);
+    onType(text);
+    if (text === "" || choices.some((choice) => choice.value === text)) onChange(text);
+  }
+
+  function finish() {
+    if (typed !== undefined && typed !== value) onChange(typed);
+    setTyped(undefined);
+    onType("");
+  }
+
+  return (
+    <span className={classes("select", value !== "" && "chosen")}>
+      <input
+        list={list}
+        aria-label={label}
+        placeholder={label}
+        spellCheck={false}
+        value={typed ?? value}
+        onChange={(event) => type(event.target.value)}
+        onKeyDown={(event) => event.key === "Enter" && finish()}
+        onBlur={finish}
+      />
+      <datalist id={list}>
+        {choices.map((choice) => (
+          <option key={choice.value} value={choice.value} label={plural(choice.count ?? 0, "run")} />
+        ))}
+      </datalist>
       <ChevronDown />
     </span>
   );

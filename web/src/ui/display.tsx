@@ -1,7 +1,9 @@
 import { CircleAlert, type LucideIcon } from "lucide-react";
 import type { ComponentProps, ReactNode } from "react";
+import { startedAt } from "../../../src/analysis/started-at.ts";
 import type { RunSummary } from "../../../src/analysis/types.ts";
-import { runTitle, shortId } from "../lib/format.ts";
+import { ago, moment, runTitle, shortId } from "../lib/format.ts";
+import { useSavedScroll } from "../lib/visit-state.ts";
 
 export type Tone = "model" | "tool" | "other" | "accent" | "good" | "bad" | "warn";
 
@@ -27,6 +29,39 @@ export function RunStatus({ status }: { status: RunSummary["status"] }) {
 export function RunId({ run }: { run: RunSummary }) {
   const id = shortId(run.id);
   return runTitle(run) !== id && <code className="soft">{id}</code>;
+}
+
+export function Started({ run, className }: { run: RunSummary; className?: string }) {
+  const time = startedAt(run);
+  return (
+    <span
+      className={`soft figure ${className ?? ""}`}
+      title={time ? moment(time) : "Its source has no times"}
+    >
+      {ago(time)}
+    </span>
+  );
+}
+
+export function RunLabels({ run }: { run: RunSummary }) {
+  return (
+    <>
+      {run.tags.map((tag) => (
+        <Badge key={tag} title={tag}>
+          {tag}
+        </Badge>
+      ))}
+      <Scores run={run} />
+    </>
+  );
+}
+
+export function Scores({ run }: { run: RunSummary }) {
+  return run.scores.map(({ name, value, comment }) => (
+    <Badge key={name} tone="accent" title={comment ?? name}>
+      {name} {value}
+    </Badge>
+  ));
 }
 
 export function Badge({
@@ -104,10 +139,11 @@ export function WithCode({ text }: { text: string }) {
   );
 }
 
-/** Focusable, so that the keyboard can scroll it. */
-export function ScrollPane(props: ComponentProps<"section">) {
+/** Focusable, so that the keyboard can scroll it. Its position is kept under `name`. */
+export function ScrollPane({ name, ...props }: { name: string } & ComponentProps<"section">) {
+  const ref = useSavedScroll(name);
   // biome-ignore lint/a11y/noNoninteractiveTabindex: WCAG requires that a scrollable region can take the focus
-  return <section tabIndex={0} data-scrolls {...props} />;
+  return <section ref={ref} tabIndex={0} data-scrolls {...props} />;
 }
 
 export function Empty({ title, children }: { title: string; children?: ReactNode }) {

@@ -1,5 +1,6 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { type ComponentProps, type ReactNode, useId, useLayoutEffect, useRef } from "react";
+import { savedScroll, useSavedScroll, visitState } from "../lib/visit-state.ts";
 
 const ROW_HEIGHT = 28;
 
@@ -25,20 +26,27 @@ export function VirtualList<Item>({
   children,
 }: Props<Item>) {
   const scroller = useRef<HTMLDivElement>(null);
+  const keepScroll = useSavedScroll(label);
+  useLayoutEffect(() => keepScroll(scroller.current), [keepScroll]);
   const selectedId = useId();
   const virtual = useVirtualizer({
     count: items.length,
     getScrollElement: () => scroller.current,
     estimateSize: () => ROW_HEIGHT,
+    initialOffset: () => savedScroll(label) ?? 0,
     overscan: 8,
     scrollPaddingStart: ROW_HEIGHT * 2,
     scrollPaddingEnd: ROW_HEIGHT * 2,
   });
   useLayoutEffect(() => {
+    // After Back, the list stays where it was left, even if that is away from the selection.
+    const state = visitState();
+    if (position < 0 || state.get(`position ${label}`) === position) return;
+    state.set(`position ${label}`, position);
     const { startIndex = -1, endIndex = -1 } = virtual.range ?? {};
     const isNear = position >= startIndex - 1 && position <= endIndex + 1;
-    if (position >= 0) virtual.scrollToIndex(position, { align: isNear ? "auto" : "center" });
-  }, [virtual, position]);
+    virtual.scrollToIndex(position, { align: isNear ? "auto" : "center" });
+  }, [virtual, position, label]);
 
   const inView = virtual.getVirtualItems();
   const list: ComponentProps<"div"> = {

@@ -29,7 +29,7 @@ describe.skipIf(!hasBrowser)("a recorded agent in the browser", () => {
     await page.getByText("Waiting for the model").waitFor();
 
     release();
-    await eventually(() => detailText(page)).toContain("Yes, we have it for $40.");
+    await eventually(() => detailText(page)).toContain("Yes, we have it for **$40**.");
     await page.getByText("Completed").waitFor();
     expect((await recording.done).code).toBe(0);
     expect(

@@ -246,7 +246,7 @@ describe.skipIf(!hasBrowser)("finding what went wrong, in the browser", () => {
     await expectToFit(page, "fork");
 
     await button(page, "Review").dblclick();
-    await page.getByText("Changed in a private view").waitFor();
+    await page.getByText("changed in a private view").waitFor();
     await expectToFit(page, "confirm");
     expect((await ui.get("/jobs")).jobs).toEqual([]);
     const release = hold();

@@ -1,7 +1,7 @@
 import { TRAILING_MESSAGES } from "../../analysis/annotations.ts";
 import { summarize } from "../../analysis/outline.ts";
-import { isCountedElsewhere } from "../../analysis/totals.ts";
 import { LACKS_TIMES } from "../../analysis/started-at.ts";
+import { isCountedElsewhere } from "../../analysis/totals.ts";
 import type { ModelStep, StepView, Totals } from "../../analysis/types.ts";
 import { partText, sameJson } from "../../analysis/values.ts";
 import { isRecord } from "../../base/json.ts";

@@ -19,7 +19,7 @@ const LIVE_CHOICES: Choice<Live>[] = [
 
 const BILLED = "Live, and billed";
 const WITH_EFFECTS = "Live, with real effects";
-const PRIVATE = "Changed in a private view";
+const PRIVATE = "The working folder is changed in a private view";
 const REAL: Record<Live, Record<string, string>> = {
   model: {
     "Model calls": BILLED,

@@ -41,6 +41,7 @@ export function attachFiles(
     spec: spec.files,
     store: spec.store,
     isSandboxed: spec.isSandboxed === true,
+    becomesReal: spec.hasRealFiles === true,
     view: spec.files.view && new PrivateView(spec.files.view),
     kept: () => store.keptFiles(identity?.runId ?? ""),
     followed,

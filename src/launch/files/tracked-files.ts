@@ -23,6 +23,7 @@ export interface TrackedFilesOptions {
   spec: FilesSpec;
   store: string;
   isSandboxed: boolean;
+  becomesReal: boolean;
   view: FileView | undefined;
   /** False where another process records what this one changes. */
   isTracked: boolean;
@@ -49,7 +50,7 @@ export class TrackedFiles implements RunFiles, FileHooks {
   constructor(options: TrackedFilesOptions) {
     this.#options = options;
     this.isSandboxed = options.isSandboxed;
-    this.becomesReal = options.following?.writesServed === false;
+    this.becomesReal = options.becomesReal;
     this.view = options.view;
     this.#isTracking = options.isTracked;
     if (options.run.recorder) recordings.add(this);

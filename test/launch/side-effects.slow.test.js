@@ -105,6 +105,23 @@ describe.each(["on", "off"])("with the sandbox %s", (RETAKE_SANDBOX) => {
     },
   );
 
+  test("a command's files are there at its exit, and those of what it left running at its close", async () => {
+    const project = createProject({
+      "agent.js": `
+        import { spawn } from "node:child_process";
+        import { readFileSync } from "node:fs";
+        const child = spawn("sh", ["-c", "echo early > a; (read go <&3; echo late > b) &"], {
+          stdio: ["ignore", "pipe", "ignore", "pipe"],
+        });
+        const print = (file) => process.stdout.write(readFileSync(file));
+        child.on("exit", () => (print("a"), child.stdio[3].write("go\\n")));
+        child.on("close", () => print("b"));`,
+    });
+    const recorded = await record(project);
+    expect(recorded.stdout).toBe("early\nlate\n");
+    await expectIdenticalReplay(project, recorded, { env: { RETAKE_SANDBOX } });
+  });
+
   test("a tool that was wrapped on demand, and no longer is, reaches nothing", async () => {
     const project = createProject({
       "agent.js": `

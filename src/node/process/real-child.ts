@@ -4,6 +4,7 @@ import { systemCode } from "../../base/errors.ts";
 import type { Delivery, StepHandle } from "../../engine/boundary.ts";
 import type { CommandExit } from "../../engine/kinds/process.ts";
 import type { Scope } from "../../engine/run.ts";
+import { filesOf } from "../files/run-files.ts";
 import { realClearTimeout, realSetTimeout } from "../platform.ts";
 import { unobserved } from "../scope.ts";
 import { runningChildren } from "../system-clock.ts";
@@ -54,6 +55,8 @@ export class RealChild {
   readonly #waiting: number[] = [];
   #delivered: Promise<void> | undefined;
   #onOutputsClosed: (() => void) | undefined;
+  /** Set once the command has exited and left behind a process that holds a pipe. */
+  #beforeLastClose: (() => void) | undefined;
   #hasExited = false;
   /** What the command left in its pipes is being read, so that it comes before the exit. */
   #isFlushing = false;
@@ -144,6 +147,7 @@ export class RealChild {
       if (!socket || fd === 0) continue;
       const closed = () => {
         if (!this.#openOutputs.delete(fd)) return;
+        if (this.#openOutputs.size === 0) this.#beforeLastClose?.();
         this.#deliver({ type: "output", fd, bytes: Buffer.alloc(0), isLast: true });
         if (this.#openOutputs.size === 0) this.#onOutputsClosed?.();
       };
@@ -174,6 +178,13 @@ export class RealChild {
     if (this.#openOutputs.size > 0) {
       const exitFirst = () => {
         this.#isFlushing = false;
+        this.#recordFiles();
+        const scope = this.#step.inner as Scope;
+        const onLeftoverEnded = filesOf(scope)?.beforeCommand(scope);
+        this.#beforeLastClose = () => {
+          onLeftoverEnded?.();
+          this.#recordFiles();
+        };
         void this.#deliver({ type: "value", value: { exit } });
       };
       const timer = realSetTimeout(exitFirst, LAST_OUTPUT_MS);
@@ -186,6 +197,12 @@ export class RealChild {
     }
     await this.#delivered;
     void this.#step.deliverLater({ type: "end", outcome: "ok", value: exit });
+  }
+
+  /** The program may read the command's files at `exit` or `close`, which here come before the step's end. */
+  #recordFiles(): void {
+    const { run, tool } = this.#step.inner as Scope;
+    if (tool) run.files?.beforeEnd(tool);
   }
 
   #deliver(delivery: Delivery): Promise<void> {

@@ -1,9 +1,9 @@
-import pLimit from "p-limit";
 import { scoresIn, stringsIn, tagsOf } from "../analysis/labels.ts";
 import type { RunSummary, Score } from "../analysis/types.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
 import type { RunStore } from "../storage/run-store.ts";
+import { withHistory } from "../storage/sidecars.ts";
 
 /** Tags and scores that are given to a stored run. */
 
@@ -11,9 +11,6 @@ const MAX_LABEL_LENGTH = 200;
 const MAX_COMMENT_LENGTH = 10_000;
 
 export type Labels = Pick<RunSummary, "id" | "tags" | "scores">;
-
-/** Each change reads the sidecar before it writes, so two must not overlap. */
-const oneAtATime = pLimit(1);
 
 /** A removed tag is remembered, since the tape or another copy of the run may still have it. */
 export function tagRun(
@@ -42,17 +39,18 @@ export function scoreRun(store: RunStore, id: string, score: Score): Promise<Lab
   });
 }
 
-function changeLabels(store: RunStore, id: string, change: (sidecar: JsonObject) => JsonObject) {
-  return oneAtATime(async (): Promise<Labels> => {
-    const state = await store.state(id);
-    const tape = state && (await store.open(id));
-    if (!state || !tape) throw new RetakeError("unknown_run", `There is no run "${id}"`);
-    tape.close();
-    const fields = change(state.sidecar);
-    await store.updateSidecar(id, fields);
-    const sidecar = { ...state.sidecar, ...fields };
-    return { id, tags: tagsOf(tape.header.tags, sidecar), scores: scoresIn(sidecar) };
-  });
+/** The store applies `change` to the sidecar that it has then, so that changes made at the same time are all kept. */
+async function changeLabels(
+  store: RunStore,
+  id: string,
+  change: (sidecar: JsonObject) => JsonObject,
+): Promise<Labels> {
+  const tape = await store.open(id);
+  if (!tape) throw new RetakeError("unknown_run", `There is no run "${id}"`);
+  tape.close();
+  await store.updateSidecar(id, (held) => withHistory(held, change(held)));
+  const sidecar = (await store.state(id))?.sidecar;
+  return { id, tags: tagsOf(tape.header.tags, sidecar), scores: scoresIn(sidecar) };
 }
 
 function checkLabel(what: string, text: string): void {

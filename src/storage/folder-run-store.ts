@@ -11,7 +11,6 @@ import {
 import { join } from "node:path";
 import { RetakeError } from "../base/errors.ts";
 import { isRunId } from "../base/ids.ts";
-import type { JsonObject } from "../base/json.ts";
 import { fileSource } from "../tape/bytes.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import { isGzip } from "../tape/members.ts";
@@ -43,7 +42,7 @@ import {
   type TapeStage,
   type TapeStat,
 } from "./run-store.ts";
-import { mergeSidecars } from "./sidecars.ts";
+import { type SidecarUpdate, updatedSidecar } from "./sidecars.ts";
 import type { Store } from "./store.ts";
 import { removeAbandonedFolders } from "./temporary-folders.ts";
 
@@ -158,12 +157,11 @@ export class FolderRunStore implements RunStore {
 
   async updateSidecar(
     id: string,
-    fields: JsonObject,
+    update: SidecarUpdate,
     { merge }: { merge?: boolean | undefined } = {},
   ): Promise<void> {
     const { folder } = this;
-    if (folder.has(id))
-      folder.updateSidecar(id, merge ? mergeSidecars(folder.sidecar(id), fields, "own") : fields);
+    if (folder.has(id)) folder.updateSidecar(id, updatedSidecar(folder.sidecar(id), update, merge));
   }
 
   async remove(id: string): Promise<void> {

@@ -40,8 +40,8 @@ export async function pullRun(
   mkdirSync(dirname(partial), { recursive: true, mode: 0o700 });
   const isNeeded = !store.has(id) || prepareToReplace(store, remote, partial, force);
   const moved = isNeeded ? await download(from, remote, partial) : 0;
-  const sidecar = mergeSidecars(remote.sidecar, store.sidecar(id), "shared");
   if (isNeeded) install(store, remote, partial);
+  const sidecar = mergeSidecars(store.sidecar(id), remote.sidecar);
   if (canonicalJson(sidecar) !== canonicalJson(store.sidecar(id))) store.updateSidecar(id, sidecar);
   return { id, name: readHeader(store.tapePath(id)).name, bytes: remote.size, moved };
 }

@@ -50,7 +50,7 @@ export async function pushRun(
   try {
     const source = { id, tape, stage: state.stage, size: wholeLinesSize(tape.bytes) };
     const { stat, moved } = await sendMissing(source, to, options);
-    const sidecar = mergeSidecars(stat.sidecar, state.sidecar, "own");
+    const sidecar = mergeSidecars(stat.sidecar, state.sidecar);
     if (canonicalJson(sidecar) !== canonicalJson(stat.sidecar)) {
       // The destination merges them itself, since someone may have tagged the run meanwhile.
       await to.updateSidecar(id, state.sidecar, { merge: true });

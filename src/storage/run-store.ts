@@ -4,6 +4,7 @@ import type { TapeHeader } from "../tape/events.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Catalog } from "./catalog/types.ts";
 import type { Prefix } from "./prefix.ts";
+import type { SidecarUpdate } from "./sidecars.ts";
 
 /**
  * One project's runs, in a folder, a SQL database or a team server. A lookup resolves to `undefined` where there is
@@ -43,7 +44,7 @@ export interface RunStore {
    */
   replace(id: string, replacement: Replacement, offset: number, bytes: Buffer): Promise<number | undefined>;
   /** Sets these fields of the run's sidecar, and keeps the others. With `merge`, it does as `mergeSidecars` does. */
-  updateSidecar(id: string, fields: JsonObject, options?: { merge?: boolean | undefined }): Promise<void>;
+  updateSidecar(id: string, update: SidecarUpdate, options?: { merge?: boolean | undefined }): Promise<void>;
   remove(id: string): Promise<void>;
 
   close(): Promise<void>;

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { tagRun } from "../../src/services/labels.ts";
 import { traceBuilder } from "../../src/services/project/ingest.ts";
 import { sqlProjects } from "../../src/services/project/team.ts";
 import { readHeader } from "../../src/storage/find-run.ts";
@@ -154,8 +155,25 @@ describe.each(Object.keys(STORES))("%s", (kind) => {
 
     await own.updateSidecar("a", { tags: ["later"] });
     await pullRun(store, own.folder, "a");
-    expect(own.folder.sidecar("a")).toEqual({ tags: ["theirs", "mine", "later"], scores });
+    expect(own.folder.sidecar("a")).toEqual({
+      tags: ["later", "theirs", "mine"],
+      scores: [score("thumbs", 1), score("speed", 3)],
+    });
   });
+
+  // A server changes labels in its own store, and never through a client.
+  test.skipIf(kind === "a team server")(
+    "keeps both a tag and a push that come at the same time",
+    async () => {
+      const store = await newStore();
+      await put(store, { id: "a" });
+      await Promise.all([
+        tagRun(store, "a", { add: ["given"] }),
+        store.updateSidecar("a", { tags: ["pushed"] }, { merge: true }),
+      ]);
+      expect((await store.state("a")).sidecar.tags.toSorted()).toEqual(["given", "pushed"]);
+    },
+  );
 
   test("keeps the sidecar fields that an update leaves out", async () => {
     const store = await newStore();

@@ -2,7 +2,7 @@ import { rmSync } from "node:fs";
 import pLimit from "p-limit";
 import { RetakeError } from "../../base/errors.ts";
 import { isRunId } from "../../base/ids.ts";
-import { isRecord, type JsonObject } from "../../base/json.ts";
+import { isRecord } from "../../base/json.ts";
 import { bufferSource } from "../../tape/bytes.ts";
 import type { TapeHeader } from "../../tape/events.ts";
 import { Tape } from "../../tape/tape.ts";
@@ -17,6 +17,7 @@ import {
   type TapeStage,
   type TapeStat,
 } from "../run-store.ts";
+import type { SidecarUpdate } from "../sidecars.ts";
 import { Store } from "../store.ts";
 import { createTemporaryFolder } from "../temporary-folders.ts";
 import { ApiClient, type ClientOptions, fieldsIn, type Reply } from "./client.ts";
@@ -100,9 +101,10 @@ export class RemoteRunStore implements RunStore {
 
   async updateSidecar(
     id: string,
-    fields: JsonObject,
+    update: SidecarUpdate,
     { merge }: { merge?: boolean | undefined } = {},
   ): Promise<void> {
+    const fields = typeof update === "function" ? update((await this.stat(id))?.sidecar ?? {}) : update;
     const path = `${tapePath(id)}/sidecar${merge ? "?merge=true" : ""}`;
     await this.#api.send("POST", path, { body: Buffer.from(JSON.stringify(fields)) });
   }

@@ -2,7 +2,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
 import { RetakeError } from "../../base/errors.ts";
 import { isRunId } from "../../base/ids.ts";
-import type { JsonObject } from "../../base/json.ts";
 import type { TapeHeader } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { catalogPart } from "../catalog/sql/database.ts";
@@ -11,7 +10,7 @@ import { ofRuns } from "../catalog/sql/write.ts";
 import type { Catalog } from "../catalog/types.ts";
 import { EMPTY_PREFIX, extend, isSamePrefix, type Prefix } from "../prefix.ts";
 import type { Replacement, RunState, RunStore, TapeStage, TapeStat } from "../run-store.ts";
-import { mergeSidecars } from "../sidecars.ts";
+import { type SidecarUpdate, updatedSidecar } from "../sidecars.ts";
 import type { Indexing } from "./indexer.ts";
 import { receiveReplacement } from "./replacement.ts";
 import type { TapeRow, TeamDatabase } from "./schema.ts";
@@ -127,18 +126,18 @@ export class SqlRunStore implements RunStore {
 
   updateSidecar(
     id: string,
-    fields: JsonObject,
+    update: SidecarUpdate,
     { merge }: { merge?: boolean | undefined } = {},
   ): Promise<void> {
     return this.#database.transact(async ({ db }) => {
-      const update = db.updateTable("tapes").where(ofRuns(this.#project, [id]));
-      const row = await update
+      const tape = db.updateTable("tapes").where(ofRuns(this.#project, [id]));
+      const row = await tape
         .set(written({ isLast: true }))
         .returningAll()
         .executeTakeFirst();
       if (!row) return;
-      const sidecar = merge ? mergeSidecars(sidecarOf(row), fields, "own") : { ...sidecarOf(row), ...fields };
-      await update.set("sidecar", JSON.stringify(sidecar)).execute();
+      const sidecar = updatedSidecar(sidecarOf(row), update, merge);
+      await tape.set("sidecar", JSON.stringify(sidecar)).execute();
     });
   }
 

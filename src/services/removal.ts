@@ -50,6 +50,11 @@ export async function pruneRuns(
 }
 
 async function removePlanned(store: FolderRunStore, plan: StoredRun[], { dryRun }: RemovalOptions) {
+  const { folder } = store;
+  const gone = new Map<number, number>();
+  for (const run of plan) {
+    run.bytes += folder.keptFiles(run.id).bytesFreed(gone) + folder.keptFolder(run.id).bytesFreed(gone);
+  }
   if (dryRun) return plan;
   // Children go first, so that an interrupted removal leaves no run without its parent.
   await store.removeAll(plan.map(({ id }) => id).reverse());

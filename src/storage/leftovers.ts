@@ -1,5 +1,6 @@
 import { rmSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { removeIfUnshared } from "./files/kept-files.ts";
 import { readHeader } from "./find-run.ts";
 import type { Store } from "./store.ts";
 import { tryListing } from "./temporary-folders.ts";
@@ -9,7 +10,10 @@ const FOLDERS = ["runs", "sidecars", "local", "spans"];
 /** Far longer than storing the largest tape takes. */
 const ABANDONED_AFTER_MS = 60 * 60_000;
 
-/** Removes the temporary files that killed processes left in a store: the old ones, and all of the runs `ids`. */
+/**
+ * Removes what killed processes left in a store: old temporary files, all those of the runs `ids`, and file contents
+ * that no run keeps.
+ */
 export function removeAbandonedFiles(store: Store, ids: ReadonlySet<string> = new Set()): void {
   for (const folder of FOLDERS.map((name) => join(store.dir, name))) {
     for (const name of tryListing(folder).filter((name) => name.endsWith(".tmp"))) {
@@ -19,6 +23,7 @@ export function removeAbandonedFiles(store: Store, ids: ReadonlySet<string> = ne
       if (isOfRun || Date.now() - writtenAt > ABANDONED_AFTER_MS) rmSync(path, { force: true });
     }
   }
+  for (const name of tryListing(store.commonFilesDir)) removeIfUnshared(join(store.commonFilesDir, name));
 }
 
 /** A tape that waits for `Store.adopt` has a random name. Empty for a file that is no tape. */

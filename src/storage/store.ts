@@ -37,10 +37,13 @@ export interface StoreOption {
 export class Store {
   readonly dir: string;
   readonly journalPath: string;
+  /** Holds the file contents that runs share. See `KeptFiles`. */
+  readonly commonFilesDir: string;
 
   constructor({ dir }: StoreOption = {}) {
     this.dir = resolve(dir || process.env.RETAKE_DIR || findUpward(STORE_FOLDER) || STORE_FOLDER);
     this.journalPath = join(this.dir, "journal");
+    this.commonFilesDir = join(this.dir, "files", "common");
   }
 
   /** Makes the folders, private to their owner and ignored by git. */
@@ -76,12 +79,12 @@ export class Store {
 
   /** The contents of the run's changed files that are not on its tape. */
   keptFiles(id: string): KeptFiles {
-    return new KeptFiles(this.#pathIn("files", id, ".changed"), join(this.dir, "files", "common"));
+    return new KeptFiles(this.#pathIn("files", id, ".changed"), this.commonFilesDir);
   }
 
   /** The folder as the run found it, where that was kept. */
   keptFolder(id: string): KeptFiles {
-    return new KeptFiles(this.#pathIn("files", id, ".folder"), join(this.dir, "files", "common"));
+    return new KeptFiles(this.#pathIn("files", id, ".folder"), this.commonFilesDir);
   }
 
   has(id: string): boolean {
@@ -137,9 +140,9 @@ export class Store {
       this.cacheDir(id),
       this.tapePath(id),
     ];
-    for (const path of paths) rmSync(path, { recursive: true, force: true });
     this.keptFiles(id).removeAll();
     this.keptFolder(id).removeAll();
+    for (const path of paths) rmSync(path, { recursive: true, force: true });
     this.#note({ op: "remove", id });
   }
 

@@ -13,6 +13,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { pruneRuns, removeRuns } from "../../src/services/removal.ts";
+import { KeptFiles } from "../../src/storage/files/kept-files.ts";
 import { findRun } from "../../src/storage/find-run.ts";
 import { FolderRunStore } from "../../src/storage/folder-run-store.ts";
 import { thisWriter } from "../../src/storage/liveness.ts";
@@ -125,4 +126,35 @@ test("a run that comes back before its text is erased is searched whole", async 
   addRun(folder, longRun("a"));
   await store.removeAll([]);
   expect(await hits()).toBe(before);
+});
+
+test("an rm that fails among a run's kept files can be repeated", async () => {
+  const { folder, store, filesWith } = open([{ id: "a" }]);
+  folder.keptFiles("a").add("ab", Buffer.from("zanzibar"));
+  const failing = vi.spyOn(KeptFiles.prototype, "removeAll").mockImplementationOnce(() => {
+    throw new Error("interrupted");
+  });
+  await expect(removeRuns(store, ["a"])).rejects.toThrow("interrupted");
+  failing.mockRestore();
+  await removeRuns(store, ["a"]);
+  expect(filesWith("zanzibar")).toEqual([]);
+});
+
+test("rm frees a content whose last link was removed just before a crash", async () => {
+  const { folder, store, filesWith } = open([{ id: "a" }]);
+  folder.keptFiles("a").add("ab", Buffer.from("zanzibar"));
+  rmSync(join(folder.dir, "files", "a.changed", "ab"));
+  await removeRuns(store, ["a"]);
+  expect(filesWith("zanzibar")).toEqual([]);
+});
+
+test("rm counts a kept file once, and only if no other run keeps it", async () => {
+  const { folder, store } = open([{ id: "a" }, { id: "b" }, { id: "c" }]);
+  const freed = async () =>
+    (await removeRuns(store, ["a", "b"], { dryRun: true })).reduce((sum, { bytes }) => sum + bytes, 0);
+  const tapes = await freed();
+  folder.keptFiles("a").set("listing", Buffer.alloc(1));
+  for (const id of ["a", "b"]) folder.keptFolder(id).add("ab", Buffer.alloc(20));
+  for (const id of ["a", "c"]) folder.keptFiles(id).add("cd", Buffer.alloc(300));
+  expect(await freed()).toBe(tapes + 21);
 });

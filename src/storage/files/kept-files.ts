@@ -37,7 +37,7 @@ export class KeptFiles {
   /** Keeps a file of this run alone, in place of any with that name. */
   set(name: string, bytes: Buffer): void {
     writeFileAtomically(join(this.#own, name), bytes, { isPrivate: true });
-    this.#freeCommon(name);
+    removeIfUnshared(join(this.#common, name));
   }
 
   /** Keeps all that another run keeps. */
@@ -52,7 +52,7 @@ export class KeptFiles {
 
   remove(name: string): void {
     rmSync(join(this.#own, name), { force: true });
-    this.#freeCommon(name);
+    removeIfUnshared(join(this.#common, name));
   }
 
   removeAll(): void {
@@ -60,10 +60,28 @@ export class KeptFiles {
     rmSync(this.#own, { recursive: true, force: true });
   }
 
-  #freeCommon(name: string): void {
-    const common = join(this.#common, name);
-    if (statSync(common, { throwIfNoEntry: false })?.nlink === 1) rmSync(common, { force: true });
+  /**
+   * The bytes that `removeAll` would free. `gone` counts the links to each content that earlier calls for the same
+   * removal would take, since the last run to keep a content frees it.
+   */
+  bytesFreed(gone: Map<number, number>): number {
+    let bytes = 0;
+    for (const name of this.names()) {
+      const [own, common] = [this.#own, this.#common].map((folder) =>
+        statSync(join(folder, name), { throwIfNoEntry: false }),
+      );
+      if (!own) continue;
+      const links = (gone.get(own.ino) ?? (common?.ino === own.ino ? 1 : 0)) + 1;
+      gone.set(own.ino, links);
+      if (links === own.nlink) bytes += own.size;
+    }
+    return bytes;
   }
+}
+
+/** Removes a content of the common folder that no run links to. */
+export function removeIfUnshared(path: string): void {
+  if (statSync(path, { throwIfNoEntry: false })?.nlink === 1) rmSync(path, { force: true });
 }
 
 /** False where the source is missing, the link exists, or the file system has no hard links. */

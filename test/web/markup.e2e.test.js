@@ -115,8 +115,9 @@ describe.skipIf(!hasBrowser)("recorded markup", () => {
       return page.locator("#app").textContent();
     }
 
-    for (const run of [ui.link("/runs/marked"), `${pathToFileURL(project.path("marked.html"))}#/`]) {
-      const page = await openPage(run);
+    for (const link of [ui.link("/runs/marked"), `${pathToFileURL(project.path("marked.html"))}#/`]) {
+      const page = await openPage(link);
+      const [run] = link.split("?");
       let shown = await textAt(page, `${run}?step=0`, ".facts");
       for (const [step, tab] of [
         [1, "transcript"],

@@ -33,7 +33,7 @@ export function FileList<File extends ListedFile>({ name = "", files, opened = 0
           const detail = detailOf?.(file);
           const title = (
             <>
-              <code>{path}</code> {change && <Badge tone={TONES[change]}>{change}</Badge>}
+              {change && <Badge tone={TONES[change]}>{change}</Badge>} <code>{path}</code>
             </>
           );
           return (

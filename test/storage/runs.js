@@ -148,6 +148,13 @@ export function testSingleRuns(catalogOf) {
     });
   });
 
+  test("finds values to filter by in either case of any script, in byte order", async () => {
+    const catalog = await catalogOf({ id: "a", tags: ["élan", "Zèle ÉLAN", "elan", "ОШИБКА"] });
+    const tags = async (text) => (await catalog.facets(text)).tags.map(({ value }) => value);
+    expect(await tags("Élan")).toEqual(["Zèle ÉLAN", "élan"]);
+    expect(await tags("ошиб")).toEqual(["ОШИБКА"]);
+  });
+
   test("finds late phrases, short words of unspaced scripts, and emoji", async () => {
     const events = SEARCHES.map(([result], index) => toolStep(index + 1, "read", { result }));
     const catalog = await catalogOf({ id: "a", events });

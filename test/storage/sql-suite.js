@@ -81,8 +81,9 @@ export function testStorage(createDatabase) {
     });
   });
 
+  let singleRuns = 0;
   testSingleRuns(async (run) => {
-    const [{ store }] = replicasOf("search");
+    const [{ store }] = replicasOf(`single${++singleRuns}`);
     await store.append(run.id, EMPTY_PREFIX, tapeOf(run), "sealed");
     return store.catalog;
   });

@@ -71,8 +71,7 @@ export async function selectHits(
     .orderBy("runs.created_at", "desc")
     .orderBy("runs.run", "desc")
     .orderBy("passages.step")
-    // Byte order, as on the other engines. PostgreSQL would sort by the database's language.
-    .orderBy(engine === "postgres" ? sql`passages.digest collate "C"` : "passages.digest")
+    .orderBy(inByteOrder(engine, "passages.digest"))
     .limit(query.limit + 1)
     .offset(query.offset ?? 0)
     .execute();
@@ -102,16 +101,17 @@ async function undatedAmong(db: Sql["db"], project: string, runs: string[]): Pro
   return undated;
 }
 
-export async function selectFacets({ db }: Sql, project: string, text = ""): Promise<Facets> {
-  const containing = `%${storableKey(text).replace(/[!%_]/g, "!$&")}%`;
+/** Case is ignored here and not in SQL, since SQLite knows the case of ASCII letters only. */
+export async function selectFacets({ db, engine }: Sql, project: string, text = ""): Promise<Facets> {
+  const wanted = storableKey(text).toLowerCase();
   async function mostCommon(table: "runs" | "labels", column: string, kind?: LabelRow["kind"]) {
     const value = sql.ref(column);
     const { rows } = await sql<Facet>`
       select ${value} as value, count(*) as runs from ${sql.table(table)}
       where project = ${project} and ${kind ? sql`kind = ${kind}` : sql`${value} is not null`}
-        and lower(${value}) like lower(cast(${containing} as text)) escape '!'
-      group by 1 order by 2 desc, 1 limit ${FACET_VALUES}`.execute(db);
-    return rows;
+      group by ${value} order by 2 desc, ${inByteOrder(engine, column)}
+      ${wanted === "" ? sql`limit ${FACET_VALUES}` : sql``}`.execute(db);
+    return rows.filter((facet) => facet.value.toLowerCase().includes(wanted)).slice(0, FACET_VALUES);
   }
   return {
     names: await mostCommon("runs", "name"),
@@ -129,6 +129,11 @@ export async function selectRevision({ db }: Sql, project: string): Promise<stri
     .where("project", "=", project)
     .executeTakeFirstOrThrow();
   return String(revision ?? 0);
+}
+
+/** As the other engines sort. PostgreSQL would go by the database's language. */
+function inByteOrder(engine: Sql["engine"], column: string) {
+  return engine === "postgres" ? sql`${sql.ref(column)} collate "C"` : sql.ref(column);
 }
 
 function parseCursor(cursor: string, sort: Sort | undefined): { value: number; run: string } {

@@ -83,6 +83,18 @@ export function isNestedBeyond(text: string, limit: number): boolean {
   return depth > limit;
 }
 
+/** Whether more than `limit` commas and opening brackets lie outside of strings: about one for each value. */
+export function hasValuesBeyond(text: string, limit: number): boolean {
+  if (text.length <= limit) return false;
+  let count = 0;
+  for (let at = 0; at < text.length && count <= limit; ) {
+    const character = text[at++];
+    if (character === '"') at = quoteFrom(text, at) + 1 || text.length;
+    else if (character === "," || character === "[" || character === "{") count++;
+  }
+  return count > limit;
+}
+
 function countUpTo(text: string, character: string, limit: number): number {
   let count = 0;
   for (let at = text.indexOf(character); at >= 0 && count < limit; at = text.indexOf(character, at + 1))

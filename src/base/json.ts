@@ -1,4 +1,4 @@
-import { isNestedBeyond } from "./json-text.ts";
+import { hasValuesBeyond, isNestedBeyond } from "./json-text.ts";
 
 export type Json = null | boolean | number | string | Json[] | JsonObject;
 export type JsonObject = { [key: string]: Json };
@@ -9,10 +9,18 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 
 /** Deeper JSON would overflow the stack of code that walks it. A stored value can take up to about 1,500 levels. */
 export const MAX_NESTING = 1600;
+/** A parsed value can take twenty times the memory of its text, so more of them could exhaust the heap. */
+const MAX_VALUES = 20_000_000;
 
-/** The parsed value, or `undefined` where the text is not JSON or is nested beyond `MAX_NESTING`. */
+/** Says which limit keeps the text from being parsed, if any does. */
+export function jsonExcess(text: string): string | undefined {
+  if (hasValuesBeyond(text, MAX_VALUES)) return `holds more than ${MAX_VALUES / 1e6} million values`;
+  return isNestedBeyond(text, MAX_NESTING) ? `is nested more than ${MAX_NESTING} levels deep` : undefined;
+}
+
+/** The parsed value, or `undefined` where the text is not JSON or has a `jsonExcess`. */
 export function tryParseJson(text: string): Json | undefined {
-  if (isNestedBeyond(text, MAX_NESTING)) return undefined;
+  if (jsonExcess(text)) return undefined;
   try {
     return JSON.parse(text) as Json;
   } catch {

@@ -98,12 +98,24 @@ export function plainBytes(source: ByteSource, label: string): ByteSource {
     size: last ? last.plainAt + last.plainLength : 0,
     close: source.close,
     read(offset, length) {
-      const member = members.find(({ plainAt, plainLength }) => offset < plainAt + plainLength);
+      const member = memberAt(members, offset);
       if (!member) return Buffer.alloc(0);
       const start = offset - member.plainAt;
       return cache.memo(member).subarray(start, start + length);
     },
   };
+}
+
+/** A binary search, since a tape from elsewhere may have a member for every line. */
+function memberAt(members: Member[], offset: number): Member | undefined {
+  let [low, high] = [0, members.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    const { plainAt, plainLength } = members[middle] as Member;
+    if (offset < plainAt + plainLength) high = middle;
+    else low = middle + 1;
+  }
+  return members[low];
 }
 
 function listMembers(source: ByteSource): Member[] | undefined {

@@ -2,7 +2,7 @@ import { RetakeError } from "../base/errors.ts";
 
 const MIB = 1024 ** 2;
 
-/** docs/tape-format.md states these limits, and `MAX_NESTING`. Change both together. */
+/** docs/tape-format.md states these limits, and those of `jsonExcess`. Change both together. */
 export const TAPE_LIMITS = {
   /** For one line, and for one text with its blobs filled in. It is the longest string that Node can hold. */
   textLength: 2 ** 29 - 24,

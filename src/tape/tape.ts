@@ -1,8 +1,7 @@
 import { statSync } from "node:fs";
 import { LRUCache } from "lru-cache";
 import { RetakeError } from "../base/errors.ts";
-import { isRecord, MAX_NESTING, tryParseJson } from "../base/json.ts";
-import { isNestedBeyond } from "../base/json-text.ts";
+import { isRecord, jsonExcess, tryParseJson } from "../base/json.ts";
 import { blobHashesIn, expandBlobs } from "./blobs.ts";
 import { type ByteSource, fileSource, type Line, lines, plainBytes } from "./bytes.ts";
 import { applyDelta, deltaLength } from "./delta.ts";
@@ -120,8 +119,10 @@ export class Tape {
     for (let window = 64 * 1024; ; window *= 16) {
       const from = Math.max(this.#firstEventAt, this.bytes.size - window);
       const isFromStart = from === this.#firstEventAt;
-      const whole = [...this.#lines(from)].slice(isFromStart ? 0 : 1).filter((line) => line.isWhole);
-      const last = whole.at(-1);
+      let last: Line | undefined;
+      for (const line of this.#lines(from)) {
+        if (line.isWhole && (isFromStart || line.offset > from)) last = line;
+      }
       if (last || isFromStart) return last && this.#parseEvent(last);
     }
   }
@@ -246,12 +247,8 @@ export class Tape {
     const event = tryParseJson(text);
     if (event === undefined) {
       if (text.trim() === "") return undefined;
-      if (isNestedBeyond(text, MAX_NESTING)) {
-        throw this.#overLimit(
-          offset,
-          `the line is nested more than ${MAX_NESTING} levels deep, which is the limit`,
-        );
-      }
+      const excess = jsonExcess(text);
+      if (excess) throw this.#overLimit(offset, `the line ${excess}, which is the limit`);
       if (isWhole) throw this.damaged(offset, "the line is not valid JSON");
       this.isTorn = true;
       return undefined;

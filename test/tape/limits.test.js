@@ -1,6 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { MAX_NESTING, tryParseJson } from "../../src/base/json.ts";
+import { hasValuesBeyond } from "../../src/base/json-text.ts";
 import { bufferSource } from "../../src/tape/bytes.ts";
 import { compressMember } from "../../src/tape/members.ts";
 import { Tape } from "../../src/tape/tape.ts";
@@ -77,4 +78,22 @@ test.each([
   const member = compressMember(header);
   member.writeUInt32LE(stated, member.length - 4);
   expect(() => open(member)).toThrow(message);
+});
+
+test("a short line of very many values is refused before they are built", () => {
+  const line = `{"type":"step.start","t":1,"n":1,"kind":"tool","name":"x","args":[${"{},".repeat(1e7)}0]}\n`;
+  expect(() => [...open(Buffer.from(header + line)).events()]).toThrow(
+    "t:2: the line holds more than 20 million values",
+  );
+});
+
+test("commas and brackets in strings are not values", () => {
+  expect(hasValuesBeyond(JSON.stringify(['",[{,,', 1]), 2)).toBe(false);
+  expect(hasValuesBeyond(JSON.stringify(['",[{,,', 1, 2]), 2)).toBe(true);
+});
+
+test("a tape is read whole from members of any size, empty ones included", () => {
+  const plain = tapeOf({ id: "a", events: doubling(3) });
+  const members = [...plain].flatMap((byte) => [Buffer.of(byte), Buffer.of()]).map(compressMember);
+  expect([...open(Buffer.concat(members)).events()]).toEqual([...open(plain).events()]);
 });

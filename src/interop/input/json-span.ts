@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import type { RetakeError } from "../../base/errors.ts";
-import { isRecord, type Json, type JsonObject, tryParseJson } from "../../base/json.ts";
+import { isRecord, type Json, type JsonObject, jsonExcess, tryParseJson } from "../../base/json.ts";
 import type { ByteSource } from "../../tape/bytes.ts";
 import { formatLimit, LIMITS } from "./limits.ts";
 import { JsonScanner } from "./scanner.ts";
@@ -53,6 +53,8 @@ export class JsonSpan {
     const text = this.text();
     const value = tryParseJson(text);
     if (value !== undefined) return value;
+    const excess = jsonExcess(text);
+    if (excess) throw this.error(`this record ${excess}, which is the limit`);
     return JSON.parse(
       text.replace(STRING_OR_NOT_FINITE, (match) => (match.startsWith('"') ? match : "null")),
     );

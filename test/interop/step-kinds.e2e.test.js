@@ -39,7 +39,13 @@ const later = [
   {
     type: "files",
     step: 3,
-    changes: [{ path: "a.txt", change: "added", after: { hash: "0", text: "private" } }],
+    changes: [
+      {
+        path: "a.txt",
+        change: "added",
+        after: { type: "file", mode: 0o644, hash: "0".repeat(64), text: "private" },
+      },
+    ],
   },
   { type: "step.end", n: 3, outcome: "ok", result: null },
   { type: "step.receive", n: 2, text: "out" },

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { listIn } from "../../base/lists.ts";
 import type { Folders } from "../../engine/replay/folders.ts";
 import { maskSecrets } from "../../redaction/binary.ts";
 import { dummyIn } from "../../redaction/placeholders.ts";
@@ -8,6 +9,7 @@ import type { Entry } from "./working-folder.ts";
 /** The stored form of a file's content is redacted. These functions go to that form and back. */
 
 const PLACEHOLDER = /<(?:secret|redacted):[^<>\s]+>/;
+const WORD = /[\p{L}\p{N}\0]+/gu;
 /** A key block has one placeholder, and so counts as part of one line. */
 const LINE = /(?:-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]{0,8192}?-----END [A-Z ]*-----|[^\n])*\n?/g;
 
@@ -42,7 +44,7 @@ export function restoredContent(
     return { bytes: stored, isExact: true };
   const lines = linesOf(stored);
   const plainLines = new Set(lines.filter((line) => !PLACEHOLDER.test(line)));
-  const candidates = today ? linesOf(today).filter((line) => !plainLines.has(line)) : [];
+  const linesFitting = lineFinder(today ? linesOf(today).filter((line) => !plainLines.has(line)) : []);
   const repeats = new Map<string, number>();
   for (const line of lines) repeats.set(line, (repeats.get(line) ?? 0) + 1);
   const originals = new Map<string, string[]>();
@@ -50,11 +52,11 @@ export function restoredContent(
 
   function restore(line: string): string {
     if (PLACEHOLDER.test(line) && !originals.has(line)) {
-      const found = candidates.filter((candidate) => fits(candidate, line));
+      const found = linesFitting(line);
       // Lines that are alike are taken in order, but only if there are as many as before.
-      originals.set(line, found.length === repeats.get(line) ? found : []);
+      originals.set(line, found.length === repeats.get(line) ? found.toReversed() : []);
     }
-    const original = originals.get(line)?.shift();
+    const original = originals.get(line)?.pop();
     if (original !== undefined) return original;
     const restored = scrubber.secrets.restore(line);
     if (PLACEHOLDER.test(restored) || dummyIn(restored)) isExact = false;
@@ -63,11 +65,35 @@ export function restoredContent(
   return { bytes: Buffer.from(lines.map(restore).join("")), isExact };
 }
 
+/** Finds the lines that fit a pattern. It tries only those that have the pattern's rarest word. */
+function lineFinder(lines: string[]): (pattern: string) => string[] {
+  const byWord = new Map<string, string[]>();
+  for (const line of lines) for (const word of new Set(line.match(WORD))) listIn(byWord, word).push(line);
+  const byShape = new Map<string, string[]>();
+  return (pattern) => {
+    const shape = shapeOf(pattern);
+    let found = byShape.get(shape);
+    if (found) return found;
+    found = lines;
+    for (const word of shape.match(WORD) ?? []) {
+      // A word that touches a placeholder is part of another word in the file.
+      const having = word.includes("\0") ? lines : (byWord.get(word) ?? []);
+      if (having.length < found.length) found = having;
+    }
+    found = found.filter((line) => fits(line, pattern));
+    byShape.set(shape, found);
+    return found;
+  };
+}
+
+function shapeOf(line: string): string {
+  return line.split(PLACEHOLDER).join("\0");
+}
+
 /** Whether a line that differs between two stored contents differs only in which value was redacted. */
 export function replacesRedactedValue(before: Buffer, after: Buffer): boolean {
   if (!hasPlaceholder(before) || !hasPlaceholder(after)) return false;
   const [was, now] = [new Set(linesOf(before)), new Set(linesOf(after))];
-  const shapeOf = (line: string) => line.split(PLACEHOLDER).join("\0");
   const dropped = new Set([...was].filter((line) => !now.has(line)).map(shapeOf));
   return [...now].some((line) => !was.has(line) && dropped.has(shapeOf(line)));
 }

@@ -59,3 +59,8 @@ test.each([
 ])("%j fits a stored text: %s", (today, fits) => {
   expect(fitsStored(Buffer.from(today), Buffer.from("a\nid: <redacted:customer> ok\n"))).toBe(fits);
 });
+
+test("each of many redacted lines is restored from its own line of today's file", () => {
+  const today = Array.from({ length: 30_000 }, (_, n) => `cus_${n},row${n},cus_${n + 1}\n`).join("");
+  expect(restored(today.replace(/cus_\d+/g, "<redacted:customer>"), today)).toEqual([today, true]);
+});

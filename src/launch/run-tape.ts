@@ -15,6 +15,7 @@ import type { Patches, TapeEvent, TapeHeader } from "../tape/events.ts";
 import { sealTape, sealTapeInBackground } from "../tape/seal.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
 import { REPORT_KEY_VARIABLE, type ReportedSecret, removeLateSecrets, reportSecret } from "./late-secrets.ts";
+import { LiveMask } from "./live-mask.ts";
 import { type NewRun, type RunSpec, SIBLING_KEY } from "./spec.ts";
 import { WorkDir } from "./work-dir.ts";
 
@@ -48,6 +49,8 @@ export class RunTape implements TapeTarget {
   readonly #origin: Origin;
   readonly #store: Store;
   readonly #lateSecrets: LateSecret[] = [];
+  /** Only a tape without a launcher has one. */
+  #mask: LiveMask | undefined;
   /** Read now, since the program may clear its environment. */
   #reportKey = process.env[REPORT_KEY_VARIABLE];
   readonly #createdAt = wallClock().toISOString();
@@ -66,6 +69,7 @@ export class RunTape implements TapeTarget {
   open(cutAt: number | undefined): ReturnType<TapeTarget["open"]> {
     const writer = unobserved(() => this.#create(cutAt));
     const stopTouching = unobserved(() => keepTouching(this.#store.tapePath(this.runId)));
+    if (!this.#spec.launcher) unobserved(() => this.#startMasking());
     return {
       append: (event) => unobserved(() => writer.append(event)),
       close() {
@@ -73,6 +77,13 @@ export class RunTape implements TapeTarget {
         unobserved(() => writer.close());
       },
     };
+  }
+
+  #startMasking(): void {
+    this.#mask = new LiveMask(this.#store, this.runId);
+    const early = [...this.#lateSecrets];
+    // The events that waited for the tape are written after it is opened.
+    if (early.length > 0) queueMicrotask(() => this.#mask?.add(early));
   }
 
   #create(cutAt: number | undefined): TapeWriter {
@@ -107,6 +118,7 @@ export class RunTape implements TapeTarget {
     // What a child knows from its start may be new to its parent.
     if (secret.t < 0 && !this.#origin.parent) return;
     this.#lateSecrets.push(secret);
+    unobserved(() => this.#mask?.add([secret]));
     const [workDir, key] = [this.#spec.launcher?.workDir, this.#reportKey];
     if (workDir === undefined || key === undefined) return;
     try {
@@ -128,6 +140,8 @@ export class RunTape implements TapeTarget {
       });
       return;
     }
+    unobserved(() => this.#mask?.undo());
+    this.#mask = undefined;
     if (entry !== "function") return unobserved(() => finishTape(this.#store, this.runId, { secrets }));
     // The process goes on, and may be a server with other requests to answer.
     this.sealed = unobserved(async () => {

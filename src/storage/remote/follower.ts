@@ -61,7 +61,9 @@ export class Follower {
     const stamp = `${file.size}:${file.mtimeMs}`;
     if (stamp === run.stamp && (idleMs < HEARTBEAT_MS || run.remote?.stage !== "live")) return;
     try {
-      const resume = file.ino === (run.inode ?? file.ino) ? { last: run.remote } : { force: true };
+      // A credential may have been removed from the part that was already pushed, in place or in a new file.
+      const last = file.ino === run.inode ? run.remote : undefined;
+      const resume = { last, force: run.remote !== undefined };
       const { stat: remote } = await pushRun(this.#from, this.#to, id, { ...resume, onPiece });
       Object.assign(run, { remote, stamp, inode: file.ino, pushedAt: Date.now() });
       if (remote.stage !== "sealed") return;

@@ -12,6 +12,8 @@ export class FolderSpanLogs implements SpanLogs {
   readonly #buildTape: BuildTape;
   /** Additions that arrive together, as from an exporter that sends one span at a time, share one build. */
   readonly #pendingBuilds = new Map<string, Promise<void>>();
+  /** The runs whose tapes, and so the index, hold a credential that their logs have lost. */
+  readonly #scrubbed = new Set<string>();
 
   constructor(folder: Store, buildTape: BuildTape) {
     this.#folder = folder;
@@ -30,10 +32,13 @@ export class FolderSpanLogs implements SpanLogs {
   #addToLog(id: string, addition: LogAddition): void {
     const path = this.#folder.spanLogPath(id);
     const log = existsSync(path) ? readFileSync(path) : Buffer.alloc(0);
-    const added = addition(log);
-    if (added.length === 0) return;
+    const { bytes, replaces } = addition(log);
+    if (bytes.length === 0) return;
     this.#folder.create();
-    writeFileAtomically(path, Buffer.concat([log, compressMember(added)]), { isPrivate: true });
+    writeFileAtomically(path, Buffer.concat([...(replaces ? [] : [log]), compressMember(bytes)]), {
+      isPrivate: true,
+    });
+    if (replaces) this.#scrubbed.add(id);
   }
 
   async #build(id: string): Promise<void> {
@@ -44,6 +49,7 @@ export class FolderSpanLogs implements SpanLogs {
     try {
       writeFileSync(scratch, bytes, { mode: OWNER_ONLY });
       this.#folder.adopt(scratch, header);
+      if (this.#scrubbed.delete(id)) this.#folder.dropIndex();
     } finally {
       rmSync(scratch, { force: true });
     }

@@ -9,8 +9,15 @@ export interface SpanLogs {
   append(additions: ReadonlyMap<string, LogAddition>): Promise<void>;
 }
 
-/** Returns the plain bytes to add to `log`, which is gzipped or empty. A retried transaction calls it again. */
-export type LogAddition = (log: Buffer) => Buffer;
+/** Returns what to write, given `log`, which is gzipped or empty. A retried transaction calls it again. */
+export type LogAddition = (log: Buffer) => LogChange;
+
+export interface LogChange {
+  /** Plain lines. */
+  bytes: Buffer;
+  /** They take the place of the log, which held a credential. Otherwise they are added to it. */
+  replaces: boolean;
+}
 
 /** Builds a run's plain tape from its whole span log. */
 export type BuildTape = (log: Buffer) => Promise<{ header: TapeHeader; bytes: Buffer }>;

@@ -33,7 +33,7 @@ export function joinTrace(
   if (characters > MAX_CHARACTERS) return { run, log: undefined, isComplete: hasOthers === false };
 
   const base = hasOthers ? earlier : Buffer.alloc(0);
-  const added = logSpans(id, base, spans(), options);
-  const log = added.length > 0 ? Buffer.concat([base, compressMember(added)]) : base;
+  const { bytes, replaces } = logSpans(id, base, spans(), options);
+  const log = bytes.length > 0 ? Buffer.concat([...(replaces ? [] : [base]), compressMember(bytes)]) : base;
   return { run: hasOthers ? loggedRun(log) : run, log, isComplete: earlier !== undefined };
 }

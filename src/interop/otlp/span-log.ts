@@ -1,6 +1,9 @@
 import { RetakeError } from "../../base/errors.ts";
 import { BodyEncoder } from "../../redaction/body-encoder.ts";
+import { TapeScrub } from "../../redaction/scrub-tape.ts";
 import { Scrubber } from "../../redaction/scrubber.ts";
+import { atOnce } from "../../storage/redact-run.ts";
+import type { LogChange } from "../../storage/span-logs.ts";
 import { bufferSource } from "../../tape/bytes.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../../tape/events.ts";
 import { Tape } from "../../tape/tape.ts";
@@ -42,12 +45,32 @@ export function byRun(spans: readonly Span[]): Map<string, Span[]> {
   return new Map(Array.from(traces, ([traceId, trace]) => [importedRunId("otlp", traceId), trace]));
 }
 
-/** The plain bytes that add `spans` to `log`, which is empty or in either form of a tape. None if all are known. */
-export function logSpans(id: string, log: Buffer, spans: readonly Span[], options: BuildOptions): Buffer {
-  const secrets = importSecrets();
-  const added = newLines(id, log, spans, { ...options, secrets });
-  // A credential may have turned up before the text that gave it away.
-  return secrets.learnedCount > 0 ? newLines(id, log, spans, { ...options, secrets }) : added;
+/**
+ * What adds `spans` to `log`, which is empty or in either form of a tape. No bytes if all are known. `secrets` may
+ * come from earlier batches, and `log` holds none that they had at `cleanVersion`.
+ */
+export function logSpans(
+  id: string,
+  log: Buffer,
+  spans: readonly Span[],
+  { redact, secrets = importSecrets() }: BuildOptions,
+  cleanVersion = 0,
+): LogChange {
+  const { learnedCount } = secrets;
+  const added = newLines(id, log, spans, { redact, secrets });
+  if (secrets.version === cleanVersion && secrets.learnedCount === learnedCount)
+    return { bytes: added, replaces: false };
+  // A credential may have turned up before the text that gave it away, in this batch or an earlier one.
+  const scrubbed = log.length > 0 ? scrubbedLog(log, new Scrubber({ patterns: redact, secrets })) : undefined;
+  const bytes = newLines(id, scrubbed ?? log, spans, { redact, secrets });
+  return { bytes: scrubbed ? Buffer.concat([scrubbed, bytes]) : bytes, replaces: scrubbed !== undefined };
+}
+
+/** `undefined` where the log holds nothing to remove. */
+function scrubbedLog(log: Buffer, scrubber: Scrubber): Buffer | undefined {
+  const scrub = new TapeScrub(openLog(log), scrubber);
+  if (!atOnce(scrub.survey())) return undefined;
+  return Buffer.concat(Array.from(scrub.lines(), (line) => Buffer.from(`${line}\n`)));
 }
 
 function newLines(

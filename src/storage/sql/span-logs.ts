@@ -1,4 +1,5 @@
 import { inBatches } from "../catalog/sql/database.ts";
+import { ofRuns } from "../catalog/sql/write.ts";
 import type { LogAddition, SpanLogs } from "../span-logs.ts";
 import type { TeamDatabase } from "./schema.ts";
 import { insertSegments, readSpanLogs, segmentsOf } from "./segments.ts";
@@ -22,7 +23,7 @@ export class SqlSpanLogs implements SpanLogs {
     for (const batch of inBatches(sorted, RUNS_PER_TRANSACTION)) await this.#appendBatch(batch);
   }
 
-  /** Takes three statements, however many runs there are. */
+  /** Takes three statements, however many runs there are, and a fourth where logs are replaced. */
   #appendBatch(batch: [run: string, addition: LogAddition][]): Promise<void> {
     const project = this.#project;
     const fields = { stage: "sealed", has_spans: 1 } as const;
@@ -37,10 +38,20 @@ export class SqlSpanLogs implements SpanLogs {
         .execute();
       const continued = rows.filter(({ version }) => version > 1).map(({ run }) => run);
       const logs = continued.length > 0 ? await readSpanLogs(transaction, project, continued) : undefined;
+      const replaced: string[] = [];
       const segments = batch.flatMap(([run, addition]) => {
         const { sealed = Buffer.alloc(0), size = 0 } = logs?.get(run) ?? {};
-        return segmentsOf({ run, project }, "spans", size, addition(sealed));
+        const { bytes, replaces } = addition(sealed);
+        if (replaces) replaced.push(run);
+        return segmentsOf({ run, project }, "spans", replaces ? 0 : size, bytes);
       });
+      if (replaced.length > 0) {
+        await transaction.db
+          .deleteFrom("segments")
+          .where(ofRuns(project, replaced))
+          .where("stream", "=", "spans")
+          .execute();
+      }
       await insertSegments(transaction, segments);
     });
   }

@@ -97,7 +97,7 @@ function contentOf(event: MessageEvent): Pick<TrafficMessage, "text" | "base64" 
   const { value } = event;
   if (value === undefined) return bytesIn(event);
   if (typeof value === "string") return { text: value };
-  return isRecord(value) && tagOf(value) === "bytes" ? bytesIn(value) : { value };
+  return isRecord(value) && tagOf(value) === "bytes" && !("latin1" in value) ? bytesIn(value) : { value };
 }
 
 function bytesIn({ text, base64 }: { [Field in keyof Bytes]: unknown }) {

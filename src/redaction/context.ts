@@ -1,8 +1,10 @@
 import { matchEnd } from "../base/json-text.ts";
+import { ITEM_SUFFIX } from "../tape/values.ts";
 import { isCode, isCredential } from "./literals.ts";
-import { classOfName, NAME_WORD, type NameClass } from "./names.ts";
+import { classOfItems, classOfName, NAME_WORD, type NameClass } from "./names.ts";
 import { PLACE_WORD, PLACES } from "./places.ts";
 import type { Match } from "./substitution.ts";
+import { tableAt } from "./tables.ts";
 import { wordStart } from "./words.ts";
 
 /**
@@ -45,9 +47,29 @@ const SCHEME = /(?:Bearer|Basic|Token|token|Bot|Api-Key) +/y;
 const WORD = /(?:(?![&;,][\w .%[\]-]{1,40}=|<\\?\/)[^\s"'`\\\p{Cc}]|(?<=\w)'(?=\w)){1,4096}/uy;
 const END_OF_LINE = /[ \t]*(?:$|[\r\n#"]|\\+[rn"])/y;
 
+/** What follows a list's name, up to its first item, and then what follows each item. */
+const LIST =
+  /(?:\\*["'])? ?(?::|=>?) ?[[(](?:\s|\\+[nrt]){0,80}(?=\\*["'])|:(?:\r?\n|(?:\\+r)?\\+n) {0,40}- /y;
+const NEXT_ITEM = /,(?:\s|\\+[nrt]){0,80}(?=\\*["'])|(?:\r?\n|(?:\\+r)?\\+n) {0,40}- /y;
+
+/** A setting that has a line to itself, and the words of its value after the first. */
+const STARTS_LINE = /(?<=(?:^|\n|\\n|[:[] ?\\*")[ \t]{0,40}(?:- )?)/y;
+const MORE_WORDS =
+  /(?: [^\s"'`\\#$=|&;:,()<>[\]{}/.+*?-][^\s"`\\=|;,()<>[\]{}/]{0,63}){1,24}(?=[ \t]*(?:$|[\r\n]|\\+[rn]|\\*"[,}\]])| +#)/y;
+/** In `NAME=value command`, the value is one word. */
+const COMMAND =
+  /^ (?:psql|pg_\w+|mysql\w*|mongo\w*|redis-cli|node|np[mx]|pnpm|yarn|bun|deno|python\d?|pytest|uv|ruby|rails|rake|bundle|php|java|mvn|go|cargo|make|docker|kubectl|terraform|aws|git|gh|curl|sudo|env|exec|(?:ba|z|s)?sh|sshpass|retake)\b/;
+const PROSE_OR_CODE =
+  /\b(?:the|an?|to|of|for|in|is|are|be|was|must|or|and|if|not|with|from|as|new|await|typeof)\b|[.:]$/i;
+
 /** The start of a tail of a stream that may be a credential's context, or part of its value. */
 const OPEN_CONTEXT = new RegExp(
   String.raw`(?:${NAME_WORD.source})[\w-]{0,32}(?:[\\"'\] \t]*$|[\\"'\] \t]*[:=>,].*$|\s+\S*$)|:\\*/\S*$|:[^\s":]+$|bearer \S*$|(?:curl|mysql|redis-cli|identified | login ).*$`,
+  "i",
+);
+
+const OPEN_LIST = new RegExp(
+  String.raw`(?:${NAME_WORD.source})[\w-]{0,32}["']? ?(?:[:=] ?[[(]|:)(?:\r?\n[ \t]*(?:["']|- ).*)*(?:\r?\n[ \t]*-?)?$`,
   "i",
 );
 
@@ -62,27 +84,47 @@ export function findByContext(text: string): Match[] {
     }
   }
   let searchedTo = 0;
+  let tableEnd = 0;
   for (const { 0: tail, index } of text.matchAll(NAME_END)) {
     const nameEnd = index + tail.length;
     // Fast path: most of these words are prose or code.
-    if (index < searchedTo || !/[\\"':=>(*\s\p{Cc}]/u.test(text.charAt(nameEnd))) continue;
+    if (index < searchedTo || !/[\\"':=>(*,;\s\p{Cc}]/u.test(text.charAt(nameEnd))) continue;
+    const table = index < tableEnd ? undefined : tableAt(text, nameEnd);
+    tableEnd = table?.end ?? tableEnd;
+    for (const match of table?.matches ?? []) found.push(match);
     const name = text.slice(wordStart(text, index, MAX_NAME_LENGTH), nameEnd);
-    const range = valueOfName(text, name, nameEnd);
-    searchedTo = range?.end ?? nameEnd;
-    if (range) found.push({ ...range, name, contextStart: Math.max(0, nameEnd - name.length - 2) });
+    const ranges = itemsOfList(text, name, nameEnd) ?? [valueOfName(text, name, nameEnd)];
+    searchedTo = ranges.at(-1)?.end ?? nameEnd;
+    const contextStart = Math.max(0, nameEnd - name.length - 2);
+    for (const range of ranges) if (range) found.push({ ...range, name, contextStart });
   }
   return found;
 }
 
 /** The credential in the value of a field, or in the argument after a flag. */
 export function findInField(field: string, value: string): Match | undefined {
-  const nameClass = value.length <= MAX_VALUE ? classOfName(field) : undefined;
+  if (value.length > MAX_VALUE) return undefined;
+  const name = field.endsWith(ITEM_SUFFIX) ? field.slice(0, -ITEM_SUFFIX.length) : field;
+  const nameClass = name === field ? classOfName(name) : classOfItems(name);
   const range = nameClass && credentialIn(value, 0, value.length, nameClass);
-  return range && !(field.startsWith("-") && value.startsWith("-")) ? { ...range, name: field } : undefined;
+  return range && !(field.startsWith("-") && value.startsWith("-")) ? { ...range, name } : undefined;
 }
 
 /** Where a stream must be held back from, so that a credential is seen together with its context. */
 export function openContextStart(text: string): number {
+  return Math.min(openListStart(text), openValueStart(text));
+}
+
+function openListStart(text: string): number {
+  const lastLines = text.slice(-MAX_CONTEXT);
+  // Fast path: the text does not end in a list that has a line for each item.
+  if (!/(?:[[(:]|["'],?|- \S+)\r?\n[ \t]*(?:["'-].*)?$/.test(lastLines)) return text.length;
+  const from = Math.max(0, text.length - MAX_VALUE);
+  const open = OPEN_LIST.exec(text.slice(from));
+  return open ? Math.max(0, wordStart(text, from + open.index, MAX_NAME_LENGTH) - 2) : text.length;
+}
+
+function openValueStart(text: string): number {
   const from = Math.max(text.lastIndexOf("\n") + 1, text.length - 3 * MAX_CONTEXT);
   const open = OPEN_CONTEXT.exec(text.slice(from));
   if (!open) return text.length;
@@ -91,6 +133,24 @@ export function openContextStart(text: string): number {
 }
 
 type Range = Pick<Match, "start" | "end">;
+
+/** `undefined` where no list follows the name. */
+function itemsOfList(text: string, name: string, nameEnd: number): (Range | undefined)[] | undefined {
+  let at = matchEnd(LIST, text, nameEnd);
+  const nameClass = at === undefined ? undefined : classOfItems(name);
+  if (!nameClass) return undefined;
+  const items: (Range | undefined)[] = [];
+  while (at !== undefined) {
+    const start: number = matchEnd(QUOTE, text, at) ?? at;
+    const quote = text.slice(at, start);
+    const end = quote ? closingQuote(text, quote, start) : matchEnd(WORD, text, start);
+    // An item that ends in a colon is the first key of a mapping.
+    if (end === undefined || (!quote && text[end - 1] === ":")) break;
+    if (quote || !text.slice(start, end).includes("=")) items.push(credentialIn(text, start, end, nameClass));
+    at = matchEnd(NEXT_ITEM, text, end + quote.length);
+  }
+  return items;
+}
 
 function valueOfName(text: string, name: string, nameEnd: number): Range | undefined {
   const after = (pattern: RegExp) => matchEnd(pattern, text, nameEnd);
@@ -117,12 +177,28 @@ function valueOfName(text: string, name: string, nameEnd: number): Range | undef
     if (end === undefined) return undefined;
     // In `input("Password: ")`, the quote ends a string and does not start one.
     const isOutside = !isNameQuoted && /^[\s,:;.+)\]}]|(?<!\\)"\s*[,:}\]]|\\n/.test(text.slice(opened, end));
-    return isOutside ? undefined : credentialIn(text, opened, end, nameClass);
+    // In source code, a constant that is called a token is as often a lexer's as a service's.
+    const isConstant = !isNameQuoted && separator.includes(" ") && name.endsWith("TOKEN");
+    const valueClass = isConstant ? classOfName(name.toLowerCase()) : nameClass;
+    return isOutside || !valueClass ? undefined : credentialIn(text, opened, end, valueClass);
   }
   // After a quoted name, this is a number, a keyword or a variable.
   if (isNameQuoted) return undefined;
   const before = text.slice(Math.max(0, nameEnd - name.length - 2), nameEnd - name.length);
-  return unquotedValue(text, start, nameClass, { name, separator, before });
+  const isSetting =
+    nameClass === "password" && matchEnd(STARTS_LINE, text, nameEnd - name.length) !== undefined;
+  const phrase = isSetting && !isFlag ? severalWords(text, start, separator) : undefined;
+  return phrase ?? unquotedValue(text, start, nameClass, { name, separator, before });
+}
+
+/** An unquoted password that runs to the end of its line, as YAML, INI and `.env` allow. */
+function severalWords(text: string, start: number, separator: string): Range | undefined {
+  const wordEnd = matchEnd(WORD, text, start) ?? start;
+  const end = matchEnd(MORE_WORDS, text, wordEnd);
+  if (end === undefined || isCode(text.slice(start, wordEnd), false)) return undefined;
+  const isOtherText =
+    separator === "=" ? COMMAND.test(text.slice(wordEnd, end)) : PROSE_OR_CODE.test(text.slice(start, end));
+  return isOtherText ? undefined : credentialIn(text, start, end, "password");
 }
 
 function unquotedValue(

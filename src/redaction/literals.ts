@@ -8,6 +8,12 @@ const LEFT_OUT = /\*{3}|\.{3}|\u2026|[xX]{4}|EXAMPLE|placeholder|^sk-[a-z-]*$/;
 const ADDRESS_OR_VERSION =
   /^(?:[.~]*\/(?:[a-z\d_.-]+|Users)(?:\/|$)|[A-Z]:\\|[a-z]+:\/\/|urn:|[~^]?\d+\.\d+\.\d)/;
 const VARIABLE_NAME = /^[A-Z]+(?:[_.][A-Z]+)+$/;
+/** A name with a version, such as `todos-v1`, or a rule with a limit, such as `max:255`. */
+const NUMBERED_NAME =
+  /^@?[A-Za-z]+(?:[-_:./][A-Za-z]+)*(?:[-_:./]v|V)\d{1,2}(?:[-_:./][A-Za-z]+)*$|^[a-z_]+:\d{1,4}$/;
+/** The word for a password in other languages. A value that has one, and no digit, is a label. */
+const TRANSLATED =
+  /passwort|kennwort|mots? de passe|contraseña|\bsenha|palavra-passe|wachtwoord|lösenord|passord|adgangskode|salasana|hasł[oa]|\bhesl[oa]|jelsz[óa]|\bparol[aă]|şifre|lozinka|kata sandi|mật khẩu|парол|κωδικ|סיסמ|كلمة (?:ال)?(?:مرور|سر)|رمز عبور|पासवर्ड|รหัสผ่าน|密[码碼]|パスワード|비밀번호/iu;
 /** A value that has only these words stands for a credential, or says that there is none. */
 const STAND_IN_WORDS = new Set(
   `password passwd pass pwd pw secret token key apikey api access refresh auth client private bearer basic user
@@ -27,7 +33,9 @@ export function isCredential(value: string, nameClass: NameClass): boolean {
   if ([TEMPLATE, LEFT_OUT, ADDRESS_OR_VERSION, VARIABLE_NAME].some((pattern) => pattern.test(value)))
     return false;
   if (nameClass === "key") return /^[\w%+/=-]+$/.test(value) && looksRandom(value);
-  if (nameClass === "token") return !/\s/.test(value) && (mixesDigits(value, 6) || looksRandom(value));
+  if (nameClass === "token")
+    return !/\s/.test(value) && ((mixesDigits(value, 6) && !NUMBERED_NAME.test(value)) || looksRandom(value));
+  if (TRANSLATED.test(value) && !/[\d_@#$%]/.test(value)) return false;
   if (value.length < 3 || !/[\p{L}\p{N}]/u.test(value)) return false;
   const words = wordsOf(value);
   const isSentence = value.includes(" ") && NAME_WORD.test(value) && !/\d\p{L}|\p{L}\d/u.test(value);

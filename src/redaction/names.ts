@@ -7,7 +7,8 @@
 export type NameClass = "password" | "token" | "key";
 
 /** Every credential's name has one of these, so text without one needs no closer look. */
-export const NAME_WORD = /pass|pwd|secret|token(?!s)|key|credential|auth(?!or(?!iz))|cookie|_p(?:at|w)\b/i;
+export const NAME_WORD =
+  /pass|pwd|secret|token(?:(?!s)|(?<=(?:access|api|auth|refresh|bearer)[_-]?token))|key|credential|auth(?!or(?!iz))|cookie|_p(?:at|w)\b/i;
 
 const VARIANT =
   /(?:_?\d+|_(?:base|value|string|data|old|new|prod|production|staging|dev|test|live|primary|secondary|confirmation|b64|hex))+$/;
@@ -46,6 +47,13 @@ export function classOfName(name: string): NameClass | undefined {
   const isVariableOrFlag = /^(?:[A-Z\d_]+|--[\w-]+)$/.test(name);
   if (isVariableOrFlag && words.endsWith("token")) return "password";
   return isVariableOrFlag && /(?:^|_)key$/.test(words) ? "token" : found;
+}
+
+/** The class of each item of a list. Lists also hold the names of secrets and the rules for a password. */
+export function classOfItems(name: string): NameClass | undefined {
+  if (/passwords$/i.test(name)) return "password";
+  const nameClass = classOfName(name.replace(/s$/i, ""));
+  return nameClass && (nameClass === "password" ? "token" : "key");
 }
 
 /** The words of a name in any style, in lower case. */

@@ -47,6 +47,15 @@ export function comparablePlaceholders(text: string): string {
   return text.replace(SECRET_PLACEHOLDER, (_all, _jwt, name: string) => `<secret:${stemOf(name)}>`);
 }
 
+/** The name for the first value that is learned from a field, a header or another source. */
+export function stemFor(source: string): string {
+  return source
+    .toLowerCase()
+    .replace(/^-+/, "")
+    .replace(/[^\w-]/g, "-")
+    .slice(-64);
+}
+
 /** A name without the number that tells apart the values of one source. */
 export function stemOf(name: string): string {
   return name.replace(/\.\d+$/, "");

@@ -21,7 +21,7 @@ export function scrubEvent(event: JsonObject, scrubber: Scrubber): JsonObject {
   function scrub(value: Json, field: string | undefined, isValue: boolean): Json {
     if (typeof value === "string") return scrubber.scrub(value, field);
     if (Array.isArray(value))
-      return value.map((item, index) => scrub(item, fieldNameOf(value, index), isValue));
+      return value.map((item, index) => scrub(item, fieldNameOf(value, index, field), isValue));
     if (!isRecord(value) || TAGS_WITHOUT_TEXT.has(tagOf(value))) return value;
     const entries = Object.entries(value).map(([key, item]): [string, Json] => {
       if (isValue ? key === "$retake" : STRUCTURE.has(key)) return [key, item];

@@ -3,9 +3,10 @@ import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "../tape/blobs.ts";
 import { findByContext, findInField, MAX_CONTEXT, MAX_VALUE } from "./context.ts";
 import { JWT_PREFIX } from "./jwt.ts";
 import { compilePatterns, findKeys, findPatterns, type UserPattern } from "./patterns.ts";
-import { DUMMY, DUMMY_START } from "./placeholders.ts";
+import { DUMMY, DUMMY_START, holdsPlaceholder, stemFor } from "./placeholders.ts";
 import { Secrets } from "./secrets.ts";
 import { type Match, overlapping, type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
+import { findInUtf16 } from "./utf16.ts";
 
 export interface ScrubberOptions {
   /** The user's own regular expressions, by name. */
@@ -87,6 +88,14 @@ export class Scrubber {
 
   /** What to replace in `text[from..to)`, in order and without overlaps. */
   find(text: string, from: number, to: number, options: ScanOptions): Substitution[] {
+    const found = this.#findInText(text, from, to, options);
+    const wide = findInUtf16(text.slice(from, to), (narrow) =>
+      this.#findInText(narrow, 0, narrow.length, { isJson: false, blobs: false }),
+    );
+    return wide.length === 0 ? found : withoutOverlaps([...found, ...wide.map((one) => shifted(one, from))]);
+  }
+
+  #findInText(text: string, from: number, to: number, options: ScanOptions): Substitution[] {
     let restorable = this.#findKnown(text, from, to);
     const blobs = options.blobs && !this.#options.isStored ? findBlobs(text, from, to) : [];
     const freeBlobs = blobs.filter((blob) => overlapping(blob, restorable).length === 0);
@@ -94,7 +103,9 @@ export class Scrubber {
 
     // Known secrets and blobs win over rules, so that text which can be restored is never lost.
     const taken = withoutOverlaps([...restorable, ...stored]);
-    const matches = this.#findByRules(text, from, to, options).filter((match) => isFree(match, taken));
+    const matches = this.#findByRules(text, from, to, options).filter(
+      (match) => isFree(match, taken) || extendsKnown(text, match, taken),
+    );
     if (matches.length === 0) return taken;
 
     const redactions = withoutOverlaps(matches).map(({ name, isLearned, ...place }) => ({
@@ -170,6 +181,16 @@ export class Scrubber {
 function shifted<Range extends Omit<Substitution, "replacement">>(range: Range, by: number): Range {
   const { start, end, contextStart = start } = range;
   return { ...range, start: start + by, end: end + by, contextStart: contextStart + by };
+}
+
+/** Whether a match holds more than a value that was learned under the same name, as `hunter22b` does `hunter22`. */
+function extendsKnown(text: string, match: Match, taken: readonly Substitution[]): boolean {
+  const value = text.slice(match.start, match.end);
+  if (!match.isLearned || holdsPlaceholder(value) || value.includes(DUMMY_START)) return false;
+  return overlapping(match, taken).every(({ start, end, replacement }) => {
+    const isPart = match.start <= start && end <= match.end && end - start < value.length;
+    return isPart && /:([\w-]+)/.exec(replacement)?.[1] === stemFor(match.name);
+  });
 }
 
 /** A match may not overlap what is taken, except that a pattern may surround a known secret, and then hides it too. */

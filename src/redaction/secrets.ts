@@ -3,7 +3,8 @@ import { findByContext } from "./context.ts";
 import { jwtPrefix } from "./jwt.ts";
 import { mixesDigits } from "./literals.ts";
 import { classOfName, isSecretVariable } from "./names.ts";
-import { dummyFor, dummyIn, holdsPlaceholder, SECRET_PLACEHOLDER, stemOf } from "./placeholders.ts";
+import { dummyFor, dummyIn, holdsPlaceholder, SECRET_PLACEHOLDER, stemFor, stemOf } from "./placeholders.ts";
+import { RedactedLines } from "./redacted-lines.ts";
 import { ENCODINGS, SPELLINGS, type Spelling, unescaped } from "./spellings.ts";
 import { MIN_INDEXED_LENGTH, StringIndex } from "./string-index.ts";
 import type { Substitution } from "./substitution.ts";
@@ -37,6 +38,9 @@ export class Secrets {
   hasGivenDummy = false;
   /** Goes up whenever there is a new value to search for. */
   version = 0;
+
+  /** In a fork, the keys of the files that its tools and commands read. */
+  readonly redactedLines = new RedactedLines();
 
   /** Every spelling of every value, with its placeholder. */
   readonly #placeholders = new Map<string, string>();
@@ -177,7 +181,8 @@ export class Secrets {
   }
 
   /** Puts back the value of each placeholder, or a dummy that will be redacted to the same placeholder. */
-  restore(text: string): string {
+  restore(stored: string): string {
+    const text = this.redactedLines.restore(stored);
     if (!text.includes("<secret:")) return text;
     return text.replace(SECRET_PLACEHOLDER, (_all, jwt = "", name: string, spelling?: Spelling) => {
       if (name === "") return `${jwt}<secret:`;
@@ -242,11 +247,7 @@ export class Secrets {
   }
 
   #newName(source: string): string {
-    const stem = source
-      .toLowerCase()
-      .replace(/^-+/, "")
-      .replace(/[^\w-]/g, "-")
-      .slice(-64);
+    const stem = stemFor(source);
     for (;;) {
       const count = (this.#counts.get(stem) ?? 0) + 1;
       this.#counts.set(stem, count);
@@ -278,7 +279,8 @@ export class Secrets {
 function spellingsOf(value: string): Map<string, string> {
   const spellings = new Map([[value, ""]]);
   for (const [spelling, spell] of Object.entries(SPELLINGS)) {
-    if (spelling in ENCODINGS && !isDistinctive(value)) continue;
+    // UTF-16 is decoded before it is searched.
+    if (spelling === "utf16" || (spelling in ENCODINGS && !isDistinctive(value))) continue;
     const spelled = spell(value);
     if (!spellings.has(spelled)) spellings.set(spelled, spelling);
   }

@@ -26,6 +26,8 @@ export const ENCODINGS = {
   base64c: inBase64(2),
   hex: (value: string) => Buffer.from(value).toString("hex"),
   HEX: (value: string) => Buffer.from(value).toString("hex").toUpperCase(),
+  /** Without the first or last NUL, so that it is the same in either byte order. */
+  utf16: (value: string) => [...value].join("\0"),
 };
 
 export const SPELLINGS = { ...ESCAPES, ...ENCODINGS };

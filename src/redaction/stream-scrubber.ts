@@ -5,6 +5,8 @@ import { maskSecrets } from "./binary.ts";
 import { MAX_CONTEXT, openContextStart } from "./context.ts";
 import type { Scrubber } from "./scrubber.ts";
 import { type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
+import { openHeading } from "./tables.ts";
+import { openUtf16Start } from "./utf16.ts";
 
 /** `events` is server-sent events or JSON lines, where a model's text arrives in pieces. */
 export type StreamKind = "text" | "json" | "events";
@@ -49,6 +51,8 @@ export class StreamScrubber {
   #held: Buffer = Buffer.alloc(0);
   /** The end of the plain text that was released. A credential's name may be there, as on the line before. */
   #context = "";
+  /** Whether `#context` starts with the heading of a table that has not ended. */
+  #isInTable = false;
   #isBinary = false;
 
   constructor(scrubber: Scrubber, kind: StreamKind) {
@@ -87,6 +91,8 @@ export class StreamScrubber {
     let cut = text.length;
     if (this.#kind === "events" && waitsForRest) cut = this.#unsettledLine(text, deltas);
     else if (!isLast) cut = this.#unsettledFrom(text, this.#kind === "text");
+    const heading = isJson ? undefined : openHeading(this.#context + text);
+    if (heading && waitsForRest) cut = Math.min(cut, lineStart(text, text.length));
     if (cut === 0) return {};
 
     const groups = [...deltas.values()].flatMap((fragments) => this.#findAcrossDeltas(fragments, cut));
@@ -101,8 +107,15 @@ export class StreamScrubber {
     const scrubbed = substitute(settled, withoutOverlaps(substitutions));
     if (scrubbed !== settled) this.isUnchanged = false;
     this.#held = this.#held.subarray(Buffer.byteLength(settled));
-    if (!isJson) this.#context = (this.#context + settled).slice(-MAX_CONTEXT);
+    if (!isJson) this.#keepContext(this.#context + settled);
     return settled === "" ? {} : { text: scrubbed };
+  }
+
+  #keepContext(released: string): void {
+    const heading = openHeading(released);
+    const row = released.slice(lineStart(released, released.length));
+    this.#isInTable = heading !== undefined && row.length < MAX_WORD;
+    this.#context = this.#isInTable ? `${heading}\n${row}` : released.slice(-MAX_CONTEXT);
   }
 
   #findIn(text: string, isJson: boolean, cut: number): Substitution[] {
@@ -110,7 +123,8 @@ export class StreamScrubber {
     const inText = (at: number) => Math.max(0, at - length);
     const options = { isJson, blobs: false, settledUntil: length + cut };
     return this.#scrubber
-      .find(this.#context + text, length, length + text.length, options)
+      .find(this.#context + text, this.#isInTable ? 0 : length, length + text.length, options)
+      .filter(({ end }) => end > length)
       .map(({ start, end, replacement, contextStart = start }) => ({
         start: inText(start),
         end: inText(end),
@@ -169,6 +183,7 @@ export class StreamScrubber {
   #unsettledFrom(text: string, mayEndMidMatch: boolean): number {
     let from = text.length;
     while (from > 0 && text.length - from < MAX_WORD && WORD_CHARACTER.test(text.charAt(from - 1))) from--;
+    from = Math.min(from, openUtf16Start(text, MAX_WORD));
     const keyBlock = text.lastIndexOf("-----BEGIN");
     const isInKeyBlock = keyBlock >= 0 && text.length - keyBlock < 2 * MAX_WORD;
     if (isInKeyBlock && !/-----END[A-Z ]*-----/.test(text.slice(keyBlock))) from = Math.min(from, keyBlock);

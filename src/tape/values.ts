@@ -9,6 +9,11 @@ import type { Encoded } from "./events.ts";
  */
 const TAG = "$retake";
 const TAG_LIKE = /^\$+retake$/;
+/** The strings of a list go by the name of the list, followed by this. */
+export const ITEM_SUFFIX = "[]";
+/** Text in UTF-16 has a NUL after each Latin letter. */
+const UTF16_TEXT = /(?:[ -~]\0){6}/;
+const UTF16_PROBE_BYTES = 1024;
 const MAX_DEPTH = 500;
 /** A cyclic object graph, such as a DOM tree, can have exponentially many paths. This limits how many are written. */
 const MAX_REVISITS = 10_000;
@@ -84,7 +89,7 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
     return { [TAG]: "unstorable", what };
   }
 
-  function encode(value: unknown): Encoded {
+  function encode(value: unknown, name?: string): Encoded {
     switch (typeof value) {
       case "string":
         return text(value);
@@ -104,11 +109,11 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
       case "function":
         return unstorable("function");
       default:
-        return value === null ? null : encodeObject(value as object);
+        return value === null ? null : encodeObject(value as object, name);
     }
   }
 
-  function encodeObject(value: object): Encoded {
+  function encodeObject(value: object, name: string | undefined): Encoded {
     const depth = ancestors.indexOf(value);
     if (depth >= 0) {
       visited ??= new Set();
@@ -119,7 +124,7 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
     if (ancestors.length >= MAX_DEPTH) return unstorable("deeply nested value");
     ancestors.push(value);
     try {
-      return encodeByClass(value);
+      return encodeByClass(value, name);
     } catch {
       return unstorable("object that threw when read");
     } finally {
@@ -127,10 +132,10 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
     }
   }
 
-  function encodeByClass(value: object): Encoded {
+  function encodeByClass(value: object, name: string | undefined): Encoded {
     if (Array.isArray(value)) {
       return Array.from(value, (item, index) => {
-        if (typeof item === "string") return text(item, fieldNameOf(value, index));
+        if (typeof item === "string") return text(item, fieldNameOf(value, index, name));
         return index in value ? encode(item) : { [TAG]: "hole" };
       });
     }
@@ -140,7 +145,7 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
     if (types.isDate(value)) return { [TAG]: "date", value: value.toJSON() };
     if (types.isRegExp(value)) return { [TAG]: "regexp", source: text(value.source), flags: value.flags };
     if (types.isMap(value)) return { [TAG]: "map", entries: [...value].map(encodeEntry) };
-    if (types.isSet(value)) return { [TAG]: "set", values: [...value].map(encode) };
+    if (types.isSet(value)) return { [TAG]: "set", values: [...value].map((item) => encode(item)) };
     if (types.isAnyArrayBuffer(value)) return encodeBytes("ArrayBuffer", Buffer.from(value));
     if (value instanceof URL) return { [TAG]: "url", value: text(value.href) };
     if (value instanceof URLSearchParams) return { [TAG]: "query", value: text(value.toString()) };
@@ -178,7 +183,7 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
       setField(
         fields,
         stored,
-        typeof field === "string" ? text(field, fieldNameOf(value, key)) : encode(field),
+        typeof field === "string" ? text(field, fieldNameOf(value, key)) : encode(field, key),
       );
     }
     return fields;
@@ -187,6 +192,11 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
   function encodeBytes(view: string, bytes: Buffer): Encoded {
     // Stored as text where it is text, so that secrets in it are found.
     if (isUtf8(bytes)) return { [TAG]: "bytes", class: view, text: text(bytes.toString()) };
+    if (UTF16_TEXT.test(bytes.toString("latin1", 0, UTF16_PROBE_BYTES))) {
+      const original = bytes.toString("latin1");
+      const latin1 = text(original);
+      if (latin1 !== original) return { [TAG]: "bytes", class: view, latin1 };
+    }
     return { [TAG]: "bytes", class: view, base64: text(bytes.toString("base64")) };
   }
 
@@ -285,8 +295,9 @@ export function decodeValue(encoded: Encoded, options: DecodeOptions = {}): unkn
   }
 
   function decodeBytes(stored: JsonObject): unknown {
+    const encoding = "latin1" in stored ? "latin1" : "base64";
     const bytes =
-      "text" in stored ? Buffer.from(text(stored.text)) : Buffer.from(text(stored.base64), "base64");
+      "text" in stored ? Buffer.from(text(stored.text)) : Buffer.from(text(stored[encoding]), encoding);
     if (stored.class === "Buffer") return bytes;
     const { buffer } = new Uint8Array(bytes);
     const name = String(stored.class);
@@ -345,13 +356,14 @@ export function encodedError(name: string, message: string): Encoded {
 /** The members of a JSON Web Key that are key material. */
 const PRIVATE_JWK_MEMBER = /^(?:k|d|d?[pq]|qi)$/;
 
-/** The name that a member goes by: its key, the `name` beside a `value`, or the flag before an argument. */
-export function fieldNameOf(holder: object, key: string | number): string | undefined {
+/** The name that a member goes by: its key, the `name` beside a `value`, the flag before an argument, or its list's. */
+export function fieldNameOf(holder: object, key: string | number, list?: string): string | undefined {
   const fields = holder as Record<string | number, unknown>;
   if (typeof fields.kty === "string" && PRIVATE_JWK_MEMBER.test(String(key))) return "private_key";
   if (typeof key === "string") return key === "value" && typeof fields.name === "string" ? fields.name : key;
   const before = key > 0 ? fields[key - 1] : undefined;
-  return typeof before === "string" && before.startsWith("--") ? before : undefined;
+  if (typeof before === "string" && before.startsWith("--")) return before;
+  return list && list + ITEM_SUFFIX;
 }
 
 /** Stands for random bytes that may be a key. A `revealed` event with this number may supply them. */

@@ -6,7 +6,7 @@ import { storedCommand } from "../../src/redaction/command-line.ts";
 import { differsOnlyInSecrets } from "../../src/redaction/comparison.ts";
 import { Scrubber } from "../../src/redaction/scrubber.ts";
 import { StreamScrubber } from "../../src/redaction/stream-scrubber.ts";
-import { encodeValue } from "../../src/tape/values.ts";
+import { decodeValue, encodeValue } from "../../src/tape/values.ts";
 import { oneOfEachKind, PATTERNS } from "./credential-kinds.js";
 
 const nested = (text, depth) => (depth === 0 ? text : JSON.stringify({ text: nested(text, depth - 1) }));
@@ -67,6 +67,16 @@ const CREDENTIALS = [
   "password = b'«swordfish»'",
   "{ password: \x1b[32m'«swordfish»'\x1b[39m }",
   "**Password:** «hunter2»",
+  "user,password,role\njo,«swordfish»,admin\n",
+  "id\tPassword\r\n1\t\r\n2\t«swordfish»\r\n",
+  '"api_key";"note"\n"«a;b1»";"x"\n',
+  'name,DB Password\n"Smith, Jo",«swordfish»',
+  '{"api_keys": ["«abc123»"], "n": ["abc124"]}',
+  "passwords = [\n    '',\n    '«swordfish»',\n]",
+  "access_tokens:\n  - none\n  - «abc123»\nother:\n  - abc124\n",
+  "db:\n  password: «correct horse battery» # old\n",
+  "DB_PASSWORD=«correct horse battery»\nPORT=1",
+  "DB_PASSWORD=«swordfish» ./run.sh\n",
   `see «${["glpat", "aB3dE6gH9jK2mN5pQ8sT"].join("-")}».`,
   `see «${["SG", "aB3dE6gH9jK2mN5pQ8sTuv", "aB3dE6gH9jK2mN5pQ8sTuvaB3dE6gH9jK2mN5pQ8sTu"].join(".")}» now`,
   `«${["https://hooks.slack.com/services", "T0123ABCD", "B0123ABCD", "aB3dE6gH9jK2mN5pQ8sTuvwx"].join("/")}»`,
@@ -90,6 +100,14 @@ const ORDINARY = [
   '{"next_page_token":"aB3dE6gH9jK2mN5pQ8sT","key":"aB3dE6gH9jK2mN5pQ8sT","jsonwebtoken":"9.0.2"}',
   "The password: it must be long. Use --password to set it.",
   "mysql -u root -p app; mkdir -p out1",
+  'const STORAGE_KEY = "todos-v1", CART_KEY = "shop:cart:v2";\nTOKEN = "identifier"\nEOF_TOKEN = "end"',
+  '{"password":"Passwort","newPassword":"Nouveau mot de passe","old_password":"旧密码"}',
+  "password: Contraseña\n",
+  "Args:\n    password: Used to log in\n    secret: string | undefined\n",
+  '{"required":["user","password","role"],"password":["required","max:255"],"tokens":["abc123"]}',
+  "secrets:\n  - db_password\n  - source: tls1_cert\n",
+  "login(\n  user, password, role,\n  one, other, third,\n)",
+  "user,password_hint,tokens\njo,first pet,100\n",
   "permissions:\n  id-token: write\n",
   "--- PASS: TestLogin2 (0.00s)",
   "create({\n  password: hashedPassword\n})",
@@ -129,16 +147,61 @@ test("a value's fields, map entries and arguments are found by their names", () 
     env: [{ name: "API_TOKEN", value: "abe" }],
     args: ["--password", "abf"],
     jwk: { kty: "EC", d: "abg" },
+    apiKeys: ["abc123", "abc124"],
     columns: ["password", "kept"],
   };
   const stored = JSON.stringify(encodeValue(value, { mapText: new Scrubber().scrub }));
-  expect(stored.match(/"ab."|kept/g)).toEqual(["kept"]);
+  expect(stored.match(/"ab.\d*"|kept/g)).toEqual(["kept"]);
 });
 
 test("a password in UTF-16 text is overwritten", () => {
   const bytes = Buffer.from("\ufeffDB_PASSWORD=hunter2\r\nPORT=1", "utf16le");
   const masked = maskSecrets(bytes, new Scrubber());
   expect(masked.toString("latin1").replaceAll("\0", "")).toContain(`DB_PASSWORD=${"*".repeat(14)}\r\nPORT=1`);
+});
+
+const SETTINGS = "USER=jo\r\nDB_PASSWORD=hunter2\r\nPORT=1";
+const UTF16 = ["", "\ufeff"].flatMap((mark) => {
+  const bytes = Buffer.from(mark + SETTINGS, "utf16le");
+  return [bytes, Buffer.from(bytes).swap16()];
+});
+const narrowed = (text) => text.replace(/\0|\\+u0000/g, "");
+
+test.each(UTF16)("UTF-16 in a Buffer loses its password, and gets it back (%#)", (bytes) => {
+  const scrubber = new Scrubber();
+  const stored = encodeValue(bytes, { mapText: scrubber.scrub });
+  expect(narrowed(JSON.stringify(stored))).toContain("DB_PASSWORD=<secret:db_password:utf16>");
+  expect(decodeValue(stored, { mapText: (text) => scrubber.secrets.restore(text) })).toEqual(bytes);
+
+  const replay = new Scrubber();
+  const withDummy = decodeValue(stored, { mapText: (text) => replay.secrets.restore(text) });
+  expect(encodeValue(withDummy, { mapText: replay.scrub })).toEqual(stored);
+});
+
+test("UTF-16 that was read as UTF-8 loses its password, inside JSON too", () => {
+  for (const depth of [0, 1, 2]) {
+    const stored = new Scrubber().scrub(nested(UTF16[0].toString(), depth));
+    expect(withoutNames(narrowed(stored))).toBe(nested(SETTINGS.replace("hunter2", "§"), depth));
+  }
+});
+
+test.each(UTF16)("UTF-16 loses its password wherever a stream is cut (%#)", (bytes) => {
+  for (let at = 1; at < bytes.length; at++) {
+    const stream = new StreamScrubber(new Scrubber(), "text");
+    const pieces = [stream.push(bytes.subarray(0, at)), stream.flush(bytes.subarray(at))];
+    const stored = pieces.map((piece) => piece.text ?? atob(piece.base64 ?? "")).join("");
+    expect(narrowed(stored), `cut at ${at}`).toMatch(/DB_PASSWORD=(\*+|<secret:\S+>)\r\nPORT=1/);
+  }
+});
+
+test("a long table loses its whole column when it is streamed", () => {
+  const rows = Array.from({ length: 60 }, (_, n) => `user${n},swordfish${"s".repeat(n)},admin\n`);
+  const text = `name,password,role\n${rows.join("")}`;
+  const stream = new StreamScrubber(new Scrubber(), "text");
+  const stored = text.match(/.{1,37}/gs).map((piece) => stream.push(Buffer.from(piece)).text ?? "");
+  expect(withoutNames(stored.join("") + (stream.flush()?.text ?? ""))).toBe(
+    text.replace(/swordfishs*/g, "§"),
+  );
 });
 
 test("a command line loses its credentials and keeps its other arguments", () => {

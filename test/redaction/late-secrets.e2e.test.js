@@ -82,6 +82,21 @@ test("a fork finds the passwords that a tool and a command read in today's files
   expect(storedText(project)).not.toMatch(new RegExp(`hunter2|wrong-one|${TOKEN}`));
 });
 
+test("a fork finds the keys that a tool read in today's files", async () => {
+  const [one, other] = ["a", "b"].map((letter) => `ghp_${`${letter}B3dE6gH9`.repeat(4)}`);
+  const { project, server } = await projectWith({
+    "agent.js": `import { readFileSync } from "node:fs";
+      const read = await tool("read", async (path) => readFileSync(path, "utf8"))("auth.test.js");
+      await fetch(url, { method: "POST", body: JSON.stringify({ read }) });`,
+    "auth.test.js": `\ncheck("${one}");\ncheck("${other}");\nlogin("${other}", { password: "hunter2" });\n`,
+  });
+  await record(project);
+  const forked = await project.retake(["fork", "last", "--at", "2"]);
+  expect(forked.code, forked.stderr).toBe(0);
+  expect(server.requests[1].body).toEqual(server.requests[0].body);
+  expect(storedText(project)).not.toContain("ghp_");
+});
+
 test("a saved command has no credential: a replay does without it, and a fork asks for it", async () => {
   const { project } = await projectWith({ "agent.js": `await use(process.argv[3]); console.log("done");` });
   const command = [process.execPath, "agent.js", "--api-key", TOKEN];

@@ -2,18 +2,17 @@ import { isUtf8 } from "node:buffer";
 import { posix, resolve } from "node:path";
 import type { StepRecord } from "../../analysis/step-record.ts";
 import { listIn } from "../../base/lists.ts";
-import { SECRET_PLACEHOLDER } from "../../redaction/placeholders.ts";
+import { holdsPlaceholder } from "../../redaction/placeholders.ts";
+import { ANY_PLACEHOLDER, MARK, shapeOf } from "../../redaction/redacted-lines.ts";
 import { Scrubber } from "../../redaction/scrubber.ts";
 import type { Secrets } from "../../redaction/secrets.ts";
+import { substitute } from "../../redaction/substitution.ts";
 import type { WorkingFolder } from "./working-folder.ts";
 
 /**
  * A tool or command may have read a file that holds a password. The tape lacks it, and a fork must send the history
  * as it was, so the value is taken from the same line of the file that the step names.
  */
-
-/** Stands for each placeholder in a line's shape. */
-const MARK = "\0";
 
 /** A line that has placeholders. Its shape has no escapes or white space, and so is the same inside JSON. */
 interface Line {
@@ -25,7 +24,7 @@ interface Line {
 export function redactedOutput({ start, chunks, yielded, end }: StepRecord): string | undefined {
   if (start.kind === "http" || start.kind === "model") return undefined;
   const output = [chunks.map(({ text }) => text ?? "").join(""), JSON.stringify([yielded, end?.result])];
-  return output.some((text) => text.includes("<secret:")) ? output.join("\n") : undefined;
+  return output.some(holdsPlaceholder) ? output.join("\n") : undefined;
 }
 
 /** Binds each placeholder in `output` for which the files that it or `call` names have exactly one value. */
@@ -37,10 +36,19 @@ export function bindFromFiles(call: string, output: string, folder: WorkingFolde
   for (const path of paths) {
     const entry = folder.read(path);
     if (entry?.type !== "file" || !entry.bytes || !isUtf8(entry.bytes)) continue;
-    for (const [name, value] of valuesIn(entry.bytes.toString(), lines)) listIn(found, name).push(value);
+    const content = entry.bytes.toString();
+    for (const [name, value] of valuesIn(content, lines)) listIn(found, name).push(value);
+    if (output.includes("<redacted:")) noteKeys(path, content, secrets);
   }
   for (const [name, [value = "", ...others]] of found)
     if (others.every((other) => other === value)) secrets.bind(name, value);
+}
+
+function noteKeys(path: string, content: string, { redactedLines }: Secrets): void {
+  const found = new Scrubber().find(content, 0, content.length, { isJson: false, blobs: false });
+  const keys = found.filter(({ replacement }) => replacement.startsWith("<redacted:"));
+  const values = keys.map(({ start, end }) => content.slice(start, end));
+  redactedLines.set(path, substitute(content, found), values);
 }
 
 function namedFiles(text: string, folder: WorkingFolder): string[] {
@@ -78,7 +86,7 @@ function* valuesIn(content: string, lines: Line[]): Generator<[name: string, val
     if (theirs.length !== ours.length) continue;
     for (const [index, name] of theirs.entries()) {
       const value = scrubber.secrets.valueOf(ours[index] ?? "");
-      if (value !== undefined) yield [name, value];
+      if (name !== "" && value !== undefined) yield [name, value];
     }
   }
 }
@@ -86,10 +94,10 @@ function* valuesIn(content: string, lines: Line[]): Generator<[name: string, val
 function linesWithPlaceholders(stored: string): Line[] {
   return stored
     .split(/\\+n|\n/)
-    .filter((line) => line.includes("<secret:"))
+    .filter(holdsPlaceholder)
     .map((line) => ({
-      shape: line.replace(SECRET_PLACEHOLDER, MARK).replace(/\\+[rt]?|\s/g, ""),
-      names: Array.from(line.matchAll(SECRET_PLACEHOLDER), ([, , name = ""]) => name),
+      shape: shapeOf(line),
+      names: Array.from(line.matchAll(ANY_PLACEHOLDER), ([, name = ""]) => name),
     }));
 }
 

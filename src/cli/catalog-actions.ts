@@ -15,6 +15,7 @@ import { pruneRuns, removeRuns } from "../services/removal.ts";
 import { isTimeZone } from "../storage/catalog/local-days.ts";
 import type { StoredRun } from "../storage/catalog/tidy.ts";
 import type { Grouping, RunFilter, Sort } from "../storage/catalog/types.ts";
+import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { Store } from "../storage/store.ts";
 import { hitLines, labelLines, removalLines, runLines, statsLines } from "./print/catalog.ts";
@@ -95,7 +96,7 @@ export function tag(
   options: { remove?: boolean; json?: boolean },
 ): Promise<void> {
   return label(run, options, (store, id) =>
-    tagRun(store, id, options.remove ? { remove: tags } : { add: tags }),
+    tagRun({ store, config: loadConfigForWriting }, id, options.remove ? { remove: tags } : { add: tags }),
   );
 }
 
@@ -105,7 +106,7 @@ export function score(
   options: { comment?: string; json?: boolean },
 ): Promise<void> {
   return label(run, options, (store, id) =>
-    scoreRun(store, id, { ...given, comment: options.comment ?? null }),
+    scoreRun({ store, config: loadConfigForWriting }, id, { ...given, comment: options.comment ?? null }),
   );
 }
 

@@ -2,6 +2,9 @@ import { scoresIn, stringsIn, tagsOf } from "../analysis/labels.ts";
 import type { RunSummary, Score } from "../analysis/types.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
+import { Secrets } from "../redaction/secrets.ts";
+import type { Config } from "../storage/config.ts";
 import type { RunStore } from "../storage/run-store.ts";
 import { withHistory } from "../storage/sidecars.ts";
 
@@ -12,12 +15,19 @@ const MAX_COMMENT_LENGTH = 10_000;
 
 export type Labels = Pick<RunSummary, "id" | "tags" | "scores">;
 
+export interface LabelTarget {
+  store: RunStore;
+  config(): Pick<Config, "redact">;
+}
+
 /** A removed tag is remembered, since the tape or another copy of the run may still have it. */
 export function tagRun(
-  store: RunStore,
+  { store, config }: LabelTarget,
   id: string,
-  { add = [], remove = [] }: { add?: string[] | undefined; remove?: string[] | undefined },
+  given: { add?: string[] | undefined; remove?: string[] | undefined },
 ): Promise<Labels> {
+  const { redact } = scrubberFor(config);
+  const [add, remove] = [(given.add ?? []).map(redact), (given.remove ?? []).map(redact)];
   for (const tag of add) checkLabel("A tag", tag);
   return changeLabels(store, id, (sidecar) => {
     const removedTags = [...new Set([...stringsIn(sidecar.removedTags), ...remove])];
@@ -29,7 +39,9 @@ export function tagRun(
 }
 
 /** Replaces the run's score of that name, if it has one. */
-export function scoreRun(store: RunStore, id: string, score: Score): Promise<Labels> {
+export function scoreRun({ store, config }: LabelTarget, id: string, given: Score): Promise<Labels> {
+  const { redact } = scrubberFor(config);
+  const score = { ...given, name: redact(given.name), comment: given.comment && redact(given.comment) };
   checkLabel("A score's name", score.name);
   if ((score.comment?.length ?? 0) > MAX_COMMENT_LENGTH)
     throw new RetakeError("bad_input", `A comment has at most ${MAX_COMMENT_LENGTH} characters`);
@@ -51,6 +63,13 @@ async function changeLabels(
   await store.updateSidecar(id, (held) => withHistory(held, change(held)));
   const sidecar = (await store.state(id))?.sidecar;
   return { id, tags: tagsOf(tape.header.tags, sidecar), scores: scoresIn(sidecar) };
+}
+
+function scrubberFor(config: LabelTarget["config"]): Scrubber {
+  return Scrubber.of(process.env, {
+    patterns: config().redact,
+    secrets: new Secrets({ isRestorable: false }),
+  });
 }
 
 function checkLabel(what: string, text: string): void {

@@ -29,7 +29,7 @@ export const websocket: StepKind<NamedCall, CallStart> = {
     const withoutKeys = protocols.map((protocol, index) => {
       const isKey = NAME_OF_KEY.test(protocols[index - 1] ?? "");
       const [, prefix = protocol, key] = isKey ? ["", "", protocol] : (KEY_IN_PROTOCOL.exec(protocol) ?? []);
-      if (key) scrubber.secrets.learn("sec-websocket-protocol", key);
+      if (key) scrubber.secrets.learn("sec-websocket-protocol", key, { isSent: true });
       return prefix;
     });
     const { start } = base.store({ ...call, name: "", args: { protocols: withoutKeys } }, encoders);

@@ -17,7 +17,7 @@ curationRoutes.openapi(
     ...jsonRequest(runParams, z.strictObject({ add: tags, remove: tags })),
     responses: jsonReply(schemas.labels),
   }),
-  async (c) => c.json(await tagRun(c.var.project.store, c.req.valid("param").id, c.req.valid("json")), 200),
+  async (c) => c.json(await tagRun(c.var.project, c.req.valid("param").id, c.req.valid("json")), 200),
 );
 
 curationRoutes.openapi(
@@ -33,7 +33,7 @@ curationRoutes.openapi(
   }),
   async (c) => {
     const { comment = null, ...score } = c.req.valid("json");
-    return c.json(await scoreRun(c.var.project.store, c.req.valid("param").id, { ...score, comment }), 200);
+    return c.json(await scoreRun(c.var.project, c.req.valid("param").id, { ...score, comment }), 200);
   },
 );
 

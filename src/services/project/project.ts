@@ -26,6 +26,7 @@ export interface ProjectOptions {
 /** One project's runs in a long-lived process, with the state that is kept between requests. Projects share none. */
 export class Project {
   readonly store: RunStore;
+  readonly config: ProjectOptions["config"];
   readonly runs: OpenRuns;
   readonly comparisons: Comparisons;
   /** `undefined` where nothing may be executed. */
@@ -37,6 +38,7 @@ export class Project {
     const { store, config, executeFrom } = options;
     this.#options = options;
     this.store = store;
+    this.config = config;
     this.runs = new OpenRuns(store, config().prices);
     this.comparisons = new Comparisons(this.runs);
     this.jobs = executeFrom && new Jobs(executeFrom);

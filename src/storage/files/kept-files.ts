@@ -56,6 +56,7 @@ export class KeptFiles {
   }
 
   removeAll(): void {
+    if (!existsSync(this.#own)) return;
     for (const name of this.names()) this.remove(name);
     rmSync(this.#own, { recursive: true, force: true });
   }

@@ -44,3 +44,10 @@ test("a run with no times is in no period and on no day", async () => {
   expect(await ids("--since", "1d")).toEqual([]);
   expect((await project.json(["stats", "--by", "day"])).groups).toMatchObject([{ key: null, calls: 1 }]);
 });
+
+test("a score's comment is redacted before it is stored", async () => {
+  const { project } = projectWith(RUNS);
+  project.write("retake.config.json", JSON.stringify({ redact: { customer: "cus_[0-9]+" } }));
+  const { scores } = await project.json(["score", "refund1", "thumbs", "0", "--comment", "Angry: cus_42"]);
+  expect(scores).toEqual([{ name: "thumbs", value: 0, comment: "Angry: <redacted:customer>" }]);
+});

@@ -89,7 +89,7 @@ test("every reply has a strict content security policy", async () => {
 test("every route of the API needs the token of this start", async () => {
   const { project, ui, routes } = await serveOneRun();
   const otherStart = await serveUi(project);
-  const guarded = routes.filter(([, path]) => path !== "/v1/traces");
+  const guarded = routes.filter(([, path]) => !["/v1/traces", "/v1/logs"].includes(path));
   for (const [method, path] of [...guarded, ["GET", "/%61pi/runs"], ["GET", "/v1/%2e%2e/api/runs"]]) {
     for (const headers of [{}, bearer(otherStart.token)]) {
       const { status, body } = await ask(ui, method, path, headers);

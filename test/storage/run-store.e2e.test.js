@@ -168,7 +168,7 @@ describe.each(Object.keys(STORES))("%s", (kind) => {
       const store = await newStore();
       await put(store, { id: "a" });
       await Promise.all([
-        tagRun(store, "a", { add: ["given"] }),
+        tagRun({ store, config: () => ({}) }, "a", { add: ["given"] }),
         store.updateSidecar("a", { tags: ["pushed"] }, { merge: true }),
       ]);
       expect((await store.state("a")).sidecar.tags.toSorted()).toEqual(["given", "pushed"]);

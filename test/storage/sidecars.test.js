@@ -18,11 +18,12 @@ function copy() {
   const store = new FolderRunStore(folder);
   return {
     store,
-    tag: (change) => tagRun(store, "a", change),
-    score: (value) => scoreRun(store, "a", { name: "accuracy", value, comment: null }),
+    tag: (change) => tagRun({ store, config: () => ({}) }, "a", change),
+    score: (value) =>
+      scoreRun({ store, config: () => ({}) }, "a", { name: "accuracy", value, comment: null }),
     push: (server) => pushRun(store, server.store, "a"),
     pull: (server) => pullRun(server.store, folder, "a"),
-    tags: async () => (await tagRun(store, "a", {})).tags,
+    tags: async () => (await tagRun({ store, config: () => ({}) }, "a", {})).tags,
     value: () => folder.sidecar("a").scores[0].value,
   };
 }

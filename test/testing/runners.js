@@ -69,22 +69,23 @@ export async function expectTapesToWorkIn(name) {
   async function run(env, expectedCode) {
     const { code, stdout, stderr } = await project.node(args, { env: { ...env, NO_COLOR: "1" } });
     expect(code, stdout + stderr).toBe(expectedCode);
-    return stdout + stderr;
+    // Node's runner prints a test's stderr on its own stdout.
+    const relayed = Array.from(stdout.matchAll(/effect: (.*)/g), ([, effect]) => effect);
+    return { output: stdout + stderr, effects: [...relayed, ...project.takeEffects()] };
   }
 
-  await run(model.env, 0);
-  expect(project.takeEffects()).toEqual(["A1", "A1"]);
+  expect((await run(model.env, 0)).effects).toEqual(["A1", "A1"]);
   const tape = readFileSync(project.path("__tapes__/shop.test/late-order-same.retake"), "utf8");
   expect(JSON.parse(tape.split("\n")[0]).process.host).not.toBe(hostname());
   expect(tape).not.toContain(model.env.OPENAI_API_KEY);
   expect(existsSync(project.path("__tapes__/shop.test/calls-same.json"))).toBe(true);
   expect(takeLines(project, "passed.log")).toHaveLength(4);
 
-  const failure = await run({ CI: "true", CHANGE: " please" }, 1);
+  const { output: failure, effects } = await run({ CI: "true", CHANGE: " please" }, 1);
   expect(takeLines(project, "passed.log")).toEqual(["refund same", "calls same"]);
   expect(failure).toMatch(/Diverged at step 1[\s\S]*please[\s\S]*RETAKE_UPDATE=1/);
   expect(failure).toContain("TOOLS_CHANGED");
   expect(model.requests).toHaveLength(4);
-  expect(project.takeEffects()).toEqual([]);
+  expect(effects).toEqual([]);
   expect(existsSync(project.store)).toBe(false);
 }

@@ -13,5 +13,12 @@ net.Socket.prototype.connect = function (...args) {
   return connect.apply(this, args);
 };
 
+// Node optimises the WebAssembly of `fetch` in the background, which is a fifth of a short process's CPU time.
+const { compile } = WebAssembly;
+WebAssembly.compile = (...args) => {
+  require("node:v8").setFlagsFromString("--liftoff-only");
+  return compile(...args);
+};
+
 // Retake takes slower paths where a module ran before its preload, and most users have none.
 delete require.cache[__filename];

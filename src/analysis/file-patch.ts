@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { createTwoFilesPatch, OMIT_HEADERS } from "diff";
-import type { FileChange, FileVersion } from "../tape/events.ts";
+import type { FileChange, FileVersion } from "../tape/file-events.ts";
 import { changeOf } from "../tape/files.ts";
 import { binaryHunk, blobId, NO_BLOB } from "./binary-patch.ts";
 

@@ -1,7 +1,5 @@
 import {
   type Encoded,
-  type FileChange,
-  type FilesEvent,
   headerOf,
   type StepEnd,
   type StepEvent,
@@ -10,6 +8,7 @@ import {
   type StepSend,
   type StepStart,
 } from "../tape/events.ts";
+import type { FileChange, FilesEvent } from "../tape/file-events.ts";
 import { listedChanges, versionDigest } from "../tape/files.ts";
 import type { Tape } from "../tape/tape.ts";
 

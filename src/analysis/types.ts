@@ -1,6 +1,7 @@
 import type { Json, JsonObject } from "../base/json.ts";
 import type { Envelope } from "../tape/envelope.ts";
-import type { CallStart, Encoded, FileChange, HeaderList, Origin, Patches } from "../tape/events.ts";
+import type { CallStart, Encoded, HeaderList, Origin, Patches } from "../tape/events.ts";
+import type { FileChange } from "../tape/file-events.ts";
 import type { FinishReason, Message, ToolCall, ToolDefinition, Usage } from "../tape/messages.ts";
 
 /** The views of a tape. All are plain JSON, so commands print them and the server sends them as they are. */

@@ -1,7 +1,8 @@
 import type { StepRecord } from "../analysis/step-record.ts";
 import { jwtPrefix } from "../redaction/jwt.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
-import type { Annotation, FilesEvent, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
+import type { Annotation, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
+import type { FilesEvent } from "../tape/file-events.ts";
 import type {
   Attempt,
   Call,

@@ -10,7 +10,6 @@ import { Secrets } from "../redaction/secrets.ts";
 import type {
   Annotation,
   CallStart,
-  FilesEvent,
   RunEnd,
   RunInput,
   StepEnd,
@@ -18,6 +17,7 @@ import type {
   TapeHeader,
   Untimed,
 } from "../tape/events.ts";
+import type { FilesEvent } from "../tape/file-events.ts";
 import type { ModelReply, ModelRequest } from "../tape/messages.ts";
 import { decodeValue, encodedError, encodeValue } from "../tape/values.ts";
 import { createHeader } from "../tape/writer.ts";

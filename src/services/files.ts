@@ -14,7 +14,7 @@ import { loadConfig } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { loadProvenance } from "../storage/provenance.ts";
 import type { Store } from "../storage/store.ts";
-import type { FileChange } from "../tape/events.ts";
+import type { FileChange } from "../tape/file-events.ts";
 import { isSameVersion, listedChanges, netChanges } from "../tape/files.ts";
 import { Tape } from "../tape/tape.ts";
 

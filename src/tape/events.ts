@@ -1,5 +1,6 @@
 import type { Json, JsonObject } from "../base/json.ts";
 import type { Envelope } from "./envelope.ts";
+import type { FileEvent } from "./file-events.ts";
 import type { ModelReply } from "./messages.ts";
 
 /** Every line of a tape. docs/tape-format.md is the specification; the two change together. */
@@ -309,60 +310,6 @@ export interface RunInput extends Timed {
   value: Encoded;
 }
 
-/** What a path held at one moment. `hash` names a file's stored content, and is absent where that is not known. */
-export type FileVersion =
-  { type: "file"; mode: number; hash?: string } | { type: "symlink"; target: string } | { type: "folder" };
-
-/** A version is absent where the path held nothing, and in imported runs. */
-export interface FileChange {
-  /** Relative to the working folder, with `/` between its parts. */
-  path: string;
-  change: "added" | "changed" | "removed";
-  before?: FileVersion;
-  after?: FileVersion;
-}
-
-/** Files that changed. The event comes before the end of `step`, and has no `step` outside all tools. */
-export interface FilesEvent extends Timed {
-  type: "files";
-  /** The outermost tool or command that made the changes. */
-  step?: number;
-  /** The step inside `step` that made them, which a fork may serve while `step` runs again. */
-  inner?: number;
-  changes: FileChange[];
-}
-
-/** The redacted content of a file, stored once. `hash` is its SHA-256 in hex. */
-export interface FileContent extends Timed, Omit<Bytes, "held"> {
-  type: "file.content";
-  /** In place of bytes: the hashes of an earlier content, and of what was appended to it. */
-  joins?: [base: string, tail: string];
-  hash: string;
-}
-
-/** In a fork: the changes of its ancestors, oldest first, which were undone before it began. */
-export interface FilesUndone extends Timed {
-  type: "files.undone";
-  changes: FileChange[];
-}
-
-/** A path that the program wrote outside tools, as the program left it. */
-export interface OutputFile {
-  path: string;
-  existed: boolean;
-  after?: FileVersion;
-  /** The program removed a folder at this path, and may have made it again. */
-  cleared?: true;
-  /** A step changed it later. */
-  superseded?: true;
-}
-
-/** The files that replay compares. The event comes before the end of the run, and is left out if there are none. */
-export interface FilesOutput extends Timed {
-  type: "files.output";
-  files: OutputFile[];
-}
-
 /** Where a tape holds several, the last one stands. */
 export interface RunEnd extends Timed {
   type: "run.end";
@@ -448,10 +395,7 @@ export type TapeEvent =
   | SecretsEvent
   | UncapturedEvent
   | GapEvent
-  | FilesEvent
-  | FileContent
-  | FilesUndone
-  | FilesOutput
+  | FileEvent
   | RunInput
   | RunEnd
   | AnnotationEvent;

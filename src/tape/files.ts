@@ -1,5 +1,5 @@
 import { sep } from "node:path";
-import type { FileChange, FileVersion } from "./events.ts";
+import type { FileChange, FileVersion } from "./file-events.ts";
 
 /** Rules for the paths and changes of `files` events, which readers and the recorder share. */
 

@@ -8,7 +8,6 @@ import { applyDelta, deltaLength } from "./delta.ts";
 import {
   type Bytes,
   type DeltaOp,
-  type FilesEvent,
   FORMAT_VERSION,
   type StepEvent,
   type StepStart,
@@ -16,6 +15,7 @@ import {
   type TapeEvent,
   type TapeHeader,
 } from "./events.ts";
+import type { FilesEvent } from "./file-events.ts";
 import { OverLimit, overSize, TAPE_LIMITS } from "./limits.ts";
 import { type Indexed, OffsetIndex, skimStepEvent } from "./offset-index.ts";
 import { rebuild } from "./rebuild.ts";

@@ -1,7 +1,7 @@
 import { messageOf, RetakeError, systemCode } from "../../base/errors.ts";
 import { listIn } from "../../base/lists.ts";
 import { Folders } from "../../engine/replay/folders.ts";
-import type { FileChange } from "../../tape/events.ts";
+import type { FileChange } from "../../tape/file-events.ts";
 import { changeOf, listedChanges, netChanges } from "../../tape/files.ts";
 import type { FileHistory } from "./file-history.ts";
 import { changesMode, type WriteContext } from "./starting-files.ts";

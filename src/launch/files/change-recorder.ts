@@ -3,7 +3,7 @@ import type { Recorder } from "../../engine/recorder.ts";
 import type { Step } from "../../engine/run.ts";
 import type { WriteKind } from "../../node/files/run-files.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import type { FileChange } from "../../tape/events.ts";
+import type { FileChange } from "../../tape/file-events.ts";
 import { changeOf } from "../../tape/files.ts";
 import { encodeValue } from "../../tape/values.ts";
 import { ChangeTracker, type FoundChange } from "./change-tracker.ts";

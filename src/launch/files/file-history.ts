@@ -1,7 +1,8 @@
 import { listIn } from "../../base/lists.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
-import type { FileChange, FileVersion, OutputFile, TapeEvent, TapeHeader } from "../../tape/events.ts";
+import type { TapeEvent, TapeHeader } from "../../tape/events.ts";
+import type { FileChange, FileVersion, OutputFile } from "../../tape/file-events.ts";
 import { changeOf, hashOf } from "../../tape/files.ts";
 import { fitsStored, restoredContent, storedContent } from "./stored-content.ts";
 import { type Entry, MAX_FILE_BYTES } from "./working-folder.ts";

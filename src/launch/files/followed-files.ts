@@ -5,7 +5,7 @@ import type { Replayer } from "../../engine/replay/replayer.ts";
 import { unobserved } from "../../node/scope.ts";
 import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import type { FileChange } from "../../tape/events.ts";
+import type { FileChange } from "../../tape/file-events.ts";
 import type { RunSpec } from "../spec.ts";
 import type { FileHistory } from "./file-history.ts";
 import { matcherOf } from "./ignore-rules.ts";

@@ -3,7 +3,7 @@ import { describeTextDifference } from "../../engine/replay/difference.ts";
 import type { WriteKind } from "../../node/files/run-files.ts";
 import { differsOnlyInSecrets } from "../../redaction/comparison.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import type { OutputFile } from "../../tape/events.ts";
+import type { OutputFile } from "../../tape/file-events.ts";
 import type { FileHistory } from "./file-history.ts";
 import { storedContent } from "./stored-content.ts";
 import type { Entry, WorkingFolder } from "./working-folder.ts";

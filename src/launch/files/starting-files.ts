@@ -1,6 +1,6 @@
 import type { Allowance } from "../../base/divergence.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import type { FileVersion } from "../../tape/events.ts";
+import type { FileVersion } from "../../tape/file-events.ts";
 import type { FileHistory } from "./file-history.ts";
 import type { WorkingFolder } from "./working-folder.ts";
 import type { Writes } from "./write-entries.ts";

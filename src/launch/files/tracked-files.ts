@@ -9,7 +9,7 @@ import type { FileView, RunFiles, WriteKind } from "../../node/files/run-files.t
 import { unobserved } from "../../node/scope.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
-import type { FilesEvent } from "../../tape/events.ts";
+import type { FilesEvent } from "../../tape/file-events.ts";
 import type { FilesSpec } from "../spec.ts";
 import { ChangeRecorder } from "./change-recorder.ts";
 import type { FollowedFiles } from "./followed-files.ts";

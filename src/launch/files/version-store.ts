@@ -3,7 +3,7 @@ import type { Recorder } from "../../engine/recorder.ts";
 import { unobserved } from "../../node/scope.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
-import type { FileVersion } from "../../tape/events.ts";
+import type { FileVersion } from "../../tape/file-events.ts";
 import { hashOf } from "../../tape/files.ts";
 import { isCredentialsFile } from "./ignore-rules.ts";
 import { storedContent } from "./stored-content.ts";

@@ -9,7 +9,7 @@ import { WorkingFolder } from "../../launch/files/working-folder.ts";
 import { type Listing, readListing } from "../../storage/files/listing.ts";
 import { FolderRunStore } from "../../storage/folder-run-store.ts";
 import { loadProvenance } from "../../storage/provenance.ts";
-import type { FileChange, FileVersion } from "../../tape/events.ts";
+import type { FileChange, FileVersion } from "../../tape/file-events.ts";
 import { isSameVersion, netChanges } from "../../tape/files.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { OpenRun } from "./open-run.ts";

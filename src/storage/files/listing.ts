@@ -1,5 +1,5 @@
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import type { FileVersion } from "../../tape/events.ts";
+import type { FileVersion } from "../../tape/file-events.ts";
 import type { KeptFiles } from "./kept-files.ts";
 
 /** The name of the folder's listing. It is the one kept file that is not named by a hash. */

@@ -42,7 +42,11 @@ export function fixingBoundary(boundary: string, encoder: StreamEncoder): Stream
       const piece = encoder.push(Buffer.from(settled, "latin1"));
       return { ...piece, held: (piece.held ?? 0) + tail.length };
     },
-    flush: () => encoder.flush(Buffer.from(tail, "latin1")),
+    flush() {
+      const last = Buffer.from(tail, "latin1");
+      tail = "";
+      return encoder.flush(last);
+    },
   };
 }
 

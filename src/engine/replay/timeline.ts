@@ -131,11 +131,28 @@ export class Timeline {
   unmatchedSend(): Mismatch | undefined {
     for (const served of this.served.values()) {
       const { step, recorded } = served;
-      if (step.origin !== "served" || !this.#progress.isBeforeCut(recorded) || !step.isOpen) continue;
+      if (step.origin !== "served" || !this.#progress.isBeforeCut(recorded)) continue;
+      // A step that the program aborted may still hold back the end of what it sent.
       const diff = this.#sends.get(served)?.finish();
       if (diff !== undefined) return changed(recorded, diff);
+      if (!step.isOpen) continue;
       const isUnsent = (event: StepSend) => !this.#sendsOf(served).hasReached(event);
       if (this.#progress.mode.endsAsRecorded && sendsIn(recorded).some(isUnsent)) return sentLess(recorded);
+    }
+    return this.#unmatchedBeforeAbort();
+  }
+
+  /** A step that the program aborts before its turn is never served, but what it had sent still counts. */
+  #unmatchedBeforeAbort(): Mismatch | undefined {
+    for (const [recorded, step] of this.#progress.claims) {
+      if (step.origin || step.isOpen || !recorded.kind.upload?.isStreamed(recorded.start)) continue;
+      const sends = this.#expectSends({ step, recorded });
+      const diff =
+        step
+          .takeUnsent()
+          .map((outgoing) => sends.accept(outgoing))
+          .find(Boolean) ?? sends.finish();
+      if (diff !== undefined) return changed(recorded, diff);
     }
     return undefined;
   }
@@ -306,7 +323,7 @@ export class Timeline {
     return sends;
   }
 
-  #expectSends({ step, recorded }: ServedStep): ExpectedSends {
+  #expectSends({ step, recorded }: Pick<ServedStep, "step" | "recorded">): ExpectedSends {
     const { run, ignoreFields } = this.#options;
     const encoder = step.kind.upload?.encoder(step.call, run.scrubber);
     if (encoder) return new ExpectedBody(sendsIn(recorded), encoder, this.#tape.tape, run.scrubber);

@@ -30,7 +30,8 @@ const UPLOADS =
 
 test.each(UPLOADS)("a long upload by %s is followed to its last byte", async (way) => {
   const { project, server, retake, same } = await recorded(way);
-  expect(await retake(["replay", "run"], { LEVEL: "6" })).toMatchObject(same);
+  const replayed = await retake(["replay", "run"], { LEVEL: "6" });
+  expect(replayed, replayed.stderr).toMatchObject(same);
   expect(server.requests).toHaveLength(2);
   expect(await retake(["fork", "run", "--at", "1"])).toMatchObject(same);
   expect(server.requests).toHaveLength(3);

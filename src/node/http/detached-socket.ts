@@ -1,3 +1,4 @@
+import { AsyncResource } from "node:async_hooks";
 import type { ClientRequest } from "node:http";
 import net from "node:net";
 import { realSetImmediate } from "../platform.ts";
@@ -23,6 +24,8 @@ export class DetachedSocket extends net.Socket implements ProgramSocket {
   mayTimeOut: (() => boolean) | undefined;
   /** Set while the timeout is that of a real request. Its socket may be yet to come. */
   #timing: { socket?: net.Socket } | undefined;
+  /** A real socket's events come from outside the run, and the program's listeners must run inside it. */
+  readonly #programContext = new AsyncResource("DetachedSocket");
   #room: { promise: Promise<void>; resolve(): void } | undefined;
 
   constructor({ isEncrypted }: { isEncrypted: boolean }) {
@@ -45,7 +48,7 @@ export class DetachedSocket extends net.Socket implements ProgramSocket {
    */
   timeWith(request: ClientRequest): void {
     const timing: { socket?: net.Socket } = {};
-    const onTimeout = () => this.#timeOut();
+    const onTimeout = () => this.#programContext.runInAsyncScope(this.#timeOut, this);
     const release = () => {
       timing.socket?.off("timeout", onTimeout);
       this.#timing = undefined;

@@ -130,3 +130,17 @@ test("an installed undici is captured where Node's own copy was loaded first", a
   await project.retake(["record", "--", process.execPath, "agent.js"]);
   expect((await project.json(["show", "last"])).steps).toMatchObject([{ kind: "http", status: "ok" }]);
 });
+
+test("what a program does on its socket's timeout is part of the run", async () => {
+  const server = await serve(() => {});
+  const project = createProject({
+    "agent.js": `
+      import http from "node:http";
+      const request = http.request("${server.url}", { method: "POST" });
+      request.on("error", () => console.log("Gave up"));
+      request.setTimeout(50, () => request.destroy()).write("Unfinished");`,
+  });
+  await project.succeed(["record", "--", process.execPath, "agent.js"]);
+  const replayed = await project.retake(["replay", "last"]);
+  expect(replayed, replayed.stderr).toMatchObject({ code: 0, stdout: "Gave up\n" });
+});

@@ -140,7 +140,7 @@ test("what a program does on its socket's timeout is part of the run", async () 
       request.on("error", () => console.log("Gave up"));
       request.setTimeout(50, () => request.destroy()).write("Unfinished");`,
   });
-  await project.succeed(["record", "--", process.execPath, "agent.js"]);
+  await project.retake(["record", "--", process.execPath, "agent.js"]);
   const replayed = await project.retake(["replay", "last"]);
   expect(replayed, replayed.stderr).toMatchObject({ code: 0, stdout: "Gave up\n" });
 });

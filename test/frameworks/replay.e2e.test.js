@@ -1,13 +1,12 @@
 import { expect, test } from "vitest";
 import { recordConcurrent } from "./concurrent.js";
-import { asksFor, call, FRAMEWORKS, openShop, testSdk } from "./support.js";
+import { asksFor, call, FRAMEWORKS, openShop } from "./support.js";
 
-for (const { agent, env } of FRAMEWORKS) {
-  testSdk(agent, "concurrent streamed conversations replay exactly", async () => {
-    const { shop, recorded } = await recordConcurrent(env);
-    await shop.expectReplay(recorded);
-  });
-}
+// replay.slow.test.js does this with every framework.
+test("concurrent streamed conversations replay exactly", async () => {
+  const { shop, recorded } = await recordConcurrent(FRAMEWORKS[0].env);
+  await shop.expectReplay(recorded);
+});
 
 test("a hand-written loop replays once its tools are wrapped", async () => {
   const shop = await openShop(asksFor([call("lookup", "slow tea"), call("lookup", "milk")]), {

@@ -1,5 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { chmodSync, existsSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
 import { describe, expect, test } from "vitest";
 import { createProject, ROOT } from "../../support/project.js";
 import { hasSandbox } from "../../support/sandbox.js";
@@ -51,9 +52,9 @@ describe.skipIf(!hasSandbox)("in the sandbox", () => {
       mkdir -p "$WORK/volume" "$WORK/src" "$HOME" "$TMPDIR" disk
       cp agent.js "$WORK"
       # Node and this checkout may be in a folder that only root can enter.
-      mkdir retake bin; touch bin/node; ln -sfn "$PWD/retake" node_modules/retake
-      mount --rbind "${ROOT}" retake; mount --bind "${process.execPath}" bin/node
-      export PATH="$PWD/bin:/usr/bin:/bin" NODE_OPTIONS="--require $PWD/retake/test/support/loopback-only.cjs"
+      mkdir retake nodejs; ln -sfn "$PWD/retake" node_modules/retake
+      mount --rbind "${ROOT}" retake; mount --rbind "${dirname(dirname(process.execPath))}" nodejs
+      export PATH="$PWD/nodejs/bin:/usr/bin:/bin" NODE_OPTIONS="--require $PWD/retake/test/support/loopback-only.cjs"
       CLI="$PWD/retake/dist/cli.js"
       mount -t tmpfs volume "$WORK/volume"; mount -t tmpfs disk disk
       echo kept | tee "$WORK/top" "$WORK/src/file" "$WORK/volume/file" "$HOME/file" "$TMPDIR/file" >/dev/null

@@ -1,4 +1,5 @@
 import { createParser } from "eventsource-parser";
+import { asBuffer } from "../base/bytes.ts";
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { rawChildren } from "../base/json-text.ts";
 import { type AwsFrame, readAwsFrames } from "./aws-event-stream.ts";
@@ -18,7 +19,7 @@ const EVENT_STREAM_LINE = /^(?:data|event):/m;
  * types.
  */
 export function readResponseBody(body: Uint8Array, contentType = ""): ResponseBody {
-  const bytes = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
+  const bytes = asBuffer(body);
   if (bytes[0] === 0) return { kind: "stream", events: readAwsFrames(bytes).map(awsEvent), closed: false };
 
   const text = bytes.toString().trim();

@@ -1,3 +1,4 @@
+import { asBuffer } from "../base/bytes.ts";
 import type { Encoded } from "../tape/events.ts";
 import { encodeValue, withheldValue } from "../tape/values.ts";
 import { looksRandom } from "./literals.ts";
@@ -49,7 +50,7 @@ export class RandomBytes {
   store(value: unknown, site: string, { isInTool }: { isInTool: boolean }): Encoded | undefined {
     if (!ArrayBuffer.isView(value) || !isRandomSite(site)) return undefined;
     if (value.byteLength < MIN_KEY_BYTES || value.byteLength > MAX_KEY_BYTES) return undefined;
-    const read: Read = { bytes: Buffer.from(bytesOf(value)) };
+    const read: Read = { bytes: Buffer.from(asBuffer(value)) };
     const stored = encodeValue(value);
     if (this.#reads.push(read) > MAX_REMEMBERED) this.#release(this.#reads.shift());
     // Replay skips a tool, so what that reads is seldom needed.
@@ -76,7 +77,7 @@ export class RandomBytes {
 
   /** The program has given `key` to a cipher, a MAC or a key derivation. */
   usedAsKey(key: string | ArrayBufferView): void {
-    const bytes = typeof key === "string" ? Buffer.from(key) : bytesOf(key);
+    const bytes = typeof key === "string" ? Buffer.from(key) : asBuffer(key);
     if (bytes.length < MIN_KEY_BYTES || bytes.length > MAX_KEY_BYTES) return;
     const text = bytes.toString("latin1");
     if (/[^ -~]/.test(text)) this.#hide(bytes);
@@ -108,10 +109,6 @@ export class RandomBytes {
 /** Whether the reads of a site are the output of `node:crypto` or Web Crypto. */
 export function isRandomSite(site: string): boolean {
   return /^(?:random[A-Z]\w*|getRandomValues) /.test(site);
-}
-
-function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Buffer {
-  return Buffer.from(buffer, byteOffset, byteLength);
 }
 
 function idStarts(bytes: Buffer): string[] {

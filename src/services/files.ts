@@ -5,11 +5,12 @@ import type { Allowance } from "../base/divergence.ts";
 import { RetakeError } from "../base/errors.ts";
 import { applyChanges } from "../launch/files/apply-changes.ts";
 import type { FileHistory, PlacedChange } from "../launch/files/file-history.ts";
-import { historyOf, scrubberFor, startingWrites } from "../launch/files/prepare-files.ts";
+import { historyOf, startingWrites } from "../launch/files/prepare-files.ts";
 import { writesFor } from "../launch/files/starting-files.ts";
 import { WorkingFolder } from "../launch/files/working-folder.ts";
 import { type Writes, writeEntries } from "../launch/files/write-entries.ts";
 import { tapesOf } from "../launch/plan.ts";
+import { Scrubber } from "../redaction/scrubber.ts";
 import { loadConfig } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { loadProvenance } from "../storage/provenance.ts";
@@ -110,7 +111,7 @@ export class ChangedFiles {
     }
     const redact = { ...loadConfig(root).redact, ...this.#provenance?.redact };
     const folder = new WorkingFolder(root, this.#store.dir);
-    return { folder, history: this.#history, scrubber: scrubberFor({ redact }, process.env) };
+    return { folder, history: this.#history, scrubber: Scrubber.of(process.env, { patterns: redact }) };
   }
 
   #startOf(step: number): number {

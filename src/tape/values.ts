@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { types } from "node:util";
+import { asBuffer } from "../base/bytes.ts";
 import { isRecord, type Json, type JsonObject } from "../base/json.ts";
 import type { Encoded } from "./events.ts";
 
@@ -152,7 +153,7 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
 
     const builtIn = Object.prototype.toString.call(value).slice("[object ".length, -1);
     if (ArrayBuffer.isView(value)) {
-      const bytes = Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+      const bytes = asBuffer(value);
       return encodeBytes(Buffer.isBuffer(value) ? "Buffer" : builtIn, bytes);
     }
     const className = prototype === null ? null : value.constructor?.name || "Object";

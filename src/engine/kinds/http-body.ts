@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { asBuffer } from "../../base/bytes.ts";
 import { type Json, tryParseJson } from "../../base/json.ts";
 import { listIn } from "../../base/lists.ts";
 import { type HeaderList, headerOf } from "../../tape/events.ts";
@@ -19,7 +20,7 @@ export function plainBody({ body, headers }: HttpCall): string | Buffer | undefi
   const boundary = boundaryOf(headers);
   if (typeof body === "string") return boundary ? withFixedBoundary(body, boundary) : body;
 
-  let bytes = decompressed(Buffer.from(body.buffer, body.byteOffset, body.byteLength), headers);
+  let bytes = decompressed(asBuffer(body), headers);
   if (boundary) bytes = Buffer.from(withFixedBoundary(bytes.toString("latin1"), boundary), "latin1");
   return isUtf8(bytes) ? bytes.toString() : bytes;
 }

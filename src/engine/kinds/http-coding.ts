@@ -1,4 +1,5 @@
 import type { Transform } from "node:stream";
+import { asBuffer } from "../../base/bytes.ts";
 import { type HeaderList, headerOf } from "../../tape/events.ts";
 import { awsChunkReader, startsAwsChunk } from "./aws-chunked.ts";
 import { unzstd } from "./zstd.ts";
@@ -96,18 +97,15 @@ export function decodesToMoreThan(maxOutputLength: number, body: Uint8Array, cod
 }
 
 function decode(body: Uint8Array, codings: Coding[], maxOutputLength: number): Buffer {
-  return codings.reduce<Buffer>(
-    (bytes, coding) => {
-      if (coding === "aws-chunked") return awsChunkReader()(bytes);
-      if (needsZstdReader(coding)) return unzstd(bytes, maxOutputLength);
-      const { sync, flush } = DECODERS[coding];
-      return Reflect.get(zlib(), sync)(bytes, {
-        finishFlush: Reflect.get(zlib().constants, flush),
-        maxOutputLength,
-      });
-    },
-    Buffer.from(body.buffer, body.byteOffset, body.length),
-  );
+  return codings.reduce<Buffer>((bytes, coding) => {
+    if (coding === "aws-chunked") return awsChunkReader()(bytes);
+    if (needsZstdReader(coding)) return unzstd(bytes, maxOutputLength);
+    const { sync, flush } = DECODERS[coding];
+    return Reflect.get(zlib(), sync)(bytes, {
+      finishFlush: Reflect.get(zlib().constants, flush),
+      maxOutputLength,
+    });
+  }, asBuffer(body));
 }
 
 function namesIn(value: string | undefined): string[] {

@@ -164,3 +164,8 @@ function assertReplayable({ header, label }: Tape): void {
     throw new RetakeError("newer_format", message, { hint: UPGRADE });
   }
 }
+
+/** Whether the request's body is on the tape in pieces. */
+export function wasStreamed({ kind, start }: RecordedStep): boolean {
+  return kind.upload?.isStreamed(start) ?? false;
+}

@@ -1,3 +1,4 @@
+import { asBuffer } from "../../base/bytes.ts";
 import { DUMMY_START } from "../../redaction/placeholders.ts";
 import type { Mismatch } from "./mismatch.ts";
 
@@ -20,8 +21,7 @@ export function blamedOnKey(mismatch: Mismatch, key: OtherKey | undefined): Mism
 
 /** A program may decode its key first. As hex a dummy gives no bytes, and as base64 it gives bytes that encode to it. */
 export function isMadeFromDummy(key: string | ArrayBufferView): boolean {
-  const bytes =
-    typeof key === "string" ? Buffer.from(key) : Buffer.from(key.buffer, key.byteOffset, key.byteLength);
+  const bytes = typeof key === "string" ? Buffer.from(key) : asBuffer(key);
   return (
     bytes.length === 0 ||
     [bytes.toString(), bytes.toString("base64url")].some((text) => text.startsWith(DUMMY_START))

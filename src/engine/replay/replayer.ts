@@ -12,6 +12,7 @@ import {
   nameOf,
   type RecordedStep,
   reconnects,
+  wasStreamed,
   wasSynchronous,
 } from "./loaded-tape.ts";
 import { Matcher, type Query } from "./matcher.ts";
@@ -271,7 +272,7 @@ export class Replayer implements Strategy<Step> {
   #whenMatchable(step: Step, then: () => void): void {
     if (!step.isGathering) return then();
     const next = this.#matcher.peek(this.#matcher.query(step.call), this.progress.recordedOf(step.parent));
-    const expectsWhole = next ? !next.kind.upload?.isStreamed(next.start) : step.kind.callsModel?.(step.call);
+    const expectsWhole = next ? !wasStreamed(next) : step.kind.callsModel?.(step.call);
     let isMatched = false;
     const match = () => {
       if (isMatched || this.progress.stoppedBy) return;
@@ -286,8 +287,10 @@ export class Replayer implements Strategy<Step> {
     const tool = this.progress.recordedOf(step.parent);
     const take = (query: Query) => this.#matcher.take(query, tool, options);
     const next = this.#matcher.peek(query, tool);
-    const wasStreamed = next?.kind.upload?.isStreamed(next.start);
-    return take(query) ?? (wasStreamed && step.restream() ? take(this.#matcher.query(step.call)) : undefined);
+    const expectsPieces = next && wasStreamed(next);
+    return (
+      take(query) ?? (expectsPieces && step.restream() ? take(this.#matcher.query(step.call)) : undefined)
+    );
   }
 
   #match(step: Step): void {
@@ -340,7 +343,7 @@ export class Replayer implements Strategy<Step> {
     if (recorded.end?.injected) this.#live.patcher.noteInjected(step.call, responseBody());
     else if (mode.mayGoLive) this.#live.patcher.noteServed(step.call, responseBody);
     // The body may have ended between the match and this turn.
-    if (recorded.kind.upload?.isStreamed(recorded.start)) step.restream();
+    if (wasStreamed(recorded)) step.restream();
     this.#timeline.serve(step, recorded);
   }
 

@@ -9,6 +9,7 @@ import {
   type LoadedTape,
   type RecordedStep,
   reconnects,
+  wasStreamed,
   wasSynchronous,
 } from "./loaded-tape.ts";
 import { changed, type Mismatch, missing } from "./mismatch.ts";
@@ -145,7 +146,7 @@ export class Timeline {
   /** A step that the program aborts before its turn is never served, but what it had sent still counts. */
   #unmatchedBeforeAbort(): Mismatch | undefined {
     for (const [recorded, step] of this.#progress.claims) {
-      if (step.origin || step.isOpen || !recorded.kind.upload?.isStreamed(recorded.start)) continue;
+      if (step.origin || step.isOpen || !wasStreamed(recorded)) continue;
       const sends = this.#expectSends({ step, recorded });
       const diff =
         step

@@ -3,6 +3,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
+import { asBuffer } from "../../base/bytes.ts";
 import { messageOf, RetakeError, systemCode } from "../../base/errors.ts";
 import { type ByteSource, bufferSource, fileSource } from "../../tape/bytes.ts";
 import { isGzip } from "../../tape/members.ts";
@@ -36,9 +37,7 @@ export async function openInput(source: InputSource, options: OpenOptions = {}):
   if ("data" in source) {
     const { data } = source;
     const isWhole = data instanceof Uint8Array;
-    bytes = isWhole
-      ? bufferSource(Buffer.from(data.buffer, data.byteOffset, data.length))
-      : await collect(data);
+    bytes = isWhole ? bufferSource(asBuffer(data)) : await collect(data);
   } else {
     // A named pipe, as from `<(…)`, can be read only once.
     const isFile = statSync(source.path).isFile();

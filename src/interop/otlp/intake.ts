@@ -1,3 +1,4 @@
+import { asBuffer } from "../../base/bytes.ts";
 import { messageOf, RetakeError } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Fields } from "../../providers/types.ts";
@@ -78,7 +79,7 @@ export function encodeStatus(httpStatus: number, message: string, encoding: Enco
 }
 
 function* itemsOf<Item>(signal: Signal<Item>, body: Uint8Array, encoding: Encoding): Generator<Item> {
-  const bytes = Buffer.from(body.buffer, body.byteOffset, body.byteLength);
+  const bytes = asBuffer(body);
   try {
     if (encoding === "json") yield* jsonItems(signal, bytes.toString().trim());
     else for (const encoded of encodedSpans(bytes)) yield signal.fromProtobuf(encoded);

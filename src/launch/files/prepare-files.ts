@@ -30,7 +30,11 @@ export function keepStartingFolder(spec: RunSpec, runId: string, env: NodeJS.Pro
   const kept = store.keptFolder(runId);
   try {
     store.create();
-    return keepFolder(new WorkingFolder(spec.files.root, spec.store), kept, scrubberFor(spec, env));
+    return keepFolder(
+      new WorkingFolder(spec.files.root, spec.store),
+      kept,
+      Scrubber.of(env, { patterns: spec.redact }),
+    );
   } catch {
     return false;
   }
@@ -59,7 +63,10 @@ export function startingFiles(spec: RunSpec, tape: LoadedTape, env: NodeJS.Proce
   if (!existsSync(root) || (!kept && history.toUndo().length === 0)) return { writes: new Map(), allowed };
   const folder = new WorkingFolder(root, spec.store);
   const allow = (one: Allowance) => allowed.push(one);
-  const writes = startingWrites({ folder, history, scrubber: scrubberFor(spec, env), allow }, kept);
+  const writes = startingWrites(
+    { folder, history, scrubber: Scrubber.of(env, { patterns: spec.redact }), allow },
+    kept,
+  );
   if (script !== undefined) writes.delete(script);
   if (kept && spec.record) store.keptFolder(spec.record.id).addAllOf(kept);
   return { writes, allowed: allowed.filter(({ path }) => path !== script) };
@@ -90,10 +97,4 @@ export function historyOf(
     }
   }
   return new FileHistory(sources());
-}
-
-export function scrubberFor({ redact }: Pick<RunSpec, "redact">, env: NodeJS.ProcessEnv): Scrubber {
-  const scrubber = new Scrubber({ patterns: redact });
-  scrubber.secrets.scan(env);
-  return scrubber;
 }

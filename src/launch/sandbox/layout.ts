@@ -1,8 +1,11 @@
 import { accessSync, constants, lstatSync, readdirSync, realpathSync, type Stats } from "node:fs";
 import { dirname, join } from "node:path";
+import { attempt } from "../../base/attempt.ts";
 import { foldersUpward } from "../../node/commands/executables.ts";
 import { boundSocketPaths, type Mount, readMounts } from "./host.ts";
 import { type SandboxRequest, SandboxUnavailable } from "./sandbox.ts";
+
+// Paths are read through `attempt`: what has gone meanwhile, or is closed to this user, is not in the sandbox.
 
 /**
  * Decides how each of the machine's paths appears in the sandbox. A folder becomes an overlay, whose changes are
@@ -120,13 +123,4 @@ export function isOwn({ uid, gid }: Stats): boolean {
 
 export function may(access: number, path: string): boolean {
   return attempt(() => accessSync(path, access) ?? true) ?? false;
-}
-
-/** What has gone meanwhile, or is closed to this user, is not in the sandbox. */
-function attempt<Result>(read: () => Result): Result | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

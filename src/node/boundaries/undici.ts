@@ -1,5 +1,6 @@
 import { EventEmitter } from "node:events";
 import { Readable } from "node:stream";
+import { asBuffer } from "../../base/bytes.ts";
 import type { Engine } from "../../engine/boundary.ts";
 import { type HttpClient, type LiveRequest, STREAMED } from "../http/client.ts";
 import { DetachedSocket } from "../http/detached-socket.ts";
@@ -107,7 +108,7 @@ function intercept(engine: Engine, options: Options, handler: Handler, dispatch:
         // undici completes such a response with its head, so the program may go on before the step has ended.
         if (options.method === "HEAD" || head.status === 204 || head.status === 304) driver.end([]);
       },
-      onData: (bytes) => driver.data(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)),
+      onData: (bytes) => driver.data(asBuffer(bytes)),
       onEnd: ({ outcome, value, trailers = [] }) =>
         outcome === "ok" ? driver.end(trailers) : driver.fail(value),
       onUpgrade(head, attach) {

@@ -1,5 +1,6 @@
 import { PassThrough, type Readable } from "node:stream";
 import { types } from "node:util";
+import { asBuffer } from "../../base/bytes.ts";
 import { FORM_BOUNDARY } from "../../engine/kinds/http-body.ts";
 import { type HttpRequest, STREAMED } from "./client.ts";
 
@@ -19,7 +20,7 @@ export function readBody(body: unknown): RequestBody | undefined {
   if (typeof body === "string") return { body };
   if (typeof body !== "object") return undefined;
   if (types.isAnyArrayBuffer(body)) return { body: Buffer.from(body) };
-  if (ArrayBuffer.isView(body)) return { body: Buffer.from(body.buffer, body.byteOffset, body.byteLength) };
+  if (ArrayBuffer.isView(body)) return { body: asBuffer(body) };
 
   // The `form-data` package has the tag of a form, but is a stream of the old kind, which cannot be iterated.
   if (Symbol.asyncIterator in body) return { body: STREAMED, source: body as AsyncIterable<Uint8Array> };

@@ -1,4 +1,5 @@
 import * as fs from "node:fs";
+import { attempt } from "../../../base/attempt.ts";
 import { type Descriptor, descriptors } from "../descriptors.ts";
 import { kindOf } from "./lookup.ts";
 import type { Overlay } from "./overlay.ts";
@@ -84,12 +85,4 @@ function kernelField(fd: number, name: string, radix: number): number | undefine
   const text = attempt(() => fs.readFileSync(`/proc/self/fdinfo/${fd}`, "utf8"));
   const value = text?.match(`${name}:\\s+(\\d+)`)?.[1];
   return value === undefined ? undefined : Number.parseInt(value, radix);
-}
-
-function attempt<Result>(work: () => Result): Result | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
 }

@@ -37,6 +37,10 @@ export interface Divergence {
 export interface Allowance {
   reason:
     | "field"
+    | "pattern"
+    | "date"
+    | "volatile"
+    | "optional_request"
     | "folder"
     | "stdout"
     | "ignored_file"

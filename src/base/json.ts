@@ -43,6 +43,16 @@ export function withoutFields(value: Json, paths: readonly string[]): Json {
   return paths.map((path) => path.split(".")).reduce(withoutField, value);
 }
 
+/** The values that `withoutFields` would remove for this path. */
+export function fieldsAt(value: Json, path: string): Json[] {
+  const childrenAt = (parents: Json[], key: string) =>
+    parents
+      .flatMap((parent) => (typeof parent === "object" && parent !== null ? Object.entries(parent) : []))
+      .filter(([name]) => key === "*" || key === name)
+      .map(([, field]) => field);
+  return path.split(".").reduce(childrenAt, [value]);
+}
+
 function withoutField(value: Json, [key, ...rest]: string[]): Json {
   if (typeof value !== "object" || value === null) return value;
   const kept = Object.entries(value).flatMap(([name, field]): [string, Json][] => {

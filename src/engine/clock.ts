@@ -2,6 +2,8 @@
 export interface Clock {
   /** Milliseconds, never decreasing. */
   now(): number;
+  /** The real time, in milliseconds since 1970. */
+  date(): number;
   /** Calls back in a later turn of the event loop. Calls keep their order. */
   nextTurn(callback: () => void): void;
   /** Calls back after `ms`, and returns a function that cancels it. */

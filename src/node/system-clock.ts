@@ -1,7 +1,7 @@
 import { shared } from "../base/shared.ts";
 import type { Engine } from "../engine/boundary.ts";
 import type { Clock } from "../engine/clock.ts";
-import { monotonicNow, realClearTimeout, realSetImmediate, realSetTimeout } from "./platform.ts";
+import { monotonicNow, realClearTimeout, realSetImmediate, realSetTimeout, wallClock } from "./platform.ts";
 import { inScope, unobserved } from "./scope.ts";
 
 /** The workers and processes that the program has started outside tools, and that have not exited. */
@@ -17,6 +17,7 @@ function onBeforeExit(): void {
 
 export const systemClock: Clock = {
   now: monotonicNow,
+  date: () => wallClock().getTime(),
   nextTurn: (callback) => void realSetImmediate(callback),
   after(ms, callback, { keepsAlive }) {
     const timer = unobserved(() => realSetTimeout(callback, ms));

@@ -183,6 +183,11 @@ function ownResult(item: Fields, { id, name }: ToolCall): Mention | undefined {
     : undefined;
 }
 
+/** Whether an object that lies under `field` is the result of a tool call. */
+export function isToolResult(item: Fields, field: string): boolean {
+  return resultIn(item, field) !== undefined;
+}
+
 function resultIn(item: Fields, field: string): Mention | undefined {
   const type = stringOf(item.type);
   const isField = RESULT_FIELDS.has(field);

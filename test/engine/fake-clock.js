@@ -10,6 +10,8 @@ export class FakeClock {
   /** While time passes, the process is `idle`, `busy` on another thread, or `spinning` on this one. */
   activity = "idle";
   hasChildren = false;
+  /** The date at which it starts, in milliseconds since 1970. */
+  startsAt = 0;
   /** The program's own listener for an empty event loop. */
   beforeExit;
 
@@ -21,6 +23,7 @@ export class FakeClock {
   #loopListeners = new Set();
 
   now = () => this.#now;
+  date = () => this.startsAt + this.#now;
   idleMs = () => this.#idleMs;
   cpuMs = () => this.#cpuMs;
   hasRunningChildren = () => this.hasChildren;

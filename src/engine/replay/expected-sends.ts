@@ -9,7 +9,9 @@ import type { Outgoing } from "../boundary.ts";
 import type { StreamEncoder } from "../kinds/step-kind.ts";
 import { describeDifference, describeTextDifference } from "./difference.ts";
 import type { Folders } from "./folders.ts";
+import type { RecordedStep } from "./loaded-tape.ts";
 import { haveSameLongNumbers } from "./matcher.ts";
+import type { Volatile } from "./volatile/volatile.ts";
 
 /** How much of a streamed body is shown around its first difference. */
 const SHOWN_BYTES = 200;
@@ -26,26 +28,30 @@ export interface ExpectedSends {
   finish(): string | undefined;
 }
 
+interface MessageRules {
+  scrubber: Scrubber;
+  ignoreFields: readonly string[];
+  folders: Folders;
+  volatile: Volatile;
+}
+
 /** Whole messages, each matched by meaning. */
 export class ExpectedMessages implements ExpectedSends {
+  readonly #step: RecordedStep;
   readonly #remaining: Set<StepSend>;
-  readonly #scrubber: Scrubber;
-  readonly #ignoreFields: readonly string[];
-  readonly #folders: Folders;
+  readonly #rules: MessageRules;
   readonly #isExpected: (event: StepSend) => boolean;
 
   /** `isExpected` leaves out the messages of tools that are skipped. */
   constructor(
+    step: RecordedStep,
     events: StepSend[],
-    scrubber: Scrubber,
-    ignoreFields: readonly string[],
-    folders: Folders,
+    rules: MessageRules,
     isExpected: (event: StepSend) => boolean,
   ) {
-    this.#folders = folders;
+    this.#step = step;
     this.#remaining = new Set(events);
-    this.#scrubber = scrubber;
-    this.#ignoreFields = ignoreFields;
+    this.#rules = rules;
     this.#isExpected = isExpected;
   }
 
@@ -54,18 +60,21 @@ export class ExpectedMessages implements ExpectedSends {
   }
 
   accept(outgoing: Outgoing): string | undefined {
+    const { scrubber, ignoreFields, volatile } = this.#rules;
     const value = outgoing.type === "data" ? outgoing.bytes : outgoing.value;
-    const actual = encodeValue(value ?? null, { mapText: this.#scrubber.scrub });
+    const actual = encodeValue(value ?? null, { mapText: scrubber.scrub });
     const next = this.#next();
     if (!next) return describeDifference("", this.#meaning(actual));
 
     const recorded = next.value ?? null;
-    const [before, now] = [this.#meaning(recorded), this.#meaning(actual)];
+    const comparison = volatile.compareRequests(this.#step, this.#meaning(recorded), this.#meaning(actual));
+    const { recorded: before, actual: now } = comparison;
     const [was, is] = [canonicalJson(before), canonicalJson(now)];
-    if (was !== is && !differsOnlyInSecrets(was, is, this.#scrubber)) return describeDifference(before, now);
-    if (this.#ignoreFields.length === 0 && !haveSameLongNumbers(String(recorded), String(actual))) {
+    if (was !== is && !differsOnlyInSecrets(was, is, scrubber)) return describeDifference(before, now);
+    if (ignoreFields.length === 0 && !haveSameLongNumbers(String(recorded), String(actual))) {
       return describeTextDifference(String(recorded), String(actual));
     }
+    volatile.accept(comparison, this.#step.start.n);
     this.#remaining.delete(next);
     return undefined;
   }
@@ -83,9 +92,10 @@ export class ExpectedMessages implements ExpectedSends {
   }
 
   #meaning(stored: Encoded): Json {
-    if (typeof stored !== "string") return this.#folders.comparableValue(stored);
-    const text = this.#folders.comparable(comparablePlaceholders(stored));
-    return withoutFields(tryParseJson(text) ?? text, this.#ignoreFields);
+    const { folders, ignoreFields } = this.#rules;
+    if (typeof stored !== "string") return folders.comparableValue(stored);
+    const text = folders.comparable(comparablePlaceholders(stored));
+    return withoutFields(tryParseJson(text) ?? text, ignoreFields);
   }
 }
 

@@ -14,6 +14,8 @@ import { describeDifference, describeTextDifference } from "./difference.ts";
 import { childOf, describeStep, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
 import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
+import type { Comparison } from "./volatile/comparison.ts";
+import type { Volatile } from "./volatile/volatile.ts";
 
 /** How many waiting steps a call is compared with by meaning, after none has matched exactly. */
 const MAX_COMPARED_BY_MEANING = 64;
@@ -38,6 +40,7 @@ export class Matcher {
   readonly #progress: Progress;
   readonly #scrubber: Scrubber;
   readonly #ignoreFields: readonly string[];
+  readonly #volatile: Volatile;
   readonly #bodies: BodyEncoder;
   readonly #waiting = new Map<string, Set<RecordedStep>>();
   readonly #taken = new Map<string, RecordedStep[]>();
@@ -48,12 +51,13 @@ export class Matcher {
   readonly #keys = new Set<string>();
   #queries = 0;
 
-  constructor(progress: Progress, scrubber: Scrubber, ignoreFields: readonly string[]) {
+  constructor(progress: Progress, scrubber: Scrubber, ignoreFields: readonly string[], volatile: Volatile) {
     const { tape } = progress;
     this.#tape = tape;
     this.#progress = progress;
     this.#scrubber = scrubber;
     this.#ignoreFields = ignoreFields;
+    this.#volatile = volatile;
     this.#bodies = new BodyEncoder(scrubber);
     for (const step of tape.steps.values()) {
       this.#keys.add(this.#keyOf(step.kind, step.start));
@@ -105,9 +109,10 @@ export class Matcher {
     learnFromRecording(kind.content(this.#stored(nearest)), content, this.#scrubber);
     const [recorded, actual] = [this.#scrubbedAgain(this.#stored(nearest)), this.#scrubbedAgain(query)];
     const conflict = kind.conflict?.(nearest.start, start, this.#tape.tape);
+    const left = this.#compare(nearest, recorded, this.#meaning(kind, actual));
     const diff = conflict
       ? describeTextDifference(...conflict)
-      : describeDifference(this.#meaning(kind, recorded), this.#meaning(kind, actual));
+      : describeDifference(left.recorded, left.actual);
     return changed(nearest, diff || describeTextDifference(kind.content(recorded), kind.content(actual)));
   }
 
@@ -119,31 +124,39 @@ export class Matcher {
       kind.upload?.isStreamed(step.start) === isStreamed &&
       !kind.conflict?.(step.start, start, this.#tape.tape);
 
-    // Where fields are ignored, a later exact match must not win over an earlier one that is as good.
-    const ignoresFields = this.#ignoreFields.length > 0;
-    for (const step of ignoresFields ? [] : steps) {
-      if (!this.#hasSameContent(query, step) || !isCompatible(step)) continue;
+    const isExact = (step: RecordedStep) => {
+      if (!this.#hasSameContent(query, step) || !isCompatible(step)) return false;
       this.#equalTo.set(query.number, step.start.n);
       // A delta has all that is new, so the history need not be searched.
       const stored = JSON.stringify(start);
       bindPlaceholders(stored, stored, this.#scrubber);
-      return step;
-    }
+      return true;
+    };
 
-    let meaning: string | undefined;
-    let compared = 0;
-    for (const step of steps) {
-      if (++compared > MAX_COMPARED_BY_MEANING && !ignoresFields) break;
+    const ignoresFields = this.#ignoreFields.length > 0;
+    let meaning: Json | undefined;
+    const meansTheSame = (step: RecordedStep) => {
       const recorded = this.#stored(step);
-      meaning ??= canonicalJson(this.#meaning(kind, query));
-      const isSame = canonicalJson(this.#meaning(kind, recorded)) === meaning;
-      if (!(isSame || this.#differsOnlyInSecrets(recorded, query)) || !isCompatible(step)) continue;
-      if (!ignoresFields && !haveSameLongNumbers(kind.content(recorded), content)) continue;
+      meaning ??= this.#meaning(kind, query);
+      const comparison = this.#compare(step, recorded, meaning);
+      const isSame = comparison.isEqual;
+      if (!(isSame || this.#differsOnlyInSecrets(step, query)) || !isCompatible(step)) return false;
+      if (!ignoresFields && !haveSameLongNumbers(kind.content(recorded), content)) return false;
       bindPlaceholders(kind.content(recorded), content, this.#scrubber);
       if (isSame) this.#noteAllowed(query, step, recorded);
-      return step;
-    }
-    return undefined;
+      this.#volatile.accept(comparison, step.start.n);
+      return true;
+    };
+
+    // Where differences are let pass, a later exact match must not win over an earlier one that is as good.
+    if (ignoresFields) return firstOf(steps, meansTheSame);
+    const [next] = steps;
+    if (next && this.#volatile.appliesTo(next) && (isExact(next) || meansTheSame(next))) return next;
+    return firstOf(steps, isExact) ?? firstOf(steps, meansTheSame, MAX_COMPARED_BY_MEANING);
+  }
+
+  #compare(step: RecordedStep, recorded: StoredCall, actual: Json): Comparison {
+    return this.#volatile.compareRequests(step, this.#meaning(step.kind, recorded), actual);
   }
 
   /** Each kind of difference is listed once, at the first step that has it. */
@@ -165,12 +178,13 @@ export class Matcher {
   }
 
   /** The tape may have been written with fewer rules than today's, or scrubbed with more than this process knows. */
-  #differsOnlyInSecrets(recorded: StoredCall, query: Query): boolean {
+  #differsOnlyInSecrets(step: RecordedStep, query: Query): boolean {
     const { kind } = query;
+    const recorded = this.#stored(step);
     if (!holdsPlaceholder(query.content) && !holdsPlaceholder(kind.content(recorded))) return false;
-    const [before = "", now = ""] = [recorded, query].map((call) =>
-      canonicalJson(this.#meaning(kind, this.#scrubbedAgain(call))),
-    );
+    const meaning = this.#meaning(kind, this.#scrubbedAgain(query));
+    const left = this.#compare(step, this.#scrubbedAgain(recorded), meaning);
+    const [before, now] = [canonicalJson(left.recorded), canonicalJson(left.actual)];
     return before === now || differsOnlyInSecrets(before, now, this.#scrubber);
   }
 
@@ -233,6 +247,19 @@ export class Matcher {
 
 export function keyOf(kind: StepKind, start: StartFields): string {
   return kind.key?.(start) ?? kind.describe(start);
+}
+
+function firstOf<Item>(
+  items: Iterable<Item>,
+  fits: (item: Item) => boolean,
+  limit = Infinity,
+): Item | undefined {
+  let tried = 0;
+  for (const item of items) {
+    if (++tried > limit) break;
+    if (fits(item)) return item;
+  }
+  return undefined;
 }
 
 function scopedKey(tool: RecordedStep | undefined, key: string): string {

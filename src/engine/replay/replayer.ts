@@ -1,4 +1,5 @@
 import { responseOf } from "../../analysis/step-record.ts";
+import type { Profile } from "../../storage/profile.ts";
 import type { UncapturedEvent } from "../../tape/events.ts";
 import type { Delivery, EventSource, Outgoing, TimerSource, Wake } from "../boundary.ts";
 import type { Run, Step } from "../run.ts";
@@ -26,11 +27,14 @@ import type { ServedStep } from "./served-step.ts";
 import { StdioReplay } from "./stdio.ts";
 import { Timeline } from "./timeline.ts";
 import { type Captures, ToolLedger } from "./tool-ledger.ts";
+import { Volatile } from "./volatile/volatile.ts";
 
 /** How a tape is to be followed. It is plain data, so that it can be handed to another process. */
 export interface ReplaySpec extends LiveOptions {
   mode: ModeSpec;
   ignoreFields?: string[] | undefined;
+  /** The profiles that apply to the tape. */
+  profiles?: Profile[] | undefined;
   runTools?: boolean | undefined;
   /** The program's uncaptured tools are contained, so a recorded reply may ask for them. */
   rerunsTools?: boolean | undefined;
@@ -84,9 +88,10 @@ export class Replayer implements Strategy<Step> {
   readonly #unadmitted = new Set<RecordedStep>();
 
   constructor(run: Run, tape: LoadedTape, spec: ReplaySpec, host: ReplayHost) {
-    const { ignoreFields = [], realtime = false } = spec;
+    const { ignoreFields = [], profiles = [], realtime = false } = spec;
     const { process } = host;
     const progress = new Progress(tape, modeFor(spec.mode, tape), host.folders ?? []);
+    const volatile = new Volatile(progress, profiles, () => run.options.clock.date());
     const restorer = new Restorer(tape.tape, run.scrubber.secrets, progress.folders);
     const stop = (mismatch: Mismatch) => this.stop(mismatch);
     const notify = () => this.#timeline.notify();
@@ -99,8 +104,8 @@ export class Replayer implements Strategy<Step> {
     this.#spec = spec;
     this.#host = host;
     this.progress = progress;
-    this.stdio = new StdioReplay(run, progress, restorer, notify);
-    this.#matcher = new Matcher(progress, run.scrubber, ignoreFields);
+    this.stdio = new StdioReplay(run, progress, restorer, volatile, notify);
+    this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile);
     this.#gate = ledger && progress.mode.isModelOnly ? new ReplyGate(ledger, stop) : undefined;
     this.#live = new LiveSteps(run, progress, spec, {
       stop,
@@ -126,6 +131,7 @@ export class Replayer implements Strategy<Step> {
       restorer,
       progress,
       ignoreFields,
+      volatile,
       realtime,
       ambient: this.#ambient,
       ending: this.#ending,

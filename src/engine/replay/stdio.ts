@@ -9,6 +9,7 @@ import { blamedOnKey } from "./other-key.ts";
 import type { Progress } from "./progress.ts";
 import type { Restorer } from "./restorer.ts";
 import type { Action, Wait } from "./scheduler.ts";
+import type { Volatile } from "./volatile/volatile.ts";
 
 /** The program's standard input. */
 export interface Input {
@@ -34,15 +35,17 @@ export class StdioReplay {
   readonly #run: Run;
   readonly #progress: Progress;
   readonly #restorer: Restorer;
+  readonly #volatile: Volatile;
   /** Last first. */
   readonly #recordedInput: Buffer[];
   readonly #printed: Buffer[] = [];
   #printsDue = 0;
 
-  constructor(run: Run, progress: Progress, restorer: Restorer, notify: () => void) {
+  constructor(run: Run, progress: Progress, restorer: Restorer, volatile: Volatile, notify: () => void) {
     this.#run = run;
     this.#progress = progress;
     this.#restorer = restorer;
+    this.#volatile = volatile;
     this.notify = notify;
     this.#recordedInput = recut(progress.tape.eventsOfType("stdin"), restorer.bytes).reverse();
     this.terminal = progress.tape.eventsOfType("terminal")[0];
@@ -66,15 +69,16 @@ export class StdioReplay {
       const plain = stripVTControlCharacters(Buffer.concat(chunks).toString()).replace(STACK_FRAME, "");
       return folders.comparable(comparablePlaceholders(this.#run.scrubber.redact(plain)));
     };
-    const recorded = comparable(tape.eventsOfType("stdout").map(this.#restorer.bytes));
-    const actual = comparable(this.#printed);
+    const before = comparable(tape.eventsOfType("stdout").map(this.#restorer.bytes));
+    const both = () => this.#volatile.comparableStdout(before, comparable(this.#printed));
+    const [recorded, actual] = both();
     // A process that was killed may have printed more than it recorded.
     const isSame = tape.wasKilled ? actual.startsWith(recorded) : actual === recorded;
     const { scrubber } = this.#run;
     if (isSame || differsOnlyInSecrets(recorded, actual, scrubber, { isPrefix: tape.wasKilled }))
       return undefined;
     learnFromRecording(recorded, actual, scrubber);
-    return blamedOnKey(differentStdout(recorded, comparable(this.#printed)), this.#progress.otherKey);
+    return blamedOnKey(differentStdout(...both()), this.#progress.otherKey);
   }
 
   inputAction({ t, end }: StdinEvent): Action {

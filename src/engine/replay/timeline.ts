@@ -18,6 +18,7 @@ import { RetryWaits } from "./retry-waits.ts";
 import { type Action, Scheduler } from "./scheduler.ts";
 import { ServedStep, type ServingContext } from "./served-step.ts";
 import type { ToolLedger } from "./tool-ledger.ts";
+import type { Volatile } from "./volatile/volatile.ts";
 
 /** The decisions that the timeline leaves to the replayer. */
 export interface TimelineListener {
@@ -39,6 +40,7 @@ interface TimelineOptions extends ServingContext {
   /** Absent where uncaptured tools may run. */
   ledger: ToolLedger | undefined;
   ignoreFields: readonly string[];
+  volatile: Volatile;
   realtime: boolean;
   listener: TimelineListener;
 }
@@ -325,7 +327,7 @@ export class Timeline {
   }
 
   #expectSends({ step, recorded }: Pick<ServedStep, "step" | "recorded">): ExpectedSends {
-    const { run, ignoreFields } = this.#options;
+    const { run, ignoreFields, volatile } = this.#options;
     const encoder = step.kind.upload?.encoder(step.call, run.scrubber);
     if (encoder) return new ExpectedBody(sendsIn(recorded), encoder, this.#tape.tape, run.scrubber);
     // A message from after the cut is not matched, so that it stays unsent and goes to the new connection.
@@ -337,7 +339,8 @@ export class Timeline {
     );
     const events = sendsIn(recorded).filter((event) => !afterCut.has(event));
     const isExpected = (event: StepSend) => this.#progress.isRunning(this.#toolOf(event));
-    return new ExpectedMessages(events, run.scrubber, ignoreFields, this.#progress.folders, isExpected);
+    const rules = { scrubber: run.scrubber, ignoreFields, folders: this.#progress.folders, volatile };
+    return new ExpectedMessages(recorded, events, rules, isExpected);
   }
 
   /** A command such as `head` ends before the program has written all its input. A live fork may also stop it. */

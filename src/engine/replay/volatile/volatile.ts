@@ -1,0 +1,144 @@
+import { type Json, tryParseJson } from "../../../base/json.ts";
+import { comparablePlaceholders } from "../../../redaction/placeholders.ts";
+import type { Profile } from "../../../storage/profile.ts";
+import { callsModel, type LoadedTape, type RecordedStep } from "../loaded-tape.ts";
+import type { Progress } from "../progress.ts";
+import { Comparison, type Ignored, type Place } from "./comparison.ts";
+import {
+  ANY_UUID,
+  DURATION,
+  PROCESS_ID,
+  SESSION_ID,
+  type TextRule,
+  temporaryPathRule,
+} from "./text-rules.ts";
+import { todayRules } from "./today.ts";
+
+/** A provider uses these for billing, caching and abuse reports. No model is shown them. */
+const BOOKKEEPING_FIELDS = [
+  "metadata",
+  "client_metadata",
+  "requestMetadata",
+  "user",
+  "safety_identifier",
+  "prompt_cache_key",
+  "session_id",
+];
+
+/**
+ * What may differ between a recording and its replay, beyond what every match lets pass: what a profile names, and
+ * what a program makes up where Retake cannot serve its clock and randomness. docs/profiles.md argues each rule.
+ */
+export class Volatile {
+  readonly #progress: Pick<Progress, "tape" | "folders" | "allow">;
+  readonly #inRequests: Ignored;
+  readonly #inStdout: Ignored;
+  readonly #rules: Record<Place, TextRule[]>;
+
+  /** `now` gives the real time, in milliseconds since 1970. */
+  constructor(
+    progress: Pick<Progress, "tape" | "folders" | "allow">,
+    profiles: readonly Profile[],
+    now: () => number,
+  ) {
+    const { tape, folders } = progress;
+    const patterns = profiles
+      .flatMap(({ ignorePatterns = {} }) => Object.entries(ignorePatterns))
+      .map(([name, source]) => [name, new RegExp(source, "g")] as const);
+    this.#progress = progress;
+    this.#inRequests = { patterns, fields: profiles.flatMap(({ ignoreFields = [] }) => ignoreFields) };
+    this.#inStdout = {
+      patterns,
+      fields: profiles.flatMap(({ ignoreStdoutFields = [] }) => ignoreStdoutFields),
+    };
+
+    const { createdAt, process } = tape.tape.header;
+    const [recordedAt, startedAt] = [Date.parse(createdAt), now()];
+    const recording = { from: recordedAt, to: recordedAt + (tape.events.at(-1)?.t ?? 0) };
+    const today = todayRules(recording, () => ({ from: startedAt, to: now() }));
+    const temporaryPath = temporaryPathRule((process?.folders?.slice(2) ?? []).map(folders.comparable));
+    this.#rules = {
+      other: today,
+      "system prompt": [SESSION_ID, temporaryPath, ...today],
+      output: [ANY_UUID, temporaryPath, DURATION, PROCESS_ID, ...today],
+    };
+  }
+
+  /** Whether a call may match this step although its meaning differs. */
+  appliesTo(step: RecordedStep): boolean {
+    const { fields, patterns } = this.#inRequests;
+    const hasProfile = fields.length > 0 || patterns.length > 0;
+    return step.kind.isConnection && (hasProfile || isUnserved(step, this.#progress.tape));
+  }
+
+  /** Compares two meanings of a request, or of a message that is sent on `step`. */
+  compareRequests(step: RecordedStep, recorded: Json, actual: Json): Comparison {
+    const comparison = new Comparison(recorded, actual);
+    if (!this.appliesTo(step)) return comparison;
+    comparison.ignore(this.#inRequests);
+    if (!isUnserved(step, this.#progress.tape)) return comparison;
+    if (callsModel(step)) comparison.ignore({ fields: BOOKKEEPING_FIELDS, patterns: [] });
+    return comparison.apply(this.#rules, "other");
+  }
+
+  /** The texts of both runs' stdout, without the differences that are let pass. Those are listed as allowed. */
+  comparableStdout(recorded: string, actual: string): [recorded: string, actual: string] {
+    const { tape } = this.#progress;
+    const { fields, patterns } = this.#inStdout;
+    const comparison = new Comparison(recorded, actual);
+    if (fields.length > 0) {
+      const lines = new Comparison(jsonLines(recorded), jsonLines(actual));
+      lines.ignore({ fields: fields.map((field) => `*.${field}`), patterns: [] });
+      [comparison.recorded, comparison.actual] = [textOf(lines.recorded), textOf(lines.actual)];
+      for (const { reason, message } of lines.causes)
+        comparison.causes.add({ reason, message: `${message.replace("*.", "")} in stdout` });
+    }
+    comparison.ignore({ fields: [], patterns });
+    if (isSupervised(tape) || [...tape.steps.values()].some((step) => isUnserved(step, tape)))
+      comparison.apply(this.#rules, "output");
+    this.accept(comparison, null);
+    return [String(comparison.recorded), String(comparison.actual)];
+  }
+
+  /**
+   * Whether a tool that ran again gave the recorded output, but for what is volatile. Both are in stored form. If so,
+   * what was let pass is listed as allowed at step `n`.
+   */
+  isSameOutput(n: number, recorded: Json, actual: Json): boolean {
+    const comparable = (output: Json) =>
+      this.#progress.folders.comparableValue(JSON.parse(comparablePlaceholders(JSON.stringify(output))));
+    const comparison = new Comparison(comparable(recorded), comparable(actual))
+      .ignore({ fields: [], patterns: this.#inRequests.patterns })
+      .apply(this.#rules, "output");
+    if (comparison.isEqual) this.accept(comparison, n);
+    return comparison.isEqual;
+  }
+
+  /** Lists what a comparison that matched has let pass. */
+  accept({ causes }: Comparison, step: number | null): void {
+    for (const { reason, message } of causes) this.#progress.allow({ reason, step, message });
+  }
+}
+
+/** Whether a request came through the proxy, from a program that has the real clock. */
+function isUnserved({ kind, parent }: RecordedStep, tape: LoadedTape): boolean {
+  return kind.isConnection && (isSupervised(tape) || parent?.start.kind === "process");
+}
+
+function isSupervised({ tape }: LoadedTape): boolean {
+  return tape.header.process?.entry === "proxy";
+}
+
+/** Each line as its value if it is a JSON object or list, and else as its text. Printed over many lines, it is one. */
+function jsonLines(text: string): Json[] {
+  const parsed = (line: string) => (/^\s*[[{]/.test(line) ? tryParseJson(line) : undefined);
+  const whole = parsed(text);
+  return whole === undefined ? text.split("\n").map((line) => parsed(line) ?? line) : [whole];
+}
+
+function textOf(lines: Json): string {
+  return [lines]
+    .flat()
+    .map((line) => (typeof line === "string" ? line : JSON.stringify(line)))
+    .join("\n");
+}

@@ -112,7 +112,9 @@ export class OutlineBuilder {
       error: runEnd?.error === undefined ? null : describeError(runEnd.error),
       command: header.command,
       gitCommit: header.gitCommit,
-      parent: header.parent ? { run: header.parent.run, step: header.parent.step ?? null } : null,
+      parent: header.parent
+        ? { run: header.parent.run, step: header.parent.step ?? null, unlisted: header.parent.unlisted }
+        : null,
       patches: header.patches ?? null,
       replayable: !header.origin && !this.damage && gaps.length === 0,
       origin: header.origin ?? null,

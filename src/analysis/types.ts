@@ -83,7 +83,7 @@ export interface RunSummary {
   command: string[] | null;
   gitCommit: string | null;
   /** The run that started this process or thread. */
-  parent: { run: string; step: number | null } | null;
+  parent: { run: string; step: number | null; unlisted?: true } | null;
   patches: Patches | null;
   /** False for a run that can only be read: an import, or a tape with gaps or damage. */
   replayable: boolean;

@@ -8,18 +8,18 @@ import { Secrets } from "../redaction/secrets.ts";
 import { type Config, loadConfig, loadConfigForRecording, loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { gitCommit } from "../storage/git.ts";
-import { linkedRuns } from "../storage/linked-runs.ts";
 import { loadProvenance, type Provenance } from "../storage/provenance.ts";
 import type { Store } from "../storage/store.ts";
 import type { TapeHeader } from "../tape/events.ts";
-import { embeddedTapes } from "../tape/linked.ts";
 import { Tape } from "../tape/tape.ts";
 import { type Action, replaySpecFor, type TapeAction } from "./actions.ts";
 import { ownScript } from "./files/own-code.ts";
+import { tapesOf, topRunOf } from "./followed-tapes.ts";
 import type { Invocation } from "./hints.ts";
+import { launchedChild } from "./launched-run.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
 import { POINT_AT_PROXY, PROXY_SAW_NOTHING } from "./proxy/redirects.ts";
-import type { FilesSpec, NewRun, RunSpec, TapeRef } from "./spec.ts";
+import type { FilesSpec, NewRun, RunSpec } from "./spec.ts";
 
 /** What a user asks for, through the command line, the library or the preload. */
 export interface RunRequest {
@@ -60,7 +60,9 @@ export function planRun(request: RunRequest, entry: Entry): Plan {
   if (action.type === "record") return planRecording(request, entry);
 
   const { id, path } = findRun(request.store, action.run);
-  const tape = Tape.open(path);
+  // A run that was killed together with the command line still goes by its launcher.
+  const child = action.type === "resume" && id !== undefined ? launchedChild(request.store, id) : undefined;
+  const tape = Tape.open(child ? request.store.tapePath(child.id) : path);
   try {
     return planFromTape(request, action, entry, { tape: new LoadedTape(tape), isInStore: id !== undefined });
   } catch (error) {
@@ -102,7 +104,8 @@ function planFromTape(
   const runsAs = entry === "program" && header.process?.entry === "proxy" ? "proxy" : entry;
   const invocation: Invocation = { entry: runsAs, run: action.run, command: request.command };
   const replay = replaySpecFor(action, source.tape, { runTools, invocation });
-  const started = entry === "program" ? programOf(request, source) : { command: [], cwd: process.cwd() };
+  const top = entry === "program" && source.isInStore ? runToStart(request, header) : header;
+  const started = entry === "program" ? programOf(request, source, top) : { command: [], cwd: process.cwd() };
   const config = action.type === "replay" ? loadConfig(started.cwd) : loadConfigForWriting(started.cwd);
   const provenance: Provenance = {
     ...started,
@@ -110,12 +113,14 @@ function planFromTape(
   };
   const ignoreFields = ignoredFields(header, config, request);
   const record = action.type === "replay" ? undefined : newRun(request, provenance, ignoreFields, header);
-  const tapes = entry === "program" ? tapesOf(store, source.tape.tape, source.isInStore) : [];
+  const tapes = entry === "program" ? tapesOf(store, source.tape.tape, source.isInStore, top) : [];
+  const lastStepAt =
+    Date.parse(header.createdAt) + (source.tape.steps.get(source.tape.steps.size)?.start.t ?? 0);
   const spec: RunSpec = {
     store: store.dir,
     entry: runsAs,
     record,
-    replay: { ...replay, tapes, ignoreFields, runTools, realtime, ignoreStdout },
+    replay: { ...replay, tapes, lastStepAt, ignoreFields, runTools, realtime, ignoreStdout },
     hasRealFiles: action.type === "resume" || (action.type === "fork" && action.live === "all") || runTools,
     files: {
       root: started.cwd,
@@ -167,10 +172,24 @@ function ignoredFields(...sources: (Pick<Config, "ignoreFields"> | undefined)[])
   return [...new Set(sources.flatMap((source) => source?.ignoreFields ?? []))];
 }
 
-function programOf(request: RunRequest, { tape, isInStore }: NonNullable<Plan["source"]>): Provenance {
+/** A linked child is reached through the command of its run, unless the user's command starts another script. */
+function runToStart(
+  { store, command = [], cwd = process.cwd() }: RunRequest,
+  header: TapeHeader,
+): TapeHeader {
+  const top = topRunOf(store, header) ?? header;
+  const script = ownScript(command, cwd);
+  return script === undefined || script === top.process?.script ? top : header;
+}
+
+function programOf(
+  request: RunRequest,
+  { tape, isInStore }: NonNullable<Plan["source"]>,
+  top: TapeHeader,
+): Provenance {
   const { store, command, cwd = process.cwd(), runTools } = request;
   const { header } = tape.tape;
-  const recorded = isInStore ? loadProvenance(store, header.id) : undefined;
+  const recorded = isInStore ? loadProvenance(store, top.id) : undefined;
   const program = command?.length ? { ...recorded, command, cwd } : recorded && runnable(recorded, request);
   if (!program) throw needsCommand(header);
   if (header.process?.entry === "program" && header.process.script === null && !runTools) {
@@ -200,20 +219,6 @@ function runnable(saved: Provenance, { action, env = process.env }: RunRequest):
       hint: `Give the whole command again, by adding \`-- CMD…\`. It was: ${saved.command.join(" ")}`,
     },
   );
-}
-
-/** A run's own tape, and then those of its workers and children. */
-export function tapesOf(store: Store, tape: Tape, isInStore: boolean): TapeRef[] {
-  const { header, label: path } = tape;
-  const linked = isInStore
-    ? linkedRuns(store, header.id).map((child) => ({ path: store.tapePath(child.id), header: child }))
-    : embeddedTapes(tape).map((child) => ({ path, header: child.header }));
-  return [{ path, header }, ...linked].map(({ path, header: { id, process, parent } }) => ({
-    id,
-    path,
-    script: process?.script ?? null,
-    parent,
-  }));
 }
 
 function needsCommand(header: TapeHeader): RetakeError {

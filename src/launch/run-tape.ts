@@ -27,6 +27,8 @@ export interface Origin {
   script: string | null;
   /** Set for a worker or child process, whose tape is linked to its parent's. */
   parent?: TapeHeader["parent"];
+  /** Set in a fork for the process that is the run, where a launcher started it. */
+  launchedBy?: TapeHeader["launchedBy"];
   parentRunId?: string | undefined;
   /** The id of the tape that it follows. */
   follows?: string | undefined;
@@ -88,10 +90,11 @@ export class RunTape implements TapeTarget {
 
   #create(cutAt: number | undefined): TapeWriter {
     const { entry, replay, launcher } = this.#spec;
-    const { script, parent, follows, provenance, folders } = this.#origin;
+    const { script, parent, launchedBy, follows, provenance, folders } = this.#origin;
     const fields = headerFields(this.#run, entry, script, this.#createdAt);
     if (follows !== undefined && cutAt !== undefined) fields.forkedFrom = { run: follows, step: cutAt };
     fields.patches = replay?.patches && this.#redacted(replay.patches);
+    fields.launchedBy = launchedBy;
     fields.process.folders = folders;
     Object.assign(fields.process, launcher?.writer);
 
@@ -116,7 +119,7 @@ export class RunTape implements TapeTarget {
 
   removeLater(secret: LateSecret): void {
     // What a child knows from its start may be new to its parent.
-    if (secret.t < 0 && !this.#origin.parent) return;
+    if (secret.t < 0 && !this.#origin.parent && !this.#origin.launchedBy) return;
     this.#lateSecrets.push(secret);
     unobserved(() => this.#mask?.add([secret]));
     const [workDir, key] = [this.#spec.launcher?.workDir, this.#reportKey];

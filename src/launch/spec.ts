@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import type { ViewOptions } from "../node/files/private-view.ts";
-import type { ProcessInfo, TapeHeader } from "../tape/events.ts";
+import type { ProcessInfo, Starter, TapeHeader } from "../tape/events.ts";
 
 /** What a run is to do, whether it is a function or a program. It is plain data, so that children can be given it. */
 export interface RunSpec {
@@ -13,7 +13,7 @@ export interface RunSpec {
   /** Given where a new run is made: a recording, a fork or a resumed run. */
   record?: NewRun | undefined;
   /** Given where a tape is followed. */
-  replay?: (ReplaySpec & { tapes: TapeRef[]; ignoreStdout?: boolean | undefined }) | undefined;
+  replay?: (ReplaySpec & FollowedRun) | undefined;
   /** Set where the operating system contains the whole process tree. */
   isSandboxed?: boolean | undefined;
   /**
@@ -29,6 +29,13 @@ export interface RunSpec {
   redact?: Record<string, string> | undefined;
   /** Given where the command line started the program. Otherwise each run finishes its own tape. */
   launcher?: Launcher | undefined;
+}
+
+interface FollowedRun {
+  tapes: TapeRef[];
+  /** When the run's last step began, in epoch milliseconds. */
+  lastStepAt?: number | undefined;
+  ignoreStdout?: boolean | undefined;
 }
 
 interface Launcher {
@@ -64,12 +71,13 @@ export interface TapeRef {
   path: string;
   /** The main script of the recorded process. */
   script: string | null;
-  parent: TapeHeader["parent"];
+  /** The process that started it. */
+  parent: Starter | undefined;
 }
 
 /** What a process or worker is told by the one that starts it. */
 export interface Link {
-  parent: NonNullable<TapeHeader["parent"]>;
+  parent: Starter;
   /** The tapes that it may follow. `undefined` where its parent is live, so that it runs live too. */
   tapes: string[] | undefined;
   /** Its parent has passed the cut of a fork. */
@@ -87,6 +95,9 @@ export const LINK_VARIABLE = "RETAKE_LINK";
 
 /** The key of a process that the command started beside the first, as in `node a.js && node b.js`. */
 export const SIBLING_KEY = "sibling";
+
+/** What a worker thread's tape names as its script. */
+export const WORKER_SCRIPT = "[worker]";
 
 /** Whether the model is all that goes live. */
 export function servesAllTools({ replay }: RunSpec): boolean {

@@ -9,7 +9,7 @@ import { historyOf, startingWrites } from "../launch/files/prepare-files.ts";
 import { writesFor } from "../launch/files/starting-files.ts";
 import { WorkingFolder } from "../launch/files/working-folder.ts";
 import { type Writes, writeEntries } from "../launch/files/write-entries.ts";
-import { tapesOf } from "../launch/plan.ts";
+import { tapesOf } from "../launch/followed-tapes.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { loadConfig } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";

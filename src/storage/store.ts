@@ -114,8 +114,7 @@ export class Store {
   /** Moves a whole plain tape into the store, in place of any run with its id. */
   adopt(plainPath: string, header: TapeHeader): void {
     sealTape(plainPath, { to: this.tapePath(header.id) });
-    rmSync(this.cacheDir(header.id), { recursive: true, force: true });
-    this.noteAdded(header);
+    this.noteReplaced(header);
   }
 
   /** Like `adopt`, for a copy from another store. Unless `isSealed`, the tape stays plain so that it can grow. */
@@ -127,8 +126,7 @@ export class Store {
       return;
     }
     renameSync(plainPath, this.tapePath(header.id));
-    rmSync(this.cacheDir(header.id), { recursive: true, force: true });
-    this.noteAdded(header);
+    this.noteReplaced(header);
   }
 
   /** The tape goes last, so that an interrupted removal can be repeated. */
@@ -159,6 +157,11 @@ export class Store {
 
   noteAdded({ id, name, parent }: TapeHeader): void {
     this.#note({ op: "add", id, name, ...(parent && { linked: true }) });
+  }
+
+  noteReplaced(header: TapeHeader): void {
+    rmSync(this.cacheDir(header.id), { recursive: true, force: true });
+    this.noteAdded(header);
   }
 
   noteChanged(id: string): void {

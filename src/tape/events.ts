@@ -26,14 +26,28 @@ export interface TapeHeader {
   gitCommit: string | null;
   /** The process or thread that was recorded. Absent from imported runs. */
   process?: ProcessInfo;
-  /** Set where another run started this one. `key` tells apart the children of one parent. */
-  parent?: { run: string; key: string; step?: number };
+  /** Set where the run is linked to another, which as a rule started it. */
+  parent?: Starter;
+  /** In place of `parent`, where that process is only a launcher. Its tape is then linked to this one. */
+  launchedBy?: Starter;
   forkedFrom?: { run: string; step: number };
   patches?: Patches;
   /** Request body fields that matching leaves out, as dotted paths. */
   ignoreFields?: string[];
   /** Set on imported runs, which can be read but not replayed. */
   origin?: Origin;
+}
+
+export interface Starter {
+  run: string;
+  /** Tells apart the children of one process. */
+  key: string;
+  /** The tool step that it was started in. */
+  step?: number;
+  /** The child was given its parent's stdout. */
+  hasStdout?: true;
+  /** It is a launcher of the run, or another start of the run's program, so lists show the run alone. */
+  unlisted?: true;
 }
 
 export interface ProcessInfo {

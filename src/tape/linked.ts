@@ -1,5 +1,6 @@
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { bufferSource, lines } from "./bytes.ts";
+import type { Starter, TapeHeader } from "./events.ts";
 import { Tape } from "./tape.ts";
 
 /**
@@ -7,6 +8,14 @@ import { Tape } from "./tape.ts";
  * an event of this type. Readers skip it, so the one file is still the run's tape.
  */
 export const LINKED = "linked";
+
+/** The key by which a launcher is linked to the run of its child. */
+export const LAUNCHER_KEY = "[launcher]";
+
+/** The process that started this one. `undefined` for the first process of a command. */
+export function starterOf({ parent, launchedBy }: TapeHeader): Starter | undefined {
+  return parent?.key === LAUNCHER_KEY ? undefined : (launchedBy ?? parent);
+}
 
 /** The tapes that `outer` carries, in the order they were started. */
 export function embeddedTapes(outer: Tape): Tape[] {

@@ -322,7 +322,7 @@ export class Replayer implements Strategy<Step> {
   }
 
   #unmatched(step: Step, query: Query): void {
-    if (this.progress.mode.cutsAtMismatch) this.#cutHere();
+    if (this.progress.mode.cutsAtMismatch) this.cutHere();
     if (this.progress.isAtCut()) this.#startLive([step]);
     else this.stop(this.#matcher.explain(query, this.progress.candidates(step.parent)));
   }
@@ -381,7 +381,8 @@ export class Replayer implements Strategy<Step> {
     for (const step of steps) this.#live.start(step);
   }
 
-  #cutHere(): void {
+  /** Leaves the tape at the first step that the program has not asked for. */
+  cutHere(): void {
     this.progress.cutHere();
     this.#startLive([]);
     this.#goLive();
@@ -415,7 +416,7 @@ export class Replayer implements Strategy<Step> {
     if (mismatch && !isTheDivergence && !(reconnects(recorded) && (cutsAtMismatch || progress.isLive)))
       return this.stop(mismatch);
     this.#toReconnect.add(step);
-    if (mismatch && cutsAtMismatch) this.#cutHere();
+    if (mismatch && cutsAtMismatch) this.cutHere();
     else if (this.progress.isLive || (step.nextUnsent && progress.isAtCut())) this.#goLive();
   }
 
@@ -425,7 +426,7 @@ export class Replayer implements Strategy<Step> {
       this.#timeline.notify();
       return "keep waiting";
     }
-    if (this.progress.mode.cutsAtMismatch) this.#cutHere();
+    if (this.progress.mode.cutsAtMismatch) this.cutHere();
     else if (!this.progress.isLive) this.stop(missing(expected));
     return undefined;
   }

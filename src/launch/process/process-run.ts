@@ -5,23 +5,25 @@ import { exitCodeOf } from "../../base/divergence.ts";
 import { EXIT } from "../../base/errors.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
 import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
-import type { ModeSpec } from "../../engine/replay/modes.ts";
 import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Scope } from "../../engine/run.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
-import { type ChildLink, setFamily } from "../../node/process/family.ts";
+import { type ChildLink, type ChildStreams, setFamily } from "../../node/process/family.ts";
 import { watchStdin } from "../../node/process/stdin.ts";
 import { watchStdout } from "../../node/process/stdout.ts";
 import { currentScope, setProcessScope, unobserved } from "../../node/scope.ts";
 import type { Provenance } from "../../storage/provenance.ts";
+import { LAUNCHER_KEY } from "../../tape/linked.ts";
 import { hasLoadedOwnCode } from "../files/own-code.ts";
 import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
 import { recordedEnv } from "../recorded-env.ts";
+import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
-import { type Link, type RunSpec, SPEC_VARIABLE, withPreload } from "../spec.ts";
+import { type Link, type RunSpec, SPEC_VARIABLE, WORKER_SCRIPT, withPreload } from "../spec.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
 import { goingLive } from "./going-live.ts";
+import { launcherMode, linkedMode } from "./linked-modes.ts";
 import { TapeAssignment } from "./tape-assignment.ts";
 
 export interface ThreadStart {
@@ -42,6 +44,13 @@ const KILLED_EARLY: Mismatch = {
   reason: "missing",
   message: "A child was killed, or left running, before it had made all of its recorded calls",
   advice: { type: "record again" },
+};
+
+const LIVE_BEFORE_CUT: Mismatch = {
+  step: null,
+  reason: "extra",
+  message: "The program made a call that the recording does not hold, before it had reached the cut",
+  advice: { type: "fork" },
 };
 
 /** The run of a whole process or worker thread, from its start to its exit. */
@@ -71,7 +80,7 @@ export class ProcessRun {
     // The exit is watched before the run starts shipping, so that the tape has ended when its last piece is sent.
     watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
     const follows = this.#assignment?.tape?.id;
-    const origin = { script, parent: link?.parent, parentRunId: link?.parent.run, follows, provenance };
+    const origin = { script, ...this.#place, parentRunId: link?.parent.run, follows, provenance };
     const role = { isRoot: this.#assignment?.isRoot, isInTool: link?.isInTool };
     this.#started = startRun(spec, { ...origin, ...role }, this.#following(script));
     const { run, replayer } = this.#started;
@@ -85,8 +94,30 @@ export class ProcessRun {
     });
     setProcessScope(run.root);
     if (replayer && !spec.record && !this.#assignment?.isRoot) this.#reportInCaseOfKill(replayer);
+    // A fork that is killed must still have the tapes of its launchers, so they do not wait for a cut.
+    if (this.#assignment?.isLauncher) run.recorder?.sink.cutAt(replayer?.progress.firstUnserved() ?? 1);
     if (isTheCommand) run.recorder?.sink.open();
     if (link?.needsTape) run.noteActivity();
+  }
+
+  /** In a fork it is known from the start which process is the run, and which is its launcher. */
+  get #place(): Pick<Origin, "parent" | "launchedBy"> {
+    const { spec, link } = this.#start;
+    const { isRoot, isLauncher, isClaimed } = this.#assignment ?? {};
+    if (link) return isRoot ? { launchedBy: link.parent } : { parent: link.parent };
+    return isLauncher && isClaimed && spec.record
+      ? { parent: { run: spec.record.id, key: LAUNCHER_KEY, unlisted: true } }
+      : {};
+  }
+
+  /** A fork at divergence may leave any tape. In other forks, what surrounds the run's process waits for its cut. */
+  get #waitsForCut(): boolean {
+    const type = this.#start.spec.replay?.mode.type;
+    return this.#assignment?.isAroundRoot === true && (type === "fork" || type === "resume");
+  }
+
+  get #isPastCut(): boolean {
+    return unobserved(() => this.#workDir?.isPastCut === true);
   }
 
   get #isTentative(): boolean {
@@ -119,9 +150,10 @@ export class ProcessRun {
     // In a fork, the other processes follow their own tapes for as long as those match.
     const isLinkedInFork = !assignment.isRoot && record !== undefined && replay.mode.type !== "live model";
     const endsAtKill = assignment.isRoot && tape.wasKilled && record === undefined;
+    const mode = this.#waitsForCut ? launcherMode(replay, tape) : linkedMode(replay.mode, link);
     return {
       tape,
-      spec: isLinkedInFork ? { ...replay, mode: linkedMode(replay.mode, link), answer: undefined } : replay,
+      spec: isLinkedInFork ? { ...replay, mode, answer: undefined } : replay,
       host: {
         process: {
           signals: processSignals,
@@ -132,9 +164,10 @@ export class ProcessRun {
         },
         onStop: (mismatch) => this.#stop(mismatch),
         onLive: (step, skipped) => {
+          if (this.#waitsForCut && !this.#isPastCut) return this.#stop(LIVE_BEFORE_CUT);
           if (assignment.isRoot) warnOnce(goingLive(step, skipped, spec));
           const isTheCut = assignment.isRoot || replay.mode.type === "fork at divergence";
-          if (isTheCut && spec.network === "relay") this.#workDir?.noteCut();
+          if (isTheCut) this.#noteCut();
         },
         onEndOfTape: () => {
           if (!endsAtKill || this.#isTentative) return;
@@ -145,7 +178,11 @@ export class ProcessRun {
     };
   }
 
-  #linkChild(scope: Scope, key: string, { hasIpc }: { hasIpc: boolean }): ChildLink {
+  #noteCut(): void {
+    callSafely("the cut could not be noted", () => this.#workDir?.noteCut());
+  }
+
+  #linkChild(scope: Scope, key: string, { hasIpc, hasStdout }: ChildStreams): ChildLink {
     const { spec, preload, specText, link: own } = this.#start;
     const { run, active, replayer } = this.#started;
     run.noteActivity();
@@ -154,10 +191,20 @@ export class ProcessRun {
     const tapes = this.#assignment?.children.filter(
       ({ parent }) => parent?.key === key && parent.step === recordedIn,
     );
+    // A launcher may start its child more often than it did, now that the child has gone another way.
+    if (this.#waitsForCut && !tapes?.length && this.#isPastCut) replayer?.cutHere();
+    const isLaunch = tapes?.some(({ id }) => this.#assignment?.leadsToRoot(id)) === true;
+    const takesOver = hasStdout && !isInTool;
     const link: Link = {
-      parent: { run: active.runId, key, step: scope.tool?.n },
-      tapes: run.strategy.isLive ? undefined : (tapes ?? []).map(({ id }) => id),
-      isAfterCut: replayer?.progress.isLive,
+      parent: {
+        run: active.runId,
+        key,
+        step: scope.tool?.n,
+        hasStdout: takesOver || undefined,
+        unlisted: (takesOver && this.#assignment?.isLauncher) || undefined,
+      },
+      tapes: run.strategy.isLive && !isLaunch ? undefined : (tapes ?? []).map(({ id }) => id),
+      isAfterCut: replayer?.progress.isLive && !isLaunch,
       ancestors: [...(own?.ancestors ?? []), process.pid],
       isInTool,
       needsTape: hasIpc && !isInTool,
@@ -200,7 +247,10 @@ export class ProcessRun {
     if (spec.isSandboxed && !link && exitCode > 128)
       callSafely("the exit could not be noted", () => this.#workDir?.noteExit(exitCode));
     const followed = this.#assignment?.tape;
-    const mismatch = replayer?.finish() ?? this.#differentOutput() ?? null;
+    const shortfall = replayer?.finish();
+    // What a launcher does after its child depends on how that ended.
+    const mismatch = this.#waitsForCut ? null : (shortfall ?? this.#differentOutput() ?? null);
+    if (this.#assignment?.isRoot && link && spec.record && !mismatch) this.#noteCut();
     if (replayer) this.#report({ mismatch, wasStopped: false, isTentative: this.#isTentative, endedAtKill });
     if (run.hasActivity && followed) this.#workDir?.claim(followed.id);
     if (run.hasActivity && !mismatch && this.#foundNoDivergence) warnOnce(NOTHING_DIFFERED);
@@ -259,15 +309,9 @@ export class ProcessRun {
   }
 }
 
-/** How a child follows its own tape in a fork. */
-function linkedMode(fork: ModeSpec, link: Link | undefined): ModeSpec {
-  const live = "live" in fork ? fork.live : undefined;
-  return live && link?.isAfterCut ? { type: "fork", at: 1, live } : { type: "fork at divergence", live };
-}
-
 function mainScript(): string {
   const path = process.argv[1];
-  if (!isMainThread) return "[worker]";
+  if (!isMainThread) return WORKER_SCRIPT;
   if (!path) return "[eval]";
   return relative(process.cwd(), existsSync(path) ? realpathSync(path) : path).replaceAll("\\", "/");
 }

@@ -8,6 +8,7 @@ import type { Store } from "../../storage/store.ts";
 import type { RunEnd, TapeEvent, TapeHeader } from "../../tape/events.ts";
 import { OWNER_ONLY } from "../../tape/writer.ts";
 import type { ReportedSecret } from "../late-secrets.ts";
+import { promoteLaunchedChild } from "../launched-run.ts";
 import { finishTape, headerFields, startTape } from "../run-tape.ts";
 import type { NewRun } from "../spec.ts";
 import type { WorkDir } from "../work-dir.ts";
@@ -73,7 +74,13 @@ export function finishRun(
   say: Say,
 ): string[] {
   if (!store.has(id)) return [];
-  const ids = [id, ...linkedRuns(store, id, { journalFrom }).map((header) => header.id)];
+  let run = id;
+  try {
+    run = promoteLaunchedChild(store, id, journalFrom);
+  } catch (error) {
+    say(`the steps of the launcher's child stay in a linked run: ${messageOf(error)}`);
+  }
+  const ids = [run, ...linkedRuns(store, run, { journalFrom }).map((header) => header.id)];
   for (const one of ids) {
     try {
       const { header, last } = lastEvent(store, one);
@@ -119,8 +126,9 @@ function closingEvents(header: TapeHeader, last: TapeEvent | undefined, exit: Ex
     signal: exit.signal,
   };
   if (own) return own.exitCode === exit.code ? [] : [end];
-  // A shell reports a program that was killed as 128 and more.
-  if (exit.code > 128) return [{ ...end, status: "interrupted" }];
+  // A shell reports a program that was killed as 128 and more, and a launcher as it likes.
+  if (exit.code > 128 || (header.launchedBy && last?.type !== "gap"))
+    return [{ ...end, status: "interrupted" }];
   const gap: TapeEvent = { type: "gap", t, reason: "The recording stopped before the program did" };
   return last?.type === "gap" ? [end] : [gap, end];
 }

@@ -4,6 +4,8 @@ import { ToolLedger } from "../../engine/replay/tool-ledger.ts";
 import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { linkedRuns } from "../../storage/linked-runs.ts";
 import type { Store } from "../../storage/store.ts";
+import { starterOf } from "../../tape/linked.ts";
+import { topRunOf } from "../followed-tapes.ts";
 import { POINT_AT_PROXY, PROXY_SAW_NOTHING } from "../proxy/redirects.ts";
 
 /** Checking a longer tape would hold up the command's exit. */
@@ -34,7 +36,11 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
     const fix = `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`;
     limits.push(isProxied ? limit : `${limit} ${fix}`);
   }
-  const recordedChildren = linkedRuns(store, id, { journalFrom }).map(({ parent }) => parent?.key);
+  const top = topRunOf(store, loaded.tape.header) ?? loaded.tape.header;
+  const family = [top, ...linkedRuns(store, top.id, { journalFrom })];
+  const recordedChildren = family
+    .map(starterOf)
+    .flatMap((starter) => (starter?.run === id ? starter.key : []));
   const uncaptured = loaded
     .eventsOfType("uncaptured")
     .filter(({ what, target }) => what !== "process" || !recordedChildren.includes(target))
@@ -43,7 +49,7 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
     limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless given --run-tools.`);
   }
   for (const { start } of loaded.steps.values()) {
-    if (start.kind !== "process" || !recordedChildren.includes(start.child)) continue;
+    if (start.kind !== "process" || !recordedChildren.includes(start.child ?? "")) continue;
     const { command, cwd = process.cwd() } = start.args as unknown as CommandArgs;
     const words = typeof command === "string" ? ["sh", "-c", command] : command;
     const { uncovered } = firstWallOf(words, cwd, process.env);

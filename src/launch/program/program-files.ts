@@ -29,10 +29,9 @@ export function setUpFiles({ store, plan, spec, workDir, env }: Launch): Private
 }
 
 /** After a program has exited: its folder stays in the store only if it was that run's input. */
-export function dropUnneededFolder({ store, spec, workDir }: Launch): void {
+export function dropUnneededFolder({ store, spec, workDir }: Launch, id = spec.record?.id): void {
   const { record, replay, files } = spec;
-  if (!record) return;
-  const isNeeded =
-    store.has(record.id) && (replay !== undefined || (files.keepsFolder && !workDir?.hasOwnCode()));
-  if (!isNeeded) callSafely("the store could not be tidied", () => store.keptFolder(record.id).removeAll());
+  if (!record || id === undefined) return;
+  const isNeeded = store.has(id) && (replay !== undefined || (files.keepsFolder && !workDir?.hasOwnCode()));
+  if (!isNeeded) callSafely("the store could not be tidied", () => store.keptFolder(id).removeAll());
 }

@@ -1,5 +1,6 @@
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { incomplete, type Mismatch, missing } from "../../engine/replay/mismatch.ts";
+import { launchersOf } from "../followed-tapes.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
 import type { ThreadReport, WorkDir } from "../work-dir.ts";
 import type { Exit } from "./spawn.ts";
@@ -29,10 +30,13 @@ export function readReports(
   const inOrder = [reports.find(({ wasStopped }) => wasStopped), ...tapes.map(({ id }) => reportOf(id))];
   const failed = inOrder.find((report) => report?.mismatch);
   if (failed?.mismatch) return { mismatch: attributed(failed.mismatch, failed.tape, tapes), endedAtKill };
-  if (record) return { mismatch: undefined, endedAtKill };
+  const [firstStep] = tape.steps.values();
+  if (record) {
+    const wasLaunched = !tapes[0]?.parent || workDir.isClaimed(tape.tape.header.id) || root !== undefined;
+    return { mismatch: !wasLaunched && firstStep ? missing(firstStep) : undefined, endedAtKill };
+  }
 
   // A replay must also have used every tape, and exited as the recording did.
-  const [firstStep] = tape.steps.values();
   const wasFollowed = (id: string) => workDir.isClaimed(id) || reportOf(id) !== undefined;
   const mismatch =
     (!root && firstStep
@@ -40,15 +44,18 @@ export function readReports(
       : undefined) ??
     incomplete(tape) ??
     neverStarted(tapes, wasFollowed) ??
-    (endedAtKill ? undefined : differentExit(tape, exit));
+    // The tape of a linked child holds its own exit code, and not that of the command which led to it.
+    (endedAtKill || (tape.tape.header.parent && launchersOf(tapes).length > 0)
+      ? undefined
+      : differentExit(tape, exit));
   return { mismatch, endedAtKill };
 }
 
 function attributed(mismatch: Mismatch, tapeId: string, tapes: TapeRef[]): Mismatch {
-  const key = tapes.slice(1).find(({ id }) => id === tapeId)?.parent?.key;
-  return key === undefined
-    ? mismatch
-    : { ...mismatch, message: `${mismatch.message} (in ${key}, run ${tapeId})` };
+  const linked = tapes.slice(1).find(({ id }) => id === tapeId);
+  if (!linked) return mismatch;
+  const where = linked.parent?.key ?? "the launcher";
+  return { ...mismatch, message: `${mismatch.message} (in ${where}, run ${tapeId})` };
 }
 
 function neverStarted(tapes: TapeRef[], wasFollowed: (id: string) => boolean): Mismatch | undefined {

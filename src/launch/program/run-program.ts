@@ -56,9 +56,12 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
     const start = { store: request.store, plan, spec: walls.spec, workDir, env: request.env ?? process.env };
     const own = setUpFiles(start);
     const spec = { ...walls.spec, files: own.files };
-    const ended = await launch(request, plan, workDir, { ...walls, spec }, own).finally(() =>
-      dropUnneededFolder({ ...start, spec }),
-    );
+    let ended: Ended | undefined;
+    try {
+      ended = await launch(request, plan, workDir, { ...walls, spec }, own);
+    } finally {
+      dropUnneededFolder({ ...start, spec }, ended?.runs[0]);
+    }
     const reported = (workDir?.reports() ?? []).flatMap((report) => report.allowed);
     const unseen = ended.outcome === "identical" ? uncomparedOutput(walls) : [];
     const allowed = [...own.allowed, ...reported, ...unseen];

@@ -63,7 +63,7 @@ export class Command {
     this.#options = options;
     this.#line = line;
     this.#name = shortName(line?.match(FIRST_COMMAND)?.[1]?.split(/\s+/) ?? words);
-    this.#link = family?.link(scope, this.key, { hasIpc });
+    this.#link = family?.link(scope, this.key, { hasIpc, hasStdout: sharesStdout(options) });
     const hasTape = this.#link?.hasTape === true;
     const isInTool = scope.tool !== undefined || family?.isInTool === true;
     this.isStep = !isInTool && !hasIpc && run.strategy.expectsNewKinds(hasTape ? this.key : undefined);
@@ -124,6 +124,12 @@ function isCompilerService(scope: Scope, options: SpawnOptions): boolean {
     const path = script ? resolve(place.cwd, script) : findExecutable(file, place);
     return isCompiler(path ?? "") && (isCompiler(caller ?? "") || !scope.run.strategy.expectsNewKinds());
   });
+}
+
+/** An entry of `stdio` is a word, a descriptor, or an object that has one. */
+function sharesStdout({ stdio }: SpawnOptions): boolean {
+  const entry = Array.isArray(stdio) ? stdio[1] : undefined;
+  return entry === "inherit" || (entry?.fd ?? entry) === 1;
 }
 
 function uncoveredPartOf(options: SpawnOptions): string | undefined {

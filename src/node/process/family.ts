@@ -12,6 +12,12 @@ export interface ChildLink {
   workerData: object;
 }
 
+export interface ChildStreams {
+  hasIpc: boolean;
+  /** The child writes to this process's own stdout. */
+  hasStdout?: boolean;
+}
+
 /** What the run of a whole process or thread knows. A function's children are not linked to it. */
 export interface Family {
   /** A tool started this process, or one above it. */
@@ -20,7 +26,7 @@ export interface Family {
   /** The sandbox keeps in all that a command does, so that one with no first wall may run again. */
   isContained: boolean;
   /** `key` tells the child from the others that `scope` starts. */
-  link(scope: Scope, key: string, options: { hasIpc: boolean }): ChildLink;
+  link(scope: Scope, key: string, streams: ChildStreams): ChildLink;
 }
 
 /** Signals a child, or with `isGroup` its process group. Returns 0 or a negative error number, as libuv does. */

@@ -40,6 +40,7 @@ export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | 
         summary.failures.map(({ tool }) => tool ?? ""),
       ),
       ...labels("undated", startedAt(summary) === null ? [""] : []),
+      ...labels("unlisted", summary.parent?.unlisted ? [""] : []),
     ],
     calls: calls.filter(({ reused }) => !reused).map((row) => callRow(key, summary, row)),
   };

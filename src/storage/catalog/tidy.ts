@@ -72,7 +72,8 @@ export async function planPrune(
   // The folder is listed first, so that a run which starts meanwhile is not mistaken for an unreadable tape.
   const ids = store.ids();
   for await (const summary of allRuns(catalog, {})) add(summary.id, summary);
-  for (const id of ids) if (!runs.has(id)) add(id);
+  // What is left is a launcher, which no list shows, or cannot be read.
+  for (const id of ids) if (!runs.has(id)) add(id, (await catalog.runs({ ids: [id], limit: 1 })).runs[0]);
 
   const families = new Map<Candidate, Candidate[]>();
   let bytes = 0;

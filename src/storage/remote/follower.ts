@@ -82,8 +82,9 @@ export class Follower {
     const { entries, end } = readJournal(this.#from.folder.journalPath, this.#journalEnd);
     this.#journalEnd = end;
     for (const entry of entries) {
-      const parent =
-        entry.op === "add" && entry.linked ? tryReadHeader(this.#from.folder, entry.id)?.parent : undefined;
+      const header = entry.op === "add" && entry.linked && tryReadHeader(this.#from.folder, entry.id);
+      // A launcher's child may have become the run since it was added.
+      const parent = header && (header.parent ?? header.launchedBy);
       if (parent && this.#runs.has(parent.run)) this.follow(entry.id);
     }
   }

@@ -63,6 +63,14 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
   return eb.and(conditions.filter((condition) => condition !== undefined));
 }
 
+/** Like `runsMatching`, for a list. That has a run's launchers only where it asks for them by id, or by their run. */
+export function runsListed(project: string, filter: RunFilter): Condition {
+  const matching = runsMatching(project, filter);
+  if (filter.ids || filter.idPrefix || filter.startedBy) return matching;
+  const unlisted = sql`select labels.run from labels where labels.project = ${project} and labels.kind = 'unlisted'`;
+  return sql`${matching} and runs.run not in (${unlisted})`;
+}
+
 /** Equal, except that `*` stands for any text. */
 export function matchesPattern(column: string, pattern: string): Condition {
   const text = storableKey(pattern);

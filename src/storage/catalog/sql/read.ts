@@ -5,7 +5,7 @@ import { figuresOf } from "../figures.ts";
 import type { Facet, Facets, RunFilter, RunPage, RunQuery, SearchPage, SearchQuery, Sort } from "../types.ts";
 import { parseQuery, snippetOf } from "../words.ts";
 import { inBatches, type Sql, storableKey } from "./database.ts";
-import { runsMatching } from "./filter.ts";
+import { runsListed, runsMatching } from "./filter.ts";
 import type { LabelRow } from "./schema.ts";
 import { TEXT_INDEXES } from "./text-index.ts";
 import { ofRuns } from "./write.ts";
@@ -25,7 +25,7 @@ export async function selectRuns({ db }: Sql, project: string, query: RunQuery):
       ),
     )
     .select("summary")
-    .where(runsMatching(project, query))
+    .where(runsListed(project, query))
     .orderBy(key, "desc")
     .orderBy("runs.run", "desc")
     .limit(limit + 1);
@@ -47,7 +47,7 @@ export async function countRuns({ db }: Sql, project: string, filter: RunFilter)
   const { runs } = await db
     .selectFrom("runs")
     .select(db.fn.countAll<number>().as("runs"))
-    .where(runsMatching(project, filter))
+    .where(runsListed(project, filter))
     .executeTakeFirstOrThrow();
   return runs;
 }

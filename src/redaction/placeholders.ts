@@ -14,8 +14,8 @@ export const REDACTED_PLACEHOLDER = /<redacted:([\w-]+)>/g;
 export const DUMMY = /retake-dummy-([\w.-]{1,200}?)-value/g;
 
 const ENCODED_DUMMY = new RegExp(
-  [ENCODINGS.base64a, ENCODINGS.base64b, ENCODINGS.base64c, ENCODINGS.hex]
-    .map((encode) => encode(DUMMY_START))
+  [ENCODINGS.base64a, ENCODINGS.base64b, ENCODINGS.base64c, ENCODINGS.hex, ENCODINGS.HEX]
+    .flatMap((encode) => [encode(DUMMY_START), encode(ENCODINGS.utf16(DUMMY_START))])
     .join("|"),
 );
 
@@ -29,7 +29,7 @@ export function dummyIn(text: string): string | undefined {
   return text.includes(DUMMY_START) ? text.matchAll(DUMMY).next().value?.[1] : undefined;
 }
 
-/** Whether `text` has a dummy in base64 or hex, as a `Basic` header may. */
+/** Whether `text` has a dummy in base64 or hex, as a `Basic` header or an encoded PowerShell command may. */
 export function holdsEncodedDummy(text: string): boolean {
   return ENCODED_DUMMY.test(text);
 }

@@ -12,6 +12,8 @@ const TAG = "$retake";
 const TAG_LIKE = /^\$+retake$/;
 /** The strings of a list go by the name of the list, followed by this. */
 export const ITEM_SUFFIX = "[]";
+/** The name that the base64 of a byte array goes by. */
+export const BYTES_FIELD = "$bytes";
 /** Text in UTF-16 has a NUL after each Latin letter. */
 const UTF16_TEXT = /(?:[ -~]\0){6}/;
 const UTF16_PROBE_BYTES = 1024;
@@ -198,7 +200,7 @@ export function encodeValue(value: unknown, options: EncodeOptions = {}): Encode
       const latin1 = text(original);
       if (latin1 !== original) return { [TAG]: "bytes", class: view, latin1 };
     }
-    return { [TAG]: "bytes", class: view, base64: text(bytes.toString("base64")) };
+    return { [TAG]: "bytes", class: view, base64: text(bytes.toString("base64"), BYTES_FIELD) };
   }
 
   function encodeError(error: Error): Encoded {
@@ -360,6 +362,7 @@ const PRIVATE_JWK_MEMBER = /^(?:k|d|d?[pq]|qi)$/;
 /** The name that a member goes by: its key, the `name` beside a `value`, the flag before an argument, or its list's. */
 export function fieldNameOf(holder: object, key: string | number, list?: string): string | undefined {
   const fields = holder as Record<string | number, unknown>;
+  if (key === "base64" && fields[TAG] === "bytes") return BYTES_FIELD;
   if (typeof fields.kty === "string" && PRIVATE_JWK_MEMBER.test(String(key))) return "private_key";
   if (typeof key === "string") return key === "value" && typeof fields.name === "string" ? fields.name : key;
   const before = key > 0 ? fields[key - 1] : undefined;

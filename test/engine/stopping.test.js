@@ -84,10 +84,40 @@ describe("a mismatch", () => {
 describe("a fork does not send", () => {
   const send = (key) => (io) => io.request("a", { headers: [["authorization", `Bearer ${key}`]] });
 
+  const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le");
+
+  test.each([
+    ["in UTF-16", utf16(DUMMY_KEY)],
+    ["in big-endian UTF-16", utf16(DUMMY_KEY).swap16()],
+    ["in UTF-16 without a byte-order mark", utf16(DUMMY_KEY).subarray(2)],
+    ["in the base64 of UTF-16", utf16(`key ${DUMMY_KEY}`).toString("base64")],
+    ["in upper-case hex", Buffer.from(DUMMY_KEY).toString("hex").toUpperCase()],
+    ["among other bytes", Buffer.from(`\xff${DUMMY_KEY}`, "latin1")],
+    ["or a placeholder, in UTF-16", utf16("<redacted:api-key>")],
+  ])("a dummy key %s", async (_how, sent) => {
+    const inBody = (body) => (io) => io.request("a", { body });
+    const inArguments = (value) => (io) => io.tool("a", { args: [value] });
+    for (const program of [inBody, inArguments]) {
+      const fork = await follow(await record(program("hello")), at(1), program(sent));
+      expect(fork).toMatchObject({ live: [], mismatch: { reason: "placeholder" } });
+    }
+  });
+
   test("a dummy key", async () => {
     const fork = await follow(await record(send(KEY), { env: { API_KEY: KEY } }), at(1), send(DUMMY_KEY));
     const mismatch = { reason: "placeholder", advice: { type: "set variable", name: "API_KEY" } };
     expect(fork).toMatchObject({ live: [], mismatch });
+  });
+
+  test("the rest of a dummy key that an upload has cut in two", async () => {
+    const program = (text) => (io) => {
+      const upload = io.upload("u");
+      for (const piece of [text.slice(0, 9), text.slice(9)]) upload.write(piece);
+      upload.end();
+      return upload.reply;
+    };
+    const fork = await follow(await record(program("some plain text")), at(1), program(DUMMY_KEY));
+    expect(fork.mismatch).toMatchObject({ reason: "placeholder" });
   });
 
   test("a result that was redacted for good", async () => {
@@ -100,6 +130,7 @@ describe("a fork does not send", () => {
   test.each([
     ["text", DUMMY_KEY],
     ["binary", new TextEncoder().encode(DUMMY_KEY)],
+    ["UTF-16", utf16(DUMMY_KEY)],
   ])("a dummy key in a %s message", async (_what, message) => {
     const program = (value) => async (io) => (await io.socket("s")).ask(value);
     const fork = await follow(await record(program("hello")), at(1), program(message));

@@ -99,8 +99,7 @@ export const http: StepKind<HttpCall, HttpStart> = {
     ];
   },
   outgoingTexts(call) {
-    const body = plainBody(call);
-    return [typeof body === "string" ? body : "", call.url, ...call.headers.flat()];
+    return [plainBody(call)?.toString() ?? "", call.url, ...call.headers.flat()];
   },
 
   callsModel: ({ method, url }) => mayBeModelCall(method, url),

@@ -1,7 +1,7 @@
 import { isRecord, type Json } from "../../base/json.ts";
 import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import type { CallStart, Encoded } from "../../tape/events.ts";
-import { decodeValue, encodeValue, tagOf } from "../../tape/values.ts";
+import { BYTES_FIELD, decodeValue, encodeValue, tagOf } from "../../tape/values.ts";
 import type { NamedCall } from "../boundary.ts";
 import type { StepKind } from "./step-kind.ts";
 
@@ -34,7 +34,16 @@ export function namedCall({ isSafeToRetry }: { isSafeToRetry: boolean }): StepKi
         ? { type: "end", outcome: "error", value: new Error(answer.fail) }
         : { type: "end", outcome: "ok", value: decodeValue(answer.result) },
     ],
-    outgoingTexts: ({ args }) => [JSON.stringify(encodeValue(args))],
+    outgoingTexts({ args }) {
+      const texts: string[] = [];
+      encodeValue(args, {
+        mapText(text, field) {
+          texts.push(field === BYTES_FIELD ? Buffer.from(text, "base64").toString() : text);
+          return text;
+        },
+      });
+      return texts;
+    },
   };
 }
 

@@ -25,12 +25,16 @@ interface Listener {
   stop(mismatch: Mismatch): void;
 }
 
+const MAX_PLACEHOLDER_LENGTH = 512;
+
 /** Handles the steps of a fork that are not served: it patches them, answers them, or refuses to send them. */
 export class LiveSteps {
   readonly patcher: RequestPatcher;
   readonly #run: Run;
   readonly #progress: Progress;
   readonly #listener: Listener;
+  /** The end of what each step has sent, since a stream may cut a dummy in two. */
+  readonly #lastSent = new WeakMap<Step, string>();
   #answer: LiveOptions["answer"];
 
   constructor(run: Run, progress: Progress, { answer, patches }: LiveOptions, listener: Listener) {
@@ -77,7 +81,9 @@ export class LiveSteps {
   maySend(step: Step, outgoing: Outgoing): boolean {
     if (this.#progress.stoppedBy) return false;
     const sent = outgoing.type === "data" ? outgoing.bytes : outgoing.value;
-    const text = sent instanceof Uint8Array ? new TextDecoder().decode(sent) : String(sent);
+    const piece = sent instanceof Uint8Array ? new TextDecoder().decode(sent) : String(sent);
+    const text = (this.#lastSent.get(step) ?? "") + piece;
+    if (outgoing.type === "data") this.#lastSent.set(step, text.slice(-MAX_PLACEHOLDER_LENGTH));
     const refusal = refusalFor([text], step.n || this.#run.stepCount + 1);
     if (refusal) this.#listener.stop(refusal);
     return refusal === undefined;
@@ -133,7 +139,9 @@ export class LiveSteps {
 function refusalFor(texts: string[], step: number): Mismatch | undefined {
   const common = { step, reason: "placeholder" } as const;
   const stopped = `Stopped before step ${step} went live`;
-  for (const text of texts) {
+  for (const sent of texts) {
+    // UTF-16 has a NUL beside each character of a placeholder, in either byte order.
+    const text = sent.replace(/\0|\\+u0000|%00/g, "");
     const name = dummyIn(text);
     if (name !== undefined && isSecretVariable(name) && name !== name.toLowerCase()) {
       const message = `${stopped}: it needs ${name}, which was set for the recording and is not set now`;

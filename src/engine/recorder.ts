@@ -7,6 +7,7 @@ import { HeldEvents } from "../redaction/held-events.ts";
 import { RandomBytes } from "../redaction/random-bytes.ts";
 import { scrubEvent } from "../redaction/scrub-event.ts";
 import type { Scrubber } from "../redaction/scrubber.ts";
+import type { Secret } from "../redaction/secrets.ts";
 import { StreamScrubber, streamKindOf } from "../redaction/stream-scrubber.ts";
 import {
   type Annotation,
@@ -30,7 +31,7 @@ import type {
   ResponseHead,
 } from "./boundary.ts";
 import type { StepKind, StreamEncoder } from "./kinds/step-kind.ts";
-import type { TapeSink } from "./tape-sink.ts";
+import type { LiveTape, TapeSink } from "./tape-sink.ts";
 
 const READS_PER_EVENT = 1000;
 /** The most compressed bytes of one response that are kept beside its text. */
@@ -56,7 +57,7 @@ export class Recorder {
   readonly sink: TapeSink;
   readonly randomBytes: RandomBytes;
   readonly #scrubber: Scrubber;
-  readonly #bodies: BodyEncoder;
+  #bodies: BodyEncoder;
   readonly #events: HeldEvents;
   readonly #uploads = new Map<number, StreamEncoder>();
   readonly #responses = new Map<number, OpenResponse>();
@@ -66,6 +67,10 @@ export class Recorder {
   readonly #blobs = new Set<string>();
   /** Reads wait here until the next event, so that a loop of them is one line. */
   readonly #reads = new Map<string, ReadsEvent>();
+  /** The secrets that were proved while an event was being made. That event may hold them too. */
+  readonly #proven: Secret[] = [];
+  /** How many events are being made. A getter of a stored value may cause another. */
+  #depth = 0;
 
   constructor(sink: TapeSink, scrubber: Scrubber) {
     this.sink = sink;
@@ -76,8 +81,15 @@ export class Recorder {
       sink.append(event);
     }, scrubber);
     this.randomBytes = new RandomBytes(scrubber.secrets);
+    const { live } = sink;
+    if (live) {
+      scrubber.secrets.onSearched = (text) => live.noteText(text);
+      live.onDue = () => this.removeLateSecrets();
+    }
     scrubber.secrets.onProven = (secret) => {
-      sink.removeLater(secret);
+      live?.noteSecret(secret);
+      if (this.#depth > 0) this.#proven.push(secret);
+      else sink.removeLater(secret);
       this.randomBytes.usedInSecret(secret.value);
     };
     this.#stdio = {
@@ -176,6 +188,11 @@ export class Recorder {
   /** The stored form of a value as it is now. */
   encode(value: unknown): Encoded {
     return encodeValue(value, { mapText: this.#scrubber.scrub });
+  }
+
+  /** Deals with the secrets that were just proved. Each event ends in this. */
+  removeLateSecrets(): void {
+    this.#safely(() => {});
   }
 
   close(end: Untimed<RunEnd>): void {
@@ -313,12 +330,24 @@ export class Recorder {
       this.sink.append({ type: "revealed", t: event.t ?? this.sink.elapsed(), ...read });
   }
 
+  #scrubTape(live: LiveTape): void {
+    this.#flushReads();
+    this.#events.release();
+    if (!live.scrub()) return;
+    // A delta would copy from text that has changed, and a compressed form would hold what was taken out.
+    this.#bodies = new BodyEncoder(this.#scrubber);
+    for (const response of this.#responses.values()) response.encoded = undefined;
+  }
+
   #safely(record: () => void): void {
     if (!this.sink.isWorking) return;
+    this.#depth++;
     try {
       record();
+      if (this.#depth === 1 && this.sink.live?.isDue) this.#scrubTape(this.sink.live);
     } catch (error) {
       this.sink.fail(messageOf(error));
     }
+    if (--this.#depth === 0) for (const secret of this.#proven.splice(0)) this.sink.removeLater(secret);
   }
 }

@@ -101,6 +101,7 @@ export class Run {
   /** The program has given `key` to a cipher, a MAC or a key derivation. */
   noteKey(key: string | ArrayBufferView): void {
     this.recorder?.randomBytes.usedAsKey(key);
+    this.recorder?.removeLateSecrets();
     this.strategy.usesKey?.(key);
   }
 

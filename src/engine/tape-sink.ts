@@ -13,7 +13,22 @@ export interface LateSecret extends Secret {
   t: number;
 }
 
+/** Removes late secrets from a tape while it is being written. */
+export interface LiveTape {
+  /** Takes each text that may go on the tape, to tell which secrets are worth a search. */
+  noteText(text: string): void;
+  noteSecret(secret: Secret): void;
+  /** Whether `scrub` should be called, as soon as no event is half made. */
+  readonly isDue: boolean;
+  /** Called where that becomes true while the run is idle. */
+  onDue(): void;
+  /** Returns whether the tape was rewritten. */
+  scrub(): boolean;
+}
+
 export interface TapeTarget {
+  /** Set where nobody would finish the tape if this process were killed. */
+  readonly live?: LiveTape | undefined;
   /** Creates the tape. `cutAt` is the step at which a fork left its parent. */
   open(cutAt: number | undefined): Pick<TapeWriter, "append" | "close">;
   /** Asks for a secret to be removed from the tape once that is whole. */
@@ -44,6 +59,10 @@ export class TapeSink {
 
   get isWorking(): boolean {
     return this.#state === "working";
+  }
+
+  get live(): LiveTape | undefined {
+    return this.#target.live;
   }
 
   elapsed(): number {

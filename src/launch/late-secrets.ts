@@ -4,9 +4,8 @@ import { TapeScrub } from "../redaction/scrub-tape.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
 import { readHeader } from "../storage/find-run.ts";
-import { type Rewrite, redactRun } from "../storage/redact-run.ts";
+import { type Rewrite, type RewriteOptions, redactRun } from "../storage/redact-run.ts";
 import type { Store } from "../storage/store.ts";
-import type { TapeEvent } from "../tape/events.ts";
 import { Tape } from "../tape/tape.ts";
 import type { WorkDir } from "./work-dir.ts";
 
@@ -47,12 +46,12 @@ export function reportedSecrets(workDir: WorkDir, key: string, env: NodeJS.Proce
   return reported.filter(({ name, value }) => known.valueOf(name) !== value);
 }
 
-/** Removes `secrets` from a run that has ended. If its tape held any, it is sealed with `append`. */
+/** Removes `secrets` from a run. `options` apply if it held any. */
 export function* removeLateSecrets(
   store: Store,
   id: string,
   secrets: readonly ReportedSecret[],
-  append?: TapeEvent[],
+  options?: RewriteOptions,
 ): Rewrite {
   if (secrets.length === 0) return false;
   // Fast path: a run keeps a secret off its own tape once it knows it, so only the part before that is read.
@@ -65,7 +64,7 @@ export function* removeLateSecrets(
   } finally {
     tape.close();
   }
-  const hasChanged = yield* redactRun(store, id, scrubberOf(id, secrets), append);
+  const hasChanged = yield* redactRun(store, id, scrubberOf(id, secrets), options);
   store.dropIndex({ ifChangedSince: Date.parse(readHeader(store.tapePath(id)).createdAt) });
   return hasChanged;
 }
@@ -74,7 +73,8 @@ export function* removeLateSecrets(
 function* isInKeptFiles(store: Store, id: string, secrets: Secrets): Generator<void, boolean> {
   for (const kept of [store.keptFiles(id), store.keptFolder(id)]) {
     for (const name of kept.names()) {
-      if (secrets.find(kept.get(name)?.toString() ?? "").length > 0) return true;
+      // Without its NULs, UTF-16 reads as other text does.
+      if (secrets.find(kept.get(name)?.toString().replaceAll("\0", "") ?? "").length > 0) return true;
       yield;
     }
   }
@@ -82,7 +82,7 @@ function* isInKeptFiles(store: Store, id: string, secrets: Secrets): Generator<v
 }
 
 function scrubberOf(id: string, reported: readonly ReportedSecret[]): Scrubber {
-  const secrets = new Secrets({ maxLearned: Infinity });
+  const secrets = new Secrets();
   for (const secret of reported) if (secret.run === id) secrets.add(secret);
   // Another process's name for a value may be taken on this tape.
   for (const { run, name, value } of reported) if (run !== id) secrets.learn(`linked-${name}`, value);

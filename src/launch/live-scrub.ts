@@ -1,103 +1,96 @@
-import { closeSync, openSync, rmSync, writeSync } from "node:fs";
-import { tryParseJson } from "../base/json.ts";
 import { callSafely } from "../base/warn.ts";
+import type { LiveTape } from "../engine/tape-sink.ts";
 import { realClearTimeout, realSetTimeout, wallClock } from "../node/platform.ts";
-import { type Secret, Secrets } from "../redaction/secrets.ts";
-import { substitute, withoutOverlaps } from "../redaction/substitution.ts";
+import { unobserved } from "../node/scope.ts";
+import { withNewHashes } from "../redaction/scrub-tape.ts";
+import type { Secret } from "../redaction/secrets.ts";
+import { SeenText } from "../redaction/seen-text.ts";
+import { atOnce } from "../storage/redact-run.ts";
 import type { Store } from "../storage/store.ts";
-import { lines } from "../tape/bytes.ts";
-import { Tape } from "../tape/tape.ts";
+import type { TapeEvent } from "../tape/events.ts";
+import type { TapeWriter } from "../tape/writer.ts";
+import { type ReportedSecret, removeLateSecrets } from "./late-secrets.ts";
 
-/** A server may give a new cookie with every response, so searches beyond this much time get a share of the run's. */
-const FREE_SEARCH_MS = 50;
-const SEARCH_SHARE = 0.02;
+/** A step may return a new token for every request, so scrubs beyond this much time get a share of the run's. */
+const FREE_MS = 1000;
+const SHARE_OF_RUN = 0.1;
 
-/**
- * Overwrites late secrets on a tape that is being recorded, in case its process is killed with no launcher to finish
- * it. A mask is as long as its value, since readers hold offsets and deltas copy ranges. Finishing the tape needs the
- * values, to give them placeholders, so `undo` comes first. Call it outside any recorded scope.
- */
-export class LiveMask {
+/** Removes late secrets from a run that is being recorded, in case it is killed with no launcher to finish it. */
+export class LiveScrub implements LiveTape {
+  onDue = () => {};
   readonly #store: Store;
-  readonly #id: string;
+  readonly #seen = new SeenText();
   readonly #startedAt = wallClock().getTime();
-  /** By offset, the lines as they were written. */
-  readonly #originals = new Map<number, Buffer>();
+  /** By old hash, the file contents that were scrubbed. The recorder still knows them by the old one. */
+  readonly #newHashes = new Map<string, string>();
+  #tape: { id: string; writer: TapeWriter } | undefined;
   #pending: Secret[] = [];
-  #searchMs = 0;
+  #spentMs = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(store: Store, id: string) {
+  constructor(store: Store) {
     this.#store = store;
-    this.#id = id;
   }
 
-  add(secrets: readonly Secret[]): void {
-    this.#pending.push(...secrets);
-    if (this.#timer || this.#pending.length === 0) return;
-    const wait = this.#startedAt + (this.#searchMs - FREE_SEARCH_MS) / SEARCH_SHARE - wallClock().getTime();
-    if (wait > 0) this.#timer = realSetTimeout(() => this.#maskPending(), wait).unref();
-    else this.#maskPending();
+  start(id: string, writer: TapeWriter): void {
+    this.#tape = { id, writer };
   }
 
-  undo(): void {
-    realClearTimeout(this.#timer);
-    if (this.#originals.size > 0 && this.#store.has(this.#id)) this.#write(this.#originals);
+  noteText(text: string): void {
+    this.#seen.add(text);
   }
 
-  #maskPending(): void {
+  noteSecret(secret: Secret): void {
+    // Fast path: most new values, such as a server's cookies, are known for secrets when they are first seen.
+    if (!this.#seen.mayHold(secret.value)) return;
+    this.#pending.push(secret);
+    if (!this.#timer) this.#wakeWhenDue();
+  }
+
+  get isDue(): boolean {
+    return this.#pending.length > 0 && this.#tape !== undefined && this.#waitMs() === 0;
+  }
+
+  scrub(): boolean {
     const start = wallClock().getTime();
-    const secrets = new Secrets({ maxLearned: Infinity });
-    for (const secret of this.#pending.splice(0)) secrets.add(secret);
+    let isRewritten = false;
+    const replace = (scrubbed: string, newHashes: ReadonlyMap<string, string>) => {
+      this.#tape?.writer.replaceWith(scrubbed);
+      for (const [old, hash] of this.#newHashes) this.#newHashes.set(old, newHashes.get(hash) ?? hash);
+      for (const [old, hash] of newHashes) this.#newHashes.set(old, hash);
+      isRewritten = true;
+    };
+    const id = this.#tape?.id ?? "";
+    callSafely("a credential stays on the tape until the run ends", () =>
+      unobserved(() => {
+        const secrets = this.takePending();
+        if (this.#store.has(id)) atOnce(removeLateSecrets(this.#store, id, secrets, { replace }));
+      }),
+    );
+    this.#spentMs += wallClock().getTime() - start;
+    return isRewritten;
+  }
+
+  /** The event as it must be written to the scrubbed tape. */
+  translated(event: TapeEvent): TapeEvent {
+    if (this.#newHashes.size === 0 || !event.type.startsWith("file")) return event;
+    return JSON.parse(withNewHashes(JSON.stringify(event), this.#newHashes)) as TapeEvent;
+  }
+
+  /** The secrets that may still be on the tape. The caller removes them. */
+  takePending(): ReportedSecret[] {
+    realClearTimeout(this.#timer);
     this.#timer = undefined;
-    if (this.#store.has(this.#id))
-      callSafely("a credential stays on the tape until the run ends", () => this.#mask(secrets));
-    this.#searchMs += wallClock().getTime() - start;
+    return this.#pending.splice(0).map((secret) => ({ ...secret, run: this.#tape?.id ?? "", t: Infinity }));
   }
 
-  #mask(secrets: Secrets): void {
-    const masked = new Map<number, Buffer>();
-    const tape = Tape.open(this.#store.tapePath(this.#id));
-    try {
-      for (const { bytes, offset } of lines(tape.bytes)) {
-        const line = maskedLine(bytes.toString(), secrets);
-        if (line === undefined) continue;
-        if (!this.#originals.has(offset)) this.#originals.set(offset, Buffer.from(bytes));
-        masked.set(offset, Buffer.from(line));
-      }
-    } finally {
-      tape.close();
-    }
-    if (masked.size === 0) return;
-    this.#write(masked);
-    rmSync(this.#store.cacheDir(this.#id), { recursive: true, force: true });
-    this.#store.dropIndex({ ifChangedSince: this.#startedAt });
+  /** The recorder asks `isDue` after each event, but the program may make no more. */
+  #wakeWhenDue(): void {
+    const wake = () => (this.#waitMs() > 0 ? this.#wakeWhenDue() : this.onDue());
+    this.#timer = unobserved(() => realSetTimeout(wake, this.#waitMs()).unref());
   }
 
-  #write(byOffset: ReadonlyMap<number, Buffer>): void {
-    const fd = openSync(this.#store.tapePath(this.#id), "r+");
-    try {
-      for (const [offset, bytes] of byOffset) writeSync(fd, bytes, 0, bytes.length, offset);
-    } finally {
-      closeSync(fd);
-    }
+  #waitMs(): number {
+    return Math.max(0, this.#startedAt + (this.#spentMs - FREE_MS) / SHARE_OF_RUN - wallClock().getTime());
   }
-}
-
-/** `undefined` where the line holds no secret, or only seems to, as in the digits of a number. */
-function maskedLine(line: string, secrets: Secrets): string | undefined {
-  const masks = withoutOverlaps(secrets.find(line)).map(({ start, end }) => ({
-    start,
-    end,
-    replacement: maskFor(line.slice(start, end)),
-  }));
-  if (masks.length === 0) return undefined;
-  const masked = substitute(line, masks);
-  return tryParseJson(masked) === undefined ? undefined : masked;
-}
-
-/** A placeholder where one fits, since a fork refuses to send it. Escapes stay, so that lengths do. */
-function maskFor(text: string): string {
-  if (/^[ -[\]-~]{12,}$/.test(text)) return `${"<redacted:".padEnd(text.length - 1, "-")}>`;
-  return text.replace(/(\\u.{4}|\\.)|[ -~]/g, (_all, escaped?: string) => escaped ?? "*");
 }

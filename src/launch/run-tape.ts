@@ -6,6 +6,7 @@ import type { LateSecret, TapeTarget } from "../engine/tape-sink.ts";
 import { nextTurn, realClearTimeout, realSetTimeout, wallClock } from "../node/platform.ts";
 import { unobserved } from "../node/scope.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
+import { MAX_LEARNED } from "../redaction/secrets.ts";
 import { TOUCH_EVERY_MS, thisWriter } from "../storage/liveness.ts";
 import { type Provenance, saveProvenance } from "../storage/provenance.ts";
 import { atOnce } from "../storage/redact-run.ts";
@@ -15,7 +16,7 @@ import type { Patches, TapeEvent, TapeHeader } from "../tape/events.ts";
 import { sealTape, sealTapeInBackground } from "../tape/seal.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
 import { REPORT_KEY_VARIABLE, type ReportedSecret, removeLateSecrets, reportSecret } from "./late-secrets.ts";
-import { LiveMask } from "./live-mask.ts";
+import { LiveScrub } from "./live-scrub.ts";
 import { type NewRun, type RunSpec, SIBLING_KEY } from "./spec.ts";
 import { WorkDir } from "./work-dir.ts";
 
@@ -45,14 +46,14 @@ export class RunTape implements TapeTarget {
   isSpare = false;
   /** Resolves once a function's finished tape is compressed. */
   sealed: Promise<void> | undefined;
+  /** Only a tape without a launcher has one. */
+  readonly live: LiveScrub | undefined;
 
   readonly #spec: RunSpec;
   readonly #run: NewRun;
   readonly #origin: Origin;
   readonly #store: Store;
   readonly #lateSecrets: LateSecret[] = [];
-  /** Only a tape without a launcher has one. */
-  #mask: LiveMask | undefined;
   /** Read now, since the program may clear its environment. */
   #reportKey = process.env[REPORT_KEY_VARIABLE];
   readonly #createdAt = wallClock().toISOString();
@@ -64,6 +65,9 @@ export class RunTape implements TapeTarget {
     this.#store = new Store({ dir: spec.storeMount ?? spec.store });
     this.runId = origin.parent ? newRunId() : run.id;
     this.parentRunId = origin.parentRunId;
+    this.live = spec.launcher ? undefined : new LiveScrub(this.#store);
+    // The header and the saved command do not pass through the recorder.
+    this.live?.noteText(JSON.stringify([run, origin.script, origin.provenance, spec.replay?.patches]));
     if (!spec.launcher && !origin.parent) unobserved(() => shipInBackground(this.#store, run.id));
   }
 
@@ -71,21 +75,14 @@ export class RunTape implements TapeTarget {
   open(cutAt: number | undefined): ReturnType<TapeTarget["open"]> {
     const writer = unobserved(() => this.#create(cutAt));
     const stopTouching = unobserved(() => keepTouching(this.#store.tapePath(this.runId)));
-    if (!this.#spec.launcher) unobserved(() => this.#startMasking());
+    this.live?.start(this.runId, writer);
     return {
-      append: (event) => unobserved(() => writer.append(event)),
+      append: (event) => unobserved(() => writer.append(this.live?.translated(event) ?? event)),
       close() {
         stopTouching();
         unobserved(() => writer.close());
       },
     };
-  }
-
-  #startMasking(): void {
-    this.#mask = new LiveMask(this.#store, this.runId);
-    const early = [...this.#lateSecrets];
-    // The events that waited for the tape are written after it is opened.
-    if (early.length > 0) queueMicrotask(() => this.#mask?.add(early));
   }
 
   #create(cutAt: number | undefined): TapeWriter {
@@ -120,8 +117,10 @@ export class RunTape implements TapeTarget {
   removeLater(secret: LateSecret): void {
     // What a child knows from its start may be new to its parent.
     if (secret.t < 0 && !this.#origin.parent && !this.#origin.launchedBy) return;
-    this.#lateSecrets.push(secret);
-    unobserved(() => this.#mask?.add([secret]));
+    // The copy lets go of the body that the value was sliced from.
+    const count = this.#lateSecrets.push(structuredClone(secret));
+    // A live scrub has dealt with the older ones, or still has them.
+    if (this.live && count > MAX_LEARNED) this.#lateSecrets.shift();
     const [workDir, key] = [this.#spec.launcher?.workDir, this.#reportKey];
     if (workDir === undefined || key === undefined) return;
     try {
@@ -143,8 +142,7 @@ export class RunTape implements TapeTarget {
       });
       return;
     }
-    unobserved(() => this.#mask?.undo());
-    this.#mask = undefined;
+    for (const secret of this.live?.takePending() ?? []) secrets.push(secret);
     if (entry !== "function") return unobserved(() => finishTape(this.#store, this.runId, { secrets }));
     // The process goes on, and may be a server with other requests to answer.
     this.sealed = unobserved(async () => {
@@ -230,7 +228,7 @@ export function finishTape(
   id: string,
   { secrets = [], append }: { secrets?: ReportedSecret[]; append?: TapeEvent[] } = {},
 ): void {
-  atOnce(removeLateSecrets(store, id, secrets, append));
+  atOnce(removeLateSecrets(store, id, secrets, { append }));
   sealTape(store.tapePath(id), { append });
   store.noteChanged(id);
 }

@@ -1,10 +1,11 @@
 import { isRecord, type Json, type JsonObject, tryParseJson } from "../base/json.ts";
+import { hashBlob } from "../tape/blobs.ts";
 import { lines } from "../tape/bytes.ts";
 import { diffText } from "../tape/delta.ts";
 import { type Bytes, type HeaderList, headerOf, type StepStart, type TapeEvent } from "../tape/events.ts";
 import { hashOf } from "../tape/files.ts";
 import type { Tape } from "../tape/tape.ts";
-import { maskSecrets } from "./binary.ts";
+import { maskInBase64, maskSecrets } from "./binary.ts";
 import { BodyEncoder } from "./body-encoder.ts";
 import { HeldEvents } from "./held-events.ts";
 import { scrubEvent } from "./scrub-event.ts";
@@ -20,8 +21,8 @@ export class TapeScrub {
   readonly #scrubber: Scrubber;
   /** By stream, how many events it has, so that its last one can take what was held back. */
   readonly #lengths = new Map<string, number>();
-  /** The blobs that hold a secret. They are put back into the texts that refer to them. */
-  readonly #dirtyBlobs = new Map<string, string>();
+  /** The hashes of the blobs that are the bytes of a stored value. */
+  readonly #byteBlobs = new Set<string>();
 
   constructor(tape: Tape, scrubber: Scrubber) {
     this.#tape = tape;
@@ -37,12 +38,13 @@ export class TapeScrub {
     this.#lengths.clear();
     for (const { event, line } of this.#events(until)) {
       secrets.reserveNames(line);
+      for (const [hash] of line.matchAll(/(?<="base64":"<blob:)\w+/g)) this.#byteBlobs.add(hash);
       const stream = streamOf(event);
       if (stream) this.#lengths.set(stream, (this.#lengths.get(stream) ?? 0) + 1);
       yield;
     }
     // A value that is learned here changes the event that gave it away, so one pass is enough to tell.
-    const pass = new Pass(this.#tape, this.#scrubber, this.#lengths, this.#dirtyBlobs);
+    const pass = new Pass(this.#tape, this.#scrubber, this.#lengths, this.#byteBlobs);
     for (const { event } of this.#events(until)) {
       pass.add(event);
       yield;
@@ -53,11 +55,11 @@ export class TapeScrub {
 
   /**
    * The scrubbed tape, without line feeds. It needs a survey of the whole tape. `newHashes` has the file contents
-   * outside the tape that were scrubbed, by their old hashes.
+   * outside the tape that were scrubbed, by their old hashes. Those on the tape are added to it.
    */
-  *lines(newHashes: ReadonlyMap<string, string> = new Map()): Generator<string> {
-    const pass = new Pass(this.#tape, this.#scrubber, this.#lengths, this.#dirtyBlobs);
-    for (const [old, hash] of newHashes) pass.newHashes.set(old, hash);
+  *lines(newHashes = new Map<string, string>()): Generator<string> {
+    const pass = new Pass(this.#tape, this.#scrubber, this.#lengths, this.#byteBlobs);
+    pass.newHashes = newHashes;
     for (const { event } of this.#events(Infinity)) yield* pass.add(event).map((one) => JSON.stringify(one));
     yield* pass.finish().map((one) => JSON.stringify(one));
   }
@@ -75,6 +77,12 @@ export class TapeScrub {
   }
 }
 
+/** The JSON of an event, with each file content that was scrubbed under its new hash. */
+export function withNewHashes(json: string, newHashes: ReadonlyMap<string, string>): string {
+  if (newHashes.size === 0) return json;
+  return json.replace(/(?<="hash":"|"joins":\["(?:\w+",")?)\w+/g, (hash) => newHashes.get(hash) ?? hash);
+}
+
 /** Names the stream that an event holds a piece of. A command has two, and each file's content is one of its own. */
 function streamOf(event: JsonObject): string | undefined {
   const isPiece = typeof event.text === "string" || typeof event.base64 === "string" || "held" in event;
@@ -85,12 +93,14 @@ function streamOf(event: JsonObject): string | undefined {
 class Pass {
   hasChanged = false;
   /** A scrubbed content gets a new hash, since a guess at its secret could be checked against the old one. */
-  readonly newHashes = new Map<string, string>();
+  newHashes = new Map<string, string>();
   readonly #contents = new Set<string>();
   readonly #tape: Tape;
   readonly #scrubber: Scrubber;
   readonly #remaining: Map<string, number>;
-  readonly #dirtyBlobs: Map<string, string>;
+  readonly #byteBlobs: ReadonlySet<string>;
+  /** By the hash of a blob that holds a secret, what takes the place of its marker. */
+  readonly #dirtyBlobs = new Map<string, string>();
   readonly #bodies: BodyEncoder;
   readonly #streams = new Map<string, StreamScrubber>();
   /** By step, the kinds of its request and its response. */
@@ -99,11 +109,11 @@ class Pass {
   readonly #ready: TapeEvent[] = [];
   readonly #held: HeldEvents;
 
-  constructor(tape: Tape, scrubber: Scrubber, lengths: Map<string, number>, dirtyBlobs: Map<string, string>) {
+  constructor(tape: Tape, scrubber: Scrubber, lengths: Map<string, number>, byteBlobs: ReadonlySet<string>) {
     this.#tape = tape;
     this.#scrubber = scrubber;
     this.#remaining = new Map(lengths);
-    this.#dirtyBlobs = dirtyBlobs;
+    this.#byteBlobs = byteBlobs;
     this.#bodies = new BodyEncoder(scrubber);
     this.#held = new HeldEvents((event) => this.#ready.push(event), scrubber);
   }
@@ -128,12 +138,18 @@ class Pass {
     return this.#ready.splice(0);
   }
 
+  /** A blob with a known secret is put back into the texts that refer to it, where the secret gets its placeholder. */
   #addBlob(event: JsonObject): void {
-    const data = String(event.data);
-    if (this.#scrubber.secrets.find(data).length === 0)
-      return this.#held.append(event as unknown as TapeEvent);
-    this.#dirtyBlobs.set(String(event.hash), data);
-    this.hasChanged = true;
+    const [hash, original] = [String(event.hash), String(event.data)];
+    const data = this.#byteBlobs.has(hash) ? maskInBase64(original, this.#scrubber) : original;
+    if (this.#scrubber.secrets.find(data).length > 0) {
+      this.#dirtyBlobs.set(hash, data);
+    } else {
+      const newHash = data === original ? hash : hashBlob(data);
+      if (newHash !== hash) this.#dirtyBlobs.set(hash, `<blob:${newHash}>`);
+      this.#held.append({ ...event, hash: newHash, data } as unknown as TapeEvent);
+    }
+    this.hasChanged ||= this.#dirtyBlobs.has(hash);
   }
 
   #addContent(event: JsonObject): void {
@@ -155,7 +171,7 @@ class Pass {
 
     const before = JSON.stringify(rest);
     const scrubbed = scrubEvent(
-      JSON.parse(this.#withDirtyBlobs(this.#withNewHashes(before))) as JsonObject,
+      JSON.parse(this.#withDirtyBlobs(withNewHashes(before, this.newHashes))) as JsonObject,
       this.#scrubber,
     );
     this.hasChanged ||= JSON.stringify(scrubbed) !== before;
@@ -201,11 +217,6 @@ class Pass {
     const [url, sent] = [start.sent.url, this.#withDirtyBlobs(wasSent)].map(this.#scrubber.redact);
     this.hasChanged ||= url !== start.sent.url || sent !== wasSent;
     return { body, sent: { url, body: { base: start.n, delta: diffText(text, sent ?? "") } } };
-  }
-
-  #withNewHashes(json: string): string {
-    if (this.newHashes.size === 0) return json;
-    return json.replace(/(?<="hash":")\w+/g, (hash) => this.newHashes.get(hash) ?? hash);
   }
 
   #withDirtyBlobs(text: string): string {

@@ -1,5 +1,7 @@
 import { looksLikeJson } from "../base/json-text.ts";
 import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "../tape/blobs.ts";
+import { BYTES_FIELD } from "../tape/values.ts";
+import { maskInBase64 } from "./binary.ts";
 import { findByContext, findInField, MAX_CONTEXT, MAX_VALUE } from "./context.ts";
 import { JWT_PREFIX } from "./jwt.ts";
 import { compilePatterns, findKeys, findPatterns, type UserPattern } from "./patterns.ts";
@@ -81,7 +83,11 @@ export class Scrubber {
 
   /** The stored form of `text`, which may be the value of `field`. Bound, to be the value codec's `mapText`. */
   readonly scrub = (text: string, field?: string): string =>
-    this.#rewrite(text, text.length >= MIN_BLOB_LENGTH, field);
+    this.#rewrite(
+      field === BYTES_FIELD ? maskInBase64(text, this) : text,
+      text.length >= MIN_BLOB_LENGTH,
+      field,
+    );
 
   /** Like `scrub`, but leaves blobs in place: for text that is shown rather than stored. */
   readonly redact = (text: string): string => this.#rewrite(text, false, undefined);
@@ -106,8 +112,6 @@ export class Scrubber {
     const matches = this.#findByRules(text, from, to, options).filter(
       (match) => isFree(match, taken) || extendsKnown(text, match, taken),
     );
-    if (matches.length === 0) return taken;
-
     const redactions = withoutOverlaps(matches).map(({ name, isLearned, ...place }) => ({
       ...place,
       replacement:
@@ -115,6 +119,9 @@ export class Scrubber {
           ? this.secrets.placeholderFor(name, text.slice(place.start, place.end))
           : `<redacted:${name}>`,
     }));
+    this.secrets.onSearched?.(text.slice(from, to));
+    if (matches.length === 0) return taken;
+
     // A value that was just learned may also stand elsewhere in this text.
     if (matches.some(({ isLearned }) => isLearned)) restorable = this.#findKnown(text, from, to);
     return withoutOverlaps([...redactions, ...restorable, ...stored]);

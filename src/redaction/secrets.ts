@@ -1,18 +1,20 @@
 import { identicalPrefix } from "../base/json.ts";
 import { findByContext } from "./context.ts";
+import { Fingerprints } from "./fingerprints.ts";
 import { jwtPrefix } from "./jwt.ts";
 import { mixesDigits } from "./literals.ts";
 import { classOfName, isSecretVariable } from "./names.ts";
 import { dummyFor, dummyIn, holdsPlaceholder, SECRET_PLACEHOLDER, stemFor, stemOf } from "./placeholders.ts";
 import { RedactedLines } from "./redacted-lines.ts";
-import { ENCODINGS, SPELLINGS, type Spelling, unescaped } from "./spellings.ts";
+import { ENCODINGS, SPELLINGS, type Spelling, spellingsOf, unescaped, WORD_BREAK } from "./spellings.ts";
 import { MIN_INDEXED_LENGTH, StringIndex } from "./string-index.ts";
 import type { Substitution } from "./substitution.ts";
 
 /** A shorter value is searched for only if it mixes letters and digits, since words turn up in ordinary text. */
 const MIN_PLAIN_LENGTH = 12;
-/** Some servers give a new cookie or token with every response, so only the latest values are kept. */
-const MAX_LEARNED = 2048;
+/** Some servers give a new cookie or token with every response, so older values are kept only as fingerprints. */
+export const MAX_LEARNED = 2048;
+const UNNAMED = "<redacted:credential>";
 /** SDKs refuse to start without these, however short their value was. */
 const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$|PASSWORD$/i;
 /** A variable of any name may be a URL or a connection string that holds a password. */
@@ -33,6 +35,8 @@ export function isDistinctive(value: string): boolean {
 export class Secrets {
   /** Called for each new value that is searched for. Text that was stored earlier may hold it. */
   onProven: ((secret: Secret) => void) | undefined;
+  /** Called with each text that was searched, after its own secrets were learned. */
+  onSearched: ((text: string) => void) | undefined;
 
   /** Whether `restore` has given out a dummy. */
   hasGivenDummy = false;
@@ -47,6 +51,8 @@ export class Secrets {
   readonly #index = new StringIndex();
   /** The indexed spellings that have more than one word, which a stream may cut between words. */
   readonly #phrases = new Set<string>();
+  /** The spellings of the values that were forgotten. They can be removed, but not named or restored. */
+  readonly #forgotten = new Fingerprints();
   readonly #variables = new Map<string, string>();
   /** By name, oldest first. */
   readonly #learned = new Map<string, string>();
@@ -58,7 +64,6 @@ export class Secrets {
   readonly #sent = new Set<string>();
   #trusted: "all" | "sent" | "none" = "all";
   readonly #isRestorable: boolean;
-  readonly #maxLearned: number;
 
   readonly #knownNames = new Set<string>();
   readonly #secretNames: string[] = [];
@@ -67,8 +72,7 @@ export class Secrets {
   #scannedNames: string[] = [];
 
   /** Where nothing will be replayed, as in an import, placeholders are `<redacted:…>` and have no numbers. */
-  constructor({ isRestorable = true, maxLearned = MAX_LEARNED } = {}) {
-    this.#maxLearned = maxLearned;
+  constructor({ isRestorable = true } = {}) {
     this.#isRestorable = isRestorable;
   }
 
@@ -110,28 +114,34 @@ export class Secrets {
     this.#learned.set(name, value);
     this.#reserve(name);
     if (!this.#placeholders.has(value)) this.#addSpellings(name, value);
-    if (this.#learned.size > this.#maxLearned) this.#forgetOldest();
+    if (this.#learned.size > MAX_LEARNED) this.#forgetOldest();
   }
 
   /** Learns a credential as it stands in some text, perhaps escaped, and returns its placeholder. */
   placeholderFor(source: string, text: string): string {
     if (!this.#placeholders.has(text)) this.learn(source, unescaped(text));
     this.learn(source, text);
-    return this.#placeholders.get(text) ?? "<redacted:credential>";
+    return this.#placeholders.get(text) ?? UNNAMED;
   }
 
   /** The known secrets in `text`, overlapping ones too. */
   find(text: string): Substitution[] {
-    return this.#index.find(text).map(({ start, value }) => ({
+    return [...this.#index.find(text), ...this.#forgotten.find(text)].map(({ start, value }) => ({
       start,
       end: start + value.length,
-      replacement: this.#placeholders.get(value) ?? "",
+      replacement: this.#placeholders.get(value) ?? jwtPrefix(value) + UNNAMED,
     }));
   }
 
-  /** The known secrets that have a space or an unusual character. */
-  get phrases(): ReadonlySet<string> {
-    return this.#phrases;
+  /** Where the longest tail of `text` starts that begins a secret of several words. Its last word is at `lastWord`. */
+  openPhraseStart(text: string, lastWord: number): number {
+    let from = this.#forgotten.prefixStart(text.slice(0, lastWord));
+    for (const value of this.#phrases) {
+      let at = text.indexOf(value.charAt(0), Math.max(0, text.length - value.length));
+      while (at >= 0 && !value.startsWith(text.slice(at))) at = text.indexOf(value.charAt(0), at + 1);
+      if (at >= 0) from = Math.min(from, at);
+    }
+    return from;
   }
 
   /** The secrets that came from the environment. */
@@ -228,7 +238,7 @@ export class Secrets {
 
   #addSpellings(name: string, value: string): void {
     const isSearched = isDistinctive(value);
-    for (const [spelled, spelling] of spellingsOf(value)) {
+    for (const [spelled, spelling] of spellingsOf(value, { isEncoded: isSearched })) {
       const kept = spelling ? "" : jwtPrefix(value);
       const placeholder = this.#isRestorable
         ? `<secret:${name}${spelling && `:${spelling}`}>`
@@ -241,7 +251,7 @@ export class Secrets {
     if (isSearched && !this.#placeholders.has(spelled)) {
       this.#index.add(spelled);
       this.version++;
-      if (/[^\w\-./+=:%]/.test(spelled)) this.#phrases.add(spelled);
+      if (spelled.search(WORD_BREAK) >= 0) this.#phrases.add(spelled);
     }
     this.#placeholders.set(spelled, placeholder);
   }
@@ -267,22 +277,15 @@ export class Secrets {
     this.#learned.delete(name);
     this.#sent.delete(name);
     if ([...this.#variables.values()].includes(value)) return;
-    for (const spelled of spellingsOf(value).keys()) {
+    const wasSearched = isDistinctive(value);
+    for (const spelled of spellingsOf(value, { isEncoded: wasSearched }).keys()) {
       this.#placeholders.delete(spelled);
       this.#index.delete(spelled);
       this.#phrases.delete(spelled);
+      if (!wasSearched) continue;
+      this.#forgotten.add(spelled);
+      for (const { index } of spelled.matchAll(WORD_BREAK))
+        this.#forgotten.addPrefix(spelled.slice(0, index + 1));
     }
   }
-}
-
-/** Each distinct text that spells `value`, with the name of its spelling. The value itself has an empty one. */
-function spellingsOf(value: string): Map<string, string> {
-  const spellings = new Map([[value, ""]]);
-  for (const [spelling, spell] of Object.entries(SPELLINGS)) {
-    // UTF-16 is decoded before it is searched.
-    if (spelling === "utf16" || (spelling in ENCODINGS && !isDistinctive(value))) continue;
-    const spelled = spell(value);
-    if (!spellings.has(spelled)) spellings.set(spelled, spelling);
-  }
-  return spellings;
 }

@@ -16,6 +16,8 @@ export const ESCAPES = {
   json4: (value: string) => inJson(inJson(inJson(inJson(value)))),
   url: (value: string) => encodeURIComponent(Buffer.from(value).toString()),
   form: (value: string) => new URLSearchParams({ "": value }).toString().slice(1),
+  /** Its UTF-8, read a byte at a time, as binary data is. */
+  latin1: (value: string) => Buffer.from(value).toString("latin1"),
 };
 
 export const ENCODINGS = {
@@ -32,6 +34,21 @@ export const ENCODINGS = {
 
 export const SPELLINGS = { ...ESCAPES, ...ENCODINGS };
 export type Spelling = keyof typeof SPELLINGS;
+
+/** A character at which a stream may be cut. */
+export const WORD_BREAK = /[^\w\-./+=:%]/g;
+
+/** Each distinct text that spells `value`, with the name of its spelling. The value itself has an empty one. */
+export function spellingsOf(value: string, { isEncoded = true } = {}): Map<string, string> {
+  const spellings = new Map([[value, ""]]);
+  for (const [spelling, spell] of Object.entries(isEncoded ? SPELLINGS : ESCAPES)) {
+    // UTF-16 is decoded before it is searched.
+    if (spelling === "utf16") continue;
+    const spelled = spell(value);
+    if (!spellings.has(spelled)) spellings.set(spelled, spelling);
+  }
+  return spellings;
+}
 
 /** The value that `text` spells with the most escapes. */
 export function unescaped(text: string): string {

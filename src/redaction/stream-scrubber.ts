@@ -14,7 +14,7 @@ export type StreamKind = "text" | "json" | "events";
 const MAX_HELD_BYTES = 1_000_000;
 /** Fewer bytes of a secret than this also occur by chance. */
 const MIN_CUT_SECRET_BYTES = 8;
-const MAX_WORD = 4096;
+export const MAX_WORD = 4096;
 /** A user's pattern may match across words, so this much is held where there are any. */
 const PATTERN_MARGIN = 256;
 const WORD_CHARACTER = /[\w\-./+=:<%]/;
@@ -183,25 +183,14 @@ export class StreamScrubber {
   #unsettledFrom(text: string, mayEndMidMatch: boolean): number {
     let from = text.length;
     while (from > 0 && text.length - from < MAX_WORD && WORD_CHARACTER.test(text.charAt(from - 1))) from--;
-    from = Math.min(from, openUtf16Start(text, MAX_WORD));
+    from = Math.min(this.#scrubber.secrets.openPhraseStart(text, from), openUtf16Start(text, MAX_WORD));
     const keyBlock = text.lastIndexOf("-----BEGIN");
     const isInKeyBlock = keyBlock >= 0 && text.length - keyBlock < 2 * MAX_WORD;
     if (isInKeyBlock && !/-----END[A-Z ]*-----/.test(text.slice(keyBlock))) from = Math.min(from, keyBlock);
     if (mayEndMidMatch && this.#scrubber.hasUserPatterns) from = Math.min(from, text.length - PATTERN_MARGIN);
-    from = Math.max(0, Math.min(from, this.#partialSecretStart(text), openContextStart(text)));
+    from = Math.max(0, Math.min(from, openContextStart(text)));
     const splitsPair = from > 0 && (text.codePointAt(from - 1) ?? 0) > 0xffff;
     return splitsPair ? from - 1 : from;
-  }
-
-  /** The start of the longest tail of `text` that is a prefix of a known secret of several words. */
-  #partialSecretStart(text: string): number {
-    let from = text.length;
-    for (const value of this.#scrubber.secrets.phrases) {
-      let at = text.indexOf(value.charAt(0), Math.max(0, text.length - value.length));
-      while (at >= 0 && !value.startsWith(text.slice(at))) at = text.indexOf(value.charAt(0), at + 1);
-      if (at >= 0) from = Math.min(from, at);
-    }
-    return from;
   }
 }
 

@@ -2,8 +2,8 @@ import { listIn } from "../base/lists.ts";
 
 /** Shorter strings cannot be indexed. */
 export const MIN_INDEXED_LENGTH = 8;
-const GRAM = 4;
-const STRIDE = MIN_INDEXED_LENGTH - GRAM + 1;
+export const GRAM = 4;
+export const STRIDE = MIN_INDEXED_LENGTH - GRAM + 1;
 
 /**
  * Finds many strings in one pass, however many there are. The middle eight characters of each are indexed at five
@@ -56,7 +56,7 @@ function offsetsIn(value: string): number[] {
 }
 
 /** Seven bits of each character, so that the result is a small integer. */
-function gramAt(text: string, at: number): number {
+export function gramAt(text: string, at: number): number {
   return (
     (text.charCodeAt(at) & 127) |
     ((text.charCodeAt(at + 1) & 127) << 7) |

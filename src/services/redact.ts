@@ -1,7 +1,6 @@
 import { messageOf, RetakeError } from "../base/errors.ts";
 import { compilePatterns } from "../redaction/patterns.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
-import { Secrets } from "../redaction/secrets.ts";
 import { mayBeRecordedElsewhere } from "../storage/catalog/tidy.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
@@ -43,7 +42,6 @@ function redactOne(store: Store, id: string, patterns: Record<string, string>): 
       return { id, status: "skipped", reason: "it is still being recorded" };
     const scrubber = Scrubber.of(process.env, {
       patterns: { ...loadProvenance(store, id)?.redact, ...patterns },
-      secrets: new Secrets({ maxLearned: Infinity }),
     });
     return { id, status: atOnce(redactRun(store, id, scrubber)) ? "redacted" : "unchanged" };
   } catch (error) {

@@ -18,15 +18,33 @@ import { readJsonObject, type Store } from "./store.ts";
 /** Work that yields often, so that its caller may pause it. It returns whether it changed anything. */
 export type Rewrite = Generator<void, boolean>;
 
+export interface RewriteOptions {
+  /** As for `sealTape`. */
+  append?: TapeEvent[] | undefined;
+  /** For a run that is being recorded: puts the scrubbed tape in place, which is otherwise sealed. */
+  replace?(scrubbed: string, newHashes: ReadonlyMap<string, string>): void;
+}
+
 /**
- * Scrubs all that the store holds of a run that is no longer being recorded. The tape comes first, since what it
- * gives away is then removed from the rest. `append` is as for `sealTape`. The caller deals with the index.
+ * Scrubs all that the store holds of a run. The tape comes first, since what it gives away is then removed from the
+ * rest. The caller deals with the index.
  */
-export function* redactRun(store: Store, id: string, scrubber: Scrubber, append: TapeEvent[] = []): Rewrite {
+export function* redactRun(
+  store: Store,
+  id: string,
+  scrubber: Scrubber,
+  options: RewriteOptions = {},
+): Rewrite {
   const stored = scrubber.forStoredText;
   const { name } = readHeader(store.tapePath(id));
   const changes = [
-    yield* redactTape(store, store.tapePath(id), stored, [store.keptFiles(id), store.keptFolder(id)], append),
+    yield* redactTape(
+      store,
+      store.tapePath(id),
+      stored,
+      [store.keptFiles(id), store.keptFolder(id)],
+      options,
+    ),
     yield* redactTape(store, store.spanLogPath(id), stored),
     redactSidecar(store, id, stored),
     redactCommand(store, id, stored),
@@ -47,13 +65,12 @@ export function atOnce(rewrite: Rewrite): boolean {
   }
 }
 
-/** A tape that changes is sealed in the same step, since readers expect a plain tape only to grow. */
 function* redactTape(
   store: Store,
   path: string,
   scrubber: Scrubber,
   kept: KeptFiles[] = [],
-  append: TapeEvent[] = [],
+  { append, replace }: RewriteOptions = {},
 ): Rewrite {
   if (!existsSync(path)) return false;
   const tape = Tape.open(path);
@@ -68,7 +85,9 @@ function* redactTape(
     // Windows cannot replace a file that is open.
     tape.close();
     // A run that was removed meanwhile must not come back.
-    if (existsSync(path)) sealTape(scratch, { to: path, append });
+    if (!existsSync(path)) return false;
+    if (replace) replace(scratch, files.newHashes);
+    else sealTape(scratch, { to: path, append });
     files.removeOriginals();
     return true;
   } finally {

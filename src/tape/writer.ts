@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, ftruncateSync, openSync, rmSync, writeSync } from "node:fs";
+import { closeSync, fstatSync, ftruncateSync, openSync, renameSync, rmSync, writeSync } from "node:fs";
 import { FORMAT_VERSION, RULE_VERSIONS, type TapeEvent, type TapeHeader } from "./events.ts";
 
 export const OWNER_ONLY = 0o600;
@@ -25,20 +25,21 @@ export function createHeader({ id, createdAt, ...rest }: HeaderFields): TapeHead
 
 /** Appends lines to a tape. Unless `batched`, each is with the operating system when `append` returns. */
 export class TapeWriter {
-  readonly #fd: number;
+  readonly #path: string;
+  #fd: number;
   readonly #batched: boolean;
-  #size: number;
+  #size = 0;
   #batch = "";
 
-  private constructor(fd: number, batched: boolean) {
-    this.#fd = fd;
+  private constructor(path: string, batched: boolean) {
+    this.#path = path;
+    this.#fd = openSync(path, "ax", OWNER_ONLY);
     this.#batched = batched;
-    this.#size = fstatSync(fd).size;
   }
 
   /** Fails with `EEXIST` where the tape exists, which is how processes settle who writes a run. */
   static create(path: string, header: TapeHeader, { batched = false } = {}): TapeWriter {
-    const writer = new TapeWriter(openSync(path, "ax", OWNER_ONLY), batched);
+    const writer = new TapeWriter(path, batched);
     try {
       writer.#write(`${JSON.stringify(header)}\n`);
     } catch (error) {
@@ -58,6 +59,20 @@ export class TapeWriter {
     }
     this.#batch += line;
     if (this.#batch.length >= BATCH_CHARACTERS) this.#flush();
+  }
+
+  /** Moves the plain tape at `other` into this one's place, and goes on from its end. */
+  replaceWith(other: string): void {
+    // Windows cannot replace a file that is open.
+    this.close();
+    try {
+      renameSync(other, this.#path);
+    } finally {
+      // Should the next line fail, the old descriptor must not be used: it may be the program's by then.
+      this.#fd = -1;
+      this.#fd = openSync(this.#path, "a", OWNER_ONLY);
+      this.#size = fstatSync(this.#fd).size;
+    }
   }
 
   close(): void {

@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { LiveScrub } from "../../src/launch/live-scrub.ts";
 import { finishTape, startTape } from "../../src/launch/run-tape.ts";
 import { Scrubber } from "../../src/redaction/scrubber.ts";
 import { redactRuns } from "../../src/services/redact.ts";
@@ -11,7 +12,8 @@ import { thisWriter } from "../../src/storage/liveness.ts";
 import { Follower } from "../../src/storage/remote/follower.ts";
 import { Store } from "../../src/storage/store.ts";
 import { hashOf } from "../../src/tape/files.ts";
-import { tapeText } from "../support/runs.js";
+import { decodeValue } from "../../src/tape/values.ts";
+import { tapeEvents, tapeText } from "../support/runs.js";
 
 const ID = "0123456789abcdef";
 const TOKEN = "q8Zr2mVx7LpT0aKw3Nc";
@@ -96,6 +98,32 @@ test("a copy that was shipped while the run was live is replaced by the scrubbed
   expect(tapeText(copy.tapePath(ID))).not.toContain(TOKEN);
 });
 
+test("a shipped copy loses a secret while its run is still being recorded, and then goes on growing", async () => {
+  const [store, copy] = [newStore(), newStore()];
+  const process = { entry: "function", script: null, node: "v20", timeZone: null, ...thisWriter() };
+  const writer = startTape(store, { id: ID, createdAt: new Date().toISOString(), process });
+  onTestFinished(() => writer.close());
+  const live = new LiveScrub(store);
+  live.start(ID, writer);
+  const follower = new Follower(store, new FolderRunStore(copy), 0);
+  follower.follow(ID);
+  function print(text) {
+    live.noteText(text);
+    writer.append({ type: "stdout", t: 1, text });
+    return follower.push(() => {});
+  }
+
+  await print(`${TOKEN}\n`);
+  live.noteSecret({ name: "cookie", value: "never-on-this-tape-1" });
+  expect(live.isDue).toBe(false);
+  live.noteSecret(secrets[0]);
+  expect(live.isDue && live.scrub()).toBe(true);
+  await print("more\n");
+  await print("and more\n");
+  const [, ...events] = tapeEvents(copy.tapePath(ID));
+  expect(events.map(({ text }) => text).join("")).toBe("<secret:authorization>\nmore\nand more\n");
+});
+
 const [FILE, SCRUBBED_FILE] = [TOKEN, "<secret:authorization>"].map((text) => Buffer.from(`${text}\n`));
 const version = (content) => ({ type: "file", mode: 0o644, hash: hashOf(content) });
 const added = { type: "files", changes: [{ path: "cache", change: "added", after: version(FILE) }] };
@@ -123,6 +151,47 @@ test("a kept folder's listing loses a secret's path and hash", () => {
   kept.set(LISTING, Buffer.from(JSON.stringify({ files: [[TOKEN, version(FILE)]], absent: [] })));
   finishTape(store, ID, { secrets });
   expect(readListing(kept).files).toEqual([["<secret:authorization>", version(SCRUBBED_FILE)]]);
+});
+
+test("a content that was joined to one with a secret follows its new hash", () => {
+  const joined = { type: "file.content", hash: "a".repeat(64), joins: [hashOf(FILE), "b".repeat(64)] };
+  const tape = finished([{ type: "file.content", hash: hashOf(FILE), text: String(FILE) }, joined]);
+  expect([...tape.events()].at(-1).joins).toEqual([hashOf(SCRUBBED_FILE), "b".repeat(64)]);
+});
+
+test("a kept file that holds a secret in UTF-16 is given up", () => {
+  const store = storeWith([]);
+  const content = Buffer.from(`\ufeff${TOKEN}`, "utf16le");
+  store.keptFiles(ID).add(hashOf(content), content);
+  finishTape(store, ID, { secrets });
+  expect(store.keptFiles(ID).names()).toEqual([]);
+});
+
+test.each([
+  ["a short", 0],
+  ["a long", 6000],
+])("redact looks inside %s Buffer that a step returned", (_size, padding) => {
+  const binary = (text) => Buffer.from(`\xff${"Ab".repeat(padding)}\xff${text}\xff`, "latin1");
+  const events = [];
+  const data = binary("the customer is Jo Smith, and PGPASSWORD=abc12").toString("base64");
+  const base64 = new Scrubber({ onBlob: (hash) => events.push({ type: "blob", hash, data }) }).scrub(data);
+  const end = {
+    type: "step.end",
+    n: 1,
+    outcome: "ok",
+    result: { $retake: "bytes", class: "Buffer", base64 },
+  };
+  const store = storeWith([...events, end]);
+  finishTape(store, ID);
+
+  const statuses = [1, 2].map(() => redactRuns(store, { runs: "all", patterns: ["Jo Smith"] })[0].status);
+  expect(statuses).toEqual(["redacted", "unchanged"]);
+  const tape = store.open(ID);
+  onTestFinished(() => tape.close());
+  expect(decodeValue(tape.lastEvent().result, { mapText: tape.expand })).toEqual(
+    binary("the customer is ********, and PGPASSWORD=*****"),
+  );
+  expect(tapeText(tape.label)).not.toContain(data);
 });
 
 test("redact leaves a run that another host may still be recording", () => {

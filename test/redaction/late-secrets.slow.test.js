@@ -27,6 +27,16 @@ test("a credential is removed from the tape of a program that was killed", async
   expect(storedText(project)).not.toContain(TOKEN);
 });
 
+test("a credential is removed from earlier in the very result that gives it away", async () => {
+  const { project } = await projectWith({
+    "agent.js": `await step("vault", async () => ({
+      note: process.env.VAULT, api_key: process.env.VAULT, rows: Array.from({ length: 2000 }, (_, n) => "row number " + n),
+    }));`,
+  });
+  await record(project, { env });
+  expect(storedText(project)).toContain('"note":"<secret:api_key>"');
+});
+
 test("a credential that a worker proves is removed from its parent's tape, and the run replays", async () => {
   const { project } = await projectWith({
     "agent.js": `import { Worker } from "node:worker_threads"; new Worker("./worker.js", { workerData: ${FROM_VAULT} });`,

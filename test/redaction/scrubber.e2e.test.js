@@ -5,10 +5,9 @@ import { expect, test } from "vitest";
 import { BodyEncoder } from "../../src/redaction/body-encoder.ts";
 import { storedRequestHeaders } from "../../src/redaction/credentials.ts";
 import { isSecretVariable } from "../../src/redaction/names.ts";
-import { comparablePlaceholders } from "../../src/redaction/placeholders.ts";
 import { Scrubber } from "../../src/redaction/scrubber.ts";
 import { recut, StreamScrubber } from "../../src/redaction/stream-scrubber.ts";
-import { encodeValue } from "../../src/tape/values.ts";
+import { decodeValue, encodeValue } from "../../src/tape/values.ts";
 import { ROOT } from "../support/project.js";
 
 const SECRET = "two words/and+more";
@@ -112,11 +111,12 @@ test("OAuth credentials are found in a request's form or JSON, in a result's fie
   expect(made.secrets.restore(stored[0])).toBe(form);
 });
 
-test("a token that changes with every request is still found after thousands, in bounded memory", () => {
-  const made = scrubber();
-  const tokens = Array.from({ length: 3000 }, (_, index) => `rotating-token-${index}-end`);
-  for (const token of tokens) made.secrets.learn("authorization", token);
-  expect(comparablePlaceholders(made.scrub(tokens.at(-1)))).toBe("<secret:authorization>");
-  expect(made.scrub(SECRET)).toBe("<secret:APP_SECRET>");
-  expect(made.secrets.learnedCount).toBeLessThan(tokens.length);
+test("a Buffer that is not text loses its credentials, and gets back those that are known", () => {
+  const made = scrubber({ customer: "cus_[0-9]+" });
+  const binary = (text) => Buffer.from(`\xff${text}\xff`, "latin1");
+  const stored = encodeValue(binary(`${SECRET} is for cus_123`), { mapText: made.scrub });
+  expect(stored.base64).toContain("<secret:APP_SECRET:");
+  expect(decodeValue(stored, { mapText: (text) => made.secrets.restore(text) })).toEqual(
+    binary(`${SECRET} is for *******`),
+  );
 });

@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { type Stats, statSync } from "node:fs";
 import pLimit from "p-limit";
 import { tryReadHeader } from "../find-run.ts";
 import { FolderRunStore } from "../folder-run-store.ts";
@@ -16,8 +16,8 @@ interface Followed {
   remote?: TapeStat | undefined;
   /** The file's size and modification time at the last push. */
   stamp?: string;
-  /** The file that was pushed. Finishing a tape replaces it, and may take a secret out of what was pushed. */
-  inode?: number;
+  /** The file that was pushed. Scrubbing or finishing a tape replaces it, and may change what was pushed. */
+  identity?: string;
   pushedAt: number;
 }
 
@@ -61,14 +61,14 @@ export class Follower {
     const stamp = `${file.size}:${file.mtimeMs}`;
     if (stamp === run.stamp && (idleMs < HEARTBEAT_MS || run.remote?.stage !== "live")) return;
     try {
-      // A credential may have been removed from the part that was already pushed, in place or in a new file.
-      const last = file.ino === run.inode ? run.remote : undefined;
+      // A credential may have been removed from the part that was already pushed.
+      const last = identityOf(file) === run.identity ? run.remote : undefined;
       const resume = { last, force: run.remote !== undefined };
       const { stat: remote } = await pushRun(this.#from, this.#to, id, { ...resume, onPiece });
-      Object.assign(run, { remote, stamp, inode: file.ino, pushedAt: Date.now() });
+      Object.assign(run, { remote, stamp, identity: identityOf(file), pushedAt: Date.now() });
       if (remote.stage !== "sealed") return;
       const now = statSync(this.#from.folder.tapePath(id), { throwIfNoEntry: false });
-      if (now && now.ino !== file.ino) return await this.#pushOne(id, run, onPiece);
+      if (now && identityOf(now) !== identityOf(file)) return await this.#pushOne(id, run, onPiece);
       // The run may have started another run during this push.
       this.#followLinked();
       this.#runs.delete(id);
@@ -88,4 +88,9 @@ export class Follower {
       if (parent && this.#runs.has(parent.run)) this.follow(entry.id);
     }
   }
+}
+
+/** A file system gives the number of a replaced file to the next new one. */
+function identityOf({ ino, birthtimeMs }: Stats): string {
+  return `${ino}:${birthtimeMs}`;
 }

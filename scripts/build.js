@@ -82,7 +82,11 @@ for (const entryPoints of [library, threads, ["src/cli.ts"]]) {
 await build({
   ...forNode,
   ...asCommonJs,
-  entryPoints: ["src/preload.ts", "src/join-run.ts"],
+  entryPoints: {
+    preload: "src/preload.ts",
+    "join-run": "src/join-run.ts",
+    "serve-program": "src/launch/supervisor/serve-program.ts",
+  },
   outdir: "dist",
   outExtension: { ".js": ".cjs" },
   // Every recorded process parses all of this. Names stay and lines stay short, so that a stack trace can be read.
@@ -101,7 +105,7 @@ await build({
 await build({
   ...forNode,
   entryPoints: {
-    proxy: "src/launch/proxy/main.ts",
+    supervisor: "src/launch/supervisor/main.ts",
     gateway: "src/launch/sandbox/gateway.ts",
     "write-files": "src/launch/files/write-files.ts",
   },

@@ -3,6 +3,7 @@ import { messageOf } from "./base/errors.ts";
 import { warnOnce } from "./base/warn.ts";
 import { planRun } from "./launch/plan.ts";
 import { ProcessRun } from "./launch/process/process-run.ts";
+import { withoutProxy } from "./launch/proxy/env.ts";
 import { type Link, readSpec } from "./launch/spec.ts";
 import { installFrameworkHooks } from "./node/frameworks/index.ts";
 import { processScope } from "./node/scope.ts";
@@ -25,8 +26,18 @@ export function joinRun({ specText, link }: Instructions, { path, isFirst }: Pre
   if (processScope()) return;
   const start = specText === undefined ? planOwnRun() : { spec: readSpec(specText), specText };
   if (!start) return;
+  leaveProxy();
   installFrameworkHooks({ isFirst });
   new ProcessRun({ ...start, link, preload: path });
+}
+
+/** A process with the preload records its own requests. Through the proxy above it, they would be recorded twice. */
+function leaveProxy(): void {
+  const own = withoutProxy(process.env);
+  for (const name of Object.keys({ ...process.env, ...own })) {
+    if (own[name] === undefined) delete process.env[name];
+    else if (own[name] !== process.env[name]) process.env[name] = own[name];
+  }
 }
 
 /** Under `--import retake/register` nothing has been checked beforehand, and no fault may stop the program. */

@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { getEnvironmentData, isMainThread, parentPort } from "node:worker_threads";
 import type * as JoinRun from "./join-run.ts";
 import { LINK_VARIABLE, type Link, SPEC_VARIABLE } from "./launch/spec.ts";
+import { isPartOfAgent } from "./launch/supervisor/node-below.ts";
 import { isLauncher, WORKER_DATA_KEY } from "./node/launchers.ts";
 
 const path = fileURLToPath(import.meta.url);
@@ -20,6 +21,7 @@ function instructions(): JoinRun.Instructions | undefined {
   }
   const script = process.argv[1];
   if (isLauncher(script, process.execArgv) || script === join(dirname(path), "cli.js")) return undefined;
+  if (isPartOfAgent()) return undefined;
   const link = process.env[LINK_VARIABLE];
   return {
     specText: process.env[SPEC_VARIABLE],

@@ -128,7 +128,7 @@ export class Scope implements Engine {
   constructor(run: Run, tool: Step | undefined) {
     this.run = run;
     this.tool = tool;
-    if (tool && !tool.runsOnReplay) this.#deferred = [];
+    if (tool && !tool.runsOnReplay && !tool.isCommand) this.#deferred = [];
   }
 
   step(call: Call, handler: StepHandler): StepHandle {
@@ -176,10 +176,11 @@ export class Scope implements Engine {
     if (attempt.what === "optional")
       return !strategy.isLive && (!("inFormat" in attempt) || attempt.inFormat === strategy.tapeFormat);
     // Inside a tool it is part of a step that replay skips whole, unless a fork's cut lies in that tool.
-    if (this.tool && !strategy.repeats?.(this.tool)) return false;
+    const tool = this.tool?.isCommand ? undefined : this.tool;
+    if (tool && !strategy.repeats?.(tool)) return false;
     const { what } = attempt;
     const target = scrubber.redact(attempt.target);
-    if (strategy.blocks({ what, target }, this.tool)) return true;
+    if (strategy.blocks({ what, target }, tool)) return true;
     const event: Untimed<UncapturedEvent> = { type: "uncaptured", what, target };
     if (this.count(`${what} ${target}`) === 1) recorder?.write(event);
     return false;
@@ -285,6 +286,11 @@ export class Step implements StepHandle {
 
   get runsOnReplay(): boolean {
     return "replay" in this.call && this.call.replay === "run";
+  }
+
+  /** The code inside a command is a program of its own, and no tool. */
+  get isCommand(): boolean {
+    return this.kind.commandUse !== undefined;
   }
 
   get isGathering(): boolean {

@@ -18,6 +18,8 @@ import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
 import { REPORT_KEY_VARIABLE, type ReportedSecret, removeLateSecrets, reportSecret } from "./late-secrets.ts";
 import { LiveScrub } from "./live-scrub.ts";
 import { type NewRun, type RunSpec, SIBLING_KEY } from "./spec.ts";
+import { isPartOfAgent } from "./supervisor/node-below.ts";
+import { SUPERVISOR_SCRIPT } from "./supervisor/supervisor.ts";
 import { WorkDir } from "./work-dir.ts";
 
 const EVENTS_PER_TURN = 500;
@@ -86,8 +88,9 @@ export class RunTape implements TapeTarget {
   }
 
   #create(cutAt: number | undefined): TapeWriter {
-    const { entry, replay, launcher } = this.#spec;
+    const { replay, launcher } = this.#spec;
     const { script, parent, launchedBy, follows, provenance, folders } = this.#origin;
+    const entry = script === SUPERVISOR_SCRIPT ? "proxy" : script === null ? "function" : "program";
     const fields = headerFields(this.#run, entry, script, this.#createdAt);
     if (follows !== undefined && cutAt !== undefined) fields.forkedFrom = { run: follows, step: cutAt };
     fields.patches = replay?.patches && this.#redacted(replay.patches);
@@ -95,10 +98,11 @@ export class RunTape implements TapeTarget {
     fields.process.folders = folders;
     Object.assign(fields.process, launcher?.writer);
 
+    const workDir = launcher?.workDir === undefined ? undefined : new WorkDir(launcher.workDir);
+    // An MCP server starts before its agent's first request, and makes its first step after that.
+    if (workDir && isPartOfAgent()) return TapeWriter.create(workDir.newScratchPath(), createHeader(fields));
     if (parent) return this.#openLinked(fields, parent);
-    if (this.isSpare && launcher?.workDir) {
-      return TapeWriter.create(new WorkDir(launcher.workDir).newSparePath(), createHeader(fields));
-    }
+    if (this.isSpare && workDir) return TapeWriter.create(workDir.newSparePath(), createHeader(fields));
     try {
       const writer = startTape(this.#store, fields);
       if (provenance) {

@@ -85,6 +85,11 @@ export class WorkDir {
     return this.#paths("spare").at(-1);
   }
 
+  /** For a file that the launcher never reads. */
+  newScratchPath(): string {
+    return this.#newPath("scratch");
+  }
+
   noteOwnCode(): void {
     writeFileSync(join(this.path, "own-code"), "");
   }
@@ -116,6 +121,18 @@ export class WorkDir {
           .split("\n")
           .filter((line) => line === signal).length
       : 0;
+  }
+
+  /** The launcher is about to pass on a signal that it alone was sent. */
+  noteForwarded(signal: string): void {
+    unobserved(() => writeFileSync(join(this.path, `forwarded-${signal}`), ""));
+  }
+
+  takeForwarded(signal: string): boolean {
+    const path = join(this.path, `forwarded-${signal}`);
+    const isNoted = existsSync(path);
+    unobserved(() => rmSync(path, { force: true }));
+    return isNoted;
   }
 
   /** A shell gives one status for a process that exits with 130 and for one that SIGINT ends. This tells them apart. */

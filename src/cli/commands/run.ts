@@ -25,7 +25,7 @@ export function addRunCommands(program: Command): void {
     .option("--name <name>", "a name to find the run by")
     .option("--tag <tag>", "a tag (repeatable)", collect)
     .option("--policy <file>", "hooks that every tool call must pass")
-    .option("--proxy", "record a program in any language, through its providers' base-URL variables")
+    .option("--proxy", "also point base-URL variables at the proxy, and use it for Node too")
     .option("--redact <regex>", "text to keep off the tape (repeatable)", collect)
     .option(...IGNORE_FIELD, collect)
     .option(...REPORT)

@@ -72,6 +72,12 @@ export const command: StepKind<NamedCall, CallStart> = {
   },
 };
 
+/** The program and arguments of a recorded command. */
+export function wordsOf({ start }: StepRecord): string[] {
+  const { command: given } = (start as CallStart).args as unknown as CommandArgs;
+  return typeof given === "string" ? ["sh", "-c", given] : given;
+}
+
 /** `undefined` unless `result` is a string or `{ stdout, stderr, code }`. */
 export function asScriptedCommand(result: Json): ScriptedCommand | undefined {
   if (typeof result === "string") return { stdout: result };

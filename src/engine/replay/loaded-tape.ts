@@ -40,6 +40,7 @@ export class LoadedTape {
   /** By name, the first step that gave a result. */
   readonly firstAnswered = new Map<string, RecordedStep>();
   readonly end: RunEnd | undefined;
+  #agentCommands: RecordedStep[] | undefined;
 
   constructor(tape: Tape) {
     assertReplayable(tape);
@@ -69,6 +70,18 @@ export class LoadedTape {
 
   eventsOfType<Type extends TapeEvent["type"]>(type: Type): Extract<TapeEvent, { type: Type }>[] {
     return this.events.filter((event): event is Extract<TapeEvent, { type: Type }> => event.type === type);
+  }
+
+  /** The commands that called a model through the proxy. Their loop and tools are theirs, so they run again. */
+  get agentCommands(): RecordedStep[] {
+    if (this.#agentCommands) return this.#agentCommands;
+    const commands = new Set<RecordedStep>();
+    for (const step of this.steps.values()) {
+      const outermost = outermostOf(step);
+      if (outermost.use && callsModel(step)) commands.add(outermost);
+    }
+    this.#agentCommands = [...commands];
+    return this.#agentCommands;
   }
 
   /** The step that an event belongs to, or was made in. */
@@ -113,6 +126,10 @@ export class LoadedTape {
     const name = nameOf(step);
     if (name !== undefined && !this.firstAnswered.has(name)) this.firstAnswered.set(name, step);
   }
+}
+
+function outermostOf(step: RecordedStep): RecordedStep {
+  return step.parent ? outermostOf(step.parent) : step;
 }
 
 export function isInside(step: RecordedStep | undefined, outer: RecordedStep): boolean {

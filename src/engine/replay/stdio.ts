@@ -4,6 +4,7 @@ import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import { recut } from "../../redaction/stream-scrubber.ts";
 import type { StdinEvent, TerminalEvent } from "../../tape/events.ts";
 import type { Run } from "../run.ts";
+import { describeStep, type RecordedStep } from "./loaded-tape.ts";
 import { differentStdout, type Mismatch } from "./mismatch.ts";
 import { blamedOnKey } from "./other-key.ts";
 import type { Progress } from "./progress.ts";
@@ -39,6 +40,8 @@ export class StdioReplay {
   /** Last first. */
   readonly #recordedInput: Buffer[];
   readonly #printed: Buffer[] = [];
+  /** What commands that ran again had printed to the program's stdout, and what they printed now. */
+  readonly #ofCommands: { recorded: Buffer[]; actual: Buffer[] } = { recorded: [], actual: [] };
   #printsDue = 0;
 
   constructor(run: Run, progress: Progress, restorer: Restorer, volatile: Volatile, notify: () => void) {
@@ -56,6 +59,17 @@ export class StdioReplay {
     this.notify();
   }
 
+  /** A command that ran again has ended. `printed` is `undefined` where either run gave it a terminal or one stream for both outputs. */
+  commandPrinted(step: RecordedStep, printed: Buffer | undefined): void {
+    if (!printed) {
+      const message = `what ${describeStep(step)} printed is not compared, since it went to a terminal or was mixed with stderr`;
+      return this.#progress.allow({ reason: "not_compared", step: step.start.n, message });
+    }
+    const recorded = step.chunks.filter(({ fd }) => fd === 1).map(this.#restorer.bytes);
+    this.#ofCommands.recorded.push(Buffer.concat(recorded));
+    this.#ofCommands.actual.push(printed);
+  }
+
   /** The tape has one more print. Returns a test of whether the program has caught up with it. */
   expectOutput(): () => boolean {
     const due = ++this.#printsDue;
@@ -69,8 +83,10 @@ export class StdioReplay {
       const plain = stripVTControlCharacters(Buffer.concat(chunks).toString()).replace(STACK_FRAME, "");
       return folders.comparable(comparablePlaceholders(this.#run.scrubber.redact(plain)));
     };
-    const before = comparable(tape.eventsOfType("stdout").map(this.#restorer.bytes));
-    const both = () => this.#volatile.comparableStdout(before, comparable(this.#printed));
+    const own = tape.eventsOfType("stdout").map(this.#restorer.bytes);
+    const before = comparable([...this.#ofCommands.recorded, ...own]);
+    const printed = [...this.#ofCommands.actual, ...this.#printed];
+    const both = () => this.#volatile.comparableStdout(before, comparable(printed));
     const [recorded, actual] = both();
     // A process that was killed may have printed more than it recorded.
     const isSame = tape.wasKilled ? actual.startsWith(recorded) : actual === recorded;

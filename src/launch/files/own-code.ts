@@ -6,7 +6,7 @@ import { realPath } from "./working-folder.ts";
 /** Tells whether a program's code comes from its working folder. If not, as with a coding agent, the folder is its input. */
 
 const CODE_FILE = /\.([cm]?[jt]sx?|py|rb|sh)$/;
-const SCRIPT_RUNNER = /^(npm|pnpm|yarn|bun|make)(\.\w+)?$/;
+const SCRIPT_RUNNER = /^(npm|pnpm|yarn|bun|deno|make|just|go|cargo|dotnet|mvn|gradle)(\.\w+)?$/;
 const INSTALLED = /(^|\/)(node_modules|\.venv)\//;
 
 /** The file of the folder's own that `command` starts, by its path in the folder. */

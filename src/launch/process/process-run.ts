@@ -1,15 +1,23 @@
 import { existsSync, realpathSync } from "node:fs";
+import { createRequire } from "node:module";
 import { relative } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { exitCodeOf } from "../../base/divergence.ts";
 import { EXIT } from "../../base/errors.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
+import { childOf } from "../../engine/replay/loaded-tape.ts";
 import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
 import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Scope } from "../../engine/run.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
-import { type ChildLink, type ChildStreams, setFamily } from "../../node/process/family.ts";
+import {
+  type ChildLink,
+  type ChildStreams,
+  type ProgramToServe,
+  type ServedProgram,
+  setFamily,
+} from "../../node/process/family.ts";
 import { watchStdin } from "../../node/process/stdin.ts";
 import { watchStdout } from "../../node/process/stdout.ts";
 import { currentScope, setProcessScope, unobserved } from "../../node/scope.ts";
@@ -21,6 +29,8 @@ import { recordedEnv } from "../recorded-env.ts";
 import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
 import { type Link, type RunSpec, SPEC_VARIABLE, WORKER_SCRIPT, withPreload } from "../spec.ts";
+import type * as Serve from "../supervisor/serve-program.ts";
+import { hasNodeTape, SUPERVISOR, SUPERVISOR_SCRIPT } from "../supervisor/supervisor.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
 import { goingLive } from "./going-live.ts";
 import { launcherMode, linkedMode } from "./linked-modes.ts";
@@ -65,8 +75,8 @@ export class ProcessRun {
 
   constructor(start: ThreadStart) {
     const { spec, link, provenance } = start;
-    const script = spec.entry === "proxy" ? "[proxy]" : mainScript();
-    const isTheCommand = !link && process.ppid === spec.launcher?.pid;
+    const script = mainScript();
+    const isTheCommand = !link && process.ppid === spec.launcher?.pid && script !== SUPERVISOR_SCRIPT;
     const workDir = spec.launcher?.workDir === undefined ? undefined : new WorkDir(spec.launcher.workDir);
     this.#start = start;
     this.#workDir = workDir;
@@ -84,13 +94,15 @@ export class ProcessRun {
     const role = { isRoot: this.#assignment?.isRoot, isInTool: link?.isInTool };
     this.#started = startRun(spec, { ...origin, ...role }, this.#following(script));
     const { run, replayer } = this.#started;
-    watchStdout(run, replayer?.stdio);
+    const printed = watchStdout(run, replayer?.stdio);
     if (isMainThread) watchStdin(run, replayer?.stdio);
     setFamily(run, {
       isInTool: link?.isInTool ?? false,
       ancestors: link?.ancestors ?? [],
       isContained: spec.isSandboxed === true && spec.network !== "shared",
       link: (scope, key, options) => this.#linkChild(scope, key, options),
+      serve: (program) => this.#serve(program),
+      printed,
     });
     setProcessScope(run.root);
     if (replayer && !spec.record && !this.#assignment?.isRoot) this.#reportInCaseOfKill(replayer);
@@ -215,11 +227,32 @@ export class ProcessRun {
     // A tool that gives its child a clean environment, as MCP does, gets just that.
     const isClean = (env: NodeJS.ProcessEnv) =>
       scope.tool && env[SPEC_VARIABLE] === undefined && env !== process.env;
+    const agent = replayer?.progress.tape.agentCommands.find((step) => childOf(step) === key);
+    const isFollowed = agent && !scope.tool && replayer?.progress.isBeforeCut(agent);
+    const compareOutput = (printed: Buffer | undefined) =>
+      agent && replayer?.stdio.commandPrinted(agent, printed);
     return {
       hasTape: Boolean(link.tapes?.length),
+      recordedAgent:
+        isFollowed || (agent && replayer?.progress.mode.servesAfterCut) ? { compareOutput } : undefined,
       envFor: (env) => (isClean(env) ? env : withPreload(env, preload, specText, linkNow())),
       workerData: { specText, link },
     };
+  }
+
+  #serve(program: ProgramToServe): ServedProgram {
+    const { spec, preload } = this.#start;
+    const { run } = this.#started;
+    const { link } = program;
+    const wasGivenProxy = () =>
+      (spec.replay ? run.strategy.tapeFormat === 1 : true) && spec.entry === "proxy";
+    const redirectsBaseUrls = !link && run.root.read("redirects base URLs", wasGivenProxy);
+    // A Node process that has no tape would be stopped. That is only needed where nothing else contains it.
+    const hadNoNode = link ? link.recordedAgent && !link.hasTape : spec.replay && !hasNodeTape(spec);
+    const isContained = spec.isSandboxed === true || spec.replay?.runTools === true;
+    const followsNode = !redirectsBaseUrls && !(hadNoNode && isContained);
+    const { serveProgram } = unobserved(() => createRequire(preload)("./serve-program.cjs") as typeof Serve);
+    return serveProgram(program, { preload, workDir: this.#workDir, redirectsBaseUrls, followsNode });
   }
 
   /** Ends everything before the program can react, since its error and exit handlers may have effects too. */
@@ -256,7 +289,9 @@ export class ProcessRun {
     if (run.hasActivity && !mismatch && this.#foundNoDivergence) warnOnce(NOTHING_DIFFERED);
 
     this.#noteOwnCode();
-    const mayBeTheRun = !link && spec.launcher !== undefined;
+    // What Node printed without making a step is a better record than the supervisor's.
+    const yieldsToNode = mainScript() === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
+    const mayBeTheRun = !link && spec.launcher !== undefined && !yieldsToNode;
     if (tape) tape.isSpare = !run.hasActivity && !this.#isTheCommand;
     if (!mismatch && (run.hasActivity || mayBeTheRun)) run.recorder?.sink.open();
     const scope = currentScope();
@@ -313,5 +348,6 @@ function mainScript(): string {
   const path = process.argv[1];
   if (!isMainThread) return WORKER_SCRIPT;
   if (!path) return "[eval]";
+  if (path === SUPERVISOR) return SUPERVISOR_SCRIPT;
   return relative(process.cwd(), existsSync(path) ? realpathSync(path) : path).replaceAll("\\", "/");
 }

@@ -5,6 +5,7 @@ import { Tape } from "../../tape/tape.ts";
 import { createHeader } from "../../tape/writer.ts";
 import { launchersOf } from "../followed-tapes.ts";
 import { type Link, SIBLING_KEY, type TapeRef } from "../spec.ts";
+import { SUPERVISOR_SCRIPT } from "../supervisor/supervisor.ts";
 import type { WorkDir } from "../work-dir.ts";
 
 interface Thread {
@@ -34,9 +35,11 @@ export class TapeAssignment {
     const first = tapes.find(({ id }) => id === launchers.at(-1));
     // A command may also start the run's own script without its launchers.
     const unlinked = tapes.filter((tape, index) => index === 0 || tape.parent?.key === SIBLING_KEY);
-    const candidates = link
+    const offered = link
       ? tapes.filter(({ id }) => link.tapes?.includes(id))
       : [...(first ? [first] : []), ...unlinked];
+    const isSupervisor = script === SUPERVISOR_SCRIPT;
+    const candidates = offered.filter((tape) => (tape.script === SUPERVISOR_SCRIPT) === isSupervisor);
     const claim = (tape: TapeRef) => workDir.claim(tape.id);
     const claimed =
       candidates.find((tape) => tape.script === script && claim(tape)) ??

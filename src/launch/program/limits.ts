@@ -1,4 +1,4 @@
-import type { CommandArgs } from "../../engine/kinds/process.ts";
+import { type CommandArgs, wordsOf } from "../../engine/kinds/process.ts";
 import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { ToolLedger } from "../../engine/replay/tool-ledger.ts";
 import { firstWallOf } from "../../node/commands/first-wall.ts";
@@ -48,11 +48,11 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   if (uncaptured.length > 0) {
     limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless given --run-tools.`);
   }
-  for (const { start } of loaded.steps.values()) {
+  for (const step of loaded.steps.values()) {
+    const { start } = step;
     if (start.kind !== "process" || !recordedChildren.includes(start.child ?? "")) continue;
-    const { command, cwd = process.cwd() } = start.args as unknown as CommandArgs;
-    const words = typeof command === "string" ? ["sh", "-c", command] : command;
-    const { uncovered } = firstWallOf(words, cwd, process.env);
+    const { cwd = process.cwd() } = start.args as unknown as CommandArgs;
+    const { uncovered } = firstWallOf(wordsOf(step), cwd, process.env);
     if (uncovered === undefined) continue;
     limits.push(
       `step ${start.n} runs \`${uncovered}\` beside Node. Replay blocks it, unless it has a sandbox or --run-tools.`,

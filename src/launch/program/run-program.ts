@@ -7,16 +7,16 @@ import type { PrivateFiles } from "../files/private-files.ts";
 import { divergenceOf, type Invocation } from "../hints.ts";
 import { newReportKey, REPORT_KEY_VARIABLE, reportedSecrets } from "../late-secrets.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
-import { behindProxy } from "../proxy/command.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { withPreload } from "../spec.ts";
+import { supervised } from "../supervisor/supervisor.ts";
 import { noTemporaryFolder, WorkDir } from "../work-dir.ts";
 import { discardRun, ensureTape, finishRun, rememberCommand, statusOf } from "./finish.ts";
 import { replayLimits } from "./limits.ts";
 import { dropUnneededFolder, setUpFiles } from "./program-files.ts";
 import { readReports } from "./reports.ts";
 import { type Exit, PRELOAD, type SpawnOptions, spawnProgram } from "./spawn.ts";
-import { type Walls, wallsFor } from "./walls.ts";
+import { assertStartable, type Walls, wallsFor } from "./walls.ts";
 
 export interface ProgramRequest extends RunRequest, Pick<SpawnOptions, "capture" | "signal"> {
   /** Told the new run's id, whose tape appears a moment later. */
@@ -73,9 +73,9 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
   }
 }
 
-/** A tape holds only what Node processes print, and what the proxy relays. */
-function uncomparedOutput({ spec, uncovered }: Walls): Allowance[] {
-  if (uncovered === undefined || spec.entry === "proxy") return [];
+/** A tape holds only what Node processes print, and what an agent in another language does. */
+function uncomparedOutput({ uncovered }: Walls): Allowance[] {
+  if (uncovered === undefined) return [];
   const message = `\`${uncovered}\` ran again, and what programs other than Node print or write is not compared`;
   return [{ reason: "not_compared", step: null, message }];
 }
@@ -95,7 +95,8 @@ async function launch(
   // A replay's spec lists its tapes, and may be too long for a variable.
   const specText = replay ? workDir?.writeSpec(spec) : JSON.stringify(spec);
   if (specText === undefined) throw noTemporaryFolder();
-  const command = spec.entry === "proxy" ? behindProxy(own.command, env) : own.command;
+  assertStartable(provenance, env);
+  const command = supervised(own.command, spec, env);
   const reportKey = newReportKey();
   const childEnv = withPreload(
     { ...env, ...own.env, ...replayEnv(plan, env), [REPORT_KEY_VARIABLE]: reportKey },

@@ -5,6 +5,7 @@ import { isatty } from "node:tty";
 import { fileURLToPath } from "node:url";
 import spawn from "cross-spawn";
 import { RetakeError, systemCode } from "../../base/errors.ts";
+import { callSafely } from "../../base/warn.ts";
 import type { Program, Sandbox } from "../sandbox/sandbox.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { processTree, signalAll } from "./process-tree.ts";
@@ -27,7 +28,9 @@ export interface Exit {
 }
 
 export const PRELOAD = fileURLToPath(new URL("preload.cjs", import.meta.url));
-const FORWARDED_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const;
+export const FORWARDED_SIGNALS = (["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR2"] as const).filter(
+  (signal) => signal in constants.signals,
+);
 /** Time for the program to show that it got a signal by itself, as it does when its whole group is sent one. */
 const SIGNAL_GRACE_MS = 100;
 /** Time for a program that is told to stop to do so by itself. */
@@ -86,10 +89,7 @@ function signalBehind(status: number, workDir: WorkDir | undefined): NodeJS.Sign
 }
 
 /** The program gets each signal once, whether it was sent to this process alone or to both. */
-export function forwardSignals(
-  send: (signal: NodeJS.Signals) => void,
-  workDir: WorkDir | undefined,
-): () => void {
+function forwardSignals(send: (signal: NodeJS.Signals) => void, workDir: WorkDir | undefined): () => void {
   const received = new Map<string, number>();
 
   function forward(signal: NodeJS.Signals): void {
@@ -97,13 +97,16 @@ export function forwardSignals(
     if (isFromKeyboard) return;
     const count = (received.get(signal) ?? 0) + 1;
     received.set(signal, count);
-    setTimeout(() => (workDir?.signalCount(signal) ?? 0) < count && send(signal), SIGNAL_GRACE_MS).unref();
+    setTimeout(() => {
+      if ((workDir?.signalCount(signal) ?? 0) >= count) return;
+      callSafely("a signal could not be noted", () => workDir?.noteForwarded(signal));
+      send(signal);
+    }, SIGNAL_GRACE_MS).unref();
   }
 
-  const signals = FORWARDED_SIGNALS.filter((signal) => signal in constants.signals);
-  for (const signal of signals) process.on(signal, forward);
+  for (const signal of FORWARDED_SIGNALS) process.on(signal, forward);
   return () => {
-    for (const signal of signals) process.off(signal, forward);
+    for (const signal of FORWARDED_SIGNALS) process.off(signal, forward);
   };
 }
 

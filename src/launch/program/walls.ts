@@ -1,14 +1,19 @@
 import { existsSync } from "node:fs";
 import { RetakeError } from "../../base/errors.ts";
 import { warnOnce } from "../../base/warn.ts";
+import { wordsOf } from "../../engine/kinds/process.ts";
+import { LoadedTape, nameOf } from "../../engine/replay/loaded-tape.ts";
 import { modeFor } from "../../engine/replay/modes.ts";
 import { findExecutable } from "../../node/commands/executables.ts";
 import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { thisWriter } from "../../storage/liveness.ts";
+import type { Provenance } from "../../storage/provenance.ts";
 import type { Store } from "../../storage/store.ts";
+import { openTapeIn } from "../../tape/linked.ts";
 import type { Plan } from "../plan.ts";
 import { type Sandbox, type SandboxRequest, SandboxUnavailable } from "../sandbox/sandbox.ts";
-import type { RunSpec } from "../spec.ts";
+import type { RunSpec, TapeRef } from "../spec.ts";
+import { hasNodeTape } from "../supervisor/supervisor.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { cannotStart } from "./spawn.ts";
 
@@ -26,7 +31,7 @@ export interface Walls {
   sandbox: Sandbox | undefined;
   /** The plan's spec, as the program is to be given it. */
   spec: RunSpec;
-  /** The first part of the command that runs again in the sandbox with no first wall. */
+  /** The first part of the command that runs again in the sandbox, and that no tape follows. */
   uncovered?: string | undefined;
 }
 
@@ -38,13 +43,17 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   const { record, replay, hasRealFiles } = spec;
   if (!replay || !plan.source || !workDir) return { sandbox: undefined, spec };
 
-  assertStartable(command, cwd, env);
+  assertStartable(plan.provenance, env);
   if (replay.runTools) return { sandbox: undefined, spec };
-  const uncovered = spec.entry === "proxy" ? command[0] : firstWallOf(command, cwd, env).uncovered;
+  const wall = firstWallOf(command, cwd, env);
+  // Node that was recorded through the proxy is not given the preload.
+  const inCommand = wall.uncovered ?? (wall.startsNode && !hasNodeTape(spec) ? command[0] : undefined);
+  const uncovered = inCommand ?? uncoveredAgentOf(plan.source.tape, replay.tapes, cwd, env);
+  const isBesideNode = inCommand !== undefined && spec.entry !== "proxy";
   function withoutSandbox(reason: string, remedy?: string): Walls {
     if (uncovered === undefined) return { sandbox: undefined, spec };
     const message = `\`${uncovered}\` would really run again: no boundary sees what it does, and there is no sandbox, since ${reason}`;
-    const nodeOnly = spec.entry === "proxy" ? undefined : "name only the Node program, as `-- node agent.js`";
+    const nodeOnly = isBesideNode && "name only the Node program, as `-- node agent.js`";
     const ways = [remedy, nodeOnly, "pass --run-tools to let it run"].filter(Boolean);
     throw new RetakeError("refused", message, { hint: `To go on, ${ways.join(", or ")}.` });
   }
@@ -64,13 +73,35 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
       workDir: workDir.path,
       store: record && createdFolder(store),
     });
-    return { sandbox, spec: specInside(sandbox, spec, network), uncovered };
+    const inside = specInside(sandbox, spec, {
+      network,
+      rerunsTools: uncovered !== undefined && !isBesideNode,
+    });
+    return { sandbox, spec: inside, uncovered: isBesideNode ? inCommand : undefined };
   } catch (error) {
     if (!(error instanceof SandboxUnavailable)) throw error;
     const walls = withoutSandbox(error.message, "use a Linux machine that allows user namespaces");
     say(`no sandbox, since ${error.message}. Only the boundaries inside Node apply.`);
     return walls;
   }
+}
+
+/** The first child of a Node process that called a model, and that has no first wall. */
+function uncoveredAgentOf(
+  own: LoadedTape,
+  [, ...linked]: TapeRef[],
+  cwd: string,
+  env: NodeJS.ProcessEnv,
+): string | undefined {
+  const commands = [...own.agentCommands];
+  for (const { path, id, parent } of linked) {
+    if (parent?.step !== undefined) continue;
+    const tape = openTapeIn(path, id);
+    commands.push(...new LoadedTape(tape).agentCommands);
+    tape.close();
+  }
+  const uncovered = commands.find((step) => firstWallOf(wordsOf(step), cwd, env).uncovered !== undefined);
+  return uncovered && nameOf(uncovered);
 }
 
 function isSwitchedOff({ RETAKE_SANDBOX: value = "" }: NodeJS.ProcessEnv): boolean {
@@ -81,7 +112,7 @@ function isSwitchedOff({ RETAKE_SANDBOX: value = "" }: NodeJS.ProcessEnv): boole
 }
 
 /** A command that is not there is a mistake to name, and no reason to speak of walls. */
-function assertStartable([file = ""]: string[], cwd: string, env: NodeJS.ProcessEnv): void {
+export function assertStartable({ command: [file = ""], cwd }: Provenance, env: NodeJS.ProcessEnv): void {
   // Windows finds commands by rules of its own.
   const isFound =
     process.platform === "win32" || findExecutable(file, { cwd, path: env.PATH ?? "/usr/bin:/bin" });
@@ -98,10 +129,13 @@ function createdFolder(store: Store): string {
   }
 }
 
-function specInside(sandbox: Sandbox, spec: RunSpec, network: SandboxRequest["network"]): RunSpec {
+function specInside(
+  sandbox: Sandbox,
+  spec: RunSpec,
+  { network, rerunsTools }: { network: SandboxRequest["network"]; rerunsTools: boolean },
+): RunSpec {
   const launcher = { pid: sandbox.parentPid, workDir: spec.launcher?.workDir, writer: thisWriter() };
-  // Every tool of a proxied program is uncaptured, and its network is always the sandbox's own.
-  const replay = spec.replay && { ...spec.replay, rerunsTools: spec.entry === "proxy" };
+  const replay = spec.replay && { ...spec.replay, rerunsTools };
   return {
     ...spec,
     replay,

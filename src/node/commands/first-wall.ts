@@ -11,6 +11,8 @@ import { packageScript, type Started, WRAPPERS, withoutOptions } from "./wrapper
 export interface FirstWall {
   /** Whether any part of the command is a Node program that loads the preload. */
   startsNode: boolean;
+  /** Whether the preload alone covers the command. */
+  isOnlyNode: boolean;
   /** The first part that no boundary would see, as text for a message. `undefined` where there is none. */
   uncovered: string | undefined;
 }
@@ -40,6 +42,7 @@ export function firstWallOf(command: readonly string[], cwd: string, env: NodeJS
   }
   return {
     startsNode: parts.some(({ type }) => type === "node"),
+    isOnlyNode: parts.length > 0 && parts.every(({ type }) => type === "node"),
     uncovered: parts.find((part) => part.type === "uncovered")?.text.replaceAll(UNKNOWN, "$"),
   };
 }

@@ -8,7 +8,7 @@ import { firstWallOf } from "../commands/first-wall.ts";
 import { filesOf } from "../files/run-files.ts";
 import { isCompiler } from "../launchers.ts";
 import { unobserved } from "../scope.ts";
-import { type ChildLink, familyOf } from "./family.ts";
+import { type ChildLink, familyOf, type ServedProgram } from "./family.ts";
 
 /** What Node passes on once it has checked the arguments of `spawn`, `exec` or one of their relatives. */
 export interface SpawnOptions {
@@ -18,6 +18,13 @@ export interface SpawnOptions {
   cwd?: string | null | undefined;
   envPairs?: string[] | undefined;
   stdio?: unknown;
+  detached?: boolean | undefined;
+}
+
+interface Begun {
+  overrides: Pick<SpawnOptions, "cwd" | "envPairs">;
+  onExit(): void;
+  served: ServedProgram | undefined;
 }
 
 const SHELL = /^(ba|da|z)?sh$|^cmd(\.exe)?$/i;
@@ -65,15 +72,20 @@ export class Command {
     this.#name = shortName(line?.match(FIRST_COMMAND)?.[1]?.split(/\s+/) ?? words);
     this.#link = family?.link(scope, this.key, { hasIpc, hasStdout: sharesStdout(options) });
     const hasTape = this.#link?.hasTape === true;
+    const runsAgain = hasTape || this.#link?.recordedAgent !== undefined;
     const isInTool = scope.tool !== undefined || family?.isInTool === true;
     this.isStep = !isInTool && !hasIpc && run.strategy.expectsNewKinds(hasTape ? this.key : undefined);
 
     // The tape of one command in a shell line does not cover the others.
-    const uncovered = hasTape && !family?.isContained ? uncoveredPartOf(options) : undefined;
+    const uncovered = runsAgain && !family?.isContained ? uncoveredPartOf(options) : undefined;
     const target = uncovered ?? this.key;
-    if ((hasTape ? uncovered !== undefined : !this.isStep) && scope.blocked({ what: "process", target })) {
+    if ((runsAgain ? uncovered !== undefined : !this.isStep) && scope.blocked({ what: "process", target })) {
       throw new Error(`Retake's replay blocked the child ${label}`);
     }
+  }
+
+  get recordedAgent(): ChildLink["recordedAgent"] {
+    return this.#link?.recordedAgent;
   }
 
   call(extra: Pick<CommandArgs, "sync" | "input"> = {}): NamedCall {
@@ -84,23 +96,36 @@ export class Command {
       name: this.#name,
       args: { command, ...(cwd && { cwd }), ...extra } satisfies CommandArgs,
       child: this.key,
-      replay: this.#link?.hasTape ? "run" : "serve",
+      replay: this.#link?.hasTape || this.recordedAgent ? "run" : "serve",
       isAsync: !extra.sync,
     };
   }
 
-  /** Call this just before the command really starts, and `onExit` once it has ended. */
-  begin(scope = this.scope): { overrides: Pick<SpawnOptions, "cwd" | "envPairs">; onExit(): void } {
+  /**
+   * Call this just before the command really starts, and `onExit` once it has ended. `mayServe` says that this
+   * thread goes on running meanwhile, so that it can answer the requests of a program that is not Node.
+   */
+  begin(scope = this.scope, { mayServe = false } = {}): Begun {
     const files = filesOf(scope);
     const onExit = files?.beforeCommand(scope) ?? (() => {});
     const { cwd, envPairs } = this.#options;
-    const env = this.#link?.envFor(envOf(this.#options));
+    const linked = this.#link?.envFor(envOf(this.#options));
+    const served = linked && mayServe ? this.#serve(scope, linked) : undefined;
+    const env = served?.env ?? linked;
     const overrides = {
       // The folder may exist only in the view, which the system does not see.
       cwd: cwd && (files?.view?.locate(cwd) ?? cwd),
-      envPairs: env ? Object.entries(env).map((pair) => pair.join("=")) : envPairs,
+      envPairs: env ? pairsOf(env) : envPairs,
     };
-    return { overrides, onExit };
+    return { overrides, onExit, served };
+  }
+
+  /** A detached command may outlive this process, and would then lose its network with the proxy. */
+  #serve(scope: Scope, env: NodeJS.ProcessEnv): ServedProgram | undefined {
+    const { file, args = [], cwd: given, detached } = withTextArguments(this.#options);
+    const [command, cwd] = [[file, ...args.slice(1)], resolve(given ?? "")];
+    if (detached || unobserved(() => firstWallOf(command, cwd, env).isOnlyNode)) return undefined;
+    return familyOf(scope.run)?.serve({ scope: () => scope, command, cwd, env, link: this.#link });
   }
 
   /** The id that the program is given: the real one, or else the recorded one. */
@@ -142,6 +167,10 @@ function uncoveredPartOf(options: SpawnOptions): string | undefined {
 /** On Windows a name may begin with an equals sign. */
 function envOf({ envPairs = [] }: SpawnOptions): NodeJS.ProcessEnv {
   return Object.fromEntries(envPairs.map((pair) => pair.split(/(?<!^)=(.*)/s, 2)));
+}
+
+function pairsOf(env: NodeJS.ProcessEnv): string[] {
+  return Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`));
 }
 
 /** The program with its subcommand or script, as in `git status`. */

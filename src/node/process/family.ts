@@ -7,6 +7,8 @@ import type { Run, Scope } from "../../engine/run.ts";
 export interface ChildLink {
   /** Whether the recording that is being replayed has a tape of the child. */
   hasTape: boolean;
+  /** Given where the recorded child called a model through the proxy, so that it has to run again. */
+  recordedAgent: { compareOutput(printed: Buffer | undefined): void } | undefined;
   /** The environment for a process that the program would have given `env`. */
   envFor(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv;
   workerData: object;
@@ -18,6 +20,23 @@ export interface ChildStreams {
   hasStdout?: boolean;
 }
 
+/** A program that is not Node, and that is about to start. */
+export interface ProgramToServe {
+  /** The scope of its steps. It is asked for with each one. */
+  scope(): Scope;
+  command: readonly string[];
+  cwd: string;
+  env: NodeJS.ProcessEnv;
+  /** Given for a child of the program. The supervisor's command has none. */
+  link?: ChildLink | undefined;
+}
+
+export interface ServedProgram {
+  /** The environment to start it in. */
+  env: NodeJS.ProcessEnv;
+  close(): void;
+}
+
 /** What the run of a whole process or thread knows. A function's children are not linked to it. */
 export interface Family {
   /** A tool started this process, or one above it. */
@@ -27,6 +46,10 @@ export interface Family {
   isContained: boolean;
   /** `key` tells the child from the others that `scope` starts. */
   link(scope: Scope, key: string, streams: ChildStreams): ChildLink;
+  /** Makes the program's requests steps of this run. This thread must stay free to answer them. */
+  serve(program: ProgramToServe): ServedProgram;
+  /** Counts bytes that a child has printed as this process's stdout. */
+  printed(bytes: Uint8Array): void;
 }
 
 /** Signals a child, or with `isGroup` its process group. Returns 0 or a negative error number, as libuv does. */

@@ -9,6 +9,7 @@ import { realClearTimeout, realSetTimeout } from "../platform.ts";
 import { unobserved } from "../scope.ts";
 import { runningChildren } from "../system-clock.ts";
 import { type Command, errnoOf, type SpawnOptions, startError } from "./command.ts";
+import type { ServedProgram } from "./family.ts";
 import { RedirectCapture, type Redirects } from "./redirects.ts";
 
 /** Node's native side of a `ChildProcess`. Its calls return 0 or a negative error number. */
@@ -42,6 +43,7 @@ export interface Launch {
 
 /** A pipe that is still open this long after the exit is held by a process that the command left behind. */
 const LAST_OUTPUT_MS = 25;
+const STDOUT = 1;
 
 /** The real process behind a live step. The program never sees it, and all that it does becomes a delivery. */
 export class RealChild {
@@ -49,6 +51,9 @@ export class RealChild {
   readonly #launch: Launch;
   readonly #capture: RedirectCapture;
   readonly #onExit: () => void;
+  readonly #served: ServedProgram | undefined;
+  /** What an agent that runs again has printed to the program's stdout, where that can be compared. */
+  readonly #printed: Uint8Array[] | undefined;
   readonly #sockets: (Socket | null)[] = [];
   readonly #openOutputs = new Set<number>();
   /** How many pieces of each output wait for their turn. */
@@ -65,9 +70,17 @@ export class RealChild {
     const { command, options, redirects, handle, spawn } = launch;
     this.#step = step;
     this.#launch = launch;
-    this.#capture = new RedirectCapture(command.scope.run.recorder ? redirects : new Map());
-    const { overrides, onExit } = command.begin(step.inner as Scope);
+    const isWatched = command.scope.run.recorder || command.recordedAgent;
+    this.#capture = new RedirectCapture(isWatched ? redirects : new Map());
+    const { overrides, onExit, served } = command.begin(step.inner as Scope, { mayServe: true });
     this.#onExit = onExit;
+    this.#served = served;
+    if (served && redirects.get(STDOUT) === STDOUT) {
+      const isCaptured = this.#capture.hasAlone(STDOUT);
+      const wasCaptured = command.scope.read(`stdout of ${command.key}`, () => isCaptured);
+      if (command.recordedAgent && isCaptured && wasCaptured) this.#printed = [];
+      else command.recordedAgent?.compareOutput(undefined);
+    }
 
     const stdio = options.stdio.map((entry, fd) => this.#capture.replacements.get(fd) ?? entry);
     // Node's `spawn` needs only these of a `ChildProcess`, and a second one would be announced to tracers.
@@ -132,6 +145,7 @@ export class RealChild {
   #failed(errno: number, sockets: (Socket | null)[]): void {
     for (const socket of sockets) socket?.destroy();
     this.#onExit();
+    this.#served?.close();
     for (const piece of this.#capture.output()) this.#step.deliver(piece);
     const value = startError(this.#launch.options.file, errno);
     this.#step.deliver({ type: "end", outcome: "error", value, sync: true });
@@ -173,7 +187,11 @@ export class RealChild {
     this.#sockets[0]?.destroy();
     await this.#capture.settled();
     this.#onExit();
-    for (const piece of this.#capture.output()) await this.#deliver(piece);
+    for (const piece of this.#capture.output()) {
+      if (piece.fd === STDOUT) this.#printed?.push(piece.bytes);
+      await this.#deliver(piece);
+    }
+    if (this.#printed) this.#launch.command.recordedAgent?.compareOutput(Buffer.concat(this.#printed));
 
     if (this.#openOutputs.size > 0) {
       const exitFirst = () => {
@@ -196,6 +214,7 @@ export class RealChild {
       realClearTimeout(timer);
     }
     await this.#delivered;
+    this.#served?.close();
     void this.#step.deliverLater({ type: "end", outcome: "ok", value: exit });
   }
 

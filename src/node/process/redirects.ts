@@ -52,6 +52,12 @@ export class RedirectCapture {
     }
   }
 
+  /** Whether what the command writes to `fd` is captured, and apart from its other output. */
+  hasAlone(fd: number): boolean {
+    const input = this.replacements.get(fd);
+    return input !== undefined && [...this.replacements.values()].filter((one) => one === input).length === 1;
+  }
+
   /** Call this once the command has been given its descriptors. */
   release(): void {
     for (const { tee } of this.#copies) if (tee) attempt(() => fs.closeSync(tee.input));

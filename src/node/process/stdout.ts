@@ -8,9 +8,12 @@ import { currentScope } from "../scope.ts";
 
 const STDOUT_FD = 1;
 
-/** Records what the program prints. The stream is not replaced, so the program still sees its terminal. */
-export function watchStdout(run: Run, replay: StdioReplay | undefined): void {
-  function note(chunk: unknown, encoding: unknown): void {
+/**
+ * Records what the program prints. The stream is not replaced, so the program still sees its terminal. Returns a
+ * function for output that reaches stdout in another way.
+ */
+export function watchStdout(run: Run, replay: StdioReplay | undefined): (bytes: Uint8Array) => void {
+  function note(chunk: unknown, encoding?: unknown): void {
     const scope = currentScope();
     // What a tool prints is left out, since replay skips the tool.
     const bytes = scope?.run === run && !scope.tool ? toBytes(chunk, encoding) : undefined;
@@ -35,12 +38,13 @@ export function watchStdout(run: Run, replay: StdioReplay | undefined): void {
       return function wrapper(target: unknown, ...rest: unknown[]): unknown {
         const isStdout = target === STDOUT_FD || target === "/dev/stdout";
         const result = original(target, ...rest);
-        if (isStdout && callSite(wrapper, "timer") !== undefined) note(rest[0], undefined);
+        if (isStdout && callSite(wrapper, "timer") !== undefined) note(rest[0]);
         return result;
       };
     });
   }
   syncBuiltinESMExports();
+  return note;
 }
 
 function toBytes(chunk: unknown, encoding: unknown): Buffer | undefined {

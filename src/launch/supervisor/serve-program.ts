@@ -1,0 +1,49 @@
+// Serves a program that is not Node from the Node process above it. It is a bundle of its own, dist/serve-program.cjs,
+// so that a program which starts no command never loads it.
+import { writeFileSync } from "node:fs";
+import { callSafely } from "../../base/warn.ts";
+import { firstWallOf } from "../../node/commands/first-wall.ts";
+import { beforeExitAtOnce } from "../../node/process/exit.ts";
+import type { ProgramToServe, ServedProgram } from "../../node/process/family.ts";
+import { unobserved } from "../../node/scope.ts";
+import { childrenOf, processTree, signalAll } from "../program/process-tree.ts";
+import { openProxy } from "../proxy/proxy.ts";
+import { withoutPreload } from "../spec.ts";
+import type { WorkDir } from "../work-dir.ts";
+import { AGENT_MARKER_VARIABLE } from "./node-below.ts";
+
+/** What the serving process knows of its run. */
+export interface Serving {
+  preload: string;
+  workDir: WorkDir | undefined;
+  /** `--proxy` was given for the recording. */
+  redirectsBaseUrls: boolean;
+  /** False where the Node processes that the program starts are all part of it. */
+  followsNode: boolean;
+}
+
+/** A stopped replay ends the program at once, since its error handlers may have effects. */
+function killChildren(): void {
+  unobserved(() => signalAll(childrenOf(process.pid).flatMap(processTree), "SIGKILL"));
+}
+
+export function serveProgram(program: ProgramToServe, serving: Serving): ServedProgram {
+  const { command, cwd } = program;
+  const { preload, workDir, redirectsBaseUrls, followsNode } = serving;
+  const namesNode = () => unobserved(() => firstWallOf(command, cwd, program.env).startsNode);
+  const marker = followsNode && !namesNode() ? workDir?.newScratchPath() : undefined;
+  const env = followsNode
+    ? { ...program.env, ...(marker && { [AGENT_MARKER_VARIABLE]: marker }) }
+    : withoutPreload(program.env, preload);
+
+  let hasMadeRequest = false;
+  function scope() {
+    if (marker && !hasMadeRequest)
+      callSafely("the agent could not be noted", () => unobserved(() => writeFileSync(marker, "")));
+    hasMadeRequest = true;
+    return program.scope();
+  }
+
+  beforeExitAtOnce.add(killChildren);
+  return openProxy({ scope, env, cwd, redirectsBaseUrls });
+}

@@ -18,8 +18,8 @@ import { tapesOf, topRunOf } from "./followed-tapes.ts";
 import type { Invocation } from "./hints.ts";
 import { launchedChild } from "./launched-run.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
-import { POINT_AT_PROXY, PROXY_SAW_NOTHING } from "./proxy/redirects.ts";
 import type { FilesSpec, NewRun, RunSpec } from "./spec.ts";
+import { sawNoRequest } from "./supervisor/no-request.ts";
 
 /** What a user asks for, through the command line, the library or the preload. */
 export interface RunRequest {
@@ -195,12 +195,13 @@ function programOf(
   if (header.process?.entry === "program" && header.process.script === null && !runTools) {
     const message = `No Node process was recorded in run ${header.id}, so its command would simply run again`;
     throw new RetakeError("refused", message, {
-      hint: "Record a program in another language with `retake record --proxy`, or pass --run-tools to run it anyway.",
+      hint: "Record it again, or pass --run-tools to run it anyway.",
     });
   }
-  if (header.process?.entry === "proxy" && tape.steps.size === 0) {
-    throw new RetakeError("refused", `Run ${header.id} cannot be replayed: ${PROXY_SAW_NOTHING}`, {
-      hint: POINT_AT_PROXY,
+  const unseen = sawNoRequest(tape);
+  if (unseen) {
+    throw new RetakeError("refused", `Run ${header.id} cannot be replayed: ${unseen.problem}`, {
+      hint: unseen.hint,
     });
   }
   return program;

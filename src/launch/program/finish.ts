@@ -58,7 +58,7 @@ export function ensureTape(
       signal: exit.signal,
     });
     writer.close();
-    if (!exit.signal) say("no Node process was recorded. For another language, use `retake record --proxy`.");
+    if (!exit.signal) say("no process was recorded, so this run cannot be replayed.");
   } catch {
     // The store cannot be written, and the recorder has said so.
   }

@@ -6,7 +6,7 @@ import { linkedRuns } from "../../storage/linked-runs.ts";
 import type { Store } from "../../storage/store.ts";
 import { starterOf } from "../../tape/linked.ts";
 import { topRunOf } from "../followed-tapes.ts";
-import { POINT_AT_PROXY, PROXY_SAW_NOTHING } from "../proxy/redirects.ts";
+import { sawNoRequest } from "../supervisor/no-request.ts";
 
 /** Checking a longer tape would hold up the command's exit. */
 const MAX_CHECKED_BYTES = 100_000_000;
@@ -27,8 +27,8 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
 
   const limits: string[] = [];
   const isProxied = loaded.tape.header.process?.entry === "proxy";
-  if (isProxied && loaded.steps.size === 0)
-    limits.push(`${PROXY_SAW_NOTHING}, so this run cannot be replayed. ${POINT_AT_PROXY}`);
+  const unseen = sawNoRequest(loaded);
+  if (unseen) limits.push(`${unseen.problem}, so this run cannot be replayed. ${unseen.hint}`);
   const tools = new ToolLedger(loaded).uncapturedTools();
   loaded.tape.close();
   if (tools.length > 0) {

@@ -10,6 +10,7 @@ import { type ActiveRun, host } from "../sdk/host.ts";
 import { attachFiles, type FilesRole, foldersOf } from "./files/attach-files.ts";
 import type { TrackedFiles } from "./files/tracked-files.ts";
 import { requirePolicy } from "./policy-file.ts";
+import { profilesOf } from "./profiles/profiles.ts";
 import { type Origin, RunTape } from "./run-tape.ts";
 import type { RunSpec } from "./spec.ts";
 
@@ -57,15 +58,20 @@ export function startRun(
   });
   const replayer =
     following &&
-    new Replayer(run, following.tape, following.spec, {
-      ...following.host,
-      captures: host,
-      folders: foldersOf(spec),
-      onLive(step, skipped) {
-        if (spec.hasRealFiles) files.view?.release();
-        following.host.onLive?.(step, skipped);
+    new Replayer(
+      run,
+      following.tape,
+      { ...following.spec, profiles: profilesOf(following.tape, spec.profiles) },
+      {
+        ...following.host,
+        captures: host,
+        folders: foldersOf(spec),
+        onLive(step, skipped) {
+          if (spec.hasRealFiles) files.view?.release();
+          following.host.onLive?.(step, skipped);
+        },
       },
-    });
+    );
   if (replayer) run.strategy = replayer;
   const files = attachFiles(run, spec, origin, tape, replayer);
   return { run, active, tape, replayer, files };

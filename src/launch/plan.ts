@@ -18,6 +18,7 @@ import { tapesOf, topRunOf } from "./followed-tapes.ts";
 import type { Invocation } from "./hints.ts";
 import { launchedChild } from "./launched-run.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
+import { credentialFiles, ownProfiles } from "./profiles/profiles.ts";
 import type { FilesSpec, NewRun, RunSpec } from "./spec.ts";
 import { sawNoRequest } from "./supervisor/no-request.ts";
 
@@ -72,7 +73,7 @@ export function planRun(request: RunRequest, entry: Entry): Plan {
 }
 
 function planRecording(request: RunRequest, entry: Entry): Plan {
-  const { store, command = [], cwd = process.cwd(), proxy } = request;
+  const { store, command = [], cwd = process.cwd(), env = process.env, proxy } = request;
   if (proxy && request.policy !== undefined) {
     throw new RetakeError("bad_usage", "A policy cannot hold back the tools of a program behind the proxy", {
       hint: "Leave out --policy, or --proxy if the program runs on Node.",
@@ -83,10 +84,12 @@ function planRecording(request: RunRequest, entry: Entry): Plan {
   const redact = { ...config?.redact, ...request.redact };
   const provenance = { command, cwd, policy, redact };
   const record = newRun(request, provenance, ignoredFields(config, request));
+  const profiles = ownProfiles(config ?? {});
   const spec: RunSpec = {
     store: store.dir,
     entry: proxy ? "proxy" : entry,
-    files: { root: cwd },
+    files: { root: cwd, credentials: credentialFiles(profiles, { cwd, env }) },
+    profiles,
     policy,
     redact,
   };
@@ -99,7 +102,7 @@ function planFromTape(
   entry: Entry,
   source: NonNullable<Plan["source"]>,
 ): Plan {
-  const { store, runTools, realtime, ignoreStdout } = request;
+  const { store, runTools, realtime, ignoreStdout, env = process.env } = request;
   const { header } = source.tape.tape;
   const runsAs = entry === "program" && header.process?.entry === "proxy" ? "proxy" : entry;
   const invocation: Invocation = { entry: runsAs, run: action.run, command: request.command };
@@ -111,6 +114,7 @@ function planFromTape(
     ...started,
     redact: { ...config.redact, ...started.redact, ...request.redact },
   };
+  const profiles = ownProfiles(config);
   const ignoreFields = ignoredFields(header, config, request);
   const record = action.type === "replay" ? undefined : newRun(request, provenance, ignoreFields, header);
   const tapes = entry === "program" ? tapesOf(store, source.tape.tape, source.isInStore, top) : [];
@@ -126,8 +130,10 @@ function planFromTape(
       root: started.cwd,
       script: ownScript(started.command, started.cwd),
       ignoreFiles: [...(config.ignoreFiles ?? []), ...(request.ignoreFiles ?? [])],
+      credentials: credentialFiles(profiles, { cwd: started.cwd, env }),
       startsFrom: request.files,
     },
+    profiles,
     policy: record && provenance.policy,
     redact: provenance.redact,
   };

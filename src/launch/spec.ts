@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import type { ViewOptions } from "../node/files/private-view.ts";
+import type { Profile } from "../storage/profile.ts";
 import type { ProcessInfo, Starter, TapeHeader } from "../tape/events.ts";
 
 /** What a run is to do, whether it is a function or a program. It is plain data, so that children can be given it. */
@@ -24,6 +25,8 @@ export interface RunSpec {
   /** Set where the run's effects are meant to be real: for resume, `--live all` and `--run-tools`. */
   hasRealFiles?: boolean | undefined;
   files: FilesSpec;
+  /** The project's own profiles. */
+  profiles?: Profile[] | undefined;
   /** The path of the policy file. */
   policy?: string | undefined;
   redact?: Record<string, string> | undefined;
@@ -53,6 +56,8 @@ export interface FilesSpec {
   script?: string | undefined;
   /** Output files that are not compared, written as in a .gitignore. */
   ignoreFiles?: string[] | undefined;
+  /** Agents' credentials files, as absolute paths. Nothing of them is recorded. */
+  credentials?: string[] | undefined;
   /** By default a run starts from the recorded folder where that was kept. */
   startsFrom?: "today" | "recorded" | undefined;
   /** The launcher has kept the folder, and drops it if the program turns out to load code from there. */

@@ -5,6 +5,7 @@ import { messageOf, RetakeError } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
 import { warnOnce } from "../base/warn.ts";
 import { compilePatterns } from "../redaction/patterns.ts";
+import { faultInHosts, faultInPatterns, faultInProfiles, type Profile } from "./profile.ts";
 import { findUpward } from "./store.ts";
 
 const CONFIG_FILE = "retake.config.json";
@@ -30,6 +31,11 @@ export interface Config {
   redact?: Record<string, string>;
   /** Request body fields that matching leaves out, as dotted paths. */
   ignoreFields?: string[];
+  /** By name, text that matching leaves out of requests and stdout, as regular expressions. */
+  ignorePatterns?: Record<string, string>;
+  /** Hosts that may be a model's, whose connections the proxy opens. */
+  modelHosts?: string[];
+  profiles?: Record<string, Profile>;
   /** Files that replay does not compare, written as in a .gitignore. */
   ignoreFiles?: string[];
   /** Where `retake test` finds tapes, and what it runs: one command, or one for each glob of tape paths. */
@@ -42,15 +48,27 @@ const isAmount = (value: unknown) => typeof value === "number" && value >= 0;
 const allValues = (value: unknown, check: (item: unknown) => boolean) =>
   isRecord(value) && Object.values(value).every(check);
 
-const FIELDS: Record<string, { isValid: (value: unknown) => boolean; example: string }> = {
+const whole = (isValid: (value: unknown) => boolean) => (value: unknown) => (isValid(value) ? undefined : "");
+
+/** `faultIn` names the faulty part of a value, or gives an empty text where that is all of it. */
+const FIELDS: Record<string, { faultIn: (value: unknown) => string | undefined; example: string }> = {
   prices: {
-    isValid: (prices) => allValues(prices, isPrice),
+    faultIn: whole((prices) => allValues(prices, isPrice)),
     example: '{ "my-model": { "input": 0.5, "output": 1.5 } }',
   },
-  redact: { isValid: (patterns) => allValues(patterns, isText), example: '{ "customer": "cus_[0-9]+" }' },
-  ignoreFields: { isValid: isTextList, example: '["metadata.request_id"]' },
-  ignoreFiles: { isValid: isTextList, example: '["logs/", "*.pid"]' },
-  test: { isValid: isTestConfig, example: '{ "tapes": ["tapes"], "command": ["node", "agent.js"] }' },
+  redact: {
+    faultIn: whole((patterns) => allValues(patterns, isText)),
+    example: '{ "customer": "cus_[0-9]+" }',
+  },
+  ignoreFields: { faultIn: whole(isTextList), example: '["metadata.request_id"]' },
+  ignorePatterns: { faultIn: faultInPatterns, example: '{ "build": "Build [0-9]+" }' },
+  ignoreFiles: { faultIn: whole(isTextList), example: '["logs/", "*.pid"]' },
+  modelHosts: { faultIn: faultInHosts, example: '["llm.example.com"]' },
+  profiles: {
+    faultIn: faultInProfiles,
+    example: '{ "mine": { "userAgent": "^mine/", "optionalRequests": { "quota": { "url": "/quota$" } } } }',
+  },
+  test: { faultIn: whole(isTestConfig), example: '{ "tapes": ["tapes"], "command": ["node", "agent.js"] }' },
 };
 
 interface Fault {
@@ -133,8 +151,9 @@ function checkSetting(path: string, name: string, value: unknown): void {
       hint: `The settings are ${Object.keys(FIELDS).join(", ")}.`,
     });
   }
-  if (!field.isValid(value)) {
-    throw new RetakeError("bad_input", `${path}: "${name}" is not valid`, {
+  const fault = field.faultIn(value);
+  if (fault !== undefined) {
+    throw new RetakeError("bad_input", `${path}: "${name}" is not valid${fault && `: ${name}${fault}`}`, {
       hint: `For example: "${name}": ${field.example}`,
     });
   }

@@ -21,12 +21,16 @@ export interface Profile {
   credentialFiles?: string[];
   /** Files that may hold the address of the model, written likewise. */
   configFiles?: string[];
+  /** Further hosts that may be a model's. */
+  modelHosts?: string[];
 }
 
 export interface RequestPattern {
   url: string;
   body?: string;
 }
+
+const HOST = /^([\w.-]+|\[[\da-f:]+\])(:\d+)?$/i;
 
 /** Says what is wrong with a value, as the end of a sentence about it. */
 type Check = (value: unknown) => string | undefined;
@@ -63,6 +67,11 @@ const request: Check = (value) =>
 
 export const faultInPatterns = byName(() => regex);
 
+export const faultInHosts: Check = (value) =>
+  Array.isArray(value) && value.every((host) => typeof host === "string" && HOST.test(host))
+    ? undefined
+    : " must be a list of host names, without scheme or path";
+
 const profile = fields({
   command: regex,
   userAgent: regex,
@@ -73,6 +82,7 @@ const profile = fields({
   instructionFiles: textList,
   credentialFiles: textList,
   configFiles: textList,
+  modelHosts: faultInHosts,
 } satisfies Record<keyof Profile, Check>);
 
 export const faultInProfiles = byName(() => profile);

@@ -63,3 +63,21 @@ test("a command that writes a tape is refused only by a name that may mean redac
   expect(load('{ "prise": {} }', loadConfigForWriting).warnings).toHaveLength(1);
   expect(() => load('{ "redcat": {} }', loadConfigForWriting)).toThrow('no setting "redcat"');
 });
+
+test.each([
+  [
+    { profiles: { a: { userAgent: "(" } } },
+    "profiles.a.userAgent is not a valid JavaScript regular expression",
+  ],
+  [{ profiles: { a: { patterns: {} } } }, "profiles.a.patterns is not one of command, userAgent"],
+  [
+    { profiles: { a: { optionalRequests: { b: { body: "c" } } } } },
+    "profiles.a.optionalRequests.b needs a url",
+  ],
+  [{ profiles: { a: { credentialFiles: "~/a" } } }, "profiles.a.credentialFiles must be a list of strings"],
+  [{ profiles: [] }, "profiles must be an object"],
+  [{ ignorePatterns: { a: 1 } }, "ignorePatterns.a must be a regular expression"],
+  [{ modelHosts: ["https://llm.test/v1"] }, "modelHosts must be a list of host names"],
+])("the error for %j names the faulty part", (config, message) => {
+  expect(() => load(JSON.stringify(config), loadConfig)).toThrow(message);
+});

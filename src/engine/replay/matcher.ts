@@ -60,6 +60,7 @@ export class Matcher {
     this.#volatile = volatile;
     this.#bodies = new BodyEncoder(scrubber);
     for (const step of tape.steps.values()) {
+      if (progress.optional.has(step)) continue;
       this.#keys.add(this.#keyOf(step.kind, step.start));
       const key = scopedKey(step.parent, this.#keyOf(step.kind, step.start));
       this.#waiting.set(key, (this.#waiting.get(key) ?? new Set()).add(step));

@@ -19,6 +19,8 @@ export class Progress {
   readonly claims = new Map<RecordedStep, Step>();
   /** Tools that run again, so that the steps inside them are asked for one by one. */
   readonly entered = new Set<RecordedStep>();
+  /** Requests that the program need not make. They are never claimed. */
+  readonly optional = new Set<RecordedStep>();
   /** Whether the run has gone past its cut. */
   hasLeftTape = false;
   /** Once this is set, nothing more is served and nothing more goes live. */
@@ -77,7 +79,8 @@ export class Progress {
     for (let index = this.#firstUnsettled; expected.length < MAX_EXPECTED; index++) {
       const step = this.#steps[index];
       if (!step || !this.isBeforeCut(step)) break;
-      if (this.isRunning(step.parent) && !this.claims.has(step)) expected.push(step);
+      if (this.isRunning(step.parent) && !this.claims.has(step) && !this.optional.has(step))
+        expected.push(step);
     }
     return expected;
   }
@@ -111,7 +114,7 @@ export class Progress {
   /** Whether a step was asked for, or is inside a tool that was not entered. Its parent must be settled. */
   #isSettled(step: RecordedStep | undefined): boolean {
     if (!step) return false;
-    if (this.claims.has(step)) return true;
+    if (this.claims.has(step) || this.optional.has(step)) return true;
     const { parent } = step;
     // A tool that has not begun may still be entered.
     return parent !== undefined && !this.entered.has(parent) && this.claims.get(parent)?.n !== 0;

@@ -19,6 +19,7 @@ import {
 import { Matcher, type Query } from "./matcher.ts";
 import { type Mismatch, missing, notOnTape, uncaptured } from "./mismatch.ts";
 import { type ModeSpec, modeFor } from "./modes.ts";
+import { OptionalRequests } from "./optional-requests.ts";
 import { blamedOnKey, isMadeFromDummy } from "./other-key.ts";
 import { Progress } from "./progress.ts";
 import { ReplyGate } from "./reply-gate.ts";
@@ -75,6 +76,7 @@ export class Replayer implements Strategy<Step> {
   readonly #spec: ReplaySpec;
   readonly #host: ReplayHost;
   readonly #matcher: Matcher;
+  readonly #optional: OptionalRequests;
   readonly #live: LiveSteps;
   readonly #gate: ReplyGate | undefined;
   readonly #ambient: AmbientReplay;
@@ -105,6 +107,7 @@ export class Replayer implements Strategy<Step> {
     this.#host = host;
     this.progress = progress;
     this.stdio = new StdioReplay(run, progress, restorer, volatile, notify);
+    this.#optional = new OptionalRequests(progress, profiles, { run, tape, restorer });
     this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile);
     this.#gate = ledger && progress.mode.isModelOnly ? new ReplyGate(ledger, stop) : undefined;
     this.#live = new LiveSteps(run, progress, spec, {
@@ -180,6 +183,7 @@ export class Replayer implements Strategy<Step> {
     const { isLive } = progress;
     if (this.#ending) this.#ending.isOver = true;
     this.#timeline.notify();
+    this.#optional.finish();
     const [missed] = progress.stillExpected();
     const hasUnusedAnswer = this.#live.answeredStep !== undefined;
     const mismatch =
@@ -302,6 +306,8 @@ export class Replayer implements Strategy<Step> {
   #match(step: Step): void {
     const { progress } = this;
     const query = this.#matcher.query(step.call);
+    const optional = this.#optional.nameOf(query);
+    if (optional) return this.#answerOptional(step, optional, query);
     const recorded = this.#take(step, query, { reuse: !progress.mode.isOrdered });
     if (!recorded) return this.#unmatched(step, query);
     progress.claim(recorded, step);
@@ -313,6 +319,16 @@ export class Replayer implements Strategy<Step> {
     else if (this.#cannotWait(step, recorded)) this.#admit(recorded);
     if (this.#early.length > 0 && progress.isAtCut()) this.#startLive(this.#early.splice(0));
     this.#timeline.notify();
+  }
+
+  /** An optional request is never a divergence, and never takes the answer that a fork has for another step. */
+  #answerOptional(step: Step, name: string, query: Query): void {
+    const { progress } = this;
+    const { isModelOnly, cutsAtMismatch } = progress.mode;
+    const isPastCut = cutsAtMismatch ? progress.isLive : progress.isAtCut();
+    const mayBeLive = isPastCut && !isModelOnly && this.#live.answeredStep === undefined;
+    if (mayBeLive && !this.#optional.isBeforeCut(name, query)) this.#startLive([step]);
+    else this.#optional.answer(step, name, query);
   }
 
   /** A call that is synchronous, or may be, cannot be kept until the timeline reaches it. */

@@ -205,6 +205,7 @@ export class Timeline {
       ambient.skip(event);
       return undefined;
     }
+    if (owner && this.#progress.optional.has(owner)) return undefined;
     if (event.type === "run.end") return ending?.actionFor(event);
     if (event.type === "step.start") return owner && this.#startAction(owner);
     if (event.type === "step.end") return owner && this.#ownResultAction(event, owner);

@@ -9,6 +9,7 @@ import { Store } from "../../storage/store.ts";
 import type { TapeEvent } from "../../tape/events.ts";
 import { openTapeIn } from "../../tape/linked.ts";
 import type { Tape } from "../../tape/tape.ts";
+import { profilesOf } from "../profiles/profiles.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
 import { FileHistory, type HistorySource } from "./file-history.ts";
 import { keepFolder, restoringWrites } from "./recorded-folder.ts";
@@ -31,7 +32,7 @@ export function keepStartingFolder(spec: RunSpec, runId: string, env: NodeJS.Pro
   try {
     store.create();
     return keepFolder(
-      new WorkingFolder(spec.files.root, spec.store),
+      new WorkingFolder(spec.files.root, spec.store, spec.files.credentials),
       kept,
       Scrubber.of(env, { patterns: spec.redact }),
     );
@@ -61,11 +62,12 @@ export function startingFiles(spec: RunSpec, tape: LoadedTape, env: NodeJS.Proce
   const history = historyOf(store, tape, spec.replay?.tapes.slice(1) ?? []);
   // Fast path: most runs changed no file.
   if (!existsSync(root) || (!kept && history.toUndo().length === 0)) return { writes: new Map(), allowed };
-  const folder = new WorkingFolder(root, spec.store);
+  const folder = new WorkingFolder(root, spec.store, spec.files.credentials);
   const allow = (one: Allowance) => allowed.push(one);
   const writes = startingWrites(
     { folder, history, scrubber: Scrubber.of(env, { patterns: spec.redact }), allow },
     kept,
+    profilesOf(tape, spec.profiles).flatMap(({ instructionFiles = [] }) => instructionFiles),
   );
   if (script !== undefined) writes.delete(script);
   if (kept && spec.record) store.keptFolder(spec.record.id).addAllOf(kept);
@@ -73,9 +75,16 @@ export function startingFiles(spec: RunSpec, tape: LoadedTape, env: NodeJS.Proce
 }
 
 /** The run's own changes are undone, and where its folder was kept, all other changes too. */
-export function startingWrites(context: WriteContext, kept: KeptFiles | undefined): Writes {
+export function startingWrites(
+  context: WriteContext,
+  kept: KeptFiles | undefined,
+  instructionFiles: readonly string[] = [],
+): Writes {
   const listing = kept && readListing(kept);
-  return new Map([...undoingWrites(context), ...(listing ? restoringWrites(listing, context) : [])]);
+  return new Map([
+    ...undoingWrites(context),
+    ...(listing ? restoringWrites(listing, context, instructionFiles) : []),
+  ]);
 }
 
 /** The history of a tape, and of the tapes that are linked to it. */

@@ -13,7 +13,7 @@ import { type FilesSpec, type RunSpec, servesAllTools } from "../spec.ts";
 import { copyFolder } from "./folder-copy.ts";
 import { startingFiles } from "./prepare-files.ts";
 import { realPath } from "./working-folder.ts";
-import { type Writes, writeEntries } from "./write-entries.ts";
+import { writeEntries } from "./write-entries.ts";
 
 /**
  * Gives a run that follows a tape its private files: the sandbox's own view, else a view inside the process, or for
@@ -61,7 +61,7 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
 
   const runsCommands = spec.entry !== "function" && spec.record !== undefined && !servesAllTools(spec);
   if (!runsCommands) {
-    if (writes.size > 0) writeIntoView(view, files.root, writes);
+    if (writes.size > 0) inView(view, () => writeEntries(files.root, writes));
     return { ...asGiven, allowed, files: { ...files, view } };
   }
 
@@ -82,8 +82,8 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
 let hasFileBoundary = false;
 
 /** A view works through the file boundary, which a launcher has no other use for. */
-function writeIntoView(view: ViewOptions, root: string, writes: Writes): void {
+export function inView<Result>(view: ViewOptions, work: () => Result): Result {
   if (!hasFileBoundary && !host.activeRun) installFileBoundary();
   hasFileBoundary = true;
-  new PrivateView(view).enter(() => writeEntries(root, writes));
+  return new PrivateView(view).enter(work);
 }

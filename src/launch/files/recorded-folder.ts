@@ -7,7 +7,7 @@ import { LISTING, type Listing, storedListing } from "../../storage/files/listin
 import { hashOf } from "../../tape/files.ts";
 import { warnOfLargeFolder } from "./change-tracker.ts";
 import { cleanFiles, filesOfCommit, type GitFile, readBlobs } from "./git-files.ts";
-import { isCredentialsFile } from "./ignore-rules.ts";
+import { isCredentialsFile, matcherOf } from "./ignore-rules.ts";
 import { type Wanted, type WriteContext, writesFor } from "./starting-files.ts";
 import { fitsStored, hasPlaceholder, storedContent } from "./stored-content.ts";
 import { MAX_FILE_BYTES, type WorkingFolder } from "./working-folder.ts";
@@ -51,8 +51,12 @@ export function keepFolder(folder: WorkingFolder, kept: KeptFiles, scrubber: Scr
   return true;
 }
 
-/** What turns today's folder into the recorded one. */
-export function restoringWrites(listing: Listing, context: WriteContext): Writes {
+/** What turns today's folder into the recorded one. `instructionFiles` are a profile's, and stay as they are. */
+export function restoringWrites(
+  listing: Listing,
+  context: WriteContext,
+  instructionFiles: readonly string[],
+): Writes {
   const { folder, history, scrubber } = context;
   const today = folder.scan();
   const committed =
@@ -64,8 +68,11 @@ export function restoringWrites(listing: Listing, context: WriteContext): Writes
 
   // A redacted path cannot be written, so whatever it may stand for stays as it is today.
   const redacted = [...new Set([...own.keys(), ...listing.absent].filter(hasPlaceholder))];
+  const isInstruction = matcherOf(instructionFiles);
   const isRestored = (path: string) =>
-    !comesFromToday(path) && !redacted.some((stored) => fitsStored(Buffer.from(path), Buffer.from(stored)));
+    !comesFromToday(path) &&
+    !isInstruction(path) &&
+    !redacted.some((stored) => fitsStored(Buffer.from(path), Buffer.from(stored)));
 
   const added = [...today.keys()].filter((path) => !own.has(path) && !committed.has(path));
   const edited = listing.files.filter(

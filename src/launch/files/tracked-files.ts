@@ -171,7 +171,7 @@ export class TrackedFiles implements RunFiles, FileHooks {
 }
 
 function createState({ run: { recorder, scrubber }, spec, store, kept }: TrackedFilesOptions) {
-  const folder = new WorkingFolder(spec.root, store);
+  const folder = new WorkingFolder(spec.root, store, spec.credentials);
   const versions = recorder && new VersionStore({ folder, recorder, scrubber, kept });
   const mayScan = () => recordings.size <= 1;
   const changes =

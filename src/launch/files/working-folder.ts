@@ -21,12 +21,15 @@ export type Entry =
 /** Reads the folder that a run works in. Paths are relative to it, as on a tape. */
 export class WorkingFolder {
   readonly root: string;
-  readonly #store: string;
+  /** Paths that count as absent, with all below them. */
+  readonly #hidden: string[];
   #rules: IgnoreRules | undefined;
 
-  constructor(root: string, store: string) {
+  constructor(root: string, store: string, credentials: readonly string[] = []) {
     this.root = realPath(root);
-    this.#store = relative(this.root, realPath(store)).replaceAll(sep, "/");
+    this.#hidden = [store, ...credentials]
+      .map((path) => relative(this.root, realPath(path)).replaceAll(sep, "/"))
+      .filter(isInnerPath);
   }
 
   get rules(): IgnoreRules {
@@ -108,8 +111,8 @@ export class WorkingFolder {
   }
 
   #isTracked(path: string): boolean {
-    const isInStore = path === this.#store || path.startsWith(`${this.#store}/`);
-    return isInnerPath(path) && !isInStore && !TOOL_CACHE.test(path);
+    const isHidden = this.#hidden.some((hidden) => path === hidden || path.startsWith(`${hidden}/`));
+    return isInnerPath(path) && !isHidden && !TOOL_CACHE.test(path);
   }
 }
 

@@ -7,6 +7,7 @@ import type { PrivateFiles } from "../files/private-files.ts";
 import { divergenceOf, type Invocation } from "../hints.ts";
 import { newReportKey, REPORT_KEY_VARIABLE, reportedSecrets } from "../late-secrets.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
+import { keepSignIn } from "../profiles/sign-in.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { withPreload } from "../spec.ts";
 import { supervised } from "../supervisor/supervisor.ts";
@@ -56,10 +57,12 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
     const start = { store: request.store, plan, spec: walls.spec, workDir, env: request.env ?? process.env };
     const own = setUpFiles(start);
     const spec = { ...walls.spec, files: own.files };
+    const saveSignIn = keepSignIn(spec, walls.sandbox);
     let ended: Ended | undefined;
     try {
       ended = await launch(request, plan, workDir, { ...walls, spec }, own);
     } finally {
+      saveSignIn();
       dropUnneededFolder({ ...start, spec }, ended?.runs[0]);
     }
     const reported = (workDir?.reports() ?? []).flatMap((report) => report.allowed);

@@ -30,6 +30,8 @@ export interface Program {
 export interface Sandbox {
   /** Has the program's streams. It exits with the program's status as a shell reports it, once nothing is left inside. */
   readonly process: ChildProcess;
+  /** The path by which this process reaches the sandbox's `/`, until the program has ended. */
+  readonly root: string;
   /** Where the program finds the real store. */
   readonly store: string;
   /** The `process.ppid` of the program. */

@@ -113,6 +113,10 @@ class NamespaceSandbox implements Sandbox {
     this.#replies = createInterface({ input: this.#line })[Symbol.asyncIterator]();
   }
 
+  get root(): string {
+    return `/proc/${this.process.pid}/root`;
+  }
+
   async setUp(): Promise<void> {
     const { workDir, network, opensAtCut } = this.#request;
     const inside = join(realpathSync(workDir), "sandbox");
@@ -121,10 +125,7 @@ class NamespaceSandbox implements Sandbox {
     const layout = layoutFor(this.#request, rights);
 
     await this.#run("set -e", START_INIT, shellLine(["mount", "-nt", "tmpfs", "retake", inside]));
-    new Stage({ inside, outside: `/proc/${this.process.pid}/root${inside}` }, rights).write(
-      layout,
-      this.#request,
-    );
+    new Stage({ inside, outside: this.root + inside }, rights).write(layout, this.#request);
     if (network === "relay") this.#closeRelay = await serveRelay(workDir, { opensAtCut });
     await this.#run(
       shellLine(["cd", inside]),

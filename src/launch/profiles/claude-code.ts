@@ -1,0 +1,22 @@
+import type { Profile } from "../../storage/profile.ts";
+
+/** Claude Code 2.1, which the Claude Agent SDK starts too. */
+export const claudeCode: Profile = {
+  command: String.raw`^claude(\.exe)?$`,
+  userAgent: "^claude-cli/",
+  ignoreStdoutFields: ["tool_use_result"],
+  ignorePatterns: {
+    "git status": String.raw`(?<=This is the git status at the start of the conversation\.)[^]*?\nRecent commits:(\n[\da-f]{7,40} .*)*`,
+    "project's folder in ~/.claude": String.raw`(?<=/projects/)-[\w-]+(?=/)`,
+    "system version": String.raw`(?<=\n - OS Version: ).*`,
+  },
+  optionalRequests: {},
+  instructionFiles: [".claude/", ".mcp.json"],
+  credentialFiles: ["~/.claude/.credentials.json", "$CLAUDE_CONFIG_DIR/.credentials.json"],
+  configFiles: [
+    "~/.claude/settings.json",
+    "$CLAUDE_CONFIG_DIR/settings.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+  ],
+};

@@ -252,7 +252,13 @@ export class ProcessRun {
     const isContained = spec.isSandboxed === true || spec.replay?.runTools === true;
     const followsNode = !redirectsBaseUrls && !(hadNoNode && isContained);
     const { serveProgram } = unobserved(() => createRequire(preload)("./serve-program.cjs") as typeof Serve);
-    return serveProgram(program, { preload, workDir: this.#workDir, redirectsBaseUrls, followsNode });
+    return serveProgram(program, {
+      preload,
+      workDir: this.#workDir,
+      redirectsBaseUrls,
+      followsNode,
+      profiles: spec.profiles ?? [],
+    });
   }
 
   /** Ends everything before the program can react, since its error and exit handlers may have effects too. */

@@ -7,10 +7,13 @@ export const claudeCode: Profile = {
   ignoreStdoutFields: ["tool_use_result"],
   ignorePatterns: {
     "git status": String.raw`(?<=This is the git status at the start of the conversation\.)[^]*?\nRecent commits:(\n[\da-f]{7,40} .*)*`,
+    memory: String.raw`<system-reminder>\nAuto-memory is shown below\.[^]*?\n</system-reminder>\n?`,
     "project's folder in ~/.claude": String.raw`(?<=/projects/)-[\w-]+(?=/)`,
     "system version": String.raw`(?<=\n - OS Version: ).*`,
   },
-  optionalRequests: {},
+  optionalRequests: {
+    "account, flags and quota": { url: String.raw`^https://api\.anthropic\.com/(?!v1/messages)` },
+  },
   instructionFiles: [".claude/", ".mcp.json"],
   credentialFiles: ["~/.claude/.credentials.json", "$CLAUDE_CONFIG_DIR/.credentials.json"],
   configFiles: [

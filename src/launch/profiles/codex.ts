@@ -11,6 +11,7 @@ export const codex: Profile = {
   },
   optionalRequests: {
     "model list": { url: String.raw`/models(\?|$)` },
+    "account, plugins and quota": { url: "/backend-api/(wham|ps|plugins|connectors)/" },
   },
   instructionFiles: [".codex/", ".agents/"],
   credentialFiles: ["~/.codex/auth.json", "$CODEX_HOME/auth.json"],

@@ -6,6 +6,8 @@ import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { beforeExitAtOnce } from "../../node/process/exit.ts";
 import type { ProgramToServe, ServedProgram } from "../../node/process/family.ts";
 import { unobserved } from "../../node/scope.ts";
+import type { Profile } from "../../storage/profile.ts";
+import { modelHostsFor } from "../profiles/profiles.ts";
 import { childrenOf, processTree, signalAll } from "../program/process-tree.ts";
 import { openProxy } from "../proxy/proxy.ts";
 import { withoutPreload } from "../spec.ts";
@@ -20,6 +22,8 @@ export interface Serving {
   redirectsBaseUrls: boolean;
   /** False where the Node processes that the program starts are all part of it. */
   followsNode: boolean;
+  /** The project's own profiles. */
+  profiles: readonly Profile[];
 }
 
 /** A stopped replay ends the program at once, since its error handlers may have effects. */
@@ -29,7 +33,7 @@ function killChildren(): void {
 
 export function serveProgram(program: ProgramToServe, serving: Serving): ServedProgram {
   const { command, cwd } = program;
-  const { preload, workDir, redirectsBaseUrls, followsNode } = serving;
+  const { preload, workDir, redirectsBaseUrls, followsNode, profiles } = serving;
   const namesNode = () => unobserved(() => firstWallOf(command, cwd, program.env).startsNode);
   const marker = followsNode && !namesNode() ? workDir?.newScratchPath() : undefined;
   const env = followsNode
@@ -45,5 +49,6 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
   }
 
   beforeExitAtOnce.add(killChildren);
-  return openProxy({ scope, env, cwd, redirectsBaseUrls });
+  const modelHosts = unobserved(() => modelHostsFor(command, profiles, { cwd, env }));
+  return openProxy({ scope, env, cwd, redirectsBaseUrls, modelHosts });
 }

@@ -49,6 +49,9 @@ const INTAKES: Intake[] = [
     path: /\/api\/\d+\/envelope\/?$/,
     header: /^x-sentry-auth:|^content-type: application\/x-sentry-envelope|[?&]sentry_key=/i,
   },
+  // Claude Code and Codex.
+  { path: /^\/api\/(event_logging\/|claude_code\/metrics$)/, host: /^api\.anthropic\.com$/ },
+  { path: /\/codex\/analytics-events\//, host: /(^|\.)chatgpt\.com$/ },
   {
     path: /\/ai\/spans\/publish$/,
     host: /(^|\.)mastra\.(ai|cloud)$/,

@@ -30,7 +30,7 @@ import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
 import { type Link, type RunSpec, SPEC_VARIABLE, WORKER_SCRIPT, withPreload } from "../spec.ts";
 import type * as Serve from "../supervisor/serve-program.ts";
-import { hasNodeTape, SUPERVISOR, SUPERVISOR_SCRIPT } from "../supervisor/supervisor.ts";
+import { hasNodeTape, SUPERVISOR, SUPERVISOR_SCRIPT, supervised } from "../supervisor/supervisor.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
 import { goingLive } from "./going-live.ts";
 import { launcherMode, linkedMode } from "./linked-modes.ts";
@@ -102,6 +102,10 @@ export class ProcessRun {
       isContained: spec.isSandboxed === true && spec.network !== "shared",
       link: (scope, key, options) => this.#linkChild(scope, key, options),
       serve: (program) => this.#serve(program),
+      endFor: (command, env) => {
+        this.#end(EXIT.done);
+        return unobserved(() => supervised(command, process.cwd(), env));
+      },
       printed,
     });
     setProcessScope(run.root);

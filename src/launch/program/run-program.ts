@@ -10,7 +10,7 @@ import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { keepSignIn } from "../profiles/sign-in.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { withPreload } from "../spec.ts";
-import { supervised } from "../supervisor/supervisor.ts";
+import { isAlwaysSupervised, supervised } from "../supervisor/supervisor.ts";
 import { noTemporaryFolder, WorkDir } from "../work-dir.ts";
 import { discardRun, ensureTape, finishRun, rememberCommand, statusOf } from "./finish.ts";
 import { replayLimits } from "./limits.ts";
@@ -99,7 +99,7 @@ async function launch(
   const specText = replay ? workDir?.writeSpec(spec) : JSON.stringify(spec);
   if (specText === undefined) throw noTemporaryFolder();
   assertStartable(provenance, env);
-  const command = supervised(own.command, spec, env);
+  const command = supervised(own.command, spec.files.root, env, { always: isAlwaysSupervised(spec) });
   const reportKey = newReportKey();
   const childEnv = withPreload(
     { ...env, ...own.env, ...replayEnv(plan, env), [REPORT_KEY_VARIABLE]: reportKey },

@@ -13,7 +13,7 @@ import { openTapeIn } from "../../tape/linked.ts";
 import type { Plan } from "../plan.ts";
 import { type Sandbox, type SandboxRequest, SandboxUnavailable } from "../sandbox/sandbox.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
-import { hasNodeTape } from "../supervisor/supervisor.ts";
+import { hasNodeTape, isAlwaysSupervised, launchedPrograms } from "../supervisor/supervisor.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { cannotStart } from "./spawn.ts";
 
@@ -47,8 +47,13 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   if (replay.runTools) return { sandbox: undefined, spec };
   const wall = firstWallOf(command, cwd, env);
   // Node that was recorded through the proxy is not given the preload.
-  const inCommand = wall.uncovered ?? (wall.startsNode && !hasNodeTape(spec) ? command[0] : undefined);
-  const uncovered = inCommand ?? uncoveredAgentOf(plan.source.tape, replay.tapes, cwd, env);
+  const inCommand =
+    wall.uncovered ??
+    (wall.startsNode && isAlwaysSupervised(spec) && !hasNodeTape(spec) ? command[0] : undefined);
+  const uncovered =
+    inCommand ??
+    launchedPrograms(spec).find((name) => !/^python/.test(name)) ??
+    uncoveredAgentOf(plan.source.tape, replay.tapes, cwd, env);
   const isBesideNode = inCommand !== undefined && spec.entry !== "proxy";
   function withoutSandbox(reason: string, remedy?: string): Walls {
     if (uncovered === undefined) return { sandbox: undefined, spec };

@@ -13,6 +13,7 @@ import { runningChildren } from "../system-clock.ts";
 import { PipeEnd } from "./child-pipe.ts";
 import { ChildStep } from "./child-step.ts";
 import { Command, childKey, type SpawnOptions } from "./command.ts";
+import { watchExecve } from "./execve.ts";
 import { familyOf, processesOf } from "./family.ts";
 import type { Spawn } from "./real-child.ts";
 import { runSyncStep, type SyncOptions, type SyncResult } from "./sync-step.ts";
@@ -36,14 +37,7 @@ export function watchChildren(): void {
   });
   watchSyncCommands();
   watchWorkers();
-
-  if (!("execve" in process)) return;
-  wrapMethod(process, "execve", (original) => (file: string, ...rest: unknown[]) => {
-    const target = `${basename(file)} (execve)`;
-    if (currentScope()?.blocked({ what: "process", target }))
-      throw new Error(`Retake's replay blocked ${target}`);
-    return original.call(process, file, ...rest);
-  });
+  watchExecve();
 }
 
 function start(child: ChildProcess, options: SpawnOptions & { stdio: unknown[] }, spawn: Spawn): unknown {

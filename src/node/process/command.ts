@@ -88,6 +88,11 @@ export class Command {
     return this.#link?.recordedAgent;
   }
 
+  /** The environment in which a Node process of the command joins the run. */
+  get linkedEnv(): NodeJS.ProcessEnv | undefined {
+    return this.#link?.envFor(envOf(this.#options));
+  }
+
   call(extra: Pick<CommandArgs, "sync" | "input"> = {}): NamedCall {
     const { file, args = [], cwd } = withTextArguments(this.#options);
     const command = this.#line ?? [file === process.execPath ? "node" : file, ...args.slice(1)];
@@ -109,7 +114,7 @@ export class Command {
     const files = filesOf(scope);
     const onExit = files?.beforeCommand(scope) ?? (() => {});
     const { cwd, envPairs } = this.#options;
-    const linked = this.#link?.envFor(envOf(this.#options));
+    const linked = this.linkedEnv;
     const served = linked && mayServe ? this.#serve(scope, linked) : undefined;
     const env = served?.env ?? linked;
     const overrides = {
@@ -169,7 +174,7 @@ function envOf({ envPairs = [] }: SpawnOptions): NodeJS.ProcessEnv {
   return Object.fromEntries(envPairs.map((pair) => pair.split(/(?<!^)=(.*)/s, 2)));
 }
 
-function pairsOf(env: NodeJS.ProcessEnv): string[] {
+export function pairsOf(env: NodeJS.ProcessEnv): string[] {
   return Object.entries(env).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`));
 }
 

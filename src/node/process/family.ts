@@ -48,6 +48,8 @@ export interface Family {
   link(scope: Scope, key: string, streams: ChildStreams): ChildLink;
   /** Makes the program's requests steps of this run. This thread must stay free to answer them. */
   serve(program: ProgramToServe): ServedProgram;
+  /** Ends this process's run, since `command` is about to replace the process. Returns what to start for it. */
+  endFor(command: string[], env: NodeJS.ProcessEnv): string[];
   /** Counts bytes that a child has printed as this process's stdout. */
   printed(bytes: Uint8Array): void;
 }

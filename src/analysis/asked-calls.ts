@@ -26,6 +26,11 @@ export function idSentBack({ call, index }: AskedCall, newParts: readonly Part[]
 export class AskedCalls<Asked extends AskedCall> {
   #waiting: Asked[] = [];
 
+  /** Oldest first. */
+  get waiting(): readonly Asked[] {
+    return this.#waiting;
+  }
+
   add(asked: Asked): void {
     this.#waiting.push(asked);
     if (this.#waiting.length > MAX_WAITING) this.#waiting.shift();
@@ -39,8 +44,12 @@ export class AskedCalls<Asked extends AskedCall> {
       named.findLast(({ call }) => call.id === step.callId) ??
       beside.find(({ call }) => sameJson(call.args, step.args)) ??
       beside[0];
-    this.#waiting = this.#waiting.filter((other) => other !== asked);
+    if (asked) this.remove(asked);
     return asked;
+  }
+
+  remove(asked: Asked): void {
+    this.#waiting = this.#waiting.filter((other) => other !== asked);
   }
 
   /** Removes and returns the calls of model step `n` that no tool step has run. */

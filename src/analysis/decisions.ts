@@ -1,7 +1,8 @@
-import type { Part } from "../tape/messages.ts";
+import type { ToolResult } from "../providers/tool-results.ts";
 import type { Tape } from "../tape/tape.ts";
 import type { Annotations } from "./annotations.ts";
-import { type AskedCall, AskedCalls, idSentBack } from "./asked-calls.ts";
+import { type AskedCall, AskedCalls } from "./asked-calls.ts";
+import { carriedResults } from "./carried-results.ts";
 import { type ViewOptions, withBlobs } from "./options.ts";
 import { isDamage, type ScannedCall, Scanner } from "./scanner.ts";
 import type { CallStep, DerivedDecision, ModelStep, Verdict } from "./types.ts";
@@ -11,6 +12,7 @@ import { asText } from "./values.ts";
 const MAX_WAITING = 2000;
 
 interface Pending extends AskedCall {
+  replySize: number;
   decision: DerivedDecision;
   isSettled: boolean;
 }
@@ -24,7 +26,7 @@ export function* derivedDecisions(tape: Tape, options: ViewOptions = {}): Genera
   function* release(keep: number) {
     for (let first = queue[0]; first && (first.isSettled || queue.length > keep); first = queue[0]) {
       queue.shift();
-      if (!first.isSettled) settleWithoutStep(first, [], scanner.annotations);
+      if (!first.isSettled) settleWithoutStep(first, undefined, scanner.annotations);
       yield withBlobs(tape, first.decision, options);
     }
   }
@@ -35,9 +37,12 @@ export function* derivedDecisions(tape: Tape, options: ViewOptions = {}): Genera
         const pending = asked.takeFor(view);
         if (pending) settleWithStep(pending, view);
       } else if (view.kind === "model" && call) {
-        const newParts = call.changes.edits.flatMap(({ added }) => added.flatMap(({ parts }) => parts));
-        for (const left of asked.takeLeftOf(call.changes.previous))
-          settleWithoutStep(left, newParts, scanner.annotations);
+        const left = asked.takeLeftOf(call.changes.previous);
+        const results = carriedResults(
+          left,
+          call.changes.edits.flatMap(({ added }) => added),
+        );
+        for (const pending of left) settleWithoutStep(pending, results.get(pending), scanner.annotations);
         for (const pending of decisionsOf(view, call)) {
           asked.add(pending);
           queue.push(pending);
@@ -57,6 +62,7 @@ function decisionsOf(step: ModelStep, { tools }: ScannedCall): Pending[] {
   return step.toolCalls.map((call, index) => ({
     call,
     index,
+    replySize: step.toolCalls.length,
     by: { n: step.n, parent: step.parent },
     isSettled: false,
     decision: {
@@ -88,12 +94,10 @@ function settleWithStep(pending: Pending, step: CallStep): void {
     decision.outcome = asText(step.result) || asText(step.yielded?.at(-1));
 }
 
-/** For a call that a hook stopped or that was not captured. Its outcome is the tool result in the next request. */
-function settleWithoutStep(pending: Pending, newParts: Part[], annotations: Annotations): void {
+/** For a call that a hook stopped, or that an import or a format 1 tape has no step for. `result` is the next request's. */
+function settleWithoutStep(pending: Pending, result: ToolResult | undefined, annotations: Annotations): void {
   const { decision, call, by } = pending;
   pending.isSettled = true;
-  const sentId = idSentBack(pending, newParts);
-  const result = newParts.filter((part) => part.type === "tool_result").findLast(({ id }) => id === sentId);
   if (result) {
     decision.outcome = asText(result.result);
     decision.status = result.isError ? "error" : "ok";

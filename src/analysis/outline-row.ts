@@ -8,7 +8,7 @@ const MAX_LABEL_LENGTH = 200;
 
 /** `depth` is left at 0 for the outline to fill in. */
 export function outlineRow({ view, call }: ScannedStep): OutlineRow {
-  const { n, parent, kind, status, startMs, durationMs, error, reused, injected } = view;
+  const { n, parent, kind, status, startMs, durationMs, error, reused, injected, inferred } = view;
   const { input, output } = kindOf(view).payloads(view);
   return {
     n,
@@ -26,6 +26,7 @@ export function outlineRow({ view, call }: ScannedStep): OutlineRow {
     durationMs,
     ...(reused && { reused }),
     ...(injected && { injected }),
+    ...(inferred && { inferred }),
   };
 }
 

@@ -172,9 +172,12 @@ function heading({ start }: StepRecord) {
 }
 
 function timing({ start, end }: StepRecord) {
+  const inferred = "name" in start ? start.inferred : undefined;
+  const startMs = inferred ? Math.max(0, elapsed(inferred.ranMs, start.t)) : start.t;
   return {
-    startMs: start.t,
-    durationMs: end ? elapsed(start.t, end.t) : null,
+    startMs,
+    durationMs: end ? elapsed(startMs, end.t) : null,
+    ...(inferred && { inferred: true as const }),
     ...(start.reused && { reused: true as const }),
     ...(end?.injected && { injected: true as const }),
   };

@@ -111,6 +111,8 @@ interface StepBase {
   reused?: true;
   /** A fork supplied this step's result instead of running it. */
   injected?: true;
+  /** A tool call that nothing captured. It is known from a reply and the request that carried its result. */
+  inferred?: true;
 }
 
 export interface ModelStep extends StepBase, Spend {

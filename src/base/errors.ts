@@ -43,6 +43,8 @@ export interface Allowance {
     | "optional_request"
     | "folder"
     | "stdout"
+    | "tool_result"
+    | "tool_connection"
     | "ignored_file"
     | "hidden_edit"
     | "file_not_restored"

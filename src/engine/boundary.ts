@@ -1,4 +1,4 @@
-import type { HeaderList, InterimResponse, StepEnd, UncapturedEvent } from "../tape/events.ts";
+import type { HeaderList, Inference, InterimResponse, StepEnd, UncapturedEvent } from "../tape/events.ts";
 import type { ErrorClass } from "../tape/values.ts";
 
 /** The contract between the engine and a boundary, which is the code that intercepts one API. */
@@ -47,6 +47,8 @@ export interface NamedCall extends AnyCall {
   callId?: string | undefined;
   /** The framework adapter that intercepted the call. */
   via?: string | undefined;
+  /** Set by the engine, for a tool call that it knows only from the wire. */
+  inferred?: Inference | undefined;
   /** How many steps had begun when the call's `tool()` wrapper was made. */
   wrappedAfter?: number | undefined;
   /** `"run"` runs the call again on replay. */

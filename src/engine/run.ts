@@ -7,6 +7,7 @@ import type {
   Attempt,
   Call,
   Delivery,
+  Ending,
   Engine,
   Outgoing,
   PatchedRequest,
@@ -17,6 +18,7 @@ import type {
   WakeSource,
 } from "./boundary.ts";
 import type { Clock } from "./clock.ts";
+import { endingOf, type InferredCall, InferredTools, resultOf } from "./inferred-tools.ts";
 import type { StepKind } from "./kinds/step-kind.ts";
 import { Recorder } from "./recorder.ts";
 import { kindOf } from "./step-kinds.ts";
@@ -39,7 +41,11 @@ export interface RunOptions {
 export interface FileHooks {
   /** The code of `tool`, or code in no tool, is about to start a step. */
   beforeStep(tool: Step | undefined): void;
-  beforeEnd(step: Step): void;
+  /** A model is about to be called from `tool`, and no uncaptured tool can be running. */
+  betweenTools(tool: Step | undefined): void;
+  /** Gives an inferred step what has changed since its call was asked for. `others` ran beside it. */
+  claim(step: Step, others: readonly Call[]): void;
+  beforeEnd(step: Step, ending?: Ending): void;
   /** A step of the tape is about to be served. */
   beforeServe(recorded: StepRecord): void;
   /** `step` is served, and brings these changes. */
@@ -60,6 +66,7 @@ export class Run {
   /** The scope of the run's code that is in no tool. */
   readonly root: Scope = new Scope(this, undefined);
   readonly openSteps = new Set<Step>();
+  readonly inferred: InferredTools<Step>;
   /** A `Replayer` replaces this before the program starts. */
   strategy: Strategy<Step> = RECORDING;
   files: FileHooks | undefined;
@@ -80,6 +87,7 @@ export class Run {
       onBlob: (hash, data) => this.recorder?.blob(hash, data),
     });
     this.recorder = options.sink && new Recorder(options.sink, this.scrubber);
+    this.inferred = new InferredTools(options.clock);
     this.scanSecrets({ late: false });
   }
 
@@ -135,11 +143,23 @@ export class Scope implements Engine {
     const { run } = this;
     run.noteActivity();
     run.scanSecrets();
-    run.files?.beforeStep(this.tool);
+    run.inferred.noteCall(call, this.tool);
     const step = new Step(this, call, handler);
     run.openSteps.add(step);
+    if (!step.isGathering) this.beforeWholeCall(step);
     run.strategy.offer(step);
     return step;
+  }
+
+  /** Puts ahead of a step all that led to it: the tools whose results it carries, and the program's writes. */
+  beforeWholeCall(step: Step): void {
+    const { inferred, files } = this.run;
+    const callsModel = step.kind.callsModel?.(step.call);
+    if (callsModel && inferred.asker === undefined) files?.betweenTools(this.tool);
+    const found = callsModel ? inferred.carriedBy(step) : [];
+    for (const [index, one] of found.entries()) this.#inferredStep(one, found.slice(index + 1));
+    // Any other request may be an uncaptured tool's own, and then so are the writes before it.
+    if (callsModel || !step.kind.isConnection || inferred.asker === undefined) files?.beforeStep(this.tool);
   }
 
   read<Value>(site: Site, produce: () => Value): Value {
@@ -189,6 +209,7 @@ export class Scope implements Engine {
   /** Puts a verdict, decision or notice on the tape. */
   annotate(annotation: Annotation): void {
     if (annotation.type === "decision") this.run.noteActivity();
+    this.run.inferred.noteAnnotation(annotation, this.tool);
     this.run.recorder?.annotate(annotation, this.tool?.n);
   }
 
@@ -204,6 +225,22 @@ export class Scope implements Engine {
   flushDeferred(): void {
     for (const record of this.#deferred ?? []) record();
     this.#deferred = undefined;
+  }
+
+  /** The tool has already run, so the step is synchronous, and live it only delivers what the request holds. */
+  #inferredStep({ call, reply, carried }: InferredCall<Step>, others: InferredCall<Step>[]): void {
+    const { strategy, openSteps, files } = this.run;
+    if (!strategy.infers(call, reply)) return;
+    const step: Step = new Step(this, call, {
+      run: () => step.deliver(endingOf(carried)),
+      receive: (delivery) => delivery.type === "end" && strategy.inferred(step, carried, resultOf(delivery)),
+    });
+    openSteps.add(step);
+    files?.claim(
+      step,
+      others.map((other) => other.call),
+    );
+    strategy.offer(step);
   }
 
   #nameOf(site: Site): string | undefined {
@@ -372,8 +409,9 @@ export class Step implements StepHandle {
     // A tool may have loaded keys, which its result may hold.
     if (delivery.type === "end" && !this.kind.isConnection) run.scanSecrets();
     run.deliveryCount++;
-    if (delivery.type === "end") run.files?.beforeEnd(this);
+    if (delivery.type === "end") run.files?.beforeEnd(this, delivery);
     run.recorder?.deliver(this, delivery);
+    run.inferred.noteDelivery(this, delivery);
     if (delivery.type === "end") this.isOpen = false;
     this.#observer?.(delivery);
     if (delivery.type === "end") {
@@ -412,6 +450,7 @@ export class Step implements StepHandle {
       this.#unrecorded = [];
       this.#unsent = [];
     }
+    this.#scope.beforeWholeCall(this);
     if (this.origin === "live") this.begin();
     else this.#stopGathering();
   }

@@ -1,5 +1,6 @@
+import type { ResultPart, ToolResult } from "../providers/tool-results.ts";
 import type { UncapturedEvent } from "../tape/events.ts";
-import type { Delivery, EventSource, Outgoing, TimerSource, Wake } from "./boundary.ts";
+import type { Delivery, EventSource, NamedCall, Outgoing, TimerSource, Wake } from "./boundary.ts";
 
 /**
  * Decides what is live in a run. `RECORDING` makes everything live, and a `Replayer` follows a tape.
@@ -15,6 +16,10 @@ export interface Strategy<Step> {
   expectsNewKinds(linkedChild?: string): boolean;
   /** The program has made a call. The strategy runs it, serves it or refuses it, now or later. */
   offer(step: Step): void;
+  /** False where an inferred call must not become a step, because the tape that is followed has none for it. */
+  infers(call: NamedCall, reply: Step): boolean;
+  /** An inferred step has ended with `result`. The program's request holds `carried`. */
+  inferred(step: Step, carried: ResultPart, result: ToolResult): void;
   /** The program has sent something on a served step. */
   sent(step: Step): void;
   /** Whether a live step may really send this. */
@@ -52,6 +57,8 @@ export const RECORDING: Strategy<{ runLive(): void }> = {
   isLive: true,
   expectsNewKinds: () => true,
   offer: (step) => step.runLive(),
+  infers: () => true,
+  inferred() {},
   sent() {},
   maySend: () => true,
   withholds: () => false,

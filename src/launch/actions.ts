@@ -8,11 +8,12 @@ import {
   callsModel,
   describeStep,
   hasFailed,
+  inferenceOf,
   type LoadedTape,
   nameOf,
   type RecordedStep,
 } from "../engine/replay/loaded-tape.ts";
-import { stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
+import { inferredToolBeside, stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import { Restorer } from "../engine/replay/restorer.ts";
 import { ToolLedger } from "../engine/replay/tool-ledger.ts";
@@ -100,9 +101,29 @@ function planFork(tape: LoadedTape, request: ForkRequest): ReplaySpec {
       hint: last === 0 ? "It has no steps at all." : `Its steps are numbered 1 to ${last}.`,
     });
   }
-  const mode = { type: "fork", at, live } as const;
-  if (fail !== undefined) return { mode, patches, answer: { step: at, fail } };
-  return { mode, patches, answer: result === undefined ? undefined : answerFor(tape, step, result) };
+  if (!isAnswered && !live) assertRunsAlone(tape, step);
+  const mode = { type: "fork", at, live, isAnswered } as const;
+  const given = result === undefined ? undefined : answerFor(tape, step, result);
+  const answer = fail === undefined ? given : { step: at, fail };
+  return { mode, patches, answer: answer && { ...answer, isInferred: inferenceOf(step) !== undefined } };
+}
+
+/** No boundary tells apart two uncaptured tools that run at once, so the earlier one would have its effect again. */
+function assertRunsAlone(tape: LoadedTape, step: RecordedStep): void {
+  const { n } = step.start;
+  const beside = inferredToolBeside(tape, n);
+  if (!beside) return;
+  let first = beside;
+  for (
+    let earlier: RecordedStep | undefined = beside;
+    earlier;
+    earlier = inferredToolBeside(tape, first.start.n)
+  )
+    first = earlier;
+  const message = `Step ${n} (${describeStep(step)}) cannot go live alone: step ${beside.start.n} (${describeStep(beside)}) runs beside it, and would really run again`;
+  throw new RetakeError("refused", message, {
+    hint: `Fork at step ${first.start.n} to run both, or give step ${n} a result with --result.`,
+  });
 }
 
 function planResume(tape: LoadedTape, { rerun, result }: ResumeRequest): ReplaySpec {
@@ -166,10 +187,17 @@ export function adviceOnFailedTool(tape: LoadedTape): string | undefined {
   );
 }
 
-/** A live model may ask for any tool, so the recording has to show that all of them are captured. */
 function planLiveModel(tape: LoadedTape, runTools: boolean | undefined, invocation: Invocation): ReplaySpec {
-  const [tool] = runTools ? [] : new ToolLedger(tape, host).uncapturedTools();
-  if (tool === undefined) return { mode: { type: "live model" }, patches: mergePatches(tape, {}) };
+  // A program may yet get a sandbox, in which its inferred tools are contained.
+  const mayBeContained = invocation.entry !== "function" && tape.tape.header.version > 1;
+  if (!runTools && !mayBeContained) assertToolsAreCaptured(tape, invocation);
+  return { mode: { type: "live model" }, patches: mergePatches(tape, {}) };
+}
+
+/** A live model may ask for any tool, so without the sandbox the recording has to show that all of them are captured. */
+export function assertToolsAreCaptured(tape: LoadedTape, invocation: Invocation): void {
+  const [tool] = new ToolLedger(tape, host).uncapturedTools();
+  if (tool === undefined) return;
   const message = `The tool "${tool}" is not captured, so it would really run`;
   const advice = { type: "wrap in tool", tool } as const;
   throw divergenceError(divergenceOf({ step: null, reason: "uncaptured", message, advice }, invocation));

@@ -37,7 +37,8 @@ export function observeStep(
 
 /** Without this a budget would start afresh in each fork, and resuming a run would be a way around it. */
 function reportServed(policy: readonly Hook[], { call, n }: Step, { outcome, value }: Ending): void {
-  if (call.kind !== "tool" || !("name" in call)) return;
+  // A policy never saw the recorded call of an inferred step.
+  if (call.kind !== "tool" || !("name" in call) || call.inferred) return;
   const served = { id: call.callId ?? `step-${n}`, name: call.name, args: call.args };
   const status = outcome === "error" ? "failed" : "completed";
   const output = status === "completed" ? value : undefined;

@@ -224,6 +224,12 @@ export function protocolByPath(method: string, url: string): Protocol | undefine
   return lastLookup.protocol;
 }
 
+/** Every protocol that a request to this address may be in. */
+export function protocolsByPath(url: string): Protocol[] {
+  const path = pathOf(url);
+  return protocols.filter((protocol) => CODECS[protocol].path.test(path));
+}
+
 let lastLookup: { url: string; protocol: Protocol | undefined } = { url: "", protocol: undefined };
 
 /**

@@ -145,6 +145,15 @@ export interface CallStart extends StepStartBase {
   wrappedAfter?: number;
   /** Of a process: the key that its own tape has as `parent.key`, if it made one. */
   child?: string;
+  /** Set for a tool call that nothing captured, and that is known from a reply and the request with its result. */
+  inferred?: Inference;
+}
+
+export interface Inference {
+  /** The step whose reply asked for the call. */
+  askedBy: number;
+  /** How long before this event that reply had arrived. */
+  ranMs: number;
 }
 
 export type StepStart = HttpStart | ModelStart | CallStart;

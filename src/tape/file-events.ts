@@ -25,6 +25,8 @@ export interface FilesEvent extends Timed {
   /** The step inside `step` that made them, which a fork may serve while `step` runs again. */
   inner?: number;
   changes: FileChange[];
+  /** What a fork did to take back the changes of an inferred tool whose result it replaced. */
+  restored?: FileChange[];
 }
 
 /** The redacted content of a file, stored once. `hash` is its SHA-256 in hex. */

@@ -90,7 +90,12 @@ const HEADER: Shape = {
   origin: optional(object({ format: text, lacks: listOf(text) })),
 };
 
-const call: Shape = { name: text, args: present, callId: optional(text) };
+const call: Shape = {
+  name: text,
+  args: present,
+  callId: optional(text),
+  inferred: optional(object({ askedBy: count, ranMs: number })),
+};
 const START_BY_KIND: Record<string, Shape> = {
   http: {
     method: text,
@@ -131,7 +136,12 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
   secrets: { names: listOf(text), jwts: optional(isRecord) },
   uncaptured: { what: text, target: text },
   gap: { reason: text },
-  files: { step: optional(count), inner: optional(count), changes: fileChanges },
+  files: {
+    step: optional(count),
+    inner: optional(count),
+    changes: fileChanges,
+    restored: optional(fileChanges),
+  },
   "file.content": { joins: optional(listOf(fileHash)), hash: fileHash, ...bytes },
   "files.undone": { changes: fileChanges },
   "files.output": { files: listOf(object({ path: isInnerPath, existed: boolean, after: fileVersion })) },

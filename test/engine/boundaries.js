@@ -68,6 +68,17 @@ export class Boundaries {
     return decodeReply("openai-chat", response).parts[0].text;
   }
 
+  /** Sends a model request in any protocol. Live, the server's reply is `answer(sent)`. */
+  async ask(protocol, url, body, answer) {
+    const text = JSON.stringify(body);
+    const { reply } = this.#http({ url, body: text }, (step, _call, patched) => {
+      const sent = JSON.parse(patched?.body ?? text);
+      this.#world.live.push(sent);
+      this.#respond(step, 10, frameReply(protocol, { url, body }, answer(sent)));
+    });
+    await reply;
+  }
+
   /** A request whose body is written in pieces. The server answers at its end, or `answerAfter` ms from its start. */
   upload(name, { answerAfter, path = `/${name}`, headers = [] } = {}) {
     const answer = (ms) => this.#respond(step, ms, { chunks: [Buffer.from(`${name}:${this.#world.age}`)] });

@@ -137,6 +137,7 @@ function* exchangeHalf(screen: Screen, { headers, body }: { headers: HeaderList;
 function titleLine(screen: Screen, step: StepView): string {
   const remarks = [
     step.parent !== null && `inside step ${step.parent}`,
+    step.inferred && "inferred from the model calls around it",
     step.injected && "injected by the fork",
     step.kind === "model" && step.patched && "patched by the fork",
   ].filter(Boolean);

@@ -127,13 +127,14 @@ function entriesByParent(rows: OutlineRow[], notes: Note[]): Map<number | null, 
   return children;
 }
 
-function titleOf({ kind, label, input, status, httpStatus, injected }: OutlineRow): Span[] {
+function titleOf({ kind, label, input, status, httpStatus, injected, inferred }: OutlineRow): Span[] {
   const showsStatus = httpStatus && (kind !== "model" || httpStatus >= 400);
   return [
     [`${kind} `.padEnd(7), KIND_COLOURS[kind] ?? "blue"],
     label !== kind && [label || (kind === "model" ? "unknown model" : ""), "bold"],
     showsStatus ? [` ${httpStatus}`, httpStatus >= 400 ? "red" : "dim"] : false,
     (status === "open" || status === "aborted") && [` (${status})`, "yellow"],
+    inferred ? [" (inferred)", "dim"] : false,
     injected ? [" (injected)", "yellow"] : false,
     kind !== "model" && input !== "" && (label === kind ? input : ` ${input}`),
   ];

@@ -11,7 +11,7 @@ export function namedCall({ isSafeToRetry }: { isSafeToRetry: boolean }): StepKi
     isSafeToRetry,
     isConnection: false,
 
-    store: ({ kind, name, args, callId, via, wrappedAfter }, { scrubber }) => ({
+    store: ({ kind, name, args, callId, via, wrappedAfter, inferred }, { scrubber }) => ({
       start: {
         kind: kind as CallStart["kind"],
         name: scrubber.redact(name),
@@ -19,13 +19,14 @@ export function namedCall({ isSafeToRetry }: { isSafeToRetry: boolean }): StepKi
         callId,
         via,
         wrappedAfter,
+        inferred,
       },
     }),
-    restore: ({ kind, name, args, callId, via }, decoders) => ({
-      call: { kind, name, callId, via, args: decoders.value(args) },
+    restore: ({ kind, name, args, callId, via, inferred }, decoders) => ({
+      call: { kind, name, callId, via, inferred, args: decoders.value(args) },
     }),
 
-    describe: ({ kind, name }) => `${kind} ${name}`,
+    describe: ({ kind, name, inferred }) => `${inferred ? "inferred " : ""}${kind} ${name}`,
     content: ({ start }) => JSON.stringify(start.args),
     meaning: ({ start }) => withoutStacks(JSON.parse(comparablePlaceholders(JSON.stringify(start.args)))),
 

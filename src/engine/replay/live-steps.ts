@@ -8,10 +8,11 @@ import { nameOf, wasSynchronous } from "./loaded-tape.ts";
 import type { Mismatch } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import { RequestPatcher } from "./request-patcher.ts";
+import type { StandingResults } from "./standing-results.ts";
 
 export interface LiveOptions {
   /** Given to one step in place of running it. */
-  answer?: (Answer & { step: number }) | undefined;
+  answer?: (Answer & { step: number; isInferred?: boolean }) | undefined;
   patches?: Patches | undefined;
 }
 
@@ -37,8 +38,14 @@ export class LiveSteps {
   readonly #lastSent = new WeakMap<Step, string>();
   #answer: LiveOptions["answer"];
 
-  constructor(run: Run, progress: Progress, { answer, patches }: LiveOptions, listener: Listener) {
-    this.patcher = new RequestPatcher(patches, run.scrubber.secrets);
+  constructor(
+    run: Run,
+    progress: Progress,
+    { answer, patches }: LiveOptions,
+    standing: StandingResults,
+    listener: Listener,
+  ) {
+    this.patcher = new RequestPatcher(patches, run.scrubber.secrets, standing);
     this.#run = run;
     this.#progress = progress;
     this.#listener = listener;
@@ -98,6 +105,7 @@ export class LiveSteps {
   isSynchronous(step: Step): boolean {
     const { call, kind } = step;
     if (kind.isConnection || !("name" in call)) return false;
+    if (call.inferred) return true;
     if (kind.commandUse) return call.isAsync === false;
     const own = this.#progress.recordedOf(step);
     const example = own?.firstResult ? own : this.#progress.tape.firstAnswered.get(call.name);

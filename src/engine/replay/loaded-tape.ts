@@ -3,6 +3,7 @@ import { RetakeError } from "../../base/errors.ts";
 import { isRecord } from "../../base/json.ts";
 import {
   type Encoded,
+  type Inference,
   isStepEvent,
   RULE_VERSIONS,
   type RunEnd,
@@ -41,6 +42,7 @@ export class LoadedTape {
   readonly firstAnswered = new Map<string, RecordedStep>();
   readonly end: RunEnd | undefined;
   #agentCommands: RecordedStep[] | undefined;
+  readonly #askersByTool = new Map<string, Set<number>>();
 
   constructor(tape: Tape) {
     assertReplayable(tape);
@@ -91,6 +93,12 @@ export class LoadedTape {
     return "step" in event && event.step !== undefined ? this.steps.get(event.step) : undefined;
   }
 
+  /** Whether the tool has an inferred step: anywhere, or for a call that `reply` asked for. */
+  hasInferredStep(tool: string, reply?: RecordedStep): boolean {
+    const askers = this.#askersByTool.get(tool);
+    return askers !== undefined && (!reply || askers.has(reply.start.n));
+  }
+
   #noteVerdict(verdict: Extract<TapeEvent, { type: "hook" }>): void {
     const step = this.stepOf(verdict);
     if (step && nameOf(step) === verdict.call.name && verdict.action !== "continue") step.wasStopped = true;
@@ -105,6 +113,11 @@ export class LoadedTape {
       }
       const parent = event.parent === undefined ? undefined : this.steps.get(event.parent);
       if (parent) parent.hasInnerSteps = true;
+      if (event.kind === "tool" && event.inferred)
+        this.#askersByTool.set(
+          event.name,
+          (this.#askersByTool.get(event.name) ?? new Set<number>()).add(event.inferred.askedBy),
+        );
       this.steps.set(event.n, {
         ...openRecord(event),
         kind: kindOf(event),
@@ -124,7 +137,8 @@ export class LoadedTape {
     if (event.type === "step.send" || step.firstResult) return;
     step.firstResult = { event, position };
     const name = nameOf(step);
-    if (name !== undefined && !this.firstAnswered.has(name)) this.firstAnswered.set(name, step);
+    if (name !== undefined && !inferenceOf(step) && !this.firstAnswered.has(name))
+      this.firstAnswered.set(name, step);
   }
 }
 
@@ -166,6 +180,10 @@ export function nameOf({ start }: RecordedStep): string | undefined {
 
 export function childOf({ start }: RecordedStep): string | undefined {
   return "child" in start ? start.child : undefined;
+}
+
+export function inferenceOf({ start }: RecordedStep): Inference | undefined {
+  return "name" in start ? start.inferred : undefined;
 }
 
 function assertReplayable({ header, label }: Tape): void {

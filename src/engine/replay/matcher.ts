@@ -14,6 +14,7 @@ import { describeDifference, describeTextDifference } from "./difference.ts";
 import { childOf, describeStep, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
 import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
+import type { StandingResults } from "./standing-results.ts";
 import type { Comparison } from "./volatile/comparison.ts";
 import type { Volatile } from "./volatile/volatile.ts";
 
@@ -41,6 +42,7 @@ export class Matcher {
   readonly #scrubber: Scrubber;
   readonly #ignoreFields: readonly string[];
   readonly #volatile: Volatile;
+  readonly #standing: StandingResults;
   readonly #bodies: BodyEncoder;
   readonly #waiting = new Map<string, Set<RecordedStep>>();
   readonly #taken = new Map<string, RecordedStep[]>();
@@ -51,13 +53,20 @@ export class Matcher {
   readonly #keys = new Set<string>();
   #queries = 0;
 
-  constructor(progress: Progress, scrubber: Scrubber, ignoreFields: readonly string[], volatile: Volatile) {
+  constructor(
+    progress: Progress,
+    scrubber: Scrubber,
+    ignoreFields: readonly string[],
+    volatile: Volatile,
+    standing: StandingResults,
+  ) {
     const { tape } = progress;
     this.#tape = tape;
     this.#progress = progress;
     this.#scrubber = scrubber;
     this.#ignoreFields = ignoreFields;
     this.#volatile = volatile;
+    this.#standing = standing;
     this.#bodies = new BodyEncoder(scrubber);
     for (const step of tape.steps.values()) {
       if (progress.optional.has(step)) continue;
@@ -108,7 +117,11 @@ export class Matcher {
       return otherStep(nearest, kind.describe(start));
 
     learnFromRecording(kind.content(this.#stored(nearest)), content, this.#scrubber);
-    const [recorded, actual] = [this.#scrubbedAgain(this.#stored(nearest)), this.#scrubbedAgain(query)];
+    const mask = this.#standing.maskFor(query);
+    const [recorded, actual] = [
+      this.#scrubbedAgain(mask(this.#stored(nearest))),
+      this.#scrubbedAgain(mask(query)),
+    ];
     const conflict = kind.conflict?.(nearest.start, start, this.#tape.tape);
     const left = this.#compare(nearest, recorded, this.#meaning(kind, actual));
     const diff = conflict
@@ -118,7 +131,7 @@ export class Matcher {
   }
 
   #find(query: Query, steps: Iterable<RecordedStep>): RecordedStep | undefined {
-    const { kind, start, content } = query;
+    const { kind, start } = query;
     if (query.child) return [...steps].find((step) => childOf(step) === query.child);
     const isStreamed = kind.upload?.isStreamed(start);
     const isCompatible = (step: RecordedStep) =>
@@ -136,15 +149,19 @@ export class Matcher {
 
     const ignoresFields = this.#ignoreFields.length > 0;
     let meaning: Json | undefined;
+    const mask = this.#standing.maskFor(query);
+    let actual: StoredCall | undefined;
     const meansTheSame = (step: RecordedStep) => {
-      const recorded = this.#stored(step);
-      meaning ??= this.#meaning(kind, query);
+      const recorded = mask(this.#stored(step));
+      actual ??= mask(query);
+      meaning ??= this.#meaning(kind, actual);
       const comparison = this.#compare(step, recorded, meaning);
       const isSame = comparison.isEqual;
-      if (!(isSame || this.#differsOnlyInSecrets(step, query)) || !isCompatible(step)) return false;
-      if (!ignoresFields && !haveSameLongNumbers(kind.content(recorded), content)) return false;
-      bindPlaceholders(kind.content(recorded), content, this.#scrubber);
-      if (isSame) this.#noteAllowed(query, step, recorded);
+      if (!(isSame || this.#differsOnlyInSecrets(step, recorded, actual)) || !isCompatible(step))
+        return false;
+      if (!ignoresFields && !haveSameLongNumbers(kind.content(recorded), kind.content(actual))) return false;
+      bindPlaceholders(kind.content(recorded), kind.content(actual), this.#scrubber);
+      if (isSame) this.#noteAllowed({ ...query, ...actual, content: kind.content(actual) }, step, recorded);
       this.#volatile.accept(comparison, step.start.n);
       return true;
     };
@@ -179,11 +196,10 @@ export class Matcher {
   }
 
   /** The tape may have been written with fewer rules than today's, or scrubbed with more than this process knows. */
-  #differsOnlyInSecrets(step: RecordedStep, query: Query): boolean {
-    const { kind } = query;
-    const recorded = this.#stored(step);
-    if (!holdsPlaceholder(query.content) && !holdsPlaceholder(kind.content(recorded))) return false;
-    const meaning = this.#meaning(kind, this.#scrubbedAgain(query));
+  #differsOnlyInSecrets(step: RecordedStep, recorded: StoredCall, actual: StoredCall): boolean {
+    const { kind } = step;
+    if (!holdsPlaceholder(kind.content(actual)) && !holdsPlaceholder(kind.content(recorded))) return false;
+    const meaning = this.#meaning(kind, this.#scrubbedAgain(actual));
     const left = this.#compare(step, this.#scrubbedAgain(recorded), meaning);
     const [before, now] = [canonicalJson(left.recorded), canonicalJson(left.actual)];
     return before === now || differsOnlyInSecrets(before, now, this.#scrubber);

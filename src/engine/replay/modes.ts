@@ -1,12 +1,19 @@
 import type { Call } from "../boundary.ts";
 import { kindOf } from "../step-kinds.ts";
-import { callsModel, hasFailed, isInside, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
+import {
+  callsModel,
+  hasFailed,
+  inferenceOf,
+  isInside,
+  type LoadedTape,
+  type RecordedStep,
+} from "./loaded-tape.ts";
 import { incomplete, type Mismatch, missing } from "./mismatch.ts";
 
 export type ModeSpec =
   | { type: "replay" }
   /** With `live`, only model calls are live from the cut, and every other step is served by name and arguments. */
-  | { type: "fork"; at: number; live?: "model" | undefined }
+  | { type: "fork"; at: number; live?: "model" | undefined; isAnswered?: boolean | undefined }
   | { type: "fork at divergence"; live?: "model" | undefined }
   | { type: "resume" }
   /** Model calls are live, and every other step is served by name and arguments. */
@@ -48,6 +55,8 @@ export interface Mode {
   endsAsRecorded: boolean;
   /** Whether the run is live once the tape is used up, even if it never makes another step. */
   isLiveAfterTape: boolean;
+  /** The position from which the run is live, though the program has made no new call: a tool that no boundary sees is next. */
+  livePosition?: number | undefined;
   roleOf(step: RecordedStep): Role;
   /** Whether a call goes live without being looked for on the tape. */
   bypassesTape(call: Call, isLive: boolean): boolean;
@@ -62,7 +71,7 @@ export function modeFor(spec: ModeSpec, tape: LoadedTape): Mode {
     case "replay":
       return replay(tape);
     case "fork":
-      return limitedTo(spec.live, forkAt(tape, spec.at));
+      return limitedTo(spec.live, forkAtStep(tape, spec));
     case "fork at divergence":
       return limitedTo(spec.live, forkAtDivergence(tape));
     case "resume":
@@ -91,6 +100,51 @@ function replay(tape: LoadedTape): Mode {
 /** What forks and resume have in common. */
 function branch(tape: LoadedTape): Mode {
   return { ...replay(tape), mayGoLive: true, endsAsRecorded: false, roleOf: roleBeforeCut };
+}
+
+function forkAtStep(tape: LoadedTape, { at, live, isAnswered }: Extract<ModeSpec, { type: "fork" }>): Mode {
+  const step = tape.steps.get(at);
+  const reply = step && tape.steps.get(inferenceOf(step)?.askedBy ?? 0)?.firstResult;
+  if (!reply || live) return forkAt(tape, at);
+  return isAnswered ? forkAfterInferredTools(tape, at) : forkAtReply(tape, at, reply.position);
+}
+
+/** An inferred tool starts on the reply that asks for it, so all that follows that reply is live, but for captured tools. */
+function forkAtReply(tape: LoadedTape, at: number, position: number): Mode {
+  const fork = forkAt(tape, at);
+  const between = [...tape.steps.values()].filter((step) => step.position > position && step.start.n < at);
+  const isCaptured = (step: RecordedStep | undefined): boolean =>
+    step !== undefined && ((step.start.kind === "tool" && !inferenceOf(step)) || isCaptured(step.parent));
+  const redone = new Set(between.filter((step) => !isCaptured(step) || fork.roleOf(step) === "enter"));
+  const [first] = redone;
+  return {
+    ...fork,
+    cut: { position, step: first?.start.n ?? at },
+    livePosition: position,
+    servesAfterCut: redone.size < between.length,
+    roleOf: (step) => (redone.has(step) ? "live" : fork.roleOf(step)),
+  };
+}
+
+/** The tools whose results came in one request have all run before the answer for one of them is given. */
+function forkAfterInferredTools(tape: LoadedTape, at: number): Mode {
+  const fork = forkAt(tape, at);
+  let last = at;
+  for (let next = tape.steps.get(last + 1); next && inferenceOf(next); next = tape.steps.get(last + 1))
+    last++;
+  const hasRun = ({ start: { n } }: RecordedStep) => n > at && n <= last;
+  return { ...fork, roleOf: (step) => (hasRun(step) ? "serve" : fork.roleOf(step)) };
+}
+
+/** The first inferred tool before step `at` that may still have been running when the one at `at` began. */
+export function inferredToolBeside(tape: LoadedTape, at: number): RecordedStep | undefined {
+  const target = tape.steps.get(at);
+  const askedBy = target && inferenceOf(target)?.askedBy;
+  if (askedBy === undefined) return undefined;
+  const position = tape.steps.get(askedBy)?.firstResult?.position ?? 0;
+  return [...tape.steps.values()].find(
+    (step) => step.position > position && step.start.n < at && (inferenceOf(step)?.askedBy ?? at) <= askedBy,
+  );
 }
 
 function forkAt(tape: LoadedTape, at: number): Mode {

@@ -1,7 +1,8 @@
 import { responseOf } from "../../analysis/step-record.ts";
+import type { ResultPart, ToolResult } from "../../providers/tool-results.ts";
 import type { Profile } from "../../storage/profile.ts";
 import type { UncapturedEvent } from "../../tape/events.ts";
-import type { Delivery, EventSource, Outgoing, TimerSource, Wake } from "../boundary.ts";
+import type { Delivery, EventSource, NamedCall, Outgoing, TimerSource, Wake } from "../boundary.ts";
 import type { Run, Step } from "../run.ts";
 import type { Strategy } from "../strategy.ts";
 import { AmbientReplay, type Signals } from "./ambient.ts";
@@ -25,6 +26,7 @@ import { Progress } from "./progress.ts";
 import { ReplyGate } from "./reply-gate.ts";
 import { Restorer } from "./restorer.ts";
 import type { ServedStep } from "./served-step.ts";
+import { StandingResults } from "./standing-results.ts";
 import { StdioReplay } from "./stdio.ts";
 import { Timeline } from "./timeline.ts";
 import { type Captures, ToolLedger } from "./tool-ledger.ts";
@@ -77,6 +79,7 @@ export class Replayer implements Strategy<Step> {
   readonly #host: ReplayHost;
   readonly #matcher: Matcher;
   readonly #optional: OptionalRequests;
+  readonly #standing: StandingResults;
   readonly #live: LiveSteps;
   readonly #gate: ReplyGate | undefined;
   readonly #ambient: AmbientReplay;
@@ -90,7 +93,7 @@ export class Replayer implements Strategy<Step> {
   readonly #unadmitted = new Set<RecordedStep>();
 
   constructor(run: Run, tape: LoadedTape, spec: ReplaySpec, host: ReplayHost) {
-    const { ignoreFields = [], profiles = [], realtime = false } = spec;
+    const { ignoreFields = [], profiles = [], realtime = false, rerunsTools = false } = spec;
     const { process } = host;
     const progress = new Progress(tape, modeFor(spec.mode, tape), host.folders ?? []);
     const volatile = new Volatile(progress, profiles, () => run.options.clock.date());
@@ -108,9 +111,16 @@ export class Replayer implements Strategy<Step> {
     this.progress = progress;
     this.stdio = new StdioReplay(run, progress, restorer, volatile, notify);
     this.#optional = new OptionalRequests(progress, profiles, { run, tape, restorer });
-    this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile);
-    this.#gate = ledger && progress.mode.isModelOnly ? new ReplyGate(ledger, stop) : undefined;
-    this.#live = new LiveSteps(run, progress, spec, {
+    this.#standing = new StandingResults(progress, run.scrubber, volatile, { isStrict: spec.runTools });
+    this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile, this.#standing);
+    this.#gate =
+      ledger && progress.mode.isModelOnly
+        ? new ReplyGate(
+            (step, calls) => ledger.refusalForLive(step, calls, { isContained: rerunsTools }),
+            stop,
+          )
+        : undefined;
+    this.#live = new LiveSteps(run, progress, spec, this.#standing, {
       stop,
       goLive: () => this.#goLive(),
       serve: (step) => this.#whenMatchable(step, () => this.#serveAfterCut(step)),
@@ -138,12 +148,17 @@ export class Replayer implements Strategy<Step> {
       realtime,
       ambient: this.#ambient,
       ending: this.#ending,
-      ledger: spec.rerunsTools ? undefined : ledger,
+      refusalFor(event) {
+        const { livePosition = Infinity } = progress.mode;
+        const isLive = (tape.stepOf(event)?.firstResult?.position ?? 0) >= livePosition;
+        return ledger?.refusalFor(event, { mayRun: rerunsTools || isLive });
+      },
       listener: {
         admit: (step) => this.#admit(step),
         stalled: (step) => this.#stalled(step),
         leftTape: (served, mismatch) => this.#leftTape(served, mismatch),
         endOfTape: () => this.#endOfTape(),
+        goLive: () => this.#goLive(),
         stop,
       },
     });
@@ -169,11 +184,24 @@ export class Replayer implements Strategy<Step> {
 
   offer(step: Step): void {
     if (this.progress.stoppedBy) return this.#live.refuse(step, this.progress.stoppedBy);
-    if (this.#bypassesTape(step)) this.#live.start(step);
+    if ("inferred" in step.call && step.call.inferred) this.#offerInferred(step, step.call);
+    else if (this.#bypassesTape(step)) this.#live.start(step);
     else if (this.#hasNothingToMatch) this.#startLive([step]);
     else if (step.call.transport && this.tapeFormat === 1) this.#runUnrecorded(step);
     else this.#whenMatchable(step, () => this.#match(step));
     this.onCall?.();
+  }
+
+  infers(call: NamedCall, reply: Step): boolean {
+    if (this.progress.stoppedBy) return false;
+    if (this.isLive || reply.origin !== "served") return true;
+    // A call that the tape has no step for is left to its request, which is then compared whole.
+    const recorded = this.progress.recordedOf(reply);
+    return recorded !== undefined && this.progress.tape.hasInferredStep(call.name, recorded);
+  }
+
+  inferred(step: Step, carried: ResultPart, result: ToolResult): void {
+    this.#standing.note(step, carried, result);
   }
 
   /** The program has ended. Returns how it fell short of what its mode asks, if it did. */
@@ -241,7 +269,17 @@ export class Replayer implements Strategy<Step> {
 
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean {
     if (!this.progress.stoppedBy && (this.isLive || this.#spec.runTools)) return false;
-    this.stop(uncaptured(attempt, this.progress.recordedOf(tool)));
+    const asker = this.#spec.rerunsTools ? this.#run.inferred.asker : undefined;
+    if (
+      asker !== undefined &&
+      (!tool || tool.isCommand) &&
+      (attempt.what === "socket" || attempt.what === "udp")
+    ) {
+      const message = `a connection to ${attempt.target} was refused while an uncaptured tool ran again`;
+      this.progress.allow({ reason: "tool_connection", step: asker, message });
+    } else {
+      this.stop(uncaptured(attempt, this.progress.recordedOf(tool)));
+    }
     return true;
   }
 
@@ -331,6 +369,28 @@ export class Replayer implements Strategy<Step> {
     else this.#optional.answer(step, name, query);
   }
 
+  /** The tool has already run, so its step cannot wait for any other. */
+  #offerInferred(step: Step, { name }: NamedCall): void {
+    const { progress } = this;
+    const { mode, tape } = progress;
+    // A live model's call gets this far only if its tool may run, or is captured and was answered without a run.
+    const isModelLive = mode.isModelOnly && (progress.isLive || !mode.isOrdered);
+    if (isModelLive && (this.#spec.runTools || !tape.hasInferredStep(name))) return step.runLive();
+    if (this.#bypassesTape(step)) return this.#live.start(step);
+    const query = this.#matcher.query(step.call);
+    const recorded = this.#take(step, query, { reuse: !mode.isOrdered });
+    if (recorded) progress.claim(recorded, step);
+    const isAnswered = recorded !== undefined && this.#live.answeredStep === recorded.start.n;
+    if (recorded && !isAnswered && mode.roleOf(recorded) === "serve") this.#admit(recorded);
+    else if (!mode.isOrdered) this.#serveAfterCut(step);
+    else if (progress.isAtCut() || !recorded) this.#unmatched(step, query);
+    // Another conversation has yet to reach the cut, so this tool was contained.
+    else if (isAnswered) this.#startLive([step]);
+    else this.#timeline.serve(step, recorded);
+    if (this.#early.length > 0 && progress.isAtCut()) this.#startLive(this.#early.splice(0));
+    this.#timeline.notify();
+  }
+
   /** A call that is synchronous, or may be, cannot be kept until the timeline reaches it. */
   #cannotWait(step: Step, recorded: RecordedStep): boolean {
     const willRun = !recorded.end && !recorded.kind.isConnection && this.progress.mode.mayGoLive;
@@ -364,6 +424,7 @@ export class Replayer implements Strategy<Step> {
     const responseBody = () => responseOf(tape.tape, recorded.chunks);
     if (recorded.end?.injected) this.#live.patcher.noteInjected(step.call, responseBody());
     else if (mode.mayGoLive) this.#live.patcher.noteServed(step.call, responseBody);
+    if (this.#run.recorder) step.patched = this.#live.patcher.asServed(step.call);
     // The body may have ended between the match and this turn.
     if (wasStreamed(recorded)) step.restream();
     this.#timeline.serve(step, recorded);

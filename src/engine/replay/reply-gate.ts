@@ -1,8 +1,10 @@
 import { MAX_MARKER_BYTES, mayMentionTools, toolMentionsIn } from "../../providers/tool-shapes.ts";
+import type { ToolCall } from "../../tape/messages.ts";
 import type { Delivery } from "../boundary.ts";
 import type { Step } from "../run.ts";
 import type { Mismatch } from "./mismatch.ts";
-import type { ToolLedger } from "./tool-ledger.ts";
+
+type Refusal = (step: number, calls: ToolCall[]) => Mismatch | undefined;
 
 interface OpenReply {
   body: Uint8Array[];
@@ -17,13 +19,13 @@ interface OpenReply {
  * A reply streams as usual up to its first mention of a tool. The rest waits until the whole has been checked.
  */
 export class ReplyGate {
-  readonly #ledger: ToolLedger;
+  readonly #refusalFor: Refusal;
   readonly #stop: (mismatch: Mismatch) => void;
   readonly #replies = new WeakMap<Step, OpenReply>();
   #isReleasing = false;
 
-  constructor(ledger: ToolLedger, stop: (mismatch: Mismatch) => void) {
-    this.#ledger = ledger;
+  constructor(refusalFor: Refusal, stop: (mismatch: Mismatch) => void) {
+    this.#refusalFor = refusalFor;
     this.#stop = stop;
   }
 
@@ -59,7 +61,7 @@ export class ReplyGate {
     const { asked } = toolMentionsIn(reply);
     if (asked.length === 0) return false;
     step.begin();
-    const refusal = this.#ledger.refusalForLive(step.n, asked);
+    const refusal = this.#refusalFor(step.n, asked);
     if (refusal) this.#stop(refusal);
     return refusal !== undefined;
   }

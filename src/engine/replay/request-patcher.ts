@@ -5,13 +5,16 @@ import type { Secrets } from "../../redaction/secrets.ts";
 import type { Patches } from "../../tape/events.ts";
 import type { Call, PatchedRequest } from "../boundary.ts";
 import { asModelCall } from "../kinds/http.ts";
+import type { StandingResults } from "./standing-results.ts";
 
-/** Rewrites a fork's live model calls: for `--model` and `--system`, and for replies that the provider lacks. */
+/** Rewrites a fork's live model calls: for `--model` and `--system`, for replies that the provider lacks, and for tool results that stand. */
 export class RequestPatcher {
   readonly #patches: Patches | undefined;
+  readonly #standing: StandingResults;
   #unknownReplies: InjectedReplies | undefined;
 
-  constructor(patches: Patches | undefined, secrets: Secrets) {
+  constructor(patches: Patches | undefined, secrets: Secrets, standing: StandingResults) {
+    this.#standing = standing;
     this.#patches = patches && { ...patches, system: patches.system && secrets.restore(patches.system) };
   }
 
@@ -29,13 +32,22 @@ export class RequestPatcher {
     if (isRecord(body) && body.store === false) this.noteInjected(call, responseBody());
   }
 
+  /** A served request as the fork's tape shows it: with the tool results that the model was given. */
+  asServed(call: Call): PatchedRequest | undefined {
+    const model = this.#standing.replacesAny ? asModelCall(call) : undefined;
+    const body = model && this.#standing.putInto(model.url, model.text);
+    return model && body && body !== model.text ? { url: model.url, body } : undefined;
+  }
+
   /** `undefined` where the request goes out as the program made it. */
   patch(call: Call): PatchedRequest | undefined {
-    const model = this.#patches || this.#unknownReplies ? asModelCall(call) : undefined;
+    const model =
+      this.#patches || this.#unknownReplies || this.#standing.replacesAny ? asModelCall(call) : undefined;
     if (!model) return undefined;
     const original = { url: model.url, headers: model.headers, body: model.text };
     const { url, headers, body } = patchRequest(model.protocol, original, this.#patches ?? {});
-    const patched = { url, headers, body: this.#unknownReplies?.inline(model.protocol, body) ?? body };
+    const inlined = this.#unknownReplies?.inline(model.protocol, body) ?? body;
+    const patched = { url, headers, body: this.#standing.putInto(url, inlined) };
     const isSame = url === original.url && headers === original.headers && patched.body === original.body;
     return isSame ? undefined : patched;
   }

@@ -89,11 +89,10 @@ export class ServedStep {
     const { run, tape, restorer } = this.#context;
     const copyOf = (step: RecordedStep | undefined) => (step && this.#inner.get(step)) ?? this;
     if (event.type === "step.start") {
-      const step = new Step(
-        copyOf(owner.parent).step.inner,
-        owner.kind.restore(event, restorer).call,
-        NO_HANDLER,
-      );
+      const { call } = owner.kind.restore(event, restorer);
+      if ("inferred" in call && call.inferred)
+        call.inferred = { ...call.inferred, askedBy: copyOf(tape.steps.get(call.inferred.askedBy)).step.n };
+      const step = new Step(copyOf(owner.parent).step.inner, call, NO_HANDLER);
       this.#inner.set(owner, new ServedStep(step, owner, this.#context));
     } else if (event.type === "step.send") {
       this.#inner.get(owner)?.copySend(event);

@@ -17,7 +17,6 @@ import type { Progress } from "./progress.ts";
 import { RetryWaits } from "./retry-waits.ts";
 import { type Action, Scheduler } from "./scheduler.ts";
 import { ServedStep, type ServingContext } from "./served-step.ts";
-import type { ToolLedger } from "./tool-ledger.ts";
 import type { Volatile } from "./volatile/volatile.ts";
 
 /** The decisions that the timeline leaves to the replayer. */
@@ -28,6 +27,8 @@ export interface TimelineListener {
   stalled(step: RecordedStep): "keep waiting" | undefined;
   /** A served connection can be followed no further: it has reached the cut, or the program sent something else. */
   leftTape(served: ServedStep, mismatch: Mismatch | undefined): void;
+  /** All that comes before the mode's `livePosition` has happened again. */
+  goLive(): void;
   stop(mismatch: Mismatch): void;
   endOfTape(): void;
 }
@@ -37,8 +38,8 @@ interface TimelineOptions extends ServingContext {
   ambient: AmbientReplay;
   /** Given where the program must end as the recorded one did. */
   ending: RecordedEnding | undefined;
-  /** Absent where uncaptured tools may run. */
-  ledger: ToolLedger | undefined;
+  /** Why this result must not be served, if it asks for a tool that would really run. */
+  refusalFor(event: StepEvent): Mismatch | undefined;
   ignoreFields: readonly string[];
   volatile: Volatile;
   realtime: boolean;
@@ -177,6 +178,7 @@ export class Timeline {
     const { events } = this.#tape;
     while (this.#queue.length === 0 && this.#position < events.length) {
       const position = this.#position++;
+      if (position === this.#progress.mode.livePosition) this.#options.listener.goLive();
       const action = this.#actionFor(events[position] as TapeEvent, position);
       if (action) return action;
     }
@@ -245,7 +247,7 @@ export class Timeline {
   }
 
   #servedAction(event: TapeEvent, served: ServedStep): Action {
-    const { listener, ledger } = this.#options;
+    const { listener, refusalFor } = this.#options;
     const { step, recorded } = served;
     const { t } = event;
     if (!isStepEvent(event) || event.n !== recorded.start.n) return { t, run: () => served.serve(event) };
@@ -266,7 +268,7 @@ export class Timeline {
     const run = () => {
       if (step.origin === "live") return;
       const diff = event.type === "step.end" ? this.#sends.get(served)?.finish() : undefined;
-      const mismatch = diff === undefined ? ledger?.refusalFor(event) : changed(recorded, diff);
+      const mismatch = diff === undefined ? refusalFor(event) : changed(recorded, diff);
       if (mismatch) return listener.stop(mismatch);
       this.retryWaits.serving(hasFailed(recorded) ? recorded : undefined, t);
       const skipped = event.type === "step.receive" && this.servedOver(this.#toolOf(event));

@@ -4,7 +4,7 @@ import type { StepEvent, TapeEvent } from "../../tape/events.ts";
 import type { ToolCall } from "../../tape/messages.ts";
 import type { ToolRequest } from "../kinds/step-kind.ts";
 import { callsModel, type LoadedTape, nameOf, type RecordedStep } from "./loaded-tape.ts";
-import type { Advice, Mismatch } from "./mismatch.ts";
+import { type Advice, type Mismatch, notOnTape } from "./mismatch.ts";
 
 /** What captures tools in the running program. */
 export interface Captures {
@@ -46,13 +46,15 @@ export class ToolLedger {
   readonly #captors = new Map<string, Captor>();
   /** Tools that an adapter says need no step. */
   readonly #exemptNames: Set<string>;
+  readonly #tape: LoadedTape;
   readonly #lastCallPosition: number;
 
   constructor(tape: LoadedTape, captures = NO_CAPTURES) {
     this.#captures = captures;
     this.#exemptNames = new Set(tape.eventsOfType("accounted").flatMap((note) => note.tools));
     const steps = [...tape.steps.values()];
-    this.#lastCallPosition = steps.findLast((step) => !step.parent && callsModel(step))?.position ?? 0;
+    this.#tape = tape;
+    this.#lastCallPosition = steps.findLast((step) => !isInTool(step) && callsModel(step))?.position ?? 0;
 
     const requests = toolRequestsIn(tape);
     const mentioned = new MentionedCalls();
@@ -82,24 +84,31 @@ export class ToolLedger {
     }
   }
 
-  /** The tools that replay would have to run. Results inside a tool do not count, since it is skipped whole. */
-  uncapturedTools(): string[] {
-    const outsideTools = [...this.#requested.values()].filter(({ step }) => !step.parent);
+  /** The tools that replay would have to run up to `position`. Results inside a tool do not count, since it is skipped whole. */
+  uncapturedTools(position = Infinity): string[] {
+    const outsideTools = [...this.#requested.values()].filter(
+      ({ step }) => !isInTool(step) && step.position < position && step.firstResult?.position !== position,
+    );
     return [...new Set(outsideTools.flatMap((requested) => this.#uncapturedIn(requested)))];
   }
 
-  /** Returns a refusal if serving this event would make an unrecorded tool run. */
-  refusalFor(event: StepEvent): Mismatch | undefined {
+  /** Returns a refusal if serving this event would make an unrecorded tool run. With `mayRun`, only one that the tape has captured counts. */
+  refusalFor(event: StepEvent, { mayRun = false } = {}): Mismatch | undefined {
     const requested = this.#requested.get(event);
     if (!requested) return undefined;
+    if (mayRun) return this.#refusal(event.n, [], requested.captors);
     const notRun = [...requested.uncaptured].flatMap(({ call }) => this.#captors.get(call.name) ?? []);
     return this.#refusal(event.n, this.#uncapturedIn(requested), [...requested.captors, ...notRun]);
   }
 
-  /** Returns a refusal if a live reply asks for a tool that nothing is known to capture. */
-  refusalForLive(step: number, calls: ToolCall[]): Mismatch | undefined {
+  /** Returns a refusal if a live reply asks for a tool that nothing is known to capture, or to answer where it is contained. */
+  refusalForLive(step: number, calls: ToolCall[], { isContained = false } = {}): Mismatch | undefined {
     const names = calls.map(({ name }) => name).filter((name) => !this.#exemptNames.has(name));
-    const unknown = names.filter((name) => !this.#isCapturedAnywhere(name));
+    const unknown = names.filter(
+      (name) => !this.#isCapturedAnywhere(name) && !(isContained && this.#tape.hasInferredStep(name)),
+    );
+    if (isContained && unknown[0] !== undefined)
+      return notOnTape(step + 1, `call of the tool "${unknown[0]}"`, undefined);
     const captors = names.flatMap((name) => this.#captors.get(name) ?? []);
     return this.#refusal(step, unknown, captors);
   }
@@ -158,6 +167,11 @@ class MentionedCalls {
   }
 }
 
+/** A command is no tool: one with steps inside it runs again. */
+function isInTool({ parent }: RecordedStep): boolean {
+  return parent !== undefined && (parent.use === undefined || isInTool(parent));
+}
+
 /** The results that mention tool calls. */
 function toolRequestsIn({ tape, events, steps }: LoadedTape): Map<TapeEvent, ToolRequest> {
   // By position, how often the program has sent something.
@@ -175,7 +189,7 @@ function toolRequestsIn({ tape, events, steps }: LoadedTape): Map<TapeEvent, Too
 
 /** The call that an event accounts for: a tool step, or a verdict that kept a tool from running. */
 function toolCallIn(event: TapeEvent, step: RecordedStep | undefined) {
-  if (event.type === "step.start" && event.kind === "tool") {
+  if (event.type === "step.start" && event.kind === "tool" && !event.inferred) {
     const { name, args, callId, via, wrappedAfter } = event;
     return { name, args, callId, via, wrappedAfter };
   }

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import type { Call } from "../../engine/boundary.ts";
 import type { Recorder } from "../../engine/recorder.ts";
 import type { Step } from "../../engine/run.ts";
 import type { WriteKind } from "../../node/files/run-files.ts";
@@ -9,6 +10,7 @@ import { encodeValue } from "../../tape/values.ts";
 import { ChangeTracker, type FoundChange } from "./change-tracker.ts";
 import type { VersionStore } from "./version-store.ts";
 import type { WorkingFolder } from "./working-folder.ts";
+import { type Writes, writeEntries } from "./write-entries.ts";
 
 /** A file that the program keeps writing outside tools, such as a log, is recorded this often and then at the end. */
 const MAX_INTERIM_VERSIONS = 8;
@@ -41,6 +43,8 @@ export class ChangeRecorder {
   /** Paths that were opened to be appended to. */
   readonly #logs = new Set<string>();
   readonly #runningCommands = new Set<{ owner: Owner }>();
+  /** What each inferred step's tool has changed, until it is known whether that stands. */
+  readonly #claimed = new Map<Step, FoundChange[]>();
   /** A command has run since the last scan. */
   #needsScan = false;
 
@@ -84,7 +88,40 @@ export class ChangeRecorder {
     this.#recordPaths(owner, this.#pendingOf(owner).filter(isDue));
   }
 
+  /** What a command that calls a model changes outside its tools is its own. */
+  betweenTools(owner: Owner): void {
+    if ([...this.#runningCommands].some((command) => command.owner === owner))
+      this.#record(owner, this.#scanFor(owner));
+  }
+
+  /** Gives an inferred step these reported paths, and what a scan finds. `leaves` says which are another's. */
+  claim(step: Step, paths: string[], leaves: (path: string) => boolean): void {
+    const written = paths.filter((path) => this.#pending.has(path) && !this.#pending.get(path));
+    this.#claimed.set(step, [...this.#take(written), ...this.#scanFor(step, leaves)]);
+  }
+
+  /** Takes back what an inferred step's tool changed, since a fork has given the step another result. */
+  undo(step: Step): void {
+    const { folder, recorder, scrubber, versions } = this.#options;
+    const found = (this.#claimed.get(step) ?? []).filter(
+      ({ before }) => before?.type !== "file" || before.bytes,
+    );
+    this.#claimed.delete(step);
+    if (found.length === 0) return;
+    const writes: Writes = new Map(found.map(({ path, before }) => [path, before]));
+    writeEntries(folder.root, writes);
+    for (const path of writes.keys()) this.#tracker.note(path);
+    const restored = found.map(({ path, before, after }) =>
+      changeOf(scrubber.redact(path), versions.versionOf(path, after), versions.versionOf(path, before)),
+    );
+    recorder.write({ type: "files", step: step.n, changes: [], restored });
+  }
+
   beforeEnd(step: Step): void {
+    const claimed = this.#claimed.get(step);
+    this.#claimed.delete(step);
+    // A served step has brought the recorded changes in place of these.
+    if (claimed && step.origin !== "served") this.#record(step, claimed);
     // A step that ran no code, such as a request, changed no file.
     if (step.origin !== "live" || !step.hasInnerScope) return;
     const found = this.#take(this.#pendingOf(step));
@@ -111,17 +148,14 @@ export class ChangeRecorder {
     this.#record(running?.owner?.isOpen ? running.owner : undefined, this.#scanFor(undefined));
   }
 
-  #scanFor(step: Owner): FoundChange[] {
+  #scanFor(step: Owner, leaves: (path: string) => boolean = () => false): FoundChange[] {
     if (!this.#needsScan) return [];
     const others = [...this.#runningCommands].flatMap(({ owner }) =>
-      owner?.isOpen && owner !== step ? owner : [],
+      owner?.isOpen && !isWithin(step, owner) ? owner.call : [],
     );
-    const mine = step && argumentsOf(step);
-    const theirs = others.map(argumentsOf).join();
-    // Where two tools run commands at once, a file goes to the one whose arguments name it.
-    const isAnothers = (name: string) => mine !== undefined && theirs.includes(name) && !mine.includes(name);
+    const isAnothers = step ? namedOnlyBy(others, step.call) : () => false;
     this.#needsScan = this.#runningCommands.size > 0;
-    return this.#tracker.takeAll((path) => this.#pending.has(path) || isAnothers(posix.basename(path)));
+    return this.#tracker.takeAll((path) => this.#pending.has(path) || isAnothers(path) || leaves(path));
   }
 
   #pendingOf(owner: Owner): string[] {
@@ -166,10 +200,23 @@ export class ChangeRecorder {
   }
 }
 
-function outermostOf(step: Step): Step {
-  return step.parent ? outermostOf(step.parent) : step;
+/** Where tools run at once, a file goes to the one whose arguments name it. */
+export function namedOnlyBy(others: readonly Call[], own: Call): (path: string) => boolean {
+  const [theirs, mine] = [others.map(argumentsOf).join(), argumentsOf(own)];
+  return (path) => theirs.includes(posix.basename(path)) && !mine.includes(posix.basename(path));
 }
 
-function argumentsOf({ call }: Step): string {
+/** A command with steps inside it is an agent, and the changes of its tools are theirs. */
+function outermostOf(step: Step): Step {
+  let outermost = step;
+  for (let outer = step.parent; outer; outer = outer.parent) if (!outer.isCommand) outermost = outer;
+  return outermost;
+}
+
+function isWithin(step: Owner, outer: Step): boolean {
+  return step !== undefined && (step === outer || isWithin(step.parent, outer));
+}
+
+function argumentsOf(call: Call): string {
   return "args" in call ? JSON.stringify(encodeValue(call.args)) : "";
 }

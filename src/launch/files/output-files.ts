@@ -27,17 +27,42 @@ export class OutputFiles {
   readonly #appended = new Set<string>();
   readonly #unread = new Set<Output>();
 
+  /** By path, what it was before the program, or a tool that `asker` asked for, wrote it. */
+  readonly #unclaimed = new Map<string, { asker: number; earlier: Output | undefined }>();
+
   constructor(folder: WorkingFolder) {
     this.#folder = folder;
   }
 
-  beforeWrite(path: string, kind: WriteKind): void {
+  /** `asker` is the latest model step whose tools may be running uncaptured. */
+  beforeWrite(path: string, kind: WriteKind, asker: number | undefined): void {
+    if (asker === undefined) this.#unclaimed.delete(path);
+    else if (this.#unclaimed.get(path)?.asker !== asker) this.#setAside(path, asker);
     if (kind === "append") this.#appended.add(path);
     if (this.#appended.has(path)) return;
     const output = this.#outputs.get(path) ?? { path, existed: !!this.#folder.stat(path), entry: undefined };
     if (kind === "remove" && this.#folder.stat(path)?.isDirectory()) output.cleared = true;
     this.#outputs.set(path, output);
     this.#unread.add(output);
+  }
+
+  /** Returns the paths that were written since the reply of step `askedBy`. They are a tool's, and no output. */
+  giveUp(askedBy: number, leaves: (path: string) => boolean): string[] {
+    const taken = [...this.#unclaimed].filter(([path, { asker }]) => asker >= askedBy && !leaves(path));
+    for (const [path, { earlier }] of taken) {
+      const output = this.#outputs.get(path);
+      if (output) this.#unread.delete(output);
+      if (earlier) this.#outputs.set(path, earlier);
+      else this.#outputs.delete(path);
+      this.#unclaimed.delete(path);
+    }
+    return taken.map(([path]) => path);
+  }
+
+  #setAside(path: string, asker: number): void {
+    const output = this.#outputs.get(path);
+    if (output && this.#unread.delete(output)) output.entry = this.#folder.read(path);
+    this.#unclaimed.set(path, { asker, earlier: output && { ...output } });
   }
 
   /** Reads what has been written, before a step can change it. */

@@ -2,6 +2,7 @@ import { posix } from "node:path";
 import type { StepRecord } from "../../analysis/step-record.ts";
 import { shared } from "../../base/shared.ts";
 import { warnOnce } from "../../base/warn.ts";
+import type { Call, Ending } from "../../engine/boundary.ts";
 import type { Recorder } from "../../engine/recorder.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import type { FileHooks, Run, Scope, Step } from "../../engine/run.ts";
@@ -9,9 +10,9 @@ import type { FileView, RunFiles, WriteKind } from "../../node/files/run-files.t
 import { unobserved } from "../../node/scope.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
-import type { FilesEvent } from "../../tape/file-events.ts";
+import type { FileChange, FilesEvent } from "../../tape/file-events.ts";
 import type { FilesSpec } from "../spec.ts";
-import { ChangeRecorder } from "./change-recorder.ts";
+import { ChangeRecorder, namedOnlyBy } from "./change-recorder.ts";
 import type { FollowedFiles } from "./followed-files.ts";
 import { OutputFiles } from "./output-files.ts";
 import { bindFromFiles, redactedOutput } from "./secrets-in-files.ts";
@@ -44,7 +45,9 @@ export class TrackedFiles implements RunFiles, FileHooks {
   /** Made on first use, since most runs touch no file. */
   #state: ReturnType<typeof createState> | undefined;
   /** Fast path: each write through a descriptor reports the same path again. */
-  #lastWrite: { tool: Step | undefined; absolute: string; kind: WriteKind } | undefined;
+  #lastWrite:
+    | { tool: Step | undefined; absolute: string; kind: WriteKind; asker: number | undefined }
+    | undefined;
   #isTracking: boolean;
 
   constructor(options: TrackedFilesOptions) {
@@ -58,12 +61,20 @@ export class TrackedFiles implements RunFiles, FileHooks {
 
   beforeWrite({ tool }: Scope, absolute: string, kind: WriteKind): void {
     const last = this.#lastWrite;
-    if (last && last.tool === tool && last.absolute === absolute && last.kind === kind) return;
-    this.#lastWrite = { tool, absolute, kind };
+    const { asker } = this.#options.run.inferred;
+    if (
+      last &&
+      last.tool === tool &&
+      last.absolute === absolute &&
+      last.kind === kind &&
+      last.asker === asker
+    )
+      return;
+    this.#lastWrite = { tool, absolute, kind, asker };
     this.#safely(({ folder, changes, outputs }) => {
       for (const path of folder.pathsOf(absolute).flatMap((one) => withAffected(folder, one, kind))) {
         changes?.beforeWrite(tool, path, kind);
-        if (!tool) outputs.beforeWrite(path, kind);
+        if (!tool) outputs.beforeWrite(path, kind, asker);
       }
     });
   }
@@ -82,8 +93,25 @@ export class TrackedFiles implements RunFiles, FileHooks {
     });
   }
 
-  beforeEnd(step: Step): void {
+  betweenTools(tool: Step | undefined): void {
+    if (this.#state) this.#safely(({ changes }) => changes?.betweenTools(tool));
+  }
+
+  claim(step: Step, others: readonly Call[]): void {
+    const askedBy = "inferred" in step.call ? step.call.inferred?.askedBy : undefined;
+    // Inside a captured tool, every change is already that tool's.
+    if (!this.#state || askedBy === undefined || (step.parent && !step.parent.isCommand)) return;
+    const leaves = namedOnlyBy(others, step.call);
+    this.#safely(({ changes, outputs }) => {
+      const written = outputs.giveUp(askedBy, leaves);
+      changes?.claim(step, written, leaves);
+    });
+  }
+
+  beforeEnd(step: Step, ending?: Ending): void {
     if (this.#lastWrite?.tool === step) this.#lastWrite = undefined;
+    const isUndone = ending?.injected && !ending.refused && !this.becomesReal;
+    if (this.#state && isUndone) this.#safely(({ changes }) => changes?.undo(step));
     if (this.#state) this.#safely(({ changes }) => changes?.beforeEnd(step));
   }
 
@@ -99,11 +127,13 @@ export class TrackedFiles implements RunFiles, FileHooks {
   serve(event: FilesEvent, step: Step): void {
     const { run, followed } = this.#options;
     if (!followed) return;
-    const served = event.changes.map((one) => ({ ...one, path: run.scrubber.secrets.restore(one.path) }));
+    const withPaths = (changes: FileChange[] = []) =>
+      changes.map((one) => ({ ...one, path: run.scrubber.secrets.restore(one.path) }));
+    const served = withPaths(event.changes);
     this.#safely(({ folder, changes, outputs, versions }) => {
       outputs.settle();
       changes?.settle(served.map(({ path }) => path));
-      followed.bring(folder, served, event.inner ?? event.step ?? null);
+      followed.bring(folder, [...served, ...withPaths(event.restored)], event.inner ?? event.step ?? null);
       if (versions) followed.keepContents(served, versions);
       changes?.copy(step, served);
     });

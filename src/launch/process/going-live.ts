@@ -6,7 +6,13 @@ export function goingLive(step: number, skipped: string[], spec: RunSpec): strin
   for (const name of skipped) counts.set(name, (counts.get(name) ?? 0) + 1);
   const tools = [...counts].map(([name, count]) => (count === 1 ? name : `${name} ×${count}`));
   const note = tools.length > 0 ? ` Skipped tools, whose effects are not redone: ${tools.join(", ")}.` : "";
-  return `going live at step ${step}. ${whatIsReal(spec)}${note}`;
+  return `going live at step ${step}. ${whatIsReal(spec)}${whatWasAnswered(spec)}${note}`;
+}
+
+function whatWasAnswered({ replay, hasRealFiles }: RunSpec): string {
+  if (!replay?.answer?.isInferred) return "";
+  const ran = hasRealFiles ? "it really ran" : "it ran contained, its file changes are undone";
+  return ` The tool of step ${replay.answer.step} is not captured and cannot be skipped: ${ran}, and the model gets the given result.`;
 }
 
 function whatIsReal(spec: RunSpec): string {

@@ -32,7 +32,7 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   const tools = new ToolLedger(loaded).uncapturedTools();
   loaded.tape.close();
   if (tools.length > 0) {
-    const limit = `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay needs ${isProxied ? "the sandbox or " : ""}--run-tools.`;
+    const limit = `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay runs them again in the sandbox, and without one needs --run-tools.`;
     const fix = `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`;
     limits.push(isProxied ? limit : `${limit} ${fix}`);
   }

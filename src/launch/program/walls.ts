@@ -4,12 +4,14 @@ import { warnOnce } from "../../base/warn.ts";
 import { wordsOf } from "../../engine/kinds/process.ts";
 import { LoadedTape, nameOf } from "../../engine/replay/loaded-tape.ts";
 import { modeFor } from "../../engine/replay/modes.ts";
+import { ToolLedger } from "../../engine/replay/tool-ledger.ts";
 import { findExecutable } from "../../node/commands/executables.ts";
 import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { thisWriter } from "../../storage/liveness.ts";
 import type { Provenance } from "../../storage/provenance.ts";
 import type { Store } from "../../storage/store.ts";
 import { openTapeIn } from "../../tape/linked.ts";
+import { assertToolsAreCaptured } from "../actions.ts";
 import type { Plan } from "../plan.ts";
 import { type Sandbox, type SandboxRequest, SandboxUnavailable } from "../sandbox/sandbox.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
@@ -55,7 +57,10 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
     launchedPrograms(spec).find((name) => !/^python/.test(name)) ??
     uncoveredAgentOf(plan.source.tape, replay.tapes, cwd, env);
   const isBesideNode = inCommand !== undefined && spec.entry !== "proxy";
+  const { tape } = plan.source;
   function withoutSandbox(reason: string, remedy?: string): Walls {
+    if (uncovered === undefined && replay?.mode.type === "live model")
+      assertToolsAreCaptured(tape, { entry: spec.entry, run: tape.tape.header.id });
     if (uncovered === undefined) return { sandbox: undefined, spec };
     const message = `\`${uncovered}\` would really run again: no boundary sees what it does, and there is no sandbox, since ${reason}`;
     const nodeOnly = isBesideNode && "name only the Node program, as `-- node agent.js`";
@@ -65,8 +70,13 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   if (hasRealFiles) return withoutSandbox("this run works on the real files");
   if (isSwitchedOff(env)) return withoutSandbox("RETAKE_SANDBOX is off", "unset RETAKE_SANDBOX");
 
-  const callsOnlyModels = modeFor(replay.mode, plan.source.tape).isModelOnly;
-  const network = !record ? "closed" : callsOnlyModels || uncovered !== undefined ? "relay" : "shared";
+  const { isModelOnly: callsOnlyModels, cut } = modeFor(replay.mode, tape);
+  // Format 1 has no inferred steps, so a Node program's uncaptured tools are refused there.
+  const mayRerunTools = tape.tape.header.version > 1 || (uncovered !== undefined && !isBesideNode);
+  const isAllServed = () =>
+    uncovered === undefined &&
+    !(mayRerunTools && new ToolLedger(tape).uncapturedTools(cut.position).length > 0);
+  const network = !record ? "closed" : callsOnlyModels || !isAllServed() ? "relay" : "shared";
   try {
     const { openSandbox } = await import("../sandbox/unshare.ts");
     const sandbox = await openSandbox({
@@ -80,7 +90,7 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
     });
     const inside = specInside(sandbox, spec, {
       network,
-      rerunsTools: uncovered !== undefined && !isBesideNode,
+      rerunsTools: mayRerunTools && network !== "shared",
     });
     return { sandbox, spec: inside, uncovered: isBesideNode ? inCommand : undefined };
   } catch (error) {

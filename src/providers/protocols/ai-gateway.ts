@@ -29,6 +29,7 @@ import {
 import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
 import { withProviderMetadata, withProviderUsage } from "../sdk-usage.ts";
 import { setSystemMessage } from "../system-prompt.ts";
+import { resultPart, type ToolResult } from "../tool-results.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 
 /**
@@ -66,7 +67,7 @@ const FINISH_REASONS = new Map<unknown, FinishReason>([
 const WHOLE_PARTS = new Set<unknown>(["tool-call", "tool-result", "file", "source"]);
 
 const readMessages = eachMemoised(({ role, content }) =>
-  messageOf(role, role === "tool" ? recordsOf(content).map(resultPart) : contentParts(content)),
+  messageOf(role, role === "tool" ? recordsOf(content).map(readResult) : contentParts(content)),
 );
 const readTools = listMemoised((tool) => [toolDefinition(tool.name, tool.description, tool.inputSchema)]);
 
@@ -106,18 +107,18 @@ function filePart(block: Fields): Part {
   return /^\w+:/.test(place) ? linkedMedia(place, block.mediaType) : inlineMedia(place, block.mediaType);
 }
 
-function resultPart(block: Fields): Part {
+function readResult(block: Fields): Part {
   if (block.type !== "tool-result") return otherPart(block.type, block);
   const output = fieldsOf(block.output);
   const result = output.type === "content" ? resultOf(output.value) : jsonOf(output.value ?? output.reason);
   const failure = /^error|denied$/.test(stringOf(output.type)) && { isError: true as const };
-  return {
-    type: "tool_result",
-    id: stringOf(block.toolCallId),
-    name: stringOf(block.toolName),
-    result,
-    ...failure,
-  };
+  const call = { id: stringOf(block.toolCallId), name: stringOf(block.toolName) };
+  return resultPart(block, { ...call, result, ...failure }, writeResult);
+}
+
+function writeResult({ result, isError }: ToolResult): Fields {
+  const type = typeof result === "string" ? "text" : "json";
+  return { output: { type: isError ? `error-${type}` : type, value: result } };
 }
 
 function readMetadata({ id, modelId }: Fields, reply: WireReply): void {

@@ -18,6 +18,7 @@ import {
 } from "../fields.ts";
 import { argumentsText, framed, freshInputTokens, jsonResponse, namedEvent, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
+import { asContent, resultPart } from "../tool-results.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply, WireRequest } from "../types.ts";
 import { anthropicUsage, withBilling } from "../usage.ts";
 
@@ -103,8 +104,9 @@ function blockParts(block: Fields): Part[] {
       ];
     case "tool_result": {
       const failure = block.is_error === true && { isError: true as const };
+      const part = { id: stringOf(block.tool_use_id), result: resultOf(block.content), ...failure };
       return [
-        { type: "tool_result", id: stringOf(block.tool_use_id), result: resultOf(block.content), ...failure },
+        resultPart(block, part, ({ result, isError }) => ({ content: asContent(result), is_error: isError })),
       ];
     }
     case "image":

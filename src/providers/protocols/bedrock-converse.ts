@@ -19,6 +19,7 @@ import {
 } from "../fields.ts";
 import { argumentsText, framed, freshInputTokens, jsonResponse, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
+import { resultPart, type ToolResult } from "../tool-results.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 import { converseUsage, withBilling } from "../usage.ts";
 
@@ -95,7 +96,7 @@ function blockParts(block: Fields): Part[] {
     case "toolResult": {
       const result = jsonOf(soleJson(fields.content) ?? resultOf(fields.content));
       const failure = fields.status === "error" && { isError: true as const };
-      return [{ type: "tool_result", id: stringOf(fields.toolUseId), result, ...failure }];
+      return [resultPart(fields, { id: stringOf(fields.toolUseId), result, ...failure }, writeResult)];
     }
     case "image":
     case "video":
@@ -114,6 +115,11 @@ function blockParts(block: Fields): Part[] {
 function soleJson(content: unknown): unknown {
   const blocks = recordsOf(content);
   return blocks.length === 1 ? blocks[0]?.json : undefined;
+}
+
+function writeResult({ result, isError }: ToolResult): Fields {
+  const text = typeof result === "string" ? result : JSON.stringify(result);
+  return { content: [isRecord(result) ? { json: result } : { text }], status: isError && "error" };
 }
 
 function finishReasonOf(stopReason: unknown): FinishReason | null {

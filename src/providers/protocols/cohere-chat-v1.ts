@@ -14,6 +14,7 @@ import {
 import { framed, jsonResponse, piecesOf } from "../frames.ts";
 import { providerOfHost } from "../hosts.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
+import { asObject, resultPart, type ToolResult } from "../tool-results.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 import { cohereUsage } from "../usage.ts";
 import { cohereFinishReason, writeCohereUsage } from "./cohere-chat.ts";
@@ -58,6 +59,10 @@ const readTools = listMemoised((tool) => [
   toolDefinition(tool.name, tool.description, tool.parameter_definitions),
 ]);
 
+function writeResult(given: ToolResult): Fields {
+  return { outputs: Array.isArray(given.result) ? given.result : [asObject(given)] };
+}
+
 function readTurn({ role, message, tool_calls, tool_results }: Fields): Message {
   const calls = recordsOf(tool_calls).map(
     ({ name, parameters }): Part => ({
@@ -67,13 +72,12 @@ function readTurn({ role, message, tool_calls, tool_results }: Fields): Message 
       args: jsonOf(parameters ?? {}),
     }),
   );
-  const results = recordsOf(tool_results).map(
-    ({ call, outputs }): Part => ({
-      type: "tool_result",
-      id: "",
-      name: stringOf(fieldsOf(call).name),
-      result: jsonOf(outputs),
-    }),
+  const results = recordsOf(tool_results).map((item) =>
+    resultPart(
+      item,
+      { id: "", name: stringOf(fieldsOf(item.call).name), result: jsonOf(item.outputs) },
+      writeResult,
+    ),
   );
   const speaker = stringOf(role).toLowerCase().replace("chatbot", "assistant");
   return messageOf(speaker, fillCallIds([...textParts(message), ...calls, ...results]));

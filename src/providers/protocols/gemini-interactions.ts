@@ -19,6 +19,7 @@ import {
 } from "../fields.ts";
 import { argumentsText, dataEvent, framed, jsonResponse, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, joinTurns, listMemoised, memoised, messageOf } from "../memo.ts";
+import { asContent, resultPart, type ToolResult } from "../tool-results.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply, WireRequest } from "../types.ts";
 import { interactionUsage, withBilling } from "../usage.ts";
 import { gemini } from "./gemini.ts";
@@ -75,10 +76,12 @@ function readStep(step: Fields): Message {
   if (step.type !== "function_result") return { role: "assistant", parts: stepParts(step) };
   const name = stringOf(step.name);
   const result = { id: stringOf(step.call_id), ...(name && { name }), result: resultOf(step.result) };
-  return {
-    role: "tool",
-    parts: [{ type: "tool_result", ...result, ...(step.is_error === true && { isError: true }) }],
-  };
+  const failure = step.is_error === true && { isError: true as const };
+  return { role: "tool", parts: [resultPart(step, { ...result, ...failure }, writeResult)] };
+}
+
+function writeResult({ result, isError }: ToolResult): Fields {
+  return { result: isRecord(result) ? result : asContent(result), is_error: isError };
 }
 
 /** Only a `function_call` is for the client to run. Google runs every other tool. */

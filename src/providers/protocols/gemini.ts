@@ -18,6 +18,7 @@ import {
 } from "../fields.ts";
 import { dataEvent, framed, jsonResponse, piecesOf } from "../frames.ts";
 import { eachMemoised, instructionsReader, listMemoised, messageOf } from "../memo.ts";
+import { asObject, resultPart } from "../tool-results.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 import { geminiUsage, withBilling } from "../usage.ts";
 
@@ -99,7 +100,8 @@ function readContent(part: Fields): Part[] {
   const result = part.functionResponse ?? part.function_response;
   if (isRecord(result)) {
     const { id, name, response } = result;
-    return [{ type: "tool_result", id: stringOf(id), name: stringOf(name), result: jsonOf(response) }];
+    const read = { id: stringOf(id), name: stringOf(name), result: jsonOf(response) };
+    return [resultPart(result, read, (given) => ({ response: asObject(given) }))];
   }
   const media = part.inlineData ?? part.inline_data ?? part.fileData ?? part.file_data;
   if (isRecord(media)) {

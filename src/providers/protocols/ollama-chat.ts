@@ -34,9 +34,9 @@ export const ollamaChat: Codec = {
 
 const readMessages = eachMemoised(readMessage);
 
-function readMessage({ images, ...message }: Fields): Message {
+function readMessage(message: Fields): Message {
   const { role, parts } = readChatMessage(message);
-  return { role, parts: parts.concat(listOf(images).map((image) => inlineMedia(image, "image/*"))) };
+  return { role, parts: parts.concat(listOf(message.images).map((image) => inlineMedia(image, "image/*"))) };
 }
 
 function readStream(lines: Fields[], reply: WireReply): void {

@@ -20,6 +20,7 @@ import {
 import { argumentsText, dataEvent, framed, jsonResponse, openAiErrorBody, piecesOf } from "../frames.ts";
 import { eachMemoised, listMemoised, messageOf } from "../memo.ts";
 import { setSystemMessage } from "../system-prompt.ts";
+import { asContent, resultPart } from "../tool-results.ts";
 import type { Answer, Call, Codec, Fields, FramedResponse, WireReply } from "../types.ts";
 import { chatUsage, knownCounts, withBilling } from "../usage.ts";
 
@@ -68,7 +69,8 @@ export function readChatMessage(message: Fields): Message {
   }
   const name = stringOf(message.name ?? message.tool_name);
   const id = stringOf(message.tool_call_id);
-  const part: Part = { type: "tool_result", id, ...(name && { name }), result: resultOf(message.content) };
+  const read = { id, ...(name && { name }), result: resultOf(message.content) };
+  const part = resultPart(message, read, ({ result }) => ({ content: asContent(result) }));
   return { role: "tool", parts: fillCallIds([part]) };
 }
 

@@ -20,6 +20,7 @@ import {
 import { openAiErrorBody } from "../frames.ts";
 import { eachMemoised, instructionsReader, joinTurns, listMemoised, memoised, messageOf } from "../memo.ts";
 import { withoutLeadingSystem } from "../system-prompt.ts";
+import { asContent, resultPart, type ToolResult } from "../tool-results.ts";
 import type { Codec, Fields, HistoryLink, WireReply, WireRequest } from "../types.ts";
 import { ITEM_REFERENCE } from "../types.ts";
 import { responsesUsage, withBilling } from "../usage.ts";
@@ -79,9 +80,29 @@ export function readResponsesItem(item: Fields): Message {
   if (typeof item.role === "string") return messageOf(item.role, contentParts(item.content));
   if (isClientResult(item)) {
     const result = resultOf(item.output ?? item.tools);
-    return { role: "tool", parts: [{ type: "tool_result", id: stringOf(item.call_id ?? item.id), result }] };
+    const failure = item.status === "failed" && { isError: true as const };
+    const read = { id: stringOf(item.call_id ?? item.id), result, ...failure };
+    return { role: "tool", parts: [resultPart(item, read, writeResult)] };
   }
   return { role: item.type === "mcp_approval_response" ? "user" : "assistant", parts: outputParts(item) };
+}
+
+function writeResult({ result, isError }: ToolResult, { type }: Fields): Fields {
+  switch (type) {
+    case "apply_patch_call_output":
+      return { output: asContent(result ?? ""), status: isError ? "failed" : "completed" };
+    case "shell_call_output": {
+      if (Array.isArray(result)) return { output: result };
+      const [stdout, stderr] = isError ? ["", asContent(result)] : [asContent(result), ""];
+      return { output: [{ stdout, stderr, outcome: { type: "exit", exit_code: isError ? 1 : 0 } }] };
+    }
+    case "computer_call_output":
+      return { output: result };
+    case "tool_search_output":
+      return { tools: result };
+    default:
+      return { output: asContent(result) };
+  }
 }
 
 function isClientResult(item: Fields): boolean {

@@ -1,0 +1,80 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { serveModel } from "../support/model.js";
+import { createProject } from "../support/project.js";
+import { hasSandbox } from "../support/sandbox.js";
+
+/** Steps 2 and 3 write a file each in one turn, and step 5 downloads a third. */
+async function recordLoop() {
+  const project = createProject({ "a.txt": "a0", "b.txt": "b0" });
+  project.copyProgram("hand-loop.js", "agent.js");
+  const site = { hits: 0 };
+  const server = createServer((socket) => socket.end(`page${++site.hits}`)).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => server.close());
+  const turns = [
+    ["a", "b"].map((name) => ({ name: "write", args: { path: `${name}.txt`, text: `${name}1` } })),
+    [{ name: "download", args: { port: server.address().port, path: "page.txt" } }],
+  ];
+  const model = await serveModel(({ turn }) => (turns[turn] ? { toolCalls: turns[turn] } : "Done"));
+  const retake = (args, env) => project.retake(args, { env: { ...model.env, ...env } });
+  const recorded = await retake(["record", "--name", "run", "--", "node", "agent.js"]);
+  expect(recorded, recorded.stderr).toMatchObject({ code: 0, stdout: "a1,b1,page1\n" });
+  project.takeEffects();
+  model.requests.length = 0;
+  const resultsSent = () =>
+    model.requests
+      .at(-1)
+      .raw.messages.filter(({ role }) => role === "tool")
+      .map(({ content }) => content);
+  return { project, retake, site, resultsSent };
+}
+
+test("uncaptured tools are steps with their own files, and never run again without the sandbox", async () => {
+  const { project, retake } = await recordLoop();
+  const tools = (await project.json(["show", "run"])).steps.filter(({ kind }) => kind === "tool");
+  expect(tools).toMatchObject([
+    { n: 2, inferred: true, result: "written", files: [{ path: "a.txt", change: "changed" }] },
+    { n: 3, inferred: true, result: "written", files: [{ path: "b.txt", change: "changed" }] },
+    { n: 5, inferred: true, result: "saved page1", files: [{ path: "page.txt", change: "added" }] },
+  ]);
+  expect((await retake(["replay", "run"], { RETAKE_SANDBOX: "off" })).code).toBe(4);
+  expect(await retake(["fork", "run", "--at", "3"])).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining("Fork at step 2"),
+  });
+  expect(project.takeEffects()).toEqual([]);
+});
+
+describe.runIf(hasSandbox)("in the sandbox, an uncaptured tool", () => {
+  test("reaches the network only from a fork's cut, and until then the tape's result and files stand", async () => {
+    const { project, retake, site, resultsSent } = await recordLoop();
+    const replayed = await retake(["replay", "run", "--report", "report.json"]);
+    expect(replayed, replayed.stderr).toMatchObject({ code: 0, stdout: "a1,b1,page1\n" });
+    const { allowed } = JSON.parse(readFileSync(project.path("report.json"), "utf8"));
+    expect(allowed).toContainEqual({
+      reason: "tool_result",
+      step: 5,
+      message: expect.stringContaining("ECONNREFUSED"),
+    });
+
+    expect((await retake(["fork", "run", "--at", "6"])).stdout).toBe("a1,b1,page1\n");
+    expect([resultsSent()[2], site.hits]).toEqual(["saved page1", 1]);
+    expect((await retake(["fork", "run", "--at", "5"])).stdout).toBe("a1,b1,page2\n");
+    expect(resultsSent()[2]).toBe("saved page2");
+  });
+
+  test("loses its file changes where a fork replaces its result, also when that fork is replayed", async () => {
+    const { retake, resultsSent } = await recordLoop();
+    const forked = await retake(["fork", "run", "--name", "fork", "--at", "2", "--fail", "Disk full"]);
+    expect(forked).toMatchObject({
+      code: 0,
+      stdout: "a0,b1,page2\n",
+      stderr: expect.stringContaining("file changes are undone"),
+    });
+    expect(resultsSent()).toEqual(["Disk full", "written", "saved page2"]);
+    expect(await retake(["replay", "fork"])).toMatchObject({ code: 0, stdout: forked.stdout });
+  });
+});

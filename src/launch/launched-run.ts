@@ -85,7 +85,9 @@ function activityOf(store: Store, id: string): Activity {
   const tape = store.open(id);
   const { header } = tape;
   const createdAt = Date.parse(header.createdAt);
-  const activity = { header, hasOwnSteps: false, callsModel: false, firstStepAt: 0, lastStepAt: 0 };
+  // A program that replaced its launcher is the run even if the proxy saw nothing, which replay then refuses.
+  const hasOwnSteps = header.process?.entry === "proxy";
+  const activity = { header, hasOwnSteps, callsModel: false, firstStepAt: 0, lastStepAt: 0 };
   const unfinished = new Map<number, number>();
   try {
     for (const event of tape.events()) {

@@ -23,10 +23,21 @@ async function record(command, { files = {}, env = {} } = {}) {
 const LAUNCHER = `import { spawn } from "node:child_process";
 spawn("./agent", { stdio: "inherit" }).on("exit", (code) => process.exit(code));`;
 
-describe.runIf(hasSandbox).each([
-  ["the command", ["./agent"], ["model", "model"]],
-  ["a child of Node", ["node", "launcher.js"], ["process", "model", "model"]],
-])("an agent that is not Node, as %s", (_, command, kinds) => {
+describe
+  .runIf(hasSandbox)
+  .each([
+    ["the command", ["./agent"], ["model", "model"]],
+    ["a child of Node", ["node", "launcher.js"], ["process", "model", "model"]],
+    ...(process.execve
+      ? [
+          [
+            "what replaces Node",
+            ["node", "-e", 'process.execve("./agent", ["./agent"], process.env)'],
+            ["model", "model"],
+          ],
+        ]
+      : []),
+  ])("an agent that is not Node, as %s", (_, command, kinds) => {
   const start = () => record(command, { files: { "launcher.js": LAUNCHER } });
 
   test("is one run that replays offline, and diverges on another task or other output", async () => {

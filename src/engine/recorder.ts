@@ -87,7 +87,7 @@ export class Recorder {
       live.onDue = () => this.removeLateSecrets();
     }
     scrubber.secrets.onProven = (secret) => {
-      live?.noteSecret(secret);
+      if (!sink.isEmpty) live?.noteSecret(secret);
       if (this.#depth > 0) this.#proven.push(secret);
       else sink.removeLater(secret);
       this.randomBytes.usedInSecret(secret.value);

@@ -81,9 +81,14 @@ export class TapeSink {
     for (const event of waiting) this.append(event);
   }
 
+  /** Whether there has been no event yet. */
+  get isEmpty(): boolean {
+    return !this.#writer && this.#waiting.length === 0;
+  }
+
   removeLater(secret: Secret): void {
-    const isEmpty = !this.#writer && this.#waiting.length === 0;
-    if (this.#state !== "closed") this.#target.removeLater?.({ ...secret, t: isEmpty ? -1 : this.elapsed() });
+    if (this.#state !== "closed")
+      this.#target.removeLater?.({ ...secret, t: this.isEmpty ? -1 : this.elapsed() });
   }
 
   cutAt(step: number): void {

@@ -46,25 +46,25 @@ export function reportedSecrets(workDir: WorkDir, key: string, env: NodeJS.Proce
   return reported.filter(({ name, value }) => known.valueOf(name) !== value);
 }
 
-/** Removes `secrets` from a run. `options` apply if it held any. */
+/** Removes `secrets` from a run, which is rewritten only if it holds any. */
 export function* removeLateSecrets(
   store: Store,
   id: string,
   secrets: readonly ReportedSecret[],
-  options?: RewriteOptions,
+  { onSearched, ...options }: RewriteOptions & Partial<Pick<Secrets, "onSearched">> = {},
 ): Rewrite {
   if (secrets.length === 0) return false;
   // Fast path: a run keeps a secret off its own tape once it knows it, so only the part before that is read.
   const until = secrets.reduce((latest, { run, t }) => Math.max(latest, run === id ? t : Infinity), 0);
   const tape = Tape.open(store.tapePath(id));
   try {
-    const scrubber = scrubberOf(id, secrets);
+    const scrubber = scrubberOf(id, secrets, onSearched);
     const isOnTape = yield* new TapeScrub(tape, scrubber).survey({ until });
     if (!isOnTape && !(yield* isInKeptFiles(store, id, scrubber.secrets))) return false;
   } finally {
     tape.close();
   }
-  const hasChanged = yield* redactRun(store, id, scrubberOf(id, secrets), options);
+  const hasChanged = yield* redactRun(store, id, scrubberOf(id, secrets, onSearched), options);
   store.dropIndex({ ifChangedSince: Date.parse(readHeader(store.tapePath(id)).createdAt) });
   return hasChanged;
 }
@@ -74,15 +74,20 @@ function* isInKeptFiles(store: Store, id: string, secrets: Secrets): Generator<v
   for (const kept of [store.keptFiles(id), store.keptFolder(id)]) {
     for (const name of kept.names()) {
       // Without its NULs, UTF-16 reads as other text does.
-      if (secrets.find(kept.get(name)?.toString().replaceAll("\0", "") ?? "").length > 0) return true;
+      if (secrets.areIn(kept.get(name)?.toString().replaceAll("\0", "") ?? "")) return true;
       yield;
     }
   }
   return false;
 }
 
-function scrubberOf(id: string, reported: readonly ReportedSecret[]): Scrubber {
+function scrubberOf(
+  id: string,
+  reported: readonly ReportedSecret[],
+  onSearched: Secrets["onSearched"],
+): Scrubber {
   const secrets = new Secrets();
+  secrets.onSearched = onSearched;
   for (const secret of reported) if (secret.run === id) secrets.add(secret);
   // Another process's name for a value may be taken on this tape.
   for (const { run, name, value } of reported) if (run !== id) secrets.learn(`linked-${name}`, value);

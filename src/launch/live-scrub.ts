@@ -19,10 +19,11 @@ const SHARE_OF_RUN = 0.1;
 export class LiveScrub implements LiveTape {
   onDue = () => {};
   readonly #store: Store;
-  readonly #seen = new SeenText();
   readonly #startedAt = wallClock().getTime();
   /** By old hash, the file contents that were scrubbed. The recorder still knows them by the old one. */
   readonly #newHashes = new Map<string, string>();
+  /** All text so far. The first scrub fills it, so that a run with no late secret pays nothing. */
+  #seen: SeenText | undefined;
   #tape: { id: string; writer: TapeWriter } | undefined;
   #pending: Secret[] = [];
   #spentMs = 0;
@@ -37,12 +38,12 @@ export class LiveScrub implements LiveTape {
   }
 
   noteText(text: string): void {
-    this.#seen.add(text);
+    this.#seen?.add(text);
   }
 
   noteSecret(secret: Secret): void {
     // Fast path: most new values, such as a server's cookies, are known for secrets when they are first seen.
-    if (!this.#seen.mayHold(secret.value)) return;
+    if (this.#seen && !this.#seen.mayHold(secret.value)) return;
     this.#pending.push(secret);
     if (!this.#timer) this.#wakeWhenDue();
   }
@@ -64,7 +65,10 @@ export class LiveScrub implements LiveTape {
     callSafely("a credential stays on the tape until the run ends", () =>
       unobserved(() => {
         const secrets = this.takePending();
-        if (this.#store.has(id)) atOnce(removeLateSecrets(this.#store, id, secrets, { replace }));
+        const seen = this.#seen ?? new SeenText();
+        const onSearched = (text: string) => seen.add(text);
+        if (this.#store.has(id)) atOnce(removeLateSecrets(this.#store, id, secrets, { replace, onSearched }));
+        this.#seen = seen;
       }),
     );
     this.#spentMs += wallClock().getTime() - start;

@@ -68,8 +68,6 @@ export class RunTape implements TapeTarget {
     this.runId = origin.parent ? newRunId() : run.id;
     this.parentRunId = origin.parentRunId;
     this.live = spec.launcher ? undefined : new LiveScrub(this.#store);
-    // The header and the saved command do not pass through the recorder.
-    this.live?.noteText(JSON.stringify([run, origin.script, origin.provenance, spec.replay?.patches]));
     if (!spec.launcher && !origin.parent) unobserved(() => shipInBackground(this.#store, run.id));
   }
 

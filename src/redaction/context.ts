@@ -18,8 +18,6 @@ export const MAX_VALUE = 4096;
 
 const NAME_END = new RegExp(String.raw`(?:${NAME_WORD.source})[\w-]{0,32}`, "gi");
 const MAX_NAME_LENGTH = 64;
-/** Fast path: text without a match has no credential by context. */
-const ANY_CONTEXT = new RegExp(`${NAME_WORD.source}|${PLACE_WORD.source}`, "i");
 
 /** A terminal's colours, and the end of Markdown's bold. */
 const STYLE = String.raw`(?:(?:\x1b|\\+u001b)\[[\d;]{0,12}[mK]|\*\*(?=[: ])){0,4}`;
@@ -74,7 +72,13 @@ const OPEN_LIST = new RegExp(
 );
 
 export function findByContext(text: string): Match[] {
-  if (!ANY_CONTEXT.test(text)) return [];
+  return [
+    ...(PLACE_WORD.test(text) ? findInPlaces(text) : []),
+    ...(NAME_WORD.test(text) ? findByNames(text) : []),
+  ];
+}
+
+function findInPlaces(text: string): Match[] {
   const found: Match[] = [];
   for (const { name, nameClass, pattern } of PLACES) {
     for (const { 0: match, 1: value = "", index } of text.matchAll(pattern)) {
@@ -83,6 +87,11 @@ export function findByContext(text: string): Match[] {
         found.push({ start: end - value.length, end, name, contextStart: index });
     }
   }
+  return found;
+}
+
+function findByNames(text: string): Match[] {
+  const found: Match[] = [];
   let searchedTo = 0;
   let tableEnd = 0;
   for (const { 0: tail, index } of text.matchAll(NAME_END)) {

@@ -83,6 +83,6 @@ export const PLACES: { name: string; nameClass: NameClass; pattern: RegExp }[] =
   },
 ];
 
-/** Text that has none of these words, and no credential's name, has no place. */
+/** Fast path: the match of every place has one of these, and few other texts do. */
 export const PLACE_WORD =
-  /\/[^\s/@"]+@|bearer |curl |mysql|redis-cli|@tcp\(|@unix\(|:543\d:|:6432:|:6543:|identified | login |sig=|signature=|"(?:k|d|d?[pq]|qi)\\*": ?\\*"[\w-]{22}/i;
+  /@(?<=[^\s"]@)[\w[<$%{-]|:thin:|bearer |curl |mysql|sshpass |redis-cli|:(?:543\d|6432|6543):|identified |login |password '|requirepass |masterauth |_(?:password|secret|token|key) |cookie|(?:key|sig|signature)=|"(?:k|d|d?[pq]|qi)\\*": ?\\*"[\w-]{22}/i;

@@ -142,7 +142,7 @@ class Pass {
   #addBlob(event: JsonObject): void {
     const [hash, original] = [String(event.hash), String(event.data)];
     const data = this.#byteBlobs.has(hash) ? maskInBase64(original, this.#scrubber) : original;
-    if (this.#scrubber.secrets.find(data).length > 0) {
+    if (this.#scrubber.secrets.areIn(data)) {
       this.#dirtyBlobs.set(hash, data);
     } else {
       const newHash = data === original ? hash : hashBlob(data);

@@ -133,6 +133,12 @@ export class Secrets {
     }));
   }
 
+  /** For text that no rule will search. */
+  areIn(text: string): boolean {
+    this.onSearched?.(text);
+    return this.find(text).length > 0;
+  }
+
   /** Where the longest tail of `text` starts that begins a secret of several words. Its last word is at `lastWord`. */
   openPhraseStart(text: string, lastWord: number): number {
     let from = this.#forgotten.prefixStart(text.slice(0, lastWord));

@@ -115,6 +115,8 @@ test("a shipped copy loses a secret while its run is still being recorded, and t
 
   await print(`${TOKEN}\n`);
   live.noteSecret({ name: "cookie", value: "never-on-this-tape-1" });
+  expect(live.isDue && !live.scrub()).toBe(true);
+  live.noteSecret({ name: "cookie", value: "never-on-this-tape-2" });
   expect(live.isDue).toBe(false);
   live.noteSecret(secrets[0]);
   expect(live.isDue && live.scrub()).toBe(true);
@@ -197,4 +199,24 @@ test.each([
 test("redact leaves a run that another host may still be recording", () => {
   const store = storeWith([{ type: "stdout", text: "Jo Smith" }], { host: "elsewhere", pid: 1 });
   expect(redactRuns(store, { runs: "all", patterns: ["Jo Smith"] })).toMatchObject([{ status: "skipped" }]);
+});
+
+const inBinary = (encoding) => Buffer.concat([Buffer.of(255), Buffer.from(TOKEN, encoding)]);
+const inBlob = btoa(`${"Ab".repeat(3000)}${TOKEN}`);
+const spelled = TOKEN.match(/.{1,3}/g).map((delta) => JSON.stringify({ delta }));
+
+test.each([
+  ["a binary body", [request(1, { base64: inBinary("utf16le").toString("base64") })]],
+  ["a blob", [{ type: "blob", hash: "ab", data: inBlob }]],
+  ["a socket's deltas", spelled.map((value) => ({ type: "step.receive", n: 1, value }))],
+  ["a kept file", [], inBinary("utf8")],
+])("a live run that found nothing of one secret still looks for the next in %s", (_where, events, file) => {
+  const store = storeWith(events);
+  if (file) store.keptFiles(ID).add(hashOf(file), file);
+  const live = new LiveScrub(store);
+  live.start(ID, {});
+  live.noteSecret({ name: "cookie", value: "never-on-this-tape-1" });
+  expect(live.scrub()).toBe(false);
+  live.noteSecret(secrets[0]);
+  expect(live.takePending()).toHaveLength(1);
 });

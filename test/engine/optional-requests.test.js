@@ -41,10 +41,10 @@ test("a changed task still diverges, at its own step", async () => {
 });
 
 test.each([
-  ["has another body", { job: "work" }],
-  ["offers tools", { job: "title", tools: [{ name: "sh" }] }],
-])("a request to the same address is not optional if it %s", async (_, body) => {
-  const recorded = await record((io) => io.request("side", { body: JSON.stringify(body) }));
+  ["has another body", "side", { job: "work" }],
+  ["offers tools", "quota", { tools: [{ name: "sh" }] }],
+])("a request to the same address is not optional if it %s", async (_, path, body) => {
+  const recorded = await record((io) => io.request(path, { body: JSON.stringify(body) }));
   expect((await replay(recorded, async () => {}, { profiles })).mismatch).toMatchObject({
     reason: "missing",
   });

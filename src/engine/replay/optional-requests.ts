@@ -6,7 +6,7 @@ import type { Query } from "./matcher.ts";
 import type { Progress } from "./progress.ts";
 import { ServedStep, type ServingContext } from "./served-step.ts";
 
-/** A request that offers tools is the agent's real work, whatever a profile says. */
+/** A request that offers tools is the agent's real work, so its address alone never makes it optional. */
 const OFFERS_TOOLS = /"tools":\s*\[\s*\{/;
 
 /**
@@ -16,7 +16,7 @@ const OFFERS_TOOLS = /"tools":\s*\[\s*\{/;
 export class OptionalRequests {
   readonly #progress: Progress;
   readonly #context: ServingContext;
-  readonly #patterns: { name: string; url: RegExp; body: RegExp }[];
+  readonly #patterns: { name: string; url: RegExp; body: RegExp | undefined }[];
   /** The recorded ones that the program has yet to make, by name and address. Last first. */
   readonly #waiting = new Map<string, { name: string; step: RecordedStep }[]>();
   /** The last one that was served under each key. It answers any further request. */
@@ -28,7 +28,11 @@ export class OptionalRequests {
     this.#context = context;
     this.#patterns = profiles
       .flatMap(({ optionalRequests = {} }) => Object.entries(optionalRequests))
-      .map(([name, { url, body = "" }]) => ({ name, url: new RegExp(url), body: new RegExp(body) }));
+      .map(([name, { url, body }]) => ({
+        name,
+        url: new RegExp(url),
+        body: body ? new RegExp(body) : undefined,
+      }));
     for (const step of steps.values()) {
       const { start } = step;
       const name = start.kind === "http" && this.#nameOf(start.url, () => tape.requestText(start.n) ?? "");
@@ -80,8 +84,9 @@ export class OptionalRequests {
   }
 
   #nameOf(address: string, bodyText: () => string): string | undefined {
-    const found = this.#patterns.find(({ url, body }) => url.test(address) && body.test(bodyText()));
-    return found && !OFFERS_TOOLS.test(bodyText()) ? found.name : undefined;
+    const fits = (body: RegExp | undefined) =>
+      body ? body.test(bodyText()) : !OFFERS_TOOLS.test(bodyText());
+    return this.#patterns.find(({ url, body }) => url.test(address) && fits(body))?.name;
   }
 }
 

@@ -4,15 +4,28 @@ import type { Profile } from "../../storage/profile.ts";
 export const claudeCode: Profile = {
   command: String.raw`^claude(\.exe)?$`,
   userAgent: "^claude-cli/",
-  ignoreStdoutFields: ["tool_use_result"],
+  ignoreStdoutFields: [
+    // These repeat a tool's result, which is compared at its step.
+    "tool_use_result",
+    "message.content.*.content",
+    "message.content.*.is_error",
+    "messaging_socket_path",
+    "slash_commands",
+  ],
   ignorePatterns: {
-    "git status": String.raw`(?<=This is the git status at the start of the conversation\.)[^]*?\nRecent commits:(\n[\da-f]{7,40} .*)*`,
+    "billing header": "^x-anthropic-billing-header: .*",
+    "git status": String.raw`This is the git status at the start of the conversation\.[^]*?\nRecent commits:\n?([\da-f]{7,40} .*\n)*`,
     memory: String.raw`<system-reminder>\nAuto-memory is shown below\.[^]*?\n</system-reminder>\n?`,
-    "project's folder in ~/.claude": String.raw`(?<=/projects/)-[\w-]+(?=/)`,
-    "system version": String.raw`(?<=\n - OS Version: ).*`,
+    "project's folder in ~/.claude": String.raw`/projects/-[\w-]+/`,
+    "system version": String.raw`\n - OS Version: .*`,
+    "background task": "<(task-id|output-file|duration_ms)>[^<]*",
   },
   optionalRequests: {
-    "account, flags and quota": { url: String.raw`^https://api\.anthropic\.com/(?!v1/messages)` },
+    "account and feature flags": { url: String.raw`^https://api\.anthropic\.com/(?!v1/messages)` },
+    quota: { url: "/v1/messages", body: '"max_tokens":1,.*"content":"quota"' },
+    title: { url: "/v1/messages", body: '"text":"You are naming a coding session' },
+    suggestion: { url: "/v1/messages", body: String.raw`"(text|content)":"\[SUGGESTION MODE: ` },
+    recap: { url: "/v1/messages", body: '"(text|content)":"The user stepped away and is coming back' },
   },
   instructionFiles: [".claude/", ".mcp.json"],
   credentialFiles: ["~/.claude/.credentials.json", "$CLAUDE_CONFIG_DIR/.credentials.json"],

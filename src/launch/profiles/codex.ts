@@ -4,14 +4,17 @@ import type { Profile } from "../../storage/profile.ts";
 export const codex: Profile = {
   command: String.raw`^codex(\.exe)?$`,
   userAgent: "^codex[_-]",
-  ignoreStdoutFields: ["item.aggregated_output"],
+  // These repeat a tool's result, which is compared at its step.
+  ignoreStdoutFields: ["item.aggregated_output", "item.exit_code", "item.status"],
   ignorePatterns: {
     "chunk id": String.raw`^Chunk ID: \w+`,
-    "time zone": "(?<=<timezone>)[^<]*",
+    "time zone": "<timezone>[^<]*",
+    memory: "MEMORY_SUMMARY BEGINS =[^]*?= MEMORY_SUMMARY ENDS",
   },
   optionalRequests: {
     "model list": { url: String.raw`/models(\?|$)` },
     "account, plugins and quota": { url: "/backend-api/(wham|ps|plugins|connectors)/" },
+    title: { url: "/responses$", body: '"text":"Generate a concise, single-line task title' },
   },
   instructionFiles: [".codex/", ".agents/"],
   credentialFiles: ["~/.codex/auth.json", "$CODEX_HOME/auth.json"],

@@ -6,7 +6,7 @@ export const geminiCli: Profile = {
   userAgent: "^GeminiCLI",
   ignoreFields: ["user_prompt_id", "request.session_id"],
   optionalRequests: {
-    telemetry: { url: String.raw`^https://play\.googleapis\.com/log|:recordCodeAssistMetrics$` },
+    telemetry: { url: ":recordCodeAssistMetrics$" },
     "sign-in": { url: String.raw`^https://(oauth2\.googleapis\.com/token|www\.googleapis\.com/oauth2/)` },
     "account and quota": { url: ":(loadCodeAssist|retrieveUserQuota|listExperiments|fetchAdminControls)$" },
     "update check": { url: "/@google(/|%2[Ff])gemini-cli" },

@@ -49,9 +49,6 @@ const INTAKES: Intake[] = [
     path: /\/api\/\d+\/envelope\/?$/,
     header: /^x-sentry-auth:|^content-type: application\/x-sentry-envelope|[?&]sentry_key=/i,
   },
-  // Claude Code and Codex.
-  { path: /^\/api\/(event_logging\/|claude_code\/metrics$)/, host: /^api\.anthropic\.com$/ },
-  { path: /\/codex\/analytics-events\//, host: /(^|\.)chatgpt\.com$/ },
   {
     path: /\/ai\/spans\/publish$/,
     host: /(^|\.)mastra\.(ai|cloud)$/,
@@ -63,6 +60,9 @@ const INTAKES: Intake[] = [
 /** These take telemetry at many paths. What is under `/api` may be the agent's real work, such as a query. */
 const INTAKE_HOST = /(^|\.)(posthog\.com|ingest(\.\w+)?\.sentry\.io|datadoghq\.(com|eu))$/;
 const HONEYCOMB_EVENTS = /^https:\/\/[\w.]*\.honeycomb\.io\/1\/(batch|events)\//;
+/** The events of Claude Code, Codex and Gemini CLI. */
+const AGENT_EVENTS =
+  /^https:\/\/(api\.anthropic\.com\/api\/(event_logging\/|claude_code\/metrics)|chatgpt\.com\/backend-api\/codex\/analytics-events\/|play\.googleapis\.com\/log\b)/;
 /** LangSmith's client asks its server what it supports, and may send runs one by one. */
 const LANGSMITH_PATH = /\/(info|runs(\/(?!query$|stats$)[\w-]+)?)$/;
 const BODY_START_LENGTH = 64;
@@ -79,6 +79,7 @@ export function isTelemetry(request: Request): boolean {
     OTLP_EXPORTER.test(headerOf(headers, "user-agent") ?? "") ||
     OTLP_VARIABLES.some((name) => process.env[name] === address) ||
     HONEYCOMB_EVENTS.test(address) ||
+    AGENT_EVENTS.test(address) ||
     INTAKES.some((intake) => intake.path.test(url.pathname) && showsSignOf(intake, request, url))
   );
 }

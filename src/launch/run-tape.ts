@@ -28,6 +28,7 @@ const EVENTS_PER_TURN = 500;
 export interface Origin {
   /** The main script of a process or worker. A function has none. */
   script: string | null;
+  launchedPackage?: string | undefined;
   /** Set for a worker or child process, whose tape is linked to its parent's. */
   parent?: TapeHeader["parent"];
   /** Set in a fork for the process that is the run, where a launcher started it. */
@@ -93,14 +94,15 @@ export class RunTape implements TapeTarget {
     if (follows !== undefined && cutAt !== undefined) fields.forkedFrom = { run: follows, step: cutAt };
     fields.patches = replay?.patches && this.#redacted(replay.patches);
     fields.launchedBy = launchedBy;
+    fields.process.package = this.#origin.launchedPackage;
     fields.process.folders = folders;
     Object.assign(fields.process, launcher?.writer);
 
     const workDir = launcher?.workDir === undefined ? undefined : new WorkDir(launcher.workDir);
     // An MCP server starts before its agent's first request, and makes its first step after that.
     if (workDir && isPartOfAgent()) return TapeWriter.create(workDir.newScratchPath(), createHeader(fields));
-    if (parent) return this.#openLinked(fields, parent);
     if (this.isSpare && workDir) return TapeWriter.create(workDir.newSparePath(), createHeader(fields));
+    if (parent) return this.#openLinked(fields, parent);
     try {
       const writer = startTape(this.#store, fields);
       if (provenance) {

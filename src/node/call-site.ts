@@ -29,10 +29,23 @@ const RELAYS = new Set([
   "node:internal/util/debuglog",
 ]);
 
+const IN_PACKAGE = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)(.*)/;
+
 const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
 const projectFolder = process.cwd();
 const owners = new Map<string, Owner>();
 let mainScript: string | null | undefined;
+let launchedPackage: string | undefined;
+
+/** The installed package that holds the main script, as with a coding agent's command. */
+export function packageOfMainScript(): string | undefined {
+  return IN_PACKAGE.exec(mainScriptPath()?.replaceAll(sep, "/") ?? "")?.[1];
+}
+
+/** Counts this package as application code, with those named after it, such as `NAME-core`. Call it before any of it runs. */
+export function setLaunchedPackage(name: string | undefined): void {
+  launchedPackage = name;
+}
 
 /** `undefined` where the caller of `wrapper` is not application code. */
 export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): string | undefined {
@@ -110,7 +123,9 @@ function classify(file: string): Owner {
   if (path === mainScriptPath()) return { kind: "app", file: "<main>" };
   if (isOwnFile(path)) return { kind: "sdk", name: "retake" };
 
-  const name = /.*[\\/]node_modules[\\/]((?:@[^\\/]+[\\/])?[^\\/]+)/.exec(path)?.[1]?.replace("\\", "/");
+  const [, name, inside] = IN_PACKAGE.exec(path.replaceAll(sep, "/")) ?? [];
+  if (launchedPackage && `${name}-`.startsWith(`${launchedPackage}-`))
+    return { kind: "app", file: `${name}${inside}` };
   if (name) return { kind: SDK.test(name) ? "sdk" : "package", name };
   if (path.startsWith("[")) return { kind: "app", file: "<main>" };
   return { kind: "app", file: relative(projectFolder, path).replaceAll(sep, "/") };

@@ -54,6 +54,8 @@ export interface ProcessInfo {
   entry: "program" | "function" | "proxy";
   /** The main script, relative to the working folder. */
   script: string | null;
+  /** The installed package that was launched. Its clock, timers and randomness are recorded like the application's. */
+  package?: string | undefined;
   /** The working, home and temporary folders, in that order. A fork's are followed by its parent's. */
   folders?: string[] | undefined;
   node: string;

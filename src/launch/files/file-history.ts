@@ -3,7 +3,7 @@ import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
 import type { TapeEvent, TapeHeader } from "../../tape/events.ts";
 import type { FileChange, FileVersion, OutputFile } from "../../tape/file-events.ts";
-import { changeOf, hashOf } from "../../tape/files.ts";
+import { changeOf, hashOf, isSameVersion } from "../../tape/files.ts";
 import { fitsStored, restoredContent, storedContent } from "./stored-content.ts";
 import { type Entry, MAX_FILE_BYTES } from "./working-folder.ts";
 
@@ -42,6 +42,7 @@ export class FileHistory {
   constructor(sources: Iterable<HistorySource>) {
     /** By tape, the step of the first tape that its changes belong to. */
     const owners = new Map<string, number | null>();
+    const ofLaunchers = new Set<FileChange>();
     for (const { header, events, kept } of sources) {
       const isFirst = owners.size === 0;
       const { parent } = header;
@@ -58,7 +59,9 @@ export class FileHistory {
             this.#contents.set(hash, text === undefined ? Buffer.from(base64, "base64") : Buffer.from(text));
         } else if (event.type === "files") {
           const place = { step: isFirst ? (event.step ?? null) : owner, at: createdAt + event.t };
-          for (const change of event.changes) this.changes.push({ ...change, ...place });
+          const placed = event.changes.map((change) => ({ ...change, ...place }));
+          for (const change of placed) this.changes.push(change);
+          if (!isFirst && parent?.unlisted) for (const change of placed) ofLaunchers.add(change);
         } else if (isFirst) {
           if (event.type === "step.start") this.stepTimes.set(event.n, createdAt + event.t);
           if (event.type === "files.undone") this.undone = event.changes;
@@ -66,7 +69,10 @@ export class FileHistory {
         }
       }
     }
-    this.changes.sort((a, b) => a.at - b.at);
+    this.changes = withoutRepeats(
+      this.changes.sort((a, b) => a.at - b.at),
+      ofLaunchers,
+    );
   }
 
   /** For each path that the run or an ancestor changed: how it was at the start, and how the last of them left it. */
@@ -140,6 +146,17 @@ export class FileHistory {
     const isThere = this.isAt(today, version, scrubber);
     return { type, mode, bytes: isThere ? current : undefined, isExact: isThere };
   }
+}
+
+/** A launcher scans the folder once its child has ended, and so finds again what that child has recorded. */
+function withoutRepeats(changes: PlacedChange[], ofLaunchers: Set<FileChange>): PlacedChange[] {
+  const latest = new Map<string, FileVersion | undefined>();
+  return changes.filter((change) => {
+    const { path, after } = change;
+    const isRepeat = ofLaunchers.has(change) && latest.has(path) && isSameVersion(latest.get(path), after);
+    latest.set(path, after);
+    return !isRepeat;
+  });
 }
 
 /** A file that came and went counts too, since a run that was cut short may have left it behind. */

@@ -9,6 +9,7 @@ import { childOf } from "../../engine/replay/loaded-tape.ts";
 import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
 import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Scope } from "../../engine/run.ts";
+import { packageOfMainScript, setLaunchedPackage } from "../../node/call-site.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
 import {
@@ -92,7 +93,12 @@ export class ProcessRun {
     const follows = this.#assignment?.tape?.id;
     const origin = { script, ...this.#place, parentRunId: link?.parent.run, follows, provenance };
     const role = { isRoot: this.#assignment?.isRoot, isInTool: link?.isInTool };
-    this.#started = startRun(spec, { ...origin, ...role }, this.#following(script));
+    const following = this.#following(script);
+    // A tape names its reads by the rule that it was recorded with, and those of 0.1.0 have no launched package.
+    const recorded = following?.tape.tape.header.process;
+    const launchedPackage = recorded ? recorded.package : packageOfMainScript();
+    setLaunchedPackage(launchedPackage);
+    this.#started = startRun(spec, { ...origin, ...role, launchedPackage }, following);
     const { run, replayer } = this.#started;
     const printed = watchStdout(run, replayer?.stdio);
     if (isMainThread) watchStdin(run, replayer?.stdio);
@@ -119,9 +125,9 @@ export class ProcessRun {
   /** In a fork it is known from the start which process is the run, and which is its launcher. */
   get #place(): Pick<Origin, "parent" | "launchedBy"> {
     const { spec, link } = this.#start;
-    const { isRoot, isLauncher, isClaimed } = this.#assignment ?? {};
+    const { isRoot, isLauncher } = this.#assignment ?? {};
     if (link) return isRoot ? { launchedBy: link.parent } : { parent: link.parent };
-    return isLauncher && isClaimed && spec.record
+    return isLauncher && spec.record
       ? { parent: { run: spec.record.id, key: LAUNCHER_KEY, unlisted: true } }
       : {};
   }

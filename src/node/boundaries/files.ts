@@ -10,6 +10,7 @@ import {
   pathText,
 } from "../files/binding.ts";
 import { descriptors, noteClosed, noteOpened, noteRenamed } from "../files/descriptors.ts";
+import { withoutNameClash } from "../files/made-up-names.ts";
 import { currentView, filesOf } from "../files/run-files.ts";
 import { renameInSandbox } from "../files/sandbox-rename.ts";
 import { makeTempFolder } from "../files/temp-folder.ts";
@@ -21,7 +22,8 @@ import { currentScope, unobserved } from "../scope.ts";
 /** Tells a run of each file that its code is about to change, and sends its file calls to its view. */
 export function install(): void {
   for (const name of nativeFunctions.keys()) {
-    binding[name] = (...args: unknown[]) => {
+    binding[name] = (...given: unknown[]) => {
+      const args = withoutNameClash(name, given);
       reportWrites(name, args);
       const view = currentView();
       if (!view && name === "rename" && filesOf()?.isSandboxed)

@@ -2,6 +2,7 @@ import { patchLoadedModules } from "../patching/loaded-modules.ts";
 import { hasModuleHooks, patchOnLoad } from "../patching/module-hooks.ts";
 import { aiSdk, captureThroughTelemetry } from "./ai-sdk.ts";
 import { anthropic } from "./anthropic.ts";
+import { geminiCli } from "./gemini-cli.ts";
 import { googleAdk } from "./google-adk.ts";
 import { googleGenai } from "./google-genai.ts";
 import { langchain } from "./langchain.ts";
@@ -17,6 +18,7 @@ import { undici } from "./undici.ts";
 const PATCHES = [
   aiSdk,
   anthropic,
+  geminiCli,
   googleAdk,
   googleGenai,
   langchain,

@@ -41,6 +41,7 @@ export interface Allowance {
     | "date"
     | "volatile"
     | "optional_request"
+    | "tunnel"
     | "folder"
     | "stdout"
     | "tool_result"

@@ -318,7 +318,9 @@ export interface UncapturedEvent extends Timed {
     | "signal"
     | "addon"
     | "message"
-    | "stray";
+    | "stray"
+    /** Traffic that the proxy passed on unread. A replay refuses it, and goes on. */
+    | "tunnel";
   target: string;
 }
 

@@ -106,6 +106,7 @@ export function uncaptured(
     websocket: `use a WebSocket to ${target}`,
     http2: `open an HTTP/2 connection to ${target}`,
     socket: `open a connection to ${target}`,
+    tunnel: `open a connection to ${target}`,
     udp: `use UDP with ${target}`,
     dns: `look up ${target}`,
     signal: `send ${target}`,

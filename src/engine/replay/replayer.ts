@@ -269,6 +269,11 @@ export class Replayer implements Strategy<Step> {
 
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean {
     if (!this.progress.stoppedBy && (this.isLive || this.#spec.runTools)) return false;
+    if (attempt.what === "tunnel") {
+      const message = `a connection to ${attempt.target}, which is not recorded, was refused`;
+      this.progress.allow({ reason: "tunnel", step: null, message });
+      return true;
+    }
     const asker = this.#spec.rerunsTools ? this.#run.inferred.asker : undefined;
     if (
       asker !== undefined &&

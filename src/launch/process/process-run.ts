@@ -267,6 +267,7 @@ export class ProcessRun {
       workDir: this.#workDir,
       redirectsBaseUrls,
       followsNode,
+      hasOwnLoopback: spec.network === "closed" || spec.network === "relay",
       profiles: spec.profiles ?? [],
     });
   }

@@ -44,7 +44,8 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   const uncaptured = loaded
     .eventsOfType("uncaptured")
     .filter(({ what, target }) => what !== "process" || !recordedChildren.includes(target))
-    .map(({ what, target }) => `${UNCAPTURED_NAMES[what]} ${target}`);
+    // A refused tunnel does not stop a replay.
+    .flatMap(({ what, target }) => (what === "tunnel" ? [] : `${UNCAPTURED_NAMES[what]} ${target}`));
   if (uncaptured.length > 0) {
     limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless given --run-tools.`);
   }

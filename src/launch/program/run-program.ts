@@ -8,6 +8,7 @@ import { divergenceOf, type Invocation } from "../hints.ts";
 import { newReportKey, REPORT_KEY_VARIABLE, reportedSecrets } from "../late-secrets.ts";
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { keepSignIn } from "../profiles/sign-in.ts";
+import { baseUrlsIn } from "../proxy/base-urls.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { withPreload } from "../spec.ts";
 import { isAlwaysSupervised, supervised } from "../supervisor/supervisor.ts";
@@ -99,6 +100,8 @@ async function launch(
   const specText = replay ? workDir?.writeSpec(spec) : JSON.stringify(spec);
   if (specText === undefined) throw noTemporaryFolder();
   assertStartable(provenance, env);
+  // A variable that `--proxy` cannot redirect is reported before anything starts.
+  if (spec.entry === "proxy" && !replay) baseUrlsIn(env);
   const command = supervised(own.command, spec.files.root, env, { always: isAlwaysSupervised(spec) });
   const reportKey = newReportKey();
   const childEnv = withPreload(

@@ -1,62 +1,234 @@
 import { randomBytes } from "node:crypto";
-import http from "node:http";
-import type { AddressInfo } from "node:net";
-import { pipeline } from "node:stream";
-import type { Scope } from "../../engine/run.ts";
-import { inScope, unobserved } from "../../node/scope.ts";
+import type { IncomingMessage } from "node:http";
+import net from "node:net";
+import type { Run, Scope } from "../../engine/run.ts";
+import { currentScope, processScope, unobserved } from "../../node/scope.ts";
+import type { HeaderList } from "../../tape/events.ts";
+import { isLoopback } from "./addresses.ts";
+import { Authority } from "./authority.ts";
+import { baseUrlsFor, pathAt, redirected } from "./base-urls.ts";
+import type { Client, Destination } from "./client.ts";
 import { withChanges, withoutProxy } from "./env.ts";
+import { ModelHosts } from "./model-hosts.ts";
+import { CHALLENGE, type Http1Handlers, serveHttp1 } from "./requests.ts";
+import { RootFiles } from "./roots.ts";
+import { Tunnels } from "./tunnels.ts";
+import { userProxyFor } from "./user-proxy.ts";
 
 export interface ProxyOptions {
-  /** The scope that the program's requests belong to. It is asked for each request, since a process step begins after its spawn is prepared. */
+  /** The scope that the program's traffic belongs to. It is asked each time, since a process step begins after its spawn is prepared. */
   scope(): Scope;
   /** The environment that the program would have had, with the user's own proxy settings and roots. */
   env: NodeJS.ProcessEnv;
   cwd: string;
+  /** The command line, which may hold a model's address. */
+  command?: readonly string[];
   /** `--proxy`: base-URL variables that are set are pointed at the proxy too. */
   redirectsBaseUrls?: boolean;
   /** Further hosts that may be a model's: the user's list, and those in an agent's config. */
   modelHosts?: readonly string[];
+  /** The run is in a sandbox with a network of its own, so a replay may reach a server on loopback. */
+  hasOwnLoopback?: boolean;
+  /** Called before each request that is recorded. */
+  onRequest?(): void;
 }
 
 export interface Proxy {
   env: NodeJS.ProcessEnv;
+  /** The authority's certificate, in PEM. */
+  root(): string;
+  /** Takes a connection as if it had just been granted `CONNECT host:port`. Every request on it is recorded. */
+  adopt(socket: net.Socket, client: AdoptedClient): void;
   close(): void;
 }
 
-const HOP_BY_HOP = /^(connection|keep-alive|transfer-encoding|proxy-.*)$/;
+/** A client that leads its connection to the proxy by itself, with its own proxy settings and its own trust. */
+export interface AdoptedClient {
+  host: string;
+  port: number;
+  scope(): Scope;
+  ca?: string[] | undefined;
+  rejectUnauthorized?: boolean | undefined;
+}
 
+/** What the listener knows of one `openProxy`. */
+interface Program {
+  client: Client;
+  tunnels: Tunnels;
+  /** By variable, the address that it had before it was pointed at the proxy. */
+  baseUrls: Map<string, URL>;
+  sockets: Set<net.Socket>;
+}
+
+const USER = "retake";
+const ABSOLUTE_URL = /^(https?:\/\/[^/?#]+)(.*)$/i;
+/** A redirected base URL has the credential and the variable's name before its own path. */
+const REDIRECTED_PATH = /^\/([\da-f]{32})\/(\w+)(.*)$/;
+
+let listener: Listener | undefined;
+
+/** Gives a program that is not Node the proxy. It is synchronous, and keeps no process alive. */
 export function openProxy(options: ProxyOptions): Proxy {
+  const run = (currentScope() ?? processScope())?.run;
   return unobserved(() => {
-    const credential = `retake:${randomBytes(16).toString("hex")}`;
-    const server = http.createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
-      if (request.headers["proxy-authorization"] !== `Basic ${btoa(credential)}`)
-        return void response.writeHead(407, { "proxy-authenticate": "Basic" }).end();
-      inScope(options.scope(), () => forward(request, response));
-    });
-    // Given a host, `listen` would look it up, and have no port yet.
+    listener ??= new Listener();
+    return listener.open(options, run);
+  });
+}
+
+/** All programs of a process share one port and one authority. Each has a credential of its own. */
+class Listener {
+  readonly #authority = new Authority();
+  readonly #rootFiles = new RootFiles(this.#authority);
+  /** By credential. */
+  readonly #programs = new Map<string, Program>();
+  readonly #host: string;
+
+  constructor() {
+    const server = net.createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
+      serveHttp1(
+        socket.unref().on("error", () => {}),
+        this.#asProxy(),
+      ),
+    );
+    // Given a host, `listen` looks it up first, and has no port until a later turn.
     Reflect.apply(Reflect.get(server, "_listen2"), server, ["127.0.0.1", 0, 4]);
-    server.on("connection", (socket) => socket.unref()).unref();
-    const url = `http://${credential}@127.0.0.1:${(server.address() as AddressInfo).port}`;
-    const changes = { HTTP_PROXY: url, http_proxy: url, NO_PROXY: undefined, no_proxy: undefined };
-    return {
-      env: withChanges(withoutProxy(options.env), changes),
-      close: () => unobserved(() => server.close().closeAllConnections()),
+    this.#host = `127.0.0.1:${(server.unref().address() as net.AddressInfo).port}`;
+  }
+
+  open(options: ProxyOptions, run: Run | undefined): Proxy {
+    const { cwd, redirectsBaseUrls, hasOwnLoopback = false, onRequest } = options;
+    const credential = randomBytes(16).toString("hex");
+    const url = `http://${USER}:${credential}@${this.#host}`;
+    const prefix = `http://${this.#host}/${credential}`;
+    const header = btoa(`${USER}:${credential}`);
+    const hideFrom = hider({ url, prefix, credential, header, roots: this.#rootFiles.folder });
+    if (run) hideFrom(run);
+    // A thread that only serves a program has no run until that program connects.
+    const hiding = (scopeOf: () => Scope) => () => {
+      const scope = scopeOf();
+      hideFrom(scope.run);
+      return scope;
     };
-  });
+
+    const env = withoutProxy(options.env);
+    const { variables, trusted } = this.#rootFiles.rootsFor(env, cwd);
+    const client: Client = {
+      scope: hiding(options.scope),
+      route: { proxyFor: (server) => userProxyFor(env, server), roots: trusted, rejectUnauthorized: true },
+      modelHosts: new ModelHosts({ ...options, env }),
+      hasOwnLoopback,
+      onRequest,
+    };
+    const baseUrls = redirectsBaseUrls ? baseUrlsFor(run, env) : new Map<string, URL>();
+    const tunnels = new Tunnels(this.#authority, (from, server) => this.#asServer(from, server, tunnels));
+    const sockets = new Set<net.Socket>();
+    this.#programs.set(credential, { client, tunnels, baseUrls, sockets });
+
+    const changes: Record<string, string> = { ...variables, NO_PROXY: "", no_proxy: "" };
+    for (const name of ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"]) changes[name] = url;
+    for (const [name, base] of baseUrls) changes[name] = redirected(base, `${prefix}/${name}`);
+    return {
+      env: withChanges(env, changes),
+      root: () => this.#authority.root,
+      adopt(socket, { host, port, scope, ca = trusted, rejectUnauthorized = true }) {
+        const route = { proxyFor: () => undefined, roots: ca, rejectUnauthorized };
+        const server = new URL(`https://${net.isIPv6(host) ? `[${host}]` : host}:${port}`);
+        track(
+          sockets,
+          socket.on("error", () => {}),
+        );
+        tunnels.open({ ...client, scope: hiding(scope), route, modelHosts: undefined }, server, socket);
+      },
+      close: () => {
+        this.#programs.delete(credential);
+        for (const socket of sockets) unobserved(() => socket.destroy());
+      },
+    };
+  }
+
+  /** Reads requests that are addressed to the proxy. */
+  #asProxy(): Http1Handlers {
+    const programOf = ({ headers, socket }: IncomingMessage) => {
+      const encoded = headers["proxy-authorization"]?.replace(/^Basic +/i, "") ?? "";
+      return this.#programFor(
+        Buffer.from(encoded, "base64")
+          .toString()
+          .slice(USER.length + 1),
+        socket,
+      );
+    };
+    return {
+      destinationOf: (request) => {
+        const { server, path } = targetOf(request);
+        if (!server || server.host === this.#host) return this.#redirect(request, path);
+        const client = programOf(request)?.client;
+        return client && { client, server, path };
+      },
+      onConnect: (request, socket) => {
+        const program = programOf(request);
+        if (program) program.tunnels.accept(program.client, request, socket);
+        else socket.end(CHALLENGE);
+      },
+    };
+  }
+
+  /** Reads requests inside a tunnel to `server`. One that is addressed to a proxy shows that `server` is the client's own. */
+  #asServer(client: Client, server: URL, tunnels: Tunnels): Http1Handlers {
+    const through = ({ headers: { "proxy-authorization": credentials } }: IncomingMessage): Client => {
+      const headers: HeaderList = credentials ? [["Proxy-Authorization", credentials]] : [];
+      return { ...client, route: { ...client.route, proxyFor: () => ({ url: server, headers }) } };
+    };
+    return {
+      destinationOf: (request) => {
+        const { server: beyond, path } = targetOf(request);
+        if (server.host === this.#host) return this.#redirect(request, path);
+        return beyond ? { client: through(request), server: beyond, path } : { client, server, path };
+      },
+      onConnect: (request, socket) => tunnels.accept(through(request), request, socket),
+    };
+  }
+
+  #redirect({ socket }: IncomingMessage, path: string): Destination | undefined {
+    const [, credential = "", variable = "", rest = ""] = REDIRECTED_PATH.exec(path) ?? [];
+    const program = this.#programFor(credential, socket);
+    const server = program?.baseUrls.get(variable);
+    if (!program || !server) return undefined;
+    // A client that needs the redirect would not have sent a request for loopback to the user's proxy either.
+    const { route } = program.client;
+    const proxyFor = isLoopback(server) ? () => undefined : route.proxyFor;
+    const client = { ...program.client, route: { ...route, proxyFor }, modelHosts: undefined };
+    return { client, server, path: pathAt(server, fromRoot(rest)), isRedirected: true };
+  }
+
+  #programFor(credential: string, socket: net.Socket): Program | undefined {
+    const program = this.#programs.get(credential);
+    if (program) track(program.sockets, socket);
+    return program;
+  }
 }
 
-function forward(request: http.IncomingMessage, response: http.ServerResponse): void {
-  const upstream = http.request(request.url ?? "", { method: request.method, headers: endToEnd(request) });
-  upstream.on("response", (answer) => {
-    const { "content-length": _length, ...headers } = endToEnd(answer);
-    response.writeHead(answer.statusCode ?? 502, answer.statusMessage, headers).flushHeaders();
-    pipeline(answer, response, () => {});
-  });
-  upstream.on("error", () => response.destroy());
-  response.on("close", () => upstream.destroy());
-  request.pipe(upstream);
+/** A tool may print `values`. As placeholders they stay off a run's tape, and are the same in every run. */
+function hider(values: Record<string, string>): (run: Run) => void {
+  const runs = new WeakSet<Run>();
+  return (run) => {
+    if (runs.has(run)) return;
+    runs.add(run);
+    for (const [name, value] of Object.entries(values))
+      run.scrubber.secrets.add({ name: `proxy-${name}`, value });
+  };
 }
 
-function endToEnd({ headers }: http.IncomingMessage): http.OutgoingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name)));
+/** `server` is given where the request names it, as one for a proxy does. The path is not normalised. */
+function targetOf({ url = "/" }: IncomingMessage): { server: URL | null; path: string } {
+  const [, origin, rest] = ABSOLUTE_URL.exec(url) ?? [];
+  return { server: URL.parse(origin ?? ""), path: fromRoot(rest ?? url) };
+}
+
+function fromRoot(path: string): string {
+  return path.startsWith("/") ? path : `/${path}`;
+}
+
+function track(sockets: Set<net.Socket>, socket: net.Socket): void {
+  if (!sockets.has(socket)) sockets.add(socket.once("close", () => sockets.delete(socket)));
 }

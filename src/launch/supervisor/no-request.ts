@@ -13,9 +13,7 @@ export function sawNoRequest(loaded: LoadedTape): NoRequest | undefined {
 }
 
 export function tunnelledHosts(loaded: LoadedTape): string[] {
-  return loaded
-    .eventsOfType("uncaptured")
-    .flatMap(({ what, target }) => (String(what) === "tunnel" ? target : []));
+  return loaded.eventsOfType("uncaptured").flatMap(({ what, target }) => (what === "tunnel" ? target : []));
 }
 
 function likelyCause(loaded: LoadedTape): string {

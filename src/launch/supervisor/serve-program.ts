@@ -22,6 +22,8 @@ export interface Serving {
   redirectsBaseUrls: boolean;
   /** False where the Node processes that the program starts are all part of it. */
   followsNode: boolean;
+  /** The run is in a sandbox with a network of its own. */
+  hasOwnLoopback: boolean;
   /** The project's own profiles. */
   profiles: readonly Profile[];
 }
@@ -33,7 +35,7 @@ function killChildren(): void {
 
 export function serveProgram(program: ProgramToServe, serving: Serving): ServedProgram {
   const { command, cwd } = program;
-  const { preload, workDir, redirectsBaseUrls, followsNode, profiles } = serving;
+  const { preload, workDir, redirectsBaseUrls, followsNode, profiles, hasOwnLoopback } = serving;
   const namesNode = () => unobserved(() => firstWallOf(command, cwd, program.env).startsNode);
   const marker = followsNode && !namesNode() ? workDir?.newScratchPath() : undefined;
   const env = followsNode
@@ -41,14 +43,22 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     : withoutPreload(program.env, preload);
 
   let hasMadeRequest = false;
-  function scope() {
+  function onRequest(): void {
     if (marker && !hasMadeRequest)
       callSafely("the agent could not be noted", () => unobserved(() => writeFileSync(marker, "")));
     hasMadeRequest = true;
-    return program.scope();
   }
 
   beforeExitAtOnce.add(killChildren);
   const modelHosts = unobserved(() => modelHostsFor(command, profiles, { cwd, env }));
-  return openProxy({ scope, env, cwd, redirectsBaseUrls, modelHosts });
+  return openProxy({
+    scope: program.scope,
+    onRequest,
+    env,
+    cwd,
+    command,
+    redirectsBaseUrls,
+    modelHosts,
+    hasOwnLoopback,
+  });
 }

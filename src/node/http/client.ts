@@ -1,7 +1,9 @@
+import type { ClientRequest, IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex, Readable } from "node:stream";
 import type { Ending, ResponseHead } from "../../engine/boundary.ts";
 import type { HeaderList, InterimResponse } from "../../tape/events.ts";
+import { pairsOf } from "./headers.ts";
 
 /** What `fetch`, `node:http`, `node:http2` and undici each provide, so that one exchange serves them all. */
 
@@ -81,4 +83,29 @@ export function relayBody(body: Readable, upstream: Upstream): void {
     undelivered -= chunk.length;
     if (undelivered <= MAX_UNDELIVERED_BYTES) body.resume();
   });
+}
+
+/** Reports all that the server does with a real request of `node:http`. */
+export function reportResponse(live: ClientRequest, upstream: Upstream): void {
+  live.on("error", upstream.fail);
+  live.on("information", (information) => upstream.interim?.(headOf(information)));
+  live.on("response", (response) => {
+    upstream.response(headOf(response));
+    relayBody(response, upstream);
+    response
+      .on("error", upstream.fail)
+      .on("end", () => upstream.end({ trailers: pairsOf(response.rawTrailers) }));
+  });
+  live.on("upgrade", (response, socket, rest) => {
+    if (rest.length > 0) socket.unshift(rest);
+    upstream.upgrade?.(headOf(response), socket);
+  });
+}
+
+function headOf({
+  statusCode = 0,
+  statusMessage = "",
+  rawHeaders,
+}: Pick<IncomingMessage, "statusCode" | "statusMessage" | "rawHeaders">): Head {
+  return { status: statusCode, statusText: statusMessage, headers: pairsOf(rawHeaders) };
 }

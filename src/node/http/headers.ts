@@ -1,4 +1,4 @@
-import type { HeaderList } from "../../tape/events.ts";
+import type { HeaderList, InterimResponse } from "../../tape/events.ts";
 
 /** Conversions between the forms in which Node and undici list headers. */
 
@@ -39,4 +39,13 @@ export function grouped(headers: HeaderList): Record<string, string | string[]> 
     byName.set(name, earlier === undefined ? value : [earlier, value].flat());
   }
   return Object.fromEntries(byName);
+}
+
+/** The head of a response, as HTTP/1.1 sends it. */
+export function headText({ status, statusText, headers }: InterimResponse): string {
+  return `HTTP/1.1 ${status} ${statusText}\r\n${headerLines(headers)}\r\n`;
+}
+
+export function headerLines(headers: HeaderList): string {
+  return headers.map(([name, value]) => `${name}: ${value}\r\n`).join("");
 }

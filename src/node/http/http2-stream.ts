@@ -49,7 +49,7 @@ const ERROR_NAMES = [
 const [NO_ERROR, INTERNAL_ERROR, CANCEL] = [0, 2, 8];
 const [END_STREAM, END_HEADERS] = [0x1, 0x4];
 /** Recorded with a response that ended with its headers, which is how gRPC reports an error. */
-const END_STREAM_HEADER = ":end-stream";
+export const END_STREAM_HEADER = ":end-stream";
 /** The code of the error that is recorded for a stream that stopped short. Node gives the program none. */
 const CUT_SHORT = "RETAKE_STREAM_CUT_SHORT";
 /** Node ends the request with its headers for these methods, unless `endStream` says otherwise. */
@@ -180,31 +180,9 @@ export class Http2Stream extends Duplex {
     const live = sendRequest(sent, { ...options, signal: undefined });
     this.#live = live;
 
-    let trailers: HeaderList = [];
-    live.on("response", (received, flags) => {
-      const headers = withoutPseudoHeaders(listHeaders(received));
-      if (flags & END_STREAM) headers.push([END_STREAM_HEADER, "true"]);
-      upstream.response({ status: Number(received[":status"]), statusText: "", headers });
-    });
-    live.on("trailers", (received) => {
-      trailers = listHeaders(received);
-    });
     live.on("headers", (...informational) => this.emit("headers", ...informational));
     live.on("wantTrailers", () => live.sendTrailers(this.sentTrailers ?? {}));
-    relayBody(live, upstream);
-
-    // A stream that is cut short also emits `end`, but is destroyed first.
-    let isWhole = false;
-    live.prependListener("end", () => {
-      isWhole = !live.destroyed;
-      if (isWhole) upstream.end({ trailers, ...(live.aborted && { value: { aborted: true } }) });
-    });
-    live.on("error", upstream.fail);
-    live.on("close", () => {
-      const error = new Error("The stream was closed before the response had ended");
-      if (!isWhole) upstream.fail(Object.assign(error, { code: CUT_SHORT, rstCode: live.rstCode }));
-      else void this.lastResult.then(() => this.#markClosed(NO_ERROR));
-    });
+    reportStream(live, upstream, () => void this.lastResult.then(() => this.#markClosed(NO_ERROR)));
 
     if (body instanceof Readable) body.pipe(live);
     else if (!live.writableEnded) live.end(body);
@@ -277,6 +255,33 @@ export class Http2Stream extends Duplex {
     const { timeout } = this.#stream.session as { timeout?: number };
     if (timeout) this.session?.setTimeout(timeout);
   }
+}
+
+/** Reports all that the server does with a real stream. `onWhole` is called when it closes after a whole response. */
+export function reportStream(live: ClientHttp2Stream, upstream: Upstream, onWhole?: () => void): void {
+  let trailers: HeaderList = [];
+  live.on("response", (received, flags) => {
+    const headers = withoutPseudoHeaders(listHeaders(received));
+    if (flags & END_STREAM) headers.push([END_STREAM_HEADER, "true"]);
+    upstream.response({ status: Number(received[":status"]), statusText: "", headers });
+  });
+  live.on("trailers", (received) => {
+    trailers = listHeaders(received);
+  });
+  relayBody(live, upstream);
+
+  // A stream that is cut short also emits `end`, but is destroyed first.
+  let isWhole = false;
+  live.prependListener("end", () => {
+    isWhole = !live.destroyed;
+    if (isWhole) upstream.end({ trailers, ...(live.aborted && { value: { aborted: true } }) });
+  });
+  live.on("error", upstream.fail);
+  live.on("close", () => {
+    const error = new Error("The stream was closed before the response had ended");
+    if (!isWhole) upstream.fail(Object.assign(error, { code: CUT_SHORT, rstCode: live.rstCode }));
+    else onWhole?.();
+  });
 }
 
 function resetError(code: number): Error {

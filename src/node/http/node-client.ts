@@ -11,13 +11,13 @@ import {
   type HttpClient,
   type LiveRequest,
   type ProgramSocket,
-  relayBody,
+  reportResponse,
   STREAMED,
   type Upstream,
 } from "./client.ts";
 import { DetachedSocket } from "./detached-socket.ts";
 import { HttpExchange } from "./exchange.ts";
-import { grouped, listHeaders, pairsOf } from "./headers.ts";
+import { grouped, headerLines, headText, listHeaders } from "./headers.ts";
 import { isTelemetry } from "./telemetry.ts";
 import { WebSocketExchange } from "./websocket.ts";
 
@@ -96,23 +96,13 @@ export class NodeClient implements HttpClient {
 
     this.#isLive = true;
     this.#socket.timeWith(live);
-    live.on("error", upstream.fail);
-    live.on("information", (information) => upstream.interim?.(headOf(information)));
     live.on("response", (response) => {
       this.#live = response;
       this.#request.reusedSocket = live.reusedSocket;
       this.#socket.mirror(response.socket);
-      upstream.response(headOf(response));
-      relayBody(response, upstream);
-      response
-        .on("error", upstream.fail)
-        .on("end", () => upstream.end({ trailers: pairsOf(response.rawTrailers) }));
     });
-    live.on("upgrade", (response, socket, rest) => {
-      if (rest.length > 0) socket.unshift(rest);
-      this.#socket.mirror(socket.setTimeout(0).setNoDelay());
-      upstream.upgrade?.(headOf(response), socket);
-    });
+    live.on("upgrade", (_response, socket) => this.#socket.mirror(socket.setTimeout(0).setNoDelay()));
+    reportResponse(live, upstream);
 
     // Node worked this header out before the agent had seen the request, and a proxy's may refuse to keep it alive.
     const mustClose = !live.shouldKeepAlive && !live.headersSent && !this.#request.hasHeader("connection");
@@ -260,20 +250,4 @@ function urlOf({ protocol, host, path }: ClientRequest, headers: HeaderList): st
   const origins = [headerOf(headers, "host"), host].map((name) => `${protocol}//${name ?? ""}`);
   const origin = origins.find((one) => URL.canParse(one)) ?? `${protocol}//localhost`;
   return path.startsWith("/") ? origin + path : `${origin}/${path}`;
-}
-
-function headOf({
-  statusCode = 0,
-  statusMessage = "",
-  rawHeaders,
-}: Pick<IncomingMessage, "statusCode" | "statusMessage" | "rawHeaders">): Head {
-  return { status: statusCode, statusText: statusMessage, headers: pairsOf(rawHeaders) };
-}
-
-function headText({ status, statusText, headers }: Head): string {
-  return `HTTP/1.1 ${status} ${statusText}\r\n${headerLines(headers)}\r\n`;
-}
-
-function headerLines(headers: HeaderList): string {
-  return headers.map(([name, value]) => `${name}: ${value}\r\n`).join("");
 }

@@ -1,0 +1,20 @@
+/** A server is named by a URL whose path does not matter, and whose scheme says whether it speaks TLS. */
+
+const LOOPBACK = /^(localhost|.*\.localhost|127(\.\d+){3}|0\.0\.0\.0|::1?)$/;
+
+/** An IPv6 address comes without its brackets. */
+export function hostOf({ hostname }: URL): string {
+  return hostname.replace(/^\[|\]$/g, "");
+}
+
+export function portOf({ port, protocol }: URL): number {
+  return Number(port) || (protocol === "https:" ? 443 : protocol === "http:" ? 80 : 1080);
+}
+
+export function hostAndPort(server: URL): string {
+  return `${server.hostname}:${portOf(server)}`;
+}
+
+export function isLoopback(server: URL): boolean {
+  return LOOPBACK.test(hostOf(server));
+}

@@ -69,6 +69,11 @@ export class InferredTools<Step extends Observed> {
     return latest;
   }
 
+  /** The tools that replies have asked for, and that nothing has accounted for yet. */
+  get awaitedTools(): string[] {
+    return this.#asked.waiting.map(({ call }) => call.name);
+  }
+
   noteDelivery(step: Step, delivery: Delivery): void {
     if (delivery.type === "response" && delivery.status < 300 && mayGetReply(step.call))
       this.#replies.set(step, { head: delivery, chunks: [], at: 0 });

@@ -13,7 +13,7 @@ import {
   nameOf,
   type RecordedStep,
 } from "../engine/replay/loaded-tape.ts";
-import { inferredToolBeside, stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
+import { firstLiveWith, stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import { Restorer } from "../engine/replay/restorer.ts";
 import { ToolLedger } from "../engine/replay/tool-ledger.ts";
@@ -61,7 +61,7 @@ export function replaySpecFor(
     case "replay":
       return { mode: { type: "replay" } };
     case "fork":
-      return planFork(tape, action);
+      return planFork(tape, action, options.runTools);
     case "resume":
       return planResume(tape, action);
     case "live model":
@@ -69,7 +69,7 @@ export function replaySpecFor(
   }
 }
 
-function planFork(tape: LoadedTape, request: ForkRequest): ReplaySpec {
+function planFork(tape: LoadedTape, request: ForkRequest, runTools: boolean | undefined): ReplaySpec {
   const { at, result, fail, model, system } = request;
   const live = request.live === "model" ? request.live : undefined;
   const patches = mergePatches(tape, { model, system });
@@ -101,7 +101,7 @@ function planFork(tape: LoadedTape, request: ForkRequest): ReplaySpec {
       hint: last === 0 ? "It has no steps at all." : `Its steps are numbered 1 to ${last}.`,
     });
   }
-  if (!isAnswered && !live) assertRunsAlone(tape, step);
+  if (!isAnswered && !live && !runTools) assertRunsAlone(tape, step);
   const mode = { type: "fork", at, live, isAnswered } as const;
   const given = result === undefined ? undefined : answerFor(tape, step, result);
   const answer = fail === undefined ? given : { step: at, fail };
@@ -111,16 +111,9 @@ function planFork(tape: LoadedTape, request: ForkRequest): ReplaySpec {
 /** No boundary tells apart two uncaptured tools that run at once, so the earlier one would have its effect again. */
 function assertRunsAlone(tape: LoadedTape, step: RecordedStep): void {
   const { n } = step.start;
-  const beside = inferredToolBeside(tape, n);
-  if (!beside) return;
-  let first = beside;
-  for (
-    let earlier: RecordedStep | undefined = beside;
-    earlier;
-    earlier = inferredToolBeside(tape, first.start.n)
-  )
-    first = earlier;
-  const message = `Step ${n} (${describeStep(step)}) cannot go live alone: step ${beside.start.n} (${describeStep(beside)}) runs beside it, and would really run again`;
+  const first = tape.steps.get(firstLiveWith(tape, n));
+  if (!first || first === step) return;
+  const message = `Step ${n} (${describeStep(step)}) cannot go live alone: step ${first.start.n} (${describeStep(first)}) runs beside it, and would really run again`;
   throw new RetakeError("refused", message, {
     hint: `Fork at step ${first.start.n} to run both, or give step ${n} a result with --result.`,
   });

@@ -116,7 +116,7 @@ export async function openShop(script, env = {}) {
     },
 
     async expectRefusal(...command) {
-      const replayed = await shop.retake(["replay", "shop", ...command]);
+      const replayed = await shop.retake(["replay", "shop", ...command], { RETAKE_SANDBOX: "off" });
       expect(replayed.code, replayed.stderr).toBe(4);
       expect(shop.effects()).toEqual({ requests: 0, ran: [] });
       return replayed;

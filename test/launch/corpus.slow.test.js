@@ -48,14 +48,16 @@ describe.skipIf(!hasShared)("real traffic", () => {
     await expectIdenticalReplay(project, recorded, {}, ["--run-tools"]);
 
     const { steps } = await project.json(["show", "last"]);
-    const shown = steps.map(({ protocol, httpStatus, model, usage, toolCalls, text }) => ({
-      protocol,
-      status: httpStatus,
-      model,
-      ...Object.fromEntries(COUNTS.map((count) => [count, usage?.[count] ?? null])),
-      toolCalls: toolCalls.map(({ name }) => name),
-      text,
-    }));
+    const shown = steps
+      .filter(({ inferred }) => !inferred)
+      .map(({ protocol, httpStatus, model, usage, toolCalls, text }) => ({
+        protocol,
+        status: httpStatus,
+        model,
+        ...Object.fromEntries(COUNTS.map((count) => [count, usage?.[count] ?? null])),
+        toolCalls: toolCalls.map(({ name }) => name),
+        text,
+      }));
     expect(shown).toEqual(exchanges.map((exchange) => exchange.expect));
   });
 

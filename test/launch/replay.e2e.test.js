@@ -37,8 +37,8 @@ test("an edited prompt stops the program, and names the step and the change", as
   expect(report).toMatchObject({ outcome: "diverged", divergence: { step: 1, reason: "changed" } });
 });
 
-test("a tool that was not captured is refused before it runs, unless asked for", async () => {
-  const { project, env } = await loopProject({ UNWRAPPED: "1" });
+test("a tool that was not captured is refused without the sandbox, unless asked for", async () => {
+  const { project, env } = await loopProject({ UNWRAPPED: "1", RETAKE_SANDBOX: "off" });
   const recorded = await record(project, { env });
   expect(recorded.stderr).toContain("--run-tools");
   project.takeEffects();
@@ -46,7 +46,7 @@ test("a tool that was not captured is refused before it runs, unless asked for",
   const refused = await project.retake(["replay", "last"], { env });
   expect(refused.code).toBe(4);
   expect(refused.stderr).toContain('tool("lookup", fn)');
-  expect((await project.retake(["fork", "last", "--at", "2"], { env })).code).toBe(4);
+  expect((await project.retake(["fork", "last", "--at", "5"], { env })).code).toBe(4);
   expect(project.takeEffects()).toEqual([]);
 
   await expectIdenticalReplay(project, recorded, { env }, ["--run-tools"]);

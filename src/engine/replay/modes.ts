@@ -104,9 +104,9 @@ function branch(tape: LoadedTape): Mode {
 
 function forkAtStep(tape: LoadedTape, { at, live, isAnswered }: Extract<ModeSpec, { type: "fork" }>): Mode {
   const step = tape.steps.get(at);
-  const reply = step && tape.steps.get(inferenceOf(step)?.askedBy ?? 0)?.firstResult;
+  const reply = step && askerOf(tape, step);
   if (!reply || live) return forkAt(tape, at);
-  return isAnswered ? forkAfterInferredTools(tape, at) : forkAtReply(tape, at, reply.position);
+  return isAnswered ? forkAfterInferredTools(tape, at) : forkAtReply(tape, at, replyPosition(reply));
 }
 
 /** An inferred tool starts on the reply that asks for it, so all that follows that reply is live, but for captured tools. */
@@ -115,7 +115,7 @@ function forkAtReply(tape: LoadedTape, at: number, position: number): Mode {
   const between = [...tape.steps.values()].filter((step) => step.position > position && step.start.n < at);
   const isCaptured = (step: RecordedStep | undefined): boolean =>
     step !== undefined && ((step.start.kind === "tool" && !inferenceOf(step)) || isCaptured(step.parent));
-  const redone = new Set(between.filter((step) => !isCaptured(step) || fork.roleOf(step) === "enter"));
+  const redone = new Set(between.filter((step) => !isCaptured(step)));
   const [first] = redone;
   return {
     ...fork,
@@ -136,15 +136,28 @@ function forkAfterInferredTools(tape: LoadedTape, at: number): Mode {
   return { ...fork, roleOf: (step) => (hasRun(step) ? "serve" : fork.roleOf(step)) };
 }
 
-/** The first inferred tool before step `at` that may still have been running when the one at `at` began. */
-export function inferredToolBeside(tape: LoadedTape, at: number): RecordedStep | undefined {
+/** The earliest step that goes live with step `at`: an inferred tool that was still running when that one began. */
+export function firstLiveWith(tape: LoadedTape, at: number): number {
   const target = tape.steps.get(at);
-  const askedBy = target && inferenceOf(target)?.askedBy;
-  if (askedBy === undefined) return undefined;
-  const position = tape.steps.get(askedBy)?.firstResult?.position ?? 0;
-  return [...tape.steps.values()].find(
-    (step) => step.position > position && step.start.n < at && (inferenceOf(step)?.askedBy ?? at) <= askedBy,
-  );
+  const reply = target && askerOf(tape, target);
+  if (!reply) return at;
+  for (let n = reply.start.n + 1; n < at; n++) {
+    const step = tape.steps.get(n);
+    const wasRunning =
+      step && step.position > replyPosition(reply) && (inferenceOf(step)?.askedBy ?? at) <= reply.start.n;
+    if (wasRunning) return firstLiveWith(tape, n);
+  }
+  return at;
+}
+
+/** The step whose reply asked for an inferred step's call. */
+function askerOf(tape: LoadedTape, step: RecordedStep): RecordedStep | undefined {
+  const askedBy = inferenceOf(step)?.askedBy;
+  return askedBy === undefined ? undefined : tape.steps.get(askedBy);
+}
+
+function replyPosition({ firstResult, position }: RecordedStep): number {
+  return firstResult?.position ?? position;
 }
 
 function forkAt(tape: LoadedTape, at: number): Mode {

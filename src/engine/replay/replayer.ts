@@ -113,13 +113,8 @@ export class Replayer implements Strategy<Step> {
     this.#optional = new OptionalRequests(progress, profiles, { run, tape, restorer });
     this.#standing = new StandingResults(progress, run.scrubber, volatile, { isStrict: spec.runTools });
     this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile, this.#standing);
-    this.#gate =
-      ledger && progress.mode.isModelOnly
-        ? new ReplyGate(
-            (step, calls) => ledger.refusalForLive(step, calls, { isContained: rerunsTools }),
-            stop,
-          )
-        : undefined;
+    if (ledger && progress.mode.isModelOnly)
+      this.#gate = new ReplyGate(ledger, stop, { isContained: rerunsTools });
     this.#live = new LiveSteps(run, progress, spec, this.#standing, {
       stop,
       goLive: () => this.#goLive(),
@@ -274,14 +269,10 @@ export class Replayer implements Strategy<Step> {
       this.progress.allow({ reason: "tunnel", step: null, message });
       return true;
     }
-    const asker = this.#spec.rerunsTools ? this.#run.inferred.asker : undefined;
-    if (
-      asker !== undefined &&
-      (!tool || tool.isCommand) &&
-      (attempt.what === "socket" || attempt.what === "udp")
-    ) {
+    const isConnection = attempt.what === "socket" || attempt.what === "udp";
+    if (isConnection && (!tool || tool.isCommand) && this.#isRerunningTool) {
       const message = `a connection to ${attempt.target} was refused while an uncaptured tool ran again`;
-      this.progress.allow({ reason: "tool_connection", step: asker, message });
+      this.progress.allow({ reason: "tool_connection", step: null, message });
     } else {
       this.stop(uncaptured(attempt, this.progress.recordedOf(tool)));
     }
@@ -306,6 +297,14 @@ export class Replayer implements Strategy<Step> {
     const { isLive, mode } = this.progress;
     if (!isLive || mode.servesAfterCut || this.#live.answeredStep !== undefined) return false;
     return this.progress.stillExpected().length === 0;
+  }
+
+  /** Whether a contained tool may be running whose result the tape has. */
+  get #isRerunningTool(): boolean {
+    const { tape } = this.progress;
+    return (
+      !!this.#spec.rerunsTools && this.#run.inferred.awaitedTools.some((name) => tape.hasInferredStep(name))
+    );
   }
 
   #bypassesTape({ parent, call }: Step): boolean {

@@ -1,10 +1,8 @@
 import { MAX_MARKER_BYTES, mayMentionTools, toolMentionsIn } from "../../providers/tool-shapes.ts";
-import type { ToolCall } from "../../tape/messages.ts";
 import type { Delivery } from "../boundary.ts";
 import type { Step } from "../run.ts";
 import type { Mismatch } from "./mismatch.ts";
-
-type Refusal = (step: number, calls: ToolCall[]) => Mismatch | undefined;
+import type { ToolLedger } from "./tool-ledger.ts";
 
 interface OpenReply {
   body: Uint8Array[];
@@ -19,13 +17,15 @@ interface OpenReply {
  * A reply streams as usual up to its first mention of a tool. The rest waits until the whole has been checked.
  */
 export class ReplyGate {
-  readonly #refusalFor: Refusal;
+  readonly #ledger: ToolLedger;
+  readonly #isContained: boolean;
   readonly #stop: (mismatch: Mismatch) => void;
   readonly #replies = new WeakMap<Step, OpenReply>();
   #isReleasing = false;
 
-  constructor(refusalFor: Refusal, stop: (mismatch: Mismatch) => void) {
-    this.#refusalFor = refusalFor;
+  constructor(ledger: ToolLedger, stop: (mismatch: Mismatch) => void, { isContained = false }) {
+    this.#ledger = ledger;
+    this.#isContained = isContained;
     this.#stop = stop;
   }
 
@@ -61,7 +61,7 @@ export class ReplyGate {
     const { asked } = toolMentionsIn(reply);
     if (asked.length === 0) return false;
     step.begin();
-    const refusal = this.#refusalFor(step.n, asked);
+    const refusal = this.#ledger.refusalForLive(step.n, asked, { isContained: this.#isContained });
     if (refusal) this.#stop(refusal);
     return refusal !== undefined;
   }

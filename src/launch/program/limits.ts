@@ -26,7 +26,7 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   }
 
   const limits: string[] = [];
-  const isProxied = loaded.tape.header.process?.entry === "proxy";
+  const isProxied = loaded.tape.header.process?.entry === "proxy" || loaded.agentCommands.length > 0;
   const unseen = sawNoRequest(loaded);
   if (unseen) limits.push(`${unseen.problem}, so this run cannot be replayed. ${unseen.hint}`);
   const tools = new ToolLedger(loaded).uncapturedTools();

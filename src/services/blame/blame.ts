@@ -138,7 +138,7 @@ class BlameSearch {
     try {
       const launched = await forkProgram({
         ...this.#launchOptions(),
-        at,
+        at: this.#plan.liveWith.get(at) ?? at,
         tags: [...new Set([...tags, FORK_TAG])],
         signal: AbortSignal.any([overLimit.signal, this.#options.signal ?? overLimit.signal]),
         onStart: Number.isFinite(allowance) ? watchCost : undefined,
@@ -193,6 +193,10 @@ class BlameSearch {
       divergence: divergence ?? null,
       question,
     } satisfies Omit<Blame, "message">;
-    return { ...facts, message: outcomeMessage(facts, this.#lastFailure) };
+    const first = facts.step === null ? undefined : this.#plan.liveWith.get(facts.step);
+    const beside = first
+      ? ` The tools of steps ${first} to ${good} are not captured and run at once, so it may be any of them.`
+      : "";
+    return { ...facts, message: outcomeMessage(facts, this.#lastFailure) + beside };
   }
 }

@@ -2,6 +2,8 @@ import { readOutline } from "../../analysis/outline.ts";
 import type { OutlineRow } from "../../analysis/types.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { runIdFor } from "../../base/ids.ts";
+import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import { firstLiveWith } from "../../engine/replay/modes.ts";
 import { findRun } from "../../storage/find-run.ts";
 import type { Store } from "../../storage/store.ts";
 import { commandFor } from "../execute.ts";
@@ -35,6 +37,8 @@ export interface BlamePlan extends BlameRequest {
   earlier: Trial[];
   /** By step: what the recording spent from there on. */
   costFrom: Map<number, number>;
+  /** By inferred step: the earlier one that a fork must start from, since their tools run at once. */
+  liveWith: Map<number, number>;
   estimate: Estimate;
 }
 
@@ -81,6 +85,7 @@ export async function planBlame(request: BlameRequest): Promise<BlamePlan> {
   const search = { steps: rows.length, times };
   const costFrom = costsFromEachStep(rows);
   const estimate = estimateOf(search, rows);
+  const liveWith = await stepsLiveTogether(store, path, rows);
 
   // A digest, since a command may hold a secret and a sidecar may be shared.
   const question = runIdFor(JSON.stringify([check, command, request.runTools ?? false]));
@@ -88,7 +93,34 @@ export async function planBlame(request: BlameRequest): Promise<BlamePlan> {
   const isResumed = saved?.question === question && UNFINISHED.some((one) => one === saved.outcome);
   const earlier = isResumed ? (saved.trials ?? []) : [];
   const exitCode = summary.exitCode ?? (summary.status === "completed" ? 0 : 1);
-  return { ...request, id, path, isInStore, tags, exitCode, search, question, earlier, costFrom, estimate };
+  return {
+    ...request,
+    id,
+    path,
+    isInStore,
+    tags,
+    exitCode,
+    search,
+    question,
+    earlier,
+    costFrom,
+    liveWith,
+    estimate,
+  };
+}
+
+async function stepsLiveTogether(
+  store: Store,
+  path: string,
+  rows: OutlineRow[],
+): Promise<Map<number, number>> {
+  const inferred = rows.filter((row) => row.inferred);
+  if (inferred.length === 0) return new Map();
+  return withRun(store, path, ({ tape }) => {
+    const loaded = new LoadedTape(tape);
+    const pairs = inferred.map(({ n }) => [n, firstLiveWith(loaded, n)] as const);
+    return new Map(pairs.filter(([n, first]) => first < n));
+  });
 }
 
 function isUnpriced({ kind, status, costUsd }: OutlineRow): boolean {

@@ -71,6 +71,7 @@ function Cell({ row, digits, difference, carried, side }: CellProps) {
       ) : (
         <span className="step-preview clip">{[kind, label].filter(Boolean).join(": ")}</span>
       )}
+      {row?.inferred && <Badge>inferred</Badge>}
       {row?.injected && <Badge tone="accent">edited</Badge>}
       {!change && carried && (
         <span className="step-change clip">

@@ -128,6 +128,7 @@ function Row({ row: { step, depth, inside, switchesModel }, steps, digits, isBla
       )}
       <StepPreview step={step} />
       {switchesModel && <span className="step-model clip soft">{step.label}</span>}
+      {step.inferred && <Badge>inferred</Badge>}
       {step.injected && <Badge tone="accent">edited</Badge>}
       {isBlamed && <MarkIcon icon={Crosshair} tone="bad" label="Blamed for the outcome" />}
       {step.marks.map((mark) => (

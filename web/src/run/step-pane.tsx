@@ -74,13 +74,16 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
           <span className="soft figure">Step {count(step.n)}</span>
           <StepKindTag kind={step.kind} />
           {step.reused && <Badge title="Taken from another run: nothing was spent on it here">reused</Badge>}
+          {step.inferred && (
+            <Badge title="Not captured: known from the model calls around it">inferred</Badge>
+          )}
           {step.injected && (
             <Badge tone="accent" title="Answered by the fork, in place of running it">
               edited
             </Badge>
           )}
           {step.kind === "model" && step.patched && (
-            <Badge tone="accent" title="The fork changed the model or system prompt">
+            <Badge tone="accent" title="The fork changed the model, the system prompt or a tool’s result">
               patched
             </Badge>
           )}

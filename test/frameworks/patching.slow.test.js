@@ -24,7 +24,7 @@ test("a bundled SDK's tools are not captured, so replay refuses them without the
   const shop = await openShop(tea);
   bundle(shop);
   const recorded = await shop.record("bundle.js");
-  expect(recorded.tools).toMatchObject([{ name: "lookup", inferred: true }]);
+  expect(recorded.tools).toMatchObject([{ name: "lookup", inferred: { askedBy: 1 } }]);
   expect(recorded.stderr).toContain("--run-tools");
   expect((await shop.expectRefusal()).stderr).toContain("lookup");
 });
@@ -47,7 +47,7 @@ test("an SDK whose patch point has changed runs untouched, and replay refuses it
   const source = readFileSync(shop.project.path(runner), "utf8");
   shop.project.write(runner, source.replaceAll("fn.function(", 'fn["function"]('));
 
-  expect(await shop.record("single.js")).toMatchObject({ tools: [{ inferred: true }], ran: ["lookup tea"] });
+  expect(await shop.record("single.js")).toMatchObject({ tools: [{ inferred: { askedBy: 1 } }], ran: ["lookup tea"] });
   await shop.expectRefusal();
 });
 

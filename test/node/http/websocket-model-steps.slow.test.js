@@ -42,7 +42,7 @@ test("a Realtime run replays offline", async () => {
 
 test("a Realtime tool that was not captured is refused without the sandbox", async () => {
   const { project } = await record(realtimeServer([]), ["realtime.js"], { UNCAPTURED: "1" });
-  const { code, stderr } = await project.retake(["replay", "run"], { env: { RETAKE_SANDBOX: "off" } });
+  const { code, stderr } = await project.retake(["replay", "run"], { RETAKE_SANDBOX: "off" });
   expect([code, stderr, project.takeEffects()]).toEqual([4, expect.stringContaining('"weather"'), []]);
 });
 

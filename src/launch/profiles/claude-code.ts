@@ -9,6 +9,7 @@ export const claudeCode: Profile = {
     "tool_use_result",
     "message.content.*.content",
     "message.content.*.is_error",
+    "agent_id",
     "messaging_socket_path",
     "slash_commands",
   ],
@@ -18,7 +19,8 @@ export const claudeCode: Profile = {
     memory: String.raw`<system-reminder>\nAuto-memory is shown below\.[^]*?\n</system-reminder>\n?`,
     "project's folder in ~/.claude": String.raw`/projects/-[\w-]+/`,
     "system version": String.raw`\n - OS Version: .*`,
-    "background task": "<(task-id|output-file|duration_ms)>[^<]*",
+    "background task": String.raw`<(task-id|output-file|duration_ms)>.*?</\1>`,
+    "progress event": String.raw`\{"type":"(tool_progress|system","subtype":"(background_)?task\w+)".*\n`,
   },
   optionalRequests: {
     "account and feature flags": { url: String.raw`^https://api\.anthropic\.com/(?!v1/messages)` },

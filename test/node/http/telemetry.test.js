@@ -31,6 +31,10 @@ test.each([
   ["https://us.posthog.com/api/projects/1/query", false],
   ["https://api.honeycomb.io/1/batch/shop", true],
   ["https://api.honeycomb.io/1/markers/shop", false],
+  ["https://api.anthropic.com/api/event_logging/v2/batch", true],
+  ["https://api.anthropic.com/api/oauth/profile", false],
+  ["https://chatgpt.com/backend-api/codex/analytics-events/events", true],
+  ["https://play.googleapis.com/log?format=json", true],
 ])("of a known service, %s is telemetry: %s", (url, expected) => {
   expect(isTelemetry(post(url))).toBe(expected);
 });

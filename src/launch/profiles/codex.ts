@@ -4,6 +4,7 @@ import type { Profile } from "../../storage/profile.ts";
 export const codex: Profile = {
   command: String.raw`^codex(\.exe)?$`,
   userAgent: "^codex[_-]",
+  ignoreFields: ["input.*.internal_chat_message_metadata_passthrough"],
   // These repeat a tool's result, which is compared at its step.
   ignoreStdoutFields: ["item.aggregated_output", "item.exit_code", "item.status"],
   ignorePatterns: {

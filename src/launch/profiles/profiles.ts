@@ -17,9 +17,8 @@ const SHIPPED = new Map([
   ["gemini-cli", geminiCli],
 ]);
 
-/** A setting such as `base_url = "https://…"` in TOML, JSON, YAML or a command line. */
-const MODEL_ADDRESS =
-  /(?:base[_-]?url|api[_-]?base|endpoint)["']?(?:\s*[=:]\s*| )["']?(https?:\/\/[^\s"',]+)/gi;
+/** A setting such as `base_url = "https://…"` in TOML, JSON or YAML. */
+const MODEL_ADDRESS = /(?:base[_-]?url|api[_-]?base|endpoint)["']?\s*[=:]\s*["']?(https?:\/\/[^\s"',]+)/gi;
 
 interface Place {
   cwd: string;
@@ -60,10 +59,10 @@ export function credentialFiles(own: readonly Profile[], place: Place): string[]
   return pathsOf("credentialFiles", own, place);
 }
 
-/** The hosts that the user lists, and those that an agent's config files or `command` give as a model's address. */
-export function modelHostsFor(command: readonly string[], own: readonly Profile[], place: Place): string[] {
+/** The hosts that the user lists, and those that an agent's config files give as a model's address. */
+export function modelHostsFor(own: readonly Profile[], place: Place): string[] {
   const configs = pathsOf("configFiles", own, place).map((path) => attempt(() => readFileSync(path, "utf8")));
-  const addresses = [command.join(" "), ...configs].flatMap((text = "") => [...text.matchAll(MODEL_ADDRESS)]);
+  const addresses = configs.flatMap((text = "") => [...text.matchAll(MODEL_ADDRESS)]);
   const found = addresses.flatMap(([, address = ""]) => URL.parse(address)?.host ?? []);
   return [...new Set([...own.flatMap(({ modelHosts = [] }) => modelHosts), ...found])];
 }

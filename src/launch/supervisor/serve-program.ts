@@ -50,7 +50,7 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
   }
 
   beforeExitAtOnce.add(killChildren);
-  const modelHosts = unobserved(() => modelHostsFor(command, profiles, { cwd, env }));
+  const modelHosts = unobserved(() => modelHostsFor(profiles, { cwd, env }));
   return openProxy({
     scope: program.scope,
     onRequest,

@@ -42,18 +42,14 @@ test("a profile with a shipped name applies with it, and the project's patterns 
   expect(profilesOf(tapeOf(["other"]), own)).toEqual([{ ignorePatterns: { b: "b" } }]);
 });
 
-test("model hosts come from the user's list, the command and an agent's config, but not from its other addresses", () => {
+test("model hosts come from the user's list and an agent's config, but not from its other addresses", () => {
   const path = scratchFolder({
     "config.toml": 'base_url = "https://llm.test:8443/v1"\n[mcp_servers.a]\nurl = "https://mcp.test"',
     "settings.json": '{ "env": { "ANTHROPIC_BASE_URL": "https://gateway.test" } }',
   });
   const place = { cwd: path(""), env: { CODEX_HOME: path(""), CLAUDE_CONFIG_DIR: path("") } };
-  const hosts = modelHostsFor(
-    ["agent", "--base-url", "https://given.test"],
-    [{ modelHosts: ["own.test"] }],
-    place,
-  );
-  expect(hosts.sort()).toEqual(["gateway.test", "given.test", "llm.test:8443", "own.test"]);
+  const hosts = modelHostsFor([{ modelHosts: ["own.test"] }], place);
+  expect(hosts.sort()).toEqual(["gateway.test", "llm.test:8443", "own.test"]);
 });
 
 test("a path that starts with a variable which is not set names no file", () => {

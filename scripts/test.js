@@ -5,6 +5,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import spawn from "cross-spawn";
 import { findOrInstallBrowser } from "../test/support/browser.js";
 import { findOrInstallDatabases } from "../test/support/databases.js";
+import { findOrInstallPython } from "../test/support/python.js";
 import { suitesWithoutSandbox } from "../test/support/sandbox.js";
 
 function run(command, args, options) {
@@ -33,7 +34,11 @@ const vitestArguments = ["run", ...tiers, ...process.argv.slice(isSlow ? 3 : 2)]
 installSdks();
 runOrExit(process.execPath, ["scripts/build.js"]);
 
-const leftOut = [findOrInstallBrowser().missing, ...findOrInstallDatabases()].filter(Boolean);
+const leftOut = [
+  findOrInstallBrowser().missing,
+  ...findOrInstallDatabases(),
+  ...findOrInstallPython({ withFrameworks: isSlow }),
+].filter(Boolean);
 if (leftOut.length > 0 && process.env.CI) {
   console.error(`With CI set, no suite may be left out:\n${leftOut.map((suite) => `- ${suite}`).join("\n")}`);
   process.exit(1);

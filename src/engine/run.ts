@@ -96,12 +96,10 @@ export class Run {
     this.recorder?.sink.open();
   }
 
-  scanSecrets({ late = true } = {}): void {
-    const names = this.scrubber.secrets.scan(this.options.env);
+  scanSecrets({ late = true, env = this.options.env } = {}): void {
+    const names = this.scrubber.secrets.scan(env);
     if (names.length === 0) return;
-    const kept = names
-      .map((name) => [name, jwtPrefix(this.options.env[name] ?? "")])
-      .filter(([, jwt]) => jwt);
+    const kept = names.map((name) => [name, jwtPrefix(env[name] ?? "")]).filter(([, jwt]) => jwt);
     const jwts = kept.length > 0 ? Object.fromEntries(kept) : undefined;
     this.recorder?.write({ type: "secrets", names, jwts, late: late || undefined });
   }
@@ -175,6 +173,11 @@ export class Scope implements Engine {
       recorder.encode(value);
     this.#record(() => recorder.read(name, this.tool?.n, stored));
     return value;
+  }
+
+  /** For a boundary in another process, which cannot ask for each value. It reports those that it used to `read`. */
+  upcoming(site: string): unknown[] {
+    return this.run.strategy.upcoming?.(this.tool, site) ?? [];
   }
 
   wake(source: WakeSource): Wake {

@@ -31,10 +31,14 @@ export interface Strategy<Step> {
   ended(step: Step): void;
 
   read(tool: Step | undefined, site: string): { value: unknown } | undefined;
+  /** What the next calls of `read` would give, up to the tape's next event. None is used up. */
+  upcoming?(tool: Step | undefined, site: string): unknown[];
   timer(tool: Step | undefined, key: string, source: TimerSource, record: () => void): Wake;
   libraryTimer(source: TimerSource): void;
   event(source: EventSource, record: () => void): Wake;
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean;
+  /** Stops the run, also after its cut: the program is about to change a file that is not private to it. */
+  refuseWrite?(path: string): void;
   /** Whether a tool's body is running only to reach the steps inside it, and must not have its effects again. */
   repeats?(tool: Step): boolean;
   /** The program has given `key` to a cipher, a MAC or a key derivation. */

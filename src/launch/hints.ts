@@ -9,6 +9,7 @@ export interface Invocation {
   entry: "program" | "proxy" | "function";
   run: string;
   command?: string[] | undefined;
+  isPython?: boolean | undefined;
 }
 
 export function divergenceOf({ advice, ...mismatch }: Mismatch, invocation: Invocation): Divergence {
@@ -35,8 +36,10 @@ function hintFor(advice: Advice, invocation: Invocation): string {
     case "see output":
       return "See the program's own output for the cause.";
     case "wrap in step":
-      return `Wrap it as \`await step("name", () => …)\` and record again, or pass ${runTools} to let it happen.`;
+      return `Wrap it as \`${invocation.isPython ? 'step("name", lambda: …)' : 'await step("name", () => …)'}\` and record again, or pass ${runTools} to let it happen.`;
     case "wrap in tool":
+      if (invocation.isPython)
+        return `Decorate it with \`@tool(${JSON.stringify(advice.tool)})\` from \`retake\` and record again, or pass ${runTools} to let it run.`;
       return invocation.entry === "proxy"
         ? `The proxy cannot skip tools. Pass ${runTools} to let them run.`
         : `Wrap it as \`tool(${JSON.stringify(advice.tool)}, fn)\` from "retake" and record again, or pass ${runTools} to let it run.`;
@@ -52,6 +55,8 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return "Bind each queued job with `AsyncResource.bind(job)` and record again. If the call is other work, give it a `record()` of its own, or let it end first.";
     case "use preload":
       return `Start Node with \`--import retake/register\`, or pass ${runTools} if every tool is wrapped in \`tool()\`.`;
+    case "use sandbox":
+      return `Only the sandbox keeps every path private, and \`resume\` has none. Or make the change inside \`step()\` and record again, or pass ${runTools} to let it happen.`;
     case "let tools run":
       return "To let it really happen, fork with `--live tools`.";
     case "tape is cut":

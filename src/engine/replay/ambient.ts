@@ -78,20 +78,28 @@ export class AmbientReplay {
 
   /** The next value recorded at `site`, inside `tool` or outside all tools. A key is made afresh. */
   read(tool: Step | undefined, site: string): { value: unknown } | undefined {
-    const { cut, mode } = this.#progress;
     const sequence = this.#reads.get(this.#keyIn(tool, site));
     const next = sequence?.values[sequence.taken];
-    if (!sequence || !next || (next.position >= cut.position && !mode.servesAfterCut)) return undefined;
+    if (!sequence || !next || !this.#isServed(next.position)) return undefined;
     sequence.taken++;
     this.#options.notify();
-    if (
-      isRandomSite(site) &&
-      (tagOf(next.value) === "withheld" || holdsPlaceholder(JSON.stringify(next.value)))
-    ) {
+    if (isKey(site, next.value)) {
       this.#progress.otherKey ??= "fresh";
       return undefined;
     }
     return { value: this.#options.restorer.value(next.value) };
+  }
+
+  /** The rest of the event that holds the next value of `site`. A key is `undefined`. */
+  upcoming(tool: Step | undefined, site: string): unknown[] {
+    const { values = [], taken = 0 } = this.#reads.get(this.#keyIn(tool, site)) ?? {};
+    const position = values[taken]?.position;
+    if (position === undefined || !this.#isServed(position)) return [];
+    let end = taken;
+    while (values[end]?.position === position) end++;
+    const restore = (value: Encoded) =>
+      isKey(site, value) ? undefined : this.#options.restorer.value(value);
+    return values.slice(taken, end).map(({ value }) => restore(value));
   }
 
   /** Fires the timer at each of its recorded turns, and holds it back if its real time comes first. */
@@ -177,6 +185,10 @@ export class AmbientReplay {
     this.#isStopped = true;
   }
 
+  #isServed(position: number): boolean {
+    return position < this.#progress.cut.position || this.#progress.mode.servesAfterCut;
+  }
+
   #holdsTimer(key: string): boolean {
     if (this.#isStopped) return false;
     if (this.#options.isServing()) return true;
@@ -241,6 +253,10 @@ export class AmbientReplay {
     this.#reads.set(key, sequence);
     return sequence;
   }
+}
+
+function isKey(site: string, value: Encoded): boolean {
+  return isRandomSite(site) && (tagOf(value) === "withheld" || holdsPlaceholder(JSON.stringify(value)));
 }
 
 function scopedKey(step: number | undefined, key: string): string {

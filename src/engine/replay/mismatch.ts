@@ -19,6 +19,7 @@ export type Advice =
         | "use key in step"
         | "keep context"
         | "use preload"
+        | "use sandbox"
         | "tape is cut";
     }
   | { type: "wrap in tool"; tool: string }
@@ -84,6 +85,11 @@ export function incomplete(tape: LoadedTape): Mismatch | undefined {
 export function notOnTape(step: number, asked: string, diff: string | undefined): Mismatch {
   const message = `Stopped before step ${step}: the recording has no result for this ${asked}, and only the model is live`;
   return { step, reason: "uncaptured", message, diff, advice: { type: "let tools run" } };
+}
+
+export function realFile(path: string): Mismatch {
+  const message = `Blocked: Python tried to change ${path}, which is one of your real files`;
+  return { step: null, reason: "uncaptured", message, advice: { type: "use sandbox" } };
 }
 
 export function differentStdout(recorded: string, actual: string): Mismatch {

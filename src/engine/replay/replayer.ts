@@ -18,7 +18,7 @@ import {
   wasSynchronous,
 } from "./loaded-tape.ts";
 import { Matcher, type Query } from "./matcher.ts";
-import { type Mismatch, missing, notOnTape, uncaptured } from "./mismatch.ts";
+import { type Mismatch, missing, notOnTape, realFile, uncaptured } from "./mismatch.ts";
 import { type ModeSpec, modeFor } from "./modes.ts";
 import { OptionalRequests } from "./optional-requests.ts";
 import { blamedOnKey, isMadeFromDummy } from "./other-key.ts";
@@ -246,6 +246,10 @@ export class Replayer implements Strategy<Step> {
     return this.#ambient.read(tool, site);
   }
 
+  upcoming(tool: Step | undefined, site: string): unknown[] {
+    return this.#ambient.upcoming(tool, site);
+  }
+
   timer(tool: Step | undefined, key: string, source: TimerSource, record: () => void): Wake {
     return this.#ambient.timer(tool, key, source, record);
   }
@@ -277,6 +281,10 @@ export class Replayer implements Strategy<Step> {
       this.stop(uncaptured(attempt, this.progress.recordedOf(tool)));
     }
     return true;
+  }
+
+  refuseWrite(path: string): void {
+    this.stop(realFile(path));
   }
 
   repeats(tool: Step): boolean {

@@ -17,7 +17,7 @@ import { isWithin } from "../../node/files/paths.ts";
 import { PACKAGE_FOLDERS } from "./ignore-rules.ts";
 import { MAX_SCANNED_ENTRIES } from "./working-folder.ts";
 
-/** Without the sandbox, a fork starts in a copy of its folder, so that its live commands change the copy. */
+/** Without the sandbox, a fork or a Python replay starts in a copy of its folder, so that it changes only the copy. */
 
 const MAX_COPIED_BYTES = 2 * 1024 ** 3;
 /** Above a folder with more entries than this, such as the temporary folder, only what packages need is linked. */
@@ -35,7 +35,7 @@ export function copyFolder(root: string, top: string, store: string): string {
       const path = join(folder, entry.name);
       if (path === store || path === dirname(top)) continue;
       if (++copied.entries > MAX_SCANNED_ENTRIES || copied.bytes > MAX_COPIED_BYTES) throw tooLarge(root);
-      if (PACKAGE_FOLDERS.includes(entry.name) && isFolder(path)) linkEntries(path, () => true);
+      if (holdsPackages(path, entry)) linkEntries(path, () => true);
       else if (entry.isDirectory()) (path.endsWith(join(".git", "objects")) ? borrowObjects : copy)(path);
       else copyEntry(path, entry);
     }
@@ -79,6 +79,12 @@ export function copyFolder(root: string, top: string, store: string): string {
   return mirror(root);
 }
 
+/** A Python environment may have any name. */
+function holdsPackages(path: string, entry: Dirent): boolean {
+  if (PACKAGE_FOLDERS.includes(entry.name)) return isFolder(path);
+  return entry.isDirectory() && ["pyvenv.cfg", "conda-meta"].some((sign) => existsSync(join(path, sign)));
+}
+
 function isFolder(path: string): boolean {
   return existsSync(path) && statSync(path).isDirectory();
 }
@@ -96,9 +102,9 @@ function tooLarge(root: string): RetakeError {
   const limit = `${count(MAX_SCANNED_ENTRIES)} files or ${bytes(MAX_COPIED_BYTES)}`;
   return new RetakeError(
     "refused",
-    `Without the sandbox a fork starts in a copy of ${root}, which has more than ${limit}`,
+    `Without the sandbox this run starts in a copy of ${root}, which has more than ${limit}`,
     {
-      hint: "Start the program in a smaller folder, or pass --live all to let the fork change the real files.",
+      hint: "Start the program in a smaller folder, or let it change the real files: with --live all for a fork, or else --run-tools.",
     },
   );
 }

@@ -5,10 +5,12 @@ import { serialize } from "node:v8";
 import type { Allowance } from "../../base/divergence.ts";
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { install as installFileBoundary } from "../../node/boundaries/files.ts";
+import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { isWithin } from "../../node/files/paths.ts";
 import { PrivateView, type ViewOptions } from "../../node/files/private-view.ts";
 import { unobserved } from "../../node/scope.ts";
 import { host } from "../../sdk/host.ts";
+import { hadPythonClient } from "../python/had-client.ts";
 import { type FilesSpec, type RunSpec, servesAllTools } from "../spec.ts";
 import { copyFolder } from "./folder-copy.ts";
 import { startingFiles } from "./prepare-files.ts";
@@ -17,7 +19,7 @@ import { writeEntries } from "./write-entries.ts";
 
 /**
  * Gives a run that follows a tape its private files: the sandbox's own view, else a view inside the process, or for
- * a program that will run live commands, a copy of the folder.
+ * a program that will run Python or live commands, a copy of the folder.
  */
 
 interface Request {
@@ -60,7 +62,11 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
   }
 
   const runsCommands = spec.entry !== "function" && spec.record !== undefined && !servesAllTools(spec);
-  if (!runsCommands) {
+  // Python cannot see a view that is inside Node.
+  const runsPython =
+    spec.entry !== "function" &&
+    (hadPythonClient(tape) || firstWallOf(command, files.root, env).startsPython);
+  if (!runsCommands && !runsPython) {
     if (writes.size > 0) inView(view, () => writeEntries(files.root, writes));
     return { ...asGiven, allowed, files: { ...files, view } };
   }

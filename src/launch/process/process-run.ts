@@ -269,6 +269,8 @@ export class ProcessRun {
       followsNode,
       hasOwnLoopback: spec.network === "closed" || spec.network === "relay",
       profiles: spec.profiles ?? [],
+      files: spec.files,
+      followsTape: spec.replay !== undefined,
     });
   }
 

@@ -6,6 +6,7 @@ import { linkedRuns } from "../../storage/linked-runs.ts";
 import type { Store } from "../../storage/store.ts";
 import { starterOf } from "../../tape/linked.ts";
 import { topRunOf } from "../followed-tapes.ts";
+import { hadPythonClient } from "../python/had-client.ts";
 import { sawNoRequest } from "../supervisor/no-request.ts";
 
 /** Checking a longer tape would hold up the command's exit. */
@@ -34,7 +35,9 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   if (tools.length > 0) {
     const limit = `the model asked for tools whose execution was not captured (${tools.join(", ")}), so replay runs them again in the sandbox, and without one needs --run-tools.`;
     const fix = `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`;
-    limits.push(isProxied ? limit : `${limit} ${fix}`);
+    if (hadPythonClient(loaded))
+      limits.push(`${limit} To skip them on replay, decorate each with \`@retake.tool\`.`);
+    else limits.push(isProxied ? limit : `${limit} ${fix}`);
   }
   const top = topRunOf(store, loaded.tape.header) ?? loaded.tape.header;
   const family = [top, ...linkedRuns(store, top.id, { journalFrom })];

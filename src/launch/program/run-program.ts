@@ -9,6 +9,7 @@ import { newReportKey, REPORT_KEY_VARIABLE, reportedSecrets } from "../late-secr
 import { type Plan, planRun, type RunRequest } from "../plan.ts";
 import { keepSignIn } from "../profiles/sign-in.ts";
 import { baseUrlsIn } from "../proxy/base-urls.ts";
+import { hadPythonClient } from "../python/had-client.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { withPreload } from "../spec.ts";
 import { isAlwaysSupervised, supervised } from "../supervisor/supervisor.ts";
@@ -177,5 +178,10 @@ function invocationOf({ action, command }: ProgramRequest, { spec, source }: Pla
   const named = "run" in action ? action.run : "";
   const stored =
     source?.isInStore && source.tape.tape.label === named ? source.tape.tape.header.id : undefined;
-  return { entry: spec.entry, run: stored ?? named, command };
+  return {
+    entry: spec.entry,
+    run: stored ?? named,
+    command,
+    isPython: source && hadPythonClient(source.tape),
+  };
 }

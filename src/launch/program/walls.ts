@@ -13,6 +13,7 @@ import type { Store } from "../../storage/store.ts";
 import { openTapeIn } from "../../tape/linked.ts";
 import { assertToolsAreCaptured } from "../actions.ts";
 import type { Plan } from "../plan.ts";
+import { hadPythonClient } from "../python/had-client.ts";
 import { type Sandbox, type SandboxRequest, SandboxUnavailable } from "../sandbox/sandbox.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
 import { hasNodeTape, isAlwaysSupervised, launchedPrograms } from "../supervisor/supervisor.ts";
@@ -49,9 +50,10 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   if (replay.runTools) return { sandbox: undefined, spec };
   const wall = firstWallOf(command, cwd, env);
   // Node that was recorded through the proxy is not given the preload.
-  const inCommand =
-    wall.uncovered ??
-    (wall.startsNode && isAlwaysSupervised(spec) && !hasNodeTape(spec) ? command[0] : undefined);
+  const lacksPreload = wall.startsNode && isAlwaysSupervised(spec) && !hasNodeTape(spec);
+  // Nor is Python given its client on a tape of format 1.
+  const lacksClient = wall.startsPython && plan.source.tape.tape.header.version === 1;
+  const inCommand = wall.uncovered ?? (lacksPreload || lacksClient ? command[0] : undefined);
   const uncovered =
     inCommand ??
     launchedPrograms(spec).find((name) => !/^python/.test(name)) ??
@@ -75,6 +77,7 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   const mayRerunTools = tape.tape.header.version > 1 || (uncovered !== undefined && !isBesideNode);
   const isAllServed = () =>
     uncovered === undefined &&
+    !(hadPythonClient(tape) && tape.eventsOfType("uncaptured").length > 0) &&
     !(mayRerunTools && new ToolLedger(tape).uncapturedTools(cut.position).length > 0);
   const network = !record ? "closed" : callsOnlyModels || !isAllServed() ? "relay" : "shared";
   try {
@@ -96,7 +99,7 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
   } catch (error) {
     if (!(error instanceof SandboxUnavailable)) throw error;
     const walls = withoutSandbox(error.message, "use a Linux machine that allows user namespaces");
-    say(`no sandbox, since ${error.message}. Only the boundaries inside Node apply.`);
+    say(`no sandbox, since ${error.message}. Only the boundaries inside Node and Python apply.`);
     return walls;
   }
 }

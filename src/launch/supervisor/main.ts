@@ -52,6 +52,8 @@ child.on("exit", async (code, signal) => {
   onExit?.();
   program.close();
   if (signal) return void unobserved(() => process.kill(process.pid, signal));
-  if (isRecorded) for (const { bytes } of capture.output()) inScope(scope, () => family.printed(bytes));
+  const own = program.ownOutput?.();
+  const output = own ? [{ bytes: own }] : isRecorded ? capture.output() : [];
+  for (const { bytes } of output) inScope(scope, () => family.printed(bytes));
   process.exitCode = code ?? EXIT.ownFault;
 });

@@ -10,7 +10,8 @@ import type { Profile } from "../../storage/profile.ts";
 import { modelHostsFor } from "../profiles/profiles.ts";
 import { childrenOf, processTree, signalAll } from "../program/process-tree.ts";
 import { openProxy } from "../proxy/proxy.ts";
-import { withoutPreload } from "../spec.ts";
+import { servePython } from "../python/serve-python.ts";
+import { type FilesSpec, withoutPreload } from "../spec.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { AGENT_MARKER_VARIABLE } from "./node-below.ts";
 
@@ -18,6 +19,8 @@ import { AGENT_MARKER_VARIABLE } from "./node-below.ts";
 export interface Serving {
   preload: string;
   workDir: WorkDir | undefined;
+  files: FilesSpec;
+  followsTape: boolean;
   /** `--proxy` was given for the recording. */
   redirectsBaseUrls: boolean;
   /** False where the Node processes that the program starts are all part of it. */
@@ -36,8 +39,8 @@ function killChildren(): void {
 export function serveProgram(program: ProgramToServe, serving: Serving): ServedProgram {
   const { command, cwd } = program;
   const { preload, workDir, redirectsBaseUrls, followsNode, profiles, hasOwnLoopback } = serving;
-  const namesNode = () => unobserved(() => firstWallOf(command, cwd, program.env).startsNode);
-  const marker = followsNode && !namesNode() ? workDir?.newScratchPath() : undefined;
+  const { startsNode, startsPython } = unobserved(() => firstWallOf(command, cwd, program.env));
+  const marker = followsNode && !startsNode ? workDir?.newScratchPath() : undefined;
   const env = followsNode
     ? { ...program.env, ...(marker && { [AGENT_MARKER_VARIABLE]: marker }) }
     : withoutPreload(program.env, preload);
@@ -51,7 +54,7 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
 
   beforeExitAtOnce.add(killChildren);
   const modelHosts = unobserved(() => modelHostsFor(profiles, { cwd, env }));
-  return openProxy({
+  const proxy = openProxy({
     scope: program.scope,
     onRequest,
     env,
@@ -61,4 +64,7 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     modelHosts,
     hasOwnLoopback,
   });
+  if (process.platform === "win32") return proxy;
+  const python = { scope: program.scope, proxy, startsPython, hasMadeRequest: () => hasMadeRequest };
+  return unobserved(() => servePython({ ...serving, ...python }));
 }

@@ -6,6 +6,8 @@ export interface Place {
   cwd: string;
   /** The value of `PATH`. */
   path: string;
+  /** A package manager chooses what `python` stands for. */
+  choosesPython?: boolean;
 }
 
 /** Longer than any script that only starts a program. */

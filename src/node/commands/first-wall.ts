@@ -1,23 +1,33 @@
-import { realpathSync } from "node:fs";
-import { basename, isAbsolute, resolve } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, delimiter, dirname, isAbsolute, resolve } from "node:path";
 import { shellLine } from "../../base/shell.ts";
 import { isCompiler, isLauncher } from "../launchers.ts";
 import { findExecutable, MAX_SCRIPT_BYTES, type Place, readStart } from "./executables.ts";
+import { admitsClient, dropsClient, loadsClient, PYTHON } from "./python.ts";
 import { commandsInLine, UNKNOWN } from "./shell-line.ts";
 import { packageScript, type Started, WRAPPERS, withoutOptions } from "./wrappers.ts";
 
-/** Reads a command, without running it, to tell whether all that it does passes through a Node process's boundaries. */
+/** Reads a command, without running it, to tell whether all that it does passes through the boundaries of Node or Python. */
 
 export interface FirstWall {
   /** Whether any part of the command is a Node program that loads the preload. */
   startsNode: boolean;
+  /** Whether any part of the command is a Python program that should load the client. */
+  startsPython: boolean;
   /** Whether the preload alone covers the command. */
   isOnlyNode: boolean;
-  /** The first part that no boundary would see, as text for a message. `undefined` where there is none. */
-  uncovered: string | undefined;
+  /**
+   * The first part that no boundary would see, as text for a message. `undefined` where there is none. Reading this
+   * starts each Python interpreter once, with no program.
+   */
+  readonly uncovered: string | undefined;
 }
 
-type Part = { type: "node" } | { type: "uncovered"; text: string };
+type Part =
+  | { type: "node" }
+  /** `interpreter` is unknown where a package manager chooses it. One that is too old then stops itself. */
+  | { type: "python"; interpreter: string | undefined; cwd: string }
+  | { type: "uncovered" | "drops client"; text: string };
 
 const NODE = /^(node(js)?|tsx)$/;
 const SHELL = /^(ba|da|z)?sh$/;
@@ -25,6 +35,12 @@ const HARMLESS = /^(echo|printf|true|false|:|exit|set|sleep|pwd|test|\[|wait|cd)
 const ASSIGNMENT = /^[A-Za-z_]\w*=/;
 /** An assignment that takes the preload or the spec away from the programs that follow. */
 const DROPS_PRELOAD = new RegExp(`^(NODE_OPTIONS=(?!.*${UNKNOWN}NODE_OPTIONS)|RETAKE_(SPEC|LINK)=)`, "s");
+/** A command that lets a file of variables replace those that are set, PYTHONPATH among them. */
+const OVERRIDES_VARIABLES = /^(env-cmd(?!.* --no-override)|dotenvx? (.* )?(-o|--overload|--override) )/;
+/** How the scripts of pyenv, asdf and mise start the Python that they have chosen. */
+const PYTHON_SHIM = /^exec "?(\S*\/)?(pyenv|asdf|mise)"? (exec|x) /m;
+/** How pip's console scripts start an interpreter whose path is too long for a first line. */
+const PYTHON_BY_SHELL = /^'{3}exec' ["']?(\/[^"'$\n]+?)["']? "\$0" "\$@"$/m;
 /** How pnpm's and Yarn's shell scripts in `.bin` start a package's Node program. */
 const NODE_SHIM = /^\s*exec node +"\$basedir\//m;
 /** Scripts may call each other in a circle. */
@@ -40,11 +56,24 @@ export function firstWallOf(command: readonly string[], cwd: string, env: NodeJS
     parts.push(...(found ?? []).filter((item) => "type" in item));
     pending.unshift(...(found ?? []).filter((item) => "place" in item));
   }
+  const programs = parts.filter(({ type }) => type !== "drops client");
   return {
     startsNode: parts.some(({ type }) => type === "node"),
-    isOnlyNode: parts.length > 0 && parts.every(({ type }) => type === "node"),
-    uncovered: parts.find((part) => part.type === "uncovered")?.text.replaceAll(UNKNOWN, "$"),
+    startsPython: parts.some(({ type }) => type === "python"),
+    isOnlyNode: programs.length > 0 && programs.every(({ type }) => type === "node"),
+    get uncovered() {
+      return firstUncovered(parts, env)?.replaceAll(UNKNOWN, "$");
+    },
   };
+}
+
+function firstUncovered(parts: Part[], env: NodeJS.ProcessEnv): string | undefined {
+  const pythons = parts.filter((part) => part.type === "python");
+  for (const part of parts) {
+    if (part.type === "uncovered" || (part.type === "drops client" && pythons.length > 0)) return part.text;
+  }
+  return pythons.find(({ interpreter, cwd }) => interpreter && !loadsClient(interpreter, cwd, env))
+    ?.interpreter;
 }
 
 /** What a command is or starts, or `undefined` where that is unknown. */
@@ -62,27 +91,50 @@ function read(started: Started): Reading {
 }
 
 function readLine(line: string, { cwd, path }: Place): Reading {
-  let folder = cwd;
+  let [folder, searched] = [cwd, path];
   return commandsInLine(line)?.map(({ words, text, writesFile }) => {
     if (writesFile) return { type: "uncovered", text };
     if (words[0] === "cd") folder = resolve(folder, words[1] ?? UNKNOWN);
-    return { words, place: { cwd: folder, path } };
+    const activated = /^(source|\.)$/.test(words[0] ?? "") && environmentOf(resolve(folder, words[1] ?? ""));
+    if (activated) searched = [activated, searched].join(delimiter);
+    return { words: activated ? [] : words, place: { cwd: folder, path: searched } };
   });
+}
+
+/** The folder of commands that `file` puts on the path, if it is the script that activates a virtual environment. */
+function environmentOf(file: string): string | undefined {
+  const isActivation = basename(file) === "activate" && existsSync(resolve(file, "../../pyvenv.cfg"));
+  return isActivation ? dirname(file) : undefined;
 }
 
 function readWords([file, ...args]: string[], place: Place): Reading {
   if (file === undefined) return [];
   if (DROPS_PRELOAD.test(file)) return undefined;
+  if (dropsClient(file, place.cwd))
+    return [
+      { type: "drops client", text: file },
+      { words: args, place },
+    ];
   if (ASSIGNMENT.test(file)) return readWords(args, place);
-  if (file === "export") return args.some((word) => DROPS_PRELOAD.test(word)) ? undefined : [];
+  if (file === "export") {
+    if (args.some((word) => DROPS_PRELOAD.test(word))) return undefined;
+    return args
+      .filter((word) => dropsClient(word, place.cwd))
+      .map((text) => ({ type: "drops client", text }));
+  }
   if (HARMLESS.test(file)) return [];
 
   const name = programName(file);
   // A project's own script may have a wrapper's name.
   const isOwn = file !== basename(file) && !isAbsolute(file) && !file.includes("node_modules");
   const wrapper = isOwn ? undefined : WRAPPERS.get(name);
-  if (wrapper) return wrapper(args, place);
+  if (wrapper) {
+    const started = wrapper(args, place);
+    const overrides = started && OVERRIDES_VARIABLES.test([name, ...args].join(" "));
+    return overrides ? [{ type: "drops client", text: name }, ...started] : started;
+  }
   if (NODE.test(name)) return readNode(args, place);
+  if (PYTHON.test(name)) return readPython(file, args, place);
   if (SHELL.test(name)) return readShell(args, place);
   if (name === "cmd") return readCmd(args, place);
   const executable = findExecutable(file, place);
@@ -110,6 +162,18 @@ function readNode(args: string[], place: Place): Reading {
   return known === undefined ? undefined : [{ words: [known, ...rest], place }];
 }
 
+function readPython(file: string, args: string[], place: Place): Reading {
+  if (!admitsClient(args)) return undefined;
+  if (place.choosesPython && file === basename(file))
+    return [{ type: "python", interpreter: undefined, cwd: place.cwd }];
+  const interpreter = findExecutable(file, place);
+  const start = interpreter && readStart(interpreter);
+  if (!interpreter || !start) return undefined;
+  // Any other script may add options, or do more than start Python.
+  const isInterpreter = !start.startsWith("#!") || PYTHON_SHIM.test(start);
+  return isInterpreter ? [{ type: "python", interpreter, cwd: place.cwd }] : undefined;
+}
+
 function readShell(args: string[], place: Place): Reading {
   const [first = "", second] = args.filter((word) => !/^-[eux]+$/.test(word));
   if (/^-[eux]*c$/.test(first)) return second === undefined ? undefined : [{ line: second, place }];
@@ -135,5 +199,11 @@ function readExecutable(file: string, place: Place): Reading {
   const isShell = SHELL.test(interpreter);
   if (NODE.test(interpreter) || (isShell && NODE_SHIM.test(start)))
     return isLauncher(file, []) || isLauncher(realpathSync(file), []) ? undefined : [{ type: "node" }];
-  return isShell ? readShellScript(file, place) : undefined;
+  const python = isShell ? PYTHON_BY_SHELL.exec(start)?.[1] : undefined;
+  if (python) return [{ words: [python, file], place }];
+  if (isShell) return readShellScript(file, place);
+  const firstLine = /^#!\s*(?:\S*\/env\s+(?:-S\s*)?)?(.*)/.exec(start)?.[1]?.trim().split(/\s+/) ?? [];
+  return PYTHON.test(interpreter) || interpreter === "uv"
+    ? [{ words: [...firstLine, file], place }]
+    : undefined;
 }

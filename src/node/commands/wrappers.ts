@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { delimiter, join, resolve } from "node:path";
 import { isRecord } from "../../base/json.ts";
 import { shellLine } from "../../base/shell.ts";
 import { readJsonObject } from "../../storage/store.ts";
@@ -17,6 +17,8 @@ const QUIET_FLAG =
 const FOLDER_FLAG = /^(?:-C|--prefix|--dir|--cwd)(?:=(.*))?$/;
 /** With this setting, npm gives a script other `NODE_OPTIONS` than it was given. */
 const REPLACES_PRELOAD = /^\s*node-options\s*=(?!.*NODE_OPTIONS)/m;
+const UV_FLAG = /^(-[qs]|--(quiet|script|frozen|locked|offline|active|all-extras|no-(sync|dev|project)))$/;
+const UV_OPTION_WITH_VALUE = /^(-p|--(python|env-file|extra|group|package|project|with))$/;
 const NPM_SCRIPT_COMMANDS = ["start", "stop", "test"];
 /** pnpm and Yarn take these for their own commands, even where a script has the name. */
 const MANAGER_COMMAND =
@@ -46,6 +48,8 @@ export const WRAPPERS = new Map<string, Wrapper>(
     "run-s": runAll,
     "run-p": runAll,
     "npm-run-all": runAll,
+    uv: uvRun,
+    poetry: pythonManager,
     npx: packageCommand,
     npm: packageManager({ runsAnyName: false }),
     pnpm: packageManager({ runsAnyName: true }),
@@ -71,6 +75,27 @@ function afterOptions(flag?: RegExp, withValue?: RegExp): Wrapper {
 
 function packageCommand(args: string[], place: Place): Started[] | undefined {
   return afterOptions(QUIET_FLAG)(args, withPackageCommands(place));
+}
+
+function pythonManager([action, ...words]: string[], { cwd, path }: Place): Started[] | undefined {
+  if (action !== "run" || words[0]?.startsWith("-")) return undefined;
+  const folders = foldersUpward(cwd).map((folder) => join(folder, ".venv", "bin"));
+  return [{ words, place: { cwd, path: [...folders, path].join(delimiter), choosesPython: true } }];
+}
+
+function uvRun([action = "", ...args]: string[], place: Place): Started[] | undefined {
+  const words = withoutOptions(args, UV_FLAG, UV_OPTION_WITH_VALUE);
+  const module = args.findIndex((word) => /^(-m|--module)$/.test(word));
+  if (!words) {
+    const hasKnownOptions =
+      module >= 0 && withoutOptions(args.slice(0, module), UV_FLAG, UV_OPTION_WITH_VALUE);
+    return hasKnownOptions
+      ? pythonManager([action, "python", "-m", ...args.slice(module + 1)], place)
+      : undefined;
+  }
+  const options = args.slice(0, args.length - words.length);
+  const isScript = words[0]?.endsWith(".py") || options.some((word) => /^(-s|--script)$/.test(word));
+  return pythonManager([action, ...(isScript ? ["python"] : []), ...words], place);
 }
 
 function nodemon(args: string[], place: Place): Started[] | undefined {

@@ -73,7 +73,7 @@ export class Command {
     this.#link = family?.link(scope, this.key, { hasIpc, hasStdout: sharesStdout(options) });
     const hasTape = this.#link?.hasTape === true;
     const runsAgain = hasTape || this.#link?.recordedAgent !== undefined;
-    const isInTool = scope.tool !== undefined || family?.isInTool === true;
+    const isInTool = (scope.tool !== undefined && !scope.tool.isCommand) || family?.isInTool === true;
     this.isStep = !isInTool && !hasIpc && run.strategy.expectsNewKinds(hasTape ? this.key : undefined);
 
     // The tape of one command in a shell line does not cover the others.

@@ -34,6 +34,8 @@ export interface ProgramToServe {
 export interface ServedProgram {
   /** The environment to start it in. */
   env: NodeJS.ProcessEnv;
+  /** Given where its stdout also holds what its captured tools printed: the rest, which a replay prints again. */
+  ownOutput?(): Uint8Array | undefined;
   close(): void;
 }
 

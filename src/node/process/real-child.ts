@@ -191,7 +191,9 @@ export class RealChild {
       if (piece.fd === STDOUT) this.#printed?.push(piece.bytes);
       await this.#deliver(piece);
     }
-    if (this.#printed) this.#launch.command.recordedAgent?.compareOutput(Buffer.concat(this.#printed));
+    // The recorded output also holds what captured tools printed, and replay skips those.
+    const printed = this.#printed && !this.#served?.ownOutput?.() ? Buffer.concat(this.#printed) : undefined;
+    if (this.#printed) this.#launch.command.recordedAgent?.compareOutput(printed);
 
     if (this.#openOutputs.size > 0) {
       const exitFirst = () => {

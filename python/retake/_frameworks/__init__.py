@@ -1,0 +1,1 @@
+"""One adapter for each framework, which finds its tools."""

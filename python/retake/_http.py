@@ -1,0 +1,207 @@
+"""Leads the connections of HTTP clients to the run's proxy, whatever their own proxy settings and roots.
+
+A client is given the proxy's address in place of its server's, and speaks as it would to that server. Before its
+first byte, the run is told where the connection was meant to go and whom the client trusts. Before each later
+write, it is told if another tool has taken the connection from its pool.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import socket
+import sys
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ._callers import module_of
+from ._channel import Message, channel
+from ._patching import CALLER, Original, when_imported, wrap
+from ._scope import current_scope
+
+_HTTP_CLIENT = re.compile(r"(http\.client|httpcore\w*|websockets)(\.|$)")
+"""The modules that make HTTP connections through the standard library's general functions."""
+
+
+@dataclass
+class _Trust:
+    """What the program has loaded into one `SSLContext`."""
+
+    paths: list[str] = field(default_factory=list)
+    certificates: list[str] = field(default_factory=list)
+    has_client_certificate: bool = False
+    has_proxy_root: bool = False
+
+
+@dataclass
+class _Connection:
+    host: str
+    port: int
+    tls: Message | None = None
+    scope: int | None = None
+    """The scope that the run was last told, or `None` before the first write."""
+
+
+_proxy = ("127.0.0.1", 0)
+_proxy_root = ""
+_dialling: ContextVar[_Connection | None] = ContextVar("retake_dialling", default=None)
+_connections: dict[int, _Connection] = {}
+"""By descriptor, which stays the same when TLS takes a socket over."""
+_trusts: WeakKeyDictionary[Any, _Trust] = WeakKeyDictionary()
+
+
+def install(port: int, root: str) -> None:
+    global _proxy, _proxy_root
+    _proxy, _proxy_root = ("127.0.0.1", port), root
+    for name in ("send", "sendall", "sendmsg"):
+        wrap(socket.socket, name)(_write)
+    wrap(socket, "create_connection")(_dial_for_known_client)
+    when_imported("ssl", _watch_tls)
+    when_imported("asyncio.base_events", _patch_asyncio)
+    when_imported("aiohttp.connector", _patch_aiohttp)
+    for package in ("urllib3", "pip._vendor.urllib3", "urllib3_future"):
+        when_imported(f"{package}.util.connection", _patch_urllib3)
+    when_imported("httpcore._backends.anyio", lambda module: _patch_httpcore(module.AnyIOBackend))
+    when_imported("httpcore._backends.trio", lambda module: _patch_httpcore(module.TrioBackend))
+
+
+def claims(connection: socket.socket, address: Any) -> bool:
+    """Whether a socket that is about to connect is one that was led to the proxy."""
+    dialling = _dialling.get()
+    if address != _proxy or dialling is None:
+        return False
+    _connections[connection.fileno()] = dialling
+    return True
+
+
+def _dial(host: str, port: int) -> tuple[str, int]:
+    """The address to connect to in place of this one."""
+    if not channel.is_open:
+        return host, port
+    _dialling.set(_Connection(host.strip("[]"), int(port)))
+    return _proxy
+
+
+def _before_write(sock: socket.socket) -> None:
+    connection = _connections.get(sock.fileno())
+    if connection is None:
+        return
+    # A read that the request holds must be on the tape ahead of it.
+    channel.flush()
+    scope = current_scope().id
+    if connection.scope == scope or not _is_to_proxy(sock):
+        return
+    connection.scope = scope
+    to = {"host": connection.host, "port": connection.port, "tls": connection.tls}
+    channel.request("connection", port=sock.getsockname()[1], to=to)
+
+
+def _is_to_proxy(sock: socket.socket) -> bool:
+    """A descriptor's number is used again once it has been closed."""
+    try:
+        return bool(sock.getpeername() == _proxy)
+    except OSError:
+        return False
+
+
+def _write(original: Original, sock: socket.socket, *args: Any, **kwargs: Any) -> Any:
+    _before_write(sock)
+    return original(sock, *args, **kwargs)
+
+
+def _dial_for_known_client(original: Original, address: Any, *args: Any, **kwargs: Any) -> Any:
+    if _HTTP_CLIENT.match(module_of(sys._getframe(CALLER))):
+        address = _dial(*address)
+    return original(address, *args, **kwargs)
+
+
+def _patch_asyncio(module: ModuleType) -> None:
+    @wrap(module.BaseEventLoop, "create_connection")
+    async def create_connection(
+        original: Original, loop: Any, factory: Any, host: Any = None, port: Any = None, **options: Any
+    ) -> Any:
+        if host and _HTTP_CLIENT.match(module_of(sys._getframe(CALLER))):
+            if options.get("ssl") and options.get("server_hostname") is None:
+                options["server_hostname"] = host
+            host, port = _dial(host, port)
+        return await original(loop, factory, host, port, **options)
+
+
+def _patch_urllib3(module: ModuleType) -> None:
+    @wrap(module, "create_connection")
+    def create_connection(original: Original, address: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(_dial(*address), *args, **kwargs)
+
+
+def _patch_httpcore(backend: type) -> None:
+    @wrap(backend, "connect_tcp")
+    async def connect_tcp(original: Original, self: Any, host: str, port: int, *args: Any, **kwargs: Any) -> Any:
+        return await original(self, *_dial(host, port), *args, **kwargs)
+
+
+def _patch_aiohttp(module: ModuleType) -> None:
+    @wrap(module.TCPConnector, "_resolve_host")
+    async def resolve_host(original: Original, self: Any, host: str, port: int, *args: Any, **kwargs: Any) -> Any:
+        found = await original(self, *_dial(host, port), *args, **kwargs)
+        return [{**address, "hostname": host} for address in found]
+
+
+def _watch_tls(ssl: ModuleType) -> None:
+    def trust_of(context: Any) -> _Trust:
+        return _trusts.setdefault(context, _Trust())
+
+    load_roots = ssl.SSLContext.load_verify_locations
+
+    @wrap(ssl.SSLContext, "load_verify_locations")
+    def load_verify_locations(
+        original: Original, context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None
+    ) -> None:
+        original(context, cafile, capath, cadata)
+        trust = trust_of(context)
+        trust.paths += [os.path.abspath(os.fsdecode(path)) for path in (cafile, capath) if path]
+        if cadata:
+            trust.certificates.append(cadata if isinstance(cadata, str) else ssl.DER_cert_to_PEM_cert(cadata))
+
+    @wrap(ssl.SSLContext, "set_default_verify_paths")
+    def set_default_verify_paths(original: Original, context: Any) -> None:
+        original(context)
+        defaults = ssl.get_default_verify_paths()
+        trust_of(context).paths += filter(None, (defaults.cafile, defaults.capath))
+
+    @wrap(ssl.SSLContext, "load_cert_chain")
+    def load_cert_chain(original: Original, context: Any, *args: Any, **kwargs: Any) -> None:
+        original(context, *args, **kwargs)
+        trust_of(context).has_client_certificate = True
+
+    def secure(context: Any, connection: _Connection | None) -> None:
+        if connection is None:
+            return
+        trust = trust_of(context)
+        connection.tls = {
+            "paths": trust.paths,
+            "certificates": trust.certificates,
+            "verifies": context.verify_mode != ssl.CERT_NONE,
+            "hasClientCertificate": trust.has_client_certificate,
+        }
+        if not trust.has_proxy_root:
+            load_roots(context, cadata=_proxy_root)
+            trust.has_proxy_root = True
+
+    @wrap(ssl.SSLContext, "wrap_socket")
+    def wrap_socket(original: Original, context: Any, sock: socket.socket, *args: Any, **kwargs: Any) -> Any:
+        if _is_to_proxy(sock):
+            secure(context, _connections.get(sock.fileno()))
+            # OpenSSL writes the handshake itself.
+            _before_write(sock)
+        return original(context, sock, *args, **kwargs)
+
+    @wrap(ssl.SSLContext, "wrap_bio")
+    def wrap_bio(original: Original, context: Any, *args: Any, **kwargs: Any) -> Any:
+        secure(context, _dialling.get())
+        return original(context, *args, **kwargs)
+
+    for name in ("send", "write"):
+        wrap(ssl.SSLSocket, name)(_write)

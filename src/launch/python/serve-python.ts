@@ -1,0 +1,151 @@
+import type { Scope } from "../../engine/run.ts";
+import { isPythonLauncher } from "../../node/commands/python.ts";
+import { familyOf, type ServedProgram } from "../../node/process/family.ts";
+import { host } from "../../sdk/host.ts";
+import { decodeValue, encodeValue } from "../../tape/values.ts";
+import { withoutProxy } from "../proxy/env.ts";
+import type { Proxy as ProgramProxy } from "../proxy/proxy.ts";
+import { type FilesSpec, withoutPreload } from "../spec.ts";
+import { AGENT_MARKER_VARIABLE } from "../supervisor/node-below.ts";
+import type { WorkDir } from "../work-dir.ts";
+import { openChannel } from "./channel.ts";
+import { Connections } from "./connections.ts";
+import { withClient, withoutClient } from "./env.ts";
+import { CLIENT_SITE } from "./had-client.ts";
+import { type Message, REFUSED, type Reply } from "./messages.ts";
+import { PythonSteps } from "./steps.ts";
+import { PythonWall } from "./wall.ts";
+
+export interface PythonOptions {
+  /** The scope of the program's own code. It is not asked for unless a Python process joins. */
+  scope(): Scope;
+  proxy: ProgramProxy;
+  /** Whether the command itself is known to start Python. */
+  startsPython: boolean;
+  /** Whether the command has made a request through its proxy variables. */
+  hasMadeRequest(): boolean;
+  followsTape: boolean;
+  files: FilesSpec;
+  preload: string;
+  workDir: WorkDir | undefined;
+}
+
+/** Offers the client to every Python process of a command, and closes the proxy with it. */
+export function servePython(options: PythonOptions): ServedProgram {
+  const { proxy, startsPython, followsTape } = options;
+  let program: PythonProgram | undefined;
+
+  function isDeclined(message: Message): boolean {
+    if (message.op === "unsupported") return !startsPython;
+    if (message.op !== "hello") return false;
+    // Python that another program starts after its first request is a tool of that agent.
+    return isPythonLauncher(message.argv) || (!startsPython && options.hasMadeRequest());
+  }
+
+  const channel = openChannel((message) => {
+    if (isDeclined(message)) return undefined;
+    program ??= new PythonProgram(options);
+    return program.answer(message);
+  });
+  return {
+    env: withClient(proxy.env, channel.address, followsTape),
+    ownOutput: () => program?.ownOutput(),
+    close() {
+      channel.close();
+      program?.close();
+      proxy.close();
+    },
+  };
+}
+
+/** The boundary for the Python processes of one command: it turns their messages into the engine's operations. */
+class PythonProgram {
+  readonly #options: PythonOptions;
+  readonly #steps = new PythonSteps();
+  readonly #wall: PythonWall;
+  readonly #connections: Connections;
+  readonly #printed: Buffer[] = [];
+
+  constructor(options: PythonOptions) {
+    this.#options = options;
+    this.#wall = new PythonWall(options.files);
+    this.#connections = new Connections(options.proxy);
+  }
+
+  /** Without a step there is nothing to leave out, and the command's whole stdout is the better record. */
+  ownOutput(): Buffer | undefined {
+    return this.#steps.hasBegun ? Buffer.concat(this.#printed) : undefined;
+  }
+
+  close(): void {
+    this.#connections.close();
+  }
+
+  answer(message: Message): Reply | Promise<Reply> {
+    const scope = this.#steps.scope(message.scope) ?? this.#options.scope();
+    const { run } = scope;
+    switch (message.op) {
+      case "hello":
+        // A tape of format 1 holds only a Python program's requests.
+        return run.strategy.tapeFormat === 1 ? undefined : this.#welcome(scope, message.env);
+      case "unsupported": {
+        const attempt = { what: "process", target: message.reason } as const;
+        return this.#wall.blocks(scope, attempt) ? REFUSED : undefined;
+      }
+      case "attempt":
+        return this.#wall.blocks(scope, message) ? REFUSED : undefined;
+      case "write":
+        return this.#wall.blocksWrite(scope, message.path, message.kind) ? REFUSED : undefined;
+      case "connection":
+        return void this.#connections.assign(message.port, message.to, scope);
+
+      case "read":
+        return void scope.read(message.site, () => decodeValue(message.value));
+      case "upcoming":
+        return { values: scope.upcoming(message.site).map((value) => encodeValue(value ?? null)) };
+      case "print":
+        return void this.#printed.push(Buffer.from(message.latin1, "latin1"));
+      case "variable":
+        return void run.scanSecrets({ env: { [message.name]: message.value } });
+      case "key":
+        return void run.noteKey(decodeValue(message.key) as Buffer);
+      case "own code":
+        return void this.#options.workDir?.noteOwnCode();
+
+      case "call":
+        return this.#steps.call(scope, message);
+      case "end":
+        this.#wall.toolEnds(this.#steps.scope(message.step) ?? scope);
+        return this.#steps.end(message);
+      case "command":
+        return this.#steps.command(scope, message);
+      case "command end":
+        return this.#steps.endCommand(message);
+
+      case "adapter":
+        return void host.adapters.add(message.via);
+      case "tools":
+        for (const name of message.names) if (!host.wrappedTools.has(name)) host.wrappedTools.set(name, {});
+        return { stepCount: run.stepCount };
+      case "account": {
+        const { via, tools, reason } = message;
+        return void scope.annotate({ type: "accounted", via, tools, reason });
+      }
+    }
+  }
+
+  async #welcome(scope: Scope, env: NodeJS.ProcessEnv): Promise<Reply> {
+    const { proxy, preload } = this.#options;
+    const { run } = scope;
+    const { [AGENT_MARKER_VARIABLE]: _marker, ...joins } = withoutPreload(env, preload);
+    scope.read(CLIENT_SITE, () => true);
+    run.scanSecrets({ env });
+    return {
+      env: withoutClient(withoutProxy(joins)),
+      joins,
+      isContained: familyOf(run)?.isContained === true,
+      port: await this.#connections.port(),
+      root: proxy.root(),
+    };
+  }
+}

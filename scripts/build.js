@@ -86,6 +86,7 @@ await build({
     preload: "src/preload.ts",
     "join-run": "src/join-run.ts",
     "serve-program": "src/launch/supervisor/serve-program.ts",
+    "serving-thread": "src/launch/supervisor/serving-thread.ts",
   },
   outdir: "dist",
   outExtension: { ".js": ".cjs" },

@@ -9,6 +9,8 @@ import { installFrameworkHooks } from "./node/frameworks/index.ts";
 import { processScope } from "./node/scope.ts";
 import { Store } from "./storage/store.ts";
 
+export { startServedRun } from "./launch/supervisor/served-run.ts";
+
 /** What the launcher or the parent thread has said. */
 export interface Instructions {
   /** Absent where no launcher started the program. */

@@ -7,6 +7,7 @@ import { isWriterAlive } from "../storage/liveness.ts";
 import type { Store } from "../storage/store.ts";
 import type { Starter, TapeHeader } from "../tape/events.ts";
 import { LAUNCHER_KEY } from "../tape/linked.ts";
+import { SIBLING_KEY } from "./spec.ts";
 
 /**
  * A launcher is a process that only runs commands, and gives its stdout to a Node child that does the work. That is
@@ -19,6 +20,7 @@ interface Activity {
   /** Whether it made a step that is no command. */
   hasOwnSteps: boolean;
   callsModel: boolean;
+  hasCompleted: boolean;
   firstStepAt: number;
   lastStepAt: number;
   /** When the last of the steps that never ended began. */
@@ -27,7 +29,7 @@ interface Activity {
 
 /** The header of the process that did the work of run `id`, if the run's own process is a launcher. */
 export function launchedChild(store: Store, id: string, { journalFrom = 0 } = {}): TapeHeader | undefined {
-  const linked = linkedRuns(store, id, { journalFrom }).filter(({ parent }) => parent?.hasStdout);
+  const linked = linkedRuns(store, id, { journalFrom }).filter(mayTakeOver);
   // Fast path: most programs give their stdout to no Node child.
   if (linked.length === 0) return undefined;
 
@@ -64,34 +66,50 @@ export function promoteLaunchedChild(store: Store, id: string, journalFrom: numb
   const launchers = new Set([launchedBy?.run]);
   for (const header of others.toReversed()) if (launchers.has(header.id)) launchers.add(header.parent?.run);
   for (const { parent, ...header } of others) {
-    const isPart = header.id !== child.id && parent?.hasStdout && launchers.has(parent.run);
+    const isPart =
+      header.id !== child.id && parent && mayTakeOver({ ...header, parent }) && launchers.has(parent.run);
     if (isPart && !isWriterAlive(header))
       replaceHeader(store, { ...header, parent: { ...parent, unlisted: true } });
   }
   return child.id;
 }
 
-/** The last of these, if they are one script that was started again and again. Those that call a model come first. */
+/** A synchronous agent in another language counts wherever it prints, since an asynchronous one is always in the run. */
+function mayTakeOver({ parent, process }: TapeHeader): boolean {
+  return parent?.hasStdout === true || (process?.entry === "proxy" && parent?.key !== SIBLING_KEY);
+}
+
+/** The last of these, if they are one script that was started again whenever it failed. Those that call a model come first. */
 function lastRestart(children: Activity[]): Activity | undefined {
   const agents = children.filter(({ callsModel }) => callsModel);
   const runs = agents.length > 0 ? agents : children;
   const followsLast = (run: Activity, last: Activity | undefined) =>
     !last ||
-    (run.header.process?.script === last.header.process?.script && run.firstStepAt > last.lastStepAt);
+    (!last.hasCompleted &&
+      run.header.process?.script === last.header.process?.script &&
+      run.firstStepAt > last.lastStepAt);
   return runs.every((run, index) => followsLast(run, runs[index - 1])) ? runs.at(-1) : undefined;
 }
 
-function activityOf(store: Store, id: string): Activity {
+export function activityOf(store: Store, id: string): Activity {
   const tape = store.open(id);
   const { header } = tape;
   const createdAt = Date.parse(header.createdAt);
   // A program that replaced its launcher is the run even if the proxy saw nothing, which replay then refuses.
   const hasOwnSteps = header.process?.entry === "proxy";
-  const activity = { header, hasOwnSteps, callsModel: false, firstStepAt: 0, lastStepAt: 0 };
+  const activity = {
+    header,
+    hasOwnSteps,
+    callsModel: false,
+    hasCompleted: false,
+    firstStepAt: 0,
+    lastStepAt: 0,
+  };
   const unfinished = new Map<number, number>();
   try {
     for (const event of tape.events()) {
       if (event.type === "step.end") unfinished.delete(event.n);
+      if (event.type === "run.end") activity.hasCompleted = event.status === "completed";
       if (event.type === "decision") activity.hasOwnSteps = true;
       if (event.type !== "step.start") continue;
       activity.hasOwnSteps ||= event.kind !== "process";

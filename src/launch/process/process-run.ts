@@ -30,6 +30,7 @@ import { recordedEnv } from "../recorded-env.ts";
 import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
 import { type Link, type RunSpec, SPEC_VARIABLE, WORKER_SCRIPT, withPreload } from "../spec.ts";
+import { endServingThread, serveBlocking } from "../supervisor/serve-blocking.ts";
 import type * as Serve from "../supervisor/serve-program.ts";
 import { hasNodeTape, SUPERVISOR, SUPERVISOR_SCRIPT, supervised } from "../supervisor/supervisor.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
@@ -45,6 +46,8 @@ export interface ThreadStart {
   /** The preload's path. */
   preload: string;
   provenance?: Provenance | undefined;
+  /** What the tape names as its script, where that is not the thread's own. */
+  script?: string;
 }
 
 const NOTHING_DIFFERED =
@@ -66,17 +69,16 @@ const LIVE_BEFORE_CUT: Mismatch = {
 
 /** The run of a whole process or worker thread, from its start to its exit. */
 export class ProcessRun {
+  readonly started: StartedRun;
   readonly #start: ThreadStart;
   readonly #workDir: WorkDir | undefined;
   /** Whether the launcher started this very process, rather than a shell or script that may start several. */
   readonly #isTheCommand: boolean;
   readonly #assignment: TapeAssignment | undefined;
-  readonly #started: StartedRun;
   #hasEnded = false;
 
   constructor(start: ThreadStart) {
-    const { spec, link, provenance } = start;
-    const script = mainScript();
+    const { spec, link, provenance, script = mainScript() } = start;
     const isTheCommand = !link && process.ppid === spec.launcher?.pid && script !== SUPERVISOR_SCRIPT;
     const workDir = spec.launcher?.workDir === undefined ? undefined : new WorkDir(spec.launcher.workDir);
     this.#start = start;
@@ -89,7 +91,7 @@ export class ProcessRun {
 
     if (spec.network === "relay" && workDir) relayLiveConnections(workDir.path, () => this.#mayConnect);
     // The exit is watched before the run starts shipping, so that the tape has ended when its last piece is sent.
-    watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.#end(code) });
+    watchProcess({ onSignal: (signal) => this.#noteSignal(signal), onExit: (code) => this.end(code) });
     const follows = this.#assignment?.tape?.id;
     const origin = { script, ...this.#place, parentRunId: link?.parent.run, follows, provenance };
     const role = { isRoot: this.#assignment?.isRoot, isInTool: link?.isInTool };
@@ -98,8 +100,8 @@ export class ProcessRun {
     const recorded = following?.tape.tape.header.process;
     const launchedPackage = recorded ? recorded.package : packageOfMainScript();
     setLaunchedPackage(launchedPackage);
-    this.#started = startRun(spec, { ...origin, ...role, launchedPackage }, following);
-    const { run, replayer } = this.#started;
+    this.started = startRun(spec, { ...origin, ...role, launchedPackage }, following);
+    const { run, replayer } = this.started;
     const printed = watchStdout(run, replayer?.stdio);
     if (isMainThread) watchStdin(run, replayer?.stdio);
     setFamily(run, {
@@ -108,8 +110,9 @@ export class ProcessRun {
       isContained: spec.isSandboxed === true && spec.network !== "shared",
       link: (scope, key, options) => this.#linkChild(scope, key, options),
       serve: (program) => this.#serve(program),
+      serveBlocking: (program) => serveBlocking(program, this.#serving(program)),
       endFor: (command, env) => {
-        this.#end(EXIT.done);
+        this.end(EXIT.done);
         return unobserved(() => supervised(command, process.cwd(), env));
       },
       printed,
@@ -143,18 +146,18 @@ export class ProcessRun {
   }
 
   get #isTentative(): boolean {
-    return !this.#assignment?.isClaimed && !this.#started.run.hasActivity;
+    return !this.#assignment?.isClaimed && !this.started.run.hasActivity;
   }
 
   /** A test with a live model never leaves its tape, and its boundaries let nothing but model calls through. */
   get #mayConnect(): boolean {
-    const progress = this.#started.replayer?.progress;
+    const progress = this.started.replayer?.progress;
     return !progress || progress.isLive || this.#start.spec.replay?.mode.type === "live model";
   }
 
   /** This is reliable only for a run of one process, since children do not report that they went live. */
   get #foundNoDivergence(): boolean {
-    const { replayer } = this.#started;
+    const { replayer } = this.started;
     const isAlone = this.#assignment?.isRoot === true && this.#assignment.children.length === 0;
     return isAlone && replayer?.progress.mode.cutsAtMismatch === true && !replayer.progress.isLive;
   }
@@ -180,7 +183,7 @@ export class ProcessRun {
         process: {
           signals: processSignals,
           // In the recording, what the exit handlers printed counted as the tool's output.
-          exit: (code) => unobserved(() => process.exit(code), filesOf(this.#started.run.root)?.view),
+          exit: (code) => unobserved(() => process.exit(code), filesOf(this.started.run.root)?.view),
           hasMoved: assignment.tape?.script !== script,
           isTentative: () => this.#isTentative,
         },
@@ -193,7 +196,7 @@ export class ProcessRun {
         },
         onEndOfTape: () => {
           if (!endsAtKill || this.#isTentative) return;
-          this.#end(EXIT.done, { endedAtKill: true });
+          this.end(EXIT.done, { endedAtKill: true });
           this.#exit(EXIT.done);
         },
       },
@@ -206,7 +209,7 @@ export class ProcessRun {
 
   #linkChild(scope: Scope, key: string, { hasIpc, hasStdout }: ChildStreams): ChildLink {
     const { spec, preload, specText, link: own } = this.#start;
-    const { run, active, replayer } = this.#started;
+    const { run, active, replayer } = this.started;
     run.noteActivity();
     const isInTool = scope.tool !== undefined || own?.isInTool === true;
     const recordedIn = replayer?.progress.recordedOf(scope.tool)?.start.n;
@@ -232,8 +235,8 @@ export class ProcessRun {
       needsTape: hasIpc && !isInTool,
     };
     // The child may itself be the step at which a fork goes live.
-    const linkNow = () =>
-      spec.replay?.mode.type === "fork" && run.strategy.isLive ? { ...link, tapes: undefined } : link;
+    const mayLeaveTape = spec.replay?.mode.type === "fork" || !tapes?.length;
+    const linkNow = () => (mayLeaveTape && run.strategy.isLive ? { ...link, tapes: undefined } : link);
     // A tool that gives its child a clean environment, as MCP does, gets just that.
     const isClean = (env: NodeJS.ProcessEnv) =>
       scope.tool && env[SPEC_VARIABLE] === undefined && env !== process.env;
@@ -241,28 +244,38 @@ export class ProcessRun {
     const isFollowed = agent && !scope.tool && replayer?.progress.isBeforeCut(agent);
     const compareOutput = (printed: Buffer | undefined) =>
       agent && replayer?.stdio.commandPrinted(agent, printed);
+    const recordedAgent =
+      isFollowed || (agent && replayer?.progress.mode.servesAfterCut) ? { compareOutput } : undefined;
+    const followed = link.tapes?.length ? (tapes ?? []) : [];
     return {
-      hasTape: Boolean(link.tapes?.length),
-      recordedAgent:
-        isFollowed || (agent && replayer?.progress.mode.servesAfterCut) ? { compareOutput } : undefined,
+      hasTape: followed.length > 0,
+      recordedAgent,
+      hadNoNode:
+        followed.length > 0
+          ? followed.every(({ script }) => script === SUPERVISOR_SCRIPT)
+          : recordedAgent !== undefined,
       envFor: (env) => (isClean(env) ? env : withPreload(env, preload, specText, linkNow())),
       workerData: { specText, link },
     };
   }
 
   #serve(program: ProgramToServe): ServedProgram {
+    const load = createRequire(this.#start.preload);
+    const { serveProgram } = unobserved(() => load("./serve-program.cjs") as typeof Serve);
+    return serveProgram(program, this.#serving(program));
+  }
+
+  #serving({ link }: ProgramToServe): Serve.Serving {
     const { spec, preload } = this.#start;
-    const { run } = this.#started;
-    const { link } = program;
+    const { run } = this.started;
     const wasGivenProxy = () =>
       (spec.replay ? run.strategy.tapeFormat === 1 : true) && spec.entry === "proxy";
     const redirectsBaseUrls = !link && run.root.read("redirects base URLs", wasGivenProxy);
     // A Node process that has no tape would be stopped. That is only needed where nothing else contains it.
-    const hadNoNode = link ? link.recordedAgent && !link.hasTape : spec.replay && !hasNodeTape(spec);
+    const hadNoNode = link ? link.hadNoNode : spec.replay && !hasNodeTape(spec);
     const isContained = spec.isSandboxed === true || spec.replay?.runTools === true;
     const followsNode = !redirectsBaseUrls && !(hadNoNode && isContained);
-    const { serveProgram } = unobserved(() => createRequire(preload)("./serve-program.cjs") as typeof Serve);
-    return serveProgram(program, {
+    return {
       preload,
       workDir: this.#workDir,
       redirectsBaseUrls,
@@ -271,14 +284,15 @@ export class ProcessRun {
       profiles: spec.profiles ?? [],
       files: spec.files,
       followsTape: spec.replay !== undefined,
-    });
+    };
   }
 
   /** Ends everything before the program can react, since its error and exit handlers may have effects too. */
   #stop(mismatch: Mismatch): void {
     this.#hasEnded = true;
+    endServingThread();
     this.#report({ mismatch, wasStopped: true, isTentative: false, endedAtKill: false });
-    this.#started.run.recorder?.close({ type: "run.end", status: "interrupted" });
+    this.started.run.recorder?.close({ type: "run.end", status: "interrupted" });
     this.#exit(exitCodeOf(mismatch));
   }
 
@@ -287,15 +301,15 @@ export class ProcessRun {
   }
 
   #noteSignal(signal: string): void {
-    this.#started.run.root.wake({ type: "signal", key: signal, release() {} }).isDue();
+    this.started.run.root.wake({ type: "signal", key: signal, release() {} }).isDue();
     callSafely("a signal could not be noted", () => this.#workDir?.noteSignal(signal));
   }
 
-  #end(exitCode: number, { endedAtKill = false } = {}): void {
+  end(exitCode: number, { endedAtKill = false } = {}): void {
     if (this.#hasEnded) return;
     this.#hasEnded = true;
     const { spec, link } = this.#start;
-    const { run, tape, replayer } = this.#started;
+    const { run, tape, replayer } = this.started;
     if (spec.isSandboxed && !link && exitCode > 128)
       callSafely("the exit could not be noted", () => this.#workDir?.noteExit(exitCode));
     const followed = this.#assignment?.tape;
@@ -307,6 +321,7 @@ export class ProcessRun {
     if (run.hasActivity && followed) this.#workDir?.claim(followed.id);
     if (run.hasActivity && !mismatch && this.#foundNoDivergence) warnOnce(NOTHING_DIFFERED);
 
+    endServingThread();
     this.#noteOwnCode();
     // What Node printed without making a step is a better record than the supervisor's.
     const yieldsToNode = mainScript() === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
@@ -320,7 +335,7 @@ export class ProcessRun {
 
   #differentOutput(): Mismatch | undefined {
     const { record, replay } = this.#start.spec;
-    const { replayer, files } = this.#started;
+    const { replayer, files } = this.started;
     // A function's tape names no script, and holds only what the function did.
     if (!replayer || record || !this.#assignment?.tape?.script) return undefined;
     const stdout = replayer.stdio.compareOutput();
@@ -355,7 +370,7 @@ export class ProcessRun {
   }
 
   #report(report: Omit<ThreadReport, "tape" | "allowed">): void {
-    const allowed = [...(this.#started.replayer?.progress.allowed.values() ?? [])];
+    const allowed = [...(this.started.replayer?.progress.allowed.values() ?? [])];
     const tape = this.#assignment?.tape?.id ?? "";
     callSafely("the replay could not be reported", () =>
       this.#workDir?.addReport({ ...report, tape, allowed }),

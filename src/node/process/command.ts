@@ -5,10 +5,11 @@ import type { Scope } from "../../engine/run.ts";
 import { callerFiles, isOwnFile } from "../call-site.ts";
 import { findExecutable } from "../commands/executables.ts";
 import { firstWallOf } from "../commands/first-wall.ts";
+import { runsOnlyPlainTools } from "../commands/plain-tools.ts";
 import { filesOf } from "../files/run-files.ts";
 import { isCompiler } from "../launchers.ts";
 import { unobserved } from "../scope.ts";
-import { type ChildLink, familyOf, type ServedProgram } from "./family.ts";
+import { type ChildLink, type Family, familyOf, type ProgramToServe } from "./family.ts";
 
 /** What Node passes on once it has checked the arguments of `spawn`, `exec` or one of their relatives. */
 export interface SpawnOptions {
@@ -21,10 +22,12 @@ export interface SpawnOptions {
   detached?: boolean | undefined;
 }
 
-interface Begun {
+type Serve<Served> = (family: Family, program: ProgramToServe) => Served | undefined;
+
+interface Begun<Served> {
   overrides: Pick<SpawnOptions, "cwd" | "envPairs">;
   onExit(): void;
-  served: ServedProgram | undefined;
+  served: Served | undefined;
 }
 
 const SHELL = /^(ba|da|z)?sh$|^cmd(\.exe)?$/i;
@@ -71,7 +74,7 @@ export class Command {
     this.#line = line;
     this.#name = shortName(line?.match(FIRST_COMMAND)?.[1]?.split(/\s+/) ?? words);
     this.#link = family?.link(scope, this.key, { hasIpc, hasStdout: sharesStdout(options) });
-    const hasTape = this.#link?.hasTape === true;
+    const { hasTape } = this;
     const runsAgain = hasTape || this.#link?.recordedAgent !== undefined;
     const isInTool = (scope.tool !== undefined && !scope.tool.isCommand) || family?.isInTool === true;
     this.isStep = !isInTool && !hasIpc && run.strategy.expectsNewKinds(hasTape ? this.key : undefined);
@@ -82,6 +85,10 @@ export class Command {
     if ((runsAgain ? uncovered !== undefined : !this.isStep) && scope.blocked({ what: "process", target })) {
       throw new Error(`Retake's replay blocked the child ${label}`);
     }
+  }
+
+  get hasTape(): boolean {
+    return this.#link?.hasTape === true;
   }
 
   get recordedAgent(): ChildLink["recordedAgent"] {
@@ -101,21 +108,21 @@ export class Command {
       name: this.#name,
       args: { command, ...(cwd && { cwd }), ...extra } satisfies CommandArgs,
       child: this.key,
-      replay: this.#link?.hasTape || this.recordedAgent ? "run" : "serve",
+      replay: this.hasTape || this.recordedAgent ? "run" : "serve",
       isAsync: !extra.sync,
     };
   }
 
   /**
-   * Call this just before the command really starts, and `onExit` once it has ended. `mayServe` says that this
-   * thread goes on running meanwhile, so that it can answer the requests of a program that is not Node.
+   * Call this just before the command really starts, and `onExit` once it has ended. `serve` answers the
+   * requests of a program that is not Node.
    */
-  begin(scope = this.scope, { mayServe = false } = {}): Begun {
+  begin<Served extends { env: NodeJS.ProcessEnv }>(scope = this.scope, serve?: Serve<Served>): Begun<Served> {
     const files = filesOf(scope);
     const onExit = files?.beforeCommand(scope) ?? (() => {});
     const { cwd, envPairs } = this.#options;
     const linked = this.linkedEnv;
-    const served = linked && mayServe ? this.#serve(scope, linked) : undefined;
+    const served = linked && serve && this.#serve(scope, linked, serve);
     const env = served?.env ?? linked;
     const overrides = {
       // The folder may exist only in the view, which the system does not see.
@@ -126,11 +133,13 @@ export class Command {
   }
 
   /** A detached command may outlive this process, and would then lose its network with the proxy. */
-  #serve(scope: Scope, env: NodeJS.ProcessEnv): ServedProgram | undefined {
+  #serve<Served>(scope: Scope, env: NodeJS.ProcessEnv, serve: Serve<Served>): Served | undefined {
     const { file, args = [], cwd: given, detached } = withTextArguments(this.#options);
     const [command, cwd] = [[file, ...args.slice(1)], resolve(given ?? "")];
-    if (detached || unobserved(() => firstWallOf(command, cwd, env).isOnlyNode)) return undefined;
-    return familyOf(scope.run)?.serve({ scope: () => scope, command, cwd, env, link: this.#link });
+    if (detached || runsOnlyPlainTools(file, this.#line)) return undefined;
+    if (unobserved(() => firstWallOf(command, cwd, env).isOnlyNode)) return undefined;
+    const family = familyOf(scope.run);
+    return family && serve(family, { scope: () => scope, command, cwd, env, link: this.#link });
   }
 
   /** The id that the program is given: the real one, or else the recorded one. */

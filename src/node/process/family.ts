@@ -9,6 +9,8 @@ export interface ChildLink {
   hasTape: boolean;
   /** Given where the recorded child called a model through the proxy, so that it has to run again. */
   recordedAgent: { compareOutput(printed: Buffer | undefined): void } | undefined;
+  /** The recorded child was an agent in another language, and no Node process below it has a tape. */
+  hadNoNode: boolean;
   /** The environment for a process that the program would have given `env`. */
   envFor(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv;
   workerData: object;
@@ -39,6 +41,19 @@ export interface ServedProgram {
   close(): void;
 }
 
+/** A served program for which its parent's thread waits. */
+export interface BlockingProgram {
+  env: NodeJS.ProcessEnv;
+  /** Where the program has made requests, returns a function that must be told how it ended. */
+  close(): ((ending: ProgramEnding) => void) | undefined;
+}
+
+export interface ProgramEnding {
+  exitCode: number;
+  /** `undefined` where it went to a terminal, or was mixed with stderr. */
+  stdout: Uint8Array | undefined;
+}
+
 /** What the run of a whole process or thread knows. A function's children are not linked to it. */
 export interface Family {
   /** A tool started this process, or one above it. */
@@ -50,6 +65,8 @@ export interface Family {
   link(scope: Scope, key: string, streams: ChildStreams): ChildLink;
   /** Makes the program's requests steps of this run. This thread must stay free to answer them. */
   serve(program: ProgramToServe): ServedProgram;
+  /** Like `serve`, while this thread waits. The requests are then steps of a linked run. */
+  serveBlocking(program: ProgramToServe): BlockingProgram | undefined;
   /** Ends this process's run, since `command` is about to replace the process. Returns what to start for it. */
   endFor(command: string[], env: NodeJS.ProcessEnv): string[];
   /** Counts bytes that a child has printed as this process's stdout. */

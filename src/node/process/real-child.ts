@@ -72,7 +72,9 @@ export class RealChild {
     this.#launch = launch;
     const isWatched = command.scope.run.recorder || command.recordedAgent;
     this.#capture = new RedirectCapture(isWatched ? redirects : new Map());
-    const { overrides, onExit, served } = command.begin(step.inner as Scope, { mayServe: true });
+    const { overrides, onExit, served } = command.begin(step.inner as Scope, (family, program) =>
+      family.serve(program),
+    );
     this.#onExit = onExit;
     this.#served = served;
     if (served && redirects.get(STDOUT) === STDOUT) {

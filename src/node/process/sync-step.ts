@@ -1,8 +1,17 @@
 import { systemCode } from "../../base/errors.ts";
-import type { Ending, StepHandle } from "../../engine/boundary.ts";
+import type { Ending, Output, StepHandle } from "../../engine/boundary.ts";
 import type { CommandExit } from "../../engine/kinds/process.ts";
 import type { Scope } from "../../engine/run.ts";
-import { asMessage, type Command, codeOf, errnoOf, type SpawnOptions, startError } from "./command.ts";
+import {
+  asMessage,
+  type Command,
+  codeOf,
+  errnoOf,
+  type SpawnOptions,
+  signalNumber,
+  startError,
+} from "./command.ts";
+import type { BlockingProgram, ProgramEnding } from "./family.ts";
 import { OUTPUT_CHUNK_BYTES, RedirectCapture, type Redirects, RedirectWriter } from "./redirects.ts";
 
 /** What `spawnSync`, `execSync` and `execFileSync` all give to Node's binding, and get from it. */
@@ -20,6 +29,8 @@ export interface SyncResult {
   pid: number;
 }
 
+const STDOUT = 1;
+
 type SpawnSync = (options: SyncOptions) => SyncResult;
 
 /** A synchronous command as a step. A live one gives the program Node's own result. */
@@ -36,9 +47,11 @@ export function runSyncStep(command: Command, options: SyncOptions, spawn: Spawn
 
   command.scope.step(command.call({ sync: true, ...(inputBytes && { input: asMessage(inputBytes) }) }), {
     run(step) {
-      const capture = new RedirectCapture(command.scope.run.recorder ? redirects : new Map());
-      live = runLive(command, step, capture, options, spawn);
-      deliverResult(step, capture, options.file, live);
+      const isWatched = command.scope.run.recorder || command.hasTape;
+      const capture = new RedirectCapture(isWatched ? redirects : new Map());
+      const { result, redirected } = runLive(command, step, capture, options, spawn);
+      live = result;
+      deliverResult(step, redirected, options.file, result);
     },
     receive(delivery) {
       if (delivery.type === "end") ending = delivery;
@@ -67,24 +80,49 @@ function runLive(
   capture: RedirectCapture,
   options: SyncOptions,
   spawn: SpawnSync,
-): SyncResult {
+): { result: SyncResult; redirected: Iterable<Output> } {
   const stdio = options.stdio.map((entry, fd) => {
     const replacement = capture.replacements.get(fd);
     return replacement === undefined ? entry : { type: "fd", fd: replacement };
   });
-  const { overrides, onExit } = command.begin(step.inner as Scope);
+  const { overrides, onExit, served } = command.begin(step.inner as Scope, (family, program) =>
+    family.serveBlocking(program),
+  );
+  let result: SyncResult;
+  let endAgent: ReturnType<BlockingProgram["close"]>;
   try {
-    return spawn({ ...options, ...overrides, stdio });
+    result = spawn({ ...options, ...overrides, stdio });
   } finally {
     capture.release();
     capture.settleSync();
     onExit();
+    endAgent = served?.close();
   }
+  // Only an agent's output is needed twice. Any other is read a piece at a time.
+  const redirected = endAgent ? [...capture.output()] : capture.output();
+  endAgent?.(endingOf(result, capture.hasAlone(STDOUT) ? redirected : undefined));
+  return { result, redirected };
 }
 
-function deliverResult(step: StepHandle, capture: RedirectCapture, file: string, result: SyncResult): void {
+function endingOf(
+  { status, signal, output }: SyncResult,
+  redirected: Iterable<Output> | undefined,
+): ProgramEnding {
+  const pieces = redirected && [...redirected].flatMap(({ fd, bytes }) => (fd === STDOUT ? bytes : []));
+  return {
+    exitCode: status ?? 128 + (signal ? signalNumber(signal) : 0),
+    stdout: output?.[STDOUT] ?? (pieces && Buffer.concat(pieces)),
+  };
+}
+
+function deliverResult(
+  step: StepHandle,
+  redirected: Iterable<Output>,
+  file: string,
+  result: SyncResult,
+): void {
   const { error, status, signal, output } = result;
-  for (const piece of capture.output()) step.deliver(piece);
+  for (const piece of redirected) step.deliver(piece);
   for (const [fd, written] of output?.entries() ?? []) {
     for (let at = 0; written && at < written.length; at += OUTPUT_CHUNK_BYTES) {
       const end = at + OUTPUT_CHUNK_BYTES;

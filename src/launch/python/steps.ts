@@ -99,7 +99,7 @@ export class PythonSteps {
 
   #runCommand(command: Command, step: StepHandle): Reply {
     const inner = step.inner as Scope;
-    const { overrides, onExit, served } = command.begin(inner, { mayServe: true });
+    const { overrides, onExit, served } = command.begin(inner, (family, program) => family.serve(program));
     const run = this.#enter(inner);
     this.#commands.set(run, ({ outcome, value, output }) => {
       onExit();

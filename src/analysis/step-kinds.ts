@@ -105,13 +105,16 @@ const websocket: StepKind<CallStep> = {
     ),
 };
 
+/** A step's name has only the program's file name, which its folders may hold too. */
+const PROGRAM_FOLDER = /^[^\s'"=]*\//;
+
 const command: StepKind<CallStep> = {
   ...call,
   payloads(view) {
     const exit = exitText(view);
     const written = view.written?.[0]?.text;
     return {
-      input: commandLine(view).replace(view.name, "").trim() || undefined,
+      input: commandLine(view).replace(PROGRAM_FOLDER, "").replace(view.name, "").trim() || undefined,
       output: exit === "exit 0" ? written : present(exit, written).join(": "),
     };
   },

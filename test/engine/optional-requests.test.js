@@ -66,3 +66,12 @@ test("after the cut it is live", async () => {
   const { live } = await follow(await record(checking), at(1), checking, { profiles });
   expect(live).toEqual(["quota", "task", "more"]);
 });
+
+test.each([
+  [1, '"given"', "task:new"],
+  [2, "quota:old", "given"],
+])("a fork's answer for step %i goes to that step alone", async (step, ...expected) => {
+  const answer = { step, result: "given" };
+  const { value } = await follow(await record(checking), at(step), checking, { profiles, answer });
+  expect(value.slice(0, 2)).toEqual(expected);
+});

@@ -48,10 +48,9 @@ export class OptionalRequests {
     return start.kind === "http" ? this.#nameOf(start.url, () => content) : undefined;
   }
 
-  /** Whether the tape has this request before the cut, where a fork must not send it again. */
-  isBeforeCut(name: string, { start }: Query): boolean {
-    const next = this.#waiting.get(keyOf(name, start))?.at(-1);
-    return next !== undefined && this.#progress.isBeforeCut(next.step);
+  /** The next recorded request of that name and address. */
+  peek(name: string, { start }: Query): RecordedStep | undefined {
+    return this.#waiting.get(keyOf(name, start))?.at(-1)?.step;
   }
 
   /** Serves the next recorded request of that name and address, whatever its body. Without one, the step fails. */

@@ -19,7 +19,7 @@ export class Progress {
   readonly claims = new Map<RecordedStep, Step>();
   /** Tools that run again, so that the steps inside them are asked for one by one. */
   readonly entered = new Set<RecordedStep>();
-  /** Requests that the program need not make. They are never claimed. */
+  /** Requests that the program need not make. */
   readonly optional = new Set<RecordedStep>();
   /** Whether the run has gone past its cut. */
   hasLeftTape = false;

@@ -376,9 +376,13 @@ export class Replayer implements Strategy<Step> {
     const { progress } = this;
     const { isModelOnly, cutsAtMismatch } = progress.mode;
     const isPastCut = cutsAtMismatch ? progress.isLive : progress.isAtCut();
-    const mayBeLive = isPastCut && !isModelOnly && this.#live.answeredStep === undefined;
-    if (mayBeLive && !this.#optional.isBeforeCut(name, query)) this.#startLive([step]);
-    else this.#optional.answer(step, name, query);
+    const next = this.#optional.peek(name, query);
+    const { answeredStep } = this.#live;
+    const isAnswered = next !== undefined && next.start.n === answeredStep;
+    const mayBeLive = !isModelOnly && answeredStep === undefined && !(next && progress.isBeforeCut(next));
+    if (!isPastCut || !(isAnswered || mayBeLive)) return this.#optional.answer(step, name, query);
+    if (isAnswered) progress.claim(next, step);
+    this.#startLive([step]);
   }
 
   /** The tool has already run, so its step cannot wait for any other. */

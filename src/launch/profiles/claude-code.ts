@@ -15,11 +15,11 @@ export const claudeCode: Profile = {
   ],
   ignorePatterns: {
     "billing header": "^x-anthropic-billing-header: .*",
-    "git status": String.raw`This is the git status at the start of the conversation\.[^]*?\nRecent commits:\n?([\da-f]{7,40} .*\n)*`,
-    memory: String.raw`<system-reminder>\nAuto-memory is shown below\.[^]*?\n</system-reminder>\n?`,
+    "git status": String.raw`This is the git status at the start of the conversation\.[^]{0,16384}?\nRecent commits:\n?([\da-f]{7,40} .*\n)*`,
+    memory: String.raw`^<system-reminder>\nAuto-memory is shown below\.[^]*?\n</system-reminder>\n?`,
     "project's folder in ~/.claude": String.raw`/projects/-[\w-]+/`,
     "system version": String.raw`\n - OS Version: .*`,
-    "background task": String.raw`<(task-id|output-file|duration_ms)>.*?</\1>`,
+    "background task": String.raw`<(task-id|output-file|duration_ms)>.{0,512}?</\1>`,
     "progress event": String.raw`\{"type":"(tool_progress|system","subtype":"(background_)?task\w+)".*\n`,
   },
   optionalRequests: {

@@ -10,7 +10,7 @@ export const codex: Profile = {
   ignorePatterns: {
     "chunk id": String.raw`^Chunk ID: \w+`,
     "time zone": "<timezone>[^<]*",
-    memory: "MEMORY_SUMMARY BEGINS =[^]*?= MEMORY_SUMMARY ENDS",
+    memory: "MEMORY_SUMMARY BEGINS =[^]{0,65536}?= MEMORY_SUMMARY ENDS",
   },
   optionalRequests: {
     "model list": { url: String.raw`/models(\?|$)` },

@@ -1,4 +1,5 @@
 import { canonicalJson, fieldsAt, isRecord, type Json, withoutFields } from "../../../base/json.ts";
+import { listIn } from "../../../base/lists.ts";
 import { isToolResult } from "../../../providers/tool-shapes.ts";
 import { ANY_UUID, type Cause, type TextRule, withRecordedValues } from "./text-rules.ts";
 
@@ -38,17 +39,17 @@ export class Comparison {
   }
 
   ignore({ fields, patterns }: Ignored): this {
+    const [before, now] = [new Map<string, Json[]>(), new Map<string, Json[]>()];
+    const differs = (name: string) => canonicalJson(before.get(name)) !== canonicalJson(now.get(name));
     for (const field of fields) {
-      this.#remove({ reason: "field", message: `the ignored field ${field} differs` }, (value, removed) => {
-        removed.push(...fieldsAt(value, field));
-        return removed.length > 0 ? withoutFields(value, [field]) : value;
-      });
+      if (canonicalJson(fieldsAt(this.recorded, field)) !== canonicalJson(fieldsAt(this.actual, field)))
+        this.causes.add({ reason: "field", message: `the ignored field ${field} differs` });
     }
-    for (const [name, pattern] of patterns) {
-      this.#remove({ reason: "pattern", message: `the ignored text "${name}" differs` }, (value, removed) =>
-        withoutMatches(value, pattern, removed),
-      );
-    }
+    this.recorded = withoutMatches(withoutFields(this.recorded, fields), patterns, before);
+    this.actual = withoutMatches(withoutFields(this.actual, fields), patterns, now);
+    for (const [name] of patterns)
+      if (differs(name))
+        this.causes.add({ reason: "pattern", message: `the ignored text "${name}" differs` });
     return this;
   }
 
@@ -75,13 +76,6 @@ export class Comparison {
     };
     this.actual = visit(this.recorded, this.actual, "", start);
     return this;
-  }
-
-  #remove(cause: Cause, without: (value: Json, removed: Json[]) => Json): void {
-    const [before, now]: [Json[], Json[]] = [[], []];
-    this.recorded = without(this.recorded, before);
-    this.actual = without(this.actual, now);
-    if (canonicalJson(before) !== canonicalJson(now)) this.causes.add(cause);
   }
 
   #text(recorded: string, actual: string, rules: readonly TextRule[]): string {
@@ -123,22 +117,30 @@ function isOwnId(item: Record<string, unknown>): boolean {
   return Object.keys(item).some((key) => key !== "id" && key !== "type");
 }
 
-/** A block of text that held nothing else goes too, since the other run may have no such block. */
-function withoutMatches(value: Json, pattern: RegExp, removed: Json[]): Json {
+/**
+ * Adds what it takes out to `removed`, by the pattern's name. A block of text that held nothing else goes too, since the
+ * other run may have no such block.
+ */
+function withoutMatches(value: Json, patterns: Ignored["patterns"], removed: Map<string, Json[]>): Json {
+  if (patterns.length === 0) return value;
   if (typeof value === "string") {
-    return value.replace(pattern, (match) => {
-      removed.push(match);
-      return "";
-    });
+    let text = value;
+    for (const [name, pattern] of patterns) {
+      text = text.replace(pattern, (match) => {
+        listIn(removed, name).push(match);
+        return "";
+      });
+    }
+    return text;
   }
   if (Array.isArray(value)) {
     return value.flatMap((item) => {
-      const rest = withoutMatches(item, pattern, removed);
+      const rest = withoutMatches(item, patterns, removed);
       return isRecord(item) && isRecord(rest) && rest.text === "" && item.text !== "" ? [] : [rest];
     });
   }
   if (!isRecord(value)) return value;
   return Object.fromEntries(
-    Object.entries(value).map(([key, field]) => [key, withoutMatches(field, pattern, removed)]),
+    Object.entries(value).map(([key, field]) => [key, withoutMatches(field, patterns, removed)]),
   );
 }

@@ -3,6 +3,7 @@ import { listIn } from "../base/lists.ts";
 import type { AnnotationEvent, CallStart, HookVerdict, TapeEvent } from "../tape/events.ts";
 import { listedChanges, versionDigest } from "../tape/files.ts";
 import type { ToolCall } from "../tape/messages.ts";
+import { InputNotes } from "./typed.ts";
 import type { ExplicitDecision, Note, Placed, Verdict } from "./types.ts";
 import { sameJson } from "./values.ts";
 
@@ -22,6 +23,7 @@ export class Annotations {
   /** The files that the program wrote outside tools, each with a digest of its content. */
   outputFiles: string[] = [];
 
+  readonly #input = new InputNotes();
   readonly #decisions = new Map<string, ExplicitDecision>();
   readonly #running = new Map<number, { start: CallStart; verdicts: Verdict[] }>();
   /** By call id: the verdicts on a call that has neither started nor been stopped. */
@@ -90,6 +92,11 @@ export class Annotations {
           )
           .sort();
         break;
+      case "stdin": {
+        const note = this.#input.add(event, place);
+        if (note) this.notes.push(note);
+        break;
+      }
       case "gap":
         this.notes.push({ type: "gap", reason: event.reason, ...place });
         break;

@@ -287,6 +287,8 @@ export type Note =
   | ({ type: "envelope"; envelope: Envelope } & Placed)
   | ({ type: "uncaptured"; what: string; target: string } & Placed)
   | ({ type: "gap"; reason: string } & Placed)
+  /** Standard input. Typed keys that are no text are named, as in `[Enter]`. */
+  | ({ type: "input"; isTyped: boolean; text: string } & Placed)
   /** Files that changed outside all steps. */
   | ({ type: "files"; files: FileView[] } & Placed);
 

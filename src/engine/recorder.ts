@@ -15,6 +15,7 @@ import {
   headerOf,
   type ReadsEvent,
   type RunEnd,
+  type StdinEvent,
   type StepEnd,
   type TapeEvent,
   type Untimed,
@@ -64,6 +65,8 @@ export class Recorder {
   /** By step, then by descriptor. */
   readonly #outputs = new Map<number, Map<number, StreamScrubber>>();
   readonly #stdio: Record<"stdin" | "stdout", StreamScrubber>;
+  /** What goes with the input that is still held when the run ends. */
+  #lastRead: Pick<StdinEvent, "step" | "mode"> = {};
   readonly #blobs = new Set<string>();
   /** Reads wait here until the next event, so that a loop of them is one line. */
   readonly #reads = new Map<string, ReadsEvent>();
@@ -172,10 +175,20 @@ export class Recorder {
   }
 
   /** `null` is the end of input. */
-  stdin(bytes: Uint8Array | null, step: number | undefined): void {
+  stdin(
+    bytes: Uint8Array | null,
+    step: number | undefined,
+    typed?: Pick<StdinEvent, "mode" | "shown">,
+  ): void {
     this.#safely(() => {
       const stream = this.#stdio.stdin;
-      this.write({ type: "stdin", step, ...(bytes ? stream.push(bytes) : { ...stream.flush(), end: true }) });
+      this.#lastRead = { step, mode: typed?.mode };
+      this.write({
+        type: "stdin",
+        step,
+        ...typed,
+        ...(bytes ? stream.push(bytes) : { ...stream.flush(), end: true }),
+      });
     });
   }
 
@@ -201,7 +214,7 @@ export class Recorder {
         this.#flushBodies(n);
       for (const type of ["stdin", "stdout"] as const) {
         const rest = this.#stdio[type].flush();
-        if (rest) this.write({ type, ...rest });
+        if (rest) this.write({ type, ...(type === "stdin" && this.#lastRead), ...rest });
       }
       this.#flushReads();
       this.#events.release();

@@ -74,7 +74,9 @@ const message = z
   .meta({ id: "Message", description: "Long base64 content appears as <blob:HASH>" });
 
 const note = z
-  .object({ type: z.enum(["verdict", "decision", "notice", "envelope", "uncaptured", "gap", "files"]) })
+  .object({
+    type: z.enum(["verdict", "decision", "notice", "envelope", "uncaptured", "gap", "files", "input"]),
+  })
   .meta({ id: "Note" });
 const finding = z.object({ kind: text, message: text }).meta({ id: "Finding" });
 const measures = z.object({

@@ -277,10 +277,17 @@ export interface WakeEvent extends Timed {
   step?: number;
 }
 
+/** How a terminal takes keys: a line at a time with an echo, one at a time, or as a password is asked for. */
+export type TypingMode = "line" | "raw" | "hidden";
+
 export interface StdinEvent extends Timed, Bytes {
   type: "stdin";
+  /** Set where it was typed on a terminal. */
+  mode?: TypingMode;
+  /** How many bytes the program had printed there since the last key, and since the last result of a step. */
+  shown?: number;
   end?: true;
-  /** The tool step that was reading. */
+  /** The tool or the command that was reading. */
   step?: number;
 }
 
@@ -288,12 +295,20 @@ export interface StdoutEvent extends Timed, Bytes {
   type: "stdout";
 }
 
-/** How the terminal looked to a program that read standard input, which decides what it echoes. */
+/** How the terminal looked to a program that read standard input, which decides what it prints. Each change is one more. */
 export interface TerminalEvent extends Timed {
   type: "terminal";
   stdinIsTty: boolean;
   stdoutIsTty: boolean;
+  stderrIsTty?: boolean | undefined;
   columns?: number;
+  rows?: number;
+  /** Such as `TERM`. */
+  variables?: Record<string, string>;
+  /** The program draws a screen from here on, and what it prints is not recorded. */
+  screen?: true;
+  /** The command that had this terminal, where that is not the process itself. */
+  step?: number;
 }
 
 /** Names of secret environment variables that were set. `late` ones appeared after start-up. */

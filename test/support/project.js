@@ -20,7 +20,7 @@ export const CLI = join(ROOT, "dist/cli.js");
 const SDKS = join(ROOT, "test/sdks/node_modules");
 
 /** No key, store or colour setting of the developer's reaches a test, and no SDK reports home. */
-const BASE_ENV = {
+export const BASE_ENV = {
   PATH: process.env.PATH,
   HOME: process.env.HOME,
   NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, "test/support/loopback-only.cjs"))}`,

@@ -80,6 +80,8 @@ export function noteSpans(note: Note): Span[] {
       const { kind, ...fields } = note.envelope.event;
       return [["event  ", "dim"], kind, [` ${fieldsText(fields)}`, "dim"]];
     }
+    case "input":
+      return [[note.isTyped ? "typed  " : "stdin  ", "green"], preview(note.text)];
     case "uncaptured":
       return [[`!      not recorded: ${note.what} ${note.target}`, "yellow"]];
     case "files":

@@ -157,6 +157,7 @@ export class AmbientReplay {
     const { process } = this.#options;
     if (!process) return undefined;
     if (event.type === "stdin") return process.stdio.inputAction(event);
+    if (event.type === "terminal") return process.stdio.resizeAction(event);
     if (event.type === "stdout") {
       const hasPrinted = process.stdio.expectOutput();
       return { t, wait: this.#shortWait("stdout", () => hasPrinted() || isPast()) };

@@ -109,7 +109,7 @@ export class Replayer implements Strategy<Step> {
     this.#spec = spec;
     this.#host = host;
     this.progress = progress;
-    this.stdio = new StdioReplay(run, progress, restorer, volatile, notify);
+    this.stdio = new StdioReplay(run, progress, restorer, volatile, { notify, stop });
     this.#optional = new OptionalRequests(progress, profiles, { run, tape, restorer });
     this.#standing = new StandingResults(progress, run.scrubber, volatile, { isStrict: spec.runTools });
     this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile, this.#standing);

@@ -16,11 +16,9 @@ import {
   type ChildLink,
   type ChildStreams,
   type ProgramToServe,
-  type ServedProgram,
   setFamily,
 } from "../../node/process/family.ts";
-import { watchStdin } from "../../node/process/stdin.ts";
-import { watchStdout } from "../../node/process/stdout.ts";
+import { type Stdio, watchStdio } from "../../node/process/stdio.ts";
 import { currentScope, setProcessScope, unobserved } from "../../node/scope.ts";
 import type { Provenance } from "../../storage/provenance.ts";
 import { LAUNCHER_KEY } from "../../tape/linked.ts";
@@ -75,6 +73,7 @@ export class ProcessRun {
   /** Whether the launcher started this very process, rather than a shell or script that may start several. */
   readonly #isTheCommand: boolean;
   readonly #assignment: TapeAssignment | undefined;
+  readonly #stdio: Stdio;
   #hasEnded = false;
 
   constructor(start: ThreadStart) {
@@ -102,20 +101,20 @@ export class ProcessRun {
     setLaunchedPackage(launchedPackage);
     this.started = startRun(spec, { ...origin, ...role, launchedPackage }, following);
     const { run, replayer } = this.started;
-    const printed = watchStdout(run, replayer?.stdio);
-    if (isMainThread) watchStdin(run, replayer?.stdio);
+    this.#stdio = watchStdio(run, replayer?.stdio);
     setFamily(run, {
       isInTool: link?.isInTool ?? false,
       ancestors: link?.ancestors ?? [],
       isContained: spec.isSandboxed === true && spec.network !== "shared",
       link: (scope, key, options) => this.#linkChild(scope, key, options),
-      serve: (program) => this.#serve(program),
+      serve: (program) => this.#server.serveProgram(program, this.#serving(program)),
+      relayInput: (program) => this.#server.relayInput(program, { workDir, replay: replayer?.stdio }),
       serveBlocking: (program) => serveBlocking(program, this.#serving(program)),
       endFor: (command, env) => {
         this.end(EXIT.done);
         return unobserved(() => supervised(command, process.cwd(), env));
       },
-      printed,
+      printed: this.#stdio.printed,
     });
     setProcessScope(run.root);
     if (replayer && !spec.record && !this.#assignment?.isRoot) this.#reportInCaseOfKill(replayer);
@@ -259,10 +258,8 @@ export class ProcessRun {
     };
   }
 
-  #serve(program: ProgramToServe): ServedProgram {
-    const load = createRequire(this.#start.preload);
-    const { serveProgram } = unobserved(() => load("./serve-program.cjs") as typeof Serve);
-    return serveProgram(program, this.#serving(program));
+  get #server(): typeof Serve {
+    return unobserved(() => createRequire(this.#start.preload)("./serve-program.cjs"));
   }
 
   #serving({ link }: ProgramToServe): Serve.Serving {
@@ -313,6 +310,7 @@ export class ProcessRun {
     if (spec.isSandboxed && !link && exitCode > 128)
       callSafely("the exit could not be noted", () => this.#workDir?.noteExit(exitCode));
     const followed = this.#assignment?.tape;
+    this.#stdio.end();
     const shortfall = replayer?.finish();
     // What a launcher does after its child depends on how that ended.
     const mismatch = this.#waitsForCut ? null : (shortfall ?? this.#differentOutput() ?? null);

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { attempt } from "../../base/attempt.ts";
 
 /** A process and all that it has started, parents first. */
 export function processTree(pid: number | undefined): number[] {
@@ -26,4 +27,12 @@ export function childrenOf(pid: number | undefined): number[] {
   } catch {
     return [];
   }
+}
+
+/** Whether a thread of the process is using the processor, or waiting for it or the disk. Only Linux tells. */
+export function isRunning(pid: number): boolean {
+  const threads = `/proc/${pid}/task`;
+  const isActive = (thread: string) =>
+    /\) [RD] [^)]*$/.test(readFileSync(`${threads}/${thread}/stat`, "utf8"));
+  return attempt(() => readdirSync(threads).some(isActive)) ?? false;
 }

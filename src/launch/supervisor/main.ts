@@ -1,5 +1,6 @@
 // The supervisor: the Node program that starts a command which is not wholly Node, and whose run holds that command's
 // steps. Recording, replay and forks then need no special case for other languages. Built as dist/supervisor.js.
+import type { SpawnOptions } from "node:child_process";
 import spawn from "cross-spawn";
 import { EXIT } from "../../base/errors.ts";
 import { filesOf } from "../../node/files/run-files.ts";
@@ -14,28 +15,48 @@ import { WorkDir } from "../work-dir.ts";
 const STDOUT = 1;
 
 const command = process.argv.slice(2);
-const [file = "", ...args] = command;
+const [file = ""] = command;
 const scope = processScope();
 const family = scope && familyOf(scope.run);
 if (!scope || !family) throw new Error("Only `retake` starts its supervisor");
 const workDir = unobserved(() => readSpec(process.env[SPEC_VARIABLE] ?? "")).launcher?.workDir;
 
 const program = family.serve({ scope: () => scope, command, cwd: process.cwd(), env: process.env });
-const capture = new RedirectCapture(new Map([[STDOUT, STDOUT]]));
-// A terminal is left to the program, so what it printed there is not on the tape.
-const isRecorded = scope.read("proxy pipes stdout", () => capture.replacements.has(STDOUT));
+const redirects = new Map([[STDOUT, STDOUT]]);
+let tried: RedirectCapture | undefined;
+const isPiped = scope.read("proxy pipes stdout", () => {
+  tried = new RedirectCapture(redirects);
+  return tried.replacements.has(STDOUT);
+});
+// A program that was recorded with a pipe gets one again, also on a terminal.
+const capture = tried ?? new RedirectCapture(isPiped ? redirects : new Map(), { capturesTerminal: true });
+const relay = family.relayInput({
+  scope,
+  command,
+  cwd: process.cwd(),
+  env: program.env,
+  inherited: [true, true, true],
+});
 const onExit = filesOf(scope)?.beforeCommand(scope);
-const stdout = capture.replacements.get(STDOUT) ?? "inherit";
-const child = unobserved(() =>
-  spawn(file, args, { env: program.env, stdio: ["inherit", stdout, "inherit"] }),
-);
+const plain = {
+  command,
+  env: program.env,
+  stdio: ["inherit", capture.replacements.get(STDOUT) ?? "inherit", "inherit"],
+};
+const {
+  command: [started = "", ...args],
+  ...options
+} = relay?.prepare(plain) ?? plain;
+const child = unobserved(() => spawn(started, args, options as SpawnOptions));
+unobserved(() => relay?.started(child.pid));
 capture.release();
 runningChildren.add(child);
 
-/** A signal that the launcher did not pass on was sent to the whole process group, so the command has it already. */
+/** A signal that the launcher did not pass on was sent to the whole process group, so the command has it already, unless it has a terminal of its own. */
 const forward = (signal: NodeJS.Signals) => {
   const isForCommand = workDir === undefined || new WorkDir(workDir).takeForwarded(signal);
-  if (isForCommand || !scope.run.strategy.isLive) unobserved(() => child.kill(signal));
+  if (relay?.kill) relay.kill(signal);
+  else if (isForCommand || !scope.run.strategy.isLive) unobserved(() => child.kill(signal));
 };
 for (const signal of FORWARDED_SIGNALS) process.on(signal, forward);
 
@@ -45,15 +66,17 @@ child.on("error", (error) => {
   process.exit(EXIT.badInput);
 });
 
-child.on("exit", async (code, signal) => {
+child.on("exit", async (ownCode, ownSignal) => {
+  const exit = { code: ownCode, signal: ownSignal };
+  const { code, signal } = relay?.close(exit) ?? exit;
   runningChildren.delete(child);
   for (const name of FORWARDED_SIGNALS) process.off(name, forward);
   await capture.settled();
   onExit?.();
   program.close();
   if (signal) return void unobserved(() => process.kill(process.pid, signal));
-  const own = program.ownOutput?.();
-  const output = own ? [{ bytes: own }] : isRecorded ? capture.output() : [];
+  const own = relay?.drewScreen ? undefined : program.ownOutput?.();
+  const output = own ? [{ bytes: own }] : relay?.hasStdout ? relay.output() : capture.output();
   for (const { bytes } of output) inScope(scope, () => family.printed(bytes));
   process.exitCode = code ?? EXIT.ownFault;
 });

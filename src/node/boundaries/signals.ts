@@ -27,6 +27,10 @@ export function install(): void {
     const scope = currentScope();
     const pid = Number(given);
     const send = () => original.call(process, pid, signal) as number;
+    if (scope && familyOf(scope.run) && suspendsItself(pid, signal)) {
+      // The shell takes the terminal back only once Retake has stopped too. A replay has the tape's SIGCONT next.
+      return scope.run.strategy.isLive ? original.call(process, 0, signal) : 0;
+    }
     if (!scope || pid === process.pid) return send();
 
     const { run } = scope;
@@ -46,4 +50,11 @@ export function install(): void {
     const target = `${signalName(signal) ?? signal} to process ${pid}`;
     return scope.blocked({ what: "signal", target }) ? errnoOf("EPERM") : send();
   });
+}
+
+/** A program that reads raw keys does this on Ctrl-Z. */
+function suspendsItself(pid: number, signal: number): boolean {
+  const isOwnJob = pid === 0 || Math.abs(pid) === process.pid;
+  const suspends = isOwnJob && /^SIG(TSTP|STOP)$/.test(signalName(signal) ?? "");
+  return suspends && process.getBuiltinModule("node:tty").isatty(0);
 }

@@ -9,7 +9,7 @@ import { runsOnlyPlainTools } from "../commands/plain-tools.ts";
 import { filesOf } from "../files/run-files.ts";
 import { isCompiler } from "../launchers.ts";
 import { unobserved } from "../scope.ts";
-import { type ChildLink, type Family, familyOf, type ProgramToServe } from "./family.ts";
+import { type ChildLink, type Family, familyOf, type ProgramToServe, type Relay } from "./family.ts";
 
 /** What Node passes on once it has checked the arguments of `spawn`, `exec` or one of their relatives. */
 export interface SpawnOptions {
@@ -134,12 +134,22 @@ export class Command {
 
   /** A detached command may outlive this process, and would then lose its network with the proxy. */
   #serve<Served>(scope: Scope, env: NodeJS.ProcessEnv, serve: Serve<Served>): Served | undefined {
-    const { file, args = [], cwd: given, detached } = withTextArguments(this.#options);
-    const [command, cwd] = [[file, ...args.slice(1)], resolve(given ?? "")];
+    const { file, detached } = this.#options;
+    const { command, cwd } = this.#program;
     if (detached || runsOnlyPlainTools(file, this.#line)) return undefined;
     if (unobserved(() => firstWallOf(command, cwd, env).isOnlyNode)) return undefined;
     const family = familyOf(scope.run);
     return family && serve(family, { scope: () => scope, command, cwd, env, link: this.#link });
+  }
+
+  /** For a command that is served. `inherited` says which standard streams it shares with this process. */
+  relayInput(scope: Scope, inherited: readonly boolean[]): Relay | undefined {
+    return familyOf(scope.run)?.relayInput({ scope, ...this.#program, env: envOf(this.#options), inherited });
+  }
+
+  get #program(): { command: string[]; cwd: string } {
+    const { file, args = [], cwd } = withTextArguments(this.#options);
+    return { command: [file, ...args.slice(1)], cwd: resolve(cwd ?? "") };
   }
 
   /** The id that the program is given: the real one, or else the recorded one. */
@@ -179,7 +189,7 @@ function uncoveredPartOf(options: SpawnOptions): string | undefined {
 }
 
 /** On Windows a name may begin with an equals sign. */
-function envOf({ envPairs = [] }: SpawnOptions): NodeJS.ProcessEnv {
+export function envOf({ envPairs = [] }: SpawnOptions): NodeJS.ProcessEnv {
   return Object.fromEntries(envPairs.map((pair) => pair.split(/(?<!^)=(.*)/s, 2)));
 }
 

@@ -1,4 +1,6 @@
 import { shared } from "../../base/shared.ts";
+import type { Output } from "../../engine/boundary.ts";
+import type { CommandExit } from "../../engine/kinds/process.ts";
 import type { Run, Scope } from "../../engine/run.ts";
 
 /** The processes above and below a run. */
@@ -54,6 +56,36 @@ export interface ProgramEnding {
   stdout: Uint8Array | undefined;
 }
 
+export interface ProgramToRelay extends Pick<ProgramToServe, "command" | "cwd" | "env"> {
+  /** The scope of its steps. */
+  scope: Scope;
+  /** Which of the first three descriptors it shares with this process. */
+  inherited: readonly boolean[];
+}
+
+/** How a process is started. */
+export interface Start {
+  command: readonly string[];
+  env: NodeJS.ProcessEnv;
+  stdio: readonly unknown[];
+  detached?: boolean;
+}
+
+/** Stands between this process's input and a program that is not Node, to record and serve it. */
+export interface Relay {
+  /** The program's stdout passes through it. */
+  readonly hasStdout: boolean;
+  readonly drewScreen?: boolean;
+  prepare(start: Start): Start;
+  started(pid: number | undefined): void;
+  /** Given where the program has a session of its own, below the process that was started. */
+  kill?(signal: NodeJS.Signals): void;
+  /** The process that was started has ended. Returns how the program did. */
+  close(exit: CommandExit): CommandExit;
+  /** The lines that the program left on its stdout. */
+  output(): Output[];
+}
+
 /** What the run of a whole process or thread knows. A function's children are not linked to it. */
 export interface Family {
   /** A tool started this process, or one above it. */
@@ -69,6 +101,8 @@ export interface Family {
   serveBlocking(program: ProgramToServe): BlockingProgram | undefined;
   /** Ends this process's run, since `command` is about to replace the process. Returns what to start for it. */
   endFor(command: string[], env: NodeJS.ProcessEnv): string[];
+  /** `undefined` where the program is left the input that it has. */
+  relayInput(program: ProgramToRelay): Relay | undefined;
   /** Counts bytes that a child has printed as this process's stdout. */
   printed(bytes: Uint8Array): void;
 }

@@ -8,8 +8,16 @@ import { filesOf } from "../files/run-files.ts";
 import { realClearTimeout, realSetTimeout } from "../platform.ts";
 import { unobserved } from "../scope.ts";
 import { runningChildren } from "../system-clock.ts";
-import { type Command, errnoOf, type SpawnOptions, startError } from "./command.ts";
-import type { ServedProgram } from "./family.ts";
+import {
+  type Command,
+  envOf,
+  errnoOf,
+  pairsOf,
+  type SpawnOptions,
+  signalName,
+  startError,
+} from "./command.ts";
+import type { Relay, ServedProgram } from "./family.ts";
 import { RedirectCapture, type Redirects } from "./redirects.ts";
 
 /** Node's native side of a `ChildProcess`. Its calls return 0 or a negative error number. */
@@ -54,6 +62,7 @@ export class RealChild {
   readonly #served: ServedProgram | undefined;
   /** What an agent that runs again has printed to the program's stdout, where that can be compared. */
   readonly #printed: Uint8Array[] | undefined;
+  readonly #relay: Relay | undefined;
   readonly #sockets: (Socket | null)[] = [];
   readonly #openOutputs = new Set<number>();
   /** How many pieces of each output wait for their turn. */
@@ -77,8 +86,10 @@ export class RealChild {
     );
     this.#onExit = onExit;
     this.#served = served;
+    const inherited = [isOwnStdin(options.stdio[0]), redirects.get(1) === 1, redirects.get(2) === 2];
+    this.#relay = served && command.relayInput(step.inner as Scope, inherited);
     if (served && redirects.get(STDOUT) === STDOUT) {
-      const isCaptured = this.#capture.hasAlone(STDOUT);
+      const isCaptured = this.#relay?.hasStdout || this.#capture.hasAlone(STDOUT);
       const wasCaptured = command.scope.read(`stdout of ${command.key}`, () => isCaptured);
       if (command.recordedAgent && isCaptured && wasCaptured) this.#printed = [];
       else command.recordedAgent?.compareOutput(undefined);
@@ -89,15 +100,19 @@ export class RealChild {
     const holder = { _handle: handle, emit() {}, stdio: [] as ChildProcess["stdio"][number][] };
     handle.onexit = (code, signal) => {
       handle.close();
-      if (code >= 0) void this.#exited({ code: signal ? null : code, signal: signal || null });
+      const exit = { code: signal ? null : code, signal: signal || null };
+      if (code >= 0) void this.#exited(this.#relay?.close(exit) ?? exit);
     };
     let errno: number;
     try {
-      errno = unobserved(() => spawn.call(holder, { ...options, ...overrides, stdio })) as number;
+      errno = unobserved(() =>
+        spawn.call(holder, relayed({ ...options, ...overrides, stdio }, this.#relay)),
+      ) as number;
     } catch (error) {
       errno = errnoOf(systemCode(error));
     }
     this.#capture.release();
+    unobserved(() => this.#relay?.started(handle.pid));
     if (errno) this.#failed(errno, holder.stdio as (Socket | null)[]);
     else this.#watch(holder.stdio as (Socket | null)[]);
   }
@@ -136,6 +151,8 @@ export class RealChild {
   }
 
   kill(signal: number, isGroup: boolean): void {
+    const name = signalName(signal) as NodeJS.Signals;
+    if (this.#relay?.kill) return void (this.#hasExited || this.#relay.kill(name));
     if (!isGroup) return void (this.#hasExited || this.#launch.handle.kill(signal));
     try {
       unobserved(() => process.kill(-Number(this.pid), signal));
@@ -146,6 +163,7 @@ export class RealChild {
 
   #failed(errno: number, sockets: (Socket | null)[]): void {
     for (const socket of sockets) socket?.destroy();
+    this.#relay?.close({ code: null, signal: null });
     this.#onExit();
     this.#served?.close();
     for (const piece of this.#capture.output()) this.#step.deliver(piece);
@@ -189,7 +207,7 @@ export class RealChild {
     this.#sockets[0]?.destroy();
     await this.#capture.settled();
     this.#onExit();
-    for (const piece of this.#capture.output()) {
+    for (const piece of this.#relay?.hasStdout ? this.#relay.output() : this.#capture.output()) {
       if (piece.fd === STDOUT) this.#printed?.push(piece.bytes);
       await this.#deliver(piece);
     }
@@ -232,4 +250,17 @@ export class RealChild {
     this.#delivered = this.#step.deliverLater(delivery);
     return this.#delivered;
   }
+}
+
+function isOwnStdin(entry: unknown): boolean {
+  return entry === "inherit" || ((entry as { fd?: unknown }).fd ?? entry) === 0;
+}
+
+function relayed(options: Launch["options"], relay: Relay | undefined): SpawnOptions {
+  if (!relay) return options;
+  const command = [options.file, ...(options.args?.slice(1) ?? [])];
+  const start = relay.prepare({ command, env: envOf(options), stdio: options.stdio });
+  const { command: args, env, stdio, detached } = start;
+  const program = args !== command && { file: String(args[0]), args: [...args], detached };
+  return { ...options, ...program, envPairs: pairsOf(env), stdio };
 }

@@ -28,18 +28,19 @@ interface Copy {
   tee?: { input: number; folder: string };
 }
 
-/** Finds out what a real command writes to its redirects. A terminal is left alone. */
+/** Finds out what a real command writes to its redirects. A terminal is left alone, unless that is asked for. */
 export class RedirectCapture {
   /** By a descriptor of the command, the one to give it in place of the program's. */
   readonly replacements = new Map<number, number>();
   readonly #copies: Copy[] = [];
   #lastGrowth = { size: -1, at: 0 };
 
-  constructor(redirects: Redirects) {
+  constructor(redirects: Redirects, { capturesTerminal = false } = {}) {
     // Descriptors with one destination share a copy, which keeps their output in order.
     const byDestination = new Map<string | undefined, Copy | undefined>();
     for (const [fd, target] of redirects) {
       const destination = identityOf(target);
+      if (!capturesTerminal && process.getBuiltinModule("node:tty").isatty(target)) continue;
       if (!byDestination.has(destination)) {
         const copy = attempt(() =>
           target > LAST_STANDARD_FD ? followFile(fd, target) : startTee(fd, target),
@@ -135,7 +136,7 @@ function followFile(fd: number, target: number): Copy | undefined {
 
 /** The pipe is a named one, since Node's own are sockets, on which `echo > /dev/stderr` fails. */
 function startTee(fd: number, target: number): Copy | undefined {
-  if (process.platform === "win32" || process.getBuiltinModule("node:tty").isatty(target)) return undefined;
+  if (process.platform === "win32") return undefined;
   const folder = fs.mkdtempSync(join(process.getBuiltinModule("node:os").tmpdir(), "retake-"));
   const [pipe, file] = [join(folder, "pipe"), join(folder, "copy")];
   const env = { PATH: `/usr/bin:/bin:${process.env.PATH}` };

@@ -1,52 +1,82 @@
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
+import { attempt } from "../../base/attempt.ts";
 import type { StdioReplay } from "../../engine/replay/stdio.ts";
 import type { Run, Step } from "../../engine/run.ts";
-import type { TerminalEvent } from "../../tape/events.ts";
+import { type Look, Terminal, terminalVariables } from "../../engine/terminal/terminal.ts";
 import { onFirstUse, wrapMethod } from "../platform.ts";
-import { currentScope, inScope } from "../scope.ts";
+import { currentScope, inScope, unobserved } from "../scope.ts";
+import type { ImitatedTerminal } from "./imitated-terminal.ts";
+import { settingsOf } from "./terminal-mode.ts";
 
+/** Names a file in which a process tells the pseudo-terminal above it that it records the keys itself. */
+export const READER_VARIABLE = "RETAKE_TERMINAL_READER";
 const STDIN_FD = 0;
 
+/** What is known of a process's terminal: from its first use of standard input, and on replay from its start. */
+export interface OwnTerminal {
+  terminal?: Terminal;
+  imitation?: ImitatedTerminal;
+}
+
 /** Records standard input as the program receives it, and feeds it back on replay. */
-export function watchStdin(run: Run, replay: StdioReplay | undefined): void {
-  onFirstUse(process, "stdin", (stdin) => watchStream(run, replay, stdin));
+export function watchStdin(run: Run, replay: StdioReplay | undefined, own: OwnTerminal): void {
+  onFirstUse(process, "stdin", (stdin) => {
+    own.terminal ??= new Terminal(run, lookOf(stdin));
+    watchStream(run, replay, stdin, own.terminal);
+    if (replay) serve(replay, stdin, own.terminal, own.imitation);
+  });
   watchSynchronousReads();
   syncBuiltinESMExports();
 }
 
-function watchStream(run: Run, replay: StdioReplay | undefined, stdin: NodeJS.ReadStream): void {
-  const { recorder } = run;
-  const terminal = replay?.terminal;
-  if (terminal && !recorder) restoreTerminal(terminal, stdin);
-  const { isTTY, columns } = process.stdout;
-  recorder?.write({
-    type: "terminal",
-    stdinIsTty: stdin.isTTY === true,
-    stdoutIsTty: isTTY === true,
-    columns,
-  });
+function lookOf(stdin: NodeJS.ReadStream): Look {
+  const { isTTY, columns, rows } = process.stdout;
+  const look = { stdinIsTty: stdin.isTTY === true, stdoutIsTty: isTTY === true, columns, rows };
+  if (!look.stdinIsTty) return look;
+  return { ...look, stderrIsTty: process.stderr.isTTY === true, variables: terminalVariables(process.env) };
+}
 
+function watchStream(
+  run: Run,
+  replay: StdioReplay | undefined,
+  stdin: NodeJS.ReadStream,
+  terminal: Terminal,
+): void {
   // Input that a tool reads belongs to that tool, and is skipped with it.
   let readingTool: Step | undefined;
   stdin.on("newListener", (event) => {
     if (event !== "data" && event !== "readable") return;
     readingTool = currentScope()?.tool;
+    const file = stdin.isTTY && process.env[READER_VARIABLE];
+    if (file) unobserved(() => attempt(() => fs.writeFileSync(file, String(process.pid))));
     replay?.notify();
   });
+  if (stdin.isTTY)
+    process.stdout.on("resize", () => terminal.resized(process.stdout.columns, process.stdout.rows));
 
   wrapMethod(stdin, "push", (original) => {
-    return function push(this: unknown, chunk: Uint8Array | null, ...rest: unknown[]): unknown {
-      const tool = readingTool?.isOpen ? readingTool : undefined;
-      recorder?.stdin(chunk, tool?.n);
+    return function push(this: unknown, chunk: Buffer | null, ...rest: unknown[]): unknown {
+      const tool = readingTool?.isOpen ? readingTool.n : undefined;
+      if (chunk && stdin.isTTY) terminal.typed(chunk, stdin.isRaw ? "raw" : lineMode(replay), tool);
+      else run.recorder?.stdin(chunk, tool);
       return inScope(run.root, () => original.call(this, chunk, ...rest));
     };
   });
-  if (replay) serve(replay, stdin);
+}
+
+/** Node cannot turn off the echo by itself, but a program may have `stty` do so. */
+function lineMode(replay: StdioReplay | undefined): "line" | "hidden" {
+  return !replay?.servesInput && settingsOf(STDIN_FD).mode === "hidden" ? "hidden" : "line";
 }
 
 /** The real input is left unread until the run goes live. */
-function serve(recorded: StdioReplay, stdin: NodeJS.ReadStream): void {
+function serve(
+  recorded: StdioReplay,
+  stdin: NodeJS.ReadStream,
+  terminal: Terminal,
+  imitation: ImitatedTerminal | undefined,
+): void {
   let postponed: (() => void) | undefined;
   wrapMethod(stdin, "_read", (original) => {
     return function _read(this: unknown, size: number): void {
@@ -54,25 +84,23 @@ function serve(recorded: StdioReplay, stdin: NodeJS.ReadStream): void {
       else original.call(this, size);
     };
   });
-  recorded.input = {
-    isListening: () => stdin.listenerCount("data") + stdin.listenerCount("readable") > 0,
-    push: (bytes) => stdin.push(bytes),
-    release: () => postponed?.(),
+  const isListening = () => stdin.listenerCount("data") + stdin.listenerCount("readable") > 0;
+  const push = (bytes: Buffer | null) => void stdin.push(bytes);
+  const keyboard = imitation && {
+    terminal,
+    isListening,
+    push,
+    accepts: (mode: string) => mode !== "raw" || stdin.isRaw,
+    isBusy: () => false,
+    resize: (columns: number, rows: number) => imitation.resize(columns, rows),
   };
-}
-
-/** `readline` echoes and redraws only on a terminal, so the streams must report what they did when recorded. */
-function restoreTerminal(
-  { stdinIsTty, stdoutIsTty, columns }: TerminalEvent,
-  stdin: NodeJS.ReadStream,
-): void {
-  Object.assign(stdin, { isTTY: stdinIsTty || undefined, setRawMode: () => stdin });
-  if (stdoutIsTty && !process.stdout.isTTY) {
-    const { WriteStream } = process.getBuiltinModule("node:tty");
-    const { cursorTo, moveCursor, clearLine, clearScreenDown } = WriteStream.prototype;
-    Object.assign(process.stdout, { cursorTo, moveCursor, clearLine, clearScreenDown });
+  function release(): void {
+    const missed = terminal.handOver();
+    if (missed.length > 0) unobserved(() => process.stdout.write(missed));
+    imitation?.release();
+    postponed?.();
   }
-  Object.assign(process.stdout, { isTTY: stdoutIsTty || undefined, columns });
+  recorded.attach({ isListening, push, release, keyboard: stdin.isTTY ? keyboard : undefined }, undefined);
 }
 
 function watchSynchronousReads(): void {

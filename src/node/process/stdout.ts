@@ -5,6 +5,7 @@ import type { Run } from "../../engine/run.ts";
 import { callSite } from "../call-site.ts";
 import { onFirstUse, wrapMethod } from "../platform.ts";
 import { currentScope } from "../scope.ts";
+import type { OwnTerminal } from "./stdin.ts";
 
 const STDOUT_FD = 1;
 
@@ -12,22 +13,42 @@ const STDOUT_FD = 1;
  * Records what the program prints. The stream is not replaced, so the program still sees its terminal. Returns a
  * function for output that reaches stdout in another way.
  */
-export function watchStdout(run: Run, replay: StdioReplay | undefined): (bytes: Uint8Array) => void {
+export function watchStdout(
+  run: Run,
+  replay: StdioReplay | undefined,
+  own: OwnTerminal,
+): (bytes: Uint8Array) => void {
   function note(chunk: unknown, encoding?: unknown): void {
     const scope = currentScope();
     // What a tool prints is left out, since replay skips the tool.
     const bytes = scope?.run === run && !scope.tool ? toBytes(chunk, encoding) : undefined;
     if (!bytes) return;
     run.scanSecrets();
-    run.recorder?.stdout(bytes);
+    const { terminal } = own;
+    const lines = terminal?.isInteractive ? terminal.printed(bytes) : undefined;
+    if (terminal?.isScreen && terminal.hasStdout) return;
+    // A print that ends no line is recorded too, since input and results wait for it.
+    run.recorder?.stdout(lines && terminal?.hasStdout ? Buffer.from(lines.join("")) : bytes);
     replay?.printed(bytes);
   }
 
+  /** The bytes to write in place of `chunk`, where a replay keeps some of them from the user's terminal. */
+  function filtered(chunk: unknown, encoding?: unknown): Buffer | undefined {
+    const bytes = own.terminal?.isIntercepted ? toBytes(chunk, encoding) : undefined;
+    return bytes && own.terminal?.filtered(bytes);
+  }
+
+  let isWriting = false;
   onFirstUse(process, "stdout", (stdout) => {
     wrapMethod(stdout, "write", (original) => {
       return function write(this: unknown, chunk: unknown, ...rest: unknown[]): unknown {
         note(chunk, rest[0]);
-        return original.call(this, chunk, ...rest);
+        isWriting = true;
+        try {
+          return original.call(this, filtered(chunk, rest[0]) ?? chunk, ...rest);
+        } finally {
+          isWriting = false;
+        }
       };
     });
   });
@@ -37,9 +58,10 @@ export function watchStdout(run: Run, replay: StdioReplay | undefined): (bytes: 
     wrapMethod(fs, name, (original) => {
       return function wrapper(target: unknown, ...rest: unknown[]): unknown {
         const isStdout = target === STDOUT_FD || target === "/dev/stdout";
-        const result = original(target, ...rest);
+        const shown = isStdout && !isWriting && rest.length === 1 ? filtered(rest[0]) : undefined;
+        const result = shown ? original(target, shown) : original(target, ...rest);
         if (isStdout && callSite(wrapper, "timer") !== undefined) note(rest[0]);
-        return result;
+        return shown && result !== undefined ? toBytes(rest[0], undefined)?.length : result;
       };
     });
   }

@@ -1,4 +1,4 @@
-import { Files, Info, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
+import { Files, Info, Keyboard, Shield, ShieldX, Split, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ExplicitDecision, Note as RunNote, Verdict } from "../../../src/analysis/types.ts";
 import { count } from "../../../src/base/format.ts";
@@ -67,6 +67,14 @@ export function NoteView({ note, where }: { note: RunNote; where?: ReactNode }) 
         </Note>
       );
     }
+    case "input":
+      return (
+        <Note icon={Keyboard} tone="other" title={titled(note.isTyped ? "Typed" : "Standard input")}>
+          <p className="lines">
+            <Marked text={note.text} />
+          </p>
+        </Note>
+      );
     case "uncaptured":
       return (
         <Note icon={TriangleAlert} tone="warn" title={titled(`Not recorded: ${note.what}`)}>

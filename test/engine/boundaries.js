@@ -41,8 +41,8 @@ export class Boundaries {
   }
 
   /** Resolves to the reply's text, which is `answer` or `name:age`. An error status rejects. The promise has `abort()`. */
-  request(name, { ms = 10, status = 200, body, headers = [], answer } = {}) {
-    const { step, reply } = this.#http({ url: `${ORIGIN}/${name}`, headers, body }, (step) => {
+  request(name, { method = "POST", ms = 10, status = 200, body, headers = [], answer } = {}) {
+    const { step, reply } = this.#http({ method, url: `${ORIGIN}/${name}`, headers, body }, (step) => {
       const text = this.#effect(name);
       this.#respond(step, ms, { status, chunks: [answer ?? text].flat().map((piece) => Buffer.from(piece)) });
     });

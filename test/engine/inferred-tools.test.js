@@ -250,6 +250,58 @@ describe("a recording", () => {
   });
 });
 
+describe("on OpenAI Responses", () => {
+  const send = (io, input, url = `${HOST}/v1/responses`, toolCalls = []) =>
+    io.ask("openai-responses", url, { type: "response.create", model: "m", input }, () => ({ toolCalls }));
+  const replying = (...output) => ({ answer: JSON.stringify({ id: "resp_1", status: "completed", output }) });
+  const result = responsesResult({ id: "call_a", result: "rain" });
+
+  test("a call over the WebSocket is a step", async () => {
+    const url = "ws://service.test/v1/responses";
+    const program = (io) => send(io, "Hi", url, [CALLS[0]]).then(() => send(io, [result], url));
+    expect(toolsOf(await record(program))).toMatchObject([{ label: "weather", output: "rain" }]);
+  });
+
+  test("a call in a background reply is one step, however often it is polled", async () => {
+    const poll = (io) =>
+      io.request("v1/responses/resp_1", { method: "GET", ...replying(responsesCall(CALLS[0])) });
+    const program = async (io) => {
+      for (let turn = 0; turn < 2; turn++) await poll(io).then(() => send(io, [result]));
+    };
+    expect(toolsOf(await record(program))).toMatchObject([{ label: "weather", output: "rain" }]);
+  });
+
+  test.each([
+    [
+      "apply_patch",
+      { operation: { type: "delete_file", path: "a" } },
+      { status: "completed" },
+      { status: "failed", output: "No" },
+    ],
+    [
+      "shell",
+      { action: { commands: ["ls"] } },
+      { output: [{ stdout: "a" }] },
+      { output: [{ stderr: "No", outcome: { exit_code: 1 } }] },
+    ],
+  ])("a built-in %s call is a step that a fork can fail", async (name, call, output, failure) => {
+    const program = async (io) => {
+      const body = JSON.stringify({ model: "m", input: "Hi" });
+      await io.request("v1/responses", {
+        body,
+        ...replying({ type: `${name}_call`, call_id: "c", ...call }),
+      });
+      await send(io, [{ type: `${name}_call_output`, call_id: "c", ...output }]);
+    };
+    const recorded = await record(program);
+    expect(toolsOf(recorded)).toMatchObject([{ label: name, status: "ok" }]);
+    const options = { ...CONTAINED, answer: { step: 2, fail: "No" } };
+    expect((await follow(recorded, { ...at(2), isAnswered: true }, program, options)).live).toMatchObject([
+      { input: [failure] },
+    ]);
+  });
+});
+
 describe("a run that follows inferred steps", () => {
   const turns = CALLS.map((call) => [call]);
   const recorded = () => record(loop({ turns, run: giving("rain") }));

@@ -61,6 +61,8 @@ export class PassageFinder {
       const { input, output } = kindOf(view).searched(view);
       texts.push(["tool_call", input.map(readable).join(" ")]);
       texts.push(["tool_result", output.map(readable).filter(Boolean).join("\n")]);
+      // The next request repeats the result without the paths of the step's files.
+      if (view.kind === "tool") this.#seen.add(identityOf(readable(view.result)));
     }
     this.#withMessages.delete(view.n);
     if (view.error) texts.push(["error", `${view.error.name}: ${view.error.message}`]);

@@ -1,6 +1,6 @@
 import { isModelSocket } from "../../engine/kinds/websocket.ts";
 import { mayBeModelCall, providerOfHost } from "../../providers/index.ts";
-import { hostAndPort } from "./addresses.ts";
+import { hostAndPort, isLoopback } from "./addresses.ts";
 import { parseBaseUrl } from "./base-urls.ts";
 
 const ADDRESS_VARIABLE = /(^|_)(URL|BASE|ENDPOINT|HOST)(_|$)/i;
@@ -11,7 +11,7 @@ const VERSIONED_PATH = /\/v\d+\w*\/?$/;
 /** What a client may ask a model's server before its first call. */
 const MODEL_API_PATH =
   /\/v\d+\w*\/(models(\/[^?]*)?|embeddings|completions)(\?|$)|^\/api\/(tags|show|generate|embed)$/;
-const URL_IN_TEXT = /\bhttps?:\/\/[^\s"'`<>]+/g;
+const URL_IN_TEXT = /\bhttps?:\/\/[^\s"'`<>;&|()]+/g;
 
 interface Sources {
   env: NodeJS.ProcessEnv;
@@ -23,10 +23,20 @@ interface Sources {
 /** The servers that may be a model's. All that a program asks of them is recorded. */
 export class ModelHosts {
   readonly #hosts: Set<string>;
+  #searchesLoopback: boolean;
 
   constructor({ env, command = [], modelHosts = [] }: Sources) {
-    const named = [...inVariables(env), ...inCommand(command)].map(hostAndPort);
-    this.#hosts = new Set([...named, ...modelHosts.map((host) => host.toLowerCase())]);
+    const named = [...inVariables(env), ...inCommand(command)];
+    this.#hosts = new Set([...named.map(hostAndPort), ...modelHosts.map((host) => host.toLowerCase())]);
+    this.#searchesLoopback = !named.some((server) => server.protocol === "https:" && isLoopback(server));
+  }
+
+  /**
+   * Whether TLS to `server` is opened. A model on loopback may be named only in the program's code, so it is looked for
+   * until the first model call. Tools come after that, and may have roots of their own.
+   */
+  opensTlsTo(server: URL): boolean {
+    return this.has(server) || (this.#searchesLoopback && isLoopback(server));
   }
 
   has(server: URL): boolean {
@@ -37,7 +47,10 @@ export class ModelHosts {
   /** Whether a request is recorded. One that is shaped like a model's makes its server a model's from then on. */
   admits(server: URL, method: string, path: string): boolean {
     const url = server.origin + path;
-    if (mayBeModelCall(method, url) || isModelSocket(url)) this.#hosts.add(hostAndPort(server));
+    if (mayBeModelCall(method, url) || isModelSocket(url)) {
+      this.#hosts.add(hostAndPort(server));
+      this.#searchesLoopback = false;
+    }
     return this.has(server) || MODEL_API_PATH.test(path);
   }
 }

@@ -2,8 +2,10 @@ import { randomBytes } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import net from "node:net";
 import type { Run, Scope } from "../../engine/run.ts";
+import { wrapMethod } from "../../node/platform.ts";
 import { currentScope, processScope, unobserved } from "../../node/scope.ts";
 import type { HeaderList } from "../../tape/events.ts";
+import type { WorkDir } from "../work-dir.ts";
 import { isLoopback } from "./addresses.ts";
 import { Authority } from "./authority.ts";
 import { baseUrlsFor, pathAt, redirected } from "./base-urls.ts";
@@ -29,6 +31,8 @@ export interface ProxyOptions {
   modelHosts?: readonly string[];
   /** The run is in a sandbox with a network of its own, so a replay may reach a server on loopback. */
   hasOwnLoopback?: boolean;
+  /** The launcher removes this folder even if the process is killed, so the proxy's files go there. */
+  workDir?: WorkDir | undefined;
   /** Called before each request that is recorded. */
   onRequest?(): void;
 }
@@ -71,7 +75,7 @@ let listener: Listener | undefined;
 export function openProxy(options: ProxyOptions): Proxy {
   const run = (currentScope() ?? processScope())?.run;
   return unobserved(() => {
-    listener ??= new Listener();
+    listener ??= new Listener(options.workDir?.newScratchPath());
     return listener.open(options, run);
   });
 }
@@ -79,12 +83,13 @@ export function openProxy(options: ProxyOptions): Proxy {
 /** All programs of a process share one port and one authority. Each has a credential of its own. */
 class Listener {
   readonly #authority = new Authority();
-  readonly #rootFiles = new RootFiles(this.#authority);
+  readonly #rootFiles: RootFiles;
   /** By credential. */
   readonly #programs = new Map<string, Program>();
   readonly #host: string;
 
-  constructor() {
+  constructor(folder: string | undefined) {
+    this.#rootFiles = new RootFiles(this.#authority, folder);
     const server = net.createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
       serveHttp1(
         socket.unref().on("error", () => {}),
@@ -229,6 +234,16 @@ function fromRoot(path: string): string {
   return path.startsWith("/") ? path : `/${path}`;
 }
 
+/** Takes over a connection of a program. */
 function track(sockets: Set<net.Socket>, socket: net.Socket): void {
-  if (!sockets.has(socket)) sockets.add(socket.once("close", () => sockets.delete(socket)));
+  if (sockets.has(socket)) return;
+  sockets.add(socket.once("close", () => sockets.delete(socket)));
+  // The events of an accepted socket come in no async context, so its listeners would count as the run's own code.
+  wrapMethod(
+    socket,
+    "emit",
+    (emit) =>
+      (...args: unknown[]) =>
+        unobserved(() => emit.apply(socket, args)),
+  );
 }

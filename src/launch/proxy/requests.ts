@@ -2,6 +2,7 @@ import http, { type IncomingMessage } from "node:http";
 import http2 from "node:http2";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import { warnOnce } from "../../base/warn.ts";
 import { STREAMED } from "../../node/http/client.ts";
 import { HttpExchange } from "../../node/http/exchange.ts";
 import { headerLines, listHeaders, pairsOf, without } from "../../node/http/headers.ts";
@@ -36,6 +37,8 @@ interface Incoming {
 export const CHALLENGE =
   'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="Retake"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n';
 
+const HTTP2 = { transport: "http2" } as const;
+
 /** Only the program times its requests out and closes idle connections. */
 const SERVER_OPTIONS = {
   requestTimeout: 0,
@@ -51,7 +54,7 @@ export function serveHttp1(socket: Socket, handlers: Http1Handlers): void {
   const on = <Rest extends unknown[]>(
     event: string,
     listener: (request: IncomingMessage, ...rest: Rest) => void,
-  ) => server.on(event, (request, ...rest) => unobserved(() => listener(request, ...(rest as Rest))));
+  ) => server.on(event, (request, ...rest) => handle(socket, () => listener(request, ...(rest as Rest))));
 
   on("request", (request, response: http.ServerResponse) => {
     const destination = handlers.destinationOf(request);
@@ -97,9 +100,21 @@ export function serveHttp2(socket: Socket, to: Pick<Destination, "client" | "ser
       isHttp2: true,
     };
     stream.on("error", () => {});
-    unobserved(() => exchange({ ...to, path }, incoming, http2Reply(stream), upstreams));
+    handle(stream, () => exchange({ ...to, path }, incoming, http2Reply(stream), upstreams));
   });
+  // The session would not notice that a killed program's side has ended.
+  socket.allowHalfOpen = false;
   server.emit("connection", socket);
+}
+
+/** A request that the proxy cannot handle fails by itself, and does not end the process. */
+function handle(connection: Readable, work: () => void): void {
+  try {
+    unobserved(work);
+  } catch (error) {
+    warnOnce("the proxy could not pass a request on", error);
+    connection.destroy();
+  }
 }
 
 function upstreamsFor(socket: Socket): Upstreams {
@@ -129,8 +144,6 @@ function exchange(destination: Destination, incoming: Incoming, reply: Reply, up
   reply.body.once("close", () => unobserved(() => step.cancel()));
   if (body) step.writeAll(chunksOf(body));
 }
-
-const HTTP2 = { transport: "http2" } as const;
 
 /** A server may answer before it has read the body. The rest is then dropped, and the connection kept. */
 async function* chunksOf(body: Readable): AsyncIterable<Uint8Array> {

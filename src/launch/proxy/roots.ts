@@ -38,17 +38,18 @@ export interface Roots {
 
 /** The files that give programs the authority's root beside their own. They are removed when the process ends. */
 export class RootFiles {
-  readonly folder = createTemporaryFolder();
+  readonly folder: string;
   readonly #authority: Authority;
   /** By the user's own files. Most processes start all their programs with the same. */
   readonly #written = new Map<string, Roots>();
 
-  constructor(authority: Authority) {
+  constructor(authority: Authority, folder = createTemporaryFolder()) {
+    this.folder = folder;
     this.#authority = authority;
     const remove = () => unobserved(() => rmSync(this.folder, { recursive: true, force: true }));
     process.on("exit", remove);
     beforeExitAtOnce.add(remove);
-    mkdirSync(join(this.folder, "git"));
+    mkdirSync(join(this.folder, "git"), { recursive: true });
     writeFileSync(join(this.folder, "git", authority.fileName), authority.root);
   }
 

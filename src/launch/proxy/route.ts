@@ -2,6 +2,7 @@ import { once } from "node:events";
 import http from "node:http";
 import net from "node:net";
 import tls from "node:tls";
+import { warnOnce } from "../../base/warn.ts";
 import type { HeaderList } from "../../tape/events.ts";
 import { hostAndPort, hostOf, portOf } from "./addresses.ts";
 
@@ -84,9 +85,10 @@ async function askHttpProxy(socket: net.Socket, proxy: UserProxy, server: URL): 
   const [{ statusCode }, , rest] = await once(request, "connect");
   if (statusCode !== 200) {
     socket.destroy();
-    throw new Error(
-      `The proxy at ${proxy.url.host} refused a connection to ${path} with status ${statusCode}`,
-    );
+    const message = `the proxy at ${proxy.url.host} refused a connection to ${path} with status ${statusCode}`;
+    // The program sees only a broken connection.
+    warnOnce(message);
+    throw new Error(message);
   }
   if (rest.length > 0) socket.unshift(rest);
   return socket;

@@ -8,13 +8,16 @@ import { unobserved } from "../../node/scope.ts";
 import { providerOfHost } from "../../providers/index.ts";
 import { splice } from "../sandbox/relay.ts";
 import { hostAndPort, hostOf, isLoopback } from "./addresses.ts";
-import type { Authority } from "./authority.ts";
+import { Authority } from "./authority.ts";
 import { type Client, routeInSandbox, unrecordedRoute } from "./client.ts";
 import { type Http1Handlers, serveHttp1, serveHttp2 } from "./requests.ts";
 import { connect, dial } from "./route.ts";
 
-/** The protocol that the proxy prefers in a server's place. With `unread`, it talks to the server itself. */
-type Offer = "h2" | "http/1.1" | "unread";
+/**
+ * The protocol that the proxy prefers in a server's place. With `unread` the program talks to the server itself, and
+ * also with `untrusted`, which says that the server's certificate was the reason.
+ */
+type Offer = "h2" | "http/1.1" | "unread" | "untrusted";
 
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 const TLS_HANDSHAKE = "\x16";
@@ -59,8 +62,10 @@ export class Tunnels {
   }
 
   async #openTls(client: Client, server: URL, socket: Socket): Promise<void> {
+    if (client.modelHosts?.opensTlsTo(server) === false) return passUnread(client, server, socket);
     const offer = client.modelHosts ? await this.#offerFor(client, server) : "h2";
-    if (offer === "unread") return passUnread(client, server, socket);
+    if (offer === "untrusted" && !unrecordedRoute(client, server)) return showUntrusted(server, socket);
+    if (offer === "unread" || offer === "untrusted") return passUnread(client, server, socket);
     const ALPNProtocols = offer === "h2" ? ["h2", "http/1.1"] : ["http/1.1", "h2"];
     tls
       .createServer({ ...this.#authority.identityOf(hostOf(server)), ALPNProtocols })
@@ -91,7 +96,7 @@ export class Tunnels {
     const route = isLive ? client.route : routeInSandbox(client, server);
     const found = route ? await examine({ ...client, route }, server) : null;
     const offer = scope.read(`proxy offers ${key}`, () => found);
-    if (offer && offer !== "unread") this.#offers.set(key, offer);
+    if (offer === "h2" || offer === "http/1.1") this.#offers.set(key, offer);
     // A server that cannot be reached fails the request, which is then a step and replays as a failure.
     return offer ?? "http/1.1";
   }
@@ -118,7 +123,15 @@ async function examine({ route, modelHosts }: Client, server: URL): Promise<Offe
     ? "it asks for a client certificate"
     : `its certificate is not trusted (${authorizationError})`;
   if (modelHosts?.has(server)) warnOnce(`requests to ${server.host} are not recorded, since ${reason}.`);
-  return "unread";
+  return authorized ? "unread" : "untrusted";
+}
+
+/** In a replay, a program that refused the real certificate refuses this one. Any other finds no server. */
+function showUntrusted(server: URL, socket: Socket): void {
+  tls
+    .createServer(new Authority().identityOf(hostOf(server)), () => socket.destroy())
+    .on("tlsClientError", () => socket.destroy())
+    .emit("connection", socket);
 }
 
 /** `greeting` tells the program that the server has been reached. */

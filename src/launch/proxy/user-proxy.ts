@@ -8,7 +8,10 @@ import type { UserProxy } from "./route.ts";
 export function userProxyFor(env: NodeJS.ProcessEnv, server: URL): UserProxy | undefined {
   const setting = (name: string) => env[name] || env[name.toUpperCase()];
   const address = setting(`${server.protocol.slice(0, -1)}_proxy`) || setting("all_proxy");
-  const exceptions = (setting("no_proxy") ?? "").toLowerCase().split(/[\s,]+/);
+  const exceptions =
+    setting("no_proxy")
+      ?.toLowerCase()
+      .match(/[^\s,]+/g) ?? [];
   if (!address || exceptions.some((exception) => covers(exception, server))) return undefined;
 
   const url = URL.parse(address.includes("://") ? address : `http://${address}`);

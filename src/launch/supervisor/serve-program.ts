@@ -65,6 +65,7 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     redirectsBaseUrls,
     modelHosts,
     hasOwnLoopback,
+    workDir,
   });
   if (process.platform === "win32") return proxy;
   const python = { scope: program.scope, proxy, startsPython, hasMadeRequest: () => hasMadeRequest };

@@ -1,3 +1,4 @@
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import http2 from "node:http2";
@@ -159,6 +160,22 @@ print(urllib.request.urlopen("${url}${CHAT}", b"{}", context=context).read())`;
     },
   );
 
+  test.each(["http", "https", "h2"])(
+    "over %s whose client is killed is cancelled at the server",
+    async (kind) => {
+      const { url, requests } = await serve(kind, (_request, response) => response.write("first"));
+      const { proxy, steps } = recording();
+      const curl = spawn("curl", ["-sN", "-d", "{}", url + CHAT], {
+        env: { PATH: process.env.PATH, ...proxy.env },
+      });
+      await once(curl.stdout, "data");
+      const closed = new Promise((resolve) => requests[0].socket.once("close", resolve));
+      curl.kill("SIGKILL");
+      await closed;
+      expect(steps).toMatchObject([{ outcome: "cancelled" }]);
+    },
+  );
+
   test("that offers an upgrade to HTTP/2 keeps its body", async () => {
     const { url, requests } = await serve("http");
     const { curl, steps } = recording();
@@ -232,6 +249,13 @@ describe("other traffic", () => {
     );
     const { stdout, stderr } = await run("git", ["ls-remote", `${url}/repo`], recording().proxy.env);
     expect(stdout, stderr).toContain("refs/heads/main");
+  });
+
+  test("to loopback is not opened once the model has been called", async () => {
+    const [model, other] = [await serve("https"), await serve("https")];
+    const { curl } = recording();
+    await curl("-d", "{}", model.url + CHAT);
+    expect(await curl("--cacert", trusting().SSL_CERT_FILE, other.url)).toMatchObject({ stdout: "hello" });
   });
 
   test("from a client with roots of its own is passed on unread from its second try", async () => {

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { Authority } from "../../../src/launch/proxy/authority.ts";
 import { createProject, ROOT } from "../../support/project.js";
 import { hasSandbox } from "../../support/sandbox.js";
 import { CHAT, serve, trusting } from "./support.js";
@@ -16,19 +17,21 @@ function answer(_request, response) {
 }
 
 describe.skipIf(!hasSandbox)("curl", () => {
-  test("replays TLS, HTTP/2, a failed connection and its environment, with no trace of the credential", async () => {
+  test("replays TLS, HTTP/2, failed connections and its environment, with no trace of the credential", async () => {
     const [first, second, closed] = [
       await serve("https", answer),
       await serve("h2", answer),
       await serve("https"),
     ];
     closed.close();
+    const untrusted = await serve("https", answer, new Authority().identityOf("127.0.0.1"));
     const script = (text) =>
-      `${ask(first.url, text)}; ${ask(closed.url)}; echo "exit $?"; ${ask(second.url)}; env | grep -i 'proxy=\\|ssl_' | sort`;
-    const project = createProject({ "agent.sh": script() });
+      `${ask(first.url, text)}; ${ask(closed.url)}; echo "exit $?"; ${ask(untrusted.url)}; echo "exit $?"; ${ask(second.url)}; env | grep -iE '^(https?_proxy|ssl_)' | sort`;
+    const project = createProject();
     const env = trusting();
-    const recorded = await project.retake(["record", "--name", "run", "--", "sh", "agent.sh"], { env });
-    expect(recorded.stdout, recorded.stderr).toMatch(/HTTP\/1.1 200.*exit 52.*HTTP\/2 200/s);
+    const recorded = await project.retake(["record", "--name", "run", "--", "sh", "-c", script()], { env });
+    expect(recorded.stdout, recorded.stderr).toMatch(/HTTP\/1.1 200.*exit 52.*exit 60.*HTTP\/2 200/s);
+    expect(recorded.stderr).not.toContain("not captured");
 
     await project.retake(["export", "run", "-o", "run.retake"]);
     const tape = readFileSync(project.path("run.retake"), "utf8");
@@ -39,8 +42,7 @@ describe.skipIf(!hasSandbox)("curl", () => {
     const replayed = await project.retake(["replay", "run"], { env });
     expect(replayed.code, replayed.stderr).toBe(0);
     expect(first.requests.length + second.requests.length).toBe(2);
-    project.write("other.sh", script("bye"));
-    expect((await project.retake(["replay", "run", "--", "sh", "other.sh"], { env })).code).toBe(3);
+    expect((await project.retake(["replay", "run", "--", "sh", "-c", script("bye")], { env })).code).toBe(3);
   });
 
   test("finds no other host in a replay but a server of its own, and finds it from a fork's cut on", async () => {

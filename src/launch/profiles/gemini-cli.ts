@@ -5,6 +5,7 @@ export const geminiCli: Profile = {
   command: "^gemini$",
   userAgent: "^GeminiCLI",
   ignoreFields: ["user_prompt_id", "request.session_id"],
+  ignorePatterns: { "project's folder in ~/.gemini": String.raw`\.gemini/tmp/[\w-]+` },
   optionalRequests: {
     telemetry: { url: ":recordCodeAssistMetrics$" },
     "sign-in": { url: String.raw`^https://(oauth2\.googleapis\.com/token|www\.googleapis\.com/oauth2/)` },

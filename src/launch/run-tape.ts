@@ -16,6 +16,7 @@ import type { Patches, TapeEvent, TapeHeader } from "../tape/events.ts";
 import { sealTape, sealTapeInBackground } from "../tape/seal.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
 import { REPORT_KEY_VARIABLE, type ReportedSecret, removeLateSecrets, reportSecret } from "./late-secrets.ts";
+import { activityOf } from "./launched-run.ts";
 import { LiveScrub } from "./live-scrub.ts";
 import { type NewRun, type RunSpec, SIBLING_KEY } from "./spec.ts";
 import { isPartOfAgent } from "./supervisor/node-below.ts";
@@ -158,6 +159,12 @@ export class RunTape implements TapeTarget {
           warnOnce("the tape could not be compressed, and is kept as it is", error);
       }
     });
+  }
+
+  /** Call this once the tape is closed. */
+  removeUnlessAgent(): void {
+    if (this.#store.has(this.runId) && !activityOf(this.#store, this.runId).callsModel)
+      this.#store.remove(this.runId);
   }
 
   saveLateOutcome(decisionId: string, outcome: string): void {

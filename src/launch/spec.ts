@@ -93,6 +93,8 @@ export interface Link {
   isInTool: boolean;
   /** It is no step of its parent, so it needs a tape to be replayed, even an empty one. */
   needsTape: boolean;
+  /** It stands for a command, which is served whole unless it calls a model. So only then is its tape kept. */
+  servesCommand?: boolean;
 }
 
 export const SPEC_VARIABLE = "RETAKE_SPEC";

@@ -13,6 +13,7 @@ import { packageOfMainScript, setLaunchedPackage } from "../../node/call-site.ts
 import { filesOf } from "../../node/files/run-files.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
 import {
+  type BlockingProgram,
   type ChildLink,
   type ChildStreams,
   type ProgramToServe,
@@ -27,7 +28,14 @@ import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
 import { recordedEnv } from "../recorded-env.ts";
 import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
-import { type Link, type RunSpec, SPEC_VARIABLE, WORKER_SCRIPT, withPreload } from "../spec.ts";
+import {
+  LINK_VARIABLE,
+  type Link,
+  type RunSpec,
+  SPEC_VARIABLE,
+  WORKER_SCRIPT,
+  withPreload,
+} from "../spec.ts";
 import { endServingThread, serveBlocking } from "../supervisor/serve-blocking.ts";
 import type * as Serve from "../supervisor/serve-program.ts";
 import { hasNodeTape, SUPERVISOR, SUPERVISOR_SCRIPT, supervised } from "../supervisor/supervisor.ts";
@@ -69,6 +77,7 @@ const LIVE_BEFORE_CUT: Mismatch = {
 export class ProcessRun {
   readonly started: StartedRun;
   readonly #start: ThreadStart;
+  readonly #script: string;
   readonly #workDir: WorkDir | undefined;
   /** Whether the launcher started this very process, rather than a shell or script that may start several. */
   readonly #isTheCommand: boolean;
@@ -81,6 +90,7 @@ export class ProcessRun {
     const isTheCommand = !link && process.ppid === spec.launcher?.pid && script !== SUPERVISOR_SCRIPT;
     const workDir = spec.launcher?.workDir === undefined ? undefined : new WorkDir(spec.launcher.workDir);
     this.#start = start;
+    this.#script = script;
     this.#workDir = workDir;
     this.#isTheCommand = isTheCommand;
     this.#assignment =
@@ -109,7 +119,7 @@ export class ProcessRun {
       link: (scope, key, options) => this.#linkChild(scope, key, options),
       serve: (program) => this.#server.serveProgram(program, this.#serving(program)),
       relayInput: (program) => this.#server.relayInput(program, { workDir, replay: replayer?.stdio }),
-      serveBlocking: (program) => serveBlocking(program, this.#serving(program)),
+      serveBlocking: (program, { takesOver }) => this.#serveBlocking(program, takesOver),
       endFor: (command, env) => {
         this.end(EXIT.done);
         return unobserved(() => supervised(command, process.cwd(), env));
@@ -262,6 +272,17 @@ export class ProcessRun {
     return unobserved(() => createRequire(this.#start.preload)("./serve-program.cjs"));
   }
 
+  /** A thread cannot relay its process's input, so a program that may be given that gets the supervisor. */
+  #serveBlocking(program: ProgramToServe, takesOver: boolean): BlockingProgram | undefined {
+    const scope = program.scope();
+    const link: Link = { ...JSON.parse(program.env[LINK_VARIABLE] ?? ""), servesCommand: true };
+    const env = { ...program.env, [LINK_VARIABLE]: JSON.stringify(link) };
+    const takesInput = () => unobserved(() => this.#server.takesInput(program, scope.tool?.n));
+    if (!takesOver || !scope.read("is supervised", takesInput))
+      return serveBlocking({ ...program, env }, this.#serving(program));
+    return { command: [process.execPath, SUPERVISOR, ...program.command], env, close: () => undefined };
+  }
+
   #serving({ link }: ProgramToServe): Serve.Serving {
     const { spec, preload } = this.#start;
     const { run } = this.started;
@@ -322,13 +343,15 @@ export class ProcessRun {
     endServingThread();
     this.#noteOwnCode();
     // What Node printed without making a step is a better record than the supervisor's.
-    const yieldsToNode = mainScript() === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
+    const yieldsToNode = this.#script === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
     const mayBeTheRun = !link && spec.launcher !== undefined && !yieldsToNode;
     if (tape) tape.isSpare = !run.hasActivity && !this.#isTheCommand;
     if (!mismatch && (run.hasActivity || mayBeTheRun)) run.recorder?.sink.open();
     const scope = currentScope();
     const exitedIn = scope?.run === run ? scope.tool?.n : undefined;
     run.close({ type: "run.end", status: exitCode === 0 ? "completed" : "failed", exitCode, exitedIn });
+    if (link?.servesCommand && this.#script === SUPERVISOR_SCRIPT && !followed)
+      callSafely("a command's tape could not be removed", () => unobserved(() => tape?.removeUnlessAgent()));
   }
 
   #differentOutput(): Mismatch | undefined {

@@ -15,7 +15,7 @@ import { type FilesSpec, withoutPreload } from "../spec.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { AGENT_MARKER_VARIABLE } from "./node-below.ts";
 
-export { relayInput } from "../terminal/relay.ts";
+export { relayInput, takesInput } from "../terminal/relay.ts";
 
 /** What the serving process knows of its run. */
 export interface Serving {

@@ -1,10 +1,8 @@
 import type { Scope } from "../../engine/run.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { familyOf, type ProgramEnding } from "../../node/process/family.ts";
-import { inScope, unobserved } from "../../node/scope.ts";
+import { inScope } from "../../node/scope.ts";
 import { runningChildren } from "../../node/system-clock.ts";
-import { Store } from "../../storage/store.ts";
-import { activityOf } from "../launched-run.ts";
 import { ProcessRun } from "../process/process-run.ts";
 import { LINK_VARIABLE, type Link, readSpec, SPEC_VARIABLE } from "../spec.ts";
 import { SUPERVISOR_SCRIPT } from "./supervisor.ts";
@@ -23,7 +21,7 @@ export function startServedRun(env: NodeJS.ProcessEnv, preload: string): ServedR
   const spec = readSpec(specText);
   const link = JSON.parse(env[LINK_VARIABLE] ?? "") as Link;
   const thread = new ProcessRun({ spec, specText, link, preload, script: SUPERVISOR_SCRIPT });
-  const { run, tape } = thread.started;
+  const { run } = thread.started;
   const scope = run.root;
   const onExit = filesOf(scope)?.beforeCommand(scope);
   runningChildren.add(thread);
@@ -34,13 +32,6 @@ export function startServedRun(env: NodeJS.ProcessEnv, preload: string): ServedR
     if (wasCaptured && stdout) familyOf(run)?.printed(stdout);
     else if (spec.replay) spec.replay.ignoreStdout = true;
     thread.end(exitCode);
-    if (tape && !link.tapes?.length) unobserved(() => dropUnlessAgent(tape.runId));
-  }
-
-  /** A command that called no model is served whole on replay, which a tape of its own would prevent. */
-  function dropUnlessAgent(id: string): void {
-    const store = new Store({ dir: spec.storeMount ?? spec.store });
-    if (store.has(id) && !activityOf(store, id).callsModel) store.remove(id);
   }
 
   return { scope, end: (ending) => inScope(scope, () => end(ending)) };

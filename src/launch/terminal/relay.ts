@@ -63,7 +63,10 @@ export function relayInput(
  * A relay reads input whether or not the program does. So among a Node program's commands it is only for one that
  * may be the agent that it launches: a package's own program, or a first command that is not one of the system's.
  */
-function takesInput({ command, cwd, env }: ProgramToRelay, step: number | undefined): boolean {
+export function takesInput(
+  { command, cwd, env }: Pick<ProgramToRelay, "command" | "cwd" | "env">,
+  step: number | undefined,
+): boolean {
   const file = findExecutable(command[0] ?? "", { cwd, path: env.PATH ?? "" });
   // A Node program records its own input.
   if (file === undefined || firstWallOf(command, cwd, env).startsNode) return false;

@@ -45,6 +45,8 @@ export interface ServedProgram {
 
 /** A served program for which its parent's thread waits. */
 export interface BlockingProgram {
+  /** What to start in its place, where the supervisor serves it. */
+  command?: string[];
   env: NodeJS.ProcessEnv;
   /** Where the program has made requests, returns a function that must be told how it ended. */
   close(): ((ending: ProgramEnding) => void) | undefined;
@@ -98,7 +100,7 @@ export interface Family {
   /** Makes the program's requests steps of this run. This thread must stay free to answer them. */
   serve(program: ProgramToServe): ServedProgram;
   /** Like `serve`, while this thread waits. The requests are then steps of a linked run. */
-  serveBlocking(program: ProgramToServe): BlockingProgram | undefined;
+  serveBlocking(program: ProgramToServe, options: { takesOver: boolean }): BlockingProgram | undefined;
   /** Ends this process's run, since `command` is about to replace the process. Returns what to start for it. */
   endFor(command: string[], env: NodeJS.ProcessEnv): string[];
   /** `undefined` where the program is left the input that it has. */

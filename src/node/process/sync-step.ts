@@ -17,6 +17,9 @@ import { OUTPUT_CHUNK_BYTES, RedirectCapture, type Redirects, RedirectWriter } f
 /** What `spawnSync`, `execSync` and `execFileSync` all give to Node's binding, and get from it. */
 export interface SyncOptions extends SpawnOptions {
   stdio: { type: string; fd?: number; writable?: boolean; input?: ArrayBufferView }[];
+  timeout?: number;
+  uid?: number;
+  gid?: number;
 }
 
 export interface SyncResult {
@@ -86,12 +89,13 @@ function runLive(
     return replacement === undefined ? entry : { type: "fd", fd: replacement };
   });
   const { overrides, onExit, served } = command.begin(step.inner as Scope, (family, program) =>
-    family.serveBlocking(program),
+    family.serveBlocking(program, { takesOver: takesOver(options) }),
   );
+  const replaced = served?.command && { file: String(served.command[0]), args: served.command };
   let result: SyncResult;
   let endAgent: ReturnType<BlockingProgram["close"]>;
   try {
-    result = spawn({ ...options, ...overrides, stdio });
+    result = spawn({ ...options, ...overrides, ...replaced, stdio });
   } finally {
     capture.release();
     capture.settleSync();
@@ -102,6 +106,12 @@ function runLive(
   const redirected = endAgent ? [...capture.output()] : capture.output();
   endAgent?.(endingOf(result, capture.hasAlone(STDOUT) ? redirected : undefined));
   return { result, redirected };
+}
+
+/** Whether the command gets all three standard streams, and nothing that a process in between would change. */
+function takesOver({ file, args, stdio, timeout, uid, gid }: SyncOptions): boolean {
+  const isPlain = !timeout && uid == null && gid == null && args?.[0] === file;
+  return isPlain && stdio.length === 3 && stdio.every((entry, fd) => entry.fd === fd);
 }
 
 function endingOf(

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { readOutline } from "../../src/analysis/outline.ts";
+import { firstLiveWith } from "../../src/engine/replay/modes.ts";
 import { decodeRequest } from "../../src/providers/index.ts";
 import { resultsIn } from "../../src/providers/tool-results.ts";
 import { at, follow, LIVE_MODEL, load, record, replay, startsOf } from "./harness.js";
@@ -247,6 +248,24 @@ describe("a recording", () => {
     };
     const tools = toolsOf(await record(loop({ client: "Gemini", turns: CALLS.map((call) => [call]), run })));
     expect(tools.map(({ output }) => output)).toEqual(['{"output":"Bern"}', '{"output":"Oslo"}']);
+  });
+});
+
+describe("a fork at an inferred step also takes in", () => {
+  const lasting = (ms, call) =>
+    loop({ task: call.id, turns: [[call]], run: (_call, io) => io.delay(ms).then(() => "done") });
+
+  test.each([
+    ["an earlier call of the same reply", loop({ run: giving("rain") }), 3, 2],
+    [
+      "a running tool of another conversation",
+      (io) => Promise.all([lasting(50, CALLS[0])(io), lasting(5, CALLS[1])(io)]),
+      5,
+      3,
+    ],
+    ["no tool that had ended", loop({ turns: CALLS.map((call) => [call]), run: giving("rain") }), 4, 4],
+  ])("%s", async (_claim, program, step, first) => {
+    expect(firstLiveWith(load(await record(program)), step)).toBe(first);
   });
 });
 

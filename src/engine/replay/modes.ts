@@ -141,11 +141,11 @@ export function firstLiveWith(tape: LoadedTape, at: number): number {
   const target = tape.steps.get(at);
   const reply = target && askerOf(tape, target);
   if (!reply) return at;
+  const cut = replyPosition(reply);
   for (let n = reply.start.n + 1; n < at; n++) {
     const step = tape.steps.get(n);
-    const wasRunning =
-      step && step.position > replyPosition(reply) && (inferenceOf(step)?.askedBy ?? at) <= reply.start.n;
-    if (wasRunning) return firstLiveWith(tape, n);
+    const asker = step && askerOf(tape, step);
+    if (asker && asker.position < cut && step.position > cut) return firstLiveWith(tape, n);
   }
   return at;
 }

@@ -127,7 +127,7 @@ export class ProcessRun {
       printed: this.#stdio.printed,
     });
     setProcessScope(run.root);
-    if (replayer && !spec.record && !this.#assignment?.isRoot) this.#reportInCaseOfKill(replayer);
+    if (replayer && !spec.record && (link || !this.#assignment?.isRoot)) this.#reportInCaseOfKill(replayer);
     // A fork that is killed must still have the tapes of its launchers, so they do not wait for a cut.
     if (this.#assignment?.isLauncher) run.recorder?.sink.cutAt(replayer?.progress.firstUnserved() ?? 1);
     if (isTheCommand) run.recorder?.sink.open();

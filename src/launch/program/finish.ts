@@ -126,9 +126,11 @@ function closingEvents(header: TapeHeader, last: TapeEvent | undefined, exit: Ex
     signal: exit.signal,
   };
   if (own) return own.exitCode === exit.code ? [] : [end];
-  // A shell reports a program that was killed as 128 and more, and a launcher as it likes.
-  if (exit.code > 128 || (header.launchedBy && last?.type !== "gap"))
-    return [{ ...end, status: "interrupted" }];
+  // A shell reports a program that was killed as 128 and more.
+  if (exit.code > 128) return [{ ...end, status: "interrupted" }];
+  // A launcher's child was killed: by the launcher itself, if that then ended well.
+  if (header.launchedBy && last?.type !== "gap")
+    return [exit.code === 0 ? end : { ...end, status: "interrupted" }];
   const gap: TapeEvent = { type: "gap", t, reason: "The recording stopped before the program did" };
   return last?.type === "gap" ? [end] : [gap, end];
 }

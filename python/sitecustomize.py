@@ -34,7 +34,7 @@ def _join(address, follows_tape):
             start(address, follows_tape)
             return
         except Exception as error:
-            reason += ", whose client failed with %r" % error
+            reason += " (%r)" % error
     if not _may_run_without_client(address, reason) and follows_tape:
         os._exit(4)
 

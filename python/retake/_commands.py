@@ -166,7 +166,7 @@ class _Command:
             end("error", encode(error))
             raise
         code = result.returncode
-        status = {"code": code, "signal": None} if code >= 0 else {"code": None, "signal": _signal_name(-code)}
+        status = {"code": code, "signal": None} if code >= 0 else {"code": None, "signal": signal_name(-code)}
         end("ok", status, result.stdout, result.stderr)
         return result
 
@@ -229,5 +229,5 @@ def _as_bytes(output: str | bytes | None) -> bytes:
     return output.encode(errors="surrogateescape") if isinstance(output, str) else output or b""
 
 
-def _signal_name(number: int) -> str:
+def signal_name(number: int) -> str:
     return next((known.name for known in signal.Signals if known == number), str(number))

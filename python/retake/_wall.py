@@ -23,6 +23,8 @@ from ._scope import UNOBSERVED, current_scope
 _HARMLESS_SYMBOL = re.compile(r"_?Py|pthread_|gnu_get_libc_")
 
 _working_folder = ""
+_forked_children: set[int] = set()
+"""They keep this wall, so a signal to one stays inside the run."""
 
 
 def install() -> None:
@@ -54,6 +56,7 @@ def install() -> None:
             listeners[event](*args)
 
     sys.addaudithook(hook)
+    wrap(os, "fork")(_fork)
     when_imported("signal", _watch_process_descriptors)
 
 
@@ -100,8 +103,15 @@ def _on_reverse_look_up(host: str | bytes) -> None:
 
 def _on_signal(pid: int, signal: int) -> None:
     # Signal 0 only asks whether the process exists.
-    if signal != 0 and pid != os.getpid():
-        _attempt("signal", f"signal {int(signal)} to process {pid}")
+    if signal != 0 and pid != os.getpid() and pid not in _forked_children:
+        _attempt("signal", f"{_commands.signal_name(signal)} to process {pid}")
+
+
+def _fork(original: Original) -> Any:
+    pid = original()
+    if pid:
+        _forked_children.add(pid)
+    return pid
 
 
 def _watch_process_descriptors(signal: ModuleType) -> None:

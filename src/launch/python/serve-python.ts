@@ -1,3 +1,4 @@
+import { warnOnce } from "../../base/warn.ts";
 import type { Scope } from "../../engine/run.ts";
 import { isPythonLauncher } from "../../node/commands/python.ts";
 import { familyOf, type ServedProgram } from "../../node/process/family.ts";
@@ -58,6 +59,10 @@ export function servePython(options: PythonOptions): ServedProgram {
   };
 }
 
+function unsupported(python: string): string {
+  return `Retake's client, which needs Python 3.10 or later, did not load in ${python}. Only requests that follow the proxy variables are recorded, and a replay needs the sandbox.`;
+}
+
 /** The boundary for the Python processes of one command: it turns their messages into the engine's operations. */
 class PythonProgram {
   readonly #options: PythonOptions;
@@ -89,6 +94,7 @@ class PythonProgram {
         // A tape of format 1 holds only a Python program's requests.
         return run.strategy.tapeFormat === 1 ? undefined : this.#welcome(scope, message.env);
       case "unsupported": {
+        if (!run.strategy.followsTape) return void warnOnce(unsupported(message.reason));
         const attempt = { what: "process", target: message.reason } as const;
         return this.#wall.blocks(scope, attempt) ? REFUSED : undefined;
       }

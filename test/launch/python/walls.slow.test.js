@@ -15,7 +15,7 @@ const ESCAPES = {
   exec: 'child process "rm"',
   worker: 'child process "python"',
   fork: "kept.txt",
-  signal: "send signal 15",
+  signal: "send SIGTERM",
   ctypes: "ctypes (unlink)",
   sqlite: "new.db",
   attach: "new.db",

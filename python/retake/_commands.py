@@ -6,6 +6,7 @@ it may start, it joins the run. One that a tool starts is part of that tool, and
 
 from __future__ import annotations
 
+import _posixsubprocess
 import os
 import signal
 import subprocess
@@ -41,7 +42,8 @@ def install(joining_variables: dict[str, str]) -> None:
     execve = os.execve
     wrap(os, "execv")(lambda _, path, argv: execve(path, argv, _joined(None) or os.environ))
     wrap(os, "execve")(lambda _, path, argv, env: execve(path, argv, _joined(env) or env))
-    when_imported("multiprocessing.util", _watch_workers)
+    wrap(_posixsubprocess, "fork_exec")(_fork_exec)
+    when_imported("multiprocessing.util", _join_workers)
 
 
 def _before_start(executable: Any, *_: Any) -> None:
@@ -79,21 +81,33 @@ def _popen(original: Original, *args: Any, **options: Any) -> None:
     original(*args, **options)
 
 
-def _watch_workers(util: ModuleType) -> None:
-    """`multiprocessing` starts a fresh interpreter without an audit event. A forked one keeps this wall."""
+def _fork_exec(original: Original, argv: Any, executables: Any, *args: Any) -> Any:
+    """Pools of workers start their interpreters through this, which raises no audit event."""
+    _before_start(executables[0])
+    return original(argv, executables, *args)
+
+
+def _join_workers(util: ModuleType) -> None:
+    """A worker of `multiprocessing` can only inherit its environment."""
 
     @wrap(util, "spawnv_passfds")
-    def spawn(original: Original, path: Any, *args: Any) -> Any:
-        _before_start(path)
+    def spawn(original: Original, *args: Any) -> Any:
         added = _joining_variables if current_scope() is PROGRAM else {}
-        with entered(UNOBSERVED):
-            try:
-                for name, value in added.items():
-                    os.putenv(name, value)
-                return original(path, *args)
-            finally:
-                for name in added:
-                    os.putenv(name, os.environ[name]) if name in os.environ else os.unsetenv(name)
+        _put_variables(added)
+        try:
+            return original(*args)
+        finally:
+            _put_variables({name: os.environ.get(name) for name in added})
+
+
+def _put_variables(variables: Mapping[str, str | None]) -> None:
+    """Changes what children inherit, and leaves `os.environ` as it is."""
+    with entered(UNOBSERVED):
+        for name, value in variables.items():
+            if value is None:
+                os.unsetenv(name)
+            else:
+                os.putenv(name, value)
 
 
 def _is_step(options: dict[str, Any]) -> bool:

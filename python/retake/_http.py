@@ -79,10 +79,16 @@ def claims(connection: socket.socket, address: Any) -> bool:
 
 def _dial(host: str, port: int) -> tuple[str, int]:
     """The address to connect to in place of this one."""
-    if not channel.is_open:
+    if not channel.is_open or not _sees_writes():
         return host, port
     _dialling.set(_Connection(host.strip("[]"), int(port)))
     return _proxy
+
+
+def _sees_writes() -> bool:
+    """gevent's sockets and pyOpenSSL write past this module. Their connections meet the wall, like any socket."""
+    uses_pyopenssl = getattr(sys.modules.get("urllib3.util"), "IS_PYOPENSSL", False)
+    return socket.socket.__module__ == "socket" and not uses_pyopenssl
 
 
 def _before_write(sock: socket.socket) -> None:

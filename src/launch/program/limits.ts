@@ -50,7 +50,8 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
     // A refused tunnel does not stop a replay.
     .flatMap(({ what, target }) => (what === "tunnel" ? [] : `${UNCAPTURED_NAMES[what]} ${target}`));
   if (uncaptured.length > 0) {
-    limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless given --run-tools.`);
+    const unless = hadPythonClient(loaded) ? "it has the sandbox or" : "given";
+    limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless ${unless} --run-tools.`);
   }
   for (const step of loaded.steps.values()) {
     const { start } = step;

@@ -14,6 +14,8 @@ export const NO_BYTECODE = "retake";
 export const PYTHON = /^python(\d(\.\d+)?t?)?$/;
 /** Python programs that only start another, which is the one to join the run. */
 const LAUNCHER = /^(poetry|pipenv|pdm|hatch|pipx|tox|nox|conda)$/;
+/** Where `uv run` builds the project before it starts the program. */
+const BUILD_ENVIRONMENT = /\/builds-v\d+\/\.tmp\w+\/bin\//;
 const PROBE_EXIT_CODE = 42;
 const PROBE_TIMEOUT_MS = 20_000;
 
@@ -41,7 +43,7 @@ function parse(args: readonly string[]): { letters: string; script: string | und
 
 /** `argv` starts with the interpreter. */
 export function isPythonLauncher(argv: readonly string[]): boolean {
-  return LAUNCHER.test(basename(parse(argv.slice(1)).script ?? ""));
+  return BUILD_ENVIRONMENT.test(argv[0] ?? "") || LAUNCHER.test(basename(parse(argv.slice(1)).script ?? ""));
 }
 
 /** `-I`, `-E` and `-S` keep `sitecustomize` from loading. The client needs a Unix socket, which Windows lacks. */

@@ -1,24 +1,15 @@
 import { existsSync, realpathSync } from "node:fs";
-import { createRequire } from "node:module";
 import { relative } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { exitCodeOf } from "../../base/divergence.ts";
 import { EXIT } from "../../base/errors.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
-import { childOf } from "../../engine/replay/loaded-tape.ts";
 import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
 import type { Replayer } from "../../engine/replay/replayer.ts";
-import type { Scope } from "../../engine/run.ts";
 import { packageOfMainScript, setLaunchedPackage } from "../../node/call-site.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
-import {
-  type BlockingProgram,
-  type ChildLink,
-  type ChildStreams,
-  type ProgramToServe,
-  setFamily,
-} from "../../node/process/family.ts";
+import { setFamily } from "../../node/process/family.ts";
 import { type Stdio, watchStdio } from "../../node/process/stdio.ts";
 import { currentScope, setProcessScope, unobserved } from "../../node/scope.ts";
 import type { Provenance } from "../../storage/provenance.ts";
@@ -28,20 +19,13 @@ import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
 import { recordedEnv } from "../recorded-env.ts";
 import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
-import {
-  LINK_VARIABLE,
-  type Link,
-  type RunSpec,
-  SPEC_VARIABLE,
-  WORKER_SCRIPT,
-  withPreload,
-} from "../spec.ts";
-import { endServingThread, serveBlocking } from "../supervisor/serve-blocking.ts";
-import type * as Serve from "../supervisor/serve-program.ts";
-import { hasNodeTape, SUPERVISOR, SUPERVISOR_SCRIPT, supervised } from "../supervisor/supervisor.ts";
+import { type Link, type RunSpec, WORKER_SCRIPT } from "../spec.ts";
+import { endServingThread } from "../supervisor/serve-blocking.ts";
+import { SUPERVISOR, SUPERVISOR_SCRIPT } from "../supervisor/supervisor.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
 import { goingLive } from "./going-live.ts";
 import { launcherMode, linkedMode } from "./linked-modes.ts";
+import { ProcessFamily } from "./process-family.ts";
 import { TapeAssignment } from "./tape-assignment.ts";
 
 export interface ThreadStart {
@@ -112,20 +96,16 @@ export class ProcessRun {
     this.started = startRun(spec, { ...origin, ...role, launchedPackage }, following);
     const { run, replayer } = this.started;
     this.#stdio = watchStdio(run, replayer?.stdio);
-    setFamily(run, {
-      isInTool: link?.isInTool ?? false,
-      ancestors: link?.ancestors ?? [],
-      isContained: spec.isSandboxed === true && spec.network !== "shared",
-      link: (scope, key, options) => this.#linkChild(scope, key, options),
-      serve: (program) => this.#server.serveProgram(program, this.#serving(program)),
-      relayInput: (program) => this.#server.relayInput(program, { workDir, replay: replayer?.stdio }),
-      serveBlocking: (program, { takesOver }) => this.#serveBlocking(program, takesOver),
-      endFor: (command, env) => {
-        this.end(EXIT.done);
-        return unobserved(() => supervised(command, process.cwd(), env));
-      },
+    const family = new ProcessFamily({
+      ...start,
+      started: this.started,
+      workDir,
+      assignment: this.#assignment,
+      mayLeaveTape: () => this.#waitsForCut && this.#isPastCut,
       printed: this.#stdio.printed,
+      end: () => this.end(EXIT.done),
     });
+    setFamily(run, family);
     setProcessScope(run.root);
     if (replayer && !spec.record && (link || !this.#assignment?.isRoot)) this.#reportInCaseOfKill(replayer);
     // A fork that is killed must still have the tapes of its launchers, so they do not wait for a cut.
@@ -214,95 +194,6 @@ export class ProcessRun {
 
   #noteCut(): void {
     callSafely("the cut could not be noted", () => this.#workDir?.noteCut());
-  }
-
-  #linkChild(scope: Scope, key: string, { hasIpc, hasStdout }: ChildStreams): ChildLink {
-    const { spec, preload, specText, link: own } = this.#start;
-    const { run, active, replayer } = this.started;
-    run.noteActivity();
-    const isInTool = scope.tool !== undefined || own?.isInTool === true;
-    const recordedIn = replayer?.progress.recordedOf(scope.tool)?.start.n;
-    const tapes = this.#assignment?.children.filter(
-      ({ parent }) => parent?.key === key && parent.step === recordedIn,
-    );
-    // A launcher may start its child more often than it did, now that the child has gone another way.
-    if (this.#waitsForCut && !tapes?.length && this.#isPastCut) replayer?.cutHere();
-    const isLaunch = tapes?.some(({ id }) => this.#assignment?.leadsToRoot(id)) === true;
-    const takesOver = hasStdout && !isInTool;
-    const link: Link = {
-      parent: {
-        run: active.runId,
-        key,
-        step: scope.tool?.n,
-        hasStdout: takesOver || undefined,
-        unlisted: (takesOver && this.#assignment?.isLauncher) || undefined,
-      },
-      tapes: run.strategy.isLive && !isLaunch ? undefined : (tapes ?? []).map(({ id }) => id),
-      isAfterCut: replayer?.progress.isLive && !isLaunch,
-      ancestors: [...(own?.ancestors ?? []), process.pid],
-      isInTool,
-      needsTape: hasIpc && !isInTool,
-    };
-    // The child may itself be the step at which a fork goes live.
-    const mayLeaveTape = spec.replay?.mode.type === "fork" || !tapes?.length;
-    const linkNow = () => (mayLeaveTape && run.strategy.isLive ? { ...link, tapes: undefined } : link);
-    // A tool that gives its child a clean environment, as MCP does, gets just that.
-    const isClean = (env: NodeJS.ProcessEnv) =>
-      scope.tool && env[SPEC_VARIABLE] === undefined && env !== process.env;
-    const agent = replayer?.progress.tape.agentCommands.find((step) => childOf(step) === key);
-    const isFollowed = agent && !scope.tool && replayer?.progress.isBeforeCut(agent);
-    const compareOutput = (printed: Buffer | undefined) =>
-      agent && replayer?.stdio.commandPrinted(agent, printed);
-    const recordedAgent =
-      isFollowed || (agent && replayer?.progress.mode.servesAfterCut) ? { compareOutput } : undefined;
-    const followed = link.tapes?.length ? (tapes ?? []) : [];
-    return {
-      hasTape: followed.length > 0,
-      recordedAgent,
-      hadNoNode:
-        followed.length > 0
-          ? followed.every(({ script }) => script === SUPERVISOR_SCRIPT)
-          : recordedAgent !== undefined,
-      envFor: (env) => (isClean(env) ? env : withPreload(env, preload, specText, linkNow())),
-      workerData: { specText, link },
-    };
-  }
-
-  get #server(): typeof Serve {
-    return unobserved(() => createRequire(this.#start.preload)("./serve-program.cjs"));
-  }
-
-  /** A thread cannot relay its process's input, so a program that may be given that gets the supervisor. */
-  #serveBlocking(program: ProgramToServe, takesOver: boolean): BlockingProgram | undefined {
-    const scope = program.scope();
-    const link: Link = { ...JSON.parse(program.env[LINK_VARIABLE] ?? ""), servesCommand: true };
-    const env = { ...program.env, [LINK_VARIABLE]: JSON.stringify(link) };
-    const takesInput = () => unobserved(() => this.#server.takesInput(program, scope.tool?.n));
-    if (!takesOver || !scope.read("is supervised", takesInput))
-      return serveBlocking({ ...program, env }, this.#serving(program));
-    return { command: [process.execPath, SUPERVISOR, ...program.command], env, close: () => undefined };
-  }
-
-  #serving({ link }: ProgramToServe): Serve.Serving {
-    const { spec, preload } = this.#start;
-    const { run } = this.started;
-    const wasGivenProxy = () =>
-      (spec.replay ? run.strategy.tapeFormat === 1 : true) && spec.entry === "proxy";
-    const redirectsBaseUrls = !link && run.root.read("redirects base URLs", wasGivenProxy);
-    // A Node process that has no tape would be stopped. That is only needed where nothing else contains it.
-    const hadNoNode = link ? link.hadNoNode : spec.replay && !hasNodeTape(spec);
-    const isContained = spec.isSandboxed === true || spec.replay?.runTools === true;
-    const followsNode = !redirectsBaseUrls && !(hadNoNode && isContained);
-    return {
-      preload,
-      workDir: this.#workDir,
-      redirectsBaseUrls,
-      followsNode,
-      hasOwnLoopback: spec.network === "closed" || spec.network === "relay",
-      profiles: spec.profiles ?? [],
-      files: spec.files,
-      followsTape: spec.replay !== undefined,
-    };
   }
 
   /** Ends everything before the program can react, since its error and exit handlers may have effects too. */

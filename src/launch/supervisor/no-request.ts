@@ -12,16 +12,16 @@ export function sawNoRequest(loaded: LoadedTape): NoRequest | undefined {
   return { problem: "the proxy saw no request", hint: likelyCause(loaded) };
 }
 
-export function tunnelledHosts(loaded: LoadedTape): string[] {
-  return loaded.eventsOfType("uncaptured").flatMap(({ what, target }) => (what === "tunnel" ? target : []));
-}
-
 function likelyCause(loaded: LoadedTape): string {
-  const hosts = tunnelledHosts(loaded);
-  if (hosts.length > 0) {
-    return `The program connected to ${hosts.join(", ")}, which Retake passed through unread. If its model is there, list that host under "modelHosts" in retake.config.json, and record again.`;
-  }
-  if (loaded.end?.status !== "completed")
-    return "The program ended early. See its own output for the cause, and record again.";
-  return "If it called a model, its client ignores HTTPS_PROXY, or leaves out loopback addresses as Go's does. Give it the model's address in a variable such as OPENAI_BASE_URL, and record again with --proxy.";
+  const hosts = loaded
+    .eventsOfType("uncaptured")
+    .flatMap(({ what, target }) => (what === "tunnel" ? target : []));
+  return [
+    loaded.end?.status !== "completed" && "The program did not end well, so see its own output first.",
+    hosts.length > 0 &&
+      `It connected to ${hosts.join(", ")}, which Retake passed through unread. If its model is there, list that host under "modelHosts" in retake.config.json.`,
+    "If its client ignores HTTPS_PROXY, or leaves out loopback addresses as Go's does, give it the model's address in a variable such as OPENAI_BASE_URL, and record with --proxy.",
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

@@ -102,7 +102,10 @@ export class Command {
 
   call(extra: Pick<CommandArgs, "sync" | "input"> = {}): NamedCall {
     const { file, args = [], cwd } = withTextArguments(this.#options);
-    const command = this.#line ?? [file === process.execPath ? "node" : file, ...args.slice(1)];
+    const words = [file === process.execPath ? "node" : file, ...args.slice(1)];
+    const command = this.#line
+      ? this.#withRecordedPids(this.#line)
+      : words.map((word) => this.#withRecordedPids(word));
     return {
       kind: "process",
       name: this.#name,
@@ -111,6 +114,16 @@ export class Command {
       replay: this.hasTape || this.recordedAgent ? "run" : "serve",
       isAsync: !extra.sync,
     };
+  }
+
+  /** A command such as `ps -p PID` may name this process or its parent, whose ids differ in each run. */
+  #withRecordedPids(text: string): string {
+    const own = [String(process.pid), String(process.ppid)];
+    return text.replace(/\b\d+\b/g, (number) =>
+      own.includes(number)
+        ? this.scope.read(`process id ${own.indexOf(number)} in ${this.key}`, () => number)
+        : number,
+    );
   }
 
   /**

@@ -234,3 +234,17 @@ test("a tape of format 1 holds no commands, so its replay refuses one", async ()
   expect(replayed).toMatchObject({ code: 4, stderr: expect.stringContaining('child process "echo"') });
   expect(replayed.stderr).not.toMatch(/^ran$/m);
 });
+
+test("a command may name the program's process id, and be stopped as it exits, but not long before", async () => {
+  const project = projectWith(`
+    execSync("ps -p " + process.pid + " || true");
+    for (const seconds of ["0.01", "0.8"]) {
+      const child = spawn("sleep", [seconds]);
+      if (process.env.STOP === seconds) child.kill();
+      await once(child, "close");
+    }
+  `);
+  await record(project);
+  const replay = async (STOP) => (await project.retake(["replay", "last"], { env: { STOP } })).code;
+  expect([await replay("0.01"), await replay("0.8")]).toEqual([0, 3]);
+});

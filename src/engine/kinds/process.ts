@@ -2,7 +2,7 @@ import type { StepRecord } from "../../analysis/step-record.ts";
 import { isRecord, type Json } from "../../base/json.ts";
 import { storedCommand } from "../../redaction/command-line.ts";
 import type { CallStart, StepSend } from "../../tape/events.ts";
-import type { Delivery, NamedCall } from "../boundary.ts";
+import type { Delivery, NamedCall, Outgoing } from "../boundary.ts";
 import { namedCall } from "./named-call.ts";
 import type { CommandUse, StepKind } from "./step-kind.ts";
 
@@ -88,6 +88,11 @@ export function asScriptedCommand(result: Json): ScriptedCommand | undefined {
   return isCode && Object.keys(unknown).length === 0 ? { stdout, stderr, code } : undefined;
 }
 
-function isInput({ end, value }: StepSend): boolean {
-  return !end && !(isRecord(value) && "signal" in value);
+/** Whether what the program sent to a command, or the tape says it did, is a signal. */
+export function isSignal(sent: Outgoing | StepSend): boolean {
+  return "value" in sent && isRecord(sent.value) && "signal" in sent.value;
+}
+
+function isInput(send: StepSend): boolean {
+  return !send.end && !isSignal(send);
 }

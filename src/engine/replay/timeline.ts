@@ -1,9 +1,11 @@
 import { isStepEvent, type StepEvent, type StepSend, type TapeEvent } from "../../tape/events.ts";
+import { isSignal } from "../kinds/process.ts";
 import type { Step } from "../run.ts";
 import type { AmbientReplay } from "./ambient.ts";
 import type { RecordedEnding } from "./ending.ts";
 import { ExpectedBody, ExpectedMessages, type ExpectedSends } from "./expected-sends.ts";
 import {
+  describeStep,
   hasFailed,
   isInside,
   type LoadedTape,
@@ -48,6 +50,8 @@ interface TimelineOptions extends ServingContext {
 
 /** How far past a print or a read to look for the call that followed it. */
 const LOOK_AHEAD = 16;
+/** A command that ran on for longer than this would have been stopped by a signal, whatever the timing. */
+const EXIT_RACE_MS = 500;
 
 /** Walks the tape, and serves each result once all that came before it has happened again. */
 export class Timeline {
@@ -120,6 +124,12 @@ export class Timeline {
       if (sends.isExhausted && recorded.use === "one input" && this.#mayHaveMoreInput(recorded)) {
         step.takeUnsent();
         break;
+      }
+      if (sends.isExhausted && isSignal(outgoing) && this.#isAboutToExit(recorded)) {
+        const message = `${describeStep(recorded)} was sent a signal just before its recorded exit`;
+        this.#progress.allow({ reason: "volatile", step: recorded.start.n, message });
+        step.takeUnsent(1);
+        continue;
       }
       if (sends.isExhausted && mayGoLive && !cutsAtMismatch && !this.#isAtEnd) break;
       const diff = sends.accept(outgoing);
@@ -349,6 +359,16 @@ export class Timeline {
   /** A command such as `head` ends before the program has written all its input. A live fork may also stop it. */
   #mayHaveMoreInput(recorded: RecordedStep): boolean {
     return this.#progress.isLive || !sendsIn(recorded).some(({ end }) => end);
+  }
+
+  /** Whether a command exits by itself before the program does anything more, so that stopping it is only a race. */
+  #isAboutToExit({ use, end, lastPosition }: RecordedStep): boolean {
+    const coming = this.#tape.events.slice(Math.max(0, this.#position - 1), lastPosition);
+    if (!use || end?.outcome !== "ok" || end.t - (coming[0]?.t ?? end.t) > EXIT_RACE_MS) return false;
+    return coming.every((event) => {
+      const started = event.type === "step.start" ? this.#tape.stepOf(event) : undefined;
+      return !started || this.#progress.claims.has(started);
+    });
   }
 
   #toolOf({ tool }: { tool?: number }): RecordedStep | undefined {

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast, overload
+from typing import Any, Literal, ParamSpec, TypeVar, cast, overload
 
 from . import _steps
 
@@ -22,18 +22,18 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 @overload
 def tool(function: _F, /) -> _F: ...
 @overload
-def tool(name: str, /) -> Callable[[_F], _F]: ...
-def tool(target: Callable[..., Any] | str, /) -> Any:
+def tool(name: str, /, *, replay: Literal["serve", "run"] = "serve") -> Callable[[_F], _F]: ...
+def tool(target: Callable[..., Any] | str, /, *, replay: Literal["serve", "run"] = "serve") -> Any:
     """Makes each call of a function a tool step. A replay gives back its result without running it.
 
     The name is the function's, unless it is given as in `@tool("charge")`. It must be the one that the
-    model uses.
+    model uses. With `replay="run"` it runs again on replay, for a tool whose effects are in memory.
     """
     if isinstance(target, str):
-        return functools.partial(_as_tool, target)
+        return functools.partial(_as_tool, target, runs_again=replay == "run")
     if not callable(target):
         raise TypeError('tool() takes a function or a name, as in @tool or @tool("charge")')
-    return _as_tool(target.__name__, target)
+    return _as_tool(target.__name__, target, runs_again=replay == "run")
 
 
 def step(name: str, function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -49,10 +49,10 @@ def step(name: str, function: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.
     return cast(_R, perform(call, work))
 
 
-def _as_tool(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _as_tool(name: str, function: Callable[..., Any], *, runs_again: bool) -> Callable[..., Any]:
     _reject_generator(name, function)
     signature = inspect.signature(function)
-    wrapped_after = _steps.declare_tool(name)
+    wrapped_after = _steps.declare_tool(name, runs_again)
 
     def call_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _steps.Call:
         named = _named_arguments(signature, args, kwargs)

@@ -138,9 +138,9 @@ class _LiveStep:
         return _served(self._call, reply) if "outcome" in reply else result
 
 
-def declare_tool(name: str) -> int | None:
+def declare_tool(name: str, runs_again: bool) -> int | None:
     """Tells a replay that the tool is still captured. Returns how many steps have begun."""
-    return channel.request("tools", names=[name]).get("stepCount")
+    return channel.request("tools", names=[name], runsAgain=runs_again).get("stepCount")
 
 
 class Adapter:

@@ -18,6 +18,7 @@ export function divergenceOf({ advice, ...mismatch }: Mismatch, invocation: Invo
 
 function hintFor(advice: Advice, invocation: Invocation): string {
   const { fork, resume, runTools } = spellings(invocation);
+  const runsAgain = invocation.isPython ? '@tool("name", replay="run")' : '{ replay: "run" }';
   switch (advice.type) {
     case "fork":
       return `If the change is intended, \`${fork}\` goes live from here.`;
@@ -26,13 +27,13 @@ function hintFor(advice: Advice, invocation: Invocation): string {
     case "record again":
       return "If the change is intended, record the run again.";
     case "ignore stdout":
-      return 'Pass --ignore-stdout if that is expected. A tool that changes memory needs { replay: "run" }.';
+      return `Pass --ignore-stdout if that is expected. A tool that changes memory needs ${runsAgain}.`;
     case "ignore file":
       return invocation.entry === "function"
         ? `If that is expected, pass { ignoreFiles: [${JSON.stringify(advice.path)}] }.`
         : `If that is expected, pass ${shellLine(["--ignore-file", advice.path])}.`;
     case "run tool again":
-      return 'A tool that changes memory needs { replay: "run" }. If the change is intended, record again.';
+      return `A tool that changes memory needs ${runsAgain}. If the change is intended, record again.`;
     case "see output":
       return "See the program's own output for the cause.";
     case "wrap in step":

@@ -20,7 +20,7 @@ export type Message = { scope?: number } & (
   | { op: "write"; path: string; kind: WriteKind }
   | { op: "connection"; port: number; to: Destination }
   | { op: "adapter"; via: string }
-  | { op: "tools"; names: string[] }
+  | { op: "tools"; names: string[]; runsAgain?: boolean }
   | { op: "account"; via: string; tools: string[]; reason: string }
   | CallMessage
   | EndMessage

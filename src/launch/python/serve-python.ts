@@ -131,7 +131,11 @@ class PythonProgram {
       case "adapter":
         return void host.adapters.add(message.via);
       case "tools":
-        for (const name of message.names) if (!host.wrappedTools.has(name)) host.wrappedTools.set(name, {});
+        for (const name of message.names)
+          host.wrappedTools.set(
+            name,
+            message.runsAgain ? { replay: "run" } : { ...host.wrappedTools.get(name) },
+          );
         return { stepCount: run.stepCount };
       case "account": {
         const { via, tools, reason } = message;

@@ -21,6 +21,7 @@ describe.skipIf(!python)("a Python program", () => {
       ["model", 3],
       ["tool", null],
       ["effect", null],
+      ["tool", null],
       ["model", null],
     ]);
     expect(steps[2].files).toEqual([{ path: "ledger.txt", change: "added" }]);

@@ -109,6 +109,14 @@ export class Secrets {
     if (isCertain && isDistinctive(value)) this.onProven?.({ name, value });
   }
 
+  /** Removes `spelled` as one more form of the secret that `placeholder` stands for, also from what was stored. */
+  addForm(placeholder: string, spelled: string): void {
+    const [[, , name = "credential"] = []] = placeholder.matchAll(SECRET_PLACEHOLDER);
+    if (this.#placeholders.has(spelled)) return;
+    this.#addSpellings(name, spelled);
+    this.onProven?.({ name, value: spelled });
+  }
+
   /** Takes over a secret that another process, or an earlier part of this one, has learned and named. */
   add({ name, value }: Secret): void {
     this.#learned.set(name, value);

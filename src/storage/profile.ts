@@ -23,6 +23,8 @@ export interface Profile {
   configFiles?: string[];
   /** Further hosts that may be a model's. */
   modelHosts?: string[];
+  /** Put first among the arguments of a native agent that runs on a terminal. */
+  terminalArguments?: string[];
 }
 
 export interface RequestPattern {
@@ -83,6 +85,7 @@ const profile = fields({
   credentialFiles: textList,
   configFiles: textList,
   modelHosts: faultInHosts,
+  terminalArguments: textList,
 } satisfies Record<keyof Profile, Check>);
 
 export const faultInProfiles = byName(() => profile);

@@ -305,6 +305,8 @@ export interface TerminalEvent extends Timed {
   rows?: number;
   /** Such as `TERM`. */
   variables?: Record<string, string>;
+  /** It was the pseudo-terminal of a program that is not Node. */
+  pty?: true;
   /** The program draws a screen from here on, and what it prints is not recorded. */
   screen?: true;
   /** The command that had this terminal, where that is not the process itself. */

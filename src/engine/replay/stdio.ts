@@ -2,7 +2,6 @@ import { stripVTControlCharacters } from "node:util";
 import type { Allowance } from "../../base/divergence.ts";
 import { differsOnlyInSecrets, learnFromRecording } from "../../redaction/comparison.ts";
 import { comparablePlaceholders } from "../../redaction/placeholders.ts";
-import { recut } from "../../redaction/stream-scrubber.ts";
 import type { StdinEvent, TerminalEvent } from "../../tape/events.ts";
 import type { Run, Step } from "../run.ts";
 import { asLines } from "../terminal/lines.ts";
@@ -13,7 +12,7 @@ import { blamedOnKey } from "./other-key.ts";
 import type { Progress } from "./progress.ts";
 import type { Restorer } from "./restorer.ts";
 import type { Action, Wait } from "./scheduler.ts";
-import { hasStepsUnderWay, type Keyboard, Typing } from "./typing.ts";
+import { hasStepsUnderWay, type Keyboard, recutInput, Typing } from "./typing.ts";
 import type { Volatile } from "./volatile/volatile.ts";
 
 /** The program's standard input. */
@@ -70,7 +69,7 @@ export class StdioReplay {
     volatile: Volatile,
     { notify, stop }: { notify(): void; stop(mismatch: Mismatch): void },
   ) {
-    const input = recut(progress.tape.eventsOfType("stdin"), restorer.bytes);
+    const input = recutInput(progress.tape.eventsOfType("stdin"), restorer.bytes);
     this.#run = run;
     this.#progress = progress;
     this.#restorer = restorer;
@@ -111,6 +110,12 @@ export class StdioReplay {
   printed(bytes: Buffer): void {
     this.#printed.push(bytes);
     this.notify();
+  }
+
+  printedUnseen(): void {
+    const message =
+      "what the program printed is not compared, since it was recorded with only its output on a terminal";
+    this.#progress.allow({ reason: "not_compared", step: null, message });
   }
 
   /** A command that ran again has ended. `printed` is `undefined` where either run gave it a terminal or one stream for both outputs. */
@@ -159,7 +164,7 @@ export class StdioReplay {
     const { t, end, mode, step = null } = event;
     const bytes = this.#recordedInput.pop();
     const input = () => this.#inputOf(event);
-    if (mode === "hidden") {
+    if (mode === "hidden" && !this.#progress.mode.mayGoLive) {
       const message = "a password is not on the tape, so a stand-in was typed";
       this.#progress.allow({ reason: "not_compared", step, message });
     }

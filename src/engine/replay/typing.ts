@@ -1,6 +1,8 @@
 import { listIn } from "../../base/lists.ts";
+import { SECRET_PLACEHOLDER } from "../../redaction/placeholders.ts";
+import { recut } from "../../redaction/stream-scrubber.ts";
 import { replaceSequences, topicOf } from "../../tape/escapes.ts";
-import { isStepEvent, type StdinEvent, type TypingMode } from "../../tape/events.ts";
+import { type Bytes, isStepEvent, type StdinEvent, type TypingMode } from "../../tape/events.ts";
 import type { Run } from "../run.ts";
 import type { Terminal } from "../terminal/terminal.ts";
 import type { Progress } from "./progress.ts";
@@ -16,6 +18,8 @@ export interface Keyboard {
   isBusy(): boolean;
   push(bytes: Buffer): void;
   resize(columns: number, rows: number): void;
+  /** Lets a person type one line, and then calls back. False where there is nobody to ask. */
+  askForLine?(onTyped: () => void): boolean;
 }
 
 /** Keys that come faster than this are taken for a paste. */
@@ -26,6 +30,8 @@ const SETTLE_MS = 200;
 const PAUSE_MS = 1000;
 /** How long a key waits at most for a program that keeps drawing, or that prints less than it did. */
 const PATIENCE_MS = 3000;
+/** As much as a program prints to update a hint or a timer, which a replay is too quick to show. */
+const FEW_BYTES = 100;
 const TEXT_KEYS = /^[\P{Cc}\x7f]+$/u;
 
 /** Types recorded keys as soon as the program is ready for each, and answers its queries as its terminal did. */
@@ -85,14 +91,39 @@ export class Typing {
     const isText = TEXT_KEYS.test(keys.toString());
     const isInWord = isText && this.#lastWasText && (this.#gaps.get(event) ?? 0) < PAUSE_MS;
     this.#lastWasText = isText;
+    const isReady = this.#readiness(event, isInWord, keyboard);
+    if (event.mode === "hidden" && this.#progress.mode.mayGoLive)
+      return this.#passwordAction(t, keys, isReady, keyboard);
     const run = () => keyboard()?.push(keys);
     const wait: Wait = {
-      isOver: this.#readiness(event, isInWord, keyboard),
+      isOver: isReady,
       timeout: "long",
       keepsAlive: false,
       onTimeout: this.#progress.mode.isOrdered ? run : () => "keep waiting",
     };
     return { t, wait, run, wakesProgram: true };
+  }
+
+  /** A run that goes live needs the real password, so the person is asked for it. */
+  #passwordAction(
+    t: number,
+    standIn: Buffer,
+    isReady: () => boolean,
+    keyboard: () => Keyboard | undefined,
+  ): Action {
+    let state: "waiting" | "asking" | "typed" | "unattended" = "waiting";
+    const onTyped = () => {
+      state = "typed";
+      this.#notify();
+    };
+    const isOver = () => {
+      if (state === "waiting" && isReady())
+        state = keyboard()?.askForLine?.(onTyped) ? "asking" : "unattended";
+      return state === "typed" || state === "unattended";
+    };
+    const run = () => state !== "typed" && keyboard()?.push(standIn);
+    const onTimeout = () => (state === "asking" ? "keep waiting" : run());
+    return { t, wait: { isOver, timeout: "long", keepsAlive: false, onTimeout }, run, wakesProgram: true };
   }
 
   /**
@@ -104,7 +135,6 @@ export class Typing {
     const { isOrdered } = this.#progress.mode;
     const gap = this.#gaps.get(event) ?? 0;
     const settle = isInWord ? 0 : Math.min(gap, isOrdered ? SETTLE_MS : PAUSE_MS);
-    const expectedBytes = isInWord ? Math.min(shown, 1) : shown * 0.9;
     let [waited, quiet, isTicking, isReady] = [0, 0, false, false];
 
     const tick = (keyboard: Keyboard, outputCount: number) => {
@@ -114,7 +144,11 @@ export class Typing {
       quiet = isBusy || keyboard.terminal.outputCount > outputCount ? 0 : quiet + TICK_MS;
       // Without a recorded order, a key comes when a person would type it: once the agent has answered.
       if (!isOrdered && hasStepsUnderWay(this.#run)) waited = quiet = 0;
-      const hasSettled = waited > 0 && quiet >= settle && keyboard.terminal.shownBytes >= expectedBytes;
+      const lacking = shown - keyboard.terminal.shownBytes;
+      const hasCaughtUp = isInWord ? lacking < Math.max(1, shown) : lacking <= shown / 10;
+      const isNear = lacking <= Math.max(FEW_BYTES, shown / 2);
+      const hasSettled =
+        waited > 0 && (hasCaughtUp ? quiet >= settle : isNear && quiet >= PAUSE_MS / 2 && quiet >= settle);
       const isOverdue = waited > (isOrdered || isInWord ? Math.min(gap, PATIENCE_MS) : PATIENCE_MS);
       isReady = (hasSettled || isOverdue) && (isInWord || keyboard.accepts(mode));
       isTicking = false;
@@ -130,6 +164,24 @@ export class Typing {
       return isReady;
     };
   }
+}
+
+/**
+ * The content of each `stdin` event, cut where the program received it. What stands for a typed secret has another
+ * length, so the keys that spelled it are made to end with it, and the Enter after them stays a key of its own.
+ */
+export function recutInput(events: readonly StdinEvent[], contentOf: (piece: Bytes) => Buffer): Buffer[] {
+  const pieces = events.map((event) => ({ ...event }));
+  for (const [index, { text = "", mode }] of events.entries()) {
+    const last = mode && [...text.matchAll(SECRET_PLACEHOLDER)].at(-1);
+    if (!last) continue;
+    let rest = contentOf({ text: text.slice(0, last.index + last[0].length) }).length;
+    for (let before = index - 1, piece = pieces[before]; piece?.held; piece = pieces[--before]) {
+      piece.held = before === index - 1 ? rest : Math.min(piece.held, rest);
+      rest += contentOf(piece).length;
+    }
+  }
+  return recut(pieces, contentOf);
 }
 
 /** A command that is waiting for input is open too, but is not work in progress. */

@@ -11,7 +11,18 @@ import { ERASE, TypedSecrets } from "./typed-secrets.ts";
 export type Look = Omit<Untimed<TerminalEvent>, "type" | "step" | "screen">;
 
 /** The variables by which a program chooses how to use its terminal. A replay gives them as they were recorded. */
-const TERMINAL_VARIABLES = ["TERM", "TERM_PROGRAM", "COLORTERM", "COLUMNS", "LINES", "CI"];
+const SETTINGS = ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "COLORTERM", "COLUMNS", "LINES", "CI"];
+/** These name a session of the user's, so a tape says only whether they were set. */
+const SESSIONS = [
+  "TMUX",
+  "TMUX_PANE",
+  "STY",
+  "ZELLIJ",
+  "KITTY_WINDOW_ID",
+  "WEZTERM_PANE",
+  "ITERM_SESSION_ID",
+  "SSH_TTY",
+];
 
 /** Typed in place of a password that is too plain to get a placeholder. */
 const STAND_IN = "********";
@@ -38,7 +49,7 @@ export class Terminal {
     this.#run = run;
     this.#look = look;
     this.#step = step;
-    this.#typedSecrets = new TypedSecrets(run.scrubber.secrets);
+    this.#typedSecrets = new TypedSecrets(run.scrubber);
     this.#write();
   }
 
@@ -73,8 +84,8 @@ export class Terminal {
   /** Records input. `step` is the tool that is reading. */
   typed(input: Buffer, mode: TypingMode, step = this.#step): void {
     const bytes = mode === "hidden" ? this.#withoutPassword(input) : input;
-    if (this.#run.recorder) this.#typedSecrets.push(bytes.toString());
     if (bytes.length > 0) this.#run.recorder?.stdin(bytes, step, { mode, shown: this.shownBytes });
+    if (this.#run.recorder) this.#typedSecrets.push(bytes.toString());
     if (withoutAnswers(input.toString()) !== "") this.#shown.bytes = 0;
   }
 
@@ -141,15 +152,15 @@ export class Terminal {
 }
 
 export function terminalVariables(env: NodeJS.ProcessEnv): Record<string, string> {
-  const set = TERMINAL_VARIABLES.filter((name) => env[name] !== undefined);
-  return Object.fromEntries(set.map((name) => [name, String(env[name])]));
+  const set = [...SETTINGS, ...SESSIONS].filter((name) => env[name] !== undefined);
+  return Object.fromEntries(set.map((name) => [name, SESSIONS.includes(name) ? "1" : String(env[name])]));
 }
 
 /** Gives `env` the recorded variables, and removes those that the recording lacked. */
 export function restoreVariables(env: NodeJS.ProcessEnv, { variables }: Look): void {
-  for (const name of variables ? TERMINAL_VARIABLES : []) {
-    const value = variables?.[name];
-    if (value === undefined) delete env[name];
-    else env[name] = String(value);
+  if (!variables) return;
+  for (const name of [...SETTINGS, ...SESSIONS]) {
+    if (variables[name] === undefined) delete env[name];
+    else env[name] = SESSIONS.includes(name) ? (env[name] ?? "1") : String(variables[name]);
   }
 }

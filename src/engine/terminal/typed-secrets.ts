@@ -1,26 +1,29 @@
-import type { Secrets } from "../../redaction/secrets.ts";
+import type { Scrubber } from "../../redaction/scrubber.ts";
 import { ESC, SEQUENCE } from "../../tape/escapes.ts";
 
 const KEYS = new RegExp(`${SEQUENCE}|[^]`, "g");
 export const ERASE = "\x7f";
-/** No secret that a person types is longer. */
-const MAX_KEPT = 4096;
+/** The recorder holds a word back until it ends, and only what it has written is removed later. */
+const ENDS_WORD = /[^\w\-./+=:<%]$/;
+/** No secret that a person types takes more input. */
+const MAX_KEPT = 65_536;
 
 /**
  * A secret that is typed may not be in the input as it is: a mistake was erased, or the terminal sent something
- * between two keys. The keys that spelled it then become a secret of their own, which is removed from the tape.
+ * between two keys. The keys that spelled it are then removed from the tape in its name.
  */
 export class TypedSecrets {
-  readonly #secrets: Secrets;
+  readonly #scrubber: Scrubber;
   #input = "";
   /** The line as the program has it, and where in `#input` each of its characters came. */
   #line = "";
   #offsets: number[] = [];
 
-  constructor(secrets: Secrets) {
-    this.#secrets = secrets;
+  constructor(scrubber: Scrubber) {
+    this.#scrubber = scrubber;
   }
 
+  /** Call it once `input` is recorded. */
   push(input: string): void {
     for (const { 0: key, index } of input.matchAll(KEYS)) {
       if (key === ERASE) {
@@ -32,11 +35,15 @@ export class TypedSecrets {
       }
     }
     this.#input += input;
-    for (const { start, end } of this.#secrets.find(this.#line)) {
+    if (!ENDS_WORD.test(input)) return;
+    const { secrets, redact } = this.#scrubber;
+    const endsLine = /[\r\n]$/.test(input);
+    // Redacting makes known the keys that are found by their shape, which a line shows only once it is whole.
+    if (endsLine) redact(this.#line);
+    for (const { start, end, replacement } of secrets.find(this.#line)) {
       const keys = this.#input.slice(this.#offsets[start], Number(this.#offsets[end - 1]) + 1);
-      if (keys.length > end - start) this.#secrets.learn("typed-secret", keys);
+      if (keys.length > end - start) secrets.addForm(replacement, keys);
     }
-    if (input.endsWith("\r") || this.#line.length > MAX_KEPT)
-      [this.#input, this.#line, this.#offsets] = ["", "", []];
+    if (endsLine || this.#input.length > MAX_KEPT) [this.#input, this.#line, this.#offsets] = ["", "", []];
   }
 }

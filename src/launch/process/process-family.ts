@@ -119,8 +119,16 @@ export class ProcessFamily implements Family {
   }
 
   relayInput(program: ProgramToRelay): Relay | undefined {
-    const { workDir, started } = this.#thread;
-    return this.#server.relayInput(program, { workDir, replay: started.replayer?.stdio });
+    const { workDir, started, spec } = this.#thread;
+    return this.#server.relayInput(program, {
+      workDir,
+      replay: started.replayer?.stdio,
+      profiles: spec.profiles,
+    });
+  }
+
+  printedUnseen(): void {
+    this.#thread.started.replayer?.stdio.printedUnseen();
   }
 
   endFor(command: string[], env: NodeJS.ProcessEnv): string[] {

@@ -17,6 +17,9 @@ export const codex: Profile = {
     "account, plugins and quota": { url: "/backend-api/(wham|ps|plugins|connectors)/" },
     title: { url: "/responses$", body: '"text":"Generate a concise, single-line task title' },
   },
+  // Any setting given here keeps Codex from its shared background server, which is outside the run.
+  // Unlike `--no-daemon`, it suits versions that have no such server.
+  terminalArguments: ["-c", "check_for_update_on_startup=false"],
   instructionFiles: [".codex/", ".agents/"],
   credentialFiles: ["~/.codex/auth.json", "$CODEX_HOME/auth.json"],
   configFiles: ["~/.codex/config.toml", "$CODEX_HOME/config.toml", ".codex/config.toml"],

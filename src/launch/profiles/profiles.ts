@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { attempt } from "../../base/attempt.ts";
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import type { Config } from "../../storage/config.ts";
@@ -51,6 +51,12 @@ export function profilesOf({ tape, steps }: LoadedTape, own: readonly Profile[] 
   return [...SHIPPED.values(), ...own].filter(
     ({ command, userAgent }) =>
       !(command || userAgent) || fits(command, programs) || fits(userAgent, userAgents),
+  );
+}
+
+export function terminalArguments(program: string, own: readonly Profile[] = []): string[] {
+  return [...SHIPPED.values(), ...own].flatMap(({ command, terminalArguments = [] }) =>
+    command && new RegExp(command).test(basename(program)) ? terminalArguments : [],
   );
 }
 

@@ -52,7 +52,10 @@ unobserved(() => relay?.started(child.pid));
 capture.release();
 runningChildren.add(child);
 
-/** A signal that the launcher did not pass on was sent to the whole process group, so the command has it already, unless it has a terminal of its own. */
+/**
+ * A signal that the launcher did not pass on was sent to the whole process group. So the command has it already,
+ * unless it is on a terminal of its own.
+ */
 const forward = (signal: NodeJS.Signals) => {
   const isForCommand = workDir === undefined || new WorkDir(workDir).takeForwarded(signal);
   if (relay?.kill) relay.kill(signal);
@@ -78,5 +81,6 @@ child.on("exit", async (ownCode, ownSignal) => {
   const own = relay?.drewScreen ? undefined : program.ownOutput?.();
   const output = own ? [{ bytes: own }] : relay?.hasStdout ? relay.output() : capture.output();
   for (const { bytes } of output) inScope(scope, () => family.printed(bytes));
+  if (!own && !isPiped && !relay?.hasStdout) family.printedUnseen();
   process.exitCode = code ?? EXIT.ownFault;
 });

@@ -10,6 +10,8 @@ import { firstWallOf } from "../../node/commands/first-wall.ts";
 import { packageOf } from "../../node/launchers.ts";
 import type { ProgramToRelay, Relay } from "../../node/process/family.ts";
 import { unobserved } from "../../node/scope.ts";
+import type { Profile } from "../../storage/profile.ts";
+import { terminalArguments } from "../profiles/profiles.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { PipeRelay } from "./pipe-relay.ts";
 import { TerminalRelay } from "./terminal-relay.ts";
@@ -29,9 +31,16 @@ const NO_INPUT: Relay = {
   output: () => [],
 };
 
+/** What the relaying process knows of its run. */
+interface Relaying {
+  workDir: WorkDir | undefined;
+  replay: StdioReplay | undefined;
+  profiles: readonly Profile[] | undefined;
+}
+
 export function relayInput(
   program: ProgramToRelay,
-  { workDir, replay }: { workDir: WorkDir | undefined; replay: StdioReplay | undefined },
+  { workDir, replay, profiles }: Relaying,
 ): Relay | undefined {
   const { scope, inherited } = program;
   if (!inherited[0] || !workDir) return undefined;
@@ -46,7 +55,14 @@ export function relayInput(
     try {
       if (kind === "pipe") return new PipeRelay(scope, workDir.newScratchPath());
       const look = recorded ?? currentLook(inherited, program.env);
-      return new TerminalRelay({ scope, look, replay: served, readerFile: workDir.newScratchPath() });
+      const extraArguments = terminalArguments(program.command[0] ?? "", profiles);
+      return new TerminalRelay({
+        scope,
+        look,
+        extraArguments,
+        replay: served,
+        readerFile: workDir.newScratchPath(),
+      });
     } catch (error) {
       const what = kind === "pipe" ? "named pipe" : "pseudo-terminal";
       const problem = `there is no ${what} here (${messageOf(error).split("\n")[0]})`;

@@ -21,6 +21,8 @@ export interface TerminalOptions {
   /** The scope of the program's steps. */
   scope: Scope;
   look: Look;
+  /** Put first among the program's arguments. */
+  extraArguments: string[];
   /** Given where the keys come from a tape first. */
   replay: StdioReplay | undefined;
   /** A file in which a Node process below says that it records the keys itself. */
@@ -28,6 +30,7 @@ export interface TerminalOptions {
 }
 
 const INTERRUPT = "\x03";
+const ENDS_LINE = ["\r", "\n", INTERRUPT, "\x04"];
 const END_OF_INPUT = Buffer.from("\x04");
 /** A fork that has no keyboard is given the end of input once its program has done nothing for this long. */
 const UNATTENDED_MS = 3000;
@@ -66,12 +69,12 @@ export class TerminalRelay implements Relay {
   }
 
   prepare({ command, env, stdio }: Start): Start {
-    const { look, replay, readerFile } = this.#options;
+    const { look, replay, readerFile, extraArguments } = this.#options;
     const isTty = [true, look.stdoutIsTty, look.stderrIsTty];
     const own = { ...env, [READER_VARIABLE]: readerFile };
     if (replay) restoreVariables(own, look);
     return {
-      command: this.#pty.wrap(command),
+      command: this.#pty.wrap(command.toSpliced(1, 0, ...extraArguments)),
       env: own,
       stdio: this.#pty.withoutMaster(stdio.map((entry, fd) => (isTty[fd] ? this.#pty.fd : entry))),
       detached: true,
@@ -90,6 +93,7 @@ export class TerminalRelay implements Relay {
       isBusy: () => unobserved(() => processTree(pid).some(isRunning)),
       push: (keys: Buffer) => unobserved(() => this.#type(keys)),
       resize: (columns: number, rows: number) => this.#resize(columns, rows),
+      askForLine: (onTyped: () => void) => unobserved(() => this.#askForLine(onTyped)),
     };
     const release = () => unobserved(() => this.#handOver());
     replay.attach({ isListening: keyboard.isListening, push() {}, release, keyboard }, scope.tool);
@@ -137,6 +141,20 @@ export class TerminalRelay implements Relay {
     this.#keyboard = keyboard;
     this.#stopReading = () => unobserved(() => keyboard.close());
     if (this.#options.replay) onResize();
+  }
+
+  #askForLine(onTyped: () => void): boolean {
+    if (!hasKeyboard()) return false;
+    const onKeys = (keys: Buffer) => {
+      this.#type(keys);
+      if (!ENDS_LINE.some((key) => keys.includes(key))) return;
+      this.#stopReading?.();
+      this.#stopReading = undefined;
+      onTyped();
+    };
+    const keyboard = new UserKeyboard({ onKeys, onResize() {} });
+    this.#stopReading = () => unobserved(() => keyboard.close());
+    return true;
   }
 
   /** Nobody can type, so the program gets Ctrl-D when it has finished its turn, and is hung up on if it stays. */

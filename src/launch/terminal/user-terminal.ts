@@ -3,6 +3,7 @@ import fs from "node:fs";
 import tty from "node:tty";
 import { attempt } from "../../base/attempt.ts";
 import { type Look, terminalVariables } from "../../engine/terminal/terminal.ts";
+import { stty } from "../../node/process/terminal-mode.ts";
 import { unobserved } from "../../node/scope.ts";
 
 /** The terminal of the person who runs Retake, while a program is on a pseudo-terminal. */
@@ -12,6 +13,8 @@ const DEFAULT_SIZE = { columns: 80, rows: 24 };
 /** A job in the background would be suspended for taking the keyboard. */
 export function hasKeyboard(): boolean {
   if (process.platform === "win32" || !tty.isatty(0)) return false;
+  // A replay may only be imitating a terminal.
+  if (stty(0, "-g") === "") return false;
   const [group, foreground] = attempt(processGroups) ?? [];
   // A terminal that is not the process's own has no job control.
   return group === foreground || Number(foreground) < 0;
@@ -37,7 +40,14 @@ export function windowSize(): { columns: number; rows: number } {
 /** `inherited` says which of the first three descriptors the program shares with this process. */
 export function currentLook(inherited: readonly boolean[], env: NodeJS.ProcessEnv): Look {
   const [, stdoutIsTty = false, stderrIsTty] = inherited.map((isShared, fd) => isShared && tty.isatty(fd));
-  return { stdinIsTty: true, stdoutIsTty, stderrIsTty, ...windowSize(), variables: terminalVariables(env) };
+  return {
+    pty: true,
+    stdinIsTty: true,
+    stdoutIsTty,
+    stderrIsTty,
+    ...windowSize(),
+    variables: terminalVariables(env),
+  };
 }
 
 /**

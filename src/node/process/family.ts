@@ -107,6 +107,8 @@ export interface Family {
   relayInput(program: ProgramToRelay): Relay | undefined;
   /** Counts bytes that a child has printed as this process's stdout. */
   printed(bytes: Uint8Array): void;
+  /** A child has printed straight to a terminal, which a replay cannot compare. */
+  printedUnseen(): void;
 }
 
 /** Signals a child, or with `isGroup` its process group. Returns 0 or a negative error number, as libuv does. */

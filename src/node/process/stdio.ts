@@ -19,7 +19,8 @@ export interface Stdio {
 
 /** Records a process's standard streams, and on replay serves and compares them. */
 export function watchStdio(run: Run, replay: StdioReplay | undefined): Stdio {
-  const look = isMainThread ? replay?.terminalOf(undefined) : undefined;
+  const recorded = isMainThread ? replay?.terminalOf(undefined) : undefined;
+  const look = recorded?.pty ? undefined : recorded;
   const own: OwnTerminal = look
     ? { imitation: new ImitatedTerminal(look), terminal: new Terminal(run, look) }
     : {};

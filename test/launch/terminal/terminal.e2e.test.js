@@ -11,6 +11,13 @@ const LAUNCHER = `import { spawn } from "node:child_process";
 spawn("./chat.sh", { stdio: "inherit" }).on("exit", (code) => process.exit(code));`;
 const KEY = "sk-test-4f9a1c7e2b8d6035";
 
+async function mistype(terminal) {
+  terminal.type("!");
+  await terminal.shows("!");
+  terminal.type("\x7f");
+  await terminal.shows("> ");
+}
+
 async function setUp() {
   const project = createProject({ "launcher.js": LAUNCHER });
   for (const name of ["chat.sh", "screen.js"]) project.copyProgram(`terminal/${name}`, name);
@@ -98,6 +105,7 @@ test.runIf(hasSandbox)(
     shell.type("Hello\r");
     await answer("answer 1", "\x03");
     await answer("shell: ", `[ "$(stty -g)" = "$before" ] && ${retake} fork run --at 1\r`);
+    await answer("Password: ", "\r");
     await answer("answer 2", "Mine\r");
     await answer("answer 3", "\x04");
     await shell.shows("shell: ");
@@ -111,6 +119,7 @@ test("a Node program that draws a screen replays its keys and its terminal's ans
   const terminal = chat.onTerminal("record", "--name", "run", "--", "node", "screen.js");
   await terminal.shows("ready");
   for (let length = 1; length <= KEY.length; length++) {
+    if (length === 3) await mistype(terminal);
     terminal.type(KEY[length - 1]);
     await terminal.shows(`> ${KEY.slice(0, length)}`);
   }
@@ -120,12 +129,12 @@ test("a Node program that draws a screen replays its keys and its terminal's ans
   terminal.type("\x04");
   expect(await terminal.exited).toBe(0);
   expect(chat.asked()).toEqual([`${KEY} (91x33, row 7)`]);
-  expect(await chat.storedText()).not.toContain(KEY.slice(0, 10));
+  expect(await chat.storedText()).not.toContain(KEY.slice(-10));
   expect((await chat.project.retake(["show", "run"])).stdout).toContain(
     "typed  <secret:SERVICE_API_KEY>[Enter]",
   );
 
-  const replayed = await chat.replay({ RETAKE_SANDBOX: "off" });
+  const replayed = await chat.replay({ RETAKE_SANDBOX: "off", SERVICE_API_KEY: undefined });
   expect(replayed, replayed.stderr).toMatchObject({
     code: 0,
     allowed: expect.stringContaining("drew a screen"),

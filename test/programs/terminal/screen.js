@@ -27,7 +27,7 @@ stdin.on("data", (keys) => {
   const now = performance.eventLoopUtilization().idle;
   if (keys.endsWith("R") && row === undefined) [row, status] = [keys.slice(2, -3), "ready"];
   else if (keys === "\r" && now - lastKeyAt > 50) send();
-  else line += keys;
+  else line = keys === "\x7f" ? line.slice(0, -1) : line + keys;
   lastKeyAt = now;
   draw();
 });

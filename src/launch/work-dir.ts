@@ -1,4 +1,12 @@
-import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { threadId } from "node:worker_threads";
 import type { Allowance } from "../base/divergence.ts";
@@ -147,6 +155,11 @@ export class WorkDir {
   /** From now on, a fork that has a network of its own lets every connection out. */
   noteCut(): void {
     unobserved(() => writeFileSync(join(this.path, "cut"), ""));
+  }
+
+  /** When the fork went live, by the clock of the file system. */
+  get cutAt(): number | undefined {
+    return statSync(join(this.path, "cut"), { throwIfNoEntry: false })?.mtimeMs;
   }
 
   get isPastCut(): boolean {

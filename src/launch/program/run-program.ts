@@ -59,7 +59,7 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
     const start = { store: request.store, plan, spec: walls.spec, workDir, env: request.env ?? process.env };
     const own = setUpFiles(start);
     const spec = { ...walls.spec, files: own.files };
-    const saveSignIn = keepSignIn(spec, walls.sandbox);
+    const saveSignIn = keepSignIn(spec, walls.sandbox, workDir);
     let ended: Ended | undefined;
     try {
       ended = await launch(request, plan, workDir, { ...walls, spec }, own);

@@ -10,7 +10,8 @@ const AGENT = `
   const body = fs.readFileSync("rules.txt") + fs.readFileSync("input.txt", "utf8");
   await (await fetch(process.env.URL, { method: "POST", body })).text();
   fs.writeFileSync("../token.new", process.env.NEXT);
-  fs.renameSync("../token.new", "sign-in");`;
+  fs.renameSync("../token.new", "sign-in");
+  await (await fetch(process.env.URL)).text();`;
 
 async function recorded() {
   const mine = { command: "^agent", instructionFiles: ["rules.txt"], credentialFiles: ["sign-in"] };
@@ -37,7 +38,7 @@ test("a credentials file is not recorded, never changed by a replay, and real in
     const { code } = await retake(["fork", "run", "--at", "1"], { NEXT: sandbox, RETAKE_SANDBOX: sandbox });
     expect([code, token()]).toEqual([0, sandbox]);
   }
-  await retake(["fork", "run", "--at", "1"], { NEXT: "retake-dummy-access_token-value" });
+  await retake(["fork", "run", "--at", "2"], { NEXT: "written before the cut" });
   expect(token()).toBe("off");
 });
 

@@ -10,13 +10,24 @@ const [ONE, OTHER] = ["01a2cb1f-366d-7260-9d3d-c6fe4e404bc4", "72f9df85-be32-43b
 afterEach(() => vi.unstubAllEnvs());
 
 /** The rules for a tape of one model call and one minute, by default of a program that is not Node. */
-function rules({ recordedAt = THURSDAY, now = SUNDAY, zone = "UTC", entry = "proxy", profile = {} } = {}) {
+function rules({
+  recordedAt = THURSDAY,
+  now = SUNDAY,
+  zone = "UTC",
+  entry = "proxy",
+  profile = {},
+  path = "chat/completions",
+  reply = "",
+} = {}) {
   vi.stubEnv("TZ", zone);
   const process = { entry, script: "agent", node: "22", timeZone: zone, host: "h", pid: 1 };
-  const url = "http://service.test/v1/chat/completions";
+  const url = `http://service.test/v1/${path}`;
   const tape = load({
     header: { createdAt: recordedAt, process },
-    events: [{ type: "step.start", t: 60_000, n: 1, kind: "http", method: "POST", url }],
+    events: [
+      { type: "step.start", t: 60_000, n: 1, kind: "http", method: "POST", url },
+      { type: "step.receive", t: 60_000, n: 1, text: reply },
+    ],
   });
   const progress = new Progress(tape, modeFor(REPLAY, tape), []);
   const volatile = new Volatile(progress, [profile], () => Date.parse(now));
@@ -93,7 +104,7 @@ describe("today's date", () => {
 describe("a tool's output", () => {
   test.each([
     ["3 passed in 0.52s", "3 passed in 980ms"],
-    ["real\t0m0.003s", "real\t1m2.100s"],
+    ["real\t0m0.003s", "real\t1m0.100s"],
     ["Wall time: 0.0000 seconds", "Wall time: 1.2 seconds"],
     ['{"exit_code":0,"duration_seconds":0.1}', '{"exit_code":0,"duration_seconds":12}'],
     ["Process Group PGID: 48211", "Process Group PGID: 17"],
@@ -112,6 +123,11 @@ describe("a tool's output", () => {
     ["Process exited with code 0", "Process exited with code 1"],
     ["/tmp/alpha/a.txt", "/tmp/gamma/a.txt"],
     ["/tmp/run-1001", "/tmp/run-1002"],
+    ["Arrives in 5 minutes", "Arrives in 50 minutes"],
+    ["Retry in 2s", "Retry in 90s"],
+    ["Music of the 1980s", "Music of the 1990s"],
+    ["Failed to process 3 files", "Failed to process 4 files"],
+    ["It took 2 attempts", "It took 3 attempts"],
     [{ cents: 5 }, { cents: 6 }],
   ])("differs between %j and %j, and nothing is listed", (recorded, actual) => {
     const { volatile, allowed } = rules();
@@ -144,8 +160,21 @@ describe("what an agent makes up", () => {
     ["a session in the system prompt", system(`Session ID: ${ONE}`), system(`Session ID: ${OTHER}`)],
     ["a scratch folder there", { system: "Use /tmp/agent-x7Kp2Q" }, { system: "Use /tmp/agent-9fLw0a" }],
   ])("is no difference in %s, except for a Node program", (_, recorded, actual) => {
-    expect(rules().matches(recorded, actual)).toBe(true);
-    expect(rules({ entry: "program" }).matches(recorded, actual)).toBe(false);
+    const requests = [recorded, actual].map((fields) => ({ messages: [], ...fields }));
+    expect(rules().matches(...requests)).toBe(true);
+    expect(rules({ entry: "program" }).matches(...requests)).toBe(false);
+  });
+
+  test.each([
+    ["messages", (user) => ({ user, text: "Hi" })],
+    ["orders", (id) => ({ input: { id, action: "refund" } })],
+  ])("is compared in a request to /%s that is for no model", (path, body) => {
+    expect(rules({ path }).matches(body("a"), body("b"))).toBe(false);
+  });
+
+  test("is not a UUID that the tape gave it", () => {
+    expect(rules({ reply: `${ONE} ${OTHER}` }).printsTheSame(ONE, OTHER)).toBe(false);
+    expect(rules({ reply: ONE }).printsTheSame(ONE, OTHER)).toBe(true);
   });
 
   test.each([
@@ -158,7 +187,7 @@ describe("what an agent makes up", () => {
     ["another id in the system prompt", system(`Tenant ${ONE}`), system(`Tenant ${OTHER}`)],
     ["a time limit in the system prompt", system("Answer in 5s"), system("Answer in 9s")],
   ])("does not hide %s", (_, recorded, actual) => {
-    expect(rules().matches(recorded, actual)).toBe(false);
+    expect(rules().matches({ messages: [], ...recorded }, { messages: [], ...actual })).toBe(false);
   });
 });
 

@@ -23,7 +23,9 @@ export const claudeCode: Profile = {
     "progress event": String.raw`\{"type":"(tool_progress|system","subtype":"(background_)?task\w+)".*\n`,
   },
   optionalRequests: {
-    "account and feature flags": { url: String.raw`^https://api\.anthropic\.com/(?!v1/messages)` },
+    "account and feature flags": {
+      url: String.raw`^https://api\.anthropic\.com/(?!v1/(messages|chat|files))`,
+    },
     quota: { url: "/v1/messages", body: '"max_tokens":1,.*"content":"quota"' },
     title: { url: "/v1/messages", body: '"text":"You are naming a coding session' },
     suggestion: { url: "/v1/messages", body: String.raw`"(text|content)":"\[SUGGESTION MODE: ` },

@@ -1,7 +1,8 @@
+import { sameJson } from "../../../analysis/values.ts";
 import { canonicalJson, fieldsAt, isRecord, type Json, withoutFields } from "../../../base/json.ts";
 import { listIn } from "../../../base/lists.ts";
 import { isToolResult } from "../../../providers/tool-shapes.ts";
-import { ANY_UUID, type Cause, type TextRule, withRecordedValues } from "./text-rules.ts";
+import { type Cause, MADE_UP_ID, type TextRule, withRecordedValues } from "./text-rules.ts";
 
 /** Which rules apply to a text depends on who wrote it. A task is the user's, and has the fewest. */
 export type Place = "other" | "system prompt" | "output";
@@ -35,7 +36,7 @@ export class Comparison {
   }
 
   get isEqual(): boolean {
-    return canonicalJson(this.recorded) === canonicalJson(this.actual);
+    return sameJson(this.recorded, this.actual);
   }
 
   ignore({ fields, patterns }: Ignored): this {
@@ -54,7 +55,7 @@ export class Comparison {
   }
 
   /** Gives today's value the recorded text, wherever a rule of that place allows it. */
-  apply(rules: Record<Place, readonly TextRule[]>, start: Place): this {
+  apply(rules: Record<Place, readonly TextRule[]>, start: Place, { renamesIds = false } = {}): this {
     const visit = (recorded: Json | undefined, actual: Json, path: string, place: Place): Json => {
       if (recorded === actual) return actual;
       if (typeof recorded === "string" && typeof actual === "string")
@@ -67,7 +68,7 @@ export class Comparison {
       const entries = Object.entries(actual).map(([key, field]) => {
         const [before, at] = [recorded[key], path === "" ? key : `${path}.${key}`];
         if (before === field) return [key, field];
-        if (ID_PATH.test(at) && isOwnId(actual)) return [key, this.#id(before, field)];
+        if (renamesIds && ID_PATH.test(at) && isOwnId(actual)) return [key, this.#id(before, field)];
         if (typeof before === "number" && typeof field === "number")
           return [key, this.#number(key, before, field, rules[inner])];
         return [key, visit(before, field, at, SYSTEM_FIELDS.has(at) ? "system prompt" : inner)];
@@ -102,7 +103,7 @@ export class Comparison {
     if ((ids.actual.get(actual) ?? recorded) !== recorded) return actual;
     ids.recorded.set(recorded, actual);
     ids.actual.set(actual, recorded);
-    this.causes.add(ANY_UUID);
+    this.causes.add(MADE_UP_ID);
     return recorded;
   }
 }

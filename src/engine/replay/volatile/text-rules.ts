@@ -15,38 +15,65 @@ export interface TextRule extends Cause {
 const UUID = String.raw`[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}`;
 const NUMBER = String.raw`\d{1,12}(?:\.\d{1,20})?(?:e-\d\d?)?`;
 const TIME_UNIT = String.raw`(?:[nµum]?s|(?:milli|micro)?sec(?:ond)?s?|min(?:ute)?s?)\b`;
+/** In milliseconds. Smaller units count as nothing. */
+const UNITS = [
+  [/^h/, 3_600_000],
+  [/^(m$|min)/, 60_000],
+  [/^s/, 1000],
+  [/^(ms|milli)/, 1],
+] as const;
+const ROUNDING_MS = 1000;
 /** What stands between a name and its value in text, in JSON, and in JSON inside JSON. */
 const IS = String.raw`[\\"']{0,3} ?[:=#]? {0,4}`;
 /** `mktemp` and its like make up at least six characters, and two such names may share their first or last. */
 const MIN_RANDOM_LENGTH = 4;
 const MIN_RANDOM_DIGITS = 6;
 
-export const DURATION: TextRule = {
-  reason: "volatile",
-  message: "a duration differs",
-  pattern: new RegExp(
-    String.raw`(?<![\w.])(?:\d{1,4}h ?)?(?:\d{1,4}m ?)?${NUMBER} ?${TIME_UNIT}|(?=\d)(?<=(?:duration|elapsed|latency|took|[_-]ms|[_-]seconds)[a-z_]{0,12}${IS})(?<![\d.])${NUMBER}`,
-    "gi",
-  ),
-};
+/** A measured duration is no longer than its run, which has lasted `runMs()`. A number with no unit may be any. */
+export function durationRule(runMs: () => number): TextRule {
+  return {
+    reason: "volatile",
+    message: "a duration differs",
+    pattern: new RegExp(
+      String.raw`(?<![\w.])(?:\d{1,4}h ?)?(?:\d{1,4}m ?)?${NUMBER} ?${TIME_UNIT}|(?=\d)(?<=(?:duration|elapsed|latency|[_-]ms|[_-]seconds)[a-z_]{0,12}${IS})(?<![\d.])${NUMBER}`,
+      "gi",
+    ),
+    allows: (...durations) => durations.every((text) => millisecondsIn(text) <= runMs() + ROUNDING_MS),
+  };
+}
+
+function millisecondsIn(duration: string): number {
+  const parts = duration.toLowerCase().matchAll(new RegExp(`(${NUMBER}) ?([a-zµ]*)`, "g"));
+  let total = 0;
+  for (const [, number, unit = ""] of parts)
+    total += Number(number) * (UNITS.find(([name]) => name.test(unit))?.[1] ?? 0);
+  return total;
+}
 
 export const PROCESS_ID: TextRule = {
   reason: "volatile",
   message: "a process id differs",
-  pattern: new RegExp(
-    String.raw`(?=\d)(?<=(?:(?:\b|_)p[pg]?ids?|\bprocess(?:[ _]?id)?)${IS})\d{1,7}\b`,
-    "gi",
-  ),
+  pattern: new RegExp(String.raw`(?=\d)(?<=(?:(?:\b|_)p[pg]?ids?|\bprocess[ _]?id)${IS})\d{1,7}\b`, "gi"),
 };
 
-export const ANY_UUID: TextRule = {
-  reason: "volatile",
-  message: "an id that the program made up differs",
-  pattern: new RegExp(UUID, "gi"),
-};
+export const MADE_UP_ID: Cause = { reason: "volatile", message: "an id that the program made up differs" };
+
+/** A made-up UUID is new, so it is in none of the `results()` that the tape gives the program. */
+export function uuidRule(results: () => string[]): TextRule {
+  const pattern = new RegExp(UUID, "gi");
+  let given: Set<string> | undefined;
+  return {
+    ...MADE_UP_ID,
+    pattern,
+    allows(_recorded, actual) {
+      given ??= new Set(results().flatMap((text) => text.match(pattern) ?? []));
+      return !given.has(actual);
+    },
+  };
+}
 
 export const SESSION_ID: TextRule = {
-  ...ANY_UUID,
+  ...MADE_UP_ID,
   pattern: new RegExp(String.raw`session[\w -]{0,8}\W{1,6}${UUID}`, "gi"),
   allows: (recorded, actual) => recorded.slice(0, -36) === actual.slice(0, -36),
 };

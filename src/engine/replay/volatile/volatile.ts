@@ -1,29 +1,21 @@
+import { storedResponse } from "../../../analysis/step-record.ts";
 import { type Json, tryParseJson } from "../../../base/json.ts";
+import { BOOKKEEPING_FIELDS } from "../../../providers/bookkeeping.ts";
+import { protocolOf } from "../../../providers/index.ts";
 import { comparablePlaceholders } from "../../../redaction/placeholders.ts";
 import type { Profile } from "../../../storage/profile.ts";
 import { callsModel, type LoadedTape, type RecordedStep } from "../loaded-tape.ts";
 import type { Progress } from "../progress.ts";
 import { Comparison, type Ignored, type Place } from "./comparison.ts";
 import {
-  ANY_UUID,
-  DURATION,
+  durationRule,
   PROCESS_ID,
   SESSION_ID,
   type TextRule,
   temporaryPathRule,
+  uuidRule,
 } from "./text-rules.ts";
 import { todayRules } from "./today.ts";
-
-/** A provider uses these for billing, caching and abuse reports. No model is shown them. */
-const BOOKKEEPING_FIELDS = [
-  "metadata",
-  "client_metadata",
-  "requestMetadata",
-  "user",
-  "safety_identifier",
-  "prompt_cache_key",
-  "session_id",
-];
 
 /**
  * What may differ between a recording and its replay, beyond what every match lets pass: what a profile names, and
@@ -57,10 +49,11 @@ export class Volatile {
     const recording = { from: recordedAt, to: recordedAt + (tape.events.at(-1)?.t ?? 0) };
     const today = todayRules(recording, () => ({ from: startedAt, to: now() }));
     const temporaryPath = temporaryPathRule((process?.folders?.slice(2) ?? []).map(folders.comparable));
+    const duration = durationRule(() => Math.max(recording.to - recording.from, now() - startedAt));
     this.#rules = {
       other: today,
       "system prompt": [SESSION_ID, temporaryPath, ...today],
-      output: [ANY_UUID, temporaryPath, DURATION, PROCESS_ID, ...today],
+      output: [uuidRule(() => resultsOn(tape)), temporaryPath, duration, PROCESS_ID, ...today],
     };
   }
 
@@ -77,8 +70,9 @@ export class Volatile {
     if (!this.appliesTo(step)) return comparison;
     comparison.ignore(this.#inRequests);
     if (!isUnserved(step, this.#progress.tape)) return comparison;
-    if (callsModel(step)) comparison.ignore({ fields: BOOKKEEPING_FIELDS, patterns: [] });
-    return comparison.apply(this.#rules, "other");
+    const isForModel = isModelRequest(step, recorded);
+    if (isForModel) comparison.ignore({ fields: BOOKKEEPING_FIELDS, patterns: [] });
+    return comparison.apply(this.#rules, "other", { renamesIds: isForModel });
   }
 
   /** The texts of both runs' stdout, without the differences that are let pass. Those are listed as allowed. */
@@ -123,6 +117,16 @@ export class Volatile {
 /** Whether a request came through the proxy, from a program that has the real clock. */
 function isUnserved({ kind, parent }: RecordedStep, tape: LoadedTape): boolean {
   return kind.isConnection && (isSupervised(tape) || parent?.start.kind === "process");
+}
+
+/** The path is not enough, since any service may have a `/messages` or a `/responses`. */
+function isModelRequest(step: RecordedStep, body: Json): boolean {
+  const { start } = step;
+  return start.kind === "http" ? protocolOf(start.method, start.url, body) !== null : callsModel(step);
+}
+
+function resultsOn({ tape, steps }: LoadedTape): string[] {
+  return [...steps.values()].map((step) => `${storedResponse(tape, step)} ${JSON.stringify(step.end)}`);
 }
 
 function isSupervised({ tape }: LoadedTape): boolean {

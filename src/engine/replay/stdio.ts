@@ -104,7 +104,7 @@ export class StdioReplay {
 
   /** Stops a replay whose input cannot be given. */
   refuse(message: string): void {
-    this.#stop({ step: null, reason: "uncaptured", message, advice: { type: "see output" } });
+    this.#stop({ step: null, reason: "uncaptured", message, advice: { type: "record again" } });
   }
 
   printed(bytes: Buffer): void {

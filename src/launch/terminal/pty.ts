@@ -19,17 +19,21 @@ interface Native {
 
 const { SIGTSTP, SIGSTOP, SIGTTIN, SIGTTOU } = constants.signals;
 /** What the shell prints when the program is suspended. It then waits for a line. */
-export const SUSPENDED = "\x1b_retake suspended\x1b\\";
+export const SUSPENDED = "\x1b_retake suspended\x07";
+/** Opening the terminal makes it the session's own. A shell takes charge of it only if that is so from its start. */
+const TAKE_TERMINAL = 'exec 8<>"$0"; exec "$@" 9>&2 2>&8';
+const STOPPED = [SIGTSTP, SIGSTOP, SIGTTIN, SIGTTOU].map((signal) => 128 + signal).join("|");
 /**
- * Opening the terminal makes it the session's own. The system ignores Ctrl-Z in a session that has no job control,
- * so a shell stays there to provide that. Its own reports, such as "Stopped", are not shown.
+ * The system ignores Ctrl-Z in a session that has no job control, so a shell stays to provide that. Its own reports,
+ * such as "Stopped", are not shown. It uses no loop, since bash leaves one whenever a job stops.
  */
-const JOB_CONTROL = `exec 8<>"$0" 9>&2; set -m; exec 2>/dev/null
-(exec "$@" 2>&9 8>&- 9>&-); status=$?
-while case $status in ${[SIGTSTP, SIGSTOP, SIGTTIN, SIGTTOU].map((signal) => 128 + signal).join("|")}) kill -0 %1;; *) false;; esac
-do printf '\\033_retake suspended\\033\\\\' >&8; read -r status <&8; fg >/dev/null; status=$?
-done; exit $status`;
-/** macOS has dash too. Its `sh` is an old bash, which controls jobs only when it is interactive. */
+const JOB_CONTROL = `exec 2>/dev/null
+finish() {
+  case $1 in ${STOPPED}) kill -0 %1 || exit "$1";; *) exit "$1";; esac
+  printf '${SUSPENDED}' >&8; read -r line <&8; fg >/dev/null; finish $?
+}
+(exec "$@" 2>&9 8>&- 9>&-); finish $?`;
+/** Unlike bash, dash dies of Ctrl-C with its job, so that this can be told from an exit code. */
 const SHELLS = ["/bin/dash", "/bin/sh"];
 const RETRY_MS = 5;
 /** A terminal holds less than this many reads, so more would come from a process that was left behind. */
@@ -65,7 +69,8 @@ export class Pty {
 
   /** The command that runs `command` on this terminal. Start it in a session of its own. */
   wrap(command: readonly string[]): string[] {
-    return [SHELLS.find(fs.existsSync) ?? "sh", "-c", JOB_CONTROL, this.#path, ...command];
+    const shell = SHELLS.find(fs.existsSync) ?? "sh";
+    return [shell, "-c", TAKE_TERMINAL, this.#path, shell, "-mc", JOB_CONTROL, "sh", ...command];
   }
 
   /** A program that inherited this end would never be hung up on, so `/dev/null` takes its place. */

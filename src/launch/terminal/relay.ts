@@ -51,6 +51,10 @@ export function relayInput(
   if (kind === "empty" || kind === "none") return undefined;
 
   const recorded = served?.terminalOf(scope.tool);
+  if (served && kind === "terminal" && !recorded)
+    return void served.refuse(
+      "What was typed is not on the tape, since it was recorded with no pseudo-terminal",
+    );
   return unobserved(() => {
     try {
       if (kind === "pipe") return new PipeRelay(scope, workDir.newScratchPath());

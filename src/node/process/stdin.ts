@@ -12,6 +12,8 @@ import { settingsOf } from "./terminal-mode.ts";
 /** Names a file in which a process tells the pseudo-terminal above it that it records the keys itself. */
 export const READER_VARIABLE = "RETAKE_TERMINAL_READER";
 const STDIN_FD = 0;
+const LINE_FEED = 0x0a;
+const ASTERISK = 0x2a;
 
 /** What is known of a process's terminal: from its first use of standard input, and on replay from its start. */
 export interface OwnTerminal {
@@ -119,10 +121,14 @@ function watchSynchronousReads(): void {
     const offset = Number(
       (typeof rest[0] === "object" ? (rest[0] as fs.ReadSyncOptions)?.offset : rest[0]) ?? 0,
     );
+    let password: Uint8Array | undefined;
     const bytes = read("stdin readSync", () => {
-      return buffer.subarray(offset, offset + Number(original(fd, buffer, ...rest)));
+      const isHidden = process.getBuiltinModule("node:tty").isatty(fd) && settingsOf(fd).mode === "hidden";
+      const input = buffer.subarray(offset, offset + Number(original(fd, buffer, ...rest)));
+      if (isHidden) password = input;
+      return isHidden ? input.map((byte) => (byte === LINE_FEED ? byte : ASTERISK)) : input;
     });
-    buffer.set(bytes, offset);
+    if (!password) buffer.set(bytes, offset);
     return bytes.length;
   });
 }

@@ -10,6 +10,7 @@ import { isLoopback } from "./addresses.ts";
 import { Authority } from "./authority.ts";
 import { baseUrlsFor, pathAt, redirected } from "./base-urls.ts";
 import type { Client, Destination } from "./client.ts";
+import { checksNoCertificate } from "./curl.ts";
 import { withChanges, withoutProxy } from "./env.ts";
 import { ModelHosts } from "./model-hosts.ts";
 import { CHALLENGE, type Http1Handlers, serveHttp1 } from "./requests.ts";
@@ -102,7 +103,7 @@ class Listener {
   }
 
   open(options: ProxyOptions, run: Run | undefined): Proxy {
-    const { cwd, redirectsBaseUrls, hasOwnLoopback = false, onRequest } = options;
+    const { cwd, command = [], redirectsBaseUrls, hasOwnLoopback = false, onRequest } = options;
     const credential = randomBytes(16).toString("hex");
     const url = `http://${USER}:${credential}@${this.#host}`;
     const prefix = `http://${this.#host}/${credential}`;
@@ -120,7 +121,11 @@ class Listener {
     const { variables, trusted } = this.#rootFiles.rootsFor(env, cwd);
     const client: Client = {
       scope: hiding(options.scope),
-      route: { proxyFor: (server) => userProxyFor(env, server), roots: trusted, rejectUnauthorized: true },
+      route: {
+        proxyFor: (server) => userProxyFor(env, server),
+        roots: trusted,
+        rejectUnauthorized: !checksNoCertificate(command),
+      },
       modelHosts: new ModelHosts({ ...options, env }),
       hasOwnLoopback,
       onRequest,

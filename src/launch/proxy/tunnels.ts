@@ -24,6 +24,8 @@ const TLS_HANDSHAKE = "\x16";
 const HTTP2_PREFACE = "PRI ";
 const HTTP1_REQUEST = /^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT) /;
 const DISTRUST = /UNKNOWN_CA|BAD_CERTIFICATE|CERTIFICATE_UNKNOWN/;
+const NAME_THE_ROOTS =
+  "To record a server with a private root, name that in SSL_CERT_FILE, and not in an option such as --cacert.";
 
 /** Decides for each `CONNECT` of one program whether the proxy reads the connection, or passes it on unread. */
 export class Tunnels {
@@ -79,7 +81,7 @@ export class Tunnels {
         if (!DISTRUST.test(systemCode(error) ?? "")) return;
         this.#offers.set(hostAndPort(server), "unread");
         warnOnce(
-          `a client of ${server.host} has roots of its own, and refused the proxy's certificate. To record it, name those roots in SSL_CERT_FILE instead.`,
+          `a client of ${server.host} has roots of its own, and refused the proxy's certificate. ${NAME_THE_ROOTS}`,
         );
       })
       .emit("connection", socket);
@@ -116,13 +118,14 @@ async function examine({ route, modelHosts }: Client, server: URL): Promise<Offe
   }
   // A client learns of signature algorithms only from a request for its certificate.
   const asksForCertificate = socket.getSharedSigalgs().length > 0 && !providerOfHost(server.href);
-  const { authorized, authorizationError, alpnProtocol } = socket;
+  const { authorizationError, alpnProtocol } = socket;
+  const authorized = socket.authorized || !route.rejectUnauthorized;
   socket.destroySoon();
   if (authorized && !asksForCertificate) return alpnProtocol === "h2" ? "h2" : "http/1.1";
   const reason = authorized
-    ? "it asks for a client certificate"
-    : `its certificate is not trusted (${authorizationError})`;
-  if (modelHosts?.has(server)) warnOnce(`requests to ${server.host} are not recorded, since ${reason}.`);
+    ? "it asks for a client certificate."
+    : `its certificate is not trusted (${authorizationError}). ${NAME_THE_ROOTS}`;
+  if (modelHosts?.has(server)) warnOnce(`requests to ${server.host} are not recorded, since ${reason}`);
   return authorized ? "unread" : "untrusted";
 }
 

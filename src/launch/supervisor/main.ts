@@ -9,19 +9,20 @@ import { RedirectCapture } from "../../node/process/redirects.ts";
 import { inScope, processScope, unobserved } from "../../node/scope.ts";
 import { runningChildren } from "../../node/system-clock.ts";
 import { cannotStart, FORWARDED_SIGNALS } from "../program/spawn.ts";
+import { withRootsInVariable } from "../proxy/curl.ts";
 import { readSpec, SPEC_VARIABLE } from "../spec.ts";
 import { WorkDir } from "../work-dir.ts";
 
 const STDOUT = 1;
 
-const command = process.argv.slice(2);
+const { command, env } = unobserved(() => withRootsInVariable(process.argv.slice(2), process.env));
 const [file = ""] = command;
 const scope = processScope();
 const family = scope && familyOf(scope.run);
 if (!scope || !family) throw new Error("Only `retake` starts its supervisor");
 const workDir = unobserved(() => readSpec(process.env[SPEC_VARIABLE] ?? "")).launcher?.workDir;
 
-const program = family.serve({ scope: () => scope, command, cwd: process.cwd(), env: process.env });
+const program = family.serve({ scope: () => scope, command, cwd: process.cwd(), env });
 const redirects = new Map([[STDOUT, STDOUT]]);
 let tried: RedirectCapture | undefined;
 const isPiped = scope.read("proxy pipes stdout", () => {

@@ -19,7 +19,7 @@ function likelyCause(loaded: LoadedTape): string {
   return [
     loaded.end?.status !== "completed" && "The program did not end well, so see its own output first.",
     hosts.length > 0 &&
-      `It connected to ${hosts.join(", ")}, which Retake passed through unread. If its model is there, list that host under "modelHosts" in retake.config.json.`,
+      `It connected to ${hosts.join(", ")}, which Retake passed through unread. If its model is there, list that host under "modelHosts" in retake.config.json, and name any private root in SSL_CERT_FILE.`,
     "If its client ignores HTTPS_PROXY, or leaves out loopback addresses as Go's does, give it the model's address in a variable such as OPENAI_BASE_URL, and record with --proxy.",
   ]
     .filter(Boolean)

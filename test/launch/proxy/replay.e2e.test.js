@@ -71,6 +71,17 @@ subprocess.run(["curl", "-s", f"http://127.0.0.1:{server.server_port}/page.txt"]
   });
 });
 
+test.each([
+  ["--cacert", () => ["--cacert", trusting().SSL_CERT_FILE]],
+  ["-k", () => ["-sk"]],
+])("curl %s records and replays a server with a private certificate", async (_, options) => {
+  const { url, requests } = await serve("https", answer);
+  const project = createProject();
+  const recorded = await project.retake(["record", "--", "curl", ...options(), "-d", "{}", url + CHAT]);
+  const replayed = await project.retake(["replay", "last", "--run-tools"]);
+  expect([replayed.code, replayed.stdout, requests.length], replayed.stderr).toEqual([0, recorded.stdout, 1]);
+});
+
 test("a tape that 0.1.0 recorded with --proxy replays with the base URL that it was given then", async () => {
   const tape = join(ROOT, "test/fixtures/proxy/format-1.retake");
   const command = `curl -s -d '{"model":"gpt-4o","messages":[]}' "$OPENAI_BASE_URL/chat/completions"`;

@@ -131,8 +131,12 @@ export class ProcessFamily implements Family {
     this.#thread.started.replayer?.stdio.printedUnseen();
   }
 
-  endFor(command: string[], env: NodeJS.ProcessEnv): string[] {
+  end(): void {
     this.#thread.end();
+  }
+
+  endFor(command: string[], env: NodeJS.ProcessEnv): string[] {
+    this.end();
     return unobserved(() => supervised(command, process.cwd(), env));
   }
 

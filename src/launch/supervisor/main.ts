@@ -8,6 +8,7 @@ import { familyOf } from "../../node/process/family.ts";
 import { RedirectCapture } from "../../node/process/redirects.ts";
 import { inScope, processScope, unobserved } from "../../node/scope.ts";
 import { runningChildren } from "../../node/system-clock.ts";
+import { processTree, signalAll } from "../program/process-tree.ts";
 import { cannotStart, FORWARDED_SIGNALS } from "../program/spawn.ts";
 import { withRootsInVariable } from "../proxy/curl.ts";
 import { readSpec, SPEC_VARIABLE } from "../spec.ts";
@@ -55,12 +56,15 @@ runningChildren.add(child);
 
 /**
  * A signal that the launcher did not pass on was sent to the whole process group. So the command has it already,
- * unless it is on a terminal of its own.
+ * unless it is on a terminal of its own, or the signal comes from the tape.
  */
 const forward = (signal: NodeJS.Signals) => {
   const isForCommand = workDir === undefined || new WorkDir(workDir).takeForwarded(signal);
+  const wasForCommand = scope.read(`${signal} is for the command`, () => isForCommand);
+  const { isLive } = scope.run.strategy;
   if (relay?.kill) relay.kill(signal);
-  else if (isForCommand || !scope.run.strategy.isLive) unobserved(() => child.kill(signal));
+  else if (isLive ? isForCommand : wasForCommand) unobserved(() => child.kill(signal));
+  else if (!isLive) unobserved(() => signalAll(processTree(child.pid), signal));
 };
 for (const signal of FORWARDED_SIGNALS) process.on(signal, forward);
 
@@ -78,7 +82,11 @@ child.on("exit", async (ownCode, ownSignal) => {
   await capture.settled();
   onExit?.();
   program.close();
-  if (signal) return void unobserved(() => process.kill(process.pid, signal));
+  if (signal) {
+    // A signal runs no exit handler, and a replay has yet to report.
+    if (!scope.run.recorder) family.end();
+    return void unobserved(() => process.kill(process.pid, signal));
+  }
   const own = relay?.drewScreen ? undefined : program.ownOutput?.();
   const output = own ? [{ bytes: own }] : relay?.hasStdout ? relay.output() : capture.output();
   for (const { bytes } of output) inScope(scope, () => family.printed(bytes));

@@ -101,6 +101,8 @@ export interface Family {
   serve(program: ProgramToServe): ServedProgram;
   /** Like `serve`, while this thread waits. The requests are then steps of a linked run. */
   serveBlocking(program: ProgramToServe, options: { takesOver: boolean }): BlockingProgram | undefined;
+  /** Ends the run, in a process that will run no exit handler. */
+  end(): void;
   /** Ends this process's run, since `command` is about to replace the process. Returns what to start for it. */
   endFor(command: string[], env: NodeJS.ProcessEnv): string[];
   /** `undefined` where the program is left the input that it has. */

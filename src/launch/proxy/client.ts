@@ -1,7 +1,7 @@
 import type { Scope } from "../../engine/run.ts";
 import { listeningPorts } from "../sandbox/host.ts";
 import { hostAndPort, isLoopback, portOf } from "./addresses.ts";
-import type { ModelHosts } from "./model-hosts.ts";
+import { isModelCall, type ModelHosts } from "./model-hosts.ts";
 import type { Route } from "./route.ts";
 
 /** A program, as the proxy knows it. */
@@ -12,8 +12,8 @@ export interface Client {
   modelHosts: ModelHosts | undefined;
   /** The run is in a sandbox whose loopback leads nowhere else. */
   hasOwnLoopback: boolean;
-  /** Called before each request that is recorded. */
-  onRequest?: (() => void) | undefined;
+  /** Called before each request that is shaped like a model call. */
+  onModelCall?: (() => void) | undefined;
 }
 
 /** Where a request goes. */
@@ -29,7 +29,7 @@ export interface Destination {
 /** The scope that a request is a step of, or `undefined` for one that is not recorded. */
 export function scopeFor({ client, server, path }: Destination, method: string): Scope | undefined {
   if (client.modelHosts?.admits(server, method, path) === false) return undefined;
-  client.onRequest?.();
+  if (isModelCall(server, method, path)) client.onModelCall?.();
   return client.scope();
 }
 

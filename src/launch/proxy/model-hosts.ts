@@ -46,13 +46,17 @@ export class ModelHosts {
 
   /** Whether a request is recorded. One that is shaped like a model's makes its server a model's from then on. */
   admits(server: URL, method: string, path: string): boolean {
-    const url = server.origin + path;
-    if (mayBeModelCall(method, url) || isModelSocket(url)) {
+    if (isModelCall(server, method, path)) {
       this.#hosts.add(hostAndPort(server));
       this.#searchesLoopback = false;
     }
     return this.has(server) || MODEL_API_PATH.test(path);
   }
+}
+
+export function isModelCall(server: URL, method: string, path: string): boolean {
+  const url = server.origin + path;
+  return mayBeModelCall(method, url) || isModelSocket(url);
 }
 
 function inVariables(env: NodeJS.ProcessEnv): URL[] {

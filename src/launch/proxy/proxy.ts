@@ -34,8 +34,8 @@ export interface ProxyOptions {
   hasOwnLoopback?: boolean;
   /** The launcher removes this folder even if the process is killed, so the proxy's files go there. */
   workDir?: WorkDir | undefined;
-  /** Called before each request that is recorded. */
-  onRequest?(): void;
+  /** Called before each request that is shaped like a model call. */
+  onModelCall?(): void;
 }
 
 export interface Proxy {
@@ -103,7 +103,7 @@ class Listener {
   }
 
   open(options: ProxyOptions, run: Run | undefined): Proxy {
-    const { cwd, command = [], redirectsBaseUrls, hasOwnLoopback = false, onRequest } = options;
+    const { cwd, command = [], redirectsBaseUrls, hasOwnLoopback = false, onModelCall } = options;
     const credential = randomBytes(16).toString("hex");
     const url = `http://${USER}:${credential}@${this.#host}`;
     const prefix = `http://${this.#host}/${credential}`;
@@ -128,7 +128,7 @@ class Listener {
       },
       modelHosts: new ModelHosts({ ...options, env }),
       hasOwnLoopback,
-      onRequest,
+      onModelCall,
     };
     const baseUrls = redirectsBaseUrls ? baseUrlsFor(run, env) : new Map<string, URL>();
     const tunnels = new Tunnels(this.#authority, (from, server) => this.#asServer(from, server, tunnels));

@@ -23,8 +23,8 @@ export interface PythonOptions {
   proxy: ProgramProxy;
   /** Whether the command itself is known to start Python. */
   startsPython: boolean;
-  /** Whether the command has made a request through its proxy variables. */
-  hasMadeRequest(): boolean;
+  /** Whether the command has called a model through its proxy variables. */
+  hasCalledModel(): boolean;
   followsTape: boolean;
   files: FilesSpec;
   preload: string;
@@ -39,8 +39,8 @@ export function servePython(options: PythonOptions): ServedProgram {
   function isDeclined(message: Message): boolean {
     if (message.op === "unsupported") return !startsPython;
     if (message.op !== "hello") return false;
-    // Python that another program starts after its first request is a tool of that agent.
-    return isPythonLauncher(message.argv) || (!startsPython && options.hasMadeRequest());
+    // Python that another program starts after its first model call is a tool of that agent.
+    return isPythonLauncher(message.argv) || (!startsPython && options.hasCalledModel());
   }
 
   const channel = openChannel((message) => {

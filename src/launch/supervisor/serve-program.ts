@@ -47,18 +47,18 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     ? { ...program.env, ...(marker && { [AGENT_MARKER_VARIABLE]: marker }) }
     : withoutPreload(program.env, preload);
 
-  let hasMadeRequest = false;
-  function onRequest(): void {
-    if (marker && !hasMadeRequest)
+  let hasCalledModel = false;
+  function onModelCall(): void {
+    if (marker && !hasCalledModel)
       callSafely("the agent could not be noted", () => unobserved(() => writeFileSync(marker, "")));
-    hasMadeRequest = true;
+    hasCalledModel = true;
   }
 
   beforeExitAtOnce.add(killChildren);
   const modelHosts = unobserved(() => modelHostsFor(profiles, { cwd, env }));
   const proxy = openProxy({
     scope: program.scope,
-    onRequest,
+    onModelCall,
     env,
     cwd,
     command,
@@ -68,6 +68,6 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     workDir,
   });
   if (process.platform === "win32") return proxy;
-  const python = { scope: program.scope, proxy, startsPython, hasMadeRequest: () => hasMadeRequest };
+  const python = { scope: program.scope, proxy, startsPython, hasCalledModel: () => hasCalledModel };
   return unobserved(() => servePython({ ...serving, ...python }));
 }

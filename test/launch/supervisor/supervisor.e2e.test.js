@@ -3,6 +3,7 @@ import { describe, expect, test, vi } from "vitest";
 import { serveModel } from "../../support/model.js";
 import { CLI, createProject } from "../../support/project.js";
 import { hasSandbox } from "../../support/sandbox.js";
+import { CHAT, serve } from "../proxy/support.js";
 
 const ASK = `await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", {
   method: "POST",
@@ -73,6 +74,12 @@ describe("Node below a program that is not", () => {
     expect(sent).toHaveLength(1);
   });
 
+  test("is recorded where that program has only asked for the list of models", async () => {
+    const files = { "agent.js": ASK, "start.sh": "curl -s $OPENAI_BASE_URL/models >&2; node agent.js" };
+    const { project } = await record(["sh", "start.sh"], { files });
+    expect((await project.json(["list"])).map(({ totals }) => totals.modelCalls)).toContain(1);
+  });
+
   test("has no tape where it is an agent's tool", async () => {
     const { project } = await record(["./agent"], {
       files: { "tool.js": ASK },
@@ -87,6 +94,24 @@ test("a run in which the proxy saw no request says why, and is never identical",
   const recorded = await project.retake(["record", "--", "uname"]);
   expect(recorded.stderr).toMatch(/the proxy saw no request.*--proxy/);
   expect((await project.retake(["replay", "last", "--run-tools"])).code).toBe(4);
+});
+
+test.each([
+  ["in a model call", "hang"],
+  ["between calls", "sleep"],
+])("a run that Ctrl-C ended %s replays up to there", async (_, where) => {
+  const project = createProject();
+  const { url, requests } = await serve("http", (request, response) => {
+    if (!request.url.includes("hang")) response.end("{}");
+  });
+  const wait = where === "hang" ? `curl -s -d {} ${url}${CHAT}?hang` : `curl -s ${url}/page; sleep 60`;
+  const args = [CLI, "record", "--", "bash", "-c", `curl -s -d {} ${url}${CHAT}; ${wait}; echo after`];
+  const { child, done } = project.start(process.execPath, args, { detached: true });
+  await vi.waitUntil(() => requests.length === 2, { timeout: 20_000, interval: 5 });
+  process.kill(-child.pid, "SIGINT");
+  await done;
+  const replayed = await project.retake(["replay", "last", "--run-tools"]);
+  expect(replayed).toMatchObject({ code: 0, stderr: expect.stringContaining("identical") });
 });
 
 test.each([

@@ -12,6 +12,7 @@ import type { StartFields, StepKind, StoredCall } from "../kinds/step-kind.ts";
 import { kindOf } from "../step-kinds.ts";
 import { describeDifference, describeTextDifference } from "./difference.ts";
 import { childOf, describeStep, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
+import { MatchedHistory } from "./matched-history.ts";
 import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import type { StandingResults } from "./standing-results.ts";
@@ -44,6 +45,7 @@ export class Matcher {
   readonly #volatile: Volatile;
   readonly #standing: StandingResults;
   readonly #bodies: BodyEncoder;
+  readonly #history = new MatchedHistory();
   readonly #waiting = new Map<string, Set<RecordedStep>>();
   readonly #taken = new Map<string, RecordedStep[]>();
   /** By query number, the step whose body it equalled exactly. */
@@ -147,30 +149,41 @@ export class Matcher {
       return true;
     };
 
-    const ignoresFields = this.#ignoreFields.length > 0;
-    let meaning: Json | undefined;
-    const mask = this.#standing.maskFor(query);
-    let actual: StoredCall | undefined;
-    const meansTheSame = (step: RecordedStep) => {
-      const recorded = mask(this.#stored(step));
-      actual ??= mask(query);
-      meaning ??= this.#meaning(kind, actual);
-      const comparison = this.#compare(step, recorded, meaning);
-      const isSame = comparison.isEqual;
-      if (!(isSame || this.#differsOnlyInSecrets(step, recorded, actual)) || !isCompatible(step))
-        return false;
-      if (!ignoresFields && !haveSameLongNumbers(kind.content(recorded), kind.content(actual))) return false;
-      bindPlaceholders(kind.content(recorded), kind.content(actual), this.#scrubber);
-      if (isSame) this.#noteAllowed({ ...query, ...actual, content: kind.content(actual) }, step, recorded);
-      this.#volatile.accept(comparison, step.start.n);
-      return true;
-    };
+    const meansTheSame = (step: RecordedStep) => isCompatible(step) && this.#meansTheSame(step, query);
 
     // Where differences are let pass, a later exact match must not win over an earlier one that is as good.
-    if (ignoresFields) return firstOf(steps, meansTheSame);
+    if (this.#ignoreFields.length > 0) return firstOf(steps, meansTheSame);
     const [next] = steps;
     if (next && this.#volatile.appliesTo(next) && (isExact(next) || meansTheSame(next))) return next;
     return firstOf(steps, isExact) ?? firstOf(steps, meansTheSame, MAX_COMPARED_BY_MEANING);
+  }
+
+  #meansTheSame(step: RecordedStep, query: Query): boolean {
+    const recorded = this.#stored(step);
+    if (recorded.text === undefined || query.text === undefined) return this.#accepts(step, recorded, query);
+    const { texts, remember } = this.#history.newIn(recorded.text, query.text);
+    // Fast path: only what is new is compared. That may not be enough to decode, so a failure proves nothing.
+    const isNewTheSame =
+      texts && this.#accepts(step, { ...recorded, text: texts[0] }, { ...query, text: texts[1] });
+    if (!isNewTheSame && !this.#accepts(step, recorded, query)) return false;
+    remember();
+    return true;
+  }
+
+  /** Whether two calls have one meaning. If so, what was let pass is listed, and their secrets are bound. */
+  #accepts(step: RecordedStep, storedBefore: StoredCall, storedNow: StoredCall): boolean {
+    const { kind } = step;
+    const mask = this.#standing.maskFor(storedNow);
+    const [recorded, actual] = [mask(storedBefore), mask(storedNow)];
+    const comparison = this.#compare(step, recorded, this.#meaning(kind, actual));
+    const isSame = comparison.isEqual;
+    if (!isSame && !this.#differsOnlyInSecrets(step, recorded, actual)) return false;
+    const [before, now] = [kind.content(recorded), kind.content(actual)];
+    if (this.#ignoreFields.length === 0 && !haveSameLongNumbers(before, now)) return false;
+    bindPlaceholders(before, now, this.#scrubber);
+    if (isSame && before !== now) this.#noteAllowed(step, recorded, actual);
+    this.#volatile.accept(comparison, step.start.n);
+    return true;
   }
 
   #compare(step: RecordedStep, recorded: StoredCall, actual: Json): Comparison {
@@ -178,11 +191,11 @@ export class Matcher {
   }
 
   /** Each kind of difference is listed once, at the first step that has it. */
-  #noteAllowed(query: Query, step: RecordedStep, recorded: StoredCall): void {
-    const { kind } = query;
+  #noteAllowed(step: RecordedStep, recorded: StoredCall, actual: StoredCall): void {
+    const { kind } = step;
     const allow = (reason: "field" | "folder", message: string, differs: (stored: StoredCall) => Json) => {
-      if (this.#progress.allowed.has(message) || kind.content(recorded) === query.content) return;
-      if (canonicalJson(differs(recorded)) !== canonicalJson(differs(query)))
+      if (this.#progress.allowed.has(message)) return;
+      if (canonicalJson(differs(recorded)) !== canonicalJson(differs(actual)))
         this.#progress.allow({ reason, step: step.start.n, message });
     };
     if (this.#progress.folders.differ) {

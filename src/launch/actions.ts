@@ -13,10 +13,11 @@ import {
   nameOf,
   type RecordedStep,
 } from "../engine/replay/loaded-tape.ts";
-import { firstLiveWith, stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
+import { stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import { Restorer } from "../engine/replay/restorer.ts";
 import { ToolLedger } from "../engine/replay/tool-ledger.ts";
+import { firstLiveWith, outsideCallOf } from "../engine/replay/tool-window.ts";
 import { Secrets } from "../redaction/secrets.ts";
 import { substitute, withoutOverlaps } from "../redaction/substitution.ts";
 import { host } from "../sdk/host.ts";
@@ -101,19 +102,24 @@ function planFork(tape: LoadedTape, request: ForkRequest, runTools: boolean | un
       hint: last === 0 ? "It has no steps at all." : `Its steps are numbered 1 to ${last}.`,
     });
   }
-  if (!isAnswered && !live && !runTools) assertRunsAlone(tape, step);
-  const mode = { type: "fork", at, live, isAnswered } as const;
+  const beside = isAnswered || live || runTools ? undefined : containedBeside(tape, step);
+  const mode = { type: "fork", at, live, isAnswered, beside } as const;
   const given = result === undefined ? undefined : answerFor(tape, step, result);
   const answer = fail === undefined ? given : { step: at, fail };
   return { mode, patches, answer: answer && { ...answer, isInferred: inferenceOf(step) !== undefined } };
 }
 
-/** No boundary tells apart two uncaptured tools that run at once, so the earlier one would have its effect again. */
-function assertRunsAlone(tape: LoadedTape, step: RecordedStep): void {
+/**
+ * The earlier inferred step whose tool runs at once with this one's. No boundary tells the two apart, so neither may have
+ * the network. That is refused where the tape shows that one of them used it.
+ */
+function containedBeside(tape: LoadedTape, step: RecordedStep): number | undefined {
   const { n } = step.start;
   const first = tape.steps.get(firstLiveWith(tape, n));
-  if (!first || first === step) return;
-  const message = `Step ${n} (${describeStep(step)}) cannot go live alone: step ${first.start.n} (${describeStep(first)}) runs beside it, and would really run again`;
+  if (!first || first === step) return undefined;
+  const call = outsideCallOf(tape, step);
+  if (call === undefined) return first.start.n;
+  const message = `Step ${n} (${describeStep(step)}) cannot go live alone: step ${first.start.n} (${describeStep(first)}) runs beside it, and either may have made ${call}, which would really be made again`;
   throw new RetakeError("refused", message, {
     hint: `Fork at step ${first.start.n} to run both, or give step ${n} a result with --result.`,
   });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { readOutline } from "../../src/analysis/outline.ts";
-import { firstLiveWith } from "../../src/engine/replay/modes.ts";
+import { firstLiveWith, outsideCallOf } from "../../src/engine/replay/tool-window.ts";
 import { decodeRequest } from "../../src/providers/index.ts";
 import { resultsIn } from "../../src/providers/tool-results.ts";
 import { at, follow, LIVE_MODEL, load, record, replay, startsOf } from "./harness.js";
@@ -269,6 +269,15 @@ describe("a fork at an inferred step also takes in", () => {
   });
 });
 
+test.each([
+  ["nothing", giving("rain"), 3, undefined],
+  ["a request", ({ args }, io) => io.request(args.city), 5, "step 2 (POST /Bern)"],
+  ["a connection", ({ args }, io) => `${io.attempt("socket", args.city)}`, 3, "a connection to Bern"],
+])("the tape shows where one of two parallel tools made %s", async (_what, run, step, expected) => {
+  const tape = load(await record(loop({ run })));
+  expect(outsideCallOf(tape, tape.steps.get(step))).toBe(expected);
+});
+
 describe("on OpenAI Responses", () => {
   const send = (io, input, url = `${HOST}/v1/responses`, toolCalls = []) =>
     io.ask("openai-responses", url, { type: "response.create", model: "m", input }, () => ({ toolCalls }));
@@ -350,6 +359,22 @@ describe("a run that follows inferred steps", () => {
     expect(mismatch).toMatchObject({ step: 4, reason: "changed" });
   });
 
+  test("sees a change in a part of the history that had matched", async () => {
+    const program = (word, lastCity) => async (io) => {
+      const call = { ...CALLS[0], result: word };
+      const ask = (messages, toolCalls) =>
+        io.ask("openai-chat", `${HOST}/v1/chat/completions`, { model: "m", messages }, () => ({ toolCalls }));
+      await ask([], [CALLS[0]]);
+      for (const city of ["Bern", "Bern", lastCity]) await ask(chatTurn([{ ...call, args: { city } }]), []);
+    };
+    const { mismatch } = await replay(
+      await record(program("rain", "Bern")),
+      program("sun", "Rome"),
+      CONTAINED,
+    );
+    expect(mismatch).toMatchObject({ step: 5, reason: "changed" });
+  });
+
   test("makes no step where an older tape has none", async () => {
     const { events } = await record(loop({ turns: [[CALLS[0]]], run: giving("rain") }));
     const older = events
@@ -373,6 +398,15 @@ describe("a run that follows inferred steps", () => {
     const program = loop({ turns, run: ({ args }, io) => io.request(args.city) });
     const fork = await follow(await record(program), at(6), program, CONTAINED);
     expect([fork.cutAt, resultsSent(fork)]).toEqual([5, ['"Bern:old"', '"Oslo:new"']]);
+  });
+
+  test.each([
+    ["serves a request that the program also makes between tools", () => "busy", 4],
+    ["sends again such a request if it holds an argument", ({ city }) => `city=${city}`, 3],
+  ])("%s", async (_claim, bodyOf, cutAt) => {
+    const run = ({ args }, io) => io.request("status", { body: bodyOf(args) });
+    const program = (io) => io.request("status").then(() => loop({ turns: [[CALLS[0]]], run })(io));
+    expect((await follow(await record(program), at(4), program, CONTAINED)).cutAt).toBe(cutAt);
   });
 
   test("serves a captured tool that ran beside the one at its cut", async () => {

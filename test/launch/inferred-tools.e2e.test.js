@@ -41,10 +41,6 @@ test("uncaptured tools are steps with their own files, and never run again witho
     { n: 5, inferred: true, result: "saved page1", files: [{ path: "page.txt", change: "added" }] },
   ]);
   expect((await retake(["replay", "run"], { RETAKE_SANDBOX: "off" })).code).toBe(4);
-  expect(await retake(["fork", "run", "--at", "3"])).toMatchObject({
-    code: 4,
-    stderr: expect.stringContaining("Fork at step 2"),
-  });
   expect(project.takeEffects()).toEqual([]);
 });
 
@@ -64,6 +60,15 @@ describe.runIf(hasSandbox)("in the sandbox, an uncaptured tool", () => {
     expect([resultsSent()[2], site.hits]).toEqual(["saved page1", 1]);
     expect((await retake(["fork", "run", "--at", "5"])).stdout).toBe("a1,b1,page2\n");
     expect(resultsSent()[2]).toBe("saved page2");
+  });
+
+  test("goes live beside an earlier one, and the fork says that it had no network", async () => {
+    const { retake } = await recordLoop();
+    expect(await retake(["fork", "run", "--at", "3"])).toMatchObject({
+      code: 0,
+      stdout: "a1,b1,page2\n",
+      stderr: expect.stringMatching(/going live at step 3.*step 3 ran without the network/),
+    });
   });
 
   test("loses its file changes where a fork replaces its result, also when that fork is replayed", async () => {

@@ -9,11 +9,19 @@ import {
   type RecordedStep,
 } from "./loaded-tape.ts";
 import { incomplete, type Mismatch, missing } from "./mismatch.ts";
+import { type ToolWindow, windowOf } from "./tool-window.ts";
 
 export type ModeSpec =
   | { type: "replay" }
   /** With `live`, only model calls are live from the cut, and every other step is served by name and arguments. */
-  | { type: "fork"; at: number; live?: "model" | undefined; isAnswered?: boolean | undefined }
+  | {
+      type: "fork";
+      at: number;
+      live?: "model" | undefined;
+      isAnswered?: boolean | undefined;
+      /** An earlier inferred step whose tool runs at once with that of step `at`, so that both must stay contained. */
+      beside?: number | undefined;
+    }
   | { type: "fork at divergence"; live?: "model" | undefined }
   | { type: "resume" }
   /** Model calls are live, and every other step is served by name and arguments. */
@@ -102,26 +110,22 @@ function branch(tape: LoadedTape): Mode {
   return { ...replay(tape), mayGoLive: true, endsAsRecorded: false, roleOf: roleBeforeCut };
 }
 
-function forkAtStep(tape: LoadedTape, { at, live, isAnswered }: Extract<ModeSpec, { type: "fork" }>): Mode {
-  const step = tape.steps.get(at);
-  const reply = step && askerOf(tape, step);
-  if (!reply || live) return forkAt(tape, at);
-  return isAnswered ? forkAfterInferredTools(tape, at) : forkAtReply(tape, at, replyPosition(reply));
+function forkAtStep(tape: LoadedTape, spec: Extract<ModeSpec, { type: "fork" }>): Mode {
+  const { at, live, isAnswered, beside } = spec;
+  const window = windowOf(tape, tape.steps.get(at));
+  if (!window || live || beside) return forkAt(tape, at);
+  return isAnswered ? forkAfterInferredTools(tape, at) : forkAtReply(tape, at, window);
 }
 
-/** An inferred tool starts on the reply that asks for it, so all that follows that reply is live, but for captured tools. */
-function forkAtReply(tape: LoadedTape, at: number, position: number): Mode {
+/** An inferred tool starts on the reply that asks for it, so the run is live from there. */
+function forkAtReply(tape: LoadedTape, at: number, { position, steps, own }: ToolWindow): Mode {
   const fork = forkAt(tape, at);
-  const between = [...tape.steps.values()].filter((step) => step.position > position && step.start.n < at);
-  const isCaptured = (step: RecordedStep | undefined): boolean =>
-    step !== undefined && ((step.start.kind === "tool" && !inferenceOf(step)) || isCaptured(step.parent));
-  const redone = new Set(between.filter((step) => !isCaptured(step)));
-  const [first] = redone;
+  const redone = new Set(own);
   return {
     ...fork,
-    cut: { position, step: first?.start.n ?? at },
+    cut: { position, step: own[0]?.start.n ?? at },
     livePosition: position,
-    servesAfterCut: redone.size < between.length,
+    servesAfterCut: own.length < steps.length,
     roleOf: (step) => (redone.has(step) ? "live" : fork.roleOf(step)),
   };
 }
@@ -134,30 +138,6 @@ function forkAfterInferredTools(tape: LoadedTape, at: number): Mode {
     last++;
   const hasRun = ({ start: { n } }: RecordedStep) => n > at && n <= last;
   return { ...fork, roleOf: (step) => (hasRun(step) ? "serve" : fork.roleOf(step)) };
-}
-
-/** The earliest step that goes live with step `at`: an inferred tool that was still running when that one began. */
-export function firstLiveWith(tape: LoadedTape, at: number): number {
-  const target = tape.steps.get(at);
-  const reply = target && askerOf(tape, target);
-  if (!reply) return at;
-  const cut = replyPosition(reply);
-  for (let n = reply.start.n + 1; n < at; n++) {
-    const step = tape.steps.get(n);
-    const asker = step && askerOf(tape, step);
-    if (asker && asker.position < cut && step.position > cut) return firstLiveWith(tape, n);
-  }
-  return at;
-}
-
-/** The step whose reply asked for an inferred step's call. */
-function askerOf(tape: LoadedTape, step: RecordedStep): RecordedStep | undefined {
-  const askedBy = inferenceOf(step)?.askedBy;
-  return askedBy === undefined ? undefined : tape.steps.get(askedBy);
-}
-
-function replyPosition({ firstResult, position }: RecordedStep): number {
-  return firstResult?.position ?? position;
 }
 
 function forkAt(tape: LoadedTape, at: number): Mode {

@@ -6,13 +6,19 @@ export function goingLive(step: number, skipped: string[], spec: RunSpec): strin
   for (const name of skipped) counts.set(name, (counts.get(name) ?? 0) + 1);
   const tools = [...counts].map(([name, count]) => (count === 1 ? name : `${name} ×${count}`));
   const note = tools.length > 0 ? ` Skipped tools, whose effects are not redone: ${tools.join(", ")}.` : "";
-  return `going live at step ${step}. ${whatIsReal(spec)}${whatWasAnswered(spec)}${note}`;
+  return `going live at step ${step}. ${whatIsReal(spec)}${whatWasAnswered(spec)}${whatWasContained(step, spec)}${note}`;
 }
 
 function whatWasAnswered({ replay, hasRealFiles }: RunSpec): string {
   if (!replay?.answer?.isInferred) return "";
   const ran = hasRealFiles ? "it really ran" : "it ran contained, its file changes are undone";
   return ` The tool of step ${replay.answer.step} is not captured and cannot be skipped: ${ran}, and the model gets the given result.`;
+}
+
+function whatWasContained(step: number, { replay }: RunSpec): string {
+  const beside = replay?.mode.type === "fork" ? replay.mode.beside : undefined;
+  if (beside === undefined) return "";
+  return ` The tool of step ${step} ran without the network, like that of step ${beside} beside it. Fork at step ${beside} to give it to both.`;
 }
 
 function whatIsReal(spec: RunSpec): string {

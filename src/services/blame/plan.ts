@@ -3,7 +3,7 @@ import type { OutlineRow } from "../../analysis/types.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { runIdFor } from "../../base/ids.ts";
 import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
-import { firstLiveWith } from "../../engine/replay/modes.ts";
+import { firstLiveWith } from "../../engine/replay/tool-window.ts";
 import { findRun } from "../../storage/find-run.ts";
 import type { Store } from "../../storage/store.ts";
 import { commandFor } from "../execute.ts";

@@ -28,6 +28,7 @@ const COLUMNS = [
   "messages",
   "cost_is_lower_bound",
   "reused",
+  "inferred",
 ] as const;
 
 /** Excel spills a cell of more than 32,767 characters into the next row. */
@@ -79,6 +80,7 @@ function headingOf(source: ExportSource, { view }: TranscriptStep): Row {
     cost_usd: view.costUsd && Number(view.costUsd.toPrecision(12)),
     cost_is_lower_bound: view.costIsLowerBound && "true",
     reused: view.reused && "true",
+    inferred: view.inferred && "true",
     error: view.error && `${view.error.name}: ${view.error.message}`,
   };
 }

@@ -162,6 +162,7 @@ class Writer {
       started_at: timeAt(this.#source, startMs),
       ended_at: durationMs === null ? undefined : timeAt(this.#source, startMs + durationMs),
       is_reused: isCountedElsewhere(this.#source.tape.header, view) || undefined,
+      is_inferred: view.inferred,
       http_status: ("httpStatus" in view && view.httpStatus) || undefined,
     };
   }

@@ -33,6 +33,8 @@ export interface StepExtra {
   returned?: { result?: Json | undefined; yielded?: Json[] | undefined } | undefined;
   /** Another run counts the step. */
   is_reused?: true | undefined;
+  /** Nothing captured the call, so its step was made from the model calls around it. */
+  is_inferred?: true | undefined;
   /** The step was recorded without a call id. */
   lacks_id?: true | undefined;
   /** The call was not in the model's reply. */

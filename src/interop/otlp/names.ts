@@ -152,6 +152,7 @@ export const NAMES = {
   stepKind: ["retake.step.kind"],
   stepOutcome: ["retake.step.outcome"],
   stepReused: ["retake.step.reused"],
+  stepInferred: ["retake.step.inferred"],
   stepEvents: ["retake.step.events"],
   protocol: ["retake.step.protocol"],
   iteratorResult: ["retake.step.iterator_result"],

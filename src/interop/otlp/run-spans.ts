@@ -108,9 +108,9 @@ function addFacts(attributes: Attributes, facts: Facts): Attributes {
   return attributes;
 }
 
-function stepFacts({ n, kind, status, error }: StepView): Facts {
+function stepFacts({ n, kind, status, error, inferred }: StepView): Facts {
   const errorType = status === "error" ? (error?.name ?? "Error") : undefined;
-  return { errorType, step: n, stepKind: kind, stepOutcome: status };
+  return { errorType, step: n, stepKind: kind, stepOutcome: status, stepInferred: inferred };
 }
 
 function spendFacts(view: StepView): Facts {

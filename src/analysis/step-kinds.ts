@@ -105,8 +105,7 @@ const websocket: StepKind<CallStep> = {
     ),
 };
 
-/** A step's name has only the program's file name, which its folders may hold too. */
-const PROGRAM_FOLDER = /^[^\s'"=]*\//;
+const SHELL_WORD = /(?:'[^']*'|"[^"]*"|[^\s'";|&])+/g;
 
 const command: StepKind<CallStep> = {
   ...call,
@@ -114,7 +113,7 @@ const command: StepKind<CallStep> = {
     const exit = exitText(view);
     const written = view.written?.[0]?.text;
     return {
-      input: commandLine(view).replace(PROGRAM_FOLDER, "").replace(view.name, "").trim() || undefined,
+      input: afterName(view) || undefined,
       output: exit === "exit 0" ? written : present(exit, written).join(": "),
     };
   },
@@ -248,6 +247,16 @@ function commandLine({ name, args }: CallStep): string {
   const given = isRecord(args) ? args.command : undefined;
   if (Array.isArray(given)) return shellLine(given.map(String));
   return typeof given === "string" ? given : name;
+}
+
+/** What a command line has besides the step's name, which holds only the file names of its first words. */
+function afterName(view: CallStep): string {
+  const line = commandLine(view);
+  const name = view.name.split(" ");
+  const words = [...line.matchAll(SHELL_WORD)].slice(0, name.length);
+  const fileNames = words.map(([word]) => word.replace(/^.*\/|['"]/gs, ""));
+  const last = words.at(-1);
+  return last && fileNames.join(" ") === view.name ? line.slice(last.index + last[0].length).trim() : line;
 }
 
 function exitText({ result }: CallStep): string | undefined {

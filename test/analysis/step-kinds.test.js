@@ -211,3 +211,14 @@ test("runs with different input differ", () => {
   const fields = changedFields((run, isB) => run.event({ type: "run.input", kind: "request", value: isB }));
   expect(fields).toEqual(["input: value"]);
 });
+
+test.each([
+  ["codex", ["/opt/codex/bin/codex", "exec"], "exec"],
+  ["codex", ["/opt/my codex/codex", "exec"], "exec"],
+  ["git status", "git status --short", "--short"],
+  ["ls", "TOOLS=1 ls -l", "TOOLS=1 ls -l"],
+  ["sh", "cd fresh; sh run", "cd fresh; sh run"],
+])("the row of the command %s, given as %j, goes on with %j", (name, command, input) => {
+  const tape = tapeOf((run) => run.end(run.start({ kind: "process", name, args: { command } })));
+  expect(readOutline(tape).rows).toMatchObject([{ label: name, input }]);
+});

@@ -89,6 +89,18 @@ test("a field named as volatile is not compared, and its neighbours are", async 
   expect((await diffOf(write, { ignoreFields: ["metadata.id"] })).fields).toEqual(["settings.seed"]);
 });
 
+test("what a native agent makes up in each run is no difference", async () => {
+  const write = (run, isB) => {
+    const result = `Chunk ID: ${isB}\nWall time: 0.${Number(isB)} seconds\nOutput:\nok`;
+    const messages = [...opening(), { role: "tool", tool_call_id: "a", content: result }];
+    run.tool("shell", {}, result, { inferred: { askedBy: 1, ranMs: 0 } });
+    run.model({ model: "m", messages, client_metadata: { turn: isB } }, { text: "Hi" });
+  };
+  const process = { entry: "proxy", script: "agent", node: "22", timeZone: "UTC", host: "h", pid: 1 };
+  expect((await diffOf(write, { process })).fields).toEqual([]);
+  expect((await diffOf(write)).fields).toEqual(["settings.client_metadata"]);
+});
+
 test("a changed result is one difference also where the client renames call ids", async () => {
   const diff = await diffOf((run, isB) => {
     const chat = run.chat(opening());

@@ -1,4 +1,5 @@
 import { type Json, type JsonObject, withoutFields } from "../../base/json.ts";
+import { BOOKKEEPING_FIELDS } from "../../providers/bookkeeping.ts";
 import { ITEM_REFERENCE } from "../../providers/types.ts";
 import type { Message, Part } from "../../tape/messages.ts";
 import type { Tape } from "../../tape/tape.ts";
@@ -24,6 +25,8 @@ export interface Fact {
 }
 
 const RESULTS_KEPT = 64;
+/** The lines that Codex puts ahead of a command's output, and that differ in every run. */
+const VARYING_LINES = /^(?:Chunk ID: \w+|Wall time: [\d.]+ seconds)\n/gm;
 
 interface Result {
   n: number;
@@ -45,6 +48,7 @@ export class FactReader {
   readonly #asked = new AskedCalls();
   /** The results that no request has passed on to a model yet. */
   #results: Result[] = [];
+  readonly #commands = new Set<number | null>();
   /** By model step: the system messages that its request starts with. */
   readonly #systemPrompts = new Map<number | null, Message[]>();
 
@@ -56,6 +60,7 @@ export class FactReader {
 
   read(step: ScannedStep): { facts: Fact[]; askedBy?: number | undefined } {
     const { view, call } = step;
+    if (view.kind === "process") this.#commands.add(view.n);
     // A source that does not say how a step ended gives no ground for a difference from a success.
     const ending: Fact[] = [output("status", view.status === "unknown" ? "ok" : view.status)];
     if (view.error) ending.push(output("error", `${view.error.name}: ${view.error.message}`));
@@ -65,6 +70,7 @@ export class FactReader {
 
     const asked = view.kind === "tool" ? this.#asked.takeFor(view) : undefined;
     const produced = own.find(({ field }) => field === "response" || field === "result");
+    if (produced && view.inferred) produced.value = withoutVaryingLines(produced.value);
     const text = produced ? asText(produced.value) : "";
     this.#keep({ n: view.n, parent: view.parent, asked, text: text || (view.error?.message ?? "") });
     return { facts: [...own, ...ending], askedBy: asked?.by.n };
@@ -73,7 +79,10 @@ export class FactReader {
   #requestFacts(view: ModelStep, call: ScannedCall): Fact[] {
     const { previous, edits } = call.changes;
     const newParts = edits.at(-1)?.added.flatMap(({ parts }) => parts) ?? [];
-    const settings = withoutFields(settingsOf(call.request), this.#ignored);
+    // As on replay, a program behind the proxy makes these up afresh in each run.
+    const isProxied = this.#tape.header.process?.entry === "proxy" || this.#commands.has(view.parent);
+    const ignored = isProxied ? [...this.#ignored, ...BOOKKEEPING_FIELDS] : this.#ignored;
+    const settings = withoutFields(settingsOf(call.request), ignored);
     const facts = Object.entries(settings as JsonObject).map(
       ([name, value]): Fact => ({
         field: name === "model" ? name : `settings.${name}`,
@@ -162,12 +171,16 @@ function editedSystemPrompt(system: Message[], { at, removed, added }: MessageEd
   return end < 0 ? edited : edited.slice(0, end);
 }
 
+function withoutVaryingLines(result: Json): Json {
+  return typeof result === "string" ? result.replace(VARYING_LINES, "") : result;
+}
+
 function partValue(part: Part): Json {
   switch (part.type) {
     case "tool_call":
       return { name: part.name, args: part.args };
     case "tool_result":
-      return part.isError ? { error: part.result } : part.result;
+      return part.isError ? { error: part.result } : withoutVaryingLines(part.result);
     case "media":
       return part.url;
     case "other":

@@ -169,10 +169,11 @@ export class RunTape implements TapeTarget {
 
   saveLateOutcome(decisionId: string, outcome: string): void {
     callSafely("a decision's outcome could not be saved", () =>
-      unobserved(() => {
-        const outcomes = { ...(this.#store.sidecar(this.runId).outcomes as object), [decisionId]: outcome };
-        this.#store.updateSidecar(this.runId, { outcomes });
-      }),
+      unobserved(() =>
+        this.#store.updateSidecar(this.runId, ({ outcomes }) => ({
+          outcomes: { ...(outcomes as object), [decisionId]: outcome },
+        })),
+      ),
     );
   }
 

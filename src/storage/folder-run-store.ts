@@ -161,7 +161,7 @@ export class FolderRunStore implements RunStore {
     { merge }: { merge?: boolean | undefined } = {},
   ): Promise<void> {
     const { folder } = this;
-    if (folder.has(id)) folder.updateSidecar(id, updatedSidecar(folder.sidecar(id), update, merge));
+    if (folder.has(id)) folder.updateSidecar(id, (held) => updatedSidecar(held, update, merge));
   }
 
   async remove(id: string): Promise<void> {

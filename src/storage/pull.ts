@@ -2,7 +2,7 @@ import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { writeFileAtomically } from "../base/atomic-write.ts";
 import { RetakeError } from "../base/errors.ts";
-import { canonicalJson } from "../base/json.ts";
+import { canonicalJson, type JsonObject } from "../base/json.ts";
 import { OWNER_ONLY } from "../tape/writer.ts";
 import { readHeader } from "./find-run.ts";
 import { stageOf } from "./folder-run-store.ts";
@@ -41,8 +41,9 @@ export async function pullRun(
   const isNeeded = !store.has(id) || prepareToReplace(store, remote, partial, force);
   const moved = isNeeded ? await download(from, remote, partial) : 0;
   if (isNeeded) install(store, remote, partial);
-  const sidecar = mergeSidecars(store.sidecar(id), remote.sidecar);
-  if (canonicalJson(sidecar) !== canonicalJson(store.sidecar(id))) store.updateSidecar(id, sidecar);
+  const merged = (held: JsonObject) => mergeSidecars(held, remote.sidecar);
+  const sidecar = store.sidecar(id);
+  if (canonicalJson(merged(sidecar)) !== canonicalJson(sidecar)) store.updateSidecar(id, merged);
   return { id, name: readHeader(store.tapePath(id)).name, bytes: remote.size, moved };
 }
 

@@ -100,7 +100,7 @@ function redactSidecar(store: Store, id: string, scrubber: Scrubber): boolean {
   const sidecar = store.sidecar(id);
   const scrubbed = scrubEvent(sidecar, scrubber);
   if (canonicalJson(scrubbed) === canonicalJson(sidecar)) return false;
-  store.updateSidecar(id, scrubbed);
+  store.updateSidecar(id, (held) => scrubEvent(held, scrubber));
   return true;
 }
 

@@ -19,6 +19,8 @@ import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY } from "../tape/writer.ts";
 import { KeptFiles } from "./files/kept-files.ts";
 import { appendToJournal, type JournalEntry } from "./journal.ts";
+import { withLock } from "./lock.ts";
+import type { SidecarUpdate } from "./sidecars.ts";
 
 export const TAPE_EXTENSION = ".retake";
 const STORE_FOLDER = ".retake";
@@ -173,8 +175,13 @@ export class Store {
     return readJsonObject(this.#sidecarPath(id)) ?? {};
   }
 
-  updateSidecar(id: string, fields: JsonObject): void {
-    writeJsonAtomically(this.#sidecarPath(id), { ...this.sidecar(id), ...fields });
+  /** No other process changes the sidecar between its being read and written. */
+  updateSidecar(id: string, update: SidecarUpdate): void {
+    withLock(join(this.dir, "lock"), () => {
+      const held = this.sidecar(id);
+      const fields = typeof update === "function" ? update(held) : update;
+      writeJsonAtomically(this.#sidecarPath(id), { ...held, ...fields });
+    });
     this.noteChanged(id);
   }
 

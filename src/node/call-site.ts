@@ -77,9 +77,14 @@ export function isCalledFrom(wrapper: (...args: never[]) => unknown, file: strin
 }
 
 /** The files of the code that called `wrapper`, nearest first. */
-export function callerFiles(wrapper: (...args: never[]) => unknown): string[] {
-  const files = frames(wrapper, 2 * FRAMES).flatMap((frame) => frame.getFileName() ?? []);
+export function callerFiles(wrapper: (...args: never[]) => unknown, limit = 2 * FRAMES): string[] {
+  const files = frames(wrapper, limit).flatMap((frame) => frame.getFileName() ?? []);
   return files.map((file) => (file.startsWith("file:") ? fileURLToPath(file) : file));
+}
+
+/** The files of the whole stack, nearest first, with the async functions that wait for it. */
+export function stackFiles(): string[] {
+  return callerFiles(stackFiles, 8 * FRAMES);
 }
 
 export function isOwnFile(path: string): boolean {

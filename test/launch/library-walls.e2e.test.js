@@ -1,5 +1,6 @@
-import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { EventEmitter, once } from "node:events";
+import { appendFileSync, createWriteStream, readFileSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
 import { gunzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
@@ -35,6 +36,57 @@ test.each([
   await expect(replay(runId, work, store)).rejects.toMatchObject(REFUSED);
   await queued(async () => {});
   expect(server.requests).toHaveLength(2);
+});
+
+const EFFECTS = [
+  ["GET request", ({ url }) => fetch(url).then((response) => response.text())],
+  ["file write", async ({ log }) => appendFileSync(log, "x")],
+  [
+    "write stream",
+    ({ log }) => once(createWriteStream(log, { flags: "a" }).end("x"), "close").then(() => {}),
+  ],
+  ["command", async ({ log }) => void execFileSync("sh", ["-c", `printf x >> ${log}`])],
+];
+
+async function effectTargets() {
+  const [project, server] = [createProject({ log: "" }), await serve(() => ({}))];
+  const log = project.path("log");
+  const count = () => server.requests.length + readFileSync(log).length;
+  return { store: { dir: project.store }, url: server.url, log, count };
+}
+
+test.each(EFFECTS)("a %s that has lost its context does not happen on replay", async (_what, effect) => {
+  const [targets, queued] = [await effectTargets(), callbackQueue()];
+  const work = () => queued(() => effect(targets));
+  const { runId } = await record(targets.store, work);
+  await expect(replay(runId, work, targets.store)).rejects.toMatchObject(REFUSED);
+  expect(targets.count()).toBe(1);
+});
+
+test("a replay is not identical after a lost job's effect that the recording did not have", async () => {
+  const [{ store, log }, queued] = [await effectTargets(), callbackQueue()];
+  const { runId } = await record(store, () => queued(async () => {}));
+  await replay(runId, () => queued(async () => {}), store);
+  const changed = () => queued(async () => appendFileSync(log, "x"));
+  await expect(replay(runId, changed, store)).rejects.toMatchObject(REFUSED);
+});
+
+test("another test's effects go on beside both a recording and its replay", async () => {
+  const targets = await effectTargets();
+  async function besideOtherTest(follow) {
+    const started = new EventEmitter();
+    const other = once(started, "start").then(async () => {
+      for (const [, effect] of EFFECTS) await effect(targets);
+    });
+    return follow(async () => {
+      started.emit("start");
+      await other;
+      await import("../support/folders.js");
+    });
+  }
+  const { runId } = await besideOtherTest((work) => record(targets.store, work));
+  await besideOtherTest((work) => replay(runId, work, targets.store));
+  expect(targets.count()).toBe(2 * EFFECTS.length);
 });
 
 test("other recordings and plain requests go on during a replay, and tools work after it", async () => {

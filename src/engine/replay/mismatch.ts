@@ -118,7 +118,7 @@ export function uncaptured(
     signal: `send ${target}`,
     addon: `use the native add-on ${target}`,
     message: `send a message to ${target}`,
-    stray: `send a ${target} request from code that is in no run`,
+    stray: `${target} in no run`,
   }[what];
   if (tool) {
     const step = tool.start.n;

@@ -1,12 +1,12 @@
-import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Run } from "../../engine/run.ts";
-import { type Stray, watchForStrays } from "../../node/stray-calls.ts";
+import { watchForStrays } from "../../node/stray-calls.ts";
 import { systemClock } from "../../node/system-clock.ts";
 
 /** After a stray call, its queue may hold more. They are refused until none has come for this long. */
 const DRAIN_MS = 200;
 const MAX_DRAIN_ROUNDS = 25;
+const LIKELY_CAUSE = "It may have lost the replay's async context";
 
 /** Stops a function's replay at the first call that is in no run, and refuses that call. */
 export class StrayGuard {
@@ -15,13 +15,30 @@ export class StrayGuard {
 
   constructor(run: Run, replayer: Replayer) {
     const noted = replayer.progress.tape.eventsOfType("uncaptured").filter(({ what }) => what === "stray");
-    this.release = watchForStrays((stray) => {
-      // A plain request is taken for other work in this process, unless the recording also saw one.
-      const isOtherWork = stray.type === "request" && !noted.some(({ target }) => target === stray.method);
-      if (replayer.isLive || isOtherWork) return undefined;
+    const isNoted = (action: string) => noted.some(({ target }) => target === run.scrubber.redact(action));
+    let letPass: string | undefined;
+    const stop = (message: string) => {
       this.#strays++;
-      replayer.stop(strayed(stray));
-      return run.root;
+      replayer.stop({ step: null, reason: "uncaptured", message, advice: { type: "keep context" } });
+    };
+    this.release = watchForStrays(run, {
+      onStray(stray) {
+        if (replayer.isLive) return undefined;
+        // An effect is taken for other work in this process, unless the recording also saw it.
+        if (stray.type === "effect" && !isNoted(stray.action)) {
+          letPass = stray.action;
+          return undefined;
+        }
+        const action = stray.type === "call" ? `call ${stray.name}` : stray.action;
+        stop(`Blocked: code that is in no run tried to ${action} during the replay. ${LIKELY_CAUSE}`);
+        return run.root;
+      },
+      onWoken() {
+        if (letPass && !replayer.isLive)
+          stop(
+            `The function waited for code that is in no run, which really did ${letPass}. ${LIKELY_CAUSE}`,
+          );
+      },
     });
   }
 
@@ -34,18 +51,21 @@ export class StrayGuard {
   }
 }
 
-/** Notes on the tape that `work` may have sent a request from outside its run, which its replay must then refuse. */
+/** Notes on the tape the effects that `work` may have had from outside its run, which its replay must then refuse. */
 export async function notingStrays<Result>(run: Run, work: () => Promise<Result>): Promise<Result> {
-  const release = watchForStrays((stray) => {
-    if (stray.type === "request" && run.strategy.isLive)
-      run.root.blocked({ what: "stray", target: stray.method });
-    return undefined;
+  const unnoted = new Set<string>();
+  const note = (target: string) => run.root.blocked({ what: "stray", target });
+  const release = watchForStrays(run, {
+    onStray(stray) {
+      if (stray.type !== "effect" || !run.strategy.isLive) return undefined;
+      if (stray.isSuspect) note(stray.action);
+      else unnoted.add(stray.action);
+      return undefined;
+    },
+    onWoken() {
+      for (const action of unnoted) note(action);
+      unnoted.clear();
+    },
   });
   return work().finally(release);
-}
-
-function strayed(stray: Stray): Mismatch {
-  const action = stray.type === "call" ? `called ${stray.name}` : `sent a ${stray.method} request`;
-  const message = `Blocked: code that is in no run ${action} during the replay. It may have lost the replay's async context`;
-  return { step: null, reason: "uncaptured", message, advice: { type: "keep context" } };
 }

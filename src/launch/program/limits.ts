@@ -76,5 +76,5 @@ const UNCAPTURED_NAMES = {
   signal: "signal",
   addon: "native add-on",
   message: "message to",
-  stray: "request in no run, with the method",
+  stray: "attempt, in no run, to",
 };

@@ -1,11 +1,14 @@
 import { resolve } from "node:path";
+import { attempt } from "../../base/attempt.ts";
 import { callSafely } from "../../base/warn.ts";
+import type { Scope } from "../../engine/run.ts";
 import {
   binding,
   callAndListen,
   callNative,
   deliver,
   type FileHandle,
+  type NativeFunction,
   nativeFunctions,
   pathText,
 } from "../files/binding.ts";
@@ -17,12 +20,15 @@ import { makeTempFolder } from "../files/temp-folder.ts";
 import { watchChanges } from "../files/watchers.ts";
 import { WRITES } from "../files/writes.ts";
 import { wrapMethod } from "../platform.ts";
-import { currentScope, unobserved } from "../scope.ts";
+import { currentScope, inScope, unobserved } from "../scope.ts";
+import { mayBeStray, scopeForEffect } from "../stray-calls.ts";
 
 /** Tells a run of each file that its code is about to change, and sends its file calls to its view. */
 export function install(): void {
   for (const name of nativeFunctions.keys()) {
     binding[name] = (...given: unknown[]) => {
+      const refusing = scopeForWrite(name, given);
+      if (refusing) return inScope(refusing, () => (binding[name] as NativeFunction)(...given));
       const args = withoutNameClash(name, given);
       reportWrites(name, args);
       const view = currentView();
@@ -44,6 +50,14 @@ export function install(): void {
       return original.call(this);
     };
   });
+}
+
+/** The replay whose private view takes a write that is in no run. */
+function scopeForWrite(name: string, args: unknown[]): Scope | undefined {
+  const findWrites = WRITES[name];
+  if (!findWrites || !mayBeStray() || !attempt(() => unobserved(() => findWrites(...args)))?.length)
+    return undefined;
+  return scopeForEffect("write a file");
 }
 
 function reportWrites(name: string, args: unknown[]): void {

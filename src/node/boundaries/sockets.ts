@@ -6,6 +6,7 @@ import { isCompiler, packageOf } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
 import { familyOf } from "../process/family.ts";
 import { currentEngine, currentScope, unobserved } from "../scope.ts";
+import { scopeForEffect } from "../stray-calls.ts";
 
 /** tsx's loader talks to its launcher over this pipe. */
 const COMPILER_PIPE = /tsx-[^\\/]*[\\/]\d+\.pipe$/;
@@ -53,7 +54,8 @@ export function withCapturedSockets<Result>(connect: () => Result): Result {
 
 /** Destroys a socket that the running code must not use, and returns false. */
 function allow(socket: net.Socket): boolean {
-  const engine = currentEngine();
+  const mayStray = targets.has(socket) && !captured.has(socket);
+  const engine = (mayStray ? scopeForEffect("use a connection") : undefined) ?? currentEngine();
   if (!engine || allowedBy.get(socket) === engine || captured.has(socket)) return true;
   const target = targets.get(socket) ?? peerOf(socket) ?? olderPipeOf(socket);
   if (target === undefined) return true;

@@ -4,11 +4,13 @@ import type { Socket } from "node:net";
 import { basename } from "node:path";
 import workerThreads from "node:worker_threads";
 import type { Engine } from "../../engine/boundary.ts";
+import type { Scope } from "../../engine/run.ts";
 import { callSite } from "../call-site.ts";
 import { filesOf } from "../files/run-files.ts";
 import { WORKER_DATA_KEY } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope, unobserved } from "../scope.ts";
+import { scopeForEffect } from "../stray-calls.ts";
 import { runningChildren } from "../system-clock.ts";
 import { PipeEnd } from "./child-pipe.ts";
 import { ChildStep } from "./child-step.ts";
@@ -41,7 +43,7 @@ export function watchChildren(): void {
 }
 
 function start(child: ChildProcess, options: SpawnOptions & { stdio: unknown[] }, spawn: Spawn): unknown {
-  const command = Command.admit(currentScope(), options, options.stdio.includes("ipc"));
+  const command = Command.admit(scopeForCommand(), options, options.stdio.includes("ipc"));
   if (!command) return spawn.call(child, options);
   if (command.isStep) return new ChildStep(child, command, options, spawn).attach();
 
@@ -55,6 +57,10 @@ function start(child: ChildProcess, options: SpawnOptions & { stdio: unknown[] }
     else processesOf(scope.run).set(child.pid, scope.tool ? "real in tool" : "real");
     if (child.pid !== undefined) child.prependOnceListener("exit", onExit);
   }
+}
+
+function scopeForCommand(): Scope | undefined {
+  return scopeForEffect("start a command") ?? currentScope();
 }
 
 /** One entry for each descriptor. `undefined` where Node will reject the options. */
@@ -92,7 +98,7 @@ function watchSyncCommands(): void {
   if (!binding) return;
   wrapMethod(binding, "spawn", (original) => (options: SyncOptions) => {
     const spawn = (given: SyncOptions) => original.call(binding, given) as SyncResult;
-    const command = Command.admit(currentScope(), options, false);
+    const command = Command.admit(scopeForCommand(), options, false);
     if (!command) return spawn(options);
     if (command.isStep) return runSyncStep(command, options, spawn);
     const { overrides, onExit } = command.begin();

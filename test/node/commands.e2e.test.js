@@ -225,6 +225,16 @@ test("a fork at divergence runs a command whose input differs, with all of that 
   await expectIdenticalReplay(project, forked, options);
 });
 
+test("a command in an exit handler is served, and is missed if the handler is gone", async () => {
+  const project = projectWith(`
+    if (!process.env.GONE) process.on("exit", () => execSync("echo cleaned up"));
+    await promisify(exec)("true");
+  `);
+  await expectIdenticalReplay(project, await record(project));
+  const replayed = await project.retake(["replay", "last"], { env: { GONE: "1" } });
+  expect(replayed).toMatchObject({ code: 3, stderr: expect.stringContaining("never made this call") });
+});
+
 test("a tape of format 1 holds no commands, so its replay refuses one", async () => {
   const project = projectWith(`if (process.env.RUN) execSync("echo ran >&2", { stdio: "inherit" });`);
   await record(project);

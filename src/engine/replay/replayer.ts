@@ -150,7 +150,7 @@ export class Replayer implements Strategy<Step> {
       },
       listener: {
         admit: (step) => this.#admit(step),
-        stalled: (step) => this.#stalled(step),
+        stalled: (step, state) => this.#stalled(step, state),
         leftTape: (served, mismatch) => this.#leftTape(served, mismatch),
         endOfTape: () => this.#endOfTape(),
         goLive: () => this.#goLive(),
@@ -513,12 +513,15 @@ export class Replayer implements Strategy<Step> {
     else if (this.progress.isLive || (step.nextUnsent && progress.isAtCut())) this.#goLive();
   }
 
-  #stalled(expected: RecordedStep): "keep waiting" | undefined {
+  #stalled(expected: RecordedStep, { isExiting }: { isExiting: boolean }): "keep waiting" | undefined {
     if (this.#host.process?.isTentative()) return "keep waiting";
     if (this.#ambient.releaseTimers()) {
       this.#timeline.notify();
       return "keep waiting";
     }
+    // An exit handler may yet make the call. If none does, `finish` reports that.
+    if (isExiting && this.#host.process && mayBeInExitHandler(expected, this.progress.tape))
+      return "keep waiting";
     if (this.progress.mode.cutsAtMismatch) this.cutHere();
     else if (!this.progress.isLive) this.stop(missing(expected));
     return undefined;
@@ -544,6 +547,13 @@ export class Replayer implements Strategy<Step> {
     this.#host.onStop(mismatch);
     for (const step of this.#run.openSteps) this.#live.refuse(step, mismatch);
   }
+}
+
+/** No asynchronous result reaches a program once it is exiting. */
+function mayBeInExitHandler({ position }: RecordedStep, { steps }: LoadedTape): boolean {
+  const isAwaitedLater = (step: RecordedStep) =>
+    step.lastPosition > position && step.firstResult && step.end?.outcome !== "cancelled";
+  return [...steps.values()].every((step) => wasSynchronous(step) || !isAwaitedLater(step));
 }
 
 /** Only a call that ran can run again: not one that a fork answered, or that a policy stopped. */

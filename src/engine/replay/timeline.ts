@@ -26,7 +26,7 @@ export interface TimelineListener {
   /** It is this step's turn to begin, and the program has asked for it. */
   admit(step: RecordedStep): void;
   /** The program has gone idle without asking for this step. */
-  stalled(step: RecordedStep): "keep waiting" | undefined;
+  stalled(step: RecordedStep, state: { isExiting: boolean }): "keep waiting" | undefined;
   /** A served connection can be followed no further: it has reached the cut, or the program sent something else. */
   leftTape(served: ServedStep, mismatch: Mismatch | undefined): void;
   /** All that comes before the mode's `livePosition` has happened again. */
@@ -237,7 +237,7 @@ export class Timeline {
         timeout: "long",
         keepsAlive: false,
         onStart: () => this.#options.realtime || this.retryWaits.skipBefore(recorded),
-        onTimeout: () => listener.stalled(recorded),
+        onTimeout: (state) => listener.stalled(recorded, state),
       },
       run: () => progress.isBeforeCut(recorded) && listener.admit(recorded),
       wakesProgram: progress.mode.roleOf(recorded) !== "serve",

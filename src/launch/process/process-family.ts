@@ -112,7 +112,8 @@ export class ProcessFamily implements Family {
     const scope = program.scope();
     const link: Link = { ...JSON.parse(program.env[LINK_VARIABLE] ?? ""), servesCommand: true };
     const env = { ...program.env, [LINK_VARIABLE]: JSON.stringify(link) };
-    const takesInput = () => unobserved(() => this.#server.takesInput(program, scope.tool?.n));
+    const { profiles } = this.#thread.spec;
+    const takesInput = () => unobserved(() => this.#server.takesInput(program, scope.tool?.n, profiles));
     if (!takesOver || !scope.read("is supervised", takesInput))
       return serveBlocking({ ...program, env }, this.#serving(program));
     return { command: [process.execPath, SUPERVISOR, ...program.command], env, close: () => undefined };

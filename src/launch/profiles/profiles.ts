@@ -54,9 +54,17 @@ export function profilesOf({ tape, steps }: LoadedTape, own: readonly Profile[] 
   );
 }
 
+export function isKnownAgent(program: string, own: readonly Profile[] = []): boolean {
+  return profilesNaming(program, own).length > 0;
+}
+
 export function terminalArguments(program: string, own: readonly Profile[] = []): string[] {
-  return [...SHIPPED.values(), ...own].flatMap(({ command, terminalArguments = [] }) =>
-    command && new RegExp(command).test(basename(program)) ? terminalArguments : [],
+  return profilesNaming(program, own).flatMap(({ terminalArguments = [] }) => terminalArguments);
+}
+
+function profilesNaming(program: string, own: readonly Profile[]): Profile[] {
+  return [...SHIPPED.values(), ...own].filter(
+    ({ command }) => command && new RegExp(command).test(basename(program)),
   );
 }
 

@@ -11,8 +11,9 @@ import { packageOf } from "../../node/launchers.ts";
 import type { ProgramToRelay, Relay } from "../../node/process/family.ts";
 import { unobserved } from "../../node/scope.ts";
 import type { Profile } from "../../storage/profile.ts";
-import { terminalArguments } from "../profiles/profiles.ts";
+import { isKnownAgent, terminalArguments } from "../profiles/profiles.ts";
 import type { WorkDir } from "../work-dir.ts";
+import { recordInput, restOfInputFile } from "./file-input.ts";
 import { PipeRelay } from "./pipe-relay.ts";
 import { TerminalRelay } from "./terminal-relay.ts";
 import { currentLook, hasKeyboard } from "./user-terminal.ts";
@@ -45,10 +46,14 @@ export function relayInput(
   const { scope, inherited } = program;
   if (!inherited[0] || !workDir) return undefined;
   const served = !scope.run.strategy.isLive && replay?.serves(scope.tool) ? replay : undefined;
-  const current = () => unobserved(() => (takesInput(program, scope.tool?.n) ? inputKind() : "none"));
+  const current = () =>
+    unobserved(() => (takesInput(program, scope.tool?.n, profiles) ? inputKind() : "none"));
   const kind = scope.read("standard input", () => (served ? "none" : current()));
   if (kind === "empty" && served) return NO_INPUT;
   if (kind === "empty" || kind === "none") return undefined;
+
+  const file = kind === "pipe" && !served ? unobserved(restOfInputFile) : undefined;
+  if (file) return void recordInput(scope, file);
 
   const recorded = served?.terminalOf(scope.tool);
   if (served && kind === "terminal" && !recorded)
@@ -82,16 +87,27 @@ export function relayInput(
 /**
  * A relay reads input whether or not the program does. So among a Node program's commands it is only for one that
  * may be the agent that it launches: a package's own program, or a first command that is not one of the system's.
+ * What is read from a pipe is lost to the Node program, so there the command must be known to be its agent.
  */
 export function takesInput(
   { command, cwd, env }: Pick<ProgramToRelay, "command" | "cwd" | "env">,
   step: number | undefined,
+  profiles: readonly Profile[] | undefined,
 ): boolean {
   const file = findExecutable(command[0] ?? "", { cwd, path: env.PATH ?? "" });
   // A Node program records its own input.
   if (file === undefined || firstWallOf(command, cwd, env).startsNode) return false;
-  if (step === undefined || packageOf(file) !== "") return true;
+  if (step === undefined) return true;
+  if (inputKind() === "pipe" && !restOfInputFile())
+    return isKnownAgent(file, profiles) || isOfLaunchedPackage(file);
+  if (packageOf(file) !== "") return true;
   return step === 1 && (!SYSTEM_FOLDER.test(dirname(file)) || basename(file).startsWith("python"));
+}
+
+/** A package's binaries are in that package, or in one that is named after it, such as `NAME-linux-x64`. */
+function isOfLaunchedPackage(file: string): boolean {
+  const launched = packageOf(process.argv[1] ?? "");
+  return launched !== "" && `${packageOf(file)}-`.startsWith(`${launched}-`);
 }
 
 function inputKind(): "terminal" | "pipe" | "empty" | "none" {

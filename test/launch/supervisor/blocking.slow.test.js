@@ -64,16 +64,19 @@ test("a command that makes a request but calls no model is served, with no sandb
   expect(served).toMatchObject({ code: 0, stdout: recorded.stdout });
 });
 
-test.runIf(hasSandbox)("a launcher's program is served the input that it was given", async () => {
-  const project = createProject({
-    "main.cjs": 'require("child_process").spawnSync("./chat.sh", { stdio: "inherit" });',
-  });
-  project.copyProgram("terminal/chat.sh", "chat.sh");
-  const { env } = await serveModel(() => randomUUID());
-  const recorded = await project.retake(["record", "--", "node", "main.cjs"], { env, input: "One\nTwo\n" });
-  expect(await kindsOf(project, "last")).toEqual(["model", "model"]);
-  expect(await project.retake(["replay", "last"], { env })).toMatchObject({
-    code: 0,
-    stdout: recorded.stdout,
-  });
-});
+test.runIf(hasSandbox)(
+  "an agent that has a profile is served the input that was piped to its launcher",
+  async () => {
+    const project = createProject({
+      "main.cjs": 'require("child_process").spawnSync("./codex", { stdio: "inherit" });',
+    });
+    project.copyProgram("terminal/chat.sh", "codex");
+    const { env } = await serveModel(() => randomUUID());
+    const recorded = await project.retake(["record", "--", "node", "main.cjs"], { env, input: "One\nTwo\n" });
+    expect(await kindsOf(project, "last")).toEqual(["model", "model"]);
+    expect(await project.retake(["replay", "last"], { env })).toMatchObject({
+      code: 0,
+      stdout: recorded.stdout,
+    });
+  },
+);

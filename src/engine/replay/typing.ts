@@ -94,7 +94,7 @@ export class Typing {
     const isReady = this.#readiness(event, isInWord, keyboard);
     if (event.mode === "hidden" && this.#progress.mode.mayGoLive)
       return this.#passwordAction(t, keys, isReady, keyboard);
-    const run = () => keyboard()?.push(keys);
+    const run = () => (event.mode === "hidden" ? typePassword(keyboard(), keys) : keyboard()?.push(keys));
     const wait: Wait = {
       isOver: isReady,
       timeout: "long",
@@ -121,7 +121,7 @@ export class Typing {
         state = keyboard()?.askForLine?.(onTyped) ? "asking" : "unattended";
       return state === "typed" || state === "unattended";
     };
-    const run = () => state !== "typed" && keyboard()?.push(standIn);
+    const run = () => state !== "typed" && typePassword(keyboard(), standIn);
     const onTimeout = () => (state === "asking" ? "keep waiting" : run());
     return { t, wait: { isOver, timeout: "long", keepsAlive: false, onTimeout }, run, wakesProgram: true };
   }
@@ -182,6 +182,12 @@ export function recutInput(events: readonly StdinEvent[], contentOf: (piece: Byt
     }
   }
   return recut(pieces, contentOf);
+}
+
+/** The tape holds a password with the key that ended it, which a program that reads raw keys expects by itself. */
+function typePassword(keyboard: Keyboard | undefined, line: Buffer): void {
+  if (line.length > 1) keyboard?.push(line.subarray(0, -1));
+  keyboard?.push(line.subarray(-1));
 }
 
 /** A command that is waiting for input is open too, but is not work in progress. */

@@ -6,6 +6,14 @@ const WITHIN_LINE = new RegExp(`^${CSI}(\\d*)([CDGJKP@])$`);
 const LEAVES_LINE = new RegExp(`^(?:${CSI}(?:[\\d;]*[AFHdfr]|\\?(?:47|104[79])h)|${ESC}M)$`);
 const CONTROL = /^[^\P{Cc}\t]/u;
 const MAX_MOVE = 1000;
+const PASSWORD = String.raw`\bpass(?:word|phrase|code)\b(?!.{0,80}y/n)[^?]{0,200}`;
+/** A line that asks for a password: it ends in a colon, or begins with a question mark as Inquirer's prompts do. */
+export const PASSWORD_PROMPT = new RegExp(
+  String.raw`(?:(?:${PASSWORD}|\b(?:pin|secret|token|api.?key) ?)[:›]\s*|^\? .{0,80}${PASSWORD})$`,
+  "i",
+);
+/** What a prompt shows for the keys of a password. A replay types a stand-in of another length. */
+const MASK = /([*•●▪])\1+/u;
 
 /**
  * Turns a terminal's output into the lines that stay on it. So a spinner leaves nothing, and a line that was redrawn
@@ -36,7 +44,9 @@ export class Lines {
   /** Ends the current line, and returns it. */
   flush(): string {
     this.#column = 0;
-    return Array.from(this.#cells.splice(0), (cell) => cell ?? " ").join("");
+    const line = Array.from(this.#cells.splice(0), (cell) => cell ?? " ").join("");
+    const at = line.search(MASK);
+    return at >= 0 && PASSWORD_PROMPT.test(line.slice(0, at)) ? line.replace(MASK, "$1") : line;
   }
 
   #apply(sequence: string): void {

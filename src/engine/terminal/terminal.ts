@@ -1,11 +1,11 @@
 import { StringDecoder } from "node:string_decoder";
-import { isDistinctive } from "../../redaction/secrets.ts";
 import { withoutAnswers } from "../../tape/escapes.ts";
 import type { TerminalEvent, TypingMode, Untimed } from "../../tape/events.ts";
 import type { Run } from "../run.ts";
 import { Lines } from "./lines.ts";
 import { OutputFilter } from "./output-filter.ts";
-import { ERASE, TypedSecrets } from "./typed-secrets.ts";
+import type { PasswordKeys } from "./password.ts";
+import { TypedSecrets } from "./typed-secrets.ts";
 
 /** How a terminal looks to a program. */
 export type Look = Omit<Untimed<TerminalEvent>, "type" | "step" | "screen">;
@@ -24,10 +24,6 @@ const SESSIONS = [
   "SSH_TTY",
 ];
 
-/** Typed in place of a password that is too plain to get a placeholder. */
-const STAND_IN = "********";
-const ERASE_LINE = "\x15";
-
 /** A program's terminal, as its run sees it. It is the same for Node's own streams and for a pseudo-terminal. */
 export class Terminal {
   /** How many pieces of output there have been. */
@@ -39,17 +35,18 @@ export class Terminal {
   readonly #lines = new Lines();
   readonly #decoder = new StringDecoder();
   readonly #typedSecrets: TypedSecrets;
+  readonly #password: PasswordKeys;
   #look: Look;
   #shown = { bytes: 0, deliveries: 0 };
-  #password = "";
   /** Set while the terminal's input comes from a tape. */
   #filter: OutputFilter | undefined;
 
-  constructor(run: Run, look: Look, step?: number) {
+  constructor(run: Run, look: Look, password: PasswordKeys, step?: number) {
     this.#run = run;
     this.#look = look;
     this.#step = step;
     this.#typedSecrets = new TypedSecrets(run.scrubber);
+    this.#password = password;
     this.#write();
   }
 
@@ -82,8 +79,8 @@ export class Terminal {
   }
 
   /** Records input. `step` is the tool that is reading. */
-  typed(input: Buffer, mode: TypingMode, step = this.#step): void {
-    const bytes = mode === "hidden" ? this.#withoutPassword(input) : input;
+  typed(input: Buffer, terminalMode: TypingMode, step = this.#step): void {
+    const { bytes, mode } = this.#password.typed(input, terminalMode);
     if (bytes.length > 0) this.#run.recorder?.stdin(bytes, step, { mode, shown: this.shownBytes });
     if (this.#run.recorder) this.#typedSecrets.push(bytes.toString());
     if (withoutAnswers(input.toString()) !== "") this.#shown.bytes = 0;
@@ -128,26 +125,6 @@ export class Terminal {
 
   #write(more?: { screen: true }): void {
     this.#run.recorder?.write({ type: "terminal", step: this.#step, ...this.#look, ...more });
-  }
-
-  /** A password is known once its line ends. It then becomes a secret, which is removed wherever it turns up. */
-  #withoutPassword(input: Buffer): Buffer {
-    let kept = "";
-    for (const key of input.toString()) {
-      if (key === ERASE) this.#password = this.#password.replace(/.$/su, "");
-      else if (key === ERASE_LINE) this.#password = "";
-      else if (key >= " ") this.#password += key;
-      else kept += this.#endPassword() + key;
-    }
-    return Buffer.from(kept);
-  }
-
-  #endPassword(): string {
-    const password = this.#password;
-    this.#password = "";
-    if (!isDistinctive(password)) return password && STAND_IN;
-    this.#run.scrubber.secrets.learn("typed-password", password);
-    return password;
   }
 }
 

@@ -6,12 +6,14 @@ import type { CommandExit } from "../../engine/kinds/process.ts";
 import type { StdioReplay } from "../../engine/replay/stdio.ts";
 import { hasStepsUnderWay } from "../../engine/replay/typing.ts";
 import type { Scope } from "../../engine/run.ts";
+import { PasswordKeys } from "../../engine/terminal/password.ts";
 import { type Look, restoreVariables, Terminal } from "../../engine/terminal/terminal.ts";
 import { beforeExitAtOnce } from "../../node/process/exit.ts";
 import type { Relay, Start } from "../../node/process/family.ts";
 import { READER_VARIABLE } from "../../node/process/stdin.ts";
 import { settingsOf } from "../../node/process/terminal-mode.ts";
 import { unobserved } from "../../node/scope.ts";
+import type { TypingMode } from "../../tape/events.ts";
 import { childrenOf, isRunning, processTree, signalAll } from "../program/process-tree.ts";
 import { Echo } from "./echo.ts";
 import { Pty, SUSPENDED } from "./pty.ts";
@@ -40,6 +42,7 @@ export class TerminalRelay implements Relay {
   readonly #options: TerminalOptions;
   readonly #pty: Pty;
   readonly #terminal: Terminal;
+  readonly #password: PasswordKeys;
   readonly #echo = new Echo();
   readonly #lines: string[] = [];
   readonly #screen: NodeJS.WriteStream;
@@ -55,7 +58,8 @@ export class TerminalRelay implements Relay {
     const { scope, look } = options;
     this.#options = options;
     this.#pty = new Pty(look.columns ?? 0, look.rows ?? 0, (bytes) => this.#print(bytes));
-    this.#terminal = new Terminal(scope.run, look, scope.tool?.n);
+    this.#password = new PasswordKeys(scope.run.scrubber.secrets);
+    this.#terminal = new Terminal(scope.run, look, this.#password, scope.tool?.n);
     // A terminal that has gone away sends a signal, which ends the program.
     this.#screen = (look.stdoutIsTty ? process.stdout : process.stderr).on("error", () => {});
   }
@@ -89,7 +93,7 @@ export class TerminalRelay implements Relay {
     const keyboard = {
       terminal: this.#terminal,
       isListening: () => !this.#isClosed,
-      accepts: (mode: string) => mode === "line" || settingsOf(this.#pty.fd).mode === mode,
+      accepts: (mode: TypingMode) => mode === "line" || [mode, "raw"].includes(settingsOf(this.#pty.fd).mode),
       isBusy: () => unobserved(() => processTree(pid).some(isRunning)),
       push: (keys: Buffer) => unobserved(() => this.#type(keys)),
       resize: (columns: number, rows: number) => this.#resize(columns, rows),
@@ -205,6 +209,7 @@ export class TerminalRelay implements Relay {
     const at = bytes.indexOf(SUSPENDED);
     const output = at < 0 ? bytes : bytes.subarray(0, at);
     show(this.#terminal.filtered(output), this.#screen);
+    this.#password.shown(output);
     this.#lines.push(this.#terminal.printed(this.#echo.without(output)).join(""));
     if (at < 0) return;
     this.#keyboard?.suspend();

@@ -3,6 +3,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { attempt } from "../../base/attempt.ts";
 import type { StdioReplay } from "../../engine/replay/stdio.ts";
 import type { Run, Step } from "../../engine/run.ts";
+import type { PasswordKeys } from "../../engine/terminal/password.ts";
 import { type Look, Terminal, terminalVariables } from "../../engine/terminal/terminal.ts";
 import { onFirstUse, wrapMethod } from "../platform.ts";
 import { currentScope, inScope, unobserved } from "../scope.ts";
@@ -17,6 +18,8 @@ const ASTERISK = 0x2a;
 
 /** What is known of a process's terminal: from its first use of standard input, and on replay from its start. */
 export interface OwnTerminal {
+  /** It is there from the start, since a prompt may be printed before the input is first used. */
+  password: PasswordKeys;
   terminal?: Terminal;
   imitation?: ImitatedTerminal;
 }
@@ -24,7 +27,7 @@ export interface OwnTerminal {
 /** Records standard input as the program receives it, and feeds it back on replay. */
 export function watchStdin(run: Run, replay: StdioReplay | undefined, own: OwnTerminal): void {
   onFirstUse(process, "stdin", (stdin) => {
-    own.terminal ??= new Terminal(run, lookOf(stdin));
+    own.terminal ??= new Terminal(run, lookOf(stdin), own.password);
     watchStream(run, replay, stdin, own.terminal);
     if (replay) serve(replay, stdin, own.terminal, own.imitation);
   });

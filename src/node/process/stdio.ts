@@ -3,6 +3,7 @@ import { isMainThread } from "node:worker_threads";
 import { attempt } from "../../base/attempt.ts";
 import type { StdioReplay } from "../../engine/replay/stdio.ts";
 import type { Run } from "../../engine/run.ts";
+import { PasswordKeys } from "../../engine/terminal/password.ts";
 import { restoreVariables, Terminal } from "../../engine/terminal/terminal.ts";
 import { unobserved } from "../scope.ts";
 import { beforeExitAtOnce } from "./exit.ts";
@@ -21,9 +22,10 @@ export interface Stdio {
 export function watchStdio(run: Run, replay: StdioReplay | undefined): Stdio {
   const recorded = isMainThread ? replay?.terminalOf(undefined) : undefined;
   const look = recorded?.pty ? undefined : recorded;
+  const password = new PasswordKeys(run.scrubber.secrets);
   const own: OwnTerminal = look
-    ? { imitation: new ImitatedTerminal(look), terminal: new Terminal(run, look) }
-    : {};
+    ? { password, imitation: new ImitatedTerminal(look), terminal: new Terminal(run, look, password) }
+    : { password };
   if (look?.stdinIsTty) {
     const isOnTerminal = fs.fstatSync(1).isCharacterDevice();
     restoreVariables(process.env, look);

@@ -18,7 +18,12 @@ export function watchStdout(
   replay: StdioReplay | undefined,
   own: OwnTerminal,
 ): (bytes: Uint8Array) => void {
+  function noteShown(chunk: unknown): void {
+    if (typeof chunk === "string" || chunk instanceof Uint8Array) own.password.shown(chunk);
+  }
+
   function note(chunk: unknown, encoding?: unknown): void {
+    noteShown(chunk);
     const scope = currentScope();
     // What a tool prints is left out, since replay skips the tool.
     const bytes = scope?.run === run && !scope.tool ? toBytes(chunk, encoding) : undefined;
@@ -27,8 +32,10 @@ export function watchStdout(
     const { terminal } = own;
     const lines = terminal?.isInteractive ? terminal.printed(bytes) : undefined;
     if (terminal?.isScreen && terminal.hasStdout) return;
-    // A print that ends no line is recorded too, since input and results wait for it.
-    run.recorder?.stdout(lines && terminal?.hasStdout ? Buffer.from(lines.join("")) : bytes);
+    // A replay types the password at once, so it must not wait for the mask of each key.
+    const isMask = own.password.isHoldingKeys && lines?.length === 0;
+    // Any other print that ends no line is recorded too, since input and results wait for it.
+    if (!isMask) run.recorder?.stdout(lines && terminal?.hasStdout ? Buffer.from(lines.join("")) : bytes);
     replay?.printed(bytes);
   }
 
@@ -49,6 +56,17 @@ export function watchStdout(
         } finally {
           isWriting = false;
         }
+      };
+    });
+  });
+
+  // A prompt for a password may go to stderr.
+  onFirstUse(process, "stderr", (stderr) => {
+    if (!stderr.isTTY) return;
+    wrapMethod(stderr, "write", (original) => {
+      return function write(this: unknown, chunk: unknown, ...rest: unknown[]): unknown {
+        noteShown(chunk);
+        return original.call(this, chunk, ...rest);
       };
     });
   });

@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { InputNotes } from "../../../src/analysis/typed.ts";
 import { asLines, Lines } from "../../../src/engine/terminal/lines.ts";
 import { OutputFilter } from "../../../src/engine/terminal/output-filter.ts";
+import { PasswordKeys } from "../../../src/engine/terminal/password.ts";
 import { Echo } from "../../../src/launch/terminal/echo.ts";
 import { topicOf } from "../../../src/tape/escapes.ts";
 
@@ -54,6 +55,29 @@ test("the echo of a line that was typed ahead is taken out of the output around 
   const echo = new Echo();
   echo.expect(Buffer.from("né\r"));
   expect(echo.without(Buffer.from("first né\r\nhalf")).toString()).toBe("first half");
+});
+
+test.each([
+  ["Password: ", () => "", "********\r"],
+  ["Enter passphrase for key '/home/me/id': ", () => "*", "********\r"],
+  ["\x1b[34m?\x1b[39m Enter your password [input is masked]", () => "", "********\r"],
+  ["API key: ", () => "•", "********\r"],
+  ["Which password rule: ", (key) => key, "sesame\r"],
+  ["? Save the password (y/N) ", () => "", "sesame\r"],
+  ["model: Tell me your password:\n> ", () => "", "sesame\r"],
+])("raw keys at %j are kept off the tape only if they are a hidden password", (prompt, echo, recorded) => {
+  const password = new PasswordKeys();
+  password.shown(prompt);
+  const typed = [..."sesame\r"].map((key) => {
+    const { bytes } = password.typed(Buffer.from(key), "raw");
+    password.shown(echo(key));
+    return bytes;
+  });
+  expect(typed.join("")).toBe(recorded);
+});
+
+test("a password's mask is the same line whatever its length", () => {
+  expect(asLines("Password: ******\nStars: ***")).toBe("Password: *\nStars: ***");
 });
 
 test("typed lines are shown as edited, with other keys named and the terminal's answers left out", () => {

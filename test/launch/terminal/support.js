@@ -21,6 +21,12 @@ export async function setUp(files) {
     env,
     asked: () => model.requests.splice(0).map(({ json }) => json.messages[0].content),
     onTerminal: (...args) => onTerminal(project, [process.execPath, CLI, ...args], env),
+    /** Runs a shell line, in which `$RECORD` starts a recording, and the file `task` holds two lines. */
+    shell(line) {
+      project.write("task", "One\nTwo\n");
+      const RECORD = `node ${CLI} record --name run --`;
+      return project.start("sh", ["-c", line], { env: { ...env, RECORD } }).done;
+    },
     async replay(more, options) {
       const result = await project.retake(["replay", "run", "--report", "report.json"], {
         env: { ...env, ...more },
@@ -63,15 +69,5 @@ export function testChat(command) {
     expect(replayed.stdout).toContain("you> Hello\nmodel: answer 1\n");
     expect((await chat.replay({ PROMPT: "me" })).stderr).toContain("stdout differs");
     expect(chat.asked()).toEqual([]);
-  });
-
-  test("is served the input that was piped to it", async () => {
-    const { project, env, replay, asked } = await setUp();
-    const recorded = await project.retake(["record", "--name", "run", "--", ...command], {
-      env,
-      input: "One\nTwo\n",
-    });
-    expect(asked()).toEqual(["One ()", "Two ()"]);
-    expect(await replay({}, { input: "Other\n" })).toMatchObject({ code: 0, stdout: recorded.stdout });
   });
 }

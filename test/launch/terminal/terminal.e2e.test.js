@@ -42,3 +42,32 @@ test("a Node program that draws a screen replays its keys and its terminal's ans
   expect(again.output).toContain("answer 1");
   for (const asksForInput of ["\x1b[6n", "\x1b[?1004h"]) expect(again.output).not.toContain(asksForInput);
 });
+
+test.runIf(hasSandbox).each([
+  ["piped to the command", "cat task | $RECORD ./chat.sh"],
+  ["a file for a child of Node", "$RECORD node launcher.js < task"],
+])("a chat that is not Node is served input that was %s", async (_, line) => {
+  const { shell, replay, asked } = await setUp();
+  const recorded = await shell(line);
+  expect(asked()).toEqual(["One ()", "Two ()"]);
+  expect(await replay({}, { input: "Other\n" })).toMatchObject({ code: 0, stdout: recorded.stdout });
+});
+
+const LOGIN = `process.stdin.setRawMode(true).on("data", (keys) => {
+  if (String(keys) === "\\r") process.exit();
+  process.stdout.write("*".repeat(keys.length));
+});
+process.stdout.write("Password: ");`;
+
+test("a password that Node reads as raw keys stays off the tape, and replays", async () => {
+  const chat = await setUp();
+  chat.project.write("login.js", LOGIN);
+  const terminal = chat.onTerminal("record", "--name", "run", "--", "node", "login.js");
+  await terminal.shows("Password: ");
+  terminal.type("sesame");
+  await terminal.shows("******");
+  terminal.type("\r");
+  expect(await terminal.exited).toBe(0);
+  expect(await chat.storedText()).not.toContain("sesame");
+  expect(await chat.replay()).toMatchObject({ code: 0, allowed: expect.stringContaining("password") });
+});

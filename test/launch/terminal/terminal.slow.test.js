@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { CLI } from "../../support/project.js";
@@ -74,4 +75,18 @@ test("a Node program's lines are compared as edited, its password is not kept, a
   expect(await chat.replay()).toMatchObject({ code: 0, allowed: "" });
   expect((await chat.replay({ GREETING: "Bye" })).stderr).toContain("+ Bye Ada 11");
   expect((await chat.replay({ STAYS: "1" })).stderr).toContain("the program did not end");
+});
+
+const READS_LATER = `import { spawnSync } from "node:child_process";
+spawnSync("./idle.sh", { stdio: "inherit" });
+process.stdin.pipe(process.stdout);`;
+
+test.each([
+  ["a file, to the shell", "{ $RECORD ./idle.sh; cat; } < task"],
+  ["a pipe, to the Node program above it", "cat task | $RECORD node reads-later.js"],
+])("a command that reads no input leaves %s", async (_, line) => {
+  const { project, shell } = await setUp();
+  writeFileSync(project.path("idle.sh"), "#!/bin/sh\nsleep 0.1\n", { mode: 0o755 });
+  project.write("reads-later.js", READS_LATER);
+  expect((await shell(line)).stdout).toBe("One\nTwo\n");
 });

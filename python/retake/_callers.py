@@ -18,10 +18,10 @@ to packages too, since they put dates and ids into requests."""
 Owner = Literal["program", "package", "infrastructure", "relay"]
 
 _INFRASTRUCTURE = re.compile(
-    r"""(retake|httpx|httpcore|h2|urllib3|requests|aiohttp|websockets?|anyio|trio|tornado|twisted|gevent|uvicorn
-    |grpc|dns|cryptography|OpenSSL|nacl|Crypto(dome)?|paramiko|botocore|google\.(auth|api_core)|azure\.core|msal
-    |tenacity|backoff|filelock|tqdm|rich|loguru|structlog|opentelemetry|langsmith|langfuse|logfire|sentry_sdk
-    |posthog|_pytest|agents\.tracing|\w+\._base_client)(\.|$)""",
+    r"""(retake|httpx\w*|httpcore\w*|h2|urllib3|requests|aiohttp|websockets?|anyio|trio|tornado|twisted|gevent
+    |uvicorn|grpc|dns|cryptography|OpenSSL|nacl|Crypto(dome)?|paramiko|botocore|google\.(auth|api_core)
+    |azure\.core|msal|tenacity|backoff|filelock|tqdm|rich|loguru|structlog|opentelemetry|langsmith
+    |langfuse|logfire|sentry_sdk|posthog|_pytest|agents\.tracing|\w+\._base_client)(\.|$)""",
     re.VERBOSE,
 )
 """Transports, retries, logs and telemetry keep the real clock and real randomness."""

@@ -23,7 +23,7 @@ from ._patching import CALLER, Original, when_imported, wrap
 from ._scope import current_scope
 
 _HTTP_CLIENT = re.compile(r"(http\.client|httpcore\w*|websockets)(\.|$)")
-"""The modules that make HTTP connections through the standard library's general functions."""
+"""The modules that make HTTP connections through functions that serve any protocol."""
 
 
 @dataclass
@@ -64,8 +64,8 @@ def install(port: int, root: str) -> None:
     when_imported("aiohttp.connector", _patch_aiohttp)
     for package in ("urllib3", "pip._vendor.urllib3", "urllib3_future"):
         when_imported(f"{package}.util.connection", _patch_urllib3)
-    when_imported("httpcore._backends.anyio", lambda module: _patch_httpcore(module.AnyIOBackend))
-    when_imported("httpcore._backends.trio", lambda module: _patch_httpcore(module.TrioBackend))
+    when_imported("anyio._core._sockets", _patch_anyio)
+    when_imported("trio", _patch_trio)
 
 
 def claims(connection: socket.socket, address: Any) -> bool:
@@ -118,8 +118,13 @@ def _write(original: Original, sock: socket.socket, *args: Any, **kwargs: Any) -
     return original(sock, *args, **kwargs)
 
 
+def _is_called_by_client() -> bool:
+    """Whether the replacement that asks was called by an HTTP client."""
+    return _HTTP_CLIENT.match(module_of(sys._getframe(CALLER + 1))) is not None
+
+
 def _dial_for_known_client(original: Original, address: Any, *args: Any, **kwargs: Any) -> Any:
-    if _HTTP_CLIENT.match(module_of(sys._getframe(CALLER))):
+    if _is_called_by_client():
         address = _dial(*address)
     return original(address, *args, **kwargs)
 
@@ -129,7 +134,7 @@ def _patch_asyncio(module: ModuleType) -> None:
     async def create_connection(
         original: Original, loop: Any, factory: Any, host: Any = None, port: Any = None, **options: Any
     ) -> Any:
-        if host and _HTTP_CLIENT.match(module_of(sys._getframe(CALLER))):
+        if host and _is_called_by_client():
             if options.get("ssl") and options.get("server_hostname") is None:
                 options["server_hostname"] = host
             host, port = _dial(host, port)
@@ -142,10 +147,20 @@ def _patch_urllib3(module: ModuleType) -> None:
         return original(_dial(*address), *args, **kwargs)
 
 
-def _patch_httpcore(backend: type) -> None:
-    @wrap(backend, "connect_tcp")
-    async def connect_tcp(original: Original, self: Any, host: str, port: int, *args: Any, **kwargs: Any) -> Any:
-        return await original(self, *_dial(host, port), *args, **kwargs)
+def _patch_anyio(module: ModuleType) -> None:
+    @wrap(module, "connect_tcp")
+    async def connect_tcp(original: Original, remote_host: Any, remote_port: int, **options: Any) -> Any:
+        if _is_called_by_client():
+            remote_host, remote_port = _dial(remote_host, remote_port)
+        return await original(remote_host, remote_port, **options)
+
+
+def _patch_trio(module: ModuleType) -> None:
+    @wrap(module, "open_tcp_stream")
+    async def open_tcp_stream(original: Original, host: Any, port: int, **options: Any) -> Any:
+        if _is_called_by_client():
+            host, port = _dial(host, port)
+        return await original(host, port, **options)
 
 
 def _patch_aiohttp(module: ModuleType) -> None:

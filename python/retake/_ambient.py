@@ -7,6 +7,7 @@ import gc
 import os
 import sys
 import time
+import zlib
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -14,6 +15,7 @@ from ._callers import Reach, site_of
 from ._channel import channel
 from ._patching import CALLER, Builtin, Original, when_imported, wrap
 from ._reads import read
+from ._scope import PROGRAM, current_scope
 from ._values import encode
 
 _T = TypeVar("_T")
@@ -31,6 +33,7 @@ def install() -> None:
     when_imported("random", _serve_random)
     when_imported("uuid", _serve_uuids)
     when_imported("uuid_utils.compat", _serve_uuids)
+    when_imported("tempfile", _serve_temporary_names)
     when_imported("hmac", _watch_keys)
 
 
@@ -91,17 +94,26 @@ def _urandom(original: Original, size: int, /) -> Any:
 def _serve_random(random: ModuleType) -> None:
     """Each value of the shared generator is served, since a tool that is skipped would have drawn from it too."""
     shared = random._inst
+    seeded = ""
+    """Part of each site once the program has given a seed, so that another seed is not served these values."""
 
     def getrandbits(original: Original, count: int, /) -> Any:
-        return _served(f"getrandbits{count}", "random", original(count))
+        return _served(f"getrandbits{count}{seeded}", "random", original(count))
 
     for name, replacement in (
-        ("random", lambda original: _served("random", "random", original())),
+        ("random", lambda original: _served(f"random{seeded}", "random", original())),
         ("getrandbits", getrandbits),
     ):
         wrap(random, name)(replacement)
         getattr(random, name).__module__ = "random"
         setattr(shared, name, getattr(random, name))
+
+    @wrap(random, "seed")
+    def seed_shared(original: Original, a: Any = None, *args: Any, **kwargs: Any) -> None:
+        nonlocal seeded
+        original(a, *args, **kwargs)
+        if current_scope() is PROGRAM and site_of(sys._getframe(CALLER), "timer"):
+            seeded = "" if a is None else f" seeded {zlib.crc32(repr(a).encode()):x}"
 
     if not isinstance(random._urandom, Builtin):
         random._urandom = os.urandom  # type: ignore[attr-defined]
@@ -121,6 +133,14 @@ def _serve_uuids(module: ModuleType) -> None:
     for name in ("uuid1", "uuid4", "uuid6", "uuid7"):
         if hasattr(module, name):
             wrap(module, name)(make)
+
+
+def _serve_temporary_names(tempfile: ModuleType) -> None:
+    @wrap(tempfile._RandomNameSequence, "__next__")
+    def next_name(original: Original, names: Any) -> Any:
+        # The first use of the module draws one more name, and may lie in a tool that a replay skips.
+        is_probe = sys._getframe(CALLER).f_code.co_name == "_get_default_tempdir"
+        return original(names) if is_probe else _served("mkdtemp", "timer", original(names))
 
 
 def _watch_keys(hmac: ModuleType) -> None:

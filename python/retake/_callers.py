@@ -25,7 +25,7 @@ _INFRASTRUCTURE = re.compile(
     re.VERBOSE,
 )
 """Transports, retries, logs and telemetry keep the real clock and real randomness."""
-_RELAYS = re.compile(r"(random|secrets|pydantic)(\.|$)")
+_RELAYS = re.compile(r"(random|secrets|tempfile|pydantic)(\.|$)")
 """These only pass a call on, as a model does for a field's `default_factory`."""
 _MAKES_IDS_FROM_TIME = "langgraph.checkpoint.base.id"
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")

@@ -21,6 +21,8 @@ import { type Action, Scheduler } from "./scheduler.ts";
 import { ServedStep, type ServingContext } from "./served-step.ts";
 import type { Volatile } from "./volatile/volatile.ts";
 
+const SIGNAL_DELAY_MS = 500;
+
 /** The decisions that the timeline leaves to the replayer. */
 export interface TimelineListener {
   /** It is this step's turn to begin, and the program has asked for it. */
@@ -256,6 +258,16 @@ export class Timeline {
     return { t, wait: { isOver, timeout: "long", keepsAlive: false }, run, wakesProgram: true };
   }
 
+  /** Ctrl-C reaches a command and its supervisor at once, so the abort that it causes may be on the tape ahead of it. */
+  #precedesSignal(t: number): boolean {
+    for (let position = this.#position; position < this.#progress.cut.position; position++) {
+      const event = this.#tape.events[position];
+      if (!event || event.t > t + SIGNAL_DELAY_MS) break;
+      if (event.type === "wake" && event.source === "signal") return true;
+    }
+    return false;
+  }
+
   #servedAction(event: TapeEvent, served: ServedStep): Action {
     const { listener, refusalFor } = this.#options;
     const { step, recorded } = served;
@@ -266,7 +278,7 @@ export class Timeline {
     // The program itself ended these, and has to do so again.
     const mayStayOpen = recorded.kind.isConnection || recorded.use !== undefined;
     const outcome = event.type === "step.end" && mayStayOpen ? event.outcome : undefined;
-    if (outcome === "cancelled") return { t };
+    if (outcome === "cancelled" || (outcome === "aborted" && this.#precedesSignal(t))) return { t };
     if (outcome === "aborted") {
       const onTimeout = () => {
         if (this.#progress.mode.mayGoLive) served.serve(event);

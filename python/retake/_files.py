@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import fcntl
+import io
 import os
 import re
 import sys
@@ -115,6 +117,32 @@ def install() -> None:
         when_imported(module, lambda dbm: wrap(dbm, "open")(_opens_database))
     when_imported("readline", _watch_history)
     when_imported("sqlite3.dbapi2", _watch_attached_databases)
+
+
+def skip_repeated_appends() -> None:
+    """A run on the real files drops what it appends before its cut, since those files already hold it."""
+    wrap(builtins, "open")(_open_without_repeating)
+    wrap(io, "open")(_open_without_repeating)
+
+
+def _open_without_repeating(original: Original, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+    def is_repeated() -> bool:
+        return bool(channel.request("append", path=path)["isRepeated"])
+
+    path = os.path.realpath(os.fsdecode(file)) if "a" in mode and not isinstance(file, int) else ""
+    if not os.path.isfile(path) or not is_repeated():
+        return original(file, mode, *args, **kwargs)
+    with entered(UNOBSERVED):
+        opened = original(file, mode, *args, **kwargs)
+
+    def write(data: Any) -> Any:
+        if is_repeated():
+            return len(data)
+        before_write(path, "append")
+        return real_write(data)
+
+    real_write, opened.write = opened.write, write
+    return opened
 
 
 def _wrap_in_os(name: str, replacement: Callable[..., Any]) -> None:

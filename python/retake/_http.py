@@ -7,6 +7,7 @@ write, it is told if another tool has taken the connection from its pool.
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import socket
@@ -40,6 +41,7 @@ class _Trust:
 class _Connection:
     host: str
     port: int
+    failure: OSError | None
     tls: Message | None = None
     scope: int | None = None
     """The scope that the run was last told, or `None` before the first write."""
@@ -50,6 +52,7 @@ _proxy_root = ""
 _dialling: ContextVar[_Connection | None] = ContextVar("retake_dialling", default=None)
 _connections: dict[int, _Connection] = {}
 """By descriptor, which stays the same when TLS takes a socket over."""
+_reached: set[tuple[str, int]] = set()
 _trusts: WeakKeyDictionary[Any, _Trust] = WeakKeyDictionary()
 
 
@@ -69,10 +72,12 @@ def install(port: int, root: str) -> None:
 
 
 def claims(connection: socket.socket, address: Any) -> bool:
-    """Whether a socket that is about to connect is one that was led to the proxy."""
+    """Whether a socket that is about to connect is one that was led to the proxy. Raises if its server is down."""
     dialling = _dialling.get()
     if address != _proxy or dialling is None:
         return False
+    if dialling.failure:
+        raise dialling.failure
     _connections[connection.fileno()] = dialling
     return True
 
@@ -81,8 +86,28 @@ def _dial(host: str, port: int) -> tuple[str, int]:
     """The address to connect to in place of this one."""
     if not channel.is_open or not _sees_writes():
         return host, port
-    _dialling.set(_Connection(host.strip("[]"), int(port)))
+    server = host.strip("[]"), int(port)
+    failure = _failure_to_reach(*server)
+    if isinstance(failure, socket.gaierror):
+        raise failure
+    _dialling.set(_Connection(*server, failure))
     return _proxy
+
+
+def _failure_to_reach(host: str, port: int) -> OSError | None:
+    """What connecting would have raised, until the server has once been reached.
+
+    Later connections are not checked, since a replay need not open as many as its recording did.
+    """
+    if (host, port) in _reached:
+        return None
+    code = channel.request("reach", host=host, port=port).get("code")
+    if code is None:
+        _reached.add((host, port))
+        return None
+    if number := getattr(errno, code, None):
+        return OSError(number, os.strerror(number))
+    return socket.gaierror(getattr(socket, code, socket.EAI_NONAME), "Name or service not known")
 
 
 def _sees_writes() -> bool:

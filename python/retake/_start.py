@@ -37,6 +37,8 @@ def start(address: str, follows_tape: bool) -> None:
     _scope.install()
     _reads.install()
     _files.install()
+    if welcome["hasRealFiles"]:
+        _files.skip_repeated_appends()
     _native.install()
     _commands.install({name: joins.get(name, "") for name in own | joins if own.get(name) != joins.get(name)})
     _http.install(welcome["port"], welcome["root"])

@@ -124,6 +124,7 @@ test
     startsNode: false,
     startsPython: true,
     isOnlyNode: false,
+    isOnlyPython: true,
     uncovered: undefined,
   });
 });

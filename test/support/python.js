@@ -8,7 +8,7 @@ const TOOLS = fileURLToPath(new URL("../../.tools", import.meta.url));
 /** The client is checked on the oldest Python that it supports. The two frameworks cannot share an environment. */
 const ENVIRONMENTS = {
   python: ["python=3.10", "ruff", "mypy", "pytest"],
-  "openai-agents": ["python=3.13", "openai-agents=0.10.5", "aiohttp", "uvloop", "websockets"],
+  "openai-agents": ["python=3.13", "openai-agents=0.10.5", "aiohttp", "httpx2", "uvloop", "websockets"],
   langgraph: ["python=3.12", "langgraph=1.1.3", "langchain-core=1.2.20", "langchain-openai=1.1.11"],
 };
 

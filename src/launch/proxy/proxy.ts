@@ -15,6 +15,7 @@ import { withChanges, withoutProxy } from "./env.ts";
 import { ModelHosts } from "./model-hosts.ts";
 import { CHALLENGE, type Http1Handlers, serveHttp1 } from "./requests.ts";
 import { RootFiles } from "./roots.ts";
+import type { Route } from "./route.ts";
 import { Tunnels } from "./tunnels.ts";
 import { userProxyFor } from "./user-proxy.ts";
 
@@ -54,6 +55,7 @@ export interface AdoptedClient {
   scope(): Scope;
   ca?: string[] | undefined;
   rejectUnauthorized?: boolean | undefined;
+  takeOpened?: Route["takeOpened"];
 }
 
 /** What the listener knows of one `openProxy`. */
@@ -141,8 +143,8 @@ class Listener {
     return {
       env: withChanges(env, changes),
       root: () => this.#authority.root,
-      adopt(socket, { host, port, scope, ca = trusted, rejectUnauthorized = true }) {
-        const route = { proxyFor: () => undefined, roots: ca, rejectUnauthorized };
+      adopt(socket, { host, port, scope, ca = trusted, rejectUnauthorized = true, takeOpened }) {
+        const route = { proxyFor: () => undefined, roots: ca, rejectUnauthorized, takeOpened };
         const server = new URL(`https://${net.isIPv6(host) ? `[${host}]` : host}:${port}`);
         track(
           sockets,

@@ -18,6 +18,8 @@ export interface Route {
   proxyFor(server: URL): UserProxy | undefined;
   roots: readonly string[];
   rejectUnauthorized: boolean;
+  /** Gives a connection to `server` that is open and unused, if there is one. */
+  takeOpened?: ((server: URL) => net.Socket | undefined) | undefined;
 }
 
 /** Parsing the roots takes longer than a handshake. */
@@ -36,7 +38,7 @@ export async function connect(
 /** A connection that carries bytes to `server` unchanged. */
 export async function dial(route: Route, server: URL): Promise<net.Socket> {
   const proxy = route.proxyFor(server);
-  if (!proxy) return dialDirectly(server);
+  if (!proxy) return route.takeOpened?.(server) ?? dialDirectly(server);
   const socket = await connectToProxy(route, proxy);
   return isSocks(proxy) ? askSocksProxy(socket, proxy, server) : askHttpProxy(socket, proxy, server);
 }
@@ -52,7 +54,7 @@ export async function connectToProxy(route: Route, { url }: UserProxy): Promise<
   return url.protocol === "https:" ? secure(route, socket, url, {}) : socket;
 }
 
-async function dialDirectly(server: URL): Promise<net.Socket> {
+export async function dialDirectly(server: URL): Promise<net.Socket> {
   const socket = net.connect({ host: hostOf(server), port: portOf(server), noDelay: true }).unref();
   await once(socket, "connect");
   return socket.on("error", () => {});

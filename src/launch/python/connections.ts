@@ -9,13 +9,13 @@ import type { Scope } from "../../engine/run.ts";
 import { inScope, unobserved } from "../../node/scope.ts";
 import { Authority } from "../proxy/authority.ts";
 import type { Proxy as ProgramProxy } from "../proxy/proxy.ts";
-import { connect } from "../proxy/route.ts";
+import { connect, type Route } from "../proxy/route.ts";
 import { splice } from "../sandbox/relay.ts";
+import { type Dialler, PROBE_MS, urlOf } from "./dialler.ts";
 import type { Destination } from "./messages.ts";
 
 /** How OpenSSL names the certificates in a folder of roots. */
 const HASHED_NAME = /^[\da-f]{8}\.\d+$/;
-const HANDSHAKE_MS = 2000;
 
 interface Connection {
   socket?: net.Socket;
@@ -29,6 +29,7 @@ interface Connection {
  */
 export class Connections {
   readonly #proxy: ProgramProxy;
+  readonly #dialler: Dialler;
   readonly #server = net.createServer({ pauseOnConnect: true, noDelay: true }, (socket) =>
     this.#accept(socket),
   );
@@ -38,7 +39,8 @@ export class Connections {
   readonly #trusted = new Set<string>();
   #listening: Promise<unknown> | undefined;
 
-  constructor(proxy: ProgramProxy) {
+  constructor(proxy: ProgramProxy, dialler: Dialler) {
+    this.#dialler = dialler;
     this.#proxy = proxy;
   }
 
@@ -83,20 +85,29 @@ export class Connections {
     if (!socket || !to || !scope) return;
     const { host, port, tls } = to;
     if (tls?.hasClientCertificate) {
+      this.#dialler.take(urlOf(to))?.destroy();
       // Only the client can show its certificate, so this is a socket like any that no boundary captures.
       return splice(socket, inScope(scope, () => net.connect({ host, port, noDelay: true })).unref());
     }
     const ca = tls ? [...tls.paths.flatMap((path) => this.#rootsIn(path)), ...tls.certificates] : [];
     if (tls?.verifies && !(await this.#trusts(scope, to, ca))) return failHandshake(socket, host);
     const trust = tls && { ca, rejectUnauthorized: tls.verifies };
-    this.#proxy.adopt(socket, { host, port, scope: () => connection.scope ?? scope, ...trust });
+    this.#proxy.adopt(socket, {
+      host,
+      port,
+      scope: () => connection.scope ?? scope,
+      takeOpened: this.#dialler.take,
+      ...trust,
+    });
   }
 
   /** The proxy would fail a request to a server that the client does not trust, but later, and with another error. */
   async #trusts(scope: Scope, to: Destination, roots: string[]): Promise<boolean> {
     const key = JSON.stringify(to);
     if (this.#trusted.has(key)) return true;
-    const found = !scope.run.strategy.isLive || !(await hasBadCertificate(to, roots));
+    const found =
+      !scope.run.strategy.isLive ||
+      !(await hasBadCertificate(urlOf(to), { roots, takeOpened: this.#dialler.take }));
     const trusts = scope.read(`trusts ${to.host}:${to.port}`, () => found);
     if (trusts) this.#trusted.add(key);
     return trusts;
@@ -115,9 +126,8 @@ export class Connections {
 }
 
 /** False too for a server that is slow or out of reach. Its request then fails as a step. */
-function hasBadCertificate({ host, port }: Destination, roots: string[]): Promise<boolean> {
-  const server = new URL(`https://${net.isIPv6(host) ? `[${host}]` : host}:${port}`);
-  const route = { proxyFor: () => undefined, roots, rejectUnauthorized: false };
+function hasBadCertificate(server: URL, own: Pick<Route, "roots" | "takeOpened">): Promise<boolean> {
+  const route = { ...own, proxyFor: () => undefined, rejectUnauthorized: false };
   const examined = connect(route, server, { rejectUnauthorized: false }).then(
     (socket) => {
       const { authorized } = socket as TLSSocket;
@@ -126,7 +136,7 @@ function hasBadCertificate({ host, port }: Destination, roots: string[]): Promis
     },
     () => false,
   );
-  return Promise.race([examined, setTimeout(HANDSHAKE_MS, false, { ref: false })]);
+  return Promise.race([examined, setTimeout(PROBE_MS, false, { ref: false })]);
 }
 
 /** Shows a certificate that nobody trusts, so that the client raises what it would have without Retake. */

@@ -18,6 +18,8 @@ export type Message = { scope?: number } & (
   | { op: "upcoming"; site: string }
   | ({ op: "attempt" } & Exclude<Attempt, { what: "optional" }>)
   | { op: "write"; path: string; kind: WriteKind }
+  | { op: "append"; path: string }
+  | ({ op: "reach" } & Server)
   | { op: "connection"; port: number; to: Destination }
   | { op: "adapter"; via: string }
   | { op: "tools"; names: string[]; runsAgain?: boolean }
@@ -63,10 +65,13 @@ export interface Result {
   cancelledAfter?: number | undefined;
 }
 
-/** Where an HTTP client meant to connect. */
-export interface Destination {
+export interface Server {
   host: string;
   port: number;
+}
+
+/** Where an HTTP client meant to connect. */
+export interface Destination extends Server {
   tls: {
     /** The files and folders of the roots that it trusts. */
     paths: string[];

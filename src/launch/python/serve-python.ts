@@ -1,6 +1,8 @@
 import { warnOnce } from "../../base/warn.ts";
+import { SERVED_CLOCK_SITE } from "../../engine/replay/volatile/served-clock.ts";
 import type { Scope } from "../../engine/run.ts";
 import { isPythonLauncher } from "../../node/commands/python.ts";
+import { filesOf } from "../../node/files/run-files.ts";
 import { familyOf, type ServedProgram } from "../../node/process/family.ts";
 import { host } from "../../sdk/host.ts";
 import { decodeValue, encodeValue } from "../../tape/values.ts";
@@ -11,6 +13,7 @@ import { AGENT_MARKER_VARIABLE } from "../supervisor/node-below.ts";
 import type { WorkDir } from "../work-dir.ts";
 import { openChannel } from "./channel.ts";
 import { Connections } from "./connections.ts";
+import { Dialler } from "./dialler.ts";
 import { withClient, withoutClient } from "./env.ts";
 import { CLIENT_SITE } from "./had-client.ts";
 import { type Message, REFUSED, type Reply } from "./messages.ts";
@@ -23,6 +26,7 @@ export interface PythonOptions {
   proxy: ProgramProxy;
   /** Whether the command itself is known to start Python. */
   startsPython: boolean;
+  isOnlyPython: boolean;
   /** Whether the command has called a model through its proxy variables. */
   hasCalledModel(): boolean;
   followsTape: boolean;
@@ -68,13 +72,14 @@ class PythonProgram {
   readonly #options: PythonOptions;
   readonly #steps = new PythonSteps();
   readonly #wall: PythonWall;
+  readonly #dialler = new Dialler();
   readonly #connections: Connections;
   readonly #printed: Buffer[] = [];
 
   constructor(options: PythonOptions) {
     this.#options = options;
     this.#wall = new PythonWall(options.files);
-    this.#connections = new Connections(options.proxy);
+    this.#connections = new Connections(options.proxy, this.#dialler);
   }
 
   /** Without a step there is nothing to leave out, and the command's whole stdout is the better record. */
@@ -84,6 +89,7 @@ class PythonProgram {
 
   close(): void {
     this.#connections.close();
+    this.#dialler.close();
   }
 
   answer(message: Message): Reply | Promise<Reply> {
@@ -102,6 +108,10 @@ class PythonProgram {
         return this.#wall.blocks(scope, message) ? REFUSED : undefined;
       case "write":
         return this.#wall.blocksWrite(scope, message.path, message.kind) ? REFUSED : undefined;
+      case "append":
+        return { isRepeated: this.#wall.repeatsAppend(scope, message.path) };
+      case "reach":
+        return this.#dialler.reach(scope, message).then((code) => ({ code }));
       case "connection":
         return void this.#connections.assign(message.port, message.to, scope);
 
@@ -149,11 +159,13 @@ class PythonProgram {
     const { run } = scope;
     const { [AGENT_MARKER_VARIABLE]: _marker, ...joins } = withoutPreload(env, preload);
     scope.read(CLIENT_SITE, () => true);
+    if (this.#options.isOnlyPython && !scope.tool) scope.read(SERVED_CLOCK_SITE, () => true);
     run.scanSecrets({ env });
     return {
       env: withoutClient(withoutProxy(joins)),
       joins,
       isContained: familyOf(run)?.isContained === true,
+      hasRealFiles: filesOf(scope)?.becomesReal === true,
       port: await this.#connections.port(),
       root: proxy.root(),
     };

@@ -38,6 +38,11 @@ export class PythonWall {
     return false;
   }
 
+  /** Whether an append to `path` would repeat one that the real file holds, as before the cut of `resume`. */
+  repeatsAppend(scope: Scope, path: string): boolean {
+    return filesOf(scope)?.becomesReal === true && !this.#mayWrite(scope, path, "append");
+  }
+
   toolEnds(scope: Scope): void {
     this.#afterCommands.get(scope)?.();
     this.#afterCommands.delete(scope);

@@ -41,7 +41,7 @@ function killChildren(): void {
 export function serveProgram(program: ProgramToServe, serving: Serving): ServedProgram {
   const { command, cwd } = program;
   const { preload, workDir, redirectsBaseUrls, followsNode, profiles, hasOwnLoopback } = serving;
-  const { startsNode, startsPython } = unobserved(() => firstWallOf(command, cwd, program.env));
+  const { startsNode, startsPython, isOnlyPython } = unobserved(() => firstWallOf(command, cwd, program.env));
   const marker = followsNode && !startsNode ? workDir?.newScratchPath() : undefined;
   const env = followsNode
     ? { ...program.env, ...(marker && { [AGENT_MARKER_VARIABLE]: marker }) }
@@ -68,6 +68,12 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     workDir,
   });
   if (process.platform === "win32") return proxy;
-  const python = { scope: program.scope, proxy, startsPython, hasCalledModel: () => hasCalledModel };
+  const python = {
+    scope: program.scope,
+    proxy,
+    startsPython,
+    isOnlyPython,
+    hasCalledModel: () => hasCalledModel,
+  };
   return unobserved(() => servePython({ ...serving, ...python }));
 }

@@ -16,6 +16,8 @@ export interface FirstWall {
   startsPython: boolean;
   /** Whether the preload alone covers the command. */
   isOnlyNode: boolean;
+  /** Whether the client alone covers the command, if its interpreters load it. */
+  isOnlyPython: boolean;
   /**
    * The first part that no boundary would see, as text for a message. `undefined` where there is none. Reading this
    * starts each Python interpreter once, with no program.
@@ -61,6 +63,7 @@ export function firstWallOf(command: readonly string[], cwd: string, env: NodeJS
     startsNode: parts.some(({ type }) => type === "node"),
     startsPython: parts.some(({ type }) => type === "python"),
     isOnlyNode: programs.length > 0 && programs.every(({ type }) => type === "node"),
+    isOnlyPython: parts.length > 0 && parts.every(({ type }) => type === "python"),
     get uncovered() {
       return firstUncovered(parts, env)?.replaceAll(UNKNOWN, "$");
     },

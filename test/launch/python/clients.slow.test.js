@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { pythonOf } from "../../support/python.js";
+import { serve as servePlain } from "../../support/server.js";
 import { identity, serve, temporaryFile, trusting } from "../proxy/support.js";
 import { createPythonProject, NO_SANDBOX } from "./support.js";
 
@@ -11,11 +12,22 @@ describe.skipIf(!python)("Python's HTTP clients", () => {
     let count = 0;
     const server = await serve("https", (_request, response) => response.end(`${++count}`));
     const recorded = await record(python, "clients.py", server.url, trusting().SSL_CERT_FILE);
-    expect(recorded.stdout).toBe("1\n2\n3\n4\n5\n6\n7\nrefused\n");
+    expect(recorded.stdout).toBe("1\n2\n3\n4\n5\n6\n7\n8\nSSLError\n");
 
     const replayed = await retake(["replay", "run"], NO_SANDBOX);
     expect(replayed.code, replayed.stderr).toBe(0);
-    expect([replayed.stdout, count]).toEqual([recorded.stdout, 7]);
+    expect([replayed.stdout, count]).toEqual([recorded.stdout, 8]);
+  });
+
+  test("raise their own errors for a server that is down", async () => {
+    const { project, retake, record } = await createPythonProject(() => "");
+    const server = await servePlain(() => ({}));
+    server.close();
+    const args = ["clients.py", server.url, trusting().SSL_CERT_FILE];
+    const plain = await project.start(python, args).done;
+    expect(plain.stdout).toContain("ConnectError");
+    expect((await record(python, ...args)).stdout).toBe(plain.stdout);
+    expect(await retake(["replay", "run"], NO_SANDBOX)).toMatchObject({ code: 0, stdout: plain.stdout });
   });
 
   test("show their own certificate to a server that asks for one", async () => {

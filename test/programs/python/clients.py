@@ -7,6 +7,7 @@ import urllib.request
 
 import aiohttp
 import httpx
+import httpx2
 import requests
 import urllib3
 
@@ -22,8 +23,8 @@ async def with_aiohttp():
         return await response.text()
 
 
-async def with_async_httpx():
-    async with httpx.AsyncClient(verify=trust(), trust_env=False) as client:
+async def with_async(package):
+    async with package.AsyncClient(verify=trust(), trust_env=False) as client:
         return (await client.get(url)).text
 
 
@@ -33,21 +34,22 @@ def with_client_certificate():
     return httpx.get(url, verify=context).text
 
 
-def untrusted():
+def attempt(fetch):
     try:
-        return requests.get(url).text
-    except requests.exceptions.SSLError:
-        return "refused"
+        print(fetch())
+    except Exception as error:
+        print(type(error).__name__)
 
 
 if sys.argv[3:]:
     print(with_client_certificate())
 else:
-    print(urllib.request.urlopen(url, context=trust()).read().decode())
-    print(urllib3.PoolManager(ca_certs=roots).request("GET", url).data.decode())
-    print(requests.get(url, verify=roots).text)
-    print(httpx.get(url, verify=trust(), trust_env=False).text)
-    print(httpx.get(url, verify=False).text)
-    print(asyncio.run(with_aiohttp()))
-    print(asyncio.run(with_async_httpx()))
-    print(untrusted())
+    attempt(lambda: urllib.request.urlopen(url, context=trust()).read().decode())
+    attempt(lambda: urllib3.PoolManager(ca_certs=roots, retries=False).request("GET", url).data.decode())
+    attempt(lambda: requests.get(url, verify=roots).text)
+    attempt(lambda: httpx.get(url, verify=trust(), trust_env=False).text)
+    attempt(lambda: httpx.get(url, verify=False).text)
+    attempt(lambda: asyncio.run(with_aiohttp()))
+    attempt(lambda: asyncio.run(with_async(httpx)))
+    attempt(lambda: asyncio.run(with_async(httpx2)))
+    attempt(lambda: requests.get(url).text)

@@ -7,6 +7,7 @@ import type { Profile } from "../../../storage/profile.ts";
 import { callsModel, type LoadedTape, type RecordedStep } from "../loaded-tape.ts";
 import type { Progress } from "../progress.ts";
 import { Comparison, type Ignored, type Place } from "./comparison.ts";
+import { hasServedClock } from "./served-clock.ts";
 import {
   durationRule,
   PROCESS_ID,
@@ -26,6 +27,8 @@ export class Volatile {
   readonly #inRequests: Ignored;
   readonly #inStdout: Ignored;
   readonly #rules: Record<Place, TextRule[]>;
+  /** Given where the program's clock and ids are served, so that a date or an id in a request is its own choice. */
+  readonly #servedRules: Record<Place, TextRule[]> | undefined;
 
   /** `now` gives the real time, in milliseconds since 1970. */
   constructor(
@@ -55,6 +58,8 @@ export class Volatile {
       "system prompt": [SESSION_ID, temporaryPath, ...today],
       output: [uuidRule(() => resultsOn(tape)), temporaryPath, duration, PROCESS_ID, ...today],
     };
+    if (hasServedClock(tape))
+      this.#servedRules = { ...this.#rules, other: [], "system prompt": [temporaryPath] };
   }
 
   /** Whether a call may match this step although its meaning differs. */
@@ -71,8 +76,9 @@ export class Volatile {
     comparison.ignore(this.#inRequests);
     if (!isUnserved(step, this.#progress.tape)) return comparison;
     const isForModel = isModelRequest(step, recorded);
-    if (isForModel) comparison.ignore({ fields: BOOKKEEPING_FIELDS, patterns: [] });
-    return comparison.apply(this.#rules, "other", { renamesIds: isForModel });
+    const servedRules = step.parent?.start.kind === "process" ? undefined : this.#servedRules;
+    if (isForModel && !servedRules) comparison.ignore({ fields: BOOKKEEPING_FIELDS, patterns: [] });
+    return comparison.apply(servedRules ?? this.#rules, "other", { renamesIds: isForModel });
   }
 
   /** The texts of both runs' stdout, without the differences that are let pass. Those are listed as allowed. */

@@ -1,13 +1,10 @@
-import type { StepRecord } from "../analysis/step-record.ts";
 import { jwtPrefix } from "../redaction/jwt.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import type { Annotation, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
-import type { FilesEvent } from "../tape/file-events.ts";
 import type {
   Attempt,
   Call,
   Delivery,
-  Ending,
   Engine,
   Outgoing,
   PatchedRequest,
@@ -18,6 +15,7 @@ import type {
   WakeSource,
 } from "./boundary.ts";
 import type { Clock } from "./clock.ts";
+import type { FileHooks } from "./file-hooks.ts";
 import { endingOf, type InferredCall, InferredTools, resultOf } from "./inferred-tools.ts";
 import type { StepKind } from "./kinds/step-kind.ts";
 import { Recorder } from "./recorder.ts";
@@ -37,23 +35,6 @@ export interface RunOptions {
   observe?: ((step: Step) => ((delivery: Delivery) => void) | undefined) | undefined;
 }
 
-/** What keeps a run's files in step with it. */
-export interface FileHooks {
-  /** The code of `tool`, or code in no tool, is about to start a step. */
-  beforeStep(tool: Step | undefined): void;
-  /** A model is about to be called from `tool`, and no uncaptured tool can be running. */
-  betweenTools(tool: Step | undefined): void;
-  /** Gives an inferred step what has changed since its call was asked for. `others` ran beside it. */
-  claim(step: Step, others: readonly Call[]): void;
-  beforeEnd(step: Step, ending?: Ending): void;
-  /** A step of the tape is about to be served. */
-  beforeServe(recorded: StepRecord): void;
-  /** `step` is served, and brings these changes. */
-  serve(event: FilesEvent, step: Step): void;
-  /** The run is about to end. */
-  finish(): void;
-}
-
 /** A tool's reads matter only if it runs again, which needs inner steps. Until it has one, this many are kept. */
 const MAX_DEFERRED_EVENTS = 256;
 const ALWAYS_DUE: Wake = { isDue: () => true };
@@ -69,7 +50,7 @@ export class Run {
   readonly inferred: InferredTools<Step>;
   /** A `Replayer` replaces this before the program starts. */
   strategy: Strategy<Step> = RECORDING;
-  files: FileHooks | undefined;
+  files: FileHooks<Step> | undefined;
   /** False once a recording has ended. What it left running is then not intercepted. */
   isActive = true;
   /** Whether the program has made a step, a decision or a child. Only then does its thread need a tape. */

@@ -18,7 +18,7 @@ import {
   wasSynchronous,
 } from "./loaded-tape.ts";
 import { Matcher, type Query } from "./matcher.ts";
-import { type Mismatch, missing, notOnTape, realFile, uncaptured } from "./mismatch.ts";
+import { type Mismatch, missing, notOnTape, realFile } from "./mismatch.ts";
 import { type ModeSpec, modeFor } from "./modes.ts";
 import { OptionalRequests } from "./optional-requests.ts";
 import { blamedOnKey, isMadeFromDummy } from "./other-key.ts";
@@ -30,17 +30,15 @@ import { StandingResults } from "./standing-results.ts";
 import { StdioReplay } from "./stdio.ts";
 import { Timeline } from "./timeline.ts";
 import { type Captures, ToolLedger } from "./tool-ledger.ts";
+import { type GuardOptions, UncapturedGuard } from "./uncaptured-guard.ts";
 import { Volatile } from "./volatile/volatile.ts";
 
 /** How a tape is to be followed. It is plain data, so that it can be handed to another process. */
-export interface ReplaySpec extends LiveOptions {
+export interface ReplaySpec extends LiveOptions, GuardOptions {
   mode: ModeSpec;
   ignoreFields?: string[] | undefined;
   /** The profiles that apply to the tape. */
   profiles?: Profile[] | undefined;
-  runTools?: boolean | undefined;
-  /** The program's uncaptured tools are contained, so a recorded reply may ask for them. */
-  rerunsTools?: boolean | undefined;
   realtime?: boolean | undefined;
 }
 
@@ -81,6 +79,7 @@ export class Replayer implements Strategy<Step> {
   readonly #optional: OptionalRequests;
   readonly #standing: StandingResults;
   readonly #live: LiveSteps;
+  readonly #guard: UncapturedGuard;
   readonly #gate: ReplyGate | undefined;
   readonly #ambient: AmbientReplay;
   readonly #ending: RecordedEnding | undefined;
@@ -110,6 +109,7 @@ export class Replayer implements Strategy<Step> {
     this.#host = host;
     this.progress = progress;
     this.stdio = new StdioReplay(run, progress, restorer, volatile, { notify, stop });
+    this.#guard = new UncapturedGuard(run, progress, spec, stop);
     this.#optional = new OptionalRequests(progress, profiles, { run, tape, restorer });
     this.#standing = new StandingResults(progress, run.scrubber, volatile, { isStrict: spec.runTools });
     this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile, this.#standing);
@@ -182,7 +182,7 @@ export class Replayer implements Strategy<Step> {
     if ("inferred" in step.call && step.call.inferred) this.#offerInferred(step, step.call);
     else if (this.#bypassesTape(step)) this.#live.start(step);
     else if (this.#hasNothingToMatch) this.#startLive([step]);
-    else if (step.call.transport && this.tapeFormat === 1) this.#runUnrecorded(step);
+    else if (step.call.transport && this.tapeFormat === 1) this.#guard.runUnrecorded(step);
     else this.#whenMatchable(step, () => this.#match(step));
     this.onCall?.();
   }
@@ -210,7 +210,8 @@ export class Replayer implements Strategy<Step> {
     const [missed] = progress.stillExpected();
     const hasUnusedAnswer = this.#live.answeredStep !== undefined;
     const mismatch =
-      progress.mode.shortfall({ missed, isLive, hasUnusedAnswer }) ?? this.#timeline.unmatchedSend();
+      progress.mode.shortfall({ missed, isLive, hasUnusedAnswer }) ??
+      this.#timeline.sends.unmatched(this.#timeline.served.values());
     if (!mismatch) this.#run.recorder?.sink.cutAt(progress.firstUnserved());
     return mismatch && blamedOnKey(mismatch, progress.otherKey);
   }
@@ -267,20 +268,7 @@ export class Replayer implements Strategy<Step> {
   }
 
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean {
-    if (!this.progress.stoppedBy && (this.isLive || this.#spec.runTools)) return false;
-    if (attempt.what === "tunnel") {
-      const message = `a connection to ${attempt.target}, which is not recorded, was refused`;
-      this.progress.allow({ reason: "tunnel", step: null, message });
-      return true;
-    }
-    const isConnection = attempt.what === "socket" || attempt.what === "udp";
-    if (isConnection && (!tool || tool.isCommand) && this.#isRerunningTool) {
-      const message = `a connection to ${attempt.target} was refused while an uncaptured tool ran again`;
-      this.progress.allow({ reason: "tool_connection", step: null, message });
-    } else {
-      this.stop(uncaptured(attempt, this.progress.recordedOf(tool)));
-    }
-    return true;
+    return this.#guard.blocks(attempt, tool);
   }
 
   refuseWrite(path: string): void {
@@ -288,11 +276,7 @@ export class Replayer implements Strategy<Step> {
   }
 
   repeats(tool: Step): boolean {
-    const { entered, mode } = this.progress;
-    const recorded = this.progress.recordedOf(tool);
-    if (this.isLive || this.#spec.runTools || tool.runsOnReplay || !recorded) return false;
-    // A tool that never finished is meant to run again, where tools may be live.
-    return entered.has(recorded) && (recorded.end !== undefined || mode.isModelOnly);
+    return this.#guard.repeats(tool);
   }
 
   close(): void {
@@ -307,25 +291,10 @@ export class Replayer implements Strategy<Step> {
     return this.progress.stillExpected().length === 0;
   }
 
-  /** Whether a contained tool may be running whose result the tape has. */
-  get #isRerunningTool(): boolean {
-    const { tape } = this.progress;
-    return (
-      !!this.#spec.rerunsTools && this.#run.inferred.awaitedTools.some((name) => tape.hasInferredStep(name))
-    );
-  }
-
   #bypassesTape({ parent, call }: Step): boolean {
     const tool = this.progress.recordedOf(parent);
     const isInLiveTool = parent !== undefined && !(tool && this.progress.isRunning(tool));
     return isInLiveTool || this.progress.mode.bypassesTape(call, this.progress.isLive);
-  }
-
-  /** Format 1 holds no HTTP/2 or WebSocket traffic, so on such a tape it is like any other socket. */
-  #runUnrecorded(step: Step): void {
-    const { call } = step;
-    const { host } = new URL("url" in call ? call.url : call.name);
-    if (step.parent || !this.blocks({ what: call.transport ?? "socket", target: host })) step.runLive();
   }
 
   /** A two-way request never ends its body first. It gets one turn to do so, unless the tape has a whole one. */

@@ -1,23 +1,20 @@
 import { isStepEvent, type StepEvent, type StepSend, type TapeEvent } from "../../tape/events.ts";
-import { isSignal } from "../kinds/process.ts";
 import type { Step } from "../run.ts";
 import type { AmbientReplay } from "./ambient.ts";
 import type { RecordedEnding } from "./ending.ts";
-import { ExpectedBody, ExpectedMessages, type ExpectedSends } from "./expected-sends.ts";
 import {
-  describeStep,
   hasFailed,
   isInside,
   type LoadedTape,
   type RecordedStep,
   reconnects,
-  wasStreamed,
   wasSynchronous,
 } from "./loaded-tape.ts";
 import { changed, type Mismatch, missing } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import { RetryWaits } from "./retry-waits.ts";
 import { type Action, Scheduler } from "./scheduler.ts";
+import { SendChecker, sentLess } from "./send-checker.ts";
 import { ServedStep, type ServingContext } from "./served-step.ts";
 import type { Volatile } from "./volatile/volatile.ts";
 
@@ -52,19 +49,17 @@ interface TimelineOptions extends ServingContext {
 
 /** How far past a print or a read to look for the call that followed it. */
 const LOOK_AHEAD = 16;
-/** A command that ran on for longer than this would have been stopped by a signal, whatever the timing. */
-const EXIT_RACE_MS = 500;
 
 /** Walks the tape, and serves each result once all that came before it has happened again. */
 export class Timeline {
   readonly served = new Map<RecordedStep, ServedStep>();
   readonly retryWaits = new RetryWaits();
+  readonly sends: SendChecker;
 
   readonly #options: TimelineOptions;
   readonly #tape: LoadedTape;
   readonly #progress: Progress;
   readonly #scheduler: Scheduler;
-  readonly #sends = new Map<ServedStep, ExpectedSends>();
   /** Connections that have reached their first send after the cut. */
   readonly #left = new Set<ServedStep>();
   /** Events that were served, or queued, ahead of their position. */
@@ -83,6 +78,7 @@ export class Timeline {
     this.#tape = options.tape;
     this.#progress = options.progress;
     this.#lastResultPosition = lastResultPosition(options.tape);
+    this.sends = new SendChecker(options, { position: () => this.#position, isAtEnd: () => this.#isAtEnd });
     const source = { next: () => this.#nextAction(), drained: () => this.#reachEnd() };
     this.#scheduler = new Scheduler(source, options.run.options.clock, options);
   }
@@ -118,59 +114,10 @@ export class Timeline {
 
   /** Compares what the program has sent on a served step with the tape. */
   compareSends(served: ServedStep): void {
-    const { step, recorded } = served;
-    for (let outgoing = step.nextUnsent; outgoing && step.origin === "served"; outgoing = step.nextUnsent) {
-      const sends = this.#sendsOf(served);
-      // A message after the cut stays unsent until the timeline has served all that came before it.
-      const { mayGoLive, cutsAtMismatch } = this.#progress.mode;
-      if (sends.isExhausted && recorded.use === "one input" && this.#mayHaveMoreInput(recorded)) {
-        step.takeUnsent();
-        break;
-      }
-      if (sends.isExhausted && isSignal(outgoing) && this.#isAboutToExit(recorded)) {
-        const message = `${describeStep(recorded)} was sent a signal just before its recorded exit`;
-        this.#progress.allow({ reason: "volatile", step: recorded.start.n, message });
-        step.takeUnsent(1);
-        continue;
-      }
-      if (sends.isExhausted && mayGoLive && !cutsAtMismatch && !this.#isAtEnd) break;
-      const diff = sends.accept(outgoing);
-      if (diff !== undefined) return this.#options.listener.leftTape(served, changed(recorded, diff));
-      step.takeUnsent(1);
-      if (cutsAtMismatch && recorded.use === "one input") served.matchedInput.push(outgoing);
-    }
+    const mismatch = this.sends.compare(served);
+    if (mismatch) return this.#options.listener.leftTape(served, mismatch);
     this.#queueBacklog(served);
     this.notify();
-  }
-
-  /** The program has ended. Returns how what it sent differs from the tape, or falls short of it. */
-  unmatchedSend(): Mismatch | undefined {
-    for (const served of this.served.values()) {
-      const { step, recorded } = served;
-      if (step.origin !== "served" || !this.#progress.isBeforeCut(recorded)) continue;
-      // A step that the program aborted may still hold back the end of what it sent.
-      const diff = this.#sends.get(served)?.finish();
-      if (diff !== undefined) return changed(recorded, diff);
-      if (!step.isOpen) continue;
-      const isUnsent = (event: StepSend) => !this.#sendsOf(served).hasReached(event);
-      if (this.#progress.mode.endsAsRecorded && sendsIn(recorded).some(isUnsent)) return sentLess(recorded);
-    }
-    return this.#unmatchedBeforeAbort();
-  }
-
-  /** A step that the program aborts before its turn is never served, but what it had sent still counts. */
-  #unmatchedBeforeAbort(): Mismatch | undefined {
-    for (const [recorded, step] of this.#progress.claims) {
-      if (step.origin || step.isOpen || !wasStreamed(recorded)) continue;
-      const sends = this.#expectSends({ step, recorded });
-      const diff =
-        step
-          .takeUnsent()
-          .map((outgoing) => sends.accept(outgoing))
-          .find(Boolean) ?? sends.finish();
-      if (diff !== undefined) return changed(recorded, diff);
-    }
-    return undefined;
   }
 
   /** True where the result of a tool that ran again must wait for its recorded position. */
@@ -289,7 +236,7 @@ export class Timeline {
 
     const run = () => {
       if (step.origin === "live") return;
-      const diff = event.type === "step.end" ? this.#sends.get(served)?.finish() : undefined;
+      const diff = event.type === "step.end" ? this.sends.finish(served) : undefined;
       const mismatch = diff === undefined ? refusalFor(event) : changed(recorded, diff);
       if (mismatch) return listener.stop(mismatch);
       this.retryWaits.serving(hasFailed(recorded) ? recorded : undefined, t);
@@ -303,7 +250,7 @@ export class Timeline {
   /** Results that came after a send wait until the program has sent it again. */
   #sendAction(event: StepSend, served: ServedStep): Action {
     const { step, recorded } = served;
-    const isOver = () => !step.isOpen || step.origin === "live" || this.#sendsOf(served).hasReached(event);
+    const isOver = () => !step.isOpen || step.origin === "live" || this.sends.hasReached(served, event);
     const onTimeout = () => {
       const mayDiffer = recorded.use === "one input" && this.#progress.isLive;
       if (!mayDiffer) this.#options.listener.leftTape(served, sentLess(recorded));
@@ -339,48 +286,10 @@ export class Timeline {
     const backlog = this.#backlog.get(served) ?? [];
     for (let event = backlog.at(-1); event; event = backlog.at(-1)) {
       const isOwnSend = event.type === "step.send" && event.n === served.recorded.start.n;
-      if (isOwnSend && !this.#sendsOf(served).hasReached(event as StepSend)) return;
+      if (isOwnSend && !this.sends.hasReached(served, event as StepSend)) return;
       this.#queue.push(this.#servedAction(event, served));
       backlog.pop();
     }
-  }
-
-  #sendsOf(served: ServedStep): ExpectedSends {
-    const sends = this.#sends.get(served) ?? this.#expectSends(served);
-    this.#sends.set(served, sends);
-    return sends;
-  }
-
-  #expectSends({ step, recorded }: Pick<ServedStep, "step" | "recorded">): ExpectedSends {
-    const { run, ignoreFields, volatile } = this.#options;
-    const encoder = step.kind.upload?.encoder(step.call, run.scrubber);
-    if (encoder) return new ExpectedBody(sendsIn(recorded), encoder, this.#tape.tape, run.scrubber);
-    // A message from after the cut is not matched, so that it stays unsent and goes to the new connection.
-    const { cut, mode } = this.#progress;
-    const afterCut = new Set(
-      mode.isOrdered && reconnects(recorded)
-        ? this.#tape.events.slice(cut.position, recorded.lastPosition + 1)
-        : [],
-    );
-    const events = sendsIn(recorded).filter((event) => !afterCut.has(event));
-    const isExpected = (event: StepSend) => this.#progress.isRunning(this.#toolOf(event));
-    const rules = { scrubber: run.scrubber, ignoreFields, folders: this.#progress.folders, volatile };
-    return new ExpectedMessages(recorded, events, rules, isExpected);
-  }
-
-  /** A command such as `head` ends before the program has written all its input. A live fork may also stop it. */
-  #mayHaveMoreInput(recorded: RecordedStep): boolean {
-    return this.#progress.isLive || !sendsIn(recorded).some(({ end }) => end);
-  }
-
-  /** Whether a command exits by itself before the program does anything more, so that stopping it is only a race. */
-  #isAboutToExit({ use, end, lastPosition }: RecordedStep): boolean {
-    const coming = this.#tape.events.slice(Math.max(0, this.#position - 1), lastPosition);
-    if (!use || end?.outcome !== "ok" || end.t - (coming[0]?.t ?? end.t) > EXIT_RACE_MS) return false;
-    return coming.every((event) => {
-      const started = event.type === "step.start" ? this.#tape.stepOf(event) : undefined;
-      return !started || this.#progress.claims.has(started);
-    });
   }
 
   #toolOf({ tool }: { tool?: number }): RecordedStep | undefined {
@@ -412,14 +321,6 @@ export class Timeline {
 /** A command that ends by itself is served to its end, so that it is never started twice. */
 function isProgramsDoing(event: TapeEvent, { use }: RecordedStep): boolean {
   return event.type === "step.send" || (event.type === "step.end" && (!use || event.outcome === "cancelled"));
-}
-
-function sendsIn({ messages }: RecordedStep): StepSend[] {
-  return messages.filter((event) => event.type === "step.send");
-}
-
-function sentLess(recorded: RecordedStep): Mismatch {
-  return missing(recorded, "did not send all that it had sent");
 }
 
 /** The position of the last event that reaches the program. An abrupt end counts, since replay brings it about. */

@@ -3,9 +3,10 @@ import type { StepRecord } from "../../analysis/step-record.ts";
 import { shared } from "../../base/shared.ts";
 import { warnOnce } from "../../base/warn.ts";
 import type { Call, Ending } from "../../engine/boundary.ts";
+import type { FileHooks } from "../../engine/file-hooks.ts";
 import type { Recorder } from "../../engine/recorder.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
-import type { FileHooks, Run, Scope, Step } from "../../engine/run.ts";
+import type { Run, Scope, Step } from "../../engine/run.ts";
 import type { FileView, RunFiles, WriteKind } from "../../node/files/run-files.ts";
 import { unobserved } from "../../node/scope.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
@@ -37,7 +38,7 @@ export interface TrackedFilesOptions {
 const recordings = shared("file-recordings", () => new Set<object>());
 
 /** The files of one run: it hands each write, command and step to the parts that record and follow them. */
-export class TrackedFiles implements RunFiles, FileHooks {
+export class TrackedFiles implements RunFiles, FileHooks<Step> {
   readonly isSandboxed: boolean;
   readonly becomesReal: boolean;
   readonly view: FileView | undefined;

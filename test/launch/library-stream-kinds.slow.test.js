@@ -30,6 +30,22 @@ async function* generated(ask, words) {
   for (const word of words) yield await ask(word);
 }
 
+class Reply {
+  constructor(body) {
+    this.body = body;
+  }
+}
+
+class PrivateReply {
+  #body;
+  constructor(body) {
+    this.#body = body;
+  }
+  get body() {
+    return this.#body;
+  }
+}
+
 const WORDS = ["a", "b", "c"];
 const DIVERGED = { code: "diverged" };
 
@@ -47,6 +63,28 @@ describe.each([
   ["an array's item", (ask, words) => [generated(ask, words), {}], ([stream]) => text(stream)],
   ["an async iterable", (ask, words) => ({ [Symbol.asyncIterator]: () => generated(ask, words) }), text],
   ["a frozen result", (ask, words) => Object.freeze({ body: pulled(ask, words) }), ({ body }) => text(body)],
+  ["a Map's value", (ask, words) => new Map([["body", pulled(ask, words)]]), (map) => text(map.get("body"))],
+  ["a Set's member", (ask, words) => new Set([pulled(ask, words)]), ([body]) => text(body)],
+  ["a nested instance", (ask, words) => [new Reply(pulled(ask, words))], ([{ body }]) => text(body)],
+  [
+    "a private field",
+    (ask, words) => new PrivateReply(pulled(ask, words)),
+    (reply) => reply.body && text(reply.body),
+  ],
+  [
+    "a getter's new stream",
+    (ask, words) => ({
+      get body() {
+        return generated(ask, words);
+      },
+    }),
+    ({ body }) => text(body),
+  ],
+  [
+    "a getter's getter",
+    (ask, words) => new PrivateReply(new PrivateReply(pulled(ask, words))),
+    ({ body }) => text(body.body),
+  ],
   [
     "a piped field",
     (ask, words) => ({
@@ -96,6 +134,16 @@ test("a call that a client's cancelling causes is made again on replay", async (
   expect(server.requests).toHaveLength(2);
 });
 
+test("a getter that nobody used when recorded is not called, and its stream makes no live call on replay", async () => {
+  const { store, ask, server } = await setUp();
+  const get = vi.fn(() => generated(ask, WORDS));
+  const work = () => Object.defineProperty({}, "body", { get, configurable: true });
+  const { value } = await replay((await record(store, work)).runId, work, store);
+  expect(get).not.toHaveBeenCalled();
+  expect(await text(value.body)).toContain("which the recording does not hold");
+  expect(server.requests).toEqual([]);
+});
+
 test("a replay reads no further than the client did", async () => {
   const { store, ask, server } = await setUp();
   const work = () => new Response(pulled(ask, WORDS));
@@ -133,14 +181,17 @@ test("a call some time after the stream has ended belongs to the run", async () 
   expect(server.requests).toHaveLength(2);
 });
 
-test("withTape keeps the work behind a stream that the test reads afterwards", async () => {
+test.each([
+  ["a stream", "new Response(ReadableStream.from(answers()))", ""],
+  ["a getter", "({ get reply() { return new Response(ReadableStream.from(answers())); } })", ".reply"],
+])("withTape keeps the work behind %s that the test reads afterwards", async (_what, result, field) => {
   const project = createProject({
     "check.js": `
       import { withTape } from "retake/testing";
       async function* answers() {
         for (const body of ["a", process.env.LAST]) yield Buffer.from(await (await fetch(process.env.URL, { method: "POST", body })).text());
       }
-      console.log(await (await withTape("stream", () => new Response(ReadableStream.from(answers())))).text());`,
+      console.log(await (await withTape("stream", () => ${result}))${field}.text());`,
   });
   const { server } = await setUp();
   const check = (LAST) => project.node(["check.js"], { env: { URL: server.url, LAST } });
@@ -168,6 +219,7 @@ test("streamText's later steps belong to the run, whether its response or its re
         [(result) => result.toTextStreamResponse(), (response) => response.text()],
         [(result) => result.toUIMessageStreamResponse(), async (response) => [...(await response.text()).matchAll(/"delta":"(.*?)"/g)].map((match) => match[1]).join("")],
         [(result) => result, (result) => result.text],
+        [(result) => ({ result }), async ({ result }) => { let all = ""; for await (const part of result.textStream) all += part; return all; }],
       ]) {
         const work = (late) => () => finish(start(late));
         const { runId, value } = await record({}, work(0));
@@ -180,7 +232,7 @@ test("streamText's later steps belong to the run, whether its response or its re
   });
   const { stdout, stderr } = await project.node(["app.js"], { env: model.env });
   expect(stdout.trim().split("\n"), stderr).toEqual(
-    [2, 8, 14].map((index) => `Answer ${index},Answer ${index},diverged,Answer ${index + 3}`),
+    [2, 8, 14, 20].map((index) => `Answer ${index},Answer ${index},diverged,Answer ${index + 3}`),
   );
 });
 

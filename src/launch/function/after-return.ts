@@ -4,6 +4,8 @@ import { nextTurn } from "../../node/platform.ts";
 import { unobserved } from "../../node/scope.ts";
 import { systemClock } from "../../node/system-clock.ts";
 import type { RunEnd, Untimed } from "../../tape/events.ts";
+import { type FoundStream, findStreams } from "./find-streams.ts";
+import { ReturnedGetter } from "./returned-getter.ts";
 import { ReturnedStream } from "./returned-stream.ts";
 
 /** A handler often returns a stream at once, and does its work while that is read. The work belongs to its run. */
@@ -13,33 +15,44 @@ const LINGER_MS = 60_000;
 /** How long a run with nothing left open waits for another step, such as one that saves a finished reply. */
 const QUIET_MS = 2000;
 
-/** What a function has left to its caller to read. */
+/** What a function has left to its caller to read. The lists grow as getters are called. */
 export interface ResultStreams {
   streams: ReturnedStream[];
-  /** Resolves when every stream has ended or been cancelled. Absent where there are no streams. */
-  allEnded?: Promise<void>;
+  getters: ReturnedGetter[];
+  /** The streams that have neither ended nor been cancelled. */
+  open: Set<ReturnedStream>;
 }
 
 /** Makes the work behind a result's streams part of the run. The tape notes where their reader stopped. */
 export function adoptStreams(run: Run, end: Untimed<RunEnd>, result: { value: unknown }): ResultStreams {
-  const streams = ReturnedStream.allIn(result);
-  if (streams.length === 0) return { streams };
-  const open = new Set(streams);
+  const adopted: ResultStreams = { streams: [], getters: [], open: new Set() };
+  const { streams, getters, open } = adopted;
   let wasCancelled = false;
-  let resolve = () => {};
-  const allEnded = new Promise<void>((onEnded) => {
-    resolve = onEnded;
-  });
-  for (const stream of streams) {
-    stream.adopt(run, (how) => {
-      if (!open.delete(stream)) return;
-      wasCancelled ||= how === "cancelled";
-      if (open.size > 0) return;
-      run.recorder?.write({ ...end, lingering: true, stream: wasCancelled ? "cancelled" : "ended" });
-      resolve();
-    });
+
+  function adopt(inner: { value: unknown }, prefix: string): void {
+    const found = findStreams(inner);
+    for (const [index, one] of found.streams.entries()) {
+      const stream = new ReturnedStream(one, prefix + index);
+      streams.push(stream);
+      open.add(stream);
+      stream.adopt(run, (how) => {
+        if (!open.delete(stream)) return;
+        wasCancelled ||= how === "cancelled";
+        if (open.size > 0) return;
+        run.recorder?.write({ ...end, lingering: true, stream: wasCancelled ? "cancelled" : "ended" });
+        run.onIdle?.();
+      });
+    }
+    for (const [index, one] of found.getters.entries()) {
+      const place = `${prefix}${index}.${one.key}`;
+      getters.push(
+        new ReturnedGetter(run, `returned getter ${place}`, one, (given) => adopt(given, `${place}.`)),
+      );
+    }
+    if (found.streams.length > 0) run.onIdle?.();
   }
-  return { streams, allEnded };
+  adopt(result, "");
+  return adopted;
 }
 
 /**
@@ -49,7 +62,7 @@ export function adoptStreams(run: Run, end: Untimed<RunEnd>, result: { value: un
 export async function closeWhenQuiet(
   run: Run,
   end: Untimed<RunEnd>,
-  { streams, allEnded }: ResultStreams,
+  { streams, getters, open }: ResultStreams,
   { onQuiet, onClosed }: { onQuiet?: () => void; onClosed?: () => void },
 ): Promise<void> {
   let cancelTimer = () => {};
@@ -65,12 +78,13 @@ export async function closeWhenQuiet(
     reportQuiet();
     onClosed?.();
   }
+  // The caller of a recording may yet take a stream from a getter.
+  const hasMore = streams.length > 0 || (getters.length > 0 && run.recorder !== undefined);
   // Work that was started but not awaited reaches its first step within this turn.
-  if (!allEnded && run.openSteps.size === 0) await nextTurn();
-  if (!allEnded && run.openSteps.size === 0) return close();
+  if (!hasMore && run.openSteps.size === 0) await nextTurn();
+  if (!hasMore && run.openSteps.size === 0) return close();
 
-  let isStreaming = allEnded !== undefined;
-  const isQuiet = () => !isStreaming && run.openSteps.size === 0;
+  const isQuiet = () => open.size === 0 && run.openSteps.size === 0;
   function closeLater(): void {
     if (isQuiet()) reportQuiet();
     cancelTimer();
@@ -84,10 +98,6 @@ export async function closeWhenQuiet(
   closeLater();
   // A recording can do nothing more once the event loop is empty. A replay may still serve its open steps.
   stopListening = systemClock.onLoopEmpty(() => (isQuiet() || !run.strategy.followsTape) && close());
-  void allEnded?.then(() => {
-    isStreaming = false;
-    run.onIdle?.();
-  });
 }
 
 /**
@@ -97,13 +107,14 @@ export async function closeWhenQuiet(
 export async function catchUp(
   run: Run,
   replayer: Replayer,
-  { streams }: ResultStreams,
+  { streams, getters }: ResultStreams,
   stopped: Promise<unknown>,
 ): Promise<void> {
   const { progress } = replayer;
   const ends = progress.tape.eventsOfType("run.end");
   if (!progress.mode.isOrdered || !ends.some(({ lingering }) => lingering)) return;
-  const client = ends.find(({ stream }) => stream);
+  for (const getter of getters) if (getter.wasCalledOnTape) getter.callAhead();
+  const client = ends.findLast(({ stream }) => stream);
   // A fork's cut may lie anywhere in the stream, and its live part is for the caller to read.
   const toEnd = client?.stream === "ended" && !progress.mode.mayGoLive;
   const isCaughtUp = () =>
@@ -140,10 +151,25 @@ export async function catchUp(
 /** Reads the streams of a recorded function's result to their end, where no client will before the tape is needed. */
 export async function readToEnd(result: { value: unknown }): Promise<void> {
   let hasStoppedWaiting = false;
-  const readers = ReturnedStream.allIn(result).flatMap((stream) => stream.readAhead({ toEnd: true }) ?? []);
+  const readers = streamsIn(result).flatMap(
+    (found) => new ReturnedStream(found, "").readAhead({ toEnd: true }) ?? [],
+  );
   const reads = readers.map((reader) => reader.readWhile(() => !hasStoppedWaiting));
   await untilSilent(Promise.all(reads), () => totalReads(readers));
   hasStoppedWaiting = true;
+}
+
+/** Of one object's getters, only the first that gives a stream is used, since the others may read the same source. */
+function streamsIn(result: { value: unknown }): FoundStream[] {
+  const { streams, getters } = findStreams(result);
+  const holders = new Set<object>();
+  for (const getter of getters) {
+    const given = holders.has(getter.holder) ? undefined : ReturnedGetter.of(getter)?.callAhead();
+    const found = given ? findStreams(given).streams : [];
+    if (found.length > 0) holders.add(getter.holder);
+    streams.push(...found);
+  }
+  return streams;
 }
 
 /** A count that grows with each step, each piece of a result and each read of `streams`. */

@@ -1,9 +1,10 @@
 import { Readable, Stream, Transform } from "node:stream";
+import { types } from "node:util";
 
-/** Finds the streams in what a function returned. No getter is called, since one may start a stream. */
+/** Finds the streams and getters in what a function returned. No getter is called, since one may start a stream. */
 
-/** The search covers this many levels of arrays and plain objects, and this many values in all. */
-const MAX_DEPTH = 4;
+/** The search covers this many levels, and this many values in all. */
+const MAX_DEPTH = 6;
 const MAX_VALUES = 10_000;
 
 export type Source =
@@ -23,29 +24,85 @@ export interface FoundStream {
   slot: Slot;
 }
 
-export function findStreams(result: { value: unknown }): FoundStream[] {
+export interface FoundGetter {
+  holder: object;
+  key: string;
+  descriptor: PropertyDescriptor & { get(): unknown };
+}
+
+export function findStreams(result: { value: unknown }): { streams: FoundStream[]; getters: FoundGetter[] } {
   const seen = new Set<object>();
+  const getters: FoundGetter[] = [];
   let valuesLeft = MAX_VALUES;
 
-  function search(slot: Slot, depth: number): FoundStream[] {
+  function search(slot: Slot, depth: number, isInNestedInstance: boolean): FoundStream[] {
     const value = slot.get();
     if (typeof value !== "object" || value === null || seen.has(value)) return [];
     seen.add(value);
     const source = sourceOf(value, { isWholeResult: depth === 0 });
+    // A stream that already flows there, such as a client's logger, is not for the caller to read.
+    if (value instanceof Stream && (!source || (isInNestedInstance && (value as Readable).readableFlowing)))
+      return [];
     if (source && source.type !== "iterable") return [{ source, slot }];
 
     const found: FoundStream[] = [];
-    // An SDK's result object is of a class, and keeps its streams in fields.
-    const isSearched = isPlain(value) || (depth === 0 && !(Symbol.iterator in value));
-    for (const key of isSearched && depth < MAX_DEPTH ? keysOf(value) : []) {
+    const isInside = isInNestedInstance || (depth > 0 && !isPlain(value));
+    for (const inner of depth < MAX_DEPTH ? slotsIn(slot, value) : []) {
       if (valuesLeft-- <= 0) break;
-      found.push(...search(fieldOf(slot, key), depth + 1));
+      found.push(...search(inner, depth + 1, isInside));
     }
-    // An iterable that holds a stream is another way to read that stream.
+    // An SDK's result keeps its stream in a field, and the getters of its class are ways to read that.
+    if (!isBuiltIn(value)) getters.push(...gettersOf(value, { withClass: found.length === 0 }));
+    // So is an iterable that holds a stream.
     return source && found.length === 0 ? [{ source, slot }] : found;
   }
 
-  return search({ get: () => result.value, set: (value) => void Object.assign(result, { value }) }, 0);
+  const whole = { get: () => result.value, set: (value: unknown) => void Object.assign(result, { value }) };
+  return { streams: search(whole, 0, false), getters };
+}
+
+function* slotsIn(holder: Slot, value: object): Generator<Slot> {
+  if (types.isMap(value)) {
+    for (const key of value.keys()) yield { get: () => value.get(key), set: (item) => value.set(key, item) };
+  } else if (types.isSet(value)) {
+    for (const item of value) yield memberOf(value, item);
+  } else if (!ArrayBuffer.isView(value)) {
+    for (const key of keysOf(value)) yield fieldOf(holder, key);
+  }
+}
+
+/** Setting a member keeps the order of the set. */
+function memberOf(set: Set<unknown>, member: unknown): Slot {
+  return {
+    get: () => member,
+    set(value) {
+      const members = [...set];
+      set.clear();
+      for (const one of members) set.add(one === member ? value : one);
+      member = value;
+    },
+  };
+}
+
+function gettersOf(holder: object, { withClass }: { withClass: boolean }): FoundGetter[] {
+  const owners = [holder];
+  for (let owner = holder; withClass && !isPlain(owner); owners.unshift(owner))
+    owner = Object.getPrototypeOf(owner);
+  const descriptors = new Map(
+    owners.flatMap((owner) => Object.entries(Object.getOwnPropertyDescriptors(owner))),
+  );
+  return [...descriptors].flatMap(([key, { get, ...rest }]) =>
+    get ? { holder, key, descriptor: { ...rest, get } } : [],
+  );
+}
+
+/** Such as a date, a URL or a buffer. The getters of these give no stream. */
+function isBuiltIn(value: object): boolean {
+  return tagOf(value) !== "Object";
+}
+
+function tagOf(value: object): string {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
 function sourceOf(value: object, { isWholeResult }: { isWholeResult: boolean }): Source | undefined {
@@ -56,12 +113,12 @@ function sourceOf(value: object, { isWholeResult }: { isWholeResult: boolean }):
     return isWholeResult || isOutput ? { type: "node", stream: value } : undefined;
   }
   // The global `Response` is not read, since that would load Node's `fetch`.
-  const tag = Object.prototype.toString.call(value);
-  if (tag === "[object Response]") {
+  const tag = tagOf(value);
+  if (tag === "Response") {
     const response = value as Response;
     return response.body && !response.bodyUsed ? { type: "web", stream: response.body, response } : undefined;
   }
-  if (tag === "[object ReadableStream]") return { type: "web", stream: value as ReadableStream };
+  if (tag === "ReadableStream") return { type: "web", stream: value as ReadableStream };
   if (!(Symbol.asyncIterator in value) || !Object.isExtensible(value)) return undefined;
   return "next" in value && typeof value.next === "function"
     ? { type: "iterator", iterator: value as unknown as AsyncIterator<unknown> }

@@ -8,7 +8,7 @@ import { wrapMethod } from "../../node/platform.ts";
 import { inScope } from "../../node/scope.ts";
 import type { RunEnd } from "../../tape/events.ts";
 import { encodeValue } from "../../tape/values.ts";
-import { type FoundStream, findStreams, type Slot, type Source } from "./find-streams.ts";
+import type { FoundStream, Slot, Source } from "./find-streams.ts";
 import { type Input, inputOf, isLast, ReadAhead, type RecordedInputs } from "./read-ahead.ts";
 
 type OnEnd = (how: NonNullable<RunEnd["stream"]>) => void;
@@ -19,19 +19,15 @@ export class ReturnedStream {
   readonly #source: Source;
   readonly #slot: Slot;
   /** Its place among the streams of the result. */
-  readonly #index: number;
+  readonly #place: string;
   #inputs: RecordedInputs | undefined;
   /** How often the adopted stream has been asked for more. */
   readCount = 0;
 
-  private constructor({ source, slot }: FoundStream, index: number) {
+  constructor({ source, slot }: FoundStream, place: string) {
     this.#source = source;
     this.#slot = slot;
-    this.#index = index;
-  }
-
-  static allIn(result: { value: unknown }): ReturnedStream[] {
-    return findStreams(result).map((found, index) => new ReturnedStream(found, index));
+    this.#place = place;
   }
 
   /**
@@ -114,7 +110,7 @@ export class ReturnedStream {
 
   /** What the reader passes to `next` or `throw` goes on the tape as a read, so that a replay can pass it too. */
   #adoptIterator(run: Run, iterator: AsyncIterator<unknown>, onEnd: OnEnd): void {
-    const siteOf = (index: number) => `returned stream ${this.#index}, input ${index}`;
+    const siteOf = (index: number) => `returned stream ${this.#place}, input ${index}`;
     const comparable = (input: Input) =>
       canonicalJson(withoutStacks(encodeValue(input, { mapText: run.scrubber.scrub })));
     this.#inputs = {

@@ -133,7 +133,7 @@ async function settle<Value>(run: Run, work: Work<Value>): Promise<Settled<Value
     (error: unknown) => ({ error }),
   );
   const end = endingOf(run, result);
-  return { result, end, streams: "value" in result ? adoptStreams(run, end, result) : { streams: [] } };
+  return { result, end, streams: adoptStreams(run, end, "value" in result ? result : { value: undefined }) };
 }
 
 async function conclude<Value>(

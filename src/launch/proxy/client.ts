@@ -12,6 +12,10 @@ export interface Client {
   modelHosts: ModelHosts | undefined;
   /** The run is in a sandbox whose loopback leads nowhere else. */
   hasOwnLoopback: boolean;
+  /** The program has ended, so the client is a process that it left behind. Such traffic is only passed on. */
+  hasEnded(): boolean;
+  /** Called before each request that is recorded. */
+  onStep?(): void;
   /** Called before each request that is shaped like a model call. */
   onModelCall?: (() => void) | undefined;
 }
@@ -28,13 +32,15 @@ export interface Destination {
 
 /** The scope that a request is a step of, or `undefined` for one that is not recorded. */
 export function scopeFor({ client, server, path }: Destination, method: string): Scope | undefined {
-  if (client.modelHosts?.admits(server, method, path) === false) return undefined;
+  if (client.hasEnded() || client.modelHosts?.admits(server, method, path) === false) return undefined;
+  client.onStep?.();
   if (isModelCall(server, method, path)) client.onModelCall?.();
   return client.scope();
 }
 
 /** The route for traffic that is not recorded, which is noted on the tape by its host. A replay has none. */
 export function unrecordedRoute(client: Client, server: URL): Route | undefined {
+  if (client.hasEnded()) return client.route;
   const isBlocked = () => client.scope().blocked({ what: "tunnel", target: hostAndPort(server) });
   return routeInSandbox(client, server) ?? (isBlocked() ? undefined : client.route);
 }

@@ -33,6 +33,8 @@ export interface ProxyOptions {
   modelHosts?: readonly string[];
   /** The run is in a sandbox with a network of its own, so a replay may reach a server on loopback. */
   hasOwnLoopback?: boolean;
+  /** In a recording, a process that the program leaves behind keeps its network after `close`. */
+  servesLeftovers?: boolean;
   /** The launcher removes this folder even if the process is killed, so the proxy's files go there. */
   workDir?: WorkDir | undefined;
   /** Called before each request that is shaped like a model call. */
@@ -64,7 +66,9 @@ interface Program {
   tunnels: Tunnels;
   /** By variable, the address that it had before it was pointed at the proxy. */
   baseUrls: Map<string, URL>;
+  /** The connections that end with the program. */
   sockets: Set<net.Socket>;
+  servesLeftovers: boolean;
 }
 
 const USER = "retake";
@@ -73,6 +77,7 @@ const ABSOLUTE_URL = /^(https?:\/\/[^/?#]+)(.*)$/i;
 const REDIRECTED_PATH = /^\/([\da-f]{32})\/(\w+)(.*)$/;
 
 let listener: Listener | undefined;
+const hidden = new WeakSet<net.Socket>();
 
 /** Gives a program that is not Node the proxy. It is synchronous, and keeps no process alive. */
 export function openProxy(options: ProxyOptions): Proxy {
@@ -105,7 +110,14 @@ class Listener {
   }
 
   open(options: ProxyOptions, run: Run | undefined): Proxy {
-    const { cwd, command = [], redirectsBaseUrls, hasOwnLoopback = false, onModelCall } = options;
+    const {
+      cwd,
+      command = [],
+      redirectsBaseUrls,
+      hasOwnLoopback = false,
+      servesLeftovers = false,
+      onModelCall,
+    } = options;
     const credential = randomBytes(16).toString("hex");
     const url = `http://${USER}:${credential}@${this.#host}`;
     const prefix = `http://${this.#host}/${credential}`;
@@ -121,7 +133,9 @@ class Listener {
 
     const env = withoutProxy(options.env);
     const { variables, trusted } = this.#rootFiles.rootsFor(env, cwd);
+    let hasEnded = false;
     const client: Client = {
+      hasEnded: () => hasEnded,
       scope: hiding(options.scope),
       route: {
         proxyFor: (server) => userProxyFor(env, server),
@@ -135,7 +149,7 @@ class Listener {
     const baseUrls = redirectsBaseUrls ? baseUrlsFor(run, env) : new Map<string, URL>();
     const tunnels = new Tunnels(this.#authority, (from, server) => this.#asServer(from, server, tunnels));
     const sockets = new Set<net.Socket>();
-    this.#programs.set(credential, { client, tunnels, baseUrls, sockets });
+    this.#programs.set(credential, { client, tunnels, baseUrls, sockets, servesLeftovers });
 
     const changes: Record<string, string> = { ...variables, NO_PROXY: "", no_proxy: "" };
     for (const name of ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"]) changes[name] = url;
@@ -146,14 +160,13 @@ class Listener {
       adopt(socket, { host, port, scope, ca = trusted, rejectUnauthorized = true, takeOpened }) {
         const route = { proxyFor: () => undefined, roots: ca, rejectUnauthorized, takeOpened };
         const server = new URL(`https://${net.isIPv6(host) ? `[${host}]` : host}:${port}`);
-        track(
-          sockets,
-          socket.on("error", () => {}),
-        );
+        hideEvents(socket.on("error", () => {}));
+        track(sockets, socket);
         tunnels.open({ ...client, scope: hiding(scope), route, modelHosts: undefined }, server, socket);
       },
       close: () => {
-        this.#programs.delete(credential);
+        if (servesLeftovers) hasEnded = true;
+        else this.#programs.delete(credential);
         for (const socket of sockets) unobserved(() => socket.destroy());
       },
     };
@@ -215,8 +228,12 @@ class Listener {
 
   #programFor(credential: string, socket: net.Socket): Program | undefined {
     const program = this.#programs.get(credential);
-    if (program) track(program.sockets, socket);
-    return program;
+    if (!program) return undefined;
+    const { client, sockets, servesLeftovers } = program;
+    hideEvents(socket);
+    const onStep = () => track(sockets, socket);
+    if (!servesLeftovers) onStep();
+    return { ...program, client: { ...client, onStep } };
   }
 }
 
@@ -241,11 +258,14 @@ function fromRoot(path: string): string {
   return path.startsWith("/") ? path : `/${path}`;
 }
 
-/** Takes over a connection of a program. */
 function track(sockets: Set<net.Socket>, socket: net.Socket): void {
-  if (sockets.has(socket)) return;
-  sockets.add(socket.once("close", () => sockets.delete(socket)));
-  // The events of an accepted socket come in no async context, so its listeners would count as the run's own code.
+  if (!sockets.has(socket)) sockets.add(socket.once("close", () => sockets.delete(socket)));
+}
+
+/** The events of an accepted socket come in no async context, so its listeners would count as the run's own code. */
+function hideEvents(socket: net.Socket): void {
+  if (hidden.has(socket)) return;
+  hidden.add(socket);
   wrapMethod(
     socket,
     "emit",

@@ -64,7 +64,8 @@ export class Tunnels {
   }
 
   async #openTls(client: Client, server: URL, socket: Socket): Promise<void> {
-    if (client.modelHosts?.opensTlsTo(server) === false) return passUnread(client, server, socket);
+    if (client.hasEnded() || client.modelHosts?.opensTlsTo(server) === false)
+      return passUnread(client, server, socket);
     const offer = client.modelHosts ? await this.#offerFor(client, server) : "h2";
     if (offer === "untrusted" && !unrecordedRoute(client, server)) return showUntrusted(server, socket);
     if (offer === "unread" || offer === "untrusted") return passUnread(client, server, socket);

@@ -65,6 +65,7 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     redirectsBaseUrls,
     modelHosts,
     hasOwnLoopback,
+    servesLeftovers: !serving.followsTape,
     workDir,
   });
   if (process.platform === "win32") return proxy;

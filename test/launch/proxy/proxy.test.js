@@ -343,6 +343,21 @@ describe("the proxy", () => {
     expect(requests).toEqual([]);
   });
 
+  test("still passes on, unrecorded, what a process that a recorded program left behind asks", async () => {
+    let finish;
+    const download = await serve("http", (_request, response) => {
+      finish = () => response.end("whole");
+    });
+    const model = await serve("https");
+    const { proxy, curl, steps } = recording(trusting(), { servesLeftovers: true });
+    const begun = curl(download.url);
+    await vi.waitUntil(() => finish, { timeout: 10_000, interval: 5 });
+    proxy.close();
+    finish();
+    const answers = [await begun, await curl("-d", "{}", model.url + CHAT)];
+    expect([answers.map(({ stdout }) => stdout), steps]).toEqual([["whole", "hello"], []]);
+  });
+
   test("gives all programs one port and one set of files, which hold no key", () => {
     const [one, other] = [recording({}).proxy.env, recording({}).proxy.env];
     expect(one.HTTPS_PROXY).not.toBe(other.HTTPS_PROXY);

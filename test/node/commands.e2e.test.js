@@ -65,7 +65,7 @@ test("every form of command looks the same unrecorded, recorded and served", asy
   const plain = await project.node(["agent.js"], { env });
   const recorded = await record(project, { env });
   expect(plain).toMatchObject({ code: 0, stdout: recorded.stdout });
-  expect(recorded.stderr).not.toContain("warning");
+  expect(recorded.stderr).not.toMatch(/warning: (?!no model call)/);
   const replayed = await project.retake(["replay", "last"], { env: { WHO: "again", ...NO_SANDBOX.env } });
   expect(replayed).toMatchObject({ code: 0, stdout: recorded.stdout });
 });

@@ -7,7 +7,7 @@ import type { Store } from "../../storage/store.ts";
 import { starterOf } from "../../tape/linked.ts";
 import { topRunOf } from "../followed-tapes.ts";
 import { hadPythonClient } from "../python/had-client.ts";
-import { sawNoRequest } from "../supervisor/no-request.ts";
+import { sawNoRequest, sawOnlyCommands } from "../supervisor/no-request.ts";
 
 /** Checking a longer tape would hold up the command's exit. */
 const MAX_CHECKED_BYTES = 100_000_000;
@@ -30,6 +30,7 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   const isProxied = loaded.tape.header.process?.entry === "proxy" || loaded.agentCommands.length > 0;
   const unseen = sawNoRequest(loaded);
   if (unseen) limits.push(`${unseen.problem}, so this run cannot be replayed. ${unseen.hint}`);
+  const onlyCommands = sawOnlyCommands(loaded);
   const tools = new ToolLedger(loaded).uncapturedTools();
   loaded.tape.close();
   if (tools.length > 0) {
@@ -41,6 +42,7 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
   }
   const top = topRunOf(store, loaded.tape.header) ?? loaded.tape.header;
   const family = [top, ...linkedRuns(store, top.id, { journalFrom })];
+  if (onlyCommands && family.length === 1) limits.push(`${onlyCommands.problem}. ${onlyCommands.hint}`);
   const recordedChildren = family
     .map(starterOf)
     .flatMap((starter) => (starter?.run === id ? starter.key : []));

@@ -12,6 +12,7 @@ import { baseUrlsIn } from "../proxy/base-urls.ts";
 import { hadPythonClient } from "../python/had-client.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { withPreload } from "../spec.ts";
+import { sawOnlyCommands } from "../supervisor/no-request.ts";
 import { isAlwaysSupervised, supervised } from "../supervisor/supervisor.ts";
 import { noTemporaryFolder, WorkDir } from "../work-dir.ts";
 import { discardRun, ensureTape, finishRun, rememberCommand, statusOf } from "./finish.ts";
@@ -68,7 +69,7 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
       dropUnneededFolder({ ...start, spec }, ended?.runs[0]);
     }
     const reported = (workDir?.reports() ?? []).flatMap((report) => report.allowed);
-    const unseen = ended.outcome === "identical" ? uncomparedOutput(walls) : [];
+    const unseen = ended.outcome === "identical" ? [...uncomparedOutput(walls), ...unseenAgent(plan)] : [];
     const allowed = [...own.allowed, ...reported, ...unseen];
     return { ...ended, sandbox: walls.sandbox !== undefined, allowed };
   } finally {
@@ -83,6 +84,11 @@ function uncomparedOutput({ uncovered }: Walls): Allowance[] {
   if (uncovered === undefined) return [];
   const message = `\`${uncovered}\` ran again, and what programs other than Node print or write is not compared`;
   return [{ reason: "not_compared", step: null, message }];
+}
+
+function unseenAgent({ source, spec }: Plan): Allowance[] {
+  const unseen = source && spec.replay?.tapes.length === 1 && sawOnlyCommands(source.tape);
+  return unseen ? [{ reason: "not_compared", step: null, message: unseen.problem }] : [];
 }
 
 type Ended = Omit<Launched, "sandbox" | "allowed">;

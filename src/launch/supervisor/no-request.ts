@@ -1,4 +1,6 @@
-import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import { wordsOf } from "../../engine/kinds/process.ts";
+import { type LoadedTape, nameOf, type RecordedStep } from "../../engine/replay/loaded-tape.ts";
+import { runsOnlyPlainTools } from "../../node/commands/plain-tools.ts";
 
 export interface NoRequest {
   problem: string;
@@ -10,6 +12,23 @@ export interface NoRequest {
 export function sawNoRequest(loaded: LoadedTape): NoRequest | undefined {
   if (loaded.tape.header.process?.entry !== "proxy" || loaded.steps.size > 0) return undefined;
   return { problem: "the proxy saw no request", hint: likelyCause(loaded) };
+}
+
+/**
+ * Given for a Node program whose only steps are commands, one of which may be an agent that the proxy did not see.
+ * The caller makes sure that no child has a tape. Such a run replays, with its commands served whole.
+ */
+export function sawOnlyCommands(loaded: LoadedTape): NoRequest | undefined {
+  const steps = [...loaded.steps.values()];
+  const agent = steps.every(({ start }) => start.kind === "process") && steps.find(mayBeAgent);
+  if (!agent) return undefined;
+  const problem = `no model call was recorded, so a replay serves \`${nameOf(agent)}\` whole and does not run it`;
+  return { problem, hint: likelyCause(loaded) };
+}
+
+function mayBeAgent(step: RecordedStep): boolean {
+  const [file = "", option, line] = wordsOf(step);
+  return file !== "node" && !runsOnlyPlainTools(file, option === "-c" ? line : undefined);
 }
 
 function likelyCause(loaded: LoadedTape): string {

@@ -96,6 +96,14 @@ test("a run in which the proxy saw no request says why, and is never identical",
   expect((await project.retake(["replay", "last", "--run-tools"])).code).toBe(4);
 });
 
+test("a launcher whose child ignored the proxy is warned of, when recorded and when replayed", async () => {
+  const files = { "launcher.js": LAUNCHER.replace('"./agent"', '"env", ["no_proxy=*", "./agent"]') };
+  const { retake, recorded, sent } = await record(["node", "launcher.js"], { files });
+  const replayed = await retake(["replay", "run"]);
+  expect(sent).toHaveLength(2);
+  for (const { stderr } of [recorded, replayed]) expect(stderr).toContain("no model call was recorded");
+});
+
 test.each([
   ["in a model call", "hang"],
   ["between calls", "sleep"],

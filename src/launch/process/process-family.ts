@@ -41,6 +41,8 @@ export class ProcessFamily implements Family {
   readonly isContained: boolean;
   readonly printed: Family["printed"];
   readonly #thread: Thread;
+  /** The programs that this thread is serving. */
+  readonly #running = new Set<ProgramToServe>();
 
   constructor(thread: Thread) {
     const { spec, link } = thread;
@@ -104,7 +106,13 @@ export class ProcessFamily implements Family {
   }
 
   serve(program: ProgramToServe): ServedProgram {
-    return this.#server.serveProgram(program, this.#serving(program));
+    const served = this.#server.serveProgram(program, this.#serving(program));
+    this.#running.add(program);
+    const close = () => {
+      this.#running.delete(program);
+      served.close();
+    };
+    return { ...served, close };
   }
 
   /** A thread cannot relay its process's input, so a program that may be given that gets the supervisor. */
@@ -115,7 +123,7 @@ export class ProcessFamily implements Family {
     const { profiles } = this.#thread.spec;
     const takesInput = () => unobserved(() => this.#server.takesInput(program, scope.tool?.n, profiles));
     if (!takesOver || !scope.read("is supervised", takesInput))
-      return serveBlocking({ ...program, env }, this.#serving(program));
+      return serveBlocking({ ...program, env }, this.#serving(program), [...this.#running][0]?.command[0]);
     return { command: [process.execPath, SUPERVISOR, ...program.command], env, close: () => undefined };
   }
 

@@ -14,6 +14,7 @@ export type Request =
       type: "open";
       program: Pick<ProgramToServe, "command" | "cwd" | "env">;
       serving: Omit<Serving, "workDir"> & { workDir: string | undefined };
+      stalled: string | undefined;
     }
   | { type: "close" }
   | { type: "end"; ending?: ProgramEnding };
@@ -38,14 +39,21 @@ const REPLY_TIMEOUT_MS = 60_000;
 
 let idle: ServingThread | undefined;
 
-/** `undefined` where no worker can be had. The command then runs as it would without Retake. */
-export function serveBlocking(program: ProgramToServe, serving: Serving): BlockingProgram | undefined {
+/**
+ * `undefined` where no worker can be had. The command then runs as it would without Retake.
+ * `stalled` names a child that the waiting thread itself serves.
+ */
+export function serveBlocking(
+  program: ProgramToServe,
+  serving: Serving,
+  stalled: string | undefined,
+): BlockingProgram | undefined {
   const { command, cwd } = program;
   const thread = safely(() => idle ?? new ServingThread());
   idle = undefined;
   const plain = { ...serving, workDir: serving.workDir?.path };
   const env = safely(() =>
-    thread?.ask({ type: "open", program: { command, cwd, env: program.env }, serving: plain }),
+    thread?.ask({ type: "open", program: { command, cwd, env: program.env }, serving: plain, stalled }),
   );
   if (!thread || !env) return undefined;
   return {

@@ -13,16 +13,25 @@ import type * as Serve from "./serve-program.ts";
 import type * as Served from "./served-run.ts";
 
 const STDERR = 2;
+const STALL_MS = 3000;
 
 const load = createRequire(import.meta.url);
 const { port, signal } = workerData as ThreadData;
 let served: ServedProgram | undefined;
 let run: Served.ServedRun | undefined;
+let stallTimer: NodeJS.Timeout | undefined;
+
+function warnOfStall(child: string): void {
+  warnOnce(
+    `\`${child}\` cannot make requests, nor start Python, until a synchronous command has ended. If that command waits for it, start it with \`detached: true\`.`,
+  );
+}
 
 function answer(request: Request): Replies[Request["type"]] {
   switch (request.type) {
     case "open": {
-      const { program, serving } = request;
+      const { program, serving, stalled } = request;
+      if (stalled) stallTimer = setTimeout(warnOfStall, STALL_MS, stalled);
       const workDir = serving.workDir === undefined ? undefined : new WorkDir(serving.workDir);
       const scope = () => {
         run ??= (load("./join-run.cjs") as typeof Served).startServedRun(program.env, serving.preload);
@@ -33,6 +42,7 @@ function answer(request: Request): Replies[Request["type"]] {
       return served.env;
     }
     case "close":
+      clearTimeout(stallTimer);
       served?.close();
       return run !== undefined;
     case "end":

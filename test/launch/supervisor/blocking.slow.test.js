@@ -20,6 +20,13 @@ async function record(code) {
   return { project, model, retake, recorded };
 }
 
+test("a child that has to wait for a synchronous command is named", async () => {
+  const { recorded } = await record(`import { spawn } from "node:child_process";
+    spawn("./agent", { stdio: "ignore" });
+    execSync("env sleep 4");`);
+  expect(recorded.stderr).toContain("`./agent` cannot make requests");
+});
+
 test.runIf(hasSandbox)(
   "a native agent that a launcher waits for is the run, and is live only from a cut",
   async () => {

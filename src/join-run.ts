@@ -11,9 +11,9 @@ import { Store } from "./storage/store.ts";
 
 export { startServedRun } from "./launch/supervisor/served-run.ts";
 
-/** What the launcher or the parent thread has said. */
+/** What the controller or the parent thread has said. */
 export interface Instructions {
-  /** Absent where no launcher started the program. */
+  /** Absent where no controller started the program. */
   specText: string | undefined;
   link: Link | undefined;
 }

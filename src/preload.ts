@@ -1,5 +1,5 @@
 // Loaded into every Node process and thread of a recorded or replayed program, by the CLI or as `retake/register`.
-// It only decides whether this one is part of the run, so that launchers and Node's loader thread load no more.
+// It only decides whether this one is part of the run, so that tooling and Node's loader thread load no more.
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,7 +7,7 @@ import { getEnvironmentData, isMainThread, parentPort } from "node:worker_thread
 import type * as JoinRun from "./join-run.ts";
 import { LINK_VARIABLE, type Link, SPEC_VARIABLE } from "./launch/spec.ts";
 import { isPartOfAgent } from "./launch/supervisor/node-below.ts";
-import { isLauncher, WORKER_DATA_KEY } from "./node/launchers.ts";
+import { isTooling, WORKER_DATA_KEY } from "./node/tooling.ts";
 
 const path = fileURLToPath(import.meta.url);
 const load = createRequire(path);
@@ -20,7 +20,7 @@ function instructions(): JoinRun.Instructions | undefined {
     return typeof data === "object" ? (data as JoinRun.Instructions) : undefined;
   }
   const script = process.argv[1];
-  if (isLauncher(script, process.execArgv) || script === join(dirname(path), "cli.js")) return undefined;
+  if (isTooling(script, process.execArgv) || script === join(dirname(path), "cli.js")) return undefined;
   if (isPartOfAgent()) return undefined;
   const link = process.env[LINK_VARIABLE];
   return {

@@ -19,7 +19,7 @@ def start(address: str, follows_tape: bool) -> None:
     environ = dict(os.environ)
     welcome = channel.request("hello", argv=sys.orig_argv, env=environ)
     if "env" not in welcome:
-        # This process is a launcher such as Poetry, or a tool of an agent in another language.
+        # This process is tooling such as Poetry, or a tool of an agent in another language.
         channel.close()
         channel.is_open = False
         return

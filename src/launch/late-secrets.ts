@@ -10,11 +10,11 @@ import { Tape } from "../tape/tape.ts";
 import type { WorkDir } from "./work-dir.ts";
 
 /**
- * A value may prove to be a credential only after it is on a tape, so finishing a tape removes those. Under a launcher
+ * A value may prove to be a credential only after it is on a tape, so finishing a tape removes those. Under a controller
  * each process reports them at once, since it may be killed, and since they may be on another process's tape.
  */
 
-/** Holds the key that reports are encrypted with, so that a launcher which is killed leaves nothing readable. */
+/** Holds the key that reports are encrypted with, so that a controller which is killed leaves nothing readable. */
 export const REPORT_KEY_VARIABLE = "RETAKE_REPORT_KEY";
 const CIPHER = "aes-256-ctr";
 const IV_BYTES = 16;

@@ -15,7 +15,7 @@ import { type ReportedSecret, removeLateSecrets } from "./late-secrets.ts";
 const FREE_MS = 1000;
 const SHARE_OF_RUN = 0.1;
 
-/** Removes late secrets from a run that is being recorded, in case it is killed with no launcher to finish it. */
+/** Removes late secrets from a run that is being recorded, in case it is killed with no controller to finish it. */
 export class LiveScrub implements LiveTape {
   onDue = () => {};
   readonly #store: Store;

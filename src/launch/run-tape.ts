@@ -38,7 +38,7 @@ export interface Origin {
   /** The id of the tape that it follows. */
   follows?: string | undefined;
   folders?: string[] | undefined;
-  /** How the process was started, where no launcher has saved that. */
+  /** How the process was started, where no controller has saved that. */
   provenance?: Provenance | undefined;
 }
 
@@ -50,7 +50,7 @@ export class RunTape implements TapeTarget {
   isSpare = false;
   /** Resolves once a function's finished tape is compressed. */
   sealed: Promise<void> | undefined;
-  /** Only a tape without a launcher has one. */
+  /** Only a tape without a controller has one. */
   readonly live: LiveScrub | undefined;
 
   readonly #spec: RunSpec;
@@ -69,8 +69,8 @@ export class RunTape implements TapeTarget {
     this.#store = new Store({ dir: spec.storeMount ?? spec.store });
     this.runId = origin.parent ? newRunId() : run.id;
     this.parentRunId = origin.parentRunId;
-    this.live = spec.launcher ? undefined : new LiveScrub(this.#store);
-    if (!spec.launcher && !origin.parent) unobserved(() => shipInBackground(this.#store, run.id));
+    this.live = spec.controller ? undefined : new LiveScrub(this.#store);
+    if (!spec.controller && !origin.parent) unobserved(() => shipInBackground(this.#store, run.id));
   }
 
   /** Events are written from the program's scope, where a file call would count as the program's own. */
@@ -88,7 +88,7 @@ export class RunTape implements TapeTarget {
   }
 
   #create(cutAt: number | undefined): TapeWriter {
-    const { replay, launcher } = this.#spec;
+    const { replay, controller } = this.#spec;
     const { script, parent, launchedBy, follows, provenance, folders } = this.#origin;
     const entry = script === SUPERVISOR_SCRIPT ? "proxy" : script === null ? "function" : "program";
     const fields = headerFields(this.#run, entry, script, this.#createdAt);
@@ -97,9 +97,9 @@ export class RunTape implements TapeTarget {
     fields.launchedBy = launchedBy;
     fields.process.package = this.#origin.launchedPackage;
     fields.process.folders = folders;
-    Object.assign(fields.process, launcher?.writer);
+    Object.assign(fields.process, controller?.writer);
 
-    const workDir = launcher?.workDir === undefined ? undefined : new WorkDir(launcher.workDir);
+    const workDir = controller?.workDir === undefined ? undefined : new WorkDir(controller.workDir);
     // An MCP server starts before its agent's first request, and makes its first step after that.
     if (workDir && isPartOfAgent()) return TapeWriter.create(workDir.newScratchPath(), createHeader(fields));
     if (this.isSpare && workDir) return TapeWriter.create(workDir.newSparePath(), createHeader(fields));
@@ -126,7 +126,7 @@ export class RunTape implements TapeTarget {
     const count = this.#lateSecrets.push(structuredClone(secret));
     // A live scrub has dealt with the older ones, or still has them.
     if (this.live && count > MAX_LEARNED) this.#lateSecrets.shift();
-    const [workDir, key] = [this.#spec.launcher?.workDir, this.#reportKey];
+    const [workDir, key] = [this.#spec.controller?.workDir, this.#reportKey];
     if (workDir === undefined || key === undefined) return;
     try {
       unobserved(() => reportSecret(new WorkDir(workDir), key, { ...secret, run: this.runId }));
@@ -135,13 +135,13 @@ export class RunTape implements TapeTarget {
     }
   }
 
-  /** A launcher finishes the tapes itself, since only it knows how the command ended. */
+  /** A controller finishes the tapes itself, since only it knows how the command ended. */
   closed(): void {
-    const { launcher, entry } = this.#spec;
+    const { controller, entry } = this.#spec;
     const secrets = this.#lateSecrets.map((secret) => ({ ...secret, run: this.runId }));
-    if (launcher) {
+    if (controller) {
       unobserved(() => {
-        const hasReported = this.#reportKey !== undefined && existsSync(launcher.workDir ?? "");
+        const hasReported = this.#reportKey !== undefined && existsSync(controller.workDir ?? "");
         if (!hasReported && this.#store.has(this.runId))
           atOnce(removeLateSecrets(this.#store, this.runId, secrets));
       });

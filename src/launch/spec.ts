@@ -19,7 +19,7 @@ export interface RunSpec {
   isSandboxed?: boolean | undefined;
   /**
    * Set in a sandbox. Code with no first wall may run before the cut only where this is not `shared`. With `relay`,
-   * the network is the sandbox's own, and live connections leave it through the launcher.
+   * the network is the sandbox's own, and live connections leave it through the controller.
    */
   network?: "closed" | "relay" | "shared" | undefined;
   /** Set where the run's effects are meant to be real: for resume, `--live all` and `--run-tools`. */
@@ -31,7 +31,7 @@ export interface RunSpec {
   policy?: string | undefined;
   redact?: Record<string, string> | undefined;
   /** Given where the command line started the program. Otherwise each run finishes its own tape. */
-  launcher?: Launcher | undefined;
+  controller?: Controller | undefined;
 }
 
 interface FollowedRun {
@@ -41,7 +41,7 @@ interface FollowedRun {
   ignoreStdout?: boolean | undefined;
 }
 
-interface Launcher {
+interface Controller {
   /** The `process.ppid` of the command. */
   pid: number;
   workDir: string | undefined;
@@ -60,7 +60,7 @@ export interface FilesSpec {
   credentials?: string[] | undefined;
   /** By default a run starts from the recorded folder where that was kept. */
   startsFrom?: "today" | "recorded" | undefined;
-  /** The launcher has kept the folder, and drops it if the program turns out to load code from there. */
+  /** The controller has kept the folder, and drops it if the program turns out to load code from there. */
   keepsFolder?: boolean | undefined;
   /** Given where no sandbox keeps the run's writes private. */
   view?: ViewOptions | undefined;

@@ -29,7 +29,7 @@ export interface ThreadReport {
   endedAtKill: boolean;
 }
 
-/** A private temporary folder, through which the launcher and the threads of its program talk to each other. */
+/** A private temporary folder, through which the controller and the threads of its program talk to each other. */
 export class WorkDir {
   readonly path: string;
 
@@ -93,7 +93,7 @@ export class WorkDir {
     return this.#paths("spare").at(-1);
   }
 
-  /** For a file that the launcher never reads. */
+  /** For a file that the controller never reads. */
   newScratchPath(): string {
     return this.#newPath("scratch");
   }
@@ -131,7 +131,7 @@ export class WorkDir {
       : 0;
   }
 
-  /** The launcher is about to pass on a signal that it alone was sent. */
+  /** The controller is about to pass on a signal that it alone was sent. */
   noteForwarded(signal: string): void {
     unobserved(() => writeFileSync(join(this.path, `forwarded-${signal}`), ""));
   }

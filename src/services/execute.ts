@@ -1,7 +1,7 @@
 import type { Action, ForkRequest, ResumeRequest } from "../launch/actions.ts";
 import type { Launched, ProgramRequest, Report } from "../launch/program/run-program.ts";
 
-/** Runs a program under Retake. The launcher is loaded on first use, since most commands only read. */
+/** Runs a program under Retake. The controller is loaded on first use, since most commands only read. */
 
 export type { ForkRequest, Launched, Report };
 

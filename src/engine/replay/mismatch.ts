@@ -68,7 +68,7 @@ export function unfinished(open: RecordedStep): Mismatch {
   return { step, reason: "unfinished", message, advice: { type: "resume" } };
 }
 
-/** Why a tape cannot show that a run is identical, if it cannot. A kill that the launcher saw has an end. */
+/** Why a tape cannot show that a run is identical, if it cannot. A kill that the controller saw has an end. */
 export function incomplete(tape: LoadedTape): Mismatch | undefined {
   const common = { step: null, reason: "unfinished" } as const;
   const [gap] = tape.eventsOfType("gap");

@@ -87,7 +87,7 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
 
 let hasFileBoundary = false;
 
-/** A view works through the file boundary, which a launcher has no other use for. */
+/** A view works through the file boundary, which a controller has no other use for. */
 export function inView<Result>(view: ViewOptions, work: () => Result): Result {
   if (!hasFileBoundary && !host.activeRun) installFileBoundary();
   hasFileBoundary = true;

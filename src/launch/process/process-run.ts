@@ -63,7 +63,7 @@ export class ProcessRun {
   readonly #start: ThreadStart;
   readonly #script: string;
   readonly #workDir: WorkDir | undefined;
-  /** Whether the launcher started this very process, rather than a shell or script that may start several. */
+  /** Whether the controller started this very process, rather than a shell or script that may start several. */
   readonly #isTheCommand: boolean;
   readonly #assignment: TapeAssignment | undefined;
   readonly #stdio: Stdio;
@@ -71,8 +71,8 @@ export class ProcessRun {
 
   constructor(start: ThreadStart) {
     const { spec, link, provenance, script = mainScript() } = start;
-    const isTheCommand = !link && process.ppid === spec.launcher?.pid && script !== SUPERVISOR_SCRIPT;
-    const workDir = spec.launcher?.workDir === undefined ? undefined : new WorkDir(spec.launcher.workDir);
+    const isTheCommand = !link && process.ppid === spec.controller?.pid && script !== SUPERVISOR_SCRIPT;
+    const workDir = spec.controller?.workDir === undefined ? undefined : new WorkDir(spec.controller.workDir);
     this.#start = start;
     this.#script = script;
     this.#workDir = workDir;
@@ -159,7 +159,7 @@ export class ProcessRun {
     if (!replay || !assignment || (runsLive && !replay.patches)) return undefined;
 
     const tape = assignment.load();
-    // The launcher sets a replay's dummy keys. A fork's come now, after `--env-file` has set the real ones.
+    // The controller sets a replay's dummy keys. A fork's come now, after `--env-file` has set the real ones.
     if (record) Object.assign(process.env, recordedEnv(tape, process.env, { mayGoLive: true }));
     // In a fork, the other processes follow their own tapes for as long as those match.
     const isLinkedInFork = !assignment.isRoot && record !== undefined && replay.mode.type !== "live model";
@@ -235,7 +235,7 @@ export class ProcessRun {
     this.#noteOwnCode();
     // What Node printed without making a step is a better record than the supervisor's.
     const yieldsToNode = this.#script === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
-    const mayBeTheRun = !link && spec.launcher !== undefined && !yieldsToNode;
+    const mayBeTheRun = !link && spec.controller !== undefined && !yieldsToNode;
     if (tape) tape.isSpare = !run.hasActivity && !this.#isTheCommand;
     if (!mismatch && (run.hasActivity || mayBeTheRun)) run.recorder?.sink.open();
     const scope = currentScope();
@@ -264,7 +264,7 @@ export class ProcessRun {
       const isDone = progress.stillExpected().length === 0;
       if (isDone === wasDone || this.#isTentative || this.#hasEnded) return;
       wasDone = isDone;
-      // Where no launcher ended it, the tape of a killed child has no end.
+      // Where no controller ended it, the tape of a killed child has no end.
       const gap = progress.tape.end && incomplete(progress.tape);
       const mismatch = isDone ? (gap ?? null) : KILLED_EARLY;
       this.#report({ mismatch, wasStopped: false, isTentative: true, endedAtKill: false });
@@ -272,7 +272,7 @@ export class ProcessRun {
     replayer.onCall();
   }
 
-  /** The launcher has kept the folder as the program's input, which it is only if the program has no code there. */
+  /** The controller has kept the folder as the program's input, which it is only if the program has no code there. */
   #noteOwnCode(): void {
     const { spec, link } = this.#start;
     if (!spec.files.keepsFolder || link?.isInTool) return;

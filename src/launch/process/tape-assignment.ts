@@ -11,7 +11,7 @@ import type { WorkDir } from "../work-dir.ts";
 interface Thread {
   link: Link | undefined;
   script: string;
-  /** The launcher started this very process, so it follows the first process's tape whatever its script is called. */
+  /** The controller started this very process, so it follows the first process's tape whatever its script is called. */
   isTheCommand: boolean;
 }
 

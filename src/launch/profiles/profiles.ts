@@ -42,7 +42,7 @@ export function profilesOf({ tape, steps }: LoadedTape, own: readonly Profile[] 
     if (start.kind === "http") userAgents.add(headerOf(start.headers, "user-agent") ?? "");
     if (start.kind === "process" && hasInnerSteps) commands.push(start.name.split(" "));
   }
-  // The agent is the program, or what a launcher such as `npx` or `python` is given.
+  // The agent is the program, or what a command such as `npx` or `python` is given.
   const programs = commands
     .flatMap((words) => words.filter((word) => !word.startsWith("-")).slice(0, 2))
     .map((word) => word.replace(/^.*[\\/]/s, ""));

@@ -14,7 +14,7 @@ import type { NewRun } from "../spec.ts";
 import type { WorkDir } from "../work-dir.ts";
 import type { Exit } from "./spawn.ts";
 
-/** What the launcher does to the store around a program that makes a new run. None of it may stop the program. */
+/** What the controller does to the store around a program that makes a new run. None of it may stop the program. */
 
 type Say = (message: string) => void;
 

@@ -168,7 +168,7 @@ async function launch(
   return exited(runs, exit);
 }
 
-/** A fork's own processes set its dummy keys, once `--env-file` and launchers have had the chance to set real ones. */
+/** A fork's own processes set its dummy keys, once `--env-file` and tooling have had the chance to set real ones. */
 function replayEnv({ spec, source }: Plan, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   if (!source) return {};
   return spec.record ? recordedTimeZone(source.tape) : recordedEnv(source.tape, env, { mayGoLive: false });

@@ -42,7 +42,7 @@ export interface Walls {
 export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | undefined): Promise<Walls> {
   const { store, env = process.env, capture = false, say = warnOnce } = request;
   const { command, cwd } = plan.provenance;
-  const spec: RunSpec = { ...plan.spec, launcher: { pid: process.pid, workDir: workDir?.path } };
+  const spec: RunSpec = { ...plan.spec, controller: { pid: process.pid, workDir: workDir?.path } };
   const { record, replay, hasRealFiles } = spec;
   if (!replay || !plan.source || !workDir) return { sandbox: undefined, spec };
 
@@ -152,14 +152,14 @@ function specInside(
   spec: RunSpec,
   { network, rerunsTools }: { network: SandboxRequest["network"]; rerunsTools: boolean },
 ): RunSpec {
-  const launcher = { pid: sandbox.parentPid, workDir: spec.launcher?.workDir, writer: thisWriter() };
+  const controller = { pid: sandbox.parentPid, workDir: spec.controller?.workDir, writer: thisWriter() };
   const replay = spec.replay && { ...spec.replay, rerunsTools };
   return {
     ...spec,
     replay,
     isSandboxed: true,
     network,
-    launcher,
+    controller,
     storeMount: spec.record && sandbox.store,
   };
 }

@@ -35,7 +35,7 @@ export interface ProxyOptions {
   hasOwnLoopback?: boolean;
   /** In a recording, a process that the program leaves behind keeps its network after `close`. */
   servesLeftovers?: boolean;
-  /** The launcher removes this folder even if the process is killed, so the proxy's files go there. */
+  /** The controller removes this folder even if the process is killed, so the proxy's files go there. */
   workDir?: WorkDir | undefined;
   /** Called before each request that is shaped like a model call. */
   onModelCall?(): void;

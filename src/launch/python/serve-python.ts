@@ -1,7 +1,7 @@
 import { warnOnce } from "../../base/warn.ts";
 import { SERVED_CLOCK_SITE } from "../../engine/replay/volatile/served-clock.ts";
 import type { Scope } from "../../engine/run.ts";
-import { isPythonLauncher } from "../../node/commands/python.ts";
+import { isPythonTooling } from "../../node/commands/python.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { familyOf, type ServedProgram } from "../../node/process/family.ts";
 import { host } from "../../sdk/host.ts";
@@ -44,7 +44,7 @@ export function servePython(options: PythonOptions): ServedProgram {
     if (message.op === "unsupported") return !startsPython;
     if (message.op !== "hello") return false;
     // Python that another program starts after its first model call is a tool of that agent.
-    return isPythonLauncher(message.argv) || (!startsPython && options.hasCalledModel());
+    return isPythonTooling(message.argv) || (!startsPython && options.hasCalledModel());
   }
 
   const channel = openChannel((message) => {

@@ -6,7 +6,7 @@ import { messageOf, systemCode } from "../../base/errors.ts";
 import { listeningPorts } from "./host.ts";
 
 /**
- * The only way out of a sandbox that has its own network: a Unix socket in the work folder, at which the launcher
+ * The only way out of a sandbox that has its own network: a Unix socket in the work folder, at which the controller
  * makes connections on request. Each side sends one line of JSON, and after that the bytes are the connection's.
  */
 

@@ -1,7 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import type { RunSpec } from "../spec.ts";
 
-/** What the launcher knows of a sandbox. `unshare.ts` is the one back end. */
+/** What the controller knows of a sandbox. `unshare.ts` is the one back end. */
 
 export interface SandboxRequest {
   cwd: string;

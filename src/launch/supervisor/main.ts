@@ -21,7 +21,7 @@ const [file = ""] = command;
 const scope = processScope();
 const family = scope && familyOf(scope.run);
 if (!scope || !family) throw new Error("Only `retake` starts its supervisor");
-const workDir = unobserved(() => readSpec(process.env[SPEC_VARIABLE] ?? "")).launcher?.workDir;
+const workDir = unobserved(() => readSpec(process.env[SPEC_VARIABLE] ?? "")).controller?.workDir;
 
 const program = family.serve({ scope: () => scope, command, cwd: process.cwd(), env });
 const redirects = new Map([[STDOUT, STDOUT]]);
@@ -55,7 +55,7 @@ capture.release();
 runningChildren.add(child);
 
 /**
- * A signal that the launcher did not pass on was sent to the whole process group. So the command has it already,
+ * A signal that the controller did not pass on was sent to the whole process group. So the command has it already,
  * unless it is on a terminal of its own, or the signal comes from the tape.
  */
 const forward = (signal: NodeJS.Signals) => {

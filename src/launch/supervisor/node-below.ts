@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 
 /**
- * A program that is not Node may start Node for two reasons. As a launcher, like `make`, it starts the agent, which
+ * A program that is not Node may start Node for two reasons. As tooling, like `make`, it starts the agent, which
  * must join the run. As an agent, it starts tools and MCP servers, which must not. Its first model call tells them apart.
  */
 

@@ -1,10 +1,10 @@
 import { ChildProcess } from "node:child_process";
 import { Worker } from "node:worker_threads";
 import { callerFiles } from "../call-site.ts";
-import { isCompiler, packageOf } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
 import { familyOf } from "../process/family.ts";
 import { currentScope, unobserved } from "../scope.ts";
+import { isCompiler, packageOf } from "../tooling.ts";
 
 /** pino writes its logs through this package's worker. */
 const LOG_TRANSPORT = "thread-stream";

@@ -2,13 +2,13 @@ import net from "node:net";
 import type { Engine } from "../../engine/boundary.ts";
 import { callerFiles } from "../call-site.ts";
 import { isTelemetrySocket } from "../http/telemetry.ts";
-import { isCompiler, packageOf } from "../launchers.ts";
 import { wrapMethod } from "../platform.ts";
 import { familyOf } from "../process/family.ts";
 import { currentEngine, currentScope, unobserved } from "../scope.ts";
 import { scopeForEffect } from "../stray-calls.ts";
+import { isCompiler, packageOf } from "../tooling.ts";
 
-/** tsx's loader talks to its launcher over this pipe. */
+/** tsx's loader talks to tsx's own process over this pipe. */
 const COMPILER_PIPE = /tsx-[^\\/]*[\\/]\d+\.pipe$/;
 
 const targets = new WeakMap<net.Socket, string>();

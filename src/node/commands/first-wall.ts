@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, resolve } from "node:path";
 import { shellLine } from "../../base/shell.ts";
-import { isCompiler, isLauncher } from "../launchers.ts";
+import { isCompiler, isTooling } from "../tooling.ts";
 import { findExecutable, MAX_SCRIPT_BYTES, type Place, readStart } from "./executables.ts";
 import { admitsClient, dropsClient, loadsClient, PYTHON } from "./python.ts";
 import { commandsInLine, UNKNOWN } from "./shell-line.ts";
@@ -157,9 +157,9 @@ function readNode(args: string[], place: Place): Reading {
   }
   const [script = "", ...rest] = words;
   const path = resolve(place.cwd, script);
-  if (!isLauncher(path, [])) return [{ type: "node" }];
+  if (!isTooling(path, [])) return [{ type: "node" }];
   if (isCompiler(path)) return [];
-  // A launcher loads no boundaries, so what counts is what it starts.
+  // Tooling loads no boundaries, so what counts is what it starts.
   const name = /node_modules[\\/](?!\.bin)([^\\/]+)(?!.*node_modules)/.exec(path)?.[1] ?? "";
   const known = [programName(path), name].find((one) => WRAPPERS.has(one) || NODE.test(one));
   return known === undefined ? undefined : [{ words: [known, ...rest], place }];
@@ -201,7 +201,7 @@ function readExecutable(file: string, place: Place): Reading {
   const interpreter = basename(/^#!\s*(?:\S*\/env\s+(?:-S\s*)?)?(\S+)/.exec(start)?.[1] ?? "");
   const isShell = SHELL.test(interpreter);
   if (NODE.test(interpreter) || (isShell && NODE_SHIM.test(start)))
-    return isLauncher(file, []) || isLauncher(realpathSync(file), []) ? undefined : [{ type: "node" }];
+    return isTooling(file, []) || isTooling(realpathSync(file), []) ? undefined : [{ type: "node" }];
   const python = isShell ? PYTHON_BY_SHELL.exec(start)?.[1] : undefined;
   if (python) return [{ words: [python, file], place }];
   if (isShell) return readShellScript(file, place);

@@ -13,7 +13,7 @@ export const NO_BYTECODE = "retake";
 
 export const PYTHON = /^python(\d(\.\d+)?t?)?$/;
 /** Python programs that only start another, which is the one to join the run. */
-const LAUNCHER = /^(poetry|pipenv|pdm|hatch|pipx|tox|nox|conda)$/;
+const TASK_RUNNER = /^(poetry|pipenv|pdm|hatch|pipx|tox|nox|conda)$/;
 /** Where `uv run` builds the project before it starts the program. */
 const BUILD_ENVIRONMENT = /\/builds-v\d+\/\.tmp\w+\/bin\//;
 const PROBE_EXIT_CODE = 42;
@@ -42,14 +42,16 @@ function parse(args: readonly string[]): { letters: string; script: string | und
 }
 
 /** `argv` starts with the interpreter. */
-export function isPythonLauncher(argv: readonly string[]): boolean {
-  return BUILD_ENVIRONMENT.test(argv[0] ?? "") || LAUNCHER.test(basename(parse(argv.slice(1)).script ?? ""));
+export function isPythonTooling(argv: readonly string[]): boolean {
+  return (
+    BUILD_ENVIRONMENT.test(argv[0] ?? "") || TASK_RUNNER.test(basename(parse(argv.slice(1)).script ?? ""))
+  );
 }
 
 /** `-I`, `-E` and `-S` keep `sitecustomize` from loading. The client needs a Unix socket, which Windows lacks. */
 export function admitsClient(args: readonly string[]): boolean {
   return (
-    process.platform !== "win32" && !/[IES]/.test(parse(args).letters) && !isPythonLauncher(["", ...args])
+    process.platform !== "win32" && !/[IES]/.test(parse(args).letters) && !isPythonTooling(["", ...args])
   );
 }
 

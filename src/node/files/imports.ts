@@ -23,7 +23,7 @@ export function isInvisibleToImport(path: string): boolean {
 }
 
 export function registerViewLoader(data: LoaderData): void {
-  // A launcher only prepares the view, and imports nothing from it.
+  // A controller only prepares the view, and imports nothing from it.
   if (!host.activeRun) return;
   callSafely("on this version of Node, `import` will not find the modules that a replay writes", () =>
     Module.register(new URL("./view-loader.js", import.meta.url), { data }),

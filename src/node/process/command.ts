@@ -7,8 +7,8 @@ import { findExecutable } from "../commands/executables.ts";
 import { firstWallOf } from "../commands/first-wall.ts";
 import { runsOnlyPlainTools } from "../commands/plain-tools.ts";
 import { filesOf } from "../files/run-files.ts";
-import { isCompiler } from "../launchers.ts";
 import { unobserved } from "../scope.ts";
+import { isCompiler } from "../tooling.ts";
 import { type ChildLink, type Family, familyOf, type ProgramToServe, type Relay } from "./family.ts";
 
 /** What Node passes on once it has checked the arguments of `spawn`, `exec` or one of their relatives. */

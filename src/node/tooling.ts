@@ -1,26 +1,28 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-/** Programs that only start or compile others. They get no tape, and replay lets them run. */
+/** Tooling: programs that only start or compile others. They get no tape, and replay lets them run. */
 
 /** The key of the environment data through which a thread tells a worker about the run. */
 export const WORKER_DATA_KEY = "retake.run";
 
 const PACKAGE_MANAGER = /^(npm|corepack|pnpm|yarn)$/;
-const LAUNCHER =
+const TASK_RUNNER =
   /^(tsx|cross-env|dotenv-cli|@dotenvx\/dotenvx|env-cmd|nodemon|concurrently|npm-run-all2?|turbo)$/;
 const COMPILER =
   /^(esbuild|@esbuild\/.+|typescript|@typescript\/(typescript-|native-preview).*|@swc\/(cli|core(-.+)?))$/;
 /** Yarn keeps itself in a project as one file, which is in no package of its own. */
 const YARN_RELEASE = /[\\/]\.yarn[\\/]releases[\\/]yarn-[^\\/]+\.c?js$/;
 
-export function isLauncher(script: string | undefined, nodeOptions: readonly string[]): boolean {
+export function isTooling(script: string | undefined, nodeOptions: readonly string[]): boolean {
   // Under these flags the first process only watches over others, which it starts without them.
   if (nodeOptions.includes("--test") || nodeOptions.includes("--watch")) return true;
   if (!script) return false;
   const name = packageOf(script);
   if (name === "retake") return /[\\/](retake|cli\.js)$/.test(script);
-  return [PACKAGE_MANAGER, LAUNCHER, COMPILER].some((names) => names.test(name)) || YARN_RELEASE.test(script);
+  return (
+    [PACKAGE_MANAGER, TASK_RUNNER, COMPILER].some((names) => names.test(name)) || YARN_RELEASE.test(script)
+  );
 }
 
 /** Whether the file lies in the package of esbuild, TypeScript or swc. */

@@ -293,6 +293,14 @@ describe("the user's own proxy", () => {
     expect(steps).toHaveLength(2);
   });
 
+  test("is not asked for a tunnel that the run blocks, which gets a status that is not retried", async () => {
+    const { url, requests } = await userProxy(await serve("https"));
+    const { curl, root } = recording({ https_proxy: url });
+    root.blocked.mockReturnValue(true);
+    const { stdout } = await curl("-w", "%{http_connect}", "https://registry.test:443");
+    expect([stdout, requests]).toEqual(["403", []]);
+  });
+
   test("carries an unknown host's TLS unread", async () => {
     const target = await serve("https");
     const { url } = await userProxy(target);

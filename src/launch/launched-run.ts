@@ -22,7 +22,10 @@ interface Activity {
   callsModel: boolean;
   hasCompleted: boolean;
   firstStepAt: number;
+  firstModelCallAt: number;
   lastStepAt: number;
+  /** `Infinity` if it was killed, or still runs. */
+  endedAt: number;
   /** When the last of the steps that never ended began. */
   unfinishedAt: number;
 }
@@ -53,10 +56,7 @@ export function promoteLaunchedChild(store: Store, id: string, journalFrom: numb
   if (!child || !launcher || launcher.forkedFrom || isWriterAlive(child)) return id;
   const { parent: launchedBy, ...own } = child;
 
-  store.keptFolder(child.id).addAllOf(store.keptFolder(id));
-  store.keptFolder(id).removeAll();
-  if (existsSync(store.provenancePath(id)))
-    renameSync(store.provenancePath(id), store.provenancePath(child.id));
+  moveInputs(store, id, child.id);
   const others = linkedRuns(store, id, { journalFrom });
   // The child goes first, so that the two never name each other as parent.
   replaceHeader(store, { ...own, name: launcher.name, launchedBy });
@@ -103,19 +103,23 @@ export function activityOf(store: Store, id: string): Activity {
     callsModel: false,
     hasCompleted: false,
     firstStepAt: 0,
+    firstModelCallAt: 0,
     lastStepAt: 0,
+    endedAt: Infinity,
   };
   const unfinished = new Map<number, number>();
   try {
     for (const event of tape.events()) {
       if (event.type === "step.end") unfinished.delete(event.n);
       if (event.type === "run.end") activity.hasCompleted = event.status === "completed";
+      if (event.type === "run.end") activity.endedAt = createdAt + event.t;
       if (event.type === "decision") activity.hasOwnSteps = true;
       if (event.type !== "step.start") continue;
       activity.hasOwnSteps ||= event.kind !== "process";
       activity.callsModel ||= isKnownKind(event.kind) && kindOf(event).callsModel?.(event) === true;
       activity.lastStepAt = createdAt + event.t;
       activity.firstStepAt ||= activity.lastStepAt;
+      if (activity.callsModel) activity.firstModelCallAt ||= activity.lastStepAt;
       unfinished.set(event.n, activity.lastStepAt);
     }
   } finally {
@@ -124,7 +128,15 @@ export function activityOf(store: Store, id: string): Activity {
   return { ...activity, unfinishedAt: [...unfinished.values()].at(-1) ?? -1 };
 }
 
-function replaceHeader(store: Store, header: TapeHeader): void {
+/** Gives a tape that becomes the run the kept folder and the command of the one that was. */
+export function moveInputs(store: Store, from: string, to: string): void {
+  store.keptFolder(to).addAllOf(store.keptFolder(from));
+  store.keptFolder(from).removeAll();
+  if (existsSync(store.provenancePath(from)))
+    renameSync(store.provenancePath(from), store.provenancePath(to));
+}
+
+export function replaceHeader(store: Store, header: TapeHeader): void {
   const path = store.tapePath(header.id);
   const bytes = readFileSync(path);
   const events = bytes.subarray(bytes.indexOf("\n"));

@@ -11,6 +11,7 @@ import type { ReportedSecret } from "../late-secrets.ts";
 import { promoteLaunchedChild } from "../launched-run.ts";
 import { finishTape, headerFields, startTape } from "../run-tape.ts";
 import type { NewRun } from "../spec.ts";
+import { removeNodeServers } from "../supervisor/node-servers.ts";
 import type { WorkDir } from "../work-dir.ts";
 import type { Exit } from "./spawn.ts";
 
@@ -76,7 +77,8 @@ export function finishRun(
   if (!store.has(id)) return [];
   let run = id;
   try {
-    run = promoteLaunchedChild(store, id, journalFrom);
+    run = removeNodeServers(store, id, journalFrom);
+    run = promoteLaunchedChild(store, run, journalFrom);
   } catch (error) {
     say(`the steps of the launcher's child stay in a linked run: ${messageOf(error)}`);
   }

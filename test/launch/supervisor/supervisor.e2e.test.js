@@ -80,6 +80,17 @@ describe("Node below a program that is not", () => {
     expect((await project.json(["list"])).map(({ totals }) => totals.modelCalls)).toContain(1);
   });
 
+  test("has no tape where it is an agent's server, and made a step before the agent did", async () => {
+    const files = {
+      "server.js": `import { execSync } from "node:child_process";
+        execSync("echo ready", { stdio: "inherit" });
+        process.stdin.resume();`,
+      "start.sh": "coproc node server.js; read -u $COPROC; ./agent; kill $COPROC_PID",
+    };
+    const { project } = await record(["bash", "start.sh"], { files });
+    expect(await project.json(["list"])).toMatchObject([{ name: "run", totals: { modelCalls: 2 } }]);
+  });
+
   test("has no tape where it is an agent's tool", async () => {
     const { project } = await record(["./agent"], {
       files: { "tool.js": ASK },

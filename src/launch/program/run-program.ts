@@ -68,7 +68,9 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
       saveSignIn();
       dropUnneededFolder({ ...start, spec }, ended?.runs[0]);
     }
-    const reported = (workDir?.reports() ?? []).flatMap((report) => report.allowed);
+    // A launcher's child reports more than once, and each report repeats the earlier ones.
+    const repeated = (workDir?.reports() ?? []).flatMap((report) => report.allowed);
+    const reported = new Map(repeated.map((one) => [JSON.stringify(one), one])).values();
     const unseen = ended.outcome === "identical" ? [...uncomparedOutput(walls), ...unseenAgent(plan)] : [];
     const allowed = [...own.allowed, ...reported, ...unseen];
     return { ...ended, sandbox: walls.sandbox !== undefined, allowed };

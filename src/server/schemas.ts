@@ -187,6 +187,9 @@ export const forkDefaults = z.object({
   system: text,
   model: text,
   skippedTools: list(text),
+  rerunTools: list(text),
+  rerunCommands: list(text),
+  isInferred: z.boolean(),
   nextStep: stepNumber,
 });
 

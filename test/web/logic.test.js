@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { effectsAfterCut, effectsUpToCut } from "../../web/src/run/fork-effects.ts";
 import { forkRequest } from "../../web/src/run/fork-request.ts";
 import { plainArguments } from "../../web/src/run/plain-arguments.ts";
 import { inTreeOrder, nextProblem } from "../../web/src/run/tree.ts";
@@ -34,4 +35,24 @@ test("a fork sends a result only if it was changed", () => {
   });
   expect(request({ result: '{"a":2}' })).toMatchObject({ at: 2, result: { a: 2 }, system: undefined });
   expect(() => request({}, null)).toThrow("would be a replay");
+});
+
+const CUT = { kind: "tool", isInferred: false, skippedTools: [], rerunTools: [], rerunCommands: [] };
+
+test.each([
+  [{}, false, /^Runs live$/],
+  [{ result: 1 }, false, /^Is answered/],
+  [{ live: "model" }, false, /^Comes from the tape/],
+  [{}, true, /^Runs live, from the reply/],
+  [{ result: 1 }, true, /runs again, contained.*gets your edit/],
+  [{ fail: "No" }, true, /runs again, contained.*error “No”/],
+  [{ result: 1, runTools: true }, true, /runs again, with real effects/],
+  [{ result: 1, live: "all" }, true, /will stop the fork/],
+  [{ live: "model" }, true, /runs again, contained.*recorded result stands/],
+])("a fork with %j says what happens to its tool (inferred: %s)", (request, isInferred, words) => {
+  expect(effectsUpToCut({ at: 3, ...request }, { ...CUT, isInferred })["Step 3"]).toMatch(words);
+});
+
+test("a fork that lets uncaptured tools run never calls all tools served", () => {
+  expect(effectsAfterCut({ live: "model", runTools: true }).Tools).toContain("real effects");
 });

@@ -72,7 +72,8 @@ export async function forkDefaults(run: OpenRun, n: string | number): Promise<Fo
     toolCalls: step.kind === "model" ? step.toolCalls : [],
     system: system.join("\n\n"),
     model: model ?? "",
-    skippedTools: toolsBefore(run, row.n),
+    isInferred: row.inferred === true,
+    ...stepsBefore(run, row.n),
     nextStep: stepAfter(run, row.n),
   };
 }
@@ -101,15 +102,30 @@ function stepAfter({ outline }: OpenRun, n: number): number | null {
   return null;
 }
 
-/** Leaves out the tools that enclose step `n`, since a fork runs those again. */
-function toolsBefore({ outline }: OpenRun, n: number): string[] {
+/** Sorts the tools and commands before step `n` by whether a fork runs them again. */
+function stepsBefore(
+  { outline }: OpenRun,
+  n: number,
+): Pick<ForkDefaults, "skippedTools" | "rerunTools" | "rerunCommands"> {
   const rows = outline.head.pages.flatMap(
     ({ firstStep }, index) => (firstStep <= n && outline.page(index)?.steps) || [],
   );
   const enclosing = new Set([n]);
+  const callingModel = new Set<number | null>();
   for (const row of rows.toReversed()) {
     if (enclosing.has(row.n) && row.parent !== null) enclosing.add(row.parent);
+    if (row.kind === "model") callingModel.add(row.parent);
   }
-  const skipped = rows.filter((row) => row.kind === "tool" && row.n < n && !enclosing.has(row.n));
-  return [...new Set(skipped.map(({ label }) => label))];
+
+  const [skipped, tools, commands] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  const insideSkipped = new Set<number | null>();
+  for (const row of rows.filter((one) => one.n < n)) {
+    const isSkipped = row.kind === "tool" && !row.inferred && !enclosing.has(row.n);
+    if (isSkipped || insideSkipped.has(row.parent)) {
+      insideSkipped.add(row.n);
+      if (row.kind === "tool") skipped.add(row.label);
+    } else if (row.inferred) tools.add(row.label);
+    else if (row.kind === "process" && callingModel.has(row.n)) commands.add(row.label);
+  }
+  return { skippedTools: [...skipped], rerunTools: [...tools], rerunCommands: [...commands] };
 }

@@ -45,6 +45,10 @@ export interface ForkDefaults {
   model: string;
   /** The tools before the step, which a fork does not run again. */
   skippedTools: string[];
+  /** The inferred tools before it, and the commands that call a model. A fork cannot skip these. */
+  rerunTools: string[];
+  rerunCommands: string[];
+  isInferred: boolean;
   /** The first later step that is not inside this one. A fork that keeps this step as it was is cut there. */
   nextStep: number | null;
 }

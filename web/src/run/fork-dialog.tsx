@@ -1,13 +1,14 @@
-import { Radio } from "lucide-react";
+import { Info, Radio } from "lucide-react";
 import { type SubmitEvent, useState } from "react";
-import { count } from "../../../src/base/format.ts";
+import { shellLine } from "../../../src/base/shell.ts";
 import type { ForkDefaults, ForkJobOptions, JobView } from "../../../src/server/api-types.ts";
-import { type ApiError, asApiError, send } from "../lib/api.ts";
+import { type ApiError, asApiError, get, send } from "../lib/api.ts";
 import { useApi } from "../lib/queries.ts";
 import { navigate, withQuery } from "../lib/router.tsx";
 import { Button, type Choice, Segmented } from "../ui/controls.tsx";
 import { Dialog } from "../ui/dialog.tsx";
 import { Badge, Facts, Note, Problem } from "../ui/display.tsx";
+import { effectsAfterCut, effectsUpToCut } from "./fork-effects.ts";
 import { type ForkDraft, forkRequest, type Live, type Treatment } from "./fork-request.ts";
 import { useForkDraft } from "./use-fork-draft.ts";
 
@@ -17,24 +18,17 @@ const LIVE_CHOICES: Choice<Live>[] = [
   { value: "all", label: "Model, tools and files" },
 ];
 
-const BILLED = "Live, and billed";
-const WITH_EFFECTS = "Live, with real effects";
-const PRIVATE = "The working folder is changed in a private view";
-const REAL: Record<Live, Record<string, string>> = {
-  model: {
-    "Model calls": BILLED,
-    Tools: "From the tape. A call that it lacks stops the fork",
-    Files: PRIVATE,
-  },
-  tools: { "Model calls": BILLED, Tools: WITH_EFFECTS, Files: PRIVATE },
-  all: { "Model calls": BILLED, Tools: WITH_EFFECTS, Files: "Your real files are changed" },
-};
-
 interface Props {
   run: string;
   step: number;
   command: string[];
   onClose(): void;
+}
+
+/** A fork that waits to be confirmed. `cut` describes the step at which it leaves the tape. */
+interface Review {
+  request: ForkJobOptions;
+  cut: ForkDefaults;
 }
 
 export function ForkDialog(props: Props) {
@@ -55,20 +49,24 @@ export function ForkDialog(props: Props) {
 function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults: ForkDefaults }) {
   const [original] = useState(() => draftOf(defaults));
   const { draft, edits, change } = useForkDraft(run, step, original);
-  const [request, setRequest] = useState<ForkJobOptions>();
+  const [review, setReview] = useState<Review>();
   const [isStarting, setStarting] = useState(false);
   const [error, setError] = useState<ApiError>();
+
+  async function prepareReview(): Promise<Review> {
+    const request = forkRequest({ n: step, ...defaults }, draft, original);
+    const cut =
+      request.at === step ? defaults : await get<ForkDefaults>(`/runs/${run}/steps/${request.at}/fork`);
+    return { request, cut };
+  }
 
   async function submit(event: SubmitEvent) {
     event.preventDefault();
     setError(undefined);
     try {
-      if (!request)
-        return setRequest(
-          forkRequest({ n: step, kind: defaults.kind, nextStep: defaults.nextStep }, draft, original),
-        );
+      if (!review) return setReview(await prepareReview());
       setStarting(true);
-      const job = await send<JobView>("POST", `/runs/${run}/forks`, request);
+      const job = await send<JobView>("POST", `/runs/${run}/forks`, review.request);
       onClose();
       navigate(withQuery(`/runs/${run}`, { step, job: job.id, edit: step }));
     } catch (failure) {
@@ -79,21 +77,21 @@ function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults:
 
   return (
     <form className="dialog-body" onSubmit={submit}>
-      {request ? (
-        <Confirmation request={request} command={command} skippedTools={defaults.skippedTools} />
+      {review ? (
+        <Confirmation review={review} command={command} />
       ) : (
         <Edits defaults={defaults} draft={draft} edits={edits} onChange={change} />
       )}
       {error && <Problem error={error} />}
       {/* Keyed, so that the key press which asked for the review cannot also confirm it. */}
-      <div key={String(Boolean(request))} className="dialog-actions cluster">
-        {!request && Object.keys(edits).length > 0 && (
+      <div key={String(Boolean(review))} className="dialog-actions cluster">
+        {!review && Object.keys(edits).length > 0 && (
           <button type="button" className="more" onClick={() => change(original)}>
             Discard edits
           </button>
         )}
-        {request ? (
-          <Button autoFocus onClick={() => setRequest(undefined)}>
+        {review ? (
+          <Button autoFocus onClick={() => setReview(undefined)}>
             Back
           </Button>
         ) : (
@@ -106,16 +104,18 @@ function ForkForm({ run, step, command, defaults, onClose }: Props & { defaults:
           disabled={isStarting}
           onClick={(event) => event.detail > 1 && event.preventDefault()}
         >
-          {request ? "Go live" : "Review"}
+          {review ? "Go live" : "Review"}
         </Button>
       </div>
     </form>
   );
 }
 
-function draftOf({ kind, result, toolCalls, system, model }: ForkDefaults): ForkDraft {
+function draftOf({ kind, result, toolCalls, system, model, nextStep }: ForkDefaults): ForkDraft {
+  // A command that lasts to the end of the run is as a rule the agent itself.
+  const hasResult = kind === "tool" || kind === "effect" || (kind === "process" && nextStep !== null);
   return {
-    treatment: kind === "tool" || kind === "effect" || kind === "process" ? "result" : "live",
+    treatment: hasResult ? "result" : "live",
     result: kind === "model" ? String(result) : JSON.stringify(result, null, 2),
     toolCalls: JSON.stringify(toolCalls, null, 2),
     failure: "Service unavailable",
@@ -134,7 +134,7 @@ interface EditsProps {
   onChange(changes: Partial<ForkDraft>): void;
 }
 
-function Edits({ defaults: { kind }, draft, edits, onChange }: EditsProps) {
+function Edits({ defaults: { kind, isInferred }, draft, edits, onChange }: EditsProps) {
   const isModel = kind === "model";
   const treatments: { value: Treatment; label: string }[] = [
     { value: "live", label: isModel ? "Ask the model again" : "Run it again" },
@@ -174,6 +174,12 @@ function Edits({ defaults: { kind }, draft, edits, onChange }: EditsProps) {
         value={draft.treatment}
         onChange={(treatment) => onChange({ treatment })}
       />
+      {isInferred && draft.treatment !== "live" && (
+        <Note icon={Info} tone="other" title="This tool was not captured, so it runs again all the same">
+          It is contained in the sandbox. Your edit changes what the model gets, and undoes the tool’s file
+          changes.
+        </Note>
+      )}
       {draft.treatment === "result" &&
         (isModel ? field("result", "Reply", 4) : field("result", "Result (JSON)", 8))}
       {draft.treatment === "result" && isModel && field("toolCalls", "Tool calls (JSON)", 5)}
@@ -192,7 +198,7 @@ function Edits({ defaults: { kind }, draft, edits, onChange }: EditsProps) {
           onChange={(live) => onChange({ live })}
         />
         <p className="soft">
-          {Object.entries(REAL[draft.live])
+          {Object.entries(effectsAfterCut(draft))
             .map(([part, state]) => `${part}: ${state}.`)
             .join(" ")}
         </p>
@@ -203,44 +209,19 @@ function Edits({ defaults: { kind }, draft, edits, onChange }: EditsProps) {
           checked={draft.runTools}
           onChange={(event) => onChange({ runTools: event.target.checked })}
         />
-        Before this step, let tools run that were not captured
+        Let tools that were not captured really run, with no sandbox
       </label>
     </>
   );
 }
 
-function Confirmation({
-  request,
-  command,
-  skippedTools,
-}: {
-  request: ForkJobOptions;
-  command: string[];
-  skippedTools: string[];
-}) {
-  const { at, result, fail, model, system, runTools, live = "tools" } = request;
-  let atStep = "Runs live";
-  if (result !== undefined) atStep = "Is answered with your edit";
-  if (fail !== undefined) atStep = `Fails with “${fail}”`;
-  const skipped =
-    skippedTools.length > 0 && `. Not run again, so their effects are not redone: ${skippedTools.join(", ")}`;
-
+function Confirmation({ review: { request, cut }, command }: { review: Review; command: string[] }) {
   return (
     <>
-      <Facts
-        facts={{
-          Command: <code>{command.join(" ")}</code>,
-          [at === 2 ? "Step 1" : `Steps 1–${count(at - 1)}`]:
-            at > 1 && `Served from the tape${skipped || ""}`,
-          "Other tools": runTools && "Those that were not captured run again",
-          [`Step ${count(at)}`]: atStep,
-          Model: model && <code>{model}</code>,
-          "System prompt": system !== undefined && "Replaced by your edit",
-        }}
-      />
+      <Facts facts={{ Command: <code>{shellLine(command)}</code>, ...effectsUpToCut(request, cut) }} />
       <Note icon={Radio} tone="warn" title="From there on, the program runs live">
-        <Facts facts={REAL[live]} />
-        It gets the environment that <code>retake ui</code> was started in.
+        <Facts facts={effectsAfterCut(request)} />
+        It gets the environment that <code>retake ui</code> was started in, and no input.
       </Note>
     </>
   );

@@ -1,7 +1,7 @@
 import { Check, CircleAlert, Radio, Square, X } from "lucide-react";
 import { useEffect, useState } from "react";
 import type { Allowance } from "../../../src/base/divergence.ts";
-import { plural } from "../../../src/base/format.ts";
+import { count, plural } from "../../../src/base/format.ts";
 import type { JobView } from "../../../src/server/api-types.ts";
 import { Code, LongCode } from "../content/code.tsx";
 import { type ApiError, get, send } from "../lib/api.ts";
@@ -87,7 +87,7 @@ function Progress({ job: { kind, source, messages, isStopped, result } }: { job:
   if (outcome === "identical") {
     return (
       <Note icon={Check} tone="good" role="status" title="The replay was identical">
-        Every step was served from the tape
+        Every step matched the tape
         {allowed.length === 0 && ", and the output and exit code are the same"}.
         <Allowed allowed={allowed} />
       </Note>
@@ -132,7 +132,8 @@ function Allowed({ allowed }: { allowed: Allowance[] }) {
       <ul>
         {allowed.map(({ step, message }, index) => (
           <li key={index}>
-            <WithCode text={message} /> {step !== null && <StepLink n={step} />}
+            <WithCode text={message} />{" "}
+            {step !== null && <StepLink n={step}>Show step {count(step)}</StepLink>}
           </li>
         ))}
       </ul>

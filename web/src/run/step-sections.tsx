@@ -25,6 +25,12 @@ export function StepSections({ run, detail, rows, isLive }: Props) {
   return (
     <>
       <AskedBy step={step} rows={rows} />
+      {step.inferred && (
+        <p className="soft">
+          This call was not captured. It is known from a reply and the request that carried its result, and
+          its time is the gap between them. A replay runs the tool again, contained, and this result stands.
+        </p>
+      )}
       {sectionsOf(step).map((section, index) => (
         <SectionView key={index} {...{ section, run, detail }} />
       ))}

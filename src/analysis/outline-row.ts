@@ -1,10 +1,13 @@
+import type { Json } from "../base/json.ts";
 import type { ScannedCall, ScannedStep } from "./scanner.ts";
 import { kindOf, labelOf } from "./step-kinds.ts";
+import { withoutTags } from "./tagged-values.ts";
 import type { OutlineRow, Spend, StepView } from "./types.ts";
 import { asText, messageText, preview } from "./values.ts";
 
 const FILES_PER_ROW = 20;
 const MAX_LABEL_LENGTH = 200;
+const TAG = /\{"(?:python:|\$retake")/;
 
 /** `depth` is left at 0 for the outline to fill in. */
 export function outlineRow({ view, call }: ScannedStep): OutlineRow {
@@ -17,8 +20,8 @@ export function outlineRow({ view, call }: ScannedStep): OutlineRow {
     kind,
     status,
     label: shortLabel(labelOf(view)),
-    input: call ? newestPrompt(call) : preview(asText(input)),
-    output: preview(asText(output)),
+    input: call ? newestPrompt(call) : valuePreview(input),
+    output: valuePreview(output),
     ...detailsOf(view),
     ...spendIn(view),
     ...(error && { error: { name: error.name, message: preview(error.message) } }),
@@ -33,6 +36,12 @@ export function outlineRow({ view, call }: ScannedStep): OutlineRow {
 /** A label within the limit stays exact, because the catalog filters by model and tool name. */
 export function shortLabel(label: string): string {
   return label.length > MAX_LABEL_LENGTH ? preview(label, MAX_LABEL_LENGTH) : label;
+}
+
+function valuePreview(value: Json | undefined): string {
+  const line = preview(asText(value));
+  // Fast path: the preview shows no tag.
+  return value && TAG.test(line) ? preview(asText(withoutTags(value))) : line;
 }
 
 /** The label of a model step is its model, so only other steps have `model`. */

@@ -1,5 +1,6 @@
 import { isRecord } from "../base/json.ts";
 import type { TapeEvent } from "../tape/events.ts";
+import { LAUNCHER_KEY } from "../tape/linked.ts";
 import type { Tape } from "../tape/tape.ts";
 import { describeError } from "../tape/values.ts";
 import { withoutType } from "./annotations.ts";
@@ -65,11 +66,17 @@ export class OutlineBuilder {
     };
   }
 
+  get #isLauncher(): boolean {
+    return this.scanner.tape.header.parent?.key === LAUNCHER_KEY;
+  }
+
   /** A parent marks every child process as uncaptured. This drops the marks of children that have their own tape. */
   #withoutRecordedChildren(notes: Note[]): Note[] {
     const childOf = (note: Note) =>
       note.type === "uncaptured" && note.what === "process" ? note.target : null;
     if (notes.every((note) => childOf(note) === null)) return notes;
+    // A launcher's child has become the run, and is no longer linked to it.
+    if (this.#isLauncher) return notes.filter((note) => childOf(note) === null);
     const recorded = new Set<unknown>(this.#options.linkedRuns?.().map(({ parent }) => parent?.key));
     return notes.filter((note) => !recorded.has(childOf(note)));
   }
@@ -113,7 +120,12 @@ export class OutlineBuilder {
       command: header.command,
       gitCommit: header.gitCommit,
       parent: header.parent
-        ? { run: header.parent.run, step: header.parent.step ?? null, unlisted: header.parent.unlisted }
+        ? {
+            run: header.parent.run,
+            step: header.parent.step ?? null,
+            unlisted: header.parent.unlisted,
+            isLauncher: this.#isLauncher || undefined,
+          }
         : null,
       patches: header.patches ?? null,
       replayable: !header.origin && !this.damage && gaps.length === 0,

@@ -12,7 +12,7 @@ import type { Finding, InputView, Note, Outline, OutlineRow, RunSummary } from "
 /** A run as the web app reads it: a head of bounded size, and its steps in pages. */
 
 /** Increase this whenever the types below change, because outlines are cached on disk. */
-export const OUTLINE_VERSION = 4;
+export const OUTLINE_VERSION = 5;
 
 const PAGE_SIZE = 500;
 const HEAD_NOTES = 500;
@@ -21,7 +21,7 @@ const HEAD_MESSAGES = 50;
 const HEAD_FINDINGS = 100;
 const STDOUT_CHARACTERS = 50_000;
 
-export type Mark = "finding" | "blocked" | "allowed" | "decision" | "notice";
+export type Mark = "finding" | "blocked" | "allowed" | "decision" | "input" | "notice";
 
 export interface StepRow extends OutlineRow {
   marks: Mark[];
@@ -97,10 +97,11 @@ export class PagedOutlineBuilder extends OutlineBuilder {
     const { runEnd } = this.scanner;
     const pages = pagesOf(outline);
     const notes = outline.notes.filter((note) => note.type !== "verdict" || note.action !== "continue");
+    const lastStep = rows.at(-1)?.n ?? 0;
     const head: OutlineHead = {
       summary,
       opensAt: openingStep(outline),
-      lastStep: rows.at(-1)?.n ?? 0,
+      lastStep,
       stepsMs: stepsSpan(outline),
       busyMs: busyTime(rows),
       pages: pages.map((page) => ({
@@ -113,7 +114,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
         count: steps.length,
       })),
       findingCount: findings.length,
-      notes: notes.slice(0, HEAD_NOTES).map((note) => ({ step: stepOf(note), note })),
+      notes: notes.slice(0, HEAD_NOTES).map((note) => ({ step: stepOf(note, lastStep), note })),
       noteCount: notes.length,
       trailingMessages: this.#trailingMessages,
       stdout: this.#stdout.slice(-STDOUT_CHARACTERS),
@@ -160,7 +161,7 @@ function pagesOf({ rows, notes, findings }: Outline): OutlinePage[] {
     byStep.set(n, remarks);
     return remarks;
   }
-  for (const note of notes) remarksOn(stepOf(note)).notes.push(note);
+  for (const note of notes) remarksOn(stepOf(note, rows.at(-1)?.n ?? 0)).notes.push(note);
   for (const { kind, message, steps } of findings) {
     // A failed step shows its own error.
     if (kind !== "tool_error") for (const n of steps) remarksOn(n).findings.push({ kind, message });
@@ -177,7 +178,9 @@ function pagesOf({ rows, notes, findings }: Outline): OutlinePage[] {
   });
 }
 
-function stepOf(note: Note): number {
+/** Input is shown with the step that it led to. */
+function stepOf(note: Note, lastStep: number): number {
+  if (note.type === "input") return note.afterStep < lastStep ? note.afterStep + 1 : 0;
   return (note.type === "verdict" ? note.step : null) ?? note.within ?? note.afterStep;
 }
 
@@ -185,7 +188,7 @@ function marksOf({ notes, findings }: Remarks): Mark[] {
   const marks = new Set<Mark>(findings.length > 0 ? ["finding"] : []);
   for (const note of notes) {
     if (note.type === "verdict") marks.add(note.action === "continue" ? "allowed" : "blocked");
-    else marks.add(note.type === "decision" ? "decision" : "notice");
+    else marks.add(note.type === "decision" || note.type === "input" ? note.type : "notice");
   }
   if (marks.has("blocked")) marks.delete("allowed");
   return [...marks];

@@ -82,8 +82,8 @@ export interface RunSummary {
   error: ErrorView | null;
   command: string[] | null;
   gitCommit: string | null;
-  /** The run that started this process or thread. */
-  parent: { run: string; step: number | null; unlisted?: true } | null;
+  /** The run that started this process or thread. With `isLauncher`, the run that this process started. */
+  parent: { run: string; step: number | null; unlisted?: true; isLauncher?: true } | null;
   patches: Patches | null;
   /** False for a run that can only be read: an import, or a tape with gaps or damage. */
   replayable: boolean;

@@ -1,3 +1,5 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import axe from "axe-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { findBrowser, launchBrowser } from "../support/browser.js";
@@ -72,4 +74,29 @@ export async function accessibilityFaults(page) {
     }
   }
   return faults;
+}
+
+/** Set SCREENSHOTS to a folder to look at each page that is checked. */
+export async function expectToFit(page, name) {
+  for (const width of [800, 1280]) {
+    await page.setViewportSize({ width, height: 800 });
+    const overflowing = () =>
+      page.evaluate(() =>
+        [
+          ...document.querySelectorAll(
+            "html, main, .page-body, .run-header, .detail-header, .detail-body, .list-pane, .sides > div, dialog, td.figure, .run-table td:first-child",
+          ),
+        ]
+          .filter((element) => element.scrollWidth > element.clientWidth + 1)
+          .map((element) => element.outerHTML.slice(0, 120)),
+      );
+    await expect.poll(overflowing, { message: `${name} at ${width}`, timeout: 3000 }).toEqual([]);
+    const folder = process.env.SCREENSHOTS;
+    for (const colorScheme of folder ? ["dark", "light"] : []) {
+      mkdirSync(folder, { recursive: true });
+      await page.emulateMedia({ colorScheme });
+      await page.locator(`html[data-theme="${colorScheme}"]`).waitFor();
+      await page.screenshot({ path: join(folder, `${name}-${width}-${colorScheme}.png`) });
+    }
+  }
 }

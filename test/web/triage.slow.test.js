@@ -1,12 +1,18 @@
-import { mkdirSync } from "node:fs";
-import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Store } from "../../src/storage/store.ts";
 import { addRun, message, modelStep, RUNS, toolStep } from "../storage/runs.js";
 import { createProject } from "../support/project.js";
 import { stockAgent } from "../support/stock-agent.js";
 import { serveUi } from "../support/ui.js";
-import { accessibilityFaults, detailText, eventually, hasBrowser, selectedStep, useBrowser } from "./page.js";
+import {
+  accessibilityFaults,
+  detailText,
+  eventually,
+  expectToFit,
+  hasBrowser,
+  selectedStep,
+  useBrowser,
+} from "./page.js";
 
 const AWKWARD =
   "__new__() a*b*c C:\\_x &amp; **bold**\n\n[x]: y\n\n3. a\n7. b\n\n+ c\n\n|a|\n|-|\n|1|2|\n\n```js meta\nlet a\n```\n> q\n> r";
@@ -32,6 +38,17 @@ const MADE_UP = [
       toolStep(4, "pay", failure),
       modelStep(5, { model: "home-made" }),
       ...range(80).map((n) => toolStep(n + 5, "step", { args: { n } })),
+    ],
+  },
+  {
+    id: "repeats1",
+    name: "repeats",
+    createdAt: "2024-11-28T10:00:00.000Z",
+    events: [
+      modelStep(1, {
+        messages: [message("user", `a quince\n${"filler\n".repeat(9)}`.repeat(9))],
+        reply: `${"filler\n\n".repeat(25)}no quince`,
+      }),
     ],
   },
   {
@@ -67,31 +84,6 @@ describe.skipIf(!hasBrowser)("finding what went wrong, in the browser", () => {
     for (const run of [...RUNS, ...MADE_UP]) addRun(store, run);
     const ui = await serveUi(project);
     return { ui, page: await openPage(ui.link(path)) };
-  }
-
-  /** Set SCREENSHOTS to a folder to look at each page that is checked. */
-  async function expectToFit(page, name) {
-    for (const width of [800, 1280]) {
-      await page.setViewportSize({ width, height: 800 });
-      const overflowing = () =>
-        page.evaluate(() =>
-          [
-            ...document.querySelectorAll(
-              "html, main, .page-body, .run-header, .detail-header, .detail-body, .list-pane, .sides > div, dialog, td.figure, .run-table td:first-child",
-            ),
-          ]
-            .filter((element) => element.scrollWidth > element.clientWidth + 1)
-            .map((element) => element.outerHTML.slice(0, 120)),
-        );
-      await expect.poll(overflowing, { message: `${name} at ${width}`, timeout: 3000 }).toEqual([]);
-      const folder = process.env.SCREENSHOTS;
-      for (const colorScheme of folder ? ["dark", "light"] : []) {
-        mkdirSync(folder, { recursive: true });
-        await page.emulateMedia({ colorScheme });
-        await page.locator(`html[data-theme="${colorScheme}"]`).waitFor();
-        await page.screenshot({ path: join(folder, `${name}-${width}-${colorScheme}.png`) });
-      }
-    }
   }
 
   test("text, costs and times are shown as they were, on pages that fit 800 px", async () => {
@@ -160,6 +152,16 @@ describe.skipIf(!hasBrowser)("finding what went wrong, in the browser", () => {
     await page.locator('datalist option[value="job-1130"]').waitFor({ state: "attached" });
     await page.getByLabel("Name", { exact: true }).fill("job-1130");
     await eventually(() => titles(page)).toEqual(["job-1130"]);
+  });
+
+  test("a search hit opens at its own message, though an earlier one has the word too", async () => {
+    const { page } = await openStore("/?name=repeats");
+    await page.getByText("Nov 28, 2024").waitFor();
+    await expectToFit(page, "old-run");
+    await page.getByRole("searchbox").fill("quince");
+    await page.locator(".hit").filter({ hasText: "Assistant" }).click();
+    const mark = page.locator('[data-role="assistant"] mark');
+    await eventually(async () => (await mark.boundingBox()).y).toBeLessThan(780);
   });
 
   test("runs are tagged, scored and removed, singly and in bulk", async () => {

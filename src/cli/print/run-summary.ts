@@ -93,7 +93,9 @@ function* lineageOf({ forkedFrom, patches, parent, origin }: RunSummary): Genera
     const changes = patched.filter(Boolean).join(" and ");
     yield `Forked from ${forkedFrom.run} at step ${forkedFrom.step}${changes && `, with ${changes}`}`;
   }
-  if (parent) yield `Started by run ${parent.run}${parent.step === null ? "" : ` in step ${parent.step}`}`;
+  if (parent?.isLauncher) yield `Launcher of run ${parent.run}`;
+  else if (parent)
+    yield `Started by run ${parent.run}${parent.step === null ? "" : ` in step ${parent.step}`}`;
   if (origin) {
     const lacks = origin.lacks.length > 0 ? ` Its source lacks ${origin.lacks.join(", ")}.` : "";
     yield `Imported from ${origin.format}, so it can be read but not replayed.${lacks}`;

@@ -75,7 +75,7 @@ function Cell({ row, digits, difference, carried, side }: CellProps) {
       {row?.injected && <Badge tone="accent">edited</Badge>}
       {!change && carried && (
         <span className="step-change clip">
-          still another {carried.map(({ field }) => fieldName(field)).join(", ")}
+          {carried.map(({ field }) => fieldName(field)).join(", ")}, as above
         </span>
       )}
       {change && (change !== "changed" || side === "added") && (

@@ -25,8 +25,13 @@ export function Marked({ text }: { text: string }): ReactNode {
   return pieces.map((piece, index) => (isMarked(piece, index) ? <mark key={index}>{piece}</mark> : piece));
 }
 
-/** Scrolls to the longest mark of the text that holds the most of what was sought. */
-export function scrollToBestMatch(root: Element): void {
+/**
+ * Scrolls to the longest mark of the text that holds the most of what was sought. In a transcript it looks in the
+ * newest message with a mark, and with `role` if that is given, since the earlier ones are hits of earlier steps.
+ */
+export function scrollToBestMatch(pane: Element, role: string | null): void {
+  const marked = [...pane.querySelectorAll<HTMLElement>(".message:has(mark)")];
+  const root = marked.findLast(({ dataset }) => role === null || dataset.role === role) ?? pane;
   const byText = Map.groupBy(root.querySelectorAll("mark"), (mark) => mark.parentElement);
   const lengthOf = (marks: Element[]) =>
     [...new Set(marks.map((mark) => mark.textContent.toLowerCase()))].join("").length;

@@ -25,7 +25,7 @@ interface Props {
 export function MessageView({ message, lines, toolNames }: Props) {
   const { label, tone } = ROLES[message.role] ?? ROLES.system;
   return (
-    <div className="message" data-tone={tone}>
+    <div className="message" data-role={message.role} data-tone={tone}>
       <div className="message-role toned">{label}</div>
       <div className="message-parts">
         {message.parts.length === 0 && <span className="soft">No content</span>}

@@ -1,4 +1,5 @@
 import { use } from "react";
+import { readTagged } from "../../../src/analysis/tagged-values.ts";
 import { count } from "../../../src/base/format.ts";
 import { type Json, tryParseJson } from "../../../src/base/json.ts";
 import { useVisitState } from "../lib/visit-state.ts";
@@ -23,6 +24,14 @@ export function Value({ value, lines = 12 }: { value: Json | undefined; lines?: 
 
 function Node({ value, depth, lines }: { value: Json; depth: number; lines: number }) {
   if (typeof value === "string") return <Text text={value} lines={lines} />;
+  const tagged = readTagged(value);
+  if (tagged)
+    return (
+      <div className="tagged">
+        <span className="soft">{tagged.type}</span>
+        <Node value={tagged.content} depth={depth} lines={lines} />
+      </div>
+    );
   if (isInline(value))
     return (
       <span className="literal">
@@ -89,6 +98,8 @@ export function isEmpty(value: Json): boolean {
 /** Whether a value needs no rows of its own. */
 function isInline(value: Json): boolean {
   if (typeof value !== "object" || value === null) return true;
+  const tagged = readTagged(value);
+  if (tagged) return isInline(tagged.content);
   if (!Array.isArray(value)) return Object.keys(value).length === 0 || value.$retake === "undefined";
   const isFlat = value.every((item) => typeof item !== "object" && !isMedia(String(item)));
   return isFlat && JSON.stringify(value).length <= INLINE_LENGTH;

@@ -54,7 +54,7 @@ export function RunHeader({ run }: { run: RunView }) {
           <p className="run-origin clip soft">
             <code>{id}</code> · {startedAt(summary) === null ? "time unknown" : moment(summary.createdAt)}
             {forkedFrom && <RelatedRun label="fork of" {...forkedFrom} />}
-            {parent && <RelatedRun label="started by" {...parent} />}
+            {parent && <RelatedRun label={parent.isLauncher ? "launcher of" : "started by"} {...parent} />}
           </p>
         </div>
         <Figures>

@@ -2,6 +2,7 @@ import { CircleAlert, TriangleAlert } from "lucide-react";
 import type { ReactNode } from "react";
 import type { RunSummary, Totals } from "../../../src/analysis/types.ts";
 import { cost, count, plural } from "../../../src/base/format.ts";
+import { shellLine } from "../../../src/base/shell.ts";
 import type { RunList, RunView } from "../../../src/server/api-types.ts";
 import { LongCode } from "../content/code.tsx";
 import { MessageView } from "../content/message.tsx";
@@ -10,7 +11,17 @@ import { isExport } from "../lib/embedded.ts";
 import { runTitle } from "../lib/format.ts";
 import { useApi } from "../lib/queries.ts";
 import { Link, withQuery } from "../lib/router.tsx";
-import { Facts, Note, RunId, RunStatus, ScrollPane, Section, Started, WithCode } from "../ui/display.tsx";
+import {
+  Badge,
+  Facts,
+  Note,
+  RunId,
+  RunStatus,
+  ScrollPane,
+  Section,
+  Started,
+  WithCode,
+} from "../ui/display.tsx";
 import { BlameSection } from "./blame.tsx";
 import { NoteView, StepLink } from "./notes.tsx";
 
@@ -60,7 +71,7 @@ export function RunSummaryPane({ run }: { run: RunView }) {
             </Note>
           ))}
         </Listing>
-        <Listing title="Decisions, verdicts and notices" shown={notes.length} total={noteCount}>
+        <Listing title="Decisions, verdicts, input and notices" shown={notes.length} total={noteCount}>
           {notes.map(({ step, note }, index) => (
             <NoteView
               key={index}
@@ -76,7 +87,7 @@ export function RunSummaryPane({ run }: { run: RunView }) {
           ))}
         </Listing>
         {!isExport && <RelatedRuns title="Forks" query={{ forkOf: summary.id }} />}
-        {!isExport && <RelatedRuns title="Child processes and workers" query={{ startedBy: summary.id }} />}
+        {!isExport && <RelatedRuns title="Linked processes and workers" query={{ startedBy: summary.id }} />}
         {run.trailingMessages.length > 0 && (
           <Section title="After the last model call">
             {run.trailingMessages.map((message, index) => (
@@ -127,7 +138,7 @@ function factsOf({
     "Newly spent": spent && `${callsIn(spent)}, ${cost(spent)}`,
     "Model patched to": patches?.model,
     "System prompt": patches?.system !== undefined && "Replaced by the fork",
-    Command: command && <code>{command.join(" ")}</code>,
+    Command: command && <code>{shellLine(command)}</code>,
     Commit: gitCommit && <code>{gitCommit}</code>,
     "Ended with": signal ?? (exitCode !== null && `Exit code ${exitCode}`),
     "Imported from":
@@ -138,7 +149,8 @@ function factsOf({
 }
 
 /** For a run that this page cannot execute. */
-function howToReplay({ id, replayable }: RunSummary): ReactNode {
+function howToReplay({ id, replayable, parent }: RunSummary): ReactNode {
+  if (parent?.isLauncher) return "With the run that it launched";
   if (!replayable) return "This run can be read, but not replayed or forked";
   return (
     <WithCode
@@ -179,6 +191,7 @@ function RelatedRuns({ title, query }: { title: string; query: Record<string, st
           <Link key={run.id} className="pick cluster" to={`/runs/${run.id}`}>
             <span className="clip">{runTitle(run)}</span>
             <RunId run={run} />
+            {run.parent?.isLauncher && <Badge>launcher</Badge>}
             {run.forkedFrom && <span className="soft">from step {run.forkedFrom.step}</span>}
             <Started className="push" run={run} />
             <RunStatus status={run.status} />

@@ -3,6 +3,7 @@ import {
   ChevronRight,
   Crosshair,
   Info,
+  Keyboard,
   ListTree,
   type LucideIcon,
   Shield,
@@ -34,6 +35,7 @@ const MARKS: Record<Mark, { icon: LucideIcon; tone: Tone; label: string }> = {
   blocked: { icon: ShieldX, tone: "bad", label: "A hook stopped a call" },
   allowed: { icon: Shield, tone: "other", label: "Hooks allowed it" },
   notice: { icon: Info, tone: "other", label: "Has a notice" },
+  input: { icon: Keyboard, tone: "other", label: "Follows input" },
   decision: { icon: Split, tone: "accent", label: "Has a decision" },
 };
 

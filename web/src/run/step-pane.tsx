@@ -78,7 +78,7 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
             <Badge title="Not captured: known from the model calls around it">inferred</Badge>
           )}
           {step.injected && (
-            <Badge tone="accent" title="Answered by the fork, in place of running it">
+            <Badge tone="accent" title="The fork gave this result in place of the real one">
               edited
             </Badge>
           )}
@@ -135,12 +135,13 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
 function useMatchInView(n: number | undefined, tab: Tab) {
   const pane = useRef<HTMLElement>(null);
   const phrases = use(Sought);
+  const role = usePlace().params.get("role");
   const shownFor = useRef(phrases);
   useEffect(() => {
     const isNew = shownFor.current !== phrases || savedScroll(`${n} ${tab}`) === undefined;
     shownFor.current = phrases;
-    if (pane.current && phrases.length > 0 && isNew) scrollToBestMatch(pane.current);
-  }, [n, tab, phrases]);
+    if (pane.current && phrases.length > 0 && isNew) scrollToBestMatch(pane.current, role);
+  }, [n, tab, phrases, role]);
   return pane;
 }
 

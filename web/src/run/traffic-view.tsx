@@ -19,7 +19,10 @@ export function TrafficView({
   startMs: number;
 }) {
   return (
-    <Section title="Messages" aside={`${count(sent)} sent, ${count(received)} received`}>
+    <Section
+      title="Messages"
+      aside={`${count(sent)} sent${received > 0 ? `, ${count(received)} received` : ""}`}
+    >
       <ol className="traffic">
         {messages.map((message, index) => {
           const { label, tone, Icon } = DIRECTIONS[message.direction];

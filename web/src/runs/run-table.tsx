@@ -88,7 +88,7 @@ export function RunTable({ list }: { list: RunList }) {
                 )}
               </th>
             ))}
-            <th className="figure" style={{ width: 108 }} aria-sort={sort ? undefined : "descending"}>
+            <th className="figure" style={{ width: 120 }} aria-sort={sort ? undefined : "descending"}>
               <button type="button" onClick={() => setFilter("sort", null)}>
                 Started
               </button>

@@ -1,5 +1,6 @@
 import type { RunList } from "../../../src/server/api-types.ts";
 import type { PassageKind, SearchHit, SearchPage } from "../../../src/storage/catalog/types.ts";
+import type { Message } from "../../../src/tape/messages.ts";
 import { ago, runTitle } from "../lib/format.ts";
 import { useApi } from "../lib/queries.ts";
 import { Link, navigate, numberParam, usePlace, withQuery } from "../lib/router.tsx";
@@ -21,6 +22,16 @@ const KINDS: Record<PassageKind, string> = {
   error: "Error",
   decision: "Decision",
   hook: "Hook",
+};
+
+/** The role of the message that holds each kind of hit. */
+const ROLES: Partial<Record<PassageKind, Message["role"]>> = {
+  system: "system",
+  user: "user",
+  assistant: "assistant",
+  reasoning: "assistant",
+  tool_call: "assistant",
+  tool_result: "tool",
 };
 
 /** Shorter text would be the start of some run's id by chance. */
@@ -63,7 +74,11 @@ function Hits({ text, saysIfNone }: { text: string; saysIfNone: boolean }) {
             )}
             <Link
               className="hit row-link"
-              to={withQuery(`/runs/${hit.run}`, { step: hit.step ?? 0, find: phrasesIn(hit).join("\n") })}
+              to={withQuery(`/runs/${hit.run}`, {
+                step: hit.step ?? 0,
+                find: phrasesIn(hit).join("\n"),
+                role: ROLES[hit.kind],
+              })}
             >
               <span className="soft figure">{hit.step === null ? "Run" : `Step ${hit.step}`}</span>
               <span className="soft">{KINDS[hit.kind]}</span>

@@ -125,6 +125,7 @@ test
     startsPython: true,
     isOnlyNode: false,
     isOnlyPython: true,
+    dropsClient: false,
     uncovered: undefined,
   });
 });

@@ -1,6 +1,7 @@
 import { warnOnce } from "../../base/warn.ts";
 import { SERVED_CLOCK_SITE } from "../../engine/replay/volatile/served-clock.ts";
 import type { Scope } from "../../engine/run.ts";
+import type { FirstWall } from "../../node/commands/first-wall.ts";
 import { isPythonTooling } from "../../node/commands/python.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { familyOf, type ServedProgram } from "../../node/process/family.ts";
@@ -17,6 +18,7 @@ import { Dialler } from "./dialler.ts";
 import { withClient, withoutClient } from "./env.ts";
 import { CLIENT_SITE } from "./had-client.ts";
 import { type Message, REFUSED, type Reply } from "./messages.ts";
+import { withShims } from "./shims.ts";
 import { PythonSteps } from "./steps.ts";
 import { PythonWall } from "./wall.ts";
 
@@ -24,9 +26,9 @@ export interface PythonOptions {
   /** The scope of the program's own code. It is not asked for unless a Python process joins. */
   scope(): Scope;
   proxy: ProgramProxy;
-  /** Whether the command itself is known to start Python. */
-  startsPython: boolean;
-  isOnlyPython: boolean;
+  /** What the command itself is known to start. */
+  wall: FirstWall;
+  cwd: string;
   /** Whether the command has called a model through its proxy variables. */
   hasCalledModel(): boolean;
   followsTape: boolean;
@@ -37,7 +39,8 @@ export interface PythonOptions {
 
 /** Offers the client to every Python process of a command, and closes the proxy with it. */
 export function servePython(options: PythonOptions): ServedProgram {
-  const { proxy, startsPython, followsTape } = options;
+  const { proxy, followsTape, cwd } = options;
+  const { startsPython, dropsClient } = options.wall;
   let program: PythonProgram | undefined;
 
   function isDeclined(message: Message): boolean {
@@ -52,8 +55,9 @@ export function servePython(options: PythonOptions): ServedProgram {
     program ??= new PythonProgram(options);
     return program.answer(message);
   });
+  const env = withClient(proxy.env, channel.address, followsTape);
   return {
-    env: withClient(proxy.env, channel.address, followsTape),
+    env: startsPython && dropsClient ? withShims(env, channel.address, cwd) : env,
     ownOutput: () => program?.ownOutput(),
     close() {
       channel.close();
@@ -159,7 +163,7 @@ class PythonProgram {
     const { run } = scope;
     const { [AGENT_MARKER_VARIABLE]: _marker, ...joins } = withoutPreload(env, preload);
     scope.read(CLIENT_SITE, () => true);
-    if (this.#options.isOnlyPython && !scope.tool) scope.read(SERVED_CLOCK_SITE, () => true);
+    if (this.#options.wall.isOnlyPython && !scope.tool) scope.read(SERVED_CLOCK_SITE, () => true);
     run.scanSecrets({ env });
     return {
       env: withoutClient(withoutProxy(joins)),

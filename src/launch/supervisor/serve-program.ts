@@ -41,8 +41,8 @@ function killChildren(): void {
 export function serveProgram(program: ProgramToServe, serving: Serving): ServedProgram {
   const { command, cwd } = program;
   const { preload, workDir, redirectsBaseUrls, followsNode, profiles, hasOwnLoopback } = serving;
-  const { startsNode, startsPython, isOnlyPython } = unobserved(() => firstWallOf(command, cwd, program.env));
-  const marker = followsNode && !startsNode ? workDir?.newScratchPath() : undefined;
+  const wall = unobserved(() => firstWallOf(command, cwd, program.env));
+  const marker = followsNode && !wall.startsNode ? workDir?.newScratchPath() : undefined;
   const env = followsNode
     ? { ...program.env, ...(marker && { [AGENT_MARKER_VARIABLE]: marker }) }
     : withoutPreload(program.env, preload);
@@ -72,8 +72,8 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
   const python = {
     scope: program.scope,
     proxy,
-    startsPython,
-    isOnlyPython,
+    wall,
+    cwd,
     hasCalledModel: () => hasCalledModel,
   };
   return unobserved(() => servePython({ ...serving, ...python }));

@@ -18,6 +18,8 @@ export interface FirstWall {
   isOnlyNode: boolean;
   /** Whether the client alone covers the command, if its interpreters load it. */
   isOnlyPython: boolean;
+  /** Whether a part of the command replaces the variables that load the client. */
+  dropsClient: boolean;
   /**
    * The first part that no boundary would see, as text for a message. `undefined` where there is none. Reading this
    * starts each Python interpreter once, with no program.
@@ -64,6 +66,7 @@ export function firstWallOf(command: readonly string[], cwd: string, env: NodeJS
     startsPython: parts.some(({ type }) => type === "python"),
     isOnlyNode: programs.length > 0 && programs.every(({ type }) => type === "node"),
     isOnlyPython: parts.length > 0 && parts.every(({ type }) => type === "python"),
+    dropsClient: parts.some(({ type }) => type === "drops client"),
     get uncovered() {
       return firstUncovered(parts, env)?.replaceAll(UNKNOWN, "$");
     },

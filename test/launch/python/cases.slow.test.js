@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { dirname } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { CLI } from "../../support/project.js";
 import { pythonOf } from "../../support/python.js";
@@ -32,6 +33,13 @@ describe.skipIf(!python)("a Python program", () => {
   test("diverges where its prompt names another session, which is let pass for a native agent", async () => {
     const replay = await recordCase("session", { SESSION: randomUUID() });
     expect([(await replay()).code, (await replay({ SESSION: randomUUID() })).code]).toEqual([0, 3]);
+  });
+
+  test("keeps the client where a script replaces PYTHONPATH", async () => {
+    const PATH = `${dirname(python)}:${process.env.PATH}`;
+    const { project, record } = await createPythonProject(() => "Hi", { PATH });
+    project.write("main.py", "import os, retake\nprint(os.environ['PYTHONPATH'], os.environ['PATH'])\n");
+    expect((await record("sh", "-c", "PYTHONPATH=src python main.py")).stdout).toBe(`src ${PATH}\n`);
   });
 
   test("resumes once its server is up, and appends no line to its log twice", async () => {

@@ -31,10 +31,11 @@ _HTTP_CLIENT = re.compile(r"(http\.client|httpcore\w*|websockets)(\.|$)")
 class _Trust:
     """What the program has loaded into one `SSLContext`."""
 
-    paths: list[str] = field(default_factory=list)
+    paths: set[str] = field(default_factory=set)
     certificates: list[str] = field(default_factory=list)
     has_client_certificate: bool = False
     has_proxy_root: bool = False
+    verifies_afterwards: bool = False
 
 
 @dataclass
@@ -63,6 +64,7 @@ def install(port: int, root: str) -> None:
         wrap(socket.socket, name)(_write)
     wrap(socket, "create_connection")(_dial_for_known_client)
     when_imported("ssl", _watch_tls)
+    when_imported("truststore._api", _watch_truststore)
     when_imported("asyncio.base_events", _patch_asyncio)
     when_imported("aiohttp.connector", _patch_aiohttp)
     for package in ("urllib3", "pip._vendor.urllib3", "urllib3_future"):
@@ -195,10 +197,25 @@ def _patch_aiohttp(module: ModuleType) -> None:
         return [{**address, "hostname": host} for address in found]
 
 
-def _watch_tls(ssl: ModuleType) -> None:
-    def trust_of(context: Any) -> _Trust:
-        return _trusts.setdefault(context, _Trust())
+def _trust_of(context: Any) -> _Trust:
+    return _trusts.setdefault(context, _Trust())
 
+
+def _watch_truststore(module: ModuleType) -> None:
+    """On macOS, truststore turns a context's checks off for the handshake, and then has the system make them."""
+
+    def note_checks(original: Original, context: Any, *args: Any, **kwargs: Any) -> Any:
+        trust = _trust_of(context._ctx)
+        trust.verifies_afterwards |= context.verify_mode != module.ssl.CERT_NONE
+        if sys.platform == "darwin":
+            trust.paths.add("/etc/ssl/cert.pem")
+        return original(context, *args, **kwargs)
+
+    for name in ("wrap_socket", "wrap_bio"):
+        wrap(module.SSLContext, name)(note_checks)
+
+
+def _watch_tls(ssl: ModuleType) -> None:
     load_roots = ssl.SSLContext.load_verify_locations
 
     @wrap(ssl.SSLContext, "load_verify_locations")
@@ -206,8 +223,8 @@ def _watch_tls(ssl: ModuleType) -> None:
         original: Original, context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None
     ) -> None:
         original(context, cafile, capath, cadata)
-        trust = trust_of(context)
-        trust.paths += [os.path.abspath(os.fsdecode(path)) for path in (cafile, capath) if path]
+        trust = _trust_of(context)
+        trust.paths.update(os.path.abspath(os.fsdecode(path)) for path in (cafile, capath) if path)
         if cadata:
             trust.certificates.append(cadata if isinstance(cadata, str) else ssl.DER_cert_to_PEM_cert(cadata))
 
@@ -215,21 +232,21 @@ def _watch_tls(ssl: ModuleType) -> None:
     def set_default_verify_paths(original: Original, context: Any) -> None:
         original(context)
         defaults = ssl.get_default_verify_paths()
-        trust_of(context).paths += filter(None, (defaults.cafile, defaults.capath))
+        _trust_of(context).paths.update(filter(None, (defaults.cafile, defaults.capath)))
 
     @wrap(ssl.SSLContext, "load_cert_chain")
     def load_cert_chain(original: Original, context: Any, *args: Any, **kwargs: Any) -> None:
         original(context, *args, **kwargs)
-        trust_of(context).has_client_certificate = True
+        _trust_of(context).has_client_certificate = True
 
     def secure(context: Any, connection: _Connection | None) -> None:
         if connection is None:
             return
-        trust = trust_of(context)
+        trust = _trust_of(context)
         connection.tls = {
-            "paths": trust.paths,
+            "paths": sorted(trust.paths),
             "certificates": trust.certificates,
-            "verifies": context.verify_mode != ssl.CERT_NONE,
+            "verifies": trust.verifies_afterwards or context.verify_mode != ssl.CERT_NONE,
             "hasClientCertificate": trust.has_client_certificate,
         }
         if not trust.has_proxy_root:

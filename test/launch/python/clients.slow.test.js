@@ -30,6 +30,14 @@ describe.skipIf(!python)("Python's HTTP clients", () => {
     expect(await retake(["replay", "run"], NO_SANDBOX)).toMatchObject({ code: 0, stdout: plain.stdout });
   });
 
+  test("send nothing to an untrusted server where truststore checks after the handshake, as on macOS", async () => {
+    const { retake } = await createPythonProject(() => "");
+    let count = 0;
+    const server = await serve("https", (_request, response) => response.end(`${++count}`));
+    const { stderr } = await retake(["record", "--", python, "as_on_macos.py", server.url]);
+    expect([count, stderr]).toEqual([0, expect.stringContaining("httpx2.")]);
+  });
+
   test("show their own certificate to a server that asks for one", async () => {
     const { record } = await createPythonProject(() => "");
     const answer = ({ socket }, response) => response.end(`${socket.getPeerCertificate().subjectaltname}`);

@@ -1,4 +1,6 @@
-import { describe, expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { Store } from "../../src/storage/store.ts";
 import { addRun, toolStep } from "../storage/runs.js";
 import { serveModel } from "../support/model.js";
@@ -27,8 +29,14 @@ describe.skipIf(!hasBrowser)("the run of any program, in the browser", () => {
     const project = createProject({ "launcher.js": launcherOf("node", ["agent.js"]) });
     for (const name of ["a.txt", "b.txt", "page.txt"]) project.write(name, "old");
     project.copyProgram("hand-loop.js", "agent.js");
-    const write = (path) => ({ toolCalls: [{ name: "write", args: { path, text: "new" } }] });
-    const model = await serveModel(({ turn }) => [write("a.txt"), write("b.txt"), "Done"][turn]);
+    const site = createServer((socket) => socket.end("page")).listen(0, "127.0.0.1");
+    await once(site, "listening");
+    onTestFinished(() => site.close());
+    const calls = [
+      { name: "download", args: { port: site.address().port, path: "page.txt" } },
+      { name: "write", args: { path: "a.txt", text: "new" } },
+    ];
+    const model = await serveModel(({ turn }) => (calls[turn] ? { toolCalls: [calls[turn]] } : "Done"));
     const { link, page } = await open(project, model, "step=0");
     await page.locator(".pick").filter({ hasText: "launcher" }).click();
     await page.getByText("launcher of").waitFor();
@@ -39,12 +47,16 @@ describe.skipIf(!hasBrowser)("the run of any program, in the browser", () => {
     await expectToFit(page, "inferred");
     await button(page, "Replay").click();
     await page.getByText("The replay was identical").waitFor();
+    expect(await page.locator(".banner li").allInnerTexts()).toEqual([
+      expect.stringContaining("was refused"),
+      expect.stringContaining("the recorded one stands"),
+    ]);
 
     await button(page, "Fork from here").click();
     await page.getByLabel("Result (JSON)").fill('"refused"');
     await button(page, "Review").click();
     await eventually(() => dialogText(page)).toMatch(
-      /Run again\s+write, contained[\s\S]*Step 4\s+The tool runs again/,
+      /Run again\s+download, contained[\s\S]*Step 4\s+The tool runs again/,
     );
     expect(await dialogText(page)).not.toContain("Not run again");
     await expectToFit(page, "inferred-fork");

@@ -42,7 +42,7 @@ const MADE_UP = [
   },
   {
     id: "repeats1",
-    name: "repeats",
+    name: "repeats-1",
     createdAt: "2024-11-28T10:00:00.000Z",
     events: [
       modelStep(1, {
@@ -51,6 +51,8 @@ const MADE_UP = [
       }),
     ],
   },
+  { id: "namesake1", name: "repeats-1", createdAt: "2024-11-26T10:00:00.000Z" },
+  { id: "trial2", name: "repeats-2", createdAt: "2024-11-27T10:00:00.000Z" },
   {
     id: "undated1",
     name: "undated",
@@ -155,7 +157,7 @@ describe.skipIf(!hasBrowser)("finding what went wrong, in the browser", () => {
   });
 
   test("a search hit opens at its own message, though an earlier one has the word too", async () => {
-    const { page } = await openStore("/?name=repeats");
+    const { page } = await openStore("/?name=repeats-1");
     await page.getByText("Nov 28, 2024").waitFor();
     await expectToFit(page, "old-run");
     await page.getByRole("searchbox").fill("quince");
@@ -196,6 +198,11 @@ describe.skipIf(!hasBrowser)("finding what went wrong, in the browser", () => {
     await page.goto(ui.link("/runs/refund1"));
     await button(page, "Compare").click();
     await eventually(() => page.locator("dialog .pick").first().innerText()).toContain("fork at step");
+    await page.goto(ui.link("/runs/repeats1"));
+    await button(page, "Compare").click();
+    await eventually(() => page.locator("dialog").innerText()).toMatch(
+      /^\D*repeats-1\s+namesake[\s\S]*trial2[\s\S]*undated/,
+    );
   });
 
   test("Back restores scroll, selection and folds, and a new page starts at its top", async () => {

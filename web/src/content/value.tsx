@@ -28,7 +28,7 @@ function Node({ value, depth, lines }: { value: Json; depth: number; lines: numb
   if (tagged)
     return (
       <div className="tagged">
-        <span className="soft">{tagged.type}</span>
+        <i className="soft">{tagged.type}</i>
         <Node value={tagged.content} depth={depth} lines={lines} />
       </div>
     );

@@ -9,16 +9,21 @@ import { Badge, Problem, RunId, RunLabels, RunStatus, Started } from "../ui/disp
 
 const LISTED = 12;
 
-/** Related runs are listed first: the run's parent, its forks, its parent's other forks, and runs with the same name. */
+/**
+ * Related runs are listed first: the run's parent, its forks, its parent's other forks, and runs with the same name.
+ * Names that differ only in their last number follow, as the trials of one task do.
+ */
 export function CompareDialog({ run, onClose }: { run: RunSummary; onClose(): void }) {
   const [text, setText] = useState("");
   const list = (query: object) => withQuery("/runs", { ...query, limit: LISTED + 1 });
   const parent = run.forkedFrom?.run;
+  const series = run.name?.match(/^(.*\D)\d+$/)?.[1];
   const lists = [
     useApi<RunList>(parent && !text ? list({ id: parent }) : undefined, { keepPrevious: true }),
     useApi<RunList>(list(text ? { idPrefix: text.trim() } : { forkOf: run.id }), { keepPrevious: true }),
     useApi<RunList>(parent && !text ? list({ forkOf: parent }) : undefined, { keepPrevious: true }),
     useApi<RunList>(run.name && !text ? list({ name: run.name }) : undefined, { keepPrevious: true }),
+    useApi<RunList>(series && !text ? list({ name: `${series}*` }) : undefined, { keepPrevious: true }),
     useApi<RunList>(list({ name: text && `*${text}*` }), { keepPrevious: true }),
   ];
   const error = lists.find((loaded) => loaded.error)?.error;

@@ -176,8 +176,9 @@ function Edits({ defaults: { kind, isInferred }, draft, edits, onChange }: Edits
       />
       {isInferred && draft.treatment !== "live" && (
         <Note icon={Info} tone="other" title="This tool was not captured, so it runs again all the same">
-          It is contained in the sandbox. Your edit changes what the model gets, and undoes the tool’s file
-          changes.
+          {draft.runTools
+            ? "Its effects are real. Your edit changes only what the model gets."
+            : "It is contained in the sandbox. Your edit changes what the model gets, and undoes the tool’s file changes."}
         </Note>
       )}
       {draft.treatment === "result" &&

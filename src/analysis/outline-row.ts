@@ -70,9 +70,13 @@ function detailsOf(view: StepView): Partial<OutlineRow> {
   };
 }
 
+/** Coding agents put their own context before the task, in blocks such as `<system-reminder>…</system-reminder>`. */
+const TAGGED_BLOCK = /^\s*<([\w-]+)>[\s\S]*<\/\1>\s*$/;
+
 /** The last user message, if this call added it. */
 function newestPrompt(call: ScannedCall): string {
   const prompt = call.changes.edits.at(-1)?.added.findLast(({ role }) => role === "user");
   const parts = prompt?.parts.filter((part) => part.type !== "tool_result") ?? [];
-  return preview(messageText({ role: "user", parts }));
+  const own = parts.filter((part) => part.type !== "text" || !TAGGED_BLOCK.test(part.text));
+  return preview(messageText({ role: "user", parts: own.length > 0 ? own : parts }));
 }

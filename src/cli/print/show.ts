@@ -9,6 +9,7 @@ import {
   withRun,
 } from "../../services/runs.ts";
 import type { Store } from "../../storage/store.ts";
+import { LAUNCHER_KEY } from "../../tape/linked.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
 import { blameLines, findingLines, headingLines, inputLines, totalLines } from "./run-summary.ts";
@@ -38,8 +39,11 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
         ...findingLines(screen, outline.findings),
         ...blameLines(screen, opened.options.sidecar?.blame),
         ...totalLines(screen, outline),
-        ...linked.map(({ id, process }) =>
-          screen.line([["Started ", "dim"], `${id} ${process?.script ?? ""}`]),
+        ...linked.map(({ id, process, parent }) =>
+          screen.line([
+            [parent?.key === LAUNCHER_KEY ? "Launched by " : "Started ", "dim"],
+            `${id} ${process?.script ?? ""}`,
+          ]),
         ),
         ...(opened.isInStore ? linkLines(store, { run: outline.summary.id }) : []),
       ]);

@@ -10,6 +10,7 @@ import { RecordedEnding } from "./ending.ts";
 import { type LiveOptions, LiveSteps } from "./live-steps.ts";
 import {
   childOf,
+  inferenceOf,
   type LoadedTape,
   nameOf,
   type RecordedStep,
@@ -459,7 +460,7 @@ export class Replayer implements Strategy<Step> {
       this.progress.hasLeftTape = true;
       const cutAt = this.progress.firstUnserved();
       const tools = [...this.#timeline.served.keys()].filter(({ kind }) => !kind.isSafeToRetry);
-      const skipped = tools.flatMap((tool) => nameOf(tool) ?? []);
+      const skipped = tools.filter((tool) => !inferenceOf(tool)).flatMap((tool) => nameOf(tool) ?? []);
       this.#host.onLive?.(cutAt, skipped);
       this.#run.recorder?.sink.cutAt(cutAt);
       if (this.#run.hasActivity) this.#run.noteActivity();

@@ -38,7 +38,9 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
     const fix = `To skip them on replay, wrap each as \`tool(${JSON.stringify(tools[0])}, fn)\`.`;
     if (hadPythonClient(loaded))
       limits.push(`${limit} To skip them on replay, decorate each with \`@retake.tool\`.`);
-    else limits.push(isProxied ? limit : `${limit} ${fix}`);
+    else if (!isProxied) limits.push(`${limit} ${fix}`);
+    // A native agent's tools are never captured, which matters only where there can be no sandbox.
+    else if (process.platform !== "linux") limits.push(limit);
   }
   const top = topRunOf(store, loaded.tape.header) ?? loaded.tape.header;
   const family = [top, ...linkedRuns(store, top.id, { journalFrom })];

@@ -64,7 +64,7 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
     if (uncovered === undefined && replay?.mode.type === "live model")
       assertToolsAreCaptured(tape, { entry: spec.entry, run: tape.tape.header.id });
     if (uncovered === undefined) return { sandbox: undefined, spec };
-    const message = `\`${uncovered}\` would really run again: no boundary sees what it does, and there is no sandbox, since ${reason}`;
+    const message = `\`${uncovered}\` would really run again: Retake cannot hold back what it does, and there is no sandbox, since ${reason}`;
     const nodeOnly = isBesideNode && "name only the Node program, as `-- node agent.js`";
     const ways = [remedy, nodeOnly, "pass --run-tools to let it run"].filter(Boolean);
     throw new RetakeError("refused", message, { hint: `To go on, ${ways.join(", or ")}.` });

@@ -85,7 +85,7 @@ export async function fork(run: string, command: string[], flags: ForkFlags): Pr
   // Pinned, since `last` and a name come to mean the first fork once it is made.
   const parent = findRun(options.store, run);
   async function forkOnce(): Promise<Launched> {
-    const launched = announce(options, parent, await forkProgram({ ...options, run: parent.path }));
+    const launched = announce("forked", options, parent, await forkProgram({ ...options, run: parent.path }));
     const [id] = launched.runs;
     if (id && live !== "all" && !flags.runTools) await offerFiles(options.store, id);
     return launched;
@@ -97,7 +97,7 @@ export async function resume(run: string, command: string[], flags: Flags): Prom
   const options = launchOptions(command, flags);
   const parent = findRun(options.store, run);
   const resumeOnce = async () =>
-    announce(options, parent, await resumeProgram({ ...options, run: parent.path }));
+    announce("resumed", options, parent, await resumeProgram({ ...options, run: parent.path }));
   exitAs(await reported(flags, resumeOnce));
 }
 
@@ -185,15 +185,23 @@ function canWrite(file: string): boolean {
   }
 }
 
-function announce({ store }: { store: Store }, parent: FoundRun, launched: Launched): Launched {
+function announce(
+  verb: "forked" | "resumed",
+  { store }: { store: Store },
+  parent: FoundRun,
+  launched: Launched,
+): Launched {
   const run = parent.id ?? parent.path;
   const [id] = launched.runs;
   printAllowed(launched.allowed);
   if (launched.divergence) printDivergence(store, launched.divergence, readHeader(parent.path).id);
   if (id) {
     const link = parent.id && uiLink(store, { run: parent.id, comparedWith: id });
-    say(`forked ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
+    say(`${verb} ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
   }
+  const { applied } = launched;
+  if (applied?.count) say(`applied its changes to ${plural(applied.count, "file")} in ${applied.folder}`);
+  else if (applied) say(`${applied.folder} has its files already.`);
   return launched;
 }
 

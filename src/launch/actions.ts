@@ -64,7 +64,7 @@ export function replaySpecFor(
     case "fork":
       return planFork(tape, action, options.runTools);
     case "resume":
-      return planResume(tape, action);
+      return planResume(tape, action, options.runTools);
     case "live model":
       return planLiveModel(tape, options.runTools, options.invocation);
   }
@@ -125,7 +125,11 @@ function containedBeside(tape: LoadedTape, step: RecordedStep): number | undefin
   });
 }
 
-function planResume(tape: LoadedTape, { rerun, result }: ResumeRequest): ReplaySpec {
+function planResume(
+  tape: LoadedTape,
+  { rerun, result }: ResumeRequest,
+  runTools: boolean | undefined,
+): ReplaySpec {
   const { header } = tape.tape;
   if (!tape.end && isWriterAlive(header)) {
     throw new RetakeError("bad_usage", `Run ${header.id} is still running`, {
@@ -162,6 +166,7 @@ function planResume(tape: LoadedTape, { rerun, result }: ResumeRequest): ReplayS
       hint: "Pass --rerun to run it again, or --result JSON to give its result without running it.",
     });
   }
+  const reply = runTools ? undefined : replyToRerun(tape, rerun);
   if (result !== undefined && !answered) {
     throw new RetakeError(
       "bad_usage",
@@ -172,7 +177,26 @@ function planResume(tape: LoadedTape, { rerun, result }: ResumeRequest): ReplayS
     );
   }
   const answer = answered && result !== undefined ? answerFor(tape, answered, result) : undefined;
-  return { mode: { type: "resume" }, patches: mergePatches(tape, {}), answer };
+  return { mode: { type: "resume", reply }, patches: mergePatches(tape, {}), answer };
+}
+
+/**
+ * The step from whose reply a resumed run is live, since the uncaptured tools that it asked for never finished. Where a
+ * finished tool came after such a reply, the run stays contained for that tool's sake.
+ */
+function replyToRerun(tape: LoadedTape, rerun: boolean | undefined): number | undefined {
+  // Format 1 has no inferred steps to show which tools finished.
+  if (tape.tape.header.version === 1) return undefined;
+  const unanswered = new ToolLedger(tape).unansweredCalls();
+  const last = unanswered.at(-1);
+  if (last && !rerun) {
+    const message = `Step ${last.reply.start.n} asked for the tool "${last.tool}", whose result never came back, so it may have had its effect`;
+    throw new RetakeError("refused", message, {
+      hint: "Pass --rerun to run it again. It is not captured, so it cannot be skipped or given a result.",
+    });
+  }
+  const finishedAt = [...tape.steps.values()].findLast(inferenceOf)?.position ?? -1;
+  return unanswered.find(({ reply }) => (reply.firstResult?.position ?? -1) > finishedAt)?.reply.start.n;
 }
 
 /** A tool that failed is finished, so resuming serves its error, even where only its last model call was at fault. */

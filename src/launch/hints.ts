@@ -19,6 +19,7 @@ export function divergenceOf({ advice, ...mismatch }: Mismatch, invocation: Invo
 function hintFor(advice: Advice, invocation: Invocation): string {
   const { fork, resume, runTools } = spellings(invocation);
   const runsAgain = invocation.isPython ? '@tool("name", replay="run")' : '{ replay: "run" }';
+  const repeatAll = `${runTools}, with which all that is not captured really happens again, finished tools too`;
   switch (advice.type) {
     case "fork":
       return `If the change is intended, \`${fork}\` goes live from here.`;
@@ -37,13 +38,13 @@ function hintFor(advice: Advice, invocation: Invocation): string {
     case "see output":
       return "See the program's own output for the cause.";
     case "wrap in step":
-      return `Wrap it as \`${invocation.isPython ? 'step("name", lambda: …)' : 'await step("name", () => …)'}\` and record again, or pass ${runTools} to let it happen.`;
+      return `Wrap it as \`${invocation.isPython ? 'step("name", lambda: …)' : 'await step("name", () => …)'}\` and record again, or pass ${repeatAll}.`;
     case "wrap in tool":
       if (invocation.isPython)
-        return `Decorate it with \`@tool(${JSON.stringify(advice.tool)})\` from \`retake\` and record again, or pass ${runTools} to let it run.`;
+        return `Decorate it with \`@tool(${JSON.stringify(advice.tool)})\` from \`retake\` and record again, or pass ${repeatAll}.`;
       return invocation.entry === "proxy"
-        ? `The proxy cannot skip tools. Pass ${runTools} to let them run.`
-        : `Wrap it as \`tool(${JSON.stringify(advice.tool)}, fn)\` from "retake" and record again, or pass ${runTools} to let it run.`;
+        ? `The proxy cannot skip tools. Pass ${repeatAll}.`
+        : `Wrap it as \`tool(${JSON.stringify(advice.tool)}, fn)\` from "retake" and record again, or pass ${repeatAll}.`;
     case "restore adapter":
       return "Run the program unbundled and with the SDK version that was recorded, or wrap each tool in `tool(name, fn)` and record again.";
     case "set variable":
@@ -51,13 +52,13 @@ function hintFor(advice: Advice, invocation: Invocation): string {
     case "fork earlier":
       return "Fork at or before the step whose result was redacted, so that it runs again.";
     case "fork at tool":
-      return `Fork at step ${advice.step} to run that tool live, or wrap the call in \`step()\` and record again, or pass ${runTools}.`;
+      return `Fork at step ${advice.step} to run that tool live, or wrap the call in \`step()\` and record again, or pass ${repeatAll}.`;
     case "keep context":
       return "Bind each queued job with `AsyncResource.bind(job)` and record again. If the call is other work, give it a `record()` of its own, or let it end first.";
     case "use preload":
       return `Start Node with \`--import retake/register\`, or pass ${runTools} if every tool is wrapped in \`tool()\`.`;
     case "use sandbox":
-      return `Only the sandbox keeps every path private, and \`resume\` has none. Or make the change inside \`step()\` and record again, or pass ${runTools} to let it happen.`;
+      return `Only the sandbox keeps every path private, and this run has none. Or make the change inside \`step()\` and record again, or pass ${repeatAll}.`;
     case "let tools run":
       return "To let it really happen, fork with `--live tools`.";
     case "tape is cut":

@@ -24,6 +24,8 @@ export interface RunSpec {
   network?: "closed" | "relay" | "shared" | undefined;
   /** Set where the run's effects are meant to be real: for resume, `--live all` and `--run-tools`. */
   hasRealFiles?: boolean | undefined;
+  /** Set in place of `hasRealFiles` where finished tools must run again contained. The run's changes are applied at its end. */
+  appliesFiles?: boolean | undefined;
   files: FilesSpec;
   /** The project's own profiles. */
   profiles?: Profile[] | undefined;

@@ -1,9 +1,15 @@
+import { EXIT, RetakeError } from "../base/errors.ts";
 import type { Action, ForkRequest, ResumeRequest } from "../launch/actions.ts";
-import type { Launched, ProgramRequest, Report } from "../launch/program/run-program.ts";
+import type { Launched as Ended, ProgramRequest, Report } from "../launch/program/run-program.ts";
 
 /** Runs a program under Retake. The controller is loaded on first use, since most commands only read. */
 
-export type { ForkRequest, Launched, Report };
+export type { ForkRequest, Report };
+
+export interface Launched extends Ended {
+  /** What the working folder was given, where `appliesFiles` is set and that was not refused. */
+  applied?: { folder: string; count: number };
+}
 
 export type ProgramOptions = Omit<ProgramRequest, "action">;
 /** `run` is an id, a prefix of one, a name, `last` or the path of a tape. */
@@ -45,5 +51,22 @@ export async function commandFor(options: TapeOptions): Promise<string[]> {
 
 async function execute(options: ProgramOptions, action: Action): Promise<Launched> {
   const { runProgram } = await import("../launch/program/run-program.ts");
-  return runProgram({ ...options, action });
+  const ended = await runProgram({ ...options, action });
+  const [id] = ended.runs;
+  return ended.appliesFiles && id !== undefined ? applyFiles(options, id, ended) : ended;
+}
+
+/** A run whose work did not reach the folder must not look like a success. */
+async function applyFiles({ store, say }: ProgramOptions, id: string, ended: Ended): Promise<Launched> {
+  const { ChangedFiles } = await import("./files.ts");
+  try {
+    const { folder, applied } = new ChangedFiles(store, id).apply();
+    return { ...ended, applied: { folder, count: applied.length } };
+  } catch (error) {
+    if (!(error instanceof RetakeError)) throw error;
+    say?.(
+      `the run's changes were not applied. ${error.message}. Once that is put right: retake files ${id} --apply. Or write them to a new folder: retake files ${id} --to DIR`,
+    );
+    return { ...ended, exitCode: ended.exitCode || EXIT.refused };
+  }
 }

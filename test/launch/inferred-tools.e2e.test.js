@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { serveModel } from "../support/model.js";
@@ -42,6 +42,53 @@ test("uncaptured tools are steps with their own files, and never run again witho
   ]);
   expect((await retake(["replay", "run"], { RETAKE_SANDBOX: "off" })).code).toBe(4);
   expect(project.takeEffects()).toEqual([]);
+});
+
+/** Step 2 downloads into a.txt, and the run dies in the download that step 3 asks for. */
+async function recordCrash() {
+  const project = createProject({ "a.txt": "a0", "b.txt": "b0" });
+  project.copyProgram("hand-loop.js", "agent.js");
+  const site = { hits: 0 };
+  const server = createServer((socket) => socket.end(`page${++site.hits}`)).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  onTestFinished(() => server.close());
+  const download = (path) => ({
+    toolCalls: [{ name: "download", args: { port: server.address().port, path } }],
+  });
+  const turns = [download("a.txt"), download("page.txt"), "Done"];
+  const model = await serveModel(({ turn }) => turns[turn]);
+  const retake = (args, env) => project.retake(args, { env: { ...model.env, ...env } });
+  await retake(["record", "--name", "run", "--", "node", "agent.js"], { DIE_AT: "page.txt" });
+  return { project, retake, site, read: (path) => readFileSync(project.path(path), "utf8") };
+}
+
+test.runIf(hasSandbox)(
+  "resume repeats only the tool that never finished, and its work reaches the folder",
+  async () => {
+    const { retake, site, read } = await recordCrash();
+    expect(await retake(["resume", "run"])).toMatchObject({
+      code: 4,
+      stderr: expect.stringContaining("--rerun"),
+    });
+    expect(await retake(["resume", "run", "--rerun"], { RETAKE_SANDBOX: "off" })).toMatchObject({
+      code: 4,
+      stderr: expect.stringMatching(/--run-tools, with which .* really happens again/),
+    });
+    const resumed = await retake(["resume", "run", "--rerun"]);
+    expect(resumed, resumed.stderr).toMatchObject({ code: 0, stdout: "page1,b0,page2\n" });
+    expect(resumed.stderr).toMatch(/resumed \w+\..*applied its changes to 1 file/s);
+    expect([read("a.txt"), read("page.txt"), site.hits]).toEqual(["page1", "page2", 2]);
+  },
+);
+
+test.runIf(hasSandbox)("a fork with --live all exits 4 rather than overwrite a later edit", async () => {
+  const { project, retake, read } = await recordCrash();
+  writeFileSync(project.path("a.txt"), "mine");
+  expect(await retake(["fork", "run", "--at", "3", "--live", "all"])).toMatchObject({
+    code: 4,
+    stderr: expect.stringMatching(/not applied.*a\.txt.*retake files \w+ --apply/),
+  });
+  expect([read("a.txt"), existsSync(project.path("page.txt"))]).toEqual(["mine", false]);
 });
 
 describe.runIf(hasSandbox)("in the sandbox, an uncaptured tool", () => {

@@ -10,6 +10,7 @@ const tools = {
   /** Saves the first bytes that a server sends. */
   download: ({ port, path }) =>
     new Promise((resolve) => {
+      if (path === process.env.DIE_AT) process.exit(1);
       const socket = connect(port, "127.0.0.1");
       socket.on("error", ({ code }) => resolve(code));
       socket.on("data", (bytes) => {

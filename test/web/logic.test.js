@@ -47,7 +47,7 @@ test.each([
   [{ result: 1 }, true, /runs again, contained.*gets your edit/],
   [{ fail: "No" }, true, /runs again, contained.*error “No”/],
   [{ result: 1, runTools: true }, true, /runs again, with real effects/],
-  [{ result: 1, live: "all" }, true, /will stop the fork/],
+  [{ result: 1, live: "all" }, true, /only when the fork ends/],
   [{ live: "model" }, true, /runs again, contained.*recorded result stands/],
 ])("a fork with %j says what happens to its tool (inferred: %s)", (request, isInferred, words) => {
   expect(effectsUpToCut({ at: 3, ...request }, { ...CUT, isInferred })["Step 3"]).toMatch(words);

@@ -83,6 +83,7 @@ export function addRunCommands(program: Command): void {
     .option("--name <name>", "a name for the new run")
     .option("--rerun", "run an unfinished tool again, although it may have had its effect")
     .option("--result <json>", "give the unfinished step this result", parseResult)
+    .addOption(filesOption())
     .option(...RUN_TOOLS)
     .option(...IGNORE_FIELD, collect)
     .option(...REPORT)

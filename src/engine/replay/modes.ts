@@ -23,7 +23,8 @@ export type ModeSpec =
       beside?: number | undefined;
     }
   | { type: "fork at divergence"; live?: "model" | undefined }
-  | { type: "resume" }
+  /** `reply` is the step that asked for uncaptured tools which never finished, and which are to run live. */
+  | { type: "resume"; reply?: number | undefined }
   /** Model calls are live, and every other step is served by name and arguments. */
   | { type: "live model" };
 
@@ -83,7 +84,7 @@ export function modeFor(spec: ModeSpec, tape: LoadedTape): Mode {
     case "fork at divergence":
       return limitedTo(spec.live, forkAtDivergence(tape));
     case "resume":
-      return resume(tape);
+      return resume(tape, spec.reply);
     case "live model":
       return liveModel(tape);
   }
@@ -174,16 +175,20 @@ function limitedTo(live: "model" | undefined, fork: Mode): Mode {
   return live ? { ...fork, isModelOnly: true, servesAfterCut: true } : fork;
 }
 
-function resume(tape: LoadedTape): Mode {
+function resume(tape: LoadedTape, reply: number | undefined): Mode {
   const redone = new Set(unfinishedSteps(tape).filter((step) => !step.hasInnerSteps));
   // What followed the signal, or a partial or failed result, may not happen again. It is served only if asked for.
   const stoppedAt = stopSignalPosition(tape) ?? tape.events.length;
   let position = stoppedAt;
   for (const { firstResult } of redone) position = Math.min(position, firstResult?.position ?? position);
   const first = [...tape.steps.values()].find((step) => redone.has(step) || step.position > stoppedAt);
+  const askedAt =
+    (reply === undefined ? undefined : tape.steps.get(reply)?.firstResult?.position) ?? position;
+  const livePosition = askedAt < position ? askedAt : undefined;
   return {
     ...branch(tape),
-    cut: { position, step: first?.start.n ?? tape.steps.size + 1 },
+    cut: { position: livePosition ?? position, step: first?.start.n ?? tape.steps.size + 1 },
+    livePosition,
     servesAfterCut: true,
     isLiveAfterTape: first === undefined,
     roleOf: (step) => (redone.has(step) ? "live" : roleBeforeCut(step)),

@@ -1,9 +1,10 @@
 import { type AskedCall, AskedCalls } from "../../analysis/asked-calls.ts";
+import { listIn } from "../../base/lists.ts";
 import { callKey } from "../../providers/tool-shapes.ts";
 import type { StepEvent, TapeEvent } from "../../tape/events.ts";
 import type { ToolCall } from "../../tape/messages.ts";
 import type { ToolRequest } from "../kinds/step-kind.ts";
-import { callsModel, type LoadedTape, nameOf, type RecordedStep } from "./loaded-tape.ts";
+import { callsModel, inferenceOf, type LoadedTape, nameOf, type RecordedStep } from "./loaded-tape.ts";
 import { type Advice, type Mismatch, notOnTape } from "./mismatch.ts";
 
 /** What captures tools in the running program. */
@@ -90,6 +91,24 @@ export class ToolLedger {
       ({ step }) => !isInTool(step) && step.position < position && step.firstResult?.position !== position,
     );
     return [...new Set(outsideTools.flatMap((requested) => this.#uncapturedIn(requested)))];
+  }
+
+  /** The uncaptured calls whose results never came back, each with the step that asked for it. */
+  unansweredCalls(): { tool: string; reply: RecordedStep }[] {
+    const answered = new Map<number, string[]>();
+    for (const step of this.#tape.steps.values()) {
+      const askedBy = inferenceOf(step)?.askedBy;
+      if (askedBy !== undefined) listIn(answered, askedBy).push(nameOf(step) ?? "");
+    }
+    const outsideTools = [...this.#requested.values()].filter(({ step }) => !isInTool(step));
+    return outsideTools.flatMap((requested) => {
+      const results = answered.get(requested.step.start.n) ?? [];
+      return this.#uncapturedIn(requested).flatMap((tool) => {
+        const at = results.indexOf(tool);
+        if (at >= 0) results.splice(at, 1);
+        return at >= 0 ? [] : { tool, reply: requested.step };
+      });
+    });
   }
 
   /** Returns a refusal if serving this event would make an unrecorded tool run. With `mayRun`, only one that the tape has captured counts. */

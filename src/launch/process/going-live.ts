@@ -22,9 +22,11 @@ function whatWasContained(step: number, { replay }: RunSpec): string {
 }
 
 function whatIsReal(spec: RunSpec): string {
-  const { hasRealFiles, isSandboxed } = spec;
+  const { hasRealFiles, appliesFiles, isSandboxed } = spec;
   if (servesAllTools(spec)) return "The model is real; tools come from the tape, and files are private.";
   if (hasRealFiles) return "The model, tools and files are real.";
+  if (appliesFiles)
+    return "The model and tools are real; files are private until the run ends, and then applied to the working folder. Commits, ignored files that a command writes, and files elsewhere are not kept.";
   if (isSandboxed) return "The model and tools are real; files are private.";
   return "The model and tools are real; files are a private copy, but a command can reach real ones by an absolute path.";
 }

@@ -46,6 +46,8 @@ export interface Launched extends Report {
   exitCode: number;
   /** The signal that ended the program, where `exitCode` represents it. */
   signal?: NodeJS.Signals | undefined;
+  /** The run's file changes are meant to be real, but were made in the sandbox. */
+  appliesFiles?: boolean | undefined;
   stdout?: string | undefined;
   stderr?: string | undefined;
 }
@@ -73,7 +75,7 @@ export async function runProgram(request: ProgramRequest): Promise<Launched> {
     const reported = new Map(repeated.map((one) => [JSON.stringify(one), one])).values();
     const unseen = ended.outcome === "identical" ? [...uncomparedOutput(walls), ...unseenAgent(plan)] : [];
     const allowed = [...own.allowed, ...reported, ...unseen];
-    return { ...ended, sandbox: walls.sandbox !== undefined, allowed };
+    return { ...ended, sandbox: walls.sandbox !== undefined, allowed, appliesFiles: spec.appliesFiles };
   } finally {
     walls?.sandbox?.close();
     workDir?.remove();

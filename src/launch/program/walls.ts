@@ -66,19 +66,26 @@ export async function wallsFor(request: Request, plan: Plan, workDir: WorkDir | 
     if (uncovered === undefined) return { sandbox: undefined, spec };
     const message = `\`${uncovered}\` would really run again: Retake cannot hold back what it does, and there is no sandbox, since ${reason}`;
     const nodeOnly = isBesideNode && "name only the Node program, as `-- node agent.js`";
-    const ways = [remedy, nodeOnly, "pass --run-tools to let it run"].filter(Boolean);
+    const runTools =
+      "pass --run-tools, with which all that it did really happens again, every finished tool too";
+    const ways = [remedy, nodeOnly, runTools].filter(Boolean);
     throw new RetakeError("refused", message, { hint: `To go on, ${ways.join(", or ")}.` });
   }
-  if (hasRealFiles) return withoutSandbox("this run works on the real files");
-  if (isSwitchedOff(env)) return withoutSandbox("RETAKE_SANDBOX is off", "unset RETAKE_SANDBOX");
 
   const { isModelOnly: callsOnlyModels, cut } = modeFor(replay.mode, tape);
   // Format 1 has no inferred steps, so a Node program's uncaptured tools are refused there.
   const mayRerunTools = tape.tape.header.version > 1 || (uncovered !== undefined && !isBesideNode);
+  const repeatsWork = () =>
+    uncovered !== undefined ||
+    (mayRerunTools && new ToolLedger(tape).uncapturedTools(cut.position).length > 0);
+  // A run that is meant to be real takes the sandbox only to contain what it repeats.
+  if (hasRealFiles && !repeatsWork()) return { sandbox: undefined, spec };
+  if (hasRealFiles && tape.tape.header.version === 1)
+    return withoutSandbox("this run works on the real files, and a tape of format 1 cannot undo its changes");
+  if (isSwitchedOff(env)) return withoutSandbox("RETAKE_SANDBOX is off", "unset RETAKE_SANDBOX");
+
   const isAllServed = () =>
-    uncovered === undefined &&
-    !(hadPythonClient(tape) && tape.eventsOfType("uncaptured").length > 0) &&
-    !(mayRerunTools && new ToolLedger(tape).uncapturedTools(cut.position).length > 0);
+    !repeatsWork() && !(hadPythonClient(tape) && tape.eventsOfType("uncaptured").length > 0);
   const network = !record ? "closed" : callsOnlyModels || !isAllServed() ? "relay" : "shared";
   try {
     const { openSandbox } = await import("../sandbox/unshare.ts");
@@ -158,6 +165,8 @@ function specInside(
     ...spec,
     replay,
     isSandboxed: true,
+    hasRealFiles: false,
+    appliesFiles: spec.hasRealFiles,
     network,
     controller,
     storeMount: spec.record && sandbox.store,

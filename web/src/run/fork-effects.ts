@@ -41,7 +41,7 @@ export function effectsUpToCut(request: ForkJobOptions, cut: Cut): Facts {
 /** For a tool that was not captured, or a command that calls a model. Neither can be skipped. */
 function howItRunsAgain({ runTools, live }: ForkJobOptions): string {
   if (runTools) return "with real effects";
-  if (live === "all") return "which will stop the fork, since there is no sandbox with your real files";
+  if (live === "all") return "contained in the sandbox, so your files change only when the fork ends";
   return "contained in the sandbox, with no network";
 }
 

@@ -41,7 +41,7 @@ export interface Sandbox {
   signal(signal: NodeJS.Signals): void;
   /** The program and all that it has started, by the ids that they have outside. */
   processes(): number[];
-  /** Ends whatever is still inside. */
+  /** Ends whatever is still inside. A second call does nothing. */
   close(): void;
 }
 

@@ -190,6 +190,7 @@ class NamespaceSandbox implements Sandbox {
 
   close(): void {
     this.#closeRelay?.();
+    this.#closeRelay = undefined;
     // The shell may still write to the line, as when it reports a program that was killed.
     this.#line.end();
     for (const stream of this.process.stdio) if (stream !== this.#line) stream?.destroy();

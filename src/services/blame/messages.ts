@@ -9,7 +9,8 @@ export function outcomeMessage(
     const probe = probes.find((one) => one.step === at);
     return probe ? `${probe.passes} of ${probe.trials} forks from step ${at} passed` : "the run itself fails";
   }
-  const soFar = range ? ` So far the evidence points to steps ${range[0]} to ${range[1]}.` : "";
+  const steps = range && (range[0] === range[1] ? `step ${range[0]}` : `steps ${range[0]} to ${range[1]}`);
+  const soFar = steps ? ` So far the evidence points to ${steps}.` : "";
 
   switch (outcome) {
     case "found":

@@ -73,6 +73,8 @@ export async function replay(run: string, command: string[], flags: Flags): Prom
     const [id = run] = launched.runs;
     printAllowed(launched.allowed);
     if (launched.divergence) printDivergence(options.store, launched.divergence, id);
+    else if (launched.outcome === "interrupted")
+      say(`the replay of ${id} was interrupted by ${launched.signal}.`);
     else say(`the replay of ${id} is identical.`);
     return launched;
   }
@@ -198,6 +200,8 @@ function announce(
   if (id) {
     const link = parent.id && uiLink(store, { run: parent.id, comparedWith: id });
     say(`${verb} ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
+  } else if (launched.outcome === "interrupted") {
+    say(`interrupted by ${launched.signal} before anything ran live, so no run was made.`);
   }
   const { applied } = launched;
   if (applied?.count) say(`applied its changes to ${plural(applied.count, "file")} in ${applied.folder}`);
@@ -217,7 +221,8 @@ async function offerFiles(store: Store, id: string): Promise<void> {
 
 function ending({ outcome, exitCode, signal }: Launched): string {
   if (outcome === "completed") return "";
-  return outcome === "failed" ? ` (failed with exit code ${exitCode})` : ` (${signal ?? outcome})`;
+  if (outcome === "failed") return ` (failed with exit code ${exitCode})`;
+  return signal ? ` (interrupted by ${signal})` : ` (${outcome})`;
 }
 
 /** A program that a signal ended is mirrored by the same signal, so that shells and supervisors see no difference. */

@@ -13,6 +13,10 @@ const AGENT = `
     console.log("waiting");
     await new Promise(() => setInterval(() => {}, 1000));
   });
+  if (process.env.BLOCK) {
+    process.getBuiltinModule("node:fs").writeSync(1, "blocked");
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  }
   await work(process.env.ITEM ?? "a");
   await work("b");
 `;
@@ -62,4 +66,23 @@ test("JSON output escapes terminal controls without changing its value", () => {
   const value = { text: "\x1b[2J\u009b2J\u202e" };
   expect(inertJson(value)).toMatch(/^[\n -~]+$/);
   expect(JSON.parse(inertJson(value))).toEqual(value);
+});
+
+test.each([
+  ["replay", []],
+  ["fork", ["--at", "2"]],
+])("a %s that is stopped early is interrupted, and has not diverged", async (command, flags) => {
+  const { project, tape } = await projectWithTapeFile();
+  const args = [CLI, command, tape, ...flags, "--report", "report.json", "--", "node", "agent.js"];
+  const { child, done } = project.start(process.execPath, args, { env: { BLOCK: "1" } });
+  await once(child.stdout, "data");
+  child.kill("SIGINT");
+  expect(await done).toMatchObject({
+    signal: "SIGINT",
+    stderr: expect.stringContaining("interrupted by SIGINT"),
+  });
+  expect(JSON.parse(readFileSync(project.path("report.json")))).toMatchObject({
+    outcome: "interrupted",
+    divergence: null,
+  });
 });

@@ -19,7 +19,7 @@ import { discardRun, ensureTape, finishRun, rememberCommand, statusOf } from "./
 import { replayLimits } from "./limits.ts";
 import { dropUnneededFolder, setUpFiles } from "./program-files.ts";
 import { readReports } from "./reports.ts";
-import { type Exit, PRELOAD, type SpawnOptions, spawnProgram } from "./spawn.ts";
+import { type Exit, PRELOAD, type SpawnOptions, spawnProgram, statusAfter } from "./spawn.ts";
 import { assertStartable, type Walls, wallsFor } from "./walls.ts";
 
 export interface ProgramRequest extends RunRequest, Pick<SpawnOptions, "capture" | "signal"> {
@@ -153,7 +153,12 @@ async function launch(
   }
 
   const { mismatch, endedAtKill } = readReports(workDir, spec, source.tape, exit);
-  const { stdout, stderr } = exit;
+  const { stdout, stderr, stoppedBy } = exit;
+  // What a stopped program had yet to do is no divergence. A fork that is past its cut ends as its program does.
+  if (stoppedBy && (mismatch || !record)) {
+    const exitCode = statusAfter(stoppedBy);
+    return { runs, outcome: "interrupted", divergence: null, exitCode, signal: stoppedBy, stdout, stderr };
+  }
   if (mismatch) {
     const divergence = divergenceOf(mismatch, invocationOf(request, plan));
     return {
@@ -179,8 +184,8 @@ function replayEnv({ spec, source }: Plan, env: NodeJS.ProcessEnv): NodeJS.Proce
 }
 
 function exited(runs: string[], exit: Exit): Ended {
-  const { code, ...rest } = exit;
-  return { runs, outcome: statusOf(exit), divergence: null, exitCode: code, ...rest };
+  const { code, signal, stdout, stderr } = exit;
+  return { runs, outcome: statusOf(exit), divergence: null, exitCode: code, signal, stdout, stderr };
 }
 
 /** A hint names the run as the user did, except that a tape in the store goes by its id and not its path. */

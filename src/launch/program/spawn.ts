@@ -23,6 +23,8 @@ export interface Exit {
   /** As a shell reports it: 128 and the signal's number for a program that was killed. */
   code: number;
   signal: NodeJS.Signals | undefined;
+  /** The signal that told this process to stop while the program ran, whatever the program made of it. */
+  stoppedBy: NodeJS.Signals | undefined;
   stdout: string | undefined;
   stderr: string | undefined;
 }
@@ -64,15 +66,25 @@ export async function spawnProgram(command: readonly string[], options: SpawnOpt
   options.signal?.addEventListener("abort", stop);
   if (options.signal?.aborted) stop();
   const send = (signal: NodeJS.Signals) => (sandbox ? sandbox.signal(signal) : child.kill(signal));
-  const stopForwarding = capture ? undefined : forwardSignals(send, workDir);
+  let stoppedBy: NodeJS.Signals | undefined;
+  function noteStop(signal: NodeJS.Signals): void {
+    if (signal !== "SIGUSR2") stoppedBy ??= signal;
+  }
+  const stopForwarding = capture ? undefined : forwardSignals(send, noteStop, workDir);
 
   return new Promise<Exit>((resolve, reject) => {
     child.on("error", (error) => reject(cannotStart(file, cwd, error)));
     child.on("close", (code, ownSignal) => {
       const signal = ownSignal ?? (sandbox && signalBehind(code ?? 0, workDir));
       const text = (chunks: Buffer[]) => (capture ? Buffer.concat(chunks).toString() : undefined);
-      const status = signal ? 128 + constants.signals[signal] : (code ?? 0);
-      resolve({ code: status, signal: signal ?? undefined, stdout: text(stdout), stderr: text(stderr) });
+      const status = signal ? statusAfter(signal) : (code ?? 0);
+      resolve({
+        code: status,
+        signal: signal ?? undefined,
+        stoppedBy,
+        stdout: text(stdout),
+        stderr: text(stderr),
+      });
     });
   }).finally(() => {
     options.signal?.removeEventListener("abort", stop);
@@ -81,18 +93,28 @@ export async function spawnProgram(command: readonly string[], options: SpawnOpt
   });
 }
 
+/** What a shell reports for a program that `signal` ended. */
+export function statusAfter(signal: NodeJS.Signals): number {
+  return 128 + constants.signals[signal];
+}
+
 /** The signal that a shell's status stands for, unless the program itself exited with that code. */
 function signalBehind(status: number, workDir: WorkDir | undefined): NodeJS.Signals | undefined {
   if (workDir?.hasExitedWith(status)) return undefined;
   const names = Object.keys(constants.signals) as NodeJS.Signals[];
-  return names.find((name) => 128 + constants.signals[name] === status);
+  return names.find((name) => statusAfter(name) === status);
 }
 
 /** The program gets each signal once, whether it was sent to this process alone or to both. */
-function forwardSignals(send: (signal: NodeJS.Signals) => void, workDir: WorkDir | undefined): () => void {
+function forwardSignals(
+  send: (signal: NodeJS.Signals) => void,
+  onReceived: (signal: NodeJS.Signals) => void,
+  workDir: WorkDir | undefined,
+): () => void {
   const received = new Map<string, number>();
 
   function forward(signal: NodeJS.Signals): void {
+    onReceived(signal);
     const isFromKeyboard = (signal === "SIGINT" || signal === "SIGQUIT") && isatty(0);
     if (isFromKeyboard) return;
     const count = (received.get(signal) ?? 0) + 1;

@@ -1,6 +1,7 @@
 import { RetakeError } from "../base/errors.ts";
 import { plural } from "../base/format.ts";
-import { ChangedFiles, type ListedChange } from "../services/files.ts";
+import { shellLine } from "../base/shell.ts";
+import { type Applied, ChangedFiles, type ListedChange } from "../services/files.ts";
 import { Store } from "../storage/store.ts";
 import { printLines, Screen } from "./print/screen.ts";
 import { fileSpans } from "./print/timeline.ts";
@@ -12,14 +13,19 @@ export interface FilesFlags {
   patch?: boolean;
   to?: string;
   apply?: boolean;
+  undoParent?: boolean;
   json?: boolean;
 }
 
-export async function files(run: string, { step, patch, to, apply, json }: FilesFlags): Promise<void> {
+export async function files(run: string, flags: FilesFlags): Promise<void> {
+  const { step, patch, to, apply, undoParent = false, json } = flags;
   if ([patch, to, apply].filter((flag) => flag !== undefined).length > 1 || (apply && step !== undefined)) {
     throw new RetakeError("bad_usage", "Those flags cannot be combined", {
       hint: "Give one of --patch, --to and --apply. --step goes with the first two.",
     });
+  }
+  if (undoParent && !apply) {
+    throw new RetakeError("bad_usage", "--undo-parent goes with --apply", { hint: "Give both." });
   }
   const changed = new ChangedFiles(new Store(), run);
   const screen = new Screen();
@@ -31,13 +37,11 @@ export async function files(run: string, { step, patch, to, apply, json }: Files
     );
   }
   if (apply) {
-    const { folder, applied } = changed.apply();
+    const { folder, applied, leftByParent } = changed.apply({ undoParent });
     await (json ? printJson(applied) : printLines(applied.map((file) => screen.line(fileSpans(file)))));
-    return say(
-      applied.length > 0
-        ? `changed ${plural(applied.length, "file")} in ${folder}`
-        : `${folder} has the run's files already.`,
-    );
+    if (applied.length > 0) say(`changed ${plural(applied.length, "file")} in ${folder}`);
+    else say(`changed no file: ${folder} lacks none of the run's own changes.`);
+    return sayLeftByParent(leftByParent, run);
   }
 
   // A patch in a pipe is for git, and must be exact. On a terminal it is for a reader.
@@ -51,6 +55,13 @@ export async function files(run: string, { step, patch, to, apply, json }: Files
   if (changes.length === 0)
     return say(`${step === undefined ? `run ${changed.runId}` : `step ${step}`} changed no file.`);
   await printLines(patch ? patchLines(changes) : listLines(changes, screen));
+}
+
+function sayLeftByParent(left: Applied["leftByParent"], run: string): void {
+  if (left.length === 0) return;
+  warn(`the folder still has ${plural(left.length, "change")} that the parent made and this fork did not:`);
+  for (const { change, path } of left) say(`  ${change} ${path}`);
+  say(`to take that back too: ${shellLine(["retake", "files", run, "--apply", "--undo-parent"])}`);
 }
 
 function listLines(changes: ListedChange[], screen: Screen): string[] {

@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { type PatchOptions, patchOf } from "../analysis/file-patch.ts";
 import type { Allowance } from "../base/divergence.ts";
 import { RetakeError } from "../base/errors.ts";
-import { applyChanges } from "../launch/files/apply-changes.ts";
+import { applyChanges, leftByAncestors } from "../launch/files/apply-changes.ts";
 import type { FileHistory, PlacedChange } from "../launch/files/file-history.ts";
 import { historyOf, startingWrites } from "../launch/files/prepare-files.ts";
 import { writesFor } from "../launch/files/starting-files.ts";
@@ -24,6 +24,13 @@ export interface ListedChange extends Pick<FileChange, "path" | "change"> {
   step: number | null;
   /** A unified diff, where one was asked for. */
   patch?: string;
+}
+
+export interface Applied {
+  folder: string;
+  applied: Pick<FileChange, "path" | "change">[];
+  /** What the folder still has of the changes that a fork's ancestors made and it did not. */
+  leftByParent: Pick<FileChange, "path" | "change">[];
 }
 
 interface ListOptions extends Pick<PatchOptions, "isPrintable"> {
@@ -97,9 +104,10 @@ export class ChangedFiles {
   }
 
   /** Gives the working folder the run's last version of each file that it changed, or throws and changes nothing. */
-  apply(): { folder: string; applied: Pick<FileChange, "path" | "change">[] } {
+  apply(options: { undoParent?: boolean } = {}): Applied {
     const context = this.#context();
-    return { folder: context.folder.root, applied: applyChanges(context) };
+    const applied = applyChanges(context, options);
+    return { folder: context.folder.root, applied, leftByParent: leftByAncestors(context) };
   }
 
   #context() {

@@ -43,6 +43,7 @@ export function addReadCommands(program: Command): void {
     .option("--patch", "print the changes as a unified diff")
     .option("--to <dir>", "write the whole folder into this new one")
     .option("--apply", "give the working folder the run's last version of each file that it changed")
+    .option("--undo-parent", "with --apply, also take back the changes that only a fork's parent made")
     .option("--json", "print the changes as JSON")
     .action(async (run, flags) => (await import("../files-action.ts")).files(run, flags));
 

@@ -14,8 +14,13 @@ const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 type Context = Omit<WriteContext, "allow">;
 
-/** Gives the user's own folder a run's last version of each file that it changed. It does all of that, or nothing. */
-export function applyChanges(context: Context): Pick<FileChange, "path" | "change">[] {
+type Listed = Pick<FileChange, "path" | "change">;
+
+/**
+ * Gives the user's own folder a run's last version of each file that it changed, and with `undoParent`, takes back
+ * what only its ancestors changed. It does all of that, or nothing.
+ */
+export function applyChanges(context: Context, { undoParent = false } = {}): Listed[] {
   const { folder, history, scrubber } = context;
   const inAncestors = new Map<string, FileChange["after"][]>();
   for (const { path, before, after } of history.undone) listIn(inAncestors, path).push(before, after);
@@ -24,9 +29,10 @@ export function applyChanges(context: Context): Pick<FileChange, "path" | "chang
   const applied: FileChange[] = [];
   const conflicts: string[] = [];
 
-  const changes = netChanges(history.changes);
+  const undoing = undoParent ? undoingOfAncestors(history) : [];
+  const changes = [...netChanges(history.changes), ...undoing];
   const removed = new Set(changes.filter(({ after }) => !after).map(({ path }) => path));
-  const withNewSecrets = pathsWithNewSecrets(history);
+  const withNewSecrets = pathsWithNewSecrets(history, [...history.changes, ...undoing]);
   for (const { path, before, after } of changes) {
     if (after && withNewSecrets.has(path)) {
       conflicts.push(`${path} got a new value that was redacted, and so cannot be written`);
@@ -61,9 +67,34 @@ export function applyChanges(context: Context): Pick<FileChange, "path" | "chang
   return listedChanges(applied);
 }
 
+/** The changes that a fork's ancestors made and it did not, where the folder still has them. */
+export function leftByAncestors({ folder, history, scrubber }: Context): Listed[] {
+  const versions = history.versions();
+  const undoing = undoingOfAncestors(history);
+  const withNewSecrets = pathsWithNewSecrets(history, undoing);
+  const left = undoing.flatMap(({ path, before, after }) => {
+    const today = folder.read(path);
+    const isAt = (version: FileChange["after"]) => history.isAt(today, version, scrubber);
+    const hasOtherMode = changesMode(before, after) && changesMode(today, after);
+    const isUndone = isAt(after) && !hasOtherMode && !withNewSecrets.has(path);
+    return !isUndone && versions.get(path)?.some(isAt) ? changeOf(path, after, today) : [];
+  });
+  return listedChanges(left);
+}
+
+/** For each path that only ancestors left changed, the change that takes it back to how the fork had it. */
+function undoingOfAncestors(history: FileHistory): FileChange[] {
+  const own = new Set(netChanges(history.changes).map(({ path }) => path));
+  const inherited = new Set(history.undone.map(({ path }) => path));
+  return history
+    .toUndo()
+    .filter(({ path }) => inherited.has(path) && !own.has(path))
+    .map(({ path, before, after }) => changeOf(path, after, before));
+}
+
 /** Today's line fits the old placeholder and the new one alike, so applying would keep the old value unnoticed. */
-function pathsWithNewSecrets(history: FileHistory): Set<string> {
-  const replacing = history.changes.filter(({ before, after }) => {
+function pathsWithNewSecrets(history: FileHistory, changes: FileChange[]): Set<string> {
+  const replacing = changes.filter(({ before, after }) => {
     const [was, now] = [history.content(before), history.content(after)];
     return was && now && replacesRedactedValue(was, now);
   });

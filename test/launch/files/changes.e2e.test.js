@@ -85,6 +85,34 @@ test("a fork's work reaches the folder through --apply, unless a file was edited
   expect(contentsOf(project.dir)).toMatchObject({ "a.txt": "fork", "b.txt": "fork" });
 });
 
+test("--apply names what only the parent changed, and --undo-parent takes it back unless it was edited", async () => {
+  const plan = [
+    ["write", "a.txt", "served"],
+    ["shell", "rm precious.txt; mkdir new; echo junk > new/junk.txt; chmod +x run.sh"],
+  ];
+  const files = { "precious.txt": "precious", "run.sh": "true" };
+  const { project, follow, before } = await recordEditor(plan, { files });
+  await follow(["fork", "run", "--at", "2", "--result", '""', "--name", "fork"]);
+  const damaged = contentsOf(project.dir);
+  const apply = (...flags) => project.retake(["files", "fork", "--apply", ...flags]);
+
+  const { code, stderr } = await apply();
+  expect(code).toBe(0);
+  for (const words of ["3 changes", "removed precious.txt", "added new/junk.txt", "changed run.sh"])
+    expect(stderr).toContain(words);
+  expect(contentsOf(project.dir)).toEqual(damaged);
+
+  project.write("new/junk.txt", "mine");
+  expect(await apply("--undo-parent")).toMatchObject({ code: 4 });
+  expect(contentsOf(project.dir)).toEqual({ ...damaged, "new/junk.txt": "mine" });
+  project.write("new/junk.txt", "junk\n");
+  expect(await apply("--undo-parent")).toMatchObject({
+    code: 0,
+    stderr: expect.not.stringContaining("parent"),
+  });
+  expect(contentsOf(project.dir)).toEqual({ ...before, "a.txt": "served" });
+});
+
 test("a tape that names a path outside the folder is refused", async () => {
   const { project } = await recordEditor([["write", "a.txt", "text"]]);
   const tape = project.path("run.retake");

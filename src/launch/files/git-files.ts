@@ -1,5 +1,6 @@
 import type { Stats } from "node:fs";
 import { unobserved } from "../../node/scope.ts";
+import type { StagedFile } from "../../storage/files/listing.ts";
 import { gitCommit } from "../../storage/git.ts";
 
 /** Reads files from the project's git, so that unchanged ones need no copy. Nothing here writes to the repository. */
@@ -11,6 +12,7 @@ export interface GitFile {
 }
 
 const TREE_LINE = /^100(644|755) blob (\w+) +(\d+)\t(.*)$/s;
+const STAGED_ENTRY = /:\d+ (\d+) \w+ (\w+) [ADMT]\0([^\0]*)\0/g;
 
 /** The regular files of `commit` below `root`. `undefined` where git or the commit is missing. */
 export function filesOfCommit(root: string, commit: string): Map<string, GitFile> | undefined {
@@ -40,6 +42,13 @@ export function cleanFiles(root: string, scan: ReadonlyMap<string, Stats>) {
   return { commit, files, others: all.filter((path) => !files.has(path)) };
 }
 
+/** Where the index of the whole repository differs from `commit`, but for conflicts. */
+export function stagedFiles(root: string, commit: string): StagedFile[] {
+  const listing = git(root, ["diff-index", "--cached", "--ita-invisible-in-index", "-z", commit]) ?? "";
+  const entries = [...listing.toString().matchAll(STAGED_ENTRY)];
+  return entries.map(([, mode = "", blob = "", path = ""]) => ({ mode, blob, path }));
+}
+
 /** The content of each blob that the repository still has. */
 export function readBlobs(root: string, blobs: readonly string[]): Map<string, Buffer> {
   const contents = new Map<string, Buffer>();
@@ -53,10 +62,16 @@ export function readBlobs(root: string, blobs: readonly string[]): Map<string, B
   return contents;
 }
 
-function git(cwd: string, args: string[], input = ""): Buffer | undefined {
+/** Git's output, or `undefined` where it fails. */
+export function git(
+  cwd: string,
+  args: string[],
+  input = "",
+  variables: NodeJS.ProcessEnv = {},
+): Buffer | undefined {
   const { spawnSync } = process.getBuiltinModule("node:child_process");
   // A partial clone must not fetch, and a repository's settings must not start a file monitor.
-  const env = { ...process.env, GIT_OPTIONAL_LOCKS: "0", GIT_NO_LAZY_FETCH: "1" };
+  const env = { ...process.env, ...variables, GIT_OPTIONAL_LOCKS: "0", GIT_NO_LAZY_FETCH: "1" };
   const options = { cwd, env, input, maxBuffer: Number.POSITIVE_INFINITY, windowsHide: true };
   const { status, stdout } = unobserved(() => spawnSync("git", ["-c", "core.fsmonitor=", ...args], options));
   return status === 0 ? stdout : undefined;

@@ -4,7 +4,7 @@ import { RetakeError } from "../../base/errors.ts";
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
-import { readListing } from "../../storage/files/listing.ts";
+import { type Listing, readListing } from "../../storage/files/listing.ts";
 import { Store } from "../../storage/store.ts";
 import type { TapeEvent } from "../../tape/events.ts";
 import { openTapeIn } from "../../tape/linked.ts";
@@ -23,6 +23,8 @@ export interface StartingFiles {
   /** What to write into the private view. */
   writes: Writes;
   allowed: Allowance[];
+  /** Given where the view starts from the recorded folder. */
+  listing?: Listing | undefined;
 }
 
 /** Keeps the folder that a recording starts in. A fault leaves its replays to start from today's files. */
@@ -46,8 +48,8 @@ export function startingFiles(spec: RunSpec, tape: LoadedTape, env: NodeJS.Proce
   const { root, script, startsFrom } = spec.files;
   const store = new Store({ dir: spec.store });
   const { id } = tape.tape.header;
-  const kept =
-    startsFrom === "today" || !readListing(store.keptFolder(id)) ? undefined : store.keptFolder(id);
+  const listing = startsFrom === "today" ? undefined : readListing(store.keptFolder(id));
+  const kept = listing && store.keptFolder(id);
   if (startsFrom === "recorded" && !kept) {
     throw new RetakeError(
       "bad_usage",
@@ -71,7 +73,7 @@ export function startingFiles(spec: RunSpec, tape: LoadedTape, env: NodeJS.Proce
   );
   if (script !== undefined) writes.delete(script);
   if (kept && spec.record) store.keptFolder(spec.record.id).addAllOf(kept);
-  return { writes, allowed: allowed.filter(({ path }) => path !== script) };
+  return { writes, listing, allowed: allowed.filter(({ path }) => path !== script) };
 }
 
 /** The run's own changes are undone, and where its folder was kept, all other changes too. */

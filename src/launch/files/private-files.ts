@@ -14,6 +14,7 @@ import { hadPythonClient } from "../python/had-client.ts";
 import { type FilesSpec, type RunSpec, servesAllTools } from "../spec.ts";
 import { copyFolder } from "./folder-copy.ts";
 import { startingFiles } from "./prepare-files.ts";
+import { gitWrites } from "./recorded-git.ts";
 import { realPath } from "./working-folder.ts";
 import { writeEntries } from "./write-entries.ts";
 
@@ -52,13 +53,18 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
   // The view is given up at the cut, and until then keeps the program from repeating its own writes.
   if (spec.hasRealFiles) return { ...asGiven, files: { ...files, view } };
 
-  const { writes, allowed } = unobserved(() => startingFiles({ ...spec, store }, tape, env));
+  const { writes, allowed, listing } = unobserved(() => startingFiles({ ...spec, store }, tape, env));
+  const real = realPath(files.root);
+  const allow = (one: Allowance) => allowed.push(one);
+  const recordedGit = ({ isCopy }: { isCopy: boolean }) =>
+    listing && unobserved(() => gitWrites({ root: real, listing, scratch, isCopy, allow }));
   if (spec.isSandboxed) {
-    if (writes.size === 0) return { ...asGiven, allowed };
+    const git = recordedGit({ isCopy: false });
+    if (writes.size === 0 && !git) return { ...asGiven, allowed };
     const path = join(scratch, "starting-files");
-    writeFileSync(path, serialize(writes));
+    writeFileSync(path, serialize([{ root: files.root, writes }, ...(git ? [git] : [])]));
     const entry = fileURLToPath(new URL("write-files.js", import.meta.url));
-    return { ...asGiven, allowed, prepare: [process.execPath, entry, path, files.root] };
+    return { ...asGiven, allowed, prepare: [process.execPath, entry, path] };
   }
 
   const runsCommands = spec.entry !== "function" && spec.record !== undefined && !servesAllTools(spec);
@@ -71,9 +77,11 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
     return { ...asGiven, allowed, files: { ...files, view } };
   }
 
-  const [real, temporary] = [realPath(files.root), join(scratch, "tmp")];
+  const temporary = join(scratch, "tmp");
   const root = copyFolder(real, join(realPath(scratch), "copy"), realPath(store));
   writeEntries(root, writes);
+  const git = recordedGit({ isCopy: true });
+  if (git) writeEntries(join(root, ".git"), git.writes);
   mkdirSync(temporary);
   const intoCopy = (word: string) =>
     isAbsolute(word) && isWithin(real, word) ? join(root, relative(real, word)) : word;

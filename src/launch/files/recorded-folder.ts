@@ -6,7 +6,7 @@ import type { KeptFiles } from "../../storage/files/kept-files.ts";
 import { LISTING, type Listing, storedListing } from "../../storage/files/listing.ts";
 import { hashOf } from "../../tape/files.ts";
 import { warnOfLargeFolder } from "./change-tracker.ts";
-import { cleanFiles, filesOfCommit, type GitFile, readBlobs } from "./git-files.ts";
+import { cleanFiles, filesOfCommit, type GitFile, readBlobs, stagedFiles } from "./git-files.ts";
 import { isCredentialsFile, matcherOf } from "./ignore-rules.ts";
 import { type Wanted, type WriteContext, writesFor } from "./starting-files.ts";
 import { fitsStored, hasPlaceholder, storedContent } from "./stored-content.ts";
@@ -47,7 +47,8 @@ export function keepFolder(folder: WorkingFolder, kept: KeptFiles, scrubber: Scr
     return [[path, { type: "file", mode: entry.mode, hash }]];
   });
   const absent = (clean?.others ?? []).filter((path) => !scan.has(path));
-  kept.set(LISTING, storedListing({ commit: clean?.commit, files, absent }, scrubber));
+  const staged = clean && stagedFiles(folder.root, clean.commit);
+  kept.set(LISTING, storedListing({ commit: clean?.commit, files, absent, staged }, scrubber));
   return true;
 }
 

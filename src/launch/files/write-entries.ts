@@ -18,6 +18,11 @@ import type { Entry } from "./working-folder.ts";
 /** By path, what it is to hold. Every file has its `bytes`, and `undefined` removes the path. */
 export type Writes = Map<string, Entry | undefined>;
 
+export interface FolderWrites {
+  root: string;
+  writes: Writes;
+}
+
 /** Writes into a private view or a new folder. A folder is removed only if it is empty. */
 export function writeEntries(root: string, writes: Writes): void {
   for (const [path, entry] of inWritingOrder(writes)) {

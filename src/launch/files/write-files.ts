@@ -2,11 +2,12 @@
 import { readFileSync } from "node:fs";
 import { deserialize } from "node:v8";
 import { messageOf } from "../../base/errors.ts";
-import { type Writes, writeEntries } from "./write-entries.ts";
+import { type FolderWrites, writeEntries } from "./write-entries.ts";
 
-const [path = "", root = ""] = process.argv.slice(2);
+const [path = ""] = process.argv.slice(2);
 try {
-  writeEntries(root, deserialize(readFileSync(path)) as Writes);
+  for (const { root, writes } of deserialize(readFileSync(path)) as FolderWrites[])
+    writeEntries(root, writes);
 } catch (error) {
   console.error(messageOf(error));
   process.exitCode = 1;

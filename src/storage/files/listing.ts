@@ -11,7 +11,12 @@ export interface Listing {
   commit: string | undefined;
   files: [path: string, version: FileVersion][];
   absent: string[];
+  /** Where git's index differed from that commit. */
+  staged?: StagedFile[] | undefined;
 }
+
+/** As git writes them: the path is from the top of the repository, and a mode of zeros is a removal. */
+export type StagedFile = Record<"mode" | "blob" | "path", string>;
 
 export function readListing(kept: KeptFiles): Listing | undefined {
   const stored = kept.get(LISTING);
@@ -20,7 +25,7 @@ export function readListing(kept: KeptFiles): Listing | undefined {
 
 /** The listing in stored form. `newHashes` has the hash of each content that was redacted again, by its old one. */
 export function storedListing(
-  { commit, files, absent }: Listing,
+  { commit, files, absent, staged }: Listing,
   { redact }: Scrubber,
   newHashes: ReadonlyMap<string, string> = new Map(),
 ): Buffer {
@@ -33,6 +38,7 @@ export function storedListing(
     commit,
     files: files.map(([path, version]) => [redact(path), stored(version)]),
     absent: absent.map((path) => redact(path)),
+    staged: staged?.map((file) => ({ ...file, path: redact(file.path) })),
   };
   return Buffer.from(JSON.stringify(listing));
 }

@@ -57,6 +57,18 @@ describe.each(MODES)("%s", (_, env) => {
     expect(await follow(["replay", "run"])).toMatchObject({ code: 3 });
   });
 
+  test("a fork of an installed agent finds git as it was, and can commit again", async () => {
+    const plan = [
+      ["write", "a.txt", "blue"],
+      ["shell", "git status --short a.txt; git commit -qam agent; git log --format=%s"],
+    ];
+    const setUp = `git init -q; git config user.name t; git config user.email t@example.com
+      echo red > a.txt; git add a.txt; git commit -qm first`;
+    const { follow, recorded } = await recordEditor(plan, { setUp, env, isInstalled: true });
+    expect(recorded.stdout).toBe(" M a.txt\nagent\nfirst\n");
+    expect(await follow(["fork", "run", "--at", "2"])).toMatchObject({ code: 0, stdout: recorded.stdout });
+  });
+
   test("a fork inside a tool finds what that tool's earlier steps changed", async () => {
     const plan = [
       ["nested", ["write", "a.txt", "inner"], ["shell", "cat a.txt > b.txt"]],

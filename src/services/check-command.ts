@@ -1,5 +1,8 @@
 import { spawn } from "node:child_process";
 import { RetakeError } from "../base/errors.ts";
+import { commandInView, type ShellCommand } from "../launch/files/private-command.ts";
+import type { FolderWrites } from "../launch/files/write-entries.ts";
+import { noTemporaryFolder, WorkDir } from "../launch/work-dir.ts";
 import type { Store } from "../storage/store.ts";
 
 /** A shell's exit codes for a command that it cannot execute, or cannot find. */
@@ -13,6 +16,8 @@ export interface Checked {
 
 export interface CheckOptions {
   store: Store;
+  /** What the check finds in place of the real working folder. */
+  view?: FolderWrites | undefined;
   env?: NodeJS.ProcessEnv | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -26,7 +31,26 @@ export interface CheckResult {
 }
 
 /** Runs the user's check on a run. Recorded text goes to its standard input, and never into the command line. */
-export function runCheck(check: string, checked: Checked, options: CheckOptions): Promise<CheckResult> {
+export async function runCheck(check: string, checked: Checked, options: CheckOptions): Promise<CheckResult> {
+  const { view, store } = options;
+  if (!view) return run(check, { file: check, args: [], shell: true, cwd: process.cwd() }, checked, options);
+  const workDir = WorkDir.create();
+  if (!workDir) throw noTemporaryFolder();
+  try {
+    const command = commandInView(check, view, { scratch: workDir.path, store: store.dir });
+    return await run(check, command, checked, options);
+  } finally {
+    workDir.remove();
+  }
+}
+
+function run(
+  check: string,
+  command: ShellCommand,
+  checked: Checked,
+  options: CheckOptions,
+): Promise<CheckResult> {
+  const { file, args, shell, cwd } = command;
   const env = {
     ...process.env,
     ...options.env,
@@ -34,7 +58,7 @@ export function runCheck(check: string, checked: Checked, options: CheckOptions)
     RETAKE_EXIT_CODE: String(checked.exitCode),
     RETAKE_DIR: options.store.dir,
   };
-  const child = spawn(check, { shell: true, env, signal: options.signal });
+  const child = spawn(file, args, { shell, cwd, env, signal: options.signal });
   let output = "";
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding("utf8").on("data", (text: string) => {

@@ -38,15 +38,15 @@ export function runWithLiveModel(options: TapeOptions): Promise<Launched> {
   return execute(options, { type: "live model", run: options.run });
 }
 
-/** The command that replaying this run would start. Throws what `replayProgram` would throw before starting it. */
-export async function commandFor(options: TapeOptions): Promise<string[]> {
+/** What replaying this run would start, and where. Throws what `replayProgram` would throw before that. */
+export async function commandFor(options: TapeOptions): Promise<{ command: string[]; cwd: string }> {
   const { planRun } = await import("../launch/plan.ts");
   const { provenance, source } = planRun(
     { ...options, action: { type: "replay", run: options.run } },
     "program",
   );
   source?.tape.tape.close();
-  return provenance.command;
+  return provenance;
 }
 
 async function execute(options: ProgramOptions, action: Action): Promise<Launched> {

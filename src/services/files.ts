@@ -3,12 +3,14 @@ import { join, resolve } from "node:path";
 import { type PatchOptions, patchOf } from "../analysis/file-patch.ts";
 import type { Allowance } from "../base/divergence.ts";
 import { RetakeError } from "../base/errors.ts";
+import { Folders } from "../engine/replay/folders.ts";
 import { applyChanges, leftByAncestors } from "../launch/files/apply-changes.ts";
 import type { FileHistory, PlacedChange } from "../launch/files/file-history.ts";
 import { historyOf, startingWrites } from "../launch/files/prepare-files.ts";
-import { writesFor } from "../launch/files/starting-files.ts";
+import { undoingWrites, writesFor } from "../launch/files/starting-files.ts";
+import { translated } from "../launch/files/stored-content.ts";
 import { WorkingFolder } from "../launch/files/working-folder.ts";
-import { type Writes, writeEntries } from "../launch/files/write-entries.ts";
+import { type FolderWrites, type Writes, writeEntries } from "../launch/files/write-entries.ts";
 import { tapesOf } from "../launch/followed-tapes.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { loadConfig } from "../storage/config.ts";
@@ -110,8 +112,19 @@ export class ChangedFiles {
     return { folder: context.folder.root, applied, leftByParent: leftByAncestors(context) };
   }
 
-  #context() {
-    const root = this.#provenance?.cwd ?? process.cwd();
+  /** Today's `root`, with each file that the run or an ancestor changed as the run left it. `undefined` where none did. */
+  finalView(root: string): FolderWrites | undefined {
+    const history = this.#history;
+    if (history.lineage().length === 0) return undefined;
+    const context = { ...this.#context(root), allow() {} };
+    const folders = new Folders([history.root ?? context.folder.root], [context.folder.root]);
+    const wanted = netChanges(history.changes).map(({ path, after }) => ({ path, version: after }));
+    const writes = undoingWrites(context);
+    for (const [path, entry] of writesFor(wanted, context)) writes.set(path, translated(entry, folders));
+    return { root: context.folder.root, writes };
+  }
+
+  #context(root = this.#provenance?.cwd ?? process.cwd()) {
     if (!existsSync(root)) {
       throw new RetakeError("bad_usage", `The folder ${root}, where the run was recorded, is gone`, {
         hint: `Export the run with \`retake export ${this.runId}\`, and give that tape in the folder that you mean.`,

@@ -16,7 +16,7 @@ import { copyFolder } from "./folder-copy.ts";
 import { startingFiles } from "./prepare-files.ts";
 import { gitWrites } from "./recorded-git.ts";
 import { realPath } from "./working-folder.ts";
-import { writeEntries } from "./write-entries.ts";
+import { type FolderWrites, writeEntries } from "./write-entries.ts";
 
 /**
  * Gives a run that follows a tape its private files: the sandbox's own view, else a view inside the process, or for
@@ -61,10 +61,8 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
   if (spec.isSandboxed) {
     const git = recordedGit({ isCopy: false });
     if (writes.size === 0 && !git) return { ...asGiven, allowed };
-    const path = join(scratch, "starting-files");
-    writeFileSync(path, serialize([{ root: files.root, writes }, ...(git ? [git] : [])]));
-    const entry = fileURLToPath(new URL("write-files.js", import.meta.url));
-    return { ...asGiven, allowed, prepare: [process.execPath, entry, path] };
+    const folders = [{ root: files.root, writes }, ...(git ? [git] : [])];
+    return { ...asGiven, allowed, prepare: commandThatWrites(folders, scratch) };
   }
 
   const runsCommands = spec.entry !== "function" && spec.record !== undefined && !servesAllTools(spec);
@@ -91,6 +89,13 @@ export function makeFilesPrivate({ spec, tape, scratch, store, command, env }: R
     env: { PWD: root, TMPDIR: temporary, TEMP: temporary, TMP: temporary },
     allowed,
   };
+}
+
+/** For a view that only processes in its own mount namespace can see. */
+export function commandThatWrites(folders: FolderWrites[], scratch: string): string[] {
+  const path = join(scratch, "starting-files");
+  writeFileSync(path, serialize(folders));
+  return [process.execPath, fileURLToPath(new URL("write-files.js", import.meta.url)), path];
 }
 
 let hasFileBoundary = false;

@@ -9,6 +9,7 @@ export interface Mount {
   restrictions: string[];
 }
 
+export const SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin";
 const CAP_SYS_ADMIN = 21n;
 const ALL_USERS = String(2 ** 32 - 1);
 const TCP_LISTEN = "0A";

@@ -8,7 +8,7 @@ import { messageOf, RetakeError } from "../../base/errors.ts";
 import { shellLine } from "../../base/shell.ts";
 import { findExecutable } from "../../node/commands/executables.ts";
 import { childrenOf, processTree, signalAll } from "../program/process-tree.ts";
-import { isPrivileged } from "./host.ts";
+import { isPrivileged, SYSTEM_PATH } from "./host.ts";
 import { layoutFor } from "./layout.ts";
 import { serveRelay } from "./relay.ts";
 import { type Program, type Sandbox, type SandboxRequest, SandboxUnavailable } from "./sandbox.ts";
@@ -32,7 +32,6 @@ const START_INIT = `(trap '' ${SIGNALS}; cat <&4; :) >/dev/null 2>&1 ${NO_PROGRA
 const LOOPBACK_UP = `ip link set lo up 2>/dev/null || perl -e 'socket(S, 2, 2, 0) and ioctl(S, 0x8914, $up = pack("a16 s x22", "lo", 1)) or die "$!\\n"'`;
 /** What root keeps: its rights over files and its own processes, and none over mounts, devices or the network. */
 const ROOT_CAPABILITIES = "chown,dac_override,fowner,fsetid,kill,setgid,setuid,setfcap,net_bind_service";
-const SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin";
 const GATEWAY = fileURLToPath(new URL("gateway.js", import.meta.url));
 
 /** Setting a sandbox up is the only test of whether the machine allows one. Throws `SandboxUnavailable` if not. */

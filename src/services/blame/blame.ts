@@ -4,6 +4,7 @@ import { type Cost, sumOfCosts } from "../../providers/prices.ts";
 import { type Checked, runCheck } from "../check-command.ts";
 import type { Launched } from "../execute.ts";
 import { forkProgram, replayProgram } from "../execute.ts";
+import { ChangedFiles } from "../files.ts";
 import { liveCost } from "../live-cost.ts";
 import { failureNote, outcomeMessage } from "./messages.ts";
 import type { BlamePlan } from "./plan.ts";
@@ -161,7 +162,12 @@ class BlameSearch {
   }
 
   #check(checked: Checked) {
-    return runCheck(this.#plan.check, checked, { store: this.#plan.store, signal: this.#options.signal });
+    const { check, store, id, path, cwd, runTools } = this.#plan;
+    // With `runTools`, a fork has left its files in the real folder.
+    const view = runTools
+      ? undefined
+      : new ChangedFiles(store, checked.run === id ? path : checked.run).finalView(cwd);
+    return runCheck(check, checked, { store, view, signal: this.#options.signal });
   }
 
   /** Ctrl-C also reaches the child, which may exit before this process handles the signal. */

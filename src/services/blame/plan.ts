@@ -28,6 +28,8 @@ export interface BlamePlan extends BlameRequest {
   /** The tape's path. It is resolved once, since each fork changes what `last` and a name mean. */
   path: string;
   isInStore: boolean;
+  /** The working folder of the forks. */
+  cwd: string;
   tags: string[];
   /** The original run's exit code. */
   exitCode: number;
@@ -62,7 +64,7 @@ export async function planBlame(request: BlameRequest): Promise<BlamePlan> {
   }
   const { id: storedId, path } = findRun(store, request.run);
   const isInStore = storedId !== undefined;
-  const command = await commandFor({ ...request, run: path });
+  const { command, cwd } = await commandFor({ ...request, run: path });
   const { summary, rows } = await withRun(store, path, ({ tape, options }) => readOutline(tape, options));
   const { id, tags } = summary;
   if (summary.status === "running") {
@@ -98,6 +100,7 @@ export async function planBlame(request: BlameRequest): Promise<BlamePlan> {
     id,
     path,
     isInStore,
+    cwd,
     tags,
     exitCode,
     search,

@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { MODES, recordEditor } from "../../launch/files/editor.js";
+import { contentsOf } from "../../support/folders.js";
 import { createProject } from "../../support/project.js";
 import { tapePaths } from "../../support/runs.js";
 import { once, recordTape } from "../support.js";
@@ -52,6 +54,22 @@ test("blame names the planted step, from forks of the run that `last` meant at t
     tags: ["blame"],
   });
 });
+
+test.each(MODES)(
+  "the check runs on each run's final files, and changes none of the user's, %s",
+  async (_, mode) => {
+    const { project, env } = await recordEditor([["write", "notes.txt", "red"]]);
+    const log = createProject().path("checked.log");
+    // Exit code 127 ends the search after one fork.
+    const check = `test -e node_modules/retake && cat notes.txt >> ${log}; echo mine > notes.txt; grep -q green ${log} && exit 127; false`;
+    project.write("check.sh", check);
+    const before = contentsOf(project.dir);
+    const args = ["blame", "run", "--check", "sh check.sh", "--yes"];
+    await project.retake(args, { env: { ...env, ...mode, TEXT: "green" } });
+    expect(readFileSync(log, "utf8")).toBe("redgreen");
+    expect(contentsOf(project.dir)).toEqual(before);
+  },
+);
 
 test("no step is named for a run that already passes the check", async () => {
   const { blame } = await hopeless();

@@ -29,6 +29,17 @@ export interface FilesEvent extends Timed {
   restored?: FileChange[];
 }
 
+/** Written ahead of changes, so that the tape of a run which is killed still says what may have changed. */
+export interface FilesPending extends Timed {
+  type: "files.pending";
+  /** Paths that are about to be written for the first time, as they are now. */
+  paths?: Pick<FileChange, "path" | "before">[];
+  /** A command is about to start, in this step if there is one. */
+  command?: { step?: number };
+  /** The run has recorded all its changes. */
+  done?: true;
+}
+
 /** The redacted content of a file, stored once. `hash` is its SHA-256 in hex. */
 export interface FileContent extends Timed {
   type: "file.content";
@@ -62,4 +73,4 @@ export interface FilesOutput extends Timed {
   files: OutputFile[];
 }
 
-export type FileEvent = FilesEvent | FileContent | FilesUndone | FilesOutput;
+export type FileEvent = FilesEvent | FilesPending | FileContent | FilesUndone | FilesOutput;

@@ -148,6 +148,10 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
     changes: fileChanges,
     restored: optional(fileChanges),
   },
+  "files.pending": {
+    paths: optional(listOf(object({ path: isInnerPath, before: fileVersion }))),
+    command: optional(object({ step: optional(count) })),
+  },
   "file.content": { joins: optional(listOf(fileHash)), hash: fileHash, ...bytes },
   "files.undone": { changes: fileChanges },
   "files.output": { files: listOf(object({ path: isInnerPath, existed: boolean, after: fileVersion })) },

@@ -4,7 +4,7 @@ import type { Recorder } from "../../engine/recorder.ts";
 import type { Step } from "../../engine/run.ts";
 import type { WriteKind } from "../../node/files/run-files.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import type { FileChange } from "../../tape/file-events.ts";
+import type { FileChange, FilesPending } from "../../tape/file-events.ts";
 import { changeOf } from "../../tape/files.ts";
 import { encodeValue } from "../../tape/values.ts";
 import { ChangeTracker, type FoundChange } from "./change-tracker.ts";
@@ -45,6 +45,9 @@ export class ChangeRecorder {
   readonly #runningCommands = new Set<{ owner: Owner }>();
   /** What each inferred step's tool has changed, until it is known whether that stands. */
   readonly #claimed = new Map<Step, FoundChange[]>();
+  /** Paths whose first version is on the tape. */
+  readonly #announced = new Set<string>();
+  #hasAnnounced = false;
   /** A command has run since the last scan. */
   #needsScan = false;
 
@@ -63,6 +66,11 @@ export class ChangeRecorder {
     // A command may have changed the path since the last scan, and that change is still to be recorded.
     if (!(this.#needsScan && this.#tracker.scans(path))) this.#tracker.note(path);
     this.#pending.set(path, owner);
+    if (this.#announced.has(path)) return;
+    this.#announced.add(path);
+    const { scrubber, versions } = this.#options;
+    const before = versions.versionOf(path, this.#tracker.lastSeen(path));
+    this.#announce({ paths: [{ path: scrubber.redact(path), before }] });
   }
 
   /** Returns a function to call once the command has exited. */
@@ -77,6 +85,7 @@ export class ChangeRecorder {
     // What changed while no command ran, and no boundary saw, is not the run's doing.
     if (!this.#needsScan) this.#tracker.noteAll((path) => this.#pending.has(path));
     this.#needsScan = true;
+    this.#announce({ command: { step: owner?.n } });
     const command = { owner };
     this.#runningCommands.add(command);
     return () => void this.#runningCommands.delete(command);
@@ -146,6 +155,12 @@ export class ChangeRecorder {
     this.#recordPaths(undefined, own);
     const [running] = this.#runningCommands;
     this.#record(running?.owner?.isOpen ? running.owner : undefined, this.#scanFor(undefined));
+    if (this.#hasAnnounced) this.#announce({ done: true });
+  }
+
+  #announce(pending: Pick<FilesPending, "paths" | "command" | "done">): void {
+    this.#hasAnnounced = true;
+    this.#options.recorder.write({ type: "files.pending", ...pending });
   }
 
   #scanFor(step: Owner, leaves: (path: string) => boolean = () => false): FoundChange[] {

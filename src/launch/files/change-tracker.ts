@@ -14,7 +14,7 @@ import {
 /** How much content is held in memory, to be the `before` of a later change. What git has needs none. */
 const MAX_HELD_BYTES = 256 * 1024 * 1024;
 /** File times are coarse. A file that was read this soon after a change may change again with the same times. */
-const TIME_GRAIN_MS = 20;
+export const TIME_GRAIN_MS = 20;
 
 export interface FoundChange {
   path: string;
@@ -45,6 +45,15 @@ export class ChangeTracker {
   /** Notes what `path` holds now. */
   note(path: string): void {
     this.#refresh(path, this.#folder.stat(path));
+  }
+
+  /** What `path` held when it was last looked at. */
+  lastSeen(path: string): Entry | undefined {
+    const { entry, blob, stamp } = this.#known.get(path) ?? {};
+    if (!blob || entry?.type !== "file") return entry;
+    const stats = this.#folder.stat(path);
+    if (stamp === stampOf(stats)) return this.#read(path, stats);
+    return { ...entry, bytes: readBlobs(this.#folder.root, [blob]).get(blob) };
   }
 
   /** Whether `takeAll` would find a change to `path`. */

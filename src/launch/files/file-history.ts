@@ -27,6 +27,10 @@ export class FileHistory {
   readonly changes: PlacedChange[] = [];
   /** In a fork, the changes of its ancestors, oldest first. */
   undone: FileChange[] = [];
+  /** In a run that was killed: the paths that it had begun to write, as it found them. */
+  readonly unfinished: PlacedChange[] = [];
+  /** In a run that was killed: when the first command that it was still running began, in epoch milliseconds. */
+  unfinishedCommandAt: number | undefined;
   outputs: OutputFile[] = [];
   /** The folder that the run worked in, which for a fork may be a copy that is gone. */
   root: string | undefined;
@@ -51,7 +55,9 @@ export class FileHistory {
       if (isFirst) this.root = header.process?.folders?.[0];
       this.#kept.push(...kept);
       const createdAt = Date.parse(header.createdAt);
+      const pending = new PendingChanges();
       for (const event of events) {
+        pending.add(event);
         if (event.type === "file.content") {
           const { hash, joins, text, base64 = "" } = event;
           if (joins) this.#joins.set(hash, joins);
@@ -68,6 +74,10 @@ export class FileHistory {
           if (event.type === "files.output") this.outputs = event.files;
         }
       }
+      for (const [path, { before, t }] of pending.paths)
+        this.unfinished.push({ ...changeOf(path, before, before), step: owner, at: createdAt + t });
+      for (const t of pending.commands.values())
+        this.unfinishedCommandAt = Math.min(this.unfinishedCommandAt ?? Infinity, createdAt + t);
     }
     this.changes = withoutRepeats(
       this.changes.sort((a, b) => a.at - b.at),
@@ -82,7 +92,7 @@ export class FileHistory {
 
   /** For the run and each ancestor, oldest first: how it found and left each path that it changed. */
   lineage(): FileChange[] {
-    return [...this.undone, ...spansOf(this.changes)];
+    return [...this.undone, ...spansOf([...this.changes, ...this.unfinished].sort((a, b) => a.at - b.at))];
   }
 
   /** By path, each version that the run or an ancestor found or left. */
@@ -145,6 +155,23 @@ export class FileHistory {
     if (stored) return { type, mode, ...restoredContent(stored, current, scrubber) };
     const isThere = this.isAt(today, version, scrubber);
     return { type, mode, bytes: isThere ? current : undefined, isExact: isThere };
+  }
+}
+
+/** What one tape has announced, and not yet recorded. */
+class PendingChanges {
+  readonly paths = new Map<string, { before: FileVersion | undefined; t: number }>();
+  /** By step, when its first command began. */
+  readonly commands = new Map<number | undefined, number>();
+
+  add(event: TapeEvent): void {
+    if (event.type === "step.end") this.commands.delete(event.n);
+    if (event.type === "files") for (const { path } of event.changes) this.paths.delete(path);
+    if (event.type !== "files.pending") return;
+    const { paths = [], command, done, t } = event;
+    for (const { path, before } of paths) this.paths.set(path, { before, t });
+    if (command && !this.commands.has(command.step)) this.commands.set(command.step, t);
+    if (done) for (const list of [this.paths, this.commands]) list.clear();
   }
 }
 

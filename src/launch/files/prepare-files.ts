@@ -13,7 +13,7 @@ import { profilesOf } from "../profiles/profiles.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
 import { FileHistory, type HistorySource } from "./file-history.ts";
 import { keepFolder, restoringWrites } from "./recorded-folder.ts";
-import { undoingWrites, type WriteContext } from "./starting-files.ts";
+import { undoingWrites, unfinishedCommand, type WriteContext } from "./starting-files.ts";
 import { WorkingFolder } from "./working-folder.ts";
 import type { Writes } from "./write-entries.ts";
 
@@ -63,17 +63,20 @@ export function startingFiles(spec: RunSpec, tape: LoadedTape, env: NodeJS.Proce
   const allowed: Allowance[] = [];
   const history = historyOf(store, tape, spec.replay?.tapes.slice(1) ?? []);
   // Fast path: most runs changed no file.
-  if (!existsSync(root) || (!kept && history.toUndo().length === 0)) return { writes: new Map(), allowed };
+  const isUntouched = history.toUndo().length === 0 && history.unfinishedCommandAt === undefined;
+  if (!existsSync(root) || (!kept && isUntouched)) return { writes: new Map(), allowed };
   const folder = new WorkingFolder(root, spec.store, spec.files.credentials);
   const allow = (one: Allowance) => allowed.push(one);
+  const context = { folder, history, scrubber: Scrubber.of(env, { patterns: spec.redact }), allow };
   const writes = startingWrites(
-    { folder, history, scrubber: Scrubber.of(env, { patterns: spec.redact }), allow },
+    context,
     kept,
     profilesOf(tape, spec.profiles).flatMap(({ instructionFiles = [] }) => instructionFiles),
   );
+  if (!kept) allowed.push(...unfinishedCommand(context, writes));
   if (script !== undefined) writes.delete(script);
   if (kept && spec.record) store.keptFolder(spec.record.id).addAllOf(kept);
-  return { writes, listing, allowed: allowed.filter(({ path }) => path !== script) };
+  return { writes, listing, allowed: allowed.filter(({ path }) => path === undefined || path !== script) };
 }
 
 /** The run's own changes are undone, and where its folder was kept, all other changes too. */

@@ -1,11 +1,14 @@
 import type { Allowance } from "../../base/divergence.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { FileVersion } from "../../tape/file-events.ts";
+import { TIME_GRAIN_MS } from "./change-tracker.ts";
 import type { FileHistory } from "./file-history.ts";
 import type { WorkingFolder } from "./working-folder.ts";
 import type { Writes } from "./write-entries.ts";
 
 /** Works out what to write into a private view, so that it holds the files of an earlier moment. */
+
+const MAX_NAMED_FILES = 10;
 
 export interface WriteContext {
   folder: WorkingFolder;
@@ -23,6 +26,7 @@ export interface Wanted {
 export function undoingWrites(context: WriteContext): Writes {
   const { folder, history, scrubber, allow } = context;
   const versions = history.versions();
+  const unfinished = new Set(history.unfinished.map(({ path }) => path));
   const wanted: Wanted[] = [];
   for (const { path: stored, before, after } of history.toUndo()) {
     const path = scrubber.secrets.restore(stored);
@@ -30,12 +34,31 @@ export function undoingWrites(context: WriteContext): Writes {
     const isAt = (version: FileVersion | undefined) => history.isAt(today, version, scrubber);
     if (isAt(before) && !changesMode(before, after)) continue;
     if (today && !versions.get(stored)?.some(isAt)) {
-      const message = `${path} was edited after the run changed it, and is shown as the run found it`;
+      const how = unfinished.has(stored)
+        ? "was being written when the run was killed"
+        : "was edited after the run changed it";
+      const message = `${path} ${how}, and is shown as the run found it`;
       allow({ reason: "hidden_edit", step: null, path, message });
     }
     wanted.push({ path, version: before });
   }
   return writesFor(wanted, context);
+}
+
+/** Nothing tells what a killed run's command wrote from a later edit, so such files stay as they are, and are named. */
+export function unfinishedCommand({ folder, history }: WriteContext, writes: Writes): Allowance[] {
+  const since = history.unfinishedCommandAt;
+  if (since === undefined) return [];
+  const paths = [...(folder.scan() ?? [])]
+    .filter(
+      ([path, stats]) => !stats.isDirectory() && stats.ctimeMs >= since - TIME_GRAIN_MS && !writes.has(path),
+    )
+    .map(([path]) => path);
+  const more = paths.length > MAX_NAMED_FILES ? `, and ${paths.length - MAX_NAMED_FILES} more` : "";
+  const named =
+    paths.length > 0 ? `. Written since: ${paths.slice(0, MAX_NAMED_FILES).join(", ")}${more}` : "";
+  const message = `the run was killed during a command, and what that changed or removed is not undone${named}`;
+  return [{ reason: "file_not_restored", step: null, message }];
 }
 
 /** A file whose content was not kept is left as it is, and listed as allowed. */

@@ -124,3 +124,25 @@ test("a tape that names a path outside the folder is refused", async () => {
   });
   expect(contentsOf(other.dir)).not.toHaveProperty(["outside.txt"]);
 });
+
+test("a fork of a killed run undoes its unfinished tool's writes, and names what its command may have written", async () => {
+  const project = createProject({
+    "notes.txt": "red",
+    "agent.js": `
+      import { execSync } from "node:child_process";
+      import fs from "node:fs";
+      import { tool } from "retake";
+      await tool("edit", () => {
+        if (!process.env.DIES) return console.error("sees", fs.readFileSync("notes.txt", "utf8"), fs.existsSync("new"));
+        fs.appendFileSync("notes.txt", " and bl");
+        fs.mkdirSync("new");
+        fs.writeFileSync("new/a.txt", "a");
+        execSync("echo half > built.txt");
+        process.kill(process.pid, "SIGKILL");
+      })();`,
+  });
+  await project.retake(["record", "--", "node", "agent.js"], { env: { DIES: "1" } });
+  const { stderr } = await project.retake(["fork", "last", "--at", "1"]);
+  expect(stderr).toContain("sees red false");
+  expect(stderr).toMatch(/killed during a command.*built\.txt/);
+});

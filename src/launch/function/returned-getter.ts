@@ -39,7 +39,7 @@ export class ReturnedGetter {
 
     const getter = this;
     function get(this: object): unknown {
-      const isCallers = this === holder && run.isActive && currentScope()?.run !== run;
+      const isCallers = this === holder && currentScope()?.run !== run;
       return isCallers ? getter.#take() : getter.#get.call(this);
     }
     replacements.set(get, this);
@@ -71,10 +71,12 @@ export class ReturnedGetter {
   }
 
   #call(): Result {
-    const { root } = this.#run;
-    const given = inScope(root, () => this.#get.call(this.#holder));
+    const { root, isActive } = this.#run;
+    const get = () => this.#get.call(this.#holder);
+    const given = isActive ? inScope(root, get) : get();
     if (typeof given !== "object" || given === null) return { value: given };
     if (this.#last?.given === given) return this.#last.result;
+    if (!isActive) return { value: given };
     if (!this.#last) root.read(this.#site, () => true);
     this.#last = { given, result: { value: given } };
     this.#adopt(this.#last.result);

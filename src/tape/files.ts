@@ -1,3 +1,4 @@
+import type { Hash } from "node:crypto";
 import { sep } from "node:path";
 import type { FileChange, FileVersion } from "./file-events.ts";
 
@@ -15,7 +16,11 @@ export function isInnerPath(path: unknown): boolean {
 
 /** The name of a file's content, which is of its stored form. */
 export function hashOf(stored: Buffer): string {
-  return process.getBuiltinModule("node:crypto").createHash("sha256").update(stored).digest("hex");
+  return startHash().update(stored).digest("hex");
+}
+
+export function startHash(): Hash {
+  return process.getBuiltinModule("node:crypto").createHash("sha256");
 }
 
 export function changeOf(path: string, before?: FileVersion, after?: FileVersion): FileChange {

@@ -50,6 +50,7 @@ export class ChangeRecorder {
   #hasAnnounced = false;
   /** A command has run since the last scan. */
   #needsScan = false;
+  #hasUnscannedCommand = false;
 
   constructor(options: Options) {
     this.#options = options;
@@ -58,13 +59,18 @@ export class ChangeRecorder {
 
   beforeWrite(owner: Owner, path: string, kind: WriteKind): void {
     if (kind === "append") this.#logs.add(path);
+    // Only a command's writes are unseen, so without one an append is known to leave the rest of the file alone.
+    const isAppend = kind === "append" && !this.#needsScan && !this.#hasUnscannedCommand;
     if (this.#pending.has(path)) {
+      this.#tracker.expectWrite(path, isAppend);
       const earlier = this.#pending.get(path);
       if (earlier === owner) return;
       this.#recordPaths(earlier, [path]);
     }
     // A command may have changed the path since the last scan, and that change is still to be recorded.
-    if (!(this.#needsScan && this.#tracker.scans(path))) this.#tracker.note(path);
+    if (isAppend) this.#tracker.noteLog(path);
+    else if (!(this.#needsScan && this.#tracker.scans(path))) this.#tracker.note(path);
+    this.#tracker.expectWrite(path, isAppend);
     this.#pending.set(path, owner);
     if (this.#announced.has(path)) return;
     this.#announced.add(path);
@@ -75,6 +81,8 @@ export class ChangeRecorder {
 
   /** Returns a function to call once the command has exited. */
   beforeCommand(owner: Owner): () => void {
+    for (const path of this.#pending.keys()) this.#tracker.expectWrite(path, false);
+    this.#hasUnscannedCommand ||= !this.#options.mayScan();
     if (!this.#options.mayScan()) return () => {};
     // Scans pass over pending paths, so a command's change to one of the program's would count as the program's.
     if (owner)
@@ -193,7 +201,7 @@ export class ChangeRecorder {
     const changes = found
       .sort((a, b) => (a.path < b.path ? -1 : 1))
       .map(({ path, before, after }) =>
-        changeOf(path, versions.versionOf(path, before), versions.versionOf(path, after)),
+        changeOf(path, versions.versionOf(path, before), versions.versionOf(path, after, before)),
       );
     this.#write(owner, changes);
   }

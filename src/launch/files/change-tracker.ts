@@ -26,6 +26,8 @@ interface Known {
   /** Equal for as long as the path is untouched. */
   stamp: string;
   isRecent: boolean;
+  inode: number | undefined;
+  isOnlyAppended?: boolean;
   entry: Entry | undefined;
   /** Set where git has the content. */
   blob?: string | undefined;
@@ -45,6 +47,18 @@ export class ChangeTracker {
   /** Notes what `path` holds now. */
   note(path: string): void {
     this.#refresh(path, this.#folder.stat(path));
+  }
+
+  /** Until `path` is next taken, it is only appended to if `isAppend` has been true each time. */
+  expectWrite(path: string, isAppend: boolean): void {
+    const known = this.#known.get(path);
+    if (known) known.isOnlyAppended = isAppend && known.isOnlyAppended !== false;
+  }
+
+  /** Like `note`, before an append. Only a file whose stamp has changed is read again. */
+  noteLog(path: string): void {
+    const stats = this.#folder.stat(path);
+    if (this.#known.get(path)?.stamp !== stampOf(stats)) this.#refresh(path, stats);
   }
 
   /** What `path` held when it was last looked at. */
@@ -86,7 +100,9 @@ export class ChangeTracker {
       for (const inner of this.#folder.below(path))
         if (!this.#known.get(inner)?.entry) now.set(inner, this.#folder.stat(inner));
     }
-    return this.#changesIn(now);
+    const changes = this.#changesIn(now);
+    for (const path of now.keys()) delete this.#known.get(path)?.isOnlyAppended;
+    return changes;
   }
 
   /** The changes anywhere in the folder since `noteAll`, but for those that `leaves` says are another's. */
@@ -140,7 +156,10 @@ export class ChangeTracker {
   }
 
   #read(path: string, stats: Stats | undefined): Entry | undefined {
-    const entry = stats && this.#folder.read(path, stats);
+    const { entry: earlier, inode, isOnlyAppended } = this.#known.get(path) ?? {};
+    const start = isOnlyAppended && inode === stats?.ino && earlier?.type === "file" && earlier.bytes;
+    const entry =
+      stats && (start ? this.#folder.readGrown(path, stats, start) : this.#folder.read(path, stats));
     const hasRoom = this.#heldBytes + sizeOf(entry) <= MAX_HELD_BYTES;
     this.#set(path, stats, entry?.type === "file" && !hasRoom ? { ...entry, bytes: undefined } : entry);
     return entry;
@@ -161,10 +180,10 @@ export function warnOfLargeFolder(): void {
 
 function knownOf(stats: Stats | undefined, entry: Entry | undefined): Known {
   const isRecent = stats?.isFile() === true && wallClock().getTime() - stats.ctimeMs < TIME_GRAIN_MS;
-  return { stamp: stampOf(stats), isRecent, entry };
+  return { stamp: stampOf(stats), isRecent, inode: stats?.ino, entry };
 }
 
-function stampOf(stats: Stats | undefined): string {
+export function stampOf(stats: Stats | undefined): string {
   if (!stats) return "";
   return stats.isDirectory()
     ? "folder"

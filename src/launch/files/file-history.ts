@@ -3,8 +3,8 @@ import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
 import type { TapeEvent, TapeHeader } from "../../tape/events.ts";
 import type { FileChange, FileVersion, OutputFile } from "../../tape/file-events.ts";
-import { changeOf, hashOf, isSameVersion } from "../../tape/files.ts";
-import { fitsStored, restoredContent, storedContent } from "./stored-content.ts";
+import { changeOf, isSameVersion } from "../../tape/files.ts";
+import { fitsStored, restoredContent, storedHash } from "./stored-content.ts";
 import { type Entry, MAX_FILE_BYTES } from "./working-folder.ts";
 
 export interface HistorySource {
@@ -110,6 +110,15 @@ export class FileHistory {
     return this.#whole(hash) ?? this.#joined(hash);
   }
 
+  /** What a change appended, where the tape has its content in that form. */
+  tailOf({ before, after }: FileChange): { base: string; hash: string; tail: Buffer } | undefined {
+    if (before?.type !== "file" || after?.type !== "file" || !after.hash || before.mode !== after.mode)
+      return undefined;
+    const [base, tailHash = ""] = this.#joins.get(after.hash) ?? [];
+    const tail = base && base === before.hash && this.#whole(tailHash);
+    return tail ? { base, hash: after.hash, tail } : undefined;
+  }
+
   #joined(hash: string): Buffer | undefined {
     const tails: Buffer[] = [];
     let [at, size] = [hash, 0];
@@ -142,8 +151,7 @@ export class FileHistory {
     if (!entry.bytes) return false;
     const recorded = this.content(version);
     if (recorded && fitsStored(entry.bytes, recorded)) return true;
-    const stored = storedContent(entry.bytes, scrubber);
-    return stored !== undefined && hashOf(stored) === version.hash;
+    return version.hash !== undefined && storedHash(entry.bytes, scrubber) === version.hash;
   }
 
   /** What to write for `version`, where `today` is there now. A file whose content is missing gets no `bytes`. */

@@ -1,3 +1,5 @@
+import { appendFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Allowance } from "../../base/divergence.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
@@ -7,11 +9,12 @@ import { comparablePlaceholders } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { FileChange } from "../../tape/file-events.ts";
 import type { RunSpec } from "../spec.ts";
+import { stampOf } from "./change-tracker.ts";
 import type { FileHistory } from "./file-history.ts";
 import { matcherOf } from "./ignore-rules.ts";
 import { type OutputFiles, outputDifferences } from "./output-files.ts";
 import { writesFor } from "./starting-files.ts";
-import { translated } from "./stored-content.ts";
+import { restoredContent, translated, translatedBytes } from "./stored-content.ts";
 import type { VersionStore } from "./version-store.ts";
 import type { WorkingFolder } from "./working-folder.ts";
 import { writeEntries } from "./write-entries.ts";
@@ -27,6 +30,8 @@ interface Options {
 export class FollowedFiles {
   readonly #options: Options;
   #history: FileHistory | undefined;
+  /** By path, the hash and stamp of the file that a served step last wrote. */
+  readonly #brought = new Map<string, string>();
 
   constructor(options: Options) {
     this.#options = options;
@@ -57,22 +62,40 @@ export class FollowedFiles {
     const { spec, replayer, scrubber } = this.#options;
     if (spec.hasRealFiles) return;
     const allow = (allowance: Allowance) => replayer.progress.allow({ ...allowance, step });
-    const wanted = changes
-      .filter(({ path }) => path !== spec.files.script)
-      .map(({ path, after }) => ({ path, version: after }));
     try {
+      const wanted = changes
+        .filter((change) => change.path !== spec.files.script && !this.#append(folder, change))
+        .map(({ path, after }) => ({ path, version: after }));
       const writes = writesFor(wanted, { folder, history: this.history, scrubber, allow });
       for (const [path, entry] of writes) writes.set(path, translated(entry, replayer.progress.folders));
       writeEntries(folder.root, writes);
+      for (const { path, version } of wanted)
+        if (version?.type === "file" && writes.has(path))
+          this.#brought.set(path, `${version.hash} ${stampOf(folder.stat(path))}`);
     } catch (error) {
       const message = `a step's files were not all written: ${messageOf(error)}`;
       allow({ reason: "file_not_restored", step, message });
     }
   }
 
+  /** Fast path: a step appended to a file that is still as an earlier step left it. */
+  #append(folder: WorkingFolder, change: FileChange): boolean {
+    const { path } = change;
+    const grown = this.history.tailOf(change);
+    if (!grown || this.#brought.get(path) !== `${grown.base} ${stampOf(folder.stat(path))}`) return false;
+    const { scrubber, replayer } = this.#options;
+    const { bytes } = restoredContent(grown.tail, undefined, scrubber);
+    appendFileSync(join(folder.root, path), translatedBytes(bytes, replayer.progress.folders));
+    this.#brought.set(path, `${grown.hash} ${stampOf(folder.stat(path))}`);
+    return true;
+  }
+
   /** Gives a fork its own copy of the contents that these changes name. */
   keepContents(changes: FileChange[], versions: VersionStore): void {
-    for (const { path, before, after } of changes) {
+    for (const change of changes) {
+      const { path, before, after } = change;
+      const grown = unobserved(() => this.history.tailOf(change));
+      if (grown && versions.keepTail(path, grown.hash, grown.base, grown.tail)) continue;
       for (const version of [before, after]) {
         const stored = unobserved(() => this.history.content(version));
         if (stored && version?.type === "file" && version.hash) versions.keep(path, version.hash, stored);

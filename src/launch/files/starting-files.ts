@@ -1,8 +1,10 @@
 import type { Allowance } from "../../base/divergence.ts";
+import { listIn } from "../../base/lists.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { FileVersion } from "../../tape/file-events.ts";
 import { TIME_GRAIN_MS } from "./change-tracker.ts";
 import type { FileHistory } from "./file-history.ts";
+import { storedHash } from "./stored-content.ts";
 import type { WorkingFolder } from "./working-folder.ts";
 import type { Writes } from "./write-entries.ts";
 
@@ -27,13 +29,20 @@ export function undoingWrites(context: WriteContext): Writes {
   const { folder, history, scrubber, allow } = context;
   const versions = history.versions();
   const unfinished = new Set(history.unfinished.map(({ path }) => path));
+  const lineage = new Map<string, (FileVersion | undefined)[]>();
+  for (const { path, before, after } of history.lineage()) listIn(lineage, path).push(before, after);
   const wanted: Wanted[] = [];
   for (const { path: stored, before, after } of history.toUndo()) {
     const path = scrubber.secrets.restore(stored);
     const today = folder.read(path);
     const isAt = (version: FileVersion | undefined) => history.isAt(today, version, scrubber);
     if (isAt(before) && !changesMode(before, after)) continue;
-    if (today && !versions.get(stored)?.some(isAt)) {
+    // A log has a version for each step, so those between the first and the last are known by their hash alone.
+    const hash = today?.type === "file" ? storedHash(today.bytes, scrubber) : undefined;
+    const isBetween = (version: FileVersion | undefined) =>
+      version?.type === "file" ? hash !== undefined && version.hash === hash : isAt(version);
+    const ends = lineage.get(stored) ?? [];
+    if (today && !ends.some(isAt) && !versions.get(stored)?.some(isBetween)) {
       const how = unfinished.has(stored)
         ? "was being written when the run was killed"
         : "was edited after the run changed it";

@@ -4,11 +4,14 @@ import type { Folders } from "../../engine/replay/folders.ts";
 import { maskSecrets } from "../../redaction/binary.ts";
 import { dummyIn } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
+import { hashOf } from "../../tape/files.ts";
 import type { Entry } from "./working-folder.ts";
 
 /** The stored form of a file's content is redacted. These functions go to that form and back. */
 
 const PLACEHOLDER = /<(?:secret|redacted):[^<>\s]+>/;
+/** Enough for the longest key block. */
+const CONTEXT_BYTES = 8 * 1024;
 const WORD = /[\p{L}\p{N}\0]+/gu;
 /** A key block has one placeholder, and so counts as part of one line. */
 const LINE = /(?:-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]{0,8192}?-----END [A-Z ]*-----|[^\n])*\n?/g;
@@ -21,6 +24,22 @@ export function storedContent(bytes: Buffer, scrubber: Scrubber): Buffer | undef
   if (isText) return redacted === text ? bytes : Buffer.from(redacted);
   // Only the search of binary data reads UTF-16.
   return redacted === text && maskSecrets(bytes, scrubber) === bytes ? bytes : undefined;
+}
+
+export function storedHash(bytes: Buffer | undefined, scrubber: Scrubber): string | undefined {
+  const stored = bytes && storedContent(bytes, scrubber);
+  return stored && hashOf(stored);
+}
+
+/**
+ * The stored form of `tail`, where it follows the lines of `start`. Their end is searched with it, since a secret may
+ * begin there. `undefined` if one does, or if `tail` is no text.
+ */
+export function storedTail(start: Buffer, tail: Buffer, scrubber: Scrubber): Buffer | undefined {
+  if (!isUtf8(tail)) return undefined;
+  const context = start.toString("utf8", start.lastIndexOf("\n", -CONTEXT_BYTES) + 1);
+  const [alone, both] = [scrubber.redact(context), scrubber.redact(context + tail.toString())];
+  return both.startsWith(alone) ? Buffer.from(both.slice(alone.length)) : undefined;
 }
 
 /** Whether `bytes` are the stored content, with any values in place of its placeholders. */
@@ -125,7 +144,12 @@ function fits(line: string, pattern: string): boolean {
 /** An entry whose text or target names today's working folder in place of the recorded one. */
 export function translated(entry: Entry | undefined, folders: Folders): Entry | undefined {
   if (entry?.type === "symlink") return { ...entry, target: folders.translate(entry.target) };
-  if (!folders.differ || entry?.type !== "file" || !entry.bytes) return entry;
-  if (!isUtf8(entry.bytes) || entry.bytes.includes(0)) return entry;
-  return { ...entry, bytes: Buffer.from(folders.translate(entry.bytes.toString())) };
+  return entry?.type === "file" && entry.bytes
+    ? { ...entry, bytes: translatedBytes(entry.bytes, folders) }
+    : entry;
+}
+
+export function translatedBytes(bytes: Buffer, folders: Folders): Buffer {
+  if (!folders.differ || !isUtf8(bytes) || bytes.includes(0)) return bytes;
+  return Buffer.from(folders.translate(bytes.toString()));
 }

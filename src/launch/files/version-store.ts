@@ -1,12 +1,14 @@
 import { isUtf8 } from "node:buffer";
+import type { Hash } from "node:crypto";
 import type { Recorder } from "../../engine/recorder.ts";
 import { unobserved } from "../../node/scope.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { KeptFiles } from "../../storage/files/kept-files.ts";
 import type { FileVersion } from "../../tape/file-events.ts";
-import { hashOf } from "../../tape/files.ts";
+import { hashOf, startHash } from "../../tape/files.ts";
+import { tailOf } from "./growing-bytes.ts";
 import { isCredentialsFile } from "./ignore-rules.ts";
-import { storedContent } from "./stored-content.ts";
+import { storedContent, storedTail } from "./stored-content.ts";
 import type { Entry, WorkingFolder } from "./working-folder.ts";
 
 /** A larger file, and any file once a tape has this much, is kept in the local store and not on the tape. */
@@ -32,39 +34,71 @@ export class VersionStore {
   readonly #bases = new Map<string, { hash: string; length: number }>();
   /** Fast path: one change's `after` is the next one's `before`. */
   readonly #versions = new WeakMap<Entry, FileVersion>();
+  /** By a content as it was read, the unfinished hash of its stored form. */
+  readonly #digests = new WeakMap<Buffer, Hash>();
   #bytesOnTape = 0;
 
   constructor(options: Options) {
     this.#options = options;
   }
 
-  versionOf(path: string, entry: Entry | undefined): FileVersion | undefined {
+  /** `earlier` is what the path held before. If `entry` only adds to it, only the addition is redacted and hashed. */
+  versionOf(path: string, entry: Entry | undefined, earlier?: Entry): FileVersion | undefined {
     const { scrubber } = this.#options;
     if (entry?.type === "symlink") return { type: "symlink", target: scrubber.redact(entry.target) };
     if (entry?.type !== "file") return entry;
     const known = this.#versions.get(entry);
     if (known) return known;
-    const stored = entry.bytes && storedContent(entry.bytes, scrubber);
-    const hash = stored && hashOf(stored);
-    if (stored && hash) this.keep(path, hash, stored);
+    const hash =
+      entry.bytes && (this.#keepGrown(path, entry.bytes, earlier) ?? this.#keepRead(path, entry.bytes));
     const version = { type: "file", mode: entry.mode, hash } as const;
     this.#versions.set(entry, version);
     return version;
   }
 
+  #keepRead(path: string, bytes: Buffer): string | undefined {
+    const stored = storedContent(bytes, this.#options.scrubber);
+    if (!stored) return undefined;
+    const digest = startHash().update(stored);
+    const hash = digest.copy().digest("hex");
+    this.keep(path, hash, stored);
+    if (this.#bases.get(path)?.hash === hash) this.#digests.set(bytes, digest);
+    return hash;
+  }
+
+  #keepGrown(path: string, bytes: Buffer, earlier: Entry | undefined): string | undefined {
+    const start = earlier?.type === "file" ? earlier.bytes : undefined;
+    const [base, digest] = [this.#bases.get(path), start && this.#digests.get(start)];
+    if (!start || !base || digest?.copy().digest("hex") !== base.hash) return undefined;
+    const added = tailOf(start, bytes);
+    const tail = added && storedTail(start, added, this.#options.scrubber);
+    if (!tail) return undefined;
+    const grown = digest.copy().update(tail);
+    const hash = grown.copy().digest("hex");
+    this.keepTail(path, hash, base.hash, tail);
+    this.#digests.set(bytes, grown);
+    return hash;
+  }
+
+  /** Keeps a content as `tail` after the one with `baseHash`. False if that is not the path's last. */
+  keepTail(path: string, hash: string, baseHash: string, tail: Buffer): boolean {
+    const base = this.#bases.get(path);
+    if (base?.hash !== baseHash) return false;
+    if (isWholeLines(tail)) this.#bases.set(path, { hash, length: base.length + tail.length });
+    const tailHash = hashOf(tail);
+    this.#keepWhole(path, tailHash, tail);
+    this.#options.recorder.write({ type: "file.content", hash, joins: [baseHash, tailHash] });
+    return true;
+  }
+
   keep(path: string, hash: string, stored: Buffer): void {
     const base = this.#bases.get(path);
     if (base?.hash === hash) return;
-    // Contents are joined only between lines, so that a later redaction finds each secret in one piece.
-    if (stored.length >= MIN_JOINED_BYTES && stored.at(-1) === LINE_FEED && isUtf8(stored))
+    if (base && hashOf(stored.subarray(0, base.length)) === base.hash)
+      return void this.keepTail(path, hash, base.hash, stored.subarray(base.length));
+    if (stored.length >= MIN_JOINED_BYTES && isWholeLines(stored))
       this.#bases.set(path, { hash, length: stored.length });
-    if (!base || hashOf(stored.subarray(0, base.length)) !== base.hash)
-      return this.#keepWhole(path, hash, stored);
-
-    const tail = stored.subarray(base.length);
-    const tailHash = hashOf(tail);
-    this.#keepWhole(path, tailHash, tail);
-    this.#options.recorder.write({ type: "file.content", hash, joins: [base.hash, tailHash] });
+    this.#keepWhole(path, hash, stored);
   }
 
   #keepWhole(path: string, hash: string, stored: Buffer): void {
@@ -79,4 +113,9 @@ export class VersionStore {
     const content = isUtf8(stored) ? { text: stored.toString() } : { base64: stored.toString("base64") };
     recorder.write({ type: "file.content", hash, ...content });
   }
+}
+
+/** Contents are joined only between lines, so that a later redaction finds each secret in one piece. */
+function isWholeLines(bytes: Buffer): boolean {
+  return bytes.at(-1) === LINE_FEED && isUtf8(bytes);
 }

@@ -1,7 +1,19 @@
-import { lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, type Stats } from "node:fs";
+import {
+  closeSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+  type Stats,
+} from "node:fs";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
+import { attempt } from "../../base/attempt.ts";
 import { MAX_ENTRIES_BELOW } from "../../node/files/writes.ts";
 import { isInnerPath } from "../../tape/files.ts";
+import { appended } from "./growing-bytes.ts";
 import { IgnoreRules } from "./ignore-rules.ts";
 
 /** A folder with more entries than this, not counting ignored ones, is not scanned. */
@@ -68,6 +80,20 @@ export class WorkingFolder {
       };
     } catch {
       return unreadFile(stats);
+    }
+  }
+
+  /** Like `read`, for a file that has only been appended to since it held `known`. */
+  readGrown(path: string, stats: Stats, known: Buffer): Entry | undefined {
+    if (stats.size < known.length || stats.size > MAX_FILE_BYTES) return this.read(path, stats);
+    const tail = Buffer.alloc(stats.size - known.length);
+    const fd = attempt(() => openSync(join(this.root, path), "r"));
+    if (fd === undefined) return unreadFile(stats);
+    try {
+      const length = readSync(fd, tail, 0, tail.length, known.length);
+      return { ...unreadFile(stats), bytes: appended(known, tail.subarray(0, length)) };
+    } finally {
+      closeSync(fd);
     }
   }
 

@@ -146,3 +146,33 @@ test("a fork of a killed run undoes its unfinished tool's writes, and names what
   expect(stderr).toContain("sees red false");
   expect(stderr).toMatch(/killed during a command.*built\.txt/);
 });
+
+test("a growing log is read by its appends, and is served as it was at each step", async () => {
+  const project = createProject({
+    "agent.js": `
+      import fs from "node:fs";
+      import { tool } from "retake";
+      const lines = (word) => (word + " and so on\\n").repeat(1000);
+      const append = tool("append", (word) => fs.appendFileSync("log", lines(word)));
+      const rewrite = tool("rewrite", () => {
+        fs.writeFileSync("log", fs.readFileSync("log", "utf8").replace("a", "A"));
+        fs.appendFileSync("log", lines("d"));
+      });
+      const show = () => console.log(fs.readFileSync("log", "utf8").replaceAll(" and so on\\n", ""));
+      const { readFileSync } = fs;
+      let wholeReads = 0;
+      fs.readFileSync = (path, ...rest) => {
+        if (String(path).endsWith("/log")) wholeReads++;
+        return readFileSync(path, ...rest);
+      };
+      for (const word of "abc") await append(word);
+      console.error("whole reads:", wholeReads);
+      show();
+      await rewrite();
+      await append("e");
+      show();`,
+  });
+  const { stdout, stderr } = await project.retake(["record", "--", "node", "agent.js"]);
+  expect(stderr).toContain("whole reads: 1\n");
+  expect(await project.retake(["replay", "last"])).toMatchObject({ code: 0, stdout });
+});

@@ -87,6 +87,7 @@ await build({
     "join-run": "src/join-run.ts",
     "serve-program": "src/launch/supervisor/serve-program.ts",
     "serving-thread": "src/launch/supervisor/serving-thread.ts",
+    forwarder: "src/launch/proxy/forwarder.ts",
   },
   outdir: "dist",
   outExtension: { ".js": ".cjs" },

@@ -49,7 +49,7 @@ def install(joining_variables: dict[str, str]) -> None:
 def _before_start(executable: Any, *_: Any) -> None:
     if current_scope().kind != "command" and not _asks_about_system():
         name = os.path.basename(str(executable) if isinstance(executable, int) else os.fsdecode(executable))
-        channel.request("attempt", what="process", target=name)
+        channel.tell("attempt", what="process", target=name)
 
 
 LISTENERS: dict[str, Callable[..., None]] = {

@@ -30,7 +30,7 @@ def before_write(file: Any, kind: Kind = "write", folder: int | None = None, *, 
         return
     parent, name = os.path.split(path.rstrip(os.sep))
     real = os.path.realpath(path) if follows else os.path.join(os.path.realpath(parent), name)
-    channel.request("write", path=os.path.normpath(real), kind=kind)
+    channel.tell("write", path=os.path.normpath(real), kind=kind)
 
 
 def _absolute(file: Any, folder: int | None) -> str:

@@ -57,9 +57,7 @@ _reached: set[tuple[str, int]] = set()
 _trusts: WeakKeyDictionary[Any, _Trust] = WeakKeyDictionary()
 
 
-def install(port: int, root: str) -> None:
-    global _proxy, _proxy_root
-    _proxy, _proxy_root = ("127.0.0.1", port), root
+def install() -> None:
     for name in ("send", "sendall", "sendmsg"):
         wrap(socket.socket, name)(_write)
     wrap(socket, "create_connection")(_dial_for_known_client)
@@ -86,7 +84,7 @@ def claims(connection: socket.socket, address: Any) -> bool:
 
 def _dial(host: str, port: int) -> tuple[str, int]:
     """The address to connect to in place of this one."""
-    if not channel.is_open or not _sees_writes():
+    if not channel.is_open or not _sees_writes() or not _finds_proxy():
         return host, port
     server = host.strip("[]"), int(port)
     failure = _failure_to_reach(*server)
@@ -94,6 +92,14 @@ def _dial(host: str, port: int) -> tuple[str, int]:
         raise failure
     _dialling.set(_Connection(*server, failure))
     return _proxy
+
+
+def _finds_proxy() -> bool:
+    """Asks for each connection, since this process may have outlived the run."""
+    global _proxy, _proxy_root
+    if reply := channel.request("proxy"):
+        _proxy, _proxy_root = ("127.0.0.1", reply["port"]), reply["root"]
+    return channel.is_open
 
 
 def _failure_to_reach(host: str, port: int) -> OSError | None:

@@ -61,7 +61,7 @@ def on_import(name: str, file: str | None, *_: Any) -> None:
 
 
 def _attempt(name: str) -> None:
-    channel.request("attempt", what="addon", target=name)
+    channel.tell("attempt", what="addon", target=name)
 
 
 def _guard(paths: tuple[str, ...], module: ModuleType) -> None:

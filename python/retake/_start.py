@@ -17,11 +17,11 @@ from ._patching import Original, wrap
 def start(address: str, follows_tape: bool) -> None:
     channel.open(address, follows_tape)
     environ = dict(os.environ)
-    welcome = channel.request("hello", argv=sys.orig_argv, env=environ)
+    welcome = channel.greet(sys.orig_argv, environ)
     if "env" not in welcome:
         # This process is tooling such as Poetry, or a tool of an agent in another language.
-        channel.close()
         channel.is_open = False
+        channel.close()
         return
 
     # The program, and every child of its tools, sees the environment that the user gave it.
@@ -41,7 +41,7 @@ def start(address: str, follows_tape: bool) -> None:
         _files.skip_repeated_appends()
     _native.install()
     _commands.install({name: joins.get(name, "") for name in own | joins if own.get(name) != joins.get(name)})
-    _http.install(welcome["port"], welcome["root"])
+    _http.install()
     _ambient.install()
     _watch_stdout()
     _watch_exit()
@@ -71,5 +71,5 @@ def _watch_exit() -> None:
 
     @wrap(os, "_exit")
     def exit(original: Original, status: int) -> None:
-        channel.flush()
+        channel.close()
         original(status)

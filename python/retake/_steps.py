@@ -153,14 +153,14 @@ class Adapter:
     def ready(self) -> None:
         """Declares that the framework's tools are now captured. Until then, replay refuses its tapes."""
         self._is_ready = True
-        channel.request("adapter", via=self.via)
+        channel.tell("adapter", via=self.via)
 
     def call(self, name: str, args: Any, call_id: str | None, **options: Any) -> Call:
         return Call("tool", name, args, call_id, self.via, **options)
 
     def offer(self, names: Iterable[str]) -> None:
         """Declares tools that cannot run uncaptured, so that a live model may ask for them."""
-        channel.request("tools", names=list(names))
+        channel.tell("tools", names=list(names))
 
     def account(self, names: Iterable[str], reason: str) -> None:
         """Notes that the framework handled calls to these tools without running them.

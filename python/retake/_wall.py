@@ -61,7 +61,7 @@ def install() -> None:
 
 
 def _attempt(what: str, target: str) -> None:
-    channel.request("attempt", what=what, target=target)
+    channel.tell("attempt", what=what, target=target)
 
 
 def _describe(address: Any) -> str:
@@ -140,4 +140,4 @@ def _on_code(code: Any) -> None:
     file = code.co_filename
     if _working_folder and file.startswith(_working_folder) and not (is_installed(file) or is_standard(file)):
         _working_folder = ""
-        channel.request("own code")
+        channel.tell("own code")

@@ -13,7 +13,7 @@ import type { Allowance } from "../base/divergence.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { Mismatch } from "../engine/replay/mismatch.ts";
 import { unobserved } from "../node/scope.ts";
-import { createTemporaryFolder } from "../storage/temporary-folders.ts";
+import { createTemporaryFolder, removeTemporaryFolder } from "../storage/temporary-folders.ts";
 import type { RunSpec } from "./spec.ts";
 
 /** How one thread's replay went. */
@@ -47,7 +47,7 @@ export class WorkDir {
   }
 
   remove(): void {
-    unobserved(() => rmSync(this.path, { recursive: true, force: true }));
+    unobserved(() => removeTemporaryFolder(this.path));
   }
 
   /** Returns the file's path, or `undefined` where the disk has no room for it. */

@@ -43,6 +43,7 @@ export class ProcessFamily implements Family {
   readonly #thread: Thread;
   /** The programs that this thread is serving. */
   readonly #running = new Set<ProgramToServe>();
+  #hasServed = false;
 
   constructor(thread: Thread) {
     const { spec, link } = thread;
@@ -107,6 +108,7 @@ export class ProcessFamily implements Family {
 
   serve(program: ProgramToServe): ServedProgram {
     const served = this.#server.serveProgram(program, this.#serving(program));
+    this.#hasServed = true;
     this.#running.add(program);
     const close = () => {
       this.#running.delete(program);
@@ -125,6 +127,10 @@ export class ProcessFamily implements Family {
     if (!takesOver || !scope.read("is supervised", takesInput))
       return serveBlocking({ ...program, env }, this.#serving(program), [...this.#running][0]?.command[0]);
     return { command: [process.execPath, SUPERVISOR, ...program.command], env, close: () => undefined };
+  }
+
+  beforeBlocking(): void {
+    if (this.#hasServed && !this.#thread.spec.replay) this.#server.beforeBlocking();
   }
 
   relayInput(program: ProgramToRelay): Relay | undefined {

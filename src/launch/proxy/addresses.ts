@@ -1,3 +1,5 @@
+import type { AddressInfo, Server } from "node:net";
+
 /** A server is named by a URL whose path does not matter, and whose scheme says whether it speaks TLS. */
 
 const LOOPBACK = /^(localhost|.*\.localhost|127(\.\d+){3}|0\.0\.0\.0|::1?)$/;
@@ -13,6 +15,11 @@ export function portOf({ port, protocol }: URL): number {
 
 export function hostAndPort(server: URL): string {
   return `${server.hostname}:${portOf(server)}`;
+}
+
+export function hostOfListener(listener: Server): string {
+  const { address, port } = listener.address() as AddressInfo;
+  return `${address}:${port}`;
 }
 
 export function isLoopback(server: URL): boolean {

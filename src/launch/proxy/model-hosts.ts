@@ -39,6 +39,11 @@ export class ModelHosts {
     return this.has(server) || (this.#searchesLoopback && isLoopback(server));
   }
 
+  /** Those that were named, or have been seen to be a model's. */
+  list(): string[] {
+    return [...this.#hosts];
+  }
+
   has(server: URL): boolean {
     const isNamed = this.#hosts.has(hostAndPort(server)) || this.#hosts.has(server.hostname);
     return isNamed || providerOfHost(server.href) !== undefined;

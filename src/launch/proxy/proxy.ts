@@ -6,14 +6,15 @@ import { wrapMethod } from "../../node/platform.ts";
 import { currentScope, processScope, unobserved } from "../../node/scope.ts";
 import type { HeaderList } from "../../tape/events.ts";
 import type { WorkDir } from "../work-dir.ts";
-import { isLoopback } from "./addresses.ts";
+import { hostOfListener, isLoopback } from "./addresses.ts";
 import { Authority } from "./authority.ts";
 import { baseUrlsFor, pathAt, redirected } from "./base-urls.ts";
 import type { Client, Destination } from "./client.ts";
 import { checksNoCertificate } from "./curl.ts";
 import { withChanges, withoutProxy } from "./env.ts";
+import { Handover } from "./handover.ts";
 import { ModelHosts } from "./model-hosts.ts";
-import { CHALLENGE, type Http1Handlers, serveHttp1 } from "./requests.ts";
+import { CHALLENGE, credentialOf, fromRoot, type Http1Handlers, serveHttp1, targetOf } from "./requests.ts";
 import { RootFiles } from "./roots.ts";
 import type { Route } from "./route.ts";
 import { Tunnels } from "./tunnels.ts";
@@ -33,7 +34,7 @@ export interface ProxyOptions {
   modelHosts?: readonly string[];
   /** The run is in a sandbox with a network of its own, so a replay may reach a server on loopback. */
   hasOwnLoopback?: boolean;
-  /** In a recording, a process that the program leaves behind keeps its network after `close`. */
+  /** In a recording, a process that the program leaves behind keeps its network after `close`, and after this process. */
   servesLeftovers?: boolean;
   /** The controller removes this folder even if the process is killed, so the proxy's files go there. */
   workDir?: WorkDir | undefined;
@@ -72,7 +73,6 @@ interface Program {
 }
 
 const USER = "retake";
-const ABSOLUTE_URL = /^(https?:\/\/[^/?#]+)(.*)$/i;
 /** A redirected base URL has the credential and the variable's name before its own path. */
 const REDIRECTED_PATH = /^\/([\da-f]{32})\/(\w+)(.*)$/;
 
@@ -95,9 +95,16 @@ class Listener {
   /** By credential. */
   readonly #programs = new Map<string, Program>();
   readonly #host: string;
+  readonly #handover: Handover;
 
   constructor(folder: string | undefined) {
     this.#rootFiles = new RootFiles(this.#authority, folder);
+    const server = this.#listen();
+    this.#host = hostOfListener(server);
+    this.#handover = new Handover(server, () => this.#listen(), this.#rootFiles.folder);
+  }
+
+  #listen(): net.Server {
     const server = net.createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
       serveHttp1(
         socket.unref().on("error", () => {}),
@@ -106,7 +113,7 @@ class Listener {
     );
     // Given a host, `listen` looks it up first, and has no port until a later turn.
     Reflect.apply(Reflect.get(server, "_listen2"), server, ["127.0.0.1", 0, 4]);
-    this.#host = `127.0.0.1:${(server.unref().address() as net.AddressInfo).port}`;
+    return server.unref();
   }
 
   open(options: ProxyOptions, run: Run | undefined): Proxy {
@@ -150,6 +157,8 @@ class Listener {
     const tunnels = new Tunnels(this.#authority, (from, server) => this.#asServer(from, server, tunnels));
     const sockets = new Set<net.Socket>();
     this.#programs.set(credential, { client, tunnels, baseUrls, sockets, servesLeftovers });
+    if (servesLeftovers)
+      this.#handover.add(credential, { client, env, rootsFile: variables.SSL_CERT_FILE ?? "", run });
 
     const changes: Record<string, string> = { ...variables, NO_PROXY: "", no_proxy: "" };
     for (const name of ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"]) changes[name] = url;
@@ -165,6 +174,7 @@ class Listener {
         tunnels.open({ ...client, scope: hiding(scope), route, modelHosts: undefined }, server, socket);
       },
       close: () => {
+        unobserved(() => this.#handover.noteForwarded());
         if (servesLeftovers) hasEnded = true;
         else this.#programs.delete(credential);
         for (const socket of sockets) unobserved(() => socket.destroy());
@@ -174,15 +184,7 @@ class Listener {
 
   /** Reads requests that are addressed to the proxy. */
   #asProxy(): Http1Handlers {
-    const programOf = ({ headers, socket }: IncomingMessage) => {
-      const encoded = headers["proxy-authorization"]?.replace(/^Basic +/i, "") ?? "";
-      return this.#programFor(
-        Buffer.from(encoded, "base64")
-          .toString()
-          .slice(USER.length + 1),
-        socket,
-      );
-    };
+    const programOf = (request: IncomingMessage) => this.#programFor(credentialOf(request), request.socket);
     return {
       destinationOf: (request) => {
         const { server, path } = targetOf(request);
@@ -246,16 +248,6 @@ function hider(values: Record<string, string>): (run: Run) => void {
     for (const [name, value] of Object.entries(values))
       run.scrubber.secrets.add({ name: `proxy-${name}`, value });
   };
-}
-
-/** `server` is given where the request names it, as one for a proxy does. The path is not normalised. */
-function targetOf({ url = "/" }: IncomingMessage): { server: URL | null; path: string } {
-  const [, origin, rest] = ABSOLUTE_URL.exec(url) ?? [];
-  return { server: URL.parse(origin ?? ""), path: fromRoot(rest ?? url) };
-}
-
-function fromRoot(path: string): string {
-  return path.startsWith("/") ? path : `/${path}`;
 }
 
 function track(sockets: Set<net.Socket>, socket: net.Socket): void {

@@ -37,6 +37,7 @@ interface Incoming {
 export const CHALLENGE =
   'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="Retake"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n';
 
+const ABSOLUTE_URL = /^(https?:\/\/[^/?#]+)(.*)$/i;
 const HTTP2 = { transport: "http2" } as const;
 
 /** Only the program times its requests out and closes idle connections. */
@@ -178,6 +179,24 @@ function upgrade(
     (remote) => splice(socket, remote),
     () => socket.destroy(),
   );
+}
+
+/** The password that the request gives the proxy. */
+export function credentialOf({ headers }: IncomingMessage): string {
+  const encoded = headers["proxy-authorization"]?.replace(/^Basic +/i, "") ?? "";
+  return Buffer.from(encoded, "base64")
+    .toString()
+    .replace(/^[^:]*:/, "");
+}
+
+/** `server` is given where the request names it, as one for a proxy does. The path is not normalised. */
+export function targetOf({ url = "/" }: IncomingMessage): { server: URL | null; path: string } {
+  const [, origin, rest] = ABSOLUTE_URL.exec(url) ?? [];
+  return { server: URL.parse(origin ?? ""), path: fromRoot(rest ?? url) };
+}
+
+export function fromRoot(path: string): string {
+  return path.startsWith("/") ? path : `/${path}`;
 }
 
 function withHost({ server, isRedirected }: Destination, headers: HeaderList): HeaderList {

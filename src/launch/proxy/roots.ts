@@ -1,10 +1,10 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import tls from "node:tls";
 import { attempt } from "../../base/attempt.ts";
 import { beforeExitAtOnce } from "../../node/process/exit.ts";
 import { unobserved } from "../../node/scope.ts";
-import { createTemporaryFolder, tryListing } from "../../storage/temporary-folders.ts";
+import { createTemporaryFolder, removeTemporaryFolder, tryListing } from "../../storage/temporary-folders.ts";
 import type { Authority } from "./authority.ts";
 
 /** Each of these names a file that replaces a client's own roots. */
@@ -36,7 +36,7 @@ export interface Roots {
   trusted: readonly string[];
 }
 
-/** The files that give programs the authority's root beside their own. They are removed when the process ends. */
+/** The files that give programs the authority's root beside their own. They are removed when the process ends, or by its forwarder. */
 export class RootFiles {
   readonly folder: string;
   readonly #authority: Authority;
@@ -46,7 +46,7 @@ export class RootFiles {
   constructor(authority: Authority, folder = createTemporaryFolder()) {
     this.folder = folder;
     this.#authority = authority;
-    const remove = () => unobserved(() => rmSync(this.folder, { recursive: true, force: true }));
+    const remove = () => unobserved(() => removeTemporaryFolder(this.folder));
     process.on("exit", remove);
     beforeExitAtOnce.add(remove);
     mkdirSync(join(this.folder, "git"), { recursive: true });

@@ -19,7 +19,7 @@ import { connect, dial } from "./route.ts";
  */
 type Offer = "h2" | "http/1.1" | "unread" | "untrusted";
 
-const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
+export const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 /** A client such as npm gives up on this at once, but retries a broken connection for over a minute. */
 const FORBIDDEN = "HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\n\r\n";
 const TLS_HANDSHAKE = "\x16";
@@ -141,7 +141,7 @@ function showUntrusted(server: URL, socket: Socket): void {
 }
 
 /** `greeting` tells the program that the server has been reached. */
-async function passUnread(client: Client, server: URL, socket: Socket, greeting = ""): Promise<void> {
+export async function passUnread(client: Client, server: URL, socket: Socket, greeting = ""): Promise<void> {
   const route = unrecordedRoute(client, server);
   if (!route) return void (greeting ? socket.end(FORBIDDEN) : socket.destroy());
   const remote = await dial(route, server);

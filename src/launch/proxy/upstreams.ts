@@ -23,7 +23,7 @@ export interface OutgoingRequest extends Omit<LiveRequest, "url"> {
 
 /** The connections to real servers that stand for one connection of a program, and end with it. */
 export class Upstreams {
-  /** By origin. */
+  /** By origin and proxy, since two requests to one server may take different routes. */
   readonly #agents = new Map<string, http.Agent>();
   /** By origin. A server that speaks only HTTP/1 has `undefined`. */
   readonly #sessions = new Map<string, Promise<http2.ClientHttp2Session | undefined>>();
@@ -54,7 +54,7 @@ export class Upstreams {
     const proxy = forwardingProxy(route, server);
     const open = () => (proxy ? connectToProxy(route, proxy) : connect(route, server));
     const live = new http.ClientRequest({
-      agent: this.#agentFor(server, open),
+      agent: this.#agentFor(`${server.origin} ${proxy?.url}`, open),
       method,
       path: proxy ? server.origin + path : path,
       setHost: false,
@@ -82,15 +82,15 @@ export class Upstreams {
     return () => live.destroy();
   }
 
-  #agentFor({ origin }: URL, open: () => Promise<Socket>): http.Agent {
+  #agentFor(key: string, open: () => Promise<Socket>): http.Agent {
     const agent =
-      this.#agents.get(origin) ??
+      this.#agents.get(key) ??
       Object.assign(new http.Agent({ keepAlive: true }), {
         createConnection(_options: unknown, done: (error: unknown, socket?: Socket) => void): void {
           open().then((socket) => done(null, socket), done);
         },
       });
-    this.#agents.set(origin, agent);
+    this.#agents.set(key, agent);
     return agent;
   }
 

@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -11,8 +11,22 @@ import type { Message, Reply } from "./messages.ts";
 /** The shortest limit that a system puts on the path of a socket is 104 bytes. */
 const MAX_PARENT_BYTES = 70;
 
+/** The folders of open channels. A child that is left running never closes its own. */
+const folders = new Set<string>();
+
+function removeFolder(folder: string): void {
+  folders.delete(folder);
+  unobserved(() => rmSync(folder, { recursive: true, force: true }));
+}
+
+function removeFolders(): void {
+  for (const folder of folders) removeFolder(folder);
+}
+
 export interface Channel {
   address: string;
+  /** Tells the clients that no reply will come until the returned function is called, and leaves them `welcome`. */
+  block(welcome: object): () => void;
   close(): void;
 }
 
@@ -23,6 +37,9 @@ export interface Channel {
 export function openChannel(answer: (message: Message) => Reply | Promise<Reply>): Channel {
   const parent = Buffer.byteLength(tmpdir()) > MAX_PARENT_BYTES ? "/tmp" : tmpdir();
   const folder = mkdtempSync(join(parent, "retake-"));
+  folders.add(folder);
+  if (!beforeExitAtOnce.has(removeFolders)) process.on("exit", removeFolders);
+  beforeExitAtOnce.add(removeFolders);
   const address = join(folder, "python");
   const sockets = new Set<net.Socket>();
 
@@ -47,12 +64,15 @@ export function openChannel(answer: (message: Message) => Reply | Promise<Reply>
   server.listen({ path: address, exclusive: true }).unref();
 
   function close(): void {
-    beforeExitAtOnce.delete(removeFolder);
     server.close();
     for (const socket of sockets) socket.destroy();
-    removeFolder();
+    removeFolder(folder);
   }
-  const removeFolder = () => unobserved(() => rmSync(folder, { recursive: true, force: true }));
-  beforeExitAtOnce.add(removeFolder);
-  return { address, close };
+
+  function block(welcome: object): () => void {
+    const file = `${address}.blocked`;
+    writeFileSync(file, JSON.stringify(welcome));
+    return () => rmSync(file, { force: true });
+  }
+  return { address, block, close };
 }

@@ -19,6 +19,7 @@ export type Message = { scope?: number } & (
   | ({ op: "attempt" } & Exclude<Attempt, { what: "optional" }>)
   | { op: "write"; path: string; kind: WriteKind }
   | { op: "append"; path: string }
+  | { op: "proxy" }
   | ({ op: "reach" } & Server)
   | { op: "connection"; port: number; to: Destination }
   | { op: "adapter"; via: string }

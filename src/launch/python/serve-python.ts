@@ -2,7 +2,7 @@ import { warnOnce } from "../../base/warn.ts";
 import { SERVED_CLOCK_SITE } from "../../engine/replay/volatile/served-clock.ts";
 import type { Scope } from "../../engine/run.ts";
 import type { FirstWall } from "../../node/commands/first-wall.ts";
-import { isPythonTooling } from "../../node/commands/python.ts";
+import { isPythonTooling, TOOLING_PATTERNS } from "../../node/commands/python.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { familyOf, type ServedProgram } from "../../node/process/family.ts";
 import { host } from "../../sdk/host.ts";
@@ -38,16 +38,18 @@ export interface PythonOptions {
 }
 
 /** Offers the client to every Python process of a command, and closes the proxy with it. */
-export function servePython(options: PythonOptions): ServedProgram {
+export function servePython(options: PythonOptions): ServedProgram & { block(): () => void } {
   const { proxy, followsTape, cwd } = options;
   const { startsPython, dropsClient } = options.wall;
   let program: PythonProgram | undefined;
 
+  /** Python that another program starts after its first model call is a tool of that agent. */
+  const isToolOfAgent = () => !startsPython && options.hasCalledModel();
+
   function isDeclined(message: Message): boolean {
     if (message.op === "unsupported") return !startsPython;
     if (message.op !== "hello") return false;
-    // Python that another program starts after its first model call is a tool of that agent.
-    return isPythonTooling(message.argv) || (!startsPython && options.hasCalledModel());
+    return isPythonTooling(message.argv) || isToolOfAgent();
   }
 
   const channel = openChannel((message) => {
@@ -55,9 +57,11 @@ export function servePython(options: PythonOptions): ServedProgram {
     program ??= new PythonProgram(options);
     return program.answer(message);
   });
-  const env = withClient(proxy.env, channel.address, followsTape);
+  const withoutShims = withClient(proxy.env, channel.address, followsTape);
+  const env = startsPython && dropsClient ? withShims(withoutShims, channel.address, cwd) : withoutShims;
   return {
-    env: startsPython && dropsClient ? withShims(env, channel.address, cwd) : env,
+    env,
+    block: () => channel.block(isToolOfAgent() ? {} : welcomeToLeave(env, options.preload)),
     ownOutput: () => program?.ownOutput(),
     close() {
       channel.close();
@@ -65,6 +69,24 @@ export function servePython(options: PythonOptions): ServedProgram {
       proxy.close();
     },
   };
+}
+
+/** The environment that a process is to show its program, and the one with which a child joins the run. */
+function environmentsFor(given: NodeJS.ProcessEnv, preload: string) {
+  const { [AGENT_MARKER_VARIABLE]: _marker, ...joins } = withoutPreload(given, preload);
+  return { env: withoutClient(withoutProxy(joins)), joins };
+}
+
+/** `python/retake/_welcome.py` reads it. `given` is the command's environment, which a script may yet add to. */
+function welcomeToLeave(given: NodeJS.ProcessEnv, preload: string): object {
+  const changesTo = (wanted: NodeJS.ProcessEnv) =>
+    Object.fromEntries(
+      Object.keys({ ...given, ...wanted })
+        .filter((name) => given[name] !== wanted[name])
+        .map((name) => [name, [given[name], wanted[name]]]),
+    );
+  const { env, joins } = environmentsFor(given, preload);
+  return { env: changesTo(env), joins: changesTo(joins), tooling: TOOLING_PATTERNS };
 }
 
 function unsupported(python: string): string {
@@ -114,6 +136,8 @@ class PythonProgram {
         return this.#wall.blocksWrite(scope, message.path, message.kind) ? REFUSED : undefined;
       case "append":
         return { isRepeated: this.#wall.repeatsAppend(scope, message.path) };
+      case "proxy":
+        return this.#connections.port().then((port) => ({ port, root: this.#options.proxy.root() }));
       case "reach":
         return this.#dialler.reach(scope, message).then((code) => ({ code }));
       case "connection":
@@ -158,20 +182,15 @@ class PythonProgram {
     }
   }
 
-  async #welcome(scope: Scope, env: NodeJS.ProcessEnv): Promise<Reply> {
-    const { proxy, preload } = this.#options;
+  #welcome(scope: Scope, env: NodeJS.ProcessEnv): Reply {
     const { run } = scope;
-    const { [AGENT_MARKER_VARIABLE]: _marker, ...joins } = withoutPreload(env, preload);
     scope.read(CLIENT_SITE, () => true);
     if (this.#options.wall.isOnlyPython && !scope.tool) scope.read(SERVED_CLOCK_SITE, () => true);
     run.scanSecrets({ env });
     return {
-      env: withoutClient(withoutProxy(joins)),
-      joins,
+      ...environmentsFor(env, this.#options.preload),
       isContained: familyOf(run)?.isContained === true,
       hasRealFiles: filesOf(scope)?.becomesReal === true,
-      port: await this.#connections.port(),
-      root: proxy.root(),
     };
   }
 }

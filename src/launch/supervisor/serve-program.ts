@@ -13,9 +13,11 @@ import { openProxy } from "../proxy/proxy.ts";
 import { servePython } from "../python/serve-python.ts";
 import { type FilesSpec, withoutPreload } from "../spec.ts";
 import type { WorkDir } from "../work-dir.ts";
+import { whileBlocked } from "./blocked-thread.ts";
 import { AGENT_MARKER_VARIABLE } from "./node-below.ts";
 
 export { relayInput, takesInput } from "../terminal/relay.ts";
+export { beforeBlocking } from "./blocked-thread.ts";
 
 /** What the serving process knows of its run. */
 export interface Serving {
@@ -76,5 +78,13 @@ export function serveProgram(program: ProgramToServe, serving: Serving): ServedP
     cwd,
     hasCalledModel: () => hasCalledModel,
   };
-  return unobserved(() => servePython({ ...serving, ...python }));
+  const { block, ...served } = unobserved(() => servePython({ ...serving, ...python }));
+  const forget = whileBlocked(block);
+  return {
+    ...served,
+    close() {
+      forget();
+      served.close();
+    },
+  };
 }

@@ -23,7 +23,7 @@ let stallTimer: NodeJS.Timeout | undefined;
 
 function warnOfStall(child: string): void {
   warnOnce(
-    `\`${child}\` cannot make requests, nor start Python, until a synchronous command has ended. If that command waits for it, start it with \`detached: true\`.`,
+    `\`${child}\` cannot make a request that is recorded until a synchronous command has ended. If that command waits for it, start it with \`detached: true\`.`,
   );
 }
 

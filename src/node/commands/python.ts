@@ -16,6 +16,8 @@ export const PYTHON = /^python(\d(\.\d+)?t?)?$/;
 const TASK_RUNNER = /^(poetry|pipenv|pdm|hatch|pipx|tox|nox|conda)$/;
 /** Where `uv run` builds the project before it starts the program. */
 const BUILD_ENVIRONMENT = /\/builds-v\d+\/\.tmp\w+\/bin\//;
+/** For a client that has to tell by itself whether it is tooling. */
+export const TOOLING_PATTERNS = { interpreter: BUILD_ENVIRONMENT.source, script: TASK_RUNNER.source };
 const PROBE_EXIT_CODE = 42;
 const PROBE_TIMEOUT_MS = 20_000;
 

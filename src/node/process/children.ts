@@ -97,8 +97,11 @@ function watchSyncCommands(): void {
   const binding = syncBinding();
   if (!binding) return;
   wrapMethod(binding, "spawn", (original) => (options: SyncOptions) => {
-    const spawn = (given: SyncOptions) => original.call(binding, given) as SyncResult;
     const command = Command.admit(scopeForCommand(), options, false);
+    function spawn(given: SyncOptions): SyncResult {
+      if (command) familyOf(command.scope.run)?.beforeBlocking();
+      return original.call(binding, given) as SyncResult;
+    }
     if (!command) return spawn(options);
     if (command.isStep) return runSyncStep(command, options, spawn);
     const { overrides, onExit } = command.begin();

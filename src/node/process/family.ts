@@ -101,6 +101,8 @@ export interface Family {
   serve(program: ProgramToServe): ServedProgram;
   /** Like `serve`, while this thread waits. The requests are then steps of a linked run. */
   serveBlocking(program: ProgramToServe, options: { takesOver: boolean }): BlockingProgram | undefined;
+  /** Call this before the thread waits for a command, which may in turn wait for a program that the thread serves. */
+  beforeBlocking(): void;
   /** Ends the run, in a process that will run no exit handler. */
   end(): void;
   /** Ends this process's run, since `command` is about to replace the process. Returns what to start for it. */

@@ -24,7 +24,7 @@ test("a child that has to wait for a synchronous command is named", async () => 
   const { recorded } = await record(`import { spawn } from "node:child_process";
     spawn("./agent", { stdio: "ignore" });
     execSync("env sleep 4");`);
-  expect(recorded.stderr).toContain("`./agent` cannot make requests");
+  expect(recorded.stderr).toContain("`./agent` cannot make a request");
 });
 
 test.runIf(hasSandbox)(

@@ -38,7 +38,7 @@ export async function runCheck(check: string, checked: Checked, options: CheckOp
   if (!workDir) throw noTemporaryFolder();
   try {
     const command = commandInView(check, view, { scratch: workDir.path, store: store.dir });
-    return await run(check, command, checked, options);
+    return await run(check, command, checked, options).finally(command.finish);
   } finally {
     workDir.remove();
   }

@@ -1,6 +1,7 @@
 import {
   constants,
   copyFileSync,
+  cpSync,
   type Dirent,
   existsSync,
   mkdirSync,
@@ -77,6 +78,18 @@ export function copyFolder(root: string, top: string, store: string): string {
     );
   }
   return mirror(root);
+}
+
+/** What a command made above the copy was meant for the real folders above `root`. Nothing there is replaced. */
+export function keepEntriesAbove(copy: string, root: string): void {
+  const [above, realAbove] = [dirname(copy), dirname(root)];
+  if (realAbove === root) return;
+  for (const entry of readdirSync(above, { withFileTypes: true })) {
+    const target = join(realAbove, entry.name);
+    if (!entry.isSymbolicLink() && !existsSync(target))
+      cpSync(join(above, entry.name), target, { recursive: true });
+  }
+  keepEntriesAbove(above, realAbove);
 }
 
 /** A Python environment may have any name. */

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync } from "node:fs";
 import { join, relative } from "node:path";
 import { isWithin } from "../../node/files/paths.ts";
 import { overOverlay } from "../sandbox/overlay.ts";
-import { copyFolder } from "./folder-copy.ts";
+import { copyFolder, keepEntriesAbove } from "./folder-copy.ts";
 import { commandThatWrites } from "./private-files.ts";
 import { realPath } from "./working-folder.ts";
 import { type FolderWrites, writeEntries } from "./write-entries.ts";
@@ -13,6 +13,8 @@ export interface ShellCommand {
   args: string[];
   shell: boolean;
   cwd: string;
+  /** To be called once it has ended. */
+  finish?(): void;
 }
 
 /**
@@ -38,5 +40,11 @@ export function commandInView(
   writeEntries(copy, writes);
   // The folders above the working folder are mirrored too.
   const mirrored = isWithin(root, cwd) || isWithin(cwd, root) ? join(copy, relative(root, cwd)) : cwd;
-  return { file: line, args: [], shell: true, cwd: existsSync(mirrored) ? mirrored : copy };
+  return {
+    file: line,
+    args: [],
+    shell: true,
+    cwd: existsSync(mirrored) ? mirrored : copy,
+    finish: () => keepEntriesAbove(copy, root),
+  };
 }

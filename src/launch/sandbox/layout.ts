@@ -13,10 +13,14 @@ import { type SandboxRequest, SandboxUnavailable } from "./sandbox.ts";
  * so such a folder is made anew, and the same is decided for each thing in it.
  */
 
-export type Entry =
+export type Entry = (
   | { type: "overlay" | "folder" | "copy" | "link"; path: string; stats: Stats }
   | { type: "read-only"; path: string; stats: Stats; restrictions: string[] }
-  | { type: "socket"; path: string };
+  | { type: "socket"; path: string }
+) & {
+  /** Another program may remove it at any moment, as in `/tmp`. The sandbox then does without it. */
+  mayVanish?: boolean;
+};
 
 /** The sandbox has its own. */
 const REPLACED = ["/dev", "/proc", "/sys"];
@@ -65,7 +69,11 @@ export function layoutFor(request: SandboxRequest, { isPrivileged }: { isPrivile
     } else if (stats.isDirectory() && may(constants.X_OK, path)) {
       if (holdMounts.has(path)) {
         entries.push({ type: "folder", path, stats });
+        const first = entries.length;
         for (const child of childrenOf(path, known)) visit(child, mount);
+        if (stats.mode & STICKY)
+          for (const entry of entries.slice(first))
+            entry.mayVanish = !used.some((one) => `${one}/`.startsWith(`${entry.path}/`));
       } else {
         entries.push(READ_ONLY_TYPE.test(mount?.type ?? "") ? readOnly : { type: "overlay", path, stats });
       }

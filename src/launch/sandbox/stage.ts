@@ -13,6 +13,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
+import { attempt } from "../../base/attempt.ts";
 import { readMounts, terminalPath } from "./host.ts";
 import { type Entry, isOwn, may } from "./layout.ts";
 import type { SandboxRequest } from "./sandbox.ts";
@@ -30,9 +31,11 @@ const DEVICE_LINKS = {
   ptmx: "pts/ptmx",
 };
 
+type Table = "fstab" | "optional";
+
 /**
  * The memory file system in which a sandbox's files are put together. `root` becomes its `/`, once the mounts in
- * `fstab` are made, and those in `sockets` that still can be.
+ * `fstab` are made, and those in `optional` that still can be.
  */
 export class Stage {
   /** The path by which this process reaches the stage. */
@@ -40,7 +43,7 @@ export class Stage {
   /** The path at which it is mounted. */
   readonly #inside: string;
   readonly #isPrivileged: boolean;
-  readonly #tables = { fstab: "", sockets: "" };
+  readonly #tables = { fstab: "", optional: "" };
   #overlays = 0;
 
   constructor(paths: { outside: string; inside: string }, { isPrivileged }: { isPrivileged: boolean }) {
@@ -51,7 +54,10 @@ export class Stage {
 
   write(entries: Entry[], { workDir, store }: SandboxRequest): void {
     this.#mount(join(this.#inside, "root"), "/", "none", "bind");
-    for (const entry of entries) this.#add(entry);
+    for (const entry of entries) {
+      if (entry.mayVanish) attempt(() => this.#add(entry));
+      else this.#add(entry);
+    }
     this.#addSystem();
     this.#mount(workDir, realpathSync(workDir), "none", "bind");
     if (store !== undefined) {
@@ -67,6 +73,7 @@ export class Stage {
 
   #add(entry: Entry): void {
     const { path } = entry;
+    const table = entry.mayVanish ? "optional" : "fstab";
     switch (entry.type) {
       case "folder":
         return this.#makeFolder(path);
@@ -76,18 +83,18 @@ export class Stage {
         copyFileSync(path, this.#rooted(path));
         return this.#imitate(this.#rooted(path), entry);
       case "overlay":
-        return this.#addOverlay(entry);
+        return this.#addOverlay(entry, table);
       case "read-only":
         if (entry.stats.isDirectory()) this.#makeFolder(path);
         else this.#makeFile(path);
-        return this.#mount(path, path, "none", ["bind", "ro", ...entry.restrictions].join());
+        return this.#mount(path, path, "none", ["bind", "ro", ...entry.restrictions].join(), table);
       case "socket":
         this.#makeFile(path);
-        return this.#mount(path, path, "none", "bind", "sockets");
+        return this.#mount(path, path, "none", "bind", "optional");
     }
   }
 
-  #addOverlay(entry: { path: string; stats: Stats }): void {
+  #addOverlay(entry: { path: string; stats: Stats }, table: Table): void {
     const name = String(this.#overlays++);
     const layers = join(this.#outside, name);
     for (const folder of ["upper", "work"]) mkdirSync(join(layers, folder), { recursive: true });
@@ -97,7 +104,7 @@ export class Stage {
     this.#makeFolder(entry.path);
     const features = this.#isPrivileged ? "redirect_dir=on,index=off" : "userxattr";
     const options = `lowerdir=${name}/lower,upperdir=${name}/upper,workdir=${name}/work,${features}`;
-    this.#mount(`overlay-${name}`, entry.path, "overlay", options);
+    this.#mount(`overlay-${name}`, entry.path, "overlay", options, table);
   }
 
   #addSystem(): void {
@@ -149,13 +156,7 @@ export class Stage {
     return join(this.#outside, "root", path);
   }
 
-  #mount(
-    source: string,
-    path: string,
-    type: string,
-    options: string,
-    table: "fstab" | "sockets" = "fstab",
-  ): void {
+  #mount(source: string, path: string, type: string, options: string, table: Table = "fstab"): void {
     const fields = [source, join(this.#inside, "root", path), type, options];
     this.#tables[table] += `${fields.map(escapeField).join(" ")}\n`;
   }

@@ -129,8 +129,9 @@ class NamespaceSandbox implements Sandbox {
     await this.#run(
       shellLine(["cd", inside]),
       "mount -anciT fstab",
-      // A service may have stopped since its socket was found.
-      network === "shared" ? "mount -anciT sockets 2>/dev/null || :" : LOOPBACK_UP,
+      // A service may have stopped since its socket was found, and a temporary file may be gone.
+      "mount -anciT optional 2>/dev/null || :",
+      network === "shared" ? ":" : LOOPBACK_UP,
       "cd root",
       "pivot_root . .",
       "umount -lnc .",

@@ -60,6 +60,10 @@ describe.skipIf(!hasSandbox)("in the sandbox", () => {
       echo kept | tee "$WORK/top" "$WORK/src/file" "$WORK/volume/file" "$HOME/file" "$TMPDIR/file" >/dev/null
       chown -R 4242:4242 "$WORK" "$HOME" "$TMPDIR" disk
       cd "$WORK"
+      # Other programs' temporary files come and go while the sandbox is built.
+      mkdir -m 1777 ../shared; mkdir ../shared/disk; mount -t tmpfs disk ../shared/disk
+      (while name=$(mktemp -dp ../shared); do touch "$name.txt"; sleep 0.02; rm -r "$name" "$name.txt"; done) >/dev/null 2>&1 &
+      trap "kill $!" EXIT
       ${asUser} node "$CLI" record -- node agent.js
       FILES='top src/file volume/file "$HOME/file" "$TMPDIR/file"'
       export LINE="id -u; umount -l volume 2>/dev/null; echo changed | tee $FILES >/dev/null && cat $FILES | uniq"

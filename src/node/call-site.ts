@@ -137,9 +137,11 @@ function classify(file: string): Owner {
 }
 
 function mainScriptPath(): string | null {
+  // A worker learns its script only after the preload has run.
+  if (!process.argv[1]) return null;
   if (mainScript === undefined) {
     try {
-      mainScript = realpathSync(process.argv[1] ?? "");
+      mainScript = realpathSync(process.argv[1]);
     } catch {
       mainScript = null;
     }

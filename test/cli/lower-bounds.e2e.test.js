@@ -19,5 +19,5 @@ test("a lower bound reads the same in show, list, stats and a CSV export", async
   expect(await output("show", id)).toMatch(/≥\$0\.0035[\s\S]*≥1,000 tokens in, ≥100 out · ≥\$0\.0035/);
   expect(await output("list")).toMatch(/≥1,100 +≥\$0\.0035/);
   expect(await output("stats")).toMatch(/total +2 +≥1,000 +≥100 .*≥\$0\.0035/);
-  expect(await output("export", id, "--format", "csv")).toMatch(/,0\.0035,.*,true,\r\n/s);
+  expect(await output("export", id, "--format", "csv")).toMatch(/,0\.0035,.*,true,,\r\n/s);
 });

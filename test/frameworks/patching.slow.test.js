@@ -47,7 +47,10 @@ test("an SDK whose patch point has changed runs untouched, and replay refuses it
   const source = readFileSync(shop.project.path(runner), "utf8");
   shop.project.write(runner, source.replaceAll("fn.function(", 'fn["function"]('));
 
-  expect(await shop.record("single.js")).toMatchObject({ tools: [{ inferred: { askedBy: 1 } }], ran: ["lookup tea"] });
+  expect(await shop.record("single.js")).toMatchObject({
+    tools: [{ inferred: { askedBy: 1 } }],
+    ran: ["lookup tea"],
+  });
   await shop.expectRefusal();
 });
 

@@ -321,7 +321,7 @@ test("csv has a row for each step, and its cells stay text", async () => {
   expect(rows).toHaveLength(9);
   expect(rows[1]).toContain(`,"'=HYPERLINK(""x""),\n""quoted""",`);
   expect(rows[7]).toMatch(
-    /^recorded,7,,model,gpt-4o,ok,2026-03-01T10:00:00.170Z,30,200,700,7,10,0,0,0.00\d+,.*,'-1: try later,,,,$/,
+    /^recorded,7,,model,gpt-4o,ok,2026-03-01T10:00:00.170Z,30,200,700,7,10,0,0,0.00\d+,.*,'-1: try later,,,,,$/,
   );
 });
 

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { type AskedCall, AskedCalls } from "../analysis/asked-calls.ts";
 import { type AwaitedCall, carriedResults } from "../analysis/carried-results.ts";
 import { asText } from "../analysis/values.ts";
@@ -8,7 +9,7 @@ import { decodeReply, mayBeModelCall, type Protocol, polledReplyId } from "../pr
 import type { ResultPart, ToolResult } from "../providers/tool-results.ts";
 import { mayMentionTools } from "../providers/tool-shapes.ts";
 import { type Annotation, headerOf } from "../tape/events.ts";
-import { toolCallsOf } from "../tape/messages.ts";
+import { type ToolCall, toolCallsOf } from "../tape/messages.ts";
 import type { Call, Delivery, Ending, HttpCall, NamedCall, ResponseHead } from "./boundary.ts";
 import type { Clock } from "./clock.ts";
 import { RequestReader } from "./request-reader.ts";
@@ -40,6 +41,9 @@ interface Waiting<Step> extends AskedCall, AwaitedCall {
   at: number;
 }
 
+/** More tool steps than this do not begin between one of them and the request with its result. */
+const MAX_CAPTURED = 256;
+
 type MadeCall = Parameters<AskedCalls<AskedCall>["takeFor"]>[0];
 
 /**
@@ -55,6 +59,8 @@ export class InferredTools<Step extends Observed> {
   #madeEarly: MadeCall[] = [];
   /** Tools that an adapter says need no step. */
   readonly #exempt = new Set<string>();
+  /** The latest tool steps. Where conversations run at once, one may strike out another's call and leave its own. */
+  readonly #captured: NamedCall[] = [];
   /** The background replies whose calls are known. Each later poll repeats them. */
   readonly #polled = new Set<string>();
 
@@ -87,7 +93,9 @@ export class InferredTools<Step extends Observed> {
 
   /** The code of `tool`, or code in no tool, has made a call. */
   noteCall(call: Call, tool: Step | undefined): void {
-    if (call.kind === "tool" && "name" in call) this.#account(call, tool);
+    if (call.kind !== "tool" || !("name" in call)) return;
+    if (!call.inferred && this.#captured.push(call) > MAX_CAPTURED) this.#captured.shift();
+    this.#account(call, tool);
   }
 
   noteAnnotation(annotation: Annotation, tool: Step | undefined): void {
@@ -113,6 +121,8 @@ export class InferredTools<Step extends Observed> {
     callSafely("a tool call could not be inferred", () => {
       for (const [asked, carried] of carriedResults(waiting, this.#requests.messagesOf(request))) {
         const { call, reply, at } = asked;
+        this.#asked.remove(asked);
+        if (this.#captured.some((made) => isCallOf(made, call))) continue;
         const ranMs = Math.round((this.#clock.now() - at) * 10) / 10;
         const fields = {
           name: call.name,
@@ -121,7 +131,6 @@ export class InferredTools<Step extends Observed> {
           inferred: { askedBy: reply.n, ranMs },
         };
         inferred.push({ call: { kind: "tool", ...fields }, reply, carried });
-        this.#asked.remove(asked);
       }
     });
     return inferred;
@@ -164,6 +173,10 @@ export class InferredTools<Step extends Observed> {
     if (polledReplyId(call.method, call.url) === undefined) return this.#requests.protocolOf(call);
     return call.url.includes("/interactions/") ? "gemini-interactions" : "openai-responses";
   }
+}
+
+function isCallOf({ name, args, callId }: NamedCall, asked: ToolCall): boolean {
+  return name === asked.name && (callId === asked.id || isDeepStrictEqual(args, asked.args));
 }
 
 function mayGetReply(call: Call): boolean {

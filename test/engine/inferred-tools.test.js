@@ -222,6 +222,20 @@ describe("a recording", () => {
     ]);
   });
 
+  test("has one step for a captured call that was paired with another conversation's", async () => {
+    const url = `${HOST}/v1/chat/completions`;
+    const ask = (io, messages, toolCalls) =>
+      io.ask("openai-chat", url, { model: "m", messages }, () => ({ toolCalls }));
+    const [mine, theirs] = ["mine", "theirs"].map((id) => ({ ...CALLS[0], id }));
+    const recorded = await record(async (io) => {
+      await ask(io, [], [theirs]);
+      await ask(io, [], [mine]);
+      const result = await io.tool(mine.name, { args: mine.args });
+      await ask(io, chatTurn([{ ...mine, result }]), []);
+    });
+    expect(startsOf(recorded).filter(({ kind }) => kind === "tool")).toHaveLength(1);
+  });
+
   test("has a step for each time that a call without an id is repeated", async () => {
     let count = 0;
     const turns = [[CALLS[0]], [CALLS[0]], [CALLS[0]]];

@@ -81,9 +81,9 @@ function ollamaAddress(value: string): string {
   return `http://${host || "127.0.0.1"}${port}${path}`;
 }
 
-/** What the program is given in place of `base`. The path stays as it was, after `prefix`. */
-export function redirected(base: URL, prefix: string): string {
-  return prefix + (base.pathname === "/" ? "" : base.pathname) + base.search;
+/** What the program is given in place of `base`. The path stays as it was. */
+export function redirected(base: URL, origin: string): string {
+  return origin + (base.pathname === "/" ? "" : base.pathname) + base.search;
 }
 
 /** The path that the program would have asked `base`'s server for. */

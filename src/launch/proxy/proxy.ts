@@ -14,7 +14,8 @@ import { checksNoCertificate } from "./curl.ts";
 import { withChanges, withoutProxy } from "./env.ts";
 import { Handover } from "./handover.ts";
 import { ModelHosts } from "./model-hosts.ts";
-import { CHALLENGE, credentialOf, fromRoot, type Http1Handlers, serveHttp1, targetOf } from "./requests.ts";
+import { isFromOwnTree } from "./peers.ts";
+import { CHALLENGE, credentialOf, type Http1Handlers, serveHttp1, targetOf } from "./requests.ts";
 import { RootFiles } from "./roots.ts";
 import type { Route } from "./route.ts";
 import { Tunnels } from "./tunnels.ts";
@@ -65,16 +66,12 @@ export interface AdoptedClient {
 interface Program {
   client: Client;
   tunnels: Tunnels;
-  /** By variable, the address that it had before it was pointed at the proxy. */
-  baseUrls: Map<string, URL>;
   /** The connections that end with the program. */
   sockets: Set<net.Socket>;
   servesLeftovers: boolean;
 }
 
 const USER = "retake";
-/** A redirected base URL has the credential and the variable's name before its own path. */
-const REDIRECTED_PATH = /^\/([\da-f]{32})\/(\w+)(.*)$/;
 
 let listener: Listener | undefined;
 const hidden = new WeakSet<net.Socket>();
@@ -94,6 +91,8 @@ class Listener {
   readonly #rootFiles: RootFiles;
   /** By credential. */
   readonly #programs = new Map<string, Program>();
+  /** By the host that a base-URL variable was pointed at, whose variable it is and the address that it had. */
+  readonly #redirects = new Map<string, { credential: string; server: URL }>();
   readonly #host: string;
   readonly #handover: Handover;
 
@@ -104,11 +103,11 @@ class Listener {
     this.#handover = new Handover(server, () => this.#listen(), this.#rootFiles.folder);
   }
 
-  #listen(): net.Server {
+  #listen(handlersFor: (socket: net.Socket) => Http1Handlers = () => this.#asProxy()): net.Server {
     const server = net.createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
       serveHttp1(
         socket.unref().on("error", () => {}),
-        this.#asProxy(),
+        handlersFor(socket),
       ),
     );
     // Given a host, `listen` looks it up first, and has no port until a later turn.
@@ -127,9 +126,16 @@ class Listener {
     } = options;
     const credential = randomBytes(16).toString("hex");
     const url = `http://${USER}:${credential}@${this.#host}`;
-    const prefix = `http://${this.#host}/${credential}`;
     const header = btoa(`${USER}:${credential}`);
-    const hideFrom = hider({ url, prefix, credential, header, roots: this.#rootFiles.folder });
+    const env = withoutProxy(options.env);
+    const redirects = [...(redirectsBaseUrls ? baseUrlsFor(run, env) : [])].map(([name, base]) => {
+      const server = this.#listen((socket) => this.#asRedirect(socket));
+      const host = hostOfListener(server);
+      this.#redirects.set(host, { credential, server: base });
+      return { name, base, server, origin: `http://${host}` };
+    });
+    const origins = Object.fromEntries(redirects.map(({ name, origin }) => [name.toLowerCase(), origin]));
+    const hideFrom = hider({ url, ...origins, credential, header, roots: this.#rootFiles.folder });
     if (run) hideFrom(run);
     // A thread that only serves a program has no run until that program connects.
     const hiding = (scopeOf: () => Scope) => () => {
@@ -138,7 +144,6 @@ class Listener {
       return scope;
     };
 
-    const env = withoutProxy(options.env);
     const { variables, trusted } = this.#rootFiles.rootsFor(env, cwd);
     let hasEnded = false;
     const client: Client = {
@@ -153,16 +158,15 @@ class Listener {
       hasOwnLoopback,
       onModelCall,
     };
-    const baseUrls = redirectsBaseUrls ? baseUrlsFor(run, env) : new Map<string, URL>();
     const tunnels = new Tunnels(this.#authority, (from, server) => this.#asServer(from, server, tunnels));
     const sockets = new Set<net.Socket>();
-    this.#programs.set(credential, { client, tunnels, baseUrls, sockets, servesLeftovers });
+    this.#programs.set(credential, { client, tunnels, sockets, servesLeftovers });
     if (servesLeftovers)
       this.#handover.add(credential, { client, env, rootsFile: variables.SSL_CERT_FILE ?? "", run });
 
     const changes: Record<string, string> = { ...variables, NO_PROXY: "", no_proxy: "" };
     for (const name of ["HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy"]) changes[name] = url;
-    for (const [name, base] of baseUrls) changes[name] = redirected(base, `${prefix}/${name}`);
+    for (const { name, base, origin } of redirects) changes[name] = redirected(base, origin);
     return {
       env: withChanges(env, changes),
       root: () => this.#authority.root,
@@ -177,6 +181,7 @@ class Listener {
         unobserved(() => this.#handover.noteForwarded());
         if (servesLeftovers) hasEnded = true;
         else this.#programs.delete(credential);
+        for (const { server } of redirects) unobserved(() => server.close());
         for (const socket of sockets) unobserved(() => socket.destroy());
       },
     };
@@ -188,9 +193,9 @@ class Listener {
     return {
       destinationOf: (request) => {
         const { server, path } = targetOf(request);
-        if (!server || server.host === this.#host) return this.#redirect(request, path);
-        const client = programOf(request)?.client;
-        return client && { client, server, path };
+        const client = server && programOf(request)?.client;
+        if (!client) return undefined;
+        return this.#redirect(server.host, request, path) ?? { client, server, path };
       },
       onConnect: (request, socket) => {
         const program = programOf(request);
@@ -209,23 +214,32 @@ class Listener {
     return {
       destinationOf: (request) => {
         const { server: beyond, path } = targetOf(request);
-        if (server.host === this.#host) return this.#redirect(request, path);
+        if (this.#redirects.has(server.host)) return this.#redirect(server.host, request, path);
         return beyond ? { client: through(request), server: beyond, path } : { client, server, path };
       },
       onConnect: (request, socket) => tunnels.accept(through(request), request, socket),
     };
   }
 
-  #redirect({ socket }: IncomingMessage, path: string): Destination | undefined {
-    const [, credential = "", variable = "", rest = ""] = REDIRECTED_PATH.exec(path) ?? [];
+  /** Reads requests at a redirected base URL. That keeps its path and has no room for a credential, so the peer is checked. */
+  #asRedirect(socket: net.Socket): Http1Handlers {
+    const host = `${socket.localAddress}:${socket.localPort}`;
+    const isOwn = unobserved(() => isFromOwnTree(socket));
+    return {
+      destinationOf: (request) => (isOwn ? this.#redirect(host, request, targetOf(request).path) : undefined),
+      onConnect: () => socket.end(CHALLENGE),
+    };
+  }
+
+  #redirect(host: string, { socket }: IncomingMessage, path: string): Destination | undefined {
+    const { credential = "", server } = this.#redirects.get(host) ?? {};
     const program = this.#programFor(credential, socket);
-    const server = program?.baseUrls.get(variable);
     if (!program || !server) return undefined;
     // A client that needs the redirect would not have sent a request for loopback to the user's proxy either.
     const { route } = program.client;
     const proxyFor = isLoopback(server) ? () => undefined : route.proxyFor;
     const client = { ...program.client, route: { ...route, proxyFor }, modelHosts: undefined };
-    return { client, server, path: pathAt(server, fromRoot(rest)), isRedirected: true };
+    return { client, server, path: pathAt(server, path), isRedirected: true };
   }
 
   #programFor(credential: string, socket: net.Socket): Program | undefined {

@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import http2 from "node:http2";
 import net from "node:net";
 import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
 import tls from "node:tls";
 import { gzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -402,6 +403,19 @@ describe("the proxy", () => {
       expect(requests).toMatchObject([{ url: "/v1/files", headers: { host } }]);
       expect(steps).toMatchObject([{ url: `${url}/v1/files` }]);
       expect(proxy.env).not.toHaveProperty("ANTHROPIC_BASE_URL");
+      expect(new URL(proxy.env.OPENAI_BASE_URL).pathname).toBe("/v1");
+    },
+  );
+
+  test.runIf(process.platform === "linux")(
+    "refuses a process outside its tree at a redirected base URL",
+    async () => {
+      const { url, requests } = await serve("https");
+      const { proxy } = recording({ ...trusting(), OPENAI_BASE_URL: url }, { redirectsBaseUrls: true });
+      // The shell ends at once, so curl has another parent by the time that it connects.
+      const line = `(sleep 0.2; exec curl -s --noproxy '*' -w '%{http_code}' ${proxy.env.OPENAI_BASE_URL}) &`;
+      const stranger = spawn("sh", ["-c", line]);
+      expect([await text(stranger.stdout), requests]).toEqual(["407", []]);
     },
   );
 });

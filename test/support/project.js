@@ -23,6 +23,8 @@ const SDKS = join(ROOT, "test/sdks/node_modules");
 export const BASE_ENV = {
   PATH: process.env.PATH,
   HOME: process.env.HOME,
+  // Each recording would otherwise load Intl to find this.
+  TZ: new Intl.DateTimeFormat().resolvedOptions().timeZone,
   NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, "test/support/loopback-only.cjs"))}`,
   OPENAI_AGENTS_DISABLE_TRACING: "1",
   MASTRA_TELEMETRY_DISABLED: "1",

@@ -4,7 +4,8 @@ import type { ProcessInfo, TapeHeader } from "../tape/events.ts";
 
 type Writer = Pick<ProcessInfo, "host" | "pid" | "startTick" | "pidNamespace">;
 
-/** Where the start time comes in `/proc/PID/stat`, counted from the state. */
+/** Where these come in `/proc/PID/stat`, counted from the state. */
+const GROUP_FIELD = 2;
 const START_TICK_FIELD = 19;
 
 /** A writer updates its tape's modification time this often, for those who cannot see its process. */
@@ -62,11 +63,17 @@ function pidNamespace(): string | undefined {
   }
 }
 
-function linuxStatus(pid: number): { isZombie: boolean; startTick: number } | undefined {
+export function linuxStatus(
+  pid: number,
+): { isZombie: boolean; group: number; startTick: number } | undefined {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
     const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return { isZombie: fields[0] === "Z", startTick: Number(fields[START_TICK_FIELD]) };
+    return {
+      isZombie: fields[0] === "Z",
+      group: Number(fields[GROUP_FIELD]),
+      startTick: Number(fields[START_TICK_FIELD]),
+    };
   } catch {
     return undefined;
   }

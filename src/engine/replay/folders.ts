@@ -75,8 +75,10 @@ function depthOf(folder: string): number {
 
 /** The longest comes first, since one folder may lie inside another. */
 function patternOf(spellings: string[]): RegExp | undefined {
-  const escaped = [...new Set(spellings)]
-    .sort((a, b) => b.length - a.length)
-    .map((spelling) => spelling.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const escaped = [...new Set(spellings)].sort((a, b) => b.length - a.length).map(escapeRegExp);
   return escaped.length > 0 ? new RegExp(`${PATH_START}(?:${escaped.join("|")})${PATH_END}`, "g") : undefined;
+}
+
+export function escapeRegExp(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 }

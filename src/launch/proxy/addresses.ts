@@ -1,8 +1,12 @@
-import type { AddressInfo, Server } from "node:net";
+import { type AddressInfo, isIPv6, type Server } from "node:net";
 
 /** A server is named by a URL whose path does not matter, and whose scheme says whether it speaks TLS. */
 
 const LOOPBACK = /^(localhost|.*\.localhost|127(\.\d+){3}|0\.0\.0\.0|::1?)$/;
+
+export function urlOf({ host, port }: { host: string; port: number }): URL {
+  return new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`);
+}
 
 /** An IPv6 address comes without its brackets. */
 export function hostOf({ hostname }: URL): string {

@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { readFileSync, readlinkSync } from "node:fs";
 import type { Socket } from "node:net";
 import { attempt } from "../../base/attempt.ts";
+import { tryListing } from "../../storage/temporary-folders.ts";
 import { processTree } from "../program/process-tree.ts";
 
 const INODE_COLUMN = 9;
@@ -18,6 +19,6 @@ export function isFromOwnTree({ remotePort, localPort }: Socket): boolean {
 }
 
 function openFilesOf(pid: number): string[] {
-  const descriptors = attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? [];
+  const descriptors = tryListing(`/proc/${pid}/fd`);
   return descriptors.flatMap((fd) => attempt(() => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? []);
 }

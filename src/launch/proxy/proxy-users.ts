@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { attempt } from "../../base/attempt.ts";
+import { linuxStatus } from "../../storage/liveness.ts";
 import { tryListing } from "../../storage/temporary-folders.ts";
 
 /** What tells the processes that may have been given a proxy from all others. */
@@ -8,16 +9,11 @@ export interface ProxyUsers {
   /** The proxy's `host:port`. */
   host: string;
   /** On Linux, those of the serving process. */
-  origin: Status | undefined;
-}
-
-interface Status {
-  group: number;
-  startTick: number;
+  origin: ReturnType<typeof linuxStatus>;
 }
 
 export function usersOf(host: string): ProxyUsers {
-  return { host, origin: statusOf(String(process.pid)) };
+  return { host, origin: linuxStatus(process.pid) };
 }
 
 /** An orphan has no parent to be found by, so it is known by the proxy's address in its environment. */
@@ -28,21 +24,12 @@ export function isAnyAlive({ host, origin }: ProxyUsers): boolean {
     return listing?.includes(address) === true;
   }
   return tryListing("/proc").some((pid) => {
-    const status = /^\d+$/.test(pid) && Number(pid) !== process.pid ? statusOf(pid) : undefined;
-    if (!status || status.startTick < origin.startTick) return false;
+    const status = /^\d+$/.test(pid) && Number(pid) !== process.pid ? linuxStatus(Number(pid)) : undefined;
+    if (!status || status.isZombie || status.startTick < origin.startTick) return false;
     const env = attempt(() => readFileSync(`/proc/${pid}/environ`));
     // A process shows no environment while it starts, or once it has set its title, as browsers and databases do.
     return env?.includes("PATH=")
       ? env.includes(address)
       : status.group === origin.group || env?.includes(address);
   });
-}
-
-/** `undefined` for a process that has ended. */
-function statusOf(pid: string): Status | undefined {
-  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
-  const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
-  return fields && fields[0] !== "Z"
-    ? { group: Number(fields[2]), startTick: Number(fields[19]) }
-    : undefined;
 }

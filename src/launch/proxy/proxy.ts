@@ -6,7 +6,7 @@ import { wrapMethod } from "../../node/platform.ts";
 import { currentScope, processScope, unobserved } from "../../node/scope.ts";
 import type { HeaderList } from "../../tape/events.ts";
 import type { WorkDir } from "../work-dir.ts";
-import { hostOfListener, isLoopback } from "./addresses.ts";
+import { hostOfListener, isLoopback, urlOf } from "./addresses.ts";
 import { Authority } from "./authority.ts";
 import { baseUrlsFor, pathAt, redirected } from "./base-urls.ts";
 import type { Client, Destination } from "./client.ts";
@@ -172,7 +172,7 @@ class Listener {
       root: () => this.#authority.root,
       adopt(socket, { host, port, scope, ca = trusted, rejectUnauthorized = true, takeOpened }) {
         const route = { proxyFor: () => undefined, roots: ca, rejectUnauthorized, takeOpened };
-        const server = new URL(`https://${net.isIPv6(host) ? `[${host}]` : host}:${port}`);
+        const server = urlOf({ host, port });
         hideEvents(socket.on("error", () => {}));
         track(sockets, socket);
         tunnels.open({ ...client, scope: hiding(scope), route, modelHosts: undefined }, server, socket);

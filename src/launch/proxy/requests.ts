@@ -195,7 +195,7 @@ export function targetOf({ url = "/" }: IncomingMessage): { server: URL | null; 
   return { server: URL.parse(origin ?? ""), path: fromRoot(rest ?? url) };
 }
 
-export function fromRoot(path: string): string {
+function fromRoot(path: string): string {
   return path.startsWith("/") ? path : `/${path}`;
 }
 

@@ -69,7 +69,8 @@ export class Tunnels {
     if (client.hasEnded() || client.modelHosts?.opensTlsTo(server) === false)
       return passUnread(client, server, socket);
     const offer = client.modelHosts ? await this.#offerFor(client, server) : "h2";
-    if (offer === "untrusted" && !unrecordedRoute(client, server)) return showUntrusted(server, socket);
+    if (offer === "untrusted" && !unrecordedRoute(client, server))
+      return showUntrusted(hostOf(server), socket);
     if (offer === "unread" || offer === "untrusted") return passUnread(client, server, socket);
     const ALPNProtocols = offer === "h2" ? ["h2", "http/1.1"] : ["http/1.1", "h2"];
     tls
@@ -132,10 +133,10 @@ async function examine({ route, modelHosts }: Client, server: URL): Promise<Offe
   return authorized ? "unread" : "untrusted";
 }
 
-/** In a replay, a program that refused the real certificate refuses this one. Any other finds no server. */
-function showUntrusted(server: URL, socket: Socket): void {
+/** A client that refuses the real certificate refuses this one with the same error. Any other finds no server. */
+export function showUntrusted(host: string, socket: Socket): void {
   tls
-    .createServer(new Authority().identityOf(hostOf(server)), () => socket.destroy())
+    .createServer(new Authority().identityOf(host), () => socket.destroy())
     .on("tlsClientError", () => socket.destroy())
     .emit("connection", socket);
 }

@@ -3,15 +3,16 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { createServer as createTlsServer, type TLSSocket } from "node:tls";
+import type { TLSSocket } from "node:tls";
 import { attempt } from "../../base/attempt.ts";
 import type { Scope } from "../../engine/run.ts";
 import { inScope, unobserved } from "../../node/scope.ts";
-import { Authority } from "../proxy/authority.ts";
+import { urlOf } from "../proxy/addresses.ts";
 import type { Proxy as ProgramProxy } from "../proxy/proxy.ts";
 import { connect, type Route } from "../proxy/route.ts";
+import { showUntrusted } from "../proxy/tunnels.ts";
 import { splice } from "../sandbox/relay.ts";
-import { type Dialler, PROBE_MS, urlOf } from "./dialler.ts";
+import { type Dialler, PROBE_MS } from "./dialler.ts";
 import type { Destination } from "./messages.ts";
 
 /** How OpenSSL names the certificates in a folder of roots. */
@@ -90,7 +91,7 @@ export class Connections {
       return splice(socket, inScope(scope, () => net.connect({ host, port, noDelay: true })).unref());
     }
     const ca = tls ? [...tls.paths.flatMap((path) => this.#rootsIn(path)), ...tls.certificates] : [];
-    if (tls?.verifies && !(await this.#trusts(scope, to, ca))) return failHandshake(socket, host);
+    if (tls?.verifies && !(await this.#trusts(scope, to, ca))) return showUntrusted(host, socket);
     const trust = tls && { ca, rejectUnauthorized: tls.verifies };
     this.#proxy.adopt(socket, {
       host,
@@ -137,11 +138,4 @@ function hasBadCertificate(server: URL, own: Pick<Route, "roots" | "takeOpened">
     () => false,
   );
   return Promise.race([examined, setTimeout(PROBE_MS, false, { ref: false })]);
-}
-
-/** Shows a certificate that nobody trusts, so that the client raises what it would have without Retake. */
-function failHandshake(socket: net.Socket, host: string): void {
-  createTlsServer(new Authority().identityOf(host), (secured) => secured.destroy())
-    .on("tlsClientError", () => socket.destroy())
-    .emit("connection", socket);
 }

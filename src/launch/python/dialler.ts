@@ -1,10 +1,10 @@
-import net from "node:net";
+import type net from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { attempt } from "../../base/attempt.ts";
 import type { StepHandle } from "../../engine/boundary.ts";
 import type { Scope } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
-import { hostAndPort } from "../proxy/addresses.ts";
+import { hostAndPort, urlOf } from "../proxy/addresses.ts";
 import { dialDirectly } from "../proxy/route.ts";
 import type { Server } from "./messages.ts";
 
@@ -68,10 +68,6 @@ export class Dialler {
       ]),
     );
   }
-}
-
-export function urlOf({ host, port }: Server): URL {
-  return new URL(`https://${net.isIPv6(host) ? `[${host}]` : host}:${port}`);
 }
 
 function end(step: StepHandle, failure: Failure): Promise<void> {

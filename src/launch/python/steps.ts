@@ -1,7 +1,7 @@
 import { isRecord } from "../../base/json.ts";
 import type { Ending, StepHandle } from "../../engine/boundary.ts";
 import type { Scope } from "../../engine/run.ts";
-import { Command } from "../../node/process/command.ts";
+import { Command, envOf, pairsOf } from "../../node/process/command.ts";
 import { OUTPUT_CHUNK_BYTES } from "../../node/process/redirects.ts";
 import { currentScope, inScope } from "../../node/scope.ts";
 import { activeRun } from "../../sdk/host.ts";
@@ -68,7 +68,7 @@ export class PythonSteps {
         file: words[0] ?? "",
         args: words,
         cwd: cwd === process.cwd() ? undefined : cwd,
-        envPairs: Object.entries(env).map((pair) => pair.join("=")),
+        envPairs: pairsOf(env),
       },
       false,
     );
@@ -113,8 +113,7 @@ export class PythonSteps {
       }
       return step.deliverLater({ type: "end", outcome, value: decodeValue(value) });
     });
-    const pairs = overrides.envPairs?.map((pair) => pair.split(/=(.*)/s, 2)) ?? [];
-    return { run, env: Object.fromEntries(pairs) };
+    return { run, env: envOf(overrides) };
   }
 
   #enter(scope: Scope): number {

@@ -2,6 +2,7 @@ import { accessSync, constants, lstatSync, readdirSync, realpathSync, type Stats
 import { dirname, join } from "node:path";
 import { attempt } from "../../base/attempt.ts";
 import { foldersUpward } from "../../node/commands/executables.ts";
+import { isWithin } from "../../node/files/paths.ts";
 import { boundSocketPaths, type Mount, readMounts } from "./host.ts";
 import { type SandboxRequest, SandboxUnavailable } from "./sandbox.ts";
 
@@ -73,7 +74,7 @@ export function layoutFor(request: SandboxRequest, { isPrivileged }: { isPrivile
         for (const child of childrenOf(path, known)) visit(child, mount);
         if (stats.mode & STICKY)
           for (const entry of entries.slice(first))
-            entry.mayVanish = !used.some((one) => `${one}/`.startsWith(`${entry.path}/`));
+            entry.mayVanish = !used.some((one) => isWithin(entry.path, one));
       } else {
         entries.push(READ_ONLY_TYPE.test(mount?.type ?? "") ? readOnly : { type: "overlay", path, stats });
       }

@@ -202,7 +202,7 @@ function uncoveredPartOf(options: SpawnOptions): string | undefined {
 }
 
 /** On Windows a name may begin with an equals sign. */
-export function envOf({ envPairs = [] }: SpawnOptions): NodeJS.ProcessEnv {
+export function envOf({ envPairs = [] }: Pick<SpawnOptions, "envPairs">): NodeJS.ProcessEnv {
   return Object.fromEntries(envPairs.map((pair) => pair.split(/(?<!^)=(.*)/s, 2)));
 }
 

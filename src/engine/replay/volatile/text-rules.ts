@@ -1,5 +1,6 @@
 import type { Allowance } from "../../../base/divergence.ts";
 import { commonEnds } from "../../../tape/delta.ts";
+import { escapeRegExp } from "../folders.ts";
 
 /** Text that differs between two runs of any program whose clock and randomness Retake cannot serve. */
 
@@ -80,7 +81,7 @@ export const SESSION_ID: TextRule = {
 
 /** `folders` are the run's own temporary folders, as they are compared. */
 export function temporaryPathRule(folders: readonly string[]): TextRule {
-  const starts = folders.map((folder) => folder.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const starts = folders.map(escapeRegExp);
   return {
     reason: "volatile",
     message: "the made-up name of a temporary file or folder differs",

@@ -4,10 +4,11 @@ import type { SpawnOptions } from "node:child_process";
 import spawn from "cross-spawn";
 import { EXIT } from "../../base/errors.ts";
 import { filesOf } from "../../node/files/run-files.ts";
+import { nextTurn } from "../../node/platform.ts";
 import { familyOf } from "../../node/process/family.ts";
 import { RedirectCapture } from "../../node/process/redirects.ts";
 import { inScope, processScope, unobserved } from "../../node/scope.ts";
-import { runningChildren } from "../../node/system-clock.ts";
+import { runningChildren, systemClock } from "../../node/system-clock.ts";
 import { processTree, signalAll } from "../program/process-tree.ts";
 import { cannotStart, FORWARDED_SIGNALS } from "../program/spawn.ts";
 import { withRootsInVariable } from "../proxy/curl.ts";
@@ -15,6 +16,7 @@ import { readSpec, SPEC_VARIABLE } from "../spec.ts";
 import { WorkDir } from "../work-dir.ts";
 
 const STDOUT = 1;
+const RESEND_MS = 2000;
 
 const { command, env } = unobserved(() => withRootsInVariable(process.argv.slice(2), process.env));
 const [file = ""] = command;
@@ -64,7 +66,15 @@ const forward = (signal: NodeJS.Signals) => {
   const { isLive } = scope.run.strategy;
   if (relay?.kill) relay.kill(signal);
   else if (isLive ? isForCommand : wasForCommand) unobserved(() => child.kill(signal));
-  else if (!isLive) unobserved(() => signalAll(processTree(child.pid), signal));
+  else if (!isLive) signalTree(signal);
+};
+
+/** A shell ignores Ctrl-C if its command ends well in that moment, and a replay may hit such a moment. */
+const signalTree = (signal: NodeJS.Signals) => {
+  if (!runningChildren.has(child)) return;
+  unobserved(() => signalAll(processTree(child.pid), signal));
+  if (signal === family.fatalSignal)
+    systemClock.after(RESEND_MS, () => signalTree(signal), { keepsAlive: false });
 };
 for (const signal of FORWARDED_SIGNALS) process.on(signal, forward);
 
@@ -78,10 +88,12 @@ child.on("exit", async (ownCode, ownSignal) => {
   const exit = { code: ownCode, signal: ownSignal };
   const { code, signal } = relay?.close(exit) ?? exit;
   runningChildren.delete(child);
-  for (const name of FORWARDED_SIGNALS) process.off(name, forward);
   await capture.settled();
   onExit?.();
   program.close();
+  // The command's open calls end when their sockets report that they are closed, which takes a whole turn.
+  await nextTurn().then(nextTurn);
+  for (const name of FORWARDED_SIGNALS) process.off(name, forward);
   if (signal) {
     // A signal runs no exit handler, and a replay has yet to report.
     if (!scope.run.recorder) family.end();

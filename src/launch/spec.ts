@@ -10,7 +10,7 @@ export interface RunSpec {
   store: string;
   /** Where a fork in a sandbox writes to the store, since `store` is then a throwaway view like any folder. */
   storeMount?: string | undefined;
-  entry: ProcessInfo["entry"];
+  entry: Exclude<ProcessInfo["entry"], "request">;
   /** Given where a new run is made: a recording, a fork or a resumed run. */
   record?: NewRun | undefined;
   /** Given where a tape is followed. */

@@ -31,6 +31,11 @@ export interface TapeHeader {
   /** In place of `parent`, where that process is only a launcher. Its tape is then linked to this one. */
   launchedBy?: Starter;
   forkedFrom?: { run: string; step: number };
+  /**
+   * Set on the run of a request: the runs that hold what its server did to start, and what earlier requests set up.
+   * Many requests name the same ones. The first is the run of the server's command.
+   */
+  startup?: string[];
   patches?: Patches;
   /** Request body fields that matching leaves out, as dotted paths. */
   ignoreFields?: string[];
@@ -51,7 +56,7 @@ export interface Starter {
 }
 
 export interface ProcessInfo {
-  entry: "program" | "function" | "proxy";
+  entry: "program" | "function" | "proxy" | "request";
   /** The main script, relative to the working folder. */
   script: string | null;
   /** The installed package that was launched. Its clock, timers and randomness are recorded like the application's. */
@@ -269,10 +274,10 @@ export interface RevealedEvent extends Timed {
   value: Encoded;
 }
 
-/** Something woke the program: one of its own timers, a signal, or a message from a worker. */
+/** Something woke the program: one of its own timers, a signal, a message from a worker, or a client that left. */
 export interface WakeEvent extends Timed {
   type: "wake";
-  source: "timer" | "signal" | "child";
+  source: "timer" | "signal" | "child" | "client";
   key: string;
   step?: number;
 }
@@ -354,6 +359,13 @@ export interface RunInput extends Timed {
   value: Encoded;
 }
 
+/** What the run answered with, such as a server's response. */
+export interface RunOutput extends Timed {
+  type: "run.output";
+  kind: string;
+  value: Encoded;
+}
+
 /** Where a tape holds several, the last one stands. */
 export interface RunEnd extends Timed {
   type: "run.end";
@@ -418,9 +430,18 @@ export interface Notice {
   detail?: JsonObject;
 }
 
+/** Whose run this is. A later event replaces `session` and `user`, and adds to `tags` and `metadata`. */
+export interface Labels {
+  type: "labels";
+  session?: string | undefined;
+  user?: string | undefined;
+  tags?: string[] | undefined;
+  metadata?: JsonObject | undefined;
+}
+
 /** What a program says about itself. Replay neither serves nor matches these. */
 export type Annotation =
-  HookVerdict | DecisionMade | DecisionOutcome | EnvelopeEmitted | ToolsAccounted | Notice;
+  HookVerdict | DecisionMade | DecisionOutcome | EnvelopeEmitted | ToolsAccounted | Notice | Labels;
 
 /** `step` is the tool step that it was made in. */
 export type AnnotationEvent = Annotation & Timed & { step?: number };
@@ -441,6 +462,7 @@ export type TapeEvent =
   | GapEvent
   | FileEvent
   | RunInput
+  | RunOutput
   | RunEnd
   | AnnotationEvent;
 

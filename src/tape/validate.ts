@@ -85,6 +85,7 @@ const HEADER: Shape = {
   ),
   parent: optional(object({ run: runId, key: text })),
   forkedFrom: optional(object({ run: runId, step: count })),
+  startup: optional(listOf(runId)),
   patches: optional(object({ model: optional(text), system: optional(text) })),
   ignoreFields: optional(listOf(text)),
   origin: optional(object({ format: text, lacks: listOf(text) })),
@@ -156,6 +157,7 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
   "files.undone": { changes: fileChanges },
   "files.output": { files: listOf(object({ path: isInnerPath, existed: boolean, after: fileVersion })) },
   "run.input": { kind: text, value: present },
+  "run.output": { kind: text, value: present },
   "run.end": { status: oneOf("completed", "failed", "interrupted") },
   hook: { hook: text, call: object({ id: text, name: text }), action: text, reason: optional(text) },
   decision: { id: text, timestamp: text, options: listOf(text), chosen: text, rationale: text, meta: text },
@@ -163,6 +165,12 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
   envelope: { envelope: object({ timestamp_ms: present, event: object({ kind: text }) }) },
   accounted: { tools: listOf(text), via: text, reason: text },
   notice: { name: text, detail: optional(isRecord) },
+  labels: {
+    session: optional(text),
+    user: optional(text),
+    tags: optional(listOf(text)),
+    metadata: optional(isRecord),
+  },
 };
 
 export function isKnownType(type: string): type is TapeEvent["type"] {

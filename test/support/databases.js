@@ -2,7 +2,17 @@
 import { spawn, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import {
+  chownSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+} from "node:fs";
+import { createRequire } from "node:module";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
@@ -17,6 +27,7 @@ const isRoot = process.getuid?.() === 0;
 
 const ENGINES = {
   postgres: { program: "initdb", conda: "postgresql", debian: "postgresql" },
+  mysql: { program: "mysqld", conda: "mysql-server", debian: "mariadb-server-core" },
   cockroach: { program: "cockroach", conda: "go-cockroach" },
 };
 
@@ -27,6 +38,7 @@ export function find(engine) {
   const folders = [
     ...(process.env.PATH ?? "").split(delimiter),
     ...versions.map((version) => join(DEBIAN_POSTGRES, version, "bin")),
+    "/usr/sbin",
     join(TOOLS, engine, "bin"),
   ];
   return folders.find((folder) => existsSync(join(folder, ENGINES[engine].program)));
@@ -69,6 +81,7 @@ export async function freePort() {
 
 /** Runs one statement, or a script, on a connection of its own. */
 export async function query(url, text, values) {
+  if (url.startsWith("mysql:")) return queryMysql(url, text, values);
   const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: 5000 });
   client.on("error", () => {});
   try {
@@ -76,6 +89,17 @@ export async function query(url, text, values) {
     return (await client.query(text, values)).rows;
   } finally {
     await client.end();
+  }
+}
+
+async function queryMysql(uri, text, values) {
+  const mysql = createRequire(new URL("../sdks/", import.meta.url))("mysql2/promise");
+  const connection = await mysql.createConnection({ uri, multipleStatements: true });
+  connection.on("error", () => {});
+  try {
+    return (await connection.query(text, values))[0];
+  } finally {
+    await connection.end();
   }
 }
 
@@ -139,6 +163,36 @@ export async function startPostgres() {
     url: `postgres://postgres@127.0.0.1:${port}/postgres`,
     // Ends every one of its processes at once, with no checkpoint: the next start is a crash recovery.
     stopSignal: "SIGQUIT",
+  });
+  node.spawn();
+  await node.ready();
+  return cluster(dir, [node]);
+}
+
+/** MariaDB, as Debian has it, or else MySQL. */
+export async function startMysql() {
+  const bin = find("mysql");
+  const program = join(bin, "mysqld");
+  const dir = mkdtempSync(join(tmpdir(), "retake-mysql-"));
+  const data = join(dir, "data");
+  const setup = ["--no-defaults", `--datadir=${data}`, ...(isRoot ? ["--user=root"] : [])];
+  mkdirSync(data);
+  if (existsSync(join(bin, "mariadbd"))) {
+    // Without accounts MariaDB needs no system tables, which take seconds to make.
+    setup.push("--skip-grant-tables", "--innodb-log-file-size=4M", "--character-set-server=utf8mb4");
+  } else {
+    const { status, stderr, error } = spawnSync(program, [...setup, "--initialize-insecure"]);
+    if (status !== 0) throw new Error(`mysqld --initialize failed: ${error ?? stderr}`);
+    setup.push("--mysqlx=OFF", "--log-bin-trust-function-creators");
+  }
+
+  const port = await freePort();
+  const address = ["--bind-address=127.0.0.1", `--port=${port}`, `--socket=${join(dir, "socket")}`];
+  const small = ["--innodb-buffer-pool-size=16M", "--innodb-flush-log-at-trx-commit=0"];
+  const node = serverProcess(program, [...setup, ...address, ...small], {
+    dir,
+    url: `mysql://root@127.0.0.1:${port}/`,
+    stopSignal: "SIGKILL",
   });
   node.spawn();
   await node.ready();

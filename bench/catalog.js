@@ -83,7 +83,7 @@ function createStore(root, size) {
   const [runs, text] = [COMMANDS.list, COMMANDS["search, one match"]].map((args) =>
     (timed(args, dir) / 1000).toFixed(1),
   );
-  const megabytes = (statSync(join(dir, "catalog-2.db")).size / 1e6).toFixed(1);
+  const megabytes = (statSync(join(dir, "catalog-3.db")).size / 1e6).toFixed(1);
   console.log(`${size} runs: indexed in ${runs} s, their text in ${text} s, ${megabytes} MB`);
   return dir;
 }

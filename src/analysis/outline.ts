@@ -127,6 +127,7 @@ export class OutlineBuilder {
             isLauncher: this.#isLauncher || undefined,
           }
         : null,
+      startup: header.startup,
       patches: header.patches ?? null,
       replayable: !header.origin && !this.damage && gaps.length === 0,
       origin: header.origin ?? null,

@@ -84,6 +84,8 @@ export interface RunSummary {
   gitCommit: string | null;
   /** The run that started this process or thread. With `isLauncher`, the run that this process started. */
   parent: { run: string; step: number | null; unlisted?: true; isLauncher?: true } | null;
+  /** Set on the run of a request: the runs that hold its server's start-up. */
+  startup?: string[] | undefined;
   patches: Patches | null;
   /** False for a run that can only be read: an import, or a tape with gaps or damage. */
   replayable: boolean;

@@ -167,7 +167,7 @@ test.skipIf(!canBeRefused).each(["a stale catalog", "no catalog"])(
       const [list, search] = [await run("list"), await run("search", "walrus")];
       expect(list.stderr + search.stderr).toBe("");
       expect([JSON.parse(list.stdout).length, JSON.parse(search.stdout).length]).toEqual([4, 1]);
-      expect(existsSync(join(store.dir, "catalog-2.db"))).toBe(which !== "no catalog");
+      expect(existsSync(join(store.dir, "catalog-3.db"))).toBe(which !== "no catalog");
     } finally {
       for (const path of [project.dir, ...paths]) chmodSync(path, 0o700);
     }

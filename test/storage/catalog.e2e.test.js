@@ -45,7 +45,7 @@ function open(runs, whenDone = onTestFinished) {
   const ids = async () => (await catalog.runs({ limit: 1000 })).runs.map(({ id }) => id);
   const hits = async (text) =>
     (await catalog.search({ text, limit: 10 })).hits.map(({ run, step }) => [run, step]);
-  return { store, catalog, ids, hits, file: join(store.dir, "catalog-2.db") };
+  return { store, catalog, ids, hits, file: join(store.dir, "catalog-3.db") };
 }
 
 describe("queries", () => {

@@ -42,6 +42,7 @@ export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | 
       ...labels("undated", startedAt(summary) === null ? [""] : []),
       ...labels("unlisted", summary.parent?.unlisted ? [""] : []),
     ],
+    startups: Array.from(new Set(summary.startup), (startup) => ({ ...key, startup })),
     calls: calls.filter(({ reused }) => !reused).map((row) => callRow(key, summary, row)),
   };
 }

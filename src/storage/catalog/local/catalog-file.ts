@@ -6,13 +6,13 @@ import { systemCode } from "../../../base/errors.ts";
 import { OWNER_ONLY } from "../../../tape/writer.ts";
 import type { Store } from "../../store.ts";
 import { tryListing } from "../../temporary-folders.ts";
-import { createCatalogTables, createFiguresTable } from "../sql/create-tables.ts";
+import { createCatalogTables, createFiguresTable, createStartupsTable } from "../sql/create-tables.ts";
 import { catalogPart, type Database } from "../sql/database.ts";
 import type { CatalogTables } from "../sql/schema.ts";
 import { openSqlite } from "../sql/sqlite.ts";
 
 /** Part of the file's name. The catalog is rebuilt and not migrated, and two versions of Retake may share a store. */
-const SCHEMA_VERSION = 2;
+const SCHEMA_VERSION = 3;
 
 export interface LocalTables extends CatalogTables {
   /** One row for each tape in the folder, readable or not. */
@@ -98,6 +98,7 @@ async function openCatalog(location: string): Promise<LocalDatabase> {
       if (!(await isNew(transaction))) return;
       await createCatalogTables(catalogPart(transaction));
       await createFiguresTable(catalogPart(transaction));
+      await createStartupsTable(catalogPart(transaction));
       for (const statement of LOCAL_TABLES) await sql.raw(statement).execute(transaction.db);
     });
     return database;

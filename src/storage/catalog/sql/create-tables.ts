@@ -42,3 +42,11 @@ export async function createFiguresTable({ db }: Sql): Promise<void> {
     cost double precision not null, duration double precision not null, tokens double precision not null,
     primary key (run, project))`.execute(db);
 }
+
+/** Safe to rerun. */
+export async function createStartupsTable({ db }: Sql): Promise<void> {
+  await sql`create table if not exists startups (
+    run text not null, project text not null, startup text not null,
+    primary key (run, project, startup))`.execute(db);
+  await sql`create index if not exists startups_by_startup on startups (startup, project)`.execute(db);
+}

@@ -23,6 +23,11 @@ export interface LabelRow extends OfRun {
   value: string;
 }
 
+/** `run` is the run of a request, and `startup` one of the runs that its header names. That one need not be stored. */
+export interface StartupRow extends OfRun {
+  startup: string;
+}
+
 /** What runs are sorted by. An unknown figure is -1. */
 export type FigureRow = OfRun & Record<Sort, number>;
 
@@ -57,6 +62,7 @@ export interface CatalogTables {
   runs: RunRow;
   labels: LabelRow;
   figures: FigureRow;
+  startups: StartupRow;
   calls: CallRow;
   passages: PassageRow & { words: Generated<string> };
   /** A counter in several rows, so that writers seldom wait for one another. */

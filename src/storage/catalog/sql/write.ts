@@ -1,6 +1,14 @@
 import { type Expression, expressionBuilder, type SqlBool } from "kysely";
 import { inBatches, insertAll, type Sql } from "./database.ts";
-import type { CallRow, CatalogTables, FigureRow, LabelRow, PassageRow, RunRow } from "./schema.ts";
+import type {
+  CallRow,
+  CatalogTables,
+  FigureRow,
+  LabelRow,
+  PassageRow,
+  RunRow,
+  StartupRow,
+} from "./schema.ts";
 import { TEXT_INDEXES } from "./text-index.ts";
 
 const REVISION_SHARDS = 16;
@@ -11,6 +19,7 @@ export interface RunRows {
   run: RunRow;
   figures: FigureRow;
   labels: LabelRow[];
+  startups: StartupRow[];
   calls: CallRow[];
 }
 
@@ -32,6 +41,11 @@ export async function putRuns(transaction: Sql, project: string, runs: readonly 
     db,
     "labels",
     runs.flatMap(({ labels }) => labels),
+  );
+  await insertAll(
+    db,
+    "startups",
+    runs.flatMap(({ startups }) => startups),
   );
   await insertAll(
     db,
@@ -99,7 +113,7 @@ export function ofRuns(project: string, ids: readonly string[]): Expression<SqlB
 
 async function deleteRows({ db }: Sql, project: string, ids: readonly string[]): Promise<void> {
   for (const batch of inBatches(ids)) {
-    for (const table of ["runs", "figures", "labels", "calls"] as const) {
+    for (const table of ["runs", "figures", "labels", "startups", "calls"] as const) {
       await db.deleteFrom(table).where(ofRuns(project, batch)).execute();
     }
   }

@@ -4,7 +4,7 @@ import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "./base/errors.ts";
 import { Follower } from "./storage/remote/follower.ts";
 import { RemoteRunStore } from "./storage/remote/remote-run-store.ts";
-import { CELL, NOT_SHIPPED, type ShipperMessage, warnNow } from "./storage/remote/shipping.ts";
+import { CELL, NOT_SHIPPED, type ShipperMessage, STOPPED, warnNow } from "./storage/remote/shipping.ts";
 import { Store } from "./storage/store.ts";
 import { isUnavailable } from "./storage/unavailable.ts";
 
@@ -13,7 +13,8 @@ const MAX_PAUSE_MS = 5000;
 
 const { url, key, cells } = workerData as { url: string; key: string | undefined; cells: Int32Array };
 const followers = new Map<string, Follower>();
-const finishing = new AbortController();
+let wake = new AbortController();
+let asked = { number: 0, isLast: false };
 let silentSince: number | undefined;
 
 function noteAnswer(): void {
@@ -21,6 +22,12 @@ function noteAnswer(): void {
   Atomics.store(cells, CELL.silentMs, 0);
   Atomics.add(cells, CELL.answers, 1);
   Atomics.notify(cells, CELL.answers);
+}
+
+function noteFlushed(number: number): void {
+  Atomics.store(cells, CELL.flushed, number);
+  Atomics.notify(cells, CELL.flushed);
+  noteAnswer();
 }
 
 /** Returns the error, if a push failed. */
@@ -40,7 +47,10 @@ async function pushAll(): Promise<unknown> {
 async function ship(): Promise<void> {
   const server = new RemoteRunStore({ url, key, patienceMs: 0 });
   parentPort?.on("message", (message: ShipperMessage) => {
-    if (message.type === "finish") return finishing.abort();
+    if (message.type === "flush") {
+      asked = message;
+      return wake.abort();
+    }
     const { dir, id, journalFrom } = message;
     const follower = followers.get(dir) ?? new Follower(new Store({ dir }), server, journalFrom);
     followers.set(dir, follower);
@@ -52,19 +62,21 @@ async function ship(): Promise<void> {
   ).unref();
 
   let hasWarned = false;
-  for (let pause = POLL_MS, isLast = false; !isLast; ) {
-    await sleep(pause, undefined, { signal: finishing.signal }).catch(() => {});
-    isLast = finishing.signal.aborted;
+  for (let pause = POLL_MS; ; ) {
+    await sleep(pause, undefined, { signal: wake.signal }).catch(() => {});
+    wake = new AbortController();
+    const { number, isLast } = asked;
     const failure = await pushAll();
     pause = failure ? Math.min(pause * 2, MAX_PAUSE_MS) : POLL_MS;
     // An outage is reported only if it lasts until the program exits.
     const willRetry = isUnavailable(failure) && !isLast;
-    if (!failure || willRetry || hasWarned) continue;
-    warnNow(`${messageOf(failure)}. ${NOT_SHIPPED}`);
-    hasWarned = true;
+    if (failure && !willRetry && !hasWarned) {
+      warnNow(`${messageOf(failure)}. ${NOT_SHIPPED}`);
+      hasWarned = true;
+    }
+    if (!willRetry) noteFlushed(number);
   }
 }
 
 await ship().catch((error) => warnNow(`${messageOf(error)}. ${NOT_SHIPPED}`));
-Atomics.store(cells, CELL.isFinished, 1);
-noteAnswer();
+noteFlushed(STOPPED);

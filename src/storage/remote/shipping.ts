@@ -1,5 +1,7 @@
 import { writeSync } from "node:fs";
+import type { Worker } from "node:worker_threads";
 import { shared } from "../../base/shared.ts";
+import { beforeShutdown } from "../../base/shutdown.ts";
 import { journalSize } from "../journal.ts";
 import type { Store } from "../store.ts";
 
@@ -8,40 +10,90 @@ import type { Store } from "../store.ts";
  * own event loop and globals: it cannot block the agent, and nothing that it does is recorded.
  */
 
-/** What the recording thread asks of the shipper. */
+/** What the recording thread asks of the shipper. Flushes are numbered from 1. */
 export type ShipperMessage =
-  { type: "follow"; dir: string; id: string; journalFrom: number } | { type: "finish" };
+  | { type: "follow"; dir: string; id: string; journalFrom: number }
+  | { type: "flush"; number: number; isLast: boolean };
 
-/** The cells of the memory that the two threads share. */
-export const CELL = { answers: 0, isFinished: 1, silentMs: 2 } as const;
+/** The cells of the memory that the two threads share. `flushed` is the number of the last flush that is done. */
+export const CELL = { answers: 0, flushed: 1, silentMs: 2 } as const;
+/** The value of `flushed` once the shipper has stopped. */
+export const STOPPED = 2 ** 31 - 1;
 
-/** At exit, how long to wait for one answer, and how long in all. What remains is left to `retake push`. */
+/** How long a flush may take. What remains at shutdown is left to `retake push`. */
+export const MAX_FLUSH_MS = 10_000;
+/** At shutdown, how long to wait for one answer. */
 const MAX_SILENCE_MS = 2000;
-const MAX_EXIT_WAIT_MS = 10_000;
 
 export const NOT_SHIPPED = "The tape is safe here, and `retake push --all` sends the rest.";
 
-const state = shared("shipper", () => ({
-  finish: () => {},
-  send: undefined as ((message: ShipperMessage) => void) | undefined,
-}));
+// Taken at load, before the recorder wraps it.
+const { uptime } = process;
+
+interface Shipper {
+  worker: Worker;
+  cells: Int32Array;
+  flushes: number;
+  /** Shutdown has waited in vain once, and does not wait again. */
+  hasGivenUp: boolean;
+}
+
+/** `null` once the shipper has failed to start. */
+const state = shared("shipping", () => ({ shipper: undefined as Shipper | null | undefined }));
 
 /** Ships a run and those it starts, which need not exist yet. Never throws. Call it outside any recorded scope. */
 export function shipInBackground(store: Store, id: string): void {
-  if (!process.env.RETAKE_URL) return;
+  if (!process.env.RETAKE_URL || state.shipper === null) return;
   try {
-    state.send ??= startShipper();
-    state.send({ type: "follow", dir: store.dir, id, journalFrom: journalSize(store.journalPath) });
+    state.shipper ??= startShipper();
+    const message = {
+      type: "follow",
+      dir: store.dir,
+      id,
+      journalFrom: journalSize(store.journalPath),
+    } as const;
+    state.shipper.worker.postMessage(message satisfies ShipperMessage);
   } catch {
     // For example, Node's permission model may forbid worker threads.
-    state.send = () => {};
+    state.shipper = null;
     warnNow(`Runs cannot be shipped from this process. ${NOT_SHIPPED}`);
   }
 }
 
-/** Blocks briefly until the last pieces are sent. It runs at exit, but not if a signal ends the process. */
+let waiting = 0;
+
+/** Resolves once all that is on disk now has been sent, or after `MAX_FLUSH_MS`. It never rejects, and uses no timer. */
+export async function whenShipped(): Promise<void> {
+  const { shipper } = state;
+  if (!shipper) return;
+  const { worker, cells } = shipper;
+  const number = askToFlush(shipper, false);
+  const deadline = uptimeMs() + MAX_FLUSH_MS;
+  // `waitAsync` alone does not keep the process alive.
+  if (waiting++ === 0) worker.ref();
+  for (let flushed = Atomics.load(cells, CELL.flushed); flushed < number && uptimeMs() < deadline; ) {
+    await Atomics.waitAsync(cells, CELL.flushed, flushed, deadline - uptimeMs()).value;
+    flushed = Atomics.load(cells, CELL.flushed);
+  }
+  if (--waiting === 0) worker.unref();
+}
+
+/** Blocks briefly until the last pieces are sent. */
 export function finishShipping(): void {
-  state.finish();
+  const { shipper } = state;
+  if (!shipper || shipper.hasGivenUp) return;
+  const { cells } = shipper;
+  const number = askToFlush(shipper, true);
+  const deadline = uptimeMs() + MAX_FLUSH_MS;
+  for (let answers = Atomics.load(cells, CELL.answers); Atomics.load(cells, CELL.flushed) < number; ) {
+    const patience = Math.min(MAX_SILENCE_MS - Atomics.load(cells, CELL.silentMs), deadline - uptimeMs());
+    if (Atomics.wait(cells, CELL.answers, answers, patience) === "timed-out") {
+      shipper.hasGivenUp = true;
+      warnNow(`The team server is slow or not answering. ${NOT_SHIPPED}`);
+      return;
+    }
+    answers = Atomics.load(cells, CELL.answers);
+  }
 }
 
 /** Writes to the file descriptor, because a worker's `process.stderr` depends on the main thread's event loop. */
@@ -53,7 +105,17 @@ export function warnNow(message: string): void {
   }
 }
 
-function startShipper(): (message: ShipperMessage) => void {
+function askToFlush(shipper: Shipper, isLast: boolean): number {
+  const number = ++shipper.flushes;
+  shipper.worker.postMessage({ type: "flush", number, isLast } satisfies ShipperMessage);
+  return number;
+}
+
+function uptimeMs(): number {
+  return uptime() * 1000;
+}
+
+function startShipper(): Shipper {
   const { Worker } = process.getBuiltinModule("node:worker_threads");
   const cells = new Int32Array(
     new SharedArrayBuffer(Object.keys(CELL).length * Int32Array.BYTES_PER_ELEMENT),
@@ -62,34 +124,10 @@ function startShipper(): (message: ShipperMessage) => void {
   // The worker gets no Node options and no environment, so that the recorder is not preloaded into it.
   const worker = new Worker(new URL("shipper.js", import.meta.url), { workerData, execArgv: [], env: {} });
   worker.on("error", (error) => {
-    Atomics.store(cells, CELL.isFinished, 1);
+    Atomics.store(cells, CELL.flushed, STOPPED);
     warnNow(`Shipping has stopped: ${error.message}. ${NOT_SHIPPED}`);
   });
   worker.unref();
-
-  state.finish = () => {
-    state.finish = () => {};
-    worker.postMessage({ type: "finish" } satisfies ShipperMessage);
-    awaitLastPieces(cells);
-  };
-  // `emit` is wrapped because an ordinary listener might run before the one that ends the tape.
-  const emit = process.emit;
-  process.emit = function (this: NodeJS.Process, event: string, ...args: unknown[]) {
-    const result: unknown = Reflect.apply(emit, this, [event, ...args]);
-    if (event === "exit") finishShipping();
-    return result;
-  } as typeof process.emit;
-  return (message) => worker.postMessage(message);
-}
-
-function awaitLastPieces(cells: Int32Array): void {
-  const deadline = process.uptime() + MAX_EXIT_WAIT_MS / 1000;
-  for (let answers = Atomics.load(cells, CELL.answers); Atomics.load(cells, CELL.isFinished) === 0; ) {
-    const patience = MAX_SILENCE_MS - Atomics.load(cells, CELL.silentMs);
-    if (Atomics.wait(cells, CELL.answers, answers, patience) === "timed-out" || process.uptime() > deadline) {
-      warnNow(`The team server is slow or not answering. ${NOT_SHIPPED}`);
-      return;
-    }
-    answers = Atomics.load(cells, CELL.answers);
-  }
+  beforeShutdown(finishShipping, { isLast: true });
+  return { worker, cells, flushes: 0, hasGivenUp: false };
 }

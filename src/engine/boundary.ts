@@ -59,6 +59,8 @@ export interface NamedCall extends AnyCall {
   errors?: readonly ErrorClass[] | undefined;
   /** False where the caller is known to expect no promise. */
   isAsync?: boolean | undefined;
+  /** Set for a statement that controls a transaction which is really open, so that no fork may withhold it. */
+  mustBeSent?: boolean | undefined;
   /** Headers that are sent with the call. They are searched for credentials, and never stored. */
   headers?: HeaderList | undefined;
 }
@@ -94,6 +96,10 @@ export interface StepHandle {
   readonly isOpen: boolean;
   /** True if it began as a served step, also once a fork has opened it again. */
   readonly wasServed: boolean;
+  /** Set for a live statement that must change nothing. */
+  readonly isReadOnly: boolean;
+  /** Stops a replay or a fork, because this live step cannot be done safely. */
+  refuse(reason: string): void;
   /** The engine for code that runs inside this step. */
   readonly inner: Engine;
   /** Reports what the program sends after the step has started. `from` is the engine of the sending code. */

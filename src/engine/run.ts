@@ -266,6 +266,7 @@ export class Step implements StepHandle {
   /** The step is served, and the recorded call never ran, because a policy stopped it. */
   wasStopped = false;
   wasServed = false;
+  isReadOnly = false;
   patched: PatchedRequest | undefined;
 
   readonly #scope: Scope;
@@ -352,6 +353,10 @@ export class Step implements StepHandle {
     const unsent = this.takeUnsent();
     this.#handler.run(this, this.call, this.patched);
     for (const outgoing of unsent) this.#transmit(outgoing);
+  }
+
+  refuse(reason: string): void {
+    this.#scope.run.strategy.refuseStep?.(this, reason);
   }
 
   /** Removes and returns what has been neither transmitted nor matched, oldest first. */

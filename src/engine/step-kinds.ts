@@ -1,3 +1,4 @@
+import { db } from "./kinds/db.ts";
 import { http } from "./kinds/http.ts";
 import { namedCall } from "./kinds/named-call.ts";
 import { command } from "./kinds/process.ts";
@@ -11,6 +12,7 @@ const STEP_KINDS: Record<string, StepKind> = {
   tool: namedCall({ isSafeToRetry: false }),
   effect: namedCall({ isSafeToRetry: false }),
   process: command,
+  db,
   dns: namedCall({ isSafeToRetry: true }),
 };
 

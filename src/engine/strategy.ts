@@ -12,7 +12,9 @@ export interface Strategy<Step> {
   readonly tapeFormat?: number;
   /** Whether the program may now reach the outside world. */
   readonly isLive: boolean;
-  /** False where the tape that is followed is from before commands and DNS look-ups were steps. */
+  /** Whether the program's own database writes are never sent. */
+  readonly withholdsWrites?: boolean;
+  /** False where the tape that is followed is from before commands, statements and DNS look-ups were steps. */
   expectsNewKinds(linkedChild?: string): boolean;
   /** The program has made a call. The strategy runs it, serves it or refuses it, now or later. */
   offer(step: Step): void;
@@ -39,6 +41,8 @@ export interface Strategy<Step> {
   blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean;
   /** Stops the run, also after its cut: the program is about to change a file that is not private to it. */
   refuseWrite?(path: string): void;
+  /** Stops the run, because a live step cannot be done safely. */
+  refuseStep?(step: Step, reason: string): void;
   /** Whether a tool's body is running only to reach the steps inside it, and must not have its effects again. */
   repeats?(tool: Step): boolean;
   /** The program has given `key` to a cipher, a MAC or a key derivation. */

@@ -141,7 +141,7 @@ export type OtherKind = "(other)";
 
 /** Every kind but `http` and `model` is a name and arguments. A WebSocket's name is its URL. */
 export interface CallStart extends StepStartBase {
-  kind: "tool" | "effect" | "websocket" | "process" | "dns" | OtherKind;
+  kind: "tool" | "effect" | "websocket" | "process" | "db" | "dns" | OtherKind;
   name: string;
   args: Encoded;
   /** The model's id for this call, where known. */

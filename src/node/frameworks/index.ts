@@ -1,3 +1,4 @@
+import { databases } from "../databases/index.ts";
 import { patchLoadedModules } from "../patching/loaded-modules.ts";
 import { hasModuleHooks, patchOnLoad } from "../patching/module-hooks.ts";
 import { aiSdk, captureThroughTelemetry } from "./ai-sdk.ts";
@@ -18,6 +19,7 @@ import { undici } from "./undici.ts";
 const PATCHES = [
   aiSdk,
   anthropic,
+  databases,
   geminiCli,
   googleAdk,
   googleGenai,

@@ -14,6 +14,8 @@ export function unrecorded({ isLive }: { isLive: boolean }): Engine {
       const step = {
         n: 0,
         wasServed: false,
+        isReadOnly: false,
+        refuse() {},
         isOpen: true as boolean,
         inner: engine,
         send: (outgoing) => handler.transmit?.(outgoing),

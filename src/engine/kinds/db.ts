@@ -1,0 +1,44 @@
+import type { CallStart } from "../../tape/events.ts";
+import type { NamedCall } from "../boundary.ts";
+import { namedCall } from "./named-call.ts";
+import type { StepKind } from "./step-kind.ts";
+
+/**
+ * What a statement may do. One that is not known to be a read is a `write`. `control` changes only the state of
+ * its connection, as `BEGIN` and `SET` do.
+ */
+export type Access = "read" | "write" | "control";
+
+/** The arguments of a db step. All of them are matched. */
+export interface DbArgs {
+  /** The driver's package, such as `pg`. */
+  driver: string;
+  /** SQL, or a command's name, without its parameters. */
+  statement: string;
+  params?: unknown;
+  /** Whatever else decides the form of the result. */
+  options?: Record<string, unknown>;
+  /** For a page of a cursor: how many rows came before it. */
+  offset?: number;
+  access: Access;
+}
+
+/** A call of the program, or the start of a recorded step. */
+type CallOrStart = { kind: string; args?: unknown };
+
+/** One statement at a database driver. Its name is short, as in `SELECT messages`. */
+export const db: StepKind<NamedCall, CallStart> = namedCall({ isSafeToRetry: false });
+
+/** `undefined` for a step of another kind. */
+export function dbArgsOf(call: CallOrStart): DbArgs | undefined {
+  return call.kind === "db" ? (call.args as DbArgs) : undefined;
+}
+
+/** The text of a db step without its parameters. `undefined` for a step of another kind. */
+export function statementOf(call: CallOrStart): string | undefined {
+  return dbArgsOf(call)?.statement;
+}
+
+export function isDbRead(call: CallOrStart): boolean {
+  return dbArgsOf(call)?.access === "read";
+}

@@ -1,4 +1,4 @@
-import type { RunEnd } from "../../tape/events.ts";
+import type { RunEnd, TapeEvent } from "../../tape/events.ts";
 import type { Run } from "../run.ts";
 import type { RecordedStep } from "./loaded-tape.ts";
 import { type Mismatch, unfinished } from "./mismatch.ts";
@@ -10,6 +10,8 @@ interface EndingOptions {
   progress: Progress;
   /** Ends the process. Absent where the run is a function. */
   exit: ((code: number) => void) | undefined;
+  /** Whether the process is ended at the end of the tape, where the recorded one was killed. */
+  endsAtKill(): boolean;
   isSkipped(step: RecordedStep): boolean;
   stop(mismatch: Mismatch): void;
 }
@@ -19,9 +21,20 @@ export class RecordedEnding {
   /** The program has ended by itself. */
   isOver = false;
   readonly #options: EndingOptions;
+  /** The position of the last event that a kill does not account for. */
+  readonly #lastWork: number;
 
   constructor(options: EndingOptions) {
     this.#options = options;
+    this.#lastWork = options.progress.tape.events.findLastIndex((event) => !mayComeFromKill(event));
+  }
+
+  /**
+   * Whether only the kill is left from this position: its signal, and the calls that it cut off. Those reach the tape
+   * in any order, and the signal may be missing, so replay ends the program without acting them out.
+   */
+  isKillAt(position: number): boolean {
+    return position > this.#lastWork && this.#options.endsAtKill();
   }
 
   /** The recorded program ended here. This one may instead be waiting for a step that never ended. */
@@ -59,7 +72,12 @@ export class RecordedEnding {
   }
 
   endOfTape(): void {
-    if (this.#options.progress.tape.wasKilled) this.#stopIfWaiting();
+    const { run, progress, stop } = this.#options;
+    if (!progress.tape.wasKilled) return;
+    // A call that the kill cut off has an end on the tape, and may still be open here.
+    const open = [...run.openSteps].flatMap((step) => (step.isIdle ? [] : (progress.recordedOf(step) ?? [])));
+    const endless = open.find(({ end }) => !end || !mayComeFromKill(end));
+    if (endless) stop(unfinished(endless));
   }
 
   #awaitedStep(): RecordedStep | undefined {
@@ -71,4 +89,10 @@ export class RecordedEnding {
     const awaited = this.#awaitedStep();
     if (awaited) this.#options.stop(unfinished(awaited));
   }
+}
+
+function mayComeFromKill(event: TapeEvent): boolean {
+  if (event.type === "step.end") return event.outcome === "aborted" || event.outcome === "cancelled";
+  if (event.type === "wake") return event.source === "signal";
+  return ["reads", "files", "files.pending", "run.end"].includes(event.type);
 }

@@ -57,6 +57,8 @@ export interface ReplayHost {
     hasMoved: boolean;
     /** This may be another script of the same command, which is not expected to make the recorded calls. */
     isTentative(): boolean;
+    /** The recorded process was killed, and the host ends this one at the end of the tape. */
+    endsAtKill?(): boolean;
   };
   /** The run must stop. If its program goes on, every later call fails. */
   onStop(mismatch: Mismatch): void;
@@ -132,7 +134,8 @@ export class Replayer implements Strategy<Step> {
     });
     const isSkipped = (step: RecordedStep) => this.#timeline.servedOver(step) !== undefined;
     if (progress.mode.endsAsRecorded) {
-      this.#ending = new RecordedEnding({ run, progress, exit: process?.exit, isSkipped, stop });
+      const endsAtKill = () => process?.endsAtKill?.() ?? false;
+      this.#ending = new RecordedEnding({ run, progress, exit: process?.exit, endsAtKill, isSkipped, stop });
     }
     this.#timeline = new Timeline({
       run,

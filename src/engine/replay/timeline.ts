@@ -147,6 +147,7 @@ export class Timeline {
   #actionFor(event: TapeEvent, position: number): Action | undefined {
     const { ambient, ending, listener } = this.#options;
     const { cut, mode } = this.#progress;
+    if (ending?.isKillAt(position)) return undefined;
     const owner = this.#tape.stepOf(event);
     const served = this.servedOver(owner);
     if (served && event !== served.recorded.start) {

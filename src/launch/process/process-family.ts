@@ -39,7 +39,6 @@ export class ProcessFamily implements Family {
   readonly isInTool: boolean;
   readonly ancestors: readonly number[];
   readonly isContained: boolean;
-  readonly fatalSignal: string | undefined;
   readonly printed: Family["printed"];
   readonly #thread: Thread;
   /** The programs that this thread is serving. */
@@ -51,7 +50,6 @@ export class ProcessFamily implements Family {
     this.isInTool = link?.isInTool ?? false;
     this.ancestors = link?.ancestors ?? [];
     this.isContained = spec.isSandboxed === true && spec.network !== "shared";
-    this.fatalSignal = spec.record ? undefined : thread.started.replayer?.progress.tape.end?.signal;
     this.printed = thread.printed;
     this.#thread = thread;
   }

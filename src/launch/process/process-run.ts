@@ -163,7 +163,8 @@ export class ProcessRun {
     if (record) Object.assign(process.env, recordedEnv(tape, process.env, { mayGoLive: true }));
     // In a fork, the other processes follow their own tapes for as long as those match.
     const isLinkedInFork = !assignment.isRoot && record !== undefined && replay.mode.type !== "live model";
-    const endsAtKill = assignment.isRoot && tape.wasKilled && record === undefined;
+    const endsAtKill = () =>
+      assignment.isRoot && tape.wasKilled && record === undefined && !this.#isTentative;
     const mode = this.#waitsForCut ? launcherMode(replay, tape) : linkedMode(replay.mode, link);
     return {
       tape,
@@ -175,6 +176,7 @@ export class ProcessRun {
           exit: (code) => unobserved(() => process.exit(code), filesOf(this.started.run.root)?.view),
           hasMoved: assignment.tape?.script !== script,
           isTentative: () => this.#isTentative,
+          endsAtKill,
         },
         onStop: (mismatch) => this.#stop(mismatch),
         onLive: (step, skipped) => {
@@ -184,7 +186,7 @@ export class ProcessRun {
           if (isTheCut) this.#noteCut();
         },
         onEndOfTape: () => {
-          if (!endsAtKill || this.#isTentative) return;
+          if (!endsAtKill()) return;
           this.end(EXIT.done, { endedAtKill: true });
           this.#exit(EXIT.done);
         },

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { attempt } from "../../base/attempt.ts";
+import { monotonicNow } from "../../node/platform.ts";
 
 /** A process and all that it has started, parents first. */
 export function processTree(pid: number | undefined): number[] {
@@ -31,8 +32,28 @@ export function childrenOf(pid: number | undefined): number[] {
 
 /** Whether a thread of the process is using the processor, or waiting for it or the disk. Only Linux tells. */
 export function isRunning(pid: number): boolean {
+  return /[RD]/.test(threadStates(pid));
+}
+
+/** Whether the process is suspended, as by Ctrl-Z. Only Linux tells. */
+export function isStopped(pid: number): boolean {
+  return threadStates(pid).includes("T");
+}
+
+/** Returns once no process of the tree is running, or after about `limitMs`. */
+export function blockUntilIdle(pid: number | undefined, limitMs: number): void {
+  const deadline = monotonicNow() + limitMs;
+  // One look can miss a process that starts or wakes another meanwhile.
+  for (let idleLooks = 0; idleLooks < 3 && monotonicNow() < deadline; ) {
+    idleLooks = processTree(pid).some(isRunning) ? 0 : idleLooks + 1;
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
+  }
+}
+
+/** One letter for each thread, as `ps` shows it. */
+function threadStates(pid: number): string {
   const threads = `/proc/${pid}/task`;
-  const isActive = (thread: string) =>
-    /\) [RD] [^)]*$/.test(readFileSync(`${threads}/${thread}/stat`, "utf8"));
-  return attempt(() => readdirSync(threads).some(isActive)) ?? false;
+  const stateOf = (thread: string) =>
+    /\) (\w) [^)]*$/.exec(readFileSync(`${threads}/${thread}/stat`, "utf8"))?.[1];
+  return attempt(() => readdirSync(threads).map(stateOf).join("")) ?? "";
 }

@@ -8,7 +8,7 @@ import { RetakeError, systemCode } from "../../base/errors.ts";
 import { callSafely } from "../../base/warn.ts";
 import type { Program, Sandbox } from "../sandbox/sandbox.ts";
 import type { WorkDir } from "../work-dir.ts";
-import { processTree, signalAll } from "./process-tree.ts";
+import { isRunning, isStopped, processTree, signalAll } from "./process-tree.ts";
 
 export interface SpawnOptions extends Omit<Program, "command"> {
   /** Where the program runs. `prepare` applies only with one. */
@@ -35,6 +35,8 @@ export const FORWARDED_SIGNALS = (["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SI
 );
 /** Time for the program to show that it got a signal by itself, as it does when its whole group is sent one. */
 const SIGNAL_GRACE_MS = 100;
+/** A program that is busy, or waits for the processor, has had no chance to show it. It gets this many more such times. */
+const MAX_BUSY_GRACES = 20;
 /** Time for a program that is told to stop to do so by itself. */
 const STOP_GRACE_MS = 2000;
 
@@ -53,8 +55,8 @@ export async function spawnProgram(command: readonly string[], options: SpawnOpt
   let lastResort: NodeJS.Timeout | undefined;
   /** A shell passes no signal on, and a program may ignore one. Either would keep the pipes open for good. */
   function stop(): void {
-    const isRunning = child.exitCode === null && child.signalCode === null;
-    const tree = isRunning ? (sandbox?.processes() ?? processTree(child.pid)) : [];
+    const isAlive = child.exitCode === null && child.signalCode === null;
+    const tree = isAlive ? (sandbox?.processes() ?? processTree(child.pid)) : [];
     signalAll(tree, "SIGTERM");
     lastResort = setTimeout(() => {
       signalAll(tree, "SIGKILL");
@@ -70,7 +72,7 @@ export async function spawnProgram(command: readonly string[], options: SpawnOpt
   function noteStop(signal: NodeJS.Signals): void {
     if (signal !== "SIGUSR2") stoppedBy ??= signal;
   }
-  const stopForwarding = capture ? undefined : forwardSignals(send, noteStop, workDir);
+  const stopForwarding = capture ? undefined : forwardSignals(child.pid, send, noteStop, workDir);
 
   return new Promise<Exit>((resolve, reject) => {
     child.on("error", (error) => reject(cannotStart(file, cwd, error)));
@@ -107,6 +109,7 @@ function signalBehind(status: number, workDir: WorkDir | undefined): NodeJS.Sign
 
 /** The program gets each signal once, whether it was sent to this process alone or to both. */
 function forwardSignals(
+  pid: number | undefined,
   send: (signal: NodeJS.Signals) => void,
   onReceived: (signal: NodeJS.Signals) => void,
   workDir: WorkDir | undefined,
@@ -119,7 +122,12 @@ function forwardSignals(
     if (isFromKeyboard) return;
     const count = (received.get(signal) ?? 0) + 1;
     received.set(signal, count);
-    setTimeout(() => {
+    let graces = 0;
+    const timer = setInterval(() => {
+      const isBehind =
+        pid !== undefined && (isStopped(pid) || (isRunning(pid) && graces++ < MAX_BUSY_GRACES));
+      if (isBehind) return;
+      clearInterval(timer);
       if ((workDir?.signalCount(signal) ?? 0) >= count) return;
       callSafely("a signal could not be noted", () => workDir?.noteForwarded(signal));
       send(signal);

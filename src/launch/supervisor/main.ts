@@ -8,15 +8,18 @@ import { nextTurn } from "../../node/platform.ts";
 import { familyOf } from "../../node/process/family.ts";
 import { RedirectCapture } from "../../node/process/redirects.ts";
 import { inScope, processScope, unobserved } from "../../node/scope.ts";
-import { runningChildren, systemClock } from "../../node/system-clock.ts";
-import { processTree, signalAll } from "../program/process-tree.ts";
+import { runningChildren } from "../../node/system-clock.ts";
+import { blockUntilIdle, processTree, signalAll } from "../program/process-tree.ts";
 import { cannotStart, FORWARDED_SIGNALS } from "../program/spawn.ts";
 import { withRootsInVariable } from "../proxy/curl.ts";
 import { readSpec, SPEC_VARIABLE } from "../spec.ts";
 import { WorkDir } from "../work-dir.ts";
 
 const STDOUT = 1;
-const RESEND_MS = 2000;
+/** How long a replayed signal waits for a command that stays busy. */
+const MAX_CATCH_UP_MS = 500;
+/** A closed socket takes a turn of the event loop to report it, and so does each layer above: TLS, HTTP/2, a stream. */
+const MAX_CLOSING_TURNS = 16;
 
 const { command, env } = unobserved(() => withRootsInVariable(process.argv.slice(2), process.env));
 const [file = ""] = command;
@@ -64,17 +67,12 @@ const forward = (signal: NodeJS.Signals) => {
   const isForCommand = workDir === undefined || new WorkDir(workDir).takeForwarded(signal);
   const wasForCommand = scope.read(`${signal} is for the command`, () => isForCommand);
   const { isLive } = scope.run.strategy;
+  // The command may have yet to take its last result, or to set its handler. A shell also ignores Ctrl-C if its
+  // own command ends well in that moment.
+  if (!isLive) unobserved(() => blockUntilIdle(child.pid, MAX_CATCH_UP_MS));
   if (relay?.kill) relay.kill(signal);
   else if (isLive ? isForCommand : wasForCommand) unobserved(() => child.kill(signal));
-  else if (!isLive) signalTree(signal);
-};
-
-/** A shell ignores Ctrl-C if its command ends well in that moment, and a replay may hit such a moment. */
-const signalTree = (signal: NodeJS.Signals) => {
-  if (!runningChildren.has(child)) return;
-  unobserved(() => signalAll(processTree(child.pid), signal));
-  if (signal === family.fatalSignal)
-    systemClock.after(RESEND_MS, () => signalTree(signal), { keepsAlive: false });
+  else if (!isLive && runningChildren.has(child)) unobserved(() => signalAll(processTree(child.pid), signal));
 };
 for (const signal of FORWARDED_SIGNALS) process.on(signal, forward);
 
@@ -91,8 +89,8 @@ child.on("exit", async (ownCode, ownSignal) => {
   await capture.settled();
   onExit?.();
   program.close();
-  // The command's open calls end when their sockets report that they are closed, which takes a whole turn.
-  await nextTurn().then(nextTurn);
+  // The command's open calls get their ends when their sockets report that they are closed.
+  for (let turn = 0; turn < MAX_CLOSING_TURNS && scope.run.openSteps.size > 0; turn++) await nextTurn();
   for (const name of FORWARDED_SIGNALS) process.off(name, forward);
   if (signal) {
     // A signal runs no exit handler, and a replay has yet to report.

@@ -95,8 +95,6 @@ export interface Family {
   ancestors: readonly number[];
   /** The sandbox keeps in all that a command does, so that one with no first wall may run again. */
   isContained: boolean;
-  /** In a replay, the signal that ended the recorded process. */
-  fatalSignal: string | undefined;
   /** `key` tells the child from the others that `scope` starts. */
   link(scope: Scope, key: string, streams: ChildStreams): ChildLink;
   /** Makes the program's requests steps of this run. This thread must stay free to answer them. */

@@ -1,50 +1,90 @@
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { gunzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
 import { CLI, createProject } from "../../support/project.js";
-import { CHAT, serve } from "../proxy/support.js";
+import { CHAT, serve, trusting } from "../proxy/support.js";
 
-test.each([
-  ["in a model call", "hang"],
-  ["between calls", "sleep"],
-])("a run that Ctrl-C ended %s replays up to there", async (_, where) => {
-  const project = createProject();
-  const { url, requests } = await serve("http", (request, response) => {
+const IDENTICAL = { code: 0, stderr: expect.stringContaining("identical") };
+/** Prints and then waits, with no moment between in which a shell could lose a signal. */
+const WAIT = "tail -f asleep.txt >&2";
+
+const until = (isThere) => vi.waitUntil(isThere, { timeout: 20_000, interval: 5 });
+
+/** Records `script`, in which `ask` calls a model and `hang` calls one that never answers, until it waits. */
+async function startRecording(script, kind = "http") {
+  const project = createProject({ "asleep.txt": "asleep\n" });
+  const { url, requests } = await serve(kind, (request, response) => {
     if (!request.url.includes("hang")) response.end("{}");
   });
-  const sleep = `curl -s ${url}/page; sh -c "echo asleep >&2; exec sleep 60"`;
-  const wait = where === "hang" ? `curl -s -d {} ${url}${CHAT}?hang` : sleep;
-  const args = [CLI, "record", "--", "bash", "-c", `curl -s -d {} ${url}${CHAT}; ${wait}; echo after`];
-  const { child, output, done } = project.start(process.execPath, args, { detached: true });
-  const isThere = () => (where === "hang" ? requests.length === 2 : output.stderr.includes("asleep"));
-  await vi.waitUntil(isThere, { timeout: 20_000, interval: 5 });
-  process.kill(-child.pid, "SIGINT");
+  const calls = `ask() { curl -s -d {} ${url}${CHAT}; }; hang() { curl -s -d {} ${url}${CHAT}?hang; }`;
+  const command = ["--", "bash", "-c", `echo $PPID $$ >&2; ${calls}; ${script}; echo after`];
+  const args = [CLI, "record", ...command];
+  const { child, output, done } = project.start(process.execPath, args, { detached: true, env: trusting() });
+  await until(() => output.stderr.includes("asleep") || requests.at(-1)?.url.includes("hang"));
+  const [supervisor, shell] = /(\d+) (\d+)/.exec(output.stderr).slice(1).map(Number);
+  const replay = (run = "last") => project.retake(["replay", run, "--run-tools", ...command]);
+  async function tape() {
+    const [, id] = /recorded (\w+)/.exec((await done).stderr);
+    const text = gunzipSync(readFileSync(`${project.store}/runs/${id}.retake`)).toString();
+    return text.trim().split("\n").map(JSON.parse);
+  }
+  return { project, ctrlC: () => process.kill(-child.pid, "SIGINT"), supervisor, shell, done, replay, tape };
+}
+
+test.each([
+  ["in a model call", "ask; hang"],
+  ["between calls", `ask; ${WAIT}`],
+])("a run that Ctrl-C ended %s replays up to there", async (_, script) => {
+  const { ctrlC, done, replay } = await startRecording(script);
+  ctrlC();
   await done;
-  const replayed = await project.retake(["replay", "last", "--run-tools"]);
-  expect(replayed).toMatchObject({ code: 0, stderr: expect.stringContaining("identical") });
+  expect(await replay()).toMatchObject(IDENTICAL);
 });
 
-test("a call that Ctrl-C cut off has an end, though its supervisor hears of the command's exit in the same turn", async () => {
-  const project = createProject();
-  const { url, requests } = await serve("http", () => {});
-  const args = [
-    CLI,
-    "record",
-    "--",
-    "bash",
-    "-c",
-    `echo $PPID $$ >&2; curl -s -d {} ${url}${CHAT}; echo after`,
-  ];
-  const { child, output, done } = project.start(process.execPath, args, { detached: true });
-  await vi.waitUntil(() => requests.length === 1, { timeout: 20_000, interval: 5 });
-  const [supervisor, shell] = /(\d+) (\d+)/.exec(output.stderr).slice(1).map(Number);
+test("a call that Ctrl-C cut off replays wherever the signal is on the tape, unless the call has no end", async () => {
+  const { project, ctrlC, tape, replay } = await startRecording("hang");
+  ctrlC();
+  const events = await tape();
+  const start = events.slice(0, events.findIndex(({ type }) => type === "step.start") + 1);
+  const [signal, abort, end] = ["wake", "step.end", "run.end"].map((type) =>
+    events.find((event) => event.type === type),
+  );
+  const { t } = abort;
+  const forShellAlone = { type: "reads", t, site: "SIGINT is for the command", values: [true] };
+  const replayEnding = (...ending) => {
+    project.write(
+      "edited.retake",
+      [...start, ...ending, end].map((event) => `${JSON.stringify(event)}\n`).join(""),
+    );
+    return replay("edited.retake");
+  };
+  expect(await replayEnding(abort, { ...signal, t })).toMatchObject(IDENTICAL);
+  expect(await replayEnding(abort)).toMatchObject(IDENTICAL);
+  expect(await replayEnding({ ...signal, t }, forShellAlone, abort)).toMatchObject(IDENTICAL);
+  expect(await replayEnding({ ...signal, t })).toMatchObject({ code: 3 });
+});
+
+test("a supervisor that is slow to hear of Ctrl-C records it once, and ends the call that it cut off", async () => {
+  const { ctrlC, supervisor, shell, tape } = await startRecording("hang", "h2");
   process.kill(supervisor, "SIGSTOP");
-  process.kill(-child.pid, "SIGINT");
-  const hasExited = () => /\) Z /.test(readFileSync(`/proc/${shell}/stat`, "utf8"));
-  await vi.waitUntil(hasExited, { timeout: 20_000, interval: 5 });
+  ctrlC();
+  await until(() => /\) Z /.test(readFileSync(`/proc/${shell}/stat`, "utf8")));
+  // This is past the time after which Retake passes on a signal that the program has not shown.
+  await sleep(300);
   process.kill(supervisor, "SIGCONT");
-  await done;
-  const replayed = await project.retake(["replay", "last", "--run-tools"]);
-  expect(replayed).toMatchObject({ code: 0, stderr: expect.stringContaining("identical") });
+  const events = await tape();
+  expect(events.filter(({ type }) => type === "step.end")).toMatchObject([{ outcome: "aborted" }]);
+  const forShellAlone = events.filter(({ site }) => site === "SIGINT is for the command");
+  expect(forShellAlone.flatMap(({ values }) => values)).not.toContain(true);
+});
+
+test("a replayed signal waits for a command that has yet to set its handler", async () => {
+  const work = "for ((i = 0; i < 2000; i++)); do :; done";
+  const { ctrlC, done, replay } = await startRecording(`ask; ${work}; trap 'ask; exit 7' INT; ${WAIT}`);
+  ctrlC();
+  expect(await done).toMatchObject({ code: 7, stdout: "{}{}" });
+  expect(await replay()).toMatchObject({ ...IDENTICAL, stdout: "{}{}" });
 });
 
 test.each([

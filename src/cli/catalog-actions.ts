@@ -17,6 +17,7 @@ import type { StoredRun } from "../storage/catalog/tidy.ts";
 import type { Grouping, RunFilter, Sort } from "../storage/catalog/types.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
+import { keyedPatterns } from "../storage/pseudonym-key.ts";
 import { Store } from "../storage/store.ts";
 import { hitLines, labelLines, removalLines, runLines, statsLines } from "./print/catalog.ts";
 import { jsonLines, printJsonArray } from "./print/json.ts";
@@ -90,13 +91,15 @@ export function stats(options: FilterOptions & { by: Grouping }): Promise<void> 
   });
 }
 
+const labelConfig = () => ({ redact: keyedPatterns(loadConfigForWriting().redact, new Store()) });
+
 export function tag(
   run: string,
   tags: string[],
   options: { remove?: boolean; json?: boolean },
 ): Promise<void> {
   return label(run, options, (store, id) =>
-    tagRun({ store, config: loadConfigForWriting }, id, options.remove ? { remove: tags } : { add: tags }),
+    tagRun({ store, config: labelConfig }, id, options.remove ? { remove: tags } : { add: tags }),
   );
 }
 
@@ -106,7 +109,7 @@ export function score(
   options: { comment?: string; json?: boolean },
 ): Promise<void> {
   return label(run, options, (store, id) =>
-    scoreRun({ store, config: loadConfigForWriting }, id, { ...given, comment: options.comment ?? null }),
+    scoreRun({ store, config: labelConfig }, id, { ...given, comment: options.comment ?? null }),
   );
 }
 

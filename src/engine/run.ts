@@ -1,5 +1,6 @@
 import { jwtPrefix } from "../redaction/jwt.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
+import type { Patterns } from "../redaction/user-patterns.ts";
 import type { Annotation, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
 import type {
   Attempt,
@@ -30,7 +31,7 @@ export interface RunOptions {
   env: Record<string, string | undefined>;
   /** Given where the run writes a tape. */
   sink?: TapeSink | undefined;
-  redact?: Record<string, string> | undefined;
+  redact?: Patterns | undefined;
   /** Called as each step is created. The function that it returns sees each result before the program does. */
   observe?: ((step: Step) => ((delivery: Delivery) => void) | undefined) | undefined;
 }
@@ -70,6 +71,8 @@ export class Run {
     this.recorder = options.sink && new Recorder(options.sink, this.scrubber);
     this.inferred = new InferredTools(options.clock);
     this.scanSecrets({ late: false });
+    // A value that has been seen is restored in place of its stand-in.
+    if (this.scrubber.hasUserPatterns) this.scrubber.redact(options.env.RETAKE_REAL_VALUES ?? "");
   }
 
   noteActivity(): void {

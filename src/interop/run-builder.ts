@@ -7,6 +7,7 @@ import { BodyEncoder } from "../redaction/body-encoder.ts";
 import { scrubEvent } from "../redaction/scrub-event.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
+import type { Patterns } from "../redaction/user-patterns.ts";
 import type {
   Annotation,
   CallStart,
@@ -48,7 +49,7 @@ export interface BuildOptions {
   /** Makes this run the one that counts a response, unless another run does. Returns whether it is. */
   claimResponse?: ((key: string) => boolean) | undefined;
   /** The user's own regular expressions to redact, by name. */
-  redact?: Record<string, string> | undefined;
+  redact?: Patterns | undefined;
   /** Collects the credentials that the run gives away. */
   secrets?: Secrets | undefined;
 }

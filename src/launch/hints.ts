@@ -49,6 +49,8 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return "Run the program unbundled and with the SDK version that was recorded, or wrap each tool in `tool(name, fn)` and record again.";
     case "set variable":
       return `Set ${advice.name} and fork again.`;
+    case "give real values":
+      return "Let only the model go live, or put the real value in RETAKE_REAL_VALUES. That needs the recording's pseudonym key.";
     case "fork earlier":
       return "Fork at or before the step whose result was redacted, so that it runs again.";
     case "fork at tool":

@@ -5,10 +5,12 @@ import { restoredCommand, storedCommand } from "../redaction/command-line.ts";
 import { dummyIn } from "../redaction/placeholders.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
+import type { Patterns } from "../redaction/user-patterns.ts";
 import { type Config, loadConfig, loadConfigForRecording, loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { gitCommit } from "../storage/git.ts";
 import { loadProvenance, type Provenance } from "../storage/provenance.ts";
+import { keyedPatterns } from "../storage/pseudonym-key.ts";
 import type { Store } from "../storage/store.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import { Tape } from "../tape/tape.ts";
@@ -35,7 +37,7 @@ export interface RunRequest {
   policy?: string | undefined;
   proxy?: boolean | undefined;
   /** Regular expressions by name, on top of the project's. */
-  redact?: Record<string, string> | undefined;
+  redact?: Patterns | undefined;
   ignoreFields?: string[] | undefined;
   runTools?: boolean | undefined;
   realtime?: boolean | undefined;
@@ -81,7 +83,7 @@ function planRecording(request: RunRequest, entry: Entry): Plan {
   }
   const config = loadConfigForRecording(cwd);
   const policy = request.policy === undefined ? undefined : checkedPolicyPath(request.policy, cwd);
-  const redact = { ...config?.redact, ...request.redact };
+  const redact = keyedPatterns({ ...config?.redact, ...request.redact }, store, { env });
   const provenance = { command, cwd, policy, redact };
   const record = newRun(request, provenance, ignoredFields(config, request));
   const profiles = ownProfiles(config ?? {});
@@ -112,7 +114,10 @@ function planFromTape(
   const config = action.type === "replay" ? loadConfig(started.cwd) : loadConfigForWriting(started.cwd);
   const provenance: Provenance = {
     ...started,
-    redact: { ...config.redact, ...started.redact, ...request.redact },
+    redact: keyedPatterns({ ...config.redact, ...started.redact, ...request.redact }, store, {
+      env,
+      isReading: action.type === "replay",
+    }),
   };
   const profiles = ownProfiles(config);
   const ignoreFields = ignoredFields(header, config, request);

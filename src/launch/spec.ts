@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import type { ViewOptions } from "../node/files/private-view.ts";
+import type { Patterns } from "../redaction/user-patterns.ts";
 import type { Profile } from "../storage/profile.ts";
 import type { ProcessInfo, Starter, TapeHeader } from "../tape/events.ts";
 
@@ -31,7 +32,7 @@ export interface RunSpec {
   profiles?: Profile[] | undefined;
   /** The path of the policy file. */
   policy?: string | undefined;
-  redact?: Record<string, string> | undefined;
+  redact?: Patterns | undefined;
   /** Given where the command line started the program. Otherwise each run finishes its own tape. */
   controller?: Controller | undefined;
 }

@@ -1,7 +1,8 @@
 import { MAX_VALUE } from "./context.ts";
 import { JWT_PREFIX } from "./jwt.ts";
-import { isKeyShape } from "./patterns.ts";
+import { isKeyShape } from "./key-shapes.ts";
 import { holdsPlaceholder, SECRET_PLACEHOLDER, stemOf } from "./placeholders.ts";
+import { PSEUDONYM, PSEUDONYM_START, type Pseudonym, parsePseudonym } from "./pseudonyms.ts";
 import type { Scrubber } from "./scrubber.ts";
 import { isDistinctive } from "./secrets.ts";
 
@@ -10,7 +11,10 @@ import { isDistinctive } from "./secrets.ts";
  * tape lacks a value from its first step on, even if only the last step proved it to be a credential.
  */
 
-const PLACEHOLDER = new RegExp(String.raw`(?:${JWT_PREFIX})?<(secret|redacted):([\w.-]+)(:\w+)?>`, "g");
+const PLACEHOLDER = new RegExp(
+  String.raw`(?:${JWT_PREFIX})?<(secret|redacted):([\w.-]+)(:\w+)?>|${PSEUDONYM.source}`,
+  "g",
+);
 /** How much of the text after a placeholder shows where the value that it stands for ends. */
 const ANCHOR_LENGTH = 24;
 const ONE_WORD = /^[^\s"\\]{1,4096}$/;
@@ -20,6 +24,7 @@ interface Placeholder {
   isSecret: boolean;
   name: string;
   isSpelled: boolean;
+  pseudonym: Pseudonym | undefined;
   start: number;
   end: number;
 }
@@ -47,9 +52,11 @@ export function lengthMatching(recorded: string, actual: string, scrubber: Scrub
 
 /** Learns from a call that matched which values the tape's placeholders stand for, so that they can be restored. */
 export function bindPlaceholders(recorded: string, actual: string, scrubber: Scrubber): void {
-  if (!recorded.includes("<secret:")) return;
+  if (!recorded.includes("<secret:") && !recorded.includes(PSEUDONYM_START)) return;
   const { secrets } = scrubber;
-  for (const [{ isSecret, name, isSpelled }, other] of align(recorded, actual, scrubber).pairs) {
+  for (const [{ isSecret, name, isSpelled, pseudonym }, other] of align(recorded, actual, scrubber).pairs) {
+    if (pseudonym && typeof other !== "string" && other.pseudonym)
+      secrets.pseudonyms.bind(pseudonym, other.pseudonym);
     const value = typeof other === "string" ? (isSpelled ? undefined : other) : secrets.valueOf(other.name);
     if (isSecret && value !== undefined) secrets.bind(name, value);
   }
@@ -108,13 +115,17 @@ function align(recorded: string, actual: string, scrubber: Scrubber) {
 
 /** Last first. */
 function placeholdersIn(text: string): Placeholder[] {
-  return Array.from(text.matchAll(PLACEHOLDER), ({ 0: all, 1: kind, 2: name = "", 3: spelling, index }) => ({
-    isSecret: kind === "secret",
-    name,
-    isSpelled: spelling !== undefined,
-    start: index,
-    end: index + all.length,
-  })).reverse();
+  return Array.from(
+    text.matchAll(PLACEHOLDER),
+    ({ 0: all, 1: kind, 2: name, 3: spelling, 4: pattern = "", index }) => ({
+      isSecret: kind === "secret",
+      name: name ?? pattern,
+      isSpelled: spelling !== undefined,
+      pseudonym: kind ? undefined : parsePseudonym(all),
+      start: index,
+      end: index + all.length,
+    }),
+  ).reverse();
 }
 
 /** The text of `other` from `from` up to whatever follows the placeholder in its own text. */
@@ -137,6 +148,8 @@ function textInPlaceOf(
 
 /** One value may be found by different rules, and so get different names. Two variables or patterns are distinct. */
 function mayBeEqual(recorded: Placeholder, actual: Placeholder, scrubber: Scrubber): boolean {
+  if (recorded.pseudonym && actual.pseudonym)
+    return scrubber.secrets.pseudonyms.mayBeEqual(recorded.pseudonym, actual.pseudonym);
   const isFixed = ({ name, isSecret }: Placeholder) =>
     isSecret ? scrubber.secrets.isVariable(name) : isKeyShape(name) || scrubber.hasPattern(name);
   const areAlike = recorded.isSecret === actual.isSecret && isFixed(recorded) && isFixed(actual);

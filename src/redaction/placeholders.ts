@@ -1,4 +1,5 @@
 import { JWT_PREFIX } from "./jwt.ts";
+import { PSEUDONYM_START } from "./pseudonyms.ts";
 import { ENCODINGS, SPELLINGS } from "./spellings.ts";
 
 /** The syntax of what stands for a secret: a placeholder on a tape, and a dummy in a program that is replayed. */
@@ -35,7 +36,7 @@ export function holdsEncodedDummy(text: string): boolean {
 }
 
 export function holdsPlaceholder(text: string): boolean {
-  return text.includes("<secret:") || text.includes("<redacted:");
+  return text.includes("<secret:") || text.includes("<redacted:") || text.includes(PSEUDONYM_START);
 }
 
 /**

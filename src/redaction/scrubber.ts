@@ -4,15 +4,17 @@ import { BYTES_FIELD } from "../tape/values.ts";
 import { maskInBase64 } from "./binary.ts";
 import { findByContext, findInField, MAX_CONTEXT, MAX_VALUE } from "./context.ts";
 import { JWT_PREFIX } from "./jwt.ts";
-import { compilePatterns, findKeys, findPatterns, type UserPattern } from "./patterns.ts";
+import { findKeys } from "./key-shapes.ts";
 import { DUMMY, DUMMY_START, holdsPlaceholder, stemFor } from "./placeholders.ts";
+import { PSEUDONYM, PSEUDONYM_START } from "./pseudonyms.ts";
 import { Secrets } from "./secrets.ts";
 import { type Match, overlapping, type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
+import { compilePatterns, findPatterns, type Patterns, type UserPattern } from "./user-patterns.ts";
 import { findInUtf16 } from "./utf16.ts";
 
 export interface ScrubberOptions {
   /** The user's own regular expressions, by name. */
-  patterns?: Record<string, string> | undefined;
+  patterns?: Patterns | undefined;
   /** Receives each blob, every time it is found. */
   onBlob?: ((hash: string, data: string) => void) | undefined;
   secrets?: Secrets | undefined;
@@ -32,6 +34,8 @@ interface ScanOptions {
 
 /** Text that would be read as one of our markers, and placeholders that replay has given to the program. */
 const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+>/g;
+/** A placeholder that the program has put into a URL. */
+const ENCODED_REDACTION = /%3Credacted%3A([\w-]+)%3E/g;
 const STORED_MARKER = new RegExp(String.raw`(?:${JWT_PREFIX})?<(?:secret|blob|redacted):[\w.:-]*>`, "g");
 /** A provider's signatures and encrypted reasoning. They hold no readable text, and must go back unaltered. */
 const OPAQUE_FIELD =
@@ -43,8 +47,8 @@ const MAX_REMEMBERED_TEXTS = 256;
 
 /**
  * Turns text into its stored form. A secret that is known, or that its context gives away, becomes `<secret:NAME>`,
- * which replay restores. A key shape or user pattern becomes `<redacted:NAME>`, permanently. A long base64 run
- * becomes `<blob:HASH>`.
+ * which replay restores. A key shape or user pattern becomes `<redacted:NAME>`, permanently, or a pseudonym. A long
+ * base64 run becomes `<blob:HASH>`.
  */
 export class Scrubber {
   readonly secrets: Secrets;
@@ -57,7 +61,7 @@ export class Scrubber {
   constructor(options: ScrubberOptions = {}) {
     this.secrets = options.secrets ?? new Secrets();
     this.#options = options;
-    this.#patterns = compilePatterns(options.patterns ?? {});
+    this.#patterns = options.patterns ? compilePatterns(options.patterns) : [];
   }
 
   /** A scrubber that knows the secret variables of `env`. */
@@ -68,7 +72,7 @@ export class Scrubber {
   }
 
   get hasUserPatterns(): boolean {
-    return this.#patterns.length > 0;
+    return this.#patterns.length > 0 || !this.secrets.pseudonyms.isEmpty;
   }
 
   hasPattern(name: string): boolean {
@@ -112,12 +116,12 @@ export class Scrubber {
     const matches = this.#findByRules(text, from, to, options).filter(
       (match) => isFree(match, taken) || extendsKnown(text, match, taken),
     );
-    const redactions = withoutOverlaps(matches).map(({ name, isLearned, ...place }) => ({
+    const redactions = withoutOverlaps(matches).map(({ name, isLearned, replacement, ...place }) => ({
       ...place,
       replacement:
         isLearned && place.end <= (options.settledUntil ?? Infinity)
           ? this.secrets.placeholderFor(name, text.slice(place.start, place.end))
-          : `<redacted:${name}>`,
+          : (replacement ?? `<redacted:${name}>`),
     }));
     this.secrets.onSearched?.(text.slice(from, to));
     if (matches.length === 0) return taken;
@@ -137,6 +141,13 @@ export class Scrubber {
       for (const { 0: marker, index } of window.matchAll(this.#options.isStored ? STORED_MARKER : RESERVED))
         add(index, marker, marker.endsWith(":") ? `${marker}>` : marker);
     }
+    if (window.includes(PSEUDONYM_START)) {
+      for (const { 0: pseudonym, index } of window.matchAll(PSEUDONYM)) add(index, pseudonym, pseudonym);
+    }
+    if (window.includes("%3Credacted%3A")) {
+      for (const { 0: encoded, 1: name, index } of window.matchAll(ENCODED_REDACTION))
+        add(index, encoded, `<redacted:${name}>`);
+    }
     // A dummy may have come from another process, or from the command line.
     if (window.includes(DUMMY_START)) {
       for (const { 0: dummy, 1: name, index } of window.matchAll(DUMMY))
@@ -145,9 +156,12 @@ export class Scrubber {
     return found.length === 0 ? found : withoutOverlaps(found).map((one) => shifted(one, from));
   }
 
-  #findByRules(text: string, from: number, to: number, { isJson, field }: ScanOptions): Match[] {
+  #findByRules(text: string, from: number, to: number, options: ScanOptions): Match[] {
+    const { isJson, field, settledUntil = Infinity } = options;
     const window = text.slice(from, to);
-    const byShape = [...findKeys(window), ...findPatterns(window, this.#patterns, isJson)];
+    const { pseudonyms } = this.secrets;
+    const search = { patterns: this.#patterns, pseudonyms, settledUntil: settledUntil - from };
+    const byShape = [...findKeys(window), ...findPatterns(window, isJson, search)];
     // A name may stand before the window, and a closing quote after it.
     const contextFrom = Math.max(0, from - MAX_CONTEXT);
     const around = text.slice(contextFrom, to + (isJson ? MAX_CONTEXT : MAX_VALUE));

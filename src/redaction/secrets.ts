@@ -5,6 +5,7 @@ import { jwtPrefix } from "./jwt.ts";
 import { mixesDigits } from "./literals.ts";
 import { classOfName, isSecretVariable } from "./names.ts";
 import { dummyFor, dummyIn, holdsPlaceholder, SECRET_PLACEHOLDER, stemFor, stemOf } from "./placeholders.ts";
+import { Pseudonyms } from "./pseudonyms.ts";
 import { RedactedLines } from "./redacted-lines.ts";
 import { ENCODINGS, SPELLINGS, type Spelling, spellingsOf, unescaped, WORD_BREAK } from "./spellings.ts";
 import { MIN_INDEXED_LENGTH, StringIndex } from "./string-index.ts";
@@ -40,8 +41,7 @@ export class Secrets {
 
   /** Whether `restore` has given out a dummy. */
   hasGivenDummy = false;
-  /** Goes up whenever there is a new value to search for. */
-  version = 0;
+  readonly pseudonyms = new Pseudonyms();
 
   /** In a fork, the keys of the files that its tools and commands read. */
   readonly redactedLines = new RedactedLines();
@@ -62,6 +62,7 @@ export class Secrets {
   readonly #bound = new Map<string, string>();
   /** The learned names whose values came in a header or a URL. */
   readonly #sent = new Set<string>();
+  #version = 0;
   #trusted: "all" | "sent" | "none" = "all";
   readonly #isRestorable: boolean;
 
@@ -74,6 +75,11 @@ export class Secrets {
   /** Where nothing will be replayed, as in an import, placeholders are `<redacted:…>` and have no numbers. */
   constructor({ isRestorable = true } = {}) {
     this.#isRestorable = isRestorable;
+  }
+
+  /** Goes up whenever there is a new value to search for. */
+  get version(): number {
+    return this.#version + this.pseudonyms.version;
   }
 
   /** Learns the secrets in `env`, and returns the names of the secret variables that are new. */
@@ -206,7 +212,7 @@ export class Secrets {
 
   /** Puts back the value of each placeholder, or a dummy that will be redacted to the same placeholder. */
   restore(stored: string): string {
-    const text = this.redactedLines.restore(stored);
+    const text = this.pseudonyms.restore(this.redactedLines.restore(stored));
     if (!text.includes("<secret:")) return text;
     return text.replace(SECRET_PLACEHOLDER, (_all, jwt = "", name: string, spelling?: Spelling) => {
       if (name === "") return `${jwt}<secret:`;
@@ -264,7 +270,7 @@ export class Secrets {
   #addSpelling(spelled: string, placeholder: string, isSearched: boolean): void {
     if (isSearched && !this.#placeholders.has(spelled)) {
       this.#index.add(spelled);
-      this.version++;
+      this.#version++;
       if (spelled.search(WORD_BREAK) >= 0) this.#phrases.add(spelled);
     }
     this.#placeholders.set(spelled, placeholder);

@@ -5,6 +5,8 @@ export interface Match {
   name: string;
   /** Its value becomes a known secret. Otherwise it is only redacted where it stands. */
   isLearned?: boolean;
+  /** What is stored in its place, where that is a pseudonym. */
+  replacement?: string | undefined;
   /** Where the text starts that gave it away, if that is before it. */
   contextStart?: number | undefined;
 }

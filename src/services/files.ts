@@ -16,6 +16,7 @@ import { Scrubber } from "../redaction/scrubber.ts";
 import { loadConfig } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { loadProvenance } from "../storage/provenance.ts";
+import { keyedPatterns } from "../storage/pseudonym-key.ts";
 import type { Store } from "../storage/store.ts";
 import type { FileChange } from "../tape/file-events.ts";
 import { isSameVersion, listedChanges, netChanges } from "../tape/files.ts";
@@ -130,7 +131,9 @@ export class ChangedFiles {
         hint: `Export the run with \`retake export ${this.runId}\`, and give that tape in the folder that you mean.`,
       });
     }
-    const redact = { ...loadConfig(root).redact, ...this.#provenance?.redact };
+    const redact = keyedPatterns({ ...loadConfig(root).redact, ...this.#provenance?.redact }, this.#store, {
+      isReading: true,
+    });
     const folder = new WorkingFolder(root, this.#store.dir);
     return { folder, history: this.#history, scrubber: Scrubber.of(process.env, { patterns: redact }) };
   }

@@ -2,6 +2,7 @@ import { discoverLogs, type LogFolder } from "../interop/discover.ts";
 import { type FileOutcome, type FilesOptions, importFiles } from "../interop/import-files.ts";
 import { findFormat, IMPORTERS } from "../interop/registry.ts";
 import { loadConfig } from "../storage/config.ts";
+import { keyedPatterns } from "../storage/pseudonym-key.ts";
 import type { Store } from "../storage/store.ts";
 
 export interface ImportRequest extends Pick<FilesOptions, "format" | "onFile" | "onProgress" | "onWarning"> {
@@ -34,9 +35,10 @@ export async function importPaths(
   onDiscovered?.(discovered);
   const sources = [...paths, ...discovered.flatMap(({ files }) => files)];
 
+  const redact = keyedPatterns(loadConfig().redact, folder);
   const ids = new Set<string>();
   const report: Omit<ImportReport, "ids"> = { skipped: [], files: { imported: 0, failed: 0, unchanged: 0 } };
-  for await (const outcome of importFiles(folder, sources, { ...options, redact: loadConfig().redact })) {
+  for await (const outcome of importFiles(folder, sources, { ...options, redact })) {
     if (outcome.status === "skipped") report.skipped.push(outcome);
     else report.files[outcome.status]++;
     if (outcome.status === "imported") for (const { header } of outcome.runs) ids.add(header.id);

@@ -1,12 +1,13 @@
 import { messageOf, RetakeError } from "../base/errors.ts";
-import { compilePatterns } from "../redaction/patterns.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
+import { compilePatterns, type Patterns } from "../redaction/user-patterns.ts";
 import { mayBeRecordedElsewhere } from "../storage/catalog/tidy.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { stageOf } from "../storage/folder-run-store.ts";
 import { linkedRuns } from "../storage/linked-runs.ts";
 import { loadProvenance } from "../storage/provenance.ts";
+import { keyedPatterns } from "../storage/pseudonym-key.ts";
 import { atOnce, redactRun } from "../storage/redact-run.ts";
 import type { Store } from "../storage/store.ts";
 
@@ -36,12 +37,12 @@ export function redactRuns(store: Store, { runs, patterns = [] }: RedactRequest)
   }
 }
 
-function redactOne(store: Store, id: string, patterns: Record<string, string>): RedactOutcome {
+function redactOne(store: Store, id: string, patterns: Patterns): RedactOutcome {
   try {
     if (stageOf(store.tapePath(id)) === "live" || mayBeRecordedElsewhere(store, id))
       return { id, status: "skipped", reason: "it is still being recorded" };
     const scrubber = Scrubber.of(process.env, {
-      patterns: { ...loadProvenance(store, id)?.redact, ...patterns },
+      patterns: keyedPatterns({ ...loadProvenance(store, id)?.redact, ...patterns }, store),
     });
     return { id, status: atOnce(redactRun(store, id, scrubber)) ? "redacted" : "unchanged" };
   } catch (error) {

@@ -4,7 +4,7 @@ import { editDistance } from "../base/edit-distance.ts";
 import { messageOf, RetakeError } from "../base/errors.ts";
 import { isRecord } from "../base/json.ts";
 import { warnOnce } from "../base/warn.ts";
-import { compilePatterns } from "../redaction/patterns.ts";
+import { compilePatterns, isRedactPattern, type Patterns } from "../redaction/user-patterns.ts";
 import { faultInHosts, faultInPatterns, faultInProfiles, type Profile } from "./profile.ts";
 import { findUpward } from "./store.ts";
 
@@ -28,7 +28,7 @@ export interface Config {
   /** By model name or glob. */
   prices?: Record<string, Price>;
   /** Regular expressions, by name. */
-  redact?: Record<string, string>;
+  redact?: Patterns;
   /** Request body fields that matching leaves out, as dotted paths. */
   ignoreFields?: string[];
   /** By name, text that matching leaves out of requests and stdout, as regular expressions. */
@@ -57,8 +57,8 @@ const FIELDS: Record<string, { faultIn: (value: unknown) => string | undefined; 
     example: '{ "my-model": { "input": 0.5, "output": 1.5 } }',
   },
   redact: {
-    faultIn: whole((patterns) => allValues(patterns, isText)),
-    example: '{ "customer": "cus_[0-9]+" }',
+    faultIn: whole((patterns) => allValues(patterns, isRedactPattern)),
+    example: '{ "customer": "cus_[0-9]+", "email": { "pattern": "[a-z.]+@[a-z.]+", "pseudonym": true } }',
   },
   ignoreFields: { faultIn: whole(isTextList), example: '["metadata.request_id"]' },
   ignorePatterns: { faultIn: faultInPatterns, example: '{ "build": "Build [0-9]+" }' },
@@ -157,7 +157,7 @@ function checkSetting(path: string, name: string, value: unknown): void {
       hint: `For example: "${name}": ${field.example}`,
     });
   }
-  if (name === "redact") compilePatterns(value as Record<string, string>);
+  if (name === "redact") compilePatterns(value as Patterns);
 }
 
 function parse(path: string): Record<string, unknown> {

@@ -2,7 +2,9 @@ import { mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { storedCommand } from "../redaction/command-line.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
+import type { Patterns } from "../redaction/user-patterns.ts";
 import { hostName } from "./liveness.ts";
+import { withoutKeys } from "./pseudonym-key.ts";
 import { readJsonObject, type Store, writeJsonAtomically } from "./store.ts";
 
 /** How a run was started. It is kept outside the tape, so that a tape from elsewhere cannot supply a command to run. */
@@ -12,7 +14,7 @@ export interface Provenance {
   /** The path of the policy file. */
   policy?: string | undefined;
   /** Patterns from `--redact`, which may themselves be sensitive. */
-  redact?: Record<string, string> | undefined;
+  redact?: Patterns | undefined;
 }
 
 /** The command is saved in stored form, with placeholders for its credentials. */
@@ -23,7 +25,12 @@ export function saveProvenance(store: Store, id: string, provenance: Provenance)
     provenance.command,
     Scrubber.of(process.env, { patterns: provenance.redact }),
   );
-  writeJsonAtomically(path, { ...provenance, command, origin: originOf(path) });
+  writeJsonAtomically(path, {
+    ...provenance,
+    redact: withoutKeys(provenance.redact),
+    command,
+    origin: originOf(path),
+  });
 }
 
 /** `undefined` unless the run was recorded into this very store on this machine. */

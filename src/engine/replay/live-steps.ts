@@ -70,7 +70,7 @@ export class LiveSteps {
     const staysOnTape = !answer && mode.isModelOnly && !step.kind.callsModel?.(step.call);
     if (!answer && !staysOnTape) {
       step.patched = this.patcher.patch(step.call);
-      const refusal = refusalFor(step.kind.outgoingTexts({ ...step.call, ...step.patched }), n);
+      const refusal = this.#refusalFor(step, step.kind.outgoingTexts({ ...step.call, ...step.patched }), n);
       if (refusal) return this.#listener.stop(refusal);
     }
     if (mode.mayGoLive) {
@@ -91,7 +91,7 @@ export class LiveSteps {
     const piece = sent instanceof Uint8Array ? new TextDecoder().decode(sent) : String(sent);
     const text = (this.#lastSent.get(step) ?? "") + piece;
     if (outgoing.type === "data") this.#lastSent.set(step, text.slice(-MAX_PLACEHOLDER_LENGTH));
-    const refusal = refusalFor([text], step.n || this.#run.stepCount + 1);
+    const refusal = this.#refusalFor(step, [text], step.n || this.#run.stepCount + 1);
     if (refusal) this.#listener.stop(refusal);
     return refusal === undefined;
   }
@@ -110,6 +110,16 @@ export class LiveSteps {
     const own = this.#progress.recordedOf(step);
     const example = own?.firstResult ? own : this.#progress.tape.firstAnswered.get(call.name);
     return example ? wasSynchronous(example) : call.isAsync === false;
+  }
+
+  /** A model may be told about a person who does not exist. Anything else would act on them, or look them up. */
+  #refusalFor(step: Step, texts: string[], n: number): Mismatch | undefined {
+    const { pseudonyms } = this.#run.scrubber.secrets;
+    const acts = !step.kind.callsModel?.(step.call);
+    const name = acts ? texts.map((text) => pseudonyms.standInNameIn(text)).find(Boolean) : undefined;
+    if (name === undefined) return refusalFor(texts, n);
+    const message = `Stopped before step ${n} went live: it would use a stand-in for a value of the pattern "${name}"`;
+    return { step: n, reason: "placeholder", message, advice: { type: "give real values" } };
   }
 
   /** The answer goes to the call that matches its step, or else to the first call like it that matches none. */

@@ -15,6 +15,7 @@ export type Advice =
         | "wrap in step"
         | "restore adapter"
         | "fork earlier"
+        | "give real values"
         | "let tools run"
         | "use key in step"
         | "keep context"

@@ -1,5 +1,6 @@
 import { RetakeError } from "../../base/errors.ts";
 import { currentScope, processScope } from "../../node/scope.ts";
+import type { RedactPattern } from "../../redaction/user-patterns.ts";
 import { activeRun } from "../../sdk/host.ts";
 import { Store, type StoreOption } from "../../storage/store.ts";
 import type { Action, ForkRequest } from "../actions.ts";
@@ -10,7 +11,7 @@ export type { RunResult };
 
 interface MatchOptions extends StoreOption {
   /** Regular expressions by name, on top of those in retake.config.json. Give the same ones to replay. */
-  redact?: Record<string, string> | undefined;
+  redact?: Record<string, RedactPattern> | undefined;
   /** Request body fields that matching leaves out, as dotted paths. */
   ignoreFields?: string[] | undefined;
 }

@@ -1,5 +1,6 @@
 import { loadConfigForWriting } from "../../storage/config.ts";
 import { FolderRunStore } from "../../storage/folder-run-store.ts";
+import { keyedPatterns } from "../../storage/pseudonym-key.ts";
 import { openTeamDatabase } from "../../storage/sql/database.ts";
 import type { Indexing } from "../../storage/sql/indexer.ts";
 import { Keys } from "../../storage/sql/keys.ts";
@@ -44,7 +45,8 @@ export async function openTeam(
   db: string | undefined,
   { onIngest, ...listeners }: TeamListeners,
 ): Promise<Team> {
-  const config = loadConfigForWriting();
+  const settings = loadConfigForWriting();
+  const config = { ...settings, redact: keyedPatterns(settings.redact, undefined) };
   removeAbandonedFolders();
   const database = await openTeamDatabase(db, listeners.onRetry);
   try {

@@ -1,11 +1,5 @@
-import { messageOf, RetakeError } from "../base/errors.ts";
 import { findIssuedKeys } from "./secretlint.ts";
 import type { Match } from "./substitution.ts";
-
-export interface UserPattern {
-  name: string;
-  regex: RegExp;
-}
 
 /**
  * The keys that agents hold most often, with their real lengths, so that identifiers and examples in source code
@@ -60,46 +54,4 @@ function findOwnShapes(text: string): Match[] {
       isLearned: name === "jwt",
     };
   });
-}
-
-export function compilePatterns(sources: Record<string, string>): UserPattern[] {
-  return Object.entries(sources).map(([name, source]) => {
-    try {
-      return { name: name.replace(/[^\w-]/g, "-"), regex: new RegExp(source, "g") };
-    } catch (cause) {
-      throw new RetakeError(
-        "bad_input",
-        `The redaction pattern "${name}" is not valid: ${messageOf(cause)}`,
-        {
-          hint: "Write it as a JavaScript regular expression, without the slashes.",
-        },
-      );
-    }
-  });
-}
-
-/** A segment of JSON text that lies between quotes, escaped quotes and escaped white space. */
-const JSON_SEGMENT = /(?:[^"\\]+|\\[^"nrt\\])+|\\[\s\S]/g;
-const JSON_STRUCTURE = /^\s*[:,[\]{}](?:[\s:,[\]{}\d.eE+-]|true|false|null)*$/;
-
-/** In JSON, a match stays inside one string and outside its escapes, so that the JSON stays valid. */
-export function findPatterns(text: string, patterns: readonly UserPattern[], isJson: boolean): Match[] {
-  if (patterns.length === 0) return [];
-  if (!isJson) return matchesIn(text, 0, patterns);
-  return [...text.matchAll(JSON_SEGMENT)]
-    .filter(([segment]) => !/^\\.$/s.test(segment) && !JSON_STRUCTURE.test(segment))
-    .flatMap((segment) => matchesIn(segment[0], segment.index, patterns))
-    .filter(({ start, end }) => !splitsEscape(text, start) && !splitsEscape(text, end));
-}
-
-function matchesIn(text: string, offset: number, patterns: readonly UserPattern[]): Match[] {
-  return patterns.flatMap(({ name, regex }) =>
-    [...text.matchAll(regex)]
-      .filter(([match]) => match !== "")
-      .map(({ 0: match, index }) => ({ start: offset + index, end: offset + index + match.length, name })),
-  );
-}
-
-function splitsEscape(text: string, at: number): boolean {
-  return /(?<!\\)\\(?:u[0-9a-fA-F]{0,3})?$/.test(text.slice(Math.max(0, at - 6), at));
 }

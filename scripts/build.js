@@ -4,6 +4,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { build } from "esbuild";
+import { buildEmbedded } from "./build-embedded.js";
 
 const quick = process.argv.includes("--quick");
 /** Expands `import.meta.glob("./folder/*.ts")` to static imports, as Vite does. */
@@ -65,8 +66,11 @@ for (const name of existsSync("dist") ? readdirSync("dist") : []) {
 // Built apart, since each way in which entries share code makes one more small file to load.
 const library = LIBRARY_ENTRIES.map((name) => `src/${name}.ts`);
 const threads = ["src/shipper.ts", "src/indexer.ts", "src/server-worker.ts"];
-for (const entryPoints of [library, threads, ["src/cli.ts"]]) {
-  await build({
+const plugins = ["src/bundler.ts", "src/bundler-loader.ts", "src/next.ts"];
+const outputs = {};
+for (const entryPoints of [library, threads, plugins, ["src/cli.ts"]]) {
+  const { metafile } = await build({
+    metafile: true,
     ...forNode,
     entryPoints,
     outdir: "dist",
@@ -76,7 +80,11 @@ for (const entryPoints of [library, threads, ["src/cli.ts"]]) {
     // Some of those are CommonJS, and require Node's own modules.
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
   });
+  Object.assign(outputs, metafile.outputs);
 }
+
+const embedded = ["index", "hooks", "agent"].map((name) => [name, outputs[`dist/${name}.js`].exports]);
+await buildEmbedded(Object.fromEntries(embedded), { forNode, asCommonJs });
 
 // CommonJS, so that `--require` loads it without starting Node's ES module loader.
 await build({

@@ -1,6 +1,7 @@
 import type { Divergence } from "../base/divergence.ts";
 import { shellLine } from "../base/shell.ts";
 import type { Advice, Mismatch } from "../engine/replay/mismatch.ts";
+import { hasSeenBundle } from "../node/patching/bundle-seen.ts";
 import { storedCommand } from "../redaction/command-line.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 
@@ -12,8 +13,15 @@ export interface Invocation {
   isPython?: boolean | undefined;
 }
 
-export function divergenceOf({ advice, ...mismatch }: Mismatch, invocation: Invocation): Divergence {
-  return { ...mismatch, hint: hintFor(advice, invocation) };
+const LACKS_ADAPTER: Advice["type"][] = ["wrap in step", "wrap in tool", "restore adapter"];
+const FOR_BUNDLES =
+  'If a bundled SDK or driver does this, build with `withRetake(nextConfig)` from "retake/next" in Next.js, or elsewhere with the plugin from "retake/bundler", and record again.';
+
+export function divergenceOf(given: Mismatch, invocation: Invocation): Divergence {
+  const { advice, isBundled = hasSeenBundle(), ...mismatch } = given;
+  const hint = hintFor(advice, invocation);
+  const mayBeTheBundle = isBundled && LACKS_ADAPTER.includes(advice.type);
+  return { ...mismatch, hint: mayBeTheBundle ? `${FOR_BUNDLES} Otherwise: ${hint}` : hint };
 }
 
 function hintFor(advice: Advice, invocation: Invocation): string {
@@ -46,7 +54,7 @@ function hintFor(advice: Advice, invocation: Invocation): string {
         ? `The proxy cannot skip tools. Pass ${repeatAll}.`
         : `Wrap it as \`tool(${JSON.stringify(advice.tool)}, fn)\` from "retake" and record again, or pass ${repeatAll}.`;
     case "restore adapter":
-      return "Run the program unbundled and with the SDK version that was recorded, or wrap each tool in `tool(name, fn)` and record again.";
+      return "Run the program with the SDK version that was recorded, or wrap each tool in `tool(name, fn)` and record again.";
     case "set variable":
       return `Set ${advice.name} and fork again.`;
     case "give real values":

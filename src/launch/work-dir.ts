@@ -12,6 +12,7 @@ import { threadId } from "node:worker_threads";
 import type { Allowance } from "../base/divergence.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { Mismatch } from "../engine/replay/mismatch.ts";
+import { hasSeenBundle } from "../node/patching/bundle-seen.ts";
 import { unobserved } from "../node/scope.ts";
 import { createTemporaryFolder, removeTemporaryFolder } from "../storage/temporary-folders.ts";
 import type { RunSpec } from "./spec.ts";
@@ -76,7 +77,8 @@ export class WorkDir {
   }
 
   addReport(report: ThreadReport): void {
-    unobserved(() => writeFileSync(this.#newPath("report"), JSON.stringify(report)));
+    const mismatch = report.mismatch && { ...report.mismatch, isBundled: hasSeenBundle() };
+    unobserved(() => writeFileSync(this.#newPath("report"), JSON.stringify({ ...report, mismatch })));
   }
 
   /** Oldest first. */

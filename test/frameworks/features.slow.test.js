@@ -1,118 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { serve } from "../support/server.js";
-import { byScenario, tea } from "./scenarios.js";
+import { byScenario, leftOnTape, SCENARIOS, tea } from "./scenarios.js";
 import { openShop, testSdk } from "./support.js";
-
-const mistakes = ["lookup: invalid arguments", "steal: unknown tool"];
-const held = "lookup: needs approval";
-const notRun = "lookup: not run by the SDK";
-const stopped = "lookup: the graph stopped early";
-
-/** What each scenario leaves on the tape: the name of each tool step and whether it failed, and each note with its reason. */
-const SCENARIOS = {
-  "ai-sdk": {
-    generator: ["lookup"],
-    wrapped: ["remember"],
-    toolSearch: ["search", "lookup"],
-    approval: [held, held, "lookup"],
-    refusal: [held],
-    mistakes,
-    jsonTool: ["json: structured output"],
-  },
-  openai: { zodFunction: ["lookup"], unparsed: ["lookup"], mistakes: [notRun, "steal: not run by the SDK"] },
-  anthropic: { toolError: ["lookup failed"], mistakes },
-  "openai-agents": {
-    handoff: ["transfer_to_Stock: handoff", "lookup"],
-    approval: [notRun, "lookup"],
-    refusal: [notRun, notRun],
-    guardrail: ["lookup: a guardrail stopped the run"],
-    wrapped: ["remember"],
-    handWritten: ["lookup"],
-    agentInTool: ["delegate", notRun, "delegate", "lookup"],
-    mcp: ["lookup"],
-  },
-  langchain: {
-    subclass: ["lookup"],
-    runnable: ["lookup"],
-    documents: ["lookup"],
-    middleware: ["steal: unknown tool"],
-    command: ["lookup"],
-    message: ["lookup"],
-    failure: ["lookup failed"],
-    parentCommand: ["lookup", stopped],
-    generator: ["lookup"],
-    interrupt: ["lookup failed", stopped, "lookup"],
-    pending: [stopped],
-    refusal: [stopped],
-    mistakes,
-    outputParser: ["order: structured output"],
-    outputTool: ["order: structured output"],
-  },
-  mastra: { refusal: [held], suspend: ["lookup", "lookup"], workflow: ["find"], mistakes },
-  "google-genai": {
-    twoTools: ["lookup", "search"],
-    limit: ["lookup", "search: not run by the SDK"],
-    mcp: ["lookup"],
-  },
-  "google-adk": {
-    mistakes,
-    approval: [held, "lookup"],
-    refusal: [held, held],
-    ownConfirmation: ["lookup"],
-    handoffByName: ["transfer_to_agent", "lookup"],
-    exitLoop: ["exit_loop"],
-    modelResponse: ["set_model_response: structured output"],
-    state: ["lookup"],
-    failure: ["lookup failed"],
-    artifact: ["lookup", "load_artifacts"],
-    workflow: ["find"],
-    subclass: ["lookup"],
-    agentInTool: ["delegate", "lookup"],
-    mcp: ["lookup"],
-  },
-  strands: {
-    mistakes: ["lookup failed", "steal: unknown tool"],
-    json: ["lookup"],
-    generator: ["lookup"],
-    image: ["lookup"],
-    failure: ["lookup failed"],
-    state: ["lookup"],
-    interrupt: ["lookup", notRun, "lookup"],
-    refusal: [notRun],
-    pending: [notRun],
-    parallelOnChat: ["lookup", "search: not run by the SDK"],
-    structuredOutput: ["strands_structured_output: structured output"],
-    truncation: ["truncate_context"],
-    stop: ["stop"],
-    direct: ["lookup"],
-    agentInTool: ["delegate", "lookup"],
-    mcp: ["lookup"],
-  },
-  pi: {
-    // pi converts the number in the first call to the string that the schema asks for.
-    mistakes: ["lookup", "steal: not run by the SDK"],
-    refusal: [notRun],
-    progress: ["lookup"],
-    failure: ["lookup failed"],
-    wrapped: ["remember"],
-    nestedCall: ["lookup", "find"],
-  },
-};
 
 for (const [agent, scenarios] of Object.entries(SCENARIOS)) {
   testSdk(agent, "every call leaves a tool step or a note that lets it replay", async () => {
     const shop = await openShop(byScenario);
     const recorded = await shop.record([`features/${agent}.js`, ...Object.keys(scenarios)]);
-    const events = shop.events();
-    const hasFailed = (step) =>
-      events.some(({ type, n, outcome }) => type === "step.end" && n === step.n && outcome === "error");
-    const left = events.flatMap((event) => {
-      if (event.type === "accounted") return `${event.tools}: ${event.reason}`;
-      if (event.type !== "step.start" || event.kind !== "tool") return [];
-      return hasFailed(event) ? `${event.name} failed` : event.name;
-    });
-    expect(left).toEqual(Object.values(scenarios).flat());
+    expect(leftOnTape(shop.events())).toEqual(Object.values(scenarios).flat());
     await shop.expectReplay(recorded);
   });
 }

@@ -1,15 +1,8 @@
 import { cpSync, readFileSync, realpathSync, rmSync } from "node:fs";
-import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
 import { asksFor, call, FRAMEWORKS, openShop } from "./support.js";
 
 const tea = asksFor([call("lookup", "tea")]);
-
-function bundle({ project }) {
-  const banner = { js: 'const require = (await import("node:module")).createRequire(import.meta.url);' };
-  const files = { entryPoints: [project.path("static.ts")], outfile: project.path("bundle.js") };
-  buildSync({ ...files, bundle: true, platform: "node", format: "esm", banner });
-}
 
 test("a program that reads an SDK's source gets it as it is on disk", async () => {
   const shop = await openShop(tea);
@@ -18,23 +11,6 @@ test("a program that reads an SDK's source gets it as it is on disk", async () =
   shop.project.write("main.js", `import fs from "node:fs/promises";\nconsole.log(${reads});`);
   const { stdout } = await shop.retake(["record", "--", process.execPath, "main.js"]);
   expect(Number(stdout)).toBe(readFileSync(shop.project.path(file)).length);
-});
-
-test("a bundled SDK's tools are not captured, so replay refuses them without the sandbox", async () => {
-  const shop = await openShop(tea);
-  bundle(shop);
-  const recorded = await shop.record("bundle.js");
-  expect(recorded.tools).toMatchObject([{ name: "lookup", inferred: { askedBy: 1 } }]);
-  expect(recorded.stderr).toContain("--run-tools");
-  expect((await shop.expectRefusal()).stderr).toContain("lookup");
-});
-
-test("a bundle is refused the tape of the program that it was made from", async () => {
-  const shop = await openShop(tea);
-  const { tools } = await shop.record(["node_modules/tsx/dist/cli.mjs", "static.ts"]);
-  expect(tools).toMatchObject([call("lookup", "tea")]);
-  bundle(shop);
-  await shop.expectRefusal("--", process.execPath, "bundle.js");
 });
 
 test("an SDK whose patch point has changed runs untouched, and replay refuses it", async () => {

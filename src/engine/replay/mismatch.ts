@@ -6,6 +6,8 @@ import { describeStep, type LoadedTape, type RecordedStep } from "./loaded-tape.
 /** Why a replay stopped. `launch/hints.ts` words the advice, for a command line or for the library. */
 export interface Mismatch extends Omit<Divergence, "hint"> {
   advice: Advice;
+  /** The program runs a bundle. */
+  isBundled?: boolean;
 }
 
 export type Advice =

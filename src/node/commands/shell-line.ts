@@ -21,8 +21,8 @@ export interface ShellCommand {
 export function commandsInLine(line: string): ShellCommand[] | undefined {
   if (line.includes(UNKNOWN)) return undefined;
   // The parser is large, and most programs never need it.
-  const load = process.getBuiltinModule("node:module").createRequire(import.meta.url);
-  const script = (load("unbash") as typeof Unbash).parse(line);
+  const { createRequire } = process.getBuiltinModule("node:module");
+  const script = (createRequire(import.meta.url)("unbash") as typeof Unbash).parse(line);
   try {
     const commands = script.commands.flatMap((statement) => commandsIn(statement, line));
     return script.errors?.length ? undefined : commands;

@@ -1,5 +1,6 @@
 // The Vercel AI SDK. Tested on `ai` 5.0, 6.0 and 7.1.
 import { activeRun } from "../../sdk/host.ts";
+import { destructuring, type FunctionLandmark, type InBundle } from "../patching/landmarks.ts";
 import { overriding, type Patch, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON } from "./adapter.ts";
 
@@ -71,11 +72,18 @@ export function captureThroughTelemetry(): void {
   globals.AI_SDK_TELEMETRY_INTEGRATIONS.push({ onStart: captureInPlace, onStepStart: captureInPlace });
 }
 
+function inBundle(functions: Record<string, FunctionLandmark>): InBundle {
+  return { marker: "AI_NoSuchToolError", functions };
+}
+
 export const aiSdk: Patch[] = [
   {
     ...IN_DIST,
     shape: [/async function executeToolCall\(\{\s*toolCall,\s*tools,/],
     names: ["executeToolCall"],
+    inBundle: inBundle({
+      executeToolCall: { parameters: destructuring("toolCall", "tools", "(?:toolsContext|tracer)") },
+    }),
     apply: captureToolsOf("executeToolCall"),
   },
   // Version 5 runs tools in two places, one of them for streams.
@@ -87,12 +95,27 @@ export const aiSdk: Patch[] = [
       /function runToolsTransformation\(\{\s*tools,/,
     ],
     names: ["executeTools", "runToolsTransformation"],
+    inBundle: inBundle({
+      executeTools: {
+        parameters: destructuring("toolCalls", "tools"),
+        has: /\.execute\.bind\(/,
+        keptWith: "ai.generateText.doGenerate",
+      },
+      runToolsTransformation: {
+        parameters: destructuring("tools"),
+        has: /\.execute\.bind\(/,
+        keptWith: "ai.streamText.doStream",
+      },
+    }),
     apply: captureToolsOf("executeTools", "runToolsTransformation"),
   },
   {
     ...IN_DIST,
     shape: [/async function parseToolCall\(\{\s*toolCall,\s*tools,/],
     names: ["parseToolCall"],
+    inBundle: inBundle({
+      parseToolCall: { parameters: destructuring("toolCall", "tools", "repairToolCall") },
+    }),
     apply(module) {
       module.replace<WithTools>("parseToolCall", (parse) => async (options) => {
         const parsed = (await parse(options)) as Call;
@@ -106,6 +129,9 @@ export const aiSdk: Patch[] = [
     ...IN_DIST,
     shape: [/async function resolveToolApproval\(\{\s*tools,\s*toolCall,/],
     names: ["resolveToolApproval"],
+    inBundle: inBundle({
+      resolveToolApproval: { parameters: destructuring("tools", "toolCall", "toolApproval") },
+    }),
     apply(module) {
       module.replace<WithTools>("resolveToolApproval", (resolve) => async (options) => {
         const status = (await resolve(options)) as { type: string };
@@ -120,6 +146,9 @@ export const aiSdk: Patch[] = [
     ...IN_DIST,
     shape: [/async function isApprovalNeeded\(\{\s*tool\b/],
     names: ["isApprovalNeeded"],
+    inBundle: inBundle({
+      isApprovalNeeded: { parameters: destructuring("tool", "toolCall"), has: /\.needsApproval\(/ },
+    }),
     apply(module) {
       type IsNeeded = (options: { tool: Tool; toolCall: Call }) => Promise<boolean>;
       module.replace<IsNeeded>("isApprovalNeeded", (isNeeded) => async (options) => {
@@ -135,6 +164,10 @@ export const aiSdk: Patch[] = [
     file: /^dist\/.+\.m?js$/,
     shape: [/usesJsonResponseTool/],
     names: ["AnthropicLanguageModel", "AnthropicMessagesLanguageModel"],
+    inBundle: {
+      marker: "usesJsonResponseTool",
+      classes: { AnthropicLanguageModel: { method: "doGenerate", has: /usesJsonResponseTool/ } },
+    },
     apply(module) {
       type Model = { getArgs(options: unknown): Promise<{ usesJsonResponseTool?: boolean }> };
       const className = this.names.find(module.has) ?? "";

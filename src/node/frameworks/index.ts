@@ -16,7 +16,7 @@ import { queues } from "./queues.ts";
 import { strands } from "./strands.ts";
 import { undici } from "./undici.ts";
 
-const PATCHES = [
+export const PATCHES = [
   aiSdk,
   anthropic,
   databases,

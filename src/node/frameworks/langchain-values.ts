@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { isRecord } from "../../base/json.ts";
 import { activeRun } from "../../sdk/host.ts";
 import type { ErrorClass } from "../../tape/values.ts";
+import { type ClassLandmark, type InBundle, quoted } from "../patching/landmarks.ts";
 import { collectClasses, type Patch, type PatchedModule } from "../patching/patch.ts";
 import { definedFields, FailedResult } from "./adapter.ts";
 
@@ -113,25 +114,51 @@ function recordMessageIds(module: PatchedModule): void {
 
 const keepClass = (name: string, found: Constructor) => classes.set(name, found);
 
+const MESSAGES = [
+  "AIMessage",
+  "AIMessageChunk",
+  "ChatMessage",
+  "HumanMessage",
+  "RemoveMessage",
+  "SystemMessage",
+  "ToolMessage",
+];
+const GRAPH_ERRORS = [
+  "GraphDrained",
+  "GraphInterrupt",
+  "GraphRecursionError",
+  "NodeInterrupt",
+  "ParentCommand",
+];
+
+/** For classes that give their own name from this method. */
+function namedBy(method: string, names: string[]): InBundle {
+  const landmarks = names.map((name): [string, ClassLandmark] => [name, { method, has: quoted(name) }]);
+  return { marker: method, classes: Object.fromEntries(landmarks) };
+}
+
 export const langchainValues: Patch[] = [
   collectClasses(
     {
       packages: ["@langchain/core"],
       file: /^dist\/messages\/(ai|chat|human|modifier|system|tool)\.c?js$/,
-      names: [
-        "AIMessage",
-        "AIMessageChunk",
-        "ChatMessage",
-        "HumanMessage",
-        "RemoveMessage",
-        "SystemMessage",
-        "ToolMessage",
-      ],
+      names: MESSAGES,
+      inBundle: namedBy("lc_name", MESSAGES),
     },
     keepClass,
   ),
   collectClasses(
-    { packages: ["@langchain/core"], file: /^dist\/documents\/document\.c?js$/, names: ["Document"] },
+    {
+      packages: ["@langchain/core"],
+      file: /^dist\/documents\/document\.c?js$/,
+      names: ["Document"],
+      inBundle: {
+        marker: "pageContent",
+        classes: {
+          Document: { method: "constructor", has: /this\.pageContent ?=[^;]*\.pageContent\.toString\(\)/ },
+        },
+      },
+    },
     keepClass,
   ),
   collectClasses(
@@ -139,6 +166,14 @@ export const langchainValues: Patch[] = [
       packages: ["@langchain/langgraph"],
       file: /^dist\/constants\.c?js$/,
       names: Object.keys(CONSTRUCTOR_ARGUMENTS),
+      inBundle: {
+        marker: "_updateAsTuples",
+        classes: {
+          Command: { method: "_updateAsTuples", has: quoted("__root__") },
+          Send: { method: "toJSON", has: /lg_name: ?this\.lg_name,\s*node: ?this\.node/ },
+          Overwrite: { method: "isInstance", has: quoted("Overwrite") },
+        },
+      },
     },
     keepClass,
   ),
@@ -146,14 +181,8 @@ export const langchainValues: Patch[] = [
     {
       packages: ["@langchain/langgraph", "@langchain/core"],
       file: /^dist\/(errors|tools\/utils)\.c?js$/,
-      names: [
-        "GraphDrained",
-        "GraphInterrupt",
-        "GraphRecursionError",
-        "NodeInterrupt",
-        "ParentCommand",
-        "ToolInputParsingException",
-      ],
+      names: [...GRAPH_ERRORS, "ToolInputParsingException"],
+      inBundle: namedBy("unminifiable_name", GRAPH_ERRORS),
     },
     (_, found) => errors.push(found),
   ),
@@ -162,6 +191,15 @@ export const langchainValues: Patch[] = [
     file: /^dist\/graph\/messages_reducer\.c?js$/,
     shape: [/function messagesStateReducer\(left,\s*right\)/],
     names: ["messagesStateReducer"],
+    inBundle: {
+      marker: "__remove_all__",
+      functions: {
+        messagesStateReducer: {
+          parameters: /\([\w$]+, ?[\w$]+\)/,
+          has: /^[\s\S]{0,500}\.lc_kwargs\.id ?=[\s\S]{0,1200}Attempting to delete a message[\s\S]{0,600}$/,
+        },
+      },
+    },
     apply: recordMessageIds,
   },
 ];

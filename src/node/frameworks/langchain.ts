@@ -1,5 +1,6 @@
 // LangChain and LangGraph. Tested on `@langchain/core` 1.5, `@langchain/langgraph` 1.7 and `langchain` 1.6.
 import { isRecord } from "../../base/json.ts";
+import { quoted } from "../patching/landmarks.ts";
 import { type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON, type ToolCall } from "./adapter.ts";
 import { errors, langchainValues, revive, storeResult } from "./langchain-values.ts";
@@ -20,6 +21,8 @@ interface ToolNode {
 }
 
 const sdk = new Adapter("langchain");
+/** The message of a `ToolInputParsingException`, whose class a minifier renames. */
+const INVALID_INPUT = /^Received tool input did not match expected schema/;
 const capturedPrototypes: object[] = [];
 
 function isCaptured(tool: object): boolean {
@@ -61,7 +64,7 @@ function captureTools(module: PatchedModule): void {
       try {
         return await call.apply(this, args);
       } catch (error) {
-        const isInvalid = error instanceof Error && error.constructor.name === "ToolInputParsingException";
+        const isInvalid = error instanceof Error && INVALID_INPUT.test(error.message);
         if (isInvalid) sdk.account([this.name], REASON.invalid);
         throw error;
       }
@@ -163,6 +166,10 @@ export const langchain: Patch[] = [
     file: /^dist\/tools\/index\.c?js$/,
     shape: [/this\._call\(parsed,\s*runManager,\s*config\)/],
     names: ["StructuredTool"],
+    inBundle: {
+      marker: "handleToolStart",
+      classes: { StructuredTool: { method: "call", has: /handleToolStart\([\s\S]*this\._call\(/ } },
+    },
     isRequired: true,
     apply: captureTools,
   },
@@ -171,6 +178,10 @@ export const langchain: Patch[] = [
     file: /^dist\/runnables\/base\.c?js$/,
     shape: [/\bRunnableToolLike\b/],
     names: ["RunnableToolLike"],
+    inBundle: {
+      marker: "RunnableToolLike",
+      classes: { RunnableToolLike: { method: "lc_name", has: quoted("RunnableToolLike") } },
+    },
     apply: captureRunnableTools,
   },
   {
@@ -178,6 +189,10 @@ export const langchain: Patch[] = [
     file: /^dist\/(prebuilt\/tool_node|agents\/nodes\/ToolNode)\.c?js$/,
     shape: [/async runTool\(call,/],
     names: ["ToolNode"],
+    inBundle: {
+      marker: "async runTool(",
+      classes: { ToolNode: { method: "runTool", has: /this\.tools\.find\(/ } },
+    },
     apply: accountForUnknownTools,
   },
   {
@@ -185,6 +200,10 @@ export const langchain: Patch[] = [
     file: /^dist\/pregel\/loop\.c?js$/,
     shape: [/async finishAndHandleError\(error\)/],
     names: ["PregelLoop"],
+    inBundle: {
+      marker: "finishAndHandleError",
+      classes: { PregelLoop: { method: "finishAndHandleError", has: /this\._suppressInterrupt\(/ } },
+    },
     apply: accountForStoppedGraphs,
   },
   {
@@ -192,6 +211,15 @@ export const langchain: Patch[] = [
     file: /^dist\/language_models\/structured_output\.c?js$/,
     shape: [/function createFunctionCallingParser\(schema,\s*keyName\b/],
     names: ["createFunctionCallingParser"],
+    inBundle: {
+      marker: "serializableSchema",
+      functions: {
+        createFunctionCallingParser: {
+          parameters: /\([\w$]+, ?[\w$]+, ?[\w$]+\)/,
+          has: /^[\s\S]{0,400}keyName(: ?[\w$]+)?,\s*zodSchema:[\s\S]{0,400}serializableSchema:[\s\S]{0,200}$/,
+        },
+      },
+    },
     apply: accountForOutputParsers,
   },
   {
@@ -199,6 +227,10 @@ export const langchain: Patch[] = [
     file: /^dist\/agents\/responses\.c?js$/,
     shape: [/\bparse\(toolArgs\)/],
     names: ["ToolStrategy"],
+    inBundle: {
+      marker: "Failed to parse structured output",
+      classes: { ToolStrategy: { method: "parse", has: /\(this\.schema\)\.validate\([\s\S]*\(this\.name,/ } },
+    },
     apply: accountForOutputTools,
   },
 ];

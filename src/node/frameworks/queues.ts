@@ -11,6 +11,10 @@ const pQueue: Patch = {
   file: /^dist\/index\.js$/,
   shape: [/\bclass PQueue\b/],
   names: ["PQueue"],
+  inBundle: {
+    marker: "carryover",
+    classes: { PQueue: { method: "sizeBy", has: /\.filter\([\w$]+\)\.length/ } },
+  },
   apply(scope) {
     const prototype = prototypeOf<{ add(job: Job, ...rest: unknown[]): unknown }>(scope, "PQueue");
     wrapOnce(prototype, "add", (original) => {

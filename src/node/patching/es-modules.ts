@@ -3,7 +3,7 @@ import Module from "node:module";
 import { isCalledFrom } from "../call-site.ts";
 import { wrapMethod } from "../platform.ts";
 import type { Patch } from "./patch.ts";
-import { rewrite, type Target, targetsAt } from "./rewrite.ts";
+import { mayRewrite, type Target } from "./rewrite.ts";
 
 interface Loaded {
   source?: unknown;
@@ -16,21 +16,28 @@ interface SyncHooks {
   }): void;
 }
 
+/** Gives the source to run in place of a file's own, or `undefined`. */
+export type Rewrite = (location: string, source: unknown) => string | undefined;
+
 const NODE_LOADER = "node:internal/modules/esm/load";
 
 /** Rewrites the ES modules that are loaded from now on. `isFirst` is true if no other code has run yet. */
-export function rewriteEsModules(patches: Patch[], { isFirst }: { isFirst: boolean }): void {
+export function rewriteEsModules(
+  patches: Patch[],
+  rewrite: Rewrite,
+  { isFirst }: { isFirst: boolean },
+): void {
   const { registerHooks } = Module as SyncHooks;
   if (registerHooks) {
     registerHooks({
       load(url, context, nextLoad) {
         const loaded = nextLoad(url, context);
-        const source = rewrite(patches, url, loaded.source);
+        const source = rewrite(url, loaded.source);
         return source === undefined ? loaded : { ...loaded, source };
       },
     });
   } else if (isFirst && !hasLoaderFlag()) {
-    rewriteAsRead(patches);
+    rewriteAsRead(patches, rewrite);
     beforeFirstLoader(() => rewriteInLoaderThread(patches));
   } else {
     rewriteInLoaderThread(patches);
@@ -41,13 +48,13 @@ export function rewriteEsModules(patches: Patch[], { isFirst }: { isFirst: boole
  * Before Node 22.15, public hooks need a thread, which doubles start-up and slows every import. So on those
  * releases, whose loader no longer changes, the source is rewritten as the loader reads the file.
  */
-function rewriteAsRead(patches: Patch[]): void {
+function rewriteAsRead(patches: Patch[], rewrite: Rewrite): void {
   function rewriting(original: (...args: unknown[]) => unknown) {
     return function wrapper(path: unknown, ...rest: unknown[]): unknown {
       const read = original(path, ...rest);
-      const isTarget = path instanceof URL && targetsAt(patches, path.href).length > 0;
+      const isTarget = path instanceof URL && mayRewrite(patches, path.href);
       if (!isTarget || !isCalledFrom(wrapper, NODE_LOADER)) return read;
-      const rewritten = (source: unknown) => rewrite(patches, path.href, source) ?? source;
+      const rewritten = (source: unknown) => rewrite(path.href, source) ?? source;
       return read instanceof Promise ? read.then(rewritten) : rewritten(read);
     };
   }

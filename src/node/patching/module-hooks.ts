@@ -1,7 +1,9 @@
 import Module from "node:module";
-import { rewriteEsModules } from "./es-modules.ts";
+import { BundleReceiver } from "./bundle-receiver.ts";
+import { type Rewrite, rewriteEsModules } from "./es-modules.ts";
 import { applyPatch, type Bindings, type Patch, patchedModule } from "./patch.ts";
-import { RECEIVER, rewrite } from "./rewrite.ts";
+import { idOf, RECEIVER, rewrite } from "./rewrite.ts";
+import { BUNDLE_RECEIVER } from "./rewrite-bundle.ts";
 
 /** `_compile` is missing from Node's types. */
 interface ModuleInternals {
@@ -10,23 +12,35 @@ interface ModuleInternals {
 
 const internals = Module as unknown as ModuleInternals;
 
+/** What a rewritten module pushes onto the receiver. */
+type Entry = [id: string, bindings: Bindings, exported?: Record<string, unknown>];
+
 export function hasModuleHooks(): boolean {
-  return Symbol.for(RECEIVER) in globalThis;
+  return Symbol.for(BUNDLE_RECEIVER) in globalThis;
 }
 
-/** Applies each patch to its module, whenever that is loaded from now on. */
+/** Applies each patch to its module, whenever that is loaded from now on, or was rewritten at build time. */
 export function patchOnLoad(patches: Patch[], { isFirst }: { isFirst: boolean }): void {
-  Object.defineProperty(globalThis, Symbol.for(RECEIVER), {
-    value(index: number, bindings: Bindings, exported?: Record<string, unknown>) {
-      const patch = patches[index];
-      if (patch) applyPatch(patch, patchedModule(bindings, exported));
-    },
-  });
+  const bundles = new BundleReceiver(patches);
+  Object.defineProperty(globalThis, Symbol.for(BUNDLE_RECEIVER), { value: bundles });
+  receiveModules(patches);
 
+  const rewriteFile: Rewrite = (location, source) =>
+    rewrite(patches, location, source, (found) => bundles.found(found));
   const compile = internals.prototype._compile;
   internals.prototype._compile = function (source, path, ...rest) {
-    return compile.call(this, rewrite(patches, path, source) ?? source, path, ...rest);
+    return compile.call(this, rewriteFile(path, source) ?? source, path, ...rest);
   };
 
-  rewriteEsModules(patches, { isFirst });
+  rewriteEsModules(patches, rewriteFile, { isFirst });
+}
+
+function receiveModules(patches: Patch[]): void {
+  function push([id, bindings, exported]: Entry): void {
+    const patch = patches.find((one) => idOf(one) === id);
+    if (patch) applyPatch(patch, patchedModule(bindings, exported));
+  }
+  const waiting: Entry[] = Reflect.get(globalThis, Symbol.for(RECEIVER)) ?? [];
+  Object.defineProperty(globalThis, Symbol.for(RECEIVER), { value: { push }, enumerable: false });
+  for (const entry of waiting) push(entry);
 }

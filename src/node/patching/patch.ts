@@ -91,6 +91,7 @@ export function collectClasses<Class>(
   return {
     ...target,
     shape: [],
+    inBundle: target.inBundle && { ...target.inBundle, takesEach: true },
     apply(module) {
       for (const name of target.names) if (module.has(name)) into(name, module.read<Class>(name));
     },

@@ -1,0 +1,52 @@
+import { type AnyFunction, applyPatch, type Patch, type PatchedModule } from "./patch.ts";
+
+type Wrap = (original: AnyFunction) => AnyFunction;
+
+/** Applies patches to the classes and functions that rewritten bundles hand over. A patch is known by its index. */
+export class BundleReceiver {
+  readonly #patches: Patch[];
+  /** The classes of each patch that still waits for others. */
+  readonly #classes = new Map<number, Map<string, unknown>>();
+  readonly #wraps = new Map<string, Wrap>();
+
+  constructor(patches: Patch[]) {
+    this.#patches = patches;
+  }
+
+  /** Called before a bundle runs, so that its adapters are ready before any reply asks for a tool. */
+  found(indexes: number[]): void {
+    for (const index of indexes) if (!this.#patches[index]?.inBundle?.classes) this.#apply(index, new Map());
+  }
+
+  takeClass(index: number, name: string, Class: object): void {
+    // A tape names the class of a value or an error, and the minifier's name differs from build to build.
+    Reflect.defineProperty(Class, "name", { value: name });
+    const { classes = {}, takesEach } = this.#patches[index]?.inBundle ?? {};
+    const taken = (this.#classes.get(index) ?? new Map()).set(name, Class);
+    this.#classes.set(index, taken);
+    if (!takesEach && taken.size < Object.keys(classes).length) return;
+    this.#classes.delete(index);
+    this.#apply(index, taken);
+  }
+
+  wrap(index: number, name: string, original: AnyFunction): AnyFunction {
+    return this.#wraps.get(`${index} ${name}`)?.(original) ?? original;
+  }
+
+  #apply(index: number, classes: Map<string, unknown>): void {
+    const patch = this.#patches[index];
+    const functions = patch?.inBundle?.functions ?? {};
+    const module: PatchedModule = {
+      has: (name) => classes.has(name) || name in functions,
+      read<Value>(name: string) {
+        if (!classes.has(name)) throw new TypeError(`The bundle has no class ${name}`);
+        return classes.get(name) as Value;
+      },
+      replace: (name, wrap) => {
+        if (!(name in functions)) throw new TypeError(`${name} cannot be replaced`);
+        this.#wraps.set(`${index} ${name}`, wrap as unknown as Wrap);
+      },
+    };
+    if (patch) applyPatch(patch, module);
+  }
+}

@@ -14,7 +14,7 @@ import * as hooks from "retake/hooks";
 const charge = tool("charge", async () => console.error("effect: charged"));
 async function work() {
   const body = JSON.stringify({ model: "gpt-4o", messages: [{ role: "user", content: "At " + Date.now() + Math.random() }] });
-  const reply = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", body });
+  const reply = await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", headers: { "content-type": "application/json" }, body });
   await charge();
   return (await reply.json()).choices[0].message.content;
 }

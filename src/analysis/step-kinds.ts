@@ -149,6 +149,53 @@ const command: StepKind<CallStep> = {
   },
 };
 
+const db: StepKind<CallStep> = {
+  ...call,
+  payloads(view) {
+    const { statement, params } = statementIn(view);
+    const { rows, count } = rowsIn(view);
+    const noun = count === 1 ? "row" : "rows";
+    const counted = rows?.length
+      ? `${count} ${noun}: ${JSON.stringify(rows.slice(0, 3))}`
+      : `${count} ${noun}`;
+    return {
+      input: params ?? (statement === view.name ? undefined : statement.replace(/\s+/g, " ").trim()),
+      output: count === undefined ? (rows ? undefined : call.payloads(view).output) : counted,
+    };
+  },
+  searched(view) {
+    const { statement, params } = statementIn(view);
+    return { input: [statement, params], output: [rowsIn(view).rows ?? view.result] };
+  },
+  compared(view) {
+    const { statement, params = null } = statementIn(view);
+    const { rows, count = null } = rowsIn(view);
+    return present<ComparedField>(
+      input("statement", statement),
+      input("parameters", params),
+      ...(rows ? [output("rows", rows), output("row count", count)] : []),
+      !rows && view.result !== undefined && output("result", view.result),
+    );
+  },
+  sections(view) {
+    const { statement, params, driver, access } = statementIn(view);
+    const { rows, count } = rowsIn(view);
+    return present<Section>(
+      { type: "value", title: `Statement (${driver}, ${access})`, value: statement },
+      params !== undefined && { type: "value", title: "Parameters", value: params },
+      !!rows?.length && { type: "value", title: `Rows (${rows.length})`, value: rows, isResult: true },
+      rows?.length === 0 &&
+        count !== undefined && {
+          type: "value",
+          title: access === "read" ? "Rows" : "Rows changed",
+          value: count,
+        },
+      !rows &&
+        view.result !== undefined && { type: "value", title: "Result", value: view.result, isResult: true },
+    );
+  },
+};
+
 const http: StepKind<HttpStep> = {
   label: ({ method, url }) => `${method} ${url}`,
   payloads: () => ({}),
@@ -200,7 +247,7 @@ const model: StepKind<ModelStep> = {
 };
 
 const KINDS = new Map<string, StepKind<StepView>>(
-  Object.entries({ model, http, websocket, process: command }),
+  Object.entries({ model, http, websocket, process: command, db }),
 );
 
 /** The table's entry for this step. Pass it only steps of the same kind. */
@@ -241,6 +288,19 @@ function changedFiles(files: FileView[], stored: StoredContent): ComparedField {
     "files",
     files.map(({ path, change }) => `${change} ${path} ${stored.fileDigest(path)}`.trimEnd()).sort(),
   );
+}
+
+function statementIn({ name, args }: CallStep) {
+  const { statement, params, driver, access } = isRecord(args) ? args : {};
+  return { statement: typeof statement === "string" ? statement : name, params, driver, access };
+}
+
+/** `count` is the number of rows that were given, or else changed. PostgreSQL has that at the end of its tag. */
+function rowsIn({ result }: CallStep): { rows?: Json[]; count?: number | undefined } {
+  if (!isRecord(result) || !Array.isArray(result.rows)) return {};
+  const { rows, command, rowCount } = result;
+  const changed = typeof command === "string" ? (rowCount ?? /\d+$/.exec(command)?.[0]) : (rowCount ?? 0);
+  return { rows, count: rows.length || (changed === undefined ? undefined : Number(changed)) };
 }
 
 function commandLine({ name, args }: CallStep): string {

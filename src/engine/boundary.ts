@@ -1,4 +1,4 @@
-import type { HeaderList, Inference, InterimResponse, StepEnd, UncapturedEvent } from "../tape/events.ts";
+import type { HeaderList, Inference, InterimResponse, StepEnd, Uncaptured } from "../tape/events.ts";
 import type { ErrorClass } from "../tape/values.ts";
 
 /** The contract between the engine and a boundary, which is the code that intercepts one API. */
@@ -197,7 +197,7 @@ export interface Wake {
 }
 
 export type Attempt =
-  | Pick<UncapturedEvent, "what" | "target">
+  | Uncaptured
   /** Traffic that a run can do without, such as telemetry. Blocking it does not stop the replay. */
   | { what: "optional" }
   /** Traffic that only tapes of this format leave out. It is blocked only while such a tape is served. */

@@ -184,11 +184,12 @@ export class Scope implements Engine {
       return !strategy.isLive && (!("inFormat" in attempt) || attempt.inFormat === strategy.tapeFormat);
     // Inside a tool it is part of a step that replay skips whole, unless a fork's cut lies in that tool.
     const tool = this.tool?.isCommand ? undefined : this.tool;
-    if (tool && !strategy.repeats?.(tool)) return false;
-    const { what } = attempt;
+    const mustNotWrite = attempt.what === "statement" && strategy.withholdsWrites?.(tool);
+    if (tool && !mustNotWrite && !strategy.repeats?.(tool)) return false;
+    const { what, via } = attempt;
     const target = scrubber.redact(attempt.target);
-    if (strategy.blocks({ what, target }, tool)) return true;
-    const event: Untimed<UncapturedEvent> = { type: "uncaptured", what, target };
+    if (strategy.blocks({ what, target, via }, tool)) return true;
+    const event: Untimed<UncapturedEvent> = { type: "uncaptured", what, target, via };
     if (this.count(`${what} ${target}`) === 1) recorder?.write(event);
     return false;
   }

@@ -1,5 +1,5 @@
 import type { ResultPart, ToolResult } from "../providers/tool-results.ts";
-import type { UncapturedEvent } from "../tape/events.ts";
+import type { Uncaptured } from "../tape/events.ts";
 import type { Delivery, EventSource, NamedCall, Outgoing, TimerSource, Wake } from "./boundary.ts";
 
 /**
@@ -12,8 +12,10 @@ export interface Strategy<Step> {
   readonly tapeFormat?: number;
   /** Whether the program may now reach the outside world. */
   readonly isLive: boolean;
-  /** Whether the program's own database writes are never sent. */
-  readonly withholdsWrites?: boolean;
+  /** Whether the database writes of the code in `tool`, or outside all tools, are never sent. */
+  withholdsWrites?(tool: Step | undefined): boolean;
+  /** Whether the tape goes on with a step of this description. */
+  expects?(tool: Step | undefined, description: string): boolean;
   /** False where the tape that is followed is from before commands, statements and DNS look-ups were steps. */
   expectsNewKinds(linkedChild?: string): boolean;
   /** The program has made a call. The strategy runs it, serves it or refuses it, now or later. */
@@ -38,7 +40,7 @@ export interface Strategy<Step> {
   timer(tool: Step | undefined, key: string, source: TimerSource, record: () => void): Wake;
   libraryTimer(source: TimerSource): void;
   event(source: EventSource, record: () => void): Wake;
-  blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean;
+  blocks(attempt: Uncaptured, tool?: Step): boolean;
   /** Stops the run, also after its cut: the program is about to change a file that is not private to it. */
   refuseWrite?(path: string): void;
   /** Stops the run, because a live step cannot be done safely. */

@@ -9,6 +9,7 @@ import {
   describeStep,
   hasFailed,
   inferenceOf,
+  isSafeToRetry,
   type LoadedTape,
   nameOf,
   type RecordedStep,
@@ -48,7 +49,7 @@ export interface ResumeRequest {
 /** `run` is an id, a prefix of one, a name, `last` or the path of a tape. */
 export type TapeAction =
   | { type: "replay" | "live model"; run: string }
-  | ({ type: "fork"; run: string } & ForkRequest)
+  | ({ type: "fork"; run: string; changesNoRow?: boolean | undefined } & ForkRequest)
   | ({ type: "resume"; run: string } & ResumeRequest);
 
 export type Action = { type: "record" } | TapeAction;
@@ -61,10 +62,12 @@ export function replaySpecFor(
   switch (action.type) {
     case "replay":
       return { mode: { type: "replay" } };
-    case "fork":
-      return planFork(tape, action, options.runTools);
+    case "fork": {
+      const sentWrites = action.changesNoRow ? "none" : action.live === "all" ? "all" : "tools";
+      return { ...planFork(tape, action, options.runTools), sentWrites };
+    }
     case "resume":
-      return planResume(tape, action, options.runTools);
+      return { ...planResume(tape, action, options.runTools), sentWrites: "all" };
     case "live model":
       return planLiveModel(tape, options.runTools, options.invocation);
   }
@@ -156,7 +159,7 @@ function planResume(
   }
 
   // A tool that encloses another open one is entered again, and the inner one decides.
-  const openTools = unfinished.filter(({ kind }) => !kind.isSafeToRetry);
+  const openTools = unfinished.filter((step) => !isSafeToRetry(step));
   const tools = openTools.filter((step) => !openTools.some(({ parent }) => parent === step));
   const answered = result === undefined ? undefined : (tools[0] ?? unfinished[0]);
   const risky = rerun ? undefined : tools.find((tool) => tool !== answered);

@@ -71,6 +71,10 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return `Only the sandbox keeps every path private, and this run has none. Or make the change inside \`step()\` and record again, or pass ${repeatAll}.`;
     case "let tools run":
       return "To let it really happen, fork with `--live tools`.";
+    case "send writes":
+      return "No row was changed by it. To let it really happen, fork with `--live all`.";
+    case "fork before transaction":
+      return "Fork with `--live all` at the step that begins the transaction, so that all of it is sent.";
     case "tape is cut":
       return "The file was cut short, or its run is still going or was killed together with Retake. Restore the file, record again, or resume the run.";
     case "use key in step":

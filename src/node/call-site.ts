@@ -13,6 +13,8 @@ const FRAMES = 8;
 const SDK =
   /^(retake|ai|openai|langchain|langsmith|langfuse|undici|axios|ws|tsx|p-retry|p-queue|retry|posthog-node|pino|winston|debug|@(ai-sdk|anthropic-ai|openai|google|langchain|mastra|modelcontextprotocol|opentelemetry|aws-sdk|smithy|langfuse|sentry|mswjs|vitest|jest)\/.*)$/;
 
+const WRAPS_OTHERS = /^(retake|dd-trace|newrelic|@(opentelemetry|sentry)\/.*)$/;
+
 type Owner = { kind: "app"; file: string } | { kind: "sdk" | "package"; name: string } | { kind: "node" };
 
 /**
@@ -80,6 +82,16 @@ export function isCalledFrom(wrapper: (...args: never[]) => unknown, file: strin
 export function callerFiles(wrapper: (...args: never[]) => unknown, limit = 2 * FRAMES): string[] {
   const files = frames(wrapper, limit).flatMap((frame) => frame.getFileName() ?? []);
   return files.map((file) => (file.startsWith("file:") ? fileURLToPath(file) : file));
+}
+
+/** The installed package whose code is running, such as a database driver. `undefined` for the application's. */
+export function callingPackage(): string | undefined {
+  for (const frame of frames(callingPackage, 3 * FRAMES)) {
+    const owner = ownerOf(frame);
+    if (owner?.kind === "app") return undefined;
+    if (owner && "name" in owner && !WRAPS_OTHERS.test(owner.name)) return owner.name;
+  }
+  return undefined;
 }
 
 /** The files of the whole stack, nearest first, with the async functions that wait for it. */

@@ -50,6 +50,10 @@ export function unobserved<Result>(run: () => Result, view?: object): Result {
   }
 }
 
+export function isUnobserved(): boolean {
+  return state.storage.getStore() === null;
+}
+
 export function enteredView(): object | undefined {
   return state.enteredView;
 }

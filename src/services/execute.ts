@@ -23,9 +23,13 @@ export function replayProgram(options: TapeOptions): Promise<Launched> {
   return execute(options, { type: "replay", run: options.run });
 }
 
-export function forkProgram(options: TapeOptions & ForkRequest): Promise<Launched> {
+/** With `changesNoRow`, not even the database writes of live tools are sent. */
+export function forkProgram(
+  options: TapeOptions & ForkRequest,
+  { changesNoRow = false } = {},
+): Promise<Launched> {
   const { run, at, result, fail, model, system, live } = options;
-  return execute(options, { type: "fork", run, at, result, fail, model, system, live });
+  return execute(options, { type: "fork", run, at, result, fail, model, system, live, changesNoRow });
 }
 
 export function resumeProgram(options: TapeOptions & ResumeRequest): Promise<Launched> {

@@ -339,12 +339,20 @@ export interface UncapturedEvent extends Timed {
     | "dns"
     | "signal"
     | "addon"
+    /** A database statement that its driver streams, such as `COPY`. */
+    | "statement"
+    /** A database's message to a listener. */
+    | "notification"
     | "message"
     | "stray"
     /** Traffic that the proxy passed on unread. A replay refuses it, and goes on. */
     | "tunnel";
   target: string;
+  /** The package whose code it was, where known. */
+  via?: string | undefined;
 }
+
+export type Uncaptured = Pick<UncapturedEvent, "what" | "target" | "via">;
 
 /** The recorder failed here, and says what is missing. */
 export interface GapEvent extends Timed {

@@ -1,3 +1,4 @@
+import { learnFromParameters } from "../../redaction/sql-parameters.ts";
 import type { CallStart } from "../../tape/events.ts";
 import type { NamedCall } from "../boundary.ts";
 import { namedCall } from "./named-call.ts";
@@ -26,8 +27,18 @@ export interface DbArgs {
 /** A call of the program, or the start of a recorded step. */
 type CallOrStart = { kind: string; args?: unknown };
 
+const base = namedCall({ isSafeToRetry: false });
+
 /** One statement at a database driver. Its name is short, as in `SELECT messages`. */
-export const db: StepKind<NamedCall, CallStart> = namedCall({ isSafeToRetry: false });
+export const db: StepKind<NamedCall, CallStart> = {
+  ...base,
+
+  store(call, encoders) {
+    const { statement, params } = call.args as DbArgs;
+    learnFromParameters(statement, params, encoders.scrubber);
+    return base.store(call, encoders);
+  },
+};
 
 /** `undefined` for a step of another kind. */
 export function dbArgsOf(call: CallOrStart): DbArgs | undefined {

@@ -57,7 +57,7 @@ export type CommandUse = "no input" | "one input" | "dialogue";
 
 /** All that the engine knows about one kind of step. */
 export interface StepKind<C extends Call = Call, Start extends StepStart = StepStart> {
-  /** Whether `resume` may run again, without asking, a step that never finished. */
+  /** Whether `resume` may run again, without asking, a step that never finished. A db read always may. */
   isSafeToRetry: boolean;
   /** A connection is always asynchronous, and the program can abort it or stop reading from it. */
   isConnection: boolean;

@@ -1,19 +1,23 @@
 import { isSecretVariable } from "../../redaction/names.ts";
 import { dummyIn, holdsEncodedDummy } from "../../redaction/placeholders.ts";
 import type { Patches } from "../../tape/events.ts";
-import type { Ending, Outgoing } from "../boundary.ts";
+import type { Delivery, Ending, Outgoing } from "../boundary.ts";
+import { type DbArgs, dbArgsOf } from "../kinds/db.ts";
 import type { Answer } from "../kinds/step-kind.ts";
 import type { Run, Step } from "../run.ts";
 import { nameOf, wasSynchronous } from "./loaded-tape.ts";
-import type { Mismatch } from "./mismatch.ts";
+import { type Mismatch, noAnswerForWrite } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import { RequestPatcher } from "./request-patcher.ts";
 import type { StandingResults } from "./standing-results.ts";
+import type { SentWrites, UnsentWrites } from "./unsent-writes.ts";
 
 export interface LiveOptions {
   /** Given to one step in place of running it. */
   answer?: (Answer & { step: number; isInferred?: boolean }) | undefined;
   patches?: Patches | undefined;
+  /** By default, none. */
+  sentWrites?: SentWrites | undefined;
 }
 
 interface Listener {
@@ -21,6 +25,8 @@ interface Listener {
   goLive(): void;
   /** The step must not run, so its result has to come from anywhere on the tape. */
   serve(step: Step): void;
+  /** Whether `serve` would find a result. */
+  canServe(step: Step): boolean;
   /** Stops the run, and returns true, where an injected reply asks for a tool that must not run. */
   refuses(step: Step, reply: Buffer): boolean;
   stop(mismatch: Mismatch): void;
@@ -33,6 +39,7 @@ export class LiveSteps {
   readonly patcher: RequestPatcher;
   readonly #run: Run;
   readonly #progress: Progress;
+  readonly #writes: UnsentWrites;
   readonly #listener: Listener;
   /** The end of what each step has sent, since a stream may cut a dummy in two. */
   readonly #lastSent = new WeakMap<Step, string>();
@@ -43,11 +50,13 @@ export class LiveSteps {
     progress: Progress,
     { answer, patches }: LiveOptions,
     standing: StandingResults,
+    writes: UnsentWrites,
     listener: Listener,
   ) {
     this.patcher = new RequestPatcher(patches, run.scrubber.secrets, standing);
     this.#run = run;
     this.#progress = progress;
+    this.#writes = writes;
     this.#listener = listener;
     this.#answer = answer;
   }
@@ -67,8 +76,12 @@ export class LiveSteps {
     const { mode, cut } = this.#progress;
     const n = step.n || this.#run.stepCount + 1;
     const answer = this.#takeAnswer(step);
-    const staysOnTape = !answer && mode.isModelOnly && !step.kind.callsModel?.(step.call);
-    if (!answer && !staysOnTape) {
+    const guarded = answer ? undefined : this.#writes.guarded(step);
+    const unsent = guarded?.access === "read" ? undefined : guarded;
+    const mayBeServed = !answer && !unsent && mode.isModelOnly && !step.kind.callsModel?.(step.call);
+    const staysOnTape = mayBeServed && (!guarded || this.#listener.canServe(step));
+    step.isReadOnly = guarded !== undefined;
+    if (!answer && !unsent && !staysOnTape) {
       step.patched = this.patcher.patch(step.call);
       const refusal = this.#refusalFor(step, step.kind.outgoingTexts({ ...step.call, ...step.patched }), n);
       if (refusal) return this.#listener.stop(refusal);
@@ -80,6 +93,7 @@ export class LiveSteps {
     // Going live opens connections again, and one of them may have been refused.
     if (this.#progress.stoppedBy) return;
     if (answer) this.#inject(step, answer);
+    else if (unsent) this.#answerUnsent(step, unsent, n);
     else if (staysOnTape) this.#listener.serve(step);
     else step.runLive();
   }
@@ -106,7 +120,7 @@ export class LiveSteps {
     const { call, kind } = step;
     if (kind.isConnection || !("name" in call)) return false;
     if (call.inferred) return true;
-    if (kind.commandUse) return call.isAsync === false;
+    if (kind.commandUse || dbArgsOf(call)) return call.isAsync === false;
     const own = this.#progress.recordedOf(step);
     const example = own?.firstResult ? own : this.#progress.tape.firstAnswered.get(call.name);
     return example ? wasSynchronous(example) : call.isAsync === false;
@@ -135,8 +149,15 @@ export class LiveSteps {
     return answer;
   }
 
+  #answerUnsent(step: Step, args: DbArgs, n: number): void {
+    const ending = this.#writes.answerFor(step, args);
+    if (ending) return this.#give(step, [ending]);
+    const { redact } = this.#run.scrubber;
+    const name = "name" in step.call ? step.call.name : "";
+    this.#listener.stop(noAnswerForWrite(n, redact(`db ${name}`), redact(args.statement)));
+  }
+
   #inject(step: Step, answer: Answer, flags: Pick<Ending, "refused"> = {}): void {
-    const sync = this.isSynchronous(step);
     const deliveries = step.kind.inject(step.call, answer);
     if ("result" in answer) {
       const chunks = deliveries.flatMap((delivery) => (delivery.type === "data" ? delivery.bytes : []));
@@ -144,6 +165,11 @@ export class LiveSteps {
       if (this.#listener.refuses(step, reply)) return;
       this.patcher.noteInjected(step.call, reply);
     }
+    this.#give(step, deliveries, flags);
+  }
+
+  #give(step: Step, deliveries: Delivery[], flags: Pick<Ending, "refused"> = {}): void {
+    const sync = this.isSynchronous(step);
     step.begin();
     for (const given of deliveries) {
       const delivery = given.type === "end" ? { ...given, ...flags, sync, injected: true } : given;

@@ -12,6 +12,7 @@ import {
 } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { tagOf, withheldValue } from "../../tape/values.ts";
+import { isDbRead } from "../kinds/db.ts";
 import type { CommandUse, StepKind } from "../kinds/step-kind.ts";
 import { isKnownKind, kindOf } from "../step-kinds.ts";
 
@@ -160,6 +161,10 @@ export function wasSynchronous({ firstResult, end }: RecordedStep): boolean {
 /** Whether a fork opens this connection or starts this command again, once the program sends after the cut. */
 export function reconnects({ kind, use }: RecordedStep): boolean {
   return kind.reconnects ?? (use === "dialogue" || use === "no input");
+}
+
+export function isSafeToRetry({ kind, start }: RecordedStep): boolean {
+  return kind.isSafeToRetry || isDbRead(start);
 }
 
 export function hasFailed({ response, end }: RecordedStep): boolean {

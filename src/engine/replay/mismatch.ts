@@ -1,5 +1,5 @@
 import type { Divergence } from "../../base/divergence.ts";
-import type { UncapturedEvent } from "../../tape/events.ts";
+import type { Uncaptured } from "../../tape/events.ts";
 import { describeTextDifference } from "./difference.ts";
 import { describeStep, type LoadedTape, type RecordedStep } from "./loaded-tape.ts";
 
@@ -19,6 +19,8 @@ export type Advice =
         | "fork earlier"
         | "give real values"
         | "let tools run"
+        | "send writes"
+        | "fork before transaction"
         | "use key in step"
         | "keep context"
         | "use preload"
@@ -90,6 +92,33 @@ export function notOnTape(step: number, asked: string, diff: string | undefined)
   return { step, reason: "uncaptured", message, diff, advice: { type: "let tools run" } };
 }
 
+/** A fork does not send this write, and has nothing to answer it with. */
+export function noAnswerForWrite(step: number, asked: string, statement: string): Mismatch {
+  const message = `Stopped before step ${step} (${asked}): this run sends no such write to the database, and the recording has no answer for the statement`;
+  const diff = describeTextDifference("", statement);
+  return { step, reason: "uncaptured", message, diff, advice: { type: "send writes" } };
+}
+
+export function unsafeStep(step: number, asked: string, reason: string, isReadOnly: boolean): Mismatch {
+  const message = `Stopped at step ${step} (${asked}): ${reason}`;
+  return {
+    step,
+    reason: "uncaptured",
+    message,
+    advice: { type: isReadOnly ? "send writes" : "fork before transaction" },
+  };
+}
+
+/** A replay gives the program no notifications, so one that the recording had explains why it fell behind. */
+export function blamedOnNotification(mismatch: Mismatch, tape: LoadedTape): Mismatch {
+  if (mismatch.reason !== "missing" || mismatch.step === null) return mismatch;
+  const before = tape.events.slice(0, tape.steps.get(mismatch.step)?.position);
+  const heard = before.find((event) => event.type === "uncaptured" && event.what === "notification");
+  if (heard?.type !== "uncaptured") return mismatch;
+  const message = `Stopped before step ${mismatch.step}: the recorded program had received a notification after ${heard.target} through the package ${heard.via}, which cannot be served`;
+  return { ...mismatch, reason: "uncaptured", message, advice: { type: "wrap in step" } };
+}
+
 export function realFile(path: string): Mismatch {
   const message = `Blocked: Python tried to change ${path}, which is one of your real files`;
   return { step: null, reason: "uncaptured", message, advice: { type: "use sandbox" } };
@@ -106,10 +135,7 @@ export function differentStdout(recorded: string, actual: string): Mismatch {
 }
 
 /** `tool` is given where a fork has entered that tool again. */
-export function uncaptured(
-  { what, target }: Pick<UncapturedEvent, "what" | "target">,
-  tool?: RecordedStep,
-): Mismatch {
+export function uncaptured({ what, target, via }: Uncaptured, tool?: RecordedStep): Mismatch {
   const action = {
     process: `start the child process "${target}"`,
     websocket: `use a WebSocket to ${target}`,
@@ -122,7 +148,9 @@ export function uncaptured(
     addon: `use the native add-on ${target}`,
     message: `send a message to ${target}`,
     stray: `${target} in no run`,
-  }[what];
+    statement: `stream the statement ${target}`,
+    notification: `receive a notification after ${target}`,
+  }[what].concat(via ? ` through the package ${via}` : "");
   if (tool) {
     const step = tool.start.n;
     const message = `Blocked: the cut lies inside step ${step} (${describeStep(tool)}), whose code tried to ${action} again`;

@@ -5,6 +5,7 @@ import {
   hasFailed,
   inferenceOf,
   isInside,
+  isSafeToRetry,
   type LoadedTape,
   type RecordedStep,
 } from "./loaded-tape.ts";
@@ -224,9 +225,11 @@ export function unfinishedSteps(tape: LoadedTape): RecordedStep[] {
   const steps = [...tape.steps.values()];
   const isReachable = ({ parent }: RecordedStep): boolean => !parent || (!parent.end && isReachable(parent));
   const lastSuccess = steps.findLast((step) => step.kind.isSafeToRetry && step.end && !hasFailed(step));
-  const lastTool = steps.findLast((step) => !step.kind.isSafeToRetry);
+  const lastTool = steps.findLast(
+    (step) => !step.kind.isSafeToRetry && !(isSafeToRetry(step) && hasFailed(step)),
+  );
   function isTrailingFailure(step: RecordedStep): boolean {
-    if (!step.kind.isSafeToRetry || !hasFailed(step)) return false;
+    if (!isSafeToRetry(step) || !hasFailed(step)) return false;
     // A tool after a failed model call may only have reported it. After any other request, the run had moved on.
     const later = callsModel(step) ? [lastSuccess] : [lastSuccess, lastTool];
     return later.every((other) => step.lastPosition > (other?.position ?? -1));

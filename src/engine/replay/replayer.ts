@@ -1,8 +1,9 @@
 import { responseOf } from "../../analysis/step-record.ts";
 import type { ResultPart, ToolResult } from "../../providers/tool-results.ts";
 import type { Profile } from "../../storage/profile.ts";
-import type { UncapturedEvent } from "../../tape/events.ts";
+import type { Uncaptured } from "../../tape/events.ts";
 import type { Delivery, EventSource, NamedCall, Outgoing, TimerSource, Wake } from "../boundary.ts";
+import { dbArgsOf } from "../kinds/db.ts";
 import type { Run, Step } from "../run.ts";
 import type { Strategy } from "../strategy.ts";
 import { AmbientReplay, type Signals } from "./ambient.ts";
@@ -10,6 +11,7 @@ import { RecordedEnding } from "./ending.ts";
 import { type LiveOptions, LiveSteps } from "./live-steps.ts";
 import {
   childOf,
+  describeStep,
   inferenceOf,
   type LoadedTape,
   nameOf,
@@ -19,7 +21,7 @@ import {
   wasSynchronous,
 } from "./loaded-tape.ts";
 import { Matcher, type Query } from "./matcher.ts";
-import { type Mismatch, missing, notOnTape, realFile } from "./mismatch.ts";
+import { blamedOnNotification, type Mismatch, missing, notOnTape, realFile, unsafeStep } from "./mismatch.ts";
 import { type ModeSpec, modeFor } from "./modes.ts";
 import { OptionalRequests } from "./optional-requests.ts";
 import { blamedOnKey, isMadeFromDummy } from "./other-key.ts";
@@ -32,6 +34,7 @@ import { StdioReplay } from "./stdio.ts";
 import { Timeline } from "./timeline.ts";
 import { type Captures, ToolLedger } from "./tool-ledger.ts";
 import { type GuardOptions, UncapturedGuard } from "./uncaptured-guard.ts";
+import { UnsentWrites } from "./unsent-writes.ts";
 import { Volatile } from "./volatile/volatile.ts";
 
 /** How a tape is to be followed. It is plain data, so that it can be handed to another process. */
@@ -81,6 +84,7 @@ export class Replayer implements Strategy<Step> {
   readonly #matcher: Matcher;
   readonly #optional: OptionalRequests;
   readonly #standing: StandingResults;
+  readonly #writes: UnsentWrites;
   readonly #live: LiveSteps;
   readonly #guard: UncapturedGuard;
   readonly #gate: ReplyGate | undefined;
@@ -118,7 +122,9 @@ export class Replayer implements Strategy<Step> {
     this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile, this.#standing);
     if (ledger && progress.mode.isModelOnly)
       this.#gate = new ReplyGate(ledger, stop, { isContained: rerunsTools });
-    this.#live = new LiveSteps(run, progress, spec, this.#standing, {
+    this.#writes = new UnsentWrites(spec.sentWrites ?? "none", progress, run.scrubber, restorer);
+    this.#live = new LiveSteps(run, progress, spec, this.#standing, this.#writes, {
+      canServe: (step) => this.#claimAfterCut(step, this.#matcher.query(step.call))?.end !== undefined,
       stop,
       goLive: () => this.#goLive(),
       serve: (step) => this.#whenMatchable(step, () => this.#serveAfterCut(step)),
@@ -181,6 +187,15 @@ export class Replayer implements Strategy<Step> {
     return this.tapeFormat > 1;
   }
 
+  withholdsWrites(tool: Step | undefined): boolean {
+    return this.#writes.withholds(tool);
+  }
+
+  expects(tool: Step | undefined, description: string): boolean {
+    if (!this.progress.mode.isOrdered) return false;
+    return this.progress.candidates(tool).some((step) => describeStep(step) === description);
+  }
+
   offer(step: Step): void {
     if (this.progress.stoppedBy) return this.#live.refuse(step, this.progress.stoppedBy);
     if ("inferred" in step.call && step.call.inferred) this.#offerInferred(step, step.call);
@@ -217,7 +232,7 @@ export class Replayer implements Strategy<Step> {
       progress.mode.shortfall({ missed, isLive, hasUnusedAnswer }) ??
       this.#timeline.sends.unmatched(this.#timeline.served.values());
     if (!mismatch) this.#run.recorder?.sink.cutAt(progress.firstUnserved());
-    return mismatch && blamedOnKey(mismatch, progress.otherKey);
+    return mismatch && blamedOnKey(blamedOnNotification(mismatch, progress.tape), progress.otherKey);
   }
 
   sent(step: Step): void {
@@ -271,12 +286,17 @@ export class Replayer implements Strategy<Step> {
     return this.#ambient.event(source, record);
   }
 
-  blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean {
+  blocks(attempt: Uncaptured, tool?: Step): boolean {
     return this.#guard.blocks(attempt, tool);
   }
 
   refuseWrite(path: string): void {
     this.stop(realFile(path));
+  }
+
+  refuseStep(step: Step, reason: string): void {
+    const { kind, start } = this.#matcher.query(step.call);
+    this.stop(unsafeStep(step.n, kind.describe(start), reason, step.isReadOnly));
   }
 
   repeats(tool: Step): boolean {
@@ -298,6 +318,7 @@ export class Replayer implements Strategy<Step> {
   #bypassesTape({ parent, call }: Step): boolean {
     const tool = this.progress.recordedOf(parent);
     const isInLiveTool = parent !== undefined && !(tool && this.progress.isRunning(tool));
+    if ("mustBeSent" in call && call.mustBeSent) return true;
     return isInLiveTool || this.progress.mode.bypassesTape(call, this.progress.isLive);
   }
 
@@ -388,7 +409,8 @@ export class Replayer implements Strategy<Step> {
 
   #unmatched(step: Step, query: Query): void {
     if (this.progress.mode.cutsAtMismatch) this.cutHere();
-    if (this.progress.isAtCut()) this.#startLive([step]);
+    const isStatementOfLiveTest = !this.progress.mode.isOrdered && dbArgsOf(step.call) !== undefined;
+    if (this.progress.isAtCut() || isStatementOfLiveTest) this.#startLive([step]);
     else this.stop(this.#matcher.explain(query, this.progress.candidates(step.parent)));
   }
 
@@ -423,7 +445,7 @@ export class Replayer implements Strategy<Step> {
   #serveAfterCut(step: Step): void {
     const { progress } = this;
     const query = this.#matcher.query(step.call);
-    const recorded = progress.recordedOf(step) ?? this.#take(step, query, { reuse: true });
+    const recorded = this.#claimAfterCut(step, query);
     // A connection that was served up to the cut cannot go on without its server.
     if (!recorded?.end || step.origin) {
       const diff = recorded
@@ -431,12 +453,17 @@ export class Replayer implements Strategy<Step> {
         : this.#matcher.explain(query, [...progress.tape.steps.values()]).diff;
       return this.stop(notOnTape(step.n || this.#run.stepCount + 1, query.kind.describe(query.start), diff));
     }
-    progress.claim(recorded, step);
     if (runsAgain(step, recorded)) {
       progress.entered.add(recorded);
       step.runLive();
     } else if (progress.isBeforeCut(recorded)) this.#timeline.serveAgain(step, recorded);
     else this.#timeline.serve(step, recorded);
+  }
+
+  #claimAfterCut(step: Step, query: Query): RecordedStep | undefined {
+    const recorded = this.progress.recordedOf(step) ?? this.#take(step, query, { reuse: true });
+    if (recorded) this.progress.claim(recorded, step);
+    return recorded;
   }
 
   /** Steps from before the cut begin first, so that they are numbered as on the tape. */
@@ -462,7 +489,9 @@ export class Replayer implements Strategy<Step> {
     if (!this.progress.hasLeftTape) {
       this.progress.hasLeftTape = true;
       const cutAt = this.progress.firstUnserved();
-      const tools = [...this.#timeline.served.keys()].filter(({ kind }) => !kind.isSafeToRetry);
+      const tools = [...this.#timeline.served.keys()].filter(
+        ({ kind, start }) => !kind.isSafeToRetry && !dbArgsOf(start),
+      );
       const skipped = tools.filter((tool) => !inferenceOf(tool)).flatMap((tool) => nameOf(tool) ?? []);
       this.#host.onLive?.(cutAt, skipped);
       this.#run.recorder?.sink.cutAt(cutAt);
@@ -514,7 +543,7 @@ export class Replayer implements Strategy<Step> {
   /** Ends the replay. Every open call fails, and so does every later one. */
   stop(found: Mismatch): void {
     if (this.progress.stoppedBy) return;
-    const mismatch = blamedOnKey(found, this.progress.otherKey);
+    const mismatch = blamedOnKey(blamedOnNotification(found, this.progress.tape), this.progress.otherKey);
     this.progress.stoppedBy = mismatch;
     this.close();
     this.#host.onStop(mismatch);

@@ -1,4 +1,4 @@
-import type { UncapturedEvent } from "../../tape/events.ts";
+import type { Uncaptured } from "../../tape/events.ts";
 import type { Run, Step } from "../run.ts";
 import { type Mismatch, uncaptured } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
@@ -24,8 +24,12 @@ export class UncapturedGuard {
   }
 
   /** True where the attempt must fail. */
-  blocks(attempt: Pick<UncapturedEvent, "what" | "target">, tool?: Step): boolean {
-    if (!this.#progress.stoppedBy && this.#isAllowed) return false;
+  blocks(attempt: Uncaptured, tool?: Step): boolean {
+    // It has already arrived.
+    if (attempt.what === "notification") return false;
+    const mustNotWrite = attempt.what === "statement" && this.#run.strategy.withholdsWrites?.(tool);
+    const isAllowed = this.#isAllowed && (!mustNotWrite || !!this.#spec.runTools);
+    if (!this.#progress.stoppedBy && isAllowed) return false;
     if (attempt.what === "tunnel") {
       const message = `a connection to ${attempt.target}, which is not recorded, was refused`;
       this.#progress.allow({ reason: "tunnel", step: null, message });

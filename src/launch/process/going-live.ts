@@ -1,12 +1,20 @@
+import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { type RunSpec, servesAllTools } from "../spec.ts";
 
 /** The one line in which a fork says what is about to be real. `skipped` names the tools that were served. */
-export function goingLive(step: number, skipped: string[], spec: RunSpec): string {
+export function goingLive(step: number, skipped: string[], spec: RunSpec, tape: LoadedTape): string {
   const counts = new Map<string, number>();
   for (const name of skipped) counts.set(name, (counts.get(name) ?? 0) + 1);
   const tools = [...counts].map(([name, count]) => (count === 1 ? name : `${name} ×${count}`));
   const note = tools.length > 0 ? ` Skipped tools, whose effects are not redone: ${tools.join(", ")}.` : "";
-  return `going live at step ${step}. ${whatIsReal(spec)}${whatWasAnswered(spec)}${whatWasContained(step, spec)}${note}`;
+  return `going live at step ${step}. ${whatIsReal(spec)}${whatIsWritten(spec, tape)}${whatWasAnswered(spec)}${whatWasContained(step, spec)}${note}`;
+}
+
+function whatIsWritten(spec: RunSpec, { steps }: LoadedTape): string {
+  if (![...steps.values()].some(({ start }) => start.kind === "db")) return "";
+  const sent = servesAllTools(spec) ? "none" : spec.replay?.sentWrites;
+  if (sent === "all") return " Database writes are sent.";
+  return sent === "tools" ? " Only tools write to the database." : " No database write is sent.";
 }
 
 function whatWasAnswered({ replay, hasRealFiles }: RunSpec): string {

@@ -181,7 +181,7 @@ export class ProcessRun {
         onStop: (mismatch) => this.#stop(mismatch),
         onLive: (step, skipped) => {
           if (this.#waitsForCut && !this.#isPastCut) return this.#stop(LIVE_BEFORE_CUT);
-          if (assignment.isRoot) warnOnce(goingLive(step, skipped, spec));
+          if (assignment.isRoot) warnOnce(goingLive(step, skipped, spec, tape));
           const isTheCut = assignment.isRoot || replay.mode.type === "fork at divergence";
           if (isTheCut) this.#noteCut();
         },

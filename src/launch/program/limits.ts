@@ -52,10 +52,14 @@ export function replayLimits(store: Store, id: string, journalFrom: number): str
     .eventsOfType("uncaptured")
     .filter(({ what, target }) => what !== "process" || !recordedChildren.includes(target))
     // A refused tunnel does not stop a replay.
-    .flatMap(({ what, target }) => (what === "tunnel" ? [] : `${UNCAPTURED_NAMES[what]} ${target}`));
+    .flatMap(({ what, target, via }) =>
+      what === "tunnel" ? [] : `${UNCAPTURED_NAMES[what]} ${target}${via ? ` (${via})` : ""}`,
+    );
   if (uncaptured.length > 0) {
     const unless = hadPythonClient(loaded) ? "it has the sandbox or" : "given";
-    limits.push(`not captured: ${uncaptured.join("; ")}. Replay blocks these, unless ${unless} --run-tools.`);
+    limits.push(
+      `not captured: ${uncaptured.join("; ")}. Replay blocks these, unless ${unless} --run-tools. To have them served, wrap each use in \`step()\`.`,
+    );
   }
   for (const step of loaded.steps.values()) {
     const { start } = step;
@@ -80,5 +84,7 @@ const UNCAPTURED_NAMES = {
   signal: "signal",
   addon: "native add-on",
   message: "message to",
+  statement: "streamed statement",
+  notification: "notification after",
   stray: "attempt, in no run, to",
 };

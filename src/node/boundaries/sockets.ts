@@ -1,6 +1,6 @@
 import net from "node:net";
-import type { Engine } from "../../engine/boundary.ts";
-import { callerFiles } from "../call-site.ts";
+import type { Attempt, Engine } from "../../engine/boundary.ts";
+import { callerFiles, callingPackage } from "../call-site.ts";
 import { isTelemetrySocket } from "../http/telemetry.ts";
 import { wrapMethod } from "../platform.ts";
 import { familyOf } from "../process/family.ts";
@@ -60,7 +60,10 @@ function allow(socket: net.Socket): boolean {
   const target = targets.get(socket) ?? peerOf(socket) ?? olderPipeOf(socket);
   if (target === undefined) return true;
 
-  if (!engine.blocked(isTelemetrySocket(target) ? { what: "optional" } : { what: "socket", target })) {
+  const attempt: Attempt = isTelemetrySocket(target)
+    ? { what: "optional" }
+    : { what: "socket", target, via: callingPackage() };
+  if (!engine.blocked(attempt)) {
     allowedBy.set(socket, engine);
     return true;
   }

@@ -113,7 +113,7 @@ export class Connection {
   /** Returns its place among the statements that may stay unsent. In a recording none does. */
   #note({ run: { strategy }, tool }: Scope, statement: Statement<unknown>): number | undefined {
     if (!strategy.followsTape) return undefined;
-    return this.#unsent.add(statement, { isWithheld: !tool && strategy.withholdsWrites === true });
+    return this.#unsent.add(statement, { isWithheld: strategy.withholdsWrites?.(tool) ?? false });
   }
 
   #callOf(statement: Statement<unknown>, isAsync: boolean): NamedCall {

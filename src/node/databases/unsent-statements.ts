@@ -56,7 +56,7 @@ export class UnsentStatements {
     this.#entries = later;
     const ends = live.change === "commit" || live.change === "rollback";
     // A recording's transactions are not followed, so none is taken to be open.
-    this.isInTransaction = place < Infinity && !ends && (open !== undefined || live.change === "begin");
+    this.isInTransaction = !ends && (open !== undefined || (place < Infinity && live.change === "begin"));
     return { before: [...before, ...controls], inside: [], isInTransaction: open !== undefined };
   }
 }

@@ -137,13 +137,16 @@ class BlameSearch {
     }
 
     try {
-      const launched = await forkProgram({
-        ...this.#launchOptions(),
-        at: this.#plan.liveWith.get(at) ?? at,
-        tags: [...new Set([...tags, FORK_TAG])],
-        signal: AbortSignal.any([overLimit.signal, this.#options.signal ?? overLimit.signal]),
-        onStart: Number.isFinite(allowance) ? watchCost : undefined,
-      });
+      const launched = await forkProgram(
+        {
+          ...this.#launchOptions(),
+          at: this.#plan.liveWith.get(at) ?? at,
+          tags: [...new Set([...tags, FORK_TAG])],
+          signal: AbortSignal.any([overLimit.signal, this.#options.signal ?? overLimit.signal]),
+          onStart: Number.isFinite(allowance) ? watchCost : undefined,
+        },
+        { changesNoRow: true },
+      );
       return { launched, isOverLimit: overLimit.signal.aborted };
     } finally {
       clearInterval(watch);

@@ -17,6 +17,7 @@ export { DecisionLog } from "./sdk/decisions/log.ts";
 export { emit } from "./sdk/events/bus.ts";
 export { type RunNode, runTree } from "./sdk/events/run-tree.ts";
 export { subscribe } from "./sdk/events/subscribe.ts";
+export { currentRunId, label, score } from "./sdk/labels.ts";
 export { step, tool } from "./sdk/tool.ts";
 export { diffRuns, type InspectedRun, inspectRun, listRuns, type Turn } from "./services/inspect.ts";
 export type { Envelope, TypedEvent } from "./tape/envelope.ts";

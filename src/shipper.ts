@@ -4,6 +4,7 @@ import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "./base/errors.ts";
 import { Follower } from "./storage/remote/follower.ts";
 import { RemoteRunStore } from "./storage/remote/remote-run-store.ts";
+import { ScoreQueue } from "./storage/remote/score-queue.ts";
 import { CELL, NOT_SHIPPED, type ShipperMessage, STOPPED, warnNow } from "./storage/remote/shipping.ts";
 import { Store } from "./storage/store.ts";
 import { isUnavailable } from "./storage/unavailable.ts";
@@ -31,10 +32,11 @@ function noteFlushed(number: number): void {
 }
 
 /** Returns the error, if a push failed. */
-async function pushAll(): Promise<unknown> {
+async function pushAll(scores: ScoreQueue, isFlush: boolean): Promise<unknown> {
   silentSince = Date.now();
   try {
     for (const follower of followers.values()) await follower.push(noteAnswer);
+    await scores.send({ all: isFlush, onAnswer: noteAnswer });
     return undefined;
   } catch (error) {
     return error;
@@ -46,7 +48,9 @@ async function pushAll(): Promise<unknown> {
 
 async function ship(): Promise<void> {
   const server = new RemoteRunStore({ url, key, patienceMs: 0 });
+  const scores = new ScoreQueue(server);
   parentPort?.on("message", (message: ShipperMessage) => {
+    if (message.type === "score") return scores.add(message.id, message.score);
     if (message.type === "flush") {
       asked = message;
       return wake.abort();
@@ -66,7 +70,7 @@ async function ship(): Promise<void> {
     await sleep(pause, undefined, { signal: wake.signal }).catch(() => {});
     wake = new AbortController();
     const { number, isLast } = asked;
-    const failure = await pushAll();
+    const failure = await pushAll(scores, number > Atomics.load(cells, CELL.flushed));
     pause = failure ? Math.min(pause * 2, MAX_PAUSE_MS) : POLL_MS;
     // An outage is reported only if it lasts until the program exits.
     const willRetry = isUnavailable(failure) && !isLast;

@@ -1,6 +1,6 @@
 import { isRecord, tryParseJson } from "../base/json.ts";
 import { listIn } from "../base/lists.ts";
-import type { AnnotationEvent, CallStart, HookVerdict, TapeEvent } from "../tape/events.ts";
+import type { AnnotationEvent, CallStart, HookVerdict, Labels, TapeEvent } from "../tape/events.ts";
 import { listedChanges, versionDigest } from "../tape/files.ts";
 import type { ToolCall } from "../tape/messages.ts";
 import { InputNotes } from "./typed.ts";
@@ -19,6 +19,7 @@ type VerdictNote = Extract<Note, { type: "verdict" }>;
 export class Annotations {
   /** In tape order. A verdict's `step` and a decision's `outcome` are filled in when they become known. */
   readonly notes: Note[] = [];
+  readonly labels: Labels[] = [];
   trailingMessages = 0;
   /** The files that the program wrote outside tools, each with a digest of its content. */
   outputFiles: string[] = [];
@@ -64,6 +65,9 @@ export class Annotations {
       }
       case "decision.outcome":
         this.setOutcome(event.id, event.outcome);
+        break;
+      case "labels":
+        this.labels.push(event);
         break;
       case "notice":
         if (event.name !== TRAILING_MESSAGES) {

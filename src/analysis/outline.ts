@@ -5,10 +5,11 @@ import type { Tape } from "../tape/tape.ts";
 import { describeError } from "../tape/values.ts";
 import { withoutType } from "./annotations.ts";
 import { Findings } from "./findings.ts";
-import { scoresIn, tagsOf } from "./labels.ts";
+import { labelsOf } from "./labels.ts";
 import { isConversational, replyMessages } from "./model-call.ts";
 import type { ViewOptions } from "./options.ts";
 import { outlineRow } from "./outline-row.ts";
+import { requestSummary } from "./request.ts";
 import { isDamage, type ScannedStep, Scanner } from "./scanner.ts";
 import { isCountedElsewhere, totalsOf } from "./totals.ts";
 import type { ExplicitDecision, Failures, Note, Outline, OutlineRow, RunSummary } from "./types.ts";
@@ -60,6 +61,7 @@ export class OutlineBuilder {
     return {
       summary: this.#summary(rows, notes),
       input: this.scanner.input,
+      output: this.scanner.output,
       rows,
       notes,
       findings: this.#findings.list(),
@@ -90,7 +92,7 @@ export class OutlineBuilder {
   }
 
   #summary(rows: OutlineRow[], notes: Note[]): RunSummary {
-    const { tape, runEnd, latestMs, annotations } = this.scanner;
+    const { tape, runEnd, latestMs, annotations, input, output } = this.scanner;
     const { header } = tape;
     const turns = rows.filter(({ n }) => this.#messageCounts.has(n));
     const lastTurn = turns.findLast(({ depth }) => depth === 0) ?? turns.at(-1);
@@ -100,8 +102,8 @@ export class OutlineBuilder {
     return {
       id: header.id,
       name: header.name,
-      tags: tagsOf(header.tags, this.#options.sidecar),
-      scores: scoresIn(this.#options.sidecar),
+      ...labelsOf(header, annotations.labels, this.#options.sidecar),
+      request: requestSummary(input, output),
       createdAt: header.createdAt,
       messageCount: (this.#messageCounts.get(lastTurn?.n ?? 0) ?? 0) + annotations.trailingMessages,
       status,

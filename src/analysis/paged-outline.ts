@@ -58,6 +58,7 @@ export interface OutlineHead {
   /** The end of what the program printed. */
   stdout: string;
   input?: InputView | undefined;
+  output?: InputView | undefined;
   /** What a recorded function returned. */
   value?: Json | undefined;
 }
@@ -119,6 +120,7 @@ export class PagedOutlineBuilder extends OutlineBuilder {
       trailingMessages: this.#trailingMessages,
       stdout: this.#stdout.slice(-STDOUT_CHARACTERS),
       input: outline.input,
+      output: outline.output,
       value: runEnd?.value,
     };
     return { head, page: (index) => pages[index] };

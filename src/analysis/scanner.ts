@@ -57,6 +57,7 @@ export class Scanner {
   tape: Tape;
   readonly annotations = new Annotations();
   input: InputView | undefined;
+  output: InputView | undefined;
   runEnd: RunEnd | undefined;
   /** The time of the latest event. */
   latestMs = 0;
@@ -79,6 +80,8 @@ export class Scanner {
       this.runEnd = event;
     } else if (event.type === "run.input") {
       this.input = { kind: event.kind, value: event.value };
+    } else if (event.type === "run.output") {
+      this.output = { kind: event.kind, value: event.value };
     } else if (event.type === "step.start") {
       this.#start(event);
     } else if (event.type === "files" && event.step !== undefined) {

@@ -40,7 +40,7 @@ export interface Spend {
   costIsLowerBound?: true;
 }
 
-/** A judgement of a run, given after it ended. A run has one score of each name. */
+/** A judgement of a run. A run has one score of each name. */
 export interface Score {
   name: string;
   value: number;
@@ -58,7 +58,13 @@ export interface RunSummary {
   id: string;
   name: string | null;
   tags: string[];
+  /** The conversation that the run is a turn of. */
+  session: string | null;
+  user: string | null;
+  metadata: JsonObject;
   scores: Score[];
+  /** Set on the run of a server's request. `path` has no query, and `status` is `null` until there is a response. */
+  request: { method: string; path: string; status: number | null } | null;
   createdAt: string;
   /** The length of the last top-level conversation, its last reply included. */
   messageCount: number;
@@ -304,7 +310,7 @@ export interface Finding {
   message: string;
 }
 
-/** What the run was given to work on, such as the request that a server received. */
+/** What the run was given to work on or answered with, such as a server's request and its response. */
 export interface InputView {
   kind: string;
   value: Encoded;
@@ -313,6 +319,7 @@ export interface InputView {
 export interface Outline {
   summary: RunSummary;
   input: InputView | undefined;
+  output: InputView | undefined;
   /** In step order. */
   rows: OutlineRow[];
   notes: Note[];

@@ -10,18 +10,29 @@ import {
   searchRuns,
   withLocalRuns,
 } from "../services/catalog.ts";
-import { type Labels, scoreRun, tagRun } from "../services/labels.ts";
+import {
+  readingConfig,
+  scoreRun,
+  storedFilter,
+  storedForms,
+  storedScore,
+  storedTags,
+  tagRun,
+} from "../services/labels.ts";
 import { pruneRuns, removeRuns } from "../services/removal.ts";
+import { readSession } from "../services/session.ts";
+import { type LabelChange, labelEveryCopy, teamServerIfSet } from "../services/team-labels.ts";
+import { checkUser, runsOfUser } from "../services/user-removal.ts";
 import { isTimeZone } from "../storage/catalog/local-days.ts";
 import type { StoredRun } from "../storage/catalog/tidy.ts";
 import type { Grouping, RunFilter, Sort } from "../storage/catalog/types.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
-import { findRun } from "../storage/find-run.ts";
 import { keyedPatterns } from "../storage/pseudonym-key.ts";
 import { Store } from "../storage/store.ts";
 import { hitLines, labelLines, removalLines, runLines, statsLines } from "./print/catalog.ts";
 import { jsonLines, printJsonArray } from "./print/json.ts";
 import { printLines, Screen } from "./print/screen.ts";
+import { sessionLines } from "./print/session.ts";
 import { Progress } from "./progress.ts";
 import { say, warn } from "./terminal.ts";
 
@@ -31,6 +42,8 @@ const MAX_WARNINGS = 5;
 interface FilterOptions
   extends Pick<RunFilter, "name" | "status" | "model" | "tool" | "errors" | "since" | "until"> {
   tag?: string[];
+  session?: string;
+  user?: string;
   minCost?: number;
   maxCost?: number;
   json?: boolean;
@@ -93,41 +106,76 @@ export function stats(options: FilterOptions & { by: Grouping }): Promise<void> 
 
 const labelConfig = () => ({ redact: keyedPatterns(loadConfigForWriting().redact, new Store()) });
 
+export function showSession(session: string, { json }: { json?: boolean | undefined }): Promise<void> {
+  return query(async ({ store }) => {
+    const found = await readSession(store, storedForms([session], readingConfig(store.folder)));
+    await printLines(json ? jsonLines(found) : sessionLines(new Screen(), found));
+  });
+}
+
 export function tag(
   run: string,
   tags: string[],
   options: { remove?: boolean; json?: boolean },
 ): Promise<void> {
-  return label(run, options, (store, id) =>
-    tagRun({ store, config: labelConfig }, id, options.remove ? { remove: tags } : { add: tags }),
-  );
+  const changeOf = (list: string[]) => (options.remove ? { remove: list } : { add: list });
+  return label(run, options, {
+    here: (store, id) => tagRun({ store, config: labelConfig }, id, changeOf(tags)),
+    onServer: (server, id) => server.tag(id, changeOf(storedTags(tags, labelConfig))),
+  });
 }
 
 export function score(
   run: string,
-  given: { name: string; value: number },
+  { name, value }: { name: string; value: number },
   options: { comment?: string; json?: boolean },
 ): Promise<void> {
-  return label(run, options, (store, id) =>
-    scoreRun({ store, config: labelConfig }, id, { ...given, comment: options.comment ?? null }),
-  );
+  const given = { name, value, comment: options.comment ?? null };
+  return label(run, options, {
+    here: (store, id) => scoreRun({ store, config: labelConfig }, id, given),
+    onServer: (server, id) => server.score(id, storedScore(given, labelConfig)),
+  });
 }
 
-function label(
-  run: string,
-  { json }: { json?: boolean },
-  change: (store: LocalRuns["store"], id: string) => Promise<Labels>,
-): Promise<void> {
+function label(run: string, { json }: { json?: boolean }, change: LabelChange): Promise<void> {
   return withProgress(async ({ store }) => {
-    const { id, path } = findRun(store.folder, run);
-    if (id === undefined) {
-      throw new RetakeError("bad_usage", `${path} is not in the store at ${store.folder.dir}`, {
-        hint: "Only the store's runs take tags and scores. Add it with `retake import`.",
-      });
-    }
-    const labels = await change(store, id);
+    const labels = await labelEveryCopy(store, teamServerIfSet(), run, change, warn);
     await printLines(json ? jsonLines(labels) : labelLines(new Screen(), labels));
   });
+}
+
+/** The store here goes first, so that nothing in it can be shipped again. */
+export async function removeUser(user: string, options: RemovalOptions & { force?: boolean }): Promise<void> {
+  const { dryRun, json } = options;
+  checkUser(user);
+  const folder = new Store();
+  const forms = storedForms([user], readingConfig(folder));
+  let here: StoredRun[] = [];
+  await query(async ({ store }) => {
+    here = await removeRuns(store, await runsOfUser(store.catalog, forms), options);
+  });
+  if (!json) await printRemoved(here, options);
+
+  let there: string[] = [];
+  try {
+    const server = teamServerIfSet();
+    there = (await server?.removeUser(forms, options)) ?? [];
+    if (server)
+      say(`${dryRun ? "would remove" : "removed"} ${plural(there.length, "run")} on ${server.url}.`);
+  } catch (error) {
+    if (!(error instanceof RetakeError)) throw error;
+    const message = `The user's runs are still on the team server. ${error.message}`;
+    throw new RetakeError(error.code, message, { hint: error.hint, cause: error });
+  }
+  // A score may have been saved here for a run that only the server had.
+  if (!dryRun) for (const id of there) if (!folder.has(id)) folder.removeSidecar(id);
+  if (forms.length > 1 && here.length + there.length === 0) {
+    warn(
+      "a `redact` pattern matches this user. Their runs are found only with the RETAKE_PSEUDONYM_KEY that recorded them.",
+    );
+  }
+  const known = new Set(here.map(({ id }) => id));
+  if (json) await printJsonArray([...here, ...there.filter((id) => !known.has(id)).map((id) => ({ id }))]);
 }
 
 export async function remove(runs: string[], options: RemovalOptions & { force?: boolean }): Promise<void> {
@@ -171,6 +219,8 @@ function withProgress<Result>(use: (runs: LocalRuns) => Promise<Result>): Promis
 function filterOf({
   name,
   tag,
+  session,
+  user,
   status,
   model,
   tool,
@@ -183,6 +233,7 @@ function filterOf({
   return {
     name,
     tags: tag,
+    ...storedFilter({ session, user }, readingConfig(new Store())),
     status,
     model,
     tool,

@@ -5,7 +5,7 @@ import { BodyEncoder } from "../redaction/body-encoder.ts";
 import { storedResponseHeaders, storedUrl } from "../redaction/credentials.ts";
 import { HeldEvents } from "../redaction/held-events.ts";
 import { RandomBytes } from "../redaction/random-bytes.ts";
-import { scrubEvent } from "../redaction/scrub-event.ts";
+import { isIdLabel, scrubEvent } from "../redaction/scrub-event.ts";
 import type { Scrubber } from "../redaction/scrubber.ts";
 import type { Secret } from "../redaction/secrets.ts";
 import { StreamScrubber, streamKindOf } from "../redaction/stream-scrubber.ts";
@@ -163,9 +163,12 @@ export class Recorder {
 
   annotate(annotation: Annotation, step: number | undefined): void {
     this.#safely(() => {
-      const scrubbed = JSON.stringify(annotation, (key, value: unknown) =>
-        typeof value === "string" ? this.#scrubber.scrub(value, key) : value,
-      );
+      const scrubbed = JSON.stringify(annotation, (key, value: unknown) => {
+        if (typeof value !== "string") return value;
+        return isIdLabel(annotation, key)
+          ? this.#scrubber.scrubLabel(value)
+          : this.#scrubber.scrub(value, key);
+      });
       this.write({ ...(JSON.parse(scrubbed) as Annotation), step });
     });
   }

@@ -1,9 +1,11 @@
+import type { RunSummary } from "../analysis/types.ts";
 import { isRecord, type Json, type JsonObject } from "../base/json.ts";
 import { fieldsOf } from "../providers/fields.ts";
 import type { Tape } from "../tape/tape.ts";
 import { badEventField } from "../tape/validate.ts";
 import type { RunBuilder, RunNote } from "./run-builder.ts";
 import { withoutContents } from "./step-events.ts";
+import { metaOf } from "./values.ts";
 
 /**
  * Carries events that belong to no step, such as decisions and notices, through formats that have no field for
@@ -18,6 +20,7 @@ const TYPES = [
   "accounted",
   "notice",
   "run.input",
+  "run.output",
   "files",
 ] as const;
 
@@ -61,6 +64,23 @@ export function annotationsOf(tape: Tape, sidecar: JsonObject = {}): CarriedAnno
   return carried.sort((a, b) => a.afterStep - b.afterStep);
 }
 
+/** A run's labels as one annotation, if it has any besides tags. */
+export function carriedLabels({
+  session,
+  user,
+  metadata,
+  scores,
+}: RunSummary): Omit<CarriedAnnotation, "at">[] {
+  const labels = metaOf({
+    session,
+    user,
+    metadata: Object.keys(metadata).length > 0 ? metadata : null,
+    scores: scores.length > 0 ? scores : null,
+  });
+  if (Object.keys(labels).length === 0) return [];
+  return [{ afterStep: 0, annotation: { type: "labels", ...labels } }];
+}
+
 /** True if the annotation was made inside the latest step. It must then be restored before that step ends. */
 export function isInsideLatestStep({
   afterStep,
@@ -82,7 +102,7 @@ export function restoreAnnotation(
   renumbered: ReadonlyMap<unknown, number>,
 ): void {
   if (!isRecord(annotation)) return;
-  const type = TYPES.find((each) => each === annotation.type);
+  const type = [...TYPES, "labels" as const].find((each) => each === annotation.type);
   if (type === undefined || badEventField(type, { ...annotation, t: 0 }) !== undefined) return;
   run.annotate(annotation as unknown as RunNote, { at, parent: renumbered.get(annotation.step) });
 }

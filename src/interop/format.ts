@@ -50,6 +50,8 @@ export interface CopiedTape {
   headerLine: string;
   /** Every line after that. */
   lines: Iterable<string>;
+  /** The tags and scores that the run was given later. Call it once `lines` has been read. */
+  sidecar(): JsonObject | undefined;
 }
 
 export interface ExportSource {

@@ -8,7 +8,9 @@ import type { JsonSpan } from "./input/json-span.ts";
 import { parsed, structured } from "./otlp/attributes.ts";
 import { type SpanReader, tracesOf } from "./otlp/importer.ts";
 import { readReplyParts } from "./otlp/model-content.ts";
-import { type Attributes, SPAN_KIND, type Span } from "./otlp/span.ts";
+import { SCORE_EVENT } from "./otlp/names.ts";
+import { withAttributes } from "./otlp/senders/sender.ts";
+import { type Attributes, SPAN_KIND, type Span, type SpanEvent } from "./otlp/span.ts";
 import { countsIn, timeIn } from "./values.ts";
 
 /**
@@ -53,7 +55,10 @@ function* observationsOf(input: Input): Generator<[observation: JsonSpan, trace:
       }
       const holder = entry.get("trace") ?? entry;
       const trace = Object.fromEntries(
-        ["id", "name", "tags", "sessionId"].map((key) => [key, holder.value(key)]),
+        ["id", "name", "tags", "sessionId", "userId", "metadata", "scores"].map((key) => [
+          key,
+          holder.value(key),
+        ]),
       );
       for (const observation of entry.list("observations")) yield [observation, trace];
     }
@@ -89,6 +94,8 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
     "langfuse.trace.name": trace.name ?? observation.traceName,
     "langfuse.trace.tags": trace.tags ?? observation.tags,
     "langfuse.session.id": trace.sessionId ?? observation.sessionId,
+    "langfuse.user.id": trace.userId ?? observation.userId,
+    "langfuse.trace.metadata": ownMetadata(trace.metadata),
   };
   return {
     traceId,
@@ -100,7 +107,7 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
     // Clients often never end an observation that they logged in one go.
     end: timeIn(json, observation.endTime ?? observation.startTime) ?? 0,
     attributes: attributesOf(stated),
-    events: [],
+    events: [...listOf(trace.scores), ...listOf(observation.scores)].map(scoreEvent),
     failure: observation.level === "ERROR" ? stringOf(observation.statusMessage) : undefined,
     dropped: false,
     source: {
@@ -108,6 +115,19 @@ function spanOf(json: JsonSpan, trace: Fields, calledTools: Set<string>): Span {
       scope: stringOf(nested(metadata, "scope").name),
     },
   };
+}
+
+/** A trace's metadata, without the copy of its OpenTelemetry span. */
+function ownMetadata(metadata: unknown): Fields | undefined {
+  const fields = Object.entries(fieldsOf(structured(metadata)));
+  const own = fields.filter(([key]) => !/^(?:attributes|resourceAttributes|scope)(?:\.|$)/.test(key));
+  return own.length > 0 ? Object.fromEntries(own) : undefined;
+}
+
+function scoreEvent(score: unknown): SpanEvent {
+  const { name, value, comment } = fieldsOf(score);
+  const event = { name: SCORE_EVENT, time: 0, attributes: new Map() };
+  return withAttributes(event, { scoreName: name, scoreValue: value, scoreComment: comment });
 }
 
 /** The events table keeps metadata as two lists. */

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { SESSION_FIELDS } from "../analysis/labels.ts";
 import { LACKS_TIMES } from "../analysis/started-at.ts";
 import { mapStrings } from "../analysis/values.ts";
 import { runIdFor } from "../base/ids.ts";
@@ -13,6 +14,7 @@ import type {
   CallStart,
   RunEnd,
   RunInput,
+  RunOutput,
   StepEnd,
   TapeEvent,
   TapeHeader,
@@ -98,7 +100,7 @@ export interface ToolRun extends StepPlace, Values, Reuse {
 }
 
 /** An event that belongs to the run and is not part of a step. */
-export type RunNote = Annotation | Untimed<RunInput | FilesEvent>;
+export type RunNote = Annotation | Untimed<RunInput | RunOutput | FilesEvent>;
 
 interface HttpCall extends StepPlace {
   method: string;
@@ -312,6 +314,11 @@ export class RunBuilder {
     if (this.#startedAt === undefined) this.lack(LACKS_TIMES);
     else if (this.#steps > 0 && this.#lastT === 0) this.lack(LACKS_STEP_TIMES);
 
+    const meta = { ...this.meta };
+    for (const field of SESSION_FIELDS) {
+      const session = meta[field];
+      if (typeof session === "string") meta[field] = this.#scrubber.forStoredText.scrubLabel(session);
+    }
     const { identity, tags = [] } = this.#imported;
     const redacted = <T>(value: T) =>
       scrubEvent({ value: value as Json }, this.#scrubber.forStoredText).value as T;
@@ -325,7 +332,7 @@ export class RunBuilder {
         format,
         lacks: [...this.#lacks],
         incomplete: this.#isIncomplete || undefined,
-        meta: Object.keys(this.meta).length > 0 ? redacted(this.meta) : undefined,
+        meta: Object.keys(this.meta).length > 0 ? redacted(meta) : undefined,
       },
     });
   }

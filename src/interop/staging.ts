@@ -3,13 +3,15 @@ import { closeSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { LACKS_TIMES } from "../analysis/started-at.ts";
 import { replaceFile } from "../base/atomic-write.ts";
-import { canonicalJson, tryParseJson } from "../base/json.ts";
+import { canonicalJson, type JsonObject, tryParseJson } from "../base/json.ts";
 import { fieldsOf } from "../providers/fields.ts";
+import { scrubEvent } from "../redaction/scrub-event.ts";
 import { TapeScrub } from "../redaction/scrub-tape.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
 import { readHeader } from "../storage/find-run.ts";
 import { atOnce } from "../storage/redact-run.ts";
+import { mergeSidecars } from "../storage/sidecars.ts";
 import type { Store } from "../storage/store.ts";
 import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
 import type { TapeEvent, TapeHeader } from "../tape/events.ts";
@@ -44,6 +46,7 @@ interface Staged {
   /** Every line after that. */
   events: Held;
   isCopy: boolean;
+  sidecar?: JsonObject | undefined;
   repeated?: number;
   /** For a trace: its span log, and whether it has every span that the store had. */
   trace?: { log: Held | undefined; isComplete: boolean } | undefined;
@@ -118,11 +121,17 @@ export class Staging {
     this.#staged.set(header.id, secrets.learnedCount > 0 ? this.#scrubbed(staged, secrets) : staged);
   }
 
-  copy({ header, headerLine, lines }: CopiedTape): void {
+  copy({ header, headerLine, lines, sidecar }: CopiedTape): void {
     const from = this.#spool.size;
     for (const line of lines) this.#spool.write(Buffer.from(`${line}\n`));
     const events = { from, to: this.#spool.size };
-    const staged = { header, headerLine: Buffer.from(`${headerLine}\n`), events, isCopy: true };
+    const staged = {
+      header,
+      headerLine: Buffer.from(`${headerLine}\n`),
+      events,
+      isCopy: true,
+      sidecar: sidecar(),
+    };
     const hasPatterns = Object.keys(this.#options.redact ?? {}).length > 0;
     this.#staged.set(header.id, hasPatterns ? this.#scrubbed(staged, new Secrets()) : staged);
   }
@@ -134,13 +143,14 @@ export class Staging {
       ...staged,
       change: this.#changeBy(staged, held(staged.events)),
     }));
-    for (const { header, headerLine, events, change, trace } of planned) {
+    for (const { header, headerLine, events, change, trace, sidecar } of planned) {
       if (trace && change !== "kept") this.#keepSpans(header.id, trace.log && held(trace.log));
       if (change === "added" || change === "replaced") {
         // An imported tape's command is never trusted, even if a run with this id was once recorded here.
         rmSync(this.#store.provenancePath(header.id), { force: true });
         this.#storeTape(header, [bufferSource(headerLine), held(events)]);
       }
+      if (sidecar) this.#addLabels(header.id, sidecar);
       const run = `${this.#input.label}: run ${header.id}`;
       if (change === "kept") this.#input.warn(`${run} is already here with more in it, and was kept`);
       if (change === "replaced" && trace && !trace.isComplete) {
@@ -181,6 +191,11 @@ export class Staging {
     } finally {
       plain.close();
     }
+  }
+
+  #addLabels(id: string, sidecar: JsonObject): void {
+    const scrubbed = scrubEvent(sidecar, new Scrubber({ patterns: this.#options.redact, isStored: true }));
+    this.#store.updateSidecar(id, (held) => mergeSidecars(held, scrubbed));
   }
 
   #keepSpans(id: string, log: ByteSource | undefined): void {

@@ -3,6 +3,7 @@ import { type JsonObject, tryParseJson } from "../base/json.ts";
 import { fieldsOf, recordsOf } from "../providers/fields.ts";
 import { NO_WRITER } from "../storage/liveness.ts";
 import type { RunStore } from "../storage/run-store.ts";
+import { labelFields } from "../storage/sidecars.ts";
 import { bufferSource, lines } from "../tape/bytes.ts";
 import { opLength } from "../tape/delta.ts";
 import type { StoredBody, TapeEvent, TapeHeader } from "../tape/events.ts";
@@ -23,6 +24,9 @@ const TEXT_FIELDS = new Map<unknown, string[]>([
   ["media", ["url"]],
 ]);
 
+/** In an export, a line of this type follows the tape of a run that was tagged or scored later. Readers skip it. */
+const SIDECAR = "sidecar";
+
 export const tapeExporter: Exporter = {
   name: "tape",
   extension: ".retake",
@@ -39,17 +43,24 @@ export async function* tapeFile(
   store: RunStore | undefined,
   { check = false } = {},
 ): AsyncGenerator<string> {
-  for (const line of exportedLines(tape, check)) yield `${line}\n`;
+  for await (const line of runLines(tape, store, check)) yield `${line}\n`;
   const linkedRuns = await store?.linkedRuns(tape.header.id);
   for (const { id } of linkedRuns?.() ?? []) {
     const linked = await store?.open(id);
     if (!linked) continue;
     try {
-      for (const line of exportedLines(linked, check)) yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
+      for await (const line of runLines(linked, store, check))
+        yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
     } finally {
       linked.close();
     }
   }
+}
+
+async function* runLines(tape: Tape, store: RunStore | undefined, check: boolean): AsyncGenerator<string> {
+  yield* exportedLines(tape, check);
+  const sidecar = labelFields((await store?.state(tape.header.id))?.sidecar);
+  if (sidecar) yield JSON.stringify({ type: SIDECAR, t: 0, sidecar });
 }
 
 /** Leaves out a last line that was cut short. */
@@ -78,16 +89,28 @@ export const tapeImporter: Importer = {
   *read(input) {
     const records = unwrapped(input);
     let next = records.next();
+    let sidecar: JsonObject | undefined;
     function* untilNextHeader(header: TapeHeader): Generator<string> {
       const check = eventChecker(header);
+      sidecar = undefined;
       for (next = records.next(); !next.done && next.value.fields.type !== "header"; next = records.next()) {
+        const { fields } = next.value;
+        if (fields.type === SIDECAR) {
+          sidecar = labelFields(fieldsOf(fields.sidecar) as JsonObject);
+          continue;
+        }
         check(next.value);
         yield next.value.line;
       }
     }
     while (!next.done) {
       const header = readHeader(next.value);
-      yield { header, headerLine: next.value.line, lines: untilNextHeader(header) } satisfies CopiedTape;
+      yield {
+        header,
+        headerLine: next.value.line,
+        lines: untilNextHeader(header),
+        sidecar: () => sidecar,
+      } satisfies CopiedTape;
     }
   },
 };

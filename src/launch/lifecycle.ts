@@ -4,6 +4,7 @@ import { Run } from "../engine/run.ts";
 import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";
 import { installBoundaries } from "../node/install.ts";
+import { setScoreSettings } from "../node/scores.ts";
 import { observeStep } from "../node/step-observers.ts";
 import { systemClock, systemClockIn } from "../node/system-clock.ts";
 import { type ActiveRun, host } from "../sdk/host.ts";
@@ -73,6 +74,18 @@ export function startRun(
       },
     );
   if (replayer) run.strategy = replayer;
+  const hasEffects = !spec.replay || Boolean(spec.record && (spec.hasRealFiles || spec.appliesFiles));
+  setScoreSettings(run, { store: spec.storeMount ?? spec.store, redact: spec.redact, hasEffects });
+  if (following) keepLabels(following.tape, run);
   const files = attachFiles(run, spec, origin, tape, replayer);
   return { run, active, tape, replayer, files };
+}
+
+/** A fork has its parent's labels, though the code that gave them may be served and not run. */
+function keepLabels({ events }: LoadedTape, { recorder }: Run): void {
+  for (const event of events) {
+    if (event.type !== "labels") continue;
+    const { session, user, tags, metadata } = event;
+    recorder?.write({ type: "labels", session, user, tags, metadata });
+  }
 }

@@ -2,6 +2,7 @@ import { syncBuiltinESMExports } from "node:module";
 import { host } from "../sdk/host.ts";
 import { currentActiveRun, runForStray } from "./active-run.ts";
 import { watchChildren } from "./process/children.ts";
+import { saveScore } from "./scores.ts";
 
 declare global {
   interface ImportMeta {
@@ -18,6 +19,7 @@ const BOUNDARIES = import.meta.glob<{ install(): void }>("./boundaries/*.ts", { 
  * calls through, so none is ever removed.
  */
 export function installBoundaries(): void {
+  host.saveScore ??= saveScore;
   if (host.activeRun) return;
   host.activeRun = currentActiveRun;
   host.runForStray = runForStray;

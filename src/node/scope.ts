@@ -24,6 +24,11 @@ export function currentScope(): Scope | undefined {
   return current?.run.isActive ? current : undefined;
 }
 
+/** Like `currentScope`, also where that run has ended. */
+export function latestScope(): Scope | undefined {
+  return state.storage.getStore() ?? state.wholeProcess;
+}
+
 /** Whether the executing code is neither Retake's own, nor in a function's open run, nor in a served process. */
 export function isInNoFunctionRun(): boolean {
   const scope = state.storage.getStore();

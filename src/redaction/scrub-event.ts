@@ -13,6 +13,11 @@ const STRUCTURE = new Set(
 const VALUES = new Set(["args", "result", "error", "value", "values", "meta", "metadata"]);
 const TAGS_WITHOUT_TEXT = new Set<unknown>(["date", "number", "bigint", "withheld"]);
 
+/** Whether a field of `holder` is a run's session or user. */
+export function isIdLabel(holder: { type?: unknown }, field: string): boolean {
+  return holder.type === "labels" && (field === "session" || field === "user");
+}
+
 /**
  * A line of a tape, or other stored JSON, with every string scrubbed again. `scrubber` must be one for stored text.
  * Text that is split over several events needs `TapeScrub`.
@@ -25,6 +30,7 @@ export function scrubEvent(event: JsonObject, scrubber: Scrubber): JsonObject {
     if (!isRecord(value) || TAGS_WITHOUT_TEXT.has(tagOf(value))) return value;
     const entries = Object.entries(value).map(([key, item]): [string, Json] => {
       if (isValue ? key === "$retake" : STRUCTURE.has(key)) return [key, item];
+      if (typeof item === "string" && isIdLabel(value, key)) return [key, scrubber.scrubLabel(item)];
       if (!isValue && key === "base64" && typeof item === "string")
         return [key, maskSecrets(Buffer.from(item, "base64"), scrubber).toString("base64")];
       const isData = isValue && tagOf(value) === undefined;

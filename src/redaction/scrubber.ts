@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { looksLikeJson } from "../base/json-text.ts";
 import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "../tape/blobs.ts";
 import { BYTES_FIELD } from "../tape/values.ts";
@@ -33,7 +34,7 @@ interface ScanOptions {
 }
 
 /** Text that would be read as one of our markers, and placeholders that replay has given to the program. */
-const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+>/g;
+const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+(?::[\da-f]+)?>/g;
 /** A placeholder that the program has put into a URL. */
 const ENCODED_REDACTION = /%3Credacted%3A([\w-]+)%3E/g;
 const STORED_MARKER = new RegExp(String.raw`(?:${JWT_PREFIX})?<(?:secret|blob|redacted):[\w.:-]*>`, "g");
@@ -44,6 +45,7 @@ const OPAQUE_FIELD =
 const MIN_SCANNED_LENGTH = 6;
 const MAX_REMEMBERED_LENGTH = 100;
 const MAX_REMEMBERED_TEXTS = 256;
+const LABEL_HASH_LENGTH = 20;
 
 /**
  * Turns text into its stored form. A secret that is known, or that its context gives away, becomes `<secret:NAME>`,
@@ -95,6 +97,22 @@ export class Scrubber {
 
   /** Like `scrub`, but leaves blobs in place: for text that is shown rather than stored. */
   readonly redact = (text: string): string => this.#rewrite(text, false, undefined);
+
+  /**
+   * The stored form of a session or a user. What a pattern redacts becomes `<redacted:NAME:HASH>`, so that the runs
+   * can be found by the real value, and no two values share them.
+   */
+  scrubLabel(text: string): string {
+    const found = this.find(text, 0, text.length, { isJson: false, blobs: false }).map((one) => {
+      const value = text.slice(one.start, one.end);
+      const { name, labelKey } =
+        this.#patterns.find(({ name }) => one.replacement === `<redacted:${name}>`) ?? {};
+      if (labelKey === undefined || value === one.replacement) return one;
+      const digest = hash("sha3-256", JSON.stringify([labelKey, value])).slice(0, LABEL_HASH_LENGTH);
+      return { ...one, replacement: `<redacted:${name}:${digest}>` };
+    });
+    return substitute(text, found);
+  }
 
   /** What to replace in `text[from..to)`, in order and without overlaps. */
   find(text: string, from: number, to: number, options: ScanOptions): Substitution[] {

@@ -10,7 +10,10 @@ import type { Match } from "./substitution.ts";
 export type RedactPattern = string | { pattern: string; pseudonym?: boolean | undefined };
 
 /** By name. `keyedPatterns` adds the key of a store. */
-export type Patterns = Record<string, RedactPattern | { pattern: string; pseudonym: true; key: string }>;
+export type Patterns = Record<
+  string,
+  RedactPattern | { pattern: string; pseudonym: true; key: string } | { pattern: string; labelKey: string }
+>;
 
 export const PSEUDONYM_KEY_VARIABLE = "RETAKE_PSEUDONYM_KEY";
 
@@ -19,6 +22,8 @@ export interface UserPattern {
   regex: RegExp;
   /** The key of its pseudonyms. Without one, its matches are redacted. */
   key: string | undefined;
+  /** For a pattern that redacts: the key of the hash that tells apart the sessions and users which it matches. */
+  labelKey: string | undefined;
 }
 
 export function isRedactPattern(value: unknown): value is RedactPattern {
@@ -39,14 +44,15 @@ export function compilePatterns(sources: Patterns): UserPattern[] {
 function compilePattern([name, source]: [string, Patterns[string]]): UserPattern {
   const invalid = (why: string, hint: string) =>
     new RetakeError("bad_input", `The redaction pattern "${name}" is not valid${why}`, { hint });
-  const { key, ...given } = (typeof source === "string" ? { pattern: source } : { ...source }) as {
+  const { key, labelKey, ...given } = (typeof source === "string" ? { pattern: source } : { ...source }) as {
     pattern: string;
     key?: string;
+    labelKey?: string;
   };
   if (!isRedactPattern(given))
     throw invalid("", 'Write it as "cus_[0-9]+", or as { "pattern": "cus_[0-9]+", "pseudonym": true }.');
   try {
-    return { name: name.replace(/[^\w-]/g, "-"), regex: new RegExp(given.pattern, "g"), key };
+    return { name: name.replace(/[^\w-]/g, "-"), regex: new RegExp(given.pattern, "g"), key, labelKey };
   } catch (cause) {
     throw invalid(
       `: ${messageOf(cause)}`,

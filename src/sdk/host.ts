@@ -1,3 +1,4 @@
+import type { Score } from "../analysis/types.ts";
 import { shared } from "../base/shared.ts";
 import type { Annotation, HeaderList } from "../tape/events.ts";
 import type { ErrorClass } from "../tape/values.ts";
@@ -63,6 +64,8 @@ interface Host {
   activeRun?: () => ActiveRun | undefined;
   /** During a function's replay, the run that refuses a call which is in no run. */
   runForStray?: (call: string) => ActiveRun | undefined;
+  /** Stores and ships a score, unless the calling code is being replayed. `dir` is a store's folder. Never throws. */
+  saveScore?: (runId: string, score: Score, dir: string | undefined) => void;
   /** Options given to `tool()`, by tool name, so that they also hold where a framework calls the tool. */
   wrappedTools: Map<string, ToolOptions>;
   stepWatchers: Set<StepWatcher>;

@@ -38,7 +38,11 @@ const runSummary = z
     id: text,
     name: text.nullable(),
     tags: list(text),
+    session: text.nullable(),
+    user: text.nullable(),
+    metadata: z.record(text, anything),
     scores: list(score),
+    request: z.object({ method: text, path: text, status: count.nullable() }).nullable(),
     createdAt: text,
     status: runStatus,
     forkedFrom: z.object({ run: text, step: count }).nullable(),
@@ -108,6 +112,19 @@ export const runList = z.object({
   runs: list(runSummary),
   next: text.nullable().describe("The `cursor` of the next page"),
   total: count.describe("How many runs match, on all pages"),
+});
+
+export const session = z.object({
+  session: text,
+  turns: list(
+    z.object({
+      run: text,
+      createdAt: text,
+      totals: z.object(spend),
+      scores: list(score),
+      messages: list(message),
+    }),
+  ),
 });
 
 export const searchPage = z.object({

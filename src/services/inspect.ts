@@ -3,9 +3,11 @@ import { isConversational } from "../analysis/model-call.ts";
 import { type OpenedRun, withBlobs } from "../analysis/options.ts";
 import { OutlineBuilder } from "../analysis/outline.ts";
 import type { Finding, RunDiff, RunStatus, RunSummary, Totals } from "../analysis/types.ts";
+import type { RunQuery } from "../storage/catalog/types.ts";
 import { Store, type StoreOption } from "../storage/store.ts";
 import type { Message, ToolCall, Usage } from "../tape/messages.ts";
 import { matchingRuns, withLocalRuns } from "./catalog.ts";
+import { readingConfig, storedFilter } from "./labels.ts";
 import { compareRuns, withRun } from "./runs.ts";
 
 /** One model call that was answered, with the tool calls that it asked for. */
@@ -38,6 +40,14 @@ export interface InspectedRun {
   findings: Finding[];
 }
 
+/** The filters of `retake list`. Every one that is given must hold. */
+export interface ListOptions
+  extends StoreOption,
+    Pick<RunQuery, "name" | "tags" | "status" | "model" | "tool" | "errors" | "sort"> {
+  session?: string | undefined;
+  user?: string | undefined;
+}
+
 /**
  * Reads a run as a list of turns. `run` is an id, a prefix of one, a name, `last` or the path of a tape.
  *
@@ -60,10 +70,11 @@ export async function inspectRun(run: string, options: StoreOption = {}): Promis
  *
  * @throws {RetakeError} With the code `bad_input` if retake.config.json is not valid.
  */
-export async function listRuns(options: StoreOption = {}): Promise<RunSummary[]> {
-  return withLocalRuns(new Store(options), async ({ store }) => {
+export async function listRuns({ dir, ...filter }: ListOptions = {}): Promise<RunSummary[]> {
+  return withLocalRuns(new Store({ dir }), async ({ store }) => {
+    const labels = storedFilter(filter, readingConfig(store.folder));
     const summaries: RunSummary[] = [];
-    for await (const summary of matchingRuns(store)) summaries.push(summary);
+    for await (const summary of matchingRuns(store, { ...filter, ...labels })) summaries.push(summary);
     return summaries;
   });
 }

@@ -1,17 +1,17 @@
-import { scoresIn, stringsIn, tagsOf } from "../analysis/labels.ts";
+import { labelsOf, stringsIn } from "../analysis/labels.ts";
 import type { RunSummary, Score } from "../analysis/types.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
-import type { Config } from "../storage/config.ts";
+import { type Config, loadConfig } from "../storage/config.ts";
+import { keyedPatterns, labelForms } from "../storage/pseudonym-key.ts";
 import type { RunStore } from "../storage/run-store.ts";
+import { checkLabel, checkScore, redactedScore, withScore } from "../storage/scores.ts";
 import { withHistory } from "../storage/sidecars.ts";
+import type { Store } from "../storage/store.ts";
 
-/** Tags and scores that are given to a stored run. */
-
-const MAX_LABEL_LENGTH = 200;
-const MAX_COMMENT_LENGTH = 10_000;
+/** Tags and scores that are given to a stored run, and finding runs by their session or user. */
 
 export type Labels = Pick<RunSummary, "id" | "tags" | "scores">;
 
@@ -26,29 +26,30 @@ export function tagRun(
   id: string,
   given: { add?: string[] | undefined; remove?: string[] | undefined },
 ): Promise<Labels> {
-  const { redact } = scrubberFor(config);
-  const [add, remove] = [(given.add ?? []).map(redact), (given.remove ?? []).map(redact)];
+  const [add, remove] = [storedTags(given.add ?? [], config), storedTags(given.remove ?? [], config)];
   for (const tag of add) checkLabel("A tag", tag);
   return changeLabels(store, id, (sidecar) => {
     const removedTags = [...new Set([...stringsIn(sidecar.removedTags), ...remove])];
-    return {
+    return withHistory(sidecar, {
       tags: [...new Set([...stringsIn(sidecar.tags).filter((tag) => !remove.includes(tag)), ...add])],
       ...(removedTags.length > 0 && { removedTags: removedTags.filter((tag) => !add.includes(tag)) }),
-    };
+    });
   });
 }
 
 /** Replaces the run's score of that name, if it has one. */
 export function scoreRun({ store, config }: LabelTarget, id: string, given: Score): Promise<Labels> {
-  const { redact } = scrubberFor(config);
-  const score = { ...given, name: redact(given.name), comment: given.comment && redact(given.comment) };
-  checkLabel("A score's name", score.name);
-  if ((score.comment?.length ?? 0) > MAX_COMMENT_LENGTH)
-    throw new RetakeError("bad_input", `A comment has at most ${MAX_COMMENT_LENGTH} characters`);
-  return changeLabels(store, id, (sidecar) => {
-    const byName = new Map([...scoresIn(sidecar), score].map((one) => [one.name, { ...one }]));
-    return { scores: [...byName.values()] };
-  });
+  const score = storedScore(given, config);
+  return changeLabels(store, id, withScore(score));
+}
+
+export function storedScore(given: Score, config: LabelTarget["config"]): Score {
+  checkScore(given);
+  return redactedScore(given, scrubberFor(config).redact);
+}
+
+export function storedTags(tags: string[], config: LabelTarget["config"]): string[] {
+  return tags.map(scrubberFor(config).redact);
 }
 
 /** The store applies `change` to the sidecar that it has then, so that changes made at the same time are all kept. */
@@ -60,9 +61,13 @@ async function changeLabels(
   const tape = await store.open(id);
   if (!tape) throw new RetakeError("unknown_run", `There is no run "${id}"`);
   tape.close();
-  await store.updateSidecar(id, (held) => withHistory(held, change(held)));
+  await store.updateSidecar(id, change);
   const sidecar = (await store.state(id))?.sidecar;
-  return { id, tags: tagsOf(tape.header.tags, sidecar), scores: scoresIn(sidecar) };
+  // The summary has the labels on the tape, but may not have this change yet.
+  const { runs } = await store.catalog.runs({ ids: [id], limit: 1 });
+  const known = runs.map(({ tags, scores }) => ({ tags, scores: scores.map((score) => ({ ...score })) }));
+  const { tags, scores } = labelsOf(tape.header, known, sidecar);
+  return { id, tags, scores };
 }
 
 function scrubberFor(config: LabelTarget["config"]): Scrubber {
@@ -72,10 +77,22 @@ function scrubberFor(config: LabelTarget["config"]): Scrubber {
   });
 }
 
-function checkLabel(what: string, text: string): void {
-  if (text.trim() !== "" && text.length <= MAX_LABEL_LENGTH) return;
-  throw new RetakeError(
-    "bad_input",
-    `${what} needs 1 to ${MAX_LABEL_LENGTH} characters, and not only spaces`,
-  );
+/** A filter whose session and user are real values, for a store that may hold them redacted. */
+export function storedFilter(
+  filter: { [Name in "session" | "user"]?: string | readonly string[] | undefined },
+  config: LabelTarget["config"],
+) {
+  const formsOf = (given: string | readonly string[] | undefined) =>
+    given === undefined ? undefined : storedForms([given].flat(), config);
+  return { session: formsOf(filter.session), user: formsOf(filter.user) };
+}
+
+/** These sessions or users, and then what each may have been stored as. */
+export function storedForms(values: readonly string[], config: LabelTarget["config"]): string[] {
+  return [...new Set(values.flatMap((value) => labelForms(String(value), config().redact)))];
+}
+
+/** The patterns with which a folder's labels were stored. It writes no key. */
+export function readingConfig(folder: Store): LabelTarget["config"] {
+  return () => ({ redact: keyedPatterns(loadConfig().redact, folder, { isReading: true }) });
 }

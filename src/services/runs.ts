@@ -129,7 +129,7 @@ export function rawExchange({ tape, options }: ViewedRun, n: number): RawExchang
  */
 export function runReport(
   run: ViewedRun,
-  { summary, input, rows, notes, findings }: Outline,
+  { summary, input, output, rows, notes, findings }: Outline,
   { step, raw }: { step?: number | undefined; raw?: boolean | undefined } = {},
 ) {
   const { tape, options } = run;
@@ -147,6 +147,7 @@ export function runReport(
   return {
     ...summary,
     input: withBlobs(tape, input, options),
+    output: withBlobs(tape, output, options),
     steps: steps(),
     decisions: decisions(),
     notes: withBlobs(tape, notes, options).filter(({ type }) => type !== "decision"),

@@ -5,6 +5,7 @@ import { RetakeError } from "../base/errors.ts";
 import type { TapeHeader } from "../tape/events.ts";
 import { Tape } from "../tape/tape.ts";
 import { newestFirst } from "./journal.ts";
+import { hasTurn, isOnlyStartup } from "./startup-runs.ts";
 import { type Store, TAPE_EXTENSION } from "./store.ts";
 
 const SUGGESTIONS = 5;
@@ -19,6 +20,7 @@ interface Listed {
   id: string;
   name: string | null;
   linked?: boolean;
+  startup?: string[] | undefined;
 }
 
 /** Finds `run`: an id, the path of a tape, `last`, a name (its newest run), or a unique prefix of an id. */
@@ -30,9 +32,15 @@ export function findRun(store: Store, run: string): FoundRun {
   const looksLikePath = run.endsWith(TAPE_EXTENSION) || /[\\/]/.test(run);
   if (isFile && looksLikePath) return fileRun(store, run);
 
-  for (const { id, name, linked } of listed(store)) {
-    if (!linked && (run === "last" || name === run)) return inStore(id);
+  const startups = new Set<string>();
+  let namedStartup: string | undefined;
+  for (const { id, name, linked, startup = [] } of listed(store)) {
+    for (const named of startup) startups.add(named);
+    if (linked || (run !== "last" && name !== run)) continue;
+    if (startups.has(id) ? hasTurn(store, id) : !isOnlyStartup(store, id)) return inStore(id);
+    namedStartup ??= id;
   }
+  if (namedStartup !== undefined) return inStore(namedStartup);
 
   const matches = run === "" ? [] : store.ids().filter((id) => id.startsWith(run));
   if (matches.length > 1) {

@@ -10,7 +10,8 @@ import { OWNER_ONLY } from "../tape/writer.ts";
  * readers check the tape itself, and also work without a journal.
  */
 export type JournalEntry =
-  { op: "add"; id: string; name: string | null; linked?: true } | { op: "change" | "remove"; id: string };
+  | { op: "add"; id: string; name: string | null; linked?: true; startup?: string[] | undefined }
+  | { op: "change" | "remove"; id: string };
 
 const BLOCK_BYTES = 64 * 1024;
 
@@ -59,7 +60,8 @@ export function journalSize(path: string): number {
   return existsSync(path) ? statSync(path).size : 0;
 }
 
-export function* newestFirst(path: string): Generator<JournalEntry> {
+/** With `holding`, only the entries that have this text. */
+export function* newestFirst(path: string, { holding = "" } = {}): Generator<JournalEntry> {
   const source = openJournal(path);
   if (!source) return;
   try {
@@ -69,7 +71,9 @@ export function* newestFirst(path: string): Generator<JournalEntry> {
       const block = Buffer.concat([source.read(start, end - start), carried]);
       const firstWhole = start === 0 ? 0 : block.indexOf("\n") + 1;
       carried = block.subarray(0, firstWhole);
-      for (const line of block.toString("utf8", firstWhole).split("\n").reverse()) yield* parseEntry(line);
+      if (!block.includes(holding)) continue;
+      for (const line of block.toString("utf8", firstWhole).split("\n").reverse())
+        if (line.includes(holding)) yield* parseEntry(line);
     }
   } finally {
     source.close();

@@ -1,5 +1,5 @@
 import { rmSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { removeIfUnshared } from "./files/kept-files.ts";
 import { readHeader } from "./find-run.ts";
 import type { Store } from "./store.ts";
@@ -12,7 +12,7 @@ const ABANDONED_AFTER_MS = 60 * 60_000;
 
 /**
  * Removes what killed processes left in a store: old temporary files, all those of the runs `ids`, and file contents
- * that no run keeps.
+ * that no run keeps. It also removes the old scores of runs that were never stored.
  */
 export function removeAbandonedFiles(store: Store, ids: ReadonlySet<string> = new Set()): void {
   for (const folder of FOLDERS.map((name) => join(store.dir, name))) {
@@ -22,6 +22,12 @@ export function removeAbandonedFiles(store: Store, ids: ReadonlySet<string> = ne
       const isOfRun = ids.has(name.slice(0, name.indexOf("."))) || ids.has(idInHeader(path));
       if (isOfRun || Date.now() - writtenAt > ABANDONED_AFTER_MS) rmSync(path, { force: true });
     }
+  }
+  for (const name of tryListing(join(store.dir, "sidecars"))) {
+    const path = join(store.dir, "sidecars", name);
+    if (!name.endsWith(".json") || store.has(basename(name, ".json"))) continue;
+    const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    if (Date.now() - writtenAt > ABANDONED_AFTER_MS) rmSync(path, { force: true });
   }
   for (const name of tryListing(store.commonFilesDir)) removeIfUnshared(join(store.commonFilesDir, name));
 }

@@ -6,11 +6,18 @@ import { newRunId } from "../base/ids.ts";
 const ABANDONED_AFTER_MS = 10_000;
 const MAX_PAUSE_MS = 20;
 
+class Locked extends Error {}
+
+/** Whether `withLock` gave up because it was told not to wait. */
+export function isLocked(error: unknown): boolean {
+  return error instanceof Locked;
+}
+
 /**
  * Runs brief, synchronous `work` while no other process or thread does so for `folder`. Each puts a claim there, and
  * withdraws it on finding another. A claim's name is never used again, so removing an abandoned one is safe.
  */
-export function withLock<Result>(folder: string, work: () => Result): Result {
+export function withLock<Result>(folder: string, work: () => Result, { waits = true } = {}): Result {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   for (;;) {
     const claim = join(folder, newRunId());
@@ -20,6 +27,7 @@ export function withLock<Result>(folder: string, work: () => Result): Result {
     } finally {
       rmSync(claim, { force: true });
     }
+    if (!waits) throw new Locked();
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Math.random() * MAX_PAUSE_MS);
   }
 }

@@ -1,10 +1,12 @@
-import { randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { isAnonymous } from "../analysis/labels.ts";
 import { writeFileAtomically } from "../base/atomic-write.ts";
+import { attempt } from "../base/attempt.ts";
 import { RetakeError } from "../base/errors.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
-import { type Patterns, PSEUDONYM_KEY_VARIABLE } from "../redaction/user-patterns.ts";
+import { isRedactPattern, type Patterns, PSEUDONYM_KEY_VARIABLE } from "../redaction/user-patterns.ts";
 import { withLock } from "./lock.ts";
 import type { Store } from "./store.ts";
 
@@ -20,7 +22,7 @@ interface KeyOptions {
 
 /**
  * `patterns`, with the key in each that gives pseudonyms: that of the variable, else that of `store`, which gets one
- * when it first needs it. With neither, such a pattern redacts as any other does.
+ * when it first needs it. With neither, such a pattern redacts as any other does. The other patterns get a `labelKey`.
  */
 export function keyedPatterns(
   patterns: Patterns = {},
@@ -28,10 +30,18 @@ export function keyedPatterns(
   { isReading = false, env = process.env }: KeyOptions = {},
 ): Patterns {
   let key: string | undefined;
-  const keyed = Object.entries(patterns).map(([name, source]) => {
-    if (typeof source === "string" || source?.pseudonym !== true) return [name, source];
+  function readKey() {
     key ??= keyIn(env) ?? (store && keyOf(store, isReading));
-    return [name, { ...source, key }];
+    return key;
+  }
+  const keyed = Object.entries(patterns).map(([name, source]) => {
+    if (givesPseudonyms(source)) return [name, { ...(source as object), key: readKey() }];
+    // A pattern that only redacts must work where there can be no key.
+    const known = isRedactPattern(source) ? attempt(readKey) : undefined;
+    return [
+      name,
+      known ? { pattern: sourceOf(source), labelKey: hash("sha3-256", `labels ${known}`) } : source,
+    ];
   });
   return Object.fromEntries(keyed);
 }
@@ -40,18 +50,26 @@ export function keyedPatterns(
 export function withoutKeys(patterns: Patterns = {}): Patterns {
   const bare = Object.entries(patterns).map(([name, source]) => [
     name,
-    typeof source === "string" ? source : { pattern: source.pattern, pseudonym: source.pseudonym },
+    givesPseudonyms(source) ? { pattern: sourceOf(source), pseudonym: true } : sourceOf(source),
   ]);
   return Object.fromEntries(bare);
 }
 
 /**
- * What a label such as a user's address was stored as, for finding its runs. Text that is in stored form already, or
- * that no pattern matches, stays as it is.
+ * A session or a user as it is given, and then as these keyed patterns store it, if that differs and is no one else's
+ * too. Runs from before a pattern was added have the first.
  */
-export function storedLabel(value: string, patterns: Patterns | undefined, store: Store | undefined): string {
-  const keyed = keyedPatterns(patterns, store, { isReading: true });
-  return new Scrubber({ patterns: keyed, isStored: true }).redact(value);
+export function labelForms(value: string, patterns: Patterns | undefined): string[] {
+  const stored = new Scrubber({ patterns, isStored: true }).scrubLabel(value);
+  return stored === value || isAnonymous(stored) ? [value] : [value, stored];
+}
+
+function givesPseudonyms(source: Patterns[string]): boolean {
+  return typeof source === "object" && source !== null && "pseudonym" in source && source.pseudonym === true;
+}
+
+function sourceOf(source: Patterns[string]): string {
+  return typeof source === "string" ? source : source.pattern;
 }
 
 function keyIn(env: NodeJS.ProcessEnv): string | undefined {

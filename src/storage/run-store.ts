@@ -28,6 +28,9 @@ export interface RunStore {
   /** A folder for data that can be rebuilt from the tape, if this store has one. It is emptied with the run. */
   cacheDir?(id: string): string;
 
+  /** Throws `unavailable` where the catalog still lacks some runs. A store that indexes on demand does not have it. */
+  requireIndexed?(): Promise<void>;
+
   /** The size and checksum of the plain tape. This may read all of it. */
   stat(id: string): Promise<TapeStat | undefined>;
   /** Some of the plain tape from `offset` on. Empty only at its end. */

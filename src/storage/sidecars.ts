@@ -25,6 +25,14 @@ export function updatedSidecar(held: JsonObject, update: SidecarUpdate, merge = 
   return merge ? mergeSidecars(held, fields) : { ...held, ...fields };
 }
 
+/** The tags and scores of a sidecar, which travel with an exported tape. `undefined` where it has none. */
+export function labelFields(sidecar: JsonObject = {}): JsonObject | undefined {
+  const fields = [...LABEL_FIELDS, "history"].filter((field) => sidecar[field] !== undefined);
+  return fields.length > 0
+    ? Object.fromEntries(fields.map((field) => [field, sidecar[field] ?? null]))
+    : undefined;
+}
+
 /** `fields`, with the `history` of the labels that they change. */
 export function withHistory(held: JsonObject, fields: JsonObject): JsonObject {
   const before = labelsOf(held);

@@ -157,8 +157,8 @@ export class Store {
     for (const path of paths) rmSync(path, { recursive: true, force: true });
   }
 
-  noteAdded({ id, name, parent }: TapeHeader): void {
-    this.#note({ op: "add", id, name, ...(parent && { linked: true }) });
+  noteAdded({ id, name, parent, startup }: TapeHeader): void {
+    this.#note({ op: "add", id, name, ...(parent && { linked: true }), startup });
   }
 
   noteReplaced(header: TapeHeader): void {
@@ -176,13 +176,18 @@ export class Store {
   }
 
   /** No other process changes the sidecar between its being read and written. */
-  updateSidecar(id: string, update: SidecarUpdate): void {
-    withLock(join(this.dir, "lock"), () => {
+  updateSidecar(id: string, update: SidecarUpdate, { waits = true } = {}): void {
+    const write = () => {
       const held = this.sidecar(id);
       const fields = typeof update === "function" ? update(held) : update;
       writeJsonAtomically(this.#sidecarPath(id), { ...held, ...fields });
-    });
+    };
+    withLock(join(this.dir, "lock"), write, { waits });
     this.noteChanged(id);
+  }
+
+  removeSidecar(id: string): void {
+    rmSync(this.#sidecarPath(id), { force: true });
   }
 
   #sidecarPath(id: string): string {

@@ -445,6 +445,8 @@ export interface Labels {
   user?: string | undefined;
   tags?: string[] | undefined;
   metadata?: JsonObject | undefined;
+  /** In an import: each is `{ name, value, comment }`. */
+  scores?: Json[] | undefined;
 }
 
 /** What a program says about itself. Replay neither serves nor matches these. */

@@ -170,6 +170,7 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
     user: optional(text),
     tags: optional(listOf(text)),
     metadata: optional(isRecord),
+    scores: optional(listOf(isRecord)),
   },
 };
 

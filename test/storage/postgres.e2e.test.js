@@ -26,12 +26,24 @@ describe.skipIf(!find("postgres"))("PostgreSQL", () => {
     await query(db, "update public.passages set text = text || ' ⭐' where text like '%walrus%'");
     // What that release counted differently is counted again.
     await query(db, "update public.calls set input_tokens = 0");
+    // That release kept a trace's session in its origin alone.
+    await query(
+      db,
+      `update public.runs set summary = replace(summary, '"spans":2', '"spans":2,"conversation":"c1"')`,
+    );
+    await (await openTeamDatabase(db)).close();
+    expect(await query(db, "select value from public.labels where kind = 'session'")).toEqual([
+      { value: "c1" },
+    ]);
     const server = await startReplica(["--db", db]);
     onTestFinished(() => server.stop());
     const key = "key-of-the-schema-fixture";
     const get = async (path) => (await server.request(path, key)).json();
 
     expect((await get("/api/runs?tag=later")).runs).toMatchObject([{ id: "refund1", stepCount: 3 }]);
+    expect((await get("/api/runs?id=refund1")).runs).toMatchObject([
+      { session: null, metadata: {}, request: null },
+    ]);
     expect((await get("/api/search?text=walrus")).hits).toMatchObject([{ run: "refund1", step: 2 }]);
     expect((await get("/api/search?text=⭐")).hits).toMatchObject([{ run: "refund1", step: 2 }]);
     expect((await get("/api/stats?by=model")).total).toMatchObject({ calls: 4, inputTokens: 2020 });

@@ -8,6 +8,7 @@ import { runIdFor } from "../../src/base/ids.ts";
 import { decodeTraces } from "../../src/interop/otlp/intake.ts";
 import { traceBuilder } from "../../src/services/project/ingest.ts";
 import { sqlProjects } from "../../src/services/project/team.ts";
+import { removeUser } from "../../src/services/user-removal.ts";
 import { openSqlite } from "../../src/storage/catalog/sql/sqlite.ts";
 import { EMPTY_PREFIX } from "../../src/storage/prefix.ts";
 import { openTeamDatabase } from "../../src/storage/sql/database.ts";
@@ -16,6 +17,7 @@ import { Keys } from "../../src/storage/sql/keys.ts";
 import { openPostgres } from "../../src/storage/sql/postgres.ts";
 import { chatSpan, span, tracesBody } from "../support/team.js";
 import { lines, PRICES, RUNS, readAll, tapeOf, testQueries, testSingleRuns, toolStep } from "./runs.js";
+import { CHAT_RUNS } from "./sessions.js";
 
 /** Text that does not compress, so that only deltas can make it small. */
 const noise = (seed, length) =>
@@ -57,6 +59,17 @@ export function testStorage(createDatabase) {
     await Promise.all(storages.map((storage) => storage.close()));
     await Promise.all(databases.map((database) => database.close()));
     expect(logged.filter(({ run }) => run !== "poison")).toEqual([]);
+  });
+
+  test("start-up runs are left out, and a user's runs are found and removed", async () => {
+    const [{ store }] = replicasOf("chat");
+    for (const run of CHAT_RUNS) await store.append(run.id, EMPTY_PREFIX, tapeOf(run), "sealed");
+    const ids = async (filter) =>
+      (await store.catalog.runs({ ...filter, limit: 9 })).runs.map(({ id }) => id);
+    expect(await ids({ session: ["chat-1"] })).toEqual(["fork", "ann2", "ann1"]);
+    expect(await removeUser(store, ["ann"])).toHaveLength(3);
+    expect(await ids()).toEqual(["bob1"]);
+    expect((await store.catalog.search({ text: "migrate", limit: 9 })).hits).toEqual([]);
   });
 
   describe("queries", () => {

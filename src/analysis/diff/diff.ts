@@ -1,6 +1,8 @@
 import { listIn } from "../../base/lists.ts";
 import { withBlobs } from "../options.ts";
+import { bodyValue } from "../request.ts";
 import type { Difference, FieldChange, RunDiff, RunSummary } from "../types.ts";
+import { sameJson } from "../values.ts";
 import { Comparison, type Mismatch } from "./comparison.ts";
 import { pairRuns } from "./pairing.ts";
 import { type DiffInput, type FactDigest, type Item, readSide, readValues, type Side } from "./side.ts";
@@ -146,8 +148,23 @@ function endingDifference(sideA: Side, sideB: Side): Difference | undefined {
   const [filesA, filesB] = [sideA.outputFiles, sideB.outputFiles];
   if (filesA && filesB && filesA.join("\n") !== filesB.join("\n"))
     changes.push({ field: "files", a: filesA, b: filesB });
+  changes.push(...responseChanges(sideA, sideB));
   if (changes.length === 0) return undefined;
   return { change: "changed", kind: "ending", label: "", a: null, b: null, at: a.stepCount + 1, changes };
+}
+
+function responseChanges(...sides: [Side, Side]): FieldChange[] {
+  const [a, b] = sides.map(
+    ({ response }) =>
+      response && {
+        status: response.status,
+        body: bodyValue(response.body),
+        aborted: response.aborted ?? false,
+      },
+  );
+  return (["status", "body", "aborted"] as const)
+    .filter((field) => !sameJson(a?.[field], b?.[field]))
+    .map((field) => ({ field: `response.${field}`, ...(a && { a: a[field] }), ...(b && { b: b[field] }) }));
 }
 
 function deltaOf(a: RunSummary, b: RunSummary): RunDiff["delta"] {

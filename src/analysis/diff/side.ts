@@ -1,9 +1,11 @@
 import type { Json } from "../../base/json.ts";
 import { listIn } from "../../base/lists.ts";
+import { requestIn, responseIn, type StoredResponse } from "../../tape/request-events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import type { ViewOptions } from "../options.ts";
 import { OutlineBuilder } from "../outline.ts";
 import { shortLabel } from "../outline-row.ts";
+import { bodyValue } from "../request.ts";
 import { scanSteps } from "../scanner.ts";
 import { kindOf } from "../step-kinds.ts";
 import type { Difference, InputView, RunSummary, StepView } from "../types.ts";
@@ -50,6 +52,7 @@ export interface Side {
   ignoreFields: string[];
   /** `undefined` for a tape whose format lists no files. */
   outputFiles: string[] | undefined;
+  response: StoredResponse | undefined;
   items: Item[];
   steps: Map<number, Item>;
   children: Map<number | null, Item[]>;
@@ -98,7 +101,7 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
     markParallel(item, view, askedBy);
   }
 
-  const { summary, input, notes } = builder.outline();
+  const { summary, input, output, notes } = builder.outline();
   const items = [...steps.values(), ...(input ? [inputItem(input)] : [])];
   for (const note of notes) {
     const { kind, label, facts } = noteFacts(note) ?? {};
@@ -123,7 +126,15 @@ export function readSide({ tape, options }: DiffInput, ignoreFields: string[]): 
     listIn(children, item.parent).push(item);
   }
   const outputFiles = tape.header.version === 1 ? undefined : builder.scanner.annotations.outputFiles;
-  return { summary, ignoreFields, outputFiles, items, steps, children };
+  return {
+    summary,
+    ignoreFields,
+    outputFiles,
+    response: output && responseIn(output),
+    items,
+    steps,
+    children,
+  };
 }
 
 /** Fills in the values of the digests that will be shown, in a second pass that stops at the last of them. */
@@ -166,7 +177,12 @@ function conversationOf({ digests }: Item): string {
   return digestOf(digests.filter(({ role }) => role !== "output").map(({ digest }) => digest));
 }
 
+/** A request's headers are left out, as those of a step are. */
 function inputItem({ kind, value }: InputView): Item {
+  const request = requestIn({ kind, value });
+  const fields = request
+    ? { method: request.method, url: request.url, body: bodyValue(request.body) }
+    : { value };
   return {
     kind: "input",
     n: null,
@@ -174,7 +190,12 @@ function inputItem({ kind, value }: InputView): Item {
     order: 0.25,
     label: kind,
     name: "input",
-    digests: [{ field: "value", role: "input", value, digest: digestOf([kind, value]) }],
+    digests: Object.entries(fields).map(([field, value]) => ({
+      field,
+      role: "input",
+      value,
+      digest: digestOf([kind, value]),
+    })),
     previous: null,
     conversation: "",
     isParallel: false,

@@ -63,11 +63,20 @@ export function addCatalogCommands(program: Command): void {
   program
     .command("rm")
     .description("remove runs, with the runs they started")
-    .argument("<run...>", "an id, a prefix, a name (its newest run) or `last`")
+    .argument("[run...]", "an id, a prefix, a name (its newest run) or `last`")
+    .option("--user <id>", "in place of runs: all of this user's, with their forks, also on the team server")
     .option("--force", "remove a run that is still being recorded")
     .option("--dry-run", "only say what would be removed")
     .option("--json", "print what is removed as JSON")
-    .action(async (runs: string[], options) => (await actions()).remove(runs, options));
+    .action(async (runs: string[], options) => {
+      if (runs.length > 0 === (options.user !== undefined)) {
+        throw new RetakeError("bad_usage", "rm needs either runs or --user", {
+          hint: "For example: retake rm last",
+        });
+      }
+      const { remove, removeUser } = await actions();
+      await (runs.length > 0 ? remove(runs, options) : removeUser(options.user, options));
+    });
 
   program
     .command("redact")
@@ -107,6 +116,8 @@ function withFilters(command: Command): Command {
   return command
     .option("--name <name>", "only runs of this name; * stands for any text")
     .option("--tag <tag>", "only runs with this tag; repeat it for several", collect)
+    .option("--session <id>", "only runs of this session")
+    .option("--user <id>", "only runs of this user")
     .addOption(new Option("--status <status>", "only runs with this status").choices(statuses))
     .option("--model <model>", "only runs that called this model; * stands for any text")
     .option("--tool <tool>", "only runs that called this tool; * stands for any text")

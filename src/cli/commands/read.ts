@@ -7,18 +7,23 @@ import { parseCount } from "../quantities.ts";
 export function addReadCommands(program: Command): void {
   program
     .command("show")
-    .description("print a run's timeline, or one step with its context")
-    .argument(...RUN)
+    .description("print a run's timeline, one step with its context, or a session")
+    .argument("[run]", RUN_HELP)
+    .option("--session <id>", "in place of a run: print this session as one conversation")
     .option(
       "--step <n>",
       "print this step, what the model saw, and what changed since its last call",
       parseCount,
     )
-    .option("--raw", "with --step: print the HTTP request and response")
+    .option("--raw", "print the whole HTTP request and response, of --step or of a server's run")
     .option("--json", "print the run as JSON")
-    .action(async (run: string, options: ShowOptions) => {
-      if (options.raw && options.step === undefined) {
-        throw new RetakeError("bad_usage", "--raw shows one step", { hint: "Name it with --step N." });
+    .action(async (run: string | undefined, { session, ...options }: ShowOptions & { session?: string }) => {
+      if (session !== undefined && (run ?? options.step ?? options.raw) === undefined)
+        return (await import("../catalog-actions.ts")).showSession(session, options);
+      if (run === undefined || session !== undefined) {
+        throw new RetakeError("bad_usage", "show needs either a run, or --session with no --step or --raw", {
+          hint: "For example: retake show last",
+        });
       }
       const { printRun } = await import("../print/show.ts");
       await printRun(await openStore(), run, options);

@@ -1,3 +1,4 @@
+import { requestTitle } from "../../analysis/request.ts";
 import { startedAt } from "../../analysis/started-at.ts";
 import type { RunSummary } from "../../analysis/types.ts";
 import { bytes, cost, count, duration, percent, plural, tokenSum, UNKNOWN } from "../../base/format.ts";
@@ -50,9 +51,11 @@ export function runLines(
   );
 }
 
-function describe({ name, command, forkedFrom, parent, damage, tags }: RunSummary): string {
+function describe({ name, request, command, forkedFrom, parent, damage, tags }: RunSummary): string {
+  const title = request && requestTitle(request);
   const parts = [
-    name ?? command?.join(" "),
+    title,
+    title ? name !== null && !title.startsWith(name) && name : (name ?? command?.join(" ")),
     forkedFrom && `(fork of ${forkedFrom.run.slice(0, SHORT_ID)} at ${forkedFrom.step})`,
     parent && `(started by ${parent.run.slice(0, SHORT_ID)})`,
     damage && "(damaged)",

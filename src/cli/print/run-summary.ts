@@ -1,6 +1,5 @@
 import { startedAt } from "../../analysis/started-at.ts";
-import type { Finding, InputView, Outline, RunStatus, RunSummary, Totals } from "../../analysis/types.ts";
-import { asText, preview } from "../../analysis/values.ts";
+import type { Finding, Outline, RunStatus, RunSummary, Score, Totals } from "../../analysis/types.ts";
 import { cost, count, duration, plural, tokenSum, tokens } from "../../base/format.ts";
 import { isRecord } from "../../base/json.ts";
 import type { Colour } from "../terminal.ts";
@@ -27,15 +26,19 @@ export function* headingLines(screen: Screen, run: RunSummary): Generator<string
   ];
   if (run.gitCommit) facts.push(`commit ${run.gitCommit.slice(0, 7)}`);
   yield screen.line([[[...facts, ...run.tags.map((tag) => `#${tag}`)].filter(Boolean).join(" · "), "dim"]]);
-  for (const { name, value, comment } of run.scores)
-    yield screen.line([["Score   ", "bold"], `${name} ${value} `, [comment ?? "", "dim"]]);
+  if (run.session !== null) yield screen.line([["Session ", "bold"], run.session]);
+  if (run.user !== null) yield screen.line([["User    ", "bold"], run.user]);
+  if (Object.keys(run.metadata).length > 0)
+    yield screen.line([["Metadata ", "bold"], JSON.stringify(run.metadata)]);
+  yield* scoreLines(screen, run.scores);
   for (const line of lineageOf(run)) yield* screen.block([], [line, "dim"]);
   for (const caveat of caveatsOf(run)) yield* screen.block([["! ", "yellow"]], [caveat, "yellow"]);
 }
 
-export function inputLines(screen: Screen, input: InputView | undefined): string[] {
-  if (!input) return [];
-  return [screen.line([["Input   ", "bold"], [`${input.kind} `, "dim"], preview(asText(input.value))])];
+export function scoreLines(screen: Screen, scores: Score[], indent = ""): string[] {
+  return scores.map(({ name, value, comment }) =>
+    screen.line([indent, ["Score   ", "bold"], `${name} ${value} `, [comment ?? "", "dim"]]),
+  );
 }
 
 export function* findingLines(screen: Screen, findings: Finding[], most = 20): Generator<string> {

@@ -1,5 +1,7 @@
 import { type OpenedRun, withBlobs } from "../../analysis/options.ts";
 import { readMessages } from "../../analysis/traffic.ts";
+import type { InputView } from "../../analysis/types.ts";
+import { RetakeError } from "../../base/errors.ts";
 import {
   rawExchange,
   runOutline,
@@ -12,7 +14,8 @@ import type { Store } from "../../storage/store.ts";
 import { LAUNCHER_KEY } from "../../tape/linked.ts";
 import { jsonLines } from "./json.ts";
 import { linkLines } from "./link.ts";
-import { blameLines, findingLines, headingLines, inputLines, totalLines } from "./run-summary.ts";
+import { inputLines, outputLines } from "./request.ts";
+import { blameLines, findingLines, headingLines, totalLines } from "./run-summary.ts";
 import { printLines, Screen } from "./screen.ts";
 import { rawLines, stepLines, trafficMessageLines } from "./step.ts";
 import { timelineLines } from "./timeline.ts";
@@ -28,14 +31,26 @@ export function printRun(store: Store, run: string, { step, raw, json }: ShowOpt
   return withRun(store, run, async (opened) => {
     if (step !== undefined && !json) return printStep(store, opened, step, raw ?? false);
     const outline = runOutline(opened);
+    if (raw && step === undefined && !outline.summary.request) {
+      throw new RetakeError("bad_usage", "--raw shows one step, since this run is no server's request", {
+        hint: "Name it with --step N.",
+      });
+    }
     if (json) {
       await printLines(jsonLines(runReport(opened, outline, { step, raw })));
     } else {
       const screen = new Screen();
+      const whole = (view: InputView | undefined) =>
+        raw ? withBlobs(opened.tape, view, opened.options) : view;
       const linked = opened.options.linkedRuns?.() ?? [];
-      await printLines([...headingLines(screen, outline.summary), ...inputLines(screen, outline.input), ""]);
+      await printLines([
+        ...headingLines(screen, outline.summary),
+        ...inputLines(screen, whole(outline.input), raw),
+        "",
+      ]);
       await printLines(timelineLines(screen, outline));
       await printLines([
+        ...outputLines(screen, whole(outline.output), raw),
         ...findingLines(screen, outline.findings),
         ...blameLines(screen, opened.options.sidecar?.blame),
         ...totalLines(screen, outline),

@@ -8,7 +8,7 @@ import { isRecord } from "../../base/json.ts";
 import { fieldsOf } from "../../providers/fields.ts";
 import { billingToSave, knownCounts } from "../../providers/usage.ts";
 import { type Part, reasoningOf, type ToolCall, toolCallsOf } from "../../tape/messages.ts";
-import { annotationsOf } from "../annotations.ts";
+import { annotationsOf, carriedLabels } from "../annotations.ts";
 import type { Exporter, ExportSource } from "../format.ts";
 import { carriedEventsOf } from "../step-events.ts";
 import { isoTime, timeAt } from "../transcript.ts";
@@ -22,12 +22,14 @@ export const atifExporter: Exporter = {
   name: "atif",
   extension: ".atif.json",
   *write(source) {
-    const { name, tags, status, createdAt, origin, totals } = summarize(source.tape, source.options);
+    const summary = summarize(source.tape, source.options);
+    const { name, tags, status, createdAt, origin, totals } = summary;
     const created_at = origin?.lacks.includes(LACKS_TIMES) ? undefined : createdAt;
     // The messages that no model saw are steps of the trajectory.
-    const annotations = annotationsOf(source.tape, source.options?.sidecar).filter(
-      ({ annotation }) => fieldsOf(annotation).name !== TRAILING_MESSAGES,
-    );
+    const annotations = [
+      ...carriedLabels(summary),
+      ...annotationsOf(source.tape, source.options?.sidecar),
+    ].filter(({ annotation }) => fieldsOf(annotation).name !== TRAILING_MESSAGES);
     const root = {
       final_metrics: finalMetrics(totals),
       extra: { retake: { name, tags, status, created_at, ...(annotations.length > 0 && { annotations }) } },

@@ -23,7 +23,8 @@ export const atifImporter: Importer = {
         tags: listOf(ours.tags).map(stringOf),
         startedAt: timeOf(ours.created_at),
         meta: metaOf({
-          sessionId: trajectory.value("session_id"),
+          // Retake writes the run's id there, and its session among the annotations.
+          sessionId: ours.status === undefined ? trajectory.value("session_id") : undefined,
           agent: agent.name,
           version: agent.version,
           notes: trajectory.value("notes"),

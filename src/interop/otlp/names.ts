@@ -28,11 +28,30 @@ export const NAMES = {
     "ai.response.finishReason",
     "anthropic.message.stop_reason",
   ],
-  conversation: ["gen_ai.conversation.id", "session.id", "langfuse.session.id", "conversation.id"],
+  conversation: [
+    "gen_ai.conversation.id",
+    "session.id",
+    "langfuse.session.id",
+    "conversation.id",
+    "mlflow.trace.session",
+    "gcp.vertex.agent.session_id",
+  ],
+  user: [
+    "user.id",
+    "enduser.id",
+    "langfuse.user.id",
+    "mlflow.trace.user",
+    "kagent.user_id",
+    "enduser.pseudo.id",
+  ],
+  metadata: ["metadata", "langfuse.trace.metadata"],
+  scoreName: ["gen_ai.evaluation.name"],
+  scoreValue: ["gen_ai.evaluation.score.value"],
+  scoreComment: ["gen_ai.evaluation.explanation"],
   agentName: ["gen_ai.agent.name", "agent.name", "agent_name", "ai.telemetry.functionId"],
   userPrompt: ["retake.user_prompt"],
   runName: ["retake.run.name", "langfuse.trace.name"],
-  tags: ["retake.run.tags", "langfuse.trace.tags", "tag.tags"],
+  tags: ["retake.run.tags", "langfuse.trace.tags", "tag.tags", "ai.telemetry.metadata.tags"],
 
   inputTokens: [
     "gen_ai.usage.input_tokens",
@@ -167,6 +186,7 @@ export const NAMES = {
 
 /** The events that hold one message each, in older versions of the conventions. */
 export const MESSAGE_EVENT = /^gen_ai\.(system|user|assistant|tool)\.message$/;
+export const SCORE_EVENT = "gen_ai.evaluation.result";
 export const CHOICE_EVENT = "gen_ai.choice";
 /** The events whose attributes are read as their span's own. */
 export const DETAIL_EVENT = /^gen_ai\.(?:client\.inference\.operation\.details|content\.\w+)$/;

@@ -4,6 +4,7 @@ import type { FinishReason, ModelRequest, Part, Usage } from "../../tape/message
 import type { CarriedAnnotation } from "../annotations.ts";
 import { type CarriedEvent, readCarriedEvents } from "../step-events.ts";
 import { numberAt, parsed, structured, textAt, unflattened, valueAt } from "./attributes.ts";
+import { readLabels, readSession, type SpanLabels } from "./labels.ts";
 import { eventsOf, hasCutMessages, readReplyParts, readRequest } from "./model-content.ts";
 import { DETAIL_EVENT, NAMES } from "./names.ts";
 import { type Attributes, type Report, SPAN_KIND, type Span } from "./span.ts";
@@ -26,6 +27,7 @@ export interface SpanOutline {
   end: number;
   service?: string | undefined;
   conversation?: string | undefined;
+  labels?: SpanLabels | undefined;
   error?: { name: string; message: string } | undefined;
   incomplete?: true | undefined;
   report?: Report | undefined;
@@ -131,7 +133,8 @@ export function readSpan(original: Span): SpanRecord {
     start: span.start,
     end: span.end,
     service: textAt(span.source.resource, ["service.name"]),
-    conversation: textAt(attributes, NAMES.conversation),
+    conversation: readSession(span),
+    labels: readLabels(span),
     error: errorOf(span),
     incomplete: span.dropped || valueAt(attributes, NAMES.incomplete) === true || undefined,
     run: runFacts(attributes),

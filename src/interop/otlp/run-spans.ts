@@ -1,19 +1,20 @@
 import { createHash } from "node:crypto";
+import { labelsOf } from "../../analysis/labels.ts";
 import type { ViewOptions } from "../../analysis/options.ts";
 import { type ScannedCall, scanSteps } from "../../analysis/scanner.ts";
 import { isCountedElsewhere } from "../../analysis/totals.ts";
 import type { CallStep, HttpStep, ModelStep, StepView } from "../../analysis/types.ts";
 import type { Json } from "../../base/json.ts";
-import { fieldsOf, listOf } from "../../providers/fields.ts";
+import { fieldsOf } from "../../providers/fields.ts";
 import { isOllamaUrl, providerOfHost } from "../../providers/hosts.ts";
 import { billingToSave, knownCounts } from "../../providers/usage.ts";
-import type { RunEnd } from "../../tape/events.ts";
+import type { Labels, RunEnd } from "../../tape/events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { describeError } from "../../tape/values.ts";
 import { annotationsOf } from "../annotations.ts";
 import { carriedEventsOf } from "../step-events.ts";
 import { writePart } from "./messages.ts";
-import { NAMES } from "./names.ts";
+import { NAMES, SCORE_EVENT } from "./names.ts";
 import { Prompts } from "./prompts.ts";
 import { type Attributes, type Source, SPAN_KIND, type Span, type SpanEvent } from "./span.ts";
 
@@ -212,10 +213,12 @@ function describeRun(tape: Tape, { sidecar = {} }: ViewOptions, start: number) {
   const { header } = tape;
   let runEnd: RunEnd | undefined;
   let hasGap = false;
+  const labelEvents: Labels[] = [];
   let end = start;
   for (const event of tape.events()) {
     end = Math.max(end, start + event.t);
     if (event.type === "run.end") runEnd = event;
+    if (event.type === "labels") labelEvents.push(event);
     if (event.type === "gap") hasGap = true;
   }
   const events = annotationsOf(tape, sidecar).map(
@@ -228,7 +231,11 @@ function describeRun(tape: Tape, { sidecar = {} }: ViewOptions, start: number) {
 
   const status = runEnd?.status ?? "interrupted";
   const error = runEnd?.error === undefined ? undefined : describeError(runEnd.error);
-  const tags = [...new Set([...header.tags, ...(listOf(sidecar.tags) as Json[])])];
+  const { tags, session, user, metadata, scores } = labelsOf(header, labelEvents, sidecar);
+  for (const { name, value, comment } of scores) {
+    const attributes = addFacts(new Map(), { scoreName: name, scoreValue: value, scoreComment: comment });
+    events.push({ name: SCORE_EVENT, time: end, attributes });
+  }
   const attributes = addFacts(new Map(), {
     operation: "invoke_agent",
     agentName: header.name,
@@ -238,7 +245,12 @@ function describeRun(tape: Tape, { sidecar = {} }: ViewOptions, start: number) {
     runStatus: status,
     tags: tags.length > 0 ? tags : undefined,
     incomplete: header.origin?.incomplete || hasGap || undefined,
+    conversation: session,
+    user,
+    metadata: Object.keys(metadata).length > 0 ? JSON.stringify(metadata) : undefined,
   });
+  // Langfuse and Phoenix read this name, and not that of the GenAI conventions.
+  if (session !== null) attributes.set("session.id", session);
   const name = `invoke_agent ${header.name ?? ""}`.trim();
   const failure = status === "failed" ? (error?.message ?? "") : undefined;
   return { name, kind: SPAN_KIND.internal, start, end, attributes, events, failure };

@@ -103,6 +103,8 @@ function newLines(
   let prompts = known.bodies.size;
   for (const span of fresh.sort((a, b) => a.start - b.start)) {
     const { traceId, spanId, parentSpanId, request, ...rest } = readSpan(span);
+    rest.conversation &&= scrubber.scrubLabel(rest.conversation);
+    if (rest.labels?.user) rest.labels.user = scrubber.scrubLabel(rest.labels.user);
     const record = scrubber.scrub(JSON.stringify(rest));
     const detail: LoggedSpan = { traceId, spanId, parentSpanId, end: span.end, record };
     if (request) {

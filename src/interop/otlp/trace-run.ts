@@ -4,6 +4,7 @@ import { type TokenCounts, type ToolCall, toolCallsOf, type Usage } from "../../
 import { type CarriedAnnotation, isInsideLatestStep, restoreAnnotation } from "../annotations.ts";
 import type { Ending, ImportedRun, RunBuilder } from "../run-builder.ts";
 import { joinReports } from "./join-reports.ts";
+import { traceLabels } from "./labels.ts";
 import { byTime, type PlannedStep, planSteps } from "./plan.ts";
 import type { ModelFacts, SpanContent, SpanOutline } from "./read-span.ts";
 
@@ -40,6 +41,8 @@ export function traceRun<Outline extends SpanOutline>(
     startedAt: spans.find(({ start }) => start > 0)?.start,
     meta,
     build(run) {
+      const labels = traceLabels(root ? [root, ...spans.filter((span) => span !== root)] : spans);
+      if (labels) run.annotate(labels);
       new TraceWriter(run, contentOf).write(spans);
       if (root?.error || stated?.status === "failed") run.status = "failed";
       if (stated?.status === "interrupted") run.status = "interrupted";

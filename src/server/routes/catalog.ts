@@ -1,5 +1,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { runList, runStats, searchRuns } from "../../services/catalog.ts";
+import { type LabelTarget, storedFilter, storedForms } from "../../services/labels.ts";
+import { readSession } from "../../services/session.ts";
 import { isTimeZone } from "../../storage/catalog/local-days.ts";
 import { GROUPINGS, type RunFilter, SORTS } from "../../storage/catalog/types.ts";
 import { createApi, INTERNAL, jsonReply, numeric, repeatable } from "../openapi.ts";
@@ -22,6 +24,8 @@ const timeZone = z
 const filter = z.object({
   name: pattern,
   tag: repeatable(z.string()),
+  session: repeatable(z.string()).describe("Any of these"),
+  user: repeatable(z.string()).describe("Any of these"),
   status: schemas.runStatus.optional(),
   model: pattern,
   tool: pattern,
@@ -39,6 +43,7 @@ const filter = z.object({
   idPrefix: z.string().optional(),
   forkOf: parents,
   startedBy: parents,
+  unlisted: z.stringbool().optional().describe("Also launchers, and the start-up runs of servers"),
 });
 
 export const catalogRoutes = createApi();
@@ -57,7 +62,7 @@ catalogRoutes.openapi(
     },
     responses: jsonReply(schemas.runList),
   }),
-  async (c) => c.json(await runList(c.var.project.store, asFilter(c.req.valid("query"))), 200),
+  async (c) => c.json(await runList(c.var.project.store, asFilter(c.req.valid("query"), c.var.project)), 200),
 );
 
 catalogRoutes.openapi(
@@ -74,7 +79,8 @@ catalogRoutes.openapi(
     },
     responses: jsonReply(schemas.searchPage),
   }),
-  async (c) => c.json(await searchRuns(c.var.project.store, asFilter(c.req.valid("query"))), 200),
+  async (c) =>
+    c.json(await searchRuns(c.var.project.store, asFilter(c.req.valid("query"), c.var.project)), 200),
 );
 
 catalogRoutes.openapi(
@@ -85,7 +91,22 @@ catalogRoutes.openapi(
     request: { query: filter.extend({ by: z.enum(GROUPINGS).default("model"), timeZone }) },
     responses: jsonReply(schemas.stats),
   }),
-  async (c) => c.json(await runStats(c.var.project.store, asFilter(c.req.valid("query"))), 200),
+  async (c) =>
+    c.json(await runStats(c.var.project.store, asFilter(c.req.valid("query"), c.var.project)), 200),
+);
+
+catalogRoutes.openapi(
+  createRoute({
+    method: "get",
+    path: "/api/turns",
+    summary: "A session as one conversation, with a turn for each of its runs",
+    request: { query: z.object({ session: z.string() }) },
+    responses: jsonReply(schemas.session),
+  }),
+  async (c) => {
+    const { store, config } = c.var.project;
+    return c.json(await readSession(store, storedForms([c.req.valid("query").session], config)), 200);
+  },
 );
 
 catalogRoutes.openapi(
@@ -114,10 +135,14 @@ catalogRoutes.openapi(
 );
 
 /** A repeated parameter has a singular name in a query, and a plural one in a filter. */
-function asFilter<Query extends z.infer<typeof filter>>({ tag, id, forkOf, startedBy, ...rest }: Query) {
+function asFilter<Query extends z.infer<typeof filter>>(
+  { tag, id, forkOf, startedBy, ...rest }: Query,
+  { config }: LabelTarget,
+) {
   const orNone = (ids: string[] | undefined) => (ids?.join() === "" ? null : ids);
   return {
     ...rest,
+    ...storedFilter(rest, config),
     tags: tag,
     ids: id,
     forkOf: orNone(forkOf),

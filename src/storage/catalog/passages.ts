@@ -1,11 +1,13 @@
 import { hash } from "node:crypto";
+import { unescape as percentDecoded } from "node:querystring";
 import { isDamage, type ScannedStep, Scanner } from "../../analysis/scanner.ts";
 import { kindOf } from "../../analysis/step-kinds.ts";
 import { searchedText } from "../../analysis/traffic.ts";
 import { asText } from "../../analysis/values.ts";
 import { isRecord } from "../../base/json.ts";
-import type { TapeEvent } from "../../tape/events.ts";
+import { headerOf, type TapeEvent } from "../../tape/events.ts";
 import type { Message, Part } from "../../tape/messages.ts";
+import { requestIn, responseIn, type StoredRequest, type StoredResponse } from "../../tape/request-events.ts";
 import type { Tape } from "../../tape/tape.ts";
 import { storable } from "./sql/database.ts";
 import type { OfRun, PassageRow } from "./sql/schema.ts";
@@ -48,6 +50,7 @@ export class PassageFinder {
       const kind = event.type === "step.send" ? "tool_call" : "tool_result";
       return this.#rows(event.n, [[kind, readable(searchedText(event))]]);
     }
+    if (event.type === "run.output") return this.#rows(0, this.#annotationTexts(event));
     const place = "step" in event && Number.isSafeInteger(event.step) ? event.step : undefined;
     return this.#rows(place ?? this.#lastStarted, this.#annotationTexts(event));
   }
@@ -72,8 +75,15 @@ export class PassageFinder {
 
   #annotationTexts(event: TapeEvent): Text[] {
     switch (event.type) {
-      case "run.input":
-        return [["user", readable(event.value)]];
+      case "run.input": {
+        const request = requestIn(event);
+        if (!request) return [["user", readable(event.value)]];
+        return [["request", `${request.method} ${percentDecoded(request.url)} ${bodyText(request)}`]];
+      }
+      case "run.output": {
+        const response = responseIn(event);
+        return [["response", response ? bodyText(response) : readable(event.value)]];
+      }
       case "decision":
         return [
           [
@@ -151,7 +161,17 @@ function textsOf({ role, parts }: Message): Text[] {
 /** Decodes JSON escapes. Otherwise the word after a `\n` would be indexed with a leading "n". */
 function readable(value: unknown): string {
   const text = asText(value);
-  return JSON_START.test(text) ? text.replace(JSON_ESCAPE, (escaped) => JSON.parse(`"${escaped}"`)) : text;
+  return JSON_START.test(text) ? withoutEscapes(text) : text;
+}
+
+function withoutEscapes(text: string): string {
+  return text.replace(JSON_ESCAPE, (escaped) => JSON.parse(`"${escaped}"`));
+}
+
+/** A stream's events hold JSON too, so its escapes are decoded however the body starts. */
+function bodyText({ headers, body: { text = "" } = {} }: StoredRequest | StoredResponse): string {
+  const isForm = headerOf(headers, "content-type")?.includes("x-www-form-urlencoded");
+  return isForm ? percentDecoded(text) : withoutEscapes(text);
 }
 
 /** Ignores whitespace in JSON, so that a tool's result equals the message that later carries it. */

@@ -5,7 +5,7 @@ import { isExact } from "../../providers/prices.ts";
 import { knownCounts } from "../../providers/usage.ts";
 import { figuresOf } from "./figures.ts";
 import { quarterHourOf } from "./local-days.ts";
-import { storableKey } from "./sql/database.ts";
+import { distinctKey, storableKey } from "./sql/database.ts";
 import type { CallRow, LabelRow, OfRun } from "./sql/schema.ts";
 import type { RunRows } from "./sql/write.ts";
 
@@ -33,6 +33,7 @@ export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | 
     figures: { ...key, ...figuresOf(summary) },
     labels: [
       ...labels("tag", summary.tags),
+      ...sessionLabels(key, summary),
       ...labels("model", summary.models),
       ...labels("tool", tools),
       ...labels(
@@ -45,6 +46,15 @@ export function rowsOf(key: OfRun, { summary, rows }: Pick<Outline, "summary" | 
     startups: Array.from(new Set(summary.startup), (startup) => ({ ...key, startup })),
     calls: calls.filter(({ reused }) => !reused).map((row) => callRow(key, summary, row)),
   };
+}
+
+/** Whose run it is, and whether it lacks a turn of a conversation. */
+export function sessionLabels(key: OfRun, { session, user, messageCount }: RunSummary): LabelRow[] {
+  const labels: LabelRow[] = [];
+  if (session !== null) labels.push({ ...key, kind: "session", value: distinctKey(session) });
+  if (user !== null) labels.push({ ...key, kind: "user", value: distinctKey(user) });
+  if (messageCount === 0) labels.push({ ...key, kind: "turnless", value: "" });
+  return labels;
 }
 
 function callRow(key: OfRun, summary: RunSummary, row: OutlineRow): CallRow {

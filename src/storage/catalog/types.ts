@@ -4,6 +4,9 @@ import type { RunSummary } from "../../analysis/types.ts";
 export interface RunFilter {
   name?: string | undefined;
   tags?: readonly string[] | undefined;
+  /** Exactly one of these, as the run has it stored. */
+  session?: readonly string[] | undefined;
+  user?: readonly string[] | undefined;
   status?: RunSummary["status"] | undefined;
   model?: string | undefined;
   tool?: string | undefined;
@@ -23,6 +26,8 @@ export interface RunFilter {
   startedBy?: readonly string[] | null | undefined;
   ids?: readonly string[] | undefined;
   idPrefix?: string | undefined;
+  /** Also the runs that are otherwise found only by id: launchers, and the start-up of servers. */
+  unlisted?: boolean | undefined;
 }
 
 export const SORTS = ["cost", "duration", "tokens"] as const;
@@ -50,6 +55,8 @@ export type PassageKind =
   | "tool_call"
   | "tool_result"
   | "error"
+  | "request"
+  | "response"
   | "decision"
   | "hook";
 
@@ -66,7 +73,7 @@ export interface SearchHit {
   createdAt: string;
   /** The run's source has no times, so `createdAt` is when it was imported. */
   undated?: true;
-  /** The first step that holds the text. `null` for the run's name, or a decision made before any step. */
+  /** The first step that holds the text. `null` for the run's name, request and response, or a decision made before any step. */
   step: number | null;
   kind: PassageKind;
   snippet: string;

@@ -1,5 +1,6 @@
 import { rmSync } from "node:fs";
 import pLimit from "p-limit";
+import type { RunSummary, Score } from "../../analysis/types.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { isRunId } from "../../base/ids.ts";
 import { isRecord } from "../../base/json.ts";
@@ -22,6 +23,8 @@ import { Store } from "../store.ts";
 import { createTemporaryFolder } from "../temporary-folders.ts";
 import { ApiClient, type ClientOptions, fieldsIn, type Reply } from "./client.ts";
 import { remoteCatalog } from "./remote-catalog.ts";
+
+type Labels = Pick<RunSummary, "id" | "tags" | "scores">;
 
 /** The runs of an access key's project on a team server. */
 export class RemoteRunStore implements RunStore {
@@ -109,6 +112,26 @@ export class RemoteRunStore implements RunStore {
     await this.#api.send("POST", path, { body: Buffer.from(JSON.stringify(fields)) });
   }
 
+  /** The server makes this change itself, so that none made at the same time is lost. */
+  score(id: string, score: Score): Promise<Labels | undefined> {
+    return this.#label(id, "scores", score);
+  }
+
+  tag(id: string, change: { add?: string[]; remove?: string[] }): Promise<Labels | undefined> {
+    return this.#label(id, "tags", change);
+  }
+
+  /** Removes a user's runs, with their forks and linked runs, and returns their ids. */
+  async removeUser(
+    user: readonly string[],
+    options: { force?: boolean | undefined; dryRun?: boolean | undefined },
+  ): Promise<string[]> {
+    const body = Buffer.from(JSON.stringify({ user, force: options.force, dryRun: options.dryRun }));
+    const { removed } = fieldsIn(await this.#api.send("POST", "/removals", { body }));
+    if (Array.isArray(removed)) return removed.filter((id) => typeof id === "string").filter(isRunId);
+    throw this.#api.notRetake();
+  }
+
   async remove(id: string): Promise<void> {
     await this.#api.send("DELETE", tapePath(id), { expected: 404 });
   }
@@ -117,6 +140,18 @@ export class RemoteRunStore implements RunStore {
     return this.#oneDownloadAtATime(() => {
       if (this.#downloads) rmSync(this.#downloads.dir, { recursive: true, force: true });
     });
+  }
+
+  async #label(id: string, route: string, change: object): Promise<Labels | undefined> {
+    const body = Buffer.from(JSON.stringify(change));
+    const reply = await this.#api.send("POST", `/runs/${encodeURIComponent(id)}/${route}`, {
+      body,
+      expected: 404,
+    });
+    if (reply.status === 404) return undefined;
+    const labels = fieldsIn(reply);
+    if (!Array.isArray(labels.tags) || !Array.isArray(labels.scores)) throw this.#api.notRetake();
+    return labels as unknown as Labels;
   }
 
   /** Fetches the part of the tape that the temporary folder lacks, and returns that folder. */

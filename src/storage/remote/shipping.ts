@@ -1,5 +1,6 @@
 import { writeSync } from "node:fs";
 import type { Worker } from "node:worker_threads";
+import type { Score } from "../../analysis/types.ts";
 import { shared } from "../../base/shared.ts";
 import { beforeShutdown } from "../../base/shutdown.ts";
 import { journalSize } from "../journal.ts";
@@ -13,6 +14,7 @@ import type { Store } from "../store.ts";
 /** What the recording thread asks of the shipper. Flushes are numbered from 1. */
 export type ShipperMessage =
   | { type: "follow"; dir: string; id: string; journalFrom: number }
+  | { type: "score"; id: string; score: Score }
   | { type: "flush"; number: number; isLast: boolean };
 
 /** The cells of the memory that the two threads share. `flushed` is the number of the last flush that is done. */
@@ -58,6 +60,19 @@ export function shipInBackground(store: Store, id: string): void {
     state.shipper = null;
     warnNow(`Runs cannot be shipped from this process. ${NOT_SHIPPED}`);
   }
+}
+
+/** Queues a score for the team server, and returns whether there is one. Call it outside any recorded scope. */
+export function shipScore(id: string, score: Score): boolean {
+  if (!process.env.RETAKE_URL || state.shipper === null) return false;
+  try {
+    state.shipper ??= startShipper();
+    state.shipper.worker.postMessage({ type: "score", id, score } satisfies ShipperMessage);
+  } catch {
+    state.shipper = null;
+    warnNow("Scores cannot be shipped from this process.");
+  }
+  return state.shipper !== null;
 }
 
 let waiting = 0;

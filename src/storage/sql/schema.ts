@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
 import { RetakeError, systemCode } from "../../base/errors.ts";
-import { addFigures } from "../catalog/sql/add-figures.ts";
-import { createCatalogTables, createStartupsTable } from "../catalog/sql/create-tables.ts";
+import { addFigures, addSessions } from "../catalog/sql/backfill.ts";
+import { createCatalogTables } from "../catalog/sql/create-tables.ts";
 import { catalogPart, type Database, type Sql } from "../catalog/sql/database.ts";
 import type { CatalogTables } from "../catalog/sql/schema.ts";
 import { rebuildTextIndex } from "../catalog/sql/text-index.ts";
@@ -104,7 +104,10 @@ const MIGRATIONS: ((database: TeamSql) => Promise<void>)[] = [
         hash text not null, project text not null, run text not null, primary key (hash, project))`,
       "create index if not exists responses_by_run on responses (run, project)",
     ),
-  (database) => createStartupsTable(catalogPart(database)),
+  async (database) => {
+    await addSessions(catalogPart(database));
+    await indexAllAgain(database);
+  },
 ];
 
 /** The pace of `indexAllAgain`, which leaves the indexer time for new runs. */

@@ -17,6 +17,7 @@ import type { TapeRow, TeamDatabase } from "./schema.ts";
 import { insertSegments, readTape, segmentsOf } from "./segments.ts";
 import type { TapeCache } from "./tape-cache.ts";
 import {
+  INDEX_DELAY_MS,
   newTapeRow,
   removeTapes,
   selectLinkedTapes,
@@ -82,6 +83,22 @@ export class SqlRunStore implements RunStore {
     }
     headers.sort((a, b) => a.createdAt.localeCompare(b.createdAt));
     return () => headers;
+  }
+
+  async requireIndexed(): Promise<void> {
+    const now = Date.now();
+    await this.#indexer.catchUp(this.#project);
+    const behind = await this.#database.db
+      .selectFrom("tapes")
+      .select("run")
+      .where("due_at", "<=", now + INDEX_DELAY_MS)
+      .where("updated_at", "<", now)
+      .where("project", "=", this.#project)
+      .whereRef("indexed_version", "<", "version")
+      .limit(1)
+      .executeTakeFirst();
+    if (behind)
+      throw new RetakeError("unavailable", "Some runs are not indexed yet", { hint: "Try again shortly." });
   }
 
   async stat(id: string): Promise<TapeStat | undefined> {

@@ -1,7 +1,8 @@
 import { fieldsOf, stringOf } from "../../../providers/fields.ts";
 import { readProviderUsage } from "../../../providers/usage.ts";
 import { countsIn } from "../../values.ts";
-import { parsed } from "../attributes.ts";
+import { parsed, valueAt } from "../attributes.ts";
+import { NAMES } from "../names.ts";
 import { type Sender, withAttributes } from "./sender.ts";
 
 const OPERATIONS = new Map([
@@ -17,8 +18,12 @@ const OPERATIONS = new Map([
 export const mlflow: Sender = {
   sent: ({ attributes }) => attributes.has("mlflow.spanType"),
 
-  readSpan(span) {
-    const value = (name: string) => parsed(span.attributes.get(name));
+  readSpan(sent) {
+    const value = (name: string) => parsed(sent.attributes.get(name));
+    const span = withAttributes(sent, {
+      conversation: parsed(valueAt(sent.attributes, NAMES.conversation)),
+      user: parsed(valueAt(sent.attributes, NAMES.user)),
+    });
     const [inputs, outputs] = [value("mlflow.spanInputs"), value("mlflow.spanOutputs")];
     const operation = OPERATIONS.get(stringOf(value("mlflow.spanType"))) ?? "chain";
     if (operation !== "chat" && operation !== "embeddings") {

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import type { Insertable, Kysely } from "kysely";
 import type { CatalogTables } from "./schema.ts";
 
@@ -50,4 +51,10 @@ export function storable(text: string): string {
 
 export function storableKey(text: string): string {
   return storable(text.slice(0, MAX_KEY_LENGTH));
+}
+
+/** Like `storableKey`, for a session or a user. Two that differ never get the same key. */
+export function distinctKey(text: string): string {
+  const isStorable = storableKey(text) === text && !/\p{Cs}/u.test(text);
+  return isStorable ? text : hash("sha256", JSON.stringify(text));
 }

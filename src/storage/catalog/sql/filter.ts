@@ -1,9 +1,12 @@
 import { type Expression, expressionBuilder, type SqlBool, sql } from "kysely";
 import type { RunFilter } from "../types.ts";
-import { storableKey } from "./database.ts";
+import { distinctKey, storableKey } from "./database.ts";
 import type { CallRow, CatalogTables, LabelRow } from "./schema.ts";
 
 type Condition = Expression<SqlBool>;
+
+/** How many links may lie between a start-up run and a run that counts as part of it. */
+const STARTUP_DEPTH = 4;
 
 /** The filter as a condition on a row of `runs`. */
 export function runsMatching(project: string, filter: RunFilter): Condition {
@@ -43,6 +46,9 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
   const conditions = [
     eb("runs.project", "=", project),
     given(filter.name, (name) => matchesPattern("runs.name", name)),
+    isForList(filter) ? sql<SqlBool>`runs.run not in (${startupRuns(project)})` : undefined,
+    given(filter.session, (forms) => labelled("session", valueAmong(forms))),
+    given(filter.user, (forms) => labelled("user", valueAmong(forms))),
     given(filter.status, (status) => eb("runs.status", "=", status)),
     given(filter.model, (model) => labelled("model", matchesPattern("labels.value", model))),
     given(filter.tool, (tool) => labelled("tool", matchesPattern("labels.value", tool))),
@@ -66,9 +72,38 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
 /** Like `runsMatching`, for a list. That has a run's launchers only where it asks for them by id, or by their run. */
 export function runsListed(project: string, filter: RunFilter): Condition {
   const matching = runsMatching(project, filter);
-  if (filter.ids || filter.idPrefix || filter.startedBy) return matching;
+  if (!isForList(filter)) return matching;
   const unlisted = sql`select labels.run from labels where labels.project = ${project} and labels.kind = 'unlisted'`;
   return sql`${matching} and runs.run not in (${unlisted})`;
+}
+
+function valueAmong(values: readonly string[]): Condition {
+  return values.length === 0 ? sql`false` : sql`labels.value in (${sql.join(values.map(distinctKey))})`;
+}
+
+function isForList({ ids, idPrefix, startedBy, unlisted }: RunFilter): boolean {
+  return !(ids || idPrefix || startedBy || unlisted);
+}
+
+/**
+ * The runs with no turn that a request names as its start-up, or that are linked to such a run. The links are
+ * followed by joins, since CockroachDB 19.2 has no recursive queries.
+ */
+function startupRuns(project: string) {
+  const levels = Array.from({ length: STARTUP_DEPTH }, (_, level) => sql.raw(`level${level}`));
+  const chain = [sql`labels.run`, ...levels.map((level) => sql`${level}.started_by`)];
+  const joins = levels.map(
+    (level, at) =>
+      sql`left join runs as ${level} on ${level}.run = ${chain[at]} and ${level}.project = ${project}`,
+  );
+  const named = chain.map(
+    (run) =>
+      sql`exists (select 1 from startups where startups.startup = ${run} and startups.project = ${project})`,
+  );
+  // Fast path: no run names a start-up.
+  const hasAny = sql`exists (select 1 from startups)`;
+  return sql`select labels.run from labels ${sql.join(joins, sql` `)}
+    where ${hasAny} and labels.project = ${project} and labels.kind = 'turnless' and (${sql.join(named, sql` or `)})`;
 }
 
 /** Equal, except that `*` stands for any text. */

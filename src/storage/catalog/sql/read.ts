@@ -1,4 +1,5 @@
 import { sql } from "kysely";
+import { labelsOf } from "../../../analysis/labels.ts";
 import type { RunSummary } from "../../../analysis/types.ts";
 import { RetakeError } from "../../../base/errors.ts";
 import { figuresOf } from "../figures.ts";
@@ -146,10 +147,16 @@ function parseCursor(cursor: string, sort: Sort | undefined): { value: number; r
   });
 }
 
-/** The summaries that the first release stored have no `scores`, `failures` or `uncountedCalls`. */
-function parseSummary(text: string): RunSummary {
+/** The summaries that the first release stored have no labels but tags, and no `failures` or `uncountedCalls`. */
+export function parseSummary(text: string): RunSummary {
   const summary = JSON.parse(text) as RunSummary;
-  summary.scores ??= [];
+  if (summary.session === undefined) {
+    Object.assign(
+      summary,
+      labelsOf(summary, [], { scores: summary.scores?.map((score) => ({ ...score })) ?? [] }),
+      { request: null },
+    );
+  }
   summary.failures ??= [];
   for (const totals of [summary.totals, summary.reused, summary.spent]) {
     if (totals) totals.uncountedCalls ??= totals.inputTokens === null ? totals.modelCalls : 0;

@@ -18,8 +18,8 @@ export interface RunRow extends OfRun {
 }
 
 export interface LabelRow extends OfRun {
-  /** `failed` names a tool that failed, or is empty for any other step. `undated` and `unlisted` are empty. */
-  kind: "tag" | "model" | "tool" | "failed" | "undated" | "unlisted";
+  /** `failed` names a tool that failed, or is empty for any other step. `undated`, `unlisted` and `turnless` are empty. */
+  kind: "tag" | "session" | "user" | "model" | "tool" | "failed" | "undated" | "unlisted" | "turnless";
   value: string;
 }
 

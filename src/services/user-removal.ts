@@ -1,0 +1,70 @@
+import { isAnonymous } from "../analysis/labels.ts";
+import { RetakeError } from "../base/errors.ts";
+import { allRuns } from "../storage/catalog/pages.ts";
+import { inBatches } from "../storage/catalog/sql/database.ts";
+import type { Catalog, RunFilter } from "../storage/catalog/types.ts";
+import { FolderRunStore } from "../storage/folder-run-store.ts";
+import type { RunStore } from "../storage/run-store.ts";
+import { removeRuns } from "./removal.ts";
+
+/** Erasing all that a store holds of one user. */
+
+export interface UserRemovalOptions {
+  force?: boolean | undefined;
+  dryRun?: boolean | undefined;
+}
+
+export function checkUser(user: string): void {
+  if (user.trim() === "") {
+    throw new RetakeError("bad_usage", "The user to remove is empty", {
+      hint: "For example: retake rm --user u_4821",
+    });
+  }
+  if (isAnonymous(user)) {
+    throw new RetakeError("bad_usage", `${user} may stand for any number of users`, {
+      hint: "Give the user's real id, or remove the runs by their ids.",
+    });
+  }
+}
+
+/**
+ * The ids of a user's runs, and then of all that were forked from them or started by them, whatever their labels.
+ * `forms` is the user's id, and then what it may have been stored as.
+ */
+export async function runsOfUser(catalog: Catalog, forms: readonly string[]): Promise<string[]> {
+  for (const form of forms) checkUser(form);
+  const found = new Set<string>();
+  const filters: RunFilter[] = [{ user: forms }];
+  // An array's iterator visits what is added meanwhile.
+  for (const filter of filters) {
+    const added: string[] = [];
+    for await (const { id } of allRuns(catalog, { ...filter, unlisted: true })) {
+      if (!found.has(id)) added.push(id);
+      found.add(id);
+    }
+    for (const ids of inBatches(added)) filters.push({ forkOf: ids }, { startedBy: ids });
+  }
+  return [...found];
+}
+
+/** Removes `runsOfUser` from any store, and returns their ids. Without `force`, none if one is still being recorded. */
+export async function removeUser(
+  store: RunStore,
+  forms: readonly string[],
+  options: UserRemovalOptions = {},
+): Promise<string[]> {
+  await store.requireIndexed?.();
+  const ids = await runsOfUser(store.catalog, forms);
+  if (store instanceof FolderRunStore) return (await removeRuns(store, ids, options)).map(({ id }) => id);
+
+  for (const batch of options.force ? [] : inBatches(ids)) {
+    const [running] = (await store.catalog.runs({ ids: batch, status: "running", limit: 1 })).runs;
+    if (!running) continue;
+    throw new RetakeError("refused", `Run ${running.id} is still being recorded`, {
+      hint: "Wait for it to end, or add --force.",
+    });
+  }
+  // Forks and children go first, so that an interrupted removal can still find the rest.
+  if (!options.dryRun) for (const id of ids.toReversed()) await store.remove(id);
+  return ids;
+}

@@ -25,6 +25,7 @@ export interface Divergence {
     | "file"
     | "exit_code"
     | "value"
+    | "response"
     | "uncaptured"
     | "placeholder";
   message: string;
@@ -41,6 +42,7 @@ export interface Allowance {
     | "date"
     | "volatile"
     | "optional_request"
+    | "startup"
     | "tunnel"
     | "folder"
     | "stdout"

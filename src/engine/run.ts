@@ -1,7 +1,7 @@
 import { jwtPrefix } from "../redaction/jwt.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import type { Patterns } from "../redaction/user-patterns.ts";
-import type { Annotation, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
+import type { Annotation, Labels, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
 import type {
   Attempt,
   Call,
@@ -12,6 +12,7 @@ import type {
   Site,
   StepHandle,
   StepHandler,
+  TimerSource,
   Wake,
   WakeSource,
 } from "./boundary.ts";
@@ -61,6 +62,12 @@ export class Run {
   deliveryCount = 0;
   /** Called whenever the last open step ends. */
   onIdle: (() => void) | undefined;
+  /** Called with each timer that the application sets. */
+  onTimer: ((timer: TimerSource) => void) | undefined;
+  /** Gives the scope of what the run has left running, once it is no longer active. */
+  successor: (() => Scope | undefined) | undefined;
+  /** What the program has said of the run. */
+  readonly labels: Pick<Labels, "session" | "user"> = {};
 
   constructor(options: RunOptions) {
     this.options = options;
@@ -123,6 +130,8 @@ export class Scope implements Engine {
 
   step(call: Call, handler: StepHandler): StepHandle {
     const { run } = this;
+    const delegate = run.strategy.delegate?.(call, this.tool);
+    if (delegate) return delegate.step(call, handler);
     run.noteActivity();
     run.scanSecrets();
     run.inferred.noteCall(call, this.tool);
@@ -175,6 +184,7 @@ export class Scope implements Engine {
       return ALWAYS_DUE;
     }
     const key = `${site}#${this.count(`timer ${site}`)}`;
+    this.run.onTimer?.(source);
     return strategy.timer(this.tool, key, source, () => this.#recordWake("timer", key));
   }
 
@@ -197,6 +207,10 @@ export class Scope implements Engine {
   /** Puts a verdict, decision or notice on the tape. */
   annotate(annotation: Annotation): void {
     if (annotation.type === "decision") this.run.noteActivity();
+    if (annotation.type === "labels") {
+      const { labels } = this.run;
+      [labels.session, labels.user] = [annotation.session ?? labels.session, annotation.user ?? labels.user];
+    }
     this.run.inferred.noteAnnotation(annotation, this.tool);
     this.run.recorder?.annotate(annotation, this.tool?.n);
   }

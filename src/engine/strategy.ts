@@ -1,6 +1,15 @@
 import type { ResultPart, ToolResult } from "../providers/tool-results.ts";
 import type { Uncaptured } from "../tape/events.ts";
-import type { Delivery, EventSource, NamedCall, Outgoing, TimerSource, Wake } from "./boundary.ts";
+import type {
+  Call,
+  Delivery,
+  Engine,
+  EventSource,
+  NamedCall,
+  Outgoing,
+  TimerSource,
+  Wake,
+} from "./boundary.ts";
 
 /**
  * Decides what is live in a run. `RECORDING` makes everything live, and a `Replayer` follows a tape.
@@ -18,6 +27,8 @@ export interface Strategy<Step> {
   expects?(tool: Step | undefined, description: string): boolean;
   /** False where the tape that is followed is from before commands, statements and DNS look-ups were steps. */
   expectsNewKinds(linkedChild?: string): boolean;
+  /** The engine of another run that is to take this call, as a server's start-up takes a request's lazy set-up. */
+  delegate?(call: Call, tool: Step | undefined): Engine | undefined;
   /** The program has made a call. The strategy runs it, serves it or refuses it, now or later. */
   offer(step: Step): void;
   /** False where an inferred call must not become a step, because the tape that is followed has none for it. */

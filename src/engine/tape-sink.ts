@@ -35,6 +35,14 @@ export interface TapeTarget {
   removeLater?(secret: LateSecret): void;
   /** The tape is whole. */
   closed(): void;
+  /** The run has ended without a tape. */
+  dropped?(): void;
+}
+
+interface SinkOptions {
+  isFork?: boolean;
+  /** Given where the run may never get a tape. It is the last chance to call `keep` before events are lost. */
+  onFull?: (() => void) | undefined;
 }
 
 /** Where a recorder's events go. They wait in memory until the tape is opened, and stop at the first fault. */
@@ -44,13 +52,17 @@ export class TapeSink {
   readonly #startedAt: number;
   #writer: ReturnType<TapeTarget["open"]> | undefined;
   #waiting: TapeEvent[] = [];
-  #state: "working" | "failed" | "closed" = "working";
+  /** `full`: the events were held, and there is no room for more. */
+  #state: "working" | "full" | "failed" | "closed" = "working";
+  /** Set while the events are held: no tape is opened until `keep`. */
+  #onFull: (() => void) | undefined;
   #unwrittenGap: TapeEvent | undefined;
   #hasWarned = false;
   /** A fork's header names its cut, so its tape cannot be opened before that is known. */
   #cut: number | "pending" | undefined;
 
-  constructor(target: TapeTarget, clock: Clock, { isFork = false } = {}) {
+  constructor(target: TapeTarget, clock: Clock, { isFork = false, onFull }: SinkOptions = {}) {
+    this.#onFull = onFull;
     this.#target = target;
     this.#clock = clock;
     this.#startedAt = clock.now();
@@ -69,8 +81,28 @@ export class TapeSink {
     return Math.round((this.#clock.now() - this.#startedAt) * 10) / 10;
   }
 
+  get isHeld(): boolean {
+    return this.#onFull !== undefined;
+  }
+
+  /** Gives held events their tape. */
+  keep(): void {
+    const wasFull = this.#state === "full";
+    if (wasFull) this.#state = "working";
+    this.#onFull = undefined;
+    this.open();
+    if (wasFull) this.fail(`a request made over ${MAX_WAITING_EVENTS} events before its first model call`);
+  }
+
+  /** Drops held events, and takes no more. */
+  discard(): void {
+    this.#state = "closed";
+    this.#onFull = undefined;
+    this.#waiting = [];
+  }
+
   open(): void {
-    if (this.#writer || this.#state !== "working" || this.#cut === "pending") return;
+    if (this.#writer || this.isHeld || this.#state !== "working" || this.#cut === "pending") return;
     const waiting = this.#waiting;
     this.#waiting = [];
     try {
@@ -81,9 +113,9 @@ export class TapeSink {
     for (const event of waiting) this.append(event);
   }
 
-  /** Whether there has been no event yet. */
+  /** Whether there has been no event yet that could hold a secret. */
   get isEmpty(): boolean {
-    return !this.#writer && this.#waiting.length === 0;
+    return !this.#writer && this.#waiting.every(({ type }) => type === "secrets");
   }
 
   removeLater(secret: Secret): void {
@@ -98,7 +130,10 @@ export class TapeSink {
   append(event: TapeEvent): void {
     if (this.#state !== "working") return;
     if (!this.#writer) {
-      if (this.#waiting.push(event) >= MAX_WAITING_EVENTS) this.open();
+      if (this.#waiting.push(event) < MAX_WAITING_EVENTS) return;
+      this.#onFull?.();
+      if (this.isHeld) this.#state = "full";
+      else this.open();
       return;
     }
     try {
@@ -126,7 +161,8 @@ export class TapeSink {
     if (this.#state === "closed") return;
     const hadFailed = this.#state === "failed";
     this.#state = "closed";
-    if (!this.#writer) return;
+    this.#waiting = [];
+    if (!this.#writer) return this.#target.dropped?.();
     // An end without its gap would look like a whole recording.
     const { type, ...fields } = end;
     const isEnded =

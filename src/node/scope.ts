@@ -21,7 +21,7 @@ export function currentEngine(): Engine | undefined {
 export function currentScope(): Scope | undefined {
   const scope = state.storage.getStore();
   const current = scope === undefined ? state.wholeProcess : scope;
-  return current?.run.isActive ? current : undefined;
+  return current?.run.isActive ? current : current?.run.successor?.();
 }
 
 /** Like `currentScope`, also where that run has ended. */

@@ -30,8 +30,8 @@ export interface StoredResponse {
 }
 
 export interface StoredContent extends Omit<Bytes, "held"> {
-  /** The body went on past the limit, or had not all arrived. */
-  cut?: true | undefined;
+  /** Why this is only the start of the body. `unread`: the rest had not arrived. */
+  cut?: "over limit" | "unread" | undefined;
 }
 
 export function requestIn({ kind, value }: Pick<RunInput, "kind" | "value">): StoredRequest | undefined {

@@ -90,6 +90,11 @@ export class AmbientReplay {
     return { value: this.#options.restorer.value(next.value) };
   }
 
+  /** Whether the tape has any value from `site` outside tools. */
+  hasSite(site: string): boolean {
+    return (this.#reads.get(this.#keyIn(undefined, site))?.values.length ?? 0) > 0;
+  }
+
   /** The rest of the event that holds the next value of `site`. A key is `undefined`. */
   upcoming(tool: Step | undefined, site: string): unknown[] {
     const { values = [], taken = 0 } = this.#reads.get(this.#keyIn(tool, site)) ?? {};
@@ -152,7 +157,8 @@ export class AmbientReplay {
       sequence.due += event.values.length;
       return { t, wait: this.#shortWait(event.site, () => sequence.taken >= sequence.due || isPast()) };
     }
-    if (event.type === "wake" && event.source === "timer") return this.#turnAction(event);
+    if (event.type === "wake" && (event.source === "timer" || event.source === "client"))
+      return this.#turnAction(event);
 
     const { process } = this.#options;
     if (!process) return undefined;

@@ -98,6 +98,14 @@ export class Matcher {
     return this.#waiting.get(scopedKey(tool, key))?.values().next().value;
   }
 
+  /** The step that `take` would give. With `reuse`, it may be one that was taken before. */
+  find(query: Query, tool: RecordedStep | undefined, { reuse = false } = {}): RecordedStep | undefined {
+    const key = scopedKey(tool, query.key);
+    const steps = [...(this.#waiting.get(key) ?? []), ...((reuse && this.#taken.get(key)) || [])];
+    // A body that is still to come cannot be compared.
+    return query.kind.upload?.isStreamed(query.start) ? steps[0] : this.#find(query, steps);
+  }
+
   /** With `reuse`, a call that is made more often than it was recorded gets its last recorded result again. */
   take(query: Query, tool: RecordedStep | undefined, { reuse = false } = {}): RecordedStep | undefined {
     const key = scopedKey(tool, query.key);

@@ -27,7 +27,9 @@ export type ModeSpec =
   /** `reply` is the step that asked for uncaptured tools which never finished, and which are to run live. */
   | { type: "resume"; reply?: number | undefined }
   /** Model calls are live, and every other step is served by name and arguments. */
-  | { type: "live model" };
+  | { type: "live model" }
+  /** What a server does outside the request that is replayed. Any finished step answers a call, and none is required. */
+  | { type: "startup" };
 
 /** `enter`: the tool runs again, and each step inside it has a role of its own. */
 export type Role = "serve" | "enter" | "live";
@@ -88,6 +90,8 @@ export function modeFor(spec: ModeSpec, tape: LoadedTape): Mode {
       return resume(tape, spec.reply);
     case "live model":
       return liveModel(tape);
+    case "startup":
+      return { ...liveModel(tape), isModelOnly: false, bypassesTape: () => false };
   }
 }
 

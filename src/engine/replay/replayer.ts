@@ -2,7 +2,17 @@ import { responseOf } from "../../analysis/step-record.ts";
 import type { ResultPart, ToolResult } from "../../providers/tool-results.ts";
 import type { Profile } from "../../storage/profile.ts";
 import type { Uncaptured } from "../../tape/events.ts";
-import type { Delivery, EventSource, NamedCall, Outgoing, TimerSource, Wake } from "../boundary.ts";
+import type { StoredResponse } from "../../tape/request-events.ts";
+import type {
+  Call,
+  Delivery,
+  Engine,
+  EventSource,
+  NamedCall,
+  Outgoing,
+  TimerSource,
+  Wake,
+} from "../boundary.ts";
 import { dbArgsOf } from "../kinds/db.ts";
 import type { Run, Step } from "../run.ts";
 import type { Strategy } from "../strategy.ts";
@@ -27,6 +37,7 @@ import { OptionalRequests } from "./optional-requests.ts";
 import { blamedOnKey, isMadeFromDummy } from "./other-key.ts";
 import { Progress } from "./progress.ts";
 import { ReplyGate } from "./reply-gate.ts";
+import { compareResponse } from "./response.ts";
 import { Restorer } from "./restorer.ts";
 import type { ServedStep } from "./served-step.ts";
 import { StandingResults } from "./standing-results.ts";
@@ -63,6 +74,16 @@ export interface ReplayHost {
     /** The recorded process was killed, and the host ends this one at the end of the tape. */
     endsAtKill?(): boolean;
   };
+  /** Given for a server: the runs that serve its start-up, and what its earlier requests set up. */
+  startup?: {
+    /** The engine of one that holds this call. */
+    engineFor(call: Call): Engine | undefined;
+    read?(site: string): { value: unknown } | undefined;
+  };
+  /** Whether this call is never to be answered. */
+  ignores?(call: Call): boolean;
+  /** Given where a call that the tape lacks does not stop the run. It fails if this returns true, and else waits for good. */
+  onExtra?(mismatch: Mismatch): boolean;
   /** The run must stop. If its program goes on, every later call fails. */
   onStop(mismatch: Mismatch): void;
   /** The first step is about to go live. `skipped` names the tools that were served. */
@@ -82,6 +103,7 @@ export class Replayer implements Strategy<Step> {
   readonly #spec: ReplaySpec;
   readonly #host: ReplayHost;
   readonly #matcher: Matcher;
+  readonly #volatile: Volatile;
   readonly #optional: OptionalRequests;
   readonly #standing: StandingResults;
   readonly #writes: UnsentWrites;
@@ -114,6 +136,7 @@ export class Replayer implements Strategy<Step> {
     this.#run = run;
     this.#spec = spec;
     this.#host = host;
+    this.#volatile = volatile;
     this.progress = progress;
     this.stdio = new StdioReplay(run, progress, restorer, volatile, { notify, stop });
     this.#guard = new UncapturedGuard(run, progress, spec, stop);
@@ -196,7 +219,40 @@ export class Replayer implements Strategy<Step> {
     return this.progress.candidates(tool).some((step) => describeStep(step) === description);
   }
 
+  /** Whether the tape has a step for this call, outside tools. */
+  holds(call: Call): boolean {
+    return this.#matcher.find(this.#matcher.query(call), undefined, { reuse: true }) !== undefined;
+  }
+
+  /** Set-up may repeat a call of the run's own, such as `BEGIN`. So the run keeps only a call whose turn has come. */
+  delegate(call: Call, tool: Step | undefined): Engine | undefined {
+    const { progress } = this;
+    if (!this.#host.startup || progress.stoppedBy || this.#bypassesTape({ parent: tool, call }))
+      return undefined;
+    const other = this.#host.startup.engineFor(call);
+    if (!other) return undefined;
+    const { isOrdered } = progress.mode;
+    const own = this.#matcher.find(this.#matcher.query(call), progress.recordedOf(tool), {
+      reuse: !isOrdered,
+    });
+    if (!own) return other;
+    const isDue = progress.isBeforeCut(own) ? progress.candidates(tool).includes(own) : progress.isAtCut();
+    return isDue || !isOrdered ? undefined : other;
+  }
+
+  compareResponse(actual: StoredResponse | undefined, exitCode: number | undefined): Mismatch | undefined {
+    const { ignoreFields = [] } = this.#spec;
+    const context = {
+      progress: this.progress,
+      volatile: this.#volatile,
+      scrubber: this.#run.scrubber,
+      ignoreFields,
+    };
+    return compareResponse(actual, exitCode, context);
+  }
+
   offer(step: Step): void {
+    if (this.#host.ignores?.(step.call)) return;
     if (this.progress.stoppedBy) return this.#live.refuse(step, this.progress.stoppedBy);
     if ("inferred" in step.call && step.call.inferred) this.#offerInferred(step, step.call);
     else if (this.#bypassesTape(step)) this.#live.start(step);
@@ -263,7 +319,8 @@ export class Replayer implements Strategy<Step> {
   }
 
   read(tool: Step | undefined, site: string): { value: unknown } | undefined {
-    return this.#ambient.read(tool, site);
+    const isOfStartup = this.#host.startup?.read && !tool && !this.#ambient.hasSite(site);
+    return isOfStartup ? this.#host.startup?.read?.(site) : this.#ambient.read(tool, site);
   }
 
   upcoming(tool: Step | undefined, site: string): unknown[] {
@@ -315,7 +372,7 @@ export class Replayer implements Strategy<Step> {
     return this.progress.stillExpected().length === 0;
   }
 
-  #bypassesTape({ parent, call }: Step): boolean {
+  #bypassesTape({ parent, call }: Pick<Step, "parent" | "call">): boolean {
     const tool = this.progress.recordedOf(parent);
     const isInLiveTool = parent !== undefined && !(tool && this.progress.isRunning(tool));
     if ("mustBeSent" in call && call.mustBeSent) return true;
@@ -409,9 +466,12 @@ export class Replayer implements Strategy<Step> {
 
   #unmatched(step: Step, query: Query): void {
     if (this.progress.mode.cutsAtMismatch) this.cutHere();
-    const isStatementOfLiveTest = !this.progress.mode.isOrdered && dbArgsOf(step.call) !== undefined;
-    if (this.progress.isAtCut() || isStatementOfLiveTest) this.#startLive([step]);
-    else this.stop(this.#matcher.explain(query, this.progress.candidates(step.parent)));
+    const { isOrdered, isModelOnly } = this.progress.mode;
+    const isStatementOfLiveTest = isModelOnly && !isOrdered && dbArgsOf(step.call) !== undefined;
+    if (this.progress.isAtCut() || isStatementOfLiveTest) return this.#startLive([step]);
+    const mismatch = this.#matcher.explain(query, this.progress.candidates(step.parent));
+    if (!this.#host.onExtra) this.stop(mismatch);
+    else if (this.#host.onExtra(mismatch)) this.#live.refuse(step, mismatch);
   }
 
   #matchedAfterCut(step: Step, recorded: RecordedStep, query: Query): void {

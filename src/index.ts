@@ -12,6 +12,7 @@ export {
   record,
   replay,
 } from "./launch/function/library.ts";
+export { flush, recorded } from "./launch/requests/recorded.ts";
 export { type Decision, decide } from "./sdk/decisions/decide.ts";
 export { DecisionLog } from "./sdk/decisions/log.ts";
 export { emit } from "./sdk/events/bus.ts";

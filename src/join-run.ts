@@ -1,9 +1,12 @@
 // What the preload goes on to load in a thread that is part of a run.
+import { isMainThread } from "node:worker_threads";
 import { messageOf } from "./base/errors.ts";
 import { warnOnce } from "./base/warn.ts";
-import { planRun } from "./launch/plan.ts";
+import { planOwnRecording } from "./launch/plan.ts";
 import { ProcessRun } from "./launch/process/process-run.ts";
 import { withoutProxy } from "./launch/proxy/env.ts";
+import { joinRequestReplay } from "./launch/requests/request-replay.ts";
+import { ServerRecording } from "./launch/requests/server-recording.ts";
 import { type Link, readSpec } from "./launch/spec.ts";
 import { installFrameworkHooks } from "./node/frameworks/index.ts";
 import { processScope } from "./node/scope.ts";
@@ -30,7 +33,12 @@ export function joinRun({ specText, link }: Instructions, { path, isFirst }: Pre
   if (!start) return;
   leaveProxy();
   installFrameworkHooks({ isFirst });
-  new ProcessRun({ ...start, link, preload: path });
+  const thread = { ...start, link, preload: path };
+  if (joinRequestReplay(thread)) return;
+  const own = new ProcessRun(thread);
+  const { record, replay } = start.spec;
+  const mayBeServer = record && !replay && isMainThread && !link?.isInTool && !link?.isInRequest;
+  if (mayBeServer) new ServerRecording({ ...start.spec, record }, own).watch();
 }
 
 /** A process with the preload records its own requests. Through the proxy above it, they would be recorded twice. */
@@ -44,16 +52,9 @@ function leaveProxy(): void {
 
 /** Under `--import retake/register` nothing has been checked beforehand, and no fault may stop the program. */
 function planOwnRun() {
-  const { RETAKE_NAME: name, RETAKE_TAGS: tags } = process.env;
   const args = process.argv.slice(1);
   try {
-    const request = {
-      store: new Store(),
-      command: ["node", ...args],
-      name,
-      tags: tags?.split(",").filter(Boolean),
-    };
-    const { spec, provenance } = planRun({ ...request, action: { type: "record" } }, "program");
+    const { spec, provenance } = planOwnRecording(new Store(), ["node", ...args], "program");
     const command = [process.execPath, ...process.execArgv, ...args];
     return { spec, specText: JSON.stringify(spec), provenance: { command, cwd: provenance.cwd } };
   } catch (error) {

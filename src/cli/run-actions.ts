@@ -18,8 +18,9 @@ import { type FoundRun, findRun, readHeader } from "../storage/find-run.ts";
 import { finishShipping } from "../storage/remote/shipping.ts";
 import { Store } from "../storage/store.ts";
 import { uiLink } from "../storage/ui-link.ts";
+import { responseIn } from "../tape/request-events.ts";
 import { printAllowed, printDivergence } from "./print/divergence.ts";
-import { say, warn } from "./terminal.ts";
+import { inert, say, warn } from "./terminal.ts";
 
 /** The actions of `record`, `replay`, `fork` and `resume`. They speak on stderr only. */
 
@@ -59,7 +60,10 @@ export async function record(command: string[], flags: Flags): Promise<void> {
   );
   const launched = await reported(flags, () => recordProgram({ ...options, tags: flags.tag, redact }));
   const [id] = launched.runs;
-  if (id) {
+  const { requests } = launched;
+  if (requests) {
+    say(`recorded ${plural(requests.length, "request")} that called a model. See them: retake list`);
+  } else if (id) {
     const where = uiLink(options.store, { run: id }) ?? `retake show ${id}`;
     say(`recorded ${id}${ending(launched)}. See it: ${where}`);
   }
@@ -198,6 +202,7 @@ function announce(
   printAllowed(launched.allowed);
   if (launched.divergence) printDivergence(store, launched.divergence, readHeader(parent.path).id);
   if (id) {
+    printResponse(store, id);
     const link = parent.id && uiLink(store, { run: parent.id, comparedWith: id });
     say(`${verb} ${id}${ending(launched)}. Compare: ${link ?? shellLine(["retake", "diff", run, id])}`);
   } else if (launched.outcome === "interrupted") {
@@ -207,6 +212,20 @@ function announce(
   if (applied?.count) say(`applied its changes to ${plural(applied.count, "file")} in ${applied.folder}`);
   else if (applied) say(`${applied.folder} has its files already.`);
   return launched;
+}
+
+/** The response to a forked request went to nobody, and is what its user wants to see. */
+function printResponse(store: Store, id: string): void {
+  if (readHeader(store.tapePath(id)).process?.entry !== "request") return;
+  const tape = store.open(id);
+  try {
+    const output = [...tape.events()].find((event) => event.type === "run.output");
+    const { status, body } = (output && responseIn(output)) ?? {};
+    if (body?.text) process.stdout.write(`${inert(body.text).trimEnd()}\n`);
+    say(status ? `the server answered with status ${status}.` : "the server gave no response.");
+  } finally {
+    tape.close();
+  }
 }
 
 /** A fork's changes were private, and are gone from its view by now. */

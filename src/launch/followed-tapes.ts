@@ -16,12 +16,11 @@ export function tapesOf(store: Store, tape: Tape, isInStore: boolean, top = tape
         .filter(({ id }) => id !== header.id)
         .map((other) => ({ path: store.tapePath(other.id), header: other }))
     : embeddedTapes(tape).map((other) => ({ path, header: other.header }));
-  return [{ path, header }, ...others].map(({ path, header }) => ({
-    id: header.id,
-    path,
-    script: header.process?.script ?? null,
-    parent: starterOf(header),
-  }));
+  return [{ path, header }, ...others].map(({ path, header }) => refTo(path, header));
+}
+
+export function refTo(path: string, header: TapeHeader): TapeRef {
+  return { id: header.id, path, script: header.process?.script ?? null, parent: starterOf(header) };
 }
 
 /**

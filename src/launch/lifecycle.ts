@@ -1,6 +1,7 @@
+import type { Delivery } from "../engine/boundary.ts";
 import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
 import { Replayer, type ReplayHost, type ReplaySpec } from "../engine/replay/replayer.ts";
-import { Run } from "../engine/run.ts";
+import { Run, type Step } from "../engine/run.ts";
 import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";
 import { installBoundaries } from "../node/install.ts";
@@ -21,6 +22,15 @@ export interface Following {
   host: Omit<ReplayHost, "captures">;
 }
 
+interface Listeners {
+  /** Given where the run's events are held until `TapeSink.keep`. */
+  onFull?: (() => void) | undefined;
+  /** Called as each step is created. The function that it returns sees each result. */
+  watch?: ((step: Step) => ((delivery: Delivery) => void) | undefined) | undefined;
+  /** The program's own listeners hear nothing of the run's steps, which are copies. */
+  isSilent?: boolean;
+}
+
 export interface StartedRun {
   run: Run;
   active: ActiveRun;
@@ -37,7 +47,7 @@ export interface StartedRun {
  */
 export function startRun(
   spec: RunSpec,
-  origin: Origin & FilesRole,
+  origin: Origin & FilesRole & Listeners,
   following: Following | undefined,
 ): StartedRun {
   installBoundaries();
@@ -48,9 +58,18 @@ export function startRun(
   const run: Run = new Run({
     clock: following ? systemClockIn(() => run.root) : systemClock,
     env: process.env,
-    sink: tape && new TapeSink(tape, systemClock, { isFork: following !== undefined }),
+    sink: tape && new TapeSink(tape, systemClock, { isFork: following !== undefined, onFull: origin.onFull }),
     redact: spec.redact,
-    observe: (step) => observeStep(step, active, policy),
+    observe(step) {
+      const watchers = [
+        origin.watch?.(step),
+        origin.isSilent ? undefined : observeStep(step, active, policy),
+      ];
+      if (!watchers.some(Boolean)) return undefined;
+      return (delivery) => {
+        for (const watcher of watchers) watcher?.(delivery);
+      };
+    },
   });
   const active = createActiveRun(run, {
     identity: tape ?? { runId: origin.follows ?? "none", parentRunId: origin.parentRunId },

@@ -21,6 +21,7 @@ import type { Invocation } from "./hints.ts";
 import { launchedChild } from "./launched-run.ts";
 import { checkedPolicyPath } from "./policy-file.ts";
 import { credentialFiles, ownProfiles } from "./profiles/profiles.ts";
+import { tapesOfRequest } from "./requests/plan-request.ts";
 import type { FilesSpec, NewRun, RunSpec } from "./spec.ts";
 import { sawNoRequest } from "./supervisor/no-request.ts";
 
@@ -74,6 +75,15 @@ export function planRun(request: RunRequest, entry: Entry): Plan {
   }
 }
 
+/** For a process that no controller started. Its name and tags come from the environment. */
+export function planOwnRecording(store: Store, command: string[], entry: Entry): Plan {
+  const { RETAKE_NAME: name, RETAKE_TAGS: tags } = process.env;
+  return planRecording(
+    { store, command, name, tags: tags?.split(",").filter(Boolean), action: { type: "record" } },
+    entry,
+  );
+}
+
 function planRecording(request: RunRequest, entry: Entry): Plan {
   const { store, command = [], cwd = process.cwd(), env = process.env, proxy } = request;
   if (proxy && request.policy !== undefined) {
@@ -92,6 +102,7 @@ function planRecording(request: RunRequest, entry: Entry): Plan {
     entry: proxy ? "proxy" : entry,
     files: { root: cwd, credentials: credentialFiles(profiles, { cwd, env }) },
     profiles,
+    requests: config?.requests,
     policy,
     redact,
   };
@@ -123,13 +134,15 @@ function planFromTape(
   const ignoreFields = ignoredFields(header, config, request);
   const record = action.type === "replay" ? undefined : newRun(request, provenance, ignoreFields, header);
   const tapes = entry === "program" ? tapesOf(store, source.tape.tape, source.isInStore, top) : [];
+  const isRequest = entry === "program" && header.process?.entry === "request";
+  const followed = isRequest ? tapesOfRequest(store, source.tape, tapes, source.isInStore) : { tapes };
   const lastStepAt =
     Date.parse(header.createdAt) + (source.tape.steps.get(source.tape.steps.size)?.start.t ?? 0);
   const spec: RunSpec = {
     store: store.dir,
     entry: runsAs,
     record,
-    replay: { ...replay, tapes, lastStepAt, ignoreFields, runTools, realtime, ignoreStdout },
+    replay: { ...replay, ...followed, lastStepAt, ignoreFields, runTools, realtime, ignoreStdout },
     hasRealFiles: action.type === "resume" || (action.type === "fork" && action.live === "all") || runTools,
     files: {
       root: started.cwd,
@@ -139,6 +152,7 @@ function planFromTape(
       startsFrom: request.files,
     },
     profiles,
+    requests: config.requests,
     policy: record && provenance.policy,
     redact: provenance.redact,
   };
@@ -200,7 +214,7 @@ function programOf(
 ): Provenance {
   const { store, command, cwd = process.cwd(), runTools } = request;
   const { header } = tape.tape;
-  const recorded = isInStore ? loadProvenance(store, top.id) : undefined;
+  const recorded = isInStore ? (loadProvenance(store, top.id) ?? serverProvenance(store, header)) : undefined;
   const program = command?.length ? { ...recorded, command, cwd } : recorded && runnable(recorded, request);
   if (!program) throw needsCommand(header);
   if (header.process?.entry === "program" && header.process.script === null && !runTools) {
@@ -216,6 +230,11 @@ function programOf(
     });
   }
   return program;
+}
+
+/** A tape from elsewhere may name a start-up of this store, but it then runs only a command that was recorded here. */
+function serverProvenance(store: Store, { startup: [server] = [] }: TapeHeader): Provenance | undefined {
+  return server === undefined ? undefined : loadProvenance(store, server);
 }
 
 /** A saved command has placeholders for its credentials. Dummies do for a replay, but not for a live call. */
@@ -240,6 +259,15 @@ function needsCommand(header: TapeHeader): RetakeError {
       `Run ${header.id} was recorded from a function, so it names no command`,
       {
         hint: "Use `replay(id, fn)` from the library, or add a program that makes the same calls: `-- CMD…`.",
+      },
+    );
+  }
+  if (header.startup?.length === 0) {
+    return new RetakeError(
+      "refused",
+      `Run ${header.id} was recorded by \`recorded()\`, so it names no command`,
+      {
+        hint: "Add the command that starts the app here, as in `-- npm run dev`.",
       },
     );
   }

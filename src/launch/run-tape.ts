@@ -12,7 +12,7 @@ import { type Provenance, saveProvenance } from "../storage/provenance.ts";
 import { atOnce } from "../storage/redact-run.ts";
 import { shipInBackground } from "../storage/remote/shipping.ts";
 import { Store } from "../storage/store.ts";
-import type { Patches, TapeEvent, TapeHeader } from "../tape/events.ts";
+import type { Patches, ProcessInfo, TapeEvent, TapeHeader } from "../tape/events.ts";
 import { sealTape, sealTapeInBackground } from "../tape/seal.ts";
 import { createHeader, type HeaderFields, TapeWriter } from "../tape/writer.ts";
 import { REPORT_KEY_VARIABLE, type ReportedSecret, removeLateSecrets, reportSecret } from "./late-secrets.ts";
@@ -38,6 +38,8 @@ export interface Origin {
   /** The id of the tape that it follows. */
   follows?: string | undefined;
   folders?: string[] | undefined;
+  /** Given for the run of a request. It is called when the tape is created. */
+  startup?: (() => string[]) | undefined;
   /** How the process was started, where no controller has saved that. */
   provenance?: Provenance | undefined;
 }
@@ -50,6 +52,8 @@ export class RunTape implements TapeTarget {
   isSpare = false;
   /** Resolves once a function's finished tape is compressed. */
   sealed: Promise<void> | undefined;
+  /** Set where the process is ending, so that a function's tape cannot be finished in the background. */
+  finishesAtOnce = false;
   /** Only a tape without a controller has one. */
   readonly live: LiveScrub | undefined;
 
@@ -70,12 +74,14 @@ export class RunTape implements TapeTarget {
     this.runId = origin.parent ? newRunId() : run.id;
     this.parentRunId = origin.parentRunId;
     this.live = spec.controller ? undefined : new LiveScrub(this.#store);
-    if (!spec.controller && !origin.parent) unobserved(() => shipInBackground(this.#store, run.id));
+    // A process's tape may be opened only as it exits, which is too late to start shipping.
+    if (spec.entry !== "function") this.#ship();
   }
 
   /** Events are written from the program's scope, where a file call would count as the program's own. */
   open(cutAt: number | undefined): ReturnType<TapeTarget["open"]> {
     const writer = unobserved(() => this.#create(cutAt));
+    if (this.#spec.entry === "function") this.#ship();
     const stopTouching = unobserved(() => keepTouching(this.#store.tapePath(this.runId)));
     this.live?.start(this.runId, writer);
     return {
@@ -87,11 +93,17 @@ export class RunTape implements TapeTarget {
     };
   }
 
+  #ship(): void {
+    if (!this.#spec.controller && !this.#origin.parent)
+      unobserved(() => shipInBackground(this.#store, this.runId));
+  }
+
   #create(cutAt: number | undefined): TapeWriter {
     const { replay, controller } = this.#spec;
-    const { script, parent, launchedBy, follows, provenance, folders } = this.#origin;
+    const { script, parent, launchedBy, follows, provenance, folders, startup } = this.#origin;
     const entry = script === SUPERVISOR_SCRIPT ? "proxy" : script === null ? "function" : "program";
-    const fields = headerFields(this.#run, entry, script, this.#createdAt);
+    const fields = headerFields(this.#run, startup ? "request" : entry, script, this.#createdAt);
+    fields.startup = startup?.();
     if (follows !== undefined && cutAt !== undefined) fields.forkedFrom = { run: follows, step: cutAt };
     fields.patches = replay?.patches && this.#redacted(replay.patches);
     fields.launchedBy = launchedBy;
@@ -148,7 +160,8 @@ export class RunTape implements TapeTarget {
       return;
     }
     for (const secret of this.live?.takePending() ?? []) secrets.push(secret);
-    if (entry !== "function") return unobserved(() => finishTape(this.#store, this.runId, { secrets }));
+    if (entry !== "function" || this.finishesAtOnce)
+      return unobserved(() => finishTape(this.#store, this.runId, { secrets }));
     // The process goes on, and may be a server with other requests to answer.
     this.sealed = unobserved(async () => {
       try {
@@ -159,6 +172,10 @@ export class RunTape implements TapeTarget {
           warnOnce("the tape could not be compressed, and is kept as it is", error);
       }
     });
+  }
+
+  dropped(): void {
+    this.live?.takePending();
   }
 
   /** Call this once the tape is closed. */
@@ -212,7 +229,7 @@ function keepTouching(path: string): () => void {
 
 export function headerFields(
   { timeZone, ...run }: NewRun,
-  entry: RunSpec["entry"],
+  entry: ProcessInfo["entry"],
   script: string | null,
   createdAt: string,
 ): HeaderFields & Required<Pick<TapeHeader, "process">> {

@@ -3,6 +3,7 @@ import type { ReplaySpec } from "../engine/replay/replayer.ts";
 import type { ViewOptions } from "../node/files/private-view.ts";
 import type { Patterns } from "../redaction/user-patterns.ts";
 import type { Profile } from "../storage/profile.ts";
+import type { RequestsConfig } from "../storage/requests-config.ts";
 import type { ProcessInfo, Starter, TapeHeader } from "../tape/events.ts";
 
 /** What a run is to do, whether it is a function or a program. It is plain data, so that children can be given it. */
@@ -30,6 +31,7 @@ export interface RunSpec {
   files: FilesSpec;
   /** The project's own profiles. */
   profiles?: Profile[] | undefined;
+  requests?: RequestsConfig | undefined;
   /** The path of the policy file. */
   policy?: string | undefined;
   redact?: Patterns | undefined;
@@ -39,6 +41,8 @@ export interface RunSpec {
 
 interface FollowedRun {
   tapes: TapeRef[];
+  /** Given for the run of a request: the tapes of its server's command, and of what earlier requests set up. */
+  startup?: TapeRef[] | undefined;
   /** When the run's last step began, in epoch milliseconds. */
   lastStepAt?: number | undefined;
   ignoreStdout?: boolean | undefined;
@@ -94,6 +98,8 @@ export interface Link {
   ancestors: number[];
   /** A tool started it, or one of the processes above it. Its commands are then part of that tool. */
   isInTool: boolean;
+  /** A request started it, or one of the processes above it, so it is no part of its server's start-up. */
+  isInRequest?: boolean | undefined;
   /** It is no step of its parent, so it needs a tape to be replayed, even an empty one. */
   needsTape: boolean;
   /** It stands for a command, which is served whole unless it calls a model. So only then is its tape kept. */

@@ -28,7 +28,12 @@ export interface ThreadReport {
   isTentative: boolean;
   /** It was ended at the point where the recorded process had been killed. */
   endedAtKill: boolean;
+  /** For a request, what the command is taken to have exited with. */
+  exitCode?: number;
 }
+
+/** In place of a tape's id, marks the report of a start-up's first call that no tape holds. */
+export const STARTUP_REPORT = "[start-up]";
 
 /** A private temporary folder, through which the controller and the threads of its program talk to each other. */
 export class WorkDir {
@@ -157,6 +162,24 @@ export class WorkDir {
   /** From now on, a fork that has a network of its own lets every connection out. */
   noteCut(): void {
     unobserved(() => writeFileSync(join(this.path, "cut"), ""));
+  }
+
+  /** Asks the controller to kill the program, since the replay of a request is over. */
+  noteDone(): void {
+    unobserved(() => writeFileSync(join(this.path, "done"), ""));
+  }
+
+  get isDone(): boolean {
+    return existsSync(join(this.path, "done"));
+  }
+
+  /** A request has called a model, so the command's own run is a start-up. */
+  noteServer(): void {
+    unobserved(() => writeFileSync(join(this.path, "server"), ""));
+  }
+
+  get isServer(): boolean {
+    return existsSync(join(this.path, "server"));
   }
 
   /** When the fork went live, by the clock of the file system. */

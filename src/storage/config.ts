@@ -6,6 +6,7 @@ import { isRecord } from "../base/json.ts";
 import { warnOnce } from "../base/warn.ts";
 import { compilePatterns, isRedactPattern, type Patterns } from "../redaction/user-patterns.ts";
 import { faultInHosts, faultInPatterns, faultInProfiles, type Profile } from "./profile.ts";
+import { faultInRequests, type RequestsConfig } from "./requests-config.ts";
 import { findUpward } from "./store.ts";
 
 const CONFIG_FILE = "retake.config.json";
@@ -38,6 +39,7 @@ export interface Config {
   profiles?: Record<string, Profile>;
   /** Files that replay does not compare, written as in a .gitignore. */
   ignoreFiles?: string[];
+  requests?: RequestsConfig;
   /** Where `retake test` finds tapes, and what it runs: one command, or one for each glob of tape paths. */
   test?: { tapes?: string[]; command?: string[]; commands?: Record<string, string[]> };
 }
@@ -67,6 +69,10 @@ const FIELDS: Record<string, { faultIn: (value: unknown) => string | undefined; 
   profiles: {
     faultIn: faultInProfiles,
     example: '{ "mine": { "userAgent": "^mine/", "optionalRequests": { "quota": { "url": "/quota$" } } } }',
+  },
+  requests: {
+    faultIn: faultInRequests,
+    example: '{ "session": "body.id", "user": "headers.x-user-id", "sample": 0.1, "keepFailed": true }',
   },
   test: { faultIn: whole(isTestConfig), example: '{ "tapes": ["tapes"], "command": ["node", "agent.js"] }' },
 };

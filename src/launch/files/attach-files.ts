@@ -16,13 +16,15 @@ export interface FilesRole {
   isRoot?: boolean | undefined;
   /** A tool started it, so its changes are that tool's, which the tool's own process records. */
   isInTool?: boolean | undefined;
+  /** False in a server, where no change that a scan found could be told to be this run's. */
+  scans?: boolean | undefined;
 }
 
 /** Gives a run that is starting its files. `identity` is read late, since a process learns its run id late. */
 export function attachFiles(
   run: Run,
   spec: RunSpec,
-  { isRoot = true, isInTool }: FilesRole,
+  { isRoot = true, isInTool, scans = true }: FilesRole,
   identity: { runId: string } | undefined,
   replayer: Replayer | undefined,
 ): TrackedFiles {
@@ -46,6 +48,7 @@ export function attachFiles(
     kept: () => store.keptFiles(identity?.runId ?? ""),
     followed,
     isTracked: !isInTool,
+    scans,
   });
   run.files = files;
   setRunFiles(run, files);

@@ -29,6 +29,7 @@ export interface TrackedFilesOptions {
   view: FileView | undefined;
   /** False where another process records what this one changes. */
   isTracked: boolean;
+  scans: boolean;
   kept(): KeptFiles;
   /** Given where a tape is followed. */
   followed: FollowedFiles | undefined;
@@ -58,6 +59,11 @@ export class TrackedFiles implements RunFiles, FileHooks<Step> {
     this.view = options.view;
     this.#isTracking = options.isTracked;
     if (options.run.recorder) recordings.add(this);
+  }
+
+  /** Whether the run has touched a file or started a command. */
+  get isUsed(): boolean {
+    return this.#state !== undefined;
   }
 
   beforeWrite({ tool }: Scope, absolute: string, kind: WriteKind): void {
@@ -201,10 +207,10 @@ export class TrackedFiles implements RunFiles, FileHooks<Step> {
   }
 }
 
-function createState({ run: { recorder, scrubber }, spec, store, kept }: TrackedFilesOptions) {
+function createState({ run: { recorder, scrubber }, spec, store, kept, scans }: TrackedFilesOptions) {
   const folder = new WorkingFolder(spec.root, store, spec.credentials);
   const versions = recorder && new VersionStore({ folder, recorder, scrubber, kept });
-  const mayScan = () => recordings.size <= 1;
+  const mayScan = () => scans && recordings.size <= 1;
   const changes =
     recorder && versions && new ChangeRecorder({ folder, recorder, scrubber, versions, mayScan });
   return { folder, versions, changes, outputs: new OutputFiles(folder) };

@@ -28,6 +28,8 @@ interface Thread {
   started: StartedRun;
   workDir: WorkDir | undefined;
   assignment: TapeAssignment | undefined;
+  /** Given where the run is a request's. It is called before each child starts. */
+  onRequestChild?: (() => void) | undefined;
   /** Whether it is a launcher in a fork whose child has passed the cut. */
   mayLeaveTape(): boolean;
   printed(bytes: Uint8Array): void;
@@ -57,7 +59,9 @@ export class ProcessFamily implements Family {
   link(scope: Scope, key: string, { hasIpc, hasStdout }: ChildStreams): ChildLink {
     const { spec, preload, specText, link: own, assignment, started } = this.#thread;
     const { run, active, replayer } = started;
+    const { onRequestChild } = this.#thread;
     run.noteActivity();
+    onRequestChild?.();
     const isInTool = scope.tool !== undefined || own?.isInTool === true;
     const recordedIn = replayer?.progress.recordedOf(scope.tool)?.start.n;
     const tapes = assignment?.children.filter(
@@ -79,6 +83,7 @@ export class ProcessFamily implements Family {
       isAfterCut: replayer?.progress.isLive && !isLaunch,
       ancestors: [...(own?.ancestors ?? []), process.pid],
       isInTool,
+      isInRequest: onRequestChild !== undefined || own?.isInRequest,
       needsTape: hasIpc && !isInTool,
     };
     // The child may itself be the step at which a fork goes live.

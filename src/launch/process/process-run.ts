@@ -5,7 +5,8 @@ import { exitCodeOf } from "../../base/divergence.ts";
 import { EXIT } from "../../base/errors.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
 import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
-import type { Replayer } from "../../engine/replay/replayer.ts";
+import type { Replayer, ReplayHost } from "../../engine/replay/replayer.ts";
+import type { Step } from "../../engine/run.ts";
 import { packageOfMainScript, setLaunchedPackage } from "../../node/call-site.ts";
 import { filesOf } from "../../node/files/run-files.ts";
 import { exitAtOnce, processSignals, watchProcess } from "../../node/process/exit.ts";
@@ -19,7 +20,7 @@ import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
 import { recordedEnv } from "../recorded-env.ts";
 import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
-import { type Link, type RunSpec, WORKER_SCRIPT } from "../spec.ts";
+import { type Link, type RunSpec, readSpec, WORKER_SCRIPT } from "../spec.ts";
 import { endServingThread } from "../supervisor/serve-blocking.ts";
 import { SUPERVISOR, SUPERVISOR_SCRIPT } from "../supervisor/supervisor.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
@@ -38,7 +39,17 @@ export interface ThreadStart {
   provenance?: Provenance | undefined;
   /** What the tape names as its script, where that is not the thread's own. */
   script?: string;
+  /** Given where the thread serves a start-up, for the replay of a request. */
+  startup?: {
+    host: Pick<ReplayHost, "startup" | "ignores" | "onExtra">;
+    mayGoLive: boolean;
+    mayConnect(): boolean;
+    onExit(code: number): void;
+  };
 }
+
+/** How long a process that has asked to be killed waits for that. */
+const KILL_WAIT_MS = 5000;
 
 const NOTHING_DIFFERED =
   "every step came from the tape. A change inside a tool is not seen: to run one again, use --at N.";
@@ -60,8 +71,10 @@ const LIVE_BEFORE_CUT: Mismatch = {
 /** The run of a whole process or worker thread, from its start to its exit. */
 export class ProcessRun {
   readonly started: StartedRun;
+  readonly script: string;
+  /** Called as each step of its own is created. */
+  onStep: ((step: Step) => void) | undefined;
   readonly #start: ThreadStart;
-  readonly #script: string;
   readonly #workDir: WorkDir | undefined;
   /** Whether the controller started this very process, rather than a shell or script that may start several. */
   readonly #isTheCommand: boolean;
@@ -74,7 +87,7 @@ export class ProcessRun {
     const isTheCommand = !link && process.ppid === spec.controller?.pid && script !== SUPERVISOR_SCRIPT;
     const workDir = spec.controller?.workDir === undefined ? undefined : new WorkDir(spec.controller.workDir);
     this.#start = start;
-    this.#script = script;
+    this.script = script;
     this.#workDir = workDir;
     this.#isTheCommand = isTheCommand;
     this.#assignment =
@@ -93,7 +106,11 @@ export class ProcessRun {
     const recorded = following?.tape.tape.header.process;
     const launchedPackage = recorded ? recorded.package : packageOfMainScript();
     setLaunchedPackage(launchedPackage);
-    this.started = startRun(spec, { ...origin, ...role, launchedPackage }, following);
+    this.started = startRun(
+      spec,
+      { ...origin, ...role, launchedPackage, watch: (step) => void this.onStep?.(step) },
+      following,
+    );
     const { run, replayer } = this.started;
     this.#stdio = watchStdio(run, replayer?.stdio);
     const family = new ProcessFamily({
@@ -107,11 +124,57 @@ export class ProcessRun {
     });
     setFamily(run, family);
     setProcessScope(run.root);
-    if (replayer && !spec.record && (link || !this.#assignment?.isRoot)) this.#reportInCaseOfKill(replayer);
+    if (replayer && !spec.record && !start.startup && (link || !this.#assignment?.isRoot))
+      this.#reportInCaseOfKill(replayer);
     // A fork that is killed must still have the tapes of its launchers, so they do not wait for a cut.
     if (this.#assignment?.isLauncher) run.recorder?.sink.cutAt(replayer?.progress.firstUnserved() ?? 1);
     if (isTheCommand) run.recorder?.sink.open();
     if (link?.needsTape) run.noteActivity();
+  }
+
+  /** Makes the children of a request's run part of that run. `assignment` is given where it follows a tape. */
+  adopt(
+    started: StartedRun,
+    { assignment, onChild = () => {} }: { assignment?: TapeAssignment; onChild?(): void },
+  ): void {
+    const spec = assignment ? unobserved(() => readSpec(this.#start.specText)) : this.#start.spec;
+    const thread = {
+      ...this.#start,
+      spec,
+      started,
+      workDir: this.#workDir,
+      assignment,
+      onRequestChild: onChild,
+    };
+    setFamily(
+      started.run,
+      new ProcessFamily({ ...thread, mayLeaveTape: () => false, printed() {}, end() {} }),
+    );
+  }
+
+  /** A request of this process has called a model, and its run names this one. */
+  noteServer(): void {
+    this.started.run.noteActivity();
+    callSafely("the server could not be noted", () => this.#workDir?.noteServer());
+  }
+
+  /** Ends the recording of a server's start-up. The process goes on. */
+  endStartup(): void {
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
+    unobserved(() => this.started.run.close({ type: "run.end", status: "completed" }));
+  }
+
+  /** Ends the replay of a request. The controller kills every process, since a server's shutdown may have effects. */
+  finish(report: ThreadReport): void {
+    this.#hasEnded = true;
+    endServingThread();
+    callSafely("the replay could not be reported", () => {
+      this.#workDir?.addReport(report);
+      this.#workDir?.noteDone();
+    });
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, KILL_WAIT_MS);
+    this.#exit(EXIT.done);
   }
 
   /** In a fork it is known from the start which process is the run, and which is its launcher. */
@@ -140,6 +203,7 @@ export class ProcessRun {
 
   /** A test with a live model never leaves its tape, and its boundaries let nothing but model calls through. */
   get #mayConnect(): boolean {
+    if (this.#start.startup) return this.#start.startup.mayConnect();
     const progress = this.started.replayer?.progress;
     return !progress || progress.isLive || this.#start.spec.replay?.mode.type === "live model";
   }
@@ -152,7 +216,7 @@ export class ProcessRun {
   }
 
   #following(script: string): Following | undefined {
-    const { spec, link } = this.#start;
+    const { spec, link, startup } = this.#start;
     const { replay, record } = spec;
     const assignment = this.#assignment;
     const runsLive = link !== undefined && link.tapes === undefined;
@@ -160,16 +224,18 @@ export class ProcessRun {
 
     const tape = assignment.load();
     // The controller sets a replay's dummy keys. A fork's come now, after `--env-file` has set the real ones.
-    if (record) Object.assign(process.env, recordedEnv(tape, process.env, { mayGoLive: true }));
+    if (record || startup?.mayGoLive)
+      Object.assign(process.env, recordedEnv(tape, process.env, { mayGoLive: true }));
     // In a fork, the other processes follow their own tapes for as long as those match.
     const isLinkedInFork = !assignment.isRoot && record !== undefined && replay.mode.type !== "live model";
     const endsAtKill = () =>
-      assignment.isRoot && tape.wasKilled && record === undefined && !this.#isTentative;
+      assignment.isRoot && tape.wasKilled && record === undefined && !startup && !this.#isTentative;
     const mode = this.#waitsForCut ? launcherMode(replay, tape) : linkedMode(replay.mode, link);
     return {
       tape,
       spec: isLinkedInFork ? { ...replay, mode, answer: undefined } : replay,
       host: {
+        ...startup?.host,
         process: {
           signals: processSignals,
           // In the recording, what the exit handlers printed counted as the tool's output.
@@ -178,9 +244,9 @@ export class ProcessRun {
           isTentative: () => this.#isTentative,
           endsAtKill,
         },
-        onStop: (mismatch) => this.#stop(mismatch),
+        onStop: (mismatch) => this.stop(mismatch),
         onLive: (step, skipped) => {
-          if (this.#waitsForCut && !this.#isPastCut) return this.#stop(LIVE_BEFORE_CUT);
+          if (this.#waitsForCut && !this.#isPastCut) return this.stop(LIVE_BEFORE_CUT);
           if (assignment.isRoot) warnOnce(goingLive(step, skipped, spec, tape));
           const isTheCut = assignment.isRoot || replay.mode.type === "fork at divergence";
           if (isTheCut) this.#noteCut();
@@ -199,10 +265,13 @@ export class ProcessRun {
   }
 
   /** Ends everything before the program can react, since its error and exit handlers may have effects too. */
-  #stop(mismatch: Mismatch): void {
+  stop(mismatch: Mismatch): void {
+    const report = { mismatch, wasStopped: true, isTentative: false, endedAtKill: false };
+    if (this.#start.spec.replay?.startup || this.#start.startup)
+      return this.finish({ ...report, tape: "", allowed: [] });
     this.#hasEnded = true;
     endServingThread();
-    this.#report({ mismatch, wasStopped: true, isTentative: false, endedAtKill: false });
+    this.#report(report);
     this.started.run.recorder?.close({ type: "run.end", status: "interrupted" });
     this.#exit(exitCodeOf(mismatch));
   }
@@ -219,7 +288,11 @@ export class ProcessRun {
   end(exitCode: number, { endedAtKill = false } = {}): void {
     if (this.#hasEnded) return;
     this.#hasEnded = true;
-    const { spec, link } = this.#start;
+    const { spec, link, startup } = this.#start;
+    if (startup) {
+      endServingThread();
+      return startup.onExit(exitCode);
+    }
     const { run, tape, replayer } = this.started;
     if (spec.isSandboxed && !link && exitCode > 128)
       callSafely("the exit could not be noted", () => this.#workDir?.noteExit(exitCode));
@@ -236,14 +309,14 @@ export class ProcessRun {
     endServingThread();
     this.#noteOwnCode();
     // What Node printed without making a step is a better record than the supervisor's.
-    const yieldsToNode = this.#script === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
+    const yieldsToNode = this.script === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
     const mayBeTheRun = !link && spec.controller !== undefined && !yieldsToNode;
     if (tape) tape.isSpare = !run.hasActivity && !this.#isTheCommand;
     if (!mismatch && (run.hasActivity || mayBeTheRun)) run.recorder?.sink.open();
     const scope = currentScope();
     const exitedIn = scope?.run === run ? scope.tool?.n : undefined;
     run.close({ type: "run.end", status: exitCode === 0 ? "completed" : "failed", exitCode, exitedIn });
-    if (link?.servesCommand && this.#script === SUPERVISOR_SCRIPT && !followed)
+    if (link?.servesCommand && this.script === SUPERVISOR_SCRIPT && !followed)
       callSafely("a command's tape could not be removed", () => unobserved(() => tape?.removeUnlessAgent()));
   }
 

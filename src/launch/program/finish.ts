@@ -65,20 +65,25 @@ export function ensureTape(
   }
 }
 
+interface Finishing {
+  journalFrom: number;
+  secrets: ReportedSecret[];
+  say: Say;
+  /** The runs of its requests name its tapes, which must therefore stay as they are. */
+  isServer: boolean;
+}
+
 /** Ends and compresses the tapes of a run whose command has exited. Returns their ids, the run's own first. */
 export function finishRun(
   store: Store,
   id: string,
   exit: Exit,
-  journalFrom: number,
-  secrets: ReportedSecret[],
-  say: Say,
+  { journalFrom, secrets, say, isServer }: Finishing,
 ): string[] {
   if (!store.has(id)) return [];
   let run = id;
   try {
-    run = removeNodeServers(store, id, journalFrom);
-    run = promoteLaunchedChild(store, run, journalFrom);
+    if (!isServer) run = promoteLaunchedChild(store, removeNodeServers(store, id, journalFrom), journalFrom);
   } catch (error) {
     say(`the steps of the launcher's child stay in a linked run: ${messageOf(error)}`);
   }
@@ -88,7 +93,8 @@ export function finishRun(
       const { header, last } = lastEvent(store, one);
       // A process that the command left running still writes its tape.
       if (header.process?.pid !== process.pid && isWriterAlive(header)) continue;
-      finishTape(store, one, { secrets, append: closingEvents(header, last, exit) });
+      const hasOwnEnd = (isServer || header.startup) && last?.type === "run.end";
+      finishTape(store, one, { secrets, append: hasOwnEnd ? [] : closingEvents(header, last, exit) });
     } catch (error) {
       // Where the disk is full, the recorder has already said so.
       if (!/ENOSPC|EFBIG|EDQUOT/.test(messageOf(error)))

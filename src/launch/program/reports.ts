@@ -1,6 +1,7 @@
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import { incomplete, type Mismatch, missing } from "../../engine/replay/mismatch.ts";
 import { launchersOf } from "../followed-tapes.ts";
+import { neverAnswered } from "../requests/request-report.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
 import type { ThreadReport, WorkDir } from "../work-dir.ts";
 import type { Exit } from "./spawn.ts";
@@ -30,6 +31,8 @@ export function readReports(
   const inOrder = [reports.find(({ wasStopped }) => wasStopped), ...tapes.map(({ id }) => reportOf(id))];
   const failed = inOrder.find((report) => report?.mismatch);
   if (failed?.mismatch) return { mismatch: attributed(failed.mismatch, failed.tape, tapes), endedAtKill };
+  if (replay?.startup && !root)
+    return { mismatch: neverAnswered(workDir, tape.tape.header.id, exit), endedAtKill };
   const [firstStep] = tape.steps.values();
   if (record) {
     const wasLaunched = !tapes[0]?.parent || workDir.isClaimed(tape.tape.header.id) || root !== undefined;
@@ -45,7 +48,7 @@ export function readReports(
     incomplete(tape) ??
     neverStarted(tapes, wasFollowed) ??
     // The tape of a linked child holds its own exit code, and not that of the command which led to it.
-    (endedAtKill || (tape.tape.header.parent && launchersOf(tapes).length > 0)
+    (endedAtKill || replay?.startup || (tape.tape.header.parent && launchersOf(tapes).length > 0)
       ? undefined
       : differentExit(tape, exit));
   return { mismatch, endedAtKill };

@@ -11,6 +11,7 @@ import { keepSignIn } from "../profiles/sign-in.ts";
 import { baseUrlsIn } from "../proxy/base-urls.ts";
 import { hadPythonClient } from "../python/had-client.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
+import { exitOfRequest, finishRequests, whenRequestIsOver } from "../requests/request-report.ts";
 import { withPreload } from "../spec.ts";
 import { sawOnlyCommands } from "../supervisor/no-request.ts";
 import { isAlwaysSupervised, supervised } from "../supervisor/supervisor.ts";
@@ -48,9 +49,14 @@ export interface Launched extends Report {
   signal?: NodeJS.Signals | undefined;
   /** The run's file changes are meant to be real, but were made in the sandbox. */
   appliesFiles?: boolean | undefined;
+  /** For a server that was recorded, the runs of its requests, oldest first. `runs` then holds its start-up. */
+  requests?: string[] | undefined;
   stdout?: string | undefined;
   stderr?: string | undefined;
 }
+
+/** How many of a server's last requests are checked for what their replay would refuse. */
+const CHECKED_REQUESTS = 10;
 
 /** Starts a program to record, replay, fork or resume it, and reports how that went once it has exited. */
 export async function runProgram(request: ProgramRequest): Promise<Launched> {
@@ -131,25 +137,32 @@ async function launch(
       say(`this recording is incomplete. ${reason}.`);
   }
 
-  const exit = await spawnProgram(command, {
+  const requestId = replay?.startup && source?.tape.tape.header.id;
+  const over = requestId && workDir ? whenRequestIsOver(workDir, requestId) : undefined;
+  const ownExit = await spawnProgram(command, {
     ...request,
     cwd: own.files.root,
     prepare: own.prepare,
     env: childEnv,
     workDir,
     sandbox,
-  });
+    kill: over?.signal,
+  }).finally(over?.stop);
+  const exit = requestId && workDir ? exitOfRequest(workDir, requestId, ownExit) : ownExit;
+  const isServer = workDir?.isServer === true;
 
   if (record && !replay) ensureTape(store, record, exit, workDir, say);
   const secrets = workDir ? reportedSecrets(workDir, reportKey, childEnv) : [];
   const runs = record
-    ? finishRun(store, record.id, exit, journalFrom, secrets, say)
+    ? finishRun(store, record.id, exit, { journalFrom, secrets, say, isServer })
     : (replay?.tapes ?? []).map(({ id }) => id);
   // A fork that stopped before its cut has no tape, but its children may.
   if (record && replay && runs.length === 0) discardRun(store, record.id, journalFrom);
   if (!source || !workDir) {
-    for (const limit of runs.flatMap((id) => replayLimits(store, id, journalFrom))) say(limit);
-    return exited(runs, exit);
+    const requests = isServer && record ? finishRequests(store, record.id, journalFrom) : undefined;
+    const checked = [...runs, ...(requests?.slice(-CHECKED_REQUESTS) ?? [])];
+    for (const limit of new Set(checked.flatMap((id) => replayLimits(store, id, journalFrom)))) say(limit);
+    return { ...exited(runs, exit), requests };
   }
 
   const { mismatch, endedAtKill } = readReports(workDir, spec, source.tape, exit);

@@ -17,6 +17,8 @@ export interface SpawnOptions extends Omit<Program, "command"> {
   /** Collects stdout and stderr, and gives no input, in place of sharing this process's streams and signals. */
   capture?: boolean | undefined;
   signal?: AbortSignal | undefined;
+  /** Kills every process of the program at once. */
+  kill?: AbortSignal | undefined;
 }
 
 export interface Exit {
@@ -25,6 +27,8 @@ export interface Exit {
   signal: NodeJS.Signals | undefined;
   /** The signal that told this process to stop while the program ran, whatever the program made of it. */
   stoppedBy: NodeJS.Signals | undefined;
+  /** It was ended through `SpawnOptions.kill`. */
+  wasKilled: boolean;
   stdout: string | undefined;
   stderr: string | undefined;
 }
@@ -54,10 +58,10 @@ export async function spawnProgram(command: readonly string[], options: SpawnOpt
 
   let lastResort: NodeJS.Timeout | undefined;
   /** A shell passes no signal on, and a program may ignore one. Either would keep the pipes open for good. */
-  function stop(): void {
+  function stop(signal: NodeJS.Signals): void {
     const isAlive = child.exitCode === null && child.signalCode === null;
     const tree = isAlive ? (sandbox?.processes() ?? processTree(child.pid)) : [];
-    signalAll(tree, "SIGTERM");
+    signalAll(tree, signal);
     lastResort = setTimeout(() => {
       signalAll(tree, "SIGKILL");
       sandbox?.close();
@@ -65,8 +69,10 @@ export async function spawnProgram(command: readonly string[], options: SpawnOpt
       child.stderr?.destroy();
     }, STOP_GRACE_MS);
   }
-  options.signal?.addEventListener("abort", stop);
-  if (options.signal?.aborted) stop();
+  const terminate = () => stop("SIGTERM");
+  options.signal?.addEventListener("abort", terminate);
+  if (options.signal?.aborted) terminate();
+  options.kill?.addEventListener("abort", () => stop("SIGKILL"));
   const send = (signal: NodeJS.Signals) => (sandbox ? sandbox.signal(signal) : child.kill(signal));
   let stoppedBy: NodeJS.Signals | undefined;
   function noteStop(signal: NodeJS.Signals): void {
@@ -84,12 +90,13 @@ export async function spawnProgram(command: readonly string[], options: SpawnOpt
         code: status,
         signal: signal ?? undefined,
         stoppedBy,
+        wasKilled: options.kill?.aborted === true,
         stdout: text(stdout),
         stderr: text(stderr),
       });
     });
   }).finally(() => {
-    options.signal?.removeEventListener("abort", stop);
+    options.signal?.removeEventListener("abort", terminate);
     clearTimeout(lastResort);
     stopForwarding?.();
   });

@@ -1,0 +1,143 @@
+import { callSafely } from "../../base/warn.ts";
+import type { Engine } from "../../engine/boundary.ts";
+import type { Run } from "../../engine/run.ts";
+import type { ExchangeListener, RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
+import type { RequestsConfig } from "../../storage/requests-config.ts";
+import type { Encoded } from "../../tape/events.ts";
+import { REQUEST, RESPONSE, type StoredRequest, type StoredResponse } from "../../tape/request-events.ts";
+import { labelHeaders, labelsOf } from "./request-labels.ts";
+import { type Content, plainBytes, storedContent, storedHead, storedResponse } from "./stored-request.ts";
+
+const MAX_BODY_BYTES = 32 * 1024 * 1024;
+/** Most responses that grow past this without a model call are files, and belong to no run. */
+const MAX_EARLY_RESPONSE_BYTES = 256 * 1024;
+
+/** The start of a body, up to a limit. */
+class Body {
+  limit: number;
+  isWhole = false;
+  readonly #chunks: Uint8Array[] = [];
+  #size = 0;
+  #isOverLimit = false;
+
+  constructor(limit: number) {
+    this.limit = limit;
+  }
+
+  /** How many more bytes it takes. */
+  get room(): number {
+    return this.#isOverLimit ? 0 : this.limit - this.#size;
+  }
+
+  add(bytes: Uint8Array, { copy }: { copy: boolean }): void {
+    const kept = bytes.subarray(0, this.room);
+    if (kept.length > 0) this.#chunks.push(copy ? Buffer.from(kept) : kept);
+    this.#size += kept.length;
+    this.#isOverLimit ||= kept.length < bytes.length;
+  }
+
+  get content(): Content {
+    const cut = this.#isOverLimit ? "over limit" : this.isWhole ? undefined : "unread";
+    return { bytes: Buffer.concat(this.#chunks), cut };
+  }
+}
+
+/** Gathers a request and its response, and puts them on the run's tape once that is worth the work. */
+export class ExchangeLog implements ExchangeListener {
+  readonly engine: Engine;
+  readonly head: RequestHead;
+  /** Set once the response is over. */
+  end: ResponseEnd | undefined;
+  /** Called then. */
+  onEnd: ((end: ResponseEnd) => void) | undefined;
+
+  readonly #run: Run;
+  readonly #config: RequestsConfig;
+  readonly #request = new Body(MAX_BODY_BYTES);
+  readonly #response = new Body(MAX_EARLY_RESPONSE_BYTES);
+  #storedHead: RequestHead | undefined;
+  #hasWrittenRequest = false;
+
+  constructor(run: Run, head: RequestHead, config: RequestsConfig) {
+    this.engine = run.root;
+    this.head = head;
+    this.#run = run;
+    this.#config = config;
+  }
+
+  requestData(bytes: Uint8Array): void {
+    this.#request.add(bytes, { copy: false });
+  }
+
+  requestEnd(): void {
+    this.#request.isWhole = true;
+    if (this.#storedHead) this.writeRequest();
+  }
+
+  responseData(bytes: Uint8Array): void {
+    this.#response.add(bytes, { copy: true });
+  }
+
+  responseEnd(end: ResponseEnd): void {
+    this.#response.isWhole = true;
+    this.end = end;
+    callSafely("a response could not be recorded", () => this.onEnd?.(end));
+  }
+
+  get requestBody(): Buffer {
+    return plainBytes(this.head.headers, this.#request.content);
+  }
+
+  get responseBody(): Buffer {
+    return plainBytes(this.end?.headers ?? [], this.#response.content);
+  }
+
+  /** Call this before the run stores anything that may repeat a credential of the request. */
+  beforeStep(): void {
+    if (this.#storedHead) return;
+    this.#learnHead();
+    if (this.#request.isWhole) this.writeRequest();
+  }
+
+  /** The response is that of a run, so all of it is wanted. */
+  keepResponse(): void {
+    this.#response.limit = MAX_BODY_BYTES;
+  }
+
+  /** Writes the request, as far as it has come, unless that has been done. */
+  writeRequest(): void {
+    const { recorder, scrubber, root, labels } = this.#run;
+    if (this.#hasWrittenRequest) return;
+    this.#hasWrittenRequest = true;
+    callSafely("a request could not be recorded", () => {
+      const head = this.#learnHead();
+      const request: StoredRequest = {
+        ...head,
+        body: storedContent(this.head.headers, this.#request.content, scrubber),
+      };
+      recorder?.write({ type: "run.input", kind: REQUEST, value: request as unknown as Encoded });
+      // What the program has said itself stands.
+      const found = labelsOf(this.head, () => this.requestBody, this.#config);
+      const [session, user] = [labels.session ?? found.session, labels.user ?? found.user];
+      if (found.session ?? found.user) root.annotate({ type: "labels", session, user });
+    });
+  }
+
+  /** Writes the response, which must be over, and returns its stored form. */
+  writeResponse(end: ResponseEnd): StoredResponse {
+    this.writeRequest();
+    const response = storedResponse(end, this.#response.content, this.#run.scrubber);
+    this.#run.recorder?.write({ type: "run.output", kind: RESPONSE, value: response as unknown as Encoded });
+    return response;
+  }
+
+  #learnHead(): RequestHead {
+    this.#storedHead ??= storedHead(this.head, this.#run.scrubber, labelHeaders(this.#config));
+    return this.#storedHead;
+  }
+}
+
+/** A client that left is no failure of the server's. */
+export function hasFailed({ status, how }: ResponseEnd): boolean {
+  return how === "destroyed" || (status ?? 0) >= 500;
+}

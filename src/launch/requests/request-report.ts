@@ -1,0 +1,63 @@
+import { EXIT } from "../../base/errors.ts";
+import type { Mismatch } from "../../engine/replay/mismatch.ts";
+import { readHeader } from "../../storage/find-run.ts";
+import { readJournal } from "../../storage/journal.ts";
+import { isWriterAlive } from "../../storage/liveness.ts";
+import type { Store } from "../../storage/store.ts";
+import type { Exit } from "../program/spawn.ts";
+import { finishTape } from "../run-tape.ts";
+import { STARTUP_REPORT, type WorkDir } from "../work-dir.ts";
+
+/** What the controller does about a server, which does not end by itself as other programs do. */
+
+const POLL_MS = 20;
+/** The command may first build the app. */
+const MAX_START_MS = 120_000;
+
+/** Aborts once the replay of a request has been reported, or no server has taken the request in time. */
+export function whenRequestIsOver(workDir: WorkDir, id: string): { signal: AbortSignal; stop(): void } {
+  const controller = new AbortController();
+  const startedAt = performance.now();
+  const timer = setInterval(() => {
+    const isLate = performance.now() - startedAt > MAX_START_MS && !workDir.isClaimed(id);
+    if (isLate || workDir.isDone) controller.abort();
+  }, POLL_MS);
+  return { signal: controller.signal, stop: () => clearInterval(timer) };
+}
+
+/** The server was killed, so the outcome is that of the request. */
+export function exitOfRequest(workDir: WorkDir, id: string, exit: Exit): Exit {
+  const report = workDir.reports().find(({ tape }) => tape === id);
+  return report ? { ...exit, code: report.exitCode ?? EXIT.done, signal: undefined } : exit;
+}
+
+/** Why no process has reported on the request. */
+export function neverAnswered(workDir: WorkDir, id: string, { code, wasKilled }: Exit): Mismatch {
+  const cause = workDir.reports().find(({ tape }) => tape === STARTUP_REPORT)?.mismatch;
+  if (cause && !workDir.isClaimed(id)) {
+    const message = `The server did not start, since its start-up differs from the recorded one. ${cause.message}`;
+    return { ...cause, step: null, message, advice: { type: "record again" } };
+  }
+  const message = wasKilled
+    ? `No HTTP server of the program had begun to listen after ${MAX_START_MS / 1000} seconds`
+    : `The program exited with ${code} before it had ${workDir.isClaimed(id) ? "answered" : "been sent"} the request`;
+  return { step: null, reason: "missing", message, advice: { type: "see output" } };
+}
+
+/** The runs of a server's requests, oldest first. It compresses those that the server had no time to. */
+export function finishRequests(store: Store, serverId: string, journalFrom: number): string[] {
+  const { entries } = readJournal(store.journalPath, journalFrom);
+  const finished = new Set(entries.flatMap(({ op, id }) => (op === "change" ? id : [])));
+  const added = new Set(entries.flatMap((entry) => (entry.op === "add" && !entry.linked ? entry.id : [])));
+  return [...added].filter((id) => {
+    try {
+      const header = readHeader(store.tapePath(id));
+      if (header.startup?.[0] !== serverId || header.forkedFrom) return false;
+      if (!finished.has(id) && !isWriterAlive(header)) finishTape(store, id);
+      return true;
+    } catch {
+      // The run has been removed since.
+      return false;
+    }
+  });
+}

@@ -1,0 +1,93 @@
+import { tryParseJson } from "../../base/json.ts";
+import type { Call, Delivery } from "../../engine/boundary.ts";
+import { dbArgsOf } from "../../engine/kinds/db.ts";
+import { bodyMeaning, plainBody } from "../../engine/kinds/http-body.ts";
+import type { RequestHead } from "../../node/servers/exchange.ts";
+import { encodeValue } from "../../tape/values.ts";
+
+/** Takes calls and requests apart into their values, to tell whether a call depends on its request. */
+
+/** A shorter value turns up inside others by chance, so it counts only where it is equal. */
+const MIN_PART_LENGTH = 8;
+const SQL_LITERAL = /'((?:[^']|'')*)'|(?<![\w$])(\d+)\b/g;
+const SCHEMA_CHANGE = /^\s*(CREATE|ALTER|DROP|PRAGMA)\b/i;
+/** Segments of a path, and headers, that say nothing about who is asking. */
+const COMMON_SEGMENT = /^(api|v\d+\w*|)$/;
+const COMMON_HEADER =
+  /^(accept|content-|user-agent|host|connection|origin|sec-|x-stainless-|x-forwarded-(host|port|proto))/;
+const JWT_CLAIMS = /\beyJ[\w-]*\.(eyJ[\w-]+)\./g;
+
+/** What is the same in each call of its sort: a statement without its values, or a host and a path. */
+export function shapeOf(call: Call): string {
+  if ("url" in call) return `${call.method} ${routeOf(call.url)}`;
+  const statement = dbArgsOf(call)?.statement;
+  return statement === undefined ? `${call.kind} ${call.name}` : statement.replace(SQL_LITERAL, "?");
+}
+
+/** A URL without its query, and without the segments that may be ids. */
+export function routeOf(url: string): string {
+  return url.replace(/\?.*/s, "").replace(/(?<=\w)\/(?!v\d+\b)[^/]*\d[^/]*/g, "/?");
+}
+
+/** The values that the program filled into a call. */
+export function valuesOfCall(call: Call): string[] {
+  if ("url" in call) {
+    const body = plainBody(call);
+    const url = call.url.replace(/^\w+:\/\/[^/]*/, "");
+    return valuesOfRequest({ ...call, url }, body);
+  }
+  const db = dbArgsOf(call);
+  if (!db) return valuesIn(call.args);
+  const literals = SCHEMA_CHANGE.test(db.statement) ? [] : [...db.statement.matchAll(SQL_LITERAL)];
+  return [...literals.map(([, text, number]) => text ?? number ?? ""), ...valuesIn(db.params)];
+}
+
+export function valuesOfRequest(
+  { url, headers, socket }: RequestHead,
+  body: string | Buffer | undefined,
+): string[] {
+  const [path = "", query] = url.split(/\?(.*)/s);
+  const own = headers.filter(([name]) => !COMMON_HEADER.test(name)).map(([, value]) => value);
+  const claims = [...own.join(" ").matchAll(JWT_CLAIMS)].map(([, part = ""]) =>
+    Buffer.from(part, "base64url"),
+  );
+  return [
+    ...path.split("/").filter((segment) => !COMMON_SEGMENT.test(segment)),
+    ...new URLSearchParams(query).values(),
+    ...own.flatMap((value) => value.split(/^Bearer\s+|;?\s*[\w.-]+=/i)),
+    ...claims.flatMap((text) => valuesIn(tryParseJson(text.toString()))),
+    ...(body?.length ? valuesIn(bodyMeaning(body.toString())) : []),
+    socket?.remoteAddress ?? "",
+  ].filter((value) => value !== "");
+}
+
+export function valuesOfResult(deliveries: readonly Delivery[]): string[] {
+  const bytes = deliveries.flatMap((delivery) => ("bytes" in delivery ? delivery.bytes : []));
+  const values = deliveries.map((delivery) => ("value" in delivery ? delivery.value : undefined));
+  return valuesIn([values.map(rowsOf), bytes.length > 0 ? bodyMeaning(Buffer.concat(bytes).toString()) : []]);
+}
+
+/** Whether one of `values` is one of `known`, holds one or is part of one. */
+export function sharesValue(values: readonly string[], known: readonly string[]): boolean {
+  const holds = (whole: string, part: string) => part.length >= MIN_PART_LENGTH && whole.includes(part);
+  // A key such as `chat:42` is made of a value and a prefix.
+  const words = new Set(values.flatMap((value) => [value, ...(value.length < 200 ? value.split(":") : [])]));
+  return known.some(
+    (one) => words.has(one) || values.some((value) => holds(value, one) || holds(one, value)),
+  );
+}
+
+/** A statement's result also names its columns and their types, which are no data. */
+function rowsOf(result: unknown): unknown {
+  return typeof result === "object" && result !== null && "rows" in result ? result.rows : result;
+}
+
+function valuesIn(value: unknown): string[] {
+  const found = new Set<string>();
+  JSON.stringify(encodeValue(value), (key, leaf: unknown) => {
+    if (key !== "$retake" && (typeof leaf === "number" || (typeof leaf === "string" && leaf !== "")))
+      found.add(String(leaf));
+    return leaf;
+  });
+  return [...found];
+}

@@ -1,0 +1,135 @@
+import type { AddressInfo, Server } from "node:net";
+import type { Allowance } from "../../base/divergence.ts";
+import type { Call, Engine } from "../../engine/boundary.ts";
+import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
+import type { Mismatch } from "../../engine/replay/mismatch.ts";
+import { unobserved } from "../../node/scope.ts";
+import { openTapeIn } from "../../tape/linked.ts";
+import { type StartedRun, startRun } from "../lifecycle.ts";
+import { ProcessRun, type ThreadStart } from "../process/process-run.ts";
+import type { RunSpec } from "../spec.ts";
+import { STARTUP_REPORT, type WorkDir } from "../work-dir.ts";
+import { QuietWatch } from "./quiet.ts";
+
+interface Listener {
+  mayConnect(): boolean;
+  onExit(code: number): void;
+}
+
+/** A program may listen first, and then connect. So the request waits for a pause, which is longer if calls are missing. */
+const PAUSES = { allAsked: 10, someMissing: 300, maxMs: 10_000 };
+
+/** Serves all that a server does outside the request that is replayed, from the tapes of its start-up and set-up. */
+export class StartupReplay {
+  readonly process: ProcessRun;
+  readonly #spec: RunSpec & Required<Pick<RunSpec, "replay">>;
+  readonly #workDir: WorkDir;
+  readonly #ownPorts = new Set<string>();
+  readonly #allowed = new Map<string, Allowance>();
+  /** A run for each tape that this process does not follow itself. */
+  #others: StartedRun[] | undefined;
+  #isOver = false;
+
+  constructor(start: ThreadStart, workDir: WorkDir, listener: Listener) {
+    const { record, replay } = start.spec;
+    const { startup: tapes = [], ignoreFields, runTools } = replay ?? {};
+    this.#workDir = workDir;
+    this.#spec = {
+      ...start.spec,
+      record: undefined,
+      policy: undefined,
+      replay: { mode: { type: "startup" }, tapes, ignoreFields, runTools },
+    };
+    this.process = new ProcessRun({
+      ...start,
+      spec: this.#spec,
+      startup: {
+        ...listener,
+        mayGoLive: record !== undefined,
+        host: {
+          startup: { engineFor: (call) => this.#engineAmong(this.#otherRuns, call) },
+          ignores: (call) => this.#isToSelf(call),
+          onExtra: (mismatch) => this.#onExtra(mismatch),
+        },
+      },
+    });
+  }
+
+  get allowed(): Allowance[] {
+    return [...this.#allowed.values()];
+  }
+
+  noteServer(server: Server): void {
+    this.#ownPorts.add(String((server.address() as AddressInfo | null)?.port));
+  }
+
+  whenOver(callback: () => void): void {
+    const { run, replayer } = this.process.started;
+    const { tape, claims } = replayer?.progress ?? {};
+    const isAllAsked = [...(tape?.steps.values() ?? [])].every((step) => step.parent || claims?.has(step));
+    const quietMs = isAllAsked ? PAUSES.allAsked : PAUSES.someMissing;
+    new QuietWatch(run).whenQuiet(
+      { quietMs, patienceMs: 0, keepsAlive: true, maxMs: PAUSES.maxMs, ignoresOpenSteps: true },
+      () => {
+        this.#isOver = true;
+        callback();
+      },
+    );
+  }
+
+  /** For a call of the request. What requests set up comes first, since it is newer than the start-up. */
+  engineFor(call: Call): Engine | undefined {
+    return this.#engineAmong([...this.#otherRuns, this.process.started], call);
+  }
+
+  /** A module that the recorded server loaded as it started may now be loaded by the request. */
+  read(site: string): { value: unknown } | undefined {
+    return this.process.started.replayer?.read(undefined, site);
+  }
+
+  #engineAmong(runs: StartedRun[], call: Call): Engine | undefined {
+    return runs.find(({ replayer }) => replayer?.holds(call))?.run.root;
+  }
+
+  get #otherRuns(): StartedRun[] {
+    const spec = this.#spec;
+    const own = this.process.started.replayer?.progress.tape.tape.header.id;
+    const host = { onStop: (mismatch: Mismatch) => this.process.stop(mismatch) };
+    this.#others ??= unobserved(() =>
+      spec.replay.tapes
+        .filter(({ id }) => id !== own)
+        .toReversed()
+        .map(({ id, path }) => {
+          const tape = new LoadedTape(openTapeIn(path, id));
+          return startRun(
+            spec,
+            { script: null, follows: id, isRoot: false },
+            { tape, spec: spec.replay, host },
+          );
+        }),
+    );
+    return this.#others;
+  }
+
+  /** A program that sends requests to its own server must wait, or it would end before the replayed one is sent. */
+  #isToSelf(call: Call): boolean {
+    const url = "url" in call ? URL.parse(call.url) : null;
+    return (
+      url !== null &&
+      this.#ownPorts.has(url.port) &&
+      /^(localhost|127\.|\[::1?\]|0\.0\.0\.0)/.test(url.hostname)
+    );
+  }
+
+  /** Returns whether the call fails. Once the request is sent it only waits, since a failure may end the process. */
+  #onExtra(mismatch: Mismatch): boolean {
+    if (this.#isOver) return false;
+    const message = `the start-up made a call that was not recorded, which was failed: ${mismatch.message}`;
+    if (this.#allowed.size === 0) {
+      const report = { tape: STARTUP_REPORT, mismatch, allowed: [], wasStopped: false, endedAtKill: false };
+      this.#workDir.addReport({ ...report, isTentative: true });
+    }
+    this.#allowed.set(message, { reason: "startup", step: null, message });
+    return true;
+  }
+}

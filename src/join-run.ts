@@ -10,7 +10,7 @@ import { ServerRecording } from "./launch/requests/server-recording.ts";
 import { type Link, readSpec } from "./launch/spec.ts";
 import { installFrameworkHooks } from "./node/frameworks/index.ts";
 import { processScope } from "./node/scope.ts";
-import { Store } from "./storage/store.ts";
+import { recordingStore } from "./storage/recording-store.ts";
 
 export { startServedRun } from "./launch/supervisor/served-run.ts";
 
@@ -54,7 +54,7 @@ function leaveProxy(): void {
 function planOwnRun() {
   const args = process.argv.slice(1);
   try {
-    const { spec, provenance } = planOwnRecording(new Store(), ["node", ...args], "program");
+    const { spec, provenance } = planOwnRecording(recordingStore(), ["node", ...args], "program");
     const command = [process.execPath, ...process.execArgv, ...args];
     return { spec, specText: JSON.stringify(spec), provenance: { command, cwd: provenance.cwd } };
   } catch (error) {

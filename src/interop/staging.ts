@@ -9,12 +9,14 @@ import { scrubEvent } from "../redaction/scrub-event.ts";
 import { TapeScrub } from "../redaction/scrub-tape.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
+import { isExportedPart, isPulledPart } from "../storage/copies.ts";
 import { readHeader } from "../storage/find-run.ts";
 import { atOnce } from "../storage/redact-run.ts";
 import { mergeSidecars } from "../storage/sidecars.ts";
 import type { Store } from "../storage/store.ts";
 import { type ByteSource, bufferSource, lines } from "../tape/bytes.ts";
 import type { TapeEvent, TapeHeader } from "../tape/events.ts";
+import { startupsAmong } from "../tape/linked.ts";
 import { Tape } from "../tape/tape.ts";
 import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
 import type { CopiedTape, ImportedTrace } from "./format.ts";
@@ -139,9 +141,12 @@ export class Staging {
   commit(): StoredRun[] {
     const spooled = this.#spool.source();
     const held = ({ from, to }: Held) => slice(spooled, from, to);
+    const startups = startupsAmong([...this.#staged.values()].map(({ header }) => header));
     const planned = [...this.#staged.values()].map((staged) => ({
       ...staged,
-      change: this.#changeBy(staged, held(staged.events)),
+      change: startups.has(staged.header.id)
+        ? this.#changeByStartup(staged, held(staged.events))
+        : this.#changeBy(staged, held(staged.events)),
     }));
     for (const { header, headerLine, events, change, trace, sidecar } of planned) {
       if (trace && change !== "kept") this.#keepSpans(header.id, trace.log && held(trace.log));
@@ -152,7 +157,8 @@ export class Staging {
       }
       if (sidecar) this.#addLabels(header.id, sidecar);
       const run = `${this.#input.label}: run ${header.id}`;
-      if (change === "kept") this.#input.warn(`${run} is already here with more in it, and was kept`);
+      if (change === "kept" && !startups.has(header.id))
+        this.#input.warn(`${run} is already here with more in it, and was kept`);
       if (change === "replaced" && trace && !trace.isComplete) {
         this.#input.warn(
           `${run} could not be joined with its earlier spans, and now has only those of this file. ` +
@@ -215,6 +221,25 @@ export class Staging {
     }
   }
 
+  /** Each request of a server carries its start-up as it was then. A credential may have left it in between. */
+  #changeByStartup({ header, headerLine }: Staged, events: ByteSource): StoredRun["change"] {
+    const store = this.#store;
+    if (!store.has(header.id)) return "added";
+    const { stored, isSame, isPrefix, isPart, extra } = compareTapes(store.tapePath(header.id), [
+      bufferSource(headerLine),
+      events,
+    ]);
+    if (isSame) return "unchanged";
+    if (extra <= 0 && stored.createdAt === header.createdAt) return "kept";
+    const isCopy = isPart || isPulledPart(store, header.id);
+    if (extra > 0 && isCopy && (isPrefix || stored.createdAt === header.createdAt)) return "replaced";
+    this.#input.warn(
+      `${this.#input.label}: the store holds a different tape of the start-up run ${header.id}, and keeps it. ` +
+        "If the request does not replay here, replay the file itself.",
+    );
+    return "kept";
+  }
+
   #changeBy({ header, headerLine, isCopy, trace }: Staged, events: ByteSource): StoredRun["change"] {
     if (!this.#store.has(header.id)) return "added";
     const comparison = compareTapes(this.#store.tapePath(header.id), [bufferSource(headerLine), events]);
@@ -259,7 +284,13 @@ function compareTapes(storedPath: string, content: ByteSource[]) {
     const next = hashLines(...content);
     const isPrefix = stored.every((hash, index) => hash === (next[index] ?? hash));
     const extra = next.length - stored.length;
-    return { stored: tape.header, isPrefix, extra, isSame: isPrefix && extra === 0 };
+    return {
+      stored: tape.header,
+      isPrefix,
+      extra,
+      isSame: isPrefix && extra === 0,
+      isPart: isExportedPart(tape),
+    };
   } finally {
     tape.close();
   }

@@ -11,7 +11,7 @@ import { LINKED } from "../tape/linked.ts";
 import { requestBodyOf, Tape } from "../tape/tape.ts";
 import { upgradeEvent } from "../tape/upgrade.ts";
 import { badEventField, isKnownType } from "../tape/validate.ts";
-import type { CopiedTape, Exporter, Importer } from "./format.ts";
+import type { CopiedTape, Exporter, ExportSource, Importer } from "./format.ts";
 import type { Input } from "./input/input.ts";
 import type { JsonSpan } from "./input/json-span.ts";
 import { formatLimit, LIMITS } from "./input/limits.ts";
@@ -31,23 +31,26 @@ export const tapeExporter: Exporter = {
   name: "tape",
   extension: ".retake",
   // Checked, so that damage is reported here and not by whoever receives the file.
-  write: ({ tape, store }) => tapeFile(tape, store, { check: true }),
+  write: ({ tape, store, onWarning }) => tapeFile(tape, store, { check: true, onWarning }),
 };
 
 /**
- * The lines of a tape, followed by those of the runs that it started, which a replay needs. With `check`, a damaged
- * tape throws before its first line.
+ * The lines of a tape, followed by those that a replay needs: the runs that it started, and for a request the start-up
+ * of its server, as far as that goes now. With `check`, a damaged tape throws before its first line.
  */
 export async function* tapeFile(
   tape: Tape,
   store: RunStore | undefined,
-  { check = false } = {},
+  { check = false, onWarning }: { check?: boolean } & Pick<ExportSource, "onWarning"> = {},
 ): AsyncGenerator<string> {
   for await (const line of runLines(tape, store, check)) yield `${line}\n`;
-  const linkedRuns = await store?.linkedRuns(tape.header.id);
-  for (const { id } of linkedRuns?.() ?? []) {
-    const linked = await store?.open(id);
-    if (!linked) continue;
+  if (!store) return;
+  for (const id of await carriedRuns(tape.header, store)) {
+    const linked = await store.open(id);
+    if (!linked) {
+      onWarning?.(`Run ${id} is not in the store, and a replay of run ${tape.header.id} may need it.`);
+      continue;
+    }
     try {
       for await (const line of runLines(linked, store, check))
         yield `{"type":"${LINKED}","t":0,"line":${line}}\n`;
@@ -61,6 +64,17 @@ async function* runLines(tape: Tape, store: RunStore | undefined, check: boolean
   yield* exportedLines(tape, check);
   const sidecar = labelFields((await store?.state(tape.header.id))?.sidecar);
   if (sidecar) yield JSON.stringify({ type: SIDECAR, t: 0, sidecar });
+}
+
+async function carriedRuns({ id, startup = [] }: TapeHeader, store: RunStore): Promise<Set<string>> {
+  const ids = new Set<string>();
+  for (const top of [id, ...startup]) {
+    if (ids.has(top)) continue;
+    ids.add(top);
+    if (await store.state(top)) for (const linked of (await store.linkedRuns(top))()) ids.add(linked.id);
+  }
+  ids.delete(id);
+  return ids;
 }
 
 /** Leaves out a last line that was cut short. */

@@ -4,15 +4,15 @@ import { compilePatterns, type Patterns } from "../redaction/user-patterns.ts";
 import { mayBeRecordedElsewhere } from "../storage/catalog/tidy.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
-import { stageOf } from "../storage/folder-run-store.ts";
-import { linkedRuns } from "../storage/linked-runs.ts";
+import { stageIn } from "../storage/folder-run-store.ts";
+import { withNeededRuns } from "../storage/linked-runs.ts";
 import { loadProvenance } from "../storage/provenance.ts";
 import { keyedPatterns } from "../storage/pseudonym-key.ts";
 import { atOnce, redactRun } from "../storage/redact-run.ts";
 import type { Store } from "../storage/store.ts";
 
 export interface RedactRequest {
-  /** Ids, prefixes, names or `last`. Each comes with the runs that it started. */
+  /** Ids, prefixes, names or `last`. Each comes with the runs that it started, and with its server's start-up. */
   runs: string[] | "all";
   /** Regular expressions, on top of the project's. They are not stored. */
   patterns?: string[] | undefined;
@@ -28,7 +28,7 @@ export function redactRuns(store: Store, { runs, patterns = [] }: RedactRequest)
   // A pattern that is not valid is one error here, and not one for each run.
   compilePatterns(allPatterns);
 
-  const ids = runs === "all" ? store.ids() : [...new Set(runs.flatMap((run) => familyOf(store, run)))];
+  const ids = runs === "all" ? store.ids() : withStartups(store, runs);
   try {
     return ids.map((id) => redactOne(store, id, allPatterns));
   } finally {
@@ -39,7 +39,7 @@ export function redactRuns(store: Store, { runs, patterns = [] }: RedactRequest)
 
 function redactOne(store: Store, id: string, patterns: Patterns): RedactOutcome {
   try {
-    if (stageOf(store.tapePath(id)) === "live" || mayBeRecordedElsewhere(store, id))
+    if (stageIn(store, id) === "live" || mayBeRecordedElsewhere(store, id))
       return { id, status: "skipped", reason: "it is still being recorded" };
     const scrubber = Scrubber.of(process.env, {
       patterns: keyedPatterns({ ...loadProvenance(store, id)?.redact, ...patterns }, store),
@@ -50,9 +50,17 @@ function redactOne(store: Store, id: string, patterns: Patterns): RedactOutcome 
   }
 }
 
-function familyOf(store: Store, run: string): string[] {
+function withStartups(store: Store, runs: string[]): string[] {
+  const { own, startup } = withNeededRuns(
+    store,
+    runs.map((run) => idOf(store, run)),
+  );
+  return [...own, ...startup.filter((id) => store.has(id))];
+}
+
+function idOf(store: Store, run: string): string {
   const { id, path } = findRun(store, run);
-  if (id !== undefined) return [id, ...linkedRuns(store, id).map((linked) => linked.id)];
+  if (id !== undefined) return id;
   throw new RetakeError("bad_usage", `${path} is not in the store at ${store.dir}`, {
     hint: "To scrub a tape file, `retake import` it, `retake redact` the run, and `retake export` it again.",
   });

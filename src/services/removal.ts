@@ -1,5 +1,6 @@
 import { RetakeError } from "../base/errors.ts";
 import { withLinkedRuns } from "../storage/catalog/pages.ts";
+import { assertNotNeeded, startupsFreedBy } from "../storage/catalog/startups.ts";
 import { planPrune, planRemoval, type StoredRun } from "../storage/catalog/tidy.ts";
 import { FolderRunStore } from "../storage/folder-run-store.ts";
 import type { RunStore } from "../storage/run-store.ts";
@@ -34,9 +35,15 @@ export async function removeById(store: RunStore, ids: string[]): Promise<string
       throw new RetakeError("refused", `Run ${id} is still being recorded`, { hint: "Wait for it to end." });
     }
   }
-  if (store instanceof FolderRunStore) await removeRuns(store, ids);
-  else for (const id of family.toReversed()) await store.remove(id);
-  return family;
+  if (store instanceof FolderRunStore) return (await removeRuns(store, ids)).map(({ id }) => id);
+  await assertNotNeeded(store.catalog, family);
+  const freed = await startupsFreedBy(
+    store.catalog,
+    family,
+    async (id) => (await store.state(id))?.stage === "live",
+  );
+  for (const id of [...freed, ...family].reverse()) await store.remove(id);
+  return [...family, ...freed];
 }
 
 /** Removes the runs that are older than `olderThanMs`, and then the oldest others until the rest fit in `maxBytes`. */
@@ -56,7 +63,8 @@ async function removePlanned(store: FolderRunStore, plan: StoredRun[], { dryRun 
     run.bytes += folder.keptFiles(run.id).bytesFreed(gone) + folder.keptFolder(run.id).bytesFreed(gone);
   }
   if (dryRun) return plan;
-  // Children go first, so that an interrupted removal leaves no run without its parent.
-  await store.removeAll(plan.map(({ id }) => id).reverse());
+  // Children go first and start-ups last, so that an interrupted removal leaves no run without one that it needs.
+  const inOrder = [...plan.filter((run) => run.startup), ...plan.filter((run) => !run.startup)].reverse();
+  await store.removeAll(inOrder.map(({ id }) => id));
   return plan;
 }

@@ -20,6 +20,7 @@ import { OWNER_ONLY, writeAll } from "../tape/writer.ts";
 import { deferredCatalog } from "./catalog/deferred.ts";
 import { inBatches } from "./catalog/sql/database.ts";
 import type { Catalog } from "./catalog/types.ts";
+import { isPulledPart } from "./copies.ts";
 import { readHeader } from "./find-run.ts";
 import { eraseNames } from "./journal.ts";
 import { removeAbandonedFiles } from "./leftovers.ts";
@@ -75,7 +76,7 @@ export class FolderRunStore implements RunStore {
     if (!file) return undefined;
     return {
       version: `${file.size}:${file.mtimeMs}`,
-      stage: stageOf(this.folder.tapePath(id)),
+      stage: stageIn(this.folder, id),
       sidecar: this.folder.sidecar(id),
     };
   }
@@ -199,7 +200,7 @@ export class FolderRunStore implements RunStore {
   #stat(id: string): TapeStat | undefined {
     const { folder } = this;
     if (!folder.has(id)) return undefined;
-    const stage = stageOf(folder.tapePath(id));
+    const stage = stageIn(folder, id);
     const known = stage === "sealed" ? undefined : this.#arriving.get(id);
     const tape = folder.open(id);
     try {
@@ -208,6 +209,12 @@ export class FolderRunStore implements RunStore {
       tape.close();
     }
   }
+}
+
+/** The stage of a store's run. A pulled copy is never live, since nothing adds to it here. */
+export function stageIn(store: Store, id: string): TapeStage {
+  const stage = stageOf(store.tapePath(id));
+  return stage === "live" && isPulledPart(store, id) ? "stopped" : stage;
 }
 
 /** The stage of the tape in a file. */

@@ -1,5 +1,5 @@
 import { RetakeError } from "../base/errors.ts";
-import { canonicalJson } from "../base/json.ts";
+import { canonicalJson, type JsonObject } from "../base/json.ts";
 import type { Tape } from "../tape/tape.ts";
 import { EMPTY_PREFIX, isSamePrefix, PIECE_BYTES, prefixOf, readFully, wholeLinesSize } from "./prefix.ts";
 import type { RunStore, TapeStage, TapeStat } from "./run-store.ts";
@@ -20,8 +20,11 @@ export interface Transfer {
 interface PushOptions {
   /** Replace a different tape with this id. */
   force?: boolean | undefined;
-  /** The `stat` that the last push of this run returned. It saves a request and a checksum of the whole tape. */
-  last?: TapeStat | undefined;
+  /**
+   * The `stat` that the last push of this run returned, or `null` where the destination is expected to lack the run.
+   * It saves a request and a checksum of the whole tape.
+   */
+  last?: TapeStat | null | undefined;
   onPiece?(): void;
 }
 
@@ -29,6 +32,7 @@ interface Source {
   id: string;
   tape: Tape;
   stage: TapeStage;
+  sidecar: JsonObject;
   /** Up to the last line feed. A writer may truncate an incomplete line, so that is never sent. */
   size: number;
 }
@@ -41,30 +45,8 @@ export async function pushRun(
   from: RunStore,
   to: RunStore,
   id: string,
-  options: PushOptions = {},
+  { force, last, onPiece }: PushOptions = {},
 ): Promise<{ transfer: Transfer; stat: TapeStat }> {
-  // The stage is read first, so that a tape which is sealed meanwhile is not marked as sealed without its end.
-  const state = await from.state(id);
-  const tape = state && (await from.open(id));
-  if (!tape) throw new RetakeError("unknown_run", `Run ${id} was removed before it could be pushed`);
-  try {
-    const source = { id, tape, stage: state.stage, size: wholeLinesSize(tape.bytes) };
-    const { stat, moved } = await sendMissing(source, to, options);
-    const sidecar = mergeSidecars(stat.sidecar, state.sidecar);
-    if (canonicalJson(sidecar) !== canonicalJson(stat.sidecar)) {
-      // The destination merges them itself, since someone may have tagged the run meanwhile.
-      await to.updateSidecar(id, state.sidecar, { merge: true });
-    }
-    return {
-      transfer: { id, name: tape.header.name, bytes: source.size, moved },
-      stat: { ...stat, sidecar },
-    };
-  } finally {
-    tape.close();
-  }
-}
-
-async function sendMissing(source: Source, to: RunStore, { force, last, onPiece }: PushOptions) {
   let moved = 0;
   function count(bytes: number): void {
     moved += bytes;
@@ -74,15 +56,46 @@ async function sendMissing(source: Source, to: RunStore, { force, last, onPiece 
   // A piece is refused if the reply to an earlier one was lost, or another process sends the same run.
   for (let conflicts = 0, known = last; conflicts <= MAX_CONFLICTS; known = undefined) {
     const movedBefore = moved;
-    const held = known ?? (await to.stat(source.id));
-    const stat =
-      held && !known && mustReplace(source, held, force)
-        ? await replace(source, to, held, count)
-        : await append(source, to, held, count);
-    if (stat) return { stat, moved };
+    // The destination is asked before the tape is opened, so that another sender of this file is never ahead.
+    const held = known === undefined ? await to.stat(id) : (known ?? undefined);
+    const source = await openSource(from, id);
+    try {
+      const stat =
+        held && !known && mustReplace(source, held, force)
+          ? await replace(source, to, held, count)
+          : await append(source, to, held, count);
+      if (stat) {
+        const transfer = { id, name: source.tape.header.name, bytes: source.size, moved };
+        return { transfer, stat: { ...stat, sidecar: await sendSidecar(source, to, stat) } };
+      }
+    } finally {
+      source.tape.close();
+    }
     conflicts = moved > movedBefore ? 0 : conflicts + 1;
   }
-  throw differentTape(source.id);
+  throw differentTape(id);
+}
+
+async function openSource(from: RunStore, id: string): Promise<Source> {
+  // The stage is read first, so that a tape which is sealed meanwhile is not marked as sealed without its end.
+  const state = await from.state(id);
+  const tape = state && (await from.open(id));
+  if (!tape) throw new RetakeError("unknown_run", `Run ${id} was removed before it could be pushed`);
+  try {
+    return { id, tape, stage: state.stage, sidecar: state.sidecar, size: wholeLinesSize(tape.bytes) };
+  } catch (error) {
+    tape.close();
+    throw error;
+  }
+}
+
+/** Returns the merged sidecar. */
+async function sendSidecar({ id, sidecar }: Source, to: RunStore, held: TapeStat): Promise<JsonObject> {
+  const merged = mergeSidecars(held.sidecar, sidecar);
+  // The destination merges them itself, since someone may have tagged the run meanwhile.
+  if (canonicalJson(merged) !== canonicalJson(held.sidecar))
+    await to.updateSidecar(id, sidecar, { merge: true });
+  return merged;
 }
 
 /** `undefined` if a piece is refused. */

@@ -4,8 +4,8 @@ import type { Starter, TapeHeader } from "./events.ts";
 import { Tape } from "./tape.ts";
 
 /**
- * In an exported tape, the tapes of the run's workers and child processes follow its own, each line wrapped in
- * an event of this type. Readers skip it, so the one file is still the run's tape.
+ * In an exported tape, the tapes of the run's workers, child processes and start-up follow its own, each line
+ * wrapped in an event of this type. Readers skip it, so the one file is still the run's tape.
  */
 export const LINKED = "linked";
 
@@ -17,7 +17,15 @@ export function starterOf({ parent, launchedBy }: TapeHeader): Starter | undefin
   return parent?.key === LAUNCHER_KEY ? undefined : (launchedBy ?? parent);
 }
 
-/** The tapes that `outer` carries, in the order they were started. */
+/** The ids of those `headers` that one of them names as its server's start-up, and of the runs linked to those. */
+export function startupsAmong(headers: readonly TapeHeader[]): Set<string> {
+  const ids = new Set(headers.flatMap(({ startup }) => startup ?? []));
+  // A Set visits what is added to it while it is being iterated.
+  for (const member of ids) for (const { id, parent } of headers) if (parent?.run === member) ids.add(id);
+  return ids;
+}
+
+/** The tapes that `outer` carries: those of the runs that it started, oldest first, and then those of its start-up. */
 export function embeddedTapes(outer: Tape): Tape[] {
   const tapes: string[][] = [];
   for (const { bytes } of lines(outer.bytes)) {

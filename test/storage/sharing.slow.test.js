@@ -1,4 +1,13 @@
-import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
+import {
+  appendFileSync,
+  chmodSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
@@ -14,7 +23,7 @@ import { serveModel } from "../support/model.js";
 import { CLI, createProject } from "../support/project.js";
 import { serve } from "../support/server.js";
 import { startReplica } from "../support/team.js";
-import { addRun, lines, tapeOf, toolStep } from "./runs.js";
+import { addRun, lines, readAll, tapeOf, toolStep } from "./runs.js";
 
 const PATIENT = { timeout: 60_000, interval: 100 };
 const AGENT = ["--", process.execPath, "agent.js"];
@@ -120,6 +129,43 @@ test.each([
     expect((await pushRun(new FolderRunStore(store), client, id)).transfer.moved).toBe(0);
   await expect.poll(runs, PATIENT).toEqual(local);
 });
+
+test.each([
+  ["exit", undefined, { code: 5, stdout: "" }],
+  ["no handler", "SIGINT", { signal: "SIGINT", stdout: "listeners 0\n" }],
+  ["own handler", "SIGTERM", { code: 7, stdout: "listeners 1\n" }],
+  ["signal-exit", "SIGTERM", { signal: "SIGTERM", stdout: "listeners 1\nbye SIGTERM\n" }],
+])("a process ships its last step and ends as it otherwise would: %s", async (how, signal, ending) => {
+  const { env, client } = await startTeam();
+  const project = createProject();
+  project.copyProgram("team/shutdown.js", "app.js");
+  const { child, done } = project.start(process.execPath, ["app.js", how], { env });
+  if (signal) once(child.stdout, "data").then(() => child.kill(signal));
+  const result = await done;
+  expect(result).toMatchObject(ending);
+  // A machine may be too busy to answer within the short wait at exit. Then it must have been said.
+  if (result.stderr.includes("slow or not answering")) return;
+  const [id] = new Store({ dir: project.store }).ids();
+  expect(String(await readAll(client, id))).toContain(`"result":"${how}"`);
+});
+
+test.skipIf(process.platform === "win32")(
+  "a run reaches the server from a folder that cannot be written",
+  async () => {
+    const { env, runs } = await startTeam();
+    const project = createProject();
+    project.copyProgram("team/shutdown.js", "app.js");
+    const TMPDIR = project.path("tmp");
+    mkdirSync(TMPDIR);
+    chmodSync(TMPDIR, 0o777);
+    chmodSync(project.dir, 0o555);
+    // Root may write anywhere.
+    const uid = process.getuid() || 65534;
+    const ending = project.node(["app.js", "empty loop"], { uid, env: { ...env, TMPDIR, RETAKE_DIR: "" } });
+    expect(await ending.finally(() => chmodSync(project.dir, 0o700))).toMatchObject({ code: 0 });
+    await expect.poll(runs, PATIENT).toMatchObject([{ status: "completed", stepCount: 1 }]);
+  },
+);
 
 test("a server that is down or silent costs only a warning and a later push", async () => {
   const { env, runs } = await startTeam();

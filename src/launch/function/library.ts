@@ -2,6 +2,7 @@ import { RetakeError } from "../../base/errors.ts";
 import { currentScope, processScope } from "../../node/scope.ts";
 import type { RedactPattern } from "../../redaction/user-patterns.ts";
 import { activeRun } from "../../sdk/host.ts";
+import { recordingStore } from "../../storage/recording-store.ts";
 import { Store, type StoreOption } from "../../storage/store.ts";
 import type { Action, ForkRequest } from "../actions.ts";
 import { SPEC_VARIABLE } from "../spec.ts";
@@ -95,7 +96,7 @@ export function withLiveModel<Value>(
 
 function run<Value>(action: Action, options: RecordOptions & ReplayOptions, work: Work<Value>) {
   const { name, tags, redact, ignoreFields, ignoreFiles, runTools, realtime } = options;
-  const store = new Store(options);
+  const store = action.type === "record" ? recordingStore(options) : new Store(options);
   return runFunction(
     { store, action, name, tags, redact, ignoreFields, ignoreFiles, runTools, realtime },
     work,

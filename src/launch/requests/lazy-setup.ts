@@ -3,6 +3,7 @@ import type { Call, Delivery } from "../../engine/boundary.ts";
 import { dbArgsOf } from "../../engine/kinds/db.ts";
 import type { Step } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
+import { Store } from "../../storage/store.ts";
 import { decodeValue, encodeValue } from "../../tape/values.ts";
 import { startRun } from "../lifecycle.ts";
 import type { NewRun, RunSpec } from "../spec.ts";
@@ -84,7 +85,11 @@ export class LazySetup {
   /** The id of a tape that holds these calls. It is written once for the same calls and results. */
   tapeOf(calls: Captured[]): string {
     const key = calls.map(({ order }) => order).join();
-    const id = this.#tapes.get(key) ?? unobserved(() => this.#write(calls));
+    const known = this.#tapes.get(key);
+    // The tape may have been pruned since.
+    const id = unobserved(() =>
+      known && new Store({ dir: this.#spec.store }).has(known) ? known : this.#write(calls),
+    );
     if (this.#tapes.size >= MAX_REMEMBERED_TAPES) this.#tapes.clear();
     this.#tapes.set(key, id);
     return id;

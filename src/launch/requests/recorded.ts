@@ -5,8 +5,8 @@ import { adoptLoadedFrameworks } from "../../node/frameworks/index.ts";
 import { currentScope, inScope, processScope, unobserved } from "../../node/scope.ts";
 import { headOf, watchExchange } from "../../node/servers/node-exchange.ts";
 import { headOfWeb, watchWebExchange } from "../../node/servers/web-exchange.ts";
+import { recordingStore } from "../../storage/recording-store.ts";
 import { whenShipped } from "../../storage/remote/shipping.ts";
-import { Store } from "../../storage/store.ts";
 import { planOwnRecording } from "../plan.ts";
 import type { HeldRun } from "./held-run.ts";
 import { recording, ServerRecording } from "./server-recording.ts";
@@ -94,7 +94,7 @@ function serverRecording(): ServerRecording | undefined {
   if (recording.current || isPlanned) return recording.current;
   isPlanned = true;
   try {
-    const { spec } = unobserved(() => planOwnRecording(new Store(), [], "function"));
+    const { spec } = unobserved(() => planOwnRecording(recordingStore(), [], "function"));
     return spec.record && new ServerRecording({ ...spec, record: spec.record });
   } catch (error) {
     warnOnce(`${messageOf(error)}. Requests are not being recorded.`);

@@ -5,6 +5,7 @@ import {
   findWithLinkedRuns,
   receiveReplacementPiece,
   receiveTapePiece,
+  removeTape,
   requireTape,
 } from "../../services/project/tape-transfer.ts";
 import { TAPE_STAGES } from "../../storage/run-store.ts";
@@ -172,7 +173,7 @@ export function tapeRoutes(metrics: Metrics): Api {
     async (c) => {
       const { store } = c.var.project;
       const stat = await requireTape(store, c.req.valid("param").id);
-      await store.remove(stat.id);
+      await removeTape(store, stat.id);
       return c.json(stat, 200);
     },
   );

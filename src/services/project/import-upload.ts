@@ -5,12 +5,15 @@ import { type ImportOptions, importRuns } from "../../interop/import.ts";
 import { type InputSource, openInput } from "../../interop/input/open-input.ts";
 import type { Ledger } from "../../interop/ledger.ts";
 import { otlpImporter } from "../../interop/otlp/importer.ts";
+import { isExportedPart } from "../../storage/copies.ts";
+import { readHeader } from "../../storage/find-run.ts";
 import { FolderRunStore } from "../../storage/folder-run-store.ts";
 import { pushRun } from "../../storage/push.ts";
 import type { RunStore } from "../../storage/run-store.ts";
 import type { SpanLogs } from "../../storage/span-logs.ts";
 import { Store } from "../../storage/store.ts";
 import { createTemporaryFolder } from "../../storage/temporary-folders.ts";
+import { startupsAmong } from "../../tape/linked.ts";
 import { ingestSpans } from "./ingest.ts";
 import type { ClaimResponses, Imported, Upload } from "./types.ts";
 
@@ -44,8 +47,10 @@ export async function importUpload(
       await ingestTraces(to, file, options);
       return imported;
     }
+    const startups = startupsAmong(imported.runs.map(({ id }) => readHeader(folder.tapePath(id))));
+    for (const id of startups) if (folder.has(id)) await pushStartup(folder, to.store, id);
     for (const { id } of imported.runs) {
-      if (await pushUnlessShorter(folder, to.store, id)) continue;
+      if (startups.has(id) || (await pushUnlessShorter(folder, to.store, id))) continue;
       imported.warnings.push(`${file.name}: run ${id} is already here with more in it, and was kept`);
     }
     return imported;
@@ -98,6 +103,19 @@ async function ingestTraces(
   } finally {
     input.close();
   }
+}
+
+/** A start-up run that is already there gives way only if it is a shorter export of the same run. */
+async function pushStartup(folder: Store, to: RunStore, id: string): Promise<void> {
+  const [held, tape] = [await to.open(id), folder.open(id)];
+  try {
+    const isSameRun = held?.header.createdAt === tape.header.createdAt;
+    if (held && !(isSameRun && isExportedPart(held) && held.bytes.size < tape.bytes.size)) return;
+  } finally {
+    held?.close();
+    tape.close();
+  }
+  await pushRun(new FolderRunStore(folder), to, id, { force: held !== undefined });
 }
 
 /** An import replaces an earlier import of the same run unless that is longer. A recorded tape can only be extended. */

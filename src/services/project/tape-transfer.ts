@@ -1,6 +1,7 @@
 import { RetakeError } from "../../base/errors.ts";
 import { isRunId } from "../../base/ids.ts";
 import { withLinkedRuns } from "../../storage/catalog/pages.ts";
+import { assertNotNeeded } from "../../storage/catalog/startups.ts";
 import type { RunFilter } from "../../storage/catalog/types.ts";
 import type { Prefix } from "../../storage/prefix.ts";
 import type { Replacement, RunStore, TapeStage, TapeStat } from "../../storage/run-store.ts";
@@ -24,6 +25,12 @@ export async function requireTape(store: RunStore, id: string): Promise<TapeStat
   const stat = await store.stat(id);
   if (stat) return stat;
   throw notInProject(id);
+}
+
+/** Removes this one run, unless a request needs it. */
+export async function removeTape(store: RunStore, id: string): Promise<void> {
+  await assertNotNeeded(store.catalog, [id]);
+  await store.remove(id);
 }
 
 /**

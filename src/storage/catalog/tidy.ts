@@ -1,12 +1,15 @@
-import { existsSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import type { RunSummary } from "../../analysis/types.ts";
+import { attempt } from "../../base/attempt.ts";
 import { RetakeError } from "../../base/errors.ts";
 import { fileSource } from "../../tape/bytes.ts";
 import { isGzip } from "../../tape/members.ts";
-import { findRun, readHeader } from "../find-run.ts";
+import { isPulledPart, isWriterAliveIn } from "../copies.ts";
+import { findRun, readHeader, tryReadHeader } from "../find-run.ts";
 import { ABANDONED_TAPE_AFTER_MS, isWriterElsewhere } from "../liveness.ts";
 import type { Store } from "../store.ts";
 import { allRuns, withLinkedRuns } from "./pages.ts";
+import { assertNotNeeded, startupsFreedBy } from "./startups.ts";
 import type { Catalog } from "./types.ts";
 
 export interface StoredRun {
@@ -15,14 +18,20 @@ export interface StoredRun {
   createdAt: string;
   /** The size on disk. */
   bytes: number;
+  /** It holds a server's start-up, and goes because the last request that needs it does. */
+  startup?: true;
 }
 
 interface Candidate extends StoredRun {
   parent: string | undefined;
   isRunning: boolean;
+  names: string[] | undefined;
 }
 
-/** The runs to remove: `runs` and the runs that they started. Forks are self-contained, and are kept. */
+/**
+ * The runs to remove: `runs`, the runs that they started, and the start-up runs that no other request needs. Forks are
+ * self-contained, and are kept.
+ */
 export async function planRemoval(store: Store, catalog: Catalog, runs: string[], { force = false } = {}) {
   const named = runs.map((run) => {
     const { id, path } = findRun(store, run);
@@ -32,9 +41,11 @@ export async function planRemoval(store: Store, catalog: Catalog, runs: string[]
     });
   });
   const plan: StoredRun[] = [];
-  for (const id of await withLinkedRuns(catalog, named)) {
+  const family = await withLinkedRuns(catalog, named);
+  await assertNotNeeded(catalog, family);
+  for (const id of family) {
     const [summary] = (await catalog.runs({ ids: [id], limit: 1 })).runs;
-    if (summary?.status === "running" && !force) {
+    if (!force && (summary?.status === "running" || isStartupOfLiveServer(store, id))) {
       throw new RetakeError("refused", `Run ${id} is still being recorded`, {
         hint: "Wait for it to end, or add --force.",
       });
@@ -50,12 +61,17 @@ export async function planRemoval(store: Store, catalog: Catalog, runs: string[]
     }
     plan.push(storedRun(store, id, summary));
   }
+  for (const id of await startupsFreedBy(catalog, family, (id) => mayBeServing(store, id))) {
+    const [summary] = (await catalog.runs({ ids: [id], limit: 1 })).runs;
+    plan.push({ ...storedRun(store, id, summary), startup: true });
+  }
   return plan;
 }
 
 /**
  * The runs that started before `before`, and then the oldest others until the rest fit in `maxBytes`. A run is
- * removed with the runs that it started, and kept while any of them is still being recorded.
+ * removed with the runs that it started, and kept while any of them is still being recorded. A start-up run is
+ * removed with the last request that needs it, unless its server lives.
  */
 export async function planPrune(
   store: Store,
@@ -68,6 +84,7 @@ export async function planPrune(
       ...storedRun(store, id, summary),
       parent: summary?.parent?.run,
       isRunning: summary?.status === "running",
+      names: summary?.startup,
     });
   // The folder is listed first, so that a run which starts meanwhile is not mistaken for an unreadable tape.
   const ids = store.ids();
@@ -85,17 +102,58 @@ export async function planPrune(
     bytes += run.bytes;
   }
 
+  const startupsOf = ({ names = [] }: Candidate) =>
+    new Set(names.flatMap((id) => runs.get(id) ?? []).map((run) => rootOf(run, runs)));
+  /** For each family of start-up runs, how many of the remaining runs need it. */
+  const needs = new Map<Candidate, number>();
+  for (const run of runs.values()) {
+    for (const root of startupsOf(run)) needs.set(root, (needs.get(root) ?? 0) + 1);
+  }
+
   const plan: StoredRun[] = [];
-  const oldestFirst = [...families].sort(([a], [b]) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
-  for (const [root, family] of oldestFirst) {
-    if (Date.parse(root.createdAt) >= before && bytes <= maxBytes) break;
-    if (family.some(({ id, isRunning }) => isRunning || mayBeRecordedElsewhere(store, id))) continue;
-    for (const { parent: _parent, isRunning: _isRunning, ...run } of family.reverse()) {
-      plan.push(run);
+  function removeIfUnused(root: Candidate): void {
+    const family = families.get(root);
+    if (!family || needs.get(root)) return;
+    const isStartup = needs.has(root);
+    const isInUse = ({ id, isRunning }: Candidate) =>
+      isRunning ||
+      (isStartup
+        ? mayBeServing(store, id)
+        : mayBeRecordedElsewhere(store, id) || isStartupOfLiveServer(store, id));
+    if (family.some(isInUse)) return;
+    families.delete(root);
+    for (const { parent: _parent, isRunning: _isRunning, names: _names, ...run } of family.reverse()) {
+      plan.push(isStartup ? { ...run, startup: true } : run);
       bytes -= run.bytes;
     }
+    for (const startup of family.flatMap((run) => [...startupsOf(run)])) {
+      needs.set(startup, (needs.get(startup) ?? 1) - 1);
+      removeIfUnused(startup);
+    }
+  }
+
+  const oldestFirst = [...families.keys()].sort((a, b) => Date.parse(a.createdAt) - Date.parse(b.createdAt));
+  for (const root of oldestFirst) {
+    if (Date.parse(root.createdAt) >= before && bytes <= maxBytes) break;
+    removeIfUnused(root);
   }
   return plan;
+}
+
+/** For a start-up run: whether its server may yet record a request that names it. */
+function mayBeServing(store: Store, id: string): boolean {
+  const header = tryReadHeader(store, id);
+  return (header !== undefined && isWriterAliveIn(store, header)) || mayBeRecordedElsewhere(store, id);
+}
+
+/** For a run that no request names just now. A start-up ends while its process goes on, and so has no exit code. */
+function isStartupOfLiveServer(store: Store, id: string): boolean {
+  const header = tryReadHeader(store, id);
+  if (header?.process?.entry !== "program" || header.parent || !isWriterAliveIn(store, header)) return false;
+  const tape = store.open(id);
+  const last = attempt(() => tape.lastEvent());
+  tape.close();
+  return last?.type === "run.end" && last.status === "completed" && last.exitCode === undefined;
 }
 
 /** True for a tape that is not sealed, has changed lately, and has a writer whose process cannot be seen from here. */
@@ -103,7 +161,7 @@ export function mayBeRecordedElsewhere(store: Store, id: string): boolean {
   const path = store.tapePath(id);
   const file = statSync(path, { throwIfNoEntry: false });
   if (!file || Date.now() - file.mtimeMs > ABANDONED_TAPE_AFTER_MS) return false;
-  if (existsSync(store.pulledMarkPath(id))) return false;
+  if (isPulledPart(store, id)) return false;
   try {
     return !isSealed(path) && isWriterElsewhere(readHeader(path));
   } catch (error) {

@@ -24,6 +24,8 @@ export interface RunFilter {
   forkOf?: readonly string[] | null | undefined;
   /** Runs started by any of these, or with `null` only runs that no other started. */
   startedBy?: readonly string[] | null | undefined;
+  /** Requests that name any of these runs as their server's start-up. */
+  startup?: readonly string[] | undefined;
   ids?: readonly string[] | undefined;
   idPrefix?: string | undefined;
   /** Also the runs that are otherwise found only by id: launchers, and the start-up of servers. */

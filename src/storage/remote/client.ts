@@ -20,6 +20,18 @@ export interface Reply {
   retryAfterMs: number;
 }
 
+/** A failure that a server answered with. */
+export class ServerError extends RetakeError {
+  readonly status: number;
+  readonly retryAfterMs: number;
+
+  constructor({ code, message, hint }: RetakeError, { status, retryAfterMs }: Reply) {
+    super(code, message, { hint });
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
 /** Requests to a team server's API, with retries. Every request must be safe to send twice. */
 export class ApiClient {
   /** Without any user name or password, so that it can be shown. */
@@ -56,7 +68,8 @@ export class ApiClient {
       const reply = await this.#attempt(method, path, compressed);
       const failure = reply instanceof RetakeError ? reply : this.#failure(reply, expected);
       if (!failure) return reply as Reply;
-      if (failure.code !== "unavailable" || !this.#hasAnswered || waited >= this.#patienceMs) throw failure;
+      if (failure.code !== "unavailable" || !this.#hasAnswered || waited >= this.#patienceMs)
+        throw reply instanceof RetakeError ? failure : new ServerError(failure, reply);
       const wait = Math.min(
         Math.max(pause, "retryAfterMs" in reply ? reply.retryAfterMs : 0),
         this.#patienceMs,
@@ -101,7 +114,8 @@ export class ApiClient {
     if (stated?.code === "bad_token" || stated?.code === "not_found") return this.notRetake(status);
     if (stated && status === expected) return undefined;
     const isTransient = TRANSIENT_STATUSES.includes(status);
-    if (!stated && !isTransient) return this.notRetake(status);
+    // A proxy in front of the server answers with a page of its own.
+    if (!stated && !isTransient && status !== 413 && status !== 500) return this.notRetake(status);
     const message = `${this.url}: ${stated?.message ?? `HTTP ${status}`}`;
     const hint = typeof stated?.hint === "string" ? stated.hint : undefined;
     if (isTransient) return new RetakeError("unavailable", message, { hint });

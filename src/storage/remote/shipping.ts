@@ -4,6 +4,7 @@ import type { Score } from "../../analysis/types.ts";
 import { shared } from "../../base/shared.ts";
 import { beforeShutdown } from "../../base/shutdown.ts";
 import { journalSize } from "../journal.ts";
+import { isTemporary } from "../recording-store.ts";
 import type { Store } from "../store.ts";
 
 /**
@@ -13,12 +14,12 @@ import type { Store } from "../store.ts";
 
 /** What the recording thread asks of the shipper. Flushes are numbered from 1. */
 export type ShipperMessage =
-  | { type: "follow"; dir: string; id: string; journalFrom: number }
+  | { type: "follow"; dir: string; id: string; journalFrom: number; isTemporary: boolean }
   | { type: "score"; id: string; score: Score }
   | { type: "flush"; number: number; isLast: boolean };
 
 /** The cells of the memory that the two threads share. `flushed` is the number of the last flush that is done. */
-export const CELL = { answers: 0, flushed: 1, silentMs: 2 } as const;
+export const CELL = { answers: 0, flushed: 1, silentMs: 2, hasWarned: 3 } as const;
 /** The value of `flushed` once the shipper has stopped. */
 export const STOPPED = 2 ** 31 - 1;
 
@@ -53,6 +54,7 @@ export function shipInBackground(store: Store, id: string): void {
       dir: store.dir,
       id,
       journalFrom: journalSize(store.journalPath),
+      isTemporary: isTemporary(store),
     } as const;
     state.shipper.worker.postMessage(message satisfies ShipperMessage);
   } catch {
@@ -104,15 +106,20 @@ export function finishShipping(): void {
     const patience = Math.min(MAX_SILENCE_MS - Atomics.load(cells, CELL.silentMs), deadline - uptimeMs());
     if (Atomics.wait(cells, CELL.answers, answers, patience) === "timed-out") {
       shipper.hasGivenUp = true;
-      warnNow(`The team server is slow or not answering. ${NOT_SHIPPED}`);
+      warnOfShipping(cells, `The team server is slow or not answering. ${NOT_SHIPPED}`);
       return;
     }
     answers = Atomics.load(cells, CELL.answers);
   }
 }
 
+/** Says nothing if either thread has already warned. */
+export function warnOfShipping(cells: Int32Array, message: string): void {
+  if (Atomics.exchange(cells, CELL.hasWarned, 1) === 0) warnNow(message);
+}
+
 /** Writes to the file descriptor, because a worker's `process.stderr` depends on the main thread's event loop. */
-export function warnNow(message: string): void {
+function warnNow(message: string): void {
   try {
     writeSync(2, `retake: warning: ${message.replace(/\p{Cc}/gu, " ")}\n`);
   } catch {
@@ -140,6 +147,7 @@ function startShipper(): Shipper {
   const worker = new Worker(new URL("shipper.js", import.meta.url), { workerData, execArgv: [], env: {} });
   worker.on("error", (error) => {
     Atomics.store(cells, CELL.flushed, STOPPED);
+    Atomics.notify(cells, CELL.flushed);
     warnNow(`Shipping has stopped: ${error.message}. ${NOT_SHIPPED}`);
   });
   worker.unref();

@@ -2,6 +2,7 @@ import { sql } from "kysely";
 import { newRunId } from "../../base/ids.ts";
 import { isRecord, type JsonObject, tryParseJson } from "../../base/json.ts";
 import { catalogPart, inBatches } from "../catalog/sql/database.ts";
+import type { OfRun } from "../catalog/sql/schema.ts";
 import { ofRuns, removeRuns } from "../catalog/sql/write.ts";
 import { HEARTBEAT_MS, type TapeStage } from "../run-store.ts";
 import type { TapeRow, TeamDatabase, TeamSql } from "./schema.ts";
@@ -130,21 +131,32 @@ export async function countUnindexed({ db }: TeamDatabase): Promise<number> {
   return runs;
 }
 
-/** Removes the runs of all projects that were last written before `time`, and returns how many. */
+/**
+ * Removes the runs of all projects that were last written before `time`, and returns how many. It keeps the runs that a
+ * request names as its start-up, those that are live, and those linked to either.
+ */
 export async function removeExpired(database: TeamDatabase, time: number): Promise<number> {
   let count = 0;
+  // Removing requests may free their start-up runs, so the search goes on until it finds nothing.
   for (let isMore = true; isMore; ) {
-    const rows = await database.db
-      .selectFrom("tapes")
-      .select(["run", "project"])
-      .where("updated_at", "<", time)
-      .limit(EXPIRED_PER_QUERY)
-      .execute();
+    const liveSince = Date.now() - MISSED_HEARTBEATS * HEARTBEAT_MS;
+    const { rows } = await sql<OfRun>`
+      with recursive needed (run, project) as (
+        select run, project from (
+          select startup as run, project from startups
+          union select run, project from tapes where stage = 'live' and updated_at > ${liveSince}
+        ) as named
+        union select runs.run, runs.project from runs
+          join needed on runs.started_by = needed.run and runs.project = needed.project
+      )
+      select run, project from tapes
+      where updated_at < ${time} and (run, project) not in (select run, project from needed)
+      limit ${EXPIRED_PER_QUERY}`.execute(database.db);
     for (const project of new Set(rows.map((row) => row.project))) {
       const ids = rows.filter((row) => row.project === project).map(({ run }) => run);
       count += await removeTapes(database, project, ids, time);
     }
-    isMore = rows.length === EXPIRED_PER_QUERY;
+    isMore = rows.length > 0;
   }
   return count;
 }

@@ -1,7 +1,7 @@
 import { readOutline } from "../../../analysis/outline.ts";
 import { messageOf, RetakeError } from "../../../base/errors.ts";
+import { isWriterAliveIn } from "../../copies.ts";
 import { linkedRuns } from "../../linked-runs.ts";
-import { isWriterAlive } from "../../liveness.ts";
 import { passagesOf } from "../passages.ts";
 import { rowsOf } from "../rows.ts";
 import { catalogPart, inBatches, insertAll, type Sql, storable } from "../sql/database.ts";
@@ -88,7 +88,7 @@ function readRun(
     try {
       const outline = readOutline(tape, {
         prices,
-        isWriterAlive,
+        isWriterAlive: (header) => isWriterAliveIn(store, header),
         sidecar: store.sidecar(id),
         linkedRuns: () => linkedRuns(store, id),
       });

@@ -37,6 +37,11 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
       calls.where("calls.kind", "=", kind).where("calls.name", "=", storableKey(name)),
     );
   };
+  const naming = (ids: readonly string[]) => {
+    if (ids.length === 0) return eb.lit(false);
+    const rows = eb.selectFrom("startups").select("startups.run").where("startups.project", "=", project);
+    return eb("runs.run", "in", rows.where("startups.startup", "in", ids.map(storableKey)));
+  };
   const failedIn = (tool: string | undefined) =>
     labelled(
       "failed",
@@ -62,6 +67,7 @@ export function runsMatching(project: string, filter: RunFilter): Condition {
     given(filter.maxCostUsd, (cost) => eb("runs.cost_usd", "<=", cost)),
     given(filter.forkOf, (ids) => among("forked_from", ids)),
     given(filter.startedBy, (ids) => among("started_by", ids)),
+    given(filter.startup, naming),
     given(filter.ids, (ids) => among("run", ids)),
     given(filter.idPrefix, (prefix) => matchesPattern("runs.run", `${prefix}*`)),
     ...(filter.tags ?? []).map((tag) => labelled("tag", sql`labels.value = ${storableKey(tag)}`)),

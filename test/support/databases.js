@@ -2,16 +2,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import {
-  chownSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-} from "node:fs";
+import { chownSync, existsSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
@@ -176,15 +167,17 @@ export async function startMysql() {
   const dir = mkdtempSync(join(tmpdir(), "retake-mysql-"));
   const data = join(dir, "data");
   const setup = ["--no-defaults", `--datadir=${data}`, ...(isRoot ? ["--user=root"] : [])];
-  mkdirSync(data);
-  if (existsSync(join(bin, "mariadbd"))) {
-    // Without accounts MariaDB needs no system tables, which take seconds to make.
-    setup.push("--skip-grant-tables", "--innodb-log-file-size=4M", "--character-set-server=utf8mb4");
-  } else {
-    const { status, stderr, error } = spawnSync(program, [...setup, "--initialize-insecure"]);
-    if (status !== 0) throw new Error(`mysqld --initialize failed: ${error ?? stderr}`);
-    setup.push("--mysqlx=OFF", "--log-bin-trust-function-creators");
-  }
+  const isMariadb = existsSync(join(bin, "mariadbd"));
+  if (isMariadb) setup.push("--debug-no-sync", "--innodb-log-file-size=4M", "--character-set-server=utf8mb4");
+  else setup.push("--mysqlx=OFF", "--log-bin-trust-function-creators");
+  const { status, stderr, error } = isMariadb
+    ? spawnSync("mariadb-install-db", [
+        ...setup,
+        "--skip-test-db",
+        "--auth-root-authentication-method=normal",
+      ])
+    : spawnSync(program, [...setup, "--initialize-insecure"]);
+  if (status !== 0) throw new Error(`The data folder of mysqld could not be made: ${error ?? stderr}`);
 
   const port = await freePort();
   const address = ["--bind-address=127.0.0.1", `--port=${port}`, `--socket=${join(dir, "socket")}`];

@@ -5,6 +5,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import spawn from "cross-spawn";
 import { findOrInstallBrowser } from "../test/support/browser.js";
 import { findOrInstallDatabases } from "../test/support/databases.js";
+import { findOrInstallNewerNode } from "../test/support/node24.js";
 import { findOrInstallPython } from "../test/support/python.js";
 import { suitesWithoutSandbox } from "../test/support/sandbox.js";
 
@@ -38,6 +39,7 @@ const leftOut = [
   findOrInstallBrowser().missing,
   ...findOrInstallDatabases(),
   ...findOrInstallPython({ withFrameworks: isSlow }),
+  ...(isSlow ? findOrInstallNewerNode() : []),
 ].filter(Boolean);
 if (leftOut.length > 0 && process.env.CI) {
   console.error(`With CI set, no suite may be left out:\n${leftOut.map((suite) => `- ${suite}`).join("\n")}`);

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { existsSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
 import type Libsql from "libsql";
 import { messageOf, RetakeError, systemCode } from "../base/errors.ts";
+import { openOwnSqlite } from "../base/own-sqlite.ts";
 import type { Store } from "../storage/store.ts";
 import { OWNER_ONLY } from "../tape/writer.ts";
 
@@ -95,9 +95,8 @@ export class ImportLedger implements Ledger {
 }
 
 function connect(path: string): Connection {
-  const Database: typeof Libsql = createRequire(import.meta.url)("libsql");
   if (!existsSync(path)) writeFileSync(path, "", { flag: "a", mode: OWNER_ONLY });
-  const database = new Database(path);
+  const database = openOwnSqlite(path);
   database.exec(SET_UP);
   return {
     database,

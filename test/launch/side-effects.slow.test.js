@@ -82,25 +82,24 @@ describe.each(["on", "off"])("with the sandbox %s", (RETAKE_SANDBOX) => {
         import { tool } from "retake";
         const database = new (createRequire(import.meta.resolve("retake"))("libsql"))("app.db");
         database.pragma("journal_mode = ${mode}");
-        database.exec(\`create table if not exists notes (text); create table if not exists \${process.env.TABLE} (a);\`);
+        database.exec("create table if not exists notes (text)");
         const insert = database.prepare("insert into notes values ('x')");
         const add = tool("add", async () => (insert.run(), database.prepare("select count(*) n from notes").get().n));
         console.log(await add(), await add());
         if (process.env.OUTSIDE) insert.run();
         database.close();`,
       });
-      const recorded = await record(project, { env: { TABLE: "first" } }, "agent.js", ["--name", "base"]);
+      const recorded = await record(project, {}, "agent.js", ["--name", "base"]);
       expect(recorded.stderr).not.toContain("not captured");
-      const env = { RETAKE_SANDBOX, TABLE: "second" };
+      const env = { RETAKE_SANDBOX };
       await expectIdenticalReplay(project, recorded, { env });
-      expect((await project.retake(["replay", "base"], { env: { ...env, OUTSIDE: "1" } })).code).toBe(4);
-      const forked = await project.retake(["fork", "base", "--at", "2"], { env });
+      expect((await project.retake(["replay", "base"], { env: { ...env, OUTSIDE: "1" } })).code).toBe(3);
+      const forked = await project.retake(["fork", "base", "--at", "6"], { env });
       // The fork's live tool adds a row to a copy of today's two.
       expect(forked, forked.stderr).toMatchObject({ code: 0, stdout: "1 3\n" });
 
       const database = new Database(project.path("app.db"));
       onTestFinished(() => database.close());
-      expect(database.prepare("select name from sqlite_master").pluck().all()).toEqual(["notes", "first"]);
       expect(database.prepare("select * from notes").all()).toHaveLength(2);
     },
   );

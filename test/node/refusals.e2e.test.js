@@ -9,6 +9,7 @@ import Database from "libsql";
 import { expect, onTestFinished, test } from "vitest";
 import { record, replay, step } from "../../dist/index.js";
 import { createProject } from "../support/project.js";
+import { tapePaths, tapeText } from "../support/runs.js";
 
 /** Records `work`, and returns a function that replays it, or other work in its place. */
 async function recorded(work) {
@@ -68,29 +69,31 @@ test("a signal to a process outside the run is refused, and asking whether it ex
   expect((await exists.again()).value).toBe(true);
 });
 
-test("an add-on is refused on a file, but not in memory or inside a served step", async () => {
+test("on a tape of format 1, an add-on is refused on a file, but not in memory or inside a served step", async () => {
   const project = createProject({
     "agent.js": `
       import { createRequire } from "node:module";
       import { step } from "retake";
       const Database = createRequire(import.meta.resolve("retake"))("libsql");
       const count = (location) => new Database(location).prepare("select count(*) as n from sqlite_master").get().n;
-      console.log(count(":memory:"), step("served", () => count("a.db")));
+      console.log(process.env.OLD ? count(":memory:") : 0, step("served", () => (process.env.OLD ? count("a.db") : 0)));
       if (process.env.OUTSIDE) count("a.db");`,
   });
-  const recording = await project.retake(["record", "--", process.execPath, "agent.js"], {
-    env: { OUTSIDE: "1" },
+  await project.retake(["record", "--", process.execPath, "agent.js"]);
+  project.write("old.retake", tapeText(tapePaths(project)[0]).replace(/"version":\d+/, '"version":1'));
+  const replayOld = (env) => project.retake(["replay", "old.retake", "--", process.execPath, "agent.js"], { env });
+  expect(await replayOld({ OLD: "1" })).toMatchObject({ code: 0, stdout: "0 0\n" });
+  expect(await replayOld({ OLD: "1", OUTSIDE: "1" })).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining("native add-on @libsql/"),
   });
-  expect(recording.stderr).toContain("native add-on @libsql/");
-  expect(await project.retake(["replay", "last"])).toMatchObject({ code: 0, stdout: "0 0\n" });
-  expect(await project.retake(["replay", "last"], { env: { OUTSIDE: "1" } })).toMatchObject({ code: 4 });
 });
 
-test("a library replay refuses an add-on that was loaded before it", async () => {
+test("a library replay stops a write to a database that was opened before it", async () => {
   const database = new Database(createProject().path("a.db"));
   onTestFinished(() => database.close());
   const { again } = await recorded(() => step("nothing", () => 1));
-  await expect(again(() => database.exec("create table t (a)"))).rejects.toThrow("native add-on");
+  await expect(again(() => database.exec("create table t (a)"))).rejects.toThrow(/CREATE t|native add-on/);
   expect(database.prepare("select * from sqlite_master").all()).toEqual([]);
 });
 

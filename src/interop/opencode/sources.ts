@@ -1,11 +1,10 @@
 import { existsSync, readdirSync } from "node:fs";
-import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import type Libsql from "libsql";
 import { messageOf, systemCode } from "../../base/errors.ts";
 import { isRunId } from "../../base/ids.ts";
 import { isRecord, tryParseJson } from "../../base/json.ts";
+import { openOwnSqlite } from "../../base/own-sqlite.ts";
 import { fieldsOf, recordsOf, stringOf } from "../../providers/fields.ts";
 import type { Fields } from "../../providers/types.ts";
 import type { Companions } from "../format.ts";
@@ -100,9 +99,8 @@ export function* databaseSessions(input: Input): Generator<Session> {
       throw input.error(`the database cannot be read as OpenCode's: ${messageOf(error)}`);
     }
   }
-  const Database: typeof Libsql = createRequire(import.meta.url)("libsql");
   const location = `${pathToFileURL(input.path)}?mode=ro`;
-  const database = reading(() => new Database(location));
+  const database = reading(() => openOwnSqlite(location));
 
   function query(sql: string): (...values: unknown[]) => Fields[] {
     const statement = reading(() => database.prepare(sql));

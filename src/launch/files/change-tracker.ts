@@ -144,6 +144,7 @@ export class ChangeTracker {
   }
 
   #mayDiffer(path: string, stats: Stats | undefined): boolean {
+    if (this.#folder.isDatabase(path)) return false;
     const known = this.#known.get(path);
     return known ? known.isRecent || known.stamp !== stampOf(stats) : stats !== undefined;
   }

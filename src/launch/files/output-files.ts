@@ -75,7 +75,7 @@ export class OutputFiles {
   finish(superseded: ReadonlySet<string>): Output[] {
     return [...this.#outputs.values()].flatMap((output): Output[] => {
       const { path } = output;
-      if (this.#appended.has(path)) return [];
+      if (this.#appended.has(path) || this.#folder.isDatabase(path)) return [];
       if (superseded.has(path) && !this.#unread.has(output)) return [{ ...output, superseded: true }];
       return [{ ...output, entry: this.#folder.read(path) }];
     });

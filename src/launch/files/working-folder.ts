@@ -11,6 +11,7 @@ import {
 } from "node:fs";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { attempt } from "../../base/attempt.ts";
+import { isDatabaseFile } from "../../node/files/sqlite-file.ts";
 import { MAX_ENTRIES_BELOW } from "../../node/files/writes.ts";
 import { isInnerPath } from "../../tape/files.ts";
 import { appended } from "./growing-bytes.ts";
@@ -136,9 +137,14 @@ export class WorkingFolder {
     }
   }
 
+  /** A database whose statements are steps. It may have been looked at before the program opened it. */
+  isDatabase(path: string): boolean {
+    return isDatabaseFile(join(this.root, path));
+  }
+
   #isTracked(path: string): boolean {
     const isHidden = this.#hidden.some((hidden) => path === hidden || path.startsWith(`${hidden}/`));
-    return isInnerPath(path) && !isHidden && !TOOL_CACHE.test(path);
+    return isInnerPath(path) && !isHidden && !TOOL_CACHE.test(path) && !this.isDatabase(path);
   }
 }
 

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
+import { isOwnSqlite } from "../../base/own-sqlite.ts";
 import type { Engine } from "../../engine/boundary.ts";
 import type { Run } from "../../engine/run.ts";
-import { callerFiles, isOwnFile } from "../call-site.ts";
 import { pathForSqlite } from "../files/sqlite-file.ts";
 import { wrapMethod } from "../platform.ts";
 import { currentScope } from "../scope.ts";
@@ -12,8 +12,7 @@ import { currentScope } from "../scope.ts";
  */
 
 type Native = (this: unknown, ...args: unknown[]) => unknown;
-type Trap = (...args: never[]) => unknown;
-type Call = (trap: Trap, self: unknown, args: unknown[], run: (args: unknown[]) => unknown) => unknown;
+type Call = (self: unknown, args: unknown[], run: (args: unknown[]) => unknown) => unknown;
 
 /** By the package, or its build for one platform. Any other add-on is taken only to compute. */
 const DOES_IO = new RegExp(
@@ -44,6 +43,13 @@ const openedBy = new WeakMap<object, Run>();
 /** Databases that are in memory or are Retake's own, and the statements made from them. */
 const harmless = new WeakSet<object>();
 const guarded = new WeakSet<object>();
+
+const HAS_DRIVER = Symbol.for("retake.hasDriver");
+
+/** Lets the methods of a class pass, since a file of `databases/` makes steps of them. False if that was already done. */
+export function leaveToDriver(prototype: object): boolean {
+  return !(HAS_DRIVER in prototype) && Reflect.defineProperty(prototype, HAS_DRIVER, { value: true });
+}
 
 export function install(): void {
   wrapMethod(
@@ -119,25 +125,25 @@ class Guard {
     this.exportsOf(native);
     const call: Call = (...parts) => this.#call(key, ...parts);
     function apply(_: Native, self: unknown, args: unknown[]): unknown {
-      return call(apply, self, args, (given) => Reflect.apply(native, self, given));
+      return call(self, args, (given) => Reflect.apply(native, self, given));
     }
     function construct(_: Native, args: unknown[], target: unknown): object {
       const make = (given: unknown[]) =>
         Reflect.construct(native, given, target === proxy ? native : (target as Native));
-      return call(construct, undefined, args, make) as object;
+      return call(undefined, args, make) as object;
     }
     const proxy: Native = new Proxy(native, { apply, construct });
     return proxy;
   }
 
   /** Throws where the call must not be made. */
-  #call(key: string, ...[trap, self, args, run]: Parameters<Call>): unknown {
-    if (isOnMemory(key, self, args)) return markHarmless(run(args));
+  #call(key: string, ...[self, args, run]: Parameters<Call>): unknown {
+    if (isOwnSqlite(self) || isOnMemory(key, self, args)) return markHarmless(run(args));
     const scope = currentScope();
-    if (!scope) return run(args);
+    if (!scope || (isObject(self) && HAS_DRIVER in self && scope.run.strategy.expectsNewKinds()))
+      return run(args);
     const opens = OPENS_DATABASE.test(key);
     if (scope === this.#allowedBy && !opens) return run(args);
-    if (this.#isOwn(trap)) return markHarmless(run(args));
 
     // A program may open and set up a SQLite file at its start, and query it only in tools.
     const [first, ...rest] = args;
@@ -162,12 +168,6 @@ class Guard {
 
   get #isSqlite(): boolean {
     return /sqlite|libsql/.test(this.#name);
-  }
-
-  /** Retake's catalog is a libSQL database, which a program may search. */
-  #isOwn(trap: Trap): boolean {
-    if (!this.#name.includes("libsql")) return false;
-    return isOwnFile(callerFiles(trap).find((file) => ioPackageOf(file) === undefined) ?? "");
   }
 }
 

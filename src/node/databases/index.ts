@@ -1,7 +1,10 @@
 import type { Patch } from "../patching/patch.ts";
+import { betterSqlite3 } from "./better-sqlite3.ts";
+import { libsql } from "./libsql.ts";
+import { libsqlClient } from "./libsql-client.ts";
 import { mysql2 } from "./mysql2.ts";
 import { pg } from "./pg.ts";
 import { postgres } from "./postgres.ts";
 
-/** The patches of each database driver, one line for each. */
-export const databases: Patch[] = [mysql2, pg, postgres].flat();
+/** The patches of each database driver. */
+export const databases: Patch[] = [betterSqlite3, libsql, libsqlClient, mysql2, pg, postgres].flat();

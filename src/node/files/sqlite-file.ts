@@ -1,5 +1,7 @@
-import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { appendFileSync, existsSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { attempt } from "../../base/attempt.ts";
+import { shared } from "../../base/shared.ts";
 import type { Scope } from "../../engine/run.ts";
 import { unobserved } from "../scope.ts";
 import { filesOf } from "./run-files.ts";
@@ -24,4 +26,19 @@ export function pathForSqlite(scope: Scope, given: string): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+const databaseFiles = shared("database-files", () => new Set<string>());
+
+/** Keeps a database out of the record of files from now on, since its statements are steps. */
+export function noteDatabaseFile(given: string): void {
+  const path = resolve(given);
+  const real = (one: string) => unobserved(() => attempt(() => realpathSync(one)));
+  databaseFiles.add(real(path) ?? join(real(dirname(path)) ?? dirname(path), basename(path)));
+}
+
+/** Whether `path`, which is absolute and holds no link, is a noted database or a file that SQLite keeps beside one. */
+export function isDatabaseFile(path: string): boolean {
+  if (databaseFiles.size === 0) return false;
+  return databaseFiles.has(path) || databaseFiles.has(path.replace(/-(wal|shm|journal|info)$/, ""));
 }

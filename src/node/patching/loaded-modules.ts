@@ -26,7 +26,8 @@ export async function patchLoadedModules(patches: Patch[]): Promise<string[]> {
       const loaded = require.cache[path]?.exports ?? (await import(url));
       const exported: Exports = typeof loaded === "function" ? { default: loaded } : loaded;
       for (const patch of fitting) {
-        const isApplied = applyPatch(patch, patchedModule(bindingsOf(exported, patch.names)));
+        const bindings = { ...bindingsOf(exported, patch.names), module: { get: () => require.cache[path] } };
+        const isApplied = applyPatch(patch, patchedModule(bindings));
         if (!isApplied && patch.isRequired)
           unpatched.add(patch.packages.find((name) => url.includes(name)) ?? url);
       }

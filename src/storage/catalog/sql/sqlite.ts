@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import {
   CompiledQuery,
   type DatabaseConnection,
@@ -11,6 +10,7 @@ import {
 } from "kysely";
 import type Libsql from "libsql";
 import { RetakeError, systemCode } from "../../../base/errors.ts";
+import { openOwnSqlite } from "../../../base/own-sqlite.ts";
 import type { Database } from "./database.ts";
 
 const MAX_WAIT_MS = 10 * 60_000;
@@ -20,9 +20,7 @@ const CACHED_STATEMENTS = 200;
 
 /** Uses a driver of its own, because Kysely's blocks the thread on a lock, and starts transactions without one. */
 export async function openSqlite<Tables>(location: string, pragmas: string[]): Promise<Database<Tables>> {
-  // `require` is faster here: `import` would first scan the CommonJS source for exports.
-  const Native: typeof Libsql = createRequire(import.meta.url)("libsql");
-  const driver = new LibsqlDriver(new Native(location));
+  const driver = new LibsqlDriver(openOwnSqlite(location));
   const db = new Kysely<Tables>({
     dialect: {
       createDriver: () => driver,

@@ -81,7 +81,8 @@ test("on a tape of format 1, an add-on is refused on a file, but not in memory o
   });
   await project.retake(["record", "--", process.execPath, "agent.js"]);
   project.write("old.retake", tapeText(tapePaths(project)[0]).replace(/"version":\d+/, '"version":1'));
-  const replayOld = (env) => project.retake(["replay", "old.retake", "--", process.execPath, "agent.js"], { env });
+  const replayOld = (env) =>
+    project.retake(["replay", "old.retake", "--", process.execPath, "agent.js"], { env });
   expect(await replayOld({ OLD: "1" })).toMatchObject({ code: 0, stdout: "0 0\n" });
   expect(await replayOld({ OLD: "1", OUTSIDE: "1" })).toMatchObject({
     code: 4,

@@ -48,7 +48,9 @@ export async function serveHrana(file) {
       const { request, request_id } = JSON.parse(data);
       if (!request) return socket.send('{"type":"hello_ok"}');
       const outcome = outcomeOf(() => answer(request, `${id} ${request.stream_id}`, texts));
-      socket.send(JSON.stringify({ type: outcome.error ? "response_error" : "response_ok", request_id, ...outcome }));
+      socket.send(
+        JSON.stringify({ type: outcome.error ? "response_error" : "response_ok", request_id, ...outcome }),
+      );
     });
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -66,7 +68,8 @@ function outcomeOf(work) {
 
 function runBatch(steps, run) {
   const outcomes = [];
-  const holds = ({ type, step, cond }) => (type === "not" ? !holds(cond) : outcomes[step].response !== undefined);
+  const holds = ({ type, step, cond }) =>
+    type === "not" ? !holds(cond) : outcomes[step].response !== undefined;
   for (const { condition, stmt } of steps)
     outcomes.push(!condition || holds(condition) ? outcomeOf(() => run(stmt)) : {});
   return {

@@ -56,6 +56,7 @@ export const betterSqlite3: Patch[] = [
     names: ["module"],
     apply(scope) {
       const module = scope.read<NodeJS.Module>("module");
+      if (!leaveToDriver(module.exports.prototype)) return;
       const { getters } = module.require("./methods/wrappers");
       module.exports = wrapClass(module.exports, module.require("./util").cppdb, getters);
     },
@@ -90,7 +91,6 @@ function wrapClass(Database: DatabaseClass, key: symbol, getters: PropertyDescri
 
   const { prototype } = Database;
   const { backup } = prototype;
-  leaveToDriver(prototype);
   for (const name of Object.keys(prototype)) {
     wrapMethod(prototype, name, (original) => {
       return function (this: Instance, ...args: unknown[]) {

@@ -69,8 +69,9 @@ export class Connection {
             })
             .catch(failed)
             .then((ending) => step.deliverLater(ending)),
-        receive(delivery) {
+        receive: (delivery) => {
           if (delivery.type !== "end") return;
+          if (delivery.outcome !== "ok") this.#unsent.noteFailure(place);
           // The program may not be waiting for a call that a stopped replay fails.
           if (delivery.refused) queueMicrotask(() => result.catch(() => {}));
           try {
@@ -106,6 +107,7 @@ export class Connection {
         if (delivery.type === "end") ending = delivery;
       },
     });
+    if (ending?.outcome !== "ok") this.#unsent.noteFailure(place);
     if (!ending) throw new Error(`Retake's replay has no result for ${statement.name}`);
     return resultOf(statement, ending, live);
   }

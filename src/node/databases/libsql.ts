@@ -59,6 +59,7 @@ export const libsql: Patch[] = [false, true].map((isAsync) => ({
   apply(scope) {
     const module = scope.read<NodeJS.Module>("module");
     const Database: DatabaseClass = module.exports;
+    if (!leaveToDriver(Database.prototype)) return;
     if (!scope.has("Statement")) refuseEarlierStatements(Database);
     module.exports = wrapClass(Database, isAsync ? module.require("./index.js") : Database);
   },
@@ -141,7 +142,6 @@ function wrapClass(Database: DatabaseClass, Sync: DatabaseClass): DatabaseClass 
     }
   }
 
-  leaveToDriver(Database.prototype);
   for (const name of METHODS) {
     wrapMethod(Database.prototype, name, (original) => {
       return function (this: LibsqlDatabase, ...args: unknown[]) {

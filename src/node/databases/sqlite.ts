@@ -77,7 +77,9 @@ export class SqliteDatabase<Real> {
 
   get isInTransaction(): boolean {
     const real = this.#real;
-    return this.#isInTransaction ?? (real !== undefined && asDriver(() => this.driver.isInTransaction(real)));
+    // A replay that has ended may have left a transaction open, which the real connection never began.
+    const served = defersConnections() ? this.#isInTransaction : undefined;
+    return served ?? (real !== undefined && asDriver(() => this.driver.isInTransaction(real)));
   }
 
   open(): void {

@@ -30,6 +30,14 @@ export class UnsentStatements {
     return place;
   }
 
+  /** A BEGIN that failed, as each call of a stopped replay does, must not be sent ahead of a later statement. */
+  noteFailure(place: number | undefined): void {
+    if (place === undefined) return;
+    this.#entries = this.#entries.filter(
+      (entry) => entry.place !== place || entry.statement.change !== "begin",
+    );
+  }
+
   /** Call this as `live` is about to be sent. `undefined` where that could commit a part of a transaction. */
   takeBefore(place = Infinity, live: AnyStatement, isReadOnly: boolean): Owed | undefined {
     const earlier = this.#entries.filter((entry) => entry.place < place);

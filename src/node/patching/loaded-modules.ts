@@ -15,7 +15,7 @@ const require = createRequire(import.meta.url);
  */
 export async function patchLoadedModules(patches: Patch[]): Promise<string[]> {
   const unpatched = new Set<string>();
-  for (const url of loadedScripts()) {
+  for (const url of new Set(loadedScripts())) {
     const candidates = targetsAt(patches, url);
     if (candidates.length === 0) continue;
     try {

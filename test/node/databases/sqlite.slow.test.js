@@ -60,7 +60,13 @@ for (const driver of ["better-sqlite3", "libsql"]) {
     test("a function replays on a database that was opened before Retake could patch it", async () => {
       const { stdout, stderr } = await projectFor(driver).run(["library.js"]);
       const earlier = driver === "libsql" ? "refused" : "1";
-      expect(stdout, stderr).toBe(`same 2 2 2\nchanged 4 diverged 4\nearlier 1 ${earlier} 5\n`);
+      const lines = [
+        "same 2 2 2",
+        "changed 4 diverged 4",
+        "stopped at BEGIN 4 diverged 4",
+        `earlier 1 ${earlier} 5`,
+      ];
+      expect(stdout, stderr).toBe(lines.map((line) => `${line} false\n`).join(""));
     });
 
     test("a fork sends no write, reads through a read-only connection, and gives its tools a copy", async () => {
@@ -109,7 +115,9 @@ test("a database and its log are no file changes, even where a command has the f
   );
   await project.record("scan.js");
   const files = tapeEvents(tapePaths(project)[0]).filter(({ type }) => /^files(\.output)?$/.test(type));
-  expect(files.flatMap((event) => event.changes ?? event.files).map(({ path }) => path)).toEqual(["made.txt"]);
+  expect(files.flatMap((event) => event.changes ?? event.files).map(({ path }) => path)).toEqual([
+    "made.txt",
+  ]);
   expectEnding(await project.retake(["replay", "base"], NO_SANDBOX), 0);
   expect(notesIn(project.path("app.db"))).toEqual([1]);
 });
@@ -118,7 +126,10 @@ describe("a remote @libsql/client", () => {
   test("records unchanged over HTTP and WebSocket, and replays without connecting", async () => {
     const project = projectFor("@libsql/client");
     async function serve(name) {
-      const servers = [await serveHrana(project.path(`${name}1`)), await serveHrana(project.path(`${name}2`))];
+      const servers = [
+        await serveHrana(project.path(`${name}1`)),
+        await serveHrana(project.path(`${name}2`)),
+      ];
       return { servers, env: { URLS: `http://${servers[0].address} ws://${servers[1].address}` } };
     }
     const plain = await project.run(["remote.js"], (await serve("plain")).env);

@@ -24,12 +24,17 @@ async function trial(label, recorded, replayed = recorded) {
     (result) => result.value,
     (error) => error.code,
   );
-  console.log(label, value, again, count());
+  console.log(label, value, again, count(), db.inTransaction);
 }
 await trial("same", () => work("a"));
 await trial(
   "changed",
   () => work("a"),
   () => work("b"),
+);
+await trial(
+  "stopped at BEGIN",
+  count,
+  db.transaction(() => {}),
 );
 await trial("earlier", () => earlier.run().changes);

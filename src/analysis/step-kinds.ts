@@ -159,7 +159,7 @@ const db: StepKind<CallStep> = {
       ? `${count} ${noun}: ${JSON.stringify(rows.slice(0, 3))}`
       : `${count} ${noun}`;
     return {
-      input: params ?? (statement === view.name ? undefined : statement.replace(/\s+/g, " ").trim()),
+      input: params ?? (afterTable(statement, view.name) || undefined),
       output: count === undefined ? (rows ? undefined : call.payloads(view).output) : counted,
     };
   },
@@ -288,6 +288,14 @@ function changedFiles(files: FileView[], stored: StoredContent): ComparedField {
     "files",
     files.map(({ path, change }) => `${change} ${path} ${stored.fileDigest(path)}`.trimEnd()).sort(),
   );
+}
+
+/** What a statement has after the last word of its step's name. */
+function afterTable(statement: string, name: string): string {
+  const word = name.slice(name.lastIndexOf(" ") + 1).toLowerCase();
+  const words = statement.trim().split(/\s+/);
+  const at = words.findIndex((one) => one.toLowerCase().replace(/^.*\.|["`;]|\(.*/g, "") === word);
+  return words.slice(at + 1).join(" ");
 }
 
 function statementIn({ name, args }: CallStep) {

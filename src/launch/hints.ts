@@ -73,6 +73,8 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return "To let it really happen, fork with `--live tools`.";
     case "send writes":
       return "No row was changed by it. To let it really happen, fork with `--live all`.";
+    case "rerun":
+      return "It may have had its effect in the recording. Pass --rerun to run it again, or --result JSON to give its rows.";
     case "fork before transaction":
       return "Fork with `--live all` at the step that begins the transaction, so that all of it is sent.";
     case "tape is cut":

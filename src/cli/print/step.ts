@@ -138,7 +138,7 @@ function titleLine(screen: Screen, step: StepView): string {
   const remarks = [
     step.parent !== null && `inside step ${step.parent}`,
     step.inferred && "inferred from the model calls around it",
-    step.injected && "injected by the fork",
+    step.injected && (step.kind === "db" ? "not sent: the fork gave its answer" : "injected by the fork"),
     step.kind === "model" && step.patched && "patched by the fork",
   ].filter(Boolean);
   const spans: Span[] = [

@@ -137,7 +137,7 @@ function titleOf({ kind, label, input, status, httpStatus, injected, inferred }:
     showsStatus ? [` ${httpStatus}`, httpStatus >= 400 ? "red" : "dim"] : false,
     (status === "open" || status === "aborted") && [` (${status})`, "yellow"],
     inferred ? [" (inferred)", "dim"] : false,
-    injected ? [" (injected)", "yellow"] : false,
+    injected ? [kind === "db" ? " (not sent)" : " (injected)", "yellow"] : false,
     kind !== "model" && input !== "" && (label === kind ? input : ` ${input}`),
   ];
 }

@@ -2,7 +2,7 @@ import { isSecretVariable } from "../../redaction/names.ts";
 import { dummyIn, holdsEncodedDummy } from "../../redaction/placeholders.ts";
 import type { Patches } from "../../tape/events.ts";
 import type { Delivery, Ending, Outgoing } from "../boundary.ts";
-import { type DbArgs, dbArgsOf } from "../kinds/db.ts";
+import { type DbArgs, dbArgsOf, isDbRead } from "../kinds/db.ts";
 import type { Answer } from "../kinds/step-kind.ts";
 import type { Run, Step } from "../run.ts";
 import { nameOf, wasSynchronous } from "./loaded-tape.ts";
@@ -18,6 +18,8 @@ export interface LiveOptions {
   patches?: Patches | undefined;
   /** By default, none. */
   sentWrites?: SentWrites | undefined;
+  /** Set for a resume that was not told to run anything again. A read that it retries must then prove to be one. */
+  retriesOnlyReads?: boolean | undefined;
 }
 
 interface Listener {
@@ -40,6 +42,7 @@ export class LiveSteps {
   readonly #run: Run;
   readonly #progress: Progress;
   readonly #writes: UnsentWrites;
+  readonly #retriesOnlyReads: boolean;
   readonly #listener: Listener;
   /** The end of what each step has sent, since a stream may cut a dummy in two. */
   readonly #lastSent = new WeakMap<Step, string>();
@@ -48,7 +51,7 @@ export class LiveSteps {
   constructor(
     run: Run,
     progress: Progress,
-    { answer, patches }: LiveOptions,
+    { answer, patches, retriesOnlyReads = false }: LiveOptions,
     standing: StandingResults,
     writes: UnsentWrites,
     listener: Listener,
@@ -57,6 +60,7 @@ export class LiveSteps {
     this.#run = run;
     this.#progress = progress;
     this.#writes = writes;
+    this.#retriesOnlyReads = retriesOnlyReads;
     this.#listener = listener;
     this.#answer = answer;
   }
@@ -80,7 +84,8 @@ export class LiveSteps {
     const unsent = guarded?.access === "read" ? undefined : guarded;
     const mayBeServed = !answer && !unsent && mode.isModelOnly && !step.kind.callsModel?.(step.call);
     const staysOnTape = mayBeServed && (!guarded || this.#listener.canServe(step));
-    step.isReadOnly = guarded !== undefined;
+    const isRetry = this.#retriesOnlyReads && this.#progress.recordedOf(step) !== undefined;
+    step.isReadOnly = guarded !== undefined || (isRetry && isDbRead(step.call));
     if (!answer && !unsent && !staysOnTape) {
       step.patched = this.patcher.patch(step.call);
       const refusal = this.#refusalFor(step, step.kind.outgoingTexts({ ...step.call, ...step.patched }), n);

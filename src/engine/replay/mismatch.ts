@@ -20,6 +20,7 @@ export type Advice =
         | "give real values"
         | "let tools run"
         | "send writes"
+        | "rerun"
         | "fork before transaction"
         | "use key in step"
         | "keep context"
@@ -99,14 +100,8 @@ export function noAnswerForWrite(step: number, asked: string, statement: string)
   return { step, reason: "uncaptured", message, diff, advice: { type: "send writes" } };
 }
 
-export function unsafeStep(step: number, asked: string, reason: string, isReadOnly: boolean): Mismatch {
-  const message = `Stopped at step ${step} (${asked}): ${reason}`;
-  return {
-    step,
-    reason: "uncaptured",
-    message,
-    advice: { type: isReadOnly ? "send writes" : "fork before transaction" },
-  };
+export function unsafeStep(step: number, asked: string, reason: string, advice: Advice): Mismatch {
+  return { step, reason: "uncaptured", message: `Stopped at step ${step} (${asked}): ${reason}`, advice };
 }
 
 /** A replay gives the program no notifications, so one that the recording had explains why it fell behind. */

@@ -353,7 +353,9 @@ export class Replayer implements Strategy<Step> {
 
   refuseStep(step: Step, reason: string): void {
     const { kind, start } = this.#matcher.query(step.call);
-    this.stop(unsafeStep(step.n, kind.describe(start), reason, step.isReadOnly));
+    const toAllowWrite = this.#spec.retriesOnlyReads ? "rerun" : "send writes";
+    const type = step.isReadOnly ? toAllowWrite : "fork before transaction";
+    this.stop(unsafeStep(step.n, kind.describe(start), reason, { type }));
   }
 
   repeats(tool: Step): boolean {

@@ -138,8 +138,10 @@ export function wrapPg({ Client: { prototype, Query }, DatabaseError }: PgClasse
       const session = sessionOf(this);
       if (args[0] === null || args[0] === undefined || isUncaptured()) return original.apply(this, args);
       if (isUnobserved()) return session.setUp(args);
-      const isInNoRun = !currentScope() && !mayBeStray() && !session.connection.isDeferred;
-      return isInNoRun ? original.apply(this, args) : session.query(args);
+      if (currentScope() || mayBeStray() || session.wasInReplay) return session.query(args);
+      // The socket's async context is one that no boundary sees.
+      const bound = args.map((arg) => (typeof arg === "function" ? AsyncResource.bind(arg as Callback) : arg));
+      return original.apply(this, bound);
     };
   });
   wrapOnce(prototype, "end", (original) => {
@@ -249,6 +251,8 @@ class Session {
   readonly connection: Connection;
   /** The async context of the code that holds the client. */
   user: AsyncResource | undefined;
+  /** Whether it was connected while a tape was followed. */
+  wasInReplay = false;
   readonly #client: Client;
   readonly #driver: Driver;
   /** The text of each prepared statement, which later calls may leave out. */
@@ -287,7 +291,8 @@ class Session {
     const client = this.#client;
     this.user = new AsyncResource("retake.pg");
     this.#withholdsWrites = currentScope()?.run.strategy.withholdsWrites?.(undefined) ?? false;
-    if (!this.connection.defer())
+    this.wasInReplay = this.connection.defer();
+    if (!this.wasInReplay)
       return void asDriver(() => this.#driver.real.connect.call(client, callback));
     process.nextTick(() => {
       client._txStatus = "I";

@@ -72,7 +72,7 @@ function Cell({ row, digits, difference, carried, side }: CellProps) {
         <span className="step-preview clip">{[kind, label].filter(Boolean).join(": ")}</span>
       )}
       {row?.inferred && <Badge>inferred</Badge>}
-      {row?.injected && <Badge tone="accent">edited</Badge>}
+      {row?.injected && <Badge tone="accent">{row.kind === "db" ? "not sent" : "edited"}</Badge>}
       {!change && carried && (
         <span className="step-change clip">
           {carried.map(({ field }) => fieldName(field)).join(", ")}, as above

@@ -131,7 +131,7 @@ function Row({ row: { step, depth, inside, switchesModel }, steps, digits, isBla
       <StepPreview step={step} />
       {switchesModel && <span className="step-model clip soft">{step.label}</span>}
       {step.inferred && <Badge>inferred</Badge>}
-      {step.injected && <Badge tone="accent">edited</Badge>}
+      {step.injected && <Badge tone="accent">{step.kind === "db" ? "not sent" : "edited"}</Badge>}
       {isBlamed && <MarkIcon icon={Crosshair} tone="bad" label="Blamed for the outcome" />}
       {step.marks.map((mark) => (
         <MarkIcon key={mark} {...MARKS[mark]} />

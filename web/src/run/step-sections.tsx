@@ -50,7 +50,7 @@ function SectionView({ section, run, detail }: { section: StepSection } & Pick<P
       const { title, value, isResult } = section;
       return (
         <Payload
-          title={isResult && injected ? `${title}, as edited` : title}
+          title={isResult && injected && detail.step.kind !== "db" ? `${title}, as edited` : title}
           value={value}
           lines={isResult ? 60 : 20}
         />

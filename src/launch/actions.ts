@@ -67,7 +67,11 @@ export function replaySpecFor(
       return { ...planFork(tape, action, options.runTools), sentWrites };
     }
     case "resume":
-      return { ...planResume(tape, action, options.runTools), sentWrites: "all", retriesOnlyReads: !action.rerun };
+      return {
+        ...planResume(tape, action, options.runTools),
+        sentWrites: "all",
+        retriesOnlyReads: !action.rerun,
+      };
     case "live model":
       return planLiveModel(tape, options.runTools, options.invocation);
   }

@@ -140,7 +140,9 @@ export function wrapPg({ Client: { prototype, Query }, DatabaseError }: PgClasse
       if (isUnobserved()) return session.setUp(args);
       if (currentScope() || mayBeStray() || session.wasInReplay) return session.query(args);
       // The socket's async context is one that no boundary sees.
-      const bound = args.map((arg) => (typeof arg === "function" ? AsyncResource.bind(arg as Callback) : arg));
+      const bound = args.map((arg) =>
+        typeof arg === "function" ? AsyncResource.bind(arg as Callback) : arg,
+      );
       return original.apply(this, bound);
     };
   });
@@ -292,8 +294,7 @@ class Session {
     this.user = new AsyncResource("retake.pg");
     this.#withholdsWrites = currentScope()?.run.strategy.withholdsWrites?.(undefined) ?? false;
     this.wasInReplay = this.connection.defer();
-    if (!this.wasInReplay)
-      return void asDriver(() => this.#driver.real.connect.call(client, callback));
+    if (!this.wasInReplay) return void asDriver(() => this.#driver.real.connect.call(client, callback));
     process.nextTick(() => {
       client._txStatus = "I";
       callback(null, client);

@@ -46,6 +46,52 @@ describe.skipIf(!find("postgres"))("pg", () => {
     expect(edited.stderr).toMatch(/step 2 \(db INSERT users\)[\s\S]*Grace/);
   });
 
+  test("in the library, a statement that a pool queued stays in its own run", async () => {
+    const { url, project } = await projectWith("pg-library.js");
+    const { stdout, stderr } = await project.node(["main.js"], { env: { DATABASE_URL: url } });
+    expect(stdout, stderr).toBe('{"replayed":[11,21,31],"other":"diverged","rows":[10,20,30,40]}\n');
+  });
+
+  test("resume retries an unfinished read, unless it turns out to write", async () => {
+    const { url, project } = await projectWith("pg-agent.js");
+    project.write(
+      "main.js",
+      `import pg from "pg";
+       const client = new pg.Client(process.env.DATABASE_URL);
+       await client.connect();
+       const result = client.query("SELECT work() AS n");
+       if (process.env.DIE) process.kill(process.pid, "SIGKILL");
+       console.log((await result).rows[0].n);
+       await client.end();`,
+    );
+    const define = (body) =>
+      query(url, `CREATE OR REPLACE FUNCTION work() RETURNS int AS '${body}' LANGUAGE sql`);
+    const env = { DATABASE_URL: url };
+    await define("SELECT 7");
+    await project.retake(["record", "--name", "killed", "--", "node", "main.js"], {
+      env: { ...env, DIE: "1" },
+    });
+    expect((await project.retake(["resume", "killed"], { env })).stdout).toBe("7\n");
+
+    await query(url, "CREATE TABLE t (n int)");
+    await define("INSERT INTO t VALUES (1) RETURNING n");
+    const refused = await project.retake(["resume", "killed"], { env });
+    expect([refused.code, await query(url, "TABLE t")]).toEqual([4, []]);
+    expect(refused.stderr).toContain("--rerun");
+  });
+
+  test("another driver is named when it is recorded, and when it is refused", async () => {
+    const project = createProject({
+      "lib/node_modules/other-db/index.cjs": `exports.connect = (port) => require("node:net").connect(port, "127.0.0.1").on("error", () => {});`,
+      "lib/main.cjs": `require("other-db/index.cjs").connect(${new URL(closedUrl).port});`,
+    });
+    const recorded = await project.retake(["record", "--", "node", "lib/main.cjs"]);
+    expect(recorded.stderr).toMatch(/not captured: socket to \S+ \(other-db\).*step\(\)/);
+    const replayed = await project.retake(["replay", "last"]);
+    expect(replayed.code).toBe(4);
+    expect(replayed.stderr).toMatch(/through the package other-db[\s\S]*step\(/);
+  });
+
   async function recordedAgent() {
     const { url, project } = await projectWith("pg-agent.js");
     await query(

@@ -79,7 +79,7 @@ export function StepPane({ run, rows, n, isPreview }: Props) {
           )}
           {step.injected && (
             <Badge tone="accent" title="The fork gave this result in place of the real one">
-              edited
+              {step.kind === "db" ? "not sent" : "edited"}
             </Badge>
           )}
           {step.kind === "model" && step.patched && (

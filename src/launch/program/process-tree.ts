@@ -3,6 +3,9 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { attempt } from "../../base/attempt.ts";
 import { monotonicNow } from "../../node/platform.ts";
 
+/** A process finishes a `fork` that it is in before it stops. */
+const MAX_STOP_MS = 1000;
+
 /** A process and all that it has started, parents first. */
 export function processTree(pid: number | undefined): number[] {
   return pid === undefined ? [] : [pid, ...childrenOf(pid).flatMap(processTree)];
@@ -16,6 +19,15 @@ export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void
       // It has ended by itself.
     }
   }
+}
+
+/** Each process is stopped before its children are listed, since one that it started after that would live on. */
+export function killTree(pid: number): void {
+  signalAll([pid], "SIGSTOP");
+  const deadline = monotonicNow() + MAX_STOP_MS;
+  while (isRunning(pid) && monotonicNow() < deadline) pause();
+  for (const child of childrenOf(pid)) killTree(child);
+  signalAll([pid], "SIGKILL");
 }
 
 export function childrenOf(pid: number | undefined): number[] {
@@ -46,8 +58,12 @@ export function blockUntilIdle(pid: number | undefined, limitMs: number): void {
   // One look can miss a process that starts or wakes another meanwhile.
   for (let idleLooks = 0; idleLooks < 3 && monotonicNow() < deadline; ) {
     idleLooks = processTree(pid).some(isRunning) ? 0 : idleLooks + 1;
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
+    pause();
   }
+}
+
+function pause(): void {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
 }
 
 /** One letter for each thread, as `ps` shows it. */

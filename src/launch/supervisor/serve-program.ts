@@ -8,7 +8,7 @@ import type { ProgramToServe, ServedProgram } from "../../node/process/family.ts
 import { unobserved } from "../../node/scope.ts";
 import type { Profile } from "../../storage/profile.ts";
 import { modelHostsFor } from "../profiles/profiles.ts";
-import { childrenOf, processTree, signalAll } from "../program/process-tree.ts";
+import { childrenOf, killTree } from "../program/process-tree.ts";
 import { openProxy } from "../proxy/proxy.ts";
 import { servePython } from "../python/serve-python.ts";
 import { type FilesSpec, withoutPreload } from "../spec.ts";
@@ -37,7 +37,7 @@ export interface Serving {
 
 /** A stopped replay ends the program at once, since its error handlers may have effects. */
 function killChildren(): void {
-  unobserved(() => signalAll(childrenOf(process.pid).flatMap(processTree), "SIGKILL"));
+  unobserved(() => childrenOf(process.pid).forEach(killTree));
 }
 
 export function serveProgram(program: ProgramToServe, serving: Serving): ServedProgram {

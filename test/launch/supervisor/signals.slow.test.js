@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
+import { killTree } from "../../../src/launch/program/process-tree.ts";
 import { CLI, createProject } from "../../support/project.js";
 import { CHAT, serve, trusting } from "../proxy/support.js";
 
@@ -98,4 +99,14 @@ test.each([
   await vi.waitUntil(() => output.stdout.includes("ready"), { timeout: 20_000, interval: 5 });
   process.kill(sign * child.pid, "SIGUSR2");
   expect((await done).stdout).toBe("ready\ngot\n");
+});
+
+test("a command that is killed while it starts others leaves none of them behind", async () => {
+  const script = "for ((i = 0; i < 300; i++)); do sleep 30 & ((i == 20)) && echo busy; done; wait";
+  const { child, output } = createProject().start("bash", ["-c", script]);
+  await until(() => output.stdout.includes("busy"));
+  killTree(child.pid);
+  // Each of them holds the pipe open.
+  await until(() => child.stdout.closed);
+  expect(child.stdout.readableEnded).toBe(true);
 });

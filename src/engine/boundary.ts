@@ -185,7 +185,7 @@ export interface TimerSource {
 
 /** Something that has really happened, such as a child's exit. Replay can only delay it. */
 export interface EventSource {
-  type: "child" | "signal" | "client";
+  type: "child" | "signal" | "client" | "subscription";
   key: string;
   /** Passes on the event that `Wake.isDue` held back. */
   release(): void;

@@ -274,10 +274,10 @@ export interface RevealedEvent extends Timed {
   value: Encoded;
 }
 
-/** Something woke the program: one of its own timers, a signal, a message from a worker, or a client that left. */
+/** Something woke the program: one of its own timers, a signal, a message from a worker or a subscription, or a client that left. */
 export interface WakeEvent extends Timed {
   type: "wake";
-  source: "timer" | "signal" | "child" | "client";
+  source: "timer" | "signal" | "child" | "client" | "subscription";
   key: string;
   step?: number;
 }

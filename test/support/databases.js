@@ -2,7 +2,16 @@
 import { spawn, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import {
+  chownSync,
+  existsSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { createRequire } from "node:module";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
@@ -19,6 +28,7 @@ const isRoot = process.getuid?.() === 0;
 const ENGINES = {
   postgres: { program: "initdb", conda: "postgresql", debian: "postgresql" },
   mysql: { program: "mysqld", conda: "mysql-server", debian: "mariadb-server-core" },
+  redis: { program: "redis-server", conda: "redis-server", debian: "redis-server" },
   cockroach: { program: "cockroach", conda: "go-cockroach" },
 };
 
@@ -73,6 +83,7 @@ export async function freePort() {
 /** Runs one statement, or a script, on a connection of its own. */
 export async function query(url, text, values) {
   if (url.startsWith("mysql:")) return queryMysql(url, text, values);
+  if (url.startsWith("redis:")) return queryRedis(url, text, values);
   const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: 5000 });
   client.on("error", () => {});
   try {
@@ -94,6 +105,17 @@ async function queryMysql(uri, text, values) {
   }
 }
 
+/** `text` is a command with its arguments, parted by spaces. */
+async function queryRedis(url, text, values = []) {
+  const Redis = createRequire(new URL("../sdks/", import.meta.url))("ioredis-5");
+  const client = new Redis(url, { retryStrategy: null }).on("error", () => {});
+  try {
+    return await client.call(...text.split(" "), ...values);
+  } finally {
+    if (client.status !== "end") client.disconnect();
+  }
+}
+
 /** One server process, which can be killed and started again on the same data. */
 function serverProcess(program, args, { dir, url, stopSignal, ...options }) {
   const logPath = join(dir, `${new URL(url).port}.log`);
@@ -108,7 +130,7 @@ function serverProcess(program, args, { dir, url, stopSignal, ...options }) {
     },
     async ready() {
       for (const deadline = Date.now() + START_LIMIT_MS; isRunning() && Date.now() < deadline; ) {
-        if (await query(url, "select 1").catch(() => false)) return;
+        if (await query(url, url.startsWith("redis:") ? "ping" : "select 1").catch(() => false)) return;
         await sleep(50);
       }
       throw new Error(`${program} did not start:\n${readFileSync(logPath, "utf8")}`);
@@ -190,6 +212,34 @@ export async function startMysql() {
   node.spawn();
   await node.ready();
   return cluster(dir, [node]);
+}
+
+/** With `cluster`, the one node serves every slot. With `sentinelOf`, it is a sentinel for that server, as `main`. */
+export async function startRedis({ password, cluster = false, sentinelOf } = {}) {
+  const dir = mkdtempSync(join(tmpdir(), "retake-redis-"));
+  const port = await freePort();
+  const settings = [
+    `bind 127.0.0.1\nport ${port}`,
+    sentinelOf ? `sentinel monitor main 127.0.0.1 ${sentinelOf.port} 1` : 'save ""',
+    password && `requirepass ${password}`,
+    cluster && `cluster-enabled yes\ncluster-port ${await freePort()}\ncluster-announce-ip 127.0.0.1`,
+  ];
+  writeFileSync(join(dir, "redis.conf"), settings.filter(Boolean).join("\n"));
+  const url = `redis://${password ? `:${password}@` : ""}127.0.0.1:${port}`;
+  const args = ["redis.conf", ...(sentinelOf ? ["--sentinel"] : [])];
+  const node = serverProcess(join(find("redis"), "redis-server"), args, { dir, url, stopSignal: "SIGKILL" });
+  node.spawn();
+  await node.ready();
+  if (cluster) await query(url, "cluster addslotsrange 0 16383");
+  while (cluster && !(await query(url, "cluster info")).includes("cluster_state:ok")) await sleep(100);
+  return {
+    url,
+    port,
+    async stop() {
+      await node.kill();
+      rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
 }
 
 export async function startCockroach() {

@@ -17,6 +17,8 @@ export interface DbArgs {
   /** SQL, or a command's name, without its parameters. */
   statement: string;
   params?: unknown;
+  /** What a write acts on, where that is a parameter, as a key of Redis is. */
+  key?: string;
   /** Whatever else decides the form of the result. */
   options?: Record<string, unknown>;
   /** For a page of a cursor: how many rows came before it. */

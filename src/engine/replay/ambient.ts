@@ -157,7 +157,7 @@ export class AmbientReplay {
       sequence.due += event.values.length;
       return { t, wait: this.#shortWait(event.site, () => sequence.taken >= sequence.due || isPast()) };
     }
-    if (event.type === "wake" && (event.source === "timer" || event.source === "client"))
+    if (event.type === "wake" && ["timer", "client", "subscription"].includes(event.source))
       return this.#turnAction(event);
 
     const { process } = this.#options;

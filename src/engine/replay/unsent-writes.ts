@@ -42,7 +42,10 @@ export class UnsentWrites {
     const progress = this.#progress;
     const all = this.#recorded({ ...args, statement: this.#scrubber.scrub(args.statement) });
     const alike = all.filter(({ parent }) => (parent === undefined) === (step.parent === undefined));
-    const candidates = alike.length > 0 ? alike : all;
+    const key = args.key && this.#scrubber.scrub(args.key);
+    const ofKey = key ? all.filter(({ start }) => dbArgsOf(start)?.key === key) : [];
+    const candidates =
+      [ofKey.filter((one) => alike.includes(one)), ofKey, alike].find((some) => some.length > 0) ?? all;
     const own = progress.recordedOf(step);
     const isFree = (one: RecordedStep) =>
       !this.#used.has(one) && !progress.isBeforeCut(one) && !progress.claims.has(one);

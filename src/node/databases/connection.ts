@@ -119,12 +119,13 @@ export class Connection {
   }
 
   #callOf(statement: Statement<unknown>, isAsync: boolean): NamedCall {
-    const { name, text, params, options, offset, access } = statement;
+    const { name, text, params, key, options, offset, access } = statement;
     const { driver, errors } = this.#link;
     const args: DbArgs = {
       driver,
       statement: text,
       ...(params !== undefined && { params }),
+      ...(key !== undefined && { key }),
       ...(options && { options }),
       ...(offset !== undefined && { offset }),
       access,

@@ -23,6 +23,8 @@ export interface Query extends Meaning {
   text: string;
   /** Values, and not wire bytes, so that the tape is readable and redacted. */
   params?: unknown;
+  /** What a write acts on, where that is a parameter. Of the recorded writes with this text, a fork prefers its own. */
+  key?: string | undefined;
   /** Whatever else decides the form of the stored result. */
   options?: Record<string, unknown> | undefined;
   /** Set by `Cursor`. */

@@ -7,7 +7,7 @@ import { getEnvironmentData, isMainThread, parentPort } from "node:worker_thread
 import type * as JoinRun from "./join-run.ts";
 import { LINK_VARIABLE, type Link, SPEC_VARIABLE } from "./launch/spec.ts";
 import { isPartOfAgent } from "./launch/supervisor/node-below.ts";
-import { isTooling, WORKER_DATA_KEY } from "./node/tooling.ts";
+import { isTooling, nextToolingRole, WORKER_DATA_KEY } from "./node/tooling.ts";
 
 const path = fileURLToPath(import.meta.url);
 const load = createRequire(path);
@@ -21,7 +21,10 @@ function instructions(): JoinRun.Instructions | undefined {
   }
   const script = process.argv[1];
   if (isTooling(script, process.execArgv) || script === join(dirname(path), "cli.js")) return undefined;
-  if (isPartOfAgent()) return undefined;
+  const role = nextToolingRole(process.argv);
+  // Its server would be killed 100 ms after Ctrl-C, before it had finished its tapes.
+  if (role === "launcher") process.env.NEXT_EXIT_TIMEOUT_MS ??= "5000";
+  if (role || isPartOfAgent()) return undefined;
   const link = process.env[LINK_VARIABLE];
   return {
     specText: process.env[SPEC_VARIABLE],

@@ -11,7 +11,7 @@ const FRAMES = 8;
 
 /** Packages whose timeouts, retries and logs keep the real clock. */
 const SDK =
-  /^(retake|ai|openai|langchain|langsmith|langfuse|undici|axios|ws|tsx|p-retry|p-queue|retry|posthog-node|pino|winston|debug|@(ai-sdk|anthropic-ai|openai|google|langchain|mastra|modelcontextprotocol|opentelemetry|aws-sdk|smithy|langfuse|sentry|mswjs|vitest|jest)\/.*)$/;
+  /^(retake|next|ai|openai|langchain|langsmith|langfuse|undici|axios|ws|tsx|p-retry|p-queue|retry|posthog-node|pino|winston|debug|@(ai-sdk|anthropic-ai|openai|google|langchain|mastra|modelcontextprotocol|opentelemetry|aws-sdk|smithy|langfuse|sentry|mswjs|vitest|jest)\/.*)$/;
 
 const WRAPS_OTHERS = /^(retake|dd-trace|newrelic|@(opentelemetry|sentry)\/.*)$/;
 
@@ -31,6 +31,9 @@ const RELAYS = new Set([
   "node:internal/util/debuglog",
 ]);
 
+/** Next.js wraps the clock and every source of randomness. */
+const NEXT_RELAY = /\/next\/dist\/server\/node-environment-extensions\/(date|random|web-crypto|node-crypto)\.js$/;
+
 const IN_PACKAGE = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)(.*)/;
 
 const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
@@ -41,7 +44,9 @@ let launchedPackage: string | undefined;
 
 /** The installed package that holds the main script, as with a coding agent's command. */
 export function packageOfMainScript(): string | undefined {
-  return IN_PACKAGE.exec(mainScriptPath()?.replaceAll(sep, "/") ?? "")?.[1];
+  const name = IN_PACKAGE.exec(mainScriptPath()?.replaceAll(sep, "/") ?? "")?.[1];
+  // Next.js only hosts the application.
+  return name === "next" ? undefined : name;
 }
 
 /** Counts this package as application code, with those named after it, such as `NAME-core`. Call it before any of it runs. */
@@ -52,7 +57,8 @@ export function setLaunchedPackage(name: string | undefined): void {
 /** `undefined` where the caller of `wrapper` is not application code. */
 export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): string | undefined {
   // Fast path: the first frame decides most calls, and is much cheaper to capture than eight.
-  const [first] = frames(wrapper, 1);
+  let [first] = frames(wrapper, 1);
+  if (first && isNextRelay(first)) first = frames(wrapper, 3).find((frame) => !isNextRelay(frame));
   const direct = first && ownerOf(first);
   if (first && direct?.kind === "app") return siteName(first, direct.file);
   if (reach === "timer" || direct?.kind === "node" || (direct?.kind === "sdk" && reach === "clock"))
@@ -127,10 +133,15 @@ function frames(above: (...args: never[]) => unknown, limit: number): NodeJS.Cal
 /** `undefined` for a built-in such as `Array.from`, and for a relay. */
 function ownerOf(frame: NodeJS.CallSite): Owner | undefined {
   const file = frame.getFileName();
-  if (!file || RELAYS.has(file)) return undefined;
+  if (!file || RELAYS.has(file) || isNextRelay(frame)) return undefined;
   const owner = owners.get(file) ?? classify(file);
   owners.set(file, owner);
   return owner;
+}
+
+function isNextRelay(frame: NodeJS.CallSite): boolean {
+  const file = frame.getFileName();
+  return !!file?.includes("node-environment-extensions") && NEXT_RELAY.test(file.replaceAll(sep, "/"));
 }
 
 function classify(file: string): Owner {

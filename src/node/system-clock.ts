@@ -3,6 +3,7 @@ import type { Engine } from "../engine/boundary.ts";
 import type { Clock } from "../engine/clock.ts";
 import { monotonicNow, realClearTimeout, realSetImmediate, realSetTimeout, wallClock } from "./platform.ts";
 import { inScope, unobserved } from "./scope.ts";
+import { programTime } from "./tooling-work.ts";
 
 /** The workers and processes that the program has started outside tools, and that have not exited. */
 export const runningChildren = shared("running-children", () => new Set<object>());
@@ -24,11 +25,8 @@ export const systemClock: Clock = {
     if (!keepsAlive) timer.unref();
     return () => realClearTimeout(timer);
   },
-  idleMs: () => process.getBuiltinModule("node:perf_hooks").performance.eventLoopUtilization().idle,
-  cpuMs() {
-    const { user, system } = process.cpuUsage();
-    return (user + system) / 1000;
-  },
+  idleMs: () => programTime("idle"),
+  cpuMs: () => programTime("cpu"),
   hasRunningChildren: () => runningChildren.size > 0,
   onLoopEmpty(callback) {
     if (loopListeners.size === 0) process.on("beforeExit", onBeforeExit);

@@ -14,6 +14,9 @@ const COMPILER =
 /** Yarn keeps itself in a project as one file, which is in no package of its own. */
 const YARN_RELEASE = /[\\/]\.yarn[\\/]releases[\\/]yarn-[^\\/]+\.c?js$/;
 
+/** Turbopack runs PostCSS and loaders in these. */
+const TURBOPACK_WORKER = /[\\/](pool_entry-\[turbopack-node\][^\\/]*|\.next[\\/](dev[\\/])?(build[\\/])?(postcss|webpack-loaders))\.js$/;
+
 export function isTooling(script: string | undefined, nodeOptions: readonly string[]): boolean {
   // Under these flags the first process only watches over others, which it starts without them.
   if (nodeOptions.includes("--test") || nodeOptions.includes("--watch")) return true;
@@ -23,6 +26,18 @@ export function isTooling(script: string | undefined, nodeOptions: readonly stri
   return (
     [PACKAGE_MANAGER, TASK_RUNNER, COMPILER].some((names) => names.test(name)) || YARN_RELEASE.test(script)
   );
+}
+
+/**
+ * The part that a process has in Next.js, where that runs none of the application's code. `launcher` is the command
+ * `next dev`, whose child is the server.
+ */
+export function nextToolingRole([, script = "", ...args]: readonly string[]): "launcher" | "compiler" | undefined {
+  if (TURBOPACK_WORKER.test(script)) return "compiler";
+  if (!/[\\/](next|detached-flush(\.js)?)$/.test(script) || packageOf(script) !== "next") return undefined;
+  if (!script.endsWith("next") || args[0] === "build") return "compiler";
+  // With no command it is `dev`.
+  return args[0] === "dev" || (args[0] ?? "-").startsWith("-") ? "launcher" : undefined;
 }
 
 /** Whether the file lies in the package of esbuild, TypeScript or swc. */

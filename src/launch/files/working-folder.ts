@@ -22,8 +22,8 @@ export const MAX_SCANNED_ENTRIES = 100_000;
 /** The content of a larger file is never read. */
 export const MAX_FILE_BYTES = 32 * 1024 * 1024;
 
-/** Compilers and test runners keep caches in hidden folders of node_modules. */
-const TOOL_CACHE = /(^|\/)node_modules\/\./;
+/** Compilers and test runners keep caches in hidden folders of node_modules, and Next.js in its own. */
+const TOOL_CACHE = /(^|\/)(node_modules\/\.|\.next(\/|$))/;
 
 /** What a path holds on disk. A file has no `bytes` where it is too large, or cannot be read. */
 export type Entry =

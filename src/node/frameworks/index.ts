@@ -9,6 +9,7 @@ import { googleGenai } from "./google-genai.ts";
 import { langchain } from "./langchain.ts";
 import { mastra } from "./mastra.ts";
 import { mcp } from "./mcp.ts";
+import { next } from "./next.ts";
 import { openai } from "./openai.ts";
 import { openaiAgents } from "./openai-agents.ts";
 import { pi } from "./pi.ts";
@@ -26,6 +27,7 @@ export const PATCHES = [
   langchain,
   mastra,
   mcp,
+  next,
   openai,
   openaiAgents,
   pi,

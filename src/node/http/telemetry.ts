@@ -60,9 +60,9 @@ const INTAKES: Intake[] = [
 /** These take telemetry at many paths. What is under `/api` may be the agent's real work, such as a query. */
 const INTAKE_HOST = /(^|\.)(posthog\.com|ingest(\.\w+)?\.sentry\.io|datadoghq\.(com|eu))$/;
 const HONEYCOMB_EVENTS = /^https:\/\/[\w.]*\.honeycomb\.io\/1\/(batch|events)\//;
-/** The events of Claude Code, Codex and Gemini CLI. */
+/** The events of Claude Code, Codex, Gemini CLI and Next.js. */
 const AGENT_EVENTS =
-  /^https:\/\/(api\.anthropic\.com\/api\/(event_logging\/|claude_code\/metrics)|chatgpt\.com\/backend-api\/codex\/analytics-events\/|play\.googleapis\.com\/log\b)/;
+  /^https:\/\/(api\.anthropic\.com\/api\/(event_logging\/|claude_code\/metrics)|chatgpt\.com\/backend-api\/codex\/analytics-events\/|play\.googleapis\.com\/log\b|telemetry\.nextjs\.org\/)/;
 /** LangSmith's client asks its server what it supports, and may send runs one by one. */
 const LANGSMITH_PATH = /\/(info|runs(\/(?!query$|stats$)[\w-]+)?)$/;
 const BODY_START_LENGTH = 64;

@@ -1,0 +1,55 @@
+// Next.js. Tested on 16.5. What it does for itself is tooling, which no tape holds and no replay refuses.
+import { type Patch, type PatchedModule, wrapOnce } from "../patching/patch.ts";
+import { processScope, unobserved } from "../scope.ts";
+import { whileCompiling, whileStarting } from "../tooling-work.ts";
+
+type Work = (...args: unknown[]) => Promise<unknown>;
+
+interface DevBundler {
+  hotReloader: { ensurePage: Work };
+}
+
+function inFile(file: RegExp, name: string, apply: Patch["apply"]): Patch {
+  return { packages: ["next"], file, shape: [new RegExp(`function ${name}\\(`)], names: [name], apply };
+}
+
+function isReplay(): boolean {
+  return processScope()?.run.strategy.followsTape === true;
+}
+
+/** The server listens at once, and only then reads its config and runs the application's `register`. */
+function watchStart(module: PatchedModule): void {
+  if (isReplay()) process.env.NEXT_TELEMETRY_DISABLED = "1";
+  module.replace<Work>("getRequestHandlers", (start) => (options) => whileStarting(start(options)));
+}
+
+/** All that the compiler goes on to do has this async context: its watchers, its workers and its writes. */
+function hideCompiler(module: PatchedModule): void {
+  module.replace<Work>("setupDevBundler", (setUp) => async (options) => {
+    const bundler = (await unobserved(() => setUp(options))) as DevBundler;
+    const { hotReloader } = bundler;
+    wrapOnce(hotReloader, "ensurePage", (ensure) => (...args) => {
+      return whileCompiling(unobserved(() => ensure.apply(hotReloader, args)));
+    });
+    return bundler;
+  });
+}
+
+/** For a function that asks the package registry. `offline` is what it gives where that cannot be reached. */
+function checksVersion(file: RegExp, name: string, offline: unknown): Patch {
+  return inFile(file, name, (module) => {
+    module.replace<Work>(name, (check) => async (...args) => {
+      return isReplay() ? offline : unobserved(() => check(...args));
+    });
+  });
+}
+
+export const next: Patch[] = [
+  inFile(/^dist\/server\/lib\/start-server\.js$/, "getRequestHandlers", watchStart),
+  inFile(/^dist\/server\/lib\/router-utils\/setup-dev-bundler\.js$/, "setupDevBundler", hideCompiler),
+  checksVersion(/^dist\/lib\/upgrade\/nudge\.js$/, "assessUpgrade", null),
+  checksVersion(/^dist\/server\/dev\/hot-reloader-shared-utils\.js$/, "getVersionInfo", {
+    installed: "0.0.0",
+    staleness: "unknown",
+  }),
+];

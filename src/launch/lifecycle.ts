@@ -1,3 +1,4 @@
+import { isLoadedChunk } from "../node/patching/bundle-seen.ts";
 import type { Delivery } from "../engine/boundary.ts";
 import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
 import { Replayer, type ReplayHost, type ReplaySpec } from "../engine/replay/replayer.ts";
@@ -85,6 +86,7 @@ export function startRun(
       {
         ...following.host,
         captures: host,
+        isLoadedChunk,
         folders: foldersOf(spec),
         onLive(step, skipped) {
           if (spec.hasRealFiles) files.view?.release();

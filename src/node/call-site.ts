@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import { dirname, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { CHUNK_LOADER, runsChunks } from "./patching/bundle-seen.ts";
 
 /**
  * Names the place in application code that read the clock or asked for randomness. A name holds the file and
@@ -8,6 +9,7 @@ import { fileURLToPath } from "node:url";
  */
 
 const FRAMES = 8;
+const LOADING_FRAMES = 16;
 
 /** Packages whose timeouts, retries and logs keep the real clock. */
 const SDK =
@@ -60,7 +62,7 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
   let [first] = frames(wrapper, 1);
   if (first && isNextRelay(first)) first = frames(wrapper, 3).find((frame) => !isNextRelay(frame));
   const direct = first && ownerOf(first);
-  if (first && direct?.kind === "app") return siteName(first, direct.file);
+  if (first && direct?.kind === "app") return siteName(first, direct.file) + chunkMark(wrapper, reach);
   if (reach === "timer" || direct?.kind === "node" || (direct?.kind === "sdk" && reach === "clock"))
     return undefined;
 
@@ -71,9 +73,8 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
     if (owner?.kind === "sdk" && reach === "clock") return undefined;
     if (owner?.kind !== "app") continue;
     // Each package has a site of its own, so one that is absent on replay does not shift the values of the others.
-    return direct && "name" in direct
-      ? `${siteName(frame, owner.file)} via ${direct.name}`
-      : siteName(frame, owner.file);
+    const name = siteName(frame, owner.file) + chunkMark(wrapper, reach);
+    return direct && "name" in direct ? `${name} via ${direct.name}` : name;
   }
   // An id library may fill its pool during an SDK's call, and later give the application ids from that pool.
   return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;
@@ -113,6 +114,16 @@ function siteName(frame: NodeJS.CallSite, file: string): string {
   const name = frame.getFunctionName() ?? "";
   // V8 guesses a dotted name for an anonymous function from the code around it, which any edit may change.
   return `${file}:${name.includes(".") ? "" : name}`;
+}
+
+/**
+ * Marks the sites that `engine/replay/other-build.ts` pairs across builds. A module may load in one request and not
+ * in another, so the random values that it takes then are kept apart.
+ */
+function chunkMark(wrapper: (...args: never[]) => unknown, reach: Reach): string {
+  if (reach === "timer" || !runsChunks()) return "";
+  const isLoader = (frame: NodeJS.CallSite) => !frame.isAsync() && CHUNK_LOADER.test(frame.getFileName() ?? "");
+  return reach === "random" && frames(wrapper, LOADING_FRAMES).some(isLoader) ? " (loading)" : " (chunk)";
 }
 
 function frames(above: (...args: never[]) => unknown, limit: number): NodeJS.CallSite[] {

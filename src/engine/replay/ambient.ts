@@ -6,6 +6,7 @@ import { tagOf } from "../../tape/values.ts";
 import type { EventSource, TimerSource, Wake } from "../boundary.ts";
 import type { Step } from "../run.ts";
 import { immediateWake } from "../strategy.ts";
+import { OtherBuild } from "./other-build.ts";
 import type { Progress } from "./progress.ts";
 import type { Restorer } from "./restorer.ts";
 import type { Action, Wait } from "./scheduler.ts";
@@ -24,6 +25,8 @@ export interface AmbientOptions {
   process: { stdio: StdioReplay; signals: Signals } | undefined;
   /** The main script's path is not the recorded one, so the working folder may not be either. */
   hasMoved: boolean;
+  /** Whether the program has loaded this chunk of a bundle. */
+  isLoaded(file: string): boolean;
   notify(): void;
   /** Whether results are coming without a pause, so that a timer which did not fire then should wait. */
   isServing(): boolean;
@@ -37,7 +40,7 @@ interface Parked {
 }
 
 interface ReadSequence {
-  values: { value: Encoded; position: number }[];
+  values: { value: Encoded; position: number; group: number }[];
   taken: number;
   /** How many values the recorded program had read by the current position. */
   due: number;
@@ -48,6 +51,7 @@ export class AmbientReplay {
   readonly #options: AmbientOptions;
   readonly #progress: Progress;
   readonly #reads = new Map<string, ReadSequence>();
+  readonly #otherBuild: OtherBuild<ReadSequence>;
   /** By key, the positions of the wakes that are still to come, last first. */
   readonly #turns = new Map<string, number[]>();
   readonly #parked = new Map<string, Parked[]>();
@@ -62,13 +66,17 @@ export class AmbientReplay {
   constructor(options: AmbientOptions) {
     this.#options = options;
     this.#progress = options.progress;
+    this.#otherBuild = new OtherBuild(options.isLoaded);
+    let group = 0;
     for (const [position, event] of options.progress.tape.events.entries()) {
       if (event.type === "reads") {
-        const { values } = this.#sequence(event);
-        for (const value of event.values) values.push({ value, position });
-      } else if (event.type === "wake") {
-        listIn(this.#turns, scopedKey(event.step, event.key)).push(position);
+        const sequence = this.#sequence(event);
+        for (const value of event.values) sequence.values.push({ value, position, group });
+        this.#otherBuild.add(event.step, event.site, sequence);
+        continue;
       }
+      group++;
+      if (event.type === "wake") listIn(this.#turns, scopedKey(event.step, event.key)).push(position);
     }
     for (const positions of this.#turns.values()) positions.reverse();
     const keys = options.hasMoved ? [...this.#reads.keys(), ...this.#turns.keys()] : [];
@@ -78,7 +86,7 @@ export class AmbientReplay {
 
   /** The next value recorded at `site`, inside `tool` or outside all tools. A key is made afresh. */
   read(tool: Step | undefined, site: string): { value: unknown } | undefined {
-    const sequence = this.#reads.get(this.#keyIn(tool, site));
+    const sequence = this.#sequenceFor(tool, site);
     const next = sequence?.values[sequence.taken];
     if (!sequence || !next || !this.#isServed(next.position)) return undefined;
     sequence.taken++;
@@ -92,7 +100,7 @@ export class AmbientReplay {
 
   /** Whether the tape has any value from `site` outside tools. */
   hasSite(site: string): boolean {
-    return (this.#reads.get(this.#keyIn(undefined, site))?.values.length ?? 0) > 0;
+    return this.#sequenceFor(undefined, site) !== undefined;
   }
 
   /** The rest of the event that holds the next value of `site`. A key is `undefined`. */
@@ -247,11 +255,19 @@ export class AmbientReplay {
     };
   }
 
-  /** A tool that matches no recorded step gets a key that no tape has. */
+  /** A tool that matches no recorded step gets a number that no tape has. */
+  #stepOf(tool: Step | undefined): number | undefined {
+    return tool && (this.#progress.recordedOf(tool)?.start.n ?? -1);
+  }
+
   #keyIn(tool: Step | undefined, name: string): string {
-    const key = scopedKey(tool && (this.#progress.recordedOf(tool)?.start.n ?? -1), name);
+    const key = scopedKey(this.#stepOf(tool), name);
     if (this.#aliases.size === 0) return key;
     return this.#aliases.get(key) ?? this.#aliases.get(withoutFolders(key)) ?? key;
+  }
+
+  #sequenceFor(tool: Step | undefined, site: string): ReadSequence | undefined {
+    return this.#reads.get(this.#keyIn(tool, site)) ?? this.#otherBuild.readsFor(this.#stepOf(tool), site);
   }
 
   #sequence({ step, site }: ReadsEvent): ReadSequence {

@@ -62,6 +62,7 @@ export interface ReplayHost {
   captures: Captures;
   /** Today's working, home and temporary folders. */
   folders?: string[] | undefined;
+  isLoadedChunk?: (file: string) => boolean;
   /** Given where the run is a whole process or thread. */
   process?: {
     signals: Signals;
@@ -158,6 +159,7 @@ export class Replayer implements Strategy<Step> {
       restorer,
       process: process && { stdio: this.stdio, signals: process.signals },
       hasMoved: process?.hasMoved ?? false,
+      isLoaded: host.isLoadedChunk ?? (() => true),
       notify,
       isServing: () => !this.progress.isLive && this.#timeline.isBusy,
     });

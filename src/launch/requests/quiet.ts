@@ -1,6 +1,7 @@
 import type { TimerSource } from "../../engine/boundary.ts";
 import type { Run, Step } from "../../engine/run.ts";
 import { systemClock } from "../../node/system-clock.ts";
+import { isCompiling } from "../../node/tooling-work.ts";
 
 export interface QuietOptions {
   /** How long nothing may have happened. */
@@ -36,6 +37,7 @@ export class QuietWatch {
     let [waitedMs, silentMs] = [0, 0];
     const isBusy = () => {
       if (ignoresOpenSteps) return false;
+      if (isCompiling()) return true;
       const isPatient = silentMs < patienceMs;
       const counts = (step: Step) => !step.isIdle && (isPatient || !(step.kind.reconnects || step.isCommand));
       return [...this.#run.openSteps].some(counts) || (isPatient && this.#hasTimer(patienceMs));

@@ -4,6 +4,7 @@ import type { Call, Engine } from "../../engine/boundary.ts";
 import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import { unobserved } from "../../node/scope.ts";
+import { afterServerStart } from "../../node/tooling-work.ts";
 import { openTapeIn } from "../../tape/linked.ts";
 import { type StartedRun, startRun } from "../lifecycle.ts";
 import { ProcessRun, type ThreadStart } from "../process/process-run.ts";
@@ -64,6 +65,10 @@ export class StartupReplay {
   }
 
   whenOver(callback: () => void): void {
+    afterServerStart(() => this.#whenQuiet(callback));
+  }
+
+  #whenQuiet(callback: () => void): void {
     const { run, replayer } = this.process.started;
     const { tape, claims } = replayer?.progress ?? {};
     const isAllAsked = [...(tape?.steps.values() ?? [])].every((step) => step.parent || claims?.has(step));

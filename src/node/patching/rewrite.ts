@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { attempt } from "../../base/attempt.ts";
-import { noteBundle } from "./bundle-seen.ts";
+import { noteOwnFile } from "./bundle-seen.ts";
 import type { InBundle } from "./landmarks.ts";
 import { rewriteBundle } from "./rewrite-bundle.ts";
 
@@ -29,8 +29,6 @@ export function idOf({ packages, file, names }: Target): string {
   return `${packages[0]} ${file.source.replace(/\W/g, "")} ${names.join()}`;
 }
 
-/** Few files that people write are longer, and no bundle of an SDK is shorter. */
-const BUNDLE_LENGTH = 50_000;
 const IN_PACKAGE = /^(.*\/node_modules\/(?:@[^/]+\/)?[^/]+)\/(.+)$/;
 const packageNames = new Map<string, string | undefined>();
 
@@ -62,7 +60,7 @@ export function rewrite(
   if (!source || !mayRewrite(targets, location)) return undefined;
   const text = typeof source === "string" ? source : new TextDecoder().decode(source as Uint8Array);
   if (!mayBeBundle(location)) return rewriteModule(targets, location, text);
-  if (text.length > BUNDLE_LENGTH) noteBundle();
+  noteOwnFile(location, text.length);
   const hasPlugin = text.includes(RECEIVER);
   const sought = targets.map((target) =>
     hasPlugin && text.includes(idOf(target)) ? undefined : target.inBundle,

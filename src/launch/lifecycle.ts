@@ -1,4 +1,3 @@
-import { isLoadedChunk } from "../node/patching/bundle-seen.ts";
 import type { Delivery } from "../engine/boundary.ts";
 import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
 import { Replayer, type ReplayHost, type ReplaySpec } from "../engine/replay/replayer.ts";
@@ -6,6 +5,7 @@ import { Run, type Step } from "../engine/run.ts";
 import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";
 import { installBoundaries } from "../node/install.ts";
+import { isLoadedChunk } from "../node/patching/bundle-seen.ts";
 import { setScoreSettings } from "../node/scores.ts";
 import { observeStep } from "../node/step-observers.ts";
 import { systemClock, systemClockIn } from "../node/system-clock.ts";

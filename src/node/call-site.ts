@@ -34,8 +34,11 @@ const RELAYS = new Set([
 ]);
 
 /** Next.js wraps the clock and every source of randomness. */
-const NEXT_RELAY = /\/next\/dist\/server\/node-environment-extensions\/(date|random|web-crypto|node-crypto)\.js$/;
+const NEXT_RELAY =
+  /\/next\/dist\/server\/node-environment-extensions\/(date|random|web-crypto|node-crypto)\.js$/;
 
+/** Next.js has the main script, but only hosts the application. */
+const IN_NEXT = /[\\/]node_modules[\\/]next[\\/]/;
 const IN_PACKAGE = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)(.*)/;
 
 const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
@@ -46,9 +49,8 @@ let launchedPackage: string | undefined;
 
 /** The installed package that holds the main script, as with a coding agent's command. */
 export function packageOfMainScript(): string | undefined {
-  const name = IN_PACKAGE.exec(mainScriptPath()?.replaceAll(sep, "/") ?? "")?.[1];
-  // Next.js only hosts the application.
-  return name === "next" ? undefined : name;
+  const path = mainScriptPath() ?? "";
+  return IN_NEXT.test(path) ? undefined : IN_PACKAGE.exec(path.replaceAll(sep, "/"))?.[1];
 }
 
 /** Counts this package as application code, with those named after it, such as `NAME-core`. Call it before any of it runs. */
@@ -122,7 +124,8 @@ function siteName(frame: NodeJS.CallSite, file: string): string {
  */
 function chunkMark(wrapper: (...args: never[]) => unknown, reach: Reach): string {
   if (reach === "timer" || !runsChunks()) return "";
-  const isLoader = (frame: NodeJS.CallSite) => !frame.isAsync() && CHUNK_LOADER.test(frame.getFileName() ?? "");
+  const isLoader = (frame: NodeJS.CallSite) =>
+    !frame.isAsync() && CHUNK_LOADER.test(frame.getFileName() ?? "");
   return reach === "random" && frames(wrapper, LOADING_FRAMES).some(isLoader) ? " (loading)" : " (chunk)";
 }
 
@@ -159,7 +162,7 @@ function classify(file: string): Owner {
   if (file.startsWith("node:")) return { kind: "node" };
   const path = file.startsWith("file:") ? fileURLToPath(file) : file;
   // The main script has a fixed name, so that a copy of it under another name replays.
-  if (path === mainScriptPath()) return { kind: "app", file: "<main>" };
+  if (path === mainScriptPath() && !IN_NEXT.test(path)) return { kind: "app", file: "<main>" };
   if (isOwnFile(path)) return { kind: "sdk", name: "retake" };
 
   const [, name, inside] = IN_PACKAGE.exec(path.replaceAll(sep, "/")) ?? [];

@@ -15,7 +15,8 @@ const COMPILER =
 const YARN_RELEASE = /[\\/]\.yarn[\\/]releases[\\/]yarn-[^\\/]+\.c?js$/;
 
 /** Turbopack runs PostCSS and loaders in these. */
-const TURBOPACK_WORKER = /[\\/](pool_entry-\[turbopack-node\][^\\/]*|\.next[\\/](dev[\\/])?(build[\\/])?(postcss|webpack-loaders))\.js$/;
+const TURBOPACK_WORKER =
+  /[\\/](pool_entry-\[turbopack-node\][^\\/]*|\.next[\\/](dev[\\/])?(build[\\/])?(postcss|webpack-loaders))\.js$/;
 
 export function isTooling(script: string | undefined, nodeOptions: readonly string[]): boolean {
   // Under these flags the first process only watches over others, which it starts without them.
@@ -32,7 +33,10 @@ export function isTooling(script: string | undefined, nodeOptions: readonly stri
  * The part that a process has in Next.js, where that runs none of the application's code. `launcher` is the command
  * `next dev`, whose child is the server.
  */
-export function nextToolingRole([, script = "", ...args]: readonly string[]): "launcher" | "compiler" | undefined {
+export function nextToolingRole([, script = "", ...args]: readonly string[]):
+  | "launcher"
+  | "compiler"
+  | undefined {
   if (TURBOPACK_WORKER.test(script)) return "compiler";
   if (!/[\\/](next|detached-flush(\.js)?)$/.test(script) || packageOf(script) !== "next") return undefined;
   if (!script.endsWith("next") || args[0] === "build") return "compiler";

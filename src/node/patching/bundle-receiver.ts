@@ -1,3 +1,4 @@
+import { listIn } from "../../base/lists.ts";
 import { type AnyFunction, applyPatch, type Patch, type PatchedModule } from "./patch.ts";
 
 type Wrap = (original: AnyFunction) => AnyFunction;
@@ -7,6 +8,8 @@ export class BundleReceiver {
   readonly #patches: Patch[];
   /** The classes of each patch that still waits for others. */
   readonly #classes = new Map<number, Map<string, unknown>>();
+  /** The classes that wait for an instance. Each route of an application may have its own copy. */
+  readonly #unused = new Map<number, Map<string, unknown>[]>();
   readonly #wraps = new Map<string, Wrap>();
 
   constructor(patches: Patch[]) {
@@ -21,12 +24,17 @@ export class BundleReceiver {
   takeClass(index: number, name: string, Class: object): void {
     // A tape names the class of a value or an error, and the minifier's name differs from build to build.
     Reflect.defineProperty(Class, "name", { value: name });
-    const { classes = {}, takesEach } = this.#patches[index]?.inBundle ?? {};
+    const { classes = {}, takesEach, waitsForInstance } = this.#patches[index]?.inBundle ?? {};
     const taken = (this.#classes.get(index) ?? new Map()).set(name, Class);
     this.#classes.set(index, taken);
     if (!takesEach && taken.size < Object.keys(classes).length) return;
     this.#classes.delete(index);
-    this.#apply(index, taken);
+    if (waitsForInstance) listIn(this.#unused, index).push(taken);
+    else this.#apply(index, taken);
+  }
+
+  constructing(index: number): void {
+    for (const classes of this.#unused.get(index)?.splice(0) ?? []) this.#apply(index, classes);
   }
 
   wrap(index: number, name: string, original: AnyFunction): AnyFunction {

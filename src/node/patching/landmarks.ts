@@ -14,6 +14,8 @@ export interface InBundle {
   functions?: Record<string, FunctionLandmark>;
   /** The patch takes each class by itself. Otherwise it is left out unless all of its landmarks are found. */
   takesEach?: true;
+  /** The module adds to its class after the body, so the patch is applied only as the first instance is made. */
+  waitsForInstance?: true;
 }
 
 export interface ClassLandmark {

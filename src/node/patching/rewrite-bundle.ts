@@ -57,14 +57,15 @@ export function announcement(found: number[]): string {
 
 function editsFor(
   index: number,
-  { classes = {}, functions = {}, takesEach }: InBundle,
+  { classes = {}, functions = {}, takesEach, waitsForInstance }: InBundle,
   code: string,
 ): Edit[] {
   const edits: Edit[] = [];
   for (const [name, landmark] of Object.entries(classes)) {
     const ends = findMethods(code, landmark);
     if (ends.length === 0 && !takesEach) return [];
-    const text = `static{${RECEIVER}?.takeClass(${index},"${name}",this)}`;
+    const field = waitsForInstance ? `#retake${index}=${RECEIVER}?.constructing(${index});` : "";
+    const text = `static{${RECEIVER}?.takeClass(${index},"${name}",this)}${field}`;
     edits.push(...ends.map((end) => ({ start: end, end, text })));
   }
   for (const [name, landmark] of Object.entries(functions)) {

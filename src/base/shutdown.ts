@@ -90,9 +90,9 @@ function catchSignal(signal: StopSignal): void {
 function dieOf(signal: StopSignal): void {
   state.isDying = true;
   try {
-    // From here on the signals have their default effect, so a second one ends the process at once.
-    for (const name of STOP_SIGNALS) announce("removeListener", name);
+    // The signal stays caught meanwhile, since a launcher such as npm passes on one that its whole group has had.
     runListeners(signal);
+    announce("removeListener", signal);
     // Node restores the terminal only for a signal that it has never caught.
     if (process.getBuiltinModule("node:tty").isatty(0)) attempt(() => process.stdin.setRawMode(false));
     process.kill(process.pid, signal);

@@ -36,14 +36,20 @@ export async function removeById(store: RunStore, ids: string[]): Promise<string
     }
   }
   if (store instanceof FolderRunStore) return (await removeRuns(store, ids)).map(({ id }) => id);
-  await assertNotNeeded(store.catalog, family);
-  const freed = await startupsFreedBy(
-    store.catalog,
-    family,
-    async (id) => (await store.state(id))?.stage === "live",
-  );
-  for (const id of [...freed, ...family].reverse()) await store.remove(id);
-  return [...family, ...freed];
+  return removeWithStartups(store, family);
+}
+
+/** For a store that is no folder. Removes `ids`, last first, and then the start-up runs that only they needed. */
+export async function removeWithStartups(
+  store: RunStore,
+  ids: string[],
+  { dryRun }: RemovalOptions = {},
+): Promise<string[]> {
+  await assertNotNeeded(store.catalog, ids);
+  const isLive = async (id: string) => (await store.state(id))?.stage === "live";
+  const freed = await startupsFreedBy(store.catalog, ids, isLive);
+  if (!dryRun) for (const id of [...freed, ...ids].reverse()) await store.remove(id);
+  return [...ids, ...freed];
 }
 
 /** Removes the runs that are older than `olderThanMs`, and then the oldest others until the rest fit in `maxBytes`. */

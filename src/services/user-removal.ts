@@ -5,7 +5,7 @@ import { inBatches } from "../storage/catalog/sql/database.ts";
 import type { Catalog, RunFilter } from "../storage/catalog/types.ts";
 import { FolderRunStore } from "../storage/folder-run-store.ts";
 import type { RunStore } from "../storage/run-store.ts";
-import { removeRuns } from "./removal.ts";
+import { removeRuns, removeWithStartups } from "./removal.ts";
 
 /** Erasing all that a store holds of one user. */
 
@@ -65,6 +65,5 @@ export async function removeUser(
     });
   }
   // Forks and children go first, so that an interrupted removal can still find the rest.
-  if (!options.dryRun) for (const id of ids.toReversed()) await store.remove(id);
-  return ids;
+  return removeWithStartups(store, ids, options);
 }

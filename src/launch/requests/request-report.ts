@@ -3,6 +3,7 @@ import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import { readHeader } from "../../storage/find-run.ts";
 import { readJournal } from "../../storage/journal.ts";
 import { isWriterAlive } from "../../storage/liveness.ts";
+import { shipInBackground } from "../../storage/remote/shipping.ts";
 import type { Store } from "../../storage/store.ts";
 import type { Exit } from "../program/spawn.ts";
 import { finishTape } from "../run-tape.ts";
@@ -53,7 +54,9 @@ export function finishRequests(store: Store, serverId: string, journalFrom: numb
     try {
       const header = readHeader(store.tapePath(id));
       if (header.startup?.[0] !== serverId || header.forkedFrom) return false;
-      if (!finished.has(id) && !isWriterAlive(header)) finishTape(store, id);
+      if (finished.has(id) || isWriterAlive(header)) return true;
+      finishTape(store, id);
+      shipInBackground(store, id);
       return true;
     } catch {
       // The run has been removed since.

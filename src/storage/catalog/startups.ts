@@ -54,7 +54,8 @@ async function firstNeed(catalog: Catalog, ids: readonly string[], leaving: Read
       .filter((id) => !lineage.has(id));
   }
   for (const startup of inBatches([...lineage])) {
-    for await (const run of allRuns(catalog, { startup })) if (!leaving.has(run.id)) return run;
+    for await (const run of allRuns(catalog, { startup, unlisted: true }))
+      if (!leaving.has(run.id)) return run;
   }
   return undefined;
 }

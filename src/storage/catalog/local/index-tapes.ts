@@ -1,7 +1,7 @@
 import { readOutline } from "../../../analysis/outline.ts";
 import { messageOf, RetakeError } from "../../../base/errors.ts";
 import { isWriterAliveIn } from "../../copies.ts";
-import { linkedRuns } from "../../linked-runs.ts";
+import { linkedRunFinder } from "../../linked-runs.ts";
 import { passagesOf } from "../passages.ts";
 import { rowsOf } from "../rows.ts";
 import { catalogPart, inBatches, insertAll, type Sql, storable } from "../sql/database.ts";
@@ -16,12 +16,13 @@ type SourceRow = LocalTables["sources"];
 
 /** Tapes are read under the write lock, so that stale rows never replace newer ones, and no work is done twice. */
 export function indexRuns(database: LocalDatabase, source: Source, ids: string[], options: SyncOptions) {
+  const linkedRuns = linkedRunFinder(source.store);
   return inTransactions(database, ids, options, async (transaction, batch) => {
     const { db } = transaction;
     const stale = await staleAmong(transaction, source, batch);
     if (stale.length === 0) return;
 
-    const read = stale.flatMap((id) => readRun(source, id, options) ?? []);
+    const read = stale.flatMap((id) => readRun(source, id, linkedRuns, options) ?? []);
     const runs = read.flatMap(({ rows }) => rows ?? []);
     const readable = new Set(runs.map(({ run }) => run.run));
     const gone = stale.filter((id) => !readable.has(id));
@@ -77,6 +78,7 @@ async function inTransactions(
 function readRun(
   source: Source,
   id: string,
+  linkedRuns: ReturnType<typeof linkedRunFinder>,
   { prices }: SyncOptions,
 ): { row: SourceRow; rows?: RunRows } | undefined {
   const { store } = source;
@@ -90,7 +92,7 @@ function readRun(
         prices,
         isWriterAlive: (header) => isWriterAliveIn(store, header),
         sidecar: store.sidecar(id),
-        linkedRuns: () => linkedRuns(store, id),
+        linkedRuns: () => linkedRuns(id),
       });
       const rows = rowsOf({ run: id, project: LOCAL_PROJECT }, outline);
       if (rows.run.status === "running") stamp = whileLive(stamp);

@@ -379,7 +379,7 @@ export class Replayer implements Strategy<Step> {
   #bypassesTape({ parent, call }: Pick<Step, "parent" | "call">): boolean {
     const tool = this.progress.recordedOf(parent);
     const isInLiveTool = parent !== undefined && !(tool && this.progress.isRunning(tool));
-    if ("mustBeSent" in call && call.mustBeSent) return true;
+    if (this.isLive && "mustBeSent" in call && call.mustBeSent) return true;
     return isInLiveTool || this.progress.mode.bypassesTape(call, this.progress.isLive);
   }
 

@@ -262,7 +262,7 @@ function needsCommand(header: TapeHeader): RetakeError {
       },
     );
   }
-  if (header.startup?.length === 0) {
+  if (header.process?.entry === "request" && header.process.script === null) {
     return new RetakeError(
       "refused",
       `Run ${header.id} was recorded by \`recorded()\`, so it names no command`,

@@ -47,9 +47,9 @@ export function dbArgsOf(call: CallOrStart): DbArgs | undefined {
   return call.kind === "db" ? (call.args as DbArgs) : undefined;
 }
 
-/** The text of a db step without its parameters. `undefined` for a step of another kind. */
-export function statementOf(call: CallOrStart): string | undefined {
-  return dbArgsOf(call)?.statement;
+/** Whether the step only defines tables or the like, and so holds no row's data. */
+export function changesSchema(call: CallOrStart): boolean {
+  return /^(\s|--.*\n)*(CREATE|ALTER|DROP|PRAGMA)\b/i.test(dbArgsOf(call)?.statement ?? "");
 }
 
 export function isDbRead(call: CallOrStart): boolean {

@@ -42,8 +42,8 @@ export class RecordedEnding {
     const { progress, exit, isSkipped } = this.#options;
     const { tape } = progress;
     if (tape.wasKilled || end !== tape.end) return undefined;
-    // The function had ended here, but its steps went on.
-    if (end.lingering && end !== tape.events.at(-1)) return undefined;
+    // The function had ended here, but its steps went on. A request's went on until its server was stopped.
+    if (end.lingering && (end !== tape.events.at(-1) || tape.tape.header.startup)) return undefined;
     const { t, exitedIn, exitCode = 0 } = end;
     const exitingTool = exitedIn === undefined ? undefined : tape.steps.get(exitedIn);
     if (exit && exitingTool && isSkipped(exitingTool)) return { t, run: () => exit(exitCode) };

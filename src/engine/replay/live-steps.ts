@@ -120,6 +120,11 @@ export class LiveSteps {
     this.#inject(step, { fail: message }, { refused: true });
   }
 
+  /** Ends a step well, with no result and without running it. */
+  acknowledge(step: Step): void {
+    this.#give(step, [{ type: "end", outcome: "ok" }]);
+  }
+
   /** Whether a call that is answered without running would have returned no promise. */
   isSynchronous(step: Step): boolean {
     const { call, kind } = step;

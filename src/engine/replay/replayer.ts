@@ -83,8 +83,8 @@ export interface ReplayHost {
   };
   /** Whether this call is never to be answered. */
   ignores?(call: Call): boolean;
-  /** Given where a call that the tape lacks does not stop the run. It fails if this returns true, and else waits for good. */
-  onExtra?(mismatch: Mismatch): boolean;
+  /** Given where a call that the tape lacks does not stop the run. It says what becomes of the call, which is never made. */
+  onExtra?(call: Call, mismatch: Mismatch): "fails" | "has no result" | "waits";
   /** The run must stop. If its program goes on, every later call fails. */
   onStop(mismatch: Mismatch): void;
   /** The first step is about to go live. `skipped` names the tools that were served. */
@@ -474,8 +474,10 @@ export class Replayer implements Strategy<Step> {
     const isStatementOfLiveTest = isModelOnly && !isOrdered && dbArgsOf(step.call) !== undefined;
     if (this.progress.isAtCut() || isStatementOfLiveTest) return this.#startLive([step]);
     const mismatch = this.#matcher.explain(query, this.progress.candidates(step.parent));
-    if (!this.#host.onExtra) this.stop(mismatch);
-    else if (this.#host.onExtra(mismatch)) this.#live.refuse(step, mismatch);
+    const fate = this.#host.onExtra?.(step.call, mismatch);
+    if (!fate) this.stop(mismatch);
+    else if (fate === "fails") this.#live.refuse(step, mismatch);
+    else if (fate === "has no result") this.#live.acknowledge(step);
   }
 
   #matchedAfterCut(step: Step, recorded: RecordedStep, query: Query): void {

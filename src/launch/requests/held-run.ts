@@ -127,10 +127,10 @@ export class HeldRun {
 
   #end(exit?: { exitCode: number | undefined; isCause: boolean }): Untimed<RunEnd> {
     if (exit?.isCause) return { type: "run.end", status: "failed", exitCode: exit.exitCode };
-    const isCutShort = exit && (!this.hasResponded || [...this.run.openSteps].some((step) => !step.isIdle));
-    if (isCutShort) return { type: "run.end", status: "interrupted" };
+    if (exit && !this.hasResponded) return { type: "run.end", status: "interrupted" };
     const end = this.exchange?.end;
-    return { type: "run.end", status: end && hasFailed(end) ? "failed" : "completed" };
+    const lingering = (exit && this.quiet.hasWork(AFTER_RESPONSE.patienceMs)) || undefined;
+    return { type: "run.end", status: end && hasFailed(end) ? "failed" : "completed", lingering };
   }
 
   #children(): string[] {

@@ -57,6 +57,11 @@ export class QuietWatch {
     return () => cancel();
   }
 
+  /** Whether a step is open, or a timer of at most `timerMs` is set. */
+  hasWork(timerMs: number): boolean {
+    return [...this.#run.openSteps].some((step) => !step.isIdle) || this.#hasTimer(timerMs);
+  }
+
   get #activity(): number {
     return this.#run.stepCount + this.#run.deliveryCount;
   }

@@ -100,7 +100,7 @@ export class RequestReplay {
             spec.hasRealFiles && run.strategy.isLive ? undefined : this.#startup.engineFor(call),
           read: (site) => this.#startup.read(site),
         },
-        onStop: (mismatch) => this.#end(mismatch),
+        onStop: (mismatch) => this.#onStop(mismatch),
         onLive: (step, skipped) => {
           warnOnce(goingLive(step, skipped, spec, tape));
           this.#workDir.noteCut();
@@ -153,13 +153,25 @@ export class RequestReplay {
     this.#waitForEnd();
   }
 
+  /** Whether the recorded server was stopped after its response, while the request may have had work left. */
+  get #wasCutOff(): boolean {
+    return !this.#spec.record && this.#tape?.end?.lingering === true;
+  }
+
+  #onStop(mismatch: Mismatch): void {
+    const isPastRecording =
+      this.#wasCutOff && this.#isPastTape && this.#response && mismatch.reason === "extra";
+    this.#end(isPastRecording ? this.#differentOutput(undefined) : mismatch);
+  }
+
   #waitForEnd(): void {
     if (!this.#sent || !this.#isPastTape) return;
     const { record } = this.#spec;
     const { tape } = this.#sent.replayer.progress;
     const { responded, unanswered, patienceMs } = record ? FORK_WAITS : REPLAY_WAITS;
     const expectsMore = !this.#response && (record || !tape.wasKilled);
-    const waits = { quietMs: expectsMore ? unanswered : responded, patienceMs, keepsAlive: true };
+    const quietMs = expectsMore ? unanswered : responded;
+    const waits = { quietMs, patienceMs, keepsAlive: true, ignoresOpenSteps: this.#wasCutOff };
     this.#stopWaiting?.();
     this.#stopWaiting = this.#sent.quiet.whenQuiet(waits, () => this.#conclude(undefined));
   }
@@ -167,10 +179,14 @@ export class RequestReplay {
   /** `exitCode` is given where the program is ending its process. */
   #conclude(exitCode: number | undefined): void {
     if (!this.#sent || this.#hasEnded) return;
-    const { started, replayer } = this.#sent;
-    const differences = () =>
-      replayer.compareResponse(this.#response, exitCode) ?? started.files.compareOutput();
-    this.#end(replayer.finish() ?? (this.#spec.record ? undefined : differences()), exitCode);
+    const shortfall = this.#sent.replayer.finish();
+    this.#end(shortfall ?? (this.#spec.record ? undefined : this.#differentOutput(exitCode)), exitCode);
+  }
+
+  #differentOutput(exitCode: number | undefined): Mismatch | undefined {
+    const response = this.#sent?.replayer.compareResponse(this.#response, exitCode);
+    // The files that a run leaves are listed only when it ends.
+    return response ?? (this.#wasCutOff ? undefined : this.#sent?.started.files.compareOutput());
   }
 
   #end(mismatch: Mismatch | undefined, exitCode?: number): void {
@@ -192,7 +208,7 @@ export class RequestReplay {
       allowed: [...this.#startup.allowed, ...allowed.values()],
       wasStopped: mismatch !== undefined && mismatch === replayer.progress.stoppedBy,
       isTentative: false,
-      endedAtKill: !this.#spec.record && tape.wasKilled,
+      endedAtKill: this.#wasCutOff || (!this.#spec.record && tape.wasKilled),
       exitCode: isFailed ? EXIT.ownFault : EXIT.done,
     });
   }

@@ -1,6 +1,6 @@
 import { tryParseJson } from "../../base/json.ts";
 import type { Call, Delivery } from "../../engine/boundary.ts";
-import { dbArgsOf } from "../../engine/kinds/db.ts";
+import { changesSchema, dbArgsOf } from "../../engine/kinds/db.ts";
 import { bodyMeaning, plainBody } from "../../engine/kinds/http-body.ts";
 import type { RequestHead } from "../../node/servers/exchange.ts";
 import { encodeValue } from "../../tape/values.ts";
@@ -10,7 +10,6 @@ import { encodeValue } from "../../tape/values.ts";
 /** A shorter value turns up inside others by chance, so it counts only where it is equal. */
 const MIN_PART_LENGTH = 8;
 const SQL_LITERAL = /'((?:[^']|'')*)'|(?<![\w$])(\d+)\b/g;
-const SCHEMA_CHANGE = /^\s*(CREATE|ALTER|DROP|PRAGMA)\b/i;
 /** Segments of a path, and headers, that say nothing about who is asking. */
 const COMMON_SEGMENT = /^(api|v\d+\w*|)$/;
 const COMMON_HEADER =
@@ -38,7 +37,7 @@ export function valuesOfCall(call: Call): string[] {
   }
   const db = dbArgsOf(call);
   if (!db) return valuesIn(call.args);
-  const literals = SCHEMA_CHANGE.test(db.statement) ? [] : [...db.statement.matchAll(SQL_LITERAL)];
+  const literals = changesSchema(call) ? [] : [...db.statement.matchAll(SQL_LITERAL)];
   return [...literals.map(([, text, number]) => text ?? number ?? ""), ...valuesIn(db.params)];
 }
 

@@ -1,8 +1,10 @@
 import type { AddressInfo, Server } from "node:net";
 import type { Allowance } from "../../base/divergence.ts";
 import type { Call, Engine } from "../../engine/boundary.ts";
+import { changesSchema, dbArgsOf } from "../../engine/kinds/db.ts";
 import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
+import type { ReplayHost } from "../../engine/replay/replayer.ts";
 import { unobserved } from "../../node/scope.ts";
 import { afterServerStart } from "../../node/tooling-work.ts";
 import { openTapeIn } from "../../tape/linked.ts";
@@ -30,6 +32,7 @@ export class StartupReplay {
   /** A run for each tape that this process does not follow itself. */
   #others: StartedRun[] | undefined;
   #isOver = false;
+  #hasFailedCall = false;
 
   constructor(start: ThreadStart, workDir: WorkDir, listener: Listener) {
     const { record, replay } = start.spec;
@@ -50,7 +53,7 @@ export class StartupReplay {
         host: {
           startup: { engineFor: (call) => this.#engineAmong(this.#otherRuns, call) },
           ignores: (call) => this.#isToSelf(call),
-          onExtra: (mismatch) => this.#onExtra(mismatch),
+          onExtra: (call, mismatch) => this.#onExtra(call, mismatch),
         },
       },
     });
@@ -126,15 +129,26 @@ export class StartupReplay {
     );
   }
 
-  /** Returns whether the call fails. Once the request is sent it only waits, since a failure may end the process. */
-  #onExtra(mismatch: Mismatch): boolean {
-    if (this.#isOver) return false;
-    const message = `the start-up made a call that was not recorded, which was failed: ${mismatch.message}`;
-    if (this.#allowed.size === 0) {
+  /** Once the request is sent, a call of the background only waits, since its failure may end the process. */
+  #onExtra(call: Call, mismatch: Mismatch): ReturnType<NonNullable<ReplayHost["onExtra"]>> {
+    const name =
+      "name" in call ? `${call.kind} ${call.name}` : `${call.method} ${URL.parse(call.url)?.pathname}`;
+    const allow = (fate: string) => {
+      const message = `the start-up's call ${this.process.started.run.scrubber.redact(name)} is not recorded, and ${fate}`;
+      this.#allowed.set(message, { reason: "startup", step: null, message });
+    };
+    const hasNoRecord = this.process.started.replayer?.progress.tape.tape.header.process?.script == null;
+    if (changesSchema(call) || (hasNoRecord && dbArgsOf(call) && !this.#isOver)) {
+      allow("was given an empty result");
+      return "has no result";
+    }
+    if (this.#isOver) return "waits";
+    if (!this.#hasFailedCall) {
       const report = { tape: STARTUP_REPORT, mismatch, allowed: [], wasStopped: false, endedAtKill: false };
       this.#workDir.addReport({ ...report, isTentative: true });
     }
-    this.#allowed.set(message, { reason: "startup", step: null, message });
-    return true;
+    this.#hasFailedCall = true;
+    allow("failed");
+    return "fails";
   }
 }

@@ -32,7 +32,7 @@ export async function chatApp({ config, script = answer } = {}) {
 
   async function start(args) {
     const app = await startApp(project, args, { env });
-    /** Resolves to the answer, once it has been saved. */
+    /** Resolves to the answer, once the service has been sent the history to save. */
     async function say(id, text, init) {
       const before = saves();
       const reply = await (await app.post("/chat", { id, text }, init)).text();

@@ -1,0 +1,99 @@
+import { expect, test } from "vitest";
+import { kindOf } from "../../../src/engine/step-kinds.ts";
+import { LazySetup } from "../../../src/launch/requests/lazy-setup.ts";
+
+const MODEL = {
+  kind: "http",
+  method: "POST",
+  url: "http://127.0.0.1/v1/chat/completions",
+  headers: [],
+  body: "{}",
+};
+
+function sql(statement, params, rows = []) {
+  const access = /^SELECT/.test(statement) ? "read" : /^(BEGIN|COMMIT)/.test(statement) ? "control" : "write";
+  return [{ kind: "db", name: statement, args: { driver: "pg", statement, params, access } }, { rows }];
+}
+
+/** Returns a function that plays one request, and gives the statements on the set-up tape at its first model call. */
+function server() {
+  const setup = new LazySetup({}, null);
+  setup.tapeOf = (calls) => calls.map(({ call }) => call.args.statement);
+  return (steps, { url = "/chat", body = {}, headers = [], response = "" } = {}) => {
+    const [requestBody, responseBody] = [JSON.stringify(body), response].map((text) => Buffer.from(text));
+    const watch = setup.watch({ head: { method: "POST", url, headers }, requestBody, responseBody });
+    let tape;
+    for (const step of steps) {
+      const [call, value] = step === MODEL ? [MODEL] : step;
+      if (step === MODEL) tape ??= watch.tape().flat();
+      watch.step({ call, kind: kindOf(call) })?.({ type: "end", outcome: "ok", value });
+    }
+    watch.responded();
+    watch.close();
+    return tape;
+  };
+}
+
+const CREATE = sql("CREATE TABLE messages (role text CHECK (role IN ('user')))");
+const PROMPT = sql("SELECT value FROM settings WHERE key = $1", ["prompt"], [{ value: "Be brief." }]);
+const statements = (...steps) => steps.map(([call]) => call.args.statement);
+
+test("what the first request created and loaded is set-up for the next", () => {
+  const play = server();
+  expect(play([CREATE, PROMPT, MODEL], { body: { role: "user" } })).toEqual([]);
+  expect(play([MODEL])).toEqual(statements(CREATE, PROMPT));
+});
+
+test("set-up keeps its transaction, though the later request has one too", () => {
+  const play = server();
+  const [begin, commit] = [sql("BEGIN"), sql("COMMIT")];
+  play([begin, CREATE, commit], { url: "/health" });
+  expect(play([begin, commit, MODEL])).toEqual(statements(begin, CREATE, commit));
+});
+
+const claims = Buffer.from('{"sub":"u-7"}').toString("base64url");
+
+test.each([
+  ["a field of the body", [sql("SELECT * FROM a WHERE id = $1", [42])], { body: { id: 42 } }],
+  ["a literal from the query", [sql("SELECT * FROM a WHERE id = 'ann'")], { url: "/me?name=ann" }],
+  ["a segment of the path", [sql("SELECT * FROM a WHERE key = $1", ["profile:ann"])], { url: "/users/ann" }],
+  ["a cookie", [sql("SELECT * FROM a WHERE id = $1", ["s3"])], { headers: [["cookie", "a=1; sid=s3"]] }],
+  [
+    "a token's claim",
+    [sql("SELECT * FROM a WHERE id = $1", ["u-7"])],
+    { headers: [["authorization", `Bearer eyJh.${claims}.sig`]] },
+  ],
+  ["a hash", [sql("SELECT * FROM a WHERE hash = $1", ["ab".repeat(32)])], {}],
+  [
+    "a row of its own",
+    [
+      sql("SELECT * FROM a WHERE id = $1", [1], [{ team: "red" }]),
+      sql("SELECT * FROM b WHERE team = $1", ["red"]),
+    ],
+    { body: { id: 1 } },
+  ],
+  ["what a model may have said", [MODEL, sql("INSERT INTO a VALUES ($1)", ["an answer"])], {}],
+  [
+    "rows that it answered with",
+    [sql("SELECT * FROM chats", [], [{ title: "Divorce" }])],
+    { response: '["Divorce"]' },
+  ],
+])("a statement with %s is no set-up", (_, steps, request) => {
+  const play = server();
+  play(steps, { url: "/other", ...request });
+  expect(play([MODEL])).toEqual([]);
+});
+
+test("a statement that another request makes with other values is no set-up", () => {
+  const play = server();
+  for (const id of ["x", "y"]) play([sql("SELECT * FROM a WHERE id = $1", [id])], { url: "/other" });
+  expect(play([MODEL])).toEqual([]);
+});
+
+test("a statement that every request of another route makes is no set-up, until one does without it", () => {
+  const play = server();
+  for (const _ of [1, 2]) play([PROMPT], { url: "/other" });
+  expect(play([MODEL])).toEqual([]);
+  play([], { url: "/other" });
+  expect(play([MODEL])).toEqual(statements(PROMPT));
+});

@@ -8,7 +8,7 @@ import { fromRoot } from "./lib/processes.js";
 import { figure, printTable } from "./lib/report.js";
 
 /** The files of parts/, which run by default. */
-const PARTS = ["recording", "context", "replay", "startup", "scale", "server"];
+const PARTS = ["recording", "context", "replay", "startup", "scale", "requests"];
 const NEED_PEERS = ["recording", "context"];
 /** Scripts beside this one. They take long, or need PostgreSQL or Chromium, so they run only when named. */
 const SCRIPTS = ["blame", "catalog", "intake", "ui"];

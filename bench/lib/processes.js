@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -43,6 +44,19 @@ export async function runNode(args, { dir, env, node = process.execPath, exitCod
   const [code, stdout, stderr, report] = await Promise.all([ended, ...child.stdio.slice(1).map(text)]);
   if (code !== exitCode) throw new Error(`node ${args.join(" ")} exited with ${code}\n${stderr}`);
   return { wallMs: performance.now() - startedAt, stdout, ...(report && JSON.parse(report)) };
+}
+
+/** Starts a server that prints its URL. */
+export async function startServer(args, { dir, env }) {
+  const child = spawn(process.execPath, args, {
+    cwd: dir,
+    env: { ...ENV, RETAKE_DIR: join(dir, "store"), ...env },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const closed = once(child, "close");
+  const [line] = await Promise.race([once(child.stdout, "data"), closed]);
+  if (child.exitCode !== null) throw new Error(`node ${args.join(" ")} exited with ${child.exitCode}`);
+  return { url: String(line).trim(), stop: () => child.kill() && closed };
 }
 
 /** The environment in which programs/agent.js or programs/graph-agent.js works through `workload`. */

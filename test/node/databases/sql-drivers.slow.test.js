@@ -56,6 +56,24 @@ for (const { engine, start, program, drivers, sample, refund } of SUITES) {
       expect(bundled.stdout, bundled.stderr).toBe(alone.stdout);
     });
 
+    test("with no preload, a statement belongs to the run that issued it, though it waited for a connection", async () => {
+      const project = createProject();
+      project.copyProgram("databases/sql-library.js", "app.js");
+      const env = { DATABASE_URL: await newDatabase(), DOWN_URL: down, DRIVERS: drivers };
+      const { stdout, stderr } = await project.node(["app.js"], { env });
+      expect(stdout, stderr).toBe(drivers.split(",").map((name) => `${name} A,B,C A,B,C diverged\n`).join(""));
+    });
+
+    test.runIf(engine === "postgres")("COPY and LISTEN work in a recording, and a replay names COPY", async () => {
+      const project = createProject();
+      project.copyProgram("databases/postgres-streams.js", "app.js");
+      const env = { DATABASE_URL: await newDatabase(), DRIVERS: drivers };
+      const recorded = await project.retake(["record", "--", "node", "app.js"], { env });
+      expect(recorded.stdout, recorded.stderr).toBe('"1\\n2\\n"\nHELLO\n'.repeat(2));
+      const replayed = await project.retake(["replay", "last"], { env: { ...env, DATABASE_URL: down } });
+      expect(replayed).toMatchObject({ code: 4, stderr: expect.stringContaining("COPY lines through the package postgres") });
+    });
+
     test("a fork reads live and changes no row, unless all is live", async () => {
       const url = await newDatabase();
       await query(url, "create table notes (body text); create table words (word text)");

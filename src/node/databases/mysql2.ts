@@ -12,6 +12,7 @@ import { isRecord } from "../../base/json.ts";
 import { collectClasses, type Patch, type PatchedModule, wrapOnce } from "../patching/patch.ts";
 import { currentScope, isUnobserved } from "../scope.ts";
 import { mayBeStray } from "../stray-calls.ts";
+import { keyedRows, listedRows } from "./column-keys.ts";
 import { asDriver, Connection, defersConnections, isUncaptured } from "./connection.ts";
 import { noteConversion, withConversions, withoutConversions } from "./conversions.ts";
 import { connectOrFail } from "./failed-connection.ts";
@@ -93,6 +94,7 @@ interface Answer {
 
 interface StoredSet {
   rows?: unknown[];
+  keyed?: true;
   fields?: unknown[][];
   header?: object;
   rowCount?: unknown;
@@ -428,11 +430,12 @@ class Session {
           this.#send(copy);
         }
       });
+    const asked = describe(command, options, client.config);
     const answer = await this.#step<Answer>({
-      ...describe(command, options, client.config),
+      ...asked,
       send,
       store,
-      restore: (stored) => restore(stored, typeCast),
+      restore: (stored) => restore(stored, typeCast, asked.options?.rowsAsArray === true),
     }).catch((error: unknown): Answer => ({ sets: [], error }));
 
     await this.#emitSets(command, answer.sets);
@@ -654,7 +657,10 @@ function noting(typeCast: TypeCast): TypeCast {
 function store({ sets, error }: Answer): unknown {
   const stored = sets.map(({ rows, fields }): StoredSet => {
     if (Array.isArray(fields))
-      return { rows: withoutConversions(rows as unknown[]), fields: fields.map(storedColumn) };
+      return {
+        ...keyedRows(withoutConversions(rows as unknown[]), fields),
+        fields: fields.map(storedColumn),
+      };
     const header: Record<string, unknown> = { ...(rows as object) };
     return { rows: [], rowCount: header.affectedRows, header };
   });
@@ -665,7 +671,7 @@ function store({ sets, error }: Answer): unknown {
 }
 
 /** `value` may also be what a fork gave: nothing, a list of rows, or a header's fields. */
-function restore(value: unknown, typeCast: TypeCast | undefined): Answer {
+function restore(value: unknown, typeCast: TypeCast | undefined, wantsLists: boolean): Answer {
   const stored = (Array.isArray(value) ? { rows: value } : (value ?? {})) as StoredSet & {
     results?: StoredSet[];
     error?: unknown;
@@ -676,8 +682,11 @@ function restore(value: unknown, typeCast: TypeCast | undefined): Answer {
     return typeCast ? typeCast({ ...(field as object), ...readers }, next) : next();
   }
   const sets = (stored.results ?? [stored]).map((set): ResultSet => {
-    if (set.rows && !set.header)
-      return { rows: withConversions(set.rows, castAgain), fields: (set.fields ?? []).map(columnOf) };
+    if (set.rows && !set.header) {
+      const fields = (set.fields ?? []).map(columnOf);
+      const rows = set.keyed || (wantsLists && !set.fields) ? listedRows(set.rows, fields) : set.rows;
+      return { rows: withConversions(rows, castAgain), fields };
+    }
     return { rows: Object.assign(new ResultSetHeader(), EMPTY_HEADER, set.header ?? set), fields: undefined };
   });
   return { sets, error: stored.error };
@@ -688,7 +697,7 @@ function storedColumn(column: unknown): unknown[] {
   return values.slice(0, values.findLastIndex((value) => value !== null) + 1);
 }
 
-function columnOf(values: unknown[]): object {
+function columnOf(values: unknown[]): { name: string } {
   const column = Object.create(columnPrototype);
   for (const [at, name] of COLUMN_FIELDS.entries()) {
     const value = values[at] ?? undefined;

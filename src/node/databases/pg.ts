@@ -8,6 +8,7 @@ import type { ErrorClass } from "../../tape/values.ts";
 import { type Patch, wrapOnce } from "../patching/patch.ts";
 import { currentScope, isUnobserved, unobserved } from "../scope.ts";
 import { mayBeStray } from "../stray-calls.ts";
+import { keysOf } from "./column-keys.ts";
 import { asDriver, Connection, defersConnections, isUncaptured } from "./connection.ts";
 import { Cursor } from "./cursor.ts";
 import { connectOrFail } from "./failed-connection.ts";
@@ -684,17 +685,6 @@ function restoredResult(stored: unknown, name: string): RawResult {
       }),
     ),
   };
-}
-
-/** A result may have several columns of one name. */
-function keysOf(fields: Field[]): string[] {
-  const keys = new Set<string>();
-  for (const { name } of fields) {
-    let key = name;
-    for (let count = 2; keys.has(key); count++) key = `${name} ${count}`;
-    keys.add(key);
-  }
-  return [...keys];
 }
 
 function guessedFields(rows: Record<string, unknown>[]): StoredField[] {

@@ -9,6 +9,7 @@ import { isRecord } from "../../base/json.ts";
 import type { ErrorClass } from "../../tape/values.ts";
 import { collectClasses, type Patch, type PatchedModule, wrapOnce } from "../patching/patch.ts";
 import { currentScope } from "../scope.ts";
+import { keyedRows, listedRows } from "./column-keys.ts";
 import { asDriver, Connection, defersConnections } from "./connection.ts";
 import { noteConversion, withConversions, withoutConversions } from "./conversions.ts";
 import { Cursor } from "./cursor.ts";
@@ -60,6 +61,9 @@ interface Query extends Promise<unknown> {
 /** How the copy of a query that is sent gives its rows. */
 type Changes = Pick<Query, "cursorRows" | "cursorFn" | "forEachFn">;
 
+/** Sends a copy of the program's query. `inBatch` makes it read-only by itself. */
+type Send = (changes: Changes, inBatch?: boolean) => Promise<unknown>;
+
 /** A real connection that no other statements use. */
 interface Lease {
   send(query: Query): void;
@@ -74,6 +78,8 @@ interface Pool {
   errors?: ErrorClass[];
   /** The statements that have no answer yet. */
   pending: Set<Promise<unknown>>;
+  /** Given where there is no `lease`, and so no way to tell whose transaction a statement is in. */
+  transactions?: { unsent: number };
   /** The session of a pool with one connection, on which a program may open transactions by itself. */
   only?: Session;
 }
@@ -95,6 +101,7 @@ interface Column {
 interface Stored {
   command?: string | null;
   rowCount?: number | null;
+  keyed?: true;
   rows?: unknown[];
   columns?: Column[] | null;
   types?: number[] | undefined;
@@ -178,15 +185,20 @@ class Session {
       isCancelled = true;
       return asDriver(() => copy?.cancel()) ?? Promise.resolve();
     };
-    const send = (changes: Changes) => {
-      copy = copyOf(query, changes);
+    const send: Send = (changes, inBatch) => {
+      const own = copyOf(query, changes);
+      copy = inBatch ? readOnlyBatch(own) : own;
       const result = this.#send(copy);
       if (isCancelled) copy.cancel()?.catch(() => {});
-      return result;
+      return inBatch ? result.then((results) => (results as unknown[])[1]) : result;
     };
+    const { transactions } = this.#pool;
+    if (transactions && asked.change === "begin") transactions.unsent++;
     const answered = query.cursorFn
       ? this.#readPages(query, asked, send)
       : this.#readWhole(query, asked, send);
+    if (transactions?.unsent && (asked.change === "commit" || asked.change === "rollback"))
+      void Promise.allSettled([answered]).then(() => transactions.unsent--);
     return answered.then(
       (result) => resolve(query, result),
       (error: unknown) => reject(query, asDriverError(error, query, asked, this.#pool)),
@@ -204,29 +216,34 @@ class Session {
     else release();
   }
 
-  async #readWhole(query: Query, asked: Asked, send: (changes: Changes) => Promise<unknown>) {
+  async #readWhole(query: Query, asked: Asked, send: Send) {
     const answer = await this.#awaiting(
       this.connection.query<Answer>({
         ...asked,
         send: (how) => {
-          this.#checkReadOnly(how);
-          if (!query.forEachFn) return send({}).then((result) => ({ result }));
+          const needsBatch = !this.#pool.lease && this.#checkWithoutLease(query, asked, how);
+          if (!query.forEachFn) return send({}, needsBatch).then((result) => ({ result }));
           const rows: unknown[] = [];
-          return send({ forEachFn: (row) => void rows.push(row) }).then(
+          let current: unknown;
+          const forEachFn = (row: unknown, result: unknown) => {
+            rows.push(row);
+            current = result;
+          };
+          return send({ forEachFn }).then(
             (result) => ({ result, rows }),
-            (error: unknown) => (rows.length > 0 ? { rows, error } : Promise.reject(error)),
+            (error: unknown) => (rows.length > 0 ? { result: current, rows, error } : Promise.reject(error)),
           );
         },
         store: ({ result, rows, error }) => ({
-          ...(result !== undefined && store(result)),
-          ...(rows && { rows: withoutConversions(rows) }),
+          ...store(result, rows),
           ...(error !== undefined && { error }),
         }),
         restore: (stored) => {
           const { error } = (stored ?? {}) as Stored;
-          const result = restore(stored, asked, this.#pool.options);
-          if (query.onlyDescribe) return { result: (result as Result).statement };
-          return query.forEachFn ? { result, rows: (result as Result).splice(0), error } : { result };
+          const result = restore(stored, asked, this.#pool.options) as Result;
+          if (query.onlyDescribe) return { result: result.statement };
+          const first = "command" in result ? result : (result as Result[])[0];
+          return query.forEachFn ? { result, rows: first?.splice(0) ?? [], error } : { result };
         },
       }),
     );
@@ -235,7 +252,7 @@ class Session {
     return answer.result;
   }
 
-  async #readPages(query: Query, asked: Asked, send: (changes: Changes) => Promise<unknown>) {
+  async #readPages(query: Query, asked: Asked, send: Send) {
     const close = closeValueOf(query);
     const size = query.cursorRows || Infinity;
     const { options } = this.#pool;
@@ -260,8 +277,8 @@ class Session {
           real.then(resolve, reject);
           resume?.();
         }).then(pageOf),
-      all: () => (this.#pool.lease ? send({}).then(pageOf) : Promise.reject(new Error(NEEDS_PRELOAD))),
-      store: ({ result, rows }) => ({ ...store(result), rows: withoutConversions(rows) }),
+      all: () => send({}, !this.#pool.lease).then(pageOf),
+      store: ({ result, rows }) => store(result, rows),
       restore: (stored) => pageOf(restore(stored, asked, options)),
     });
 
@@ -291,8 +308,16 @@ class Session {
     }
   }
 
-  #checkReadOnly({ isReadOnly, refuse }: Sending): void {
-    if (isReadOnly && !this.#pool.lease) refuse(NEEDS_PRELOAD);
+  /** Returns whether the statement must be sent in a read-only batch. */
+  #checkWithoutLease(query: Query, { text, change }: Asked, { isReadOnly, refuse }: Sending): boolean {
+    const { transactions = { unsent: 0 } } = this.#pool;
+    if (change === "begin") transactions.unsent--;
+    else if (!isReadOnly && transactions.unsent > 0 && defersConnections())
+      refuse(`${LOADED_FIRST}, so a transaction whose BEGIN was not sent cannot go on`);
+    if (!isReadOnly || query.onlyDescribe) return false;
+    if (query.forEachFn || query.parts || /;\s*\S/.test(text))
+      refuse(`${LOADED_FIRST}, so this statement cannot be made read-only`);
+    return true;
   }
 
   #awaiting<Value>(answer: Promise<Value>): Promise<Value> {
@@ -314,8 +339,7 @@ class Session {
   }
 }
 
-const NEEDS_PRELOAD =
-  "postgres.js was loaded before Retake, so a read-only transaction cannot be opened for it";
+const LOADED_FIRST = "postgres.js was loaded before Retake";
 
 function issueInPool(pool: Pool, query: Query): void {
   if (pool.options?.max === 1) pool.only ??= new Session(pool);
@@ -363,6 +387,14 @@ function copyOf(query: Query, changes: Changes): Query {
 function simpleQuery(sample: Query, text: string): Query {
   const query = new sample.constructor([text], [], sample.handler);
   return Object.assign(query, { executed: true, options: { simple: true } });
+}
+
+/** A batch of version 4 is one transaction, which needs no connection of its own. */
+function readOnlyBatch(query: Query): Query {
+  const setting = simpleQuery(query, "select set_config('transaction_read_only', 'on', true)");
+  // The batch rejects with the error of its parts.
+  for (const part of [setting, query]) settled(part).catch(() => {});
+  return Object.assign(simpleQuery(query, ""), { parts: [setting, query] });
 }
 
 /** The driver's `CLOSE`, which ends a cursor. A bundle has no name for it, but leaving a cursor's loop gives it. */
@@ -458,12 +490,15 @@ function build3(query: Query, options: Pick<Options, "transform">): { text: stri
   return { text, values };
 }
 
-function store(result: unknown): Stored {
+/** `rows` are given where they are not those of `result`. */
+function store(result: unknown, rows?: unknown[]): Stored {
   // Several statements, or a batch, give a plain list of results. A description is no list.
-  if (Array.isArray(result) && !("command" in result)) return { results: result.map(store) };
+  if (Array.isArray(result) && !("command" in result))
+    return { results: result.map((one, index) => store(one, index === 0 ? rows : undefined)) };
   const { command, count, columns, statement = result as Result["statement"] } = result as Result;
+  const given = Array.isArray(result) ? (rows ?? result) : undefined;
   return {
-    ...(Array.isArray(result) && { command, rowCount: count, rows: withoutConversions(result) }),
+    ...(given && { command, rowCount: count, ...keyedRows(withoutConversions(given), columns ?? []) }),
     columns: columns?.map(columnOf) ?? null,
     ...(statement?.types?.length && { types: statement.types }),
   };
@@ -476,7 +511,9 @@ function columnOf({ name, type, table, number }: Column): Column {
 function restore(value: unknown, asked: Asked, options: Options | undefined): unknown {
   const stored = (Array.isArray(value) ? { rows: value } : (value ?? {})) as Stored;
   if (stored.results) return stored.results.map((one) => restore(one, asked, options));
-  const rows = withConversions(stored.rows ?? [], (name, input) => {
+  const { rows: given = [], keyed, columns } = stored;
+  const wereLists = keyed || (asked.options?.rows !== undefined && columns === undefined);
+  const rows = withConversions(wereLists ? listedRows(given, columns) : given, (name, input) => {
     const convert = options && convertersOf(options).get(name);
     return convert ? convert(...input) : input[0];
   });
@@ -812,13 +849,16 @@ function capturePool4(real: Pool4, options: Options, errors: ErrorClass[]): Pool
 
 /** For a pool that was made before Retake was loaded. */
 function captureQueries4(prototype: Query): void {
+  const counts = new WeakMap<Options, { unsent: number }>();
   wrapOnce(prototype, "run", (run) => {
     return function (this: Query) {
       const { handler } = this;
       const { options } = handler;
       const isFile = this.strings.length === 0 && !this.parts;
       if (!options || pools4.has(options) || isFile || this.cancelled) return run.call(this);
-      const pool = pools.get(handler) ?? { send: handler, options, pending: new Set() };
+      const transactions = counts.get(options) ?? { unsent: 0 };
+      counts.set(options, transactions);
+      const pool = pools.get(handler) ?? { send: handler, options, transactions, pending: new Set() };
       pools.set(handler, pool);
       issueInPool(pool, this);
     };

@@ -44,6 +44,9 @@ for (const { engine, start, program, drivers, sample, refund } of SUITES) {
       expect(alone).toMatchObject({ code: 0, stdout: expect.stringContaining(sample) });
       const recorded = await project.retake(["record", "--", "node", "app.js"], on(await newDatabase()));
       expect(recorded.stdout, recorded.stderr).toBe(alone.stdout);
+      const tape = (await project.retake(["show", "last", "--json"])).stdout;
+      expect(tape).toContain('"password"');
+      expect(tape).not.toContain("correct horse");
       const replayed = await project.retake(["replay", "last"], on(down));
       expect(replayed.stdout, replayed.stderr).toBe(alone.stdout);
       expect(replayed.code, replayed.stderr).toBe(0);
@@ -60,19 +63,32 @@ for (const { engine, start, program, drivers, sample, refund } of SUITES) {
       const project = createProject();
       project.copyProgram("databases/sql-library.js", "app.js");
       const env = { DATABASE_URL: await newDatabase(), DOWN_URL: down, DRIVERS: drivers };
+      await query(env.DATABASE_URL, "create table notes (body text)");
+      await query(env.DATABASE_URL, refund);
       const { stdout, stderr } = await project.node(["app.js"], { env });
-      expect(stdout, stderr).toBe(drivers.split(",").map((name) => `${name} A,B,C A,B,C diverged\n`).join(""));
+      expect(stdout, stderr).toBe(
+        drivers
+          .split(",")
+          .map((name) => `${name} A,B,C A,B,C diverged 7 tried to write\n`)
+          .join(""),
+      );
     });
 
-    test.runIf(engine === "postgres")("COPY and LISTEN work in a recording, and a replay names COPY", async () => {
-      const project = createProject();
-      project.copyProgram("databases/postgres-streams.js", "app.js");
-      const env = { DATABASE_URL: await newDatabase(), DRIVERS: drivers };
-      const recorded = await project.retake(["record", "--", "node", "app.js"], { env });
-      expect(recorded.stdout, recorded.stderr).toBe('"1\\n2\\n"\nHELLO\n'.repeat(2));
-      const replayed = await project.retake(["replay", "last"], { env: { ...env, DATABASE_URL: down } });
-      expect(replayed).toMatchObject({ code: 4, stderr: expect.stringContaining("COPY lines through the package postgres") });
-    });
+    test.runIf(engine === "postgres")(
+      "COPY and LISTEN work in a recording, and a replay names COPY",
+      async () => {
+        const project = createProject();
+        project.copyProgram("databases/postgres-streams.js", "app.js");
+        const env = { DATABASE_URL: await newDatabase(), DRIVERS: drivers };
+        const recorded = await project.retake(["record", "--", "node", "app.js"], { env });
+        expect(recorded.stdout, recorded.stderr).toBe('"1\\n2\\n"\nHELLO\n'.repeat(2));
+        const replayed = await project.retake(["replay", "last"], { env: { ...env, DATABASE_URL: down } });
+        expect(replayed).toMatchObject({
+          code: 4,
+          stderr: expect.stringContaining("COPY lines through the package postgres"),
+        });
+      },
+    );
 
     test("a fork reads live and changes no row, unless all is live", async () => {
       const url = await newDatabase();

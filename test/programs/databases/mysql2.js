@@ -23,6 +23,7 @@ const [rows, fields] = await one.query("select * from notes where id = ?", [1]);
 show("query", [rows, fields.map(({ name, table, type }) => `${table}.${name} ${type}`)]);
 show("execute", (await one.execute("select * from notes where id = ?", [1]))[0]);
 show("arrays", await one.query({ sql: "select 1 as a, 2 as a", rowsAsArray: true }).then(([got]) => got));
+await one.query({ sql: "select concat('correct', ' horse battery') as password", rowsAsArray: true });
 show("nested", (await one.query({ sql: "select id from notes", nestTables: true }))[0]);
 show("named", (await one.execute({ sql: "select :n + 1 as n", namedPlaceholders: true }, { n: 1 }))[0]);
 show("raw", (await one.query("select ? as n", [mysql.raw("1 + 1")]))[0]);

@@ -45,6 +45,7 @@ for (const [build, postgres] of Object.entries(builds)) {
   show("select", [rows, rows.count, rows.columns.map(({ name, type }) => `${name} ${type}`)]);
   show("unsafe", await sql.unsafe("select $1::int8 as big, 'NaN'::float8 as nan", [5]));
   show("values", await sql`select 1 as a, 2 as a`.values());
+  await sql`select 'correct' || ' horse battery' as password`.values();
   show("raw", await sql`select 12`.raw());
   show("simple", await sql`select 1 as a; select 2 as b`.simple());
   const described = await sql`delete from notes where id = ${1} returning body`.describe();

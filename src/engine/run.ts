@@ -1,5 +1,7 @@
 import { jwtPrefix } from "../redaction/jwt.ts";
+import { isPublicKey } from "../redaction/key-shapes.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
+import { Secrets } from "../redaction/secrets.ts";
 import type { Patterns } from "../redaction/user-patterns.ts";
 import type { Annotation, Labels, RunEnd, UncapturedEvent, Untimed, WakeEvent } from "../tape/events.ts";
 import type {
@@ -17,6 +19,7 @@ import type {
   WakeSource,
 } from "./boundary.ts";
 import type { Clock } from "./clock.ts";
+import type { CredentialChecks } from "./credential-checks.ts";
 import type { FileHooks } from "./file-hooks.ts";
 import { endingOf, type InferredCall, InferredTools, resultOf } from "./inferred-tools.ts";
 import type { StepKind } from "./kinds/step-kind.ts";
@@ -33,6 +36,8 @@ export interface RunOptions {
   /** Given where the run writes a tape. */
   sink?: TapeSink | undefined;
   redact?: Patterns | undefined;
+  /** For the run of a request, the secrets that its server knows. They include those of `env`. */
+  serverSecrets?: Secrets | undefined;
   /** Called as each step is created. The function that it returns sees each result before the program does. */
   observe?: ((step: Step) => ((delivery: Delivery) => void) | undefined) | undefined;
 }
@@ -66,6 +71,8 @@ export class Run {
   onTimer: ((timer: TimerSource) => void) | undefined;
   /** Gives the scope of what the run has left running, once it is no longer active. */
   successor: (() => Scope | undefined) | undefined;
+  /** Set in the run of a request that may have credentials. */
+  checks: CredentialChecks | undefined;
   /** What the program has said of the run. */
   readonly labels: Pick<Labels, "session" | "user"> = {};
 
@@ -73,13 +80,17 @@ export class Run {
     this.options = options;
     this.scrubber = new Scrubber({
       patterns: options.redact,
+      secrets: new Secrets({ inherited: options.serverSecrets }),
       onBlob: (hash, data) => this.recorder?.blob(hash, data),
     });
     this.recorder = options.sink && new Recorder(options.sink, this.scrubber);
     this.inferred = new InferredTools(options.clock);
-    this.scanSecrets({ late: false });
+    // Fast path: most requests make no step, and so never need a scan of their own.
+    if (options.serverSecrets) this.#writeVariables(this.scrubber.secrets.unreported(options.env), false);
+    else this.scanSecrets({ late: false });
     // A value that has been seen is restored in place of its stand-in.
-    if (this.scrubber.hasUserPatterns) this.scrubber.redact(options.env.RETAKE_REAL_VALUES ?? "");
+    const realValues = this.scrubber.hasUserPatterns && options.env.RETAKE_REAL_VALUES;
+    if (realValues) this.scrubber.redact(realValues);
   }
 
   noteActivity(): void {
@@ -88,18 +99,26 @@ export class Run {
   }
 
   scanSecrets({ late = true, env = this.options.env } = {}): void {
-    const names = this.scrubber.secrets.scan(env);
+    this.#writeVariables(this.scrubber.secrets.scan(env), late);
+  }
+
+  #writeVariables(names: string[], late: boolean): void {
     if (names.length === 0) return;
-    const kept = names.map((name) => [name, jwtPrefix(env[name] ?? "")]).filter(([, jwt]) => jwt);
-    const jwts = kept.length > 0 ? Object.fromEntries(kept) : undefined;
-    this.recorder?.write({ type: "secrets", names, jwts, late: late || undefined });
+    const keeping = (keptOf: (value: string) => string) => {
+      const kept = names
+        .map((name) => [name, keptOf(this.scrubber.secrets.valueOf(name) ?? "")])
+        .filter(([, text]) => text);
+      return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+    };
+    const [jwts, publicKeys] = [keeping(jwtPrefix), keeping((value) => (isPublicKey(value) ? value : ""))];
+    this.recorder?.write({ type: "secrets", names, jwts, publicKeys, late: late || undefined });
   }
 
   /** The program has given `key` to a cipher, a MAC or a key derivation. */
   noteKey(key: string | ArrayBufferView): void {
     this.recorder?.randomBytes.usedAsKey(key);
     this.recorder?.removeLateSecrets();
-    this.strategy.usesKey?.(key);
+    if (!this.checks?.replaysKey) this.strategy.usesKey?.(key);
   }
 
   close(end: Untimed<RunEnd>): void {
@@ -206,6 +225,7 @@ export class Scope implements Engine {
 
   /** Puts a verdict, decision or notice on the tape. */
   annotate(annotation: Annotation): void {
+    this.run.checks?.prepare();
     if (annotation.type === "decision") this.run.noteActivity();
     if (annotation.type === "labels") {
       const { labels } = this.run;

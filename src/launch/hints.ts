@@ -59,6 +59,8 @@ function hintFor(advice: Advice, invocation: Invocation): string {
       return `Set ${advice.name} and fork again.`;
     case "give real values":
       return "Let only the model go live, or put the real value in RETAKE_REAL_VALUES. That needs the recording's pseudonym key.";
+    case "fork later":
+      return "Fork after that step, or let only the model go live.";
     case "fork earlier":
       return "Fork at or before the step whose result was redacted, so that it runs again.";
     case "fork at tool":

@@ -1,7 +1,7 @@
 import type { Delivery } from "../engine/boundary.ts";
 import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
 import { Replayer, type ReplayHost, type ReplaySpec } from "../engine/replay/replayer.ts";
-import { Run, type Step } from "../engine/run.ts";
+import { Run, type RunOptions, type Step } from "../engine/run.ts";
 import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";
 import { installBoundaries } from "../node/install.ts";
@@ -48,7 +48,7 @@ export interface StartedRun {
  */
 export function startRun(
   spec: RunSpec,
-  origin: Origin & FilesRole & Listeners,
+  origin: Origin & FilesRole & Listeners & Pick<RunOptions, "serverSecrets">,
   following: Following | undefined,
 ): StartedRun {
   installBoundaries();
@@ -61,6 +61,7 @@ export function startRun(
     env: process.env,
     sink: tape && new TapeSink(tape, systemClock, { isFork: following !== undefined, onFull: origin.onFull }),
     redact: spec.redact,
+    serverSecrets: origin.serverSecrets,
     observe(step) {
       const watchers = [
         origin.watch?.(step),

@@ -1,4 +1,5 @@
 import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
+import { isPublicKey } from "../redaction/key-shapes.ts";
 import { isSecretVariable } from "../redaction/names.ts";
 import { dummyFor } from "../redaction/placeholders.ts";
 import { timeZoneOf } from "./plan.ts";
@@ -10,10 +11,12 @@ import { timeZoneOf } from "./plan.ts";
  */
 export function recordedEnv(tape: LoadedTape, env: NodeJS.ProcessEnv, { mayGoLive }: { mayGoLive: boolean }) {
   const additions = recordedTimeZone(tape);
-  for (const { names, jwts, late } of tape.eventsOfType("secrets")) {
+  for (const { names, jwts, publicKeys, late } of tape.eventsOfType("secrets")) {
     if (late && mayGoLive) continue;
-    for (const name of names)
-      if (isSecretVariable(name) && !env[name]) additions[name] = (jwts?.[name] ?? "") + dummyFor(name);
+    for (const name of names.filter((one) => isSecretVariable(one) && !env[one])) {
+      const publicKey = String(publicKeys?.[name]);
+      additions[name] = isPublicKey(publicKey) ? publicKey : (jwts?.[name] ?? "") + dummyFor(name);
+    }
   }
   return additions;
 }

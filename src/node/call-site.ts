@@ -82,6 +82,13 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
   return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;
 }
 
+/** The installed package whose code called `wrapper`. */
+export function callerPackage(wrapper: (...args: never[]) => unknown): string | undefined {
+  const [first] = frames(wrapper, 1);
+  const owner = first && ownerOf(first);
+  return owner?.kind === "package" ? owner.name : undefined;
+}
+
 /** Whether code in `file` called `wrapper`, perhaps through other wrappers, such as a tracer's. */
 export function isCalledFrom(wrapper: (...args: never[]) => unknown, file: string): boolean {
   return frames(wrapper, FRAMES).some((frame) => frame.getFileName() === file);

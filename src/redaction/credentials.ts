@@ -82,11 +82,11 @@ export function storedResponseHeaders(headers: HeaderList, scrubber: Scrubber): 
   });
 }
 
-function isCredentialHeader(name: string): boolean {
+export function isCredentialHeader(name: string): boolean {
   return CREDENTIAL_HEADER.test(name) && !HARMLESS_HEADER.test(name);
 }
 
-function isCredentialParameter(name: string): boolean {
+export function isCredentialParameter(name: string): boolean {
   return CREDENTIAL_PARAMETER.test(name) && !HARMLESS_PARAMETER.test(name);
 }
 
@@ -112,7 +112,7 @@ function formDecoded(value: string): string {
   return new URLSearchParams(`v=${value}`).get("v") ?? value;
 }
 
-function splitOnce(text: string, separator: string): [string, string | undefined] {
+export function splitOnce(text: string, separator: string): [string, string | undefined] {
   const at = text.indexOf(separator);
   return at < 0 ? [text, undefined] : [text.slice(0, at), text.slice(at + 1)];
 }

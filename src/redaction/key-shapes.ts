@@ -37,6 +37,15 @@ export function findKeys(text: string): Match[] {
   });
 }
 
+/** In PEM, in the base64 of that, or as JSON Web Keys. */
+export function isPublicKey(value: string): boolean {
+  const text = value.startsWith("LS0tLS1CRUdJTi") ? Buffer.from(value, "base64").toString() : value.trim();
+  if (text.startsWith("{")) return /"kty"\s*:/.test(text) && !/"(d|k|priv)"\s*:/.test(text);
+  return /^(-----BEGIN (RSA )?(PUBLIC KEY|CERTIFICATE)-----[\w+/=\s\\]+-----END [A-Z ]+-----(\s|\\n)*)+$/.test(
+    text,
+  );
+}
+
 /** Whether `<redacted:NAME>` comes from a rule that every process has. */
 export function isKeyShape(name: string): boolean {
   return Object.hasOwn(KEY_SHAPES, name.replaceAll("-", "_")) || name.endsWith("-token");

@@ -90,6 +90,7 @@ export class RandomBytes {
   usedInSecret(secret: string): void {
     for (const read of this.#reads) {
       const forms = (["hex", "base64", "base64url"] as const).map((form) => read.bytes.toString(form, 0, 15));
+      forms.push(base32Of(read.bytes), base32Of(read.bytes).toUpperCase());
       if (forms.some((form) => secret.includes(form))) this.#hide(read.bytes, read);
     }
   }
@@ -109,6 +110,14 @@ export class RandomBytes {
 /** Whether the reads of a site are the output of `node:crypto` or Web Crypto. */
 export function isRandomSite(site: string): boolean {
   return /^(?:random[A-Z]\w*|getRandomValues) /.test(site);
+}
+
+/** The first ten bytes, as session libraries spell their tokens. */
+function base32Of(bytes: Buffer): string {
+  const digits = BigInt(`0x${bytes.toString("hex", 0, 10)}`)
+    .toString(32)
+    .padStart(16, "0");
+  return Array.from(digits, (digit) => `${LOWER}234567`[parseInt(digit, 32)]).join("");
 }
 
 function idStarts(bytes: Buffer): string[] {

@@ -7,7 +7,7 @@ import type { Scrubber } from "./scrubber.ts";
 /** Fields that readers parse or follow, and that hold nothing of a program's data. */
 const STRUCTURE = new Set(
   `type format kind id run hash createdAt timestamp method status change source what action coding entry site
-  timeZone host node encoded names jwts role traceId spanId parentSpanId`.split(/\s+/),
+  timeZone host node encoded names jwts publicKeys role traceId spanId parentSpanId`.split(/\s+/),
 );
 /** Fields that hold a program's own values, in which any name may hold anything. */
 const VALUES = new Set(["args", "result", "error", "value", "values", "meta", "metadata"]);

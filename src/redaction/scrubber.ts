@@ -37,6 +37,7 @@ interface ScanOptions {
 const RESERVED = /<(?:secret|blob):|<redacted:[\w-]+(?::[\da-f]+)?>/g;
 /** A placeholder that the program has put into a URL. */
 const ENCODED_REDACTION = /%3Credacted%3A([\w-]+)%3E/g;
+const PART_FOLLOWS = /^(?:[^\s;&"<]*<secret:(?:claims|[\w-]*-as-)|:<secret:)/;
 const STORED_MARKER = new RegExp(String.raw`(?:${JWT_PREFIX})?<(?:secret|blob|redacted):[\w.:-]*>`, "g");
 /** A provider's signatures and encrypted reasoning. They hold no readable text, and must go back unaltered. */
 const OPAQUE_FIELD =
@@ -132,7 +133,7 @@ export class Scrubber {
     // Known secrets and blobs win over rules, so that text which can be restored is never lost.
     const taken = withoutOverlaps([...restorable, ...stored]);
     const matches = this.#findByRules(text, from, to, options).filter(
-      (match) => isFree(match, taken) || extendsKnown(text, match, taken),
+      (match) => !leadsToPart(text, match) && (isFree(match, taken) || extendsKnown(text, match, taken)),
     );
     const redactions = withoutOverlaps(matches).map(({ name, isLearned, replacement, ...place }) => ({
       ...place,
@@ -198,6 +199,8 @@ export class Scrubber {
   }
 
   #rewrite(text: string, blobs: boolean, field: string | undefined): string {
+    const short = this.secrets.placeholderOfShort(text);
+    if (short) return short;
     if (text.length < MIN_SCANNED_LENGTH && field === undefined && !this.hasUserPatterns) return text;
     const key = text.length <= MAX_REMEMBERED_LENGTH && field === undefined ? text : undefined;
     // Fast path: every call repeats the same URL, headers and names.
@@ -220,6 +223,11 @@ export class Scrubber {
 function shifted<Range extends Omit<Substitution, "replacement">>(range: Range, by: number): Range {
   const { start, end, contextStart = start } = range;
   return { ...range, start: start + by, end: end + by, contextStart: contextStart + by };
+}
+
+/** What was kept of a request's credential, such as a JWT's header, still stands where a credential would. */
+function leadsToPart(text: string, { end, isLearned }: Match): boolean {
+  return isLearned === true && PART_FOLLOWS.test(text.slice(end, end + MAX_VALUE));
 }
 
 /** Whether a match holds more than a value that was learned under the same name, as `hunter22b` does `hunter22`. */

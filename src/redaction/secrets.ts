@@ -7,6 +7,7 @@ import { classOfName, isSecretVariable } from "./names.ts";
 import { dummyFor, dummyIn, holdsPlaceholder, SECRET_PLACEHOLDER, stemFor, stemOf } from "./placeholders.ts";
 import { Pseudonyms } from "./pseudonyms.ts";
 import { RedactedLines } from "./redacted-lines.ts";
+import { isShaped, shapedDummyFor } from "./shapes.ts";
 import { ENCODINGS, SPELLINGS, type Spelling, spellingsOf, unescaped, WORD_BREAK } from "./spellings.ts";
 import { MIN_INDEXED_LENGTH, StringIndex } from "./string-index.ts";
 import type { Substitution } from "./substitution.ts";
@@ -15,6 +16,7 @@ import type { Substitution } from "./substitution.ts";
 const MIN_PLAIN_LENGTH = 12;
 /** Some servers give a new cookie or token with every response, so older values are kept only as fingerprints. */
 export const MAX_LEARNED = 2048;
+const MIN_WHOLE_LENGTH = 4;
 const UNNAMED = "<redacted:credential>";
 /** SDKs refuse to start without these, however short their value was. */
 const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$|PASSWORD$/i;
@@ -32,6 +34,10 @@ export function isDistinctive(value: string): boolean {
   return value.length >= MIN_PLAIN_LENGTH || mixesDigits(value, MIN_INDEXED_LENGTH);
 }
 
+function isNoWord(value: string): boolean {
+  return value.length >= MIN_WHOLE_LENGTH && /[^A-Za-z]/.test(value);
+}
+
 /** The secret values that a process knows, and the placeholders that stand for them on a tape. */
 export class Secrets {
   /** Called for each new value that is searched for. Text that was stored earlier may hold it. */
@@ -45,6 +51,9 @@ export class Secrets {
 
   /** In a fork, the keys of the files that its tools and commands read. */
   readonly redactedLines = new RedactedLines();
+
+  /** A request's credentials whose parts are secrets. One that was also learned whole would get another dummy. */
+  readonly inParts = new Set<string>();
 
   /** Every spelling of every value, with its placeholder. */
   readonly #placeholders = new Map<string, string>();
@@ -65,6 +74,10 @@ export class Secrets {
   #version = 0;
   #trusted: "all" | "sent" | "none" = "all";
   readonly #isRestorable: boolean;
+  /** A server's secrets, which the runs of its requests share. It holds their variables too. */
+  readonly #inherited: Secrets | undefined;
+  /** The dummies that look like credentials, each with its name. */
+  readonly #shapedDummies = new Map<string, string>();
 
   readonly #knownNames = new Set<string>();
   readonly #secretNames: string[] = [];
@@ -73,34 +86,49 @@ export class Secrets {
   #scannedNames: string[] = [];
 
   /** Where nothing will be replayed, as in an import, placeholders are `<redacted:…>` and have no numbers. */
-  constructor({ isRestorable = true } = {}) {
+  constructor({
+    isRestorable = true,
+    inherited,
+  }: { isRestorable?: boolean; inherited?: Secrets | undefined } = {}) {
+    this.#inherited = inherited;
     this.#isRestorable = isRestorable;
   }
 
   /** Goes up whenever there is a new value to search for. */
   get version(): number {
-    return this.#version + this.pseudonyms.version;
+    return this.#version + this.pseudonyms.version + (this.#inherited?.version ?? 0);
   }
 
   /** Learns the secrets in `env`, and returns the names of the secret variables that are new. */
   scan(env: NodeJS.ProcessEnv): string[] {
+    (this.#inherited ?? this).#learnVariables(env, this);
+    return this.unreported(env);
+  }
+
+  /** The names of the secret variables that are known and set, each the first time that it is asked for. */
+  unreported(env: NodeJS.ProcessEnv): string[] {
+    const holder = this.#inherited ?? this;
+    const fresh = holder.#secretNames.filter(
+      (name) =>
+        !this.#reported.has(name) && holder.#variables.has(name) && env[name] && !name.startsWith("RETAKE_"),
+    );
+    for (const name of fresh) this.#reported.add(name);
+    return fresh;
+  }
+
+  /** `scanner` is told of new values too, since its run may have stored them. */
+  #learnVariables(env: NodeJS.ProcessEnv, scanner: Secrets): void {
     const names = Object.getOwnPropertyNames(env);
-    if (identicalPrefix(names, this.#scannedNames) < names.length) this.#classify(names, env);
+    if (identicalPrefix(names, this.#scannedNames) < names.length) this.#classify(names, env, scanner);
     this.#scannedNames = names;
 
-    const fresh: string[] = [];
     for (const name of this.#secretNames) {
       const value = env[name];
       if (!value) continue;
       const isSecret = value.length >= MIN_PLAIN_LENGTH || NEEDED_TO_START.test(name);
       if (this.#variables.get(name) !== value && (isSecret || (isDistinctive(value) && classOfName(name))))
-        this.#addVariable(name, value);
-      if (this.#variables.has(name) && !name.startsWith("RETAKE_") && !this.#reported.has(name)) {
-        this.#reported.add(name);
-        fresh.push(name);
-      }
+        this.#addVariable(name, value, scanner);
     }
-    return fresh;
   }
 
   /**
@@ -108,7 +136,8 @@ export class Secrets {
    * a session id, stays in what was stored before. `isSent` says that it came in a header or a URL.
    */
   learn(source: string, value: string, { isCertain = true, isSent = false } = {}): void {
-    if (value === "" || this.#placeholders.has(value) || holdsPlaceholder(value) || dummyIn(value)) return;
+    if (value === "" || this.placeholderOf(value) || holdsPlaceholder(value) || dummyIn(value)) return;
+    if (this.inParts.has(value)) return;
     const name = this.#newName(source);
     this.add({ name, value });
     if (isSent) this.#sent.add(name);
@@ -133,18 +162,30 @@ export class Secrets {
 
   /** Learns a credential as it stands in some text, perhaps escaped, and returns its placeholder. */
   placeholderFor(source: string, text: string): string {
-    if (!this.#placeholders.has(text)) this.learn(source, unescaped(text));
+    if (!this.placeholderOf(text)) this.learn(source, unescaped(text));
     this.learn(source, text);
-    return this.#placeholders.get(text) ?? UNNAMED;
+    return this.placeholderOf(text) ?? UNNAMED;
+  }
+
+  /** The placeholder of a known secret, in any of its spellings. */
+  placeholderOf(text: string): string | undefined {
+    return this.#placeholders.get(text) ?? this.#inherited?.placeholderOf(text);
+  }
+
+  /** A request's credential that is too short to search for is still found where it is a whole value. */
+  placeholderOfShort(text: string): string | undefined {
+    const placeholder = text.length < MIN_INDEXED_LENGTH ? this.#placeholders.get(text) : undefined;
+    return placeholder && isShaped(placeholder.slice(0, -1)) && isNoWord(text) ? placeholder : undefined;
   }
 
   /** The known secrets in `text`, overlapping ones too. */
   find(text: string): Substitution[] {
-    return [...this.#index.find(text), ...this.#forgotten.find(text)].map(({ start, value }) => ({
+    const own = [...this.#index.find(text), ...this.#forgotten.find(text)].map(({ start, value }) => ({
       start,
       end: start + value.length,
       replacement: this.#placeholders.get(value) ?? jwtPrefix(value) + UNNAMED,
     }));
+    return this.#inherited ? [...own, ...this.#inherited.find(text)] : own;
   }
 
   /** For text that no rule will search. */
@@ -161,12 +202,12 @@ export class Secrets {
       while (at >= 0 && !value.startsWith(text.slice(at))) at = text.indexOf(value.charAt(0), at + 1);
       if (at >= 0) from = Math.min(from, at);
     }
-    return from;
+    return Math.min(from, this.#inherited?.openPhraseStart(text, lastWord) ?? from);
   }
 
   /** The secrets that came from the environment. */
   get variableValues(): Iterable<string> {
-    return this.#variables.values();
+    return this.#allVariables.values();
   }
 
   /** How many values have been learned and not yet forgotten. */
@@ -175,12 +216,12 @@ export class Secrets {
   }
 
   isVariable(name: string): boolean {
-    return this.#variables.has(name);
+    return this.#allVariables.has(name);
   }
 
   /** The value that this process gave the name to. */
   valueOf(name: string): string | undefined {
-    return this.#variables.get(name) ?? this.#learned.get(name);
+    return this.#allVariables.get(name) ?? this.#learned.get(name);
   }
 
   /** False where the process has only a dummy, or nothing, for the name. */
@@ -210,6 +251,34 @@ export class Secrets {
     this.learn(stemOf(name), value);
   }
 
+  /** In a replay, `value` takes the place of the secret that had this name. */
+  standFor(name: string, value: string): void {
+    this.#bound.set(name, value);
+    this.#reserve(name);
+    this.#addSpellings(name, value);
+  }
+
+  /** `value` was made from a dummy, and must no more be sent than that. */
+  addDummy(source: string, value: string): void {
+    this.learn(source, value);
+    this.#shapedDummies.set(value, source);
+  }
+
+  isShapedDummy(value: string): boolean {
+    return this.#shapedDummies.has(value);
+  }
+
+  /** The name of a dummy that looks like a credential, if `text` has one in any spelling. */
+  shapedDummyIn(text: string): string | undefined {
+    if (this.#shapedDummies.size === 0) return undefined;
+    const found = this.find(text).map(({ replacement }) => replacement);
+    for (const [dummy, name] of this.#shapedDummies) {
+      const isSpelled = found.some((placeholder) => placeholder.startsWith(`<secret:${name}:`));
+      if (isSpelled || (dummy.length < MIN_WHOLE_LENGTH ? text === dummy : text.includes(dummy))) return name;
+    }
+    return undefined;
+  }
+
   /** Puts back the value of each placeholder, or a dummy that will be redacted to the same placeholder. */
   restore(stored: string): string {
     const text = this.pseudonyms.restore(this.redactedLines.restore(stored));
@@ -218,15 +287,25 @@ export class Secrets {
       if (name === "") return `${jwt}<secret:`;
       const isTrusted = this.#trusted === "all" || (this.#trusted === "sent" && this.#sent.has(name));
       const learned = isTrusted ? this.#learned.get(name) : undefined;
-      const value = this.#variables.get(name) ?? this.#bound.get(name) ?? learned;
+      const value = this.#allVariables.get(name) ?? this.#bound.get(name) ?? learned;
       if (value === undefined || dummyIn(value)) return jwt + this.#dummy(name, spelling);
       return spelling ? SPELLINGS[spelling](value) : value;
     });
   }
 
+  get #allVariables(): Map<string, string> {
+    return (this.#inherited ?? this).#variables;
+  }
+
   #dummy(name: string, spelling: Spelling | undefined): string {
     this.hasGivenDummy = true;
     this.#reserve(name);
+    const shaped = shapedDummyFor(name);
+    if (shaped !== undefined) {
+      if (!this.#shapedDummies.has(shaped)) this.#addSpellings(name, shaped);
+      this.#shapedDummies.set(shaped, name);
+      return spelling ? SPELLINGS[spelling](shaped) : shaped;
+    }
     if (!this.#placeholders.has(dummyFor(name))) this.#addSpellings(name, dummyFor(name));
     if (!spelling || spelling in ENCODINGS)
       return spelling ? SPELLINGS[spelling](dummyFor(name)) : dummyFor(name);
@@ -236,28 +315,31 @@ export class Secrets {
     return dummy;
   }
 
-  #classify(names: string[], env: NodeJS.ProcessEnv): void {
+  #classify(names: string[], env: NodeJS.ProcessEnv, scanner: Secrets): void {
     for (const name of names) {
       if (this.#knownNames.has(name)) continue;
       this.#knownNames.add(name);
       if (isSecretVariable(name)) this.#secretNames.push(name);
       const value = env[name] ?? "";
       const [inner] = /^\w+$/.test(name) && MAY_HOLD_PASSWORD.test(value) ? findByContext(value) : [];
-      if (inner) this.#addVariable(`${name}.password`, unescaped(value.slice(inner.start, inner.end)));
+      if (inner)
+        this.#addVariable(`${name}.password`, unescaped(value.slice(inner.start, inner.end)), scanner);
     }
   }
 
   /** A variable's name replaces a learned one, since replay can restore it. */
-  #addVariable(name: string, value: string): void {
+  #addVariable(name: string, value: string, scanner: Secrets): void {
     const isNamed = [...this.#variables.values()].includes(value);
     this.#variables.set(name, value);
     if (isNamed) return;
     this.#addSpellings(name, value);
-    if (isDistinctive(value) && !dummyIn(value)) this.onProven?.({ name, value });
+    if (!isDistinctive(value) || dummyIn(value)) return;
+    for (const { onProven } of new Set([this, scanner])) onProven?.({ name, value });
   }
 
   #addSpellings(name: string, value: string): void {
-    const isSearched = isDistinctive(value);
+    const isSearched =
+      isDistinctive(value) || (value.length >= MIN_INDEXED_LENGTH && isShaped(name) && isNoWord(value));
     for (const [spelled, spelling] of spellingsOf(value, { isEncoded: isSearched })) {
       const kept = spelling ? "" : jwtPrefix(value);
       const placeholder = this.#isRestorable
@@ -279,10 +361,11 @@ export class Secrets {
   #newName(source: string): string {
     const stem = stemFor(source);
     for (;;) {
-      const count = (this.#counts.get(stem) ?? 0) + 1;
+      const count =
+        Math.max(this.#counts.get(stem) ?? 0, (this.#inherited ?? this).#counts.get(stem) ?? 0) + 1;
       this.#counts.set(stem, count);
       const name = count === 1 ? stem : `${stem}.${count}`;
-      if (!this.#variables.has(name)) return name;
+      if (!this.isVariable(name)) return name;
     }
   }
 

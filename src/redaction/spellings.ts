@@ -8,6 +8,10 @@ const inBase64 = (skipped: number) => (value: string) => {
   return bytes.toString("base64", 0, bytes.length - (bytes.length % 3));
 };
 
+/** The bytes that a value in hex stands for, as a digest's do. Any other value has no such spelling. */
+const ofHex = (spell: (hex: string) => string) => (value: string) =>
+  /^(?:[\da-f]{2}){16,}$/.test(value) ? spell(value) : value;
+
 /** Inside a URL, inside JSON, and inside JSON that is itself a string in JSON. */
 export const ESCAPES = {
   json: inJson,
@@ -28,6 +32,9 @@ export const ENCODINGS = {
   base64c: inBase64(2),
   hex: (value: string) => Buffer.from(value).toString("hex"),
   HEX: (value: string) => Buffer.from(value).toString("hex").toUpperCase(),
+  upper: ofHex((hex) => hex.toUpperCase()),
+  bytes64: ofHex((hex) => Buffer.from(hex, "hex").toString("base64").replace(/=+$/, "")),
+  bytes64url: ofHex((hex) => Buffer.from(hex, "hex").toString("base64url")),
   /** Without the first or last NUL, so that it is the same in either byte order. */
   utf16: (value: string) => [...value].join("\0"),
 };

@@ -19,7 +19,9 @@ export const MAX_WORD = 4096;
 const PATTERN_MARGIN = 256;
 const WORD_CHARACTER = /[\w\-./+=:<%]/;
 const DELTA_FIELD =
-  /"(content|text|delta|partial_json|arguments|reasoning_content|reasoning|thinking|response)":\s*"([^"\\]*(?:\\.[^"\\]*)*)"/g;
+  /"(content|text|delta|partial_json|arguments|reasoning_content|reasoning|thinking|response|textDelta|inputTextDelta|token|chunk)":\s*"([^"\\]*(?:\\.[^"\\]*)*)"/g;
+/** A program's own stream may send each piece of text as a line: a JSON string, or bare. */
+const DELTA_LINE = /^(?:(?:data: ?|0:)"(.*)"|data:(?! ?[{["]) ?(.*))$/gm;
 
 interface Fragment {
   /** Where its text starts in the stream. */
@@ -222,11 +224,26 @@ export function recut(pieces: readonly Bytes[], contentOf: (piece: Bytes) => Buf
   });
 }
 
+/** A secret that is split over deltas leaves all but the first empty, and a program need not pass those on. */
+export function withoutEmptyDeltas(text: string): string {
+  return text.replace(/^(?:event:.*\n)?(.*)\n+/gm, (event, line: string) => {
+    const values = Array.from(line.matchAll(DELTA_FIELD), ({ 2: value }) => value);
+    const isEmpty =
+      values.length > 0 ? values.every((value) => value === "") : /^(data: ?|0:)("")?$/.test(line);
+    return isEmpty ? "" : event;
+  });
+}
+
 export function deltasByField(text: string): Map<string, Fragment[]> {
   const fields = new Map<string, Fragment[]>();
   for (const { 0: match, 1: field = "", 2: value = "", index } of text.matchAll(DELTA_FIELD)) {
     if (value === "") continue;
     listIn(fields, field).push({ at: index + match.length - value.length - 1, text: value });
+  }
+  for (const { 0: line, 1: quoted, 2: bare, index } of text.matchAll(DELTA_LINE)) {
+    const value = quoted ?? bare;
+    if (value)
+      listIn(fields, "").push({ at: index + line.length - value.length - (quoted ? 1 : 0), text: value });
   }
   return fields;
 }

@@ -324,7 +324,16 @@ export interface SecretsEvent extends Timed {
   names: string[];
   /** For a variable that held a JWT, its header and time claims, which its dummy is given. */
   jwts?: Record<string, string>;
+  /** The variables that held only a public key, with their values. A program could not parse a dummy. */
+  publicKeys?: Record<string, string>;
   late?: true;
+}
+
+/** What a check of an incoming request's credentials gave, or the claims of one of its tokens. */
+export interface CredentialEvent extends Timed {
+  type: "credential";
+  site: string;
+  value: Json;
 }
 
 /** A connection or process that was seen but could not be recorded. */
@@ -468,6 +477,7 @@ export type TapeEvent =
   | StdoutEvent
   | TerminalEvent
   | SecretsEvent
+  | CredentialEvent
   | UncapturedEvent
   | GapEvent
   | FileEvent

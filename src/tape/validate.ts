@@ -140,7 +140,8 @@ const EVENTS: Record<TapeEvent["type"], Shape> = {
     rows: optional(count),
     variables: optional(isRecord),
   },
-  secrets: { names: listOf(text), jwts: optional(isRecord) },
+  secrets: { names: listOf(text), jwts: optional(isRecord), publicKeys: optional(isRecord) },
+  credential: { site: text, value: present },
   uncaptured: { what: text, target: text },
   gap: { reason: text },
   files: {

@@ -138,7 +138,13 @@ export class LiveSteps {
 
   /** A model may be told about a person who does not exist. Anything else would act on them, or look them up. */
   #refusalFor(step: Step, texts: string[], n: number): Mismatch | undefined {
-    const { pseudonyms } = this.#run.scrubber.secrets;
+    const { secrets } = this.#run.scrubber;
+    const { pseudonyms } = secrets;
+    const credential = texts.map((text) => secrets.shapedDummyIn(text)).find(Boolean);
+    if (credential !== undefined) {
+      const message = `Stopped before step ${n} went live: it would send a dummy for <secret:${credential}>, a credential of the recorded request`;
+      return { step: n, reason: "placeholder", message, advice: { type: "fork later" } };
+    }
     const acts = !step.kind.callsModel?.(step.call);
     const name = acts ? texts.map((text) => pseudonyms.standInNameIn(text)).find(Boolean) : undefined;
     if (name === undefined) return refusalFor(texts, n);

@@ -17,6 +17,7 @@ export type Advice =
         | "wrap in step"
         | "restore adapter"
         | "fork earlier"
+        | "fork later"
         | "give real values"
         | "let tools run"
         | "send writes"

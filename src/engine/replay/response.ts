@@ -1,7 +1,8 @@
 import { canonicalJson, type Json, tryParseJson, withoutFields } from "../../base/json.ts";
 import { differsOnlyInSecrets, learnFromRecording } from "../../redaction/comparison.ts";
-import { comparablePlaceholders } from "../../redaction/placeholders.ts";
+import { comparablePlaceholders, holdsPlaceholder } from "../../redaction/placeholders.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
+import { withoutEmptyDeltas } from "../../redaction/stream-scrubber.ts";
 import type { HeaderList } from "../../tape/events.ts";
 import { requestIn, responseIn, type StoredRequest, type StoredResponse } from "../../tape/request-events.ts";
 import { describeDifference } from "./difference.ts";
@@ -77,8 +78,11 @@ function comparableBodies(
   actual: StoredResponse,
   { progress, volatile, ignoreFields }: Context,
 ): [Json, Json] {
-  const textOf = ({ body }: StoredResponse) =>
-    progress.folders.comparable(comparablePlaceholders(body?.text ?? body?.base64 ?? ""));
+  const isRedacted = holdsPlaceholder(recorded.body?.text ?? "");
+  const textOf = ({ body }: StoredResponse) => {
+    const text = progress.folders.comparable(comparablePlaceholders(body?.text ?? body?.base64 ?? ""));
+    return isRedacted && /^(data|0):/m.test(text) ? withoutEmptyDeltas(text) : text;
+  };
   const [before, now] = volatile.comparableStdout(textOf(recorded), textOf(actual));
   // How much had been written when a connection broke depends on timing.
   if (recorded.aborted || recorded.body?.cut) {

@@ -11,6 +11,7 @@ import { keepSignIn } from "../profiles/sign-in.ts";
 import { baseUrlsIn } from "../proxy/base-urls.ts";
 import { hadPythonClient } from "../python/had-client.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
+import { listedCredentials } from "../requests/credential-sources.ts";
 import { exitOfRequest, finishRequests, whenRequestIsOver } from "../requests/request-report.ts";
 import { withPreload } from "../spec.ts";
 import { sawOnlyCommands } from "../supervisor/no-request.ts";
@@ -193,7 +194,10 @@ async function launch(
 /** A fork's own processes set its dummy keys, once `--env-file` and tooling have had the chance to set real ones. */
 function replayEnv({ spec, source }: Plan, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   if (!source) return {};
-  return spec.record ? recordedTimeZone(source.tape) : recordedEnv(source.tape, env, { mayGoLive: false });
+  const recorded = spec.record
+    ? recordedTimeZone(source.tape)
+    : recordedEnv(source.tape, env, { mayGoLive: false });
+  return { ...recorded, ...listedCredentials(source.tape.eventsOfType("credential")) };
 }
 
 function exited(runs: string[], exit: Exit): Ended {

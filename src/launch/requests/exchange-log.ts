@@ -1,10 +1,15 @@
 import { callSafely } from "../../base/warn.ts";
 import type { Engine } from "../../engine/boundary.ts";
+import { CredentialChecks } from "../../engine/credential-checks.ts";
 import type { Run } from "../../engine/run.ts";
+import { unobserved } from "../../node/scope.ts";
 import type { ExchangeListener, RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
+import { RequestCredentials } from "../../redaction/request-credentials.ts";
 import type { RequestsConfig } from "../../storage/requests-config.ts";
-import type { Encoded } from "../../tape/events.ts";
+import type { CredentialEvent, Encoded } from "../../tape/events.ts";
 import { REQUEST, RESPONSE, type StoredRequest, type StoredResponse } from "../../tape/request-events.ts";
+import type { RunSpec } from "../spec.ts";
+import { sourcesOf } from "./credential-sources.ts";
 import { labelHeaders, labelsOf } from "./request-labels.ts";
 import { type Content, plainBytes, storedContent, storedHead, storedResponse } from "./stored-request.ts";
 
@@ -53,16 +58,29 @@ export class ExchangeLog implements ExchangeListener {
 
   readonly #run: Run;
   readonly #config: RequestsConfig;
+  readonly #root: string;
+  readonly #checks: CredentialChecks;
   readonly #request = new Body(MAX_BODY_BYTES);
   readonly #response = new Body(MAX_EARLY_RESPONSE_BYTES);
   #storedHead: RequestHead | undefined;
   #hasWrittenRequest = false;
 
-  constructor(run: Run, head: RequestHead, config: RequestsConfig) {
+  /** `recorded` is given in a replay. */
+  constructor(run: Run, head: RequestHead, spec: RunSpec, recorded?: CredentialEvent[]) {
     this.engine = run.root;
     this.head = head;
     this.#run = run;
-    this.#config = config;
+    this.#config = spec.requests ?? {};
+    this.#root = spec.files.root;
+    this.#checks = new CredentialChecks(
+      {
+        scrubber: run.scrubber,
+        prepare: () => this.#learnHead(),
+        write: (event) => run.recorder?.write(event),
+      },
+      recorded,
+    );
+    if (RequestCredentials.mayBeIn(head.url, head.headers)) run.checks = this.#checks;
   }
 
   requestData(bytes: Uint8Array): void {
@@ -94,9 +112,15 @@ export class ExchangeLog implements ExchangeListener {
 
   /** Call this before the run stores anything that may repeat a credential of the request. */
   beforeStep(): void {
-    if (this.#storedHead) return;
     this.#learnHead();
     if (this.#request.isWhole) this.writeRequest();
+  }
+
+  /** Whether any of `texts` has a credential of the request, or one that its response gives out. */
+  hasCredentialAmong(texts: string[]): boolean {
+    const cookies = this.end?.headers.filter(([name]) => name.toLowerCase() === "set-cookie") ?? [];
+    for (const [, cookie] of cookies) this.#checks.storedSetCookie(cookie);
+    return texts.some((text) => this.#checks.areIn(text));
   }
 
   /** The response is that of a run, so all of it is wanted. */
@@ -126,13 +150,23 @@ export class ExchangeLog implements ExchangeListener {
   /** Writes the response, which must be over, and returns its stored form. */
   writeResponse(end: ResponseEnd): StoredResponse {
     this.writeRequest();
-    const response = storedResponse(end, this.#response.content, this.#run.scrubber);
-    this.#run.recorder?.write({ type: "run.output", kind: RESPONSE, value: response as unknown as Encoded });
+    const { scrubber, recorder, options } = this.#run;
+    const { parts } = this.#checks.credentials;
+    const writeSources = () => {
+      for (const event of sourcesOf(parts, this.#root, options.env, scrubber)) recorder?.write(event);
+    };
+    if (recorder)
+      unobserved(() => callSafely("the project could not be searched for a credential", writeSources));
+    const response = storedResponse(end, this.#response.content, scrubber, this.#checks);
+    recorder?.write({ type: "run.output", kind: RESPONSE, value: response as unknown as Encoded });
     return response;
   }
 
   #learnHead(): RequestHead {
-    this.#storedHead ??= storedHead(this.head, this.#run.scrubber, labelHeaders(this.#config));
+    this.#storedHead ??= unobserved(() => {
+      this.#run.scanSecrets();
+      return storedHead(this.head, this.#run.scrubber, this.#checks.credentials, labelHeaders(this.#config));
+    });
     return this.#storedHead;
   }
 }

@@ -5,6 +5,7 @@ import { CLIENT_LEFT } from "../../engine/replay/response.ts";
 import type { Run, Step } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
 import type { RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
+import type { Secrets } from "../../redaction/secrets.ts";
 import { journalSize } from "../../storage/journal.ts";
 import { linkedRuns } from "../../storage/linked-runs.ts";
 import type { Store } from "../../storage/store.ts";
@@ -23,6 +24,8 @@ export interface Server {
   readonly store: Store;
   readonly script: string | null;
   readonly setup: LazySetup;
+  /** Those of the environment, and those that the start-up learned. */
+  readonly secrets: Secrets;
   /** Makes the run's children part of it. `onChild` is called before each starts. */
   adopt(started: StartedRun, onChild: () => void): void;
   /** The runs that hold the start-up. Asking for them shows that the process is a server. */
@@ -72,12 +75,13 @@ export class HeldRun {
         onFull: () => this.#onFull(),
         watch: (step) => this.#watch(step),
         scans: false,
+        serverSecrets: server.secrets,
       },
       undefined,
     );
     this.run = this.#started.run;
     this.quiet = new QuietWatch(this.run);
-    this.exchange = head && new ExchangeLog(this.run, head, spec.requests ?? {});
+    this.exchange = head && new ExchangeLog(this.run, head, spec);
     this.#setup = this.exchange && server.setup.watch(this.exchange);
     server.adopt(this.#started, () => {
       this.#childrenFrom ??= unobserved(() => journalSize(server.store.journalPath));

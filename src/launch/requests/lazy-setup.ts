@@ -3,6 +3,8 @@ import type { Call, Delivery } from "../../engine/boundary.ts";
 import { dbArgsOf } from "../../engine/kinds/db.ts";
 import type { Step } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
+import { looksRandom } from "../../redaction/literals.ts";
+import type { Secrets } from "../../redaction/secrets.ts";
 import { Store } from "../../storage/store.ts";
 import { decodeValue, encodeValue } from "../../tape/values.ts";
 import { startRun } from "../lifecycle.ts";
@@ -59,11 +61,13 @@ export class LazySetup {
   bytes = 0;
   readonly #spec: RunSpec & { record: NewRun };
   readonly #script: string | null;
+  readonly #secrets: Secrets;
   /** By the calls that a tape holds, its id. */
   readonly #tapes = new Map<string, string>();
   #count = 0;
 
-  constructor(spec: RunSpec & { record: NewRun }, script: string | null) {
+  constructor(spec: RunSpec & { record: NewRun }, script: string | null, secrets: Secrets) {
+    this.#secrets = secrets;
     this.#spec = spec;
     this.#script = script;
   }
@@ -98,7 +102,11 @@ export class LazySetup {
   #write(calls: Captured[]): string {
     const record = { ...this.#spec.record, id: newRunId(), name: "set-up", tags: [] };
     const spec: RunSpec = { ...this.#spec, entry: "program", policy: undefined, record };
-    const { run } = startRun(spec, { script: this.#script, isSilent: true }, undefined);
+    const { run } = startRun(
+      spec,
+      { script: this.#script, isSilent: true, serverSecrets: this.#secrets },
+      undefined,
+    );
     for (const { call, deliveries } of calls) {
       run.root.step(call, {
         run(step) {
@@ -149,6 +157,7 @@ export class SetupWatch {
 
   /** A request that calls no model is on no tape, so what it read in order to answer must be on none either. */
   responded(): void {
+    this.#dropIssuedCredentials();
     if (this.#isAfterModel || this.#shapes.size === 0) return;
     let response: string | undefined;
     for (const shape of this.#shapes) {
@@ -156,7 +165,9 @@ export class SetupWatch {
       if (request !== this.#number) continue;
       const results = calls.flatMap(({ deliveries }) => valuesOfResult(deliveries));
       response ??= this.#exchange.responseBody.toString();
-      if (results.some((value) => value.length > 3 && response?.includes(value)))
+      // Signing in may store a new token, and answer with it.
+      const tokens = calls.flatMap(({ values }) => values.split("\0")).filter(looksRandom);
+      if ([...results, ...tokens].some((value) => value.length > 3 && response?.includes(value)))
         this.#setup.set(shape, null);
     }
   }
@@ -179,6 +190,19 @@ export class SetupWatch {
     const ended = calls.filter(({ deliveries }) => deliveries.at(-1)?.type === "end");
     if (ended.every(isControl)) return [];
     return [this.#setup.tapeOf(ended.sort((a, b) => a.order - b.order))];
+  }
+
+  /** Signing in stores a new session's token, which only the response shows to be one. */
+  #dropIssuedCredentials(): void {
+    for (const shape of this.#shapes) {
+      const { calls = [], request } = this.#setup.candidates.get(shape) ?? {};
+      if (request !== this.#number) continue;
+      const texts = calls.flatMap(({ values, deliveries }) => [
+        ...values.split("\0"),
+        ...valuesOfResult(deliveries),
+      ]);
+      if (this.#exchange.hasCredentialAmong(texts)) this.#setup.set(shape, null);
+    }
   }
 
   /** `undefined` where the call depends on its request. */
@@ -210,6 +234,8 @@ export class SetupWatch {
   }
 
   #dependsOnRequest(call: Call, values: string[]): boolean {
+    const headers = call.headers?.map(([, value]) => value) ?? [];
+    if (this.#exchange.hasCredentialAmong([...values, ...headers])) return true;
     if (values.length === 0) return false;
     // A reply arrives in pieces, among which a value cannot be found.
     if (this.#isAfterModel) return true;
@@ -229,6 +255,7 @@ export class SetupWatch {
     candidate.calls.push(own);
     return (delivery) => {
       if (setup.candidates.get(shape) !== candidate) return;
+      if (this.#exchange.hasCredentialAmong(valuesOfResult([delivery]))) return setup.set(shape, null);
       const stored = "value" in delivery ? encodeValue(delivery.value) : undefined;
       const bytes = 200 + ("bytes" in delivery ? delivery.bytes.length : JSON.stringify(stored ?? "").length);
       own.deliveries.push(

@@ -24,7 +24,7 @@ import { WorkDir } from "../work-dir.ts";
 import { ExchangeLog, hasFailed } from "./exchange-log.ts";
 import { QuietWatch } from "./quiet.ts";
 import { StartupReplay } from "./startup-replay.ts";
-import { restoredRequest } from "./stored-request.ts";
+import { restoreCredentials, restoredRequest } from "./stored-request.ts";
 
 /** How long a run may do nothing before it counts as over: with its response, and without one. */
 const REPLAY_WAITS = { responded: 100, unanswered: 5000, patienceMs: 1000 };
@@ -89,6 +89,7 @@ export class RequestReplay {
       follows: id,
       startup: () => startup,
       scans: false,
+      serverSecrets: this.#startup.process.started.run.scrubber.secrets,
     };
     const started = startRun(spec, origin, {
       tape,
@@ -116,6 +117,7 @@ export class RequestReplay {
     this.#sent = { started, replayer, quiet: new QuietWatch(run) };
     this.#startup.process.adopt(started, { assignment });
 
+    restoreCredentials(tape.eventsOfType("credential"), run.scrubber.secrets, spec.files.root);
     const request = restoredRequest(
       stored,
       new Restorer(tape.tape, run.scrubber.secrets, replayer.progress.folders),
@@ -130,7 +132,12 @@ export class RequestReplay {
     if (!this.#sent) return;
     const { started, replayer } = this.#sent;
     const { body: _, ...withoutBody } = head;
-    const exchange = new ExchangeLog(started.run, withoutBody, this.#spec.requests ?? {});
+    const exchange = new ExchangeLog(
+      started.run,
+      withoutBody,
+      this.#spec,
+      replayer.progress.tape.eventsOfType("credential"),
+    );
     this.#exchange = exchange;
     exchange.keepResponse();
     exchange.beforeStep();

@@ -8,6 +8,8 @@ import type { ExchangeListener, RequestHead } from "../../node/servers/exchange.
 import { interceptRequests, type ServerName, watchServers } from "../../node/servers/listen.ts";
 import { headOf, watchExchange } from "../../node/servers/node-exchange.ts";
 import { runningChildren } from "../../node/system-clock.ts";
+import { Scrubber } from "../../redaction/scrubber.ts";
+import type { Secrets } from "../../redaction/secrets.ts";
 import { Store } from "../../storage/store.ts";
 import type { StartedRun } from "../lifecycle.ts";
 import type { ProcessRun } from "../process/process-run.ts";
@@ -35,6 +37,7 @@ export class ServerRecording implements Server {
   readonly store: Store;
   readonly script: string | null;
   readonly setup: LazySetup;
+  readonly secrets: Secrets;
   readonly open = new Set<HeldRun>();
 
   /** Absent where `recorded()` is used with no preload. */
@@ -48,7 +51,8 @@ export class ServerRecording implements Server {
     this.spec = { ...spec, entry: "function", controller: undefined };
     this.store = new Store({ dir: spec.store });
     this.script = process?.script ?? null;
-    this.setup = new LazySetup(this.spec, this.script);
+    this.secrets = (process?.started.run.scrubber ?? Scrubber.of(globalThis.process.env)).secrets;
+    this.setup = new LazySetup(this.spec, this.script, this.secrets);
     this.#process = process;
     recording.current = this;
   }

@@ -1,14 +1,19 @@
 import { isUtf8 } from "node:buffer";
+import { isRecord } from "../../base/json.ts";
+import type { CredentialChecks } from "../../engine/credential-checks.ts";
 import { codingsOf, decodeWhole } from "../../engine/kinds/http-coding.ts";
 import type { Restorer } from "../../engine/replay/restorer.ts";
 import { without } from "../../node/http/headers.ts";
 import type { RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
 import { maskSecrets } from "../../redaction/binary.ts";
-import { storedRequestHeaders, storedResponseHeaders, storedUrl } from "../../redaction/credentials.ts";
+import { storedResponseHeaders } from "../../redaction/credentials.ts";
+import { type RequestCredentials, sentAuthorization } from "../../redaction/request-credentials.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
+import type { Secrets } from "../../redaction/secrets.ts";
 import { StreamScrubber, streamKindOf } from "../../redaction/stream-scrubber.ts";
-import { type HeaderList, headerOf } from "../../tape/events.ts";
+import { type CredentialEvent, type HeaderList, headerOf } from "../../tape/events.ts";
 import type { StoredContent, StoredRequest, StoredResponse } from "../../tape/request-events.ts";
+import { valueInSource } from "./credential-sources.ts";
 
 /** An incoming request and its response, to and from their stored form. */
 
@@ -35,14 +40,14 @@ const TRANSPORT_HEADERS = [
 export function storedHead(
   head: RequestHead,
   scrubber: Scrubber,
+  credentials: RequestCredentials,
   plainHeaders: readonly string[],
 ): RequestHead {
-  storedRequestHeaders(without(head.headers, ...plainHeaders), scrubber);
-  const url = storedUrl(head.url, scrubber);
-  const headers = without(head.headers, ...TRANSPORT_HEADERS).map(([name, value]): [string, string] => [
-    name,
-    scrubber.redact(value),
-  ]);
+  const { url, headers } = credentials.storedHead(
+    head.url,
+    without(head.headers, ...TRANSPORT_HEADERS),
+    plainHeaders,
+  );
   const remoteAddress = head.socket?.remoteAddress && scrubber.redact(head.socket.remoteAddress);
   return { ...head, url, headers, socket: { ...head.socket, remoteAddress } };
 }
@@ -51,10 +56,15 @@ export function storedResponse(
   { status, headers, how }: ResponseEnd,
   body: Content,
   scrubber: Scrubber,
+  checks: CredentialChecks,
 ): StoredResponse {
+  const storedHeader = ([name, value]: [string, string]): HeaderList =>
+    name.toLowerCase() === "set-cookie"
+      ? [[name, checks.storedSetCookie(value)]]
+      : storedResponseHeaders([[name, value]], scrubber);
   return {
     status,
-    headers: storedResponseHeaders(without(headers, ...TRANSPORT_HEADERS), scrubber),
+    headers: without(headers, ...TRANSPORT_HEADERS).flatMap(storedHeader),
     body: storedContent(headers, body, scrubber),
     aborted: how !== "finished" || undefined,
   };
@@ -68,7 +78,9 @@ export function storedContent(
   const { cut } = content;
   if (content.bytes.length === 0) return cut && { cut };
   const bytes = plainBytes(headers, content);
-  const kind = streamKindOf(headerOf(headers, "content-type"));
+  const kind = headerOf(headers, "x-vercel-ai-data-stream")
+    ? "events"
+    : streamKindOf(headerOf(headers, "content-type"));
   // Only a stream's scrubber finds a secret that is split between events.
   if (kind === "events") return { ...new StreamScrubber(scrubber, kind).flush(bytes), cut };
   if (isUtf8(bytes)) return { text: scrubber.scrub(bytes.toString()), cut };
@@ -85,6 +97,23 @@ export function restoredRequest(
   { body, ...head }: StoredRequest,
   restorer: Restorer,
 ): RequestHead & { body: Buffer } {
-  const headers = restorer.headers(head.headers);
+  const headers = restorer
+    .headers(head.headers)
+    .map(([name, value]): [string, string] => [
+      name,
+      /authorization$/i.test(name) ? sentAuthorization(value) : value,
+    ]);
   return { ...head, url: restorer.text(head.url), headers, body: restorer.bytes(body ?? {}) };
+}
+
+/** Gives a value to each placeholder of a request that its name alone does not. Call it before `restoredRequest`. */
+export function restoreCredentials(events: CredentialEvent[], secrets: Secrets, root: string): void {
+  for (const { site, value } of events) {
+    const [kind, name = ""] = site.split(" ");
+    const real = kind === "literal" ? valueInSource(root, value) : undefined;
+    if (real !== undefined) secrets.standFor(name, real);
+    if (kind !== "claims" || !isRecord(value)) continue;
+    const claims = Buffer.from(secrets.restore(String(value.text)));
+    secrets.standFor(name, claims.toString(value.encoding === "base64" ? "base64" : "base64url"));
+  }
 }

@@ -1,9 +1,13 @@
 import crypto from "node:crypto";
-import { callSite, type Reach } from "../call-site.ts";
+import { callerPackage, callSite, type Reach } from "../call-site.ts";
 import { onFirstUse, wrapMethod } from "../platform.ts";
-import { currentEngine } from "../scope.ts";
+import { currentEngine, currentScope } from "../scope.ts";
 
 type Wrapper = (...args: never[]) => unknown;
+
+/** Packages that check whether a request's credential has expired, often with no application code on the stack. */
+const CHECKS_EXPIRY =
+  /^(?!google|@aws|@azure)(.*(jose|jwt|jsonwebtoken|jwks|paseto|session|auth|cookie|iron|lucia|clerk|passport|openid|svix|webhook)|connect-|hono$|stripe$)/;
 
 /** Records and replays the clock and every source of randomness, where application code reads them. */
 export function install(): void {
@@ -35,6 +39,10 @@ function wrapWebCrypto(webCrypto: object): void {
 function observed<Value>(api: string, reach: Reach, wrapper: Wrapper, produce: () => Value): Value {
   const engine = currentEngine();
   if (!engine) return produce();
+  const checks = api === "Date" ? currentScope()?.run.checks : undefined;
+  const caller = checks && callerPackage(wrapper);
+  if (checks && caller && CHECKS_EXPIRY.test(caller))
+    return checks.now(caller, produce as () => number) as Value;
   return engine.read(() => {
     const site = callSite(wrapper, reach);
     return site === undefined ? undefined : `${api} ${site}`;

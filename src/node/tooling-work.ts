@@ -17,6 +17,9 @@ const state = shared("tooling-work", () => ({
   excluded: { idle: 0, cpu: 0 },
 }));
 
+/** Real folders that native code writes, so that no private view can take them. */
+export const compilerFolders = shared("compiler-folders", () => new Set<string>());
+
 /** `work` is the start of a server that is listening already. */
 export function whileStarting<Result>(work: Promise<Result>): Promise<Result> {
   state.starting = work.catch(() => {});

@@ -3,6 +3,7 @@ import { AsyncResource } from "node:async_hooks";
 import type { EventEmitter } from "node:events";
 import { isRecord } from "../../base/json.ts";
 import type { ErrorClass } from "../../tape/values.ts";
+import type { ClassLandmark, InBundle } from "../patching/landmarks.ts";
 import { collectClasses, type Patch, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { realSetImmediate } from "../platform.ts";
 import { asDriver } from "./connection.ts";
@@ -341,12 +342,17 @@ function defineDefault(
 const packages = ["ioredis"];
 const addError = (_name: string, found: ErrorClass) => errors.push(found);
 
+function inBundle(classes: Record<string, ClassLandmark>): InBundle {
+  return { marker: "enableOfflineQueue", classes, waitsForInstance: true };
+}
+
 export const ioredis: Patch[] = [
   {
     packages,
     file: /^built\/Redis\.js$/,
     shape: [/sendCommand\(command, stream\)/],
     names: ["Redis"],
+    inBundle: inBundle({ Redis: { method: "sendCommand", has: /Stream isn\\?'t writeable/ } }),
     apply: (module) => wrapIoredisClient(prototypeOf(module, "Redis")),
   },
   {
@@ -354,6 +360,7 @@ export const ioredis: Patch[] = [
     file: /^built\/cluster\/index\.js$/,
     shape: [/sendCommand\(command, stream, node\)/],
     names: ["Cluster"],
+    inBundle: inBundle({ Cluster: { method: "sendCommand", has: /Cluster isn\\?'t ready/ } }),
     apply: (module) => wrapIoredisClient(prototypeOf(module, "Cluster")),
   },
   {
@@ -361,6 +368,7 @@ export const ioredis: Patch[] = [
     file: /^built\/Pipeline\.js$/,
     shape: [/this\._transactions > 0/],
     names: ["Pipeline"],
+    inBundle: inBundle({ Pipeline: { method: "fillResult", has: /\.transformReply\(/ } }),
     apply: (module) => wrapIoredisPipeline(prototypeOf(module, "Pipeline")),
   },
   collectClasses(

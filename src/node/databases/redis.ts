@@ -259,6 +259,10 @@ export const redis: Patch[] = [
     file: /^dist\/lib\/client\/index\.js$/,
     shape: [/async _executeCommand\(/, /async _executeMulti\(/],
     names: ["RedisClient"],
+    inBundle: {
+      marker: "_executeMulti",
+      classes: { RedisClient: { method: "_executeMulti", has: /Client reconnected after WATCH/ } },
+    },
     apply: (module) => wrapRedisClient(prototypeOf(module, "RedisClient")),
   },
   {
@@ -266,6 +270,10 @@ export const redis: Patch[] = [
     file: /^dist\/lib\/client\/pool\.js$/,
     shape: [/execute\(fn\)/],
     names: ["RedisClientPool"],
+    inBundle: {
+      marker: "_executeMulti",
+      classes: { RedisClientPool: { method: "execute", has: /Timeout waiting for a client/ } },
+    },
     apply: (module) => wrapRedisPool(prototypeOf(module, "RedisClientPool")),
   },
   collectClasses<ErrorClass>(
@@ -275,6 +283,10 @@ export const redis: Patch[] = [
       names: `AbortError AbortReadError BlobError ClientClosedError ClientOfflineError ConnectionTimeoutError
         DisconnectsClientError ErrorReply ReconnectStrategyError SimpleError SocketClosedUnexpectedlyError
         SocketTimeoutError TimeoutError TimeoutReadError WatchError`.split(/\s+/),
+      inBundle: {
+        marker: "_executeMulti",
+        classes: { WatchError: { method: "constructor", has: /of the watched keys has been changed/ } },
+      },
     },
     (_name, found) => errors.push(found),
   ),

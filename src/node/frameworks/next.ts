@@ -1,12 +1,20 @@
 // Next.js. Tested on 16.5. What it does for itself is tooling, which no tape holds and no replay refuses.
+import { realpathSync } from "node:fs";
+import { join } from "node:path";
 import { type Patch, type PatchedModule, wrapOnce } from "../patching/patch.ts";
 import { processScope, unobserved } from "../scope.ts";
-import { whileCompiling, whileStarting } from "../tooling-work.ts";
+import { compilerFolders, whileCompiling, whileStarting } from "../tooling-work.ts";
 
 type Work = (...args: unknown[]) => Promise<unknown>;
 
 interface DevBundler {
   hotReloader: { ensurePage: Work };
+}
+
+interface Project {
+  dir: string;
+  isDev?: boolean;
+  nextConfig?: { distDir: string };
 }
 
 function inFile(file: RegExp, name: string, apply: Patch["apply"]): Patch {
@@ -17,15 +25,23 @@ function isReplay(): boolean {
   return processScope()?.run.strategy.followsTape === true;
 }
 
+function noteOutput({ dir, nextConfig }: Project): void {
+  compilerFolders.add(join(unobserved(() => realpathSync(dir)), nextConfig?.distDir ?? ".next"));
+}
+
 /** The server listens at once, and only then reads its config and runs the application's `register`. */
 function watchStart(module: PatchedModule): void {
   if (isReplay()) process.env.NEXT_TELEMETRY_DISABLED = "1";
-  module.replace<Work>("getRequestHandlers", (start) => (options) => whileStarting(start(options)));
+  module.replace<Work>("getRequestHandlers", (start) => (options) => {
+    if ((options as Project).isDev) noteOutput(options as Project);
+    return whileStarting(start(options));
+  });
 }
 
 /** All that the compiler goes on to do has this async context: its watchers, its workers and its writes. */
 function hideCompiler(module: PatchedModule): void {
   module.replace<Work>("setupDevBundler", (setUp) => async (options) => {
+    noteOutput(options as Project);
     const bundler = (await unobserved(() => setUp(options))) as DevBundler;
     const { hotReloader } = bundler;
     wrapOnce(hotReloader, "ensurePage", (ensure) => (...args) => {

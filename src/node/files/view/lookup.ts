@@ -1,5 +1,6 @@
 import { constants, readdirSync, readlinkSync } from "node:fs";
 import { isAbsolute, parse, resolve, sep } from "node:path";
+import { compilerFolders } from "../../tooling-work.ts";
 import { callNative } from "../binding.ts";
 import { isWithin } from "../paths.ts";
 import { fail } from "./system-error.ts";
@@ -120,7 +121,7 @@ export class Lookup {
   }
 
   isInPlace(diskPath: string): boolean {
-    return this.#folders.passThrough.some((folder) => isWithin(folder, diskPath));
+    return [...this.#folders.passThrough, ...compilerFolders].some((folder) => isWithin(folder, diskPath));
   }
 
   /** A copy may link to the part of its original that it leaves out. Through the alias, that link would be a loop. */

@@ -1,7 +1,7 @@
 // The loader through which webpack and Turbopack apply Retake's patches.
-import { PATCHES } from "./node/frameworks/index.ts";
+import { BUNDLED_PATCHES } from "./node/frameworks/index.ts";
 import { rewriteModule } from "./node/patching/rewrite.ts";
 
 export default function load(this: { resourcePath: string }, source: string): string {
-  return rewriteModule(PATCHES, this.resourcePath, source) ?? source;
+  return rewriteModule(BUNDLED_PATCHES, this.resourcePath, source) ?? source;
 }

@@ -1,7 +1,7 @@
 // Plugins that apply Retake's patches to SDKs and drivers at build time. The bundle runs as before without Retake.
 import { readFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
-import { PATCHES } from "./node/frameworks/index.ts";
+import { BUNDLED_PATCHES } from "./node/frameworks/index.ts";
 import { rewriteModule, targetsAt } from "./node/patching/rewrite.ts";
 
 /** The parts of each bundler's interface that are used, so that no bundler's types are needed. */
@@ -35,7 +35,7 @@ export function retakeEsbuild(): EsbuildPlugin {
     setup(build) {
       build.onLoad({ filter: /node_modules.*\.[cm]?js$/, namespace: "file" }, async ({ path }) => {
         if (!isPatched(path)) return undefined;
-        const contents = rewriteModule(PATCHES, path, await readFile(path, "utf8"));
+        const contents = rewriteModule(BUNDLED_PATCHES, path, await readFile(path, "utf8"));
         return contents === undefined ? undefined : { contents };
       });
     },
@@ -48,7 +48,7 @@ export function retakeRollup(): RollupPlugin {
     name: NAME,
     enforce: "pre",
     transform(source, id) {
-      const code = rewriteModule(PATCHES, id, source);
+      const code = rewriteModule(BUNDLED_PATCHES, id, source);
       // No code has moved, which `null` says.
       return code === undefined ? null : { code, map: null };
     },
@@ -66,5 +66,5 @@ export function retakeWebpack(): WebpackPlugin {
 }
 
 function isPatched(path: string): boolean {
-  return targetsAt(PATCHES, path).length > 0;
+  return targetsAt(BUNDLED_PATCHES, path).length > 0;
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { attempt } from "./base/attempt.ts";
 import { retakeWebpack } from "./bundler.ts";
-import { PATCHES } from "./node/frameworks/index.ts";
+import { BUNDLED_PATCHES } from "./node/frameworks/index.ts";
 
 interface WebpackConfig {
   plugins: unknown[];
@@ -49,7 +49,7 @@ function extended(nextConfig: object): object {
 
 /** A loader runs in another process, so the rule lets only the patched files reach it. */
 function turbopackRule(): object {
-  const files = PATCHES.map(({ packages, file }) => {
+  const files = BUNDLED_PATCHES.map(({ packages, file }) => {
     return `(${packages.join("|")})/(${file.source.replace(/^\^/, "")})`;
   });
   const path = new RegExp(`node_modules/(${[...new Set(files)].join("|")})`);

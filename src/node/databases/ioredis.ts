@@ -342,8 +342,8 @@ function defineDefault(
 const packages = ["ioredis"];
 const addError = (_name: string, found: ErrorClass) => errors.push(found);
 
-function inBundle(classes: Record<string, ClassLandmark>): InBundle {
-  return { marker: "enableOfflineQueue", classes, waitsForInstance: true };
+function inBundle(marker: string, classes: Record<string, ClassLandmark>): InBundle {
+  return { marker, classes, waitsForInstance: true };
 }
 
 export const ioredis: Patch[] = [
@@ -352,7 +352,7 @@ export const ioredis: Patch[] = [
     file: /^built\/Redis\.js$/,
     shape: [/sendCommand\(command, stream\)/],
     names: ["Redis"],
-    inBundle: inBundle({ Redis: { method: "sendCommand", has: /Stream isn\\?'t writeable/ } }),
+    inBundle: inBundle("t writeable", { Redis: { method: "sendCommand", has: /Stream isn\\?'t writeable/ } }),
     apply: (module) => wrapIoredisClient(prototypeOf(module, "Redis")),
   },
   {
@@ -360,7 +360,7 @@ export const ioredis: Patch[] = [
     file: /^built\/cluster\/index\.js$/,
     shape: [/sendCommand\(command, stream, node\)/],
     names: ["Cluster"],
-    inBundle: inBundle({ Cluster: { method: "sendCommand", has: /Cluster isn\\?'t ready/ } }),
+    inBundle: inBundle("Cluster isn", { Cluster: { method: "sendCommand", has: /Cluster isn\\?'t ready/ } }),
     apply: (module) => wrapIoredisClient(prototypeOf(module, "Cluster")),
   },
   {
@@ -368,7 +368,7 @@ export const ioredis: Patch[] = [
     file: /^built\/Pipeline\.js$/,
     shape: [/this\._transactions > 0/],
     names: ["Pipeline"],
-    inBundle: inBundle({ Pipeline: { method: "fillResult", has: /\.transformReply\(/ } }),
+    inBundle: inBundle("fillResult", { Pipeline: { method: "fillResult", has: /\.transformReply\(/ } }),
     apply: (module) => wrapIoredisPipeline(prototypeOf(module, "Pipeline")),
   },
   collectClasses(

@@ -89,6 +89,16 @@ export const pg: Patch[] = [
     file: /^lib\/index\.js$/,
     shape: [/\bthis\.Client = /],
     names: ["Client", "DatabaseError"],
+    inBundle: {
+      marker: "getStartupConf",
+      classes: {
+        Client: { method: "getStartupConf", has: /\.application_name\b/ },
+        DatabaseError: {
+          method: "constructor",
+          has: /\{\s*super\([\w$]+\)[,;]\s*this\.length ?= ?[\w$]+[,;]\s*this\.name ?= ?[\w$]+;?\s*\}$/,
+        },
+      },
+    },
     apply(module) {
       const DatabaseError = module.has("DatabaseError")
         ? module.read<ErrorClass>("DatabaseError")
@@ -101,6 +111,10 @@ export const pg: Patch[] = [
     file: /^index\.js$/,
     shape: [/\bnewClient\(pendingItem\)/],
     names: ["Pool"],
+    inBundle: {
+      marker: "_pendingQueue",
+      classes: { Pool: { method: "newClient", has: /new this\.Client\(/ } },
+    },
     apply: (module) => wrapPgPool(module.read("Pool")),
   },
 ];
@@ -110,12 +124,21 @@ const sessions = new WeakMap<Client, Session>();
 /** True while a pool makes a client. */
 let isPoolConnecting = false;
 
-export function wrapPg({ Client: { prototype, Query }, DatabaseError }: PgClasses): void {
+export function wrapPg({ Client, DatabaseError }: PgClasses): void {
+  const { prototype } = Client;
   // The client of pg-native has another shape, and is refused as an add-on.
   if (!("getStartupConf" in prototype) || Object.hasOwn(prototype, DRIVER)) return;
   const { connect, query } = prototype;
   const errors = DatabaseError && [DatabaseError];
-  const driver: Driver = { driver: "pg", errors, Query, real: { connect, query } };
+  const driver: Driver = {
+    driver: "pg",
+    errors,
+    real: { connect, query },
+    // In a bundle the class is patched before it is given this.
+    get Query() {
+      return Client.Query;
+    },
+  };
   Object.defineProperty(prototype, DRIVER, { value: driver });
   function sessionOf(client: Client): Session {
     const session = sessions.get(client) ?? new Session(client, driver);

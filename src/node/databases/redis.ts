@@ -271,7 +271,7 @@ export const redis: Patch[] = [
     shape: [/execute\(fn\)/],
     names: ["RedisClientPool"],
     inBundle: {
-      marker: "_executeMulti",
+      marker: "waiting for a client",
       classes: { RedisClientPool: { method: "execute", has: /Timeout waiting for a client/ } },
     },
     apply: (module) => wrapRedisPool(prototypeOf(module, "RedisClientPool")),
@@ -284,7 +284,7 @@ export const redis: Patch[] = [
         DisconnectsClientError ErrorReply ReconnectStrategyError SimpleError SocketClosedUnexpectedlyError
         SocketTimeoutError TimeoutError TimeoutReadError WatchError`.split(/\s+/),
       inBundle: {
-        marker: "_executeMulti",
+        marker: "watched keys",
         classes: { WatchError: { method: "constructor", has: /of the watched keys has been changed/ } },
       },
     },

@@ -1,6 +1,6 @@
 // The Vercel AI SDK. Tested on `ai` 5.0, 6.0 and 7.1.
 import { activeRun } from "../../sdk/host.ts";
-import { destructuring, type FunctionLandmark, type InBundle } from "../patching/landmarks.ts";
+import { destructuring } from "../patching/landmarks.ts";
 import { overriding, type Patch, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON } from "./adapter.ts";
 
@@ -72,18 +72,17 @@ export function captureThroughTelemetry(): void {
   globals.AI_SDK_TELEMETRY_INTEGRATIONS.push({ onStart: captureInPlace, onStepStart: captureInPlace });
 }
 
-function inBundle(functions: Record<string, FunctionLandmark>): InBundle {
-  return { marker: "AI_NoSuchToolError", functions };
-}
-
 export const aiSdk: Patch[] = [
   {
     ...IN_DIST,
     shape: [/async function executeToolCall\(\{\s*toolCall,\s*tools,/],
     names: ["executeToolCall"],
-    inBundle: inBundle({
-      executeToolCall: { parameters: destructuring("toolCall", "tools", "(?:toolsContext|tracer)") },
-    }),
+    inBundle: {
+      marker: "onPreliminaryToolResult",
+      functions: {
+        executeToolCall: { parameters: destructuring("toolCall", "tools", "(?:toolsContext|tracer)") },
+      },
+    },
     apply: captureToolsOf("executeToolCall"),
   },
   // Version 5 runs tools in two places, one of them for streams.
@@ -95,27 +94,33 @@ export const aiSdk: Patch[] = [
       /function runToolsTransformation\(\{\s*tools,/,
     ],
     names: ["executeTools", "runToolsTransformation"],
-    inBundle: inBundle({
-      executeTools: {
-        parameters: destructuring("toolCalls", "tools"),
-        has: /\.execute\.bind\(/,
-        keptWith: "ai.generateText.doGenerate",
+    inBundle: {
+      marker: "ai.toolCall",
+      functions: {
+        executeTools: {
+          parameters: destructuring("toolCalls", "tools"),
+          has: /\.execute\.bind\(/,
+          keptWith: "ai.generateText.doGenerate",
+        },
+        runToolsTransformation: {
+          parameters: destructuring("tools"),
+          has: /\.execute\.bind\(/,
+          keptWith: "ai.streamText.doStream",
+        },
       },
-      runToolsTransformation: {
-        parameters: destructuring("tools"),
-        has: /\.execute\.bind\(/,
-        keptWith: "ai.streamText.doStream",
-      },
-    }),
+    },
     apply: captureToolsOf("executeTools", "runToolsTransformation"),
   },
   {
     ...IN_DIST,
     shape: [/async function parseToolCall\(\{\s*toolCall,\s*tools,/],
     names: ["parseToolCall"],
-    inBundle: inBundle({
-      parseToolCall: { parameters: destructuring("toolCall", "tools", "repairToolCall") },
-    }),
+    inBundle: {
+      marker: "repairToolCall",
+      functions: {
+        parseToolCall: { parameters: destructuring("toolCall", "tools", "repairToolCall") },
+      },
+    },
     apply(module) {
       module.replace<WithTools>("parseToolCall", (parse) => async (options) => {
         const parsed = (await parse(options)) as Call;
@@ -129,9 +134,12 @@ export const aiSdk: Patch[] = [
     ...IN_DIST,
     shape: [/async function resolveToolApproval\(\{\s*tools,\s*toolCall,/],
     names: ["resolveToolApproval"],
-    inBundle: inBundle({
-      resolveToolApproval: { parameters: destructuring("tools", "toolCall", "toolApproval") },
-    }),
+    inBundle: {
+      marker: "toolApproval",
+      functions: {
+        resolveToolApproval: { parameters: destructuring("tools", "toolCall", "toolApproval") },
+      },
+    },
     apply(module) {
       module.replace<WithTools>("resolveToolApproval", (resolve) => async (options) => {
         const status = (await resolve(options)) as { type: string };
@@ -146,9 +154,12 @@ export const aiSdk: Patch[] = [
     ...IN_DIST,
     shape: [/async function isApprovalNeeded\(\{\s*tool\b/],
     names: ["isApprovalNeeded"],
-    inBundle: inBundle({
-      isApprovalNeeded: { parameters: destructuring("tool", "toolCall"), has: /\.needsApproval\(/ },
-    }),
+    inBundle: {
+      marker: "needsApproval",
+      functions: {
+        isApprovalNeeded: { parameters: destructuring("tool", "toolCall"), has: /\.needsApproval\(/ },
+      },
+    },
     apply(module) {
       type IsNeeded = (options: { tool: Tool; toolCall: Call }) => Promise<boolean>;
       module.replace<IsNeeded>("isApprovalNeeded", (isNeeded) => async (options) => {

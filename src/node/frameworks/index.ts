@@ -17,7 +17,7 @@ import { queues } from "./queues.ts";
 import { strands } from "./strands.ts";
 import { undici } from "./undici.ts";
 
-export const PATCHES = [
+const PATCHES = [
   aiSdk,
   anthropic,
   databases,
@@ -35,6 +35,11 @@ export const PATCHES = [
   strands,
   undici,
 ].flat();
+
+/** Those that can be applied at build time. The others are of packages that must stay outside a bundle. */
+export const BUNDLED_PATCHES = PATCHES.filter(
+  (patch) => !next.includes(patch) && !patch.names.includes("module"),
+);
 
 /** Patches every SDK that is loaded from now on. `isFirst` is true if no other code has run yet. */
 export function installFrameworkHooks({ isFirst }: { isFirst: boolean }): void {

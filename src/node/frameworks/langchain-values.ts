@@ -196,7 +196,7 @@ export const langchainValues: Patch[] = [
       functions: {
         messagesStateReducer: {
           parameters: /\([\w$]+, ?[\w$]+\)/,
-          has: /^[\s\S]{0,500}\.lc_kwargs\.id ?=[\s\S]{0,1200}Attempting to delete a message[\s\S]{0,600}$/,
+          has: /^[^{]*\{[^{]*Array\.isArray\([\s\S]*\.lc_kwargs\.id ?=[\s\S]*Attempting to delete a message/,
         },
       },
     },

@@ -216,7 +216,7 @@ export const langchain: Patch[] = [
       functions: {
         createFunctionCallingParser: {
           parameters: /\([\w$]+, ?[\w$]+, ?[\w$]+\)/,
-          has: /^[\s\S]{0,400}keyName(: ?[\w$]+)?,\s*zodSchema:[\s\S]{0,400}serializableSchema:[\s\S]{0,200}$/,
+          has: /^[^{]*\{\s*\w+ [\w$]+ ?= ?[\w$]+ ?\?\?[\s\S]*keyName(: ?[\w$]+)?,\s*zodSchema:[\s\S]*serializableSchema:/,
         },
       },
     },
@@ -228,7 +228,7 @@ export const langchain: Patch[] = [
     shape: [/\bparse\(toolArgs\)/],
     names: ["ToolStrategy"],
     inBundle: {
-      marker: "Failed to parse structured output",
+      marker: "fromSchema",
       classes: { ToolStrategy: { method: "parse", has: /\(this\.schema\)\.validate\([\s\S]*\(this\.name,/ } },
     },
     apply: accountForOutputTools,

@@ -26,7 +26,12 @@ function isReplay(): boolean {
 }
 
 function noteOutput({ dir, nextConfig }: Project): void {
-  compilerFolders.add(join(unobserved(() => realpathSync(dir)), nextConfig?.distDir ?? ".next"));
+  compilerFolders.add(
+    join(
+      unobserved(() => realpathSync(dir)),
+      nextConfig?.distDir ?? ".next",
+    ),
+  );
 }
 
 /** The server listens at once, and only then reads its config and runs the application's `register`. */

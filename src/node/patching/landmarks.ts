@@ -6,7 +6,7 @@ import { Script } from "node:vm";
  */
 
 export interface InBundle {
-  /** Text that every bundle of the module holds. No other file is searched. */
+  /** Text of the module itself, since a chunk may hold no other. A file that lacks it is not searched. */
   marker: string;
   /** A class is known by one of its methods. The patch is applied once the body of each class has been evaluated. */
   classes?: Record<string, ClassLandmark>;

@@ -27,7 +27,7 @@ import { isTimeZone } from "../storage/catalog/local-days.ts";
 import type { StoredRun } from "../storage/catalog/tidy.ts";
 import type { Grouping, RunFilter, Sort } from "../storage/catalog/types.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
-import { keyedPatterns } from "../storage/pseudonym-key.ts";
+import { keyedPatterns, maskedLabel } from "../storage/pseudonym-key.ts";
 import { Store } from "../storage/store.ts";
 import { hitLines, labelLines, removalLines, runLines, statsLines } from "./print/catalog.ts";
 import { jsonLines, printJsonArray } from "./print/json.ts";
@@ -152,7 +152,8 @@ export async function removeUser(user: string, options: RemovalOptions & { force
   const forms = storedForms([user], readingConfig(folder));
   let here: StoredRun[] = [];
   await query(async ({ store }) => {
-    here = await removeRuns(store, await runsOfUser(store.catalog, forms), options);
+    const removed = await removeRuns(store, await runsOfUser(store.catalog, forms), options);
+    here = removed.filter(({ startup }) => !startup);
   });
   if (!json) await printRemoved(here, options);
 
@@ -169,7 +170,7 @@ export async function removeUser(user: string, options: RemovalOptions & { force
   }
   // A score may have been saved here for a run that only the server had.
   if (!dryRun) for (const id of there) if (!folder.has(id)) folder.removeSidecar(id);
-  if (forms.length > 1 && here.length + there.length === 0) {
+  if ((teamServerIfSet() ? there : here).length === 0 && maskedLabel(user, readingConfig(folder)().redact)) {
     warn(
       "a `redact` pattern matches this user. Their runs are found only with the RETAKE_PSEUDONYM_KEY that recorded them.",
     );

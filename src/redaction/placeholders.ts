@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { JWT_PREFIX } from "./jwt.ts";
 import { PSEUDONYM_START } from "./pseudonyms.ts";
 import { ENCODINGS, SPELLINGS } from "./spellings.ts";
@@ -33,6 +34,16 @@ export function dummyIn(text: string): string | undefined {
 /** Whether `text` has a dummy in base64 or hex, as a `Basic` header or an encoded PowerShell command may. */
 export function holdsEncodedDummy(text: string): boolean {
   return ENCODED_DUMMY.test(text);
+}
+
+/** The placeholder of a value in a session or a user, which tells it from every other value. */
+export function hashedLabel(name: string, key: string, value: string): string {
+  return `<redacted:${name}:${hash("sha3-256", JSON.stringify([key, value])).slice(0, 20)}>`;
+}
+
+/** What a session or a user that holds a credential is stored as. A credential cannot be guessed, so it needs no key. */
+export function credentialLabel(id: string): string {
+  return hashedLabel("id", "", id);
 }
 
 export function holdsPlaceholder(text: string): boolean {

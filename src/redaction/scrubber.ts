@@ -1,4 +1,3 @@
-import { hash } from "node:crypto";
 import { looksLikeJson } from "../base/json-text.ts";
 import { findBlobs, hashBlob, MIN_BLOB_LENGTH } from "../tape/blobs.ts";
 import { BYTES_FIELD } from "../tape/values.ts";
@@ -6,7 +5,14 @@ import { maskInBase64 } from "./binary.ts";
 import { findByContext, findInField, MAX_CONTEXT, MAX_VALUE } from "./context.ts";
 import { JWT_PREFIX } from "./jwt.ts";
 import { findKeys } from "./key-shapes.ts";
-import { DUMMY, DUMMY_START, holdsPlaceholder, stemFor } from "./placeholders.ts";
+import {
+  credentialLabel,
+  DUMMY,
+  DUMMY_START,
+  hashedLabel,
+  holdsPlaceholder,
+  stemFor,
+} from "./placeholders.ts";
 import { PSEUDONYM, PSEUDONYM_START } from "./pseudonyms.ts";
 import { Secrets } from "./secrets.ts";
 import { type Match, overlapping, type Substitution, substitute, withoutOverlaps } from "./substitution.ts";
@@ -46,7 +52,6 @@ const OPAQUE_FIELD =
 const MIN_SCANNED_LENGTH = 6;
 const MAX_REMEMBERED_LENGTH = 100;
 const MAX_REMEMBERED_TEXTS = 256;
-const LABEL_HASH_LENGTH = 20;
 
 /**
  * Turns text into its stored form. A secret that is known, or that its context gives away, becomes `<secret:NAME>`,
@@ -100,18 +105,24 @@ export class Scrubber {
   readonly redact = (text: string): string => this.#rewrite(text, false, undefined);
 
   /**
-   * The stored form of a session or a user. What a pattern redacts becomes `<redacted:NAME:HASH>`, so that the runs
-   * can be found by the real value, and no two values share them.
+   * The stored form of a session or a user. In place of a placeholder that many values share it has one with a hash,
+   * so that the real value finds its runs and no others.
    */
   scrubLabel(text: string): string {
-    const found = this.find(text, 0, text.length, { isJson: false, blobs: false }).map((one) => {
+    const found = this.find(text, 0, text.length, { isJson: false, blobs: false });
+    for (const one of found) {
       const value = text.slice(one.start, one.end);
-      const { name, labelKey } =
-        this.#patterns.find(({ name }) => one.replacement === `<redacted:${name}>`) ?? {};
-      if (labelKey === undefined || value === one.replacement) return one;
-      const digest = hash("sha3-256", JSON.stringify([labelKey, value])).slice(0, LABEL_HASH_LENGTH);
-      return { ...one, replacement: `<redacted:${name}:${digest}>` };
-    });
+      if (
+        holdsPlaceholder(value) ||
+        value.includes(DUMMY_START) ||
+        one.replacement.startsWith(PSEUDONYM_START)
+      )
+        continue;
+      const pattern = this.#patterns.find(({ name }) => one.replacement === `<redacted:${name}>`);
+      if (!pattern) return credentialLabel(text);
+      if (pattern.labelKey !== undefined)
+        one.replacement = hashedLabel(pattern.name, pattern.labelKey, value);
+    }
     return substitute(text, found);
   }
 

@@ -2,10 +2,11 @@ import { labelsOf, stringsIn } from "../analysis/labels.ts";
 import type { RunSummary, Score } from "../analysis/types.ts";
 import { RetakeError } from "../base/errors.ts";
 import type { JsonObject } from "../base/json.ts";
+import { credentialLabel } from "../redaction/placeholders.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { Secrets } from "../redaction/secrets.ts";
 import { type Config, loadConfig } from "../storage/config.ts";
-import { keyedPatterns, labelForms } from "../storage/pseudonym-key.ts";
+import { keyedPatterns, maskedLabel } from "../storage/pseudonym-key.ts";
 import type { RunStore } from "../storage/run-store.ts";
 import { checkLabel, checkScore, redactedScore, withScore } from "../storage/scores.ts";
 import { withHistory } from "../storage/sidecars.ts";
@@ -87,9 +88,13 @@ export function storedFilter(
   return { session: formsOf(filter.session), user: formsOf(filter.user) };
 }
 
-/** These sessions or users, and then what each may have been stored as. */
+/** These sessions or users, and then what each may have been stored as. Runs from before a pattern was added have the value itself. */
 export function storedForms(values: readonly string[], config: LabelTarget["config"]): string[] {
-  return [...new Set(values.flatMap((value) => labelForms(String(value), config().redact)))];
+  const { redact } = config();
+  const forms = values
+    .map(String)
+    .flatMap((value) => [value, maskedLabel(value, redact) ?? value, credentialLabel(value)]);
+  return [...new Set(forms)];
 }
 
 /** The patterns with which a folder's labels were stored. It writes no key. */

@@ -55,7 +55,10 @@ export async function removeUser(
 ): Promise<string[]> {
   await store.requireIndexed?.();
   const ids = await runsOfUser(store.catalog, forms);
-  if (store instanceof FolderRunStore) return (await removeRuns(store, ids, options)).map(({ id }) => id);
+  if (store instanceof FolderRunStore) {
+    await removeRuns(store, ids, options);
+    return ids;
+  }
 
   for (const batch of options.force ? [] : inBatches(ids)) {
     const [running] = (await store.catalog.runs({ ids: batch, status: "running", limit: 1 })).runs;
@@ -65,5 +68,6 @@ export async function removeUser(
     });
   }
   // Forks and children go first, so that an interrupted removal can still find the rest.
-  return removeWithStartups(store, ids, options);
+  await removeWithStartups(store, ids, options);
+  return ids;
 }

@@ -55,13 +55,10 @@ export function withoutKeys(patterns: Patterns = {}): Patterns {
   return Object.fromEntries(bare);
 }
 
-/**
- * A session or a user as it is given, and then as these keyed patterns store it, if that differs and is no one else's
- * too. Runs from before a pattern was added have the first.
- */
-export function labelForms(value: string, patterns: Patterns | undefined): string[] {
+/** What these keyed patterns make of a session or a user. `undefined` where none matches, or others share the result. */
+export function maskedLabel(value: string, patterns: Patterns | undefined): string | undefined {
   const stored = new Scrubber({ patterns, isStored: true }).scrubLabel(value);
-  return stored === value || isAnonymous(stored) ? [value] : [value, stored];
+  return stored === value || isAnonymous(stored) ? undefined : stored;
 }
 
 function givesPseudonyms(source: Patterns[string]): boolean {

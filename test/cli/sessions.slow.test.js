@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { Store } from "../../src/storage/store.ts";
 import { addRun } from "../storage/runs.js";
 import { CHAT_RUNS } from "../storage/sessions.js";
 import { serveModel } from "../support/model.js";
-import { createProject } from "../support/project.js";
+import { CLI, createProject } from "../support/project.js";
 import { serve } from "../support/server.js";
 import { createKey, startReplica } from "../support/team.js";
 
@@ -24,6 +24,23 @@ await signIn();
 await ask("Run " + currentRunId() + (process.env.EDIT ?? ""));
 await score(process.env.SCORED ?? currentRunId(), { name: process.env.SCORE ?? "thumbs", value: 0, comment: "Bad" });
 console.log(currentRunId());
+`;
+
+const SERVER = `
+import { createServer } from "node:http";
+import { currentRunId, label, score } from "retake";
+const server = createServer(async (request, response) => {
+  const [, action, value] = request.url.split("/");
+  if (action === "stop") process.exit();
+  label({ session: "chat", user: value });
+  if (action === "scored") await score(currentRunId(), { name: "thumbs", value: 1 });
+  await fetch(process.env.MODEL + "/v1/chat/completions", {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ model: "gpt-4o", messages: [{ role: "user", content: "Hello" }] }),
+  }).then((reply) => reply.text());
+  response.end(currentRunId());
+}).listen(0, "127.0.0.1", () => console.error("port " + server.address().port));
 `;
 
 const FEEDBACK = `
@@ -125,6 +142,27 @@ test("a run that only the team server has is tagged, scored, read as a session a
   const refused = await project.retake(["rm", "--user", "bob"], { env });
   expect(refused.code).not.toBe(0);
   expect(refused.stderr).toContain("still on the team server");
+});
+
+test("a request that is scored is kept though it is outside the sample, and replays with its id", async () => {
+  const project = createProject({
+    "app.js": SERVER,
+    "retake.config.json": '{ "requests": { "sample": 0 } }',
+  });
+  const env = { MODEL: (await serveModel(() => "Hi")).url };
+  const app = project.start(process.execPath, [CLI, "record", "--", "node", "app.js"], { env });
+  const [, port] = await vi.waitUntil(() => /port (\d+)/.exec(app.output.stderr), { timeout: 60_000 });
+  const get = async (path) => (await fetch(`http://127.0.0.1:${port}${path}`)).text();
+  await get("/plain/bob");
+  const id = await get("/scored/ann");
+  await get("/stop").catch(() => {});
+  await app.done;
+
+  const request = { method: "GET", path: "/scored/ann", status: 200 };
+  expect(await project.json(["list"])).toMatchObject([{ id, user: "ann", request, scores: [{ value: 1 }] }]);
+  expect(await project.retake(["replay", "last"], { env })).toMatchObject({ code: 0 });
+  expect((await project.retake(["rm", "--user", "ann"])).stderr).toContain("removed 1 run,");
+  expect(new Store({ dir: project.store }).ids()).toEqual([]);
 });
 
 test("score() resolves while the store cannot be written and the team server does not answer", async () => {

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { messageText } from "../../src/analysis/values.ts";
 import { importRuns } from "../../src/interop/import.ts";
+import { Scrubber } from "../../src/redaction/scrubber.ts";
 import { listRuns } from "../../src/services/inspect.ts";
 import { scoreRun, tagRun } from "../../src/services/labels.ts";
 import { compareRuns } from "../../src/services/runs.ts";
@@ -10,7 +11,7 @@ import { readSession } from "../../src/services/session.ts";
 import { removeUser } from "../../src/services/user-removal.ts";
 import { findRun } from "../../src/storage/find-run.ts";
 import { FolderRunStore } from "../../src/storage/folder-run-store.ts";
-import { labelForms } from "../../src/storage/pseudonym-key.ts";
+import { maskedLabel } from "../../src/storage/pseudonym-key.ts";
 import { Store } from "../../src/storage/store.ts";
 import { exportedText, shown } from "../interop/support.js";
 import { addRun, message, modelStep } from "../storage/runs.js";
@@ -52,6 +53,14 @@ test("a session or user matches exactly, however long it is", async () => {
   expect(await ids({ user: "ann" })).toEqual(["fork", "ann2", "ann1"]);
   expect(await ids({ user: "a*" })).toEqual([]);
   expect(await ids({ user: `${long}a` })).toEqual(["a"]);
+});
+
+test("a session that is a credential stays off the tape, and is found by its value alone", async () => {
+  const [mine, other] = ["k9Xw2mQ7pL4vT8zR1nB6", "h3Jd8sW5yC0fG7aK2eU9"];
+  const stored = (value) => Scrubber.of({ SESSION_TOKEN: value }).scrubLabel(value);
+  expect(stored(mine)).not.toContain(mine);
+  const { ids } = storeWith([mine, other].map((id) => ({ id, events: [labels({ session: stored(id) })] })));
+  expect(await ids({ session: mine })).toEqual([mine]);
 });
 
 test("later labels replace the session and user, and add to the rest", async () => {
@@ -167,7 +176,7 @@ test("an imported user whom a pattern redacts is still told from another", async
   const redact = { email: { pattern: "\\w+@acme\\.com", labelKey: "key" } };
   const attributes = { "user.id": "ann@acme.com", "session.id": "bob@acme.com" };
   const { user, session } = await imported(tracesBody([span({ trace: 1, id: 1, attributes })]), { redact });
-  expect([user, session]).toEqual(["ann", "bob"].map((name) => labelForms(`${name}@acme.com`, redact)[1]));
+  expect([user, session]).toEqual(["ann", "bob"].map((name) => maskedLabel(`${name}@acme.com`, redact)));
   expect(user).toMatch(/^<redacted:email:\w+>$/);
   expect(user).not.toBe(session);
 });

@@ -1,3 +1,4 @@
+import { attempt } from "../../base/attempt.ts";
 import { newRunId } from "../../base/ids.ts";
 import { callSafely } from "../../base/warn.ts";
 import type { Delivery } from "../../engine/boundary.ts";
@@ -39,7 +40,7 @@ const ERROR_EVENT = /^(event: ?error|data: ?\{\s*("type":\s*)?"(error|response\.
 
 /**
  * The recording of one request, or of what a server does between requests. Its events are held in memory, and get a
- * tape only if it calls a model and is in the sample, or fails.
+ * tape only if it calls a model and is in the sample, fails, or is scored.
  */
 export class HeldRun {
   readonly run: Run;
@@ -117,6 +118,7 @@ export class HeldRun {
         const children = this.#children();
         if (children.some((id) => activityOf(this.#server.store, id).callsModel)) this.#noteModelCall();
         if (exit?.exitCode && !this.hasResponded) this.noteFailure();
+        this.#keepIfScored();
         this.#setup?.close();
         if (this.#isKept) this.exchange?.writeRequest();
         if (tape && exit) tape.finishesAtOnce = true;
@@ -169,6 +171,13 @@ export class HeldRun {
     if (this.exchange?.end) this.#writeResponse(this.exchange.end);
   }
 
+  /** The score may have come from another process, so only the store knows of it. */
+  #keepIfScored(): void {
+    if (this.#isKept || !this.#callsModel) return;
+    const sidecar = unobserved(() => attempt(() => this.#server.store.sidecar(this.#started.active.runId)));
+    if (sidecar?.scores) this.#keepIfWanted(true);
+  }
+
   /** A request that may yet fail is kept rather than lost. Work between requests starts a new run. */
   #onFull(): void {
     this.#keepIfWanted(true);
@@ -180,6 +189,7 @@ export class HeldRun {
     if (end.how === "abandoned") this.run.root.wake({ ...CLIENT_LEFT, release() {} }).isDue();
     if (this.#isKept) this.#writeResponse(end);
     if (hasFailed(end)) this.noteFailure();
+    this.#keepIfScored();
     this.#setup?.responded();
     if (!this.#isSampled && this.#callsModel) this.#server.startup();
     this.#closeWhenQuiet();

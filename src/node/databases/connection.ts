@@ -160,7 +160,7 @@ export class Connection {
     for (const earlier of owed.before) yield earlier.send({ ...how, isReadOnly: false });
     if (!how.isReadOnly) return (yield statement.send(how)) as Result;
 
-    yield link.beginReadOnly?.(isInTransaction);
+    yield link.beginReadOnly?.(isInTransaction, how);
     let outcome: { result: Result } | { error: unknown };
     try {
       for (const setting of owed.inside) yield setting.send(how);

@@ -203,7 +203,8 @@ function remoteStatement(
   return {
     ...queryOf(queries.map(({ text }) => text).join(";\n")),
     ...sending,
-    params: queries.map(({ params }) => params ?? []),
+    // In one list, as the placeholders of the joined text are.
+    params: queries.flatMap(({ params }) => params ?? []),
     options: { method, ...(second !== undefined && { mode: second }) },
     store: (results) => (results as ResultSet[]).map(storeResult),
     restore: (stored) => queries.map((_, index) => restoreResult(classes, (stored as unknown[])?.[index])),

@@ -60,7 +60,12 @@ export class Prepared<Real, Native extends RealStatement> {
     const { name, text, access } = this.#query;
     const guess: [boolean, boolean] = [access === "read" || RETURNS_ROWS.test(text), access !== "write"];
     const describe = ({ reader, readonly = false }: Native): typeof guess => [reader, readonly];
-    return this.#database.setUp(`PREPARE ${name}`, text, (real) => describe(this.#on(real)), guess);
+    return this.#database.setUp(
+      `PREPARE ${name}`,
+      `PREPARE ${text}`,
+      (real) => describe(this.#on(real)),
+      guess,
+    );
   }
 
   configure(apply: (native: Native) => unknown): void {
@@ -77,7 +82,7 @@ export class Prepared<Real, Native extends RealStatement> {
       isApplied = true;
       return true;
     };
-    this.#database.setUp(`${name} ${this.#query.name}`, this.#query.text, work, true);
+    this.#database.setUp(`${name} ${this.#query.name}`, `${name} ${this.text}`, work, true);
     if (!isApplied) this.configure(apply);
   }
 
@@ -101,7 +106,12 @@ export class Prepared<Real, Native extends RealStatement> {
   columns(): unknown {
     const { name, text } = this.#query;
     const send = (real: Real) => this.#on(real).columns();
-    return this.#database.query({ name: `COLUMNS ${name}`, text, access: "read", send });
+    return this.#database.query({
+      name: `COLUMNS ${name}`,
+      text: `COLUMNS OF ${text}`,
+      access: "read",
+      send,
+    });
   }
 
   /** Reads the first page at once, since that is when the drivers check the parameters. */

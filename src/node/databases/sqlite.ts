@@ -67,7 +67,7 @@ export class SqliteDatabase<Real> {
     this.#connection = new Connection({
       driver: driver.name,
       errors: driver.errors,
-      beginReadOnly: () => driver.exec(this.real(), "PRAGMA query_only = 1"),
+      beginReadOnly: (_, { refuse }) => driver.exec(this.real(refuse), "PRAGMA query_only = 1"),
       endReadOnly: () => driver.exec(this.real(), "PRAGMA query_only = 0"),
       isReadOnlyError: (error) => systemCode(error) === "SQLITE_READONLY",
     });
@@ -139,9 +139,9 @@ export class SqliteDatabase<Real> {
       }
     });
     if (facts !== FAILED) return facts;
-    const send = () => {
+    const send = ({ refuse }: Sending) => {
       if (failure) throw failure.error;
-      return work(this.real());
+      return work(this.real(refuse));
     };
     return this.#connection.querySync({ name, text, access: "read", send });
   }

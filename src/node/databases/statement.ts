@@ -65,7 +65,7 @@ export interface Link {
   /** Really connects, ahead of the first live statement of a connection that was deferred. */
   open?(): MaybePromise<unknown>;
   /** Makes what follows unable to write. `isInTransaction`: a live tool has really opened one. */
-  beginReadOnly?(isInTransaction: boolean): MaybePromise<unknown>;
+  beginReadOnly?(isInTransaction: boolean, how: Sending): MaybePromise<unknown>;
   /** Undoes `beginReadOnly`, and rolls back whatever ran since. */
   endReadOnly?(isInTransaction: boolean): MaybePromise<unknown>;
   /** Whether the database refused a statement because it tried to write. */

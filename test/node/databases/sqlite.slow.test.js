@@ -92,11 +92,20 @@ test.each([":memory:", "file:app.db"])(
   async (DATABASE) => {
     const project = projectFor("@libsql/client", { DATABASE, ...NO_SANDBOX });
     await project.record("agent.js");
+    expect(storedText(project)).not.toContain("tr0ub4dor-and-more");
     rmSync(project.path("app.db"), { force: true });
     expectEnding(await project.retake(["fork", "base", "--at", "4"]), 0, "2,1,0\n3\n");
     expect(readdirSync(project.dir).filter((name) => name.startsWith("app.db"))).toEqual([]);
   },
 );
+
+test("without the sandbox, a fork's tool may not attach another file", async () => {
+  const project = projectFor("libsql", { DATABASE: "app.db", ...NO_SANDBOX });
+  await project.record("agent.js");
+  const forked = await project.retake(["fork", "base", "--at", "4"], { ATTACH: "1" });
+  expect(forked).toMatchObject({ code: 4, stderr: expect.stringContaining("ATTACH and VACUUM INTO") });
+  expect(existsSync(project.path("other.db"))).toBe(false);
+});
 
 test("a database and its log are no file changes, even where a command has the folder scanned", async () => {
   const project = projectFor("libsql");

@@ -20,9 +20,10 @@ async function connect() {
 const first = async (sql) => Array.from((await query(sql))[0]).join();
 await query("pragma foreign_keys = off");
 await query("create table if not exists notes (text, password)");
-await query("insert into notes values ('before', lower('Tr0ub4dor') || '-and-more')");
+await query("insert into notes (text, password) values ('before', ?)", "tr0ub4dor-and-more");
 await step("cut", async () => 1);
 await query("insert into notes values (?, null)", process.env.TEXT ?? "after");
+if (process.env.ATTACH) await tool("attach", () => query("attach 'other.db' as other"))();
 if (process.env.NEW_WRITE) await query("delete from notes");
 console.log(
   await first("select count(*), query_only, foreign_keys from notes, pragma_query_only, pragma_foreign_keys"),

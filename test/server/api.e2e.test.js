@@ -44,7 +44,11 @@ const eventually = (read) => expect.poll(read, PATIENCE);
 
 test("every JSON reply fits the OpenAPI document", async () => {
   const { store } = createProject();
-  storeRun(store, { id: "a" }, [...chat("Hi"), ...toolStep(2, { name: "wave" })]);
+  storeRun(store, { id: "a" }, [
+    { type: "labels", t: 0, session: "s" },
+    ...chat("Hi"),
+    ...toolStep(2, { name: "wave" }),
+  ]);
   storeRun(store, { id: "b", forkedFrom: { run: "a", step: 1 } }, chat("Go away"));
   const api = appOver(store);
   const { paths, components } = await api.get("/openapi.json");
@@ -59,12 +63,12 @@ test("every JSON reply fits the OpenAPI document", async () => {
       "$defs",
     );
     const body = await api.get(
-      `${template.slice(4).replace(/\{(\w+)\}/g, (_, name) => values[name])}?text=hello&step=1&path=notes.txt`,
+      `${template.slice(4).replace(/\{(\w+)\}/g, (_, name) => values[name])}?text=hello&step=1&path=notes.txt&session=s`,
     );
     expect(z.fromJSONSchema(JSON.parse(whole)).safeParse(body).error, template).toBeUndefined();
     checked.push(template);
   }
-  expect(checked).toHaveLength(20);
+  expect(checked).toHaveLength(21);
 });
 
 test("runs come in filtered pages, with the parents of their forks", async () => {

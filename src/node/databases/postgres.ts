@@ -811,7 +811,7 @@ interface Pool4 {
   end(options?: unknown): Promise<unknown>;
 }
 
-const pools4 = new WeakMap<Options, Pool>();
+const capturedOptions = new WeakSet<Options>();
 
 function capturePool4(real: Pool4, options: Options, errors: ErrorClass[]): Pool4 {
   const pool: Pool = {
@@ -821,7 +821,7 @@ function capturePool4(real: Pool4, options: Options, errors: ErrorClass[]): Pool
     errors,
     pending: new Set(),
   };
-  pools4.set(options, pool);
+  capturedOptions.add(options);
 
   async function lease(kind: string, handle?: object): Promise<Lease4> {
     const session = await leasedSession(pool, () => real.lease(kind, handle));
@@ -855,7 +855,7 @@ function captureQueries4(prototype: Query): void {
       const { handler } = this;
       const { options } = handler;
       const isFile = this.strings.length === 0 && !this.parts;
-      if (!options || pools4.has(options) || isFile || this.cancelled) return run.call(this);
+      if (!options || capturedOptions.has(options) || isFile || this.cancelled) return run.call(this);
       const transactions = counts.get(options) ?? { unsent: 0 };
       counts.set(options, transactions);
       const pool = pools.get(handler) ?? { send: handler, options, transactions, pending: new Set() };
@@ -866,12 +866,10 @@ function captureQueries4(prototype: Query): void {
 }
 
 /** Only in a bundle can the function that the program calls be replaced. */
-function captureBundledPools(module: PatchedModule): void {
+function captureBundledPools3(module: PatchedModule): void {
   module.replace<(...args: unknown[]) => Sql3>("Postgres", (Postgres) => (...args) => {
     const sql = Postgres(...args);
-    const pool = pools4.get(sql.options);
-    if (pool) pool.errors = [sql.PostgresError];
-    else if (!sql.unsafe("").run) capturePool3(sql);
+    if (!sql.unsafe("").run) capturePool3(sql);
     return sql;
   });
 }
@@ -881,8 +879,20 @@ const packages = ["postgres"];
 const source = (name: string) => new RegExp(`^(cjs/)?src/${name}\\.js$`);
 
 export const postgres: Patch[] = [
-  collectClasses<ErrorClass>({ packages, file: source("errors"), names: ["PostgresError"] }, (_, found) =>
-    errorClasses.push(found),
+  collectClasses<ErrorClass>(
+    {
+      packages,
+      file: source("errors"),
+      names: ["PostgresError"],
+      // Only version 4 has this method. Version 3's class comes from `sql`.
+      inBundle: {
+        marker: "(B) is not supported",
+        classes: {
+          PostgresError: { method: "toJSON", has: /\{\s*\.\.\.this,\s*message:\s*this\.message\s*\}/ },
+        },
+      },
+    },
+    (_, found) => errorClasses.push(found),
   ),
   {
     packages,
@@ -902,7 +912,10 @@ export const postgres: Patch[] = [
     names: ["parseOptions"],
     inBundle: {
       marker: "no_subscribe",
-      functions: { parseOptions: { parameters: TWO_PARAMETERS, has: /^.{0,100}\.shared\b.*PGDATABASE/s } },
+      functions: {
+        // A minifier may move it into `Postgres`, which must not fit too.
+        parseOptions: { parameters: TWO_PARAMETERS, has: /^[^{]*\{[^{]*\.shared\b.*PGDATABASE/s },
+      },
     },
     apply: watchOptions,
   },
@@ -915,7 +928,7 @@ export const postgres: Patch[] = [
       marker: "no_subscribe",
       functions: { Postgres: { parameters: TWO_PARAMETERS, has: /\.no_subscribe\s*\|\|.*\blargeObject:/s } },
     },
-    apply: (module) => (module.has("largeObject") ? capturePools3(module) : captureBundledPools(module)),
+    apply: (module) => (module.has("largeObject") ? capturePools3(module) : captureBundledPools3(module)),
   },
   {
     packages,
@@ -924,10 +937,10 @@ export const postgres: Patch[] = [
     names: ["Pool", "PostgresError"],
     inBundle: {
       marker: "QUEUE_TIMEOUT",
-      functions: { Pool: { parameters: TWO_PARAMETERS, has: /^.{0,200}\.timers\b.*QUEUE_TIMEOUT/s } },
+      functions: { Pool: { parameters: TWO_PARAMETERS, has: /^[^.]*\.timers\b.*QUEUE_TIMEOUT/s } },
     },
     apply(module) {
-      const errors = module.has("PostgresError") ? [module.read<ErrorClass>("PostgresError")] : [];
+      const errors = module.has("PostgresError") ? [module.read<ErrorClass>("PostgresError")] : errorClasses;
       module.replace<(options: Options, ...rest: unknown[]) => Pool4>("Pool", (Pool) => {
         return (options, ...rest) => capturePool4(Pool(options, ...rest), options, errors);
       });

@@ -31,7 +31,8 @@ const SIGNATURE_HEADER = /(^|-)(sig|signature|hmac|jwt)(-|$)/;
 /** These say who is calling, or when, and prove nothing. */
 const IDENTITY_HEADER =
   /(user|e?mail|name|groups?|roles?|timestamp|version|(user|session|key|org|tenant)-?id|affinity|cache-key)$/;
-const CREDENTIAL_COOKIE = /sess|sid\b|token|auth|jwt|key|secret|[cx]srf|login|remember|pass|sig/i;
+const CREDENTIAL_COOKIE =
+  /sess|sid\b|token|auth(?!or\b)|jwt|key\b|secret|[cx]srf|login|remember|pass|sig\b|signature/i;
 const PREFERENCE_COOKIE = /theme|locale|lang|time_?-?zone|\btz\b|currency|model?\b|country|region/i;
 const CREDENTIAL_CLAIM = /^(.*_)?sid$|session|token|secret|[cx]srf/i;
 const SCHEME = /^([A-Za-z][\w-]{2,19} +)(\S.*)$/s;

@@ -5,6 +5,7 @@ import { isAnonymous } from "../analysis/labels.ts";
 import { writeFileAtomically } from "../base/atomic-write.ts";
 import { attempt } from "../base/attempt.ts";
 import { RetakeError } from "../base/errors.ts";
+import { warnOnce } from "../base/warn.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { isRedactPattern, type Patterns, PSEUDONYM_KEY_VARIABLE } from "../redaction/user-patterns.ts";
 import { withLock } from "./lock.ts";
@@ -74,15 +75,20 @@ function keyIn(env: NodeJS.ProcessEnv): string | undefined {
   return key ? checked(key, PSEUDONYM_KEY_VARIABLE) : undefined;
 }
 
-function keyOf(store: Store, isReading: boolean): string {
+function keyOf(store: Store, isReading: boolean): string | undefined {
   const path = join(store.dir, KEY_FILE);
   if (!existsSync(path)) {
     const key = randomBytes(32).toString("hex");
     if (isReading) return key;
-    store.create();
-    withLock(join(store.dir, "lock"), () => {
-      if (!existsSync(path)) writeFileAtomically(path, `${key}\n`, { isPrivate: true });
-    });
+    try {
+      store.create();
+      withLock(join(store.dir, "lock"), () => {
+        if (!existsSync(path)) writeFileAtomically(path, `${key}\n`, { isPrivate: true });
+      });
+    } catch (error) {
+      warnOnce("no pseudonym key could be saved, so values are redacted instead", error);
+      return undefined;
+    }
   }
   return checked(readFileSync(path, "utf8").trim(), path);
 }

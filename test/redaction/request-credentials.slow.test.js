@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { lines } from "../../src/tape/bytes.ts";
 import { Tape } from "../../src/tape/tape.ts";
 import * as jose from "../sdks/node_modules/jose/dist/webapi/index.js";
 import { serveModel } from "../support/model.js";
@@ -106,7 +107,7 @@ function everythingIn(store) {
   return files.map(({ parentPath, name }) => {
     if (!name.endsWith(".retake")) return readFileSync(join(parentPath, name), "latin1");
     const tape = Tape.open(join(parentPath, name));
-    const text = tape.bytes.toString();
+    const text = Array.from(lines(tape.bytes), ({ bytes }) => bytes.toString()).join("\n");
     tape.close();
     return text;
   });
@@ -147,6 +148,7 @@ test("an app that checks credentials replays without them, and rejects what it r
   backend.close();
 
   const stored = everythingIn(production.store).join("\n");
+  expect(stored).toContain("theme=dark; NEXT_LOCALE=en-GB");
   const spellingsOf = (text) => [text, encodeURIComponent(text), Buffer.from(text, "hex").toString("base64")];
   const isStored = (secret) => spellingsOf(secret).some((text) => text.length > 9 && stored.includes(text));
   expect(secrets.filter(isStored)).toEqual([]);
@@ -165,12 +167,15 @@ test("an app that checks credentials replays without them, and rejects what it r
     expect.objectContaining({ code: 3 }),
   );
 
+  await laptop.retake(["import", `${signedIn.id}.retake`]);
   const fork = (more) =>
     run("fork", signedIn, ["--at", "1", "--live", "model"], { PROMPT: "Thank", ...more });
   expect(await fork()).toEqual(expect.objectContaining({ code: 0 }));
   const prompt = model.requests.at(-1).raw.messages[0].content;
   expect(prompt).toMatch(/^Thank .*joseHS,\w+@example\.com/);
   expect(prompt).not.toMatch(/nobody|expired/);
+  const again = laptop.retake(["replay", "last"], { env: { ...env, PROMPT: "Thank" } });
+  expect(await again).toEqual(expect.objectContaining({ code: 0 }));
   expect(await fork({ FORWARD: "1" })).toMatchObject({
     code: 4,
     stderr: expect.stringContaining("a credential"),

@@ -6,6 +6,7 @@ import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";
 import { installBoundaries } from "../node/install.ts";
 import { isLoadedChunk } from "../node/patching/bundle-seen.ts";
+import { programTexts } from "../node/program-texts.ts";
 import { setScoreSettings } from "../node/scores.ts";
 import { observeStep } from "../node/step-observers.ts";
 import { systemClock, systemClockIn } from "../node/system-clock.ts";
@@ -88,6 +89,7 @@ export function startRun(
         ...following.host,
         captures: host,
         isLoadedChunk,
+        programTexts,
         folders: foldersOf(spec),
         onLive(step, skipped) {
           if (spec.hasRealFiles) files.view?.release();

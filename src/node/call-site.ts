@@ -15,6 +15,13 @@ const LOADING_FRAMES = 16;
 const SDK =
   /^(retake|next|ai|openai|langchain|langsmith|langfuse|undici|axios|ws|tsx|p-retry|p-queue|retry|posthog-node|pino|winston|debug|@(ai-sdk|anthropic-ai|openai|google|langchain|mastra|modelcontextprotocol|opentelemetry|aws-sdk|smithy|langfuse|sentry|mswjs|vitest|jest)\/.*)$/;
 
+/** SDKs whose ids reach statements and responses. Their randomness is served, and so is the time in their ids. */
+const FRAMEWORK = /^(ai|langchain|@(ai-sdk|langchain|mastra)\/.*)$/;
+/** A checkpointer reads the clock only for what it stores. */
+const IN_CHECKPOINTER = /[\\/]@langchain[\\/]langgraph-checkpoint/;
+/** The `uuid` package, or a framework's copy of it. */
+const IN_UUID = /[\\/]uuid[\\/]/;
+
 const WRAPS_OTHERS = /^(retake|dd-trace|newrelic|@(opentelemetry|sentry)\/.*)$/;
 
 type Owner = { kind: "app"; file: string } | { kind: "sdk" | "package"; name: string } | { kind: "node" };
@@ -65,21 +72,38 @@ export function callSite(wrapper: (...args: never[]) => unknown, reach: Reach): 
   if (first && isNextRelay(first)) first = frames(wrapper, 3).find((frame) => !isNextRelay(frame));
   const direct = first && ownerOf(first);
   if (first && direct?.kind === "app") return siteName(first, direct.file) + chunkMark(wrapper, reach);
-  if (reach === "timer" || direct?.kind === "node" || (direct?.kind === "sdk" && reach === "clock"))
-    return undefined;
+  if (reach === "timer" || direct?.kind === "node") return undefined;
+  const isStamp = reach === "clock" && first !== undefined && stampsValue(first);
+  if (direct?.kind === "sdk" && reach === "clock" && !isStamp) return undefined;
 
-  for (const frame of frames(wrapper, FRAMES)) {
+  const stack = frames(wrapper, FRAMES);
+  for (const frame of stack) {
     // An async frame is only waiting for this code; it did not call it.
     if (frame.isAsync()) break;
     const owner = ownerOf(frame);
-    if (owner?.kind === "sdk" && reach === "clock") return undefined;
+    if (owner?.kind === "sdk" && reach === "clock") return isStamp ? frameworkSite(stack) : undefined;
     if (owner?.kind !== "app") continue;
     // Each package has a site of its own, so one that is absent on replay does not shift the values of the others.
     const name = siteName(frame, owner.file) + chunkMark(wrapper, reach);
     return direct && "name" in direct ? `${name} via ${direct.name}` : name;
   }
   // An id library may fill its pool during an SDK's call, and later give the application ids from that pool.
-  return reach === "random" && direct?.kind === "package" ? `via ${direct.name}` : undefined;
+  if (reach !== "random") return undefined;
+  return direct?.kind === "package" ? `via ${direct.name}` : frameworkSite(stack);
+}
+
+/** Whether the time that this frame reads goes into an id or a checkpoint, and not into a timeout. */
+function stampsValue(frame: NodeJS.CallSite): boolean {
+  const file = frame.getFileName() ?? "";
+  return IN_UUID.test(file) || IN_CHECKPOINTER.test(file) || frame.getFunctionName() === "createCheckpoint";
+}
+
+/** Names the function that wants the id, so that the ids of a trace do not shift those of checkpoints. */
+function frameworkSite(stack: NodeJS.CallSite[]): string | undefined {
+  const caller = stack.find((frame) => ownerOf(frame) && !IN_UUID.test(frame.getFileName() ?? ""));
+  const owner = caller && ownerOf(caller);
+  if (!caller || owner?.kind !== "sdk" || !FRAMEWORK.test(owner.name)) return undefined;
+  return `${siteName(caller, owner.name)} (framework)`;
 }
 
 /** The installed package whose code called `wrapper`. */

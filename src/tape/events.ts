@@ -6,7 +6,7 @@ import type { ModelReply } from "./messages.ts";
 /** Every line of a tape. docs/tape-format.md is the specification; the two change together. */
 
 export const FORMAT_VERSION = 2;
-export const RULE_VERSIONS = { match: 2, clock: 1 } as const;
+export const RULE_VERSIONS = { match: 2, clock: 2 } as const;
 
 /** A JavaScript value in the encoding of `values.ts`. */
 export type Encoded = Json;

@@ -161,6 +161,8 @@ export class AmbientReplay {
   actionFor(event: TapeEvent, isPast: () => boolean): Action | undefined {
     const { t } = event;
     if (event.type === "reads") {
+      // A framework makes more ids where it traces, or runs a tool, than in a replay.
+      if (event.site.endsWith(" (framework)")) return undefined;
       const sequence = this.#sequence(event);
       sequence.due += event.values.length;
       return { t, wait: this.#shortWait(event.site, () => sequence.taken >= sequence.due || isPast()) };

@@ -17,6 +17,7 @@ import { changed, extra, type Mismatch, otherStep } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import type { StandingResults } from "./standing-results.ts";
 import type { Comparison } from "./volatile/comparison.ts";
+import type { Pairing } from "./volatile/made-up.ts";
 import type { Volatile } from "./volatile/volatile.ts";
 
 /** How many waiting steps a call is compared with by meaning, after none has matched exactly. */
@@ -98,23 +99,30 @@ export class Matcher {
     return this.#waiting.get(scopedKey(tool, key))?.values().next().value;
   }
 
-  /** The step that `take` would give. With `reuse`, it may be one that was taken before. */
-  find(query: Query, tool: RecordedStep | undefined, { reuse = false } = {}): RecordedStep | undefined {
+  /** The step that `take` would give. With `reuse`, it may be one that was taken before. With `isStrict`, made-up values must be equal too. */
+  find(
+    query: Query,
+    tool: RecordedStep | undefined,
+    { reuse = false, isStrict = false } = {},
+  ): RecordedStep | undefined {
     const key = scopedKey(tool, query.key);
     const steps = [...(this.#waiting.get(key) ?? []), ...((reuse && this.#taken.get(key)) || [])];
     // A body that is still to come cannot be compared.
-    return query.kind.upload?.isStreamed(query.start) ? steps[0] : this.#find(query, steps);
+    if (query.kind.upload?.isStreamed(query.start)) return steps[0];
+    return this.#find(query, steps) ?? (isStrict ? undefined : this.#findPaired(query, tool)?.step);
   }
 
   /** With `reuse`, a call that is made more often than it was recorded gets its last recorded result again. */
   take(query: Query, tool: RecordedStep | undefined, { reuse = false } = {}): RecordedStep | undefined {
     const key = scopedKey(tool, query.key);
-    const waiting = this.#waiting.get(key) ?? new Set();
-    const taken = listIn(this.#taken, key);
-    const step = this.#find(query, waiting);
-    if (!step) return reuse ? this.#find(query, taken.toReversed()) : undefined;
-    waiting.delete(step);
-    taken.push(step);
+    const same = this.#find(query, this.#waiting.get(key) ?? []);
+    const paired = same ? undefined : this.#findPaired(query, tool);
+    const step = same ?? paired?.step;
+    if (!step) return reuse ? this.#find(query, listIn(this.#taken, key).toReversed()) : undefined;
+    paired?.pairing.accept(step.start.n);
+    this.#volatile.madeUp.noteMatched(step);
+    this.#waiting.get(paired?.key ?? key)?.delete(step);
+    listIn(this.#taken, paired?.key ?? key).push(step);
     return step;
   }
 
@@ -136,7 +144,10 @@ export class Matcher {
     const left = this.#compare(nearest, recorded, this.#meaning(kind, actual));
     const diff = conflict
       ? describeTextDifference(...conflict)
-      : describeDifference(left.recorded, left.actual);
+      : describeDifference(
+          left.recorded,
+          this.#volatile.madeUp.inCall(nearest, left.recorded, left.actual).actual,
+        );
     return changed(nearest, diff || describeTextDifference(kind.content(recorded), kind.content(actual)));
   }
 
@@ -164,6 +175,36 @@ export class Matcher {
     const [next] = steps;
     if (next && this.#volatile.appliesTo(next) && (isExact(next) || meansTheSame(next))) return next;
     return firstOf(steps, isExact) ?? firstOf(steps, meansTheSame, MAX_COMPARED_BY_MEANING);
+  }
+
+  /** The earliest waiting step that differs only in ids and times that the program made up, also in its address. */
+  #findPaired(
+    query: Query,
+    tool: RecordedStep | undefined,
+  ): { step: RecordedStep; key: string; pairing: Pairing } | undefined {
+    const { kind, start } = query;
+    if (query.child || kind.upload?.isStreamed(start)) return undefined;
+    const { madeUp } = this.#volatile;
+    const own = scopedKey(tool, query.key);
+    const isAlike = (key: string) => key === own || ("url" in start && key.length === own.length);
+    const candidates = [...this.#waiting]
+      .filter(([key]) => isAlike(key))
+      .flatMap(([key, steps]) => [...steps].map((step) => ({ key, step })))
+      .filter(({ step }) => step.kind === kind && step.parent === tool && madeUp.appliesTo(step))
+      .sort((a, b) => a.step.position - b.step.position);
+    const mask = this.#standing.maskFor(query);
+    for (const { key, step } of candidates.slice(0, MAX_COMPARED_BY_MEANING)) {
+      if (kind.upload?.isStreamed(step.start) || kind.conflict?.(step.start, start, this.#tape.tape))
+        continue;
+      const [recorded, actual] = [mask(this.#stored(step)), mask(query)];
+      const left = this.#compare(step, recorded, this.#meaning(kind, actual));
+      const pairing = madeUp.inCall(step, [key, left.recorded], [own, left.actual]);
+      const [before, now] = [canonicalJson([key, left.recorded]), canonicalJson(pairing.actual)];
+      const isSame = before === now || differsOnlyInSecrets(before, now, this.#scrubber);
+      if (isSame && haveSameLongNumbers(kind.content(recorded), kind.content(actual)))
+        return { step, key, pairing };
+    }
+    return undefined;
   }
 
   #meansTheSame(step: RecordedStep, query: Query): boolean {

@@ -63,6 +63,7 @@ export interface ReplayHost {
   /** Today's working, home and temporary folders. */
   folders?: string[] | undefined;
   isLoadedChunk?: (file: string) => boolean;
+  programTexts?: () => Iterable<string>;
   /** Given where the run is a whole process or thread. */
   process?: {
     signals: Signals;
@@ -125,7 +126,7 @@ export class Replayer implements Strategy<Step> {
     const { ignoreFields = [], profiles = [], realtime = false, rerunsTools = false } = spec;
     const { process } = host;
     const progress = new Progress(tape, modeFor(spec.mode, tape), host.folders ?? []);
-    const volatile = new Volatile(progress, profiles, () => run.options.clock.date());
+    const volatile = new Volatile(progress, profiles, () => run.options.clock.date(), host.programTexts);
     const restorer = new Restorer(tape.tape, run.scrubber.secrets, progress.folders);
     const stop = (mismatch: Mismatch) => this.stop(mismatch);
     const notify = () => this.#timeline.notify();
@@ -223,7 +224,9 @@ export class Replayer implements Strategy<Step> {
 
   /** Whether the tape has a step for this call, outside tools. */
   holds(call: Call): boolean {
-    return this.#matcher.find(this.#matcher.query(call), undefined, { reuse: true }) !== undefined;
+    return (
+      this.#matcher.find(this.#matcher.query(call), undefined, { reuse: true, isStrict: true }) !== undefined
+    );
   }
 
   /** Set-up may repeat a call of the run's own, such as `BEGIN`. So the run keeps only a call whose turn has come. */

@@ -57,7 +57,10 @@ export function compareResponse(
     body,
     aborted: aborted === true,
   });
-  const [was, is] = [whole(recorded, 0, before), whole(actual, 1, now)];
+  const [was, own] = [whole(recorded, 0, before), whole(actual, 1, now)];
+  const pairing = actual.body?.base64 ? undefined : context.volatile.madeUp.inResponse(was, own);
+  const is = pairing?.actual ?? own;
+  pairing?.accept(null);
   const [left, right] = [canonicalJson(was), canonicalJson(is)];
   if (left === right || differsOnlyInSecrets(left, right, context.scrubber)) return undefined;
   learnFromRecording(left, right, context.scrubber);

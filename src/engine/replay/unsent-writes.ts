@@ -69,10 +69,21 @@ export class UnsentWrites {
         if (recorded) listIn(this.#byStatement, keyOf(recorded)).push(step);
       }
     }
-    return this.#byStatement.get(keyOf(args)) ?? [];
+    const alike = this.#byStatement.get(keyOf(args)) ?? [];
+    const same = alike.filter(({ start }) => dbArgsOf(start)?.statement === args.statement);
+    return same.length > 0 ? same : alike;
   }
 }
 
 function keyOf({ driver, statement, options, offset }: DbArgs): string {
-  return JSON.stringify([driver, statement, options, offset]);
+  return JSON.stringify([driver, withoutBatchSize(statement), options, offset]);
+}
+
+/** A batch has a list of parameters for each row. Their number matters only where the rows come back. */
+function withoutBatchSize(statement: string): string {
+  if (/\bRETURNING\b/i.test(statement)) return statement;
+  return statement
+    .replace(/[$?]\d+/g, "?")
+    .replace(/\?(?:\s*,\s*\?)+/g, "?")
+    .replace(/(\([^()]*\))(?:\s*,\s*\1)+/g, "$1");
 }

@@ -7,6 +7,7 @@ import type { Profile } from "../../../storage/profile.ts";
 import { callsModel, type LoadedTape, type RecordedStep } from "../loaded-tape.ts";
 import type { Progress } from "../progress.ts";
 import { Comparison, type Ignored, type Place } from "./comparison.ts";
+import { MadeUpValues } from "./made-up.ts";
 import { hasServedClock } from "./served-clock.ts";
 import {
   durationRule,
@@ -23,6 +24,7 @@ import { todayRules } from "./today.ts";
  * what a program makes up where Retake cannot serve its clock and randomness. docs/profiles.md argues each rule.
  */
 export class Volatile {
+  readonly madeUp: MadeUpValues;
   readonly #progress: Pick<Progress, "tape" | "folders" | "allow">;
   readonly #inRequests: Ignored;
   readonly #inStdout: Ignored;
@@ -35,6 +37,7 @@ export class Volatile {
     progress: Pick<Progress, "tape" | "folders" | "allow">,
     profiles: readonly Profile[],
     now: () => number,
+    programTexts?: () => Iterable<string>,
   ) {
     const { tape, folders } = progress;
     const patterns = profiles
@@ -50,7 +53,9 @@ export class Volatile {
     const { createdAt, process } = tape.tape.header;
     const [recordedAt, startedAt] = [Date.parse(createdAt), now()];
     const recording = { from: recordedAt, to: recordedAt + (tape.events.at(-1)?.t ?? 0) };
-    const today = todayRules(recording, () => ({ from: startedAt, to: now() }));
+    const replay = () => ({ from: startedAt, to: now() });
+    const today = todayRules(recording, replay);
+    this.madeUp = new MadeUpValues(progress, { recording, replay, programTexts });
     const temporaryPath = temporaryPathRule((process?.folders?.slice(2) ?? []).map(folders.comparable));
     const duration = durationRule(() => Math.max(recording.to - recording.from, now() - startedAt));
     this.#rules = {
@@ -97,7 +102,9 @@ export class Volatile {
     if (isSupervised(tape) || [...tape.steps.values()].some((step) => isUnserved(step, tape)))
       comparison.apply(this.#rules, "output");
     this.accept(comparison, null);
-    return [String(comparison.recorded), String(comparison.actual)];
+    const pairing = this.madeUp.inStdout(String(comparison.recorded), String(comparison.actual));
+    pairing.accept(null);
+    return [String(comparison.recorded), String(pairing.actual)];
   }
 
   /**

@@ -7,7 +7,7 @@ import { ProcessRun } from "./launch/process/process-run.ts";
 import { withoutProxy } from "./launch/proxy/env.ts";
 import { joinRequestReplay } from "./launch/requests/request-replay.ts";
 import { ServerRecording } from "./launch/requests/server-recording.ts";
-import { type Link, readSpec } from "./launch/spec.ts";
+import { LAUNCHER_VARIABLE, type Link, readSpec } from "./launch/spec.ts";
 import { installFrameworkHooks } from "./node/frameworks/index.ts";
 import { processScope } from "./node/scope.ts";
 import { recordingStore } from "./storage/recording-store.ts";
@@ -52,8 +52,10 @@ function leaveProxy(): void {
 
 /** Under `--import retake/register` nothing has been checked beforehand, and no fault may stop the program. */
 function planOwnRun() {
-  const args = process.argv.slice(1);
+  const launcher = process.env[LAUNCHER_VARIABLE];
+  delete process.env[LAUNCHER_VARIABLE];
   try {
+    const args: string[] = launcher ? JSON.parse(launcher) : process.argv.slice(1);
     const { spec, provenance } = planOwnRecording(recordingStore(), ["node", ...args], "program");
     const command = [process.execPath, ...process.execArgv, ...args];
     return { spec, specText: JSON.stringify(spec), provenance: { command, cwd: provenance.cwd } };

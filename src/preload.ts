@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { getEnvironmentData, isMainThread, parentPort } from "node:worker_threads";
 import type * as JoinRun from "./join-run.ts";
-import { LINK_VARIABLE, type Link, SPEC_VARIABLE } from "./launch/spec.ts";
+import { LAUNCHER_VARIABLE, LINK_VARIABLE, type Link, SPEC_VARIABLE } from "./launch/spec.ts";
 import { isPartOfAgent } from "./launch/supervisor/node-below.ts";
 import { isTooling, nextToolingRole, WORKER_DATA_KEY } from "./node/tooling.ts";
 
@@ -22,14 +22,20 @@ function instructions(): JoinRun.Instructions | undefined {
   const script = process.argv[1];
   if (isTooling(script, process.execArgv) || script === join(dirname(path), "cli.js")) return undefined;
   const role = nextToolingRole(process.argv);
-  // Its server would be killed 100 ms after Ctrl-C, before it had finished its tapes.
-  if (role === "launcher") process.env.NEXT_EXIT_TIMEOUT_MS ??= "5000";
+  if (role === "launcher") prepareDevServer();
   if (role || isPartOfAgent()) return undefined;
   const link = process.env[LINK_VARIABLE];
   return {
     specText: process.env[SPEC_VARIABLE],
     link: link === undefined ? undefined : (JSON.parse(link) as Link),
   };
+}
+
+function prepareDevServer(): void {
+  // It would be killed 100 ms after Ctrl-C, before it had finished its tapes.
+  process.env.NEXT_EXIT_TIMEOUT_MS ??= "5000";
+  if (process.env[SPEC_VARIABLE] === undefined)
+    process.env[LAUNCHER_VARIABLE] = JSON.stringify(process.argv.slice(1));
 }
 
 function isFirstModule(): boolean {

@@ -108,6 +108,8 @@ export interface Link {
 
 export const SPEC_VARIABLE = "RETAKE_SPEC";
 export const LINK_VARIABLE = "RETAKE_LINK";
+/** With no controller: the arguments of the tooling that started this process, which a replay must run in its place. */
+export const LAUNCHER_VARIABLE = "RETAKE_LAUNCHER";
 
 /** The key of a process that the command started beside the first, as in `node a.js && node b.js`. */
 export const SIBLING_KEY = "sibling";

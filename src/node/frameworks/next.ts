@@ -1,7 +1,7 @@
 // Next.js. Tested on 16.5. What it does for itself is tooling, which no tape holds and no replay refuses.
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
-import { type Patch, type PatchedModule, wrapOnce } from "../patching/patch.ts";
+import { type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { processScope, unobserved } from "../scope.ts";
 import { compilerFolders, whileCompiling, whileStarting } from "../tooling-work.ts";
 
@@ -56,6 +56,15 @@ function hideCompiler(module: PatchedModule): void {
   });
 }
 
+/** In development, a worker process finds a dynamic route's static paths during its request. */
+function hideStaticPaths(module: PatchedModule): void {
+  wrapOnce(prototypeOf<{ getStaticPaths: Work }>(module, "DevServer"), "getStaticPaths", (find) => {
+    return function (this: unknown, ...args) {
+      return whileCompiling(unobserved(() => find.apply(this, args)));
+    };
+  });
+}
+
 /** For a function that asks the package registry. `offline` is what it gives where that cannot be reached. */
 function checksVersion(file: RegExp, name: string, offline: unknown): Patch {
   return inFile(file, name, (module) => {
@@ -68,6 +77,13 @@ function checksVersion(file: RegExp, name: string, offline: unknown): Patch {
 export const next: Patch[] = [
   inFile(/^dist\/server\/lib\/start-server\.js$/, "getRequestHandlers", watchStart),
   inFile(/^dist\/server\/lib\/router-utils\/setup-dev-bundler\.js$/, "setupDevBundler", hideCompiler),
+  {
+    packages: ["next"],
+    file: /^dist\/server\/dev\/next-dev-server\.js$/,
+    shape: [/async getStaticPaths\(/],
+    names: ["DevServer"],
+    apply: hideStaticPaths,
+  },
   checksVersion(/^dist\/lib\/upgrade\/nudge\.js$/, "assessUpgrade", null),
   checksVersion(/^dist\/server\/dev\/hot-reloader-shared-utils\.js$/, "getVersionInfo", {
     installed: "0.0.0",

@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { dirname, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import { CHUNK_LOADER, runsChunks } from "./patching/bundle-seen.ts";
+import { CHUNK_LOADER, noteOwnFile, runsChunks } from "./patching/bundle-seen.ts";
 
 /**
  * Names the place in application code that read the clock or asked for randomness. A name holds the file and
@@ -177,11 +177,20 @@ function frames(above: (...args: never[]) => unknown, limit: number): NodeJS.Cal
 
 /** `undefined` for a built-in such as `Array.from`, and for a relay. */
 function ownerOf(frame: NodeJS.CallSite): Owner | undefined {
-  const file = frame.getFileName();
+  const file = frame.getFileName() ?? evaluatedModuleOf(frame);
   if (!file || RELAYS.has(file) || isNextRelay(frame)) return undefined;
   const owner = owners.get(file) ?? classify(file);
   owners.set(file, owner);
   return owner;
+}
+
+/** In development, webpack evaluates each module from a string. Like any chunk, that counts as the application's. */
+function evaluatedModuleOf(frame: NodeJS.CallSite): string | undefined {
+  const url = frame.getScriptNameOrSourceURL();
+  if (!url?.startsWith("webpack-internal:")) return undefined;
+  if (!owners.has(url) && !IN_NEXT.test(url)) owners.set(url, { kind: "app", file: url });
+  noteOwnFile(url, 0);
+  return url;
 }
 
 function isNextRelay(frame: NodeJS.CallSite): boolean {

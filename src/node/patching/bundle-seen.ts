@@ -32,7 +32,7 @@ export function runsChunks(): boolean {
   return state.hasChunks;
 }
 
-/** `file` is relative to the folder in which the process started. */
+/** `file` is a URL, or is relative to the folder in which the process started. */
 export function isLoadedChunk(file: string): boolean {
-  return state.files.has(resolve(launchFolder, file));
+  return state.files.has(file) || state.files.has(resolve(launchFolder, file));
 }

@@ -1,0 +1,102 @@
+import { runInThisContext } from "node:vm";
+import { expect, test } from "vitest";
+import { OtherBuild } from "../../src/engine/replay/other-build.ts";
+import { withRetake } from "../../src/next.ts";
+import { BUNDLED_PATCHES } from "../../src/node/frameworks/index.ts";
+import { BundleReceiver } from "../../src/node/patching/bundle-receiver.ts";
+import { destructuring } from "../../src/node/patching/landmarks.ts";
+import { idOf } from "../../src/node/patching/rewrite.ts";
+import { BUNDLE_RECEIVER, rewriteBundle } from "../../src/node/patching/rewrite-bundle.ts";
+
+const doubling = {
+  inBundle: { marker: "cents", functions: { price: { parameters: destructuring("cents") } } },
+  apply: (module) => module.replace("price", (price) => (options) => 2 * price(options)),
+};
+const naming = {
+  inBundle: { marker: "till", classes: { Till: { method: "open", has: /till/ } } },
+  apply: (module) => Object.assign(module.read("Till").prototype, { isPatched: true }),
+};
+
+function evaluate(patch, source) {
+  const receiver = new BundleReceiver([patch]);
+  globalThis[Symbol.for(BUNDLE_RECEIVER)] = receiver;
+  const rewritten = rewriteBundle([patch.inBundle], source);
+  receiver.found(rewritten?.found ?? []);
+  return runInThisContext(`(()=>{${rewritten?.source ?? source}})()`);
+}
+
+test.each([
+  ["a hoisted declaration", "return a({cents:2});function a({cents:a}){return a}"],
+  ["an inlined expression", "return function({cents:a,b=()=>{}}){return a}({cents:2})"],
+  [
+    "webpack's evaluated string",
+    'let r,__webpack_require__={ts:a=>a};\neval(__webpack_require__.ts("function p({ cents }) {\\n return cents }\\nr = p({cents:2})"));\nreturn r',
+  ],
+])("a function is wrapped in %s", (_form, source) => {
+  expect(evaluate(doubling, source)).toBe(4);
+});
+
+test("a function whose end is not certain is left as it is", () => {
+  expect(evaluate(doubling, 'function a({cents:a}){return "}".length*a};return a({cents:2})')).toBe(2);
+});
+
+test("a class is found by a method's text, and gets its name back", () => {
+  const classes = "[class a{#b=1;open(){return this.#b+'till'}},class b{open(){}}]";
+  const found = evaluate(naming, `return ${classes}.map(a=>[a.name,new a().isPatched])`);
+  expect(found).toEqual([
+    ["Till", true],
+    ["b", undefined],
+  ]);
+});
+
+test("a patch is left out where one of its functions is in use but not found", () => {
+  const functions = {
+    ...doubling.inBundle.functions,
+    tax: { parameters: destructuring("rate"), keptWith: "VAT" },
+  };
+  const sought = [{ marker: "cents", functions }];
+  expect(rewriteBundle(sought, "function a({cents:a}){}").found).toEqual([0]);
+  expect(rewriteBundle(sought, "function a({cents:a}){};b=c=>'VAT'")).toBeUndefined();
+});
+
+test("each patch has an id of its own", () => {
+  const ids = BUNDLED_PATCHES.map(idOf);
+  expect(ids.filter((id, index) => ids.indexOf(id) !== index)).toEqual([]);
+});
+
+test("reads of another build are paired by order, but not with those of a loaded chunk or a loading module", () => {
+  const other = new OtherBuild((file) => file === "loaded.js");
+  const add = (site, ...groups) =>
+    other.add(undefined, `randomUUID ${site}`, {
+      site,
+      taken: 0,
+      values: groups.map((group) => ({ group })),
+    });
+  add("loaded.js:a (chunk)", 0);
+  add("old.js:b (loading)", 0);
+  add("old.js:c (chunk)", 0, 0, 2);
+  add("old.js:d (chunk)", 0, 1);
+  const served = ["x", "y", "x", "x", "y", "y"].map((name) => {
+    const reads = other.readsFor(undefined, `randomUUID new.js:${name} (chunk)`);
+    return reads && `${reads.site[7]}${reads.taken++}`;
+  });
+  expect(served).toEqual(["c0", "d0", "c1", "d1", "c2", undefined]);
+});
+
+test.each([
+  ["an object", (config) => config],
+  ["a promise", async (config) => config],
+  ["a function", (config) => (phase) => ({ ...config, phase })],
+])("withRetake keeps the settings, rules and webpack function of %s", async (_form, wrap) => {
+  const webpack = (config) => ({ ...config, isOwn: true });
+  const given = await withRetake(
+    wrap({ basePath: "/a", webpack, turbopack: { root: "/", rules: { "*.svg": {} } } }),
+  );
+  const config = typeof given === "function" ? await given("build") : given;
+  expect(config).toMatchObject({ basePath: "/a", turbopack: { root: "/", rules: { "*.svg": {} } } });
+  expect(config.webpack({ plugins: [] }, { nextRuntime: "nodejs" })).toMatchObject({
+    isOwn: true,
+    plugins: [{}],
+  });
+  expect(config.webpack({ plugins: [] }, { nextRuntime: "edge" }).plugins).toEqual([]);
+});

@@ -12,6 +12,7 @@ import { baseUrlsIn } from "../proxy/base-urls.ts";
 import { hadPythonClient } from "../python/had-client.ts";
 import { recordedEnv, recordedTimeZone } from "../recorded-env.ts";
 import { listedCredentials } from "../requests/credential-sources.ts";
+import { storeStartup } from "../requests/plan-request.ts";
 import { exitOfRequest, finishRequests, whenRequestIsOver } from "../requests/request-report.ts";
 import { withPreload } from "../spec.ts";
 import { sawOnlyCommands } from "../supervisor/no-request.ts";
@@ -157,6 +158,7 @@ async function launch(
   const runs = record
     ? finishRun(store, record.id, exit, { journalFrom, secrets, say, isServer })
     : (replay?.tapes ?? []).map(({ id }) => id);
+  if (record && runs.length > 0) storeStartup(store, replay?.startup ?? []);
   // A fork that stopped before its cut has no tape, but its children may.
   if (record && replay && runs.length === 0) discardRun(store, record.id, journalFrom);
   if (!source || !workDir) {

@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { RetakeError } from "../../base/errors.ts";
 import { warnOnce } from "../../base/warn.ts";
 import type { LoadedTape } from "../../engine/replay/loaded-tape.ts";
@@ -6,7 +7,8 @@ import { tryReadHeader } from "../../storage/find-run.ts";
 import { linkedRuns } from "../../storage/linked-runs.ts";
 import type { Store } from "../../storage/store.ts";
 import type { TapeHeader } from "../../tape/events.ts";
-import { embeddedTapes } from "../../tape/linked.ts";
+import { embeddedTapes, openTapeIn } from "../../tape/linked.ts";
+import { OWNER_ONLY } from "../../tape/writer.ts";
 import { refTo } from "../followed-tapes.ts";
 import type { TapeRef } from "../spec.ts";
 
@@ -35,6 +37,17 @@ export function tapesOfRequest(
       `the record of this server's start-up (${lacking.join(", ")}) is missing, so its calls cannot be served.`,
     );
   return { tapes: all.filter(({ id }) => own.has(id)), startup: found };
+}
+
+/** Copies into the store those start-up tapes that only a file holds, since a fork of that file names them too. */
+export function storeStartup(store: Store, startup: readonly TapeRef[]): void {
+  for (const { id, path } of startup.filter((one) => !store.has(one.id))) {
+    const tape = openTapeIn(path, id);
+    const copy = store.scratchPath();
+    writeFileSync(copy, tape.bytes.read(0, tape.bytes.size), { mode: OWNER_ONLY });
+    store.install(copy, tape.header, { isSealed: true });
+    tape.close();
+  }
 }
 
 function storedStartup(store: Store, named: string[]): TapeHeader[] {

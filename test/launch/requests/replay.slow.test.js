@@ -47,6 +47,17 @@ test("a fork of a request calls the model live, prints the new response, and rep
   expect(await retake(["replay", "last"])).toMatchObject(IDENTICAL);
 });
 
+test("a fork of an exported request replays in a store that never held its start-up", async () => {
+  const { project, retake } = await twoConversations();
+  await retake(["export", "last", "-o", "request.retake"]);
+  const elsewhere = { RETAKE_DIR: project.path("other-store") };
+  await retake(
+    ["fork", "request.retake", "--at", "2", "--live", "model", "--", "node", "server.js", "http"],
+    elsewhere,
+  );
+  expect(await retake(["replay", "last"], elsewhere)).toMatchObject(IDENTICAL);
+});
+
 test("a request whose client left replays with the client leaving at the same point", async () => {
   const { record, retake, requests, saves } = await chatApp();
   const app = await record("http");

@@ -77,6 +77,7 @@ describe.each(FORMS)("as %s", (_name, form) => {
     [`msg_${A}`, `msg_${B}`],
     [`run-${ONE}`, `run-${OTHER}`],
     ["1f1e7a52-8c3d-6a21-8000-5b1c9e0d7f3a", "1f1e7a52-8c3d-6a20-8000-5b1c9e0d7f3a"],
+    ["1f20511f-1c5c-6640-ffff-5159e98a751d", "1f20511f-5417-6f80-ffff-787ba719642f"],
     ["cmj8x2k1p0003ab12q9w8e7r6", "cmj8x2k1p0000zz90q9w8e7r6"],
     ["9f86d081884c7d659a2feaa0c55ad015", "2c26b46b68ffc68ff99b453c1d304134"],
     [THEN, NOW],

@@ -15,9 +15,9 @@ const COUNTED_IDS = [/^c[\da-z]{24}$/, /^0[\dA-HJKMNP-TV-Z]{25}$/, /^[\da-f]{24}
 const DIFFERING = { min: 7, max: 32 };
 const PIECE = /[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g;
 
-/** Whether one generator could have made both UUIDs. */
+/** Whether one generator could have made both UUIDs. LangGraph's first checkpoint has the reserved variant `f`. */
 export function areUuidsAlike(a: string, b: string): boolean {
-  return a[14] === b[14] && [a, b].every((id) => /^.{14}[1-8].{4}[89ab]/i.test(id));
+  return a[14] === b[14] && [a, b].every((id) => /^.{14}[1-8].{4}[89a-f]/i.test(id));
 }
 
 /** Whether one generator could have made both words. Names, numbers and serial numbers are no such ids. */

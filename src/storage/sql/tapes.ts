@@ -131,32 +131,51 @@ export async function countUnindexed({ db }: TeamDatabase): Promise<number> {
   return runs;
 }
 
-/**
- * Removes the runs of all projects that were last written before `time`, and returns how many. It keeps the runs that a
- * request names as its start-up, those that are live, and those linked to either.
- */
+/** Removes the runs of all projects that were last written before `time` and are not needed, and returns how many. */
 export async function removeExpired(database: TeamDatabase, time: number): Promise<number> {
+  const needed = await neededRuns(database);
   let count = 0;
-  // Removing requests may free their start-up runs, so the search goes on until it finds nothing.
-  for (let isMore = true; isMore; ) {
-    const liveSince = Date.now() - MISSED_HEARTBEATS * HEARTBEAT_MS;
-    const { rows } = await sql<OfRun>`
-      with recursive needed (run, project) as (
-        select run, project from (
-          select startup as run, project from startups
-          union select run, project from tapes where stage = 'live' and updated_at > ${liveSince}
-        ) as named
-        union select runs.run, runs.project from runs
-          join needed on runs.started_by = needed.run and runs.project = needed.project
-      )
-      select run, project from tapes
-      where updated_at < ${time} and (run, project) not in (select run, project from needed)
-      limit ${EXPIRED_PER_QUERY}`.execute(database.db);
-    for (const project of new Set(rows.map((row) => row.project))) {
-      const ids = rows.filter((row) => row.project === project).map(({ run }) => run);
+  for (let after: OfRun | undefined = { run: "", project: "" }; after; ) {
+    const { rows }: { rows: OfRun[] } = await sql<OfRun>`select run, project from tapes
+      where updated_at < ${time} and (run, project) > (${after.run}, ${after.project})
+      order by run, project limit ${sql.lit(EXPIRED_PER_QUERY)}`.execute(database.db);
+    const expired = rows.filter((row) => !needed.has(keyOf(row)));
+    for (const project of new Set(expired.map((row) => row.project))) {
+      const ids = expired.filter((row) => row.project === project).map(({ run }) => run);
       count += await removeTapes(database, project, ids, time);
     }
-    isMore = rows.length > 0;
+    after = rows[EXPIRED_PER_QUERY - 1];
   }
-  return count;
+  // Removing requests may have freed their start-up runs.
+  return count > 0 && needed.size > 0 ? count + (await removeExpired(database, time)) : count;
+}
+
+/**
+ * The keys of the runs that are live or that a request names as its start-up, and of those linked to them. The links
+ * are followed here, since CockroachDB 19.2 has no recursive queries.
+ */
+async function neededRuns({ db }: TeamDatabase): Promise<Set<string>> {
+  const liveSince = Date.now() - MISSED_HEARTBEATS * HEARTBEAT_MS;
+  const { rows } = await sql<OfRun>`select startup as run, project from startups
+    union select run, project from tapes where stage = 'live' and updated_at > ${liveSince}`.execute(db);
+  const needed = new Set(rows.map(keyOf));
+  const batches = [...inBatches(rows.map(({ run }) => run))];
+  // An array's iterator visits what is added meanwhile.
+  for (const parents of batches) {
+    const children = await db
+      .selectFrom("runs")
+      .select(["run", "project", "started_by"])
+      .where("started_by", "in", parents)
+      .execute();
+    const added = children.filter(
+      (child) => !needed.has(keyOf(child)) && needed.has(keyOf({ ...child, run: child.started_by ?? "" })),
+    );
+    for (const child of added) needed.add(keyOf(child));
+    batches.push(...inBatches(added.map(({ run }) => run)));
+  }
+  return needed;
+}
+
+function keyOf({ run, project }: OfRun): string {
+  return `${run} ${project}`;
 }

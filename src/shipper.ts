@@ -9,7 +9,7 @@ import { ScoreQueue } from "./storage/remote/score-queue.ts";
 import {
   CELL,
   MAX_FLUSH_MS,
-  NOT_SHIPPED,
+  notShipped,
   type ShipperMessage,
   STOPPED,
   warnOfShipping,
@@ -24,7 +24,7 @@ const REPORT_OUTAGE_AFTER_MS = 60_000;
 /** After a warning, the next needs a round that went well and this much time. */
 const WARN_AGAIN_AFTER_MS = 60 * 60_000;
 const WILL_RETRY =
-  "Runs wait on this disk, and are sent once the server takes them. If this process ends first, `retake push --all` sends them.";
+  "Runs wait on this disk, and are sent once the server takes them, unless this process ends first.";
 
 const { url, key, cells } = workerData as { url: string; key: string | undefined; cells: Int32Array };
 const followers = new Map<string, Follower>();
@@ -103,8 +103,9 @@ function pauseAfter({ outage, hasSent, isBehind }: Round, last: number): number 
 
 function report({ outage, loss, hasSent }: Round, isLast: boolean): void {
   const isLasting = Date.now() - (failingSince ?? 0) > REPORT_OUTAGE_AFTER_MS;
-  if (loss || (outage && isLast)) warn(loss ?? outage, NOT_SHIPPED);
-  else if (outage && (isLasting || !isUnavailable(outage))) warn(outage, WILL_RETRY);
+  if (loss || (outage && isLast)) warn(loss ?? outage, notShipped(cells));
+  else if (outage && (isLasting || !isUnavailable(outage)))
+    warn(outage, `${WILL_RETRY} ${notShipped(cells)}`);
   else if (!outage && hasSent && Date.now() - warnedAt > WARN_AGAIN_AFTER_MS)
     Atomics.store(cells, CELL.hasWarned, 0);
 }
@@ -128,5 +129,5 @@ function noteFlushed(number: number): void {
   noteAnswer();
 }
 
-await ship().catch((error) => warn(error, NOT_SHIPPED));
+await ship().catch((error) => warn(error, notShipped(cells)));
 noteFlushed(STOPPED);

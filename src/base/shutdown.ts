@@ -3,9 +3,9 @@ import { shared } from "./shared.ts";
 import { callSafely } from "./warn.ts";
 
 /**
- * Work that must be done before this thread ends: by `process.exit`, an empty event loop, an uncaught error, or a
- * stop signal that the program does not handle. No signal listener is added, since programs count those to decide
- * who ends the process. `signal-exit` is one.
+ * Work that must be done before this thread ends: by `process.exit`, an empty event loop, an uncaught error, or in a
+ * server by a stop signal that the program does not handle. No signal listener is added, since programs count those to
+ * decide who ends the process. `signal-exit` is one.
  */
 
 const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
@@ -18,6 +18,7 @@ const state = shared("shutdown", () => ({
   listeners: new Set<ShutdownListener>(),
   last: new Set<ShutdownListener>(),
   isWatching: false,
+  isCatchingSignals: false,
   isDying: false,
 }));
 
@@ -27,7 +28,22 @@ export function beforeShutdown(listener: ShutdownListener, { isLast = false } = 
   if (state.isWatching) return;
   state.isWatching = true;
   watchExit();
+}
+
+/**
+ * Makes the stop signals call the listeners too. A signal that is caught waits for the event loop, so this is for
+ * servers only: Ctrl-C must still end a script that reads a line or runs a command synchronously.
+ */
+export function catchStopSignals(): void {
+  if (state.isCatchingSignals) return;
+  state.isCatchingSignals = true;
   if (process.getBuiltinModule("node:worker_threads").isMainThread) watchSignals();
+}
+
+/** Calls `catchStopSignals` if this process listens on a port. */
+export function catchStopSignalsIfServer(): void {
+  if (!state.isCatchingSignals && process.getActiveResourcesInfo().includes("TCPServerWrap"))
+    catchStopSignals();
 }
 
 function runListeners(signal?: StopSignal): void {

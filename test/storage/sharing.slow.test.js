@@ -135,7 +135,7 @@ test.each([
   ["no handler", "SIGINT", { signal: "SIGINT", stdout: "listeners 0\n" }],
   ["own handler", "SIGTERM", { code: 7, stdout: "listeners 1\n" }],
   ["signal-exit", "SIGTERM", { signal: "SIGTERM", stdout: "listeners 1\nbye SIGTERM\n" }],
-])("a process ships its last step and ends as it otherwise would: %s", async (how, signal, ending) => {
+])("a server ships its last step and ends as it otherwise would: %s", async (how, signal, ending) => {
   const { env, client } = await startTeam();
   const project = createProject();
   project.copyProgram("team/shutdown.js", "app.js");
@@ -147,6 +147,15 @@ test.each([
   if (result.stderr.includes("slow or not answering")) return;
   const [id] = new Store({ dir: project.store }).ids();
   expect(String(await readAll(client, id))).toContain(`"result":"${how}"`);
+});
+
+test("Ctrl-C ends a script that ships, also in synchronous code", async () => {
+  const project = createProject();
+  project.copyProgram("team/shutdown.js", "app.js");
+  const env = { RETAKE_URL: (await serve(() => new Promise(() => {}))).url, RETAKE_KEY: "key" };
+  const { child, done } = project.start(process.execPath, ["app.js", "busy script"], { env });
+  once(child.stdout, "data").then(() => child.kill("SIGINT"));
+  expect(await done).toMatchObject({ signal: "SIGINT", stderr: "" });
 });
 
 test.skipIf(process.platform === "win32")(

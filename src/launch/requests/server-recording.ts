@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { shared } from "../../base/shared.ts";
-import { beforeShutdown } from "../../base/shutdown.ts";
+import { beforeShutdown, catchStopSignals } from "../../base/shutdown.ts";
 import { warnOnce } from "../../base/warn.ts";
 import type { Run, Scope, Step } from "../../engine/run.ts";
 import { currentScope, inScope, unobserved } from "../../node/scope.ts";
@@ -118,6 +118,7 @@ export class ServerRecording implements Server {
 
   #becomeServer(): string[] {
     beforeShutdown((signal) => this.#closeAll(signal ? undefined : Number(process.exitCode ?? 0)));
+    catchStopSignals();
     process.on("uncaughtExceptionMonitor", () => {
       const held = [...this.open].find(({ run }) => run === currentScope()?.run);
       held?.noteFailure();

@@ -2,7 +2,7 @@ import { writeSync } from "node:fs";
 import type { Worker } from "node:worker_threads";
 import type { Score } from "../../analysis/types.ts";
 import { shared } from "../../base/shared.ts";
-import { beforeShutdown } from "../../base/shutdown.ts";
+import { beforeShutdown, catchStopSignalsIfServer } from "../../base/shutdown.ts";
 import { journalSize } from "../journal.ts";
 import { isTemporary } from "../recording-store.ts";
 import type { Store } from "../store.ts";
@@ -19,7 +19,7 @@ export type ShipperMessage =
   | { type: "flush"; number: number; isLast: boolean };
 
 /** The cells of the memory that the two threads share. `flushed` is the number of the last flush that is done. */
-export const CELL = { answers: 0, flushed: 1, silentMs: 2, hasWarned: 3 } as const;
+export const CELL = { answers: 0, flushed: 1, silentMs: 2, hasWarned: 3, isTemporary: 4 } as const;
 /** The value of `flushed` once the shipper has stopped. */
 export const STOPPED = 2 ** 31 - 1;
 
@@ -28,7 +28,12 @@ export const MAX_FLUSH_MS = 10_000;
 /** At shutdown, how long to wait for one answer. */
 const MAX_SILENCE_MS = 2000;
 
-export const NOT_SHIPPED = "The tape is safe here, and `retake push --all` sends the rest.";
+/** What becomes of the runs that were not sent. */
+export function notShipped(cells: Int32Array): string {
+  return Atomics.load(cells, CELL.isTemporary)
+    ? "The rest is only in a temporary folder, which the host may wipe. Set RETAKE_DIR to a folder that lasts."
+    : "The tape is safe here, and `retake push --all` sends the rest.";
+}
 
 // Taken at load, before the recorder wraps it.
 const { uptime } = process;
@@ -46,35 +51,36 @@ const state = shared("shipping", () => ({ shipper: undefined as Shipper | null |
 
 /** Ships a run and those it starts, which need not exist yet. Never throws. Call it outside any recorded scope. */
 export function shipInBackground(store: Store, id: string): void {
-  if (!process.env.RETAKE_URL || state.shipper === null) return;
-  try {
-    state.shipper ??= startShipper();
-    const message = {
-      type: "follow",
-      dir: store.dir,
-      id,
-      journalFrom: journalSize(store.journalPath),
-      isTemporary: isTemporary(store),
-    } as const;
-    state.shipper.worker.postMessage(message satisfies ShipperMessage);
-  } catch {
-    // For example, Node's permission model may forbid worker threads.
-    state.shipper = null;
-    warnNow(`Runs cannot be shipped from this process. ${NOT_SHIPPED}`);
-  }
+  send(() => ({
+    type: "follow",
+    dir: store.dir,
+    id,
+    journalFrom: journalSize(store.journalPath),
+    isTemporary: isTemporary(store),
+  }));
 }
 
 /** Queues a score for the team server, and returns whether there is one. Call it outside any recorded scope. */
 export function shipScore(id: string, score: Score): boolean {
+  return send(() => ({ type: "score", id, score }));
+}
+
+/** Returns whether a shipper took the message. */
+function send(message: () => ShipperMessage): boolean {
   if (!process.env.RETAKE_URL || state.shipper === null) return false;
   try {
+    const sent = message();
     state.shipper ??= startShipper();
-    state.shipper.worker.postMessage({ type: "score", id, score } satisfies ShipperMessage);
+    if (sent.type === "follow" && sent.isTemporary) Atomics.store(state.shipper.cells, CELL.isTemporary, 1);
+    state.shipper.worker.postMessage(sent);
+    catchStopSignalsIfServer();
+    return true;
   } catch {
+    // For example, Node's permission model may forbid worker threads.
     state.shipper = null;
-    warnNow("Scores cannot be shipped from this process.");
+    warnNow("Nothing can be shipped from this process. `retake push --all` sends what its store holds.");
+    return false;
   }
-  return state.shipper !== null;
 }
 
 let waiting = 0;
@@ -106,7 +112,7 @@ export function finishShipping(): void {
     const patience = Math.min(MAX_SILENCE_MS - Atomics.load(cells, CELL.silentMs), deadline - uptimeMs());
     if (Atomics.wait(cells, CELL.answers, answers, patience) === "timed-out") {
       shipper.hasGivenUp = true;
-      warnOfShipping(cells, `The team server is slow or not answering. ${NOT_SHIPPED}`);
+      warnOfShipping(cells, `The team server is slow or not answering. ${notShipped(cells)}`);
       return;
     }
     answers = Atomics.load(cells, CELL.answers);
@@ -148,7 +154,7 @@ function startShipper(): Shipper {
   worker.on("error", (error) => {
     Atomics.store(cells, CELL.flushed, STOPPED);
     Atomics.notify(cells, CELL.flushed);
-    warnNow(`Shipping has stopped: ${error.message}. ${NOT_SHIPPED}`);
+    warnNow(`Shipping has stopped: ${error.message}. ${notShipped(cells)}`);
   });
   worker.unref();
   beforeShutdown(finishShipping, { isLast: true });

@@ -1,7 +1,8 @@
+import { renameSync } from "node:fs";
 import { messageOf, RetakeError } from "../base/errors.ts";
 import { Scrubber } from "../redaction/scrubber.ts";
 import { compilePatterns, type Patterns } from "../redaction/user-patterns.ts";
-import { mayBeRecordedElsewhere } from "../storage/catalog/tidy.ts";
+import { isStartupOfLiveServer, mayBeRecordedElsewhere } from "../storage/catalog/tidy.ts";
 import { loadConfigForWriting } from "../storage/config.ts";
 import { findRun } from "../storage/find-run.ts";
 import { stageIn } from "../storage/folder-run-store.ts";
@@ -39,12 +40,15 @@ export function redactRuns(store: Store, { runs, patterns = [] }: RedactRequest)
 
 function redactOne(store: Store, id: string, patterns: Patterns): RedactOutcome {
   try {
-    if (stageIn(store, id) === "live" || mayBeRecordedElsewhere(store, id))
+    const isLive = stageIn(store, id) === "live";
+    if ((isLive && !isStartupOfLiveServer(store, id)) || mayBeRecordedElsewhere(store, id))
       return { id, status: "skipped", reason: "it is still being recorded" };
     const scrubber = Scrubber.of(process.env, {
       patterns: keyedPatterns({ ...loadProvenance(store, id)?.redact, ...patterns }, store),
     });
-    return { id, status: atOnce(redactRun(store, id, scrubber)) ? "redacted" : "unchanged" };
+    // A start-up that has ended stays plain, since its controller seals it when the server stops.
+    const options = isLive ? { replace: (scrubbed: string) => renameSync(scrubbed, store.tapePath(id)) } : {};
+    return { id, status: atOnce(redactRun(store, id, scrubber, options)) ? "redacted" : "unchanged" };
   } catch (error) {
     return { id, status: "skipped", reason: messageOf(error) };
   }

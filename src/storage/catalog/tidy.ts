@@ -146,8 +146,8 @@ function mayBeServing(store: Store, id: string): boolean {
   return (header !== undefined && isWriterAliveIn(store, header)) || mayBeRecordedElsewhere(store, id);
 }
 
-/** For a run that no request names just now. A start-up ends while its process goes on, and so has no exit code. */
-function isStartupOfLiveServer(store: Store, id: string): boolean {
+/** A start-up ends while its process goes on, and so has no exit code. No request need name it just now. */
+export function isStartupOfLiveServer(store: Store, id: string): boolean {
   const header = tryReadHeader(store, id);
   if (header?.process?.entry !== "program" || header.parent || !isWriterAliveIn(store, header)) return false;
   const tape = store.open(id);

@@ -22,7 +22,7 @@ import {
 import { pruneRuns, removeRuns } from "../services/removal.ts";
 import { readSession } from "../services/session.ts";
 import { type LabelChange, labelEveryCopy, teamServerIfSet } from "../services/team-labels.ts";
-import { checkUser, runsOfUser } from "../services/user-removal.ts";
+import { checkUser, removeUserFromFolder } from "../services/user-removal.ts";
 import { isTimeZone } from "../storage/catalog/local-days.ts";
 import type { StoredRun } from "../storage/catalog/tidy.ts";
 import type { Grouping, RunFilter, Sort } from "../storage/catalog/types.ts";
@@ -152,8 +152,7 @@ export async function removeUser(user: string, options: RemovalOptions & { force
   const forms = storedForms([user], readingConfig(folder));
   let here: StoredRun[] = [];
   await query(async ({ store }) => {
-    const removed = await removeRuns(store, await runsOfUser(store.catalog, forms), options);
-    here = removed.filter(({ startup }) => !startup);
+    here = await removeUserFromFolder(store, forms, options);
   });
   if (!json) await printRemoved(here, options);
 

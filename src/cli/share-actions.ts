@@ -4,7 +4,7 @@ import type { Transfer } from "../storage/push.ts";
 import { Store } from "../storage/store.ts";
 import { printJsonArray } from "./print/json.ts";
 import { Screen } from "./print/screen.ts";
-import { print, say, sayError } from "./terminal.ts";
+import { print, say, sayError, warn } from "./terminal.ts";
 
 interface ShareOptions {
   all?: boolean;
@@ -37,6 +37,10 @@ async function printTransfers(
   const screen = new Screen();
   const done: Transfer[] = [];
   for await (const outcome of outcomes) {
+    if ("skipped" in outcome) {
+      warn(`${outcome.skipped.message}. ${outcome.skipped.hint ?? ""}`);
+      continue;
+    }
     if ("error" in outcome) {
       sayError(outcome.error.message, outcome.error.hint);
       process.exitCode = outcome.error.exitCode;

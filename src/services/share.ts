@@ -5,6 +5,7 @@ import { FolderRunStore, stageIn } from "../storage/folder-run-store.ts";
 import { withNeededRuns } from "../storage/linked-runs.ts";
 import { pullRun } from "../storage/pull.ts";
 import { pushRun, type Transfer } from "../storage/push.ts";
+import { isErased } from "../storage/remote/client.ts";
 import { RemoteRunStore } from "../storage/remote/remote-run-store.ts";
 import type { RunStore } from "../storage/run-store.ts";
 import type { Store } from "../storage/store.ts";
@@ -18,7 +19,7 @@ import { storedRunId } from "./stored-run-id.ts";
 /** How long a request is retried: long enough for the server or its database to restart. */
 const RETRY_MS = 30_000;
 
-export type TransferOutcome = { transfer: Transfer } | { error: RetakeError };
+export type TransferOutcome = { transfer: Transfer } | { error: RetakeError } | { skipped: RetakeError };
 
 interface TransferOptions {
   /** Replaces a different tape of the same run. */
@@ -59,7 +60,10 @@ export async function* pushRuns(
   const startups: TransferOutcome[] = [];
   const sent = runs === "all" ? startup.filter((id) => folder.has(id)) : startup;
   for await (const outcome of transferEach(sent, pushStartup)) startups.push(outcome);
-  yield* transferEach(own, push);
+  for await (const outcome of transferEach(own, push)) {
+    const isSkipped = runs === "all" && "error" in outcome && isErased(outcome.error);
+    yield isSkipped ? { skipped: outcome.error } : outcome;
+  }
   yield* startups;
 }
 

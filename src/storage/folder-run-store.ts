@@ -9,6 +9,7 @@ import {
   statSync,
 } from "node:fs";
 import { join } from "node:path";
+import { writeFileAtomically } from "../base/atomic-write.ts";
 import { RetakeError } from "../base/errors.ts";
 import { isRunId } from "../base/ids.ts";
 import { fileSource } from "../tape/bytes.ts";
@@ -36,6 +37,7 @@ import {
   prefixOfFile,
 } from "./prefix.ts";
 import {
+  type ErasedRuns,
   mismatchedReplacement,
   type Replacement,
   type RunState,
@@ -60,6 +62,12 @@ const REMOVALS_PER_UPDATE = 500;
 export class FolderRunStore implements RunStore {
   readonly folder: Store;
   readonly catalog: Catalog;
+  readonly erased: ErasedRuns = {
+    add: async (ids) => {
+      for (const id of ids) writeFileAtomically(this.folder.erasedMarkPath(id), "", { isPrivate: true });
+    },
+    has: async (id) => existsSync(this.folder.erasedMarkPath(id)),
+  };
   #catalog: Promise<FolderCatalog> | undefined;
   /** The tapes that are being appended to, so that each append need not checksum them from the start. */
   readonly #arriving = new Map<string, Prefix>();

@@ -11,7 +11,8 @@ import { OWNER_ONLY } from "../tape/writer.ts";
  */
 export type JournalEntry =
   | { op: "add"; id: string; name: string | null; linked?: true; startup?: string[] | undefined }
-  | { op: "change" | "remove"; id: string };
+  | { op: "change"; id: string; shipped?: true }
+  | { op: "remove"; id: string };
 
 const BLOCK_BYTES = 64 * 1024;
 

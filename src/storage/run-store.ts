@@ -49,8 +49,15 @@ export interface RunStore {
   /** Sets these fields of the run's sidecar, and keeps the others. With `merge`, it does as `mergeSidecars` does. */
   updateSidecar(id: string, update: SidecarUpdate, options?: { merge?: boolean | undefined }): Promise<void>;
   remove(id: string): Promise<void>;
+  /** The runs that were removed with their user. A store that takes pushes keeps their ids, in order to refuse copies. */
+  readonly erased?: ErasedRuns;
 
   close(): Promise<void>;
+}
+
+export interface ErasedRuns {
+  add(ids: readonly string[]): Promise<void>;
+  has(id: string): Promise<boolean>;
 }
 
 /** `live`: still being written. `stopped`: the writer exited without sealing it. `sealed`: it will never change. */

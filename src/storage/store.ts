@@ -74,6 +74,11 @@ export class Store {
     return join(this.cacheDir(id), "pulled");
   }
 
+  /** An empty file which shows that the run was removed with its user. */
+  erasedMarkPath(id: string): string {
+    return this.#pathIn("erased", id, "");
+  }
+
   /** The span log of a run that was built from a trace. See `span-logs.ts`. */
   spanLogPath(id: string): string {
     return this.#pathIn("spans", id, "");
@@ -168,6 +173,10 @@ export class Store {
 
   noteChanged(id: string): void {
     this.#note({ op: "change", id });
+  }
+
+  noteShipped(id: string): void {
+    this.#note({ op: "change", id, shipped: true });
   }
 
   /** Data added after a run ended, such as `tags` and `blame`. It is kept apart because a sealed tape never changes. */

@@ -1,4 +1,4 @@
-import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
@@ -9,15 +9,15 @@ import { pruneRuns, removeRuns } from "../../src/services/removal.ts";
 import { pullRuns, pushRuns } from "../../src/services/share.ts";
 import { FolderRunStore } from "../../src/storage/folder-run-store.ts";
 import { thisWriter } from "../../src/storage/liveness.ts";
+import { Follower } from "../../src/storage/remote/follower.ts";
 import { RemoteRunStore } from "../../src/storage/remote/remote-run-store.ts";
 import { openTeamDatabase } from "../../src/storage/sql/database.ts";
 import { Keys } from "../../src/storage/sql/keys.ts";
-import { removeExpired } from "../../src/storage/sql/tapes.ts";
 import { Store } from "../../src/storage/store.ts";
 import { embeddedTapes } from "../../src/tape/linked.ts";
 import { Tape } from "../../src/tape/tape.ts";
 import { addRun, lines, readAll, tapeOf, toolStep } from "../storage/runs.js";
-import { find, startPostgres } from "../support/databases.js";
+import { CHAT_RUNS } from "../storage/sessions.js";
 import { startReplica } from "../support/team.js";
 
 const root = mkdtempSync(join(tmpdir(), "retake-test-"));
@@ -47,6 +47,11 @@ function served({ isLive = false } = {}) {
   addRun(folder, { id: "first", startup: ["boot"], createdAt: "2026-03-02T10:00:00.000Z" });
   addRun(folder, { id: "second", startup: ["boot"], createdAt: "2026-03-04T10:00:00.000Z" });
   return store;
+}
+
+function endBoot({ folder }) {
+  appendFileSync(folder.tapePath("boot"), lines([{ type: "run.end", t: 9, status: "completed" }]));
+  folder.noteChanged("boot");
 }
 
 const grow = ({ folder }) => appendFileSync(folder.tapePath("boot"), lines(toolStep(2, "lazy")));
@@ -88,6 +93,16 @@ test("redacting a request reaches its start-up", async () => {
   expect(await bootOf(store)).not.toContain("walrus");
 });
 
+test("redacting reaches the start-up of a server that lives, once that has ended", async () => {
+  const store = served({ isLive: true });
+  const redact = () => redactRuns(store.folder, { runs: ["first"], patterns: ["walrus"] })[1];
+  expect(redact()).toMatchObject({ id: "boot", status: "skipped" });
+  endBoot(store);
+  expect(redact()).toEqual({ id: "boot", status: "redacted" });
+  expect(await bootOf(store)).not.toContain("walrus");
+  expect((await store.state("boot")).stage).toBe("live");
+});
+
 test("rm refuses a start-up that is needed, and removes it with its last request", async () => {
   const store = served();
   for (const id of ["boot", "migrate"])
@@ -113,23 +128,20 @@ test("the start-up of a server that lives outlasts its requests", async () => {
 test("prune keeps the ended start-up of a server that lives, though no request names it", async () => {
   const store = served({ isLive: true });
   await removeRuns(store, ["first", "second"]);
-  appendFileSync(store.folder.tapePath("boot"), lines([{ type: "run.end", t: 9, status: "completed" }]));
-  store.folder.noteChanged("boot");
+  endBoot(store);
   expect(await pruneRuns(store, { maxBytes: 0 })).toEqual([]);
 });
 
-describe.each(find("postgres") ? ["sqlite", "postgres"] : ["sqlite"])("a team server on %s", (engine) => {
-  let postgres, database, server;
+describe("a team server", () => {
+  let database, server;
   beforeAll(async () => {
-    postgres = engine === "postgres" ? await startPostgres() : undefined;
-    const db = postgres?.nodes[0].url ?? `sqlite:${join(root, "team.db")}`;
+    const db = `sqlite:${join(root, "team.db")}`;
     database = await openTeamDatabase(db);
     server = await startReplica(["--db", db]);
   });
   afterAll(async () => {
     await server?.stop();
     await database?.close();
-    await postgres?.stop();
   });
 
   async function member(project) {
@@ -185,14 +197,32 @@ describe.each(find("postgres") ? ["sqlite", "postgres"] : ["sqlite"])("a team se
     expect(await remove("second")).toEqual({ removed: ["second", "boot", "migrate"] });
   });
 
-  test("keeps a start-up past its retention while a request needs it", async () => {
-    const { client } = await member("retention");
-    await transfers(pushRuns(served().folder, client, "all"));
-    await client.catalog.revision();
-    const tapes = database.db.updateTable("tapes").where("project", "=", "retention");
-    await tapes.set("updated_at", 1000).execute();
-    await tapes.set("updated_at", 3000).where("run", "=", "second").execute();
-    expect([await removeExpired(database, 2000), await client.stat("first")]).toEqual([1, undefined]);
-    expect(await removeExpired(database, 4000)).toBe(3);
+  test("takes an uploaded request with its start-up", async () => {
+    const { client, request } = await member("upload");
+    const body = readFileSync(await exported(served({ isLive: true }), "first"));
+    const headers = { "Content-Type": "application/octet-stream" };
+    expect((await request("/imports?name=bug.retake", { method: "POST", headers, body })).status).toBe(200);
+    const there = newStore();
+    await transfers(pullRuns(client, there.folder, ["last"]));
+    expect(there.folder.ids().sort()).toEqual(["boot", "first", "migrate"]);
+  });
+
+  test("takes no copy of an erased user's run, nor a fork of one", async () => {
+    const { client } = await member("erasure");
+    const { folder } = newStore();
+    for (const run of CHAT_RUNS) addRun(folder, run);
+    await transfers(pushRuns(folder, client, "all"));
+    expect(await client.removeUser(["ann"], {})).toHaveLength(3);
+
+    addRun(folder, { id: "later", forkedFrom: { run: "ann1", step: 1 } });
+    const kinds = [];
+    for await (const outcome of pushRuns(folder, client, "all")) kinds.push(...Object.keys(outcome));
+    expect(kinds.filter((kind) => kind !== "transfer")).toEqual(Array(4).fill("skipped"));
+    expect((await transfers(pushRuns(folder, client, ["ann2"])))[0]).toContain("erased");
+    const follower = new Follower(folder, client, 0);
+    follower.follow("ann1");
+    const { loss, outage } = await follower.push(() => {});
+    expect(loss ?? outage).toBeUndefined();
+    expect(idsOf((await client.catalog.runs({ limit: 9 })).runs)).toEqual(["bob1"]);
   });
 });

@@ -70,6 +70,20 @@ export function testStorage(createDatabase) {
     expect(await removeUser(store, ["ann"])).toHaveLength(3);
     expect(await ids()).toEqual(["bob1"]);
     expect((await store.catalog.search({ text: "migrate", limit: 9 })).hits).toEqual([]);
+    expect([await store.erased.has("fork"), await store.erased.has("bob1")]).toEqual([true, false]);
+    await removeUser(store, ["bob"]);
+    expect(await ids({ unlisted: true })).toEqual([]);
+  });
+
+  test("retention keeps a start-up, with the runs linked to it, while a request needs it", async () => {
+    const [{ store }] = replicasOf("retention");
+    for (const run of CHAT_RUNS) await store.append(run.id, EMPTY_PREFIX, tapeOf(run), "sealed");
+    await store.catalog.revision();
+    const tapes = databases[0].db.updateTable("tapes").where("project", "=", "retention");
+    await tapes.set("updated_at", 1000).execute();
+    await tapes.set("updated_at", 3000).where("run", "=", "bob1").execute();
+    expect([await storages[0].expire(2000), await store.stat("ann1")]).toEqual([3, undefined]);
+    expect(await storages[0].expire(4000)).toBe(5);
   });
 
   describe("queries", () => {

@@ -1,7 +1,9 @@
 import { EXIT } from "../../base/errors.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import { readHeader } from "../../storage/find-run.ts";
+import { stageOf } from "../../storage/folder-run-store.ts";
 import { readJournal } from "../../storage/journal.ts";
+import { linkedRunFinder } from "../../storage/linked-runs.ts";
 import { isWriterAlive } from "../../storage/liveness.ts";
 import { shipInBackground } from "../../storage/remote/shipping.ts";
 import type { Store } from "../../storage/store.ts";
@@ -45,18 +47,21 @@ export function neverAnswered(workDir: WorkDir, id: string, { code, wasKilled }:
   return { step: null, reason: "missing", message, advice: { type: "see output" } };
 }
 
-/** The runs of a server's requests, oldest first. It compresses those that the server had no time to. */
+/** The runs of a server's requests, oldest first. It compresses and ships those that the server had no time to. */
 export function finishRequests(store: Store, serverId: string, journalFrom: number): string[] {
   const { entries } = readJournal(store.journalPath, journalFrom);
-  const finished = new Set(entries.flatMap(({ op, id }) => (op === "change" ? id : [])));
+  const shipped = new Set(
+    entries.flatMap((entry) => (entry.op === "change" && entry.shipped ? entry.id : [])),
+  );
   const added = new Set(entries.flatMap((entry) => (entry.op === "add" && !entry.linked ? entry.id : [])));
+  const linkedRuns = linkedRunFinder(store, journalFrom);
   return [...added].filter((id) => {
     try {
       const header = readHeader(store.tapePath(id));
       if (header.startup?.[0] !== serverId || header.forkedFrom) return false;
-      if (finished.has(id) || isWriterAlive(header)) return true;
-      finishTape(store, id);
-      shipInBackground(store, id);
+      if (shipped.has(id) || isWriterAlive(header)) return true;
+      if (stageOf(store.tapePath(id)) !== "sealed") finishTape(store, id);
+      for (const run of [header, ...linkedRuns(id)]) shipInBackground(store, run.id);
       return true;
     } catch {
       // The run has been removed since.

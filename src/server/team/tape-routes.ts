@@ -105,6 +105,15 @@ export function tapeRoutes(metrics: Metrics): Api {
       const bytes = await readBody(c);
       const stat = await receiveTapePiece(c.var.project.store, id, { size: offset, checksum }, bytes, stage);
       if (!stat) throw new HttpError(412, "moved_on", `The server's tape of run ${id} does not end there`);
+      if (stat === "erased") {
+        const hint = `\`retake rm ${id}\` removes this copy.`;
+        throw new HttpError(
+          410,
+          "erased",
+          `Run ${id} is of a user who was erased here, and is not taken`,
+          hint,
+        );
+      }
       metrics.tapeBytes.inc(bytes.length);
       return c.json(stat, 200);
     },

@@ -6,6 +6,7 @@ import type { RunFilter } from "../../storage/catalog/types.ts";
 import type { Prefix } from "../../storage/prefix.ts";
 import type { Replacement, RunStore, TapeStage, TapeStat } from "../../storage/run-store.ts";
 import { bufferSource } from "../../tape/bytes.ts";
+import type { TapeHeader } from "../../tape/events.ts";
 import { isGzip } from "../../tape/members.ts";
 import { Tape } from "../../tape/tape.ts";
 
@@ -35,16 +36,20 @@ export async function removeTape(store: RunStore, id: string): Promise<void> {
 
 /**
  * `RunStore.append`, for an id and bytes from another machine. Only the header is validated: later damage is stored as
- * it is, and reported when the tape is read.
+ * it is, and reported when the tape is read. It gives `"erased"` for a copy of a run that was removed with its user, and
+ * for a fork or child of one.
  */
-export function receiveTapePiece(
+export async function receiveTapePiece(
   store: RunStore,
   id: string,
   after: Prefix,
   bytes: Buffer,
   stage: TapeStage,
-): Promise<TapeStat | undefined> {
-  checkPiece(id, after.size, bytes);
+): Promise<TapeStat | "erased" | undefined> {
+  const header = checkPiece(id, after.size, bytes);
+  for (const run of header ? [id, header.forkedFrom?.run, header.parent?.run] : []) {
+    if (run && isRunId(run) && (await store.erased?.has(run)) && !(await store.state(run))) return "erased";
+  }
   return store.append(id, after, bytes, stage);
 }
 
@@ -60,16 +65,17 @@ export function receiveReplacementPiece(
   return store.replace(id, whole, offset, bytes);
 }
 
-function checkPiece(id: string, offset: number, bytes: Buffer): void {
+/** Returns the header of a first piece. */
+function checkPiece(id: string, offset: number, bytes: Buffer): TapeHeader | undefined {
   if (!isRunId(id)) throw new RetakeError("bad_input", `${JSON.stringify(id)} is not a run id`);
-  if (offset > 0) return;
+  if (offset > 0) return undefined;
   if (isGzip(bytes) || !bytes.includes("\n")) {
     throw new RetakeError(
       "bad_input",
       "A tape must be sent as plain lines, with its whole header in the first piece",
     );
   }
-  new Tape(bufferSource(bytes), "The request's body").close();
+  return new Tape(bufferSource(bytes), "The request's body").header;
 }
 
 async function findId(store: RunStore, run: string): Promise<string> {

@@ -32,6 +32,11 @@ export class ServerError extends RetakeError {
   }
 }
 
+/** Whether the server refused a run because its user was erased there. */
+export function isErased(error: unknown): error is ServerError {
+  return error instanceof ServerError && error.status === 410;
+}
+
 /** Requests to a team server's API, with retries. Every request must be safe to send twice. */
 export class ApiClient {
   /** Without any user name or password, so that it can be shown. */

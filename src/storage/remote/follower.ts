@@ -1,5 +1,6 @@
 import { type Stats, statSync } from "node:fs";
 import pLimit from "p-limit";
+import { attempt } from "../../base/attempt.ts";
 import { RetakeError } from "../../base/errors.ts";
 import type { TapeHeader } from "../../tape/events.ts";
 import { isPulledPart } from "../copies.ts";
@@ -12,7 +13,7 @@ import { pushRun } from "../push.ts";
 import { HEARTBEAT_MS, type RunStore, type TapeStat } from "../run-store.ts";
 import type { Store } from "../store.ts";
 import { isUnavailable } from "../unavailable.ts";
-import { ServerError } from "./client.ts";
+import { isErased, ServerError } from "./client.ts";
 import { RunQueue } from "./run-queue.ts";
 
 const PUSHES_AT_ONCE = 16;
@@ -138,7 +139,7 @@ export class Follower {
         else {
           this.#runs.delete(id);
           // A run may be removed at any time, as one that was not sampled is.
-          if (this.#folder.has(id) && run.isOwn) round.loss ??= error;
+          if (this.#folder.has(id) && run.isOwn && !isErased(error)) round.loss ??= error;
         }
       }
     });
@@ -183,16 +184,18 @@ export class Follower {
       return (await this.#pushOne(id, run, onPiece)) || true;
     // A controller finishes the tape of a process that has stopped.
     if (remote.stage === "stopped" && run.isOwn) this.#setAside(id);
-    else this.#finish(id);
+    else this.#finish(id, run);
     return true;
   }
 
-  #finish(id: string): void {
+  #finish(id: string, { startup }: Followed): void {
     this.#runs.delete(id);
+    // If this process is killed, its controller sends the requests that lack this note.
+    if (startup.length > 0) attempt(() => this.#folder.noteShipped(id));
     if (!this.#shipped || this.#startups.has(id)) return;
     this.#shipped.push(id);
     for (const old of this.#shipped.splice(0, this.#shipped.length - KEPT_IF_TEMPORARY))
-      this.#folder.remove(old);
+      if (!this.#startups.has(old)) this.#folder.remove(old);
   }
 
   #setAside(id: string): void {
@@ -243,6 +246,7 @@ export class Follower {
     for (const entry of entries) {
       const { id } = entry;
       const run = this.#runs.get(id);
+      if (entry.op === "change" && entry.shipped) continue;
       if (entry.op === "remove") this.#dormant.delete(id);
       // The sidecar may have changed.
       else if (run) run.pushedAt = 0;

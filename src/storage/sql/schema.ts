@@ -50,6 +50,7 @@ export interface TeamTables extends CatalogTables {
   segments: SegmentRow;
   /** Which run counts each response of an imported log. */
   responses: { hash: string; project: string; run: string };
+  erased_runs: { run: string; project: string };
   access_keys: {
     id: string;
     hash: string;
@@ -108,6 +109,11 @@ const MIGRATIONS: ((database: TeamSql) => Promise<void>)[] = [
     await addSessions(catalogPart(database));
     await indexAllAgain(database);
   },
+  (database) =>
+    run(
+      database,
+      "create table if not exists erased_runs (run text not null, project text not null, primary key (run, project))",
+    ),
 ];
 
 /** The pace of `indexAllAgain`, which leaves the indexer time for new runs. */

@@ -9,8 +9,9 @@ import { sqlCatalog } from "../catalog/sql/sql-catalog.ts";
 import { ofRuns } from "../catalog/sql/write.ts";
 import type { Catalog } from "../catalog/types.ts";
 import { EMPTY_PREFIX, extend, isSamePrefix, type Prefix } from "../prefix.ts";
-import type { Replacement, RunState, RunStore, TapeStage, TapeStat } from "../run-store.ts";
+import type { ErasedRuns, Replacement, RunState, RunStore, TapeStage, TapeStat } from "../run-store.ts";
 import { type SidecarUpdate, updatedSidecar } from "../sidecars.ts";
+import { erasedRuns } from "./erased-runs.ts";
 import type { Indexing } from "./indexer.ts";
 import { receiveReplacement } from "./replacement.ts";
 import type { TapeRow, TeamDatabase } from "./schema.ts";
@@ -42,6 +43,7 @@ export interface SqlResources {
 /** One project's runs in a database, which any number of server processes may share. */
 export class SqlRunStore implements RunStore {
   readonly catalog: Catalog;
+  readonly erased: ErasedRuns;
   readonly #database: TeamDatabase;
   readonly #indexer: Indexing;
   readonly #cache: TapeCache;
@@ -52,6 +54,7 @@ export class SqlRunStore implements RunStore {
     this.#indexer = indexer;
     this.#cache = cache;
     this.#project = project;
+    this.erased = erasedRuns(database, project);
     this.catalog = sqlCatalog(project, async (_depth, read) => {
       await indexer.catchUp(project);
       return read(catalogPart(database));

@@ -76,10 +76,10 @@ export function testStorage(createDatabase) {
   });
 
   test("retention keeps a start-up, with the runs linked to it, while a request needs it", async () => {
-    const [{ store }] = replicasOf("retention");
+    const [{ store }] = replicasOf("served");
     for (const run of CHAT_RUNS) await store.append(run.id, EMPTY_PREFIX, tapeOf(run), "sealed");
     await store.catalog.revision();
-    const tapes = databases[0].db.updateTable("tapes").where("project", "=", "retention");
+    const tapes = databases[0].db.updateTable("tapes").where("project", "=", "served");
     await tapes.set("updated_at", 1000).execute();
     await tapes.set("updated_at", 3000).where("run", "=", "bob1").execute();
     expect([await storages[0].expire(2000), await store.stat("ann1")]).toEqual([3, undefined]);

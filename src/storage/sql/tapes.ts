@@ -133,7 +133,7 @@ export async function countUnindexed({ db }: TeamDatabase): Promise<number> {
 
 /** Removes the runs of all projects that were last written before `time` and are not needed, and returns how many. */
 export async function removeExpired(database: TeamDatabase, time: number): Promise<number> {
-  const needed = await neededRuns(database);
+  const needed = await neededRuns(database, time);
   let count = 0;
   for (let after: OfRun | undefined = { run: "", project: "" }; after; ) {
     const { rows }: { rows: OfRun[] } = await sql<OfRun>`select run, project from tapes
@@ -151,11 +151,11 @@ export async function removeExpired(database: TeamDatabase, time: number): Promi
 }
 
 /**
- * The keys of the runs that are live or that a request names as its start-up, and of those linked to them. The links
+ * The keys of the runs that are live since `time` or that a request names as its start-up, and of those linked to them. The links
  * are followed here, since CockroachDB 19.2 has no recursive queries.
  */
-async function neededRuns({ db }: TeamDatabase): Promise<Set<string>> {
-  const liveSince = Date.now() - MISSED_HEARTBEATS * HEARTBEAT_MS;
+async function neededRuns({ db }: TeamDatabase, time: number): Promise<Set<string>> {
+  const liveSince = Math.max(time, Date.now() - MISSED_HEARTBEATS * HEARTBEAT_MS);
   const { rows } = await sql<OfRun>`select startup as run, project from startups
     union select run, project from tapes where stage = 'live' and updated_at > ${liveSince}`.execute(db);
   const needed = new Set(rows.map(keyOf));

@@ -46,6 +46,8 @@ const NEXT_RELAY =
 
 /** Next.js has the main script, but only hosts the application. */
 const IN_NEXT = /[\\/]node_modules[\\/]next[\\/]/;
+/** Turbopack names a chunk after the folder that holds all of its modules. */
+const NEXT_CHUNK = /[\\/]chunks[\\/](ssr[\\/])?node_modules_next_[^\\/]+$/;
 const IN_PACKAGE = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)(.*)/;
 
 const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
@@ -144,7 +146,8 @@ export function isOwnFile(path: string): boolean {
 }
 
 function siteName(frame: NodeJS.CallSite, file: string): string {
-  const name = frame.getFunctionName() ?? "";
+  // In evaluated code, V8 calls an anonymous function `eval`.
+  const name = frame.getFunctionName()?.replace(/^eval$/, (own) => (frame.isEval() ? "" : own)) ?? "";
   // V8 guesses a dotted name for an anonymous function from the code around it, which any edit may change.
   return `${file}:${name.includes(".") ? "" : name}`;
 }
@@ -184,9 +187,13 @@ function ownerOf(frame: NodeJS.CallSite): Owner | undefined {
   return owner;
 }
 
-/** In development, webpack evaluates each module from a string. Like any chunk, that counts as the application's. */
+/**
+ * In development, webpack evaluates each module from a string, and Turbopack each one that was edited. Like any chunk,
+ * that counts as the application's.
+ */
 function evaluatedModuleOf(frame: NodeJS.CallSite): string | undefined {
   const url = frame.getScriptNameOrSourceURL();
+  if (url?.startsWith("file:") && runsChunks()) return url;
   if (!url?.startsWith("webpack-internal:")) return undefined;
   if (!owners.has(url) && !IN_NEXT.test(url)) owners.set(url, { kind: "app", file: url });
   noteOwnFile(url, 0);
@@ -209,6 +216,7 @@ function classify(file: string): Owner {
   if (launchedPackage && `${name}-`.startsWith(`${launchedPackage}-`))
     return { kind: "app", file: `${name}${inside}` };
   if (name) return { kind: SDK.test(name) ? "sdk" : "package", name };
+  if (NEXT_CHUNK.test(path)) return { kind: "sdk", name: "next" };
   if (path.startsWith("[")) return { kind: "app", file: "<main>" };
   return { kind: "app", file: relative(projectFolder, path).replaceAll(sep, "/") };
 }

@@ -69,6 +69,8 @@ export class Run {
   onIdle: (() => void) | undefined;
   /** Called with each timer that the application sets. */
   onTimer: ((timer: TimerSource) => void) | undefined;
+  /** Called with each value that is read outside tools. */
+  onRead: ((site: string, value: unknown) => void) | undefined;
   /** Gives the scope of what the run has left running, once it is no longer active. */
   successor: (() => Scope | undefined) | undefined;
   /** Set in the run of a request that may have credentials. */
@@ -179,6 +181,7 @@ export class Scope implements Engine {
     const { strategy, recorder } = this.run;
     const served = strategy.read(this.tool, name);
     const value = served ? (served.value as Value) : this.#produce(produce);
+    if (!this.tool) this.run.onRead?.(name, value);
     if (!recorder) return value;
     const stored =
       recorder.randomBytes.store(value, name, { isInTool: this.tool !== undefined }) ??

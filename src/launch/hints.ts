@@ -11,16 +11,21 @@ export interface Invocation {
   run: string;
   command?: string[] | undefined;
   isPython?: boolean | undefined;
+  isRequest?: boolean | undefined;
 }
 
 const LACKS_ADAPTER: Advice["type"][] = ["wrap in step", "wrap in tool", "restore adapter"];
 const FOR_BUNDLES =
   'If a bundled SDK or driver does this, build with `withRetake(nextConfig)` from "retake/next" in Next.js, or elsewhere with the plugin from "retake/bundler", and record again.';
+const FOR_REQUESTS =
+  "If nothing was changed, the request may depend on what earlier ones left in memory, such as a history in a Map. Read that inside `step()`, and record again.";
 
 export function divergenceOf(given: Mismatch, invocation: Invocation): Divergence {
   const { advice, isBundled = hasSeenBundle(), ...mismatch } = given;
   const hint = hintFor(advice, invocation);
   const mayBeTheBundle = isBundled && LACKS_ADAPTER.includes(advice.type);
+  if (invocation.isRequest && advice.type === "fork")
+    return { ...mismatch, hint: `${hint}\n${FOR_REQUESTS}` };
   return { ...mismatch, hint: mayBeTheBundle ? `${FOR_BUNDLES} Otherwise: ${hint}` : hint };
 }
 

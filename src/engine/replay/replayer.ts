@@ -324,8 +324,9 @@ export class Replayer implements Strategy<Step> {
   }
 
   read(tool: Step | undefined, site: string): { value: unknown } | undefined {
-    const isOfStartup = this.#host.startup?.read && !tool && !this.#ambient.hasSite(site);
-    return isOfStartup ? this.#host.startup?.read?.(site) : this.#ambient.read(tool, site);
+    const { startup } = this.#host;
+    if (startup?.read && !tool && !this.isLive && !this.#ambient.hasSite(site)) return startup.read(site);
+    return this.#ambient.read(tool, site);
   }
 
   upcoming(tool: Step | undefined, site: string): unknown[] {

@@ -89,7 +89,7 @@ function comparableBodies(
   const [before, now] = volatile.comparableStdout(textOf(recorded), textOf(actual));
   // How much had been written when a connection broke depends on timing.
   if (recorded.aborted || recorded.body?.cut) {
-    const length = Math.min(before.length, now.length);
+    const length = recorded.aborted ? Math.min(before.length, now.length) : before.length;
     const message = "only the start of the response was recorded, so only that is compared";
     progress.allow({ reason: "not_compared", step: null, message });
     return [before.slice(0, length), now.slice(0, length)];

@@ -140,7 +140,7 @@ async function launch(
   }
 
   const requestId = replay?.startup && source?.tape.tape.header.id;
-  const over = requestId && workDir ? whenRequestIsOver(workDir, requestId) : undefined;
+  const over = requestId && workDir ? whenRequestIsOver(workDir, requestId, say) : undefined;
   const ownExit = await spawnProgram(command, {
     ...request,
     cwd: own.files.root,
@@ -217,5 +217,6 @@ function invocationOf({ action, command }: ProgramRequest, { spec, source }: Pla
     run: stored ?? named,
     command,
     isPython: source && hadPythonClient(source.tape),
+    isRequest: spec.replay?.startup !== undefined,
   };
 }

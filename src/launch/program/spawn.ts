@@ -122,6 +122,7 @@ function forwardSignals(
   workDir: WorkDir | undefined,
 ): () => void {
   const received = new Map<string, number>();
+  const timers: NodeJS.Timeout[] = [];
 
   function forward(signal: NodeJS.Signals): void {
     onReceived(signal);
@@ -139,11 +140,13 @@ function forwardSignals(
       callSafely("a signal could not be noted", () => workDir?.noteForwarded(signal));
       send(signal);
     }, SIGNAL_GRACE_MS).unref();
+    timers.push(timer);
   }
 
   for (const signal of FORWARDED_SIGNALS) process.on(signal, forward);
   return () => {
     for (const signal of FORWARDED_SIGNALS) process.off(signal, forward);
+    for (const timer of timers) clearInterval(timer);
   };
 }
 

@@ -1,7 +1,7 @@
 import { attempt } from "../../base/attempt.ts";
 import { newRunId } from "../../base/ids.ts";
 import { callSafely } from "../../base/warn.ts";
-import type { Delivery } from "../../engine/boundary.ts";
+import type { Call, Delivery } from "../../engine/boundary.ts";
 import { CLIENT_LEFT } from "../../engine/replay/response.ts";
 import type { Run, Step } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
@@ -53,6 +53,7 @@ export class HeldRun {
   readonly #setup: SetupWatch | undefined;
   readonly #isSampled: boolean;
   #callsModel = false;
+  #firstModelCall: Call | undefined;
   #hasFailed = false;
   #isKept = false;
   #isClosed = false;
@@ -65,7 +66,7 @@ export class HeldRun {
     const { spec, script } = server;
     const { sample = 1, keepFailed = true } = spec.requests ?? {};
     const record = { ...spec.record, id: newRunId(), name: spec.record.name ?? (head ? null : "background") };
-    const startup = () => [...server.startup(), ...(this.#setup?.tape() ?? [])];
+    const startup = () => [...server.startup(), ...(this.#setup?.tape(this.#firstModelCall) ?? [])];
     this.#server = server;
     this.#isSampled = Math.random() < sample;
     this.#started = startRun(
@@ -84,7 +85,9 @@ export class HeldRun {
     this.quiet = new QuietWatch(this.run);
     this.exchange = head && new ExchangeLog(this.run, head, spec);
     this.#setup = this.exchange && server.setup.watch(this.exchange);
+    this.run.onRead = (site, value) => this.#setup?.read(site, value);
     server.adopt(this.#started, () => {
+      this.exchange?.keepResponse();
       this.#childrenFrom ??= unobserved(() => journalSize(server.store.journalPath));
     });
     // The run itself stays, since a policy applies to every request.
@@ -115,8 +118,7 @@ export class HeldRun {
     const { tape, files, active } = this.#started;
     unobserved(() =>
       callSafely("a request's run could not be finished", () => {
-        const children = this.#children();
-        if (children.some((id) => activityOf(this.#server.store, id).callsModel)) this.#noteModelCall();
+        this.#noteChildrensModelCalls();
         if (exit?.exitCode && !this.hasResponded) this.noteFailure();
         this.#keepIfScored();
         this.#setup?.close();
@@ -124,7 +126,7 @@ export class HeldRun {
         if (tape && exit) tape.finishesAtOnce = true;
         this.run.close(this.#end(exit));
         if (this.#isKept) return;
-        for (const id of children) this.#server.store.remove(id);
+        for (const id of this.#children()) this.#server.store.remove(id);
         if (files.isUsed) this.#server.store.keptFiles(active.runId).removeAll();
       }),
     );
@@ -145,9 +147,15 @@ export class HeldRun {
     return linkedRuns(this.#server.store, this.#started.active.runId, { journalFrom }).map(({ id }) => id);
   }
 
+  #noteChildrensModelCalls(): void {
+    const callsModel = (id: string) => attempt(() => activityOf(this.#server.store, id))?.callsModel;
+    if (!this.#callsModel && unobserved(() => this.#children().some(callsModel))) this.#noteModelCall();
+  }
+
   #watch(step: Step): (delivery: Delivery) => void {
     const callsModel = step.kind.callsModel?.(step.call) === true;
     this.exchange?.beforeStep();
+    if (callsModel && !this.#callsModel) this.#firstModelCall = step.call;
     if (callsModel) this.#noteModelCall();
     const noteSetup = this.#setup?.step(step);
     return (delivery) => {
@@ -159,6 +167,8 @@ export class HeldRun {
   #noteModelCall(): void {
     this.#callsModel = true;
     this.exchange?.keepResponse();
+    // A request that is not in the sample may yet crash the server, which must be watched for that by then.
+    if (this.exchange) this.#server.startup();
     this.#keepIfWanted();
   }
 
@@ -188,10 +198,10 @@ export class HeldRun {
     if (this.#isClosed) return;
     if (end.how === "abandoned") this.run.root.wake({ ...CLIENT_LEFT, release() {} }).isDue();
     if (this.#isKept) this.#writeResponse(end);
+    this.#noteChildrensModelCalls();
     if (hasFailed(end)) this.noteFailure();
     this.#keepIfScored();
     this.#setup?.responded();
-    if (!this.#isSampled && this.#callsModel) this.#server.startup();
     this.#closeWhenQuiet();
   }
 

@@ -1,6 +1,6 @@
 import { newRunId } from "../../base/ids.ts";
 import type { Call, Delivery } from "../../engine/boundary.ts";
-import { dbArgsOf } from "../../engine/kinds/db.ts";
+import { changesSchema, dbArgsOf } from "../../engine/kinds/db.ts";
 import type { Step } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
 import { looksRandom } from "../../redaction/literals.ts";
@@ -11,6 +11,8 @@ import { startRun } from "../lifecycle.ts";
 import type { NewRun, RunSpec } from "../spec.ts";
 import type { ExchangeLog } from "./exchange-log.ts";
 import {
+  hasSealedCredential,
+  mayNameUser,
   routeOf,
   shapeOf,
   sharesValue,
@@ -18,6 +20,7 @@ import {
   valuesOfRequest,
   valuesOfResult,
 } from "./request-values.ts";
+import { type Read, SetupReads } from "./setup-reads.ts";
 
 /**
  * A server does some work in the first request that needs it, such as creating tables or loading a prompt. A later
@@ -41,11 +44,17 @@ interface Captured {
   order: number;
 }
 
+/** What a candidate knows of its request, whose bodies it must not keep in memory. */
+interface RequestState {
+  readonly number: number;
+  /** It has neither called a model nor responded. */
+  isUndecided: boolean;
+}
+
 /** The calls of one shape that the latest request to make any made. */
 interface Candidate {
   calls: Captured[];
-  /** The number of that request. */
-  request: number;
+  request: RequestState;
   route: string;
   isAfterModel: boolean;
   /** Whether more than one request has made them. */
@@ -58,6 +67,7 @@ interface Candidate {
 export class LazySetup {
   /** By shape. `null` marks a shape that depends on its request. */
   readonly candidates = new Map<string, Candidate | null>();
+  readonly reads = new SetupReads();
   bytes = 0;
   readonly #spec: RunSpec & { record: NewRun };
   readonly #script: string | null;
@@ -86,20 +96,20 @@ export class LazySetup {
       this.candidates.set(shape, candidate);
   }
 
-  /** The id of a tape that holds these calls. It is written once for the same calls and results. */
-  tapeOf(calls: Captured[]): string {
-    const key = calls.map(({ order }) => order).join();
+  /** The id of a tape that holds these calls and reads. It is written once for the same ones. */
+  tapeOf(calls: Captured[], reads: Read[]): string {
+    const key = [...calls.map(({ order }) => order), ...reads.map(({ site }) => site)].join();
     const known = this.#tapes.get(key);
     // The tape may have been pruned since.
     const id = unobserved(() =>
-      known && new Store({ dir: this.#spec.store }).has(known) ? known : this.#write(calls),
+      known && new Store({ dir: this.#spec.store }).has(known) ? known : this.#write(calls, reads),
     );
     if (this.#tapes.size >= MAX_REMEMBERED_TAPES) this.#tapes.clear();
     this.#tapes.set(key, id);
     return id;
   }
 
-  #write(calls: Captured[]): string {
+  #write(calls: Captured[], reads: Read[]): string {
     const record = { ...this.#spec.record, id: newRunId(), name: "set-up", tags: [] };
     const spec: RunSpec = { ...this.#spec, entry: "program", policy: undefined, record };
     const { run } = startRun(
@@ -107,6 +117,8 @@ export class LazySetup {
       { script: this.#script, isSilent: true, serverSecrets: this.#secrets },
       undefined,
     );
+    run.noteActivity();
+    for (const { site, value } of reads) run.root.read(site, () => value);
     for (const { call, deliveries } of calls) {
       run.root.step(call, {
         run(step) {
@@ -124,7 +136,7 @@ export class LazySetup {
 export class SetupWatch {
   readonly #setup: LazySetup;
   readonly #exchange: ExchangeLog;
-  readonly #number: number;
+  readonly #request: RequestState;
   readonly #route: string;
   readonly #shapes = new Set<string>();
   /** The results of the request's own steps, up to its first model call. */
@@ -134,14 +146,21 @@ export class SetupWatch {
   constructor(setup: LazySetup, exchange: ExchangeLog) {
     this.#setup = setup;
     this.#exchange = exchange;
-    this.#number = setup.next();
+    this.#request = { number: setup.next(), isUndecided: true };
     this.#route = `${exchange.head.method} ${routeOf(exchange.head.url)}`;
+  }
+
+  read(site: string, value: unknown): void {
+    this.#setup.reads.note({ site, value, request: this.#request.number }, { isEarly: !this.#isAfterModel });
   }
 
   /** Returns what takes the step's results, if they matter. */
   step(step: Step): ((delivery: Delivery) => void) | undefined {
     const { call } = step;
-    this.#isAfterModel ||= writesText(step);
+    if (writesText(step)) {
+      this.#isAfterModel = true;
+      this.#request.isUndecided = false;
+    }
     const isWhole = !("streamed" in call && call.streamed) && !step.kind.reconnects;
     if (writesText(step) || call.kind === "tool" || !isWhole) return undefined;
 
@@ -157,12 +176,13 @@ export class SetupWatch {
 
   /** A request that calls no model is on no tape, so what it read in order to answer must be on none either. */
   responded(): void {
+    this.#request.isUndecided = false;
     this.#dropIssuedCredentials();
     if (this.#isAfterModel || this.#shapes.size === 0) return;
     let response: string | undefined;
     for (const shape of this.#shapes) {
       const { calls = [], request } = this.#setup.candidates.get(shape) ?? {};
-      if (request !== this.#number) continue;
+      if (request !== this.#request) continue;
       const results = calls.flatMap(({ deliveries }) => valuesOfResult(deliveries));
       response ??= this.#exchange.responseBody.toString();
       // Signing in may store a new token, and answer with it.
@@ -174,29 +194,38 @@ export class SetupWatch {
 
   close(): void {
     for (const [shape, candidate] of this.#setup.candidates) {
-      const isEarlier = candidate?.route === this.#route && candidate.request < this.#number;
+      const isEarlier = candidate?.route === this.#route && candidate.request.number < this.#request.number;
       if (isEarlier && !this.#shapes.has(shape) && !candidate.isAfterModel) candidate.wasSkipped = true;
     }
   }
 
   /** The id of the tape with what others have set up for this request, if they have. */
-  tape(): string[] {
+  tape(modelCall: Call | undefined): string[] {
     const calls = [...this.#setup.candidates].flatMap(([shape, candidate]) => {
-      if (!candidate || candidate.request === this.#number) return candidate?.calls.filter(isControl) ?? [];
+      if (!candidate || candidate.request === this.#request) return candidate?.calls.filter(isControl) ?? [];
       const { isRepeated, wasSkipped, route, isAfterModel } = candidate;
       const mayBeCached = !isRepeated || wasSkipped || (route === this.#route && !isAfterModel);
-      return mayBeCached && !this.#shapes.has(shape) ? candidate.calls : candidate.calls.filter(isControl);
+      if (!mayBeCached || this.#shapes.has(shape)) return candidate.calls.filter(isControl);
+      // Another route may be about to answer with what it has read.
+      const mayBeAnswer = candidate.request.isUndecided && route !== this.#route;
+      return candidate.calls.filter((one) => !mayBeAnswer || isControl(one) || changesSchema(one.call));
     });
     const ended = calls.filter(({ deliveries }) => deliveries.at(-1)?.type === "end");
-    if (ended.every(isControl)) return [];
-    return [this.#setup.tapeOf(ended.sort((a, b) => a.order - b.order))];
+    const reads = this.#setup.reads.neededBy(this.#request.number, modelCall);
+    if (ended.every(isControl) && reads.length === 0) return [];
+    return [
+      this.#setup.tapeOf(
+        ended.sort((a, b) => a.order - b.order),
+        reads,
+      ),
+    ];
   }
 
   /** Signing in stores a new session's token, which only the response shows to be one. */
   #dropIssuedCredentials(): void {
     for (const shape of this.#shapes) {
       const { calls = [], request } = this.#setup.candidates.get(shape) ?? {};
-      if (request !== this.#number) continue;
+      if (request !== this.#request) continue;
       const texts = calls.flatMap(({ values, deliveries }) => [
         ...values.split("\0"),
         ...valuesOfResult(deliveries),
@@ -211,15 +240,15 @@ export class SetupWatch {
     // Fast path: every request repeats the same shapes with its own values.
     if (known === null) return undefined;
     const values = valuesOfCall(step.call);
-    const isOthers = known !== undefined && known.request !== this.#number;
+    const isOthers = known !== undefined && known.request !== this.#request;
     const varies = isOthers && !known.calls.some((one) => one.values === values.join("\0"));
-    if (varies || this.#dependsOnRequest(step.call, values)) {
+    if (varies || this.#dependsOnRequest(step, values)) {
       // A program embeds its documents once, and each question at the same address.
       if (!step.kind.callsModel?.(step.call)) this.#setup.set(shape, null);
       return undefined;
     }
     if (known && (!isOthers || known.calls.some(isControl))) return isOthers ? undefined : known;
-    const [request, route, isAfterModel] = [this.#number, this.#route, this.#isAfterModel];
+    const [request, route, isAfterModel] = [this.#request, this.#route, this.#isAfterModel];
     const fresh = {
       wasSkipped: false,
       ...known,
@@ -233,7 +262,7 @@ export class SetupWatch {
     return this.#setup.candidates.get(shape) ?? undefined;
   }
 
-  #dependsOnRequest(call: Call, values: string[]): boolean {
+  #dependsOnRequest({ call, kind }: Step, values: string[]): boolean {
     const headers = call.headers?.map(([, value]) => value) ?? [];
     if (this.#exchange.hasCredentialAmong([...values, ...headers])) return true;
     if (values.length === 0) return false;
@@ -241,6 +270,7 @@ export class SetupWatch {
     if (this.#isAfterModel) return true;
     if (dbArgsOf(call)?.access === "read" && values.some((value) => OPAQUE_VALUE.test(value))) return true;
     const { head, requestBody } = this.#exchange;
+    if (!kind.callsModel?.(call) && hasSealedCredential(head) && mayNameUser(call)) return true;
     return sharesValue(values, [
       ...valuesOfRequest(head, requestBody),
       ...this.#ownResults.flatMap(valuesOfResult),

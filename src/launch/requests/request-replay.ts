@@ -12,6 +12,7 @@ import type { ResponseEnd } from "../../node/servers/exchange.ts";
 import { listenPrivately, type ServerName, watchServers } from "../../node/servers/listen.ts";
 import { watchExchange } from "../../node/servers/node-exchange.ts";
 import { type RequestToSend, sendRequest } from "../../node/servers/send-request.ts";
+import { systemClock } from "../../node/system-clock.ts";
 import { openTapeIn } from "../../tape/linked.ts";
 import type { StoredRequest, StoredResponse } from "../../tape/request-events.ts";
 import { type StartedRun, startRun } from "../lifecycle.ts";
@@ -29,6 +30,8 @@ import { restoreCredentials, restoredRequest } from "./stored-request.ts";
 /** How long a run may do nothing before it counts as over: with its response, and without one. */
 const REPLAY_WAITS = { responded: 100, unanswered: 5000, patienceMs: 1000 };
 const FORK_WAITS = { responded: 500, unanswered: 30_000, patienceMs: 5000 };
+/** How long a server that is not the recorded one, such as a front end's, leaves the request to that one. */
+const RECORDED_SERVER_WAIT_MS = 10_000;
 
 /**
  * Replays or forks the run of a request. Every process of the command has one, which serves its start-up. The first
@@ -38,6 +41,7 @@ export class RequestReplay {
   readonly #spec: RunSpec & Required<Pick<RunSpec, "replay">>;
   readonly #workDir: WorkDir;
   readonly #startup: StartupReplay;
+  readonly #servers = new Map<Server, ServerName>();
   #tape: LoadedTape | undefined;
   #sent: { started: StartedRun; replayer: Replayer; quiet: QuietWatch } | undefined;
   #exchange: ExchangeLog | undefined;
@@ -59,24 +63,31 @@ export class RequestReplay {
     });
   }
 
-  #onListening(server: Server, { port, index }: ServerName): void {
+  #onListening(server: Server, name: ServerName): void {
     this.#startup.noteServer(server);
+    this.#servers.set(server, name);
     const { tapes } = this.#spec.replay;
     const [own] = tapes;
     if (!own || this.#workDir.isClaimed(own.id)) return;
     this.#tape ??= new LoadedTape(openTapeIn(own.path, own.id));
     const tape = this.#tape;
     const request = recordedRequest(tape);
-    const wanted = request?.server ?? { port, index };
-    const fits = (port !== 0 && port === wanted.port) || index === wanted.index;
-    if (!request || !fits) return;
-    const assignment = new TapeAssignment(tapes, this.#workDir, {
-      link: undefined,
-      script: "",
-      isTheCommand: true,
-    });
-    if (assignment.isRoot && assignment.isClaimed)
-      this.#startup.whenOver(() => unobserved(() => this.#send(server, tape, request, assignment)));
+    if (!request) return;
+
+    const claim = () => {
+      const role = { link: undefined, script: "", isTheCommand: true };
+      const assignment = new TapeAssignment(tapes, this.#workDir, role);
+      if (!assignment.isRoot || !assignment.isClaimed) return;
+      this.#startup.whenOver(() =>
+        unobserved(() =>
+          this.#send(likeliest(this.#servers, request.server) ?? server, tape, request, assignment),
+        ),
+      );
+    };
+    const isOwnProcess =
+      this.#startup.process.script === own.script || process.ppid === this.#spec.controller?.pid;
+    if (isRecordedServer(name, request.server, { isOwnProcess })) claim();
+    else systemClock.after(RECORDED_SERVER_WAIT_MS, () => unobserved(claim), { keepsAlive: true });
   }
 
   #send(server: Server, tape: LoadedTape, stored: StoredRequest, assignment: TapeAssignment): void {
@@ -227,6 +238,22 @@ export function joinRequestReplay(start: ThreadStart): boolean {
   if (!replay?.startup || controller?.workDir === undefined || start.link?.isInRequest) return false;
   new RequestReplay(start, replay, new WorkDir(controller.workDir));
   return true;
+}
+
+/** A port may come from the environment, and so differ. `recorded()` names no server. */
+function isRecordedServer(
+  { port, index }: ServerName,
+  recorded: ServerName | undefined,
+  { isOwnProcess }: { isOwnProcess: boolean },
+): boolean {
+  return !recorded || (port !== 0 && port === recorded.port) || (isOwnProcess && index === recorded.index);
+}
+
+/** Servers may begin to listen in another order than they did, so the port counts first. */
+function likeliest(servers: Map<Server, ServerName>, recorded: ServerName | undefined): Server | undefined {
+  const find = (isOwnProcess: boolean) =>
+    [...servers].find(([, name]) => isRecordedServer(name, recorded, { isOwnProcess }))?.[0];
+  return find(false) ?? find(true);
 }
 
 function unsendable(error: unknown): Mismatch {

@@ -16,16 +16,29 @@ import { STARTUP_REPORT, type WorkDir } from "../work-dir.ts";
 const POLL_MS = 20;
 /** The command may first build the app. */
 const MAX_START_MS = 120_000;
+const SLOW_START_MS = 20_000;
 
 /** Aborts once the replay of a request has been reported, or no server has taken the request in time. */
-export function whenRequestIsOver(workDir: WorkDir, id: string): { signal: AbortSignal; stop(): void } {
+export function whenRequestIsOver(
+  workDir: WorkDir,
+  id: string,
+  say: (message: string) => void,
+): { signal: AbortSignal; stop(): void } {
   const controller = new AbortController();
   const startedAt = performance.now();
   const timer = setInterval(() => {
     const isLate = performance.now() - startedAt > MAX_START_MS && !workDir.isClaimed(id);
     if (isLate || workDir.isDone) controller.abort();
   }, POLL_MS);
-  return { signal: controller.signal, stop: () => clearInterval(timer) };
+  const notice = setTimeout(() => {
+    if (!workDir.isClaimed(id))
+      say("still waiting for the app to start an HTTP server. Ctrl-C stops the wait.");
+  }, SLOW_START_MS);
+  function stop(): void {
+    clearInterval(timer);
+    clearTimeout(notice);
+  }
+  return { signal: controller.signal, stop };
 }
 
 /** The server was killed, so the outcome is that of the request. */

@@ -1,3 +1,4 @@
+import { attempt } from "../../base/attempt.ts";
 import { tryParseJson } from "../../base/json.ts";
 import type { Call, Delivery } from "../../engine/boundary.ts";
 import { changesSchema, dbArgsOf } from "../../engine/kinds/db.ts";
@@ -14,7 +15,12 @@ const SQL_LITERAL = /'((?:[^']|'')*)'|(?<![\w$])(\d+)\b/g;
 const COMMON_SEGMENT = /^(api|v\d+\w*|)$/;
 const COMMON_HEADER =
   /^(accept|content-|user-agent|host|connection|origin|sec-|x-stainless-|x-forwarded-(host|port|proto))/;
-const JWT_CLAIMS = /\beyJ[\w-]*\.(eyJ[\w-]+)\./g;
+/** The claims of a JWT, or a session that is kept in its cookie. */
+const BASE64_JSON = /\beyJ[\w+/-]+/g;
+const SIGNED_COOKIE = /^(?:s:)?(.+)\.[\w+/-]{27,}=*$/;
+/** A cookie or a token this long is encrypted as a rule, unless it is a signed JWT. */
+const SEALED_VALUE = /[\w+/.*~-]{100}/;
+const ROW_LIMIT = /\b(limit|offset)\s+(\$\d+|\?)/gi;
 
 /** What is the same in each call of its sort: a statement without its values, or a host and a path. */
 export function shapeOf(call: Call): string {
@@ -41,20 +47,36 @@ export function valuesOfCall(call: Call): string[] {
   return [...literals.map(([, text, number]) => text ?? number ?? ""), ...valuesIn(db.params)];
 }
 
+/** Whether a value looks like an id or an address. The key of a setting does not, and a limit on rows is left out. */
+export function mayNameUser(call: Call): boolean {
+  const { statement = "", params } = dbArgsOf(call) ?? {};
+  const limits = statement.match(ROW_LIMIT)?.length ?? 0;
+  const given = Array.isArray(params) ? params.slice(0, params.length - limits) : params;
+  const values = statement ? valuesIn(given) : valuesOfCall("url" in call ? { ...call, headers: [] } : call);
+  return values.some((value) => /[\d@]/.test(value) && !/\s/.test(value));
+}
+
+/** Whether the request may name its user in a form that only the program can read. */
+export function hasSealedCredential({ headers }: RequestHead): boolean {
+  const withoutJwts = (value: string) => value.replace(/\beyJ[\w-]*\.eyJ[\w.-]+/g, "");
+  return headers.some(
+    ([name, value]) => /^(cookie|authorization)$/.test(name) && SEALED_VALUE.test(withoutJwts(value)),
+  );
+}
+
 export function valuesOfRequest(
   { url, headers, socket }: RequestHead,
   body: string | Buffer | undefined,
 ): string[] {
   const [path = "", query] = url.split(/\?(.*)/s);
   const own = headers.filter(([name]) => !COMMON_HEADER.test(name)).map(([, value]) => value);
-  const claims = [...own.join(" ").matchAll(JWT_CLAIMS)].map(([, part = ""]) =>
-    Buffer.from(part, "base64url"),
-  );
+  const encoded = own.join(" ").match(BASE64_JSON) ?? [];
+  const parts = own.flatMap((value) => value.split(/^Bearer\s+|;?\s*[\w.-]+=/i));
   return [
     ...path.split("/").filter((segment) => !COMMON_SEGMENT.test(segment)),
     ...new URLSearchParams(query).values(),
-    ...own.flatMap((value) => value.split(/^Bearer\s+|;?\s*[\w.-]+=/i)),
-    ...claims.flatMap((text) => valuesIn(tryParseJson(text.toString()))),
+    ...parts.flatMap((part) => [part, decoded(part).replace(SIGNED_COOKIE, "$1")]),
+    ...encoded.flatMap((text) => valuesIn(tryParseJson(Buffer.from(text, "base64url").toString()))),
     ...(body?.length ? valuesIn(bodyMeaning(body.toString())) : []),
     socket?.remoteAddress ?? "",
   ].filter((value) => value !== "");
@@ -74,6 +96,10 @@ export function sharesValue(values: readonly string[], known: readonly string[])
   return known.some(
     (one) => words.has(one) || values.some((value) => holds(value, one) || holds(one, value)),
   );
+}
+
+function decoded(text: string): string {
+  return attempt(() => decodeURIComponent(text)) ?? text;
 }
 
 /** A statement's result also names its columns and their types, which are no data. */

@@ -6,6 +6,7 @@ import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
 import type { ReplayHost } from "../../engine/replay/replayer.ts";
 import { unobserved } from "../../node/scope.ts";
+import { systemClock } from "../../node/system-clock.ts";
 import { afterServerStart } from "../../node/tooling-work.ts";
 import { openTapeIn } from "../../tape/linked.ts";
 import { type StartedRun, startRun } from "../lifecycle.ts";
@@ -21,12 +22,14 @@ interface Listener {
 
 /** A program may listen first, and then connect. So the request waits for a pause, which is longer if calls are missing. */
 const PAUSES = { allAsked: 10, someMissing: 300, maxMs: 10_000 };
+const LISTEN_AFTER_FAILURE_MS = 10_000;
 
 /** Serves all that a server does outside the request that is replayed, from the tapes of its start-up and set-up. */
 export class StartupReplay {
   readonly process: ProcessRun;
   readonly #spec: RunSpec & Required<Pick<RunSpec, "replay">>;
   readonly #workDir: WorkDir;
+  readonly #serverScript: string | null | undefined;
   readonly #ownPorts = new Set<string>();
   readonly #allowed = new Map<string, Allowance>();
   /** A run for each tape that this process does not follow itself. */
@@ -38,6 +41,7 @@ export class StartupReplay {
     const { record, replay } = start.spec;
     const { startup: tapes = [], ignoreFields, runTools } = replay ?? {};
     this.#workDir = workDir;
+    this.#serverScript = replay?.tapes[0]?.script;
     this.#spec = {
       ...start.spec,
       record: undefined,
@@ -90,9 +94,13 @@ export class StartupReplay {
     return this.#engineAmong([...this.#otherRuns, this.process.started], call);
   }
 
-  /** A module that the recorded server loaded as it started may now be loaded by the request. */
+  /** A module that the recorded server loaded as it started, or in an earlier request, may now be loaded by this one. */
   read(site: string): { value: unknown } | undefined {
-    return this.process.started.replayer?.read(undefined, site);
+    for (const { replayer } of [this.process.started, ...this.#otherRuns]) {
+      const served = replayer?.read(undefined, site);
+      if (served) return served;
+    }
+    return undefined;
   }
 
   #engineAmong(runs: StartedRun[], call: Call): Engine | undefined {
@@ -146,9 +154,17 @@ export class StartupReplay {
     if (!this.#hasFailedCall) {
       const report = { tape: STARTUP_REPORT, mismatch, allowed: [], wasStopped: false, endedAtKill: false };
       this.#workDir.addReport({ ...report, isTentative: true });
+      this.#giveUpUnlessListening();
     }
     this.#hasFailedCall = true;
     allow("failed");
     return "fails";
+  }
+
+  /** A server that retries a call for good would otherwise be waited for. Another process, such as a build, may go on. */
+  #giveUpUnlessListening(): void {
+    if (this.process.script !== this.#serverScript) return;
+    const giveUp = () => this.#ownPorts.size === 0 && this.#workDir.noteDone();
+    systemClock.after(LISTEN_AFTER_FAILURE_MS, giveUp, { keepsAlive: false });
   }
 }

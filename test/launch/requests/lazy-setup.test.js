@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { kindOf } from "../../../src/engine/step-kinds.ts";
 import { LazySetup } from "../../../src/launch/requests/lazy-setup.ts";
+import { SetupReads } from "../../../src/launch/requests/setup-reads.ts";
 
 const MODEL = {
   kind: "http",
@@ -19,7 +20,7 @@ function sql(statement, params, rows = []) {
 function server() {
   const setup = new LazySetup({}, null);
   setup.tapeOf = (calls) => calls.map(({ call }) => call.args.statement);
-  return (steps, { url = "/chat", body = {}, headers = [], response = "" } = {}) => {
+  return (steps, { url = "/chat", body = {}, headers = [], response = "", isOpen } = {}) => {
     const [requestBody, responseBody] = [JSON.stringify(body), response].map((text) => Buffer.from(text));
     const watch = setup.watch({ head: { method: "POST", url, headers }, requestBody, responseBody });
     let tape;
@@ -28,6 +29,7 @@ function server() {
       if (step === MODEL) tape ??= watch.tape().flat();
       watch.step({ call, kind: kindOf(call) })?.({ type: "end", outcome: "ok", value });
     }
+    if (isOpen) return tape;
     watch.responded();
     watch.close();
     return tape;
@@ -52,6 +54,30 @@ test("set-up keeps its transaction, though the later request has one too", () =>
 });
 
 const claims = Buffer.from('{"sub":"u-7"}').toString("base64url");
+const SEALED = { headers: [["cookie", `session=Fe26.2*${"x".repeat(120)}`]] };
+
+test("a setting that a request with an encrypted cookie loads by its key is set-up", () => {
+  const play = server();
+  const setting = sql("SELECT value FROM settings WHERE key = $1 LIMIT $2", ["prompt", 1]);
+  play([setting, MODEL], SEALED);
+  expect(play([MODEL])).toEqual(statements(setting));
+});
+
+test("what another route has read is no set-up while it may yet answer with that", () => {
+  const play = server();
+  play([CREATE, sql("SELECT * FROM chats", [], [{ title: "Divorce" }])], { url: "/admin", isOpen: true });
+  expect(play([MODEL])).toEqual(statements(CREATE));
+});
+
+test("a time that one request read is set-up, and an id only for a request that sends it", () => {
+  const reads = new SetupReads();
+  const note = (site, value, request) => reads.note({ site, value, request }, { isEarly: true });
+  note("Date once", 5, 1);
+  note("randomUUID once", "an-id", 1);
+  for (const request of [1, 2]) note("Date always", 6, request);
+  const needed = (body) => reads.neededBy(3, { ...MODEL, body }).map(({ value }) => value);
+  expect([needed("{}"), needed('"an-id"')]).toEqual([[5], [5, "an-id"]]);
+});
 
 test.each([
   ["a field of the body", [sql("SELECT * FROM a WHERE id = $1", [42])], { body: { id: 42 } }],
@@ -64,6 +90,17 @@ test.each([
     { headers: [["authorization", `Bearer eyJh.${claims}.sig`]] },
   ],
   ["a hash", [sql("SELECT * FROM a WHERE hash = $1", ["ab".repeat(32)])], {}],
+  [
+    "the id in a signed cookie",
+    [sql("SELECT * FROM a WHERE id = $1", ["ann"])],
+    { headers: [["cookie", `user=s%3Aann.${"x".repeat(43)}`]] },
+  ],
+  [
+    "a field of a session that is kept in its cookie",
+    [sql("SELECT * FROM a WHERE id = $1", ["u-7"])],
+    { headers: [["cookie", `session=${claims}`]] },
+  ],
+  ["an id that an encrypted cookie may hold", [sql("SELECT * FROM a WHERE id = $1", [42])], SEALED],
   [
     "a row of its own",
     [

@@ -7,14 +7,17 @@ const IDENTICAL = { code: 0, stderr: expect.stringContaining("identical") };
 const PRELOADED = ["--import", "retake/register", "server.js", "http"];
 const lastOf = (tape, type) => tape.events.findLast((event) => event.type === type);
 
-/** A server whose handler has `ask(text)`, which calls the model. */
-const serverWith = (handler, after = "") => `
-  import { createServer } from "node:http";
+const ASK = `
   const ask = async (content) => {
     const body = JSON.stringify({ model: "m", messages: [{ role: "user", content }] });
     const headers = { "content-type": "application/json" };
     return (await fetch(process.env.OPENAI_BASE_URL + "/chat/completions", { method: "POST", headers, body })).text();
-  };
+  };`;
+
+/** A server whose handler has `ask(text)`, which calls the model. */
+const serverWith = (handler, after = "") => `
+  import { createServer } from "node:http";
+  ${ASK}
   const server = createServer(${handler}).listen(0, "127.0.0.1", async () => {
     const url = "http://127.0.0.1:" + server.address().port;
     console.log(url);
@@ -74,8 +77,8 @@ test("recorded() gives a request a run with no preload, and flush() waits for it
   );
 });
 
-test("a request that crashes its server is a failed run, and replays as that crash", async () => {
-  const { project, start, retake, requests } = await chatApp();
+test("a request that crashes its server is kept outside the sample, and replays as that crash", async () => {
+  const { project, start, retake, requests } = await chatApp({ config: { requests: { sample: 0 } } });
   project.write(
     "crash.js",
     serverWith(`async () => { await ask("say apple"); if (!process.env.FIXED) null.field; }`),
@@ -113,16 +116,38 @@ test("a request whose server was stopped before its last work replays up to ther
   expect(replayed).toMatchObject({ code: 0, stderr: expect.stringContaining("the replay ends here too") });
 });
 
-test("a script that sends requests to its own server gives a run for each, and each replays", async () => {
+test("a script that sends requests to its own server gives a run for each, and the second replays with the time and id that the first made", async () => {
   const { project, retake, requests } = await chatApp();
+  const made = "(globalThis.made ??= [new Date().toISOString(), crypto.randomUUID()])";
   const client = `for (const word of ["a", "b"]) await (await fetch(url + "/" + word)).text(); process.exit();`;
   project.write(
     "own.js",
-    serverWith(`async ({ url }, response) => response.end(await ask("say" + url))`, client),
+    serverWith(`async ({ url }, response) => response.end(await ask("say" + url + ${made}))`, client),
   );
   await retake(["record", "--", "node", "own.js"]);
   expect(requests()).toHaveLength(2);
   expect(await retake(["replay", "last"])).toMatchObject(IDENTICAL);
+});
+
+test("a request whose child calls the model is a run, though its server is stopped at once", async () => {
+  const { project, start, retake, requests } = await chatApp();
+  const child = `process.getBuiltinModule("child_process").execFile("node", ["child.js"], (_, out) => response.end(out))`;
+  project.write("parent.js", serverWith(`(_, response) => ${child}`));
+  project.write("child.js", `${ASK} console.log(await ask("say apple"));`);
+  const app = await start(recording("node", "parent.js"));
+  expect(await (await fetch(app.url)).text()).toContain("apple");
+  await app.stop();
+  expect(await retake(["replay", requests()[0].id])).toMatchObject(IDENTICAL);
+});
+
+test("a start-up that differs and ends the server is named as the cause", async () => {
+  const { project, retake } = await chatApp();
+  const client = "await fetch(url); process.exit();";
+  project.write("own.js", serverWith(`async (_, response) => response.end(await ask("say apple"))`, client));
+  await retake(["record", "--", "node", "own.js"]);
+  project.write("own.js", 'await (await fetch(process.env.STORE_URL + "/other")).json();');
+  const replayed = await retake(["replay", "last"]);
+  expect(replayed).toMatchObject({ code: 3, stderr: expect.stringMatching(/start-up differs.*GET \/other/) });
 });
 
 test("a model call between requests, once the start-up is over, is a run of its own", async () => {

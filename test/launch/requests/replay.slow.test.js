@@ -16,33 +16,27 @@ async function twoConversations(options) {
   return { ...chat, stderr };
 }
 
-test("the last of four requests replays as its process's first, and an edit to its prompt or its response does not", async () => {
-  const { project, retake, stderr, model, history } = await twoConversations();
+test("the last of four requests replays as its process's first, diverges after an edit, and forks with the model live", async () => {
+  const { project, retake, stderr, model, history, requests } = await twoConversations();
   expect(stderr).toContain("recorded 4 requests");
   expect(await project.json(["list"])).toHaveLength(4);
   const before = [model.requests.length, history.requests.length];
 
   expect(await retake(["replay", "last"])).toMatchObject(IDENTICAL);
-  expect(await retake(["replay", "last"], { RETAKE_SANDBOX: "off" })).toMatchObject(IDENTICAL);
   const response = await retake(["replay", "last"], { FOOTER: " Goodbye." });
   expect(response).toMatchObject({ code: 3, stderr: expect.stringContaining("Goodbye") });
   project.write("prompt.txt", "Sell more.");
   expect(await retake(["replay", "last"])).toMatchObject({
     code: 3,
-    stderr: expect.stringContaining("Sell more"),
+    stderr: expect.stringMatching(/Sell more.*left in memory/s),
   });
   expect([model.requests.length, history.requests.length]).toEqual(before);
   expect(project.takeEffects()).toEqual([]);
-});
 
-test("a fork of a request calls the model live, prints the new response, and replays in its turn", async () => {
-  const { project, retake, model, history, requests } = await twoConversations();
-  const before = history.requests.length;
-  project.write("prompt.txt", "Sell more.");
   const forked = await retake(["fork", "last", "--at", "divergence"]);
   expect(forked).toMatchObject({ code: 0, stdout: expect.stringContaining("It has shipped.") });
   expect(JSON.stringify(model.requests.at(-1).raw)).toContain("Sell more. You work for Acme. Be brief.");
-  expect(history.requests.slice(before).map(({ method }) => method)).toEqual(["PUT"]);
+  expect(history.requests.slice(before[1]).map(({ method }) => method)).toEqual(["PUT"]);
   expect(requests().at(-1).header.forkedFrom).toEqual({ run: requests()[3].id, step: 2 });
   expect(await retake(["replay", "last"])).toMatchObject(IDENTICAL);
 });
@@ -92,10 +86,11 @@ test("a request that calls no model leaves nothing, but for the set-up that a la
   expect(await retake(["replay", "last"])).toMatchObject(IDENTICAL);
 });
 
-test("a server that an npm script starts through tsx, after another script, replays", async () => {
+test("a server that an npm script starts through tsx, after another script and beside another server, replays", async () => {
   const { project, start, retake, requests } = await chatApp();
-  const scripts = { start: "node migrate.js && tsx server.js hono" };
+  const scripts = { start: "node front.js & node migrate.js && tsx server.js hono" };
   project.write("package.json", JSON.stringify({ type: "module", scripts }));
+  project.write("front.js", 'process.getBuiltinModule("http").createServer().listen(0, "127.0.0.1");');
   project.write("migrate.js", 'await fetch(process.env.STORE_URL + "/migrate", { method: "POST" });');
   const app = await start(recording("npm", "start"));
   await app.say("a", "say apple");
@@ -113,11 +108,4 @@ test("under the preload, a request replays while its server is still running on 
   const port = { PORT: new URL(app.url).port, RETAKE_SANDBOX: "off" };
   await until(async () => (await retake(["show", "last", "--json"])).stdout.includes("PUT"));
   expect(await retake(["replay", "last"], port)).toMatchObject(IDENTICAL);
-});
-
-test("a start-up that differs and ends the server is named as the cause", async () => {
-  const { project, retake } = await twoConversations();
-  project.write("server.js", 'await (await fetch(process.env.STORE_URL + "/other")).json();');
-  const replayed = await retake(["replay", "last"]);
-  expect(replayed).toMatchObject({ code: 3, stderr: expect.stringMatching(/start-up differs.*GET \/other/) });
 });

@@ -15,7 +15,7 @@ import {
   type RecordedStep,
 } from "../engine/replay/loaded-tape.ts";
 import { stopSignalPosition, unfinishedSteps } from "../engine/replay/modes.ts";
-import type { ReplaySpec } from "../engine/replay/replayer.ts";
+import type { ReplaySpec } from "../engine/replay/replay-host.ts";
 import { Restorer } from "../engine/replay/restorer.ts";
 import { ToolLedger } from "../engine/replay/tool-ledger.ts";
 import { firstLiveWith, outsideCallOf } from "../engine/replay/tool-window.ts";

@@ -1,6 +1,7 @@
 import type { Delivery } from "../engine/boundary.ts";
 import type { LoadedTape } from "../engine/replay/loaded-tape.ts";
-import { Replayer, type ReplayHost, type ReplaySpec } from "../engine/replay/replayer.ts";
+import type { ReplayHost, ReplaySpec } from "../engine/replay/replay-host.ts";
+import { Replayer } from "../engine/replay/replayer.ts";
 import { Run, type RunOptions, type Step } from "../engine/run.ts";
 import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";

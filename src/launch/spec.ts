@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import type { ReplaySpec } from "../engine/replay/replayer.ts";
+import type { ReplaySpec } from "../engine/replay/replay-host.ts";
 import type { ViewOptions } from "../node/files/private-view.ts";
 import type { Patterns } from "../redaction/user-patterns.ts";
 import type { Profile } from "../storage/profile.ts";

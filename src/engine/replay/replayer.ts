@@ -1,6 +1,5 @@
 import { responseOf } from "../../analysis/step-record.ts";
 import type { ResultPart, ToolResult } from "../../providers/tool-results.ts";
-import type { Profile } from "../../storage/profile.ts";
 import type { Uncaptured } from "../../tape/events.ts";
 import type { StoredResponse } from "../../tape/request-events.ts";
 import type {
@@ -16,9 +15,9 @@ import type {
 import { dbArgsOf } from "../kinds/db.ts";
 import type { Run, Step } from "../run.ts";
 import type { Strategy } from "../strategy.ts";
-import { AmbientReplay, type Signals } from "./ambient.ts";
+import { AmbientReplay } from "./ambient.ts";
 import { RecordedEnding } from "./ending.ts";
-import { type LiveOptions, LiveSteps } from "./live-steps.ts";
+import { LiveSteps } from "./live-steps.ts";
 import {
   childOf,
   describeStep,
@@ -32,10 +31,11 @@ import {
 } from "./loaded-tape.ts";
 import { Matcher, type Query } from "./matcher.ts";
 import { blamedOnNotification, type Mismatch, missing, notOnTape, realFile, unsafeStep } from "./mismatch.ts";
-import { type ModeSpec, modeFor } from "./modes.ts";
+import { modeFor } from "./modes.ts";
 import { OptionalRequests } from "./optional-requests.ts";
 import { blamedOnKey, isMadeFromDummy } from "./other-key.ts";
 import { Progress } from "./progress.ts";
+import type { ReplayHost, ReplaySpec } from "./replay-host.ts";
 import { ReplyGate } from "./reply-gate.ts";
 import { compareResponse } from "./response.ts";
 import { Restorer } from "./restorer.ts";
@@ -43,55 +43,10 @@ import type { ServedStep } from "./served-step.ts";
 import { StandingResults } from "./standing-results.ts";
 import { StdioReplay } from "./stdio.ts";
 import { Timeline } from "./timeline.ts";
-import { type Captures, ToolLedger } from "./tool-ledger.ts";
-import { type GuardOptions, UncapturedGuard } from "./uncaptured-guard.ts";
+import { ToolLedger } from "./tool-ledger.ts";
+import { UncapturedGuard } from "./uncaptured-guard.ts";
 import { UnsentWrites } from "./unsent-writes.ts";
 import { Volatile } from "./volatile/volatile.ts";
-
-/** How a tape is to be followed. It is plain data, so that it can be handed to another process. */
-export interface ReplaySpec extends LiveOptions, GuardOptions {
-  mode: ModeSpec;
-  ignoreFields?: string[] | undefined;
-  /** The profiles that apply to the tape. */
-  profiles?: Profile[] | undefined;
-  realtime?: boolean | undefined;
-}
-
-/** What a replay needs from the process or function that it runs in. */
-export interface ReplayHost {
-  captures: Captures;
-  /** Today's working, home and temporary folders. */
-  folders?: string[] | undefined;
-  isLoadedChunk?: (file: string) => boolean;
-  programTexts?: () => Iterable<string>;
-  /** Given where the run is a whole process or thread. */
-  process?: {
-    signals: Signals;
-    /** Ends the process, in place of a skipped tool that did. */
-    exit(code: number): void;
-    /** The main script's path is not the recorded one. */
-    hasMoved: boolean;
-    /** This may be another script of the same command, which is not expected to make the recorded calls. */
-    isTentative(): boolean;
-    /** The recorded process was killed, and the host ends this one at the end of the tape. */
-    endsAtKill?(): boolean;
-  };
-  /** Given for a server: the runs that serve its start-up, and what its earlier requests set up. */
-  startup?: {
-    /** The engine of one that holds this call. */
-    engineFor(call: Call): Engine | undefined;
-    read?(site: string): { value: unknown } | undefined;
-  };
-  /** Whether this call is never to be answered. */
-  ignores?(call: Call): boolean;
-  /** Given where a call that the tape lacks does not stop the run. It says what becomes of the call, which is never made. */
-  onExtra?(call: Call, mismatch: Mismatch): "fails" | "has no result" | "waits";
-  /** The run must stop. If its program goes on, every later call fails. */
-  onStop(mismatch: Mismatch): void;
-  /** The first step is about to go live. `skipped` names the tools that were served. */
-  onLive?(step: number, skipped: string[]): void;
-  onEndOfTape?(): void;
-}
 
 /** The strategy of a run that follows a tape. Each call is served, goes live, or stops the run. */
 export class Replayer implements Strategy<Step> {

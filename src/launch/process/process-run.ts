@@ -5,7 +5,8 @@ import { exitCodeOf } from "../../base/divergence.ts";
 import { EXIT } from "../../base/errors.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
 import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
-import type { Replayer, ReplayHost } from "../../engine/replay/replayer.ts";
+import type { ReplayHost } from "../../engine/replay/replay-host.ts";
+import type { Replayer } from "../../engine/replay/replayer.ts";
 import type { Step } from "../../engine/run.ts";
 import { packageOfMainScript, setLaunchedPackage } from "../../node/call-site.ts";
 import { filesOf } from "../../node/files/run-files.ts";
@@ -20,7 +21,7 @@ import { type Following, type StartedRun, startRun } from "../lifecycle.ts";
 import { recordedEnv } from "../recorded-env.ts";
 import type { Origin } from "../run-tape.ts";
 import { relayLiveConnections } from "../sandbox/live-connections.ts";
-import { type Link, type RunSpec, readSpec, WORKER_SCRIPT } from "../spec.ts";
+import { type Link, type RunSpec, WORKER_SCRIPT } from "../spec.ts";
 import { endServingThread } from "../supervisor/serve-blocking.ts";
 import { SUPERVISOR, SUPERVISOR_SCRIPT } from "../supervisor/supervisor.ts";
 import { type ThreadReport, WorkDir } from "../work-dir.ts";
@@ -74,8 +75,8 @@ export class ProcessRun {
   readonly script: string;
   /** Called as each step of its own is created. */
   onStep: ((step: Step) => void) | undefined;
-  readonly #start: ThreadStart;
-  readonly #workDir: WorkDir | undefined;
+  readonly start: ThreadStart;
+  readonly workDir: WorkDir | undefined;
   /** Whether the controller started this very process, rather than a shell or script that may start several. */
   readonly #isTheCommand: boolean;
   readonly #assignment: TapeAssignment | undefined;
@@ -86,9 +87,9 @@ export class ProcessRun {
     const { spec, link, provenance, script = mainScript() } = start;
     const isTheCommand = !link && process.ppid === spec.controller?.pid && script !== SUPERVISOR_SCRIPT;
     const workDir = spec.controller?.workDir === undefined ? undefined : new WorkDir(spec.controller.workDir);
-    this.#start = start;
+    this.start = start;
     this.script = script;
-    this.#workDir = workDir;
+    this.workDir = workDir;
     this.#isTheCommand = isTheCommand;
     this.#assignment =
       spec.replay &&
@@ -132,32 +133,6 @@ export class ProcessRun {
     if (link?.needsTape) run.noteActivity();
   }
 
-  /** Makes the children of a request's run part of that run. `assignment` is given where it follows a tape. */
-  adopt(
-    started: StartedRun,
-    { assignment, onChild = () => {} }: { assignment?: TapeAssignment; onChild?(): void },
-  ): void {
-    const spec = assignment ? unobserved(() => readSpec(this.#start.specText)) : this.#start.spec;
-    const thread = {
-      ...this.#start,
-      spec,
-      started,
-      workDir: this.#workDir,
-      assignment,
-      onRequestChild: onChild,
-    };
-    setFamily(
-      started.run,
-      new ProcessFamily({ ...thread, mayLeaveTape: () => false, printed() {}, end() {} }),
-    );
-  }
-
-  /** A request of this process has called a model, and its run names this one. */
-  noteServer(): void {
-    this.started.run.noteActivity();
-    callSafely("the server could not be noted", () => this.#workDir?.noteServer());
-  }
-
   /** Ends the recording of a server's start-up. The process goes on. */
   endStartup(): void {
     if (this.#hasEnded) return;
@@ -170,8 +145,8 @@ export class ProcessRun {
     this.#hasEnded = true;
     endServingThread();
     callSafely("the replay could not be reported", () => {
-      this.#workDir?.addReport(report);
-      this.#workDir?.noteDone();
+      this.workDir?.addReport(report);
+      this.workDir?.noteDone();
     });
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, KILL_WAIT_MS);
     this.#exit(EXIT.done);
@@ -179,7 +154,7 @@ export class ProcessRun {
 
   /** In a fork it is known from the start which process is the run, and which is its launcher. */
   get #place(): Pick<Origin, "parent" | "launchedBy"> {
-    const { spec, link } = this.#start;
+    const { spec, link } = this.start;
     const { isRoot, isLauncher } = this.#assignment ?? {};
     if (link) return isRoot ? { launchedBy: link.parent } : { parent: link.parent };
     return isLauncher && spec.record
@@ -189,12 +164,12 @@ export class ProcessRun {
 
   /** A fork at divergence may leave any tape. In other forks, what surrounds the run's process waits for its cut. */
   get #waitsForCut(): boolean {
-    const type = this.#start.spec.replay?.mode.type;
+    const type = this.start.spec.replay?.mode.type;
     return this.#assignment?.isAroundRoot === true && (type === "fork" || type === "resume");
   }
 
   get #isPastCut(): boolean {
-    return unobserved(() => this.#workDir?.isPastCut === true);
+    return unobserved(() => this.workDir?.isPastCut === true);
   }
 
   get #isTentative(): boolean {
@@ -203,9 +178,9 @@ export class ProcessRun {
 
   /** A test with a live model never leaves its tape, and its boundaries let nothing but model calls through. */
   get #mayConnect(): boolean {
-    if (this.#start.startup) return this.#start.startup.mayConnect();
+    if (this.start.startup) return this.start.startup.mayConnect();
     const progress = this.started.replayer?.progress;
-    return !progress || progress.isLive || this.#start.spec.replay?.mode.type === "live model";
+    return !progress || progress.isLive || this.start.spec.replay?.mode.type === "live model";
   }
 
   /** This is reliable only for a run of one process, since children do not report that they went live. */
@@ -216,7 +191,7 @@ export class ProcessRun {
   }
 
   #following(script: string): Following | undefined {
-    const { spec, link, startup } = this.#start;
+    const { spec, link, startup } = this.start;
     const { replay, record } = spec;
     const assignment = this.#assignment;
     const runsLive = link !== undefined && link.tapes === undefined;
@@ -261,13 +236,13 @@ export class ProcessRun {
   }
 
   #noteCut(): void {
-    callSafely("the cut could not be noted", () => this.#workDir?.noteCut());
+    callSafely("the cut could not be noted", () => this.workDir?.noteCut());
   }
 
   /** Ends everything before the program can react, since its error and exit handlers may have effects too. */
   stop(mismatch: Mismatch): void {
     const report = { mismatch, wasStopped: true, isTentative: false, endedAtKill: false };
-    if (this.#start.spec.replay?.startup || this.#start.startup)
+    if (this.start.spec.replay?.startup || this.start.startup)
       return this.finish({ ...report, tape: "", allowed: [] });
     this.#hasEnded = true;
     endServingThread();
@@ -277,25 +252,25 @@ export class ProcessRun {
   }
 
   #exit(code: number): void {
-    exitAtOnce(code, this.#start.link?.ancestors ?? []);
+    exitAtOnce(code, this.start.link?.ancestors ?? []);
   }
 
   #noteSignal(signal: string): void {
     this.started.run.root.wake({ type: "signal", key: signal, release() {} }).isDue();
-    callSafely("a signal could not be noted", () => this.#workDir?.noteSignal(signal));
+    callSafely("a signal could not be noted", () => this.workDir?.noteSignal(signal));
   }
 
   end(exitCode: number, { endedAtKill = false } = {}): void {
     if (this.#hasEnded) return;
     this.#hasEnded = true;
-    const { spec, link, startup } = this.#start;
+    const { spec, link, startup } = this.start;
     if (startup) {
       endServingThread();
       return startup.onExit(exitCode);
     }
     const { run, tape, replayer } = this.started;
     if (spec.isSandboxed && !link && exitCode > 128)
-      callSafely("the exit could not be noted", () => this.#workDir?.noteExit(exitCode));
+      callSafely("the exit could not be noted", () => this.workDir?.noteExit(exitCode));
     const followed = this.#assignment?.tape;
     this.#stdio.end();
     const shortfall = replayer?.finish();
@@ -303,13 +278,13 @@ export class ProcessRun {
     const mismatch = this.#waitsForCut ? null : (shortfall ?? this.#differentOutput() ?? null);
     if (this.#assignment?.isRoot && link && spec.record && !mismatch) this.#noteCut();
     if (replayer) this.#report({ mismatch, wasStopped: false, isTentative: this.#isTentative, endedAtKill });
-    if (run.hasActivity && followed) this.#workDir?.claim(followed.id);
+    if (run.hasActivity && followed) this.workDir?.claim(followed.id);
     if (run.hasActivity && !mismatch && this.#foundNoDivergence) warnOnce(NOTHING_DIFFERED);
 
     endServingThread();
     this.#noteOwnCode();
     // What Node printed without making a step is a better record than the supervisor's.
-    const yieldsToNode = this.script === SUPERVISOR_SCRIPT && this.#workDir?.lastSparePath() !== undefined;
+    const yieldsToNode = this.script === SUPERVISOR_SCRIPT && this.workDir?.lastSparePath() !== undefined;
     const mayBeTheRun = !link && spec.controller !== undefined && !yieldsToNode;
     if (tape) tape.isSpare = !run.hasActivity && !this.#isTheCommand;
     if (!mismatch && (run.hasActivity || mayBeTheRun)) run.recorder?.sink.open();
@@ -321,7 +296,7 @@ export class ProcessRun {
   }
 
   #differentOutput(): Mismatch | undefined {
-    const { record, replay } = this.#start.spec;
+    const { record, replay } = this.start.spec;
     const { replayer, files } = this.started;
     // A function's tape names no script, and holds only what the function did.
     if (!replayer || record || !this.#assignment?.tape?.script) return undefined;
@@ -349,10 +324,10 @@ export class ProcessRun {
 
   /** The controller has kept the folder as the program's input, which it is only if the program has no code there. */
   #noteOwnCode(): void {
-    const { spec, link } = this.#start;
+    const { spec, link } = this.start;
     if (!spec.files.keepsFolder || link?.isInTool) return;
     callSafely("the program's own code could not be listed", () =>
-      unobserved(() => hasLoadedOwnCode(spec.files.root) && this.#workDir?.noteOwnCode()),
+      unobserved(() => hasLoadedOwnCode(spec.files.root) && this.workDir?.noteOwnCode()),
     );
   }
 
@@ -360,7 +335,7 @@ export class ProcessRun {
     const allowed = [...(this.started.replayer?.progress.allowed.values() ?? [])];
     const tape = this.#assignment?.tape?.id ?? "";
     callSafely("the replay could not be reported", () =>
-      this.#workDir?.addReport({ ...report, tape, allowed }),
+      this.workDir?.addReport({ ...report, tape, allowed }),
     );
   }
 }

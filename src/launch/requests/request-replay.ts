@@ -22,6 +22,7 @@ import { TapeAssignment } from "../process/tape-assignment.ts";
 import { recordedEnv } from "../recorded-env.ts";
 import type { RunSpec } from "../spec.ts";
 import { WorkDir } from "../work-dir.ts";
+import { adoptChildren } from "./adopt-children.ts";
 import { ExchangeLog, hasFailed } from "./exchange-log.ts";
 import { QuietWatch } from "./quiet.ts";
 import { StartupReplay } from "./startup-replay.ts";
@@ -126,7 +127,7 @@ export class RequestReplay {
     const { run, replayer } = started;
     if (!replayer) return;
     this.#sent = { started, replayer, quiet: new QuietWatch(run) };
-    this.#startup.process.adopt(started, { assignment });
+    adoptChildren(started, this.#startup.process, { assignment });
 
     restoreCredentials(tape.eventsOfType("credential"), run.scrubber.secrets, spec.files.root);
     const request = restoredRequest(

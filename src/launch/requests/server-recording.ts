@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { shared } from "../../base/shared.ts";
 import { beforeShutdown, catchStopSignals } from "../../base/shutdown.ts";
-import { warnOnce } from "../../base/warn.ts";
+import { callSafely, warnOnce } from "../../base/warn.ts";
 import type { Run, Scope, Step } from "../../engine/run.ts";
 import { currentScope, inScope, unobserved } from "../../node/scope.ts";
 import type { ExchangeListener, RequestHead } from "../../node/servers/exchange.ts";
@@ -15,6 +15,7 @@ import type { StartedRun } from "../lifecycle.ts";
 import type { ProcessRun } from "../process/process-run.ts";
 import { isFromOwnTree } from "../proxy/peers.ts";
 import type { NewRun, RunSpec } from "../spec.ts";
+import { adoptChildren } from "./adopt-children.ts";
 import { HeldRun, type Server } from "./held-run.ts";
 import { LazySetup, writesText } from "./lazy-setup.ts";
 import { QuietWatch } from "./quiet.ts";
@@ -43,6 +44,7 @@ export class ServerRecording implements Server {
   /** Absent where `recorded()` is used with no preload. */
   readonly #process: ProcessRun | undefined;
   #isAgent = false;
+  #watchesShutdown = false;
   #startup: string[] | undefined;
   #background: HeldRun | undefined;
   #crashed: HeldRun | undefined;
@@ -82,7 +84,14 @@ export class ServerRecording implements Server {
   }
 
   adopt(started: StartedRun, onChild: () => void): void {
-    this.#process?.adopt(started, { onChild });
+    if (!this.#process) return;
+    adoptChildren(started, this.#process, {
+      onChild: () => {
+        // Only the child's tape shows whether it calls a model, and the server may be stopped before that is read.
+        this.#watchShutdown();
+        onChild();
+      },
+    });
   }
 
   startup(): string[] {
@@ -116,7 +125,9 @@ export class ServerRecording implements Server {
     return this.#background?.run.root;
   }
 
-  #becomeServer(): string[] {
+  #watchShutdown(): void {
+    if (this.#watchesShutdown) return;
+    this.#watchesShutdown = true;
     beforeShutdown((signal) => this.#closeAll(signal ? undefined : Number(process.exitCode ?? 0)));
     catchStopSignals();
     process.on("uncaughtExceptionMonitor", () => {
@@ -124,10 +135,15 @@ export class ServerRecording implements Server {
       held?.noteFailure();
       if (process.listenerCount("uncaughtException") === 0) this.#crashed = held;
     });
+  }
+
+  #becomeServer(): string[] {
+    this.#watchShutdown();
     const own = this.#process;
     if (!own) return [];
     const { run, active } = own.started;
-    own.noteServer();
+    run.noteActivity();
+    callSafely("the server could not be noted", () => own.workDir?.noteServer());
     new QuietWatch(run).whenQuiet(END_OF_STARTUP, () => {
       if (this.#isAgent) return;
       own.endStartup();

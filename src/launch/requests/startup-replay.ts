@@ -4,7 +4,7 @@ import type { Call, Engine } from "../../engine/boundary.ts";
 import { changesSchema, dbArgsOf } from "../../engine/kinds/db.ts";
 import { LoadedTape } from "../../engine/replay/loaded-tape.ts";
 import type { Mismatch } from "../../engine/replay/mismatch.ts";
-import type { ReplayHost } from "../../engine/replay/replayer.ts";
+import type { ReplayHost } from "../../engine/replay/replay-host.ts";
 import { unobserved } from "../../node/scope.ts";
 import { systemClock } from "../../node/system-clock.ts";
 import { afterServerStart } from "../../node/tooling-work.ts";

@@ -22,7 +22,12 @@ function server() {
   setup.tapeOf = (calls) => calls.map(({ call }) => call.args.statement);
   return (steps, { url = "/chat", body = {}, headers = [], response = "", isOpen } = {}) => {
     const [requestBody, responseBody] = [JSON.stringify(body), response].map((text) => Buffer.from(text));
-    const watch = setup.watch({ head: { method: "POST", url, headers }, requestBody, responseBody });
+    const watch = setup.watch({
+      head: { method: "POST", url, headers },
+      requestBody,
+      responseBody,
+      hasCredentialAmong: () => false,
+    });
     let tape;
     for (const step of steps) {
       const [call, value] = step === MODEL ? [MODEL] : step;

@@ -1,13 +1,17 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { openTeamDatabase } from "../../src/storage/sql/database.ts";
+import { Keys } from "../../src/storage/sql/keys.ts";
 import { Store } from "../../src/storage/store.ts";
 import { addRun } from "../storage/runs.js";
 import { CHAT_RUNS } from "../storage/sessions.js";
+import { freePort } from "../support/databases.js";
 import { serveModel } from "../support/model.js";
 import { CLI, createProject } from "../support/project.js";
 import { serve } from "../support/server.js";
-import { createKey, startReplica } from "../support/team.js";
+import { startReplica } from "../support/team.js";
 
 const AGENT = `
 import { currentRunId, label, score, tool } from "retake";
@@ -51,13 +55,28 @@ await score(process.argv[2], { name: "thumbs", value: 1 });
 console.log(await score("id", { name: "thumbs", value: "good" }).catch((error) => error.code));
 `;
 
-async function teamFor(project) {
-  const db = `sqlite:${project.path("team.db")}`;
-  const key = await createKey(db, "shop", "write");
-  const server = await startReplica(["--db", db]);
-  onTestFinished(() => server.stop());
+const teamDir = mkdtempSync(join(tmpdir(), "retake-test-"));
+let database;
+let server;
+let teams = 0;
+
+beforeAll(async () => {
+  const db = `sqlite:${join(teamDir, "team.db")}`;
+  database = await openTeamDatabase(db);
+  server = await startReplica(["--db", db]);
+});
+afterAll(async () => {
+  await server.stop();
+  await database.close();
+  rmSync(teamDir, { recursive: true });
+});
+
+async function newTeam() {
+  const name = `shop${++teams}`;
+  const keyTo = async (role) => (await new Keys(database).create(name, role)).key;
+  const key = await keyTo("write");
   const get = async (path) => (await server.request(path, key)).json();
-  return { db, server, get, env: { RETAKE_URL: server.url, RETAKE_KEY: key } };
+  return { keyTo, get, env: { RETAKE_URL: server.url, RETAKE_KEY: key } };
 }
 
 test("a program labels and scores its run, and only a fork with real effects scores again", async () => {
@@ -91,7 +110,7 @@ test.each([["\\w+@acme\\.com"], [{ pattern: "\\w+@acme\\.com", pseudonym: true }
       "agent.js": AGENT,
       "retake.config.json": JSON.stringify({ redact: { email } }),
     });
-    const team = await teamFor(project);
+    const team = await newTeam();
     const env = { MODEL: (await serveModel(() => "Hi")).url, ...team.env };
     const record = async (WHO) =>
       (await project.retake(["record", "--", "node", "agent.js"], { env: { ...env, WHO } })).stdout.trim();
@@ -110,7 +129,7 @@ test.each([["\\w+@acme\\.com"], [{ pattern: "\\w+@acme\\.com", pseudonym: true }
 
 test("a run that only the team server has is tagged, scored, read as a session and erased there", async () => {
   const project = createProject({ "feedback.js": FEEDBACK });
-  const { db, server, get, env } = await teamFor(project);
+  const { keyTo, get, env } = await newTeam();
   const other = project.path("other");
   for (const run of CHAT_RUNS) addRun(new Store({ dir: other }), run);
   await project.retake(["push", "--all"], { env: { ...env, RETAKE_DIR: other } });
@@ -131,15 +150,15 @@ test("a run that only the team server has is tagged, scored, read as a session a
     { run: "ann2", scores: [{ name: "stars" }] },
   ]);
 
-  const reader = { ...env, RETAKE_KEY: await createKey(db, "shop", "read") };
+  const reader = { ...env, RETAKE_KEY: await keyTo("read") };
   expect((await project.retake(["rm", "--user", "ann"], { env: reader })).stderr).toContain("may only read");
   expect(await project.json(["rm", "--user", "ann"], { env })).toHaveLength(3);
   expect((await get("/api/runs")).runs).toMatchObject([{ id: "bob1" }]);
-  for (const name of readdirSync(project.dir).filter((name) => name.startsWith("team.db")))
-    expect(readFileSync(join(project.dir, name), "latin1")).not.toMatch(/leeds|chat-1/i);
+  for (const name of readdirSync(teamDir))
+    expect(readFileSync(join(teamDir, name), "latin1")).not.toMatch(/leeds|chat-1/i);
 
-  await server.stop();
-  const refused = await project.retake(["rm", "--user", "bob"], { env });
+  const down = { ...env, RETAKE_URL: `http://127.0.0.1:${await freePort()}` };
+  const refused = await project.retake(["rm", "--user", "bob"], { env: down });
   expect(refused.code).not.toBe(0);
   expect(refused.stderr).toContain("still on the team server");
 });

@@ -4,7 +4,7 @@ import { isKeyShape } from "./key-shapes.ts";
 import { holdsPlaceholder, SECRET_PLACEHOLDER, stemOf } from "./placeholders.ts";
 import { PSEUDONYM, PSEUDONYM_START, type Pseudonym, parsePseudonym } from "./pseudonyms.ts";
 import type { Scrubber } from "./scrubber.ts";
-import { isDistinctive } from "./secrets.ts";
+import { isDistinctive, isTelling } from "./secrets.ts";
 
 /**
  * Compares stored text of a recording with that of a replay. The two may not know the same secrets: a finished
@@ -161,5 +161,5 @@ function mayStandFor({ isSecret, name }: Placeholder, text: string, scrubber: Sc
   const { secrets } = scrubber;
   if (!isSecret) return !isKeyShape(name) && !scrubber.hasPattern(name) && ONE_LINE.test(text);
   if (secrets.isVariable(name) && secrets.hasValue(name)) return text === secrets.valueOf(name);
-  return ONE_WORD.test(text) && isDistinctive(text);
+  return ONE_WORD.test(text) && isTelling(name, text);
 }

@@ -41,7 +41,7 @@ export function hashedLabel(name: string, key: string, value: string): string {
   return `<redacted:${name}:${hash("sha3-256", JSON.stringify([key, value])).slice(0, 20)}>`;
 }
 
-/** What a session or a user that holds a credential is stored as. A credential cannot be guessed, so it needs no key. */
+/** What a session or a user that holds a credential is stored as. The hash has no key, so that any machine finds it by its value. */
 export function credentialLabel(id: string): string {
   return hashedLabel("id", "", id);
 }

@@ -7,7 +7,7 @@ import { MIN_INDEXED_LENGTH, StringIndex } from "./string-index.ts";
 
 /** Fewer bytes are a nonce or an id, and more are an id library's pool. */
 const MIN_KEY_BYTES = 16;
-const MAX_KEY_BYTES = 256;
+export const MAX_KEY_BYTES = 256;
 const USUAL_KEY_BYTES = new Set([32, 48, 64, 128]);
 const ID_PACKAGE = / via (?!.*(?:nacl|sodium|noble|jose|forge|crypt|elliptic|ethers|otp))/;
 const MAX_REMEMBERED = 256;
@@ -25,6 +25,12 @@ const ALPHABETS = [
   DIGITS + LOWER,
 ];
 
+/** What nanoid indexes with each byte of its pool. */
+const NANOID_ALPHABET = "useandom-26T198340PX75pxJACKVERYMINDBUSHWOLF_GQZbfghjklqvwyzrict";
+const MAX_POOL_BYTES = 64 * 1024;
+const MAX_REMEMBERED_POOLS = 4;
+const ID_END_LENGTH = 12;
+
 interface Read {
   bytes: Buffer;
   /** Set while the read is withheld: its number, its stored form, and how an id made from it would start. */
@@ -39,6 +45,8 @@ export class RandomBytes {
   readonly #secrets: Secrets;
   /** The latest reads, oldest first. */
   readonly #reads: Read[] = [];
+  /** The latest reads that may be an id library's pool, oldest first, each with the ids that it would give. */
+  readonly #pools: { bytes: Buffer; ids?: string }[] = [];
   readonly #starts = new StringIndex();
   #withheldCount = 0;
 
@@ -49,6 +57,10 @@ export class RandomBytes {
   /** The stored form of a read, or `undefined` for one that cannot be a key. */
   store(value: unknown, site: string, { isInTool }: { isInTool: boolean }): Encoded | undefined {
     if (!ArrayBuffer.isView(value) || !isRandomSite(site)) return undefined;
+    if (value.byteLength > MAX_KEY_BYTES && value.byteLength <= MAX_POOL_BYTES) {
+      if (this.#pools.push({ bytes: Buffer.from(asBuffer(value)) }) > MAX_REMEMBERED_POOLS)
+        this.#pools.shift();
+    }
     if (value.byteLength < MIN_KEY_BYTES || value.byteLength > MAX_KEY_BYTES) return undefined;
     const read: Read = { bytes: Buffer.from(asBuffer(value)) };
     const stored = encodeValue(value);
@@ -92,6 +104,12 @@ export class RandomBytes {
       const forms = (["hex", "base64", "base64url"] as const).map((form) => read.bytes.toString(form, 0, 15));
       forms.push(base32Of(read.bytes), base32Of(read.bytes).toUpperCase());
       if (forms.some((form) => secret.includes(form))) this.#hide(read.bytes, read);
+    }
+    if (secret.length < ID_END_LENGTH) return;
+    for (const pool of this.#pools) {
+      pool.ids ??= Array.from(pool.bytes, (byte) => NANOID_ALPHABET[byte % NANOID_ALPHABET.length]).join("");
+      if (pool.ids.includes(secret.slice(-ID_END_LENGTH)))
+        this.#secrets.learn(KEY, pool.bytes.toString("base64"));
     }
   }
 

@@ -2,10 +2,10 @@ import { isUtf8 } from "node:buffer";
 import { isRecord, type Json, tryParseJson } from "../base/json.ts";
 import type { HeaderList } from "../tape/events.ts";
 import { isCredentialHeader, isCredentialParameter, splitOnce } from "./credentials.ts";
-import { mixesDigits } from "./literals.ts";
+import { looksRandom, mixesDigits } from "./literals.ts";
 import { SECRET_PLACEHOLDER } from "./placeholders.ts";
 import type { Scrubber } from "./scrubber.ts";
-import { isDistinctive } from "./secrets.ts";
+import { isDistinctive, MIN_TELLING_LENGTH } from "./secrets.ts";
 import { bytesOf, isShaped, shapedSource } from "./shapes.ts";
 import { unescaped } from "./spellings.ts";
 
@@ -254,6 +254,11 @@ export class RequestCredentials {
 /** The value of a stored `Authorization` header as it is sent, once its placeholders are restored. */
 export function sentAuthorization(restored: string): string {
   return restored.replace(/(?<=^basic +)(?! )[^:]*:.*/is, (plain) => Buffer.from(plain).toString("base64"));
+}
+
+/** Whether a part was sent as proof of who is calling, and is unlike any word. Other cookies may repeat ordinary data. */
+export function isProof({ name, value }: Part): boolean {
+  return CREDENTIAL_COOKIE.test(name) && (mixesDigits(value, MIN_TELLING_LENGTH) || looksRandom(value));
 }
 
 export function nameIn(placeholder: string): string {

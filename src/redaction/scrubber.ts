@@ -109,6 +109,7 @@ export class Scrubber {
    * so that the real value finds its runs and no others.
    */
   scrubLabel(text: string): string {
+    if (this.secrets.placeholderOfShort(text)) return credentialLabel(text);
     const found = this.find(text, 0, text.length, { isJson: false, blobs: false });
     for (const one of found) {
       const value = text.slice(one.start, one.end);

@@ -17,11 +17,16 @@ const MIN_PLAIN_LENGTH = 12;
 /** Some servers give a new cookie or token with every response, so older values are kept only as fingerprints. */
 export const MAX_LEARNED = 2048;
 const MIN_WHOLE_LENGTH = 4;
+export const MIN_TELLING_LENGTH = 6;
 const UNNAMED = "<redacted:credential>";
-/** SDKs refuse to start without these, however short their value was. */
-const NEEDED_TO_START = /_(API_?KEY|TOKEN|ACCESS_KEY|ACCESS_KEY_ID)$|PASSWORD$/i;
+/** SDKs refuse to start, or to check a token, without these, however short their value was. */
+const NEEDED_TO_START = /_((API_?|ACCESS_|SIGNING_)KEY|TOKEN|ACCESS_KEY_ID)$|(PASSWORD|SECRET|SECRET_KEY)$/i;
 /** A variable of any name may be a URL or a connection string that holds a password. */
 const MAY_HOLD_PASSWORD = /:\/\/|;/;
+
+/** A letter or digit beside a short value makes it another word, unless that ends an escape. */
+const ENDS_WORD = /(?<!\\|%[\dA-F])[A-Za-z\d]$/;
+const STARTS_WORD = /^[A-Za-z\d]/;
 
 /** A value and the name that its placeholder has. */
 export interface Secret {
@@ -32,6 +37,11 @@ export interface Secret {
 /** Whether a value can be replaced wherever it turns up, and not only beside a name that shows what it is. */
 export function isDistinctive(value: string): boolean {
   return value.length >= MIN_PLAIN_LENGTH || mixesDigits(value, MIN_INDEXED_LENGTH);
+}
+
+/** Whether a value under this name is also removed from what was stored before it was known. */
+export function isTelling(name: string, value: string): boolean {
+  return isDistinctive(value) || (isShaped(name) && mixesDigits(value, MIN_TELLING_LENGTH));
 }
 
 function isNoWord(value: string): boolean {
@@ -60,6 +70,8 @@ export class Secrets {
   readonly #index = new StringIndex();
   /** The indexed spellings that have more than one word, which a stream may cut between words. */
   readonly #phrases = new Set<string>();
+  /** A request's credentials that are too short for the index. They are found as whole words, as in `session:abc123`. */
+  readonly #shortWords = new Set<string>();
   /** The spellings of the values that were forgotten. They can be removed, but not named or restored. */
   readonly #forgotten = new Fingerprints();
   readonly #variables = new Map<string, string>();
@@ -141,7 +153,7 @@ export class Secrets {
     const name = this.#newName(source);
     this.add({ name, value });
     if (isSent) this.#sent.add(name);
-    if (isCertain && isDistinctive(value)) this.onProven?.({ name, value });
+    if (isCertain && isTelling(name, value)) this.onProven?.({ name, value });
   }
 
   /** Removes `spelled` as one more form of the secret that `placeholder` stands for, also from what was stored. */
@@ -180,7 +192,8 @@ export class Secrets {
 
   /** The known secrets in `text`, overlapping ones too. */
   find(text: string): Substitution[] {
-    const own = [...this.#index.find(text), ...this.#forgotten.find(text)].map(({ start, value }) => ({
+    const found = [...this.#index.find(text), ...this.#forgotten.find(text), ...this.#shortWordsIn(text)];
+    const own = found.map(({ start, value }) => ({
       start,
       end: start + value.length,
       replacement: this.#placeholders.get(value) ?? jwtPrefix(value) + UNNAMED,
@@ -258,6 +271,15 @@ export class Secrets {
     this.#addSpellings(name, value);
   }
 
+  /** In a replay, `name` gets the value or dummy that the server's start-up has for `inheritedName`, if it has one. */
+  standForInherited(name: string, inheritedName: string): void {
+    const [server, dummy = ""] = [this.#inherited, shapedDummyFor(inheritedName)];
+    if (!server) return;
+    const value = server.isShapedDummy(dummy) ? dummy : server.#bound.get(inheritedName);
+    if (value !== undefined) this.standFor(name, value);
+    if (value === dummy) this.#shapedDummies.set(dummy, name);
+  }
+
   /** `value` was made from a dummy, and must no more be sent than that. */
   addDummy(source: string, value: string): void {
     this.learn(source, value);
@@ -295,6 +317,20 @@ export class Secrets {
 
   get #allVariables(): Map<string, string> {
     return (this.#inherited ?? this).#variables;
+  }
+
+  #shortWordsIn(text: string): { start: number; value: string }[] {
+    const found = [];
+    for (const value of this.#shortWords) {
+      for (let start = text.indexOf(value); start >= 0; start = text.indexOf(value, start + 1)) {
+        const [before, after] = [
+          text.slice(Math.max(0, start - 3), start),
+          text.charAt(start + value.length),
+        ];
+        if (!ENDS_WORD.test(before) && !STARTS_WORD.test(after)) found.push({ start, value });
+      }
+    }
+    return found;
   }
 
   #dummy(name: string, spelling: Spelling | undefined): string {
@@ -338,8 +374,13 @@ export class Secrets {
   }
 
   #addSpellings(name: string, value: string): void {
-    const isSearched =
-      isDistinctive(value) || (value.length >= MIN_INDEXED_LENGTH && isShaped(name) && isNoWord(value));
+    const isOfRequest = isShaped(name) && isNoWord(value);
+    const isSearched = isDistinctive(value) || (isOfRequest && value.length >= MIN_INDEXED_LENGTH);
+    // A short number also turns up as a count or a price.
+    if (isOfRequest && !isSearched && /[A-Za-z]/.test(value)) {
+      this.#shortWords.add(value);
+      this.#version++;
+    }
     for (const [spelled, spelling] of spellingsOf(value, { isEncoded: isSearched })) {
       const kept = spelling ? "" : jwtPrefix(value);
       const placeholder = this.#isRestorable
@@ -379,6 +420,7 @@ export class Secrets {
     const [[name, value] = ["", ""]] = this.#learned;
     this.#learned.delete(name);
     this.#sent.delete(name);
+    this.#shortWords.delete(value);
     if ([...this.#variables.values()].includes(value)) return;
     const wasSearched = isDistinctive(value);
     for (const spelled of spellingsOf(value, { isEncoded: wasSearched }).keys()) {

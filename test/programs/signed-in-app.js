@@ -5,6 +5,7 @@ import session from "express-session";
 import { parseSigned } from "hono/utils/cookie";
 import * as jose from "jose";
 import jwt from "jsonwebtoken";
+import { nanoid } from "nanoid";
 import { tool } from "retake";
 
 /** An app with many ways to sign in. /chat tries each on one request, and tells the model whom each one found. */
@@ -12,6 +13,7 @@ import { tool } from "retake";
 const { APP_SECRET, SERVICE_TOKEN, ADMIN_PASSWORD, JWT_PUBLIC_KEY, BACKEND_URL } = process.env;
 const API_KEYS = (process.env.API_KEYS ?? "").split(",");
 const DEMO_USERS = { "demo-alice": "alice", "demo-bob": "bob" };
+const LOADED = new Map(await (await fetch(`${BACKEND_URL}/sessions`)).json());
 const secret = new TextEncoder().encode(APP_SECRET);
 const keySet = jose.createRemoteJWKSet(new URL(`${BACKEND_URL}/jwks`));
 
@@ -74,6 +76,7 @@ const CHECKS = {
   variable: ({ headers }) => isEqual(headers["x-service-token"], SERVICE_TOKEN) && "service",
   listed: ({ headers }) => API_KEYS.includes(headers["x-api-key"]) && "partner",
   inSource: ({ headers }) => DEMO_USERS[headers["x-demo-token"]],
+  atStartUp: ({ cookies }) => LOADED.get(cookies.loaded_session),
   async inQuery({ query }) {
     const row = query.api_key.startsWith("ak_live_") && (await rowOf(query.api_key));
     return row && isEqual(row.key, query.api_key) && row.user;
@@ -91,7 +94,7 @@ const app = express();
 app.use(cookieParser(APP_SECRET), express.raw({ type: "*/*" }));
 app.use(session({ secret: APP_SECRET, store: new Sessions(), resave: false, saveUninitialized: false }));
 app.post("/chat", async (request, response) => {
-  console.log("request", request.url, request.headers);
+  console.log("request", nanoid(), request.url, request.headers);
   const found = {};
   for (const [name, check] of Object.entries(CHECKS)) {
     try {
@@ -106,6 +109,7 @@ app.post("/chat", async (request, response) => {
     headers: { "content-type": "application/json", ...forwarded },
     body: JSON.stringify({
       model: "gpt-4o",
+      user: request.cookies.sid,
       messages: [
         { role: "user", content: `${process.env.PROMPT ?? "Greet"} ${Object.entries(found).join("; ")}` },
       ],
@@ -117,4 +121,5 @@ app.post("/chat", async (request, response) => {
     .cookie("auth_session", next)
     .json({ found, text: (await reply.json()).choices[0].message.content });
 });
+app.post("/login", (_request, response) => response.send(nanoid()));
 const server = app.listen(0, "127.0.0.1", () => console.log(`port ${server.address().port}`));

@@ -6,6 +6,7 @@ import { expect, test, vi } from "vitest";
 import { lines } from "../../src/tape/bytes.ts";
 import { Tape } from "../../src/tape/tape.ts";
 import * as jose from "../sdks/node_modules/jose/dist/webapi/index.js";
+import { urlAlphabet } from "../sdks/node_modules/nanoid/index.js";
 import { serveModel } from "../support/model.js";
 import { BASE_ENV, CLI, createProject, ROOT } from "../support/project.js";
 import { serve } from "../support/server.js";
@@ -24,7 +25,7 @@ const TOMORROW = `
 const config = { redact: { email: { pattern: String.raw`[\w.+-]+@[\w-]+(\.[\w-]+)+`, pseudonym: true } } };
 
 /** One credential of each kind. `issuer` has the keys that sign them, and the rows that are stored for them. */
-async function signIn({ secret, ec, rsa, env, rows }, { expiresAt }) {
+async function signIn({ secret, ec, rsa, env, rows, loaded }, { expiresAt }) {
   const hmac = (text, encoding) => crypto.createHmac("sha256", secret).update(text).digest(encoding);
   const jwt = (alg, key) =>
     new jose.SignJWT({ email: EMAIL }).setProtectedHeader({ alg }).setExpirationTime(expiresAt).sign(key);
@@ -50,6 +51,7 @@ async function signIn({ secret, ec, rsa, env, rows }, { expiresAt }) {
   const cookies = {
     sid,
     auth_session: token,
+    loaded_session: loaded,
     pair: `${id}.${proof}`,
     user: `s:${sign("ann", secret)}`,
     "connect.sid": `s:${sign(stored, secret)}`,
@@ -82,6 +84,7 @@ async function signIn({ secret, ec, rsa, env, rows }, { expiresAt }) {
 function newIssuer(isReal) {
   return {
     secret: random(32),
+    loaded: random(16, "hex"),
     ec: crypto.generateKeyPairSync("ec", { namedCurve: "P-256" }),
     rsa: crypto.generateKeyPairSync("rsa", { modulusLength: 2048 }),
     env: {
@@ -118,6 +121,7 @@ test("an app that checks credentials replays without them, and rejects what it r
   const model = await serveModel(() => "Hello");
   const backend = await serve(async ({ url }) => {
     if (url === "/jwks") return { keys: [await jose.exportJWK(issuer.rsa.publicKey)] };
+    if (url === "/sessions") return [[issuer.loaded, "ann"]];
     const key = new URL(url, "http://backend").searchParams.get("key");
     return issuer.rows.get(key) ?? (forger.rows.get(key)?.hash ? forger.rows.get(key) : null);
   });
@@ -143,6 +147,7 @@ test("an app that checks credentials replays without them, and rejects what it r
   expect(expired.filter((who) => who === "expired")).toHaveLength(7);
   expect(new Set(await send(forger, "1h"))).toEqual(new Set(["nobody"]));
   expect((await send(issuer, "1h")).filter((who) => /nobody|expired/.test(who))).toEqual([]);
+  const issued = await (await fetch(`http://127.0.0.1:${port}/login`, { method: "POST" })).text();
   server.child.kill("SIGTERM");
   await server.done;
   backend.close();
@@ -152,6 +157,11 @@ test("an app that checks credentials replays without them, and rejects what it r
   const spellingsOf = (text) => [text, encodeURIComponent(text), Buffer.from(text, "hex").toString("base64")];
   const isStored = (secret) => spellingsOf(secret).some((text) => text.length > 9 && stored.includes(text));
   expect(secrets.filter(isStored)).toEqual([]);
+  const pools = [...stored.matchAll(/via nanoid.*?"base64":"([^"]+)/g)].map(([, pool]) =>
+    Buffer.from(pool, "base64"),
+  );
+  expect(pools).toHaveLength(1);
+  expect(Array.from(pools[0], (byte) => urlAlphabet[byte % 64]).join("")).not.toContain(issued);
 
   const laptop = checkout();
   laptop.write("tomorrow.cjs", TOMORROW);

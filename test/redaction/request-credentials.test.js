@@ -1,11 +1,17 @@
 import { createHash, createHmac } from "node:crypto";
-import { describe, expect, test } from "vitest";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { CredentialChecks } from "../../src/engine/credential-checks.ts";
+import { sourcesOf, valueInSource } from "../../src/launch/requests/credential-sources.ts";
 import { restoreCredentials } from "../../src/launch/requests/stored-request.ts";
+import { RandomBytes } from "../../src/redaction/random-bytes.ts";
 import { sentAuthorization } from "../../src/redaction/request-credentials.ts";
 import { Scrubber } from "../../src/redaction/scrubber.ts";
 import { Secrets } from "../../src/redaction/secrets.ts";
 import { StreamScrubber, withoutEmptyDeltas } from "../../src/redaction/stream-scrubber.ts";
+import { urlAlphabet } from "../sdks/node_modules/nanoid/index.js";
 
 const encode = (value, encoding = "base64url") => Buffer.from(JSON.stringify(value)).toString(encoding);
 const RANDOM = createHash("sha256").update("seed").digest("base64url");
@@ -91,6 +97,49 @@ test("a placeholder that a client sends is not restored", () => {
     const { stored } = receive(name, "a=<secret:OPENAI_API_KEY>", { scrubber });
     expect(scrubber.secrets.restore(stored)).not.toContain(RANDOM);
   }
+});
+
+test("a short credential is removed where it is a whole word, and from a label", () => {
+  const { scrubber } = receive("cookie", "sid=abc123");
+  expect(scrubber.scrub(String.raw`sess:abc123 id%3Dabc123 \nabc123 xabc123 abc1234`)).toBe(
+    String.raw`sess:S id%3DS \nS xabc123 abc1234`.replaceAll("S", "<secret:sid-as-hex6>"),
+  );
+  expect(scrubber.scrubLabel("abc123")).toMatch(/^<redacted:id:\w+>$/);
+});
+
+test.each([
+  ['header === "Bearer secret-1"', "secret-1"],
+  ['header === "Bearer c2Vj/cmV0LTE+c2VjcmV0LQ=="', "c2Vj/cmV0LTE+c2VjcmV0LQ"],
+  ['cookie.includes("theme=dark; sid=abc123")', "abc123"],
+  ["/(^|; )sid=abc123(;|$)/.test(cookie)", "abc123"],
+  ['header === "Basic " + btoa("admin:hunter2")', "hunter2"],
+  ['const users = { tok123: "ann", tok456: "bob" }', "tok456"],
+])("a credential in %s is found again after an edit, by a place that does not hold it", (line, value) => {
+  const root = mkdtempSync(join(tmpdir(), "retake-test-"));
+  onTestFinished(() => rmSync(root, { recursive: true }));
+  writeFileSync(join(root, "app.js"), line);
+  const [event] = sourcesOf([{ name: "sid-as-lower6", value }], root, {}, new Scrubber());
+  expect(JSON.stringify(event)).not.toContain(value);
+  writeFileSync(join(root, "app.js"), `const prompt = "Hello";\n${line.replace(value, "other9")}`);
+  expect(valueInSource(root, event.value)).toBe("other9");
+});
+
+test("a short signing secret is named on the tape, so that a replay sets it", () => {
+  expect(new Secrets().scan({ JWT_SECRET: "shhh", SECRET_KEY: "dev", SORT_KEY: "name" })).toEqual([
+    "JWT_SECRET",
+    "SECRET_KEY",
+  ]);
+});
+
+test("an id library's pool becomes a secret once one of its ids is a credential", () => {
+  const secrets = new Secrets();
+  const pool = createHash("shake256", { outputLength: 21 * 128 }).digest();
+  const reads = new RandomBytes(secrets);
+  reads.store(pool, "getRandomValues via nanoid", { isInTool: false });
+  reads.usedInSecret(RANDOM);
+  expect(secrets.areIn(pool.toString("base64"))).toBe(false);
+  reads.usedInSecret(Array.from(pool.subarray(21, 42), (byte) => urlAlphabet[byte % 64]).join(""));
+  expect(secrets.areIn(pool.toString("base64"))).toBe(true);
 });
 
 describe("a check", () => {

@@ -136,16 +136,21 @@ export class LiveSteps {
     return example ? wasSynchronous(example) : call.isAsync === false;
   }
 
-  /** A model may be told about a person who does not exist. Anything else would act on them, or look them up. */
+  /**
+   * A model may be told about a person or a session that does not exist. Anything else would act on them, or look them
+   * up, and so would a provider that finds a credential in a header.
+   */
   #refusalFor(step: Step, texts: string[], n: number): Mismatch | undefined {
     const { secrets } = this.#run.scrubber;
     const { pseudonyms } = secrets;
-    const credential = texts.map((text) => secrets.shapedDummyIn(text)).find(Boolean);
+    const { call, kind } = step;
+    const acts = !kind.callsModel?.(call);
+    const checked = acts ? texts : ["url" in call ? call.url : "", ...(call.headers?.flat() ?? [])];
+    const credential = checked.map((text) => secrets.shapedDummyIn(text)).find(Boolean);
     if (credential !== undefined) {
       const message = `Stopped before step ${n} went live: it would send a dummy for <secret:${credential}>, a credential of the recorded request`;
       return { step: n, reason: "placeholder", message, advice: { type: "fork later" } };
     }
-    const acts = !step.kind.callsModel?.(step.call);
     const name = acts ? texts.map((text) => pseudonyms.standInNameIn(text)).find(Boolean) : undefined;
     if (name === undefined) return refusalFor(texts, n);
     const message = `Stopped before step ${n} went live: it would use a stand-in for a value of the pattern "${name}"`;

@@ -1,6 +1,7 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../../base/attempt.ts";
 import { isRecord, type Json, tryParseJson } from "../../base/json.ts";
 import { KEY_PREFIX, type Part } from "../../redaction/request-credentials.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
@@ -8,7 +9,7 @@ import { Secrets } from "../../redaction/secrets.ts";
 import type { CredentialEvent, Untimed } from "../../tape/events.ts";
 
 /**
- * A program may compare a request's credential with a literal in its code, or with an item of a list in a variable.
+ * A program may compare a request's credential, or its digest, with a literal in its code, or with an item of a list in a variable.
  * No boundary sees that comparison, so a recording notes where the program has the value.
  */
 
@@ -16,7 +17,10 @@ const SOURCE_FILE = /(?<!-lock)\.([cm]?[jt]sx?|json)$/;
 const SKIPPED_FOLDER = /^(\.|node_modules$)/;
 /** Credentials are written into the code of small programs only. */
 const LIMITS = { entries: 2000, fileBytes: 128 * 1024, bytes: 1024 * 1024 };
-const LITERAL = /(["'`])((?:Bearer )?)([^\s"'`\\]{3,200})\1/g;
+/** A whole string, without what a request keeps around its credential: the scheme, and the padding of base64. */
+const LITERAL = /(?<=(["'`])(?:Bearer )?)[^\s"'`\\]{3,200}?(?=={0,2}\1)/g;
+/** The end of `"sid=abc"`, `"admin:abc"` or `/^Bearer abc$/`, and a key without quotes such as `{ abc1: … }`. */
+const PIECE = /(?<=\w[=:]|Bearer )[^\s"'`\\/;,&|$()[\]{}]{3,200}|\b(?=[A-Za-z_]{1,99}\d)\w{3,200}(?= ?:)/g;
 const ANY_STRING = /"[^"]*"|'[^']*'|`[^`]*`/g;
 /** A tape may set no other variable. */
 const LISTS_CREDENTIALS = /^\w*(KEY|TOKEN|SECRET|PASS|AUTH|USERS)\w*$/;
@@ -38,7 +42,7 @@ export function sourcesOf(
   env: NodeJS.ProcessEnv,
   { redact }: Scrubber,
 ): Untimed<CredentialEvent>[] {
-  const sent = parts.filter(({ name }) => !/^(claims|digest)\b/.test(name));
+  const sent = parts.filter(({ name }) => !/^claims\b/.test(name));
   const lists = sent.length > 0 ? Object.keys(env).filter((name) => LISTS_CREDENTIALS.test(name)) : [];
   const type = "credential";
   return sent.flatMap(({ name, value }) => {
@@ -108,8 +112,8 @@ function* literalsIn(text: string): Generator<{ value: string; form: string; ind
   const counts = new Map<string, number>();
   for (const line of text.split("\n")) {
     let form: string | undefined;
-    for (const { 3: value = "" } of line.matchAll(LITERAL)) {
-      form ??= createHash("sha256").update(line.replace(ANY_STRING, "").trim()).digest("hex").slice(0, 6);
+    for (const [value] of [...line.matchAll(LITERAL), ...line.matchAll(PIECE)]) {
+      form ??= hash("sha256", line.replace(ANY_STRING, "").replace(PIECE, "").trim()).slice(0, 6);
       const index = counts.get(form) ?? 0;
       counts.set(form, index + 1);
       yield { value, form, index };
@@ -122,13 +126,14 @@ function* sourceFiles(root: string): Generator<{ file: string; text: string }> {
   const folders = [""];
   let [entries, bytes] = [0, 0];
   for (const folder of folders) {
-    for (const entry of readdirSync(join(root, folder), { withFileTypes: true })) {
+    for (const entry of attempt(() => readdirSync(join(root, folder), { withFileTypes: true })) ?? []) {
       if (++entries > LIMITS.entries || bytes > LIMITS.bytes) return;
       const file = folder + entry.name;
       if (entry.isDirectory() && !SKIPPED_FOLDER.test(entry.name)) folders.push(`${file}/`);
-      if (!entry.isFile() || !SOURCE_FILE.test(file) || statSync(join(root, file)).size > LIMITS.fileBytes)
-        continue;
-      const text = readFileSync(join(root, file), "utf8");
+      if (!entry.isFile() || !SOURCE_FILE.test(file)) continue;
+      const path = join(root, file);
+      const text =
+        attempt(() => (statSync(path).size > LIMITS.fileBytes ? "" : readFileSync(path, "utf8"))) ?? "";
       bytes += text.length;
       yield { file, text };
     }

@@ -4,9 +4,9 @@ import { CredentialChecks } from "../../engine/credential-checks.ts";
 import type { Run } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
 import type { ExchangeListener, RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
-import { RequestCredentials } from "../../redaction/request-credentials.ts";
+import { type Part, RequestCredentials } from "../../redaction/request-credentials.ts";
 import type { RequestsConfig } from "../../storage/requests-config.ts";
-import type { CredentialEvent, Encoded } from "../../tape/events.ts";
+import type { CredentialEvent, Encoded, Untimed } from "../../tape/events.ts";
 import { REQUEST, RESPONSE, type StoredRequest, type StoredResponse } from "../../tape/request-events.ts";
 import type { RunSpec } from "../spec.ts";
 import { sourcesOf } from "./credential-sources.ts";
@@ -56,6 +56,9 @@ export class ExchangeLog implements ExchangeListener {
   /** Called then. */
   onEnd: ((end: ResponseEnd) => void) | undefined;
 
+  /** Gives the events that tie these credentials to their copies in the server's start-up. */
+  inStartup: (parts: readonly Part[]) => Untimed<CredentialEvent>[];
+
   readonly #run: Run;
   readonly #config: RequestsConfig;
   readonly #root: string;
@@ -72,6 +75,10 @@ export class ExchangeLog implements ExchangeListener {
     this.#run = run;
     this.#config = spec.requests ?? {};
     this.#root = spec.files.root;
+    this.inStartup = () =>
+      (recorded ?? []).flatMap(({ type, site, value }) =>
+        site.startsWith("startup ") ? { type, site, value } : [],
+      );
     this.#checks = new CredentialChecks(
       {
         scrubber: run.scrubber,
@@ -154,6 +161,7 @@ export class ExchangeLog implements ExchangeListener {
     const { parts } = this.#checks.credentials;
     const writeSources = () => {
       for (const event of sourcesOf(parts, this.#root, options.env, scrubber)) recorder?.write(event);
+      for (const event of this.inStartup(parts)) recorder?.write(event);
     };
     if (recorder)
       unobserved(() => callSafely("the project could not be searched for a credential", writeSources));

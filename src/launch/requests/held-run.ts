@@ -17,6 +17,7 @@ import type { NewRun, RunSpec } from "../spec.ts";
 import { ExchangeLog, hasFailed } from "./exchange-log.ts";
 import type { LazySetup, SetupWatch } from "./lazy-setup.ts";
 import { QuietWatch } from "./quiet.ts";
+import type { StartupCredentials } from "./startup-credentials.ts";
 
 /** What the runs of one server share. */
 export interface Server {
@@ -27,6 +28,8 @@ export interface Server {
   readonly setup: LazySetup;
   /** Those of the environment, and those that the start-up learned. */
   readonly secrets: Secrets;
+  /** Absent where the start-up is not recorded. */
+  readonly startupCredentials: StartupCredentials | undefined;
   /** Makes the run's children part of it. `onChild` is called before each starts. */
   adopt(started: StartedRun, onChild: () => void): void;
   /** The runs that hold the start-up. Asking for them shows that the process is a server. */
@@ -84,6 +87,7 @@ export class HeldRun {
     this.run = this.#started.run;
     this.quiet = new QuietWatch(this.run);
     this.exchange = head && new ExchangeLog(this.run, head, spec);
+    if (this.exchange) this.exchange.inStartup = (parts) => server.startupCredentials?.take(parts) ?? [];
     this.#setup = this.exchange && server.setup.watch(this.exchange);
     this.run.onRead = (site, value) => this.#setup?.read(site, value);
     server.adopt(this.#started, () => {

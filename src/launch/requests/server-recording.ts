@@ -3,6 +3,7 @@ import { shared } from "../../base/shared.ts";
 import { beforeShutdown, catchStopSignals } from "../../base/shutdown.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
 import type { Run, Scope, Step } from "../../engine/run.ts";
+import { idPools, refillIdPools } from "../../node/id-pools.ts";
 import { currentScope, inScope, unobserved } from "../../node/scope.ts";
 import type { ExchangeListener, RequestHead } from "../../node/servers/exchange.ts";
 import { interceptRequests, type ServerName, watchServers } from "../../node/servers/listen.ts";
@@ -19,6 +20,7 @@ import { adoptChildren } from "./adopt-children.ts";
 import { HeldRun, type Server } from "./held-run.ts";
 import { LazySetup, writesText } from "./lazy-setup.ts";
 import { QuietWatch } from "./quiet.ts";
+import { StartupCredentials } from "./startup-credentials.ts";
 
 /** Start-up is over once the process's own work pauses. */
 const END_OF_STARTUP = { quietMs: 500, patienceMs: 0, keepsAlive: false, maxMs: 30_000 };
@@ -39,6 +41,7 @@ export class ServerRecording implements Server {
   readonly script: string | null;
   readonly setup: LazySetup;
   readonly secrets: Secrets;
+  readonly startupCredentials: StartupCredentials | undefined;
   readonly open = new Set<HeldRun>();
 
   /** Absent where `recorded()` is used with no preload. */
@@ -55,7 +58,11 @@ export class ServerRecording implements Server {
     this.script = process?.script ?? null;
     this.secrets = (process?.started.run.scrubber ?? Scrubber.of(globalThis.process.env)).secrets;
     this.setup = new LazySetup(this.spec, this.script, this.secrets);
+    this.startupCredentials = process && new StartupCredentials(this.store, process.started);
     this.#process = process;
+    idPools.onFill = () => {
+      if ([...this.open].filter((held) => !held.hasResponded).length > 1) queueMicrotask(refillIdPools);
+    };
     recording.current = this;
   }
 
@@ -80,6 +87,7 @@ export class ServerRecording implements Server {
 
   /** `undefined` where the run cannot be started. The request must go on all the same. */
   begin(head: RequestHead): ExchangeListener | undefined {
+    refillIdPools();
     return this.#start(head)?.exchange;
   }
 
@@ -147,6 +155,7 @@ export class ServerRecording implements Server {
     new QuietWatch(run).whenQuiet(END_OF_STARTUP, () => {
       if (this.#isAgent) return;
       own.endStartup();
+      unobserved(() => this.startupCredentials?.removeFromEndedTape());
       run.successor = () => this.#backgroundScope();
     });
     return [...new Set([this.spec.record.id, active.runId])];

@@ -7,7 +7,7 @@ import { without } from "../../node/http/headers.ts";
 import type { RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
 import { maskSecrets } from "../../redaction/binary.ts";
 import { storedResponseHeaders } from "../../redaction/credentials.ts";
-import { type RequestCredentials, sentAuthorization } from "../../redaction/request-credentials.ts";
+import { nameIn, type RequestCredentials, sentAuthorization } from "../../redaction/request-credentials.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
 import type { Secrets } from "../../redaction/secrets.ts";
 import { StreamScrubber, streamKindOf } from "../../redaction/stream-scrubber.ts";
@@ -112,6 +112,7 @@ export function restoreCredentials(events: CredentialEvent[], secrets: Secrets, 
     const [kind, name = ""] = site.split(" ");
     const real = kind === "literal" ? valueInSource(root, value) : undefined;
     if (real !== undefined) secrets.standFor(name, real);
+    if (kind === "startup") secrets.standForInherited(name, nameIn(String(value)));
     if (kind !== "claims" || !isRecord(value)) continue;
     const claims = Buffer.from(secrets.restore(String(value.text)));
     secrets.standFor(name, claims.toString(value.encoding === "base64" ? "base64" : "base64url"));

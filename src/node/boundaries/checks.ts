@@ -3,8 +3,9 @@ import { types } from "node:util";
 import { asBuffer } from "../../base/bytes.ts";
 import { callSafely } from "../../base/warn.ts";
 import type { Check, CredentialChecks } from "../../engine/credential-checks.ts";
-import { onFirstUse, wrapMethod } from "../platform.ts";
+import { wrapMethod } from "../platform.ts";
 import { currentScope, unobserved } from "../scope.ts";
+import { onSubtleCrypto } from "./keys.ts";
 
 /** Shows the run of a request each operation by which a program may check the request's credentials. */
 
@@ -30,9 +31,7 @@ export function install(): void {
   watchVerifiers(classes.Verify.prototype);
   watchDeciphers(classes.Decipheriv.prototype);
   watchFunctions(crypto as unknown as Methods);
-  onFirstUse(globalThis, "crypto", ({ subtle }) => watchSubtle(subtle));
-  onFirstUse(crypto, "webcrypto", ({ subtle }) => watchSubtle(subtle));
-  onFirstUse(crypto, "subtle", watchSubtle);
+  onSubtleCrypto(watchSubtle);
 }
 
 /** Calls `begin` only in a request that has credentials. A fault of Retake's leaves the operation as it is. */
@@ -160,16 +159,12 @@ function watchFunctions(functions: Methods): void {
   );
 }
 
-let isSubtleWatched = false;
-
-function watchSubtle(subtle: object): void {
-  if (isSubtleWatched) return;
-  isSubtleWatched = true;
+function watchSubtle(prototype: object): void {
   const watch = <Result>(
     name: string,
     begin: (checks: CredentialChecks, args: unknown[]) => Check<Result> | undefined,
   ) =>
-    wrapMethod(Object.getPrototypeOf(subtle) as Methods, name, (original) => {
+    wrapMethod(prototype as Methods, name, (original) => {
       return function (this: unknown, ...args: unknown[]): unknown {
         const promise = original.apply(this, args) as Promise<unknown>;
         const check = checked((checks) => begin(checks, args));

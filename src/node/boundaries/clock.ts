@@ -1,5 +1,7 @@
 import crypto from "node:crypto";
+import { MAX_KEY_BYTES } from "../../redaction/random-bytes.ts";
 import { callerPackage, callSite, type Reach } from "../call-site.ts";
+import { noteIdPool } from "../id-pools.ts";
 import { onFirstUse, wrapMethod } from "../platform.ts";
 import { currentEngine, currentScope } from "../scope.ts";
 
@@ -77,6 +79,7 @@ function wrapFiller<Owner extends object>(owner: Owner, key: keyof Owner & strin
         ? new Uint8Array(target.buffer, target.byteOffset, target.byteLength)
         : new Uint8Array(target);
       const filled = observed(key, "random", wrapper, () => bytes);
+      if (bytes.length > MAX_KEY_BYTES && callerPackage(wrapper) === "nanoid") noteIdPool(bytes);
       if (filled !== bytes && filled.length === bytes.length) bytes.set(filled);
       return target;
     };

@@ -20,17 +20,20 @@ const KEY_ARGUMENT = {
 /** Tells the run what the program uses as a key, so that it is kept off the tape. No call is changed. */
 export function install(): void {
   for (const [name, index] of Object.entries(KEY_ARGUMENT)) watch(crypto, name as keyof typeof crypto, index);
-  onFirstUse(globalThis, "crypto", ({ subtle }) => watchSubtle(subtle));
-  onFirstUse(crypto, "webcrypto", ({ subtle }) => watchSubtle(subtle));
-  onFirstUse(crypto, "subtle", watchSubtle);
+  onSubtleCrypto((prototype) => watch(prototype, "importKey", 1));
 }
 
-let isSubtleWatched = false;
-
-function watchSubtle(subtle: object): void {
-  if (isSubtleWatched) return;
-  isSubtleWatched = true;
-  watch(Object.getPrototypeOf(subtle) as typeof crypto.subtle, "importKey", 1);
+/** Calls `patch` once, when the program first uses Web Crypto, since loading that takes milliseconds. */
+export function onSubtleCrypto(patch: (prototype: typeof crypto.subtle) => void): void {
+  let isPatched = false;
+  const patchOnce = (subtle: object) => {
+    if (isPatched) return;
+    isPatched = true;
+    patch(Object.getPrototypeOf(subtle));
+  };
+  onFirstUse(globalThis, "crypto", ({ subtle }) => patchOnce(subtle));
+  onFirstUse(crypto, "webcrypto", ({ subtle }) => patchOnce(subtle));
+  onFirstUse(crypto, "subtle", patchOnce);
 }
 
 function watch<Owner extends object>(owner: Owner, name: keyof Owner, index: number): void {

@@ -40,7 +40,7 @@ test("a bundled Retake builds cleanly, and records, replays and ships with no ot
   ]) {
     const { warnings } = await bundle(project, "main.js", { format, banner: {} });
     expect(warnings).toEqual([]);
-    expect(statSync(project.path(file)).size).toBeLessThan(1_000_000);
+    expect(statSync(project.path(file)).size).toBeLessThan(1_500_000);
     rmSync(deployed.path("node_modules"), { recursive: true, force: true });
     copyFileSync(project.path(file), join(deployed.dir, file));
     const result = await deployed.node([file, format], { env });

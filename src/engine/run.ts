@@ -22,6 +22,7 @@ import type { Clock } from "./clock.ts";
 import type { CredentialChecks } from "./credential-checks.ts";
 import type { FileHooks } from "./file-hooks.ts";
 import { endingOf, type InferredCall, InferredTools, resultOf } from "./inferred-tools.ts";
+import { mayChangeRows } from "./kinds/db.ts";
 import type { StepKind } from "./kinds/step-kind.ts";
 import { Recorder } from "./recorder.ts";
 import { kindOf } from "./step-kinds.ts";
@@ -216,7 +217,7 @@ export class Scope implements Engine {
       return !strategy.isLive && (!("inFormat" in attempt) || attempt.inFormat === strategy.tapeFormat);
     // Inside a tool it is part of a step that replay skips whole, unless a fork's cut lies in that tool.
     const tool = this.tool?.isCommand ? undefined : this.tool;
-    const mustNotWrite = attempt.what === "statement" && strategy.withholdsWrites?.(tool);
+    const mustNotWrite = strategy.withholdsWrites?.(tool) && mayChangeRows(attempt, tool !== undefined);
     if (tool && !mustNotWrite && !strategy.repeats?.(tool)) return false;
     const { what, via } = attempt;
     const target = scrubber.redact(attempt.target);

@@ -5,6 +5,7 @@ import { Replayer } from "../engine/replay/replayer.ts";
 import { Run, type RunOptions, type Step } from "../engine/run.ts";
 import { TapeSink } from "../engine/tape-sink.ts";
 import { createActiveRun } from "../node/active-run.ts";
+import { statementOfRequest } from "../node/databases/http-requests.ts";
 import { installBoundaries } from "../node/install.ts";
 import { isLoadedChunk } from "../node/patching/bundle-seen.ts";
 import { programTexts } from "../node/program-texts.ts";
@@ -89,6 +90,7 @@ export function startRun(
       {
         ...following.host,
         captures: host,
+        statementOfRequest,
         isLoadedChunk,
         programTexts,
         folders: foldersOf(spec),

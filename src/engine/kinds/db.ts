@@ -1,5 +1,5 @@
 import { learnFromParameters } from "../../redaction/sql-parameters.ts";
-import type { CallStart } from "../../tape/events.ts";
+import type { CallStart, Uncaptured } from "../../tape/events.ts";
 import type { NamedCall } from "../boundary.ts";
 import { namedCall } from "./named-call.ts";
 import type { StepKind } from "./step-kind.ts";
@@ -29,6 +29,10 @@ export interface DbArgs {
 /** A call of the program, or the start of a recorded step. */
 type CallOrStart = { kind: string; args?: unknown };
 
+const SETTING = /^\s*(SET\s(?!\s*(LOCAL|TRANSACTION|CONSTRAINTS)\b)|USE\s|SELECT\s.*\bfalse\s*\))/is;
+const OTHER_DRIVER =
+  /^(mongodb|mongoose|mysql|mariadb|tedious|mssql|oracledb|libpq|pg-native|cassandra-driver|neo4j-driver.*|iovalkey|memjs|\.prisma|@prisma\/(client|engines))$/;
+
 const base = namedCall({ isSafeToRetry: false });
 
 /** One statement at a database driver. Its name is short, as in `SELECT messages`. */
@@ -50,6 +54,20 @@ export function dbArgsOf(call: CallOrStart): DbArgs | undefined {
 /** Whether the step only defines tables or the like, and so holds no row's data. */
 export function changesSchema(call: CallOrStart): boolean {
   return /^(\s|--.*\n)*(CREATE|ALTER|DROP|PRAGMA)\b/i.test(dbArgsOf(call)?.statement ?? "");
+}
+
+/** Whether the step only gives a fixed value to a setting that lasts as long as its connection. */
+export function isSetting(call: CallOrStart): boolean {
+  const args = dbArgsOf(call);
+  return args?.access === "control" && args.params === undefined && SETTING.test(args.statement);
+}
+
+/** Whether something that is no step may change rows. Only the program's own use of another driver counts. */
+export function mayChangeRows({ what, target, via = "" }: Uncaptured, isInTool: boolean): boolean {
+  if (what === "statement") return true;
+  return (
+    !isInTool && (what === "socket" || what === "addon") && OTHER_DRIVER.test(what === "addon" ? target : via)
+  );
 }
 
 export function isDbRead(call: CallOrStart): boolean {

@@ -73,8 +73,8 @@ export class LiveSteps {
   start(step: Step): void {
     // A step that was refused stays open until its failure is delivered.
     if (!step.isOpen || this.#progress.stoppedBy) return;
-    // Patching or answering a model call needs its whole body.
-    if (step.isGathering && step.kind.callsModel?.(step.call))
+    // Patching or answering a model call needs its whole body, and so does reading a statement.
+    if (step.isGathering && (step.kind.callsModel?.(step.call) || this.#writes.guarded(step)))
       return step.whenGathered(() => this.start(step));
 
     const { mode, cut } = this.#progress;
@@ -171,11 +171,11 @@ export class LiveSteps {
   }
 
   #answerUnsent(step: Step, args: DbArgs, n: number): void {
-    const ending = this.#writes.answerFor(step, args);
-    if (ending) return this.#give(step, [ending]);
+    const deliveries = this.#writes.answerFor(step, args);
+    if (deliveries) return this.#give(step, deliveries);
     const { redact } = this.#run.scrubber;
-    const name = "name" in step.call ? step.call.name : "";
-    this.#listener.stop(noAnswerForWrite(n, redact(`db ${name}`), redact(args.statement)));
+    const asked = step.call.kind === "db" ? `db ${step.call.name}` : `a request to ${args.driver}`;
+    this.#listener.stop(noAnswerForWrite(n, redact(asked), redact(args.statement)));
   }
 
   #inject(step: Step, answer: Answer, flags: Pick<Ending, "refused"> = {}): void {

@@ -6,6 +6,7 @@ import type { Mismatch } from "./mismatch.ts";
 import type { ModeSpec } from "./modes.ts";
 import type { Captures } from "./tool-ledger.ts";
 import type { GuardOptions } from "./uncaptured-guard.ts";
+import type { StatementSources } from "./unsent-writes.ts";
 
 /** How a tape is to be followed. It is plain data, so that it can be handed to another process. */
 export interface ReplaySpec extends LiveOptions, GuardOptions {
@@ -17,7 +18,7 @@ export interface ReplaySpec extends LiveOptions, GuardOptions {
 }
 
 /** What a replay needs from the process or function that it runs in. */
-export interface ReplayHost {
+export interface ReplayHost extends StatementSources {
   captures: Captures;
   /** Today's working, home and temporary folders. */
   folders?: string[] | undefined;

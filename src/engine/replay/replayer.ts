@@ -12,7 +12,7 @@ import type {
   TimerSource,
   Wake,
 } from "../boundary.ts";
-import { dbArgsOf } from "../kinds/db.ts";
+import { dbArgsOf, isSetting } from "../kinds/db.ts";
 import type { Run, Step } from "../run.ts";
 import type { Strategy } from "../strategy.ts";
 import { AmbientReplay } from "./ambient.ts";
@@ -102,7 +102,7 @@ export class Replayer implements Strategy<Step> {
     this.#matcher = new Matcher(progress, run.scrubber, ignoreFields, volatile, this.#standing);
     if (ledger && progress.mode.isModelOnly)
       this.#gate = new ReplyGate(ledger, stop, { isContained: rerunsTools });
-    this.#writes = new UnsentWrites(spec.sentWrites ?? "none", progress, run.scrubber, restorer);
+    this.#writes = new UnsentWrites(spec.sentWrites ?? "none", progress, run.scrubber, host);
     this.#live = new LiveSteps(run, progress, spec, this.#standing, this.#writes, {
       canServe: (step) => this.#claimAfterCut(step, this.#matcher.query(step.call))?.end !== undefined,
       stop,
@@ -189,6 +189,7 @@ export class Replayer implements Strategy<Step> {
     const { progress } = this;
     if (!this.#host.startup || progress.stoppedBy || this.#bypassesTape({ parent: tool, call }))
       return undefined;
+    if (dbArgsOf(call) && !isSetting(call)) this.#skipSettingsBefore(call, tool);
     const other = this.#host.startup.engineFor(call);
     if (!other) return undefined;
     const { isOrdered } = progress.mode;
@@ -198,6 +199,22 @@ export class Replayer implements Strategy<Step> {
     if (!own) return other;
     const isDue = progress.isBeforeCut(own) ? progress.candidates(tool).includes(own) : progress.isAtCut();
     return isDue || !isOrdered ? undefined : other;
+  }
+
+  /**
+   * An ORM sets up each new connection, and which request opens one depends on the load. So a request need not repeat
+   * the settings that came before its next statement.
+   */
+  #skipSettingsBefore(call: Call, tool: Step | undefined): void {
+    const { progress } = this;
+    const settings = progress.stillExpected().filter(({ start }) => isSetting(start));
+    if (settings.length === 0) return;
+    const own = this.#matcher.find(this.#matcher.query(call), progress.recordedOf(tool), { reuse: false });
+    for (const setting of settings.filter(({ lastPosition }) => own && lastPosition < own.position)) {
+      progress.optional.add(setting);
+      const { n } = setting.start;
+      progress.allow({ reason: "startup", step: n, message: `the setting of step ${n} was not made again` });
+    }
   }
 
   compareResponse(actual: StoredResponse | undefined, exitCode: number | undefined): Mismatch | undefined {

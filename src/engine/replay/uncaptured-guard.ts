@@ -1,4 +1,5 @@
 import type { Uncaptured } from "../../tape/events.ts";
+import { mayChangeRows } from "../kinds/db.ts";
 import type { Run, Step } from "../run.ts";
 import { type Mismatch, uncaptured } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
@@ -27,7 +28,8 @@ export class UncapturedGuard {
   blocks(attempt: Uncaptured, tool?: Step): boolean {
     // It has already arrived.
     if (attempt.what === "notification") return false;
-    const mustNotWrite = attempt.what === "statement" && this.#run.strategy.withholdsWrites?.(tool);
+    const mustNotWrite =
+      this.#run.strategy.withholdsWrites?.(tool) && mayChangeRows(attempt, tool !== undefined);
     const isAllowed = this.#isAllowed && (!mustNotWrite || !!this.#spec.runTools);
     if (!this.#progress.stoppedBy && isAllowed) return false;
     if (attempt.what === "tunnel") {

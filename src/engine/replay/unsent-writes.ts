@@ -1,29 +1,46 @@
 import { listIn } from "../../base/lists.ts";
 import type { Scrubber } from "../../redaction/scrubber.ts";
-import type { Ending } from "../boundary.ts";
+import { recut } from "../../redaction/stream-scrubber.ts";
+import type { Call, Delivery } from "../boundary.ts";
 import { type DbArgs, dbArgsOf } from "../kinds/db.ts";
 import type { Step } from "../run.ts";
-import type { RecordedStep } from "./loaded-tape.ts";
+import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
 import type { Progress } from "./progress.ts";
-import type { Restorer } from "./restorer.ts";
+import { Restorer } from "./restorer.ts";
 
 /** Whose database writes a run really sends once it has left its tape. */
 export type SentWrites = "all" | "tools" | "none";
+
+export interface StatementSources {
+  /** The statement in a call to a database that is reached over HTTP. */
+  statementOfRequest?(call: Call): DbArgs | undefined;
+  /** Given for a child that started after the cut and follows no tape. Its answers come from these. */
+  tapesForAnswers?(): LoadedTape[];
+}
+
+interface Answer {
+  step: RecordedStep;
+  key: string | undefined;
+  restorer: Restorer;
+}
+
+const BODY_HEADER = /^content-(length|encoding)$/i;
 
 /** Says which statements of a fork must change nothing, and finds the answers for those that are not sent. */
 export class UnsentWrites {
   readonly #sent: SentWrites;
   readonly #progress: Progress;
   readonly #scrubber: Scrubber;
-  readonly #restorer: Restorer;
+  readonly #sources: StatementSources;
   readonly #used = new Set<RecordedStep>();
-  #byStatement: Map<string, RecordedStep[]> | undefined;
+  /** By driver, and then by statement. */
+  readonly #answers = new Map<string, Map<string, Answer[]>>();
 
-  constructor(sent: SentWrites, progress: Progress, scrubber: Scrubber, restorer: Restorer) {
+  constructor(sent: SentWrites, progress: Progress, scrubber: Scrubber, sources: StatementSources) {
     this.#sent = progress.mode.isModelOnly ? "none" : sent;
     this.#progress = progress;
     this.#scrubber = scrubber;
-    this.#restorer = restorer;
+    this.#sources = sources;
   }
 
   /** Whether the code in `tool`, or outside all tools, must change no row. */
@@ -33,57 +50,82 @@ export class UnsentWrites {
 
   /** The arguments of a statement that must change nothing. `undefined` for any other step. */
   guarded({ call, parent }: Step): DbArgs | undefined {
-    const mustBeSent = "mustBeSent" in call && call.mustBeSent;
-    return !mustBeSent && this.withholds(parent) ? dbArgsOf(call) : undefined;
+    if (("mustBeSent" in call && call.mustBeSent) || !this.withholds(parent)) return undefined;
+    return dbArgsOf(call) ?? this.#sources.statementOfRequest?.(call);
   }
 
   /** The next answer that the same statement had, whatever its parameters, or its last one again. */
-  answerFor(step: Step, args: DbArgs): Ending | undefined {
-    const progress = this.#progress;
-    const all = this.#recorded({ ...args, statement: this.#scrubber.scrub(args.statement) });
-    const alike = all.filter(({ parent }) => (parent === undefined) === (step.parent === undefined));
-    const key = args.key && this.#scrubber.scrub(args.key);
-    const ofKey = key ? all.filter(({ start }) => dbArgsOf(start)?.key === key) : [];
-    const candidates =
-      [ofKey.filter((one) => alike.includes(one)), ofKey, alike].find((some) => some.length > 0) ?? all;
-    const own = progress.recordedOf(step);
-    const isFree = (one: RecordedStep) =>
-      !this.#used.has(one) && !progress.isBeforeCut(one) && !progress.claims.has(one);
-    const recorded = own?.end && !this.#used.has(own) ? own : (candidates.find(isFree) ?? candidates.at(-1));
-    const end = recorded?.end;
+  answerFor(step: Step, args: DbArgs): Delivery[] | undefined {
+    const answer = this.#choose(step, args);
     // A statement that only controls its connection needs no recorded answer, and must not repeat a failure.
-    if (args.access === "control" && end?.outcome !== "ok") return { type: "end", outcome: "ok" };
-    if (!recorded || !end) return undefined;
-    this.#used.add(recorded);
-    const stored = end.outcome === "ok" ? end.result : end.error;
-    const errors = "errors" in step.call ? step.call.errors : undefined;
-    const value = stored === undefined ? undefined : this.#restorer.value(stored, errors);
-    return { type: "end", outcome: end.outcome, value };
+    if (args.access === "control" && answer?.step.end?.outcome !== "ok")
+      return [{ type: "end", outcome: "ok" }];
+    if (!answer) return undefined;
+    this.#used.add(answer.step);
+    return deliveriesOf(answer, step.call);
   }
 
-  #recorded(args: DbArgs): RecordedStep[] {
-    if (!this.#byStatement) {
-      this.#byStatement = new Map();
-      for (const step of this.#progress.tape.steps.values()) {
-        const recorded = step.end && dbArgsOf(step.start);
-        if (recorded) listIn(this.#byStatement, keyOf(recorded)).push(step);
+  #choose(step: Step, args: DbArgs): Answer | undefined {
+    const progress = this.#progress;
+    const { statement, key } = this.#scrubbed(args);
+    const all = this.#answersOf(args.driver, step.call).get(keyOf({ ...args, statement })) ?? [];
+    const recorded = progress.recordedOf(step);
+    const own = all.find((one) => one.step === recorded && !this.#used.has(recorded));
+    if (own) return own;
+    const isAlike = (one: Answer) => (one.step.parent === undefined) === (step.parent === undefined);
+    const ofKey = key ? all.filter((one) => one.key === key) : [];
+    const candidates =
+      [ofKey.filter(isAlike), ofKey, all.filter(isAlike)].find((some) => some.length > 0) ?? all;
+    const isFree = ({ step: one }: Answer) =>
+      !this.#used.has(one) && !progress.isBeforeCut(one) && !progress.claims.has(one);
+    return candidates.find(isFree) ?? candidates.at(-1);
+  }
+
+  #scrubbed(args: DbArgs): DbArgs {
+    const scrubber = this.#scrubber;
+    const key = args.key && scrubber.scrub(args.key);
+    return { ...args, statement: scrubber.scrub(args.statement), ...(key && { key }) };
+  }
+
+  /** `sample` is a call of that driver. */
+  #answersOf(driver: string, sample: Call): Map<string, Answer[]> {
+    const known = this.#answers.get(driver);
+    if (known) return known;
+    const answers = new Map<string, Answer[]>();
+    const { tape: own, folders } = this.#progress;
+    for (const { tape, steps } of this.#sources.tapesForAnswers?.() ?? [own]) {
+      const restorer = new Restorer(tape, this.#scrubber.secrets, folders);
+      for (const step of steps.values()) {
+        const args = step.end && (dbArgsOf(step.start) ?? this.#requestIn(step, restorer, sample));
+        if (args?.driver === driver) listIn(answers, keyOf(args)).push({ step, key: args.key, restorer });
       }
     }
-    const alike = this.#byStatement.get(keyOf(args)) ?? [];
-    const same = alike.filter(({ start }) => dbArgsOf(start)?.statement === args.statement);
-    return same.length > 0 ? same : alike;
+    this.#answers.set(driver, answers);
+    return answers;
+  }
+
+  /** A tape holds few of the headers by which a database is known, so those of `sample` stand in. */
+  #requestIn({ kind, start }: RecordedStep, restorer: Restorer, sample: Call): DbArgs | undefined {
+    if (!("url" in sample) || start.kind !== "http" || kind.callsModel?.(start)) return undefined;
+    const { call } = kind.restore(start, restorer);
+    const args = "url" in call && this.#sources.statementOfRequest?.({ ...call, headers: sample.headers });
+    return args ? this.#scrubbed(args) : undefined;
   }
 }
 
-function keyOf({ driver, statement, options, offset }: DbArgs): string {
-  return JSON.stringify([driver, withoutBatchSize(statement), options, offset]);
+function keyOf({ statement, options, offset }: DbArgs): string {
+  return JSON.stringify([statement, options, offset]);
 }
 
-/** A batch has a list of parameters for each row. Their number matters only where the rows come back. */
-function withoutBatchSize(statement: string): string {
-  if (/\bRETURNING\b/i.test(statement)) return statement;
-  return statement
-    .replace(/[$?]\d+/g, "?")
-    .replace(/\?(?:\s*,\s*\?)+/g, "?")
-    .replace(/(\([^()]*\))(?:\s*,\s*\1)+/g, "$1");
+function deliveriesOf({ step: { response, chunks, end }, restorer }: Answer, call: Call): Delivery[] {
+  const stored = end?.outcome === "ok" ? end.result : end?.error;
+  const errors = "errors" in call ? call.errors : undefined;
+  const value = stored === undefined ? undefined : restorer.value(stored, errors);
+  const ending: Delivery = { type: "end", outcome: end?.outcome ?? "ok", value };
+  if (!response) return [ending];
+  const { status, statusText = "" } = response;
+  const headers = restorer.headers(response.headers).filter(([name]) => !BODY_HEADER.test(name));
+  const bytes = Buffer.concat(recut(chunks, restorer.bytes));
+  const body: Delivery[] = bytes.length > 0 ? [{ type: "data", bytes }] : [];
+  return [{ type: "response", status, statusText, headers }, ...body, ending];
 }

@@ -162,6 +162,9 @@ export const NAMES = {
   ],
 
   errorType: ["error.type"],
+  dbSystem: ["db.system.name"],
+  dbQuery: ["db.query.text"],
+  dbSummary: ["db.query.summary"],
   httpMethod: ["http.request.method"],
   httpUrl: ["url.full"],
   httpStatus: ["http.response.status_code"],

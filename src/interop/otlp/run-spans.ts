@@ -63,6 +63,18 @@ const SETTINGS = {
   max_tokens: ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens"],
 };
 
+/** By driver, the conventions' name for its database. */
+const DATABASE_SYSTEMS = new Map([
+  ["pg", "postgresql"],
+  ["postgres", "postgresql"],
+  ["mysql2", "mysql"],
+  ["ioredis", "redis"],
+  ["redis", "redis"],
+  ["better-sqlite3", "sqlite"],
+  ["libsql", "sqlite"],
+  ["@libsql/client", "sqlite"],
+]);
+
 export function traceIdOf(tape: Tape): string {
   return digest(tape.header.id, 32);
 }
@@ -205,6 +217,12 @@ function describeCall(tape: Tape, view: CallStep): Description {
     iteratorResult: view.yielded && JSON.stringify(view.result ?? null),
     stepEvents: JSON.stringify(carriedEventsOf(tape, view)),
   });
+  if (view.kind === "db") {
+    const { driver, statement } = fieldsOf(view.args);
+    const dbSystem = DATABASE_SYSTEMS.get(String(driver)) ?? "other_sql";
+    addFacts(attributes, { dbSystem, dbQuery: String(statement), dbSummary: view.name });
+    return { name: view.name, kind: SPAN_KIND.client, attributes };
+  }
   return { name: isTool ? `execute_tool ${view.name}` : view.name, kind: SPAN_KIND.internal, attributes };
 }
 

@@ -12,9 +12,12 @@ export function goingLive(step: number, skipped: string[], spec: RunSpec, tape: 
 
 function whatIsWritten(spec: RunSpec, { steps }: LoadedTape): string {
   if (![...steps.values()].some(({ start }) => start.kind === "db")) return "";
-  const sent = servesAllTools(spec) ? "none" : spec.replay?.sentWrites;
+  const sent = spec.replay?.sentWrites;
   if (sent === "all") return " Database writes are sent.";
-  return sent === "tools" ? " Only tools write to the database." : " No database write is sent.";
+  if (servesAllTools(spec)) return " No database write is sent.";
+  const which =
+    sent === "tools" ? "The program's own database writes are not sent" : "No database write is sent";
+  return ` ${which}, except by other languages or through an API that Retake does not know.`;
 }
 
 function whatWasAnswered({ replay, hasRealFiles }: RunSpec): string {

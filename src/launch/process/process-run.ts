@@ -125,6 +125,7 @@ export class ProcessRun {
     });
     setFamily(run, family);
     setProcessScope(run.root);
+    if (this.#startsLive) replayer?.cutHere();
     if (replayer && !spec.record && !start.startup && (link || !this.#assignment?.isRoot))
       this.#reportInCaseOfKill(replayer);
     // A fork that is killed must still have the tapes of its launchers, so they do not wait for a cut.
@@ -168,6 +169,11 @@ export class ProcessRun {
     return this.#assignment?.isAroundRoot === true && (type === "fork" || type === "resume");
   }
 
+  get #startsLive(): boolean {
+    const { link } = this.start;
+    return link !== undefined && link.tapes === undefined;
+  }
+
   get #isPastCut(): boolean {
     return unobserved(() => this.workDir?.isPastCut === true);
   }
@@ -194,8 +200,11 @@ export class ProcessRun {
     const { spec, link, startup } = this.start;
     const { replay, record } = spec;
     const assignment = this.#assignment;
-    const runsLive = link !== undefined && link.tapes === undefined;
-    if (!replay || !assignment || (runsLive && !replay.patches)) return undefined;
+    if (!replay || !assignment) return undefined;
+    const sentWrites = link?.isInTool && replay.sentWrites === "tools" ? "all" : replay.sentWrites;
+    // A live child follows an empty tape where its model calls must be patched, or its database writes not sent.
+    const mustNotWrite = sentWrites !== "all" && script !== SUPERVISOR_SCRIPT;
+    if (this.#startsLive && !replay.patches && !mustNotWrite) return undefined;
 
     const tape = assignment.load();
     // The controller sets a replay's dummy keys. A fork's come now, after `--env-file` has set the real ones.
@@ -208,9 +217,10 @@ export class ProcessRun {
     const mode = this.#waitsForCut ? launcherMode(replay, tape) : linkedMode(replay.mode, link);
     return {
       tape,
-      spec: isLinkedInFork ? { ...replay, mode, answer: undefined } : replay,
+      spec: isLinkedInFork ? { ...replay, mode, sentWrites, answer: undefined } : replay,
       host: {
         ...startup?.host,
+        ...(this.#startsLive && { tapesForAnswers: () => unobserved(() => assignment.loadAll()) }),
         process: {
           signals: processSignals,
           // In the recording, what the exit handlers printed counted as the tool's output.

@@ -28,6 +28,7 @@ export class TapeAssignment {
   readonly children: TapeRef[];
   /** False where the tape was recorded from another script, so that it may be meant for another process. */
   readonly isClaimed: boolean;
+  readonly #all: TapeRef[];
   readonly #toRoot: (string | undefined)[];
 
   constructor(tapes: TapeRef[], workDir: WorkDir, { link, script, isTheCommand }: Thread) {
@@ -49,6 +50,7 @@ export class TapeAssignment {
     this.isRoot = this.tape !== undefined && this.tape === tapes[0];
     this.isLauncher = launchers.includes(this.tape?.id ?? "");
     this.isAroundRoot = this.isLauncher || (!this.isRoot && launchers.includes(this.tape?.parent?.run ?? ""));
+    this.#all = tapes.toSorted((a, b) => Number(b.script === script) - Number(a.script === script));
     this.#toRoot = [tapes[0]?.id, ...launchers];
     this.children = tapes.filter(({ parent }) => parent !== undefined && parent.run === this.tape?.id);
   }
@@ -56,6 +58,11 @@ export class TapeAssignment {
   /** Whether this is the run's own tape, or that of one of its launchers. */
   leadsToRoot(id: string): boolean {
     return this.#toRoot.includes(id);
+  }
+
+  /** Every tape of the run, and first those of this thread's script. */
+  loadAll(): LoadedTape[] {
+    return this.#all.map(({ path, id }) => new LoadedTape(openTapeIn(path, id)));
   }
 
   /** A thread without a tape gets an empty one, so that whatever it asks for is a divergence. */

@@ -1,6 +1,6 @@
 import { newRunId } from "../../base/ids.ts";
 import type { Call, Delivery } from "../../engine/boundary.ts";
-import { changesSchema, dbArgsOf } from "../../engine/kinds/db.ts";
+import { changesSchema, dbArgsOf, isSetting } from "../../engine/kinds/db.ts";
 import type { Step } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
 import { looksRandom } from "../../redaction/literals.ts";
@@ -212,7 +212,7 @@ export class SetupWatch {
     });
     const ended = calls.filter(({ deliveries }) => deliveries.at(-1)?.type === "end");
     const reads = this.#setup.reads.neededBy(this.#request.number, modelCall);
-    if (ended.every(isControl) && reads.length === 0) return [];
+    if (ended.every((one) => isControl(one) && !isSetting(one.call)) && reads.length === 0) return [];
     return [
       this.#setup.tapeOf(
         ended.sort((a, b) => a.order - b.order),

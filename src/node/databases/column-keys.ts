@@ -1,3 +1,5 @@
+import { isRecord } from "../../base/json.ts";
+
 /** A tape holds each row as an object, since a credential is found by the name of its column. */
 
 /** A result may have several columns of one name. */
@@ -11,16 +13,26 @@ export function keysOf(columns: { name: string }[]): string[] {
   return [...keys];
 }
 
+export function keyedRow(keys: string[], list: ArrayLike<unknown>): Record<string, unknown> {
+  return Object.fromEntries(keys.map((key, at) => [key, list[at]]));
+}
+
+/** Undoes `keyedRow`. A row that a fork gave has no `keys`, and may be a list or a single value. */
+export function listedRow(keys: string[] | undefined, row: unknown): unknown[] {
+  if (!isRecord(row)) return Array.isArray(row) ? row : [row];
+  return (keys ?? Object.keys(row)).map((key) => row[key]);
+}
+
 /** Rows for the tape. `keyed` says that they were lists, as an ORM asks for. */
 export function keyedRows(rows: unknown[], columns: { name: string }[]): { rows: unknown[]; keyed?: true } {
   const isList = (row: unknown): row is unknown[] => Array.isArray(row) && row.length === columns.length;
   if (rows.length === 0 || !rows.every(isList)) return { rows };
   const keys = keysOf(columns);
-  return { rows: rows.map((row) => Object.fromEntries(keys.map((key, at) => [key, row[at]]))), keyed: true };
+  return { rows: rows.map((row) => keyedRow(keys, row)), keyed: true };
 }
 
-/** Undoes `keyedRows`. The rows that a fork gives have no `columns`, and keep the order of their keys. */
+/** Undoes `keyedRows`. */
 export function listedRows(rows: unknown[], columns: { name: string }[] | null | undefined): unknown[] {
   const keys = columns?.length ? keysOf(columns) : undefined;
-  return (rows as Record<string, unknown>[]).map((row) => keys?.map((key) => row[key]) ?? Object.values(row));
+  return rows.map((row) => listedRow(keys, row));
 }

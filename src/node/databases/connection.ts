@@ -2,7 +2,7 @@ import type { Ending, NamedCall, StepHandle } from "../../engine/boundary.ts";
 import type { DbArgs } from "../../engine/kinds/db.ts";
 import type { Scope } from "../../engine/run.ts";
 import { currentScope, unobserved } from "../scope.ts";
-import { scopeForEffect } from "../stray-calls.ts";
+import { mayBeStray, scopeForEffect } from "../stray-calls.ts";
 import type { Link, MaybePromise, Sending, Statement } from "./statement.ts";
 import { UnsentStatements } from "./unsent-statements.ts";
 
@@ -12,6 +12,16 @@ type Work<Result> = Generator<unknown, Result, unknown>;
 /** True while a tape from before db steps is followed. The socket and add-on boundaries then see the driver. */
 export function isUncaptured(): boolean {
   return currentScope()?.run.strategy.expectsNewKinds() === false;
+}
+
+/** Whether a statement that is issued now is for a `Connection`. One in no run may be a replayed function's. */
+export function isInRun(): boolean {
+  return !isUncaptured() && (currentScope() !== undefined || mayBeStray());
+}
+
+/** Whether the run sends none of the writes that the program makes outside tools. */
+export function withholdsWrites(): boolean {
+  return currentScope()?.run.strategy.withholdsWrites?.(undefined) ?? false;
 }
 
 /** Whether a connection that is asked for now must only seem to open. */
@@ -176,7 +186,7 @@ export class Connection {
 }
 
 const HALF_A_TRANSACTION =
-  "its transaction has earlier writes that were not sent, so going on would commit only a part of it";
+  "its transaction has earlier statements that may write and were not sent, so going on would commit only a part of it";
 const NOT_A_READ = "it looks like a read but tried to write, and the database refused it";
 
 /** A write that is in no run, during a function's replay, may be that function's. */

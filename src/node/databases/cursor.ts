@@ -44,9 +44,9 @@ export class Cursor<P extends Page> {
 
   #statement(count: number): Statement<P> {
     const offset = this.#offset;
-    const { name, access, text, params, options, store, restore } = this.#source;
+    const { name, access, mayWrite, text, params, options, store, restore } = this.#source;
     const send = (how: Sending) => this.#fetch(offset, count, how);
-    return { name, access, text, params, options, offset, store, restore, send };
+    return { name, access, mayWrite, text, params, options, offset, store, restore, send };
   }
 
   #fetch(offset: number, count: number, { isReadOnly, refuse }: Sending): MaybePromise<P> {

@@ -5,7 +5,7 @@ import { wrapMethod } from "../platform.ts";
 import { asDriver, Connection, defersConnections, isUncaptured } from "./connection.ts";
 import { databaseOf, type LibsqlDatabase, ownerOf, standInFor } from "./libsql.ts";
 import { queryOf } from "./sqlite.ts";
-import { keyedRows, listedRows, rowsIn } from "./sqlite-statement.ts";
+import { listsOf, rowsByColumn, rowsIn } from "./sqlite-statement.ts";
 import type { Query, Sending, Statement } from "./statement.ts";
 
 /**
@@ -292,7 +292,7 @@ function resultCodec(classes: Classes) {
 
 function storeResult({ columns, columnTypes, rows, rowsAffected, lastInsertRowid }: ResultSet): unknown {
   if (columns.length === 0) return { rowsAffected, lastInsertRowid };
-  const keyed = keyedRows(columns, rows);
+  const keyed = rowsByColumn(columns, rows);
   const names = new Set(columns).size < columns.length && { names: columns };
   return {
     ...keyed,
@@ -312,7 +312,7 @@ function restoreResult({ ResultSetImpl }: Classes, stored: unknown): ResultSet {
     lastInsertRowid,
   } = found as Partial<ResultSet> & { names?: string[] };
   const columns = names ?? found.columns ?? Object.keys(found.rows[0] ?? {});
-  const rows = listedRows(found).map((values) => rowOf(columns, values));
+  const rows = listsOf(found).map((values) => rowOf(columns, values));
   const result = {
     columns,
     columnTypes: columnTypes ?? columns.map(() => ""),

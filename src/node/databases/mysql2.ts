@@ -11,9 +11,15 @@ import { PassThrough } from "node:stream";
 import { isRecord } from "../../base/json.ts";
 import { collectClasses, type Patch, type PatchedModule, wrapOnce } from "../patching/patch.ts";
 import { currentScope, isUnobserved } from "../scope.ts";
-import { mayBeStray } from "../stray-calls.ts";
 import { keyedRows, listedRows } from "./column-keys.ts";
-import { asDriver, Connection, defersConnections, isUncaptured } from "./connection.ts";
+import {
+  asDriver,
+  Connection,
+  defersConnections,
+  isInRun,
+  isUncaptured,
+  withholdsWrites,
+} from "./connection.ts";
 import { noteConversion, withConversions, withoutConversions } from "./conversions.ts";
 import { connectOrFail } from "./failed-connection.ts";
 import { meaningOfSql } from "./sql.ts";
@@ -164,7 +170,6 @@ function wrapConnection(Class: { new (options: { config: Config }): Client; prot
     sessions.set(client, session);
     return session;
   }
-  const isInRun = () => !isUncaptured() && (currentScope() !== undefined || mayBeStray());
 
   if (Object.hasOwn(prototype, "config")) return;
   // The constructor connects at once, and this assignment is all that comes before.
@@ -255,7 +260,7 @@ class Session {
     const { config } = client;
     const { stream } = config;
     this.isStandIn = this.#connection.defer();
-    this.#withholdsWrites = currentScope()?.run.strategy.withholdsWrites?.(undefined) ?? false;
+    this.#withholdsWrites = withholdsWrites();
     config.stream = (options: unknown) => {
       config.stream = stream;
       if (this.isStandIn) return new PassThrough().on("finish", () => this.#closeHidden());

@@ -7,9 +7,15 @@ import { isRecord } from "../../base/json.ts";
 import type { ErrorClass } from "../../tape/values.ts";
 import { type Patch, wrapOnce } from "../patching/patch.ts";
 import { currentScope, isUnobserved, unobserved } from "../scope.ts";
-import { mayBeStray } from "../stray-calls.ts";
 import { keysOf } from "./column-keys.ts";
-import { asDriver, Connection, defersConnections, isUncaptured } from "./connection.ts";
+import {
+  asDriver,
+  Connection,
+  defersConnections,
+  isInRun,
+  isUncaptured,
+  withholdsWrites,
+} from "./connection.ts";
 import { Cursor } from "./cursor.ts";
 import { connectOrFail } from "./failed-connection.ts";
 import { meaningOfSql } from "./sql.ts";
@@ -162,7 +168,7 @@ export function wrapPg({ Client, DatabaseError }: PgClasses): void {
       const session = sessionOf(this);
       if (args[0] === null || args[0] === undefined || isUncaptured()) return original.apply(this, args);
       if (isUnobserved()) return session.setUp(args);
-      if (currentScope() || mayBeStray() || session.wasInReplay) return session.query(args);
+      if (isInRun() || session.wasInReplay) return session.query(args);
       // The socket's async context is one that no boundary sees.
       const bound = args.map((arg) =>
         typeof arg === "function" ? AsyncResource.bind(arg as Callback) : arg,
@@ -316,7 +322,7 @@ class Session {
   connect(callback: Callback): void {
     const client = this.#client;
     this.user = new AsyncResource("retake.pg");
-    this.#withholdsWrites = currentScope()?.run.strategy.withholdsWrites?.(undefined) ?? false;
+    this.#withholdsWrites = withholdsWrites();
     this.wasInReplay = this.connection.defer();
     if (!this.wasInReplay) return void asDriver(() => this.#driver.real.connect.call(client, callback));
     process.nextTick(() => {

@@ -2,8 +2,7 @@ import { AsyncResource } from "node:async_hooks";
 import type { ErrorClass } from "../../tape/values.ts";
 import { nextTurn } from "../platform.ts";
 import { currentScope, unobserved } from "../scope.ts";
-import { mayBeStray } from "../stray-calls.ts";
-import { asDriver, Connection, isUncaptured } from "./connection.ts";
+import { asDriver, Connection, isInRun, isUncaptured } from "./connection.ts";
 import { connectOrFail } from "./failed-connection.ts";
 import { queryOfCommand, type RedisCommand } from "./redis-commands.ts";
 import { Subscriptions } from "./redis-subscriptions.ts";
@@ -51,7 +50,7 @@ export class RedisSession<Client> {
 
   /** False for the driver's own commands, such as its handshake, and for those that are in no run. */
   get seesCall(): boolean {
-    return this.isPretended || (!isUncaptured() && (currentScope() !== undefined || mayBeStray()));
+    return this.isPretended || isInRun();
   }
 
   /** `announce` emits the events of a connection that only seems to open. */

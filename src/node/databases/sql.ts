@@ -33,6 +33,18 @@ const WRITING_CLAUSE =
 /** Functions whose effect a read-only transaction allows, or hides. */
 const WRITING_FUNCTION =
   /\b(NEXTVAL|SETVAL|SET_CONFIG|DBLINK\w*|LO_(?!GET)\w+|HTTP(_\w+)?|(GET|RELEASE)_LOCK|LOAD_EXTENSION|PG_(NOTIFY|(TRY_)?ADVISORY\w+|(TERMINATE|CANCEL)_BACKEND|RELOAD_CONF|PROMOTE|(STAT_\w*)?RESET\w*|(CREATE|DROP|COPY|SWITCH|ROTATE|LOGICAL|REPLICATION|BACKUP|WAL_REPLAY|FILE)_\w+)) \(/;
+/** A word before a parenthesis, unless it names a list of columns, as in `WITH a (n) AS (` or `AS a (n)`. */
+const CALL = /(?<!\bAS )(?<![^ ])([\p{L}_][^ ]*|'') \((?![^()]*\) AS \()/gu;
+/** Keywords, types and common built-in functions. */
+const CHANGES_NOTHING = new RegExp(
+  `^(${`SELECT FROM JOIN LATERAL ON USING WHERE HAVING AND OR NOT IN EXISTS ANY ALL SOME AS BY OVER FILTER GROUP DISTINCT
+    UNION INTERSECT EXCEPT VALUES CASE WHEN THEN ELSE BETWEEN I?LIKE LIMIT OFFSET MATERIALIZED ARRAY ROW CAST INDEX
+    MATCH AGAINST (VAR)?CHAR NUMERIC DECIMAL TIMESTAMP(TZ)? VECTOR COUNT SUM MIN MAX AVG COALESCE NULLIF IF(NULL)?
+    GREATEST LEAST ROUND FLOOR CEIL ABS RAND(OM)? LOWER UPPER LENGTH TRIM LEFT RIGHT SUBSTR(ING)? REPLACE CONCAT(_WS)?
+    NOW DATE(_TRUNC|_PART|_FORMAT)? EXTRACT TO_(CHAR|JSONB?|TIMESTAMP|TSVECTOR) \\w*TO_TSQUERY TS_RANK(_CD)? UNNEST
+    (ARRAY|STRING)_AGG GROUP_CONCAT JSONB?_(AGG|BUILD_\\w+|ARRAY\\w*|OBJECT\\w*|EXTRACT\\w*|EACH\\w*) ROW_(NUMBER|TO_JSON)
+    RANK GENERATE_SERIES CURRENT_(SETTING|SCHEMA|DATABASE) VERSION`.replace(/\s+/g, "|")})$`,
+);
 const EXPLAINED_WRITE = /^EXPLAIN .*\b(CREATE|EXECUTE|DECLARE|REFRESH)\b/;
 const READING_PRAGMA =
   /^PRAGMA (\w+ \. )?((TABLE|INDEX|FOREIGN_KEY|DATABASE)_(X?INFO|LIST)\b.*|\w+_(VERSION|MODE|KEYS|SIZE|COUNT))$/;
@@ -83,18 +95,18 @@ function read(text: string, dialect: Dialect): Meaning {
     }
   }
   const statements = all.filter((tokens) => tokens.length > 0);
-  const parts = statements.map(classOf);
+  const parts = statements.map((tokens) => classOf(tokens, dialect));
   const name = nameOf(statements[0] ?? []);
   const last = parts.findLast(({ change }) => /begin|commit|rollback/.test(change ?? ""))?.change;
   const [first] = parts;
   if (!first) return { name, access: isUnclear ? "write" : "read" };
   const isUniform = parts.every(({ access, change }) => access === first.access && change === first.change);
-  if (isUniform && !isUnclear) return { name, ...first };
+  if (isUniform && !isUnclear) return { name, ...(parts.find(({ mayWrite }) => mayWrite) ?? first) };
   const isControl = !isUnclear && parts.every(({ access }) => access === "control");
   return { name, access: isControl && last ? "control" : "write", change: last };
 }
 
-function classOf(tokens: string[]): Omit<Meaning, "name"> {
+function classOf(tokens: string[], dialect: Dialect): Omit<Meaning, "name"> {
   const isQuoted = (token: string) => token.length > 1 && /['"`\]]$|^\$/.test(token);
   const words = tokens.map((token) => (isQuoted(token) ? "''" : token.toUpperCase())).join(" ");
   if (SET_CONFIG.test(words) && !/read_only/i.test(tokens.join(" ")))
@@ -103,7 +115,11 @@ function classOf(tokens: string[]): Omit<Meaning, "name"> {
   if (change)
     return words.startsWith("SET ") && UNSAFE_SETTING.test(words) ? WRITE : { access: "control", change };
   const writes = [WRITING_CLAUSE, WRITING_FUNCTION, EXPLAINED_WRITE].some((pattern) => pattern.test(words));
-  return (READ.test(words) && !writes) || READING_PRAGMA.test(words) ? { access: "read" } : WRITE;
+  if ((!READ.test(words) || writes) && !READING_PRAGMA.test(words)) return WRITE;
+  // SQLite has no stored functions.
+  const calls = dialect === "sqlite" ? [] : [...words.matchAll(CALL)];
+  const mayWrite = calls.some(([, name = ""]) => !CHANGES_NOTHING.test(name));
+  return { access: "read", ...(mayWrite && { mayWrite }) };
 }
 
 const WRITE = { access: "write" } as const;

@@ -1,4 +1,5 @@
 import { isRecord } from "../../base/json.ts";
+import { keyedRow, keysOf, listedRow } from "./column-keys.ts";
 import { asDriver } from "./connection.ts";
 import { queryOf, type SqliteDatabase } from "./sqlite.ts";
 import type { Query } from "./statement.ts";
@@ -152,12 +153,12 @@ export class Prepared<Real, Native extends RealStatement> {
         if (!isKeyed || result.rows.length === 0) return result;
         const names = asDriver(() => this.#native?.columns() ?? []).map(({ name }) => name);
         const lists = form === "raw" ? (result.rows as unknown[][]) : result.rows.map((value) => [value]);
-        return { ...result, ...keyedRows(form === "raw" ? names : names.slice(0, 1), lists) };
+        return { ...result, ...rowsByColumn(form === "raw" ? names : names.slice(0, 1), lists) };
       },
       restore(stored: unknown): Rows {
         const result = rowsIn(stored);
         if (!isKeyed) return result;
-        const lists = listedRows(result);
+        const lists = listsOf(result);
         return { ...result, rows: form === "raw" ? lists : lists.map(([value]) => value) };
       },
     };
@@ -170,19 +171,15 @@ export class Prepared<Real, Native extends RealStatement> {
   }
 }
 
-/** A column whose name is taken gets its position added, as in `id:3`. */
-export function keyedRows(names: string[], lists: ArrayLike<unknown>[]): Rows {
-  const columns = names.map((name, index) => (names.indexOf(name) === index ? name : `${name}:${index}`));
-  const keyed = (list: ArrayLike<unknown>) => Object.fromEntries(columns.map((key, at) => [key, list[at]]));
-  return { columns, rows: lists.map(keyed) };
+/** Rows that were lists, for the tape. */
+export function rowsByColumn(names: string[], lists: ArrayLike<unknown>[]): Rows {
+  const columns = keysOf(names.map((name) => ({ name })));
+  return { columns, rows: lists.map((list) => keyedRow(columns, list)) };
 }
 
-/** The reverse of `keyedRows`. */
-export function listedRows({ columns, rows }: Rows): unknown[][] {
-  return rows.map((row) => {
-    if (!isRecord(row)) return Array.isArray(row) ? row : [row];
-    return (columns ?? Object.keys(row)).map((key) => row[key]);
-  });
+/** The reverse of `rowsByColumn`. */
+export function listsOf({ columns, rows }: Rows): unknown[][] {
+  return rows.map((row) => listedRow(columns, row));
 }
 
 /** A fork's `--result` may be only a list of rows. */

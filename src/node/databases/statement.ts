@@ -10,6 +10,8 @@ export interface Meaning {
   /** Short, as in `SELECT messages`. It must be the same whatever the parameters are. */
   name: string;
   access: Access;
+  /** Set for a read that calls a function which is not known to change nothing, as in `SELECT refund(1)`. */
+  mayWrite?: true | undefined;
   /**
    * What it does to its connection. `savepoint` is any other control of the open transaction, `local` a setting
    * that ends with it, and `session` one that lasts.

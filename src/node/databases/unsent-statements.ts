@@ -25,8 +25,8 @@ export class UnsentStatements {
   /** `isWithheld`: it is one of the program's own, whose writes this run is meant to do without. Returns its place. */
   add(statement: AnyStatement, { isWithheld }: { isWithheld: boolean }): number {
     const place = ++this.#count;
-    if (statement.change || (statement.access === "write" && !isWithheld))
-      this.#entries.push({ place, statement });
+    const mayWrite = statement.access === "write" || statement.mayWrite;
+    if (statement.change || (mayWrite && !isWithheld)) this.#entries.push({ place, statement });
     return place;
   }
 

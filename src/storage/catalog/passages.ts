@@ -62,8 +62,9 @@ export class PassageFinder {
       texts.push(...textsOf({ role: "assistant", parts: call.reply.parts }));
     } else {
       const { input, output } = kindOf(view).searched(view);
-      texts.push(["tool_call", input.map(readable).join(" ")]);
-      texts.push(["tool_result", output.map(readable).filter(Boolean).join("\n")]);
+      const isDb = view.kind === "db";
+      texts.push([isDb ? "statement" : "tool_call", input.map(readable).join(" ")]);
+      texts.push([isDb ? "rows" : "tool_result", output.map(readable).filter(Boolean).join("\n")]);
       // The next request repeats the result without the paths of the step's files.
       if (view.kind === "tool") this.#seen.add(identityOf(readable(view.result)));
     }

@@ -56,6 +56,8 @@ export type PassageKind =
   | "reasoning"
   | "tool_call"
   | "tool_result"
+  | "statement"
+  | "rows"
   | "error"
   | "request"
   | "response"

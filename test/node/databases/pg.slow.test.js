@@ -1,8 +1,8 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { find, freePort, query, startPostgres } from "../../support/databases.js";
 import { serveModel } from "../../support/model.js";
-import { createProject } from "../../support/project.js";
-import { storedText } from "../../support/runs.js";
+import { CLI, createProject } from "../../support/project.js";
+import { storedText, tapeEvents, tapePaths } from "../../support/runs.js";
 
 describe.skipIf(!find("postgres"))("pg", () => {
   let server;
@@ -92,7 +92,30 @@ describe.skipIf(!find("postgres"))("pg", () => {
     expect(replayed.stderr).toMatch(/through the package other-db[\s\S]*step\(/);
   });
 
-  async function recordedAgent() {
+  test("a request replays whichever connections its ORM had to set up", async () => {
+    const { url, project } = await projectWith("pg-server.js");
+    const PORT = await freePort();
+    const get = async (path) => (await fetch(`http://127.0.0.1:${PORT}${path}`)).text();
+    // The request's first statement finds a connection, and its second one needs a new one.
+    const model = await serveModel(() => get("/hold"));
+    const env = { ...model.env, DATABASE_URL: url, PORT, RETAKE_SANDBOX: "off" };
+    const app = project.start(process.execPath, [CLI, "record", "--", "node", "main.js"], { env });
+    await vi.waitUntil(() => app.output.stdout.includes("listening"), { timeout: 60_000 });
+    await get("/warm");
+    expect(await get("/chat")).toBe("shop shop");
+    app.child.kill("SIGTERM");
+    await app.done;
+
+    const { id } = tapePaths(project)
+      .map((path) => tapeEvents(path)[0])
+      .find((header) => header.process.entry === "request");
+    const replay = (more) =>
+      project.retake(["replay", id], { env: { ...env, DATABASE_URL: closedUrl, ...more } });
+    expect(await replay()).toMatchObject({ code: 0, stderr: expect.stringContaining("identical") });
+    expect(await replay({ SCHEMA: "other" })).toMatchObject({ code: 3 });
+  });
+
+  test("a fork changes only the rows that its `--live` allows", async () => {
     const { url, project } = await projectWith("pg-agent.js");
     await query(
       url,
@@ -100,54 +123,37 @@ describe.skipIf(!find("postgres"))("pg", () => {
        CREATE FUNCTION refund(int) RETURNS int AS 'INSERT INTO public.refunds (cents) VALUES ($1) RETURNING id' LANGUAGE sql`,
     );
     const model = await serveModel((_request, index) => `Answer ${index}`);
-    const env = { ...model.env, DATABASE_URL: url };
+    const env = { ...model.env, DATABASE_URL: url, RETAKE_SANDBOX: "off" };
     const recorded = await project.retake(["record", "--name", "first", "--", "node", "main.js"], { env });
     expect(recorded.stdout, recorded.stderr).toBe("saved 2\nlike it 1\n");
+    const fork = (args, more) => project.retake(["fork", "first", ...args], { env: { ...env, ...more } });
     const counts =
       "SELECT (SELECT count(*) FROM shop.messages)::int AS messages, count(*)::int AS refunds FROM refunds";
-    return {
-      project,
-      fork: (args, more) => project.retake(["fork", "first", ...args], { env: { ...env, ...more } }),
-      rows: async () => (await query(url, counts))[0],
-    };
-  }
+    const rows = async () => (await query(url, counts))[0];
+    const stopped = (pattern) => ({ code: 4, stderr: expect.stringMatching(pattern) });
 
-  test("a fork sends only the writes of live tools, and reads live in the session that the program set up", async () => {
-    const { project, fork, rows } = await recordedAgent();
-    const modelOnly = await fork(["--at", "4", "--live", "model"]);
-    expect([modelOnly.code, modelOnly.stdout], modelOnly.stderr).toEqual([0, "saved 2\nlike it 2\n"]);
-    expect(await rows()).toEqual({ messages: 2, refunds: 1 });
-
-    const withTools = await fork(["--at", "4"]);
-    expect([withTools.code, withTools.stdout], withTools.stderr).toEqual([0, "saved 2\nlike it 2\n"]);
-    expect(await rows()).toEqual({ messages: 2, refunds: 2 });
-
+    // The count is read live, in the schema that the program had set.
+    const modelOnly = await fork(["--at", "4", "--live", "model"], { EXTRA: "SELECT public.refund(1)" });
+    expect(modelOnly).toMatchObject({ stdout: "saved 2\nlike it 2\n", ...stopped(/tried to write/) });
     const answered = await fork(["--at", "5", "--live", "model", "--result", '[{"id":77}]']);
-    expect(answered.stdout, answered.stderr).toBe("saved 77\nlike it 1\n");
-    const shown = await project.retake(["show", "first", "--step", "5"]);
-    expect(shown.stdout).toMatch(/INSERT INTO messages[\s\S]*Answer 0[\s\S]*Rows \(1\)/);
-  });
-
-  test("a fork stops at a write that it cannot answer, also where that looks like a read", async () => {
-    const { fork, rows } = await recordedAgent();
-    const unknown = await fork(["--at", "4"], { EXTRA: "DELETE FROM messages" });
-    expect(unknown.code).toBe(4);
-    expect(unknown.stderr).toMatch(/db DELETE messages.*no answer[\s\S]*--live all/);
-    const hidden = await fork(["--at", "4", "--live", "model"], { EXTRA: "SELECT public.refund(1)" });
-    expect(hidden.code).toBe(4);
-    expect(hidden.stderr).toContain("looks like a read but tried to write");
+    expect(answered, answered.stderr).toMatchObject({ code: 0, stdout: "saved 77\nlike it 1\n" });
+    expect(await fork(["--at", "4"], { EXTRA: "DELETE FROM messages" })).toMatchObject(
+      stopped(/db DELETE messages.*no answer[\s\S]*--live all/),
+    );
+    expect(await fork(["--at", "4", "--live", "all"])).toMatchObject(stopped(/would commit only a part/));
     expect(await rows()).toEqual({ messages: 2, refunds: 1 });
-  });
 
-  test("with --live all a transaction is sent whole or not at all", async () => {
-    const { fork, rows } = await recordedAgent();
-    const half = await fork(["--at", "4", "--live", "all"]);
-    expect(half.code).toBe(4);
-    expect(half.stderr).toContain("would commit only a part");
-    expect(await rows()).toEqual({ messages: 2, refunds: 1 });
+    const CHILD = `const pool = new (require("pg").Pool)({ connectionString: process.env.DATABASE_URL });
+      pool.query("INSERT INTO messages (text) VALUES ($1) RETURNING id", ["child"])
+        .then(({ rows }) => console.log("child", rows[0].id)).finally(() => pool.end());`;
+    const withTools = await fork(["--at", "4"], { CHILD, RETAKE_SANDBOX: undefined });
+    expect(withTools, withTools.stderr).toMatchObject({ code: 0, stdout: "saved 2\nlike it 2\nchild 1\n" });
+    expect(await rows()).toEqual({ messages: 2, refunds: 2 });
 
     const whole = await fork(["--at", "3", "--live", "all"]);
     expect(whole.code, whole.stderr).toBe(0);
-    expect(await rows()).toEqual({ messages: 4, refunds: 2 });
+    expect(await rows()).toEqual({ messages: 4, refunds: 3 });
+    const shown = await project.retake(["show", "first", "--step", "5"]);
+    expect(shown.stdout).toMatch(/INSERT INTO messages[\s\S]*Answer 0[\s\S]*Rows \(1\)/);
   });
 });

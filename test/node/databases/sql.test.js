@@ -73,6 +73,8 @@ test("a live statement is preceded by the session's settings and the open transa
 
 test("a transaction with a served write can only be rolled back, unless the fork withholds that write", () => {
   expect(owedBefore(["BEGIN", "DELETE FROM t", "COMMIT"])).toBeUndefined();
+  expect(owedBefore(["BEGIN", "SELECT refund(1)", "COMMIT"])).toBeUndefined();
+  expect(owedBefore(["BEGIN", "SELECT count(*) FROM t WHERE n IN (1)", "COMMIT"])).toEqual(["BEGIN"]);
   expect(owedBefore(["BEGIN; DELETE FROM t", "COMMIT"])).toBeUndefined();
   expect(owedBefore(["BEGIN", "DELETE FROM t", "ROLLBACK"])).toEqual(["BEGIN"]);
   expect(owedBefore(["BEGIN", "DELETE FROM t", "DELETE FROM u"], { isWithheld: true })).toEqual(["BEGIN"]);

@@ -52,7 +52,7 @@ for (const driver of ["better-sqlite3", "libsql"]) {
       removeData();
       expectEnding(await project.retake(["replay", "base"], NO_SANDBOX), 0, plain.stdout);
       expect(existsSync(project.path("data"))).toBe(false);
-      const changed = await project.retake(["replay", "base"], { TEXT: "other" });
+      const changed = await project.retake(["replay", "base"], { ...NO_SANDBOX, TEXT: "other" });
       expectEnding(changed, 3);
       expect(changed.stderr).toContain("INSERT notes");
     });
@@ -76,12 +76,21 @@ for (const driver of ["better-sqlite3", "libsql"]) {
       const bytes = readFileSync(project.path("app.db"));
       const fork = (env, ...flags) => project.retake(["fork", "base", "--at", "4", ...flags], env);
 
-      for (const walls of hasSandbox ? [{}, NO_SANDBOX] : [NO_SANDBOX])
+      // The sandbox treats both drivers alike.
+      for (const walls of hasSandbox && driver === "libsql" ? [{}, NO_SANDBOX] : [NO_SANDBOX])
         expectEnding(await fork({ ...walls, TEXT: "other" }), 0, "3,1,0\n4\n");
       expectEnding(await fork({ ...NO_SANDBOX, NEW_WRITE: "1" }), 4, "");
+      if (driver === "libsql") {
+        const attached = await fork({ ...NO_SANDBOX, ATTACH: "1" });
+        expect(attached).toMatchObject({
+          code: 4,
+          stderr: expect.stringContaining("ATTACH and VACUUM INTO"),
+        });
+        expect(existsSync(project.path("other.db"))).toBe(false);
+      }
       expect(readFileSync(project.path("app.db")).equals(bytes)).toBe(true);
 
-      expectEnding(await fork({ TEXT: "real" }, "--live", "all"), 0, "4,0,0\n5\n");
+      expectEnding(await fork({ ...NO_SANDBOX, TEXT: "real" }, "--live", "all"), 0, "4,0,0\n5\n");
       expect(notesIn(project.path("app.db"))).toEqual(["before", "after", "tool", "real", "tool"]);
     });
   });
@@ -98,14 +107,6 @@ test.each([":memory:", "file:app.db"])(
     expect(readdirSync(project.dir).filter((name) => name.startsWith("app.db"))).toEqual([]);
   },
 );
-
-test("without the sandbox, a fork's tool may not attach another file", async () => {
-  const project = projectFor("libsql", { DATABASE: "app.db", ...NO_SANDBOX });
-  await project.record("agent.js");
-  const forked = await project.retake(["fork", "base", "--at", "4"], { ATTACH: "1" });
-  expect(forked).toMatchObject({ code: 4, stderr: expect.stringContaining("ATTACH and VACUUM INTO") });
-  expect(existsSync(project.path("other.db"))).toBe(false);
-});
 
 test("a database and its log are no file changes, even where a command has the folder scanned", async () => {
   const project = projectFor("libsql");

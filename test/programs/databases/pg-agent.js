@@ -1,5 +1,5 @@
-// Keeps its history in PostgreSQL, and has one tool that writes. EXTRA is a statement that an edit has added.
-import OpenAI from "openai";
+// Keeps its history in PostgreSQL, and has one tool that writes. An edit may add the statement EXTRA, or the script CHILD.
+import { execFileSync } from "node:child_process";
 import pg from "pg";
 import { tool } from "retake";
 
@@ -10,10 +10,12 @@ const refund = tool("refund", async (cents) => (await pool.query("SELECT refund(
 await client.query("SET search_path = shop");
 await client.query("BEGIN");
 await client.query("INSERT INTO messages (text) VALUES ($1) RETURNING id", ["Refund me"]);
-const { choices } = await new OpenAI().chat.completions.create({
-  model: "gpt-test",
-  messages: [{ role: "user", content: "Refund me" }],
+const reply = await fetch(`${process.env.OPENAI_BASE_URL}/chat/completions`, {
+  method: "POST",
+  headers: { "content-type": "application/json" },
+  body: JSON.stringify({ model: "gpt-test", messages: [{ role: "user", content: "Refund me" }] }),
 });
+const { choices } = await reply.json();
 const text = choices[0].message.content;
 const saved = await client.query("INSERT INTO messages (text) VALUES ($1) RETURNING id", [text]);
 await client.query("COMMIT");
@@ -23,6 +25,7 @@ console.log(
   (await client.query("SELECT count(*)::int FROM messages WHERE text <> $1", [text])).rows[0].count,
 );
 if (process.env.EXTRA) await client.query(process.env.EXTRA);
+if (process.env.CHILD) execFileSync(process.execPath, ["-e", process.env.CHILD], { stdio: "inherit" });
 await refund(500);
 client.release();
 await pool.end();

@@ -19,6 +19,8 @@ const KINDS: Record<PassageKind, string> = {
   reasoning: "Reasoning",
   tool_call: "Tool call",
   tool_result: "Tool result",
+  statement: "Statement",
+  rows: "Rows",
   request: "Request",
   response: "Response",
   error: "Error",

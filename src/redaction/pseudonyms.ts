@@ -41,8 +41,15 @@ export class Pseudonyms {
   /** Goes up whenever there is a new text to search for. */
   version = 0;
 
+  /** Those of a server's start-up, whose values its requests may repeat. */
+  readonly #inherited: Pseudonyms | undefined;
+
+  constructor(inherited?: Pseudonyms) {
+    this.#inherited = inherited;
+  }
+
   get isEmpty(): boolean {
-    return this.#byText.size === 0;
+    return this.#byText.size === 0 && (this.#inherited?.isEmpty ?? true);
   }
 
   /** The pseudonym of a stand-in that the program was given, whose letter case it may have changed. */
@@ -63,14 +70,16 @@ export class Pseudonyms {
 
   /** The known values and stand-ins that `text` has as whole words, in any letter case. */
   find(text: string): { start: number; end: number; pseudonym: Pseudonym }[] {
-    if (this.#index.isEmpty) return [];
+    const inherited = this.#inherited?.find(text) ?? [];
+    if (this.#index.isEmpty) return inherited;
     // The lower case of this one letter is longer than itself, and would shift the places.
-    return this.#index.find(text.replaceAll("İ", "i").toLowerCase()).flatMap(({ start, value }) => {
+    const own = this.#index.find(text.replaceAll("İ", "i").toLowerCase()).flatMap(({ start, value }) => {
       const end = start + value.length;
       const pseudonym = this.#given.get(text.slice(start, end)) ?? this.#byText.get(value);
       const isWord = !WORD_CHARACTER.test(text.charAt(start - 1) + text.charAt(end));
       return pseudonym && isWord ? [{ start, end, pseudonym }] : [];
     });
+    return [...own, ...inherited];
   }
 
   /** Puts the real value in place of each pseudonym where this run has seen it, and otherwise the stand-in. */

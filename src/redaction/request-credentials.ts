@@ -4,10 +4,12 @@ import type { HeaderList } from "../tape/events.ts";
 import { isCredentialHeader, isCredentialParameter, splitOnce } from "./credentials.ts";
 import { looksRandom, mixesDigits } from "./literals.ts";
 import { SECRET_PLACEHOLDER } from "./placeholders.ts";
+import { PSEUDONYM_START } from "./pseudonyms.ts";
 import type { Scrubber } from "./scrubber.ts";
 import { isDistinctive, MIN_TELLING_LENGTH } from "./secrets.ts";
 import { bytesOf, isShaped, shapedSource } from "./shapes.ts";
 import { unescaped } from "./spellings.ts";
+import type { Substitution } from "./substitution.ts";
 
 /**
  * Takes the credentials of an incoming request apart. Each random part, such as a session id or a signature, becomes
@@ -163,8 +165,22 @@ export class RequestCredentials {
 
   #cookieValue(name: string, value: string): string {
     if (CREDENTIAL_COOKIE.test(name)) return this.#credential(name, value, true);
-    const isSecret = PREFERENCE_COOKIE.test(name) ? isSignature : isDistinctive;
-    return this.#known(value) ?? this.#jose(name, value) ?? this.#tokens(name || "cookie", value, isSecret);
+    const stored = this.#known(value) ?? this.#jose(name, value);
+    if (stored !== undefined) return stored;
+    if (PREFERENCE_COOKIE.test(name)) return this.#tokens(name, value, isSignature);
+    // A value that gets a pseudonym is data, and must be the same in a cookie as elsewhere.
+    const data = this.#pseudonymsIn(value);
+    const isData = (at: number, length: number) =>
+      data.some(({ start, end }) => start <= at && at + length <= end);
+    const isSecret = (token: string, at: number) =>
+      isSignature(token) || (isDistinctive(token) && !isData(at, token.length));
+    return this.#tokens(name || "cookie", value, isSecret);
+  }
+
+  #pseudonymsIn(value: string): Substitution[] {
+    if (!this.#scrubber.hasUserPatterns) return [];
+    const found = this.#scrubber.find(value, 0, value.length, { isJson: false, blobs: false });
+    return found.filter(({ replacement }) => replacement.startsWith(PSEUDONYM_START));
   }
 
   /** A value with no random part, such as a password, is secret as a whole. */
@@ -200,13 +216,13 @@ export class RequestCredentials {
     return header + parts.join(".");
   }
 
-  #tokens(source: string, value: string, isSecret: (token: string) => boolean): string {
+  #tokens(source: string, value: string, isSecret: (token: string, at: number) => boolean): string {
     const { redact } = this.#scrubber;
     let [stored, position] = ["", 0];
     for (const { 0: spelled, index } of value.matchAll(TOKEN)) {
       const token = unescaped(spelled);
       const isPrefixed = index === 0 && !SIGNATURE_HEADER.test(source.replaceAll(".", "-"));
-      const placeholder = isSecret(token) && this.#token(source, token, token !== spelled, isPrefixed);
+      const placeholder = isSecret(token, index) && this.#token(source, token, token !== spelled, isPrefixed);
       if (!placeholder) continue;
       stored += redact(value.slice(position, index)) + placeholder;
       position = index + spelled.length;

@@ -57,7 +57,7 @@ export class Secrets {
 
   /** Whether `restore` has given out a dummy. */
   hasGivenDummy = false;
-  readonly pseudonyms = new Pseudonyms();
+  readonly pseudonyms: Pseudonyms;
 
   /** In a fork, the keys of the files that its tools and commands read. */
   readonly redactedLines = new RedactedLines();
@@ -104,6 +104,9 @@ export class Secrets {
   }: { isRestorable?: boolean; inherited?: Secrets | undefined } = {}) {
     this.#inherited = inherited;
     this.#isRestorable = isRestorable;
+    // A replayed server has one request, and must know a stand-in whichever of its tapes gave it to the program.
+    const isReplayed = inherited !== undefined && inherited.#trusted !== "all";
+    this.pseudonyms = isReplayed ? inherited.pseudonyms : new Pseudonyms(inherited?.pseudonyms);
   }
 
   /** Goes up whenever there is a new value to search for. */

@@ -142,6 +142,40 @@ test("an id library's pool becomes a secret once one of its ids is a credential"
   expect(secrets.areIn(pool.toString("base64"))).toBe(true);
 });
 
+describe("a pseudonym", () => {
+  const patterns = {
+    email: { pattern: String.raw`[\w.]+@\w+\.com`, pseudonym: true, key: RANDOM },
+    name: { pattern: String.raw`(?<=Name: )\w+ \w+`, pseudonym: true, key: RANDOM },
+  };
+  const runOf = (server) => new Scrubber({ patterns, secrets: new Secrets({ inherited: server?.secrets }) });
+
+  test("is the same in a cookie as elsewhere, in a recording and in its replay", () => {
+    const { stored, scrubber } = receive("cookie", "who=annabellelee1%40acme.com", { scrubber: runOf() });
+    expect(stored).toBe(`who=${scrubber.redact("annabellelee1%40acme.com")}`);
+    expect(stored).toContain("<pseudonym:email:");
+    const again = runOf();
+    expect(receive("cookie", again.secrets.restore(stored), { scrubber: again }).stored).toBe(stored);
+  });
+
+  test("of a server's start-up is known to its requests, and one of a request is not", () => {
+    const server = runOf();
+    const stored = server.redact("Name: Annabelle Lee");
+    expect(`Name: ${runOf(server).redact("Annabelle Lee")}`).toBe(stored);
+    runOf(server).redact("Name: Robert Stone");
+    expect(runOf(server).redact("Robert Stone")).toBe("Robert Stone");
+  });
+
+  test("that a replayed set-up gave out is stored alike by the request, and may not go live", () => {
+    const stored = runOf().redact("help@acme.com");
+    const server = runOf();
+    server.secrets.followTape({ seesEveryRequest: true });
+    const [setup, request] = [runOf(server), runOf(server)];
+    const standIn = setup.secrets.restore(stored);
+    expect(request.redact(standIn)).toBe(stored);
+    expect(request.secrets.pseudonyms.standInNameIn(standIn)).toBe("email");
+  });
+});
+
 describe("a check", () => {
   const recording = receive("authorization", `Bearer ${JWT}`);
   const signed = Buffer.from(JWT.slice(0, JWT.lastIndexOf(".")));

@@ -111,6 +111,7 @@ export class StartupReplay {
     const spec = this.#spec;
     const own = this.process.started.replayer?.progress.tape.tape.header.id;
     const host = { onStop: (mismatch: Mismatch) => this.process.stop(mismatch) };
+    const serverSecrets = this.process.started.run.scrubber.secrets;
     this.#others ??= unobserved(() =>
       spec.replay.tapes
         .filter(({ id }) => id !== own)
@@ -119,7 +120,7 @@ export class StartupReplay {
           const tape = new LoadedTape(openTapeIn(path, id));
           return startRun(
             spec,
-            { script: null, follows: id, isRoot: false },
+            { script: null, follows: id, isRoot: false, serverSecrets },
             { tape, spec: spec.replay, host },
           );
         }),

@@ -95,7 +95,8 @@ test("redacting a request reaches its start-up", async () => {
 
 test("redacting reaches the start-up of a server that lives, once that has ended", async () => {
   const store = served({ isLive: true });
-  const redact = () => redactRuns(store.folder, { runs: ["first"], patterns: ["walrus"] })[1];
+  const redact = (text = "walrus") => redactRuns(store.folder, { runs: ["first"], patterns: [text] })[1];
+  expect(redact("narwhal")).toEqual({ id: "boot", status: "unchanged" });
   expect(redact()).toMatchObject({ id: "boot", status: "skipped" });
   endBoot(store);
   expect(redact()).toEqual({ id: "boot", status: "redacted" });

@@ -147,7 +147,7 @@ function mayBeServing(store: Store, id: string): boolean {
 }
 
 /** A start-up ends while its process goes on, and so has no exit code. No request need name it just now. */
-export function isStartupOfLiveServer(store: Store, id: string): boolean {
+function isStartupOfLiveServer(store: Store, id: string): boolean {
   const header = tryReadHeader(store, id);
   if (header?.process?.entry !== "program" || header.parent || !isWriterAliveIn(store, header)) return false;
   const tape = store.open(id);

@@ -5,8 +5,13 @@ import type { Store } from "./store.ts";
 
 /** Whether a stored request names the run as its server's start-up, and the run has no turn of its own. */
 export function isOnlyStartup(store: Store, id: string): boolean {
+  return isStartup(store, id) && !hasTurn(store, id);
+}
+
+/** Whether a stored request names the run as its server's start-up. */
+export function isStartup(store: Store, id: string): boolean {
   for (const entry of newestFirst(store.journalPath, { holding: id })) {
-    if (entry.op === "add" && entry.startup?.includes(id) && store.has(entry.id)) return !hasTurn(store, id);
+    if (entry.op === "add" && entry.startup?.includes(id) && store.has(entry.id)) return true;
   }
   return false;
 }

@@ -3,8 +3,10 @@ import type { Run } from "../../engine/run.ts";
 import { PrivateView } from "../../node/files/private-view.ts";
 import { setRunFiles } from "../../node/files/run-files.ts";
 import { unobserved } from "../../node/scope.ts";
+import { isStartup } from "../../storage/startup-runs.ts";
 import { Store } from "../../storage/store.ts";
 import type { RunSpec, TapeRef } from "../spec.ts";
+import { WorkDir } from "../work-dir.ts";
 import { FollowedFiles } from "./followed-files.ts";
 import { historyOf } from "./prepare-files.ts";
 import { TrackedFiles } from "./tracked-files.ts";
@@ -49,11 +51,22 @@ export function attachFiles(
     followed,
     isTracked: !isInTool,
     scans,
+    startsServer: () => startsServer(spec, store),
   });
   run.files = files;
   setRunFiles(run, files);
   if (isRoot && replayer && run.recorder && !spec.hasRealFiles) files.noteUndone();
   return files;
+}
+
+/** Whether some process of the recorded command has served a request that called a model. */
+function startsServer({ controller, record }: RunSpec, store: Store): boolean {
+  const workDir = controller?.workDir;
+  return unobserved(() =>
+    workDir === undefined
+      ? record !== undefined && isStartup(store, record.id)
+      : new WorkDir(workDir).isServer,
+  );
 }
 
 /** The working, home and temporary folders. A fork adds its parent's, which the steps that it reuses may name. */

@@ -25,6 +25,8 @@ interface Options {
   versions: VersionStore;
   /** False while other runs share this process, since a scan could not tell whose change it found. */
   mayScan(): boolean;
+  /** What a server has changed outside tools is its users' data, and a start-up's tape travels with every request. */
+  startsServer(): boolean;
 }
 
 /**
@@ -172,7 +174,7 @@ export class ChangeRecorder {
   }
 
   #scanFor(step: Owner, leaves: (path: string) => boolean = () => false): FoundChange[] {
-    if (!this.#needsScan) return [];
+    if (!this.#needsScan || (!step && this.#options.startsServer())) return [];
     const others = [...this.#runningCommands].flatMap(({ owner }) =>
       owner?.isOpen && !isWithin(step, owner) ? owner.call : [],
     );

@@ -30,6 +30,7 @@ export interface TrackedFilesOptions {
   /** False where another process records what this one changes. */
   isTracked: boolean;
   scans: boolean;
+  startsServer(): boolean;
   kept(): KeptFiles;
   /** Given where a tape is followed. */
   followed: FollowedFiles | undefined;
@@ -207,12 +208,21 @@ export class TrackedFiles implements RunFiles, FileHooks<Step> {
   }
 }
 
-function createState({ run: { recorder, scrubber }, spec, store, kept, scans }: TrackedFilesOptions) {
+function createState({
+  run: { recorder, scrubber },
+  spec,
+  store,
+  kept,
+  scans,
+  startsServer,
+}: TrackedFilesOptions) {
   const folder = new WorkingFolder(spec.root, store, spec.credentials);
   const versions = recorder && new VersionStore({ folder, recorder, scrubber, kept });
   const mayScan = () => scans && recordings.size <= 1;
   const changes =
-    recorder && versions && new ChangeRecorder({ folder, recorder, scrubber, versions, mayScan });
+    recorder &&
+    versions &&
+    new ChangeRecorder({ folder, recorder, scrubber, versions, mayScan, startsServer });
   return { folder, versions, changes, outputs: new OutputFiles(folder) };
 }
 

@@ -38,8 +38,8 @@ export interface ReplayHost extends StatementSources {
   };
   /** Given for a server: the runs that serve its start-up, and what its earlier requests set up. */
   startup?: {
-    /** The engine of one that holds this call. */
-    engineFor(call: Call): Engine | undefined;
+    /** The engine of one that holds this call. `isAlsoOwn`: the request's tape has it too, at a later point. */
+    engineFor(call: Call, options?: { isAlsoOwn: boolean }): Engine | undefined;
     read?(site: string): { value: unknown } | undefined;
   };
   /** Whether this call is never to be answered. */

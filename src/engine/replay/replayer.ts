@@ -178,10 +178,8 @@ export class Replayer implements Strategy<Step> {
   }
 
   /** Whether the tape has a step for this call, outside tools. */
-  holds(call: Call): boolean {
-    return (
-      this.#matcher.find(this.#matcher.query(call), undefined, { reuse: true, isStrict: true }) !== undefined
-    );
+  holds(call: Call, { reuse = true } = {}): boolean {
+    return this.#matcher.find(this.#matcher.query(call), undefined, { reuse, isStrict: true }) !== undefined;
   }
 
   /** Set-up may repeat a call of the run's own, such as `BEGIN`. So the run keeps only a call whose turn has come. */
@@ -198,7 +196,7 @@ export class Replayer implements Strategy<Step> {
     });
     if (!own) return other;
     const isDue = progress.isBeforeCut(own) ? progress.candidates(tool).includes(own) : progress.isAtCut();
-    return isDue || !isOrdered ? undefined : other;
+    return isDue || !isOrdered ? undefined : this.#host.startup.engineFor(call, { isAlsoOwn: true });
   }
 
   /**

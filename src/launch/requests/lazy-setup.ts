@@ -33,6 +33,8 @@ const MAX_BYTES = 16 * 1024 * 1024;
 const MAX_REMEMBERED_TAPES = 32;
 /** A read with such a value looks something up by a hash or an id that was derived from its request. */
 const OPAQUE_VALUE = /[\da-f]{8}-[\da-f-]{27}|[\da-f]{24}|^[\w+/-]{43}=?$/i;
+const BEGINS = /^\s*(begin|start\s+transaction)\b/i;
+const ENDS = /^\s*(commit|end|abort|rollback(?!.*\bto\b))\b/i;
 
 interface Captured {
   call: Call;
@@ -40,6 +42,8 @@ interface Captured {
   values: string;
   deliveries: Delivery[];
   bytes: number;
+  /** Whether its request had a transaction open. */
+  isInTransaction: boolean;
   /** Its place among all captured calls. */
   order: number;
 }
@@ -142,6 +146,7 @@ export class SetupWatch {
   /** The results of the request's own steps, up to its first model call. */
   readonly #ownResults: Delivery[][] = [];
   #isAfterModel = false;
+  #openTransactions = 0;
 
   constructor(setup: LazySetup, exchange: ExchangeLog) {
     this.#setup = setup;
@@ -165,6 +170,8 @@ export class SetupWatch {
     if (writesText(step) || call.kind === "tool" || !isWhole) return undefined;
 
     const shape = shapeOf(call);
+    if (BEGINS.test(shape)) this.#openTransactions++;
+    else if (ENDS.test(shape)) this.#openTransactions = Math.max(0, this.#openTransactions - 1);
     this.#shapes.add(shape);
     const candidate = this.#candidateFor(shape, step);
     if (candidate) return this.#capture(shape, candidate, call);
@@ -210,7 +217,11 @@ export class SetupWatch {
       const mayBeAnswer = candidate.request.isUndecided && route !== this.#route;
       return candidate.calls.filter((one) => !mayBeAnswer || isControl(one) || changesSchema(one.call));
     });
-    const ended = calls.filter(({ deliveries }) => deliveries.at(-1)?.type === "end");
+    // A replay could take a `BEGIN` of the request's own for one of the set-up's.
+    const hasTransaction = calls.some((one) => one.isInTransaction && !isControl(one));
+    const isNeeded = ({ call }: Captured) =>
+      hasTransaction || ![BEGINS, ENDS].some((pattern) => pattern.test(shapeOf(call)));
+    const ended = calls.filter((one) => one.deliveries.at(-1)?.type === "end" && isNeeded(one));
     const reads = this.#setup.reads.neededBy(this.#request.number, modelCall);
     if (ended.every((one) => isControl(one) && !isSetting(one.call)) && reads.length === 0) return [];
     return [
@@ -281,7 +292,7 @@ export class SetupWatch {
     const setup = this.#setup;
     const copy = "args" in call ? { ...call, args: decodeValue(encodeValue(call.args)) } : call;
     const captured = { call: copy, values: valuesOfCall(call).join("\0"), bytes: 0, order: setup.next() };
-    const own: Captured = { ...captured, deliveries: [] };
+    const own: Captured = { ...captured, isInTransaction: this.#openTransactions > 0, deliveries: [] };
     candidate.calls.push(own);
     return (delivery) => {
       if (setup.candidates.get(shape) !== candidate) return;

@@ -109,8 +109,8 @@ export class RequestReplay {
       host: {
         startup: {
           // A transaction whose statements are really sent must have its own begin and end sent too.
-          engineFor: (call) =>
-            spec.hasRealFiles && run.strategy.isLive ? undefined : this.#startup.engineFor(call),
+          engineFor: (call, options) =>
+            spec.hasRealFiles && run.strategy.isLive ? undefined : this.#startup.engineFor(call, options),
           read: (site) => this.#startup.read(site),
         },
         onStop: (mismatch) => this.#onStop(mismatch),

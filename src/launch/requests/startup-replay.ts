@@ -90,8 +90,11 @@ export class StartupReplay {
   }
 
   /** For a call of the request. What requests set up comes first, since it is newer than the start-up. */
-  engineFor(call: Call): Engine | undefined {
-    return this.#engineAmong([...this.#otherRuns, this.process.started], call);
+  engineFor(call: Call, { isAlsoOwn = false } = {}): Engine | undefined {
+    const { run, replayer } = this.process.started;
+    // A `BEGIN` that the start-up has made already is the request's own, which has come early.
+    const isOfStartup = () => replayer?.holds(call, { reuse: !isAlsoOwn });
+    return this.#engineAmong(this.#otherRuns, call) ?? (isOfStartup() ? run.root : undefined);
   }
 
   /** A module that the recorded server loaded as it started, or in an earlier request, may now be loaded by this one. */

@@ -58,6 +58,13 @@ test("set-up keeps its transaction, though the later request has one too", () =>
   expect(play([begin, commit, MODEL])).toEqual(statements(begin, CREATE, commit));
 });
 
+test("set-up that had no transaction leaves out those of its request", () => {
+  const play = server();
+  const own = [sql("BEGIN"), sql("INSERT INTO a VALUES ($1)", ["ann"]), sql("COMMIT")];
+  play([CREATE, ...own, MODEL], { body: { name: "ann" } });
+  expect(play([MODEL])).toEqual(statements(CREATE));
+});
+
 const claims = Buffer.from('{"sub":"u-7"}').toString("base64url");
 const SEALED = { headers: [["cookie", `session=Fe26.2*${"x".repeat(120)}`]] };
 

@@ -4,8 +4,9 @@ import { unobserved } from "./scope.ts";
 
 const MAX_ENTRIES = 5000;
 const MAX_BYTES = 8 * 1024 * 1024;
-const SOURCE_FILE = /\.([cm]?[jt]sx?|json|ya?ml|toml|txt|md|sql)$/;
-const NOT_SOURCE = /^(\.|node_modules$|package-lock\.json$|pnpm-lock\.yaml$)/;
+const SOURCE_FILE =
+  /\.([cm]?[jt]sx?|json[c5]?|ya?ml|toml|ini|conf|txt|mdx?|sql|[ct]sv|xml|html|vue|svelte|astro|prisma|graphql|prompt|env(\.\w+)*)$/;
+const NOT_SOURCE = /^(\.(?!env)|node_modules$|package-lock\.json$|pnpm-lock\.yaml$)/;
 
 /** Where a program's constants are written: its environment, and the files of its folder, nearest first. */
 export function programTexts(): string[] {

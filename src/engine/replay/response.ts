@@ -7,6 +7,7 @@ import type { HeaderList } from "../../tape/events.ts";
 import { requestIn, responseIn, type StoredRequest, type StoredResponse } from "../../tape/request-events.ts";
 import { describeDifference } from "./difference.ts";
 import type { LoadedTape } from "./loaded-tape.ts";
+import { haveSameLongNumbers } from "./matcher.ts";
 import type { Mismatch } from "./mismatch.ts";
 import type { Progress } from "./progress.ts";
 import type { Volatile } from "./volatile/volatile.ts";
@@ -94,6 +95,7 @@ function comparableBodies(
     progress.allow({ reason: "not_compared", step: null, message });
     return [before.slice(0, length), now.slice(0, length)];
   }
+  if (ignoreFields.length === 0 && !haveSameLongNumbers(before, now)) return [before, now];
   const meaning = (text: string) => withoutFields(tryParseJson(text) ?? text, ignoreFields);
   const [was, is] = [meaning(before), meaning(now)];
   const differsInFields =

@@ -8,6 +8,9 @@ import type { LoadedTape, RecordedStep } from "./loaded-tape.ts";
 import type { Progress } from "./progress.ts";
 import { Restorer } from "./restorer.ts";
 
+/** LangGraph's checkpointers have several such statements, one of them only for an interrupt, and read no answer. */
+const SAVES_CHECKPOINT = /\bINSERT [^(]{1,200}\(thread_id, checkpoint_ns, /;
+
 /** Whose database writes a run really sends once it has left its tape. */
 export type SentWrites = "all" | "tools" | "none";
 
@@ -20,7 +23,7 @@ export interface StatementSources {
 
 interface Answer {
   step: RecordedStep;
-  key: string | undefined;
+  args: DbArgs;
   restorer: Restorer;
 }
 
@@ -33,7 +36,7 @@ export class UnsentWrites {
   readonly #scrubber: Scrubber;
   readonly #sources: StatementSources;
   readonly #used = new Set<RecordedStep>();
-  /** By driver, and then by statement. */
+  /** By driver, and then by the form of the statement. */
   readonly #answers = new Map<string, Map<string, Answer[]>>();
 
   constructor(sent: SentWrites, progress: Progress, scrubber: Scrubber, sources: StatementSources) {
@@ -68,12 +71,14 @@ export class UnsentWrites {
   #choose(step: Step, args: DbArgs): Answer | undefined {
     const progress = this.#progress;
     const { statement, key } = this.#scrubbed(args);
-    const all = this.#answersOf(args.driver, step.call).get(keyOf({ ...args, statement })) ?? [];
+    const ofForm = this.#answersOf(args.driver, step.call).get(keyOf({ ...args, statement })) ?? [];
+    const same = ofForm.filter((one) => one.args.statement === statement);
+    const all = same.length > 0 ? same : ofForm;
     const recorded = progress.recordedOf(step);
     const own = all.find((one) => one.step === recorded && !this.#used.has(recorded));
     if (own) return own;
     const isAlike = (one: Answer) => (one.step.parent === undefined) === (step.parent === undefined);
-    const ofKey = key ? all.filter((one) => one.key === key) : [];
+    const ofKey = key ? all.filter((one) => one.args.key === key) : [];
     const candidates =
       [ofKey.filter(isAlike), ofKey, all.filter(isAlike)].find((some) => some.length > 0) ?? all;
     const isFree = ({ step: one }: Answer) =>
@@ -97,7 +102,7 @@ export class UnsentWrites {
       const restorer = new Restorer(tape, this.#scrubber.secrets, folders);
       for (const step of steps.values()) {
         const args = step.end && (dbArgsOf(step.start) ?? this.#requestIn(step, restorer, sample));
-        if (args?.driver === driver) listIn(answers, keyOf(args)).push({ step, key: args.key, restorer });
+        if (args?.driver === driver) listIn(answers, keyOf(args)).push({ step, args, restorer });
       }
     }
     this.#answers.set(driver, answers);
@@ -114,7 +119,21 @@ export class UnsentWrites {
 }
 
 function keyOf({ statement, options, offset }: DbArgs): string {
-  return JSON.stringify([statement, options, offset]);
+  return JSON.stringify([formOf(statement), options, offset]);
+}
+
+/** Statements of one form may have each other's answer, unless rows come back. */
+function formOf(statement: string): string {
+  if (/\bRETURNING\b/i.test(statement)) return statement;
+  return SAVES_CHECKPOINT.test(statement) ? "checkpoint" : withoutBatchSize(statement);
+}
+
+/** A batch has a list of parameters for each row. */
+function withoutBatchSize(statement: string): string {
+  return statement
+    .replace(/[$?]\d+/g, "?")
+    .replace(/\?(?:\s*,\s*\?)+/g, "?")
+    .replace(/(\([^()]*\))(?:\s*,\s*\1)+/g, "$1");
 }
 
 function deliveriesOf({ step: { response, chunks, end }, restorer }: Answer, call: Call): Delivery[] {

@@ -9,9 +9,9 @@ const TABLES = ["checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpo
 
 function answer({ messages, raw }) {
   const last = JSON.stringify(messages.at(-1));
-  if (JSON.stringify(raw).includes("Be curt")) return "Done.";
+  if (JSON.stringify(raw).includes("Be curt") && !last.includes("Hello")) return "Done.";
   if (last.includes("Refunded")) return "Your money is on its way.";
-  return last.includes("refund")
+  return last.includes("refund") || JSON.stringify(raw).includes("Be curt")
     ? { toolCalls: [{ name: "refund", args: { order: "A-1" } }] }
     : "Hello there.";
 }
@@ -60,10 +60,13 @@ test.skipIf(!find("postgres"))(
 
     server.spawn();
     await server.ready();
-    // The second request now gets words in place of a tool call, and so saves a batch of another size.
-    for (const args of [[ids[1], "--live", "model"], [ids[3]]]) {
+    // The first request now gets a tool call in place of words, and so saves an interrupt, which its recording lacks.
+    for (const [args, text] of [
+      [[ids[0]], "approve"],
+      [[ids[3], "--live", "model"], "Done."],
+    ]) {
       const forked = await retake(["fork", ...args, "--at", "divergence"]);
-      expect(forked, forked.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining("Done.") });
+      expect(forked, forked.stderr).toMatchObject({ code: 0, stdout: expect.stringContaining(text) });
     }
     expect(await rows()).toEqual(before);
     await server.kill();

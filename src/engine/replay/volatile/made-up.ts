@@ -1,15 +1,18 @@
 import { storedResponse } from "../../../analysis/step-record.ts";
 import { isRecord, type Json, tryParseJson } from "../../../base/json.ts";
+import { listIn } from "../../../base/lists.ts";
 import { decodeReply, protocolOf } from "../../../providers/index.ts";
 import { tagOf } from "../../../tape/values.ts";
 import { callsModel, type LoadedTape, type RecordedStep } from "../loaded-tape.ts";
 import type { Progress } from "../progress.ts";
 import {
-  areIdsAlike,
-  areUuidsAlike,
+  areInstantsAlike,
   differingParts,
+  type IdKind,
   INSTANT,
   instantsOf,
+  kindOfUuids,
+  kindOfWords,
   LONG_WORD,
   UUID,
   wordsIn,
@@ -25,6 +28,7 @@ import type { Period } from "./today.ts";
 const MADE_UP_TIME: Cause = { reason: "date", message: "a time that the program read differs" };
 /** A time may be rounded to seconds. */
 const SLACK_MS = 1000;
+const LANGCHAIN_SITE = /langchain.* \(framework\)$/;
 /** How PostgreSQL writes bytes. */
 const HEX_BYTES = /\\+x((?:[\da-f]{2})+)/g;
 
@@ -42,8 +46,10 @@ export interface MadeUpOptions {
   programTexts?: (() => Iterable<string>) | undefined;
 }
 
+type Followed = Pick<Progress, "tape" | "mode" | "allow">;
+
 export class MadeUpValues {
-  readonly #progress: Pick<Progress, "tape" | "allow">;
+  readonly #progress: Followed;
   readonly #options: MadeUpOptions;
   /** Each accepted pair, as the two values with a space between them. */
   readonly #pairs = new Set<string>();
@@ -54,9 +60,12 @@ export class MadeUpValues {
   readonly #matched: RecordedStep[] = [];
   #given: Map<string | number, number> | undefined;
   #constants: Set<string> | undefined;
-  #clockReads: Set<number> | undefined;
+  #clockReads: Set<number>[] | undefined;
+  #hasLangChainIds: boolean | undefined;
+  /** LangGraph computes the ids of tasks and interrupts from that of a checkpoint, which is a UUID of version 6. */
+  #hasPairedCheckpoint = false;
 
-  constructor(progress: Pick<Progress, "tape" | "allow">, options: MadeUpOptions) {
+  constructor(progress: Followed, options: MadeUpOptions) {
     this.#progress = progress;
     this.#options = options;
   }
@@ -96,7 +105,11 @@ export class MadeUpValues {
     const causes = new Set<Cause>();
     let sides: Set<string>[] | undefined;
 
-    const isNewId = (before: string, now: string, at: number) => {
+    let hasPairedCheckpoint = this.#hasPairedCheckpoint;
+
+    const isNewId = (kind: IdKind | undefined, before: string, now: string, at: number) => {
+      if (!kind || (kind === "digest" && !hasPairedCheckpoint)) return false;
+      if (kind === "random" && this.#hasServedRandomness()) return false;
       const [old, fresh] = [ownWord(before, now), ownWord(now, before)];
       if (!old || !fresh || words.has(old) || words.has(fresh)) return false;
       // An id that both sides have stands for itself.
@@ -105,6 +118,13 @@ export class MadeUpValues {
       words.add(old).add(fresh);
       return true;
     };
+    const isNewUuid = (before: string, now: string, at: number) => {
+      const isNew = isNewId(kindOfUuids(before, now), before, now, at);
+      hasPairedCheckpoint ||= isNew && before[14] === "6";
+      return isNew;
+    };
+    const isNewWord = (before: string, now: string, at: number) =>
+      !before.match(UUID) && isNewId(kindOfWords(before, now, this.#wasThen), before, now, at);
     const isNewTime = (before: string, now: string, at: number) =>
       this.#arePresent(before, now, at) && Boolean(times.add(before));
     const rule = (
@@ -124,9 +144,9 @@ export class MadeUpValues {
       },
     });
     const rules = [
-      rule(MADE_UP_ID, UUID, (a, b, at) => areUuidsAlike(a, b) && isNewId(a, b, at)),
+      rule(MADE_UP_ID, UUID, isNewUuid),
       rule(MADE_UP_TIME, INSTANT, isNewTime),
-      rule(MADE_UP_ID, LONG_WORD, (a, b, at) => !a.match(UUID) && areIdsAlike(a, b) && isNewId(a, b, at)),
+      rule(MADE_UP_ID, LONG_WORD, isNewWord),
     ];
     const inText = (before: string, now: string) =>
       rules.reduce((text, one) => (text === before ? text : withRecordedValues(before, text, one)), now);
@@ -134,6 +154,7 @@ export class MadeUpValues {
     return {
       actual: mapTexts(recorded, actual, inText),
       accept: (step) => {
+        this.#hasPairedCheckpoint = hasPairedCheckpoint;
         for (const pair of pairs) this.#pairs.add(pair);
         for (const word of words) this.#taken.add(word);
         for (const time of times) this.#pairedTimes.add(time);
@@ -141,6 +162,18 @@ export class MadeUpValues {
       },
     };
   }
+
+  /** A whole process fills its pools as it did when recorded. But LangChain makes fewer ids where a tool is served. */
+  #hasServedRandomness(): boolean {
+    const { tape } = this.#progress;
+    this.#hasLangChainIds ??= tape.eventsOfType("reads").some(({ site }) => LANGCHAIN_SITE.test(site));
+    return isWholeProcess(this.#progress) && !this.#hasLangChainIds;
+  }
+
+  readonly #wasThen = (ms: number): boolean => {
+    const { from, to } = this.#options.recording;
+    return ms >= from - SLACK_MS && ms <= to + SLACK_MS;
+  };
 
   #areMadeUp(old: string, fresh: string, position: number): boolean {
     for (const { start } of this.#matched.splice(0))
@@ -151,19 +184,20 @@ export class MadeUpValues {
     return !this.#constants.has(fresh);
   }
 
-  /** Whether each side has its own present. Today's may also be another of the times that the tape serves. */
+  /** Whether each side has its own present. Today's may also be another time that was read at the same site. */
   #arePresent(before: string, now: string, position: number): boolean {
-    if (before.includes(":") !== now.includes(":")) return false;
-    const isIn = (ms: number, { from, to }: Period) => ms >= from - SLACK_MS && ms <= to + SLACK_MS;
+    if (!areInstantsAlike(before, now)) return false;
     // Whole seconds equal a given time by chance.
     const isGiven = (ms: number) => ms % 1000 !== 0 && this.#wasGiven(ms, position);
-    const isOwn = (ms: number) =>
-      isIn(ms, this.#options.recording) && (this.#pairedTimes.has(before) || !isGiven(ms));
-    this.#clockReads ??= clockReadsOn(this.#progress.tape);
+    const isOwn = (ms: number) => this.#wasThen(ms) && (this.#pairedTimes.has(before) || !isGiven(ms));
     const { from, to } = this.#options.replay();
     const isNow = (ms: number) => ms <= to && ms >= (ms % 1000 === 0 ? from - SLACK_MS : from);
-    return (
-      instantsOf(before).some(isOwn) && instantsOf(now).some((ms) => isNow(ms) || this.#clockReads?.has(ms))
+    const [recorded, actual] = [instantsOf(before).filter(isOwn), instantsOf(now)];
+    if (recorded.length === 0) return false;
+    if (actual.some(isNow)) return true;
+    this.#clockReads ??= shiftingClockReadsOn(this.#progress);
+    return this.#clockReads.some((site) =>
+      [recorded, actual].every((side) => side.some((ms) => site.has(ms))),
     );
   }
 
@@ -238,9 +272,20 @@ function replyOf({ tape }: LoadedTape, step: RecordedStep): unknown {
   return protocol && decodeReply(protocol, { status: response.status, body: storedResponse(tape, step) });
 }
 
-/** Also rounded down to seconds. */
-function clockReadsOn(tape: LoadedTape): Set<number> {
-  const reads = tape.eventsOfType("reads").filter(({ site }) => site.startsWith("Date "));
-  const times = reads.flatMap(({ values }) => values.map(Number));
-  return new Set(times.flatMap((ms) => [ms, ms - (ms % 1000)]));
+/**
+ * The times of each site that a replay may read more or less often, also rounded down to seconds. Those are a
+ * framework's sites, and all sites of a run that was recorded with its process's caches already filled.
+ */
+function shiftingClockReadsOn(progress: Followed): Set<number>[] {
+  const bySite = new Map<string, number[]>();
+  for (const { site, values } of progress.tape.eventsOfType("reads")) {
+    if (!site.startsWith("Date ") || (isWholeProcess(progress) && !site.endsWith(" (framework)"))) continue;
+    for (const ms of values.map(Number)) listIn(bySite, site).push(ms, ms - (ms % 1000));
+  }
+  return [...bySite.values()].map((times) => new Set(times));
+}
+
+/** A server's start-up is a program's tape too, but it is served in any order. */
+function isWholeProcess({ tape, mode }: Followed): boolean {
+  return tape.tape.header.process?.entry === "program" && mode.isOrdered;
 }

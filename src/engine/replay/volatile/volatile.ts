@@ -34,7 +34,7 @@ export class Volatile {
 
   /** `now` gives the real time, in milliseconds since 1970. */
   constructor(
-    progress: Pick<Progress, "tape" | "folders" | "allow">,
+    progress: Pick<Progress, "tape" | "mode" | "folders" | "allow">,
     profiles: readonly Profile[],
     now: () => number,
     programTexts?: () => Iterable<string>,

@@ -1,4 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { runSpans } from "../../../src/interop/otlp/run-spans.ts";
+import { passagesOf } from "../../../src/storage/catalog/passages.ts";
+import { openTapeIn } from "../../../src/tape/linked.ts";
 import { find, freePort, query, startPostgres } from "../../support/databases.js";
 import { serveModel } from "../../support/model.js";
 import { CLI, createProject } from "../../support/project.js";
@@ -40,6 +43,15 @@ describe.skipIf(!find("postgres"))("pg", () => {
     const tape = storedText(project);
     expect(tape).toContain("inside a buffer");
     expect(tape).not.toMatch(/tr0ub4dor|made-by-the-server|application_name/);
+
+    const [path] = tapePaths(project);
+    const opened = openTapeIn(path, tapeEvents(path)[0].id);
+    const hits = [...passagesOf(opened, {})].filter(({ step }) => step === 2);
+    expect(hits.map(({ kind }) => kind)).toEqual(["statement", "rows"]);
+    expect(Object.fromEntries([...runSpans(opened, {}, {})][1].attributes)).toMatchObject({
+      "db.system.name": "postgresql",
+      "db.query.text": expect.stringMatching(/^INSERT INTO users/i),
+    });
 
     const edited = await project.retake(["replay", "last"], { env: { ...offline, NAME: "Grace" } });
     expect(edited.code).toBe(3);

@@ -1,4 +1,4 @@
-import { runInThisContext } from "node:vm";
+import { runInNewContext, runInThisContext } from "node:vm";
 import { expect, test } from "vitest";
 import { OtherBuild } from "../../src/engine/replay/other-build.ts";
 import { withRetake } from "../../src/next.ts";
@@ -19,7 +19,7 @@ const naming = {
 
 function evaluate(patch, source) {
   const receiver = new BundleReceiver([patch]);
-  globalThis[Symbol.for(BUNDLE_RECEIVER)] = receiver;
+  globalThis[BUNDLE_RECEIVER] = receiver;
   const rewritten = rewriteBundle([patch.inBundle], source);
   receiver.found(rewritten?.found ?? []);
   return runInThisContext(`(()=>{${rewritten?.source ?? source}})()`);
@@ -47,6 +47,48 @@ test("a class is found by a method's text, and gets its name back", () => {
     ["Till", true],
     ["b", undefined],
   ]);
+});
+
+test.each([
+  "class a{open(){return'till'}}",
+  "class extends Object{async open(){return'till'}}",
+  "class Till2 {\n  b() {}\n  /** Opens {it}, */\n  static open() { return 'till' }\n}",
+  "class {\n  b = 1\n  // Opens it.\n  open() { return 'till' }\n  /** Next. */\n  c() {}\n}",
+])("a method is known to be a class's in %j", (code) => {
+  expect(evaluate(naming, `return new (${code})().isPatched`)).toBe(true);
+});
+
+test.each([
+  "a={open(){return'till'}}",
+  "a={b(){},async open(){return'till'}}",
+  "a={\n  /* b; */\n  open() { return 'till' } // c\n  ,\n}",
+  "function* open(){yield'till'}a()",
+])("what is no method of a class is left as it is: %j", (code) => {
+  expect(rewriteBundle([naming.inBundle], code)).toBeUndefined();
+});
+
+test("the application's own function and class are left alone where their names show it", () => {
+  expect(evaluate(doubling, "function total({cents}){return cents};return total({cents:2})")).toBe(2);
+  const Class = evaluate(naming, "return class Register{open(){return'till'}}");
+  expect([Class.name, new Class().isPatched]).toEqual(["Register", undefined]);
+});
+
+test.each([
+  "class a{async runTool(b){return this.tools.find(c=>c.name===b.name).run(b)}}",
+  "function a({tool:b,toolCall:c}){return b.needsApproval(c.input,{experimental_context:1})}",
+])("a minified agent loop of the application's is not taken for an SDK's: %s", (code) => {
+  const sought = BUNDLED_PATCHES.map(({ inBundle }) => inBundle);
+  expect(rewriteBundle(sought, code)).toBeUndefined();
+});
+
+test("code that a bundle holds as a string still runs, also in another context", () => {
+  const code = evaluate(doubling, 'return "function a({cents:a}){return a};a({cents:2})"');
+  expect(runInNewContext(code)).toBe(2);
+});
+
+test("two landmarks that fit one function cost only their own patches", () => {
+  const code = "function a({cents:a}){}class b{open(){return'till'}}";
+  expect(rewriteBundle([doubling.inBundle, doubling.inBundle, naming.inBundle], code).found).toEqual([2]);
 });
 
 test("a patch is left out where one of its functions is in use but not found", () => {

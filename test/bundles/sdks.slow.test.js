@@ -35,12 +35,20 @@ for (const [version, provider, minify, flags] of [
       ...flags,
       "bundle.mjs",
       "generator",
+      "writer",
       "wrapped",
       "agentInTool",
       "mistakes",
     ]);
     const { mistakes } = SCENARIOS["ai-sdk"];
-    expect(leftOnTape(shop.events())).toEqual(["lookup", "remember", "delegate", "lookup", ...mistakes]);
+    expect(leftOnTape(shop.events())).toEqual([
+      "lookup",
+      "lookup",
+      "remember",
+      "delegate",
+      "lookup",
+      ...mistakes,
+    ]);
     await shop.expectReplay(recorded);
   });
 }

@@ -55,6 +55,7 @@ const stopped = "lookup: the graph stopped early";
 export const SCENARIOS = {
   "ai-sdk": {
     generator: ["lookup"],
+    writer: ["lookup"],
     wrapped: ["remember"],
     toolSearch: ["search", "lookup"],
     approval: [held, held, "lookup"],

@@ -3,6 +3,7 @@ import { activeRun } from "../../sdk/host.ts";
 import { destructuring } from "../patching/landmarks.ts";
 import { overriding, type Patch, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON } from "./adapter.ts";
+import { keepingWrites, watchWriter } from "./ai-sdk-writer.ts";
 
 interface Tool {
   execute?(input: unknown, options?: { toolCallId?: string }): unknown;
@@ -25,8 +26,14 @@ let isPatchedOnLoad = false;
 function captureExecute(name: string, tool: Tool, execute: NonNullable<Tool["execute"]>): Tool["execute"] {
   // The SDK's own search only changes memory: it makes the tools that it finds available to the next call.
   const replay = TOOL_SEARCH in tool ? ({ replay: "run" } as const) : undefined;
-  return (args, options) =>
-    sdk.tool({ name, args, callId: options?.toolCallId, ...replay }, () => execute.call(tool, args, options));
+  return (args, options) => {
+    const callId = options?.toolCallId;
+    return keepingWrites(
+      callId,
+      () => execute.call(tool, args, options),
+      (run) => sdk.tool({ name, args, callId, ...replay }, run),
+    );
+  };
 }
 
 function captured(name: string, tool: Tool): Tool {
@@ -80,7 +87,10 @@ export const aiSdk: Patch[] = [
     inBundle: {
       marker: "onPreliminaryToolResult",
       functions: {
-        executeToolCall: { parameters: destructuring("toolCall", "tools", "(?:toolsContext|tracer)") },
+        executeToolCall: {
+          parameters: destructuring("toolCall", "tools", "(?:toolsContext|tracer)"),
+          has: /onPreliminaryToolResult/,
+        },
       },
     },
     apply: captureToolsOf("executeToolCall"),
@@ -118,7 +128,7 @@ export const aiSdk: Patch[] = [
     inBundle: {
       marker: "repairToolCall",
       functions: {
-        parseToolCall: { parameters: destructuring("toolCall", "tools", "repairToolCall") },
+        parseToolCall: { parameters: destructuring("toolCall", "tools", "repairToolCall"), isAsync: true },
       },
     },
     apply(module) {
@@ -137,7 +147,10 @@ export const aiSdk: Patch[] = [
     inBundle: {
       marker: "toolApproval",
       functions: {
-        resolveToolApproval: { parameters: destructuring("tools", "toolCall", "toolApproval") },
+        resolveToolApproval: {
+          parameters: destructuring("tools", "toolCall", "toolApproval"),
+          isAsync: true,
+        },
       },
     },
     apply(module) {
@@ -157,7 +170,11 @@ export const aiSdk: Patch[] = [
     inBundle: {
       marker: "needsApproval",
       functions: {
-        isApprovalNeeded: { parameters: destructuring("tool", "toolCall"), has: /\.needsApproval\(/ },
+        isApprovalNeeded: {
+          parameters: destructuring("tool", "toolCall"),
+          has: /\.needsApproval\([\s\S]*experimental_context/,
+          isAsync: true,
+        },
       },
     },
     apply(module) {
@@ -168,6 +185,21 @@ export const aiSdk: Patch[] = [
         return needed;
       });
     },
+  },
+  {
+    ...IN_DIST,
+    shape: [/function createUIMessageStream\(\{\s*execute,/],
+    names: ["createUIMessageStream"],
+    inBundle: {
+      marker: "originalMessages",
+      functions: {
+        createUIMessageStream: {
+          parameters: destructuring("execute"),
+          has: /originalMessages.*new ReadableStream\(.*\bwriter:\s*\{\s*write\(/s,
+        },
+      },
+    },
+    apply: watchWriter,
   },
   // For models without structured output, this provider asks for an object through a tool named `json`.
   {

@@ -191,7 +191,9 @@ export const langchain: Patch[] = [
     names: ["ToolNode"],
     inBundle: {
       marker: "async runTool(",
-      classes: { ToolNode: { method: "runTool", has: /this\.tools\.find\(/ } },
+      classes: {
+        ToolNode: { method: "runTool", has: /this\.tools\.find\(.*this\.(handleToolErrors|wrapToolCall)\b/s },
+      },
     },
     apply: accountForUnknownTools,
   },

@@ -1,9 +1,13 @@
 import { listIn } from "../../base/lists.ts";
+import { mayBeNamed } from "./landmarks.ts";
 import { type AnyFunction, applyPatch, type Patch, type PatchedModule } from "./patch.ts";
 
 type Wrap = (original: AnyFunction) => AnyFunction;
 
-/** Applies patches to the classes and functions that rewritten bundles hand over. A patch is known by its index. */
+/**
+ * Applies patches to the classes and functions that rewritten bundles hand over. A patch is known by its index, and a
+ * landmark by its position in the patch.
+ */
 export class BundleReceiver {
   readonly #patches: Patch[];
   /** The classes of each patch that still waits for others. */
@@ -21,10 +25,13 @@ export class BundleReceiver {
     for (const index of indexes) if (!this.#patches[index]?.inBundle?.classes) this.#apply(index, new Map());
   }
 
-  takeClass(index: number, name: string, Class: object): void {
+  takeClass(index: number, position: number, Class: { name: unknown }): void {
+    const { names = [], inBundle } = this.#patches[index] ?? {};
+    const { classes = {}, takesEach, waitsForInstance } = inBundle ?? {};
+    const name = Object.keys(classes)[position] ?? "";
+    if (typeof Class.name === "string" && !mayBeNamed(Class.name, [name, ...names])) return;
     // A tape names the class of a value or an error, and the minifier's name differs from build to build.
     Reflect.defineProperty(Class, "name", { value: name });
-    const { classes = {}, takesEach, waitsForInstance } = this.#patches[index]?.inBundle ?? {};
     const taken = (this.#classes.get(index) ?? new Map()).set(name, Class);
     this.#classes.set(index, taken);
     if (!takesEach && taken.size < Object.keys(classes).length) return;
@@ -37,8 +44,8 @@ export class BundleReceiver {
     for (const classes of this.#unused.get(index)?.splice(0) ?? []) this.#apply(index, classes);
   }
 
-  wrap(index: number, name: string, original: AnyFunction): AnyFunction {
-    return this.#wraps.get(`${index} ${name}`)?.(original) ?? original;
+  wrapper(index: number, position: number): Wrap | undefined {
+    return this.#wraps.get(`${index} ${position}`);
   }
 
   #apply(index: number, classes: Map<string, unknown>): void {
@@ -52,7 +59,7 @@ export class BundleReceiver {
       },
       replace: (name, wrap) => {
         if (!(name in functions)) throw new TypeError(`${name} cannot be replaced`);
-        this.#wraps.set(`${index} ${name}`, wrap as unknown as Wrap);
+        this.#wraps.set(`${index} ${Object.keys(functions).indexOf(name)}`, wrap as unknown as Wrap);
       },
     };
     if (patch) applyPatch(patch, module);

@@ -28,6 +28,8 @@ export interface FunctionLandmark {
   /** The start of the parameter list, with its bracket. */
   parameters: RegExp;
   has?: RegExp;
+  /** Its patch's wrapper returns a promise, which would change a function that does not. */
+  isAsync?: true;
   /** Without this text the bundler has dropped the function as unused, and it is not missed. */
   keptWith?: string;
 }
@@ -45,6 +47,20 @@ export interface FoundFunction {
 
 const MAX_FUNCTION_LENGTH = 100_000;
 const FUNCTION_HEAD = String.raw`(?<![\w$.])((?:async\s+)?function\b\s*\*?)\s*([\w$]*)\s*`;
+const BLANK = String.raw`(?:\s|/\*(?:[^*]|\*(?!/))*\*/|//[^\n]*\n)`;
+/** Matches at the end of a method that another member of a class follows. In an object literal, a comma would. */
+const BEFORE_MEMBER = new RegExp(String.raw`${BLANK}*[\w$#;*[]`, "y");
+/** Matches at the name of a method that follows another member of a class, or the class's head. */
+const AFTER_MEMBER =
+  /(?<=(?:[;}]|\bclass\b[^{};]{0,500}\{)\s*(?:\/\*(?:(?!\/\*)[\s\S])*\*\/\s*)?(?:(?:static|async)\s+)*)/y;
+
+/**
+ * Whether a function or class that is called `name` in a bundle may have had one of `names`. A minifier's names are
+ * short and a bundler's add to the original, so any other word is the application's own.
+ */
+export function mayBeNamed(name: string, names: string[]): boolean {
+  return !/^[a-z]{5,}\d*$/i.test(name) || name === "default" || names.some((one) => name.includes(one));
+}
 
 /** Parameters that are one destructured object, whose first keys are these. */
 export function destructuring(...keys: string[]): RegExp {
@@ -57,25 +73,34 @@ export function quoted(text: string): RegExp {
   return new RegExp(`["'\`]${text}["'\`]`);
 }
 
-export function findFunctions(source: string, { parameters, has }: FunctionLandmark): FoundFunction[] {
+export function findFunctions(
+  source: string,
+  { parameters, has, isAsync }: FunctionLandmark,
+): FoundFunction[] {
   const heads = source.matchAll(new RegExp(`${FUNCTION_HEAD}(?=${parameters.source})`, "g"));
   return [...heads].flatMap(({ 0: head, 1: keyword = "", 2: name = "", index: start }) => {
+    if (isAsync && !keyword.startsWith("async")) return [];
     const open = start + head.length;
     const end = endOfFunction(source, open, has);
     return end === undefined ? [] : [{ start, open, end, name, keyword }];
   });
 }
 
-/** Where each method ends. */
+/** Where each method of a class ends. */
 export function findMethods(source: string, { method, has }: ClassLandmark): number[] {
   const heads = source.matchAll(
-    new RegExp(String.raw`${method}(?<!(?:[\w$.#]|function )${method})(?=\()`, "g"),
+    new RegExp(String.raw`${method}(?<!(?:[\w$.#]|\bfunction[\s*]+)${method})(?=\()`, "g"),
   );
   return [...heads].flatMap(({ index }) => {
     const end = endOfFunction(source, index + method.length, has);
-    // A comma follows a method of an object literal.
-    return end === undefined || source[end] === "," ? [] : [end];
+    if (end === undefined) return [];
+    return matchesAt(BEFORE_MEMBER, source, end) || matchesAt(AFTER_MEMBER, source, index) ? [end] : [];
   });
+}
+
+function matchesAt(sticky: RegExp, source: string, at: number): boolean {
+  sticky.lastIndex = at;
+  return sticky.test(source);
 }
 
 /** Brackets are counted even inside strings, which is nearly always right. V8 then says whether it was. */

@@ -16,13 +16,13 @@ const internals = Module as unknown as ModuleInternals;
 type Entry = [id: string, bindings: Bindings, exported?: Record<string, unknown>];
 
 export function hasModuleHooks(): boolean {
-  return Symbol.for(BUNDLE_RECEIVER) in globalThis;
+  return BUNDLE_RECEIVER in globalThis;
 }
 
 /** Applies each patch to its module, whenever that is loaded from now on, or was rewritten at build time. */
 export function patchOnLoad(patches: Patch[], { isFirst }: { isFirst: boolean }): void {
   const bundles = new BundleReceiver(patches);
-  Object.defineProperty(globalThis, Symbol.for(BUNDLE_RECEIVER), { value: bundles });
+  Object.defineProperty(globalThis, BUNDLE_RECEIVER, { value: bundles });
   receiveModules(patches);
 
   const rewriteFile: Rewrite = (location, source) =>

@@ -1,7 +1,7 @@
-import { type FoundFunction, findFunctions, findMethods, type InBundle } from "./landmarks.ts";
+import { type FoundFunction, findFunctions, findMethods, type InBundle, mayBeNamed } from "./landmarks.ts";
 
 /** The global through which a rewritten bundle hands over its classes and functions. */
-export const BUNDLE_RECEIVER = "retake.bundles";
+export const BUNDLE_RECEIVER = "__retakeBundles";
 
 export interface RewrittenBundle {
   source: string;
@@ -10,12 +10,18 @@ export interface RewrittenBundle {
 }
 
 interface Edit {
+  /** The index of its patch. */
+  index: number;
   start: number;
   end: number;
   text: string;
 }
 
-const RECEIVER = `globalThis[Symbol.for("${BUNDLE_RECEIVER}")]`;
+/**
+ * A bundle may hold code as a string, to run it in a worker or another context. So added code has no quotes, names a
+ * landmark by its position, and works without the receiver.
+ */
+const RECEIVER = `globalThis.${BUNDLE_RECEIVER}`;
 /** In development, webpack keeps each module as a string. */
 const EVALUATED_MODULE = /^(eval\((?:__webpack_require__\.ts\()?)(".*")(?=\)+;$)/gm;
 
@@ -27,11 +33,12 @@ export function rewriteBundle(sought: (InBundle | undefined)[], source: string):
   const found = new Set<number>();
 
   function rewriteCode(code: string): string {
-    const edits = sought.flatMap((inBundle, index) => {
-      const own = inBundle && marked.has(inBundle.marker) ? editsFor(index, inBundle, code) : [];
-      if (own.length > 0) found.add(index);
-      return own;
-    });
+    const edits = withoutConflicts(
+      sought.flatMap((inBundle, index) =>
+        inBundle && marked.has(inBundle.marker) ? editsFor(index, inBundle, code) : [],
+      ),
+    );
+    for (const { index } of edits) found.add(index);
     return applyEdits(code, edits);
   }
 
@@ -61,37 +68,45 @@ function editsFor(
   code: string,
 ): Edit[] {
   const edits: Edit[] = [];
-  for (const [name, landmark] of Object.entries(classes)) {
+  for (const [position, landmark] of Object.values(classes).entries()) {
     const ends = findMethods(code, landmark);
     if (ends.length === 0 && !takesEach) return [];
-    const field = waitsForInstance ? `#retake${index}=${RECEIVER}?.constructing(${index});` : "";
-    const text = `static{${RECEIVER}?.takeClass(${index},"${name}",this)}${field}`;
-    edits.push(...ends.map((end) => ({ start: end, end, text })));
+    const field = waitsForInstance ? `#retake${index}_${position}=${RECEIVER}?.constructing(${index});` : "";
+    const text = `static{${RECEIVER}?.takeClass(${index},${position},this)}${field}`;
+    edits.push(...ends.map((end) => ({ index, start: end, end, text })));
   }
-  for (const [name, landmark] of Object.entries(functions)) {
-    const places = findFunctions(code, landmark);
+  for (const [position, [name, landmark]] of Object.entries(functions).entries()) {
+    const places = findFunctions(code, landmark).filter((place) => mayBeNamed(place.name, [name]));
     if (places.length === 0 && code.includes(landmark.keptWith ?? "")) return [];
-    edits.push(...places.flatMap((place) => wrapping(index, name, place)));
+    edits.push(...places.flatMap((place) => wrapping(index, position, place)));
   }
   return edits;
 }
 
 /** The function moves inside one of its name, which is valid as a declaration and as an expression. */
-function wrapping(index: number, key: string, { start, open, end, name, keyword }: FoundFunction): Edit[] {
-  const head = `function ${name}(){return ${RECEIVER}.wrap(${index},"${key}",${keyword}`;
+function wrapping(index: number, position: number, place: FoundFunction): Edit[] {
+  const { start, open, end, name, keyword } = place;
+  const head = `function ${name}(){return(${RECEIVER}?.wrapper(${index},${position})??(f=>f))(${keyword}`;
   return [
-    { start, end: open, text: head },
-    { start: end, end, text: ").apply(this,arguments)}" },
+    { index, start, end: open, text: head },
+    { index, start: end, end, text: ").apply(this,arguments)}" },
   ];
+}
+
+/** Sorts the edits. Where two landmarks fit one function, either may be wrong, so both patches are left out. */
+function withoutConflicts(edits: Edit[]): Edit[] {
+  const sorted = edits.toSorted((one, other) => one.start - other.start || one.end - other.end);
+  const conflicting = sorted.flatMap((edit, at) => {
+    const next = sorted[at + 1];
+    return next && next.start < edit.end ? [edit.index, next.index] : [];
+  });
+  return sorted.filter(({ index }) => !conflicting.includes(index));
 }
 
 function applyEdits(code: string, edits: Edit[]): string {
   let result = "";
   let from = 0;
-  for (const { start, end, text } of edits.sort(
-    (one, other) => one.start - other.start || one.end - other.end,
-  )) {
-    if (start < from) throw new Error("Two landmarks fit one function");
+  for (const { start, end, text } of edits) {
     result += code.slice(from, start) + text;
     from = end;
   }

@@ -9,5 +9,5 @@ test("each function of postgres.js is found once where a minifier has moved one 
     postgres.map(({ inBundle }) => inBundle),
     code,
   );
-  expect(source.match(/"(Postgres|parseOptions)"/g)).toEqual(['"Postgres"', '"parseOptions"']);
+  expect(source.match(/wrapper\(\d+/g)).toEqual(["wrapper(3", "wrapper(2"]);
 });

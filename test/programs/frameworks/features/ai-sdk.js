@@ -4,6 +4,7 @@ import { load } from "../load.js";
 import { lookup, parameters, trace } from "../tools.js";
 import { prompt, runScenarios } from "./scenarios.js";
 
+const { createUIMessageStream } = await load("ai");
 const { generateObject, generateText, stepCountIs, streamText, tool, toolSearch } = await load("ai");
 const { openai } = await load("@ai-sdk/openai");
 
@@ -25,6 +26,21 @@ const scenarios = {
     for await (const part of streamText({ ...withTool({ execute }), prompt }).fullStream) {
       if (part.type === "tool-result") console.log(part.preliminary ?? false, part.output);
     }
+  },
+
+  async writer() {
+    const stream = createUIMessageStream({
+      execute({ writer }) {
+        async function execute(args) {
+          writer.write({ type: "data-status", data: Math.random() });
+          const found = await lookup(args);
+          writer.write({ type: "data-found", data: found, transient: true });
+          return found;
+        }
+        writer.merge(streamText({ ...withTool({ execute }), prompt }).toUIMessageStream());
+      },
+    });
+    for await (const { type, data } of stream) console.log(type, data);
   },
 
   async wrapped() {

@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { dirname, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import { CHUNK_LOADER, noteOwnFile, runsChunks } from "./patching/bundle-seen.ts";
+import { CHUNK_LOADER, namingOf, noteOwnFile, runsChunks } from "./patching/bundle-seen.ts";
 
 /**
  * Names the place in application code that read the clock or asked for randomness. A name holds the file and
@@ -48,6 +48,7 @@ const NEXT_RELAY =
 const IN_NEXT = /[\\/]node_modules[\\/]next[\\/]/;
 /** Turbopack names a chunk after the folder that holds all of its modules. */
 const NEXT_CHUNK = /[\\/]chunks[\\/](ssr[\\/])?node_modules_next_[^\\/]+$/;
+const MINIFIED_NAME = /^[\w$]{1,3}$/;
 const IN_PACKAGE = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)(.*)/;
 
 const ownFolder = dirname(fileURLToPath(import.meta.url)) + sep;
@@ -148,6 +149,7 @@ export function isOwnFile(path: string): boolean {
 function siteName(frame: NodeJS.CallSite, file: string): string {
   // In evaluated code, V8 calls an anonymous function `eval`.
   const name = frame.getFunctionName()?.replace(/^eval$/, (own) => (frame.isEval() ? "" : own)) ?? "";
+  if (MINIFIED_NAME.test(name)) return `${file}${namingOf(frame.getFileName() ?? "")}:${name}`;
   // V8 guesses a dotted name for an anonymous function from the code around it, which any edit may change.
   return `${file}:${name.includes(".") ? "" : name}`;
 }
@@ -196,7 +198,7 @@ function evaluatedModuleOf(frame: NodeJS.CallSite): string | undefined {
   if (url?.startsWith("file:") && runsChunks()) return url;
   if (!url?.startsWith("webpack-internal:")) return undefined;
   if (!owners.has(url) && !IN_NEXT.test(url)) owners.set(url, { kind: "app", file: url });
-  noteOwnFile(url, 0);
+  noteOwnFile(url, "");
   return url;
 }
 

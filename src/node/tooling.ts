@@ -16,7 +16,7 @@ const YARN_RELEASE = /[\\/]\.yarn[\\/]releases[\\/]yarn-[^\\/]+\.c?js$/;
 
 /** Turbopack runs PostCSS and loaders in these. */
 const TURBOPACK_WORKER =
-  /[\\/](pool_entry-\[turbopack-node\][^\\/]*|\.next[\\/](dev[\\/])?(build[\\/])?(postcss|webpack-loaders))\.js$/;
+  /[\\/](pool_entry-\[turbopack-node\][^\\/]*|\.next[\\/](dev(-replay)?[\\/])?(build[\\/])?(postcss|webpack-loaders))\.js$/;
 
 export function isTooling(script: string | undefined, nodeOptions: readonly string[]): boolean {
   // Under these flags the first process only watches over others, which it starts without them.
@@ -30,7 +30,7 @@ export function isTooling(script: string | undefined, nodeOptions: readonly stri
 }
 
 /**
- * The part that a process has in Next.js, where that runs none of the application's code. `launcher` is the command
+ * The part that a process has in Next.js, where that serves no request. `launcher` is the command
  * `next dev`, whose child is the server.
  */
 export function nextToolingRole([, script = "", ...args]: readonly string[]):

@@ -1,9 +1,11 @@
+import { resolve } from "node:path";
 import { runInNewContext, runInThisContext } from "node:vm";
 import { expect, test } from "vitest";
 import { OtherBuild } from "../../src/engine/replay/other-build.ts";
 import { withRetake } from "../../src/next.ts";
 import { BUNDLED_PATCHES } from "../../src/node/frameworks/index.ts";
 import { BundleReceiver } from "../../src/node/patching/bundle-receiver.ts";
+import { isLoadedChunk, namingOf, noteOwnFile } from "../../src/node/patching/bundle-seen.ts";
 import { destructuring } from "../../src/node/patching/landmarks.ts";
 import { idOf } from "../../src/node/patching/rewrite.ts";
 import { BUNDLE_RECEIVER, rewriteBundle } from "../../src/node/patching/rewrite-bundle.ts";
@@ -81,6 +83,16 @@ test.each([
   expect(rewriteBundle(sought, code)).toBeUndefined();
 });
 
+test("the AI SDK's writer is found as Turbopack prints it in development", () => {
+  const code =
+    "function createUIMessageStream({ execute, originalMessages }) { new ReadableStream(); execute({ writer: { write (part) {} } }) }";
+  const { found } = rewriteBundle(
+    BUNDLED_PATCHES.map(({ inBundle }) => inBundle),
+    code,
+  );
+  expect(found.flatMap((index) => BUNDLED_PATCHES[index].names)).toEqual(["createUIMessageStream"]);
+});
+
 test("code that a bundle holds as a string still runs, also in another context", () => {
   const code = evaluate(doubling, 'return "function a({cents:a}){return a};a({cents:2})"');
   expect(runInNewContext(code)).toBe(2);
@@ -123,6 +135,17 @@ test("reads of another build are paired by order, but not with those of a loaded
     return reads && `${reads.site[7]}${reads.taken++}`;
   });
   expect(served).toEqual(["c0", "d0", "c1", "d1", "c2", undefined]);
+});
+
+test("a rebuilt chunk counts as another only once its functions have other names", () => {
+  const path = resolve(".next/route.js");
+  noteOwnFile(resolve(".next/webpack-runtime.js"), "");
+  noteOwnFile(path, "function a(){return'Be kind'}");
+  const recorded = `.next/route.js${namingOf(path)}`;
+  noteOwnFile(path, "function a(){return'Be brief'}");
+  expect(isLoadedChunk(recorded)).toBe(true);
+  noteOwnFile(path, "function a(){}function b(){return'Be brief'}");
+  expect([isLoadedChunk(recorded), isLoadedChunk(".next/route.js")]).toEqual([false, true]);
 });
 
 test.each([

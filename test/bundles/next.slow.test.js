@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { parse } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { find, freePort, query, startPostgres } from "../support/databases.js";
@@ -60,11 +61,16 @@ test.runIf(find("postgres"))(
     const [last, first] = [runs[0].id, runs[3].id];
     const down = { DATABASE_URL: `postgres://nobody@127.0.0.1:${await freePort()}/none` };
     model.requests.length = 0;
+    // As a running `next dev` leaves it.
+    project.write(".next/dev/lock", JSON.stringify({ pid: process.pid }));
     for (const [args, more] of [[[first]], [[last], OFF], [[last, "--", "npm", "run", "dev"], OFF]]) {
       const replayed = await retake(["replay", ...args], { ...down, ...more });
       expect(replayed.code, replayed.stderr).toBe(0);
     }
     expect(model.requests).toEqual([]);
+    expect(["dev", "dev-replay"].map((folder) => existsSync(project.path(`.next/${folder}/server`)))).toEqual(
+      [false, true],
+    );
 
     project.write("prompt.txt", "Be brief.");
     expect(await retake(["replay", last], down)).toMatchObject({

@@ -54,11 +54,11 @@ export function keepingWrites(
     hasRun = true;
     return writing.run({ ...outer, written: [...outer.written, parts] }, execute);
   });
-  const settle = () => {
-    const recorded = run.read(`ai-sdk parts of ${callId}`, () => parts);
+  const catchUp = () => {
+    const recorded = run.read(`ai-sdk parts of ${callId}`, () => parts.splice(0));
     if (!hasRun) for (const part of recorded) outer.writer.write(part);
   };
-  if (result instanceof Promise) return result.finally(settle);
-  settle();
-  return result;
+  // What a tool writes before its first `await` may come ahead of the SDK's own parts about the call.
+  catchUp();
+  return result instanceof Promise ? result.finally(catchUp) : result;
 }

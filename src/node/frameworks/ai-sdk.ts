@@ -195,7 +195,7 @@ export const aiSdk: Patch[] = [
       functions: {
         createUIMessageStream: {
           parameters: destructuring("execute"),
-          has: /originalMessages.*new ReadableStream\(.*\bwriter:\s*\{\s*write\(/s,
+          has: /originalMessages.*new ReadableStream\(.*\bwriter:\s*\{\s*write ?\(/s,
         },
       },
     },

@@ -1,6 +1,7 @@
 // Next.js. Tested on 16.5. What it does for itself is tooling, which no tape holds and no replay refuses.
-import { realpathSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { attempt } from "../../base/attempt.ts";
 import { type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { processScope, unobserved } from "../scope.ts";
 import { compilerFolders, whileCompiling, whileStarting } from "../tooling-work.ts";
@@ -14,8 +15,17 @@ interface DevBundler {
 interface Project {
   dir: string;
   isDev?: boolean;
-  nextConfig?: { distDir: string };
+  nextConfig?: Config;
 }
+
+interface Config {
+  distDir: string;
+  typescript?: { tsconfigPath?: string };
+}
+
+const DEV_BUNDLER = /^dist\/server\/lib\/router-utils\/setup-dev-bundler\.js$/;
+const DEV_PHASE = "phase-development-server";
+const REPLAY_SUFFIX = "-replay";
 
 function inFile(file: RegExp, name: string, apply: Patch["apply"]): Patch {
   return { packages: ["next"], file, shape: [new RegExp(`function ${name}\\(`)], names: [name], apply };
@@ -56,6 +66,32 @@ function hideCompiler(module: PatchedModule): void {
   });
 }
 
+/** `next dev` locks its output folder. A replay beside a running one compiles into another. */
+function avoidRunningServer(module: PatchedModule): void {
+  let isLocked: boolean | undefined;
+  module.replace<Work>("loadConfig", (load) => async (phase, dir, ...rest) => {
+    const config = (await load(phase, dir, ...rest)) as Config;
+    if (phase !== DEV_PHASE || !isReplay() || !config.distDir || config.distDir.endsWith(REPLAY_SUFFIX))
+      return config;
+    isLocked ??= unobserved(() => isHeld(resolve(dir as string, config.distDir, "lock")));
+    if (isLocked) config.distDir += REPLAY_SUFFIX;
+    return config;
+  });
+}
+
+function isHeld(lock: string): boolean {
+  return attempt(() => process.kill(JSON.parse(readFileSync(lock, "utf8")).pid, 0)) === true;
+}
+
+/** The check of a project's TypeScript set-up writes the output folder's name into the project's own files. */
+function keepTypeScriptFiles(module: PatchedModule): void {
+  module.replace<Work>("verifyTypeScript", (verify) => async (options) => {
+    const { dir, nextConfig } = options as Project;
+    if (!isReplay()) return verify(options);
+    return existsSync(resolve(dir, nextConfig?.typescript?.tsconfigPath ?? "tsconfig.json"));
+  });
+}
+
 /** In development, a worker process finds a dynamic route's static paths during its request. */
 function hideStaticPaths(module: PatchedModule): void {
   wrapOnce(prototypeOf<{ getStaticPaths: Work }>(module, "DevServer"), "getStaticPaths", (find) => {
@@ -76,7 +112,9 @@ function checksVersion(file: RegExp, name: string, offline: unknown): Patch {
 
 export const next: Patch[] = [
   inFile(/^dist\/server\/lib\/start-server\.js$/, "getRequestHandlers", watchStart),
-  inFile(/^dist\/server\/lib\/router-utils\/setup-dev-bundler\.js$/, "setupDevBundler", hideCompiler),
+  inFile(DEV_BUNDLER, "setupDevBundler", hideCompiler),
+  inFile(DEV_BUNDLER, "verifyTypeScript", keepTypeScriptFiles),
+  inFile(/^dist\/server\/config\.js$/, "loadConfig", avoidRunningServer),
   {
     packages: ["next"],
     file: /^dist\/server\/dev\/next-dev-server\.js$/,

@@ -60,7 +60,7 @@ export function rewrite(
   if (!source || !mayRewrite(targets, location)) return undefined;
   const text = typeof source === "string" ? source : new TextDecoder().decode(source as Uint8Array);
   if (!mayBeBundle(location)) return rewriteModule(targets, location, text);
-  noteOwnFile(location, text.length);
+  noteOwnFile(location, text);
   const hasPlugin = text.includes(RECEIVER);
   const sought = targets.map((target) =>
     hasPlugin && text.includes(idOf(target)) ? undefined : target.inBundle,

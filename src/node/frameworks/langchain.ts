@@ -4,12 +4,13 @@ import { quoted } from "../patching/landmarks.ts";
 import { type Patch, type PatchedModule, prototypeOf, wrapOnce } from "../patching/patch.ts";
 import { Adapter, REASON, type ToolCall } from "./adapter.ts";
 import { errors, langchainValues, revive, storeResult } from "./langchain-values.ts";
+import { type ToolConfig, withGraphEffects } from "./langgraph-effects.ts";
 
 interface Tool {
   name: string;
   responseFormat?: string;
   call(...args: unknown[]): Promise<unknown>;
-  _call(input: unknown, runManager: unknown, config?: { toolCall?: { id?: string } }): unknown;
+  _call(input: unknown, runManager: unknown, config?: ToolConfig): unknown;
 }
 
 type Handler = (request: { toolCall: { name: string }; tool?: Tool }) => unknown;
@@ -51,7 +52,9 @@ function captureWork(tool: Tool): void {
     return function (this: Tool, args, runManager, config) {
       const call = { name: this.name, args, callId: config?.toolCall?.id };
       const restore = this.responseFormat === "content_and_artifact" ? revivePair : revive;
-      return runAsStep(call, () => work.call(this, args, runManager, config), restore);
+      return withGraphEffects(this.name, config, (toRun) =>
+        runAsStep(call, () => work.call(this, args, runManager, toRun()), restore),
+      );
     };
   });
 }

@@ -41,7 +41,9 @@ test.skipIf(!find("postgres"))(
     const asked = await post("/stream", { thread: "b", text: "I want a refund" });
     await post("/chat", { thread: "a", text: "I want a refund too" });
     const [, interruptId] = /"__interrupt__":\[\{"id":"(\w+)"/.exec(asked);
-    expect(await post("/stream", { thread: "b", resume: { [interruptId]: true } })).toContain("on its way");
+    expect(await post("/stream", { thread: "b", resume: { [interruptId]: true } })).toMatch(
+      /refunding.*on its way/s,
+    );
     await app.stop();
     expect(project.takeEffects()).toEqual(["refund A-1"]);
     const ids = tapesIn(project).flatMap(({ id, header }) => (header.process.entry === "request" ? id : []));

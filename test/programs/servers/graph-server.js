@@ -32,7 +32,7 @@ app.post("/chat", async (context) => {
 app.post("/stream", async (context) => {
   const { input, config } = await turnOf(context);
   return streamSSE(context, async (stream) => {
-    const events = await graph.stream(input, { ...config, streamMode: ["messages", "updates"] });
+    const events = await graph.stream(input, { ...config, streamMode: ["messages", "updates", "custom"] });
     for await (const [event, data] of events) await stream.writeSSE({ event, data: JSON.stringify(data) });
   });
 });

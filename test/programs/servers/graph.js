@@ -9,7 +9,9 @@ import { z } from "zod";
 
 const prompt = readFileSync("prompt.txt", "utf8");
 const refund = tool(
-  ({ order }) => {
+  ({ order }, config) => {
+    interrupt({ approve: order });
+    config.writer?.({ refunding: order });
     console.error(`effect: refund ${order}`);
     return `Refunded ${order}`;
   },
@@ -23,13 +25,8 @@ export const graph = new StateGraph(MessagesAnnotation)
   .addNode("agent", async ({ messages }) => ({
     messages: [await model.invoke([{ role: "system", content: prompt }, ...messages])],
   }))
-  .addNode("approve", ({ messages }) => {
-    interrupt({ approve: messages.at(-1).tool_calls });
-    return {};
-  })
   .addNode("tools", new ToolNode([refund]))
   .addEdge(START, "agent")
-  .addConditionalEdges("agent", ({ messages }) => (messages.at(-1).tool_calls?.length ? "approve" : END))
-  .addEdge("approve", "tools")
+  .addConditionalEdges("agent", ({ messages }) => (messages.at(-1).tool_calls?.length ? "tools" : END))
   .addEdge("tools", "agent")
   .compile({ checkpointer });

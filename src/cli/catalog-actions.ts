@@ -7,7 +7,7 @@ import {
   matchingRuns,
   runPage,
   runStats,
-  searchRuns,
+  searchWithPseudonyms,
   withLocalRuns,
 } from "../services/catalog.ts";
 import {
@@ -71,7 +71,7 @@ export function list(
 
     const { runs, next } = await runPage(store, { ...filter, cursor, limit: options.limit ?? PAGE });
     if (options.json) return printJsonArray(runs);
-    if (runs.length === 0) return sayNoneFound(store, "no run matches.");
+    if (runs.length === 0) return sayNoneFound(store, `no run matches.${sourceOfLabels(options)}`);
     await printLines(runLines(new Screen(), runs, filter));
     if (next !== null) say(`there are more. Add --after ${runs.at(-1)?.id} to see them.`);
   });
@@ -80,7 +80,12 @@ export function list(
 export function search(text: string, options: FilterOptions & { limit?: number }): Promise<void> {
   return query(async ({ store }) => {
     const limit = options.limit ?? (options.json ? undefined : PAGE);
-    const { hits, hasMore } = await searchRuns(store, { ...filterOf(options), text, limit });
+    const { redact } = readingConfig(store.folder)();
+    const { hits, hasMore } = await searchWithPseudonyms(
+      store,
+      { ...filterOf(options), text, limit },
+      redact,
+    );
     if (options.json) return printJsonArray(hits);
     if (hits.length === 0) return sayNoneFound(store, "nothing matches.");
     await printLines(hitLines(new Screen(), hits));
@@ -243,6 +248,11 @@ function filterOf({
     minCostUsd: minCost,
     maxCostUsd: maxCost,
   };
+}
+
+function sourceOfLabels({ session, user }: FilterOptions): string {
+  if (session === undefined && user === undefined) return "";
+  return " A session or user is set while recording, by label() or by `requests` in retake.config.json.";
 }
 
 async function sayNoneFound(store: LocalRuns["store"], message: string): Promise<void> {

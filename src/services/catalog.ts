@@ -1,5 +1,6 @@
 import type { RunSummary } from "../analysis/types.ts";
 import { RetakeError } from "../base/errors.ts";
+import type { Patterns } from "../redaction/user-patterns.ts";
 import { allRuns } from "../storage/catalog/pages.ts";
 import type {
   RunPage,
@@ -12,6 +13,7 @@ import type {
 } from "../storage/catalog/types.ts";
 import { findRun } from "../storage/find-run.ts";
 import { FolderRunStore } from "../storage/folder-run-store.ts";
+import { maskedLabel } from "../storage/pseudonym-key.ts";
 import type { RunStore } from "../storage/run-store.ts";
 import type { Store } from "../storage/store.ts";
 
@@ -97,6 +99,19 @@ export function searchRuns(
   { limit = NO_LIMIT, ...query }: Omit<SearchQuery, "limit"> & { limit?: number | undefined },
 ): Promise<SearchPage> {
   return catalog.search({ ...query, limit });
+}
+
+/** A value that a pattern matches is stored as its pseudonym. Runs from before the pattern have the value itself, and follow. */
+export async function searchWithPseudonyms(
+  store: RunStore,
+  query: Parameters<typeof searchRuns>[1],
+  patterns: Patterns | undefined,
+): Promise<SearchPage> {
+  const texts = [maskedLabel(query.text, patterns) ?? [], query.text].flat();
+  const pages = await Promise.all(texts.map((text) => searchRuns(store, { ...query, text })));
+  const found = pages.flatMap((page) => page.hits);
+  const hits = found.slice(0, query.limit);
+  return { hits, hasMore: hits.length < found.length || pages.some((page) => page.hasMore) };
 }
 
 /** Calls, tokens, cost, errors and latency, in groups. */

@@ -53,7 +53,10 @@ const allValues = (value: unknown, check: (item: unknown) => boolean) =>
 const whole = (isValid: (value: unknown) => boolean) => (value: unknown) => (isValid(value) ? undefined : "");
 
 /** `faultIn` names the faulty part of a value, or gives an empty text where that is all of it. */
-const FIELDS: Record<string, { faultIn: (value: unknown) => string | undefined; example: string }> = {
+const FIELDS: Record<
+  string,
+  { faultIn: (value: unknown) => string | undefined; example: string; rule?: string }
+> = {
   prices: {
     faultIn: whole((prices) => allValues(prices, isPrice)),
     example: '{ "my-model": { "input": 0.5, "output": 1.5 } }',
@@ -72,6 +75,7 @@ const FIELDS: Record<string, { faultIn: (value: unknown) => string | undefined; 
   },
   requests: {
     faultIn: faultInRequests,
+    rule: "A session or user is at body.FIELD, query.NAME, path.N, or a headers.NAME that holds no credential. For one from a token or a cookie, call label({ user }) in the app.",
     example: '{ "session": "body.id", "user": "headers.x-user-id", "sample": 0.1, "keepFailed": true }',
   },
   test: { faultIn: whole(isTestConfig), example: '{ "tapes": ["tapes"], "command": ["node", "agent.js"] }' },
@@ -160,7 +164,7 @@ function checkSetting(path: string, name: string, value: unknown): void {
   const fault = field.faultIn(value);
   if (fault !== undefined) {
     throw new RetakeError("bad_input", `${path}: "${name}" is not valid${fault && `: ${name}${fault}`}`, {
-      hint: `For example: "${name}": ${field.example}`,
+      hint: `For example: "${name}": ${field.example}${field.rule ? `\n${field.rule}` : ""}`,
     });
   }
   if (name === "redact") compilePatterns(value as Patterns);

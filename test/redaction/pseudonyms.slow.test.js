@@ -34,6 +34,8 @@ test("a run with pseudonyms replays without the key, and no fork acts on a stand
   expect(shown).not.toMatch(/acme/i);
   expect(new Set(shown.match(/[a-z]{14}@example\.com/g)).size).toBe(3);
   expect(shown).not.toContain(readFileSync(`${first.store}/pseudonym.key`, "utf8").trim());
+  expect(await first.json(["search", "ann.lee@acme.com"])).not.toEqual([]);
+  expect(await first.json(["search", "cy@acme.com"])).toEqual([]);
 
   const replay = (more) =>
     second.retake(["replay", tape, "--", "node", "agent.js"], { env: { ...env, ...more } });

@@ -19,6 +19,8 @@ const FOR_BUNDLES =
   'If a bundled SDK or driver does this, build with `withRetake(nextConfig)` from "retake/next" in Next.js, or elsewhere with the plugin from "retake/bundler", and record again.';
 const FOR_REQUESTS =
   "If nothing was changed, the request may depend on what earlier ones left in memory, such as a history in a Map. Read that inside `step()`, and record again.";
+const FOR_SETTINGS =
+  "If it lacks a variable such as DATABASE_URL, set it: a replay supplies only secrets, and connects to no database.";
 
 export function divergenceOf(given: Mismatch, invocation: Invocation): Divergence {
   const { advice, isBundled = hasSeenBundle(), ...mismatch } = given;
@@ -26,6 +28,8 @@ export function divergenceOf(given: Mismatch, invocation: Invocation): Divergenc
   const mayBeTheBundle = isBundled && LACKS_ADAPTER.includes(advice.type);
   if (invocation.isRequest && advice.type === "fork")
     return { ...mismatch, hint: `${hint}\n${FOR_REQUESTS}` };
+  if (invocation.isRequest && advice.type === "see output" && mismatch.reason === "missing")
+    return { ...mismatch, hint: `${hint}\n${FOR_SETTINGS}` };
   return { ...mismatch, hint: mayBeTheBundle ? `${FOR_BUNDLES} Otherwise: ${hint}` : hint };
 }
 
@@ -100,8 +104,10 @@ function spellings(invocation: Invocation): Record<"fork" | "resume" | "runTools
   }
   const { run, command = [] } = invocation;
   const program = command.length > 0 ? ["--", ...storedCommand(command, Scrubber.of(process.env))] : [];
+  // A request's tools change real rows, which the default fork would let them do.
+  const live = invocation.isRequest ? ["--live", "model"] : [];
   return {
-    fork: shellLine(["retake", "fork", run, "--at", "divergence", ...program]),
+    fork: shellLine(["retake", "fork", run, "--at", "divergence", ...live, ...program]),
     resume: shellLine(["retake", "resume", run, ...program]),
     runTools: "--run-tools",
   };

@@ -173,6 +173,17 @@ export class WorkDir {
     return existsSync(join(this.path, "done"));
   }
 
+  /** The server's process has exited before it was sent the request. Without a code, another has taken its place. */
+  noteEarlyExit(code: number | undefined): void {
+    unobserved(() => writeFileSync(join(this.path, "early-exit"), String(code ?? "")));
+  }
+
+  get earlyExit(): number | undefined {
+    const path = join(this.path, "early-exit");
+    const code = existsSync(path) ? readFileSync(path, "utf8") : "";
+    return code === "" ? undefined : Number(code);
+  }
+
   /** A request has called a model, so the command's own run is a start-up. */
   noteServer(): void {
     unobserved(() => writeFileSync(join(this.path, "server"), ""));

@@ -47,6 +47,7 @@ export class RequestReplay {
   #sent: { started: StartedRun; replayer: Replayer; quiet: QuietWatch } | undefined;
   #exchange: ExchangeLog | undefined;
   #response: StoredResponse | undefined;
+  #hasClaimed = false;
   #isPastTape = false;
   #hasEnded = false;
   #stopWaiting: (() => void) | undefined;
@@ -56,12 +57,20 @@ export class RequestReplay {
     this.#workDir = workDir;
     this.#startup = new StartupReplay(start, workDir, {
       mayConnect: () => this.#sent?.replayer.progress.isLive === true || replay.mode.type === "live model",
-      onExit: (code) => this.#sent && this.#conclude(code),
+      onExit: (code) => (this.#sent ? this.#conclude(code) : this.#onEarlyExit(code)),
     });
     watchServers((server, name, args) => {
       server.once("listening", () => unobserved(() => this.#onListening(server, name)));
       return listenPrivately(server, name, args);
     });
+  }
+
+  /** A watcher, such as `tsx watch` or nodemon, outlives its server, so the controller sees no exit. */
+  #onEarlyExit(code: number): void {
+    const [own] = this.#spec.replay.tapes;
+    const hasFailedToStart =
+      code !== 0 && this.#startup.process.script === own?.script && !this.#workDir.isClaimed(own.id);
+    if (this.#hasClaimed || hasFailedToStart) this.#workDir.noteEarlyExit(code);
   }
 
   #onListening(server: Server, name: ServerName): void {
@@ -79,6 +88,8 @@ export class RequestReplay {
       const role = { link: undefined, script: "", isTheCommand: true };
       const assignment = new TapeAssignment(tapes, this.#workDir, role);
       if (!assignment.isRoot || !assignment.isClaimed) return;
+      this.#hasClaimed = true;
+      this.#workDir.noteEarlyExit(undefined);
       this.#startup.whenOver(() =>
         unobserved(() =>
           this.#send(likeliest(this.#servers, request.server) ?? server, tape, request, assignment),

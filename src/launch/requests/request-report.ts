@@ -17,6 +17,8 @@ const POLL_MS = 20;
 /** The command may first build the app. */
 const MAX_START_MS = 120_000;
 const SLOW_START_MS = 20_000;
+/** After the server's process has exited, the command may still end by itself, or start another. */
+const RESTART_WAIT_MS = 5000;
 
 /** Aborts once the replay of a request has been reported, or no server has taken the request in time. */
 export function whenRequestIsOver(
@@ -26,9 +28,12 @@ export function whenRequestIsOver(
 ): { signal: AbortSignal; stop(): void } {
   const controller = new AbortController();
   const startedAt = performance.now();
+  let lastAliveAt = startedAt;
   const timer = setInterval(() => {
-    const isLate = performance.now() - startedAt > MAX_START_MS && !workDir.isClaimed(id);
-    if (isLate || workDir.isDone) controller.abort();
+    const now = performance.now();
+    if (workDir.earlyExit === undefined) lastAliveAt = now;
+    const isLate = now - startedAt > MAX_START_MS && !workDir.isClaimed(id);
+    if (isLate || now - lastAliveAt > RESTART_WAIT_MS || workDir.isDone) controller.abort();
   }, POLL_MS);
   const notice = setTimeout(() => {
     if (!workDir.isClaimed(id))
@@ -53,6 +58,11 @@ export function neverAnswered(workDir: WorkDir, id: string, { code, wasKilled }:
   if (cause && !workDir.isClaimed(id)) {
     const message = `The server did not start, since its start-up differs from the recorded one. ${cause.message}`;
     return { ...cause, step: null, message, advice: { type: "record again" } };
+  }
+  const { earlyExit } = workDir;
+  if (earlyExit !== undefined) {
+    const message = `The program exited with ${earlyExit} before it had been sent the request`;
+    return { step: null, reason: "missing", message, advice: { type: "see output" } };
   }
   const message = wasKilled
     ? `No HTTP server of the program had begun to listen after ${MAX_START_MS / 1000} seconds`

@@ -21,3 +21,21 @@ test.each([
   expect(requests()).toHaveLength(1);
   expect(tapes().filter(({ text }) => text.includes("customers.db"))).toEqual([]);
 });
+
+test("a replay ends soon after its server crashes under a watcher that lives on", async () => {
+  const { project, start, requests, retake } = await chatApp();
+  const watcher = "if (process.env.WATCH) setInterval(() => {}, 1000);";
+  project.write("dev.js", WRAPPER + watcher);
+  const app = await start([CLI, "record", "--", "node", "dev.js"]);
+  await app.say("a", "say apple");
+  await app.stop();
+  const replay = () => retake(["replay", requests()[0].id], { WATCH: "1" });
+  project.write("prompt.txt", "Help nobody.");
+  expect((await replay()).stderr).toContain("--at divergence --live model`");
+
+  project.write("server.js", 'throw new Error("No DATABASE_URL");');
+  expect(await replay()).toMatchObject({
+    code: 3,
+    stderr: expect.stringMatching(/exited with 1 before it had been sent the request.*lacks a variable/s),
+  });
+});

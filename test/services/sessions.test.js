@@ -34,6 +34,7 @@ test("a server's start-up is in no list, search or sum, and is not `last`", asyn
   expect(await ids()).toEqual(["fork", "ann2", "bob1", "ann1"]);
   expect((await store.catalog.search({ text: "migrate", limit: 9 })).hits).toEqual([]);
   expect((await store.catalog.stats({ by: "name" })).total.calls).toBe(4);
+  expect((await store.catalog.facets()).statuses.reduce((sum, { runs }) => sum + runs, 0)).toBe(4);
   expect(findRun(folder, "last").id).toBe("fork");
   expect(await store.catalog.count({ ids: ["boot"] })).toBe(1);
 });

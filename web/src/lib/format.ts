@@ -38,15 +38,17 @@ export function shortId(id: string): string {
   return id.slice(0, 8);
 }
 
-/** A run with no name is titled by its command or its id. */
+/** A run with no name is titled by its request, its command or its id. */
 export function runTitle({
   id,
   name,
   forkedFrom,
   command,
+  request,
 }: Pick<RunSummary, "id" | "name"> & Partial<RunSummary>): string {
   const program = command?.map((word) => word.replace(/^.*[\\/]/, "")).join(" ");
-  return name || (forkedFrom ? "Fork" : program) || shortId(id);
+  const origin = request ? `${request.method} ${request.path}` : program;
+  return name || (forkedFrom ? "Fork" : origin) || shortId(id);
 }
 
 export function classes(...names: (string | false | null | undefined)[]): string {

@@ -95,7 +95,7 @@ function isForList({ ids, idPrefix, startedBy, unlisted }: RunFilter): boolean {
  * The runs with no turn that a request names as its start-up, or that are linked to such a run. The links are
  * followed by joins, since CockroachDB 19.2 has no recursive queries.
  */
-function startupRuns(project: string) {
+export function startupRuns(project: string) {
   const levels = Array.from({ length: STARTUP_DEPTH }, (_, level) => sql.raw(`level${level}`));
   const chain = [sql`labels.run`, ...levels.map((level) => sql`${level}.started_by`)];
   const joins = levels.map(

@@ -6,7 +6,7 @@ import { figuresOf } from "../figures.ts";
 import type { Facet, Facets, RunFilter, RunPage, RunQuery, SearchPage, SearchQuery, Sort } from "../types.ts";
 import { parseQuery, snippetOf } from "../words.ts";
 import { inBatches, type Sql, storableKey } from "./database.ts";
-import { runsListed, runsMatching } from "./filter.ts";
+import { runsListed, runsMatching, startupRuns } from "./filter.ts";
 import type { LabelRow } from "./schema.ts";
 import { TEXT_INDEXES } from "./text-index.ts";
 import { ofRuns } from "./write.ts";
@@ -110,6 +110,7 @@ export async function selectFacets({ db, engine }: Sql, project: string, text = 
     const { rows } = await sql<Facet>`
       select ${value} as value, count(*) as runs from ${sql.table(table)}
       where project = ${project} and ${kind ? sql`kind = ${kind}` : sql`${value} is not null`}
+        and run not in (${startupRuns(project)})
       group by ${value} order by 2 desc, ${inByteOrder(engine, column)}
       ${wanted === "" ? sql`limit ${FACET_VALUES}` : sql``}`.execute(db);
     return rows.filter((facet) => facet.value.toLowerCase().includes(wanted)).slice(0, FACET_VALUES);

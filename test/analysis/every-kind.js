@@ -30,7 +30,7 @@ export function upload(run, pieces, { url = "http://127.0.0.1:4100/files", reply
 /** A run with everything that format 2 added. Its steps are: a query, a socket, an upload and a tool. */
 export function everyKind(run, { city = "Bergen" } = {}) {
   run.event({ type: "run.input", kind: "request", value: { path: "/plan", body: "a weekend away" } });
-  run.end(run.start({ kind: "db", name: "select", args: { sql: "select city from trips" } }), {
+  run.end(run.start({ kind: "query", name: "select", args: { sql: "select city from trips" } }), {
     result: [{ city }],
   });
 

@@ -20,7 +20,7 @@ test("show lists everything that format 2 adds", async () => {
   const text = await printed("show", "last");
   for (const line of [
     'Input request {"path":"/plan","body":"a weekend away"}',
-    '1 db select {"sql":"select city from trips"}',
+    '1 query select {"sql":"select city from trips"}',
     `2 websocket ${SOCKET_URL} 101`,
     "← 1 sent, 301 received",
     "added plan.md",

@@ -28,7 +28,7 @@ describe("a kind that the table does not list", () => {
   test("is shown as a call", () => {
     const args = { sql: "select city from trips" };
     expect(stepsOf(everyKind)[0]).toMatchObject({
-      kind: "db",
+      kind: "query",
       name: "select",
       args,
       result: [{ city: "Bergen" }],
@@ -50,7 +50,7 @@ describe("a kind that the table does not list", () => {
 
   test("is compared by its result", () => {
     expect(changedFields((run, isB) => everyKind(run, { city: isB ? "Oslo" : "Bergen" }))).toEqual([
-      "db: result",
+      "query: result",
     ]);
   });
 });

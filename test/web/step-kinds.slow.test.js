@@ -10,7 +10,7 @@ import { accessibilityFaults, detailText, eventually, hasBrowser, useBrowser } f
 /** What the summary shows, and then each step. */
 const DETAILS = [
   /Input[\s\S]*a weekend away[\s\S]*log\.txt/,
-  /select[\s\S]*db[\s\S]*select city from trips[\s\S]*Bergen/,
+  /select[\s\S]*query[\s\S]*select city from trips[\s\S]*Bergen/,
   /1 sent, 301 received\s+Sent\s+\+2ms[\s\S]*103 messages not shown[\s\S]*3 B of binary data\s+Closed/,
   /first half, second half[\s\S]*grpc-status: 0/,
   /added\s+plan\.md\s+removed\s+draft\.md/,

@@ -17,6 +17,8 @@ const CLASSES: [NameClass, RegExp][] = [
   ["password", /(?:db|database|pg|mysql|redis|mongo|rabbitmq|smtp|mail|ftp|ldap|admin|root|user)_?pass$/],
   ["password", /(?:api|access|secret|private|signing|encryption|master|account|license|subscription)_?key$/],
   ["password", /(?:access|refresh|auth|api|session|bearer|bot|security|private|(?:^|_)id)_?token$/],
+  // A query of a users table brings these along, and they can be cracked offline.
+  ["token", /(?:password|passwd)_?(?:hash|digest)$/],
   ["token", /(?:token|(?:^|_)(?:pass|auth|credentials?|cookie)|_pat|_pw)$/],
   ["key", /._key$/],
   // A name may go on to say whose credential it is, as `API_KEY_OPENAI` does.

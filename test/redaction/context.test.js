@@ -274,3 +274,8 @@ test.each([
   scrubber.secrets.scan({ A_KEY: "the-first-key-1", B_KEY: "the-other-key-2" });
   expect(differsOnlyInSecrets(recorded, actual, scrubber)).toBe(expected);
 });
+
+test.each(["password_hash", "passwordHash", "password_digest"])("a row's %s is not stored", (column) => {
+  const hash = "$2b$10$N9qo8uLOickgx2ZMRZoMyeIjZAgcfl7p92ldGxad68LJZdL17lhWy";
+  expect(new Scrubber().scrub(hash, column)).toMatch(/^<secret:/);
+});

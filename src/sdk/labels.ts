@@ -52,6 +52,9 @@ export function label(labels: RunLabels): void {
 /**
  * The id of the run that the calling code belongs to, or `undefined` outside any. A replay gives the id that the
  * recording gave, so a response that holds it stays the same.
+ *
+ * @example
+ * response.setHeader("x-run-id", currentRunId() ?? "");
  */
 export function currentRunId(): string | undefined {
   const run = activeRun();

@@ -43,7 +43,7 @@ function resultsOnTape(store, id, count) {
   }
 }
 
-// 200 in all. `fetch` gets the fewest, since loading it costs a process more than all the rest.
+// 200 in all at full length, and else a fifth of that. `fetch` gets the fewest, since loading it costs a process more than all the rest.
 test.for([
   { kind: "sync", seed: 1, kills: 75 },
   { kind: "async", seed: 2, kills: 75 },
@@ -52,7 +52,8 @@ test.for([
 ])(
   "a kill loses no $kind step whose result was seen",
   { timeout: 300_000 },
-  async ({ kind, seed, kills }) => {
+  async ({ kind, seed, kills: atFullLength }) => {
+    const kills = Number(process.env.RETAKE_TEST_REPEATS) > 1 ? atFullLength : atFullLength / 5;
     const project = createProject();
     project.copyProgram("faults/doomed.cjs", "doomed.cjs");
     const server = await serve(({ url }, response) => {

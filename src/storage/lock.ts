@@ -1,6 +1,7 @@
 import { mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { newRunId } from "../base/ids.ts";
+import { sleepSync } from "../base/sleep.ts";
 
 /** An older claim is that of a process which was killed. */
 const ABANDONED_AFTER_MS = 10_000;
@@ -28,7 +29,7 @@ export function withLock<Result>(folder: string, work: () => Result, { waits = t
       rmSync(claim, { force: true });
     }
     if (!waits) throw new Locked();
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Math.random() * MAX_PAUSE_MS);
+    sleepSync(Math.random() * MAX_PAUSE_MS);
   }
 }
 

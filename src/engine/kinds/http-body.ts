@@ -4,7 +4,7 @@ import { type Json, tryParseJson } from "../../base/json.ts";
 import { listIn } from "../../base/lists.ts";
 import { type HeaderList, headerOf } from "../../tape/events.ts";
 import type { HttpCall } from "../boundary.ts";
-import { codingsOf, decodeWhole } from "./http-coding.ts";
+import { decompressed } from "./http-coding.ts";
 import type { StreamEncoder } from "./step-kind.ts";
 
 /** Request bodies without what varies between equal requests: compression, a form's boundary and its order. */
@@ -62,11 +62,6 @@ export function bodyMeaning(text: string): Json {
 
 function withFixedBoundary(text: string, boundary: string): string {
   return text.replaceAll(`--${boundary}`, `--${FORM_BOUNDARY}`);
-}
-
-function decompressed(body: Buffer, headers: HeaderList): Buffer {
-  const codings = codingsOf(headers, body);
-  return codings.length === 0 ? body : decodeWhole(body, codings);
 }
 
 /** Escapes that are not UTF-8 are kept as they are, since decoding would make all of them equal. */

@@ -56,6 +56,12 @@ export function createDecoder(coding: Coding): Transform {
   return new Transform({ transform: (bytes, _encoding, done) => done(null, read(bytes)) });
 }
 
+/** A whole body without the codings that its headers name. */
+export function decompressed(body: Buffer, headers: HeaderList): Buffer {
+  const codings = codingsOf(headers, body);
+  return codings.length === 0 ? body : decodeWhole(body, codings);
+}
+
 /** All the text that a body holds. If it is damaged, what cannot be decoded follows as it is. */
 export function decodeWhole(body: Buffer, codings: Coding[]): Buffer {
   try {

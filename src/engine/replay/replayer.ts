@@ -263,7 +263,7 @@ export class Replayer implements Strategy<Step> {
       progress.mode.shortfall({ missed, isLive, hasUnusedAnswer }) ??
       this.#timeline.sends.unmatched(this.#timeline.served.values());
     if (!mismatch) this.#run.recorder?.sink.cutAt(progress.firstUnserved());
-    return mismatch && blamedOnKey(blamedOnNotification(mismatch, progress.tape), progress.otherKey);
+    return mismatch && this.#withLikelyCause(mismatch);
   }
 
   sent(step: Step): void {
@@ -580,10 +580,15 @@ export class Replayer implements Strategy<Step> {
     if (!this.progress.stoppedBy) this.#host.onEndOfTape?.();
   }
 
+  #withLikelyCause(mismatch: Mismatch): Mismatch {
+    const { tape, otherKey } = this.progress;
+    return blamedOnKey(blamedOnNotification(mismatch, tape), otherKey);
+  }
+
   /** Ends the replay. Every open call fails, and so does every later one. */
   stop(found: Mismatch): void {
     if (this.progress.stoppedBy) return;
-    const mismatch = blamedOnKey(blamedOnNotification(found, this.progress.tape), this.progress.otherKey);
+    const mismatch = this.#withLikelyCause(found);
     this.progress.stoppedBy = mismatch;
     this.close();
     this.#host.onStop(mismatch);

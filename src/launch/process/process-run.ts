@@ -3,6 +3,7 @@ import { relative } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { exitCodeOf } from "../../base/divergence.ts";
 import { EXIT } from "../../base/errors.ts";
+import { sleepSync } from "../../base/sleep.ts";
 import { callSafely, warnOnce } from "../../base/warn.ts";
 import { incomplete, type Mismatch } from "../../engine/replay/mismatch.ts";
 import type { ReplayHost } from "../../engine/replay/replay-host.ts";
@@ -149,7 +150,7 @@ export class ProcessRun {
       this.workDir?.addReport(report);
       this.workDir?.noteDone();
     });
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, KILL_WAIT_MS);
+    sleepSync(KILL_WAIT_MS);
     this.#exit(EXIT.done);
   }
 

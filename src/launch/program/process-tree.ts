@@ -1,8 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { attempt } from "../../base/attempt.ts";
+import { sleepSync } from "../../base/sleep.ts";
 import { monotonicNow } from "../../node/platform.ts";
 
+const POLL_MS = 2;
 /** A process finishes a `fork` that it is in before it stops. */
 const MAX_STOP_MS = 1000;
 
@@ -25,7 +27,7 @@ export function signalAll(pids: readonly number[], signal: NodeJS.Signals): void
 export function killTree(pid: number): void {
   signalAll([pid], "SIGSTOP");
   const deadline = monotonicNow() + MAX_STOP_MS;
-  while (isRunning(pid) && monotonicNow() < deadline) pause();
+  while (isRunning(pid) && monotonicNow() < deadline) sleepSync(POLL_MS);
   for (const child of childrenOf(pid)) killTree(child);
   signalAll([pid], "SIGKILL");
 }
@@ -58,12 +60,8 @@ export function blockUntilIdle(pid: number | undefined, limitMs: number): void {
   // One look can miss a process that starts or wakes another meanwhile.
   for (let idleLooks = 0; idleLooks < 3 && monotonicNow() < deadline; ) {
     idleLooks = processTree(pid).some(isRunning) ? 0 : idleLooks + 1;
-    pause();
+    sleepSync(POLL_MS);
   }
-}
-
-function pause(): void {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
 }
 
 /** One letter for each thread, as `ps` shows it. */

@@ -1,6 +1,7 @@
 import { callSafely } from "../../base/warn.ts";
 import type { Engine } from "../../engine/boundary.ts";
 import { CredentialChecks } from "../../engine/credential-checks.ts";
+import { decompressed } from "../../engine/kinds/http-coding.ts";
 import type { Run } from "../../engine/run.ts";
 import { unobserved } from "../../node/scope.ts";
 import type { ExchangeListener, RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
@@ -11,7 +12,7 @@ import { REQUEST, RESPONSE, type StoredRequest, type StoredResponse } from "../.
 import type { RunSpec } from "../spec.ts";
 import { sourcesOf } from "./credential-sources.ts";
 import { labelHeaders, labelsOf } from "./request-labels.ts";
-import { type Content, plainBytes, storedContent, storedHead, storedResponse } from "./stored-request.ts";
+import { type Content, storedContent, storedHead, storedResponse } from "./stored-request.ts";
 
 const MAX_BODY_BYTES = 32 * 1024 * 1024;
 /** Most responses that grow past this without a model call are files, and belong to no run. */
@@ -110,11 +111,11 @@ export class ExchangeLog implements ExchangeListener {
   }
 
   get requestBody(): Buffer {
-    return plainBytes(this.head.headers, this.#request.content);
+    return decompressed(this.#request.content.bytes, this.head.headers);
   }
 
   get responseBody(): Buffer {
-    return plainBytes(this.end?.headers ?? [], this.#response.content);
+    return decompressed(this.#response.content.bytes, this.end?.headers ?? []);
   }
 
   /** Call this before the run stores anything that may repeat a credential of the request. */

@@ -165,9 +165,10 @@ export class SetupWatch {
     if (writesText(step)) {
       this.#isAfterModel = true;
       this.#request.isUndecided = false;
+      return undefined;
     }
     const isWhole = !("streamed" in call && call.streamed) && !step.kind.reconnects;
-    if (writesText(step) || call.kind === "tool" || !isWhole) return undefined;
+    if (call.kind === "tool" || !isWhole) return undefined;
 
     const shape = shapeOf(call);
     if (BEGINS.test(shape)) this.#openTransactions++;
@@ -187,9 +188,7 @@ export class SetupWatch {
     this.#dropIssuedCredentials();
     if (this.#isAfterModel || this.#shapes.size === 0) return;
     let response: string | undefined;
-    for (const shape of this.#shapes) {
-      const { calls = [], request } = this.#setup.candidates.get(shape) ?? {};
-      if (request !== this.#request) continue;
+    for (const [shape, calls] of this.#ownCandidates()) {
       const results = calls.flatMap(({ deliveries }) => valuesOfResult(deliveries));
       response ??= this.#exchange.responseBody.toString();
       // Signing in may store a new token, and answer with it.
@@ -232,11 +231,17 @@ export class SetupWatch {
     ];
   }
 
+  /** The calls of this request that are still taken for set-up, by shape. */
+  *#ownCandidates(): Generator<[shape: string, calls: Captured[]]> {
+    for (const shape of this.#shapes) {
+      const candidate = this.#setup.candidates.get(shape);
+      if (candidate?.request === this.#request) yield [shape, candidate.calls];
+    }
+  }
+
   /** Signing in stores a new session's token, which only the response shows to be one. */
   #dropIssuedCredentials(): void {
-    for (const shape of this.#shapes) {
-      const { calls = [], request } = this.#setup.candidates.get(shape) ?? {};
-      if (request !== this.#request) continue;
+    for (const [shape, calls] of this.#ownCandidates()) {
       const texts = calls.flatMap(({ values, deliveries }) => [
         ...values.split("\0"),
         ...valuesOfResult(deliveries),

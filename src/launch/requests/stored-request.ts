@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { isRecord } from "../../base/json.ts";
 import type { CredentialChecks } from "../../engine/credential-checks.ts";
-import { codingsOf, decodeWhole } from "../../engine/kinds/http-coding.ts";
+import { decompressed } from "../../engine/kinds/http-coding.ts";
 import type { Restorer } from "../../engine/replay/restorer.ts";
 import { without } from "../../node/http/headers.ts";
 import type { RequestHead, ResponseEnd } from "../../node/servers/exchange.ts";
@@ -77,7 +77,7 @@ export function storedContent(
 ): StoredContent | undefined {
   const { cut } = content;
   if (content.bytes.length === 0) return cut && { cut };
-  const bytes = plainBytes(headers, content);
+  const bytes = decompressed(content.bytes, headers);
   const kind = headerOf(headers, "x-vercel-ai-data-stream")
     ? "events"
     : streamKindOf(headerOf(headers, "content-type"));
@@ -85,11 +85,6 @@ export function storedContent(
   if (kind === "events") return { ...new StreamScrubber(scrubber, kind).flush(bytes), cut };
   if (isUtf8(bytes)) return { text: scrubber.scrub(bytes.toString()), cut };
   return { base64: maskSecrets(Buffer.from(bytes), scrubber).toString("base64"), cut };
-}
-
-export function plainBytes(headers: HeaderList, { bytes }: Content): Buffer {
-  const codings = codingsOf(headers, bytes);
-  return codings.length === 0 ? bytes : decodeWhole(bytes, codings);
 }
 
 /** The request as a replay sends it. */

@@ -1,6 +1,7 @@
 import childProcess from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
+import { sleepSync } from "../../base/sleep.ts";
 import type { Output } from "../../engine/boundary.ts";
 import type { Scope } from "../../engine/run.ts";
 import { monotonicNow, realSetTimeout } from "../platform.ts";
@@ -70,7 +71,7 @@ export class RedirectCapture {
   }
 
   settleSync(): void {
-    while (!this.#isSettled()) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    while (!this.#isSettled()) sleepSync(1);
   }
 
   /** What the command wrote, a piece at a time. */
